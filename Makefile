@@ -1,0 +1,41 @@
+VENV := .venv
+BIN := $(VENV)/bin
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 mlton alex
+
+.PHONY: demo test lint bench packages-demo packages-test toolchains clean
+
+demo: packages-demo
+	@$(MAKE) -s $(VENV)/.installed
+	@examples/demo.sh
+
+test: packages-test
+	@$(MAKE) -s lint toolchains
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: $(VENV)/.test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools
+	$(BIN)/python -m bench $(ARGS)
+
+packages-demo packages-test: packages-%:
+	@scripts/system-packages $*
+
+# The tests name each one that is missing: they skip what needs it, or in CI, fail.
+toolchains:
+	@printf '%s\n' $(TOOLCHAINS) | xargs -P 3 -n 1 scripts/toolchain >/dev/null || true
+
+$(VENV)/.installed: pyproject.toml
+	python3 -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(VENV)/.test-tools: $(VENV)/.installed
+	$(BIN)/pip install -q -e '.[test]'
+	@touch $@
+
+clean:
+	rm -rf build dist $(VENV) *.egg-info

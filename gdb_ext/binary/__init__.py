@@ -1,0 +1,1 @@
+"""ELF and DWARF in, the index and the generated symbol file out. Knows no language."""

@@ -1,0 +1,110 @@
+"""The on-disk cache of what was derived from binaries. Losing it costs only time.
+
+An entry is one file that ends in its own checksum, and is renamed into place when complete.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import zlib
+from collections.abc import Iterable
+from functools import cache
+
+from gdb_ext.binary.elf import Elf
+
+MAX_BYTES = 512 << 20
+MAX_ENTRIES = 2000
+_CHECKSUM_SIZE = 4
+
+
+def directory() -> str:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(base):
+        base = os.path.expanduser("~/.cache")
+    return os.path.join(base, "fun-gdb")
+
+
+def key(files: Iterable[Elf]) -> str:
+    """A name that changes whenever one of the files, or the code that reads them, does.
+
+    A build id is not enough: strip and objcopy keep it. The change time cannot be set back.
+    """
+    parts = [f"{_code_stamp():x}"]
+    for elf in files:
+        status = elf.stat
+        identity = f"{status.st_dev}:{status.st_mtime_ns}:{elf.build_id()}".encode()
+        parts.append(f"{status.st_ino:x}.{status.st_size:x}.{status.st_ctime_ns:x}")
+        parts.append(f"{zlib.crc32(identity):x}")
+    return "-".join(parts)
+
+
+@cache
+def _code_stamp() -> int:
+    stamp = 0
+    for folder, subfolders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        subfolders[:] = [name for name in subfolders if name not in ("__pycache__", "debugger")]
+        for name in names:
+            status = os.stat(os.path.join(folder, name))
+            stamp ^= zlib.crc32(f"{name}:{status.st_size}:{status.st_mtime_ns}".encode())
+    return stamp
+
+
+def path_of(name: str) -> str:
+    return os.path.join(directory(), name)
+
+
+def load(name: str) -> memoryview | None:
+    """The entry's contents, unless it is absent or damaged."""
+    try:
+        descriptor = os.open(path_of(name), os.O_RDONLY | os.O_NONBLOCK)
+        with open(descriptor, "rb") as file:
+            status = os.fstat(descriptor)
+            data = memoryview(file.read(min(status.st_size, MAX_BYTES)) or b"")
+    except OSError:
+        return None
+    contents = data[:-_CHECKSUM_SIZE]
+    if data[-_CHECKSUM_SIZE:] != _checksum(name, contents):
+        return None
+    with contextlib.suppress(OSError):
+        # Eviction goes by access time. gdb objects if a symbol file's other time changes.
+        os.utime(path_of(name), ns=(time.time_ns(), status.st_mtime_ns))
+    return contents
+
+
+def store(name: str, contents: bytes) -> bool:
+    """Write an entry, and say whether that worked."""
+    if len(contents) > MAX_BYTES // 2:
+        return False
+    partial = path_of(f"{name}.{os.getpid()}.partial")
+    try:
+        os.makedirs(directory(), mode=0o700, exist_ok=True)
+        _evict(room=len(contents) + _CHECKSUM_SIZE)
+        with open(partial, "wb") as file:
+            file.write(contents)
+            file.write(_checksum(name, contents))
+        os.replace(partial, path_of(name))
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        return False
+    return True
+
+
+def _checksum(name: str, contents: bytes | memoryview) -> bytes:
+    return zlib.crc32(contents, zlib.crc32(name.encode())).to_bytes(_CHECKSUM_SIZE, "little")
+
+
+def _evict(room: int) -> None:
+    entries = []
+    for entry in os.scandir(directory()):
+        with contextlib.suppress(OSError):  # Another process may be evicting too.
+            status = entry.stat(follow_symlinks=False)
+            entries.append((status.st_atime_ns, status.st_size, entry.path))
+    total = room
+    for count, (_, size, path) in enumerate(sorted(entries, reverse=True), start=2):
+        total += size
+        if total > MAX_BYTES or count > MAX_ENTRIES:
+            with contextlib.suppress(OSError):
+                os.unlink(path)

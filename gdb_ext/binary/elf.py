@@ -1,0 +1,207 @@
+"""Sections and symbols of an ELF file.
+
+This runs for every file that gdb loads, and merely importing pyelftools takes longer than the
+whole allowance for a C program. So it is written by hand, and tested against pyelftools.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+
+from gdb_ext.binary.errors import BadDataError, InspectError
+from gdb_ext.binary.text import decode, encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+ET_DYN, ET_CORE = 3, 4
+EM_X86_64 = 62
+SHT_NOBITS = 8
+SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
+STT_FUNC, STT_SECTION = 2, 3
+PT_LOAD, PT_NOTE = 1, 4
+
+SYMBOL = struct.Struct("<IBBHQQ")
+_ZLIB = 1
+_MAX_EXPANSION = 1100  # The most that deflate can achieve.
+_MACHINES = {3: "i386", 20: "PowerPC", 21: "PowerPC 64", 22: "s390", 40: "ARM", 183: "AArch64"}
+
+
+class Section:
+    __slots__ = ("address", "alignment", "flags", "name", "offset", "size", "type")
+
+    def __init__(self, name: str, fields: tuple[int, ...]) -> None:
+        self.name = name
+        _, self.type, self.flags, self.address, self.offset, self.size = fields[:6]
+        self.alignment = fields[8]
+
+
+class Elf:
+    """An open ELF file. It is read and never mapped, so overwriting it cannot crash gdb."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._fd = -1
+        self._data: dict[str, bytes] = {}
+        self._symbols: dict[str, tuple[int, int] | None] = {}
+        try:
+            self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            raise InspectError(f"cannot open {path}: {error.strerror}") from None
+        self.stat = os.fstat(self._fd)
+        header = self.read_file(0, 64) if stat.S_ISREG(self.stat.st_mode) else b""
+        if len(header) < 64 or not header.startswith(b"\x7fELF"):
+            raise BadDataError(f"{path} is not an ELF file")
+        self._wide = header[4] == 2
+        self._order = ">" if header[5] == 2 else "<"
+        fields = struct.unpack_from(
+            self._order + ("HHIQQQIHHHHHH" if self._wide else "HHIIIIIHHHHHH"), header, 16
+        )
+        self.type: int = fields[0]
+        self.machine: int = fields[1]
+        self.entry: int = fields[3]
+        self._segment_table: tuple[int, int] = fields[4], fields[9]
+        self.all_sections = self._read_sections(fields[5], fields[11], fields[12])
+        self.sections = {section.name: section for section in self.all_sections}
+
+    def __del__(self) -> None:
+        if self._fd >= 0 and os is not None:  # Modules are emptied as Python exits.
+            os.close(self._fd)
+
+    def require_x86_64(self) -> None:
+        if not (self._wide and self._order == "<" and self.machine == EM_X86_64):
+            name = _MACHINES.get(self.machine, f"ELF machine {self.machine}")
+            raise InspectError(f"{self.path} is built for {name}; only x86-64 is supported")
+
+    def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
+        shape = struct.Struct(self._order + ("IIQQQQIIQQ" if self._wide else "10I"))
+        if not offset:
+            return []
+        table = self.read_file(offset, max(count, 1) * shape.size)
+        if len(table) < max(count, 1) * shape.size:
+            if self.type == ET_CORE:
+                return []
+            raise BadDataError(f"{self.path} is truncated: its section table is missing")
+        headers = list(shape.iter_unpack(table))
+        if names_index >= len(headers):
+            return []
+        names = self.read_file(*headers[names_index][4:6])
+        return [Section(string_at(names, header[0]), header) for header in headers]
+
+    def read_file(self, offset: int, size: int) -> bytes:
+        """Read at most `size` bytes; a damaged size allocates no more than the file holds."""
+        size = min(size, self.stat.st_size - offset)
+        return os.pread(self._fd, size, offset) if size > 0 else b""
+
+    def read(self, address: int, size: int) -> bytes:
+        """Read by link-time address, stopping at the end of the section."""
+        for section in self.all_sections:
+            into = address - section.address
+            if 0 <= into < section.size and section.flags & SHF_ALLOC:
+                if section.type == SHT_NOBITS:
+                    return b""
+                return self.read_file(section.offset + into, min(size, section.size - into))
+        return b""
+
+    def has(self, name: str) -> bool:
+        section = self.sections.get(name)
+        return section is not None and section.type != SHT_NOBITS and section.size > 0
+
+    def data(self, name: str) -> bytes:
+        """The whole of a section, decompressed; empty if the file lacks it."""
+        if name not in self._data:
+            self._data[name] = self._load(name)
+        return self._data[name]
+
+    def part(self, name: str, offset: int, size: int) -> bytes:
+        """Some of a section, without reading the rest where that can be avoided."""
+        section = self.sections.get(name)
+        if section is None or section.flags & SHF_COMPRESSED or name in self._data:
+            return self.data(name)[offset : offset + size]
+        return self.read_file(section.offset + offset, min(size, section.size - offset))
+
+    def forget_data(self) -> None:
+        self._data.clear()
+
+    def _load(self, name: str) -> bytes:
+        if self.has(name):
+            section = self.sections[name]
+            raw = self.read_file(section.offset, section.size)
+            if not section.flags & SHF_COMPRESSED:
+                return raw
+            method, size = int.from_bytes(raw[:4], "little"), int.from_bytes(raw[8:16], "little")
+            if method != _ZLIB:
+                raise BadDataError(f"{name} is not compressed with zlib; use -gz=zlib")
+            return _inflate(name, raw[24:], size)
+        if name.startswith(".debug") and self.has(".z" + name[1:]):
+            raw = self._load(".z" + name[1:])
+            return _inflate(name, raw[12:], int.from_bytes(raw[4:12], "big"))
+        return b""
+
+    def segments(self) -> list[tuple[int, ...]]:
+        """Program headers: type, flags, offset, address, physical, file size, size, alignment."""
+        offset, count = self._segment_table
+        table = self.read_file(offset, count * 56)
+        return list(struct.iter_unpack("<IIQQQQQQ", table[: len(table) // 56 * 56]))
+
+    def build_id(self) -> str:
+        for _, _, description in notes(self.data(".note.gnu.build-id")):
+            return description.hex()
+        return ""
+
+    def symbol_tables(self) -> tuple[bytes, bytes]:
+        """The fullest symbol table and its strings."""
+        table, names = (".symtab", ".strtab") if self.has(".symtab") else (".dynsym", ".dynstr")
+        entries = self.data(table)
+        return entries[: len(entries) - len(entries) % SYMBOL.size], self.data(names)
+
+    def symbol(self, name: str) -> tuple[int, int] | None:
+        """The address and size of a defined symbol, found without decoding the table."""
+        if name not in self._symbols:
+            self._symbols[name] = self._search_symbol(encode(name) + b"\0")
+        return self._symbols[name]
+
+    def _search_symbol(self, name: bytes) -> tuple[int, int] | None:
+        table, names = self.symbol_tables()
+        for name_offset in _occurrences(names, name):
+            for position in _occurrences(table, name_offset.to_bytes(4, "little")):
+                if position % SYMBOL.size == 0:
+                    _, _, _, section, address, size = SYMBOL.unpack_from(table, position)
+                    if section:
+                        return address, size
+        return None
+
+
+def string_at(table: bytes, offset: int) -> str:
+    end = table.find(b"\0", offset)
+    return decode(table[offset:end]) if end >= 0 else ""
+
+
+def notes(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
+    """The owner, type and description of each note in a note section or segment."""
+    position = 0
+    while position + 12 <= len(data):
+        name_size, size, kind = struct.unpack_from("<III", data, position)
+        start = position + 12 + (name_size + 3 & ~3)
+        owner = data[position + 12 : position + 12 + name_size].rstrip(b"\0")
+        yield owner, kind, data[start : start + size]
+        position = start + (size + 3 & ~3)
+
+
+def _occurrences(haystack: bytes, needle: bytes) -> Iterator[int]:
+    position = haystack.find(needle)
+    while position >= 0:
+        yield position
+        position = haystack.find(needle, position + 1)
+
+
+def _inflate(name: str, packed: bytes, size: int) -> bytes:
+    import zlib
+
+    try:
+        return zlib.decompressobj().decompress(packed, min(size, len(packed) * _MAX_EXPANSION) or 1)
+    except zlib.error:
+        raise BadDataError(f"the compressed section {name} is damaged") from None

@@ -1,0 +1,215 @@
+"""What a language knows about the code in one binary, looked up by link-time address.
+
+A *routine* is one piece of compiled code. It is divided into *spots*, each with a source name and
+position. A *stop* is an address at which a source line begins to run, and a *target* is one at
+which a named binding does.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from gdb_ext.binary.lines import Position, split_position
+from gdb_ext.binary.tables import Tables, TablesBuilder
+from gdb_ext.binary.text import printable
+
+# What a stop is for. A line has many places to step to, but a breakpoint must fire just once.
+FOR_STEP, FOR_BREAK = 1, 2
+# The generated symbol file has small units, so that gdb reads little to name one frame.
+_MAX_UNIT_ROUTINES = 2000
+
+
+class Origin(IntEnum):
+    RUNTIME = 0
+    LIBRARY = 1
+    PROGRAM = 2  # The user's own code, without debug data.
+    SOURCE = 3  # Code with debug data.
+
+
+class SourceFile(NamedTuple):
+    name: str
+    directory: str
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.directory, self.name)
+
+
+class Location(NamedTuple):
+    file: SourceFile
+    line: int
+    column: int
+    end_line: int = 0  # The end is exclusive, and zero where it is not known.
+    end_column: int = 0
+
+    def __str__(self) -> str:
+        return f"{printable(self.file.name)}:{self.line}"
+
+
+class Variable(NamedTuple):
+    """A word that native gdb commands can show. Its type's name chooses the pretty-printer."""
+
+    name: str
+    type_name: str
+    register: int  # By its DWARF number.
+    offset: int | None = None  # If given, the word is in memory, this far from the register.
+    is_argument: bool = False
+
+
+class Routine:
+    """A routine while the index is being built."""
+
+    __slots__ = ("end", "entry", "group", "origin", "spots", "start", "symbol")
+
+    def __init__(
+        self, start: int, entry: int, end: int, origin: Origin, symbol: str = "", group: int = -1
+    ) -> None:
+        self.start = start
+        self.entry = entry
+        self.end = end
+        self.origin = origin
+        self.symbol = symbol
+        self.group = group  # The number of its own source file, if it has one.
+        # Address, name, position, and for inlined code an address just past its caller's spot.
+        self.spots: list[tuple[int, str, Position, int]] = []
+
+
+class IndexBuilder(TablesBuilder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
+        self.stops: list[tuple[int, Position, int]] = []
+        self.targets: list[tuple[int, str]] = []
+        # Start, end, and the variables there. A scope lies within one spot's name.
+        self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
+        self.facts.update(warnings=[], unusable_sources={})
+
+    def file_number(self, file: SourceFile) -> int:
+        return self.files.setdefault(file, len(self.files))
+
+    def warn(self, message: str) -> None:
+        if message not in self.facts["warnings"]:
+            self.facts["warnings"].append(message)
+
+    def depend_on_change_of(self, path: str) -> None:
+        """Have the index rebuilt once a missing or unusable source file changes."""
+        self.facts["unusable_sources"][path] = source_stamp(path)
+
+    def finish(self, routines: Sequence[Routine]) -> bytes:
+        """Serialise the index. The routines are in order of address and do not overlap."""
+        for field in ("start", "entry", "end", "origin", "group"):
+            self.add_numbers(field, [getattr(routine, field) for routine in routines])
+        self.add_numbers("unit_start", _unit_starts(routines))
+        self.add_strings("symbol", [routine.symbol for routine in routines])
+        spots = [spot for routine in routines for spot in routine.spots]
+        self.add_numbers("spot_address", [spot[0] for spot in spots])
+        self.add_strings("spot_name", [spot[1] for spot in spots])
+        self.add_numbers("spot_position", [spot[2] for spot in spots])
+        self.add_numbers("spot_caller", [spot[3] for spot in spots])
+        self.stops.sort()
+        for part, name in enumerate(("stop_address", "stop_position", "stop_purpose")):
+            self.add_numbers(name, [stop[part] for stop in self.stops])
+        self.scopes.sort()
+        shapes: dict[tuple[Variable, ...], int] = {}
+        self.add_numbers("scope_start", [start for start, _, _ in self.scopes])
+        self.add_numbers("scope_end", [end for _, end, _ in self.scopes])
+        self.add_numbers("scope_shape", [shapes.setdefault(s[2], len(shapes)) for s in self.scopes])
+        self.add_strings("shape", map(json.dumps, shapes))
+        targets = sorted(set(self.targets))
+        self.add_numbers("target_address", [address for address, _ in targets])
+        self.add_strings("target_name", [name for _, name in targets])
+        self.facts["files"] = list(self.files)
+        return self.to_bytes()
+
+
+class Index(Tables):
+    def __init__(self, data: bytes | memoryview) -> None:
+        super().__init__(data)
+        self.starts = self.column("start")
+        self.entries = self.column("entry")
+        self.ends = self.column("end")
+        self.origins = self.column("origin")
+        self.spot_addresses = self.column("spot_address")
+        self.spot_positions = self.column("spot_position")
+        self.spot_callers = self.column("spot_caller")
+        self.stop_addresses = self.column("stop_address")
+        self.stop_positions = self.column("stop_position")
+        self.stop_purposes = self.column("stop_purpose")
+        self._spot_names = self.column("spot_name")
+
+    @cached_property
+    def files(self) -> list[SourceFile]:
+        return [SourceFile(*file) for file in self.facts["files"]]
+
+    def is_current(self) -> bool:
+        sources = self.facts["unusable_sources"]
+        return all(source_stamp(path) == stamp for path, stamp in sources.items())
+
+    def routine_at(self, address: int) -> int | None:
+        number = bisect_right(self.starts, address) - 1
+        return number if number >= 0 and address < self.ends[number] else None
+
+    def symbol(self, routine: int) -> str:
+        """The compiler's own name for a routine."""
+        return self.string(self.column("symbol")[routine])
+
+    def spot_at(self, address: int) -> int:
+        """The spot at an address that lies in some routine."""
+        return bisect_right(self.spot_addresses, address) - 1
+
+    def spot_name(self, spot: int) -> str:
+        return self.string(self._spot_names[spot])
+
+    def location(self, packed: Position) -> Location | None:
+        if not packed:
+            return None
+        file, line, column = split_position(packed)
+        return Location(self.files[file], line, column)
+
+    def stops_between(self, start: int, end: int) -> range:
+        return range(bisect_left(self.stop_addresses, start), bisect_left(self.stop_addresses, end))
+
+    def shape(self, number: int) -> list[Variable]:
+        return [
+            Variable(*fields) for fields in json.loads(self.string(self.column("shape")[number]))
+        ]
+
+    def variables_at(self, address: int) -> list[Variable]:
+        scope = bisect_right(self.column("scope_start"), address) - 1
+        if scope < 0 or address >= self.column("scope_end")[scope]:
+            return []
+        return self.shape(self.column("scope_shape")[scope])
+
+    def targets(self) -> Iterable[tuple[int, str]]:
+        names = map(self.string, self.column("target_name"))
+        return zip(self.column("target_address"), names, strict=True)
+
+
+def source_stamp(path: str) -> int:
+    try:
+        return os.stat(path).st_ctime_ns
+    except (OSError, ValueError):
+        return 0
+
+
+def marker_name(first_routine: int) -> str:
+    """The function that gdb is asked for to make it read the unit that starts at a routine."""
+    return f"<unit {first_routine}>"
+
+
+def _unit_starts(routines: Sequence[Routine]) -> list[int]:
+    """The first routine of each unit. A unit never spans code that is not in the index."""
+    firsts: list[int] = []
+    group = end = -2
+    for number, routine in enumerate(routines):
+        is_adjacent = routine.group == group and routine.start == end
+        if not is_adjacent or number - firsts[-1] >= _MAX_UNIT_ROUTINES:
+            firsts.append(number)
+        group, end = routine.group, routine.end
+    return firsts

@@ -1,0 +1,301 @@
+"""Writes an index as an ELF debug file, which is how gdb comes to use source names everywhere.
+
+gdb finds a name only among a unit's outermost functions, but names a frame after the innermost.
+So every routine is nested inside one marker function, where `break` cannot see it, and each place
+that `break NAME` should stop at is an outermost function one byte long.
+"""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+
+from gdb_ext.binary import dwarf, leb128
+from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
+from gdb_ext.binary.index import FOR_BREAK, Index, Variable, marker_name
+from gdb_ext.binary.lines import COLUMN_BITS, FILE_SHIFT
+from gdb_ext.binary.text import encode, printable
+
+_LINE_MASK = (1 << FILE_SHIFT - COLUMN_BITS) - 1
+_END_SEQUENCE = b"\0\1\1"
+_NEGATE_STATEMENT = b"\6"
+_LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
+_RANGE = struct.Struct("<QQ")
+
+_UNIT, _BARE_UNIT, _MARKER, _FUNCTION, _SCOPE, _ARGUMENT, _LOCAL, _WORD, _TYPE = range(1, 10)
+_UNIT_HEADER_SIZE = 11
+_OP_REGISTER, _OP_BASE_REGISTER, _UNSIGNED = 0x50, 0x70, 7
+_NAMED_RANGE = (
+    (dwarf.AT_NAME, dwarf.FORM_STRING),
+    (dwarf.AT_LOW_PC, dwarf.FORM_ADDR),
+    (dwarf.AT_HIGH_PC, dwarf.FORM_ADDR),
+)
+_UNIT_ATTRIBUTES = (*_NAMED_RANGE, (dwarf.AT_LANGUAGE, dwarf.FORM_DATA2))
+_LINE_ATTRIBUTES = (
+    (dwarf.AT_STMT_LIST, dwarf.FORM_SEC_OFFSET),
+    (dwarf.AT_COMP_DIR, dwarf.FORM_STRING),
+)
+_EXTERNAL = (dwarf.AT_EXTERNAL, dwarf.FORM_FLAG_PRESENT)
+_TYPED = ((dwarf.AT_NAME, dwarf.FORM_STRING), (dwarf.AT_TYPE, dwarf.FORM_REF4))
+_VARIABLE_ATTRIBUTES = (*_TYPED, (dwarf.AT_LOCATION, dwarf.FORM_EXPRLOC))
+_WORD_ATTRIBUTES = ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA1), (dwarf.AT_ENCODING, dwarf.FORM_DATA1))
+_ABBREVIATIONS = {
+    _UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT_ATTRIBUTES, *_LINE_ATTRIBUTES)),
+    _BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT_ATTRIBUTES),
+    _MARKER: (
+        dwarf.TAG_SUBPROGRAM,
+        True,
+        (*_NAMED_RANGE, (dwarf.AT_SIBLING, dwarf.FORM_REF4), _EXTERNAL),
+    ),
+    _FUNCTION: (dwarf.TAG_SUBPROGRAM, False, _NAMED_RANGE),
+    _SCOPE: (dwarf.TAG_SUBPROGRAM, True, _NAMED_RANGE),
+    _ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, _VARIABLE_ATTRIBUTES),
+    _LOCAL: (dwarf.TAG_VARIABLE, False, _VARIABLE_ATTRIBUTES),
+    _WORD: (dwarf.TAG_BASE_TYPE, False, _WORD_ATTRIBUTES),
+    _TYPE: (dwarf.TAG_TYPEDEF, False, _TYPED),
+}
+
+
+def write_symbol_file(elf: Elf, index: Index, language: int) -> bytes:
+    writer = _Writer(index, language)
+    firsts = index.column("unit_start")
+    for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
+        writer.add_unit(first, after)
+    abbreviations = b"".join(
+        bytes([code, tag, children, *(byte for pair in attributes for byte in pair), 0, 0])
+        for code, (tag, children, attributes) in _ABBREVIATIONS.items()
+    )
+    sections = {
+        ".debug_info": writer.info,
+        ".debug_abbrev": bytearray(abbreviations + b"\0"),
+        ".debug_line": writer.lines,
+    }
+    return _debug_elf(elf, sections)
+
+
+class _Writer:
+    def __init__(self, index: Index, language: int) -> None:
+        self.info = bytearray()
+        self.lines = bytearray()
+        self._index = index
+        self._language = language
+        self._names: dict[int, bytes] = {}
+        self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
+        self._type_names = sorted({each.type_name for shape in self._shapes for each in shape})
+
+    def add_unit(self, first: int, after: int) -> None:
+        index = self._index
+        start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
+        unit = bytearray(_UNIT_HEADER_SIZE) + self._root(index.column("group")[first], start, end)
+        types = self._add_types(unit)
+        # Of functions that start together, gdb names a frame after the one that it read last.
+        marker = bytes([_MARKER]) + _string(marker_name(first)) + _RANGE.pack(entry, entry + 1)
+        _add_marker(unit, marker, self._pieces(first, after), self._repeated_stops(start, end))
+        unit += b"".join(self._targets(start, end))
+        _add_marker(unit, marker, self._own_name(entry), self._scopes(start, end, types))
+        unit.append(0)
+        struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
+        self.info += unit
+
+    def _root(self, group: int, start: int, end: int) -> bytes:
+        file = self._index.files[max(group, 0)]
+        root = _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
+        if group < 0:
+            return bytes([_BARE_UNIT]) + root
+        lines_at = struct.pack("<I", len(self.lines))
+        self.lines += self._line_program(start, end, file.directory)
+        return bytes([_UNIT]) + root + lines_at + _string(file.directory)
+
+    def _add_types(self, unit: bytearray) -> dict[str, bytes]:
+        """Each type is a name for one word. Returns a reference to each."""
+        word = struct.pack("<I", len(unit))
+        unit += bytes([_WORD, 8, _UNSIGNED])
+        references = {}
+        for name in self._type_names:
+            references[name] = struct.pack("<I", len(unit))
+            unit += bytes([_TYPE]) + _string(name) + word
+        return references
+
+    def _scopes(self, start: int, end: int, types: dict[str, bytes]) -> Iterator[bytes]:
+        index = self._index
+        starts, ends, shapes = (index.column(f"scope_{part}") for part in ("start", "end", "shape"))
+        encoded: dict[int, bytes] = {}
+        for scope in range(bisect_left(starts, start), bisect_left(starts, end)):
+            shape = shapes[scope]
+            if shape not in encoded:
+                encoded[shape] = b"".join(_variable(each, types) for each in self._shapes[shape])
+            function = self._function(self._name_at(starts[scope]), starts[scope], ends[scope])
+            yield b"%c%s%s\0" % (_SCOPE, function[1:], encoded[shape])
+
+    def _name_at(self, address: int) -> int:
+        return self._index.column("spot_name")[self._index.spot_at(address)]
+
+    def _own_name(self, address: int) -> Iterator[bytes]:
+        """A function one byte long, named as the code there is."""
+        yield self._function(self._name_at(address), address, address + 1)
+
+    def _function(self, name: int, start: int, end: int) -> bytes:
+        if name not in self._names:
+            self._names[name] = bytes([_FUNCTION]) + _string(self._index.string(name))
+        return self._names[name] + _RANGE.pack(start, end)
+
+    def _pieces(self, first: int, after: int) -> Iterator[bytes]:
+        """A function for each run of spots that share a name within a routine."""
+        index = self._index
+        addresses, names = index.spot_addresses, index.column("spot_name")
+        spot, count = index.spot_at(index.starts[first]), len(addresses)
+        for end in index.ends[first:after]:
+            start, name = addresses[spot], names[spot]
+            spot += 1
+            while spot < count and addresses[spot] < end:
+                if names[spot] != name:
+                    yield self._function(name, start, addresses[spot])
+                    start, name = addresses[spot], names[spot]
+                spot += 1
+            yield self._function(name, start, end)
+
+    def _repeated_stops(self, start: int, end: int) -> Iterator[bytes]:
+        """gdb breaks once per function on a line, so a line's later stops get functions too."""
+        index = self._index
+        seen = set()
+        for stop in index.stops_between(start, end):
+            line, address = index.stop_positions[stop] >> COLUMN_BITS, index.stop_addresses[stop]
+            if index.stop_purposes[stop] & FOR_BREAK:
+                if line in seen:
+                    yield from self._own_name(address)
+                seen.add(line)
+
+    def _targets(self, start: int, end: int) -> Iterator[bytes]:
+        index = self._index
+        addresses, names = index.column("target_address"), index.column("target_name")
+        numbers = range(bisect_left(addresses, start), bisect_left(addresses, end))
+        for address, together in groupby(numbers, key=addresses.__getitem__):
+            shown = self._name_at(address)
+            aliases = [names[number] for number in together]
+            for name in aliases:
+                if name != shown:
+                    yield self._function(name, address, address + 1)
+            if shown in aliases:
+                yield self._function(shown, address, address + 1)
+
+    def _rows(self, start: int, end: int) -> list[tuple[int, bool, int]]:
+        """Address, whether the row is the one to show there, and file and line."""
+        index = self._index
+        spots = slice(index.spot_at(start), bisect_right(index.spot_addresses, end - 1))
+        addresses, positions = index.spot_addresses[spots], index.spot_positions[spots]
+        return sorted(
+            [
+                *(
+                    (at, True, spot >> COLUMN_BITS)
+                    for at, spot in zip(addresses, positions, strict=True)
+                ),
+                *(
+                    (index.stop_addresses[stop], False, index.stop_positions[stop] >> COLUMN_BITS)
+                    for stop in index.stops_between(start, end)
+                    if index.stop_purposes[stop] & FOR_BREAK
+                ),
+            ]
+        )
+
+    def _line_program(self, start: int, end: int, directory: str) -> bytes:
+        """Only stops are statements, so that `break FILE:LINE` finds nothing else."""
+        program = _LineProgram()
+        shown = 0
+        for address, rows in groupby(self._rows(start, end), key=lambda row: row[0]):
+            statements = []
+            for _, is_spot, line in rows:
+                if is_spot:
+                    shown = line
+                else:
+                    statements.append(line)
+            for line in statements:
+                if line != shown:
+                    program.add(address, line, statement=True)
+            program.add(address, shown, statement=bool(statements))
+        program.add(end, 0, statement=False)
+        files = [self._index.files[number] for number in program.files]
+        names = [file.name if file.directory == directory else file.path for file in files]
+        header = b"".join(
+            [_LINE_HEADER, b"\0", *(_string(name) + b"\0\0\0" for name in names), b"\0"]
+        )
+        size = 6 + len(header) + len(program.code)
+        return struct.pack("<IHI", size, 3, len(header)) + header + program.code
+
+
+class _LineProgram:
+    def __init__(self) -> None:
+        self.code = bytearray()
+        self.files: dict[int, int] = {}
+        self._address: int | None = None
+        self._file, self._line, self._statement = 1, 1, True
+
+    def add(self, address: int, file_and_line: int, statement: bool) -> None:
+        """Add a row; line zero ends the sequence, as gdb ignores a row that says so."""
+        code = self.code
+        if self._address is None:
+            if not file_and_line:
+                return
+            code += b"\0\x09\2" + address.to_bytes(8, "little")
+        elif address != self._address:
+            code += b"\2" + leb128.encode_unsigned(address - self._address)
+        self._address = address
+        if not file_and_line:
+            code += _END_SEQUENCE
+            self._address, self._file, self._line, self._statement = None, 1, 1, True
+            return
+        file = self.files.setdefault(file_and_line >> FILE_SHIFT - COLUMN_BITS, len(self.files) + 1)
+        line = file_and_line & _LINE_MASK
+        if file != self._file:
+            code += b"\4" + leb128.encode_unsigned(file)
+        if line != self._line:
+            code += b"\3" + leb128.encode_signed(line - self._line)
+        if statement != self._statement:
+            code += _NEGATE_STATEMENT
+        code.append(1)
+        self._file, self._line, self._statement = file, line, statement
+
+
+def _add_marker(unit: bytearray, marker: bytes, *contents: Iterable[bytes]) -> None:
+    body = b"".join([*chain(*contents), b"\0"])
+    unit += marker + struct.pack("<I", len(unit) + len(marker) + 4 + len(body)) + body
+
+
+def _variable(variable: Variable, types: dict[str, bytes]) -> bytes:
+    if variable.offset is None:
+        location = bytes([_OP_REGISTER + variable.register])
+    else:
+        location = bytes([_OP_BASE_REGISTER + variable.register]) + leb128.encode_signed(
+            variable.offset
+        )
+    head = bytes([_ARGUMENT if variable.is_argument else _LOCAL]) + _string(variable.name)
+    return head + types[variable.type_name] + bytes([len(location)]) + location
+
+
+def _string(text: str) -> bytes:
+    return encode(printable(text)) + b"\0"
+
+
+def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
+    """An ELF file that mirrors the original's sections, which gdb needs to relocate it."""
+    names, headers, body = bytearray(b"\0"), [bytes(64)], bytearray()
+
+    def add(name: str, kind: int, flags: int, address: int, size: int, alignment: int) -> None:
+        fields = (len(names), kind, flags, address, 64 + len(body), size, 0, 0, alignment, 0)
+        headers.append(struct.pack("<IIQQQQIIQQ", *fields))
+        names.extend(encode(name) + b"\0")
+
+    for section in original.all_sections:
+        if section.flags & SHF_ALLOC:
+            flags = section.flags & 0x407  # Those that refer to no other section.
+            add(section.name, SHT_NOBITS, flags, section.address, section.size, section.alignment)
+    for name, data in contents.items():
+        add(name, 1, 0, 0, len(data), 1)
+        body += data
+    add(".shstrtab", 3, 0, 0, len(names) + len(".shstrtab") + 1, 1)
+    body += names + bytes(-(len(body) + len(names)) % 8)
+    header = b"\x7fELF\2\1\1" + bytes(9)
+    header += struct.pack("<HHIQQQ", original.type, original.machine, 1, 0, 0, 64 + len(body))
+    header += struct.pack("<IHHHHHH", 0, 64, 0, 0, 64, len(headers), len(headers) - 1)
+    return b"".join([header, body, *headers])

@@ -1,0 +1,1 @@
+"""The fun-gdb and fun-inspect programs."""

@@ -1,0 +1,29 @@
+"""`fun-gdb`: gdb with the extension loaded."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import gdb_ext
+
+
+def source_line() -> str:
+    """The gdb command that loads the extension. gdb takes the rest of the line as the path."""
+    return "source " + os.path.join(os.path.dirname(os.path.abspath(gdb_ext.__file__)), "load.py")
+
+
+def gdb_program() -> str:
+    return os.environ.get("GDB") or "gdb"
+
+
+def main() -> int:
+    program = gdb_program()
+    try:
+        os.execvp(program, [program, "-iex", source_line(), *sys.argv[1:]])
+    except OSError as error:
+        print(
+            f"fun-gdb: cannot run {program}: {error.strerror}; install gdb or set GDB",
+            file=sys.stderr,
+        )
+        return 127

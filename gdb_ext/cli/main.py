@@ -1,0 +1,61 @@
+"""`fun-inspect`: the commands that need no interactive debugger."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gdb_ext import __version__
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.binary.text import printable
+
+# Each is a module of this package with `add_arguments` and `run`, imported only when it is chosen.
+COMMANDS = {
+    "gdbinit": "print the line that loads the extension, for ~/.gdbinit",
+    "doctor": "report what was found, what is missing, and the flag that supplies it",
+    "demangle": "turn GHC's symbols into source names, in arguments or as a filter",
+}
+
+
+def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fun-inspect", description="Inspect compiled functional programs."
+    )
+    parser.add_argument("--version", action="version", version=f"fun-gdb {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if name in chosen:
+            module = import_module(f"gdb_ext.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    if words[:1] == ["help"]:
+        words = [*words[1:2], "--help"]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = build_parser(words[:1]).parse_args(words)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except InspectError as error:
+        print(f"fun-inspect: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status

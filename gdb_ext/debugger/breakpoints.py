@@ -1,0 +1,92 @@
+"""Keeps the user's breakpoints right in indexed code.
+
+gdb also sees the compiler's own line table, in which a line starts again at each of its blocks. The
+locations that come from there are disabled, which leaves one for each time that the line runs.
+"""
+
+from __future__ import annotations
+
+import gdb
+
+from gdb_ext.binary.index import FOR_BREAK, Origin
+from gdb_ext.binary.lines import split_position
+from gdb_ext.debugger import handover, session
+from gdb_ext.debugger.guard import contained
+from gdb_ext.model.image import Place
+
+_seen: dict[int, list[int]] = {}  # The addresses of each breakpoint when it was last pruned.
+_paused: list[gdb.Breakpoint] = []
+
+
+def watch() -> None:
+    gdb.events.breakpoint_created.connect(_prune)
+    gdb.events.breakpoint_modified.connect(_prune)
+    gdb.events.breakpoint_deleted.connect(lambda breakpoint: _seen.pop(breakpoint.number, None))
+    gdb.events.clear_objfiles.connect(_names_lost)
+    gdb.events.new_objfile.connect(_file_loaded)
+    gdb.events.before_prompt.connect(lambda *_: names_restored())
+
+
+def _is_by_source(breakpoint: gdb.Breakpoint) -> bool:
+    if not breakpoint.is_valid() or not breakpoint.visible:
+        return False
+    is_code = breakpoint.type in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT)
+    return is_code and not (breakpoint.location or "*").startswith("*")
+
+
+@contained
+def _prune(breakpoint: gdb.Breakpoint) -> None:
+    if not _is_by_source(breakpoint):
+        return
+    locations = breakpoint.locations
+    addresses = [location.address for location in locations]
+    if _seen.get(breakpoint.number) == addresses:
+        return
+    _seen[breakpoint.number] = addresses
+    program = session.loaded().program
+    wanted: list[gdb.BreakpointLocation] = []
+    unwanted: list[gdb.BreakpointLocation] = []
+    for location in locations:
+        place = program.place(location.address)
+        if place is not None and place.origin == Origin.SOURCE:
+            handover.prefer_ours(place)
+            line = location.source[1] if location.source else 0
+            (wanted if _starts_line(place, location.address, line) else unwanted).append(location)
+    is_by_line = (breakpoint.location or "").rpartition(":")[2].split()[-1].lstrip("+-").isdigit()
+    if wanted and is_by_line:
+        for location in (*unwanted, *wanted):
+            if location.enabled != (location in wanted):
+                location.enabled = location in wanted
+
+
+def _starts_line(place: Place, address: int, line: int) -> bool:
+    index, address = place.index, address - place.bias
+    return any(
+        index.stop_purposes[stop] & FOR_BREAK
+        and split_position(index.stop_positions[stop])[1] == line
+        for stop in index.stops_between(address, address + 1)
+    )
+
+
+@contained
+def _names_lost(event: object) -> None:
+    """gdb is about to re-read a file and look breakpoints up again, before it has our names.
+
+    It would give up on those that it cannot find, but lets a disabled one wait.
+    """
+    for breakpoint in gdb.breakpoints():
+        if breakpoint.number in _seen and breakpoint.enabled:
+            _paused.append(breakpoint)
+            breakpoint.enabled = False
+
+
+def _file_loaded(event: gdb.NewObjFileEvent) -> None:
+    if event.new_objfile.owner is None:
+        names_restored()
+
+
+def names_restored() -> None:
+    while _paused:
+        breakpoint = _paused.pop()
+        if breakpoint.is_valid():
+            breakpoint.enabled = True

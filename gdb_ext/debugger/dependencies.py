@@ -1,0 +1,30 @@
+"""Lets gdb's Python import our pure-Python dependencies, and nothing else, from the install."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+
+import gdb_ext
+
+_PACKAGES = ("pygments", "elftools")
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        if name not in _PACKAGES:
+            return None
+        from glob import escape, glob
+
+        beside = os.path.dirname(gdb_ext.__path__[0])
+        checkout = glob(os.path.join(escape(beside), ".venv/lib/python*/site-packages"))
+        return PathFinder.find_spec(name, [beside, *checkout])
+
+
+def make_importable() -> None:
+    sys.meta_path.append(_Finder())

@@ -1,0 +1,58 @@
+"""Output that follows gdb's settings: its colours, and its way of finding source files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+
+import gdb
+
+from gdb_ext.binary.index import Location, source_stamp
+from gdb_ext.binary.sources import read_source
+from gdb_ext.model.excerpt import excerpt
+from gdb_ext.model.image import Place
+from gdb_ext.model.style import DEFAULT_CODES, PLAIN, Style
+
+_COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+_INTENSITIES = {"bold": "1", "dim": "2"}
+
+
+def write(lines: Iterable[str]) -> None:
+    encoding = gdb.host_charset()
+    for line in lines:
+        try:
+            text = line.encode(encoding, "backslashreplace").decode(encoding)
+        except LookupError:
+            text = line
+        gdb.write(text + "\n")
+
+
+def style() -> Style:
+    is_terminal = os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"
+    if not (is_terminal and gdb.parameter("style enabled")):
+        return PLAIN
+    return Style({name: _code(name) for name in DEFAULT_CODES})
+
+
+def _code(name: str) -> str:
+    colour = str(gdb.parameter(f"style {name} foreground"))
+    codes = [_INTENSITIES.get(str(gdb.parameter(f"style {name} intensity")), "")]
+    codes.append(str(30 + _COLOURS.index(colour)) if colour in _COLOURS else "")
+    return ";".join(filter(None, codes))
+
+
+def source_excerpt(place: Place, address: int, span: Location, indent: str = "") -> list[str]:
+    """The marked line, from wherever `directory` and `set substitute-path` make gdb look."""
+    symtab = gdb.find_pc_line(address).symtab
+    is_same_file = symtab is not None and symtab.filename.endswith(os.path.basename(span.file.name))
+    path = symtab.fullname() if is_same_file else span.file.path
+    lines = _source(path, source_stamp(path))
+    assert place.image.language is not None
+    colours = style() if gdb.parameter("style sources") else PLAIN
+    return excerpt(lines, span, place.image.language.lexer, colours, indent)
+
+
+@lru_cache(maxsize=16)
+def _source(path: str, stamp: int) -> list[str]:
+    return read_source(path) or []

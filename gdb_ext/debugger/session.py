@@ -1,0 +1,127 @@
+"""The current inferior, as the layers below want it: a program, its runtimes and its memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import gdb
+
+from gdb_ext.binary.errors import InspectError, MemoryFaultError
+from gdb_ext.debugger import settings
+from gdb_ext.debugger.objfiles import open_elf
+from gdb_ext.model import native
+from gdb_ext.model.image import Image, Mapping, Program
+from gdb_ext.model.language import Runtime
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.trace import Tracer
+
+_TEXT_SECTION = re.compile(r"^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$", re.MULTILINE)
+_WORD_MASK = (1 << 64) - 1
+
+AnyRuntime = TypeVar("AnyRuntime")
+
+
+class Loaded(NamedTuple):
+    program: Program
+    runtimes: list[Runtime]
+
+
+_images: dict[gdb.Objfile, Image | None] = {}
+_loaded: dict[gdb.Progspace | None, Loaded] = {}
+
+
+def watch() -> None:
+    events = gdb.events
+    for registry in (events.new_objfile, events.free_objfile, events.clear_objfiles, events.exited):
+        registry.connect(_forget)
+
+
+def _forget(event: object = None) -> None:
+    _loaded.clear()
+
+
+def add_image(objfile: gdb.Objfile, image: Image) -> None:
+    _images[objfile] = image
+    _forget()
+
+
+def loaded() -> Loaded:
+    space = gdb.current_progspace()
+    if space not in _loaded:
+        program = Program(_mappings())
+        languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
+        _loaded[space] = Loaded(program, [each.runtime(program) for each in languages if each])
+    return _loaded[space]
+
+
+def runtime_of(kind: type[AnyRuntime], language: str) -> AnyRuntime:
+    for runtime in loaded().runtimes:
+        if isinstance(runtime, kind):
+            return runtime
+    raise InspectError(f"No {language} program is loaded.")
+
+
+def _mappings() -> list[Mapping]:
+    """gdb's Python does not say where a file was loaded, but `info files` does."""
+    for objfile in [each for each in _images if not each.is_valid()]:
+        del _images[objfile]
+    listing = gdb.execute("info files", to_string=True)
+    text_addresses = {name: int(start, 16) for start, name in _TEXT_SECTION.findall(listing)}
+    space = gdb.current_progspace()
+    mappings = []
+    for objfile in gdb.objfiles():
+        image = _image(objfile)
+        if image is None or ".text" not in image.elf.sections:
+            continue
+        is_main = space is not None and objfile.filename == space.filename
+        address = text_addresses.get("" if is_main else objfile.username or "")
+        if address := address or text_addresses.get(objfile.filename or ""):
+            mappings.append(Mapping(image, address - image.elf.sections[".text"].address))
+    return mappings
+
+
+def _image(objfile: gdb.Objfile) -> Image | None:
+    if objfile not in _images:
+        elf = open_elf(objfile)
+        _images[objfile] = Image(elf) if elf else None
+    return _images[objfile]
+
+
+def memory() -> Memory:
+    """A fresh view, to be dropped before the inferior runs again."""
+    inferior = gdb.selected_inferior()
+
+    def read(address: int, size: int) -> bytes:
+        try:
+            return bytes(inferior.read_memory(address, size))
+        except (gdb.MemoryError, OverflowError):
+            raise MemoryFaultError(address) from None
+
+    return Memory(read)
+
+
+def tracer() -> Tracer:
+    program, runtimes = loaded()
+    result = Tracer(program, runtimes, memory())
+    result.plumbing = settings.is_on("runtime-frames")
+    return result
+
+
+def registers(
+    read: Callable[[str], gdb.Value], names: tuple[str, ...] = native.PRESERVED
+) -> native.Registers:
+    """Those of a frame's registers that are known."""
+    found = {}
+    for name in names:
+        try:
+            found[name] = int(read(name)) & _WORD_MASK
+        except (gdb.error, ValueError):
+            continue
+    return found
+
+
+def require_stack() -> None:
+    if gdb.selected_thread() is None:
+        raise InspectError("No stack.")

@@ -1,0 +1,1 @@
+"""GHC: names, runtime layout, info tables, stacks, closures and threads."""

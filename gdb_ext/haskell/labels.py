@@ -1,0 +1,15 @@
+"""Names for frames that no source binding accounts for."""
+
+UNREADABLE_FRAMES = "<unreadable Haskell frames>"
+UNKNOWN_CODE = "<unknown Haskell code>"
+FRAME_LABELS = {
+    "stg_catch_frame_info": "<catch>",
+    "stg_atomically_frame_info": "<atomically>",
+    "stg_atomically_waiting_frame_info": "<atomically, waiting to retry>",
+    "stg_catch_retry_frame_info": "<orElse>",
+    "stg_catch_stm_frame_info": "<catchSTM>",
+    "stg_unmaskAsyncExceptionszh_ret_info": "<mask>",
+    "stg_maskAsyncExceptionszh_ret_info": "<change of mask>",
+    "stg_maskUninterruptiblezh_ret_info": "<change of mask>",
+    "stg_prompt_frame_info": "<prompt>",
+}

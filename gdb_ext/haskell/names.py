@@ -1,0 +1,162 @@
+"""From GHC's symbols to the names that the programmer wrote."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+from functools import lru_cache
+from typing import NamedTuple
+
+from gdb_ext.binary.text import printable
+from gdb_ext.haskell.zencoding import z_decode
+
+_SUFFIXES = "con_info|con_entry|static_info|closure_tbl|info|entry|closure|bytes|slow|srt"
+# Package, module and name; with -fexpose-internal-symbols, a unique follows.
+_SYMBOL = re.compile(rf"([A-Za-z0-9]+)_([A-Za-z0-9]+)((?:_[A-Za-z0-9]+){{0,2}}?)_({_SUFFIXES})")
+_MODULE = re.compile(r":?[^\W\da-z_][\w']*(?:\.[^\W\da-z_][\w']*)*")
+_PACKAGE_VERSION = re.compile(r"-\d+(?:\.\d+)*(?:-.*)?$")
+_COMPILER_PREFIX = re.compile(r"^(?:\$(?:dm|[wsWbm])(?=.))+")
+_FIELD_SELECTOR = re.compile(r"\$(?:sel:(.+):[^:]+|fld:[^:]+:(.+))")
+_CAPITALISED = re.compile(r"[A-Z][a-z0-9_']*")
+_OPERATOR_CHARACTER = r"[^\w\s(),;\[\]`{}\"']"
+_BARE = re.compile(rf"(?:[^\W\d][\w']*\.|\([^.]*\)\.)*([^\W\d][\w']*#*|{_OPERATOR_CHARACTER}+)")
+_DIGITS = "0123456789"
+
+# Modules of ghc-internal that base offers without the GHC prefix.
+_BASE_ROOTS = frozenset("Control Data Debug Foreign Numeric System Text Type Unsafe".split())
+
+STANDARD_CLASSES = frozenset(
+    """Alternative Applicative Arrow Bifunctor Binary Bits Bounded BufferedIO Category Data Enum Eq
+    Eq1 Eq2 Exception FiniteBits Floating Foldable Foldable1 Fractional Functor Generic Generic1
+    IArray IODevice Integral IsList IsString Ix MArray Monad MonadCont MonadError MonadFail MonadFix
+    MonadIO MonadPlus MonadRWS MonadReader MonadState MonadTrans MonadWriter MonadZip Monoid NFData
+    Num Ord Ord1 Ord2 PrintfArg PrintfType RawIO Read Read1 Read2 Real RealFloat RealFrac Semigroup
+    Show Show1 Show2 Storable Traversable""".split()
+)
+# A digit after one of these is the compiler's. Others, such as liftA2 and foldr1, may own theirs.
+_METHODS_WITHOUT_DIGITS = frozenset(
+    """abs compare div divMod elem enumFrom enumFromThen enumFromThenTo enumFromTo fmap foldMap
+    fromEnum fromInteger length mappend max mconcat min mod negate pred pure quot quotRem readList
+    readListPrec readPrec readsPrec rem return sconcat sequenceA show showList showsPrec signum
+    stimes succ toEnum toInteger traverse""".split()
+)
+
+
+class Symbol(NamedTuple):
+    package: str  # Without its version and hash; empty for the program's own modules.
+    module: str
+    name: str  # As the compiler has it: $wgo, $fNumInt_$c+
+    suffix: str
+
+
+def parse_symbol(symbol: str) -> Symbol | None:
+    match = _SYMBOL.fullmatch(symbol)
+    if match is None:
+        return None
+    first, second, rest, suffix = match.groups()
+    third = rest[1:].partition("_")[0]
+    package, module, name = "", _module(first), z_decode(second)
+    if module is None and third:
+        package, module, name = _package(first), _module(second), z_decode(third)
+    if module is None or not name:
+        return None
+    return Symbol(package, module, name, suffix)
+
+
+@lru_cache(maxsize=4096)
+def _module(encoded: str) -> str | None:
+    name = z_decode(encoded)
+    return name if name and _MODULE.fullmatch(name) else None
+
+
+@lru_cache(maxsize=1024)
+def _package(encoded: str) -> str:
+    return _PACKAGE_VERSION.sub("", z_decode(encoded) or encoded)
+
+
+def familiar_module(module: str) -> str:
+    """The name under which users import a module of ghc-internal."""
+    if not module.startswith("GHC.Internal."):
+        return module
+    rest = module.removeprefix("GHC.Internal.")
+    return rest if rest.partition(".")[0] in _BASE_ROOTS else "GHC." + rest
+
+
+def instance_head(joined: str, classes: Container[str] = STANDARD_CLASSES) -> str:
+    """`Num Int` for `NumInt`. Where the class's name cannot be told, the words stay joined."""
+    for end in range(len(joined) - 1, 0, -1):
+        if joined[:end] in classes and not joined[end].isdigit():
+            several_parameters = joined.startswith("Monad") and end > len("Monad")
+            if several_parameters or not joined[end].islower() or end == len(joined) - 1:
+                return f"{joined[:end]} {joined[end:]}"
+    words = _CAPITALISED.findall(joined)
+    return " ".join(words) if len(words) == 2 and "".join(words) == joined else joined
+
+
+def binding_name(
+    name: str, classes: Container[str] = STANDARD_CLASSES, siblings: Container[str] = ()
+) -> str:
+    """The source binding behind a compiler's name. `siblings` are the module's other names.
+
+    Digits at the end are kept unless they cannot be the programmer's.
+    """
+    if "$" not in name:
+        return _without_operator_digits(name)
+    name = _COMPILER_PREFIX.sub("", name)
+    if selector := _FIELD_SELECTOR.fullmatch(name):
+        return selector[1] or selector[2]
+    # A local binding moved to the top level is prefixed with a name that refers to it.
+    host, floated, rest = name.partition("_$")
+    local = _COMPILER_PREFIX.sub("", "$" + rest) if floated else ""
+    if host.startswith("$f") and len(host) > 2:
+        return _instance_member(host, local, classes, siblings)
+    if local.startswith("$f"):
+        return binding_name(local, classes)
+    name = local or name
+    return _method(name[2:]) if name.startswith("$c") else _without_operator_digits(name)
+
+
+def _instance_member(
+    dictionary: str, local: str, classes: Container[str], siblings: Container[str]
+) -> str:
+    if not local:
+        dictionary, _, local = dictionary.partition("_")
+        shorter = (dictionary[:end] for end in range(len(dictionary) - 1, 2, -1))
+        numbered = (name for name in shorter if dictionary[len(name) :].isdigit())
+        dictionary = next((name for name in numbered if name in siblings), dictionary)
+    label = f"({instance_head(dictionary[2:], classes)})"
+    if local.startswith("$c"):
+        return f"{label}.{_method(local[2:])}"
+    return f"{label}.{_without_operator_digits(local)}" if local else label
+
+
+def _method(name: str) -> str:
+    stem = name.rstrip(_DIGITS)
+    return stem if stem in _METHODS_WITHOUT_DIGITS else _without_operator_digits(name)
+
+
+def _without_operator_digits(name: str) -> str:
+    stem = name.rstrip(_DIGITS)
+    is_operator = stem and not (stem[-1].isalnum() or stem[-1] in "_'")
+    return stem if is_operator else name
+
+
+def qualified(module: str, binding: str) -> str:
+    return f"{familiar_module(module)}.{binding}"
+
+
+def bare_name(binding: str) -> str:
+    """The last part of a path such as `main.go` or `(Num V).+`."""
+    match = _BARE.fullmatch(binding)
+    return match[1] if match else binding
+
+
+def demangle(symbol: str, keep_compiler_names: bool = False) -> str | None:
+    parsed = parse_symbol(symbol)
+    if parsed is None:
+        return None
+    if keep_compiler_names:
+        package = parsed.package + ":" if parsed.package else ""
+        return printable(f"{package}{parsed.module}.{parsed.name} [{parsed.suffix}]")
+    name = printable(qualified(parsed.module, binding_name(parsed.name)))
+    return name if parsed.suffix.endswith(("info", "entry")) else f"{name} [{parsed.suffix}]"

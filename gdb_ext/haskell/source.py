@@ -1,0 +1,63 @@
+"""Haskell source text with only its code left, at the lines and columns that GHC counts."""
+
+import re
+
+TAB_WIDTH = 8
+
+_NOT_CODE = re.compile(
+    r"""
+      (?P<nested>\{-)
+    | (?<![!#$%&*+./<=>?@\\^|~:-])--+(?![!#$%&*+./<=>?@\\^|~:]).*
+    | (?P<literal>
+        \"\"\"(?s:.*?)\"\"\"
+      | "(?:[^"\\\n]|\\\s+\\|\\.)*"
+      | (?<![\w'])'(?:[^'\\\n]|\\.[^'\n]{0,8})'
+      | (?<=\[)(?![edtp]\|)[a-z][\w.']*\|(?!\w+\s*<-)(?s:.{0,20000}?)\|(?=\])
+      )
+    | ^\#.*(?:(?<=\\)\n.*)*
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_COMMENT_BRACKET = re.compile(r"\{-|-\}")
+_NOT_NEWLINE = re.compile(r"[^\n]")
+
+
+def code_only(lines: list[str], literate: bool) -> str:
+    """Comments and prose become spaces, and a literal becomes zeros within spaces."""
+    if literate:
+        lines = _unlit(lines)
+    text = "\n".join(line.expandtabs(TAB_WIDTH) for line in lines)
+    parts, position = [], 0
+    while match := _NOT_CODE.search(text, position):
+        end = _comment_end(text, match.start()) if match["nested"] else match.end()
+        hidden = text[match.start() : end]
+        if match["literal"]:
+            first, newline, rest = hidden.partition("\n")
+            blank = "0" * len(first) + newline + _NOT_NEWLINE.sub(" ", rest)
+        else:
+            blank = _NOT_NEWLINE.sub(" ", hidden) if "\n" in hidden else " " * len(hidden)
+        parts += [text[position : match.start()], blank]
+        position = end
+    return "".join(parts) + text[position:]
+
+
+def _comment_end(text: str, start: int) -> int:
+    depth = 0
+    for bracket in _COMMENT_BRACKET.finditer(text, start):
+        depth += 1 if bracket[0] == "{-" else -1
+        if not depth:
+            return bracket.end()
+    return len(text)
+
+
+def _unlit(lines: list[str]) -> list[str]:
+    code, inside = [], False
+    for line in lines:
+        if line.startswith(("\\begin{code}", "\\end{code}")):
+            inside = line.startswith("\\begin")
+            code.append("")
+        elif inside:
+            code.append(line)
+        else:
+            code.append(" " + line[1:] if line.startswith(">") else "")
+    return code

@@ -1,0 +1,150 @@
+"""Chooses where lines and bindings begin to run, so that a breakpoint fires once each time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from gdb_ext.binary.index import FOR_BREAK, FOR_STEP
+from gdb_ext.binary.lines import COLUMN_BITS, Position
+from gdb_ext.haskell import names
+from gdb_ext.haskell.flow import Block, Unit
+
+_BOTH = FOR_BREAK | FOR_STEP
+_NOTHING: frozenset[int] = frozenset()
+
+
+class StopFinder:
+    """Finds the blocks at which a line, or a binding, appears that no enclosing block has."""
+
+    def __init__(self, unit: Unit, heads: Mapping[str, Position]) -> None:
+        self.stops: set[tuple[int, Position, int]] = set()
+        self.targets: dict[str, list[int]] = {}
+        self.allocations: list[tuple[Block, int, Block]] = []  # In a block, at an address, of one.
+        self._code = unit.code
+        self._heads = heads
+        self._line_starts: dict[int, list[Block]] = defaultdict(list)
+        self._noted: dict[int, list[tuple[Block, Position]]] = defaultdict(list)
+        self._binding_starts: dict[str, list[Block]] = defaultdict(list)
+        self._find_starts(unit)
+        self._entered = self._choose_targets()
+        for line in self._line_starts.keys() | self._noted.keys():
+            self._choose_stops(self._line_starts.get(line, []), self._noted.get(line, []))
+
+    def _find_starts(self, unit: Unit) -> None:
+        enclosing: dict[Block | None, frozenset[int | str]] = {None: _NOTHING}
+        for member in unit.parents_first:
+            for block in member.blocks:
+                seen = enclosing[block.parent]
+                line = block.position >> COLUMN_BITS
+                if line and line not in seen:
+                    self._line_starts[line].append(block)
+                    seen = seen | {line}
+                if line and block.name not in seen:
+                    self._binding_starts[block.name].append(block)
+                    seen = seen | {block.name}
+                for note in block.notes:
+                    if note >> COLUMN_BITS not in seen:
+                        self._noted[note >> COLUMN_BITS].append((block, note))
+                        seen = seen | {note >> COLUMN_BITS}
+                enclosing[block] = seen
+
+    def _address(self, block: Block) -> int:
+        return self._code.after_checks(block.low, block.owner.entry, block.owner.end)
+
+    def _choose_targets(self) -> set[Block]:
+        entered = set()
+        for name, blocks in self._binding_starts.items():
+            chosen = _inner_starts([block for block in blocks if block.parent])
+            if outer := [block for block in blocks if not block.parent]:
+                first = min(block.position for block in outer)
+                if first == self._heads.get(name, first) or not chosen:
+                    chosen += _outer_starts([block for block in outer if block.position == first])
+            self.targets[name] = [self._address(block) for block in chosen]
+            entered.update(chosen)
+        # A note at a binding's first token marks where the whole of it was inlined.
+        by_head = {head: name for name, head in self._heads.items()}
+        for noted in self._noted.values():
+            for name in {by_head[note] for _, note in noted if note in by_head}:
+                blocks = [block for block, note in noted if note == self._heads[name]]
+                self.targets[name] = [self._address(block) for block in self._best(blocks, entered)]
+        return entered
+
+    def _choose_stops(self, blocks: list[Block], noted: list[tuple[Block, Position]]) -> None:
+        if not blocks:
+            kept = self._best([block for block, _ in noted], self._entered)
+            self.stops.update((self._address(b), note, FOR_BREAK) for b, note in noted if b in kept)
+            return
+        # Code floated out of a binding keeps the binding's position, though it is not its start.
+        chosen = self._best(blocks, self._entered)
+        taken = {block.position for block in chosen}
+        siblings: dict[tuple[Block | None, int], list[Block]] = defaultdict(list)
+        for block in blocks:
+            if block not in chosen:
+                if block.position not in taken:
+                    self._add(block, FOR_STEP)
+            elif block.is_entry and block.parent and not self._is_head(block):
+                siblings[block.parent, block.owner.procedure.parent_at].append(block)
+            else:
+                self._add(block, _BOTH)
+        for group in siblings.values():
+            alone = len(group) == 1 or not self._stop_at_allocation(group)
+            for block in group:
+                self._add(block, _BOTH if alone else FOR_STEP)
+
+    def _is_head(self, block: Block) -> bool:
+        return block.owner.is_function and self._heads.get(block.name) == block.position
+
+    @staticmethod
+    def _best(blocks: list[Block], entered: set[Block]) -> list[Block]:
+        """Leave out what the compiler floated to the top level, if anything else remains."""
+        placed = [block for block in blocks if block.parent or block in entered]
+        return placed or [min(blocks, key=lambda block: block.position)]
+
+    def _stop_at_allocation(self, thunks: list[Block]) -> bool:
+        """Several thunks on one line run any number of times, but are allocated just once."""
+        host = thunks[0].parent
+        assert host is not None
+        stores = [self._code.store_of(t.low, host.low, host.owner.end) for t in thunks]
+        if not all(stores):
+            return False
+        leftmost = min(thunks, key=lambda block: block.position)
+        self.stops.add((max(stores), leftmost.position, _BOTH))
+        self.allocations.append((host, max(stores), leftmost))
+        return True
+
+    def _add(self, block: Block, purpose: int) -> None:
+        self.stops.add((self._address(block), block.position, purpose))
+
+
+def _inner_starts(blocks: list[Block]) -> list[Block]:
+    """Where a local or inlined binding starts: in branches, or else in its earliest closure."""
+    by_root: dict[Block, list[Block]] = defaultdict(list)
+    for block in blocks:
+        by_root[block.root].append(block)
+    chosen = []
+    for group in by_root.values():
+        first = min(block.position for block in group)
+        branches = [block for block in group if not block.is_entry]
+        earliest = [block for block in group if block.position == first]
+        chosen += branches if branches and not set(earliest).isdisjoint(branches) else earliest
+    return chosen
+
+
+def _outer_starts(blocks: list[Block]) -> list[Block]:
+    """Of the top-level procedures at a binding's position, those that each call reaches once."""
+    if len(blocks) == 1:
+        return blocks
+
+    def rank(block: Block) -> tuple[bool, bool]:
+        symbol = block.owner.procedure.symbol
+        is_floated = symbol.startswith("s") and symbol.count("_") == 1
+        return block.owner.is_function, not is_floated
+
+    best = max(map(rank, blocks))
+    blocks = [block for block in blocks if rank(block) == best]
+    parsed = {block: names.parse_symbol(block.owner.procedure.symbol) for block in blocks}
+    workers = {symbol.name for symbol in parsed.values() if symbol}
+    return [
+        block for block, symbol in parsed.items() if not symbol or "$w" + symbol.name not in workers
+    ]

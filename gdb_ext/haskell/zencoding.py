@@ -1,0 +1,34 @@
+"""GHC's Z-encoding, which spells any Haskell name with letters and digits."""
+
+import re
+
+_ESCAPES = {
+    **{
+        "z" + code: char
+        for code, char in zip("zabcdeghilmnpqrstuv", "z&|^$=>#.<-!+'\\/*_%", strict=True)
+    },
+    **{"Z" + code: char for code, char in zip("ZLRMNC", "Z()[]:", strict=True)},
+}
+_ESCAPE = re.compile(r"z([0-9][0-9a-f]{0,6})U|Z([0-9]{1,3})([THS])|[zZ].?")
+
+
+def z_decode(encoded: str) -> str | None:
+    """The name that `encoded` spells, or None if it is not Z-encoded."""
+    if "z" not in encoded and "Z" not in encoded:
+        return encoded
+    try:
+        return _ESCAPE.sub(_decode_escape, encoded)
+    except (KeyError, ValueError):
+        return None
+
+
+def _decode_escape(match: re.Match[str]) -> str:
+    if match.lastindex is None:
+        return _ESCAPES[match[0]]
+    if match[1]:
+        return chr(int(match[1], 16))
+    arity, kind = int(match[2]), match[3]
+    separators = ("|" if kind == "S" else ",") * (arity - 1)
+    if kind == "T":
+        return f"({separators})"
+    return "(# #)" if arity == 1 else f"(#{separators}#)"

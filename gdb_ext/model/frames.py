@@ -1,0 +1,60 @@
+"""The frames of a language that keeps its own stack.
+
+A stack may hold millions of frames, so they travel in batches of parallel lists, and equal frames
+share one `Site`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from gdb_ext.model.native import Registers
+
+
+class Kind(Enum):
+    """How a frame is known. The value is the mark on one that is inferred."""
+
+    RUNNING = "running"  # Its pc is the instruction about to run.
+    RETURN = "return"
+    NATIVE = "native"  # A C function that was called; its pc is a return address.
+    INLINED_INTO = "inlined into"
+    CONTINUATION = "continuation"
+    THUNK = "thunk"
+
+
+class Site(NamedTuple):
+    pc: int
+    kind: Kind
+
+    @property
+    def address(self) -> int:
+        """Where to look the frame up: a return address lies just past what it belongs to."""
+        return self.pc - (self.kind is not Kind.RUNNING)
+
+
+class Frame(NamedTuple):
+    site: Site
+    slot: int  # Where it is on the language's stack.
+    depth: int  # Bytes from there to the bottom, which stays the same when the stack is moved.
+
+
+class Batch(NamedTuple):
+    sites: list[Site]
+    slots: list[int]
+    bottom: int  # A frame's depth is this less its slot.
+    problem: str = ""  # Why the frames after these are missing.
+
+    def frames(self) -> Iterator[Frame]:
+        for site, slot in zip(self.sites, self.slots, strict=True):
+            yield Frame(site, slot, self.bottom - slot)
+
+
+class Segment(NamedTuple):
+    """A run of the language's frames on an OS thread, between C frames."""
+
+    base: int  # The C stack pointer beneath them.
+    batches: Iterable[Batch]  # The first frame is the one whose registers were given.
+    caller: Registers | None  # Of the C frame that comes next.
+    stand_in: int = 0  # A pc that resolves to a name for unreadable frames.

@@ -1,0 +1,183 @@
+"""The files that a process has mapped, and what is known about an address in them."""
+
+from __future__ import annotations
+
+import gc
+import os
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from gdb_ext.binary import cache
+from gdb_ext.binary.cfi import CallFrames
+from gdb_ext.binary.debugfile import DEFAULT_DIRECTORIES, find_debug_file
+from gdb_ext.binary.elf import SHF_ALLOC, Elf
+from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.binary.index import Index, Location, Origin
+
+if TYPE_CHECKING:
+    from gdb_ext.model.language import Language
+
+
+class Image:
+    """An executable or shared library. One that a supported compiler made has an index."""
+
+    def __init__(self, elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES) -> None:
+        self.elf = elf
+        self.language: Language | None = None
+        self.index: Index | None = None
+        self.cache_name = ""
+        self._directories = directories
+
+    @cached_property
+    def debug(self) -> Elf:
+        return find_debug_file(self.elf, self._directories)
+
+    @cached_property
+    def call_frames(self) -> CallFrames:
+        return CallFrames(self.elf)
+
+    @cached_property
+    def extent(self) -> range:
+        loaded = [each for each in self.elf.all_sections if each.flags & SHF_ALLOC]
+        start = min((section.address for section in loaded), default=0)
+        return range(start, max((section.address + section.size for section in loaded), default=0))
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.elf.path)
+
+    def symbol(self, name: str) -> tuple[int, int] | None:
+        return (self.debug if self.debug.has(".symtab") else self.elf).symbol(name)
+
+    def load_index(self, language: Language, progress: Callable[[float], None]) -> Index:
+        """Take the index from the cache, or build it and put it there."""
+        self.elf.require_x86_64()
+        name = cache.key(dict.fromkeys((self.elf, self.debug)))
+        data: bytes | memoryview | None = cache.load(name + ".index")
+        index = Index(data) if data else None
+        if data is None or index is None or not index.is_current():
+            data = self._build_index(language, progress)
+            cache.store(name + ".index", data)
+            index = Index(data)
+        self.cache_name = f"{name}-{zlib.crc32(data):x}"
+        self.language, self.index = language, index
+        return index
+
+    def _build_index(self, language: Language, progress: Callable[[float], None]) -> bytes:
+        was_enabled = gc.isenabled()
+        gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
+        try:
+            return language.build_index(self.elf, self.debug, progress)
+        except DECODING_ERRORS as error:
+            raise BadDataError(f"{self.elf.path} is damaged: {error}") from error
+        finally:
+            self.elf.forget_data()
+            self.debug.forget_data()
+            if was_enabled:
+                gc.enable()
+
+
+class Mapping(NamedTuple):
+    image: Image
+    bias: int  # What is added to a link-time address.
+
+
+class Place:
+    """An address in indexed code."""
+
+    __slots__ = ("bias", "image", "index", "routine", "spot")
+
+    def __init__(self, image: Image, index: Index, bias: int, routine: int, spot: int) -> None:
+        self.image = image
+        self.index = index
+        self.bias = bias
+        self.routine = routine
+        self.spot = spot
+
+    @property
+    def name(self) -> str:
+        return self.index.spot_name(self.spot)
+
+    @property
+    def symbol(self) -> str:
+        return self.index.symbol(self.routine)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.index.origins[self.routine])
+
+    @property
+    def entry(self) -> int:
+        return self.index.entries[self.routine] + self.bias
+
+    @property
+    def end(self) -> int:
+        return self.index.ends[self.routine] + self.bias
+
+    @property
+    def location(self) -> Location | None:
+        return self.index.location(self.index.spot_positions[self.spot])
+
+    @property
+    def inlined_from(self) -> int:
+        """For inlined code, an address that resolves like a return into its caller; else zero."""
+        return self._relocated(self.index.spot_callers[self.spot])
+
+    def link(self, column: str) -> int:
+        """The address that one of the language's own columns holds for this routine, or zero."""
+        return self._relocated(self.index.column(column)[self.routine])
+
+    def _relocated(self, address: int) -> int:
+        return address and address + self.bias
+
+
+class Program:
+    """All that a process has mapped. Valid until a file is loaded or unloaded."""
+
+    def __init__(self, mappings: Iterable[Mapping]) -> None:
+        self.mappings = sorted(mappings, key=lambda each: each.image.extent.start + each.bias)
+        self._starts = [image.extent.start + bias for image, bias in self.mappings]
+        self._places: dict[int, Place | None] = {}
+        self._symbols: dict[str, range] = {}
+
+    def indexed(self) -> list[tuple[Image, Index, int]]:
+        return [(image, image.index, bias) for image, bias in self.mappings if image.index]
+
+    def mapping_at(self, address: int) -> Mapping | None:
+        number = bisect_right(self._starts, address) - 1
+        if number < 0:
+            return None
+        mapping = self.mappings[number]
+        return mapping if address - mapping.bias in mapping.image.extent else None
+
+    def place(self, address: int) -> Place | None:
+        if address not in self._places:
+            self._places[address] = self._find_place(address)
+        return self._places[address]
+
+    def _find_place(self, address: int) -> Place | None:
+        mapping = self.mapping_at(address)
+        if mapping is None or mapping.image.index is None:
+            return None
+        index, address = mapping.image.index, address - mapping.bias
+        routine = index.routine_at(address)
+        if routine is None:
+            return None
+        return Place(mapping.image, index, mapping.bias, routine, index.spot_at(address))
+
+    def symbol_extent(self, name: str) -> range:
+        """The addresses that a symbol of the indexed files covers; it starts at zero if absent."""
+        if name not in self._symbols:
+            self._symbols[name] = range(0)
+            # A runtime's symbols are asked for most, and its library is the smallest.
+            for image, _, bias in sorted(self.indexed(), key=lambda each: len(each[1].starts)):
+                if found := image.symbol(name):
+                    self._symbols[name] = range(found[0] + bias, found[0] + bias + found[1])
+                    break
+        return self._symbols[name]
+
+    def symbol(self, name: str) -> int:
+        return self.symbol_extent(name).start

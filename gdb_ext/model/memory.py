@@ -1,0 +1,77 @@
+"""The memory of a stopped process or a core, read in pages."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+
+from gdb_ext.binary.errors import MemoryFaultError
+
+_PAGE = 4096
+_MAX_PAGES = 16384
+_ADDRESS_LIMIT = 1 << 63
+_WORD = struct.Struct("<Q").unpack_from
+
+# Reads exactly that many bytes at an address, or raises MemoryFaultError.
+Reader = Callable[[int, int], bytes]
+
+
+class Memory:
+    """Valid for as long as the process stays stopped."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._pages: dict[int, bytes] = {}
+
+    def _page(self, start: int) -> bytes:
+        if len(self._pages) >= _MAX_PAGES:
+            self._pages.clear()
+        try:
+            page = self._reader(start, _PAGE) if 0 < start < _ADDRESS_LIMIT else b""
+        except MemoryFaultError:
+            page = b""  # Part of it may still be readable: a core's sections end anywhere.
+        self._pages[start] = page
+        return page
+
+    def read(self, address: int, size: int) -> bytes:
+        into = address % _PAGE
+        if into + size <= _PAGE:
+            page = self._pages.get(address - into)
+            if page is None:
+                page = self._page(address - into)
+            if page:
+                return page[into : into + size]
+        if not _PAGE <= address < _ADDRESS_LIMIT - size:
+            raise MemoryFaultError(address)
+        return self._reader(address, size) if size else b""
+
+    def word(self, address: int) -> int:
+        into = address % _PAGE
+        page = self._pages.get(address - into)
+        if page and into <= _PAGE - 8:
+            value: int = _WORD(page, into)[0]
+            return value
+        return self.unsigned(address, 8)
+
+    def words(self, address: int, count: int) -> Sequence[int]:
+        return memoryview(self.read(address, 8 * count)).cast("Q")
+
+    def unsigned(self, address: int, size: int) -> int:
+        return int.from_bytes(self.read(address, size), "little")
+
+    def signed(self, address: int, size: int) -> int:
+        return int.from_bytes(self.read(address, size), "little", signed=True)
+
+    def c_string(self, address: int, limit: int) -> bytes:
+        """The bytes before the first NUL, and at most `limit` of them."""
+        text = b""
+        while len(text) < limit:
+            at = address + len(text)
+            try:
+                part = self.read(at, min(_PAGE - at % _PAGE, limit - len(text)))
+            except MemoryFaultError:
+                part = self.read(at, 1)
+            if 0 in part:
+                return text + part[: part.index(0)]
+            text += part
+        return text

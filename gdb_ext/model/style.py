@@ -1,0 +1,28 @@
+"""Terminal colours. Text from a binary must be made printable before it is styled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+DEFAULT_CODES = {
+    "function": "33",
+    "filename": "32",
+    "address": "34",
+    "metadata": "2",
+    "variable": "36",
+}
+
+
+class Style:
+    """Colours by gdb's style names. One without codes leaves all text plain."""
+
+    def __init__(self, codes: Mapping[str, str] | None = None) -> None:
+        self.enabled = codes is not None
+        self._codes = codes or {}
+
+    def __call__(self, name: str, text: str) -> str:
+        code = self._codes.get(name)
+        return f"\x1b[{code}m{text}\x1b[m" if code else text
+
+
+PLAIN = Style()

@@ -1,0 +1,88 @@
+"""Values of any language, decoded one level at a time.
+
+A language turns a word of the process into a `Node`, whose parts are again undecoded `Value`s. So
+printing costs only what is shown, and the console, MI and JSON share one decoder.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+# How tightly a node binds; operators lie between 0 and 9.
+LOOSEST, APPLICATION, ATOMIC = 0, 10, 11
+
+
+class Limits(NamedTuple):
+    elements: int = 200  # Parts of one whole printed value, and characters of each string.
+    depth: int = 20
+    pretty: bool = False  # Break what does not fit on a line.
+    captured: bool = False  # Show the free variables of functions and thunks.
+
+
+class Value(Protocol):
+    @property
+    def address(self) -> int:
+        """Of its heap object, by which cycles are seen; zero if it has none."""
+
+    def decode(self, limits: Limits) -> Node:
+        """May raise BadDataError, which is shown as a placeholder with its reason."""
+
+
+class Atom(NamedTuple):
+    text: str  # Already printable.
+    precedence: int = ATOMIC
+
+
+class Application(NamedTuple):
+    head: str
+    arguments: Sequence[Value]
+
+
+class Infix(NamedTuple):
+    """Operands with an operator between each two, such as `1 : 2 : rest`."""
+
+    operator: str
+    precedence: int
+    operands: Sequence[Value]
+
+
+class Items(NamedTuple):
+    """A list, tuple or array. Only the items that are shown are taken from the iterable."""
+
+    opening: str
+    closing: str
+    items: Callable[[], Iterable[Value]]
+    separator: str = ","
+    precedence: int = ATOMIC
+
+
+class Opaque(NamedTuple):
+    """What has no source form, such as a thunk: `<text part part>`."""
+
+    text: str
+    parts: Sequence[Value] = ()
+    always_shows_parts: bool = False
+
+
+Node = Atom | Application | Infix | Items | Opaque
+
+
+class Known(NamedTuple):
+    """A value that is decoded already."""
+
+    node: Node
+    address: int = 0
+
+    def decode(self, limits: Limits) -> Node:
+        return self.node
+
+
+def parts_of(node: Node) -> Iterable[Value]:
+    if isinstance(node, Application):
+        return node.arguments
+    if isinstance(node, Infix):
+        return node.operands
+    if isinstance(node, Items):
+        return node.items()
+    return node.parts if isinstance(node, Opaque) else ()

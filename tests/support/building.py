@@ -1,0 +1,102 @@
+"""Builds the programs that the tests debug, with real compilers, and keeps them between runs."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+BUILDS = ROOT / "build" / "tests"
+GHC_SERIES = ("9.0", "9.6", "9.10")
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@functools.cache
+def _locate(name):
+    return subprocess.run([ROOT / "scripts/toolchain", name], capture_output=True, text=True)
+
+
+def toolchain(name):
+    found = _locate(name)
+    if found.returncode:
+        missing(found.stderr.strip())
+    return Path(found.stdout.strip())
+
+
+@dataclass(frozen=True)
+class Built:
+    folder: Path
+
+    @property
+    def binary(self):
+        return self.folder / "main"
+
+    def line(self, mark):
+        """The number of the line whose comment is `@mark`."""
+        return int(self.at(mark).rpartition(":")[2])
+
+    def at(self, mark):
+        """`FILE:LINE` for the line whose comment is `@mark`."""
+        (place,) = self._marks[mark]
+        return place
+
+    def mark_of(self, place):
+        """The mark on a `FILE:LINE`, or else the place itself."""
+        return next((mark for mark, places in self._marks.items() if place in places), place)
+
+    @functools.cached_property
+    def _marks(self):
+        marks = {}
+        for path in self.folder.rglob("*"):
+            if path.suffix in (".hs", ".lhs", ".c", ".sml"):
+                for number, line in enumerate(path.read_text().split("\n"), start=1):
+                    for word in line.split():
+                        if word.startswith("@") and len(word) > 1:
+                            place = f"{path.relative_to(self.folder)}:{number}"
+                            marks.setdefault(word[1:], []).append(place)
+        return marks
+
+
+def run(command, folder=None, **options):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def build(sources, command):
+    """Run `command`, which must write `main`, in a copy of the folder `sources`."""
+    sources = PROGRAMS / sources
+    digest = hashlib.sha1(repr(command).encode())
+    for path in sorted(path for path in sources.rglob("*") if path.is_file()):
+        digest.update(path.name.encode() + path.read_bytes())
+    folder = BUILDS / f"{sources.name}-{digest.hexdigest()[:12]}"
+    BUILDS.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".built").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(sources, folder)
+            run(command, folder, env={**os.environ, "LC_ALL": "C.UTF-8"})
+            (folder / ".built").touch()
+    return Built(folder)
+
+
+def ghc_command(sources, series, flags):
+    inputs = [path.name for pattern in ("Main.*hs", "*.c") for path in sources.glob(pattern)]
+    compiler = str(toolchain(f"ghc-{series}"))
+    return [compiler, "-v0", "-rtsopts", "-optc-g", *flags.split(), *sorted(inputs), "-o", "main"]
+
+
+def haskell(name, series="9.6", flags="-g -O0"):
+    """Build tests/programs/NAME."""
+    return build(name, ghc_command(PROGRAMS / name, series, flags))
