@@ -62,6 +62,10 @@ class Variable(NamedTuple):
     is_argument: bool = False
 
 
+# Address, name, position, and for inlined code an address just past its caller's spot.
+Spot = tuple[int, str, Position, int]
+
+
 class Routine:
     """A routine while the index is being built."""
 
@@ -76,8 +80,7 @@ class Routine:
         self.origin = origin
         self.symbol = symbol
         self.group = group  # The number of its own source file, if it has one.
-        # Address, name, position, and for inlined code an address just past its caller's spot.
-        self.spots: list[tuple[int, str, Position, int]] = []
+        self.spots: list[Spot] = []
 
 
 class IndexBuilder(TablesBuilder):
@@ -185,6 +188,20 @@ class Index(Tables):
         if scope < 0 or address >= self.column("scope_end")[scope]:
             return []
         return self.shape(self.column("scope_shape")[scope])
+
+    @cached_property
+    def steps_by_name(self) -> dict[str, list[int]]:
+        """The addresses of the stops for stepping, by the binding that they are in."""
+        found: dict[str, list[int]] = {}
+        for address, purpose in zip(self.stop_addresses, self.stop_purposes, strict=True):
+            if purpose & FOR_STEP:
+                found.setdefault(self.spot_name(self.spot_at(address)), []).append(address)
+        return found
+
+    def is_target(self, address: int) -> bool:
+        addresses = self.column("target_address")
+        number = bisect_left(addresses, address)
+        return number < len(addresses) and addresses[number] == address
 
     def targets(self) -> Iterable[tuple[int, str]]:
         names = map(self.string, self.column("target_name"))

@@ -38,7 +38,11 @@ class LineTable(NamedTuple):
     positions: list[Position]  # Zero at the end of a sequence.
 
 
-def read_line_table(elf: Elf, offset: int) -> LineTable:
+def read_file_names(elf: Elf, offset: int) -> list[str]:
+    return [name for name in read_line_table(elf, offset, with_rows=False).files if name]
+
+
+def read_line_table(elf: Elf, offset: int, with_rows: bool = True) -> LineTable:
     data = elf.data(".debug_line")
     length, version = struct.unpack_from("<IH", data, offset)
     if not 2 <= version <= 5:
@@ -54,6 +58,8 @@ def read_line_table(elf: Elf, offset: int) -> LineTable:
     operand_counts = data[at + 2 : at + 2 + opcode_base]
     at += 2 + opcode_base
     table = LineTable(_files_v5(elf, data, at) if version == 5 else _files(data, at), [], [])
+    if not with_rows:
+        return table
     special = [
         (adjusted // line_range * step, line_base + adjusted % line_range)
         for adjusted in range(-opcode_base, 256 - opcode_base)

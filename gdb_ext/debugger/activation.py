@@ -8,7 +8,7 @@ from functools import cache
 import gdb
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger import breakpoints, dependencies, handover, session, unwinder
+from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, session, unwinder
 from gdb_ext.debugger.guard import say
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language
@@ -39,3 +39,4 @@ def _start_once() -> None:
     session.watch()
     unwinder.register()
     breakpoints.watch()
+    hooks.install()

@@ -6,14 +6,17 @@ locations that come from there are disabled, which leaves one for each time that
 
 from __future__ import annotations
 
+import re
+
 import gdb
 
 from gdb_ext.binary.index import FOR_BREAK, Origin
 from gdb_ext.binary.lines import split_position
 from gdb_ext.debugger import handover, session
-from gdb_ext.debugger.guard import contained
+from gdb_ext.debugger.guard import contained, say
 from gdb_ext.model.image import Place
 
+_LINE = re.compile(r"(?:^|:|-line )(\d+)$")
 _seen: dict[int, list[int]] = {}  # The addresses of each breakpoint when it was last pruned.
 _paused: list[gdb.Breakpoint] = []
 
@@ -42,6 +45,7 @@ def _prune(breakpoint: gdb.Breakpoint) -> None:
     addresses = [location.address for location in locations]
     if _seen.get(breakpoint.number) == addresses:
         return
+    is_new = breakpoint.number not in _seen
     _seen[breakpoint.number] = addresses
     program = session.loaded().program
     wanted: list[gdb.BreakpointLocation] = []
@@ -52,11 +56,30 @@ def _prune(breakpoint: gdb.Breakpoint) -> None:
             handover.prefer_ours(place)
             line = location.source[1] if location.source else 0
             (wanted if _starts_line(place, location.address, line) else unwanted).append(location)
-    is_by_line = (breakpoint.location or "").rpartition(":")[2].split()[-1].lstrip("+-").isdigit()
-    if wanted and is_by_line:
+    asked = _LINE.search(breakpoint.location or "")
+    if wanted and asked:
         for location in (*unwanted, *wanted):
             if location.enabled != (location in wanted):
                 location.enabled = location in wanted
+        file, line = wanted[0].source or ("", 0)
+        place = program.place(wanted[0].address)
+        if is_new and place and line != int(asked[1]):
+            say(f"line {asked[1]} has no code of its own; breaking in {place.name} at {file}:{line}")
+
+
+def line_starts_among(addresses: set[int]) -> frozenset[int]:
+    """Of the addresses that gdb found for a location, those that a breakpoint would keep."""
+    program = session.loaded().program
+    kept = set()
+    for address in addresses:
+        place = program.place(address)
+        if (
+            place is None
+            or place.index.is_target(address - place.bias)
+            or _starts_line(place, address, gdb.find_pc_line(address).line)
+        ):
+            kept.add(address)
+    return frozenset(kept or addresses)
 
 
 def _starts_line(place: Place, address: int, line: int) -> bool:

@@ -13,6 +13,8 @@ _PREFIXES = {
     "sml": "Debug Standard ML programs built by MLton.",
 }
 
+HOOK_COMMAND = "maintenance fun-gdb-hook"
+
 # Name: the function in this package that is given the arguments, and the help.
 COMMANDS = {
     "hs bt": (
@@ -24,6 +26,24 @@ N prints the innermost N frames, and -N the outermost.
 "symbols" adds the compiler's own name for each frame.
 A frame that is inferred, and has no return address, says from what in brackets.""",
     ),
+    "hs step": (
+        "stepping.run_step",
+        """Run to the next source line that this thread reaches, in any function.
+Usage: hs step [N]
+This is what "step" does in such a frame. N repeats it.""",
+    ),
+    "hs next": (
+        "stepping.run_next",
+        """Run to the next source line of this call, stepping over other calls.
+Usage: hs next [N]
+This is what "next" does in such a frame. N repeats it.""",
+    ),
+    "hs finish": (
+        "stepping.run_finish",
+        """Run until the selected frame's result reaches code with source lines.
+Usage: hs finish
+This is what "finish" does in such a frame.""",
+    ),
     "hs info": (
         "info.run",
         """Report what the program offers for debugging, and the selected frame's source span.
@@ -34,7 +54,7 @@ What is missing is listed with the compiler flag that supplies it.""",
 
 
 # These work alike in every language.
-for _verb in ("bt", "info"):
+for _verb in ("bt", "step", "next", "finish", "info"):
     _target, _help = COMMANDS[f"hs {_verb}"]
     COMMANDS[f"sml {_verb}"] = _target, _help.replace("hs ", "sml ")
 
@@ -75,3 +95,4 @@ def register() -> None:
         add_prefix(name, documentation)
     for name, (target, documentation) in COMMANDS.items():
         _Command(name, target, documentation)
+    _Command(HOOK_COMMAND, "hooks.run", "Used by fun-gdb's hooks on the stepping commands.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from gdb_ext.model.excerpt import excerpt
 from gdb_ext.model.image import Place
 from gdb_ext.model.style import DEFAULT_CODES, PLAIN, Style
 
+_INTERPRETER_OPTION = re.compile(rb"\0--?(?:i|ui|int[a-z]*)[=\0](?:mi\d?|dap)\0")
 _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _INTENSITIES = {"bold": "1", "dim": "2"}
 
@@ -28,9 +30,20 @@ def write(lines: Iterable[str]) -> None:
         gdb.write(text + "\n")
 
 
+@lru_cache(maxsize=1)
+def has_front_end() -> bool:
+    """Whether gdb speaks MI or DAP, which its Python is not told."""
+    try:
+        with open("/proc/self/cmdline", "rb") as file:
+            arguments = file.read().partition(b"\0--args\0")[0]
+    except OSError:
+        return False
+    return bool(_INTERPRETER_OPTION.search(arguments))
+
+
 def style() -> Style:
     is_terminal = os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"
-    if not (is_terminal and gdb.parameter("style enabled")):
+    if has_front_end() or not (is_terminal and gdb.parameter("style enabled")):
         return PLAIN
     return Style({name: _code(name) for name in DEFAULT_CODES})
 

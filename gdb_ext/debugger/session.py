@@ -122,6 +122,17 @@ def registers(
     return found
 
 
+def is_live() -> bool:
+    """Whether there is a stopped process that can be resumed."""
+    thread, connection = gdb.selected_thread(), gdb.selected_inferior().connection
+    return (
+        thread is not None
+        and thread.is_stopped()
+        and connection is not None
+        and connection.type != "core"
+    )
+
+
 def require_stack() -> None:
     if gdb.selected_thread() is None:
         raise InspectError("No stack.")

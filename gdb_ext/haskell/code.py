@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import struct
 from bisect import bisect_right
+from collections.abc import Container
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 
@@ -31,10 +31,19 @@ _CHECK = re.compile(
     re.DOTALL,
 )
 _JUMPS_IF_ROOM = (0x3, 0x5, 0x6)  # The conditions of jae, jne and jbe.
-_LOAD_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
-_STORE_CONSTANT = re.compile(
-    rb"(?:\x49\xc7(?:\x04\x24|\x44\x24.|\x84\x24....)|\x48\xc7(?:\x45.|\x85....))\Z", re.DOTALL
+_STORE = re.compile(
+    rb"\x49[\x81\x83]\xc4"  # The heap grows: the closures that follow are made together.
+    rb"|(?:\x49\xc7(?:\x04\x24|\x44\x24.|\x84\x24....)|\x48\xc7(?:\x45.|\x85....))(....)"
+    rb"|[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)",
+    re.DOTALL,
 )
+_PLAIN_INSTRUCTION = re.compile(
+    rb"%s|[\x48-\x4f]\x83%s.|[\x48-\x4f][\xc7\x81]%s....|\x41?[\xb8-\xbf]...."
+    % (_MOVE, _modrm(), _modrm()),
+    re.DOTALL,
+)
+_MAX_INSTRUCTION = 15
+_MAX_CALL_SETUP = 160
 
 
 class Code:
@@ -45,13 +54,18 @@ class Code:
         sections = (each for each in elf.all_sections if each.flags & SHF_EXECINSTR)
         self._sections = sorted(sections, key=lambda section: section.address)
         self._starts = [section.address for section in self._sections]
+        self._base, self._bytes = 0, b""  # The section that was read last.
 
     def bytes_between(self, start: int, end: int) -> bytes:
-        number = bisect_right(self._starts, start) - 1
-        if number < 0:
-            return b""
-        base = self._starts[number]
-        return self._elf.data(self._sections[number].name)[start - base : end - base]
+        if not 0 <= start - self._base < len(self._bytes):
+            number = bisect_right(self._starts, start) - 1
+            if number < 0:
+                return b""
+            self._base, self._bytes = (
+                self._starts[number],
+                self._elf.data(self._sections[number].name),
+            )
+        return self._bytes[start - self._base : end - self._base]
 
     def closure_type(self, entry: int) -> int:
         return int.from_bytes(self.bytes_between(entry - 8, entry - 4), "little")
@@ -82,14 +96,39 @@ class Code:
         size = {b"\xeb": 2, b"\xe9": 5}.get(code[:1])
         return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
 
-    def store_of(self, label: int, start: int, end: int) -> int:
-        """The instruction in a range that pushes or allocates `label`; zero if there is none."""
-        code = self.bytes_between(start, end)
-        if label < 1 << 31:
-            at = code.find(struct.pack("<I", label))
-            if at >= 0 and (store := _STORE_CONSTANT.search(code, max(at - 8, 0), at)):
-                return start + store.start()
-        for load in _LOAD_ADDRESS.finditer(code):
-            if start + load.end() + int.from_bytes(load[1], "little", signed=True) == label:
-                return start + load.start()
-        return 0
+    def next_instruction(self, address: int) -> int:
+        """The address after a move or an addition; zero for any other instruction."""
+        found = _PLAIN_INSTRUCTION.match(self.bytes_between(address, address + _MAX_INSTRUCTION))
+        return address + found.end() if found else 0
+
+    def jump_to(self, targets: Container[int], start: int, end: int) -> int:
+        """The jump to one of `targets` that ends the straight run of moves at `start`, or zero."""
+        address = start
+        while address < min(start + _MAX_CALL_SETUP, end) and (
+            after := self.next_instruction(address)
+        ):
+            address = after
+        return address if self.jump_target(address) in targets else 0
+
+    def stores(self, start: int, end: int) -> dict[int, tuple[int, int]]:
+        """For each label that a range pushes or allocates: where first, and in which allocation."""
+        found: dict[int, tuple[int, int]] = {}
+        allocation = 0
+        for match in _STORE.finditer(self.bytes_between(start, end)):
+            kind = match.lastindex
+            if kind is None:
+                allocation += 1
+                continue
+            label = int.from_bytes(match[kind], "little", signed=True)
+            label += (start + match.end()) * (kind == 2)
+            if label not in found:
+                found[label] = start + match.start(), allocation
+        return found
+
+    def static_closure_code(self, address: int) -> int:
+        """The info pointer of the closure at an address in .data; zero for any other address."""
+        section = self._elf.sections.get(".data")
+        offset = address - section.address if section else -1
+        return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little") * (
+            offset >= 0
+        )

@@ -14,20 +14,21 @@ from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.layout import FUNCTIONS
 from gdb_ext.haskell.procedures import Procedure, RawBlock, Shapes
 
-NO_POSITIONS: list[Position] = []
+_NO_NOTES: list[Position] = []
 
 
 class Block:
-    __slots__ = ("high", "low", "name", "notes", "owner", "parent", "position", "root")
+    __slots__ = ("high", "low", "name", "notes", "owner", "parent", "position")
 
-    def __init__(self, owner: Member, low: int, high: int, at: Position) -> None:
+    def __init__(
+        self, owner: Member, low: int, high: int, at: Position, parent: Block | None = None
+    ) -> None:
         self.owner = owner
         self.low = low
         self.high = high
         self.position = at
-        self.parent: Block | None = None
-        self.root = self
-        self.notes = NO_POSITIONS
+        self.parent = parent
+        self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
         self.name = ""
 
     @property
@@ -38,7 +39,17 @@ class Block:
 class Member:
     """A procedure and its blocks. One that is all at one position is a single block."""
 
-    __slots__ = ("blocks", "by_offset", "end", "entry", "is_function", "procedure")
+    __slots__ = (
+        "action",
+        "allocated_at",
+        "allocation",
+        "blocks",
+        "end",
+        "entry",
+        "is_function",
+        "procedure",
+        "root",
+    )
 
     def __init__(self, procedure: Procedure, is_function: bool) -> None:
         self.procedure = procedure
@@ -46,7 +57,17 @@ class Member:
         self.end = procedure.end
         self.is_function = is_function
         self.blocks: list[Block] = []  # Each after its parent.
-        self.by_offset: dict[int, Block] = {}
+        self.root = self  # The top-level procedure that it is within.
+        self.allocated_at = 0  # The instruction that makes its closure.
+        self.allocation = 0  # Closures that are made together share this number.
+        self.action = 0  # If it is the rest of a do block: where the statement before it is.
+
+    def block_at(self, address: int) -> Block:
+        found = self.blocks[0]
+        for block in self.blocks:
+            if found.low < block.low <= address:
+                found = block
+        return found
 
 
 class Unit:
@@ -60,13 +81,19 @@ class Unit:
         code: Code,
     ) -> None:
         self.code = code
+        self.has_notes = False
         self._data = data
         self._shapes = shapes
         self._file_number = file_number
         self._read_rows(table)
         self._unlisted = self._lines_only_in_notes(procedures)
         self.members = [self._member(procedure) for procedure in procedures]
-        self.parents_first = self._link()
+        self.stores = code.stores(procedures[0].entry, procedures[-1].end) if procedures else {}
+
+    @property
+    def parents_first(self) -> list[Member]:
+        """GHC writes a closure's code before the code that allocates it."""
+        return self.members[::-1]
 
     def _read_rows(self, table: LineTable) -> None:
         renumbered = {}
@@ -77,17 +104,20 @@ class Unit:
         self._rows = {address: renumbered[packed] for address, packed in rows if packed}
         self._addresses = sorted(self._rows)
         self._positions = [self._rows[address] for address in self._addresses]
+        self.lines = {packed >> COLUMN_BITS for packed in renumbered.values()}
 
     def _lines_only_in_notes(self, procedures: list[Procedure]) -> set[tuple[str, int]]:
         if not procedures:
             return set()
         start = min(procedure.offset for procedure in procedures)
         end = max(procedure.end_at for procedure in procedures)
-        listed = {packed >> COLUMN_BITS for packed in self._positions}
+        noted = self._shapes.note_lines(self._data, start, end)
+        self.has_notes = any(self._file_number(file) for file, _ in noted)
         return {
             (file, line)
-            for file, line in self._shapes.note_lines(self._data, start, end)
-            if position(self._file_number(file), line, 0) >> COLUMN_BITS not in listed
+            for file, line in noted
+            if (number := self._file_number(file))
+            and position(number, line, 0) >> COLUMN_BITS not in self.lines
         }
 
     def _member(self, procedure: Procedure) -> Member:
@@ -97,31 +127,28 @@ class Unit:
         at = self._rows.get(entry, 0)
         member.blocks.append(Block(member, entry, end, at))
         mixed = self._positions[first:after].count(at) != after - first
-        if mixed or self._has_unlisted_line(procedure):
-            raw = self._shapes.blocks(self._data, procedure)
+        has_unlisted = bool(self._unlisted) and not self._unlisted.isdisjoint(
+            self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
+        )
+        if mixed or has_unlisted:
+            raw = self._shapes.blocks(self._data, procedure, with_notes=has_unlisted)
             if len(raw) > 1 or not mixed:
                 self._add_blocks(member, raw)
             else:
                 self._add_rows(member, first, after)
         return member
 
-    def _has_unlisted_line(self, procedure: Procedure) -> bool:
-        return bool(self._unlisted) and not self._unlisted.isdisjoint(
-            self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
-        )
-
     def _add_blocks(self, member: Member, raw: list[RawBlock]) -> None:
-        entry = member.blocks[0]
-        member.by_offset[raw[0].offset] = entry
+        entry, rows = member.blocks[0], self._rows
+        by_offset: dict[int, Block] = {}
         for offset, parent_at, low, high, notes in raw:
-            low += low % 8 == 7 and low not in self._rows
-            block = member.by_offset.get(parent_at, entry)
+            low += low % 8 == 7 and low not in rows
+            block = by_offset.get(parent_at, entry)
             if member.entry < low < member.end:
-                parent, block = block, Block(member, low, high, self._rows.get(low, block.position))
-                block.parent = parent
+                block = Block(member, low, high, rows.get(low, block.position), block)
                 member.blocks.append(block)
                 entry.high = min(entry.high, low)
-            member.by_offset[offset] = block
+            by_offset[offset] = block
             # The entry's notes are not written, but the other blocks of its scope repeat them.
             if block.parent is entry and block.position == entry.position:
                 block = entry
@@ -137,25 +164,36 @@ class Unit:
         for address in self._addresses[first:after]:
             if address != member.entry:
                 member.blocks[-1].high = address
-                block = Block(member, address, member.end, self._rows[address])
-                block.parent = earliest.get(block.position, entry)
-                earliest.setdefault(block.position, block)
-                member.blocks.append(block)
+                at = self._rows[address]
+                member.blocks.append(
+                    Block(member, address, member.end, at, earliest.get(at, entry))
+                )
+                earliest.setdefault(at, member.blocks[-1])
 
-    def _link(self) -> list[Member]:
-        """Hang each procedure from the block that allocates it, which GHC writes later."""
-        members = sorted(self.members, key=lambda member: member.procedure.offset)
-        offsets = [member.procedure.offset for member in members]
-        members_last_first = members[::-1]
-        for member in members_last_first:
-            procedure, entry = member.procedure, member.blocks[0]
-            if procedure.parent_at >= procedure.end_at:
-                host = members[bisect_right(offsets, procedure.parent_at) - 1]
-                if procedure.parent_at < host.procedure.end_at:
-                    entry.parent = host.by_offset.get(procedure.parent_at, host.blocks[0])
-                    for block in member.blocks:
-                        block.root = entry.parent.root
-                    continue
-            for block in member.blocks:
-                block.root = entry
-        return members_last_first
+    def link(self) -> None:
+        """Hang each procedure from the block that allocates it.
+
+        That is read from the code, as the debug data's own links have gaps and skip levels.
+        """
+        members, stores = self.members, self.stores
+        entries = [member.entry for member in members]
+        static = self._static_thunks()
+        for member in self.parents_first:
+            store = stores.get(member.entry) or static.get(member.entry)
+            if store is not None and store[0] >= member.end:
+                host = members[bisect_right(entries, store[0]) - 1]
+                member.allocated_at, member.allocation = store
+                member.blocks[0].parent = host.block_at(store[0])
+                member.root = host.root
+
+    def _static_thunks(self) -> dict[int, tuple[int, int]]:
+        """The first statements of a top-level action are closures in .data, which it pushes."""
+        floated = {
+            m.entry for m in self.members if m.entry not in self.stores and m.procedure.is_anonymous
+        }
+        if not floated:
+            return {}
+        found = (
+            (self.code.static_closure_code(label), store) for label, store in self.stores.items()
+        )
+        return {code: store for code, store in found if code in floated}

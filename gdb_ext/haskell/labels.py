@@ -13,3 +13,7 @@ FRAME_LABELS = {
     "stg_maskUninterruptiblezh_ret_info": "<change of mask>",
     "stg_prompt_frame_info": "<prompt>",
 }
+
+
+def code_in(owner: str) -> str:
+    return f"<code in {owner}>"

@@ -40,6 +40,9 @@ CAPABILITY_NUMBER = 944
 TSO_LINK, TSO_GLOBAL_LINK, TSO_STACK, TSO_WHAT_NEXT = 0, 8, 16, 24
 STACK_SIZE, STACK_SP, STACK_WORDS = 0, 8, 16
 
+# From the structure in rts/storage/GC.h.
+GENERATION_THREADS, GENERATION_TO = 104, 120
+
 # From rts/Task.h, which is not installed; what is read with these is checked as it is read.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32
 IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 40, 48, 64
@@ -50,6 +53,8 @@ class Layout(NamedTuple):
     why_blocked: int
     block_info: int
     thread_id: int
+    thread_id_bits: int
+    bound: int
     capability: int
     transaction: int
     label: int | None
@@ -59,10 +64,10 @@ class Layout(NamedTuple):
 
 _PROFILING_HEADER = 3 * WORD
 _LAYOUTS = (
-    Layout((8, 10), 26, 32, 40, 64, 72, None, 8),
-    Layout((9, 0), 26, 32, 40, 64, 72, None, 8),
-    Layout((9, 6), 26, 32, 40, 64, 72, 80, 0),
-    Layout((9, 10), 32, 40, 48, 72, 80, 88, 0),
+    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 8),
+    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 8),
+    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 0),
+    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 0),
 )
 
 

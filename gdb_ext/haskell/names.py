@@ -20,6 +20,8 @@ _FIELD_SELECTOR = re.compile(r"\$(?:sel:(.+):[^:]+|fld:[^:]+:(.+))")
 _CAPITALISED = re.compile(r"[A-Z][a-z0-9_']*")
 _OPERATOR_CHARACTER = r"[^\w\s(),;\[\]`{}\"']"
 _BARE = re.compile(rf"(?:[^\W\d][\w']*\.|\([^.]*\)\.)*([^\W\d][\w']*#*|{_OPERATOR_CHARACTER}+)")
+_CLASS_SYMBOL = re.compile(rb"CZC([A-Za-z0-9]+)_(?:con_info|closure)\0")
+_DICTIONARY_SYMBOL = re.compile(rb"_zdf(?:[A-Za-y0-9]|z[^u])+_closure(?=\0)")
 _DIGITS = "0123456789"
 
 # Modules of ghc-internal that base offers without the GHC prefix.
@@ -74,6 +76,23 @@ def _package(encoded: str) -> str:
     return _PACKAGE_VERSION.sub("", z_decode(encoded) or encoded)
 
 
+@lru_cache(maxsize=1)
+def classes_in(string_table: bytes) -> frozenset[str]:
+    """The standard classes, and those whose dictionaries a binary's symbols name."""
+    found = (z_decode(name.decode()) for name in set(_CLASS_SYMBOL.findall(string_table)))
+    return STANDARD_CLASSES | {name for name in found if name}
+
+
+def dictionaries_in(string_table: bytes) -> dict[str, set[str]]:
+    """The names of the instances' dictionaries, by module."""
+    found: dict[str, set[str]] = {}
+    for match in _DICTIONARY_SYMBOL.finditer(string_table):
+        start = string_table.rfind(b"\0", 0, match.start()) + 1
+        if symbol := parse_symbol(string_table[start : match.end()].decode("latin-1")):
+            found.setdefault(symbol.module, set()).add(symbol.name)
+    return found
+
+
 def familiar_module(module: str) -> str:
     """The name under which users import a module of ghc-internal."""
     if not module.startswith("GHC.Internal."):
@@ -121,7 +140,7 @@ def _instance_member(
 ) -> str:
     if not local:
         dictionary, _, local = dictionary.partition("_")
-        shorter = (dictionary[:end] for end in range(len(dictionary) - 1, 2, -1))
+        shorter = (dictionary[:end] for end in range(3, len(dictionary)))
         numbered = (name for name in shorter if dictionary[len(name) :].isdigit())
         dictionary = next((name for name in numbered if name in siblings), dictionary)
     label = f"({instance_head(dictionary[2:], classes)})"

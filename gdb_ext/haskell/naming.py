@@ -9,14 +9,11 @@ from collections.abc import Container, Mapping
 from gdb_ext.binary.lines import FILE_SHIFT, Position, position, split_position
 from gdb_ext.haskell import names
 from gdb_ext.haskell.flow import Block, Member, Unit
+from gdb_ext.haskell.labels import code_in
 from gdb_ext.haskell.outline import Outline
 
 _PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
 _MAX_MISMATCH = 0.05
-
-
-def code_in(module: str) -> str:
-    return f"<code in {names.familiar_module(module)}>"
 
 
 def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
@@ -52,6 +49,7 @@ class Namer:
         self.heads: dict[str, Position] = {}  # Where each binding starts, if the source tells.
         self.aliases: dict[str, set[str]] = {}
         self._module = module
+        self._unnamed = code_in(names.familiar_module(module))
         self._modules = modules
         self._outlines = outlines
         self._classes = classes
@@ -76,6 +74,16 @@ class Namer:
             name = self._without_position(member)
             for block in member.blocks:
                 block.name = block.name or name
+
+    def name_added_blocks(self, unit: Unit) -> None:
+        for member in unit.members:
+            for block in member.blocks[1:]:
+                block.name = (
+                    block.name or self._from_source(block.position) or member.blocks[0].name
+                )
+
+    def is_outlined(self, packed: Position) -> bool:
+        return packed >> FILE_SHIFT in self._outlines
 
     def caller_of(self, block: Block) -> Block | None:
         """If the block was inlined into another binding, that binding's nearest block.
@@ -128,7 +136,7 @@ class Namer:
             return parent.name
         binding = _PATTERN_BINDING.sub("", label)
         if not binding:
-            return code_in(self._module)
+            return self._unnamed
         binding = self._local_function(member) or binding
         return self._qualify(entry.position >> FILE_SHIFT, self._instance(entry, label) + binding)
 
@@ -157,7 +165,7 @@ class Namer:
         outline = self._outlines.get(file)
         if outline and (derived := outline.derived_instance_at((line, column))):
             return derived + "."
-        symbol = names.parse_symbol(entry.root.owner.procedure.symbol)
+        symbol = names.parse_symbol(entry.owner.root.procedure.symbol)
         if symbol and symbol.name.startswith("$f"):
             instance, _, method = names.binding_name(symbol.name, self._classes).partition(").")
             if method and (label + ".").startswith(method + "."):
@@ -168,7 +176,7 @@ class Namer:
         symbol = names.parse_symbol(member.procedure.symbol)
         if symbol is None:
             parent = member.blocks[0].parent
-            return parent.name if parent and parent.name else code_in(self._module)
+            return parent.name if parent and parent.name else self._unnamed
         binding = names.binding_name(symbol.name, self._classes)
         # `f1` and `f_go` are pieces of `f`, unless the source has bindings of those very names.
         for candidate in (binding, binding.rstrip("0123456789"), binding.rpartition("_")[0]):

@@ -26,6 +26,9 @@ _TYPE_DECLARATION = re.compile(r"(?:data|newtype)\s+(?:instance\s+)?(?:[^=]*=>\s
 _FOREIGN = re.compile(rf"foreign\s+import\b[^:]*?({_VARIABLE})\s*::")
 _CLASS_NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _NAME = re.compile(rf"[\w']+#*|{_OPERATOR}")
+_PLAIN_HEAD = re.compile(rf"(?:(?:{_VARIABLE}|{_OPERATOR}(?<![=|@!~]))(?:\s+|$))+(?:=\s*)?$")
+_BODY_TOKEN = re.compile(r"(?:[=|]\s+)?(?![=|]\s|let\b|m?do\b|where\b|\\)(?=\S)")
+_BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{_VARIABLE})\s*$")
 _NOT_BLANK = re.compile(r"\S")
 _KEYWORDS = frozenset(
     "class data default deriving foreign import infix infixl infixr instance newtype type".split()
@@ -70,6 +73,53 @@ class Outline:
             last = self._points[after][0] if after < len(self._points) else len(self._lines)
         text = "\n".join(self._lines[line - 1 : last])[column - 1 :]
         return name in text and name in _NAME.findall(text)
+
+    def body_start(self, head: Point) -> Point | None:
+        """Where the body of the function at `head` starts, if that is a later line, and no
+        pattern is matched or statement begun before it."""
+        line, column = head
+        binding = self.binding_at(head)
+        if (
+            not binding
+            or binding.head != head
+            or not _PLAIN_HEAD.match(self._lines[line - 1], column - 1)
+        ):
+            return None
+        following, indent = self._neighbour(line, 1)
+        first = _BODY_TOKEN.match(self._lines[following - 1], indent) if indent >= column else None
+        return (following, first.end() + 1) if first else None
+
+    def _neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
+        """The nearest line of code that is indented no further than `widest`, and its indent."""
+        line += direction
+        while 0 < line <= len(self._lines):
+            text = self._lines[line - 1]
+            if text.strip() and (indent := len(text) - len(text.lstrip())) <= widest:
+                return line, indent
+            line += direction
+        return 0, -1
+
+    def _indent(self, line: int) -> int:
+        return self._neighbour(line - 1, 1)[1]
+
+    def is_last_statement(self, line: int) -> bool:
+        following, indent = self._neighbour(line, 1, self._indent(line))
+        return indent < self._indent(line) or self._lines[following - 1].startswith("where", indent)
+
+    def bare_statement_before(self, line: int) -> Point | None:
+        """The action of the statement before the one on `line`, if that is just a variable."""
+        own = self._indent(line)
+        while True:
+            after, (line, indent) = line, self._neighbour(line, -1, own)
+            if indent != own:
+                return None
+            if not self._lines[line - 1].startswith("let ", indent):
+                bare = _BARE_STATEMENT.match(self._lines[line - 1], indent)
+                return (
+                    (line, bare.start(1) + 1)
+                    if bare and self._neighbour(line, 1)[0] == after
+                    else None
+                )
 
     def derived_instance_at(self, point: Point) -> str:
         """The label of the instance that the class named at `point` derives, if it does."""

@@ -19,7 +19,7 @@ from gdb_ext.binary.text import decode
 
 LANGUAGE_HASKELL = 0x18
 _TAG_SOURCE_NOTE = 0x5B00
-_AT_LINKAGE_NAME, _AT_OLD_LINKAGE_NAME, _AT_PARENT = 0x6E, 0x2007, 0x2B20
+_AT_LINKAGE_NAME, _AT_OLD_LINKAGE_NAME = 0x6E, 0x2007
 _AT_NOTE_FILE, _AT_NOTE_START_LINE = 0x2B00, 0x2B01
 _NOTE_SPAN = struct.Struct("<IHIH")
 _GROUPS = {
@@ -28,9 +28,9 @@ _GROUPS = {
     _AT_OLD_LINKAGE_NAME: b"symbol",
     dwarf.AT_LOW_PC: b"low",
     dwarf.AT_HIGH_PC: b"high",
-    _AT_PARENT: b"parent",
     _AT_NOTE_FILE: b"file",
 }
+_EXPORTED = re.compile(rb"\0([A-Za-z0-9]+_[A-Za-z0-9]+_\w*info)\0")
 _SMALLEST_INFO_TABLE = 16
 
 
@@ -43,17 +43,21 @@ class Note(NamedTuple):
 
 
 class Procedure:
-    __slots__ = ("children_at", "end", "end_at", "entry", "label", "offset", "parent_at", "symbol")
+    __slots__ = ("children_at", "end", "end_at", "entry", "label", "offset", "symbol")
 
     def __init__(self, match: re.Match[bytes]) -> None:
-        name, symbol, low, high, parent = match.group("name", "symbol", "low", "high", "parent")
+        name, symbol, low, high = match.group("name", "symbol", "low", "high")
         self.label = decode(name)  # The enclosing binding, or junk if it has no source position.
         self.symbol = decode(symbol)
         self.entry = int.from_bytes(low, "little")
         self.end = int.from_bytes(high, "little")
-        self.parent_at = int.from_bytes(parent, "little")  # The entry that allocates its closure.
         self.offset, self.end_at = match.span()
         self.children_at = match.start("children")
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Labels that start with `s` are for expressions, and not for top-level bindings."""
+        return self.symbol.startswith("s") and self.symbol.count("_") == 1
 
 
 class RawBlock(NamedTuple):
@@ -101,7 +105,7 @@ class Shapes:
         while offset < unit.end and data[offset]:
             procedure = self.procedure(data, offset, unit.end)
             offset = procedure.end_at
-            if 0 < procedure.entry < procedure.end < 1 << 62:  # Else the linker dropped it.
+            if 0 < procedure.entry <= procedure.end < 1 << 62:  # Else the linker dropped it.
                 found.append(procedure)
         found.sort(key=lambda procedure: procedure.entry)
         limit = unit.number(dwarf.AT_HIGH_PC) or 0
@@ -118,9 +122,9 @@ class Shapes:
         found = set(self._note_start.findall(data, start, end)) if self._note_code else ()
         return {(decode(file), int.from_bytes(line, "little")) for file, line in found}
 
-    def blocks(self, data: bytes, procedure: Procedure) -> list[RawBlock]:
+    def blocks(self, data: bytes, procedure: Procedure, with_notes: bool = True) -> list[RawBlock]:
         """The procedure's blocks, each after its parent, starting with the procedure itself."""
-        found = [RawBlock(procedure.offset, procedure.parent_at, procedure.entry, 0, [])]
+        found = [RawBlock(procedure.offset, 0, procedure.entry, 0, [])]
         open_blocks = found[:]
         offset = procedure.children_at
         while open_blocks and offset < procedure.end_at:
@@ -131,7 +135,8 @@ class Shapes:
             match = self._children[data[offset]].match(data, offset)
             assert match is not None  # The procedure's pattern has matched it once already.
             if data[offset] == self._note_code:
-                open_blocks[-1].notes.append(_note(match["file"], match["span"]))
+                if with_notes:
+                    open_blocks[-1].notes.append(_note(match["file"], match["span"]))
             else:
                 low = int.from_bytes(match["low"], "little")
                 high = int.from_bytes(match["high"], "little")
@@ -144,6 +149,11 @@ class Shapes:
 @lru_cache(maxsize=4096)
 def _note(file: bytes, span: bytes) -> Note:
     return Note(decode(file), *_NOTE_SPAN.unpack(span))
+
+
+def exported_symbols(data: bytes, unit: dwarf.Unit) -> Iterator[str]:
+    """Quickly, the symbols in a unit that carry its module's name."""
+    return (decode(match[1]) for match in _EXPORTED.finditer(data, unit.children_at, unit.end))
 
 
 def shapes_at(elf: Elf, abbreviations_at: int) -> Shapes:

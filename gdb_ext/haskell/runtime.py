@@ -18,10 +18,12 @@ from gdb_ext.haskell.stgrun import RESERVED_C_STACK, STG_RETURN, STG_RUN_FRAME, 
 from gdb_ext.haskell.versions import layout_of
 from gdb_ext.haskell.visible import FrameNamer
 from gdb_ext.model import native
-from gdb_ext.model.frames import Batch, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
+from gdb_ext.model.stepping import Mode, Step
+from gdb_ext.model.values import Value
 
 _SCHEDULER = (
     *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
@@ -46,6 +48,7 @@ class HaskellRuntime:
         self._stg_run = self.facts.get("stg_run", 0) + bias
         self.threaded = "thr" in self.facts.get("way", "").split("_")
         self.layout = layout_of(self.facts)
+        self.c_callees: frozenset[int] | None = None  # Found by the first step that needs them.
         self._returns_from_stg_run: dict[int, bool] = {}
         self._rows: dict[int, list[cfi.Row]] = {}
         self._stopped: tuple[Heap, SuspendedCalls] | None = None
@@ -78,6 +81,14 @@ class HaskellRuntime:
         batches = self._batches(memory, registers, site, base, plumbing)
         caller = self._caller(memory, registers, base, True, plumbing)
         return Segment(base, batches, caller, self._stg_run + STG_RETURN)
+
+    def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
+        from gdb_ext.haskell.stepping import HaskellStep
+
+        return HaskellStep(self, mode, memory, registers, frame)
+
+    def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
+        return None
 
     def c_stack_base(self, memory: Memory, rsp: int) -> int:
         """The rsp that StgRun gave to Haskell code, which lowers it only to call C."""
@@ -127,23 +138,23 @@ class HaskellRuntime:
     ) -> Iterator[Batch]:
         first = self.namer.code(site)
         try:
-            _, sp, runs = self.walk(memory, registers, base)
+            _, callers = self.walk(memory, registers, base)
         except BadDataError as error:
             yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
         else:
-            yield from self.namer.batches(self.heap(memory), runs, first, sp, plumbing)
+            yield from self.namer.batches(
+                self.heap(memory), callers.runs(), first, callers.sp, plumbing
+            )
 
-    def walk(
-        self, memory: Memory, registers: Registers, base: int
-    ) -> tuple[int, int, Iterator[stack.Run]]:
-        """The thread whose code has these registers, where that code's callers start, and them."""
+    def walk(self, memory: Memory, registers: Registers, base: int) -> tuple[int, stack.Stack]:
+        """The thread whose code has these registers, and the stack of that code's callers."""
         heap = self.heap(memory)
         if mismatch := self.facts["layout_mismatch"]:
             raise BadDataError(f"this runtime's layout is not known: {mismatch}")
         thread, is_suspended = self.thread_at(memory, registers, base)
         chunk = stack.top_chunk(heap, thread)
         sp = registers["rbp"]
-        if is_suspended or sp % WORD or not chunk.start <= sp <= chunk.end:
+        if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
             sp = chunk.sp  # The runtime has moved the stack, or has yet to load Sp.
         place = self.program.place(registers["rip"])
         size = self._own_bytes(place, registers["rip"]) if place else None
@@ -152,7 +163,7 @@ class HaskellRuntime:
         )
         if not is_exact and place and start < chunk.end:
             start += self._own_frame_bytes(memory, place, registers["rip"], memory.word(start))
-        return thread, start, stack.walk(heap, chunk, start)
+        return thread, stack.Stack(heap, chunk, start)
 
     def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
         """The thread that the code at `base` runs, and whether it is suspended in a call to C."""

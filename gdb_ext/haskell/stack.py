@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from gdb_ext.binary.errors import BadDataError
 from gdb_ext.haskell import layout
 from gdb_ext.haskell.heap import Heap
-from gdb_ext.haskell.info import VARIABLE_SIZE
+from gdb_ext.haskell.info import VARIABLE_SIZE, InfoTable
 from gdb_ext.haskell.layout import WORD, ClosureType
 
 MAX_CHUNK_WORDS = 1 << 25
@@ -133,26 +134,51 @@ def _chain(heap: Heap, top: Chunk) -> tuple[list[Chunk], str]:
     return chunks, ""
 
 
-def walk(heap: Heap, top: Chunk, sp: int) -> Iterator[Run]:
-    """The frames from `sp` down, a chunk at a time."""
-    chunks, broken_link = _chain(heap, top)
-    # Underflow frames come and go as the stack grows, so depths leave them out.
-    link = 2 * WORD
-    beneath = sum(chunk.end - chunk.sp - link for chunk in chunks[1:])
-    for chunk in chunks:
-        if chunk is not top:
-            sp = chunk.sp
-            beneath -= chunk.end - sp - link
+class Stack:
+    """A thread's stack from `sp` down. Only the chunks that are asked for are read."""
+
+    def __init__(self, heap: Heap, top: Chunk, sp: int) -> None:
+        self._heap = heap
+        self.sp = sp
+        self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp))
+        # Underflow frames come and go as the stack grows, so depths leave them out.
+        sizes = [chunk.end - chunk.sp - 2 * WORD for chunk in reversed(self._chunks[1:])]
+        self._beneath = list(accumulate(sizes, initial=0))[::-1]
+
+    def _run(self, number: int) -> Run:
+        heap, chunk = self._heap, self._chunks[number]
+        bottom = chunk.end + self._beneath[number]
         try:
-            words = heap.memory.words(sp, (chunk.end - sp) // WORD)
+            words = heap.memory.words(chunk.sp, (chunk.end - chunk.sp) // WORD)
         except BadDataError as error:
-            yield Run(sp, (), [], chunk.end + beneath, str(error))
-            return
+            return Run(chunk.sp, (), [], bottom, str(error))
         offsets, is_whole = frame_offsets(heap, words, 0)
-        problem = broken_link if chunk is chunks[-1] else ""
+        problem = self._broken_link if chunk is self._chunks[-1] else ""
         if not is_whole:
             at = offsets[-1] + _frame_size(heap, words, offsets[-1]) if offsets else 0
-            problem = f"no frame at {sp + WORD * at:#x}"
-        yield Run(sp, words, offsets, chunk.end + beneath, problem)
-        if problem:
-            return
+            problem = f"no frame at {chunk.sp + WORD * at:#x}"
+        return Run(chunk.sp, words, offsets, bottom, problem)
+
+    def runs(self) -> Iterator[Run]:
+        """From the top, as far as the first damage."""
+        for number in range(len(self._chunks)):
+            run = self._run(number)
+            yield run
+            if run.problem:
+                return
+
+    def runs_from_bottom(self) -> Iterator[Run]:
+        return map(self._run, reversed(range(len(self._chunks))))
+
+    def frames(self) -> Iterator[tuple[int, InfoTable]]:
+        """The address and table of every frame, from the top."""
+        for run in self.runs():
+            for offset in run.offsets:
+                if table := self._heap.tables.table(self._heap.memory, run.words[offset]):
+                    yield run.sp + WORD * offset, table
+
+
+def saved_stack(heap: Heap, thread: int) -> Stack:
+    """The stack of a thread that is not running."""
+    top = top_chunk(heap, thread)
+    return Stack(heap, top, top.sp)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 from gdb_ext.binary.index import FOR_BREAK, FOR_STEP
 from gdb_ext.binary.lines import COLUMN_BITS, Position
 from gdb_ext.haskell import names
-from gdb_ext.haskell.flow import Block, Unit
+from gdb_ext.haskell.flow import Block, Member, Unit
+from gdb_ext.haskell.naming import Namer
 
 _BOTH = FOR_BREAK | FOR_STEP
 _NOTHING: frozenset[int] = frozenset()
@@ -17,22 +17,24 @@ _NOTHING: frozenset[int] = frozenset()
 class StopFinder:
     """Finds the blocks at which a line, or a binding, appears that no enclosing block has."""
 
-    def __init__(self, unit: Unit, heads: Mapping[str, Position]) -> None:
+    def __init__(self, unit: Unit, namer: Namer) -> None:
         self.stops: set[tuple[int, Position, int]] = set()
         self.targets: dict[str, list[int]] = {}
         self.allocations: list[tuple[Block, int, Block]] = []  # In a block, at an address, of one.
         self._code = unit.code
-        self._heads = heads
+        self._heads = namer.heads
+        self._is_outlined = namer.is_outlined
         self._line_starts: dict[int, list[Block]] = defaultdict(list)
         self._noted: dict[int, list[tuple[Block, Position]]] = defaultdict(list)
         self._binding_starts: dict[str, list[Block]] = defaultdict(list)
         self._find_starts(unit)
-        self._entered = self._choose_targets()
+        self.entered = self._choose_targets()
         for line in self._line_starts.keys() | self._noted.keys():
             self._choose_stops(self._line_starts.get(line, []), self._noted.get(line, []))
 
     def _find_starts(self, unit: Unit) -> None:
         enclosing: dict[Block | None, frozenset[int | str]] = {None: _NOTHING}
+        placed = {block.position >> COLUMN_BITS for each in unit.members for block in each.blocks}
         for member in unit.parents_first:
             for block in member.blocks:
                 seen = enclosing[block.parent]
@@ -40,11 +42,13 @@ class StopFinder:
                 if line and line not in seen:
                     self._line_starts[line].append(block)
                     seen = seen | {line}
+                elif line and _is_lambda(block):
+                    self._add(block, FOR_STEP)
                 if line and block.name not in seen:
                     self._binding_starts[block.name].append(block)
                     seen = seen | {block.name}
                 for note in block.notes:
-                    if note >> COLUMN_BITS not in seen:
+                    if note >> COLUMN_BITS not in seen and note >> COLUMN_BITS not in placed:
                         self._noted[note >> COLUMN_BITS].append((block, note))
                         seen = seen | {note >> COLUMN_BITS}
                 enclosing[block] = seen
@@ -72,11 +76,11 @@ class StopFinder:
 
     def _choose_stops(self, blocks: list[Block], noted: list[tuple[Block, Position]]) -> None:
         if not blocks:
-            kept = self._best([block for block, _ in noted], self._entered)
+            kept = self._best([block for block, _ in noted], self.entered)
             self.stops.update((self._address(b), note, FOR_BREAK) for b, note in noted if b in kept)
             return
         # Code floated out of a binding keeps the binding's position, though it is not its start.
-        chosen = self._best(blocks, self._entered)
+        chosen = self._best(blocks, self.entered)
         taken = {block.position for block in chosen}
         siblings: dict[tuple[Block | None, int], list[Block]] = defaultdict(list)
         for block in blocks:
@@ -84,13 +88,14 @@ class StopFinder:
                 if block.position not in taken:
                     self._add(block, FOR_STEP)
             elif block.is_entry and block.parent and not self._is_head(block):
-                siblings[block.parent, block.owner.procedure.parent_at].append(block)
+                siblings[block.parent, block.owner.allocation].append(block)
             else:
                 self._add(block, _BOTH)
         for group in siblings.values():
-            alone = len(group) == 1 or not self._stop_at_allocation(group)
+            if len(group) > 1:
+                self._stop_at_allocation(group)
             for block in group:
-                self._add(block, _BOTH if alone else FOR_STEP)
+                self._add(block, FOR_STEP if len(group) > 1 else _BOTH)
 
     def _is_head(self, block: Block) -> bool:
         return block.owner.is_function and self._heads.get(block.name) == block.position
@@ -101,27 +106,33 @@ class StopFinder:
         placed = [block for block in blocks if block.parent or block in entered]
         return placed or [min(blocks, key=lambda block: block.position)]
 
-    def _stop_at_allocation(self, thunks: list[Block]) -> bool:
+    def _stop_at_allocation(self, thunks: list[Block]) -> None:
         """Several thunks on one line run any number of times, but are allocated just once."""
-        host = thunks[0].parent
+        host, address = thunks[0].parent, max(thunk.owner.allocated_at for thunk in thunks)
         assert host is not None
-        stores = [self._code.store_of(t.low, host.low, host.owner.end) for t in thunks]
-        if not all(stores):
-            return False
         leftmost = min(thunks, key=lambda block: block.position)
-        self.stops.add((max(stores), leftmost.position, _BOTH))
-        self.allocations.append((host, max(stores), leftmost))
-        return True
+        self.stops.add((address, leftmost.position, _BOTH))
+        self.allocations.append((host, address, leftmost))
 
     def _add(self, block: Block, purpose: int) -> None:
-        self.stops.add((self._address(block), block.position, purpose))
+        # With the source at hand, what is in no binding is a constructor or a derived instance.
+        if block.name not in self._heads and self._is_outlined(block.position):
+            purpose &= ~FOR_STEP
+        if purpose:
+            self.stops.add((self._address(block), block.position, purpose))
+
+
+def _is_lambda(block: Block) -> bool:
+    """A function on its parent's line. The rest of a do block only inherits its position."""
+    is_function = block.owner.is_function and block.is_entry
+    return is_function and block.parent is not None and block.parent.position != block.position
 
 
 def _inner_starts(blocks: list[Block]) -> list[Block]:
     """Where a local or inlined binding starts: in branches, or else in its earliest closure."""
-    by_root: dict[Block, list[Block]] = defaultdict(list)
+    by_root: dict[Member, list[Block]] = defaultdict(list)
     for block in blocks:
-        by_root[block.root].append(block)
+        by_root[block.owner.root].append(block)
     chosen = []
     for group in by_root.values():
         first = min(block.position for block in group)
@@ -137,9 +148,7 @@ def _outer_starts(blocks: list[Block]) -> list[Block]:
         return blocks
 
     def rank(block: Block) -> tuple[bool, bool]:
-        symbol = block.owner.procedure.symbol
-        is_floated = symbol.startswith("s") and symbol.count("_") == 1
-        return block.owner.is_function, not is_floated
+        return block.owner.is_function, not block.owner.procedure.is_anonymous
 
     best = max(map(rank, blocks))
     blocks = [block for block in blocks if rank(block) == best]

@@ -48,7 +48,7 @@ class Shown(NamedTuple):
     routine: int = 0  # For user code, the entry of the procedure that the frame belongs to.
 
 
-_HIDDEN = Shown(())
+NOTHING = Shown(())
 
 
 class FrameNamer:
@@ -68,7 +68,13 @@ class FrameNamer:
         return Shown(tuple(sites), routine)
 
     def batches(
-        self, heap: Heap, runs: Iterable[Run], first: Shown, first_slot: int, plumbing: bool
+        self,
+        heap: Heap,
+        runs: Iterable[Run],
+        first: Shown,
+        first_slot: int,
+        plumbing: bool,
+        thunks: bool = True,
     ) -> Iterator[Batch]:
         """The visible frames, after `first`, which stands for the code that is running."""
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
@@ -82,13 +88,15 @@ class FrameNamer:
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
                 if role is not _Role.CODE:
+                    if role is _Role.UPDATE and not thunks:
+                        continue
                     inferred = self._infer(heap, role, run, offset)
                     if inferred is not None and inferred.routine:
                         repeats = self._is_same_activation(previous, inferred)
                         previous = inferred.routine
-                        inferred = _HIDDEN if repeats else inferred
+                        inferred = NOTHING if repeats else inferred
                     if plumbing:
-                        shown = Shown((*shown.sites, *(inferred or _HIDDEN).sites))
+                        shown = Shown((*shown.sites, *(inferred or NOTHING).sites))
                     elif inferred is not None:
                         shown = inferred
                     elif role is not _Role.BIND:
@@ -150,7 +158,11 @@ class FrameNamer:
                 address, closure = heap.closure(pointer)
                 place = self._program.place(closure.address)
                 if place and place.origin >= Origin.PROGRAM:
-                    if is_certain or place.link("action"):
+                    # A named function that is to run next has not called anything yet.
+                    is_named = place.link("is_binding") or (
+                        place.origin == Origin.PROGRAM and place.symbol
+                    )
+                    if (is_certain and not is_named) or place.link("action"):
                         return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
                 elif closure.type in FUNCTIONS and self._is_named(closure.address, _TRANSFORMER):
                     wrapped += heap.memory.words(address + heap.header, min(closure.pointers, 8))
@@ -165,7 +177,7 @@ class FrameNamer:
         shown = self._inferred.get((code, kind))
         if shown is None:
             table, place = heap.tables.table(heap.memory, code), self._program.place(code)
-            shown = _HIDDEN
+            shown = NOTHING
             if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
                 if place.origin >= Origin.PROGRAM or (kind is Kind.RETURN and place.symbol):
                     # The statement that is waited for says more than the one that follows it.
@@ -179,11 +191,11 @@ class FrameNamer:
         """Whether the frame before is code within the very expression that this one waits for."""
         key = previous, inferred.sites[0].pc
         if key not in self._repeats:
-            outer, inner = self._program.place(key[1]), self._program.place(previous)
+            outer, inner = self._program.place(key[1] - 1), self._program.place(previous)
             kind = inferred.sites[0].kind
             repeats = False
             if outer and inner and outer.name == inner.name and kind is not Kind.RETURN:
-                repeats = self._is_within(inner, outer.entry)
+                repeats = outer.entry == key[1] and self._is_within(inner, outer.entry)
                 # In `f <$> action` the closure that is held stands beside the action.
                 if kind is Kind.CONTINUATION and outer.entry == inferred.routine != previous:
                     repeats |= str(inner.location) == str(outer.location)

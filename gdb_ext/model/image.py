@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gdb_ext.binary import cache
 from gdb_ext.binary.cfi import CallFrames
 from gdb_ext.binary.debugfile import DEFAULT_DIRECTORIES, find_debug_file
-from gdb_ext.binary.elf import SHF_ALLOC, Elf
+from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.index import Index, Location, Origin
 
@@ -48,6 +48,10 @@ class Image:
     @property
     def name(self) -> str:
         return os.path.basename(self.elf.path)
+
+    def is_code(self, address: int) -> bool:
+        sections = (each for each in self.elf.all_sections if each.flags & SHF_EXECINSTR)
+        return any(0 <= address - section.address < section.size for section in sections)
 
     def symbol(self, name: str) -> tuple[int, int] | None:
         return (self.debug if self.debug.has(".symtab") else self.elf).symbol(name)

@@ -7,7 +7,7 @@ repeats until the step says that it has arrived.
 from __future__ import annotations
 
 from enum import Enum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
@@ -17,17 +17,21 @@ class Mode(Enum):
     STEP = "step"
     NEXT = "next"
     FINISH = "finish"
+    UNTIL = "until"
+    ADVANCE = "advance"
 
 
 class Wait(NamedTuple):
     addresses: frozenset[int] = frozenset()
     any_line: bool = False  # Every stop that is for stepping, however many there are.
     watch: int = 0  # A word that is read or written.
+    unless_watched: frozenset[int] = frozenset()  # Addresses, for a machine that cannot watch.
 
 
 class Arrival(NamedTuple):
     note: str = ""  # Said before the new line is shown.
     returned: tuple[str, int] | None = None  # A type's name, as for a variable, and a word.
+    returned_text: str = ""  # Instead, if the value may have moved since it was returned.
     enters_c: bool = False  # The next instruction calls C, which gdb's own `step` can enter.
 
 
@@ -36,3 +40,19 @@ class Step(Protocol):
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
         """A thread, which may be any, has reached an address or touched the watched word."""
+
+
+@runtime_checkable
+class SeeksGoals(Protocol):
+    """A step for `until` or `advance`. Without this, gdb's own commands are left to do it."""
+
+    def seek(self, goals: frozenset[int]) -> None:
+        """Set the addresses to run to, before anything is observed."""
+
+
+@runtime_checkable
+class CallsC(Protocol):
+    """A step that can enter C functions."""
+
+    def c_callees(self) -> frozenset[int]:
+        """The functions that code with debug data calls directly."""

@@ -29,7 +29,7 @@ def environment(**overrides):
 
 def assert_no_traceback(output):
     for sign in ("Traceback", "Python Exception", "internal error", "internal-error"):
-        assert sign not in output, output
+        assert sign not in output, output[max(output.find(sign) - 500, 0) :][:3000]
 
 
 class Session(NamedTuple):

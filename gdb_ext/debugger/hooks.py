@@ -1,0 +1,50 @@
+"""Puts our calls into gdb's command hooks, around whatever the user has there.
+
+Replacing `next` would lose gdb's own for good, so hooks are the only way to have both.
+"""
+
+from __future__ import annotations
+
+import gdb
+
+from gdb_ext.debugger.commands import HOOK_COMMAND
+
+HOOKED = ("step", "next", "finish", "until", "advance")
+
+
+def install() -> None:
+    for command in HOOKED:
+        _extend(f"hook-{command}", f"{HOOK_COMMAND} before {command}", at_end=True)
+        _extend(f"hookpost-{command}", f"{HOOK_COMMAND} after {command}", at_end=False)
+    # A hook that the user defines later replaces ours, so ours is put back.
+    _extend("hookpost-define", f"{HOOK_COMMAND} install", at_end=True)
+
+
+def _extend(hook: str, call: str, at_end: bool) -> None:
+    try:
+        body = gdb.execute(f"show user {hook}", to_string=True).splitlines()[1:]
+    except gdb.error:
+        body = []
+    if call not in map(str.strip, body):
+        body = _unindented(body)
+        lines = [*body, call] if at_end else [call, *body]
+        gdb.execute("\n".join([f"define {hook}", *lines, "end"]))
+
+
+def _unindented(body: list[str]) -> list[str]:
+    """gdb indents what it shows by two spaces, except for blocks of Python."""
+    lines, in_python = [], False
+    for line in body:
+        lines.append(line if in_python else line.strip())
+        in_python = line.strip() == "python" or (in_python and line.strip() != "end")
+    return lines
+
+
+def run(argument: str) -> None:
+    if argument == "install":
+        install()
+    else:
+        from gdb_ext.debugger import takeover
+
+        when, _, command = argument.partition(" ")
+        (takeover.before if when == "before" else takeover.after)(command)

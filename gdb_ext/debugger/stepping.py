@@ -1,0 +1,140 @@
+"""`hs step`, `hs next` and `hs finish`, and what is shown when a step ends."""
+
+from __future__ import annotations
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+import gdb
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.debugger import display, session
+from gdb_ext.debugger.stepper import Stepper
+from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.language import Runtime
+from gdb_ext.model.listing import describe_site
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.native import Registers
+from gdb_ext.model.stepping import Arrival, Mode
+
+_FRAME_PREFIX = re.compile(r"^#0 +(?:0x[0-9a-f]+ in )?")
+
+
+class Origin(NamedTuple):
+    """A frame of a language's, from which a step can start."""
+
+    runtime: Runtime
+    memory: Memory
+    registers: Registers
+    frame: Frame
+
+    def begin(self, mode: Mode) -> Stepper:
+        return Stepper(self.runtime.begin_step(mode, self.memory, self.registers, self.frame))
+
+
+def origin_of(frame: gdb.Frame) -> Origin | None:
+    """None for a C frame."""
+    tracer = session.tracer()
+    first = frame
+    while (newer := first.newer()) and tracer.program.place(newer.pc() - bool(newer.level())):
+        if newer.type() != gdb.NORMAL_FRAME:
+            break
+        first = newer
+    registers = session.registers(first.read_register)
+    if not {"rsp", "rbp", "r13"} <= registers.keys():
+        return None
+    for runtime in tracer.runtimes:
+        if segment := runtime.segment(
+            tracer.memory, registers, first.level() == 0, tracer.plumbing
+        ):
+            frames = (each for batch in segment.batches for each in batch.frames())
+            found = next(islice(frames, frame.level() - first.level(), None), None)
+            return found and Origin(runtime, tracer.memory, registers, found)
+    return None
+
+
+def origin_for(mode: Mode) -> Origin | None:
+    return origin_of(gdb.newest_frame() if mode in (Mode.STEP, Mode.NEXT) else gdb.selected_frame())
+
+
+def current_function() -> str:
+    return gdb.newest_frame().name() or ""
+
+
+def take_steps(mode: Mode, count: int, first: Stepper | None = None, function: str = "") -> None:
+    """Take `count` steps, of which `first` has begun, in `function`."""
+    for done in range(count):
+        stepper, first = first, None
+        if stepper is None:
+            function = current_function()
+            origin = origin_for(mode)
+            if origin is None:
+                gdb.execute(f"{mode.value} {count - done}")
+                return
+            stepper = origin.begin(mode)
+        try:
+            stepper.run()
+        finally:
+            stepper.close()
+        if stepper.was_interrupted:
+            return
+        assert stepper.arrival is not None
+        show_arrival(
+            stepper.arrival, names_frame=mode is Mode.FINISH or function != current_function()
+        )
+
+
+def show_arrival(arrival: Arrival, names_frame: bool) -> None:
+    frame, program = gdb.newest_frame(), session.loaded().program
+    # This also points `list`, and the TUI's window, at the new line.
+    heading, *native_line = gdb.execute("frame 0", to_string=True).splitlines()
+    lines = [arrival.note] if arrival.note else []
+    if names_frame or arrival.note:
+        name = frame.name() or ""
+        lines.append(
+            _FRAME_PREFIX.sub("", heading).replace(name, display.style()("function", name), 1)
+        )
+    place = program.place(frame.pc())
+    description = describe_site(program, Site(frame.pc(), Kind.RUNNING))
+    if place and description and description.location:
+        native_line = display.source_excerpt(place, frame.pc(), description.location) or native_line
+    display.write([*lines, *native_line])
+    _show_result(arrival)
+    gdb.execute("display")
+
+
+def _show_result(arrival: Arrival) -> None:
+    if not gdb.parameter("print finish"):
+        return
+    if arrival.returned:
+        from gdb_ext.debugger.printers import typed_value
+
+        value = typed_value(*arrival.returned)
+        display.write([f"Value returned is ${gdb.add_history(value)} = {value.format_string()}"])
+    elif arrival.returned_text:
+        display.write([f"Value returned is {arrival.returned_text}"])
+
+
+def _explicit(mode: Mode, argument: str) -> None:
+    if mode is Mode.FINISH and argument:
+        raise InspectError('The "finish" command does not take any arguments.')
+    count = int(gdb.parse_and_eval(argument)) if argument else 1
+    if not session.is_live():
+        raise InspectError("The program is not being run.")
+    if origin_for(mode) is None:
+        gdb.execute(f"{mode.value} {argument}")
+    else:
+        take_steps(mode, count)
+
+
+def run_step(argument: str) -> None:
+    _explicit(Mode.STEP, argument)
+
+
+def run_next(argument: str) -> None:
+    _explicit(Mode.NEXT, argument)
+
+
+def run_finish(argument: str) -> None:
+    _explicit(Mode.FINISH, argument)

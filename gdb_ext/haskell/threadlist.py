@@ -1,0 +1,59 @@
+"""The list of all Haskell threads, which the collector keeps by generation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gdb_ext.binary.errors import BadDataError, InspectError
+from gdb_ext.haskell import layout
+from gdb_ext.haskell.heap import Heap
+from gdb_ext.haskell.layout import ClosureType
+from gdb_ext.model.image import Program
+
+MAX_THREADS = 10_000_000
+_MAX_GENERATIONS = 64
+
+
+def thread_id(heap: Heap, thread: int) -> int:
+    # Before 9.0 it has 32 bits, with another field beside it.
+    return heap.field(thread, heap.layout.thread_id) & (1 << heap.layout.thread_id_bits) - 1
+
+
+def all_threads(program: Program, heap: Heap) -> Iterator[int]:
+    """Each thread once. Raises BadDataError, after the rest, if a list is damaged."""
+    end = program.symbol("stg_END_TSO_QUEUE_closure")
+    seen: set[int] = set()
+    damage = None
+    for thread in _list_heads(program, heap):
+        visited = set()
+        while thread != end and thread not in visited and len(seen) < MAX_THREADS:
+            visited.add(thread)
+            moved = heap.find(thread, ClosureType.TSO)
+            if not moved:
+                damage = f"the list of threads is damaged at {thread:#x}"
+                break
+            if moved not in seen:
+                seen.add(moved)
+                yield moved
+            # A thread that is being moved is relinked in its copy, so the original's link is read.
+            thread = heap.field(thread, layout.TSO_GLOBAL_LINK)
+        else:
+            if thread != end:
+                damage = f"the list of threads runs in a circle at {thread:#x}"
+    if damage:
+        raise BadDataError(damage)
+
+
+def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
+    first = program.symbol("g0")
+    if not first:
+        raise InspectError("the runtime's symbols are stripped, so its threads cannot be found")
+    generation = heap.memory.word(first)
+    if not generation:
+        raise InspectError("the Haskell runtime has not started, or has finished")
+    for _ in range(_MAX_GENERATIONS):
+        yield heap.memory.word(generation + layout.GENERATION_THREADS)
+        older = heap.memory.word(generation + layout.GENERATION_TO)
+        if older == generation:
+            return
+        generation = older

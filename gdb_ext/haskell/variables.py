@@ -1,0 +1,5 @@
+from gdb_ext.haskell.flow import Unit
+
+
+def scopes(unit: Unit) -> list[int]:
+    return []

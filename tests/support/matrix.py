@@ -1,0 +1,14 @@
+"""The compilers and flags that the tests run on."""
+
+import pytest
+
+from tests.support.building import GHC_SERIES
+
+every_ghc = pytest.mark.parametrize("series", GHC_SERIES)
+both_levels = pytest.mark.parametrize("level", ["-O0", "-O1"])
+every_level = pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
+both_ways = pytest.mark.parametrize("way", ["", "-threaded"], ids=["plain", "threaded"])
+
+
+def flags(*parts):
+    return " ".join(part for part in ("-g", *parts) if part)
