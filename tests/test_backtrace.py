@@ -130,7 +130,7 @@ def test_function_frame_of_a_collection(series):
     *_, native = debug(
         program,
         *(
-            "break allocate",
+            "break Main.allocate",
             "run allocate 100000 +RTS -A16k",
             "delete",
             "break threadPaused",

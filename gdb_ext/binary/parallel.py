@@ -64,7 +64,7 @@ def map_forked(
 
 
 def _start(compute: Callable[[], Any]) -> tuple[int, int]:
-    descriptor = os.memfd_create("fun-gdb")
+    descriptor = _unnamed_file()
     if child := os.fork():
         return child, descriptor
     try:
@@ -72,6 +72,15 @@ def _start(compute: Callable[[], Any]) -> tuple[int, int]:
             file.write(marshal.dumps(compute()))
     finally:
         os._exit(0)
+
+
+def _unnamed_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("fun-gdb")
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def _reap(child: int) -> None:

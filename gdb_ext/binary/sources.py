@@ -5,12 +5,22 @@ from __future__ import annotations
 import os
 import stat
 
+from gdb_ext.binary.text import decode, encode
+
 MAX_SOURCE_BYTES = 16 << 20
+_TAB_WIDTH = 8
 _UTF8_MARK = b"\xef\xbb\xbf"
 
 
+def _expand_tabs(line: str, path: str) -> str:
+    """Columns count to tab stops of eight. In a literate file's code, those count bytes."""
+    if path.endswith(".lhs") and line.startswith(">"):
+        return decode(encode(line).expandtabs(_TAB_WIDTH))
+    return line.expandtabs(_TAB_WIDTH)
+
+
 def read_source(path: str) -> list[str] | None:
-    """The file's lines, or None. The path comes from a binary, so it may name anything at all."""
+    """The file's lines without tabs, or None. The path is a binary's, and may name anything."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= MAX_SOURCE_BYTES:
@@ -19,5 +29,5 @@ def read_source(path: str) -> list[str] | None:
             raw = file.read(status.st_size)
     except (OSError, ValueError):
         return None
-    text = raw.removeprefix(_UTF8_MARK).decode("utf-8", "surrogateescape")
-    return [line.removesuffix("\r") for line in text.split("\n")]
+    text = decode(raw.removeprefix(_UTF8_MARK))
+    return [_expand_tabs(line.removesuffix("\r"), path) for line in text.split("\n")]

@@ -1,42 +1,61 @@
-"""Reads output that gdb offers to Python in no other way, by borrowing gdb's log."""
+"""Reads output that gdb offers to Python in no other way."""
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import tempfile
+from collections.abc import Iterator
 
 import gdb
 
-_SETTINGS = ("file", "overwrite", "redirect", "debugredirect")
+_LOG_SETTINGS = ("file", "overwrite", "redirect", "debugredirect")
 
 
-class Capture:
-    """Takes gdb's debugging output and, with `everything`, all of it. The user's log resumes after."""
-
-    def __init__(self, everything: bool) -> None:
-        self._saved = {name: gdb.parameter(f"logging {name}") for name in _SETTINGS}
-        self._was_logging = bool(gdb.parameter("logging enabled"))
-        descriptor, self._path = tempfile.mkstemp(prefix="fun-gdb-")
-        self._file = open(descriptor, "rb")  # noqa: SIM115  It is closed by `finish`.
-        gdb.execute("set logging enabled off")
-        _configure(
-            {"file": self._path, "overwrite": False, "redirect": everything, "debugredirect": True}
-        )
-        gdb.execute("set logging enabled on")
-        os.unlink(self._path)
-
-    def finish(self) -> str:
-        gdb.execute("set logging enabled off")
-        if self._was_logging:
-            _configure({**self._saved, "overwrite": False})
-            gdb.execute("set logging enabled on")
-        _configure(self._saved)
-        with self._file:
-            return self._file.read().decode(errors="replace")
+@contextlib.contextmanager
+def _scratch_file(sink: io.StringIO) -> Iterator[int]:
+    with tempfile.TemporaryFile() as file:
+        try:
+            yield file.fileno()
+        finally:
+            file.seek(0)
+            sink.write(file.read().decode(errors="replace"))
 
 
-def _configure(settings: dict[str, object]) -> None:
+@contextlib.contextmanager
+def debug_output(sink: io.StringIO) -> Iterator[None]:
+    """Borrows gdb's log, which carries on afterwards if the user had one."""
+    saved = {name: gdb.parameter(f"logging {name}") for name in _LOG_SETTINGS}
+    was_logging = gdb.parameter("logging enabled")
+    with _scratch_file(sink) as descriptor:
+        _configure_log({"enabled": False, "file": f"/proc/self/fd/{descriptor}"})
+        try:
+            _configure_log({"redirect": False, "debugredirect": True, "enabled": True})
+            yield
+        finally:
+            _configure_log({"enabled": False, **saved, "overwrite": False})
+            _configure_log({"enabled": was_logging, **saved})
+
+
+def _configure_log(settings: dict[str, object]) -> None:
     for name, value in settings.items():
         if gdb.parameter(f"logging {name}") != value:
             text = ("off", "on")[value] if isinstance(value, bool) else value
-            gdb.execute(f"set logging {name} {text}", to_string=True)
+            # Capturing the switch itself would undo it; the others may warn that a log is open.
+            gdb.execute(f"set logging {name} {text}", to_string=name != "enabled")
+
+
+@contextlib.contextmanager
+def standard_output(sink: io.StringIO) -> Iterator[None]:
+    """What gdb says of a stop, which `to_string` misses. The inferior's own output is not taken."""
+    gdb.flush()
+    original = os.dup(1)
+    with _scratch_file(sink) as descriptor, gdb.with_parameter("pagination", False):
+        os.dup2(descriptor, 1)
+        try:
+            yield
+        finally:
+            gdb.flush()
+            os.dup2(original, 1)
+            os.close(original)

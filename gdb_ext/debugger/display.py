@@ -41,6 +41,14 @@ def has_front_end() -> bool:
     return bool(_INTERPRETER_OPTION.search(arguments))
 
 
+def is_plain_terminal() -> bool:
+    """Whether gdb's output is plain lines, with neither a front end nor the TUI to read it."""
+    try:
+        return not has_front_end() and "not active" in gdb.execute("info win", to_string=True)
+    except gdb.error:  # This gdb has no TUI.
+        return True
+
+
 def style() -> Style:
     is_terminal = os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"
     if has_front_end() or not (is_terminal and gdb.parameter("style enabled")):

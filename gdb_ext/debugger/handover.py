@@ -34,12 +34,11 @@ def hand_over(objfile: gdb.Objfile, image: Image) -> None:
         contents = write_symbol_file(image.elf, image.index, image.language.dwarf_language)
         if not cache.store(name, contents):
             path = _temporary_file(contents)
-    # gdb searches a debug file before its owner, so ours goes under any that is there already.
-    host = next((each for each in gdb.objfiles() if each.owner == objfile), objfile)
-    host.add_separate_debug_file(path)
+    earlier = gdb.objfiles()
+    objfile.add_separate_debug_file(path)
     for stale in [each for each, handed in _handed.items() if not handed.objfile.is_valid()]:
         del _handed[stale]
-    _handed[image] = _Handed(next(each for each in gdb.objfiles() if each.owner == host))
+    _handed[image] = _Handed(next(each for each in gdb.objfiles() if each not in earlier))
     gdb.invalidate_cached_frames()
 
 

@@ -41,10 +41,15 @@ def _unindented(body: list[str]) -> list[str]:
 
 
 def run(argument: str) -> None:
-    if argument == "install":
+    when, _, command = argument.partition(" ")
+    if when == "install":
         install()
-    else:
-        from gdb_ext.debugger import takeover
+        return
+    from gdb_ext.debugger import takeover
 
-        when, _, command = argument.partition(" ")
-        (takeover.before if when == "before" else takeover.after)(command)
+    if when == "before":
+        takeover.before(command)
+    elif when == "after":
+        takeover.after(command)
+    else:
+        takeover.resume()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import re
 from functools import lru_cache
 
 import gdb
 
 from gdb_ext.binary.sources import read_source
-from gdb_ext.debugger import display, session
-from gdb_ext.debugger.capture import Capture
+from gdb_ext.debugger import capture, display, session
 from gdb_ext.debugger.guard import explain
 from gdb_ext.debugger.traps import Traps, line_starts, patch_for
 from gdb_ext.model import native
@@ -30,6 +30,7 @@ class Stepper:
         self._program = session.loaded().program
         self._traps = Traps(self._decide)
         self._armed: Wait | None = None
+        self._thread = gdb.selected_thread()
         self._can_watch = True
         self._first_instruction: frozenset[int] = frozenset()
         self._spared: set[int] = set()  # From the patch, so that gdb can step threads past them.
@@ -56,16 +57,20 @@ class Stepper:
             if self.arrival is None:
                 self.arrival = self.step.observe(session.memory(), registers, watched)
             is_first = registers["rip"] in self._first_instruction
+            is_first = is_first and gdb.selected_thread() == self._thread
+        except KeyboardInterrupt:
+            self.arrival, is_first = Arrival("Interrupted."), False
         except Exception as error:
             self.arrival, is_first = Arrival(f"The step ended early: {explain(error)}"), False
         self._wanted_stop |= self.arrival is not None or is_first or self.step.wait != self._armed
         return self._wanted_stop
 
-    def stop_after_one_instruction(self, successors: frozenset[int]) -> None:
+    def stop_after_one_instruction(self, successors: frozenset[int], command: str) -> None:
         """Arm for gdb's own command, which is to do no more than start the step."""
         self._first_instruction = successors
         self._armed = self.step.wait
         self._traps.set_addresses(successors)
+        self._traps.then(command)
 
     def arm(self) -> None:
         """Arm for a resumption that someone else makes."""
@@ -73,7 +78,9 @@ class Stepper:
 
     def _arm(self, may_patch: bool) -> bool:
         """Says whether the patch is to supply the lines."""
-        self._first_instruction = frozenset()
+        if self._first_instruction:
+            self._first_instruction = frozenset()
+            self._traps.clear()
         wait = self._armed = self.step.wait
         addresses = wait.addresses
         if self._can_watch:
@@ -96,7 +103,7 @@ class Stepper:
     def run(self) -> None:
         while not self.is_over:
             try:
-                if self._arm(may_patch=not display.has_front_end()):
+                if self._arm(may_patch=display.is_plain_terminal()):
                     self._continue_patched()
                 else:
                     gdb.execute("continue")
@@ -117,14 +124,17 @@ class Stepper:
     def _continue_patched(self) -> None:
         patch = patch_for(self._program)
         # gdb takes a trap that it did not set for a signal, and would announce it.
-        capture = Capture(everything=True)
+        output = io.StringIO()
         try:
-            patch.apply(excepting=self._spared)
-            gdb.execute("continue")
+            with capture.standard_output(output):
+                patch.apply(excepting=self._spared)
+                gdb.execute("continue")
+        except BaseException:
+            gdb.write(output.getvalue())
+            raise
         finally:
-            output = capture.finish()
             patch.remove()
-        is_trap = getattr(self._event, "stop_signal", "") == "SIGTRAP"
+        is_trap = type(self._event) is gdb.StopEvent  # Neither a breakpoint nor another signal.
         address = gdb.newest_frame().pc() - 1 if is_trap else 0
         if address in patch.addresses and address not in self._spared:
             gdb.execute(f"set var $pc = {address:#x}")
@@ -132,7 +142,7 @@ class Stepper:
             self._decide(watched=False)
             self._event, self._wanted_stop = None, False
         else:
-            gdb.write(output)
+            gdb.write(output.getvalue())
             self.note_stop()
 
 

@@ -7,15 +7,16 @@ gdb's command is left alone, unless it returns into the language's code.
 from __future__ import annotations
 
 import contextlib
+import io
 import re
 from collections.abc import Callable
 
 import gdb
 
 from gdb_ext.binary.errors import InspectError
-from gdb_ext.debugger import display, session
+from gdb_ext.debugger import capture, display, session
 from gdb_ext.debugger.breakpoints import line_starts_among
-from gdb_ext.debugger.capture import Capture
+from gdb_ext.debugger.commands import HOOK_COMMAND
 from gdb_ext.debugger.guard import contained
 from gdb_ext.debugger.stepper import Stepper
 from gdb_ext.debugger.stepping import (
@@ -28,6 +29,7 @@ from gdb_ext.debugger.stepping import (
 from gdb_ext.debugger.traps import Traps
 from gdb_ext.model.stepping import Mode, SeeksGoals
 
+_RESUME = f"{HOOK_COMMAND} resume"
 _BRANCH = re.compile(r"(?:(?:bnd|notrack) +)?(j\w+|call\w*|ret\w*) *(\*?)(\S*)")
 _MEMORY_OPERAND = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 _DUMPED_COUNT = re.compile(
@@ -45,9 +47,9 @@ class _Takeover:
         self.function = current_function()
         self.goals: set[int] = set()
         self._cleanups = contextlib.ExitStack()
-        self._dump = ""
+        self._dump = io.StringIO()
         successors = _successors(gdb.newest_frame())
-        stepper.stop_after_one_instruction(successors)
+        stepper.stop_after_one_instruction(successors, _RESUME)
         if mode in (Mode.STEP, Mode.NEXT) and not display.has_front_end():
             self._overhear_count()
         elif mode in (Mode.UNTIL, Mode.ADVANCE):
@@ -55,8 +57,7 @@ class _Takeover:
 
     def _overhear_count(self) -> None:
         """A hook is not told the command's argument, but gdb can log what it parses."""
-        capture = Capture(everything=False)
-        self._cleanups.callback(lambda: setattr(self, "_dump", capture.finish()))
+        self._cleanups.enter_context(capture.debug_output(self._dump))
         self._cleanups.enter_context(gdb.with_parameter("debug expression", 1))
 
     def _overhear_goals(self, successors: frozenset[int]) -> None:
@@ -80,9 +81,10 @@ class _Takeover:
         self._cleanups.close()
 
     def count(self) -> int:
-        if "Operation: " not in self._dump:
+        dump = self._dump.getvalue()
+        if "Operation: " not in dump:
             return 1
-        given = _DUMPED_COUNT.match(self._dump, self._dump.index("Operation: "))
+        given = _DUMPED_COUNT.match(dump, dump.index("Operation: "))
         if given is None:
             raise InspectError(
                 f"The count must be a number or a variable; `hs {self.mode.value}` takes any expression."
@@ -99,6 +101,7 @@ class _ReturnFromC:
         self._sp = int(gdb.newest_frame().read_register("rsp"))
         self.traps = Traps(self._decide)
         self.traps.set_addresses(frozenset([address]))
+        self.traps.then(_RESUME)
 
     def _decide(self, watched: bool) -> bool:
         is_outer = int(gdb.newest_frame().read_register("rsp")) > self._sp
@@ -154,7 +157,8 @@ def _abandon(event: object = None) -> None:
 def after(command: str) -> None:
     pending, thread = _take_pending(), gdb.selected_thread()
     if pending and thread is not None and thread.is_running():
-        _when_stopped.append(lambda: _complete(pending, command, in_background=True))
+        # At a prompt, gdb runs this hook as soon as the program has been resumed.
+        _when_stopped.append(lambda: _complete(pending, command, display.has_front_end()))
     elif pending:
         _complete(pending, command, in_background=False)
 
@@ -198,9 +202,15 @@ def _run_in_background(stepper: Stepper) -> None:
     gdb.execute("continue &")
 
 
+def resume() -> None:
+    """Go on with what waited for a stop."""
+    if _when_stopped and (session.is_live() or not gdb.selected_inferior().pid):
+        _when_stopped.pop()()
+
+
 def _stopped(event: object) -> None:
-    while _when_stopped:
-        gdb.post_event(contained(_when_stopped.pop()))
+    if _when_stopped:
+        gdb.post_event(contained(resume))
 
 
 def _successors(frame: gdb.Frame) -> frozenset[int]:

@@ -27,6 +27,9 @@ class _Trap(gdb.Breakpoint):
             super().__init__(f"*{address:#x}", internal=True)
         self.silent = True
 
+    def then(self, command: str) -> None:
+        self.commands = f"silent\n{command}"
+
     def stop(self) -> bool:
         return self._decide(self._watch)
 
@@ -44,6 +47,11 @@ class Traps:
             _delete(self._breakpoints.pop(address))
         for address in addresses - self._breakpoints.keys():
             self._breakpoints[address] = _Trap(address, self._decide)
+
+    def then(self, command: str) -> None:
+        """Have gdb run a command when it stops at one of the addresses, before it prompts."""
+        for trap in self._breakpoints.values():
+            trap.then(command)
 
     def set_watch(self, address: int) -> None:
         """Raises gdb.error if the machine cannot watch a word."""

@@ -2,8 +2,6 @@
 
 import re
 
-TAB_WIDTH = 8
-
 _NOT_CODE = re.compile(
     r"""
       (?P<nested>\{-)
@@ -26,7 +24,7 @@ def code_only(lines: list[str], literate: bool) -> str:
     """Comments and prose become spaces, and a literal becomes zeros within spaces."""
     if literate:
         lines = _unlit(lines)
-    text = "\n".join(line.expandtabs(TAB_WIDTH) for line in lines)
+    text = "\n".join(lines)
     parts, position = [], 0
     while match := _NOT_CODE.search(text, position):
         end = _comment_end(text, match.start()) if match["nested"] else match.end()

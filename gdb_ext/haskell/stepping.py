@@ -76,8 +76,9 @@ class HaskellStep:
         """The frame, and the older ones that a step needs to know of."""
         older = dropwhile(lambda each: each.depth > frame.depth, moment.frames())
         frames = list(islice(older, _MAX_FRAMES_COMPARED))
-        if frame in frames:
-            return frames[frames.index(frame) :]
+        for number, each in enumerate(frames):
+            if (each.site.pc, each.slot) == (frame.site.pc, frame.slot):
+                return frames[number:]
         # It is a thunk's, which takes the place of the bind frame of its statement.
         is_own = frames and frames[0].site == frame.site._replace(kind=Kind.CONTINUATION)
         return [frame, *frames[bool(is_own) :]]

@@ -9,7 +9,6 @@ from gdb_ext.binary.index import Location
 from gdb_ext.binary.text import printable
 from gdb_ext.model.style import Style
 
-_TAB_WIDTH = 8
 _MAX_WIDTH = 500
 _MARK_ON, _RESET = "\x1b[1;4m", "\x1b[m"
 
@@ -20,7 +19,7 @@ def excerpt(
     """The line at which `span` starts, numbered as gdb does, and a line of marks beneath it."""
     if not 0 < span.line <= len(lines):
         return []
-    text = lines[span.line - 1].expandtabs(_TAB_WIDTH)
+    text = lines[span.line - 1]
     before, marked, after = (printable(part) for part in _split(text, span))
     if len(before) > _MAX_WIDTH:
         before = "..." + before[-40:]
