@@ -165,14 +165,30 @@ class Elf:
         return self._symbols[name]
 
     def _search_symbol(self, name: bytes) -> tuple[int, int] | None:
+        offsets = _occurrences(self.symbol_tables()[1], name)
+        return next((found for offset in offsets for found in self._named_at(offset)), None)
+
+    def _named_at(self, name_offset: int) -> Iterator[tuple[int, int]]:
+        table = self.symbol_tables()[0]
+        for position in _occurrences(table, name_offset.to_bytes(4, "little")):
+            if position % SYMBOL.size == 0:
+                _, _, _, section, address, size = SYMBOL.unpack_from(table, position)
+                if section:
+                    yield address, size
+
+    def symbols_ending(self, suffix: str) -> Iterator[tuple[str, int]]:
+        """The name and address of each defined symbol with this suffix."""
+        names = self.symbol_tables()[1]
+        for position in _occurrences(names, encode(suffix) + b"\0"):
+            start = names.rfind(b"\0", 0, position) + 1
+            for address, _ in self._named_at(start):
+                yield string_at(names, start), address
+
+    def symbols_at(self, address: int) -> Iterator[str]:
         table, names = self.symbol_tables()
-        for name_offset in _occurrences(names, name):
-            for position in _occurrences(table, name_offset.to_bytes(4, "little")):
-                if position % SYMBOL.size == 0:
-                    _, _, _, section, address, size = SYMBOL.unpack_from(table, position)
-                    if section:
-                        return address, size
-        return None
+        for position in _occurrences(table, address.to_bytes(8, "little")):
+            if position % SYMBOL.size == 8:
+                yield string_at(names, SYMBOL.unpack_from(table, position - 8)[0])
 
 
 def string_at(table: bytes, offset: int) -> str:

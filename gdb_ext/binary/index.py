@@ -127,6 +127,7 @@ class IndexBuilder(TablesBuilder):
         targets = sorted(set(self.targets))
         self.add_numbers("target_address", [address for address, _ in targets])
         self.add_strings("target_name", [name for _, name in targets])
+        self.facts["type_names"] = sorted({each[1] for shape in shapes for each in shape})
         self.facts["files"] = list(self.files)
         return self.to_bytes()
 
@@ -182,6 +183,9 @@ class Index(Tables):
         return [
             Variable(*fields) for fields in json.loads(self.string(self.column("shape")[number]))
         ]
+
+    def type_names(self) -> set[str]:
+        return set(self.facts["type_names"])
 
     def variables_at(self, address: int) -> list[Variable]:
         scope = bisect_right(self.column("scope_start"), address) - 1

@@ -26,7 +26,8 @@ _RANGE = struct.Struct("<QQ")
 
 _UNIT, _BARE_UNIT, _MARKER, _FUNCTION, _SCOPE, _ARGUMENT, _LOCAL, _WORD, _TYPE = range(1, 10)
 _UNIT_HEADER_SIZE = 11
-_OP_REGISTER, _OP_BASE_REGISTER, _UNSIGNED = 0x50, 0x70, 7
+_OP_REGISTER, _OP_BASE_REGISTER, _SIGNED = 0x50, 0x70, 5
+_REAL, _REAL_SIZES = 4, {"double": 8, "float": 4}
 _NAMED_RANGE = (
     (dwarf.AT_NAME, dwarf.FORM_STRING),
     (dwarf.AT_LOW_PC, dwarf.FORM_ADDR),
@@ -58,8 +59,8 @@ _ABBREVIATIONS = {
 }
 
 
-def write_symbol_file(elf: Elf, index: Index, language: int) -> bytes:
-    writer = _Writer(index, language)
+def write_symbol_file(elf: Elf, index: Index, language: int, value_type: str) -> bytes:
+    writer = _Writer(index, language, value_type)
     firsts = index.column("unit_start")
     for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
         writer.add_unit(first, after)
@@ -76,14 +77,14 @@ def write_symbol_file(elf: Elf, index: Index, language: int) -> bytes:
 
 
 class _Writer:
-    def __init__(self, index: Index, language: int) -> None:
+    def __init__(self, index: Index, language: int, value_type: str) -> None:
         self.info = bytearray()
         self.lines = bytearray()
         self._index = index
         self._language = language
         self._names: dict[int, bytes] = {}
         self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
-        self._type_names = sorted({each.type_name for shape in self._shapes for each in shape})
+        self._type_names = sorted({value_type, *index.type_names()})
 
     def add_unit(self, first: int, after: int) -> None:
         index = self._index
@@ -109,11 +110,13 @@ class _Writer:
         return bytes([_UNIT]) + root + lines_at + _string(file.directory)
 
     def _add_types(self, unit: bytearray) -> dict[str, bytes]:
-        """Each type is a name for one word. Returns a reference to each."""
-        word = struct.pack("<I", len(unit))
-        unit += bytes([_WORD, 8, _UNSIGNED])
+        """Each type is a name for one word, or for a C real. Returns a reference to each."""
         references = {}
         for name in self._type_names:
+            word = struct.pack("<I", len(unit))
+            unit += bytes(
+                [_WORD, _REAL_SIZES.get(name, 8), _REAL if name in _REAL_SIZES else _SIGNED]
+            )
             references[name] = struct.pack("<I", len(unit))
             unit += bytes([_TYPE]) + _string(name) + word
         return references

@@ -8,7 +8,7 @@ from functools import cache
 import gdb
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, session, unwinder
+from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, printers, session, unwinder
 from gdb_ext.debugger.guard import say
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language
@@ -40,3 +40,12 @@ def _start_once() -> None:
     unwinder.register()
     breakpoints.watch()
     hooks.install()
+    printers.register()
+    _avoid_displaced_stepping()
+
+
+def _avoid_displaced_stepping() -> None:
+    """gdb 13 leaves a register overwritten if a signal arrives while it steps a copy of a
+    rip-relative instruction past a breakpoint. These runtimes have timers that make it likely."""
+    if gdb.VERSION.startswith("13.") and gdb.parameter("displaced-stepping") is None:
+        gdb.execute("set displaced-stepping off")

@@ -44,6 +44,20 @@ This is what "next" does in such a frame. N repeats it.""",
 Usage: hs finish
 This is what "finish" does in such a frame.""",
     ),
+    "hs print": (
+        "printing.run_hs",
+        """Print a Haskell value, without evaluating any of it.
+Usage: hs print [-captured] EXPR[.FIELD]...
+EXPR is an address, a register, a variable such as arg1, or a top-level name.
+FIELD is a number, from 1, or a record field's name.
+-captured also shows what functions and thunks hold.""",
+    ),
+    "sml print": (
+        "printing.run_sml",
+        """Print a Standard ML value, as far as its layout tells.
+Usage: sml print EXPR[.FIELD]...
+EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.""",
+    ),
     "hs info": (
         "info.run",
         """Report what the program offers for debugging, and the selected frame's source span.
@@ -52,6 +66,21 @@ What is missing is listed with the compiler flag that supplies it.""",
     ),
 }
 
+
+FUNCTIONS = {
+    "hs": (
+        "printing.call_hs",
+        """A Haskell value, for use with print and display.
+Usage: $hs(VALUE [, FIELD]...)
+VALUE is an address, a register, a variable, or a top-level name in quotes.""",
+    ),
+    "hs_is": (
+        "printing.call_hs_is",
+        """Whether a Haskell value is evaluated, and shows as the given number or text.
+Usage: $hs_is(VALUE, NUMBER | "TEXT")
+For example: break Main.fib if $hs_is(arg1, 3)""",
+    ),
+}
 
 # These work alike in every language.
 for _verb in ("bt", "step", "next", "finish", "info"):
@@ -66,11 +95,28 @@ class _Command(gdb.Command):
         super().__init__(name, gdb.COMMAND_STACK, gdb.COMPLETE_SYMBOL)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
-        module, _, function = self._target.partition(".")
-        try:
-            getattr(import_module(f"gdb_ext.debugger.{module}"), function)(argument.strip())
-        except Exception as error:
-            raise gdb.GdbError(explain(error)) from None
+        _call(self._target, argument.strip())
+
+
+class _Function(gdb.Function):
+    def __init__(self, name: str, target: str, documentation: str) -> None:
+        self.__doc__ = documentation
+        self._target = target
+        super().__init__(name)
+
+    def invoke(self, *arguments: gdb.Value) -> gdb.Value:
+        return _call(self._target, *arguments)
+
+
+def _call(target: str, *arguments: object) -> gdb.Value:
+    module, _, function = target.partition(".")
+    try:
+        result: gdb.Value = getattr(import_module(f"gdb_ext.debugger.{module}"), function)(
+            *arguments
+        )
+    except Exception as error:
+        raise gdb.GdbError(explain(error)) from None
+    return result
 
 
 class _Prefix(gdb.Command):
@@ -95,4 +141,6 @@ def register() -> None:
         add_prefix(name, documentation)
     for name, (target, documentation) in COMMANDS.items():
         _Command(name, target, documentation)
+    for name, (target, documentation) in FUNCTIONS.items():
+        _Function(name, target, documentation)
     _Command(HOOK_COMMAND, "hooks.run", "Used by fun-gdb's hooks on the stepping commands.")

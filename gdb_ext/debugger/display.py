@@ -20,14 +20,18 @@ _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white
 _INTENSITIES = {"bold": "1", "dim": "2"}
 
 
-def write(lines: Iterable[str]) -> None:
+def encodable(text: str) -> str:
+    """With escapes for what the terminal's character set lacks."""
     encoding = gdb.host_charset()
+    try:
+        return text.encode(encoding, "backslashreplace").decode(encoding)
+    except LookupError:
+        return text
+
+
+def write(lines: Iterable[str]) -> None:
     for line in lines:
-        try:
-            text = line.encode(encoding, "backslashreplace").decode(encoding)
-        except LookupError:
-            text = line
-        gdb.write(text + "\n")
+        gdb.write(encodable(line) + "\n")
 
 
 @lru_cache(maxsize=1)

@@ -31,7 +31,9 @@ def hand_over(objfile: gdb.Objfile, image: Image) -> None:
     if cache.load(name) is None:
         from gdb_ext.binary.symbolfile import write_symbol_file
 
-        contents = write_symbol_file(image.elf, image.index, image.language.dwarf_language)
+        contents = write_symbol_file(
+            image.elf, image.index, image.language.dwarf_language, image.language.value_type
+        )
         if not cache.store(name, contents):
             path = _temporary_file(contents)
     earlier = gdb.objfiles()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import gdb
 
@@ -13,22 +13,22 @@ from gdb_ext.debugger import settings
 from gdb_ext.debugger.objfiles import open_elf
 from gdb_ext.model import native
 from gdb_ext.model.image import Image, Mapping, Program
-from gdb_ext.model.language import Runtime
+from gdb_ext.model.language import Language, Runtime
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
 
 _TEXT_SECTION = re.compile(r"^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$", re.MULTILINE)
 _WORD_MASK = (1 << 64) - 1
 
-AnyRuntime = TypeVar("AnyRuntime")
-
 
 class Loaded(NamedTuple):
     program: Program
+    languages: list[Language]
     runtimes: list[Runtime]
 
 
 _images: dict[gdb.Objfile, Image | None] = {}
+_value_types: set[str] = set()
 _loaded: dict[gdb.Progspace | None, Loaded] = {}
 
 
@@ -43,7 +43,9 @@ def _forget(event: object = None) -> None:
 
 
 def add_image(objfile: gdb.Objfile, image: Image) -> None:
+    assert image.index is not None and image.language is not None
     _images[objfile] = image
+    _value_types.update(image.index.type_names() - {"double", "float"}, [image.language.value_type])
     _forget()
 
 
@@ -51,16 +53,26 @@ def loaded() -> Loaded:
     space = gdb.current_progspace()
     if space not in _loaded:
         program = Program(_mappings())
-        languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
-        _loaded[space] = Loaded(program, [each.runtime(program) for each in languages if each])
+        found = dict.fromkeys(image.language for image, _, _ in program.indexed())
+        languages = [language for language in found if language]
+        _loaded[space] = Loaded(program, languages, [each.runtime(program) for each in languages])
     return _loaded[space]
 
 
-def runtime_of(kind: type[AnyRuntime], language: str) -> AnyRuntime:
-    for runtime in loaded().runtimes:
-        if isinstance(runtime, kind):
-            return runtime
-    raise InspectError(f"No {language} program is loaded.")
+def language_named(name: str) -> Language:
+    for language in loaded().languages:
+        if language.name == name:
+            return language
+    raise InspectError(f"No {name} program is loaded.")
+
+
+def runtime_named(name: str) -> Runtime:
+    return loaded().runtimes[loaded().languages.index(language_named(name))]
+
+
+def value_types() -> set[str]:
+    """The names of the types whose values a language prints."""
+    return _value_types
 
 
 def _mappings() -> list[Mapping]:
@@ -103,7 +115,7 @@ def memory() -> Memory:
 
 
 def tracer() -> Tracer:
-    program, runtimes = loaded()
+    program, _, runtimes = loaded()
     result = Tracer(program, runtimes, memory())
     result.plumbing = settings.is_on("runtime-frames")
     return result

@@ -5,6 +5,11 @@ import gdb
 from gdb_ext.debugger.commands import add_prefix
 
 _SWITCHES = {
+    "captured-values": (
+        False,
+        "whether functions and thunks are printed with the values that they captured",
+        '"hs print -captured" does the same for one value.',
+    ),
     "runtime-frames": (
         False,
         "whether backtraces show the runtime's own frames",

@@ -109,7 +109,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
 
 
 def _start(pending: gdb.PendingFrame, level: int) -> _Walk | None:
-    program, runtimes = session.loaded()
+    program, _, runtimes = session.loaded()
     if not runtimes:
         return None
     pc = session.registers(pending.read_register, ("rip",)).get("rip", 0)

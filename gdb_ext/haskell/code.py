@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Container
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
+from gdb_ext.haskell.instructions import straight_line
 
 
 def _modrm() -> bytes:
@@ -37,11 +38,6 @@ _STORE = re.compile(
     rb"|[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)",
     re.DOTALL,
 )
-_PLAIN_INSTRUCTION = re.compile(
-    rb"%s|[\x48-\x4f]\x83%s.|[\x48-\x4f][\xc7\x81]%s....|\x41?[\xb8-\xbf]...."
-    % (_MOVE, _modrm(), _modrm()),
-    re.DOTALL,
-)
 _MAX_INSTRUCTION = 15
 _MAX_CALL_SETUP = 160
 
@@ -67,8 +63,11 @@ class Code:
             )
         return self._bytes[start - self._base : end - self._base]
 
+    def number(self, address: int, size: int) -> int:
+        return int.from_bytes(self.bytes_between(address, address + size), "little")
+
     def closure_type(self, entry: int) -> int:
-        return int.from_bytes(self.bytes_between(entry - 8, entry - 4), "little")
+        return self.number(entry - 8, 4)
 
     def after_checks(self, address: int, start: int, end: int) -> int:
         """The first address past the stack and heap checks at `address`, within a procedure.
@@ -97,9 +96,9 @@ class Code:
         return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
 
     def next_instruction(self, address: int) -> int:
-        """The address after a move or an addition; zero for any other instruction."""
-        found = _PLAIN_INSTRUCTION.match(self.bytes_between(address, address + _MAX_INSTRUCTION))
-        return address + found.end() if found else 0
+        """The address after a plain instruction that does not branch; zero for any other."""
+        first = next(straight_line(self.bytes_between(address, address + _MAX_INSTRUCTION)), None)
+        return address + first.end if first and (first.reads or first.writes is not None) else 0
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
         """The jump to one of `targets` that ends the straight run of moves at `start`, or zero."""

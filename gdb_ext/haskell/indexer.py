@@ -20,6 +20,7 @@ from gdb_ext.haskell.labels import UNREADABLE_FRAMES
 from gdb_ext.haskell.procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.stgrun import STG_RETURN
 from gdb_ext.haskell.symbols import Extent, SymbolReader
+from gdb_ext.haskell.versions import layout_of
 from gdb_ext.haskell.units import LINKS, Header, UnitIndexer
 
 # Less debug data than this is read sooner than a process is forked.
@@ -47,7 +48,9 @@ class _Indexer:
         out = self._out
         out.facts.update(describe_build(self._elf, self._debug), units=0, notes=False, blocks=False)
         units = self._haskell_units()
-        indexer = UnitIndexer(self._elf, self._debug, self._code, units)
+        indexer = UnitIndexer(
+            self._elf, self._debug, self._code, units, layout_of(out.facts).header
+        )
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
@@ -102,7 +105,9 @@ class _Indexer:
         out.facts["blocks"] |= result["has_blocks"]
         for path in result["unusable"]:
             out.depend_on_change_of(path)
-        if not result["has_source"]:
+        if result["source"]:
+            out.facts.setdefault("sources", {})[header.module] = result["source"]
+        else:
             out.facts.setdefault("without_source", []).append(printable(header.file.path))
 
     def _add_targets(self, routines: list[Routine]) -> None:

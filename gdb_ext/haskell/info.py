@@ -14,6 +14,10 @@ _TABLE = struct.Struct("<QII")
 _SMALL_BITMAP_SHIFT = 6
 _MAX_FRAME_WORDS = 1 << 20
 VARIABLE_SIZE = -1
+# By the numbers in FunTypes.h. Those with no fixed words are dashes.
+_GENERAL, _LARGE, _BYTECODE = 0, 1, 2
+_ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP PPPPP
+    PPPPPP PPPPPPP PPPPPPPP""".split()
 
 
 class InfoTable(NamedTuple):
@@ -45,6 +49,38 @@ def large_bitmap(memory: Memory, address: int) -> Bitmap:
     if size > _MAX_FRAME_WORDS:
         raise BadDataError(f"the bitmap at {address:#x} is damaged")
     return Bitmap(size, memory.unsigned(address + WORD, (size + 63) // 64 * WORD))
+
+
+class Arguments(NamedTuple):
+    size: int
+    raw: int
+    floats: int = 0  # The bytes in its one argument, if that is a Float or a Double.
+    is_general: bool = False  # Then its raw words may be either.
+
+
+def extra_fields_end(entry: int, header: int) -> int:
+    """Functions and constructors have more fields before the table, which profiling lengthens."""
+    return entry - _TABLE.size - WORD * (header != WORD)
+
+
+def function_arguments(
+    number: Callable[[int, int], int], entry: int, header: int
+) -> tuple[Arguments, int, int]:
+    """A function's arguments, its arity, and its slow entry if it has one.
+
+    `number` reads an unsigned integer of some size at an address.
+    """
+    end = extra_fields_end(entry, header)
+    pattern, arity = number(end - 8, 4), number(end - 4, 4)
+    if pattern >= len(_ARGUMENT_PATTERNS) or pattern in (_LARGE, _BYTECODE):
+        return Arguments(0, 0), arity, 0
+    if pattern == _GENERAL:
+        offset = number(end - 24, 4)
+        slow_entry = entry + offset - (offset >> 31 << 32)
+        return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
+    letters = _ARGUMENT_PATTERNS[pattern].strip("-")
+    raw = sum(1 << slot for slot, letter in enumerate(letters) if letter != "P")
+    return Arguments(len(letters), raw, {"F": 4, "D": 8}.get(letters, 0)), arity, 0
 
 
 def frame_bitmap(memory: Memory, table: InfoTable) -> Bitmap:

@@ -1,4 +1,9 @@
-"""Names for frames that no source binding accounts for."""
+"""Names for what no source binding accounts for."""
+
+# The types of variables: a pointer; the same, shown with what it captured; an unboxed integer;
+# a word that may be anything but a live pointer; and an argument whose register is not known.
+VALUE_TYPE, HELD_TYPE = "Haskell", "HaskellClosure"
+RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnknown"
 
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 UNKNOWN_CODE = "<unknown Haskell code>"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Location
 from gdb_ext.haskell import versions
+from gdb_ext.haskell.labels import VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding
@@ -17,6 +18,7 @@ class Haskell:
 
     name = "Haskell"
     dwarf_language = 0x18
+    value_type = VALUE_TYPE
     lexer = "haskell"
 
     def build_index(self, elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gdb_ext.binary import cfi
-from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError, InspectError
 from gdb_ext.binary.index import Origin
 from gdb_ext.haskell import layout, stack
 from gdb_ext.haskell.calls import SuspendedCalls
@@ -24,6 +25,9 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
 from gdb_ext.model.stepping import Mode, Step
 from gdb_ext.model.values import Value
+
+if TYPE_CHECKING:
+    from gdb_ext.haskell.inspector import Inspector, Knowledge
 
 _SCHEDULER = (
     *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
@@ -49,6 +53,7 @@ class HaskellRuntime:
         self.threaded = "thr" in self.facts.get("way", "").split("_")
         self.layout = layout_of(self.facts)
         self.c_callees: frozenset[int] | None = None  # Found by the first step that needs them.
+        self._knowledge: Knowledge | None = None
         self._returns_from_stg_run: dict[int, bool] = {}
         self._rows: dict[int, list[cfi.Row]] = {}
         self._stopped: tuple[Heap, SuspendedCalls] | None = None
@@ -88,7 +93,52 @@ class HaskellRuntime:
         return HaskellStep(self, mode, memory, registers, frame)
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
-        return None
+        return self.inspector(memory).variable(type_name, word)
+
+    def inspector(self, memory: Memory) -> Inspector:
+        from gdb_ext.haskell.inspector import Inspector, Knowledge
+
+        self._knowledge = self._knowledge or Knowledge(self.program)
+        return Inspector(self._knowledge, self.heap(memory))
+
+    def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
+        from gdb_ext.haskell.toplevel import find_closure, may_be_collected
+
+        closure = find_closure(self.program, name)
+        if closure is None:
+            return None
+        is_doubtful = may_be_collected(self.program, self.heap(memory), closure)
+        return (
+            closure,
+            "uncertain: the collector may have freed this value since it was computed"
+            * is_doubtful,
+        )
+
+    def origin_of(self, value: Value) -> str:
+        from gdb_ext.haskell.closures import Closure
+
+        try:
+            known = (
+                value.inspector.provenance(value.table.address)
+                if isinstance(value, Closure)
+                else None
+            )
+        except BadDataError:
+            return ""
+        site = f", allocated at {known.span}" if known and known.span else ""
+        return f"of type {known.type}{site}" if known and known.type else ""
+
+    def collections(self, memory: Memory) -> int:
+        """How often the heap has been collected. While that stays the same, nothing moves."""
+        from gdb_ext.haskell.threadlist import generations
+
+        try:
+            return sum(
+                memory.unsigned(each + layout.GENERATION_COLLECTIONS, 4)
+                for each in generations(self.program, memory)
+            )
+        except InspectError:
+            return -1
 
     def c_stack_base(self, memory: Memory, rsp: int) -> int:
         """The rsp that StgRun gave to Haskell code, which lowers it only to call C."""

@@ -9,6 +9,7 @@ from gdb_ext.haskell import layout
 from gdb_ext.haskell.heap import Heap
 from gdb_ext.haskell.layout import ClosureType
 from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
 
 MAX_THREADS = 10_000_000
 _MAX_GENERATIONS = 64
@@ -45,15 +46,20 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
 
 
 def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
+    for generation in generations(program, heap.memory):
+        yield heap.memory.word(generation + layout.GENERATION_THREADS)
+
+
+def generations(program: Program, memory: Memory) -> Iterator[int]:
     first = program.symbol("g0")
     if not first:
         raise InspectError("the runtime's symbols are stripped, so its threads cannot be found")
-    generation = heap.memory.word(first)
+    generation = memory.word(first)
     if not generation:
         raise InspectError("the Haskell runtime has not started, or has finished")
     for _ in range(_MAX_GENERATIONS):
-        yield heap.memory.word(generation + layout.GENERATION_THREADS)
-        older = heap.memory.word(generation + layout.GENERATION_TO)
+        yield generation
+        older = memory.word(generation + layout.GENERATION_TO)
         if older == generation:
             return
         generation = older

@@ -37,16 +37,20 @@ class Header(NamedTuple):
 
 
 class UnitIndexer:
-    def __init__(self, elf: Elf, debug: Elf, code: Code, units: list[dwarf.Unit]) -> None:
+    def __init__(
+        self, elf: Elf, debug: Elf, code: Code, units: list[dwarf.Unit], closure_header: int
+    ) -> None:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
         self._elf = elf
         self._debug = debug
         self._code = code
+        self._closure_header = closure_header
         self._classes = names.classes_in(debug.symbol_tables()[1])
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
         self.headers = [self._header(unit) for unit in units]
         self._modules: dict[int, str] = {}
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
+        self._paths: dict[int, str] = {}
         self._sources: dict[str, Outline | None] = {}
         for header in self.headers:
             self._modules[self.files.setdefault(header.file, len(self.files))] = header.module
@@ -116,6 +120,7 @@ class UnitIndexer:
         allocations: dict[Member, list[Spot]] = defaultdict(list)
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
+        entered = (address for addresses in finder.targets.values() for address in addresses)
         return {
             "routines": [
                 (m.entry, m.end, m.procedure.symbol, _spots(unit, m, namer, allocations.get(m)))
@@ -125,12 +130,14 @@ class UnitIndexer:
             "stops": finder.stops,
             "targets": finder.targets,
             "aliases": namer.aliases,
-            "scopes": variables.scopes(unit),
+            "scopes": variables.scopes(
+                unit, entered, (stop[0] for stop in finder.stops), self._closure_header
+            ),
             "has_notes": unit.has_notes,
             "has_blocks": any(
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
             ),
-            "has_source": own in outlines,
+            "source": self._paths[own] if own in outlines else "",
             "unusable": unusable,
         }
 
@@ -147,6 +154,7 @@ class UnitIndexer:
                 is_newer = os.stat(path).st_mtime_ns > self._elf.stat.st_mtime_ns
                 # Inlined code is too little to check another module's changed source against.
                 if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
+                    self._paths[number] = path
                     return outline
             unusable.append(path)
         return None

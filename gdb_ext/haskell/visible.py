@@ -121,6 +121,9 @@ class FrameNamer:
                     break
         return run.offsets
 
+    def is_bind(self, heap: Heap, return_address: int) -> bool:
+        return self._classify(heap, return_address)[0] is _Role.BIND
+
     def _classify(self, heap: Heap, return_address: int) -> tuple[_Role, Shown]:
         if return_address not in self._roles:
             table = heap.tables.table(heap.memory, return_address)

@@ -9,6 +9,7 @@ _ESCAPES = {
     },
     **{"Z" + code: char for code, char in zip("ZLRMNC", "Z()[]:", strict=True)},
 }
+_CODES = {char: code for code, char in _ESCAPES.items()}
 _ESCAPE = re.compile(r"z([0-9][0-9a-f]{0,6})U|Z([0-9]{1,3})([THS])|[zZ].?")
 
 
@@ -20,6 +21,19 @@ def z_decode(encoded: str) -> str | None:
         return _ESCAPE.sub(_decode_escape, encoded)
     except (KeyError, ValueError):
         return None
+
+
+def z_encode(name: str) -> str:
+    return "".join(map(_encode_character, name))
+
+
+def _encode_character(char: str) -> str:
+    if char in _CODES:
+        return _CODES[char]
+    if char.isascii() and char.isalnum():
+        return char
+    digits = f"{ord(char):x}"
+    return f"z{'' if digits[0].isdigit() else 0}{digits}U"
 
 
 def _decode_escape(match: re.Match[str]) -> str:

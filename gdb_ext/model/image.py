@@ -53,8 +53,19 @@ class Image:
         sections = (each for each in self.elf.all_sections if each.flags & SHF_EXECINSTR)
         return any(0 <= address - section.address < section.size for section in sections)
 
+    def is_newer_than(self, path: str) -> bool:
+        try:
+            return os.stat(path).st_mtime_ns <= self.elf.stat.st_mtime_ns
+        except OSError:
+            return False
+
+    @cached_property
+    def symbols(self) -> Elf:
+        """The file with the fullest symbol table."""
+        return self.debug if self.debug.has(".symtab") else self.elf
+
     def symbol(self, name: str) -> tuple[int, int] | None:
-        return (self.debug if self.debug.has(".symtab") else self.elf).symbol(name)
+        return self.symbols.symbol(name)
 
     def load_index(self, language: Language, progress: Callable[[float], None]) -> Index:
         """Take the index from the cache, or build it and put it there."""

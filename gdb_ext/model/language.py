@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Location
@@ -39,9 +39,21 @@ class Runtime(Protocol):
         """What a word of one of the language's variable types stands for; None for other types."""
 
 
+@runtime_checkable
+class NamesValues(Protocol):
+    """A runtime whose values can be asked for by name."""
+
+    def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
+        """The address of a top-level value, and any doubt about it."""
+
+    def origin_of(self, value: Value) -> str:
+        """The value's type and where it was allocated, if the program records that."""
+
+
 class Language(Protocol):
     name: str
     dwarf_language: int
+    value_type: str  # The type, as for a variable, of a plain pointer into its heap.
     lexer: str  # Its name in Pygments.
 
     def build_index(self, elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes: ...

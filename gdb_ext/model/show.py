@@ -15,6 +15,7 @@ from gdb_ext.model.values import (
     Items,
     Limits,
     Node,
+    Record,
     Value,
 )
 
@@ -66,6 +67,12 @@ class _Renderer:
         if isinstance(node, Items):
             parts = self._parts(node.items(), LOOSEST, depth)
             return node.opening + self._join(parts, node.separator) + node.closing, node.precedence
+        if isinstance(node, Record):
+            parts = self._parts((value for _, value in node.fields), LOOSEST, depth)
+            named = [
+                f"{name} = {part}" for (name, _), part in zip(node.fields, parts, strict=False)
+            ]
+            return f"{node.head} {{{self._join(named, ', ')}}}", node.precedence
         assert not isinstance(node, Atom)
         is_open = node.always_shows_parts or self._limits.captured
         parts = self._parts(node.parts if is_open else (), ATOMIC, depth)

@@ -6,11 +6,17 @@ printing costs only what is shown, and the console, MI and JSON share one decode
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from gdb_ext.binary.errors import InspectError
 
 # How tightly a node binds; operators lie between 0 and 9.
 LOOSEST, APPLICATION, ATOMIC = 0, 10, 11
+
+
+_MAX_NAMED_FIELDS = 4096
 
 
 class Limits(NamedTuple):
@@ -27,6 +33,14 @@ class Value(Protocol):
 
     def decode(self, limits: Limits) -> Node:
         """May raise BadDataError, which is shown as a placeholder with its reason."""
+
+
+@runtime_checkable
+class Stored(Protocol):
+    """A value that is one word of the process, and so can be kept in a gdb value."""
+
+    pointer: int
+    type_name: str
 
 
 class Atom(NamedTuple):
@@ -57,6 +71,12 @@ class Items(NamedTuple):
     precedence: int = ATOMIC
 
 
+class Record(NamedTuple):
+    head: str
+    fields: Sequence[tuple[str, Value]]
+    precedence: int = ATOMIC
+
+
 class Opaque(NamedTuple):
     """What has no source form, such as a thunk: `<text part part>`."""
 
@@ -65,7 +85,7 @@ class Opaque(NamedTuple):
     always_shows_parts: bool = False
 
 
-Node = Atom | Application | Infix | Items | Opaque
+Node = Atom | Application | Infix | Items | Record | Opaque
 
 
 class Known(NamedTuple):
@@ -85,4 +105,24 @@ def parts_of(node: Node) -> Iterable[Value]:
         return node.operands
     if isinstance(node, Items):
         return node.items()
+    if isinstance(node, Record):
+        return [value for _, value in node.fields]
     return node.parts if isinstance(node, Opaque) else ()
+
+
+def named_parts(value: Value, limits: Limits) -> Iterator[tuple[str, Value]]:
+    """A value's parts, by their field names or else numbered from 1."""
+    node = value.decode(limits)
+    if isinstance(node, Record):
+        return iter(node.fields)
+    return ((str(number), part) for number, part in enumerate(parts_of(node), start=1))
+
+
+def select_part(value: Value, selector: str) -> Value:
+    """The part with that name or number."""
+    wanted = int(selector) if selector.isdecimal() and len(selector) < 9 else 0
+    parts = named_parts(value, Limits(elements=wanted + 1))
+    for number, (name, part) in enumerate(islice(parts, wanted or _MAX_NAMED_FIELDS), start=1):
+        if name == selector or number == wanted:
+            return part
+    raise InspectError(f"That value has no field {selector}.")

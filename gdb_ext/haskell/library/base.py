@@ -1,0 +1,198 @@
+"""Numbers, tuples, references, arrays, call stacks and exceptions."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Iterable, Iterator
+
+from gdb_ext.binary.text import printable
+from gdb_ext.haskell import literals
+from gdb_ext.haskell.closures import Closure
+from gdb_ext.haskell.library.registry import printer
+from gdb_ext.haskell.library.sequences import string_of
+from gdb_ext.model.values import (
+    APPLICATION,
+    Application,
+    Atom,
+    Infix,
+    Items,
+    Known,
+    Limits,
+    Node,
+    Opaque,
+    Value,
+)
+
+MAX_INTEGER_BYTES = 1 << 17
+_MAX_CALLS = 1000
+_SIGNED = {"I#": 8, "IS": 8, "S#": 8, "I8#": 1, "I16#": 2, "I32#": 4, "I64#": 8}
+_UNSIGNED = {"W#": 8, "NS": 8, "NatS#": 8, "W8#": 1, "W16#": 2, "W32#": 4, "W64#": 8}
+
+
+def _name(value: Closure) -> str:
+    return value.inspector.constructor(value.table).name
+
+
+def small_number(value: Closure) -> int | None:
+    """The value of an evaluated integer that fits in a word."""
+    name = _name(value) if value.constructor.startswith("GHC.") else ""
+    size = _SIGNED.get(name) or _UNSIGNED.get(name)
+    return (
+        int.from_bytes(value.raw_bytes[:size], "little", signed=name in _SIGNED) if size else None
+    )
+
+
+@printer("GHC.Types", "I#", "W#")
+@printer("GHC.Int", *_SIGNED)
+@printer("GHC.Word", *_UNSIGNED)
+@printer("GHC.Num.Integer", "IS")
+@printer("GHC.Num.Natural", "NS")
+@printer("GHC.Integer.Type", "S#")
+@printer("GHC.Natural", "NatS#")
+def _small(value: Closure, limits: Limits) -> Node | None:
+    number = small_number(value)
+    return None if number is None else literals.integer(number)
+
+
+@printer("GHC.Num.Integer", "IP", "IN")
+@printer("GHC.Num.Natural", "NB")
+@printer("GHC.Integer.Type", "Jp#", "Jn#")
+@printer("GHC.Natural", "NatJ#")
+def _big(value: Closure, limits: Limits) -> Node:
+    limbs = value.fields[0].byte_range()
+    if len(limbs) > max(MAX_INTEGER_BYTES, limits.elements):
+        return Opaque(f"integer of {len(limbs)} bytes; `set print elements unlimited` shows it")
+    magnitude = int.from_bytes(value.heap.memory.read(limbs.start, len(limbs)), "little")
+    return literals.integer(-magnitude if _name(value) in ("IN", "Jn#") else magnitude)
+
+
+@printer("GHC.Types", "C#")
+def _character(value: Closure, limits: Limits) -> Node:
+    return literals.character(value.raw[0] & 0xFFFFFFFF)
+
+
+@printer("GHC.Types", "D#")
+def _double(value: Closure, limits: Limits) -> Node:
+    return literals.real(struct.unpack_from("<d", value.raw_bytes)[0], literals.DOUBLE)
+
+
+@printer("GHC.Types", "F#")
+def _float(value: Closure, limits: Limits) -> Node:
+    return literals.real(struct.unpack_from("<f", value.raw_bytes)[0], literals.FLOAT)
+
+
+@printer("GHC.Real", ":%")
+def _ratio(value: Closure, limits: Limits) -> Node:
+    return Infix("%", 7, value.fields)
+
+
+@printer("Data.Complex", ":+")
+def _complex(value: Closure, limits: Limits) -> Node:
+    return Infix(":+", 6, value.fields)
+
+
+@printer("GHC.Base", ":|")
+def _non_empty(value: Closure, limits: Limits) -> Node:
+    return Infix(":|", 5, value.fields)
+
+
+def tuple_of(*parts: Value) -> Items:
+    return Items("(", ")", lambda: parts)
+
+
+@printer("GHC.Tuple", "(,)")
+def _tuple(value: Closure, limits: Limits) -> Node:
+    return tuple_of(*value.fields)
+
+
+@printer("GHC.Ptr", "Ptr", "FunPtr")
+@printer("GHC.ForeignPtr", "ForeignPtr")
+def _pointer(value: Closure, limits: Limits) -> Node:
+    return Atom(f"{value.raw[0] % (1 << 64):#018x}")
+
+
+@printer("GHC.STRef", "STRef")
+@printer("GHC.MVar", "MVar")
+@printer("GHC.Conc.Sync", "TVar", "ThreadId")
+@printer("GHC.Weak", "Weak")
+def _primitive_within(value: Closure, limits: Limits) -> Node:
+    return value.fields[0].decode(limits)
+
+
+def _indices(low: Closure, high: Closure) -> Iterable[Value] | None:
+    """Every index within bounds, for the types whose order can be told from the bounds alone."""
+    first, last = small_number(low), small_number(high)
+    if first is not None and last is not None:
+        return (Known(literals.integer(index)) for index in range(first, last + 1))
+    if low.constructor == high.constructor == "GHC.Types.C#":
+        return (Known(literals.character(code)) for code in range(low.raw[0], high.raw[0] + 1))
+    if low.constructor.endswith(",)") and high.constructor == low.constructor:
+        bounds = list(zip(low.fields, high.fields, strict=True))
+        return _product(bounds) if all(_indices(*pair) is not None for pair in bounds) else None
+    return None
+
+
+def _product(
+    bounds: list[tuple[Closure, Closure]], chosen: tuple[Value, ...] = ()
+) -> Iterator[Value]:
+    if len(chosen) == len(bounds):
+        yield Known(tuple_of(*chosen))
+    else:
+        for index in _indices(*bounds[len(chosen)]) or ():
+            yield from _product(bounds, (*chosen, index))
+
+
+@printer("GHC.Arr", "Array", "STArray")
+def _array(value: Closure, limits: Limits) -> Node:
+    low, high, array = value.fields
+    bounds = Known(tuple_of(low, high))
+    if _indices(low, high) is None:
+        return Application("listArray", [bounds, Known(Items("[", "]", array.elements))])
+
+    def associations() -> Iterator[Value]:
+        pairs = zip(array.elements(), _indices(low, high) or (), strict=False)
+        return (Known(tuple_of(index, element)) for element, index in pairs)
+
+    return Application("array", [bounds, Known(Items("[", "]", associations))])
+
+
+@printer("Data.Array.Base", "UArray", "STUArray")
+def _unboxed_array(value: Closure, limits: Limits) -> Node:
+    low, high, array = value.fields
+    parts = [Known(tuple_of(low, high)), array]
+    return Opaque("unboxed array, of a type that is not recorded:", parts, always_shows_parts=True)
+
+
+def calls_of(stack: Closure) -> Iterator[str]:
+    """Each call of a CallStack, such as `error at Main.hs:3:5`."""
+    for _ in range(_MAX_CALLS):
+        if stack.constructor.endswith(".FreezeCallStack"):
+            stack = stack.fields[0]
+        elif stack.constructor.endswith(".PushCallStack"):
+            function, place, stack = stack.fields
+            text = printable(string_of(function) or "?")
+            if place.constructor.endswith(".SrcLoc"):
+                numbers = place.raw or [small_number(field) for field in place.fields[3:]]
+                text += (
+                    f" at {printable(string_of(place.fields[2]) or '?')}:{numbers[0]}:{numbers[1]}"
+                )
+            yield text
+        else:
+            if not stack.constructor:
+                yield "..."
+            return
+
+
+@printer("GHC.Stack.Types", "EmptyCallStack", "PushCallStack", "FreezeCallStack")
+def _call_stack(value: Closure, limits: Limits) -> Node:
+    calls = list(itertools.islice(calls_of(value), limits.elements + 1))
+    return Items(
+        "CallStack [", "]", lambda: (Known(Atom(call)) for call in calls), ", ", APPLICATION
+    )
+
+
+@printer("GHC.Exception.Type", "SomeException")
+@printer("GHC.IO.Exception", "SomeAsyncException")
+def _some_exception(value: Closure, limits: Limits) -> Node:
+    return Application(_name(value), value.fields[-1:])

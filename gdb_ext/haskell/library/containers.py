@@ -1,0 +1,111 @@
+"""Map, Set, IntMap, IntSet and Seq. Each is walked only as far as it is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.binary.errors import BadDataError
+from gdb_ext.haskell import literals
+from gdb_ext.haskell.closures import Closure
+from gdb_ext.haskell.library.base import tuple_of
+from gdb_ext.haskell.library.registry import printer
+from gdb_ext.haskell.library.sequences import characters
+from gdb_ext.model.show import placeholder
+from gdb_ext.model.values import APPLICATION, Application, Items, Known, Limits, Node, Value
+
+_MAX_HEIGHT = 200
+
+
+class _Branch(NamedTuple):
+    node: Closure
+    level: int = 0  # In a Seq, how many layers of nodes lie above the elements.
+
+
+Expand = Callable[[Closure, int], Sequence[_Branch | Value]]
+
+
+def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
+    """A branch that is damaged or not evaluated stands as one item, and the rest still follow."""
+    pending: list[tuple[_Branch | Value, tuple[int, ...]]] = [(_Branch(root), ())]
+    while pending:
+        item, above = pending.pop()
+        if not isinstance(item, _Branch):
+            yield item
+            continue
+        try:
+            address = item.node.address
+            if address in above or len(above) > _MAX_HEIGHT:
+                raise BadDataError(f"the tree at {address:#x} contains itself")
+            parts = expand(*item) if item.node.constructor else [item.node]
+        except (BadDataError, ValueError, IndexError) as error:
+            parts = [Known(placeholder(error))]
+            address = 0
+        pending += [(part, (*above, address)) for part in reversed(parts)]
+
+
+def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
+    def register(expand: Expand) -> Expand:
+        def checked(node: Closure, level: int) -> Sequence[_Branch | Value]:
+            if not node.constructor.startswith(module):
+                raise BadDataError(f"{node.constructor} does not belong in this tree")
+            return expand(node, level)
+
+        @printer(module, *constructors)
+        def from_list(value: Closure, limits: Limits) -> Node:
+            first = list(islice(_in_order(value, checked), limits.elements + 1))
+            if codes := characters(first):
+                text = literals.string(codes[: limits.elements], len(codes) > limits.elements)
+                return Application("fromList", [Known(text)])
+            return Items("fromList [", "]", lambda: _in_order(value, checked), ",", APPLICATION)
+
+        return expand
+
+    return register
+
+
+@_register("Data.Map.Internal", "Bin", "Tip")
+def _map(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if not node.fields:
+        return []
+    key, value, left, right = node.fields
+    return [_Branch(left), Known(tuple_of(key, value)), _Branch(right)]
+
+
+@_register("Data.Set.Internal", "Bin", "Tip")
+def _set(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if not node.fields:
+        return []
+    element, left, right = node.fields
+    return [_Branch(left), element, _Branch(right)]
+
+
+def _halves(node: Closure) -> Sequence[_Branch | Value]:
+    """Where a node splits on the sign bit, the negative keys are on its right."""
+    halves = [_Branch(field) for field in node.fields]
+    return halves[::-1] if halves and node.raw[-1] == -(1 << 63) else halves
+
+
+@_register("Data.IntMap.Internal", "Bin", "Tip", "Nil")
+def _int_map(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if node.constructor.endswith(".Tip"):
+        return [Known(tuple_of(Known(literals.integer(node.raw[0])), node.fields[0]))]
+    return _halves(node)
+
+
+@_register("Data.IntSet.Internal", "Bin", "Tip", "Nil")
+def _int_set(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if node.constructor.endswith(".Tip"):
+        prefix, bitmap = node.raw
+        return [Known(literals.integer(prefix + bit)) for bit in range(64) if bitmap >> bit & 1]
+    return _halves(node)
+
+
+@_register("Data.Sequence.Internal", "EmptyT", "Single", "Deep")
+def _sequence(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if node.constructor.endswith(".Deep"):
+        prefix, middle, suffix = node.fields
+        return [_Branch(prefix, level), _Branch(middle, level + 1), _Branch(suffix, level)]
+    level -= node.constructor.endswith(("Node2", "Node3"))
+    return [_Branch(field, level) if level > 0 else field for field in node.fields]

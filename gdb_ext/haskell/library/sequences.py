@@ -1,0 +1,147 @@
+"""Lists, String, Text and ByteString."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gdb_ext.binary.errors import BadDataError
+from gdb_ext.haskell import literals
+from gdb_ext.haskell.closures import Closure
+from gdb_ext.haskell.library.registry import printer
+from gdb_ext.model.show import placeholder
+from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value
+
+_CONS, _NIL, _CHAR = "GHC.Types.:", "GHC.Types.[]", "GHC.Types.C#"
+_LIST_PRECEDENCE = 5
+_MAX_STRING = 10_000
+_MAX_BYTES_PER_CHARACTER = 4
+
+
+class _Spine(NamedTuple):
+    items: list[Closure]
+    rest: Value | None  # What follows the items, if it is not the end of the list or more of it.
+    is_cut: bool
+
+
+def _spine(cell: Closure, limit: int) -> _Spine:
+    items: list[Closure] = []
+    seen = set()
+    try:
+        while cell.constructor == _CONS:
+            if cell.address in seen:
+                return _Spine(items, Known(Atom("<cycle>")), False)
+            if len(items) >= limit:
+                return _Spine(items, None, True)
+            seen.add(cell.address)
+            item, cell = cell.fields
+            items.append(item)
+        return _Spine(items, None if cell.constructor == _NIL else cell, False)
+    except BadDataError as error:
+        return _Spine(items, Known(placeholder(error)), False)
+
+
+def characters(items: Sequence[Value]) -> list[int] | None:
+    """The code points, if every item is an evaluated Char."""
+    codes = []
+    try:
+        for item in items:
+            if not isinstance(item, Closure) or item.constructor != _CHAR:
+                return None
+            codes.append(item.raw[0] & 0xFFFFFFFF)
+        return codes
+    except BadDataError:
+        return None
+
+
+def string_of(value: Closure) -> str | None:
+    """A String that is wholly evaluated, or is a literal."""
+    items, rest, is_cut = _spine(value, _MAX_STRING)
+    codes = characters(items)
+    tail = value.inspector.string_literal(rest) if isinstance(rest, Closure) else None
+    if codes is None or (rest is not None and tail is None) or max(codes, default=0) > 0x10FFFF:
+        return None
+    return "".join(map(chr, codes)) + (tail or "") + "..." * is_cut
+
+
+def _all_items(cell: Closure) -> Iterator[Value]:
+    while cell.constructor == _CONS:
+        item, cell = cell.fields
+        yield item
+    if cell.constructor != _NIL:
+        yield cell
+
+
+@printer("GHC.Types", ":")
+def _list(value: Closure, limits: Limits) -> Node:
+    items, rest, is_cut = _spine(value, max(limits.elements, 1))
+    codes = characters(items)
+    if codes is not None:
+        text = literals.string(codes, is_cut)
+        return text if rest is None else Infix("++", _LIST_PRECEDENCE, [Known(text), rest])
+    if rest is None:
+        return Items("[", "]", lambda: _all_items(value))
+    return Infix(":", _LIST_PRECEDENCE, [*items, rest])
+
+
+def _text_chunk(value: Closure, limit: int) -> str:
+    package = value.inspector.constructor(value.table).package
+    version = re.match(r"te?xt-(\d+)", package)
+    if version is None:
+        raise ValueError("the encoding depends on a version that is not recorded")
+    unit, encoding = (2, "utf-16-le") if int(version[1]) < 2 else (1, "utf-8")
+    array, (offset, length) = value.fields[0].byte_range(), value.raw
+    if min(offset, length) < 0 or (offset + length) * unit > len(array):
+        raise BadDataError(f"the Text at {value.address:#x} runs outside its array")
+    size = min(length * unit, limit * _MAX_BYTES_PER_CHARACTER)
+    return value.heap.memory.read(array.start + offset * unit, size).decode(encoding, "replace")[
+        :limit
+    ]
+
+
+def _byte_chunk(value: Closure, limit: int) -> str:
+    address, *offset, length = value.raw  # Versions before 0.11 have the offset.
+    if length < 0:
+        raise BadDataError(f"the ByteString at {value.address:#x} has a negative length")
+    return value.heap.memory.read(address + sum(offset), min(length, limit)).decode("latin-1")
+
+
+def _chunks(
+    value: Closure, limits: Limits, read: Callable[[Closure, int], str], ascii_only: bool
+) -> Node:
+    """A strict value is one chunk. A lazy one's last pointer leads to the next."""
+    text, rest, seen = "", None, set()
+    while len(text) <= limits.elements and not value.constructor.endswith(".Empty"):
+        if not value.constructor or value.address in seen:
+            rest = Known(Atom("<cycle>")) if value.constructor else value
+            break
+        seen.add(value.address)
+        text += read(value, limits.elements + 1 - len(text))
+        if not value.constructor.endswith(".Chunk"):
+            break
+        value = value.fields[-1]
+    shown = literals.string(
+        map(ord, text[: limits.elements]), len(text) > limits.elements, ascii_only
+    )
+    return shown if rest is None else Infix("<>", 6, [Known(shown), rest])
+
+
+@printer("Data.Text.Internal", "Text")
+@printer("Data.Text.Internal.Lazy", "Chunk", "Empty")
+def _text(value: Closure, limits: Limits) -> Node:
+    return _chunks(value, limits, _text_chunk, ascii_only=False)
+
+
+@printer("Data.ByteString.Internal", "PS", "BS")
+@printer("Data.ByteString.Internal.Type", "BS")
+@printer("Data.ByteString.Lazy.Internal", "Chunk", "Empty")
+def _bytes(value: Closure, limits: Limits) -> Node:
+    return _chunks(value, limits, _byte_chunk, ascii_only=True)
+
+
+@printer("Data.ByteString.Short.Internal", "SBS")
+def _short_bytes(value: Closure, limits: Limits) -> Node:
+    extent = value.fields[0].byte_range()
+    data = value.heap.memory.read(extent.start, min(len(extent), limits.elements))
+    return literals.string(data, len(data) < len(extent), ascii_only=True)
