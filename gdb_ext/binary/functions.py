@@ -1,0 +1,45 @@
+"""The function symbols of a file, by the addresses that they cover."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from gdb_ext.binary.elf import STT_FUNC, SYMBOL, Elf, string_at
+
+_STT_INDIRECT_FUNC = 10
+_LOCAL = 0
+
+
+class FunctionSymbols:
+    """Only a symbol with a size counts: the nearest one before an address proves nothing."""
+
+    def __init__(self, elf: Elf) -> None:
+        table, self._names = elf.symbol_tables()
+        self._symbols: dict[int, list[tuple[int, bool, int]]] = {}
+        for name_at, kind, _, section, address, size in SYMBOL.iter_unpack(table):
+            if size and section and kind & 15 in (STT_FUNC, _STT_INDIRECT_FUNC):
+                self._symbols.setdefault(address, []).append((size, kind >> 4 == _LOCAL, name_at))
+        self._starts = sorted(self._symbols)
+
+    def boundaries(self) -> set[int]:
+        """Every address at which the answer of `name_at` may change."""
+        ends = (start + size for start, each in self._symbols.items() for size, _, _ in each)
+        return {*self._starts, *ends}
+
+    def name_at(self, address: int) -> str:
+        """Of several names for one function, the most public; empty if none covers the address."""
+        number = bisect_right(self._starts, address) - 1
+        if number < 0:
+            return ""
+        start = self._starts[number]
+        names = [
+            (is_local, string_at(self._names, name_at).partition("@")[0])
+            for size, is_local, name_at in self._symbols[start]
+            if address < start + size
+        ]
+        return min(names, key=_obscurity)[1] if names else ""
+
+
+def _obscurity(symbol: tuple[bool, str]) -> tuple[bool, bool, int]:
+    is_local, name = symbol
+    return is_local, name.startswith("_"), len(name)
