@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
+from gdb_ext.binary import cxx
 from gdb_ext.binary.errors import DECODING_ERRORS
-from gdb_ext.binary.functions import FunctionSymbols
+from gdb_ext.binary.foreign import ForeignCode
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.listing import Description, describe_site
 
-_symbols: WeakKeyDictionary[Image, FunctionSymbols] = WeakKeyDictionary()
+_foreign: WeakKeyDictionary[Image, ForeignCode] = WeakKeyDictionary()
+
+
+def foreign_code(image: Image) -> ForeignCode:
+    if image not in _foreign:
+        language = image.language.dwarf_language if image.language else None
+        _foreign[image] = ForeignCode(image.elf, image.debug, language)
+    return _foreign[image]
 
 
 def describe(program: Program, site: Site) -> list[Description]:
@@ -26,9 +34,17 @@ def describe(program: Program, site: Site) -> list[Description]:
     image, address = mapping.image, site.address - mapping.bias
     if _is_signal_return(image, address):
         return [Description("<signal handler called>")]
-    if image not in _symbols:
-        _symbols[image] = FunctionSymbols(image.debug if image.debug.has(".symtab") else image.elf)
-    return [Description(_symbols[image].name_at(address) or f"<C code in {image.name}>")]
+    unnamed = f"<C code in {image.name}>"
+    return [
+        Description(_source_name(name, linkage_name) or unnamed, location)
+        for name, linkage_name, location in foreign_code(image).functions_at(address)
+    ] or [Description(unnamed)]
+
+
+def _source_name(name: str, linkage_name: str) -> str:
+    """A C++ function's own name lacks its class, which the linkage name has."""
+    demangled = cxx.demangle(linkage_name)
+    return name if demangled == linkage_name else demangled
 
 
 def _is_signal_return(image: Image, address: int) -> bool:

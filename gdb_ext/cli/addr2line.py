@@ -1,0 +1,102 @@
+"""`fun-inspect addr2line`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from itertools import repeat
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.binary.text import decode
+from gdb_ext.cli.answers import Answers, Shape
+from gdb_ext.cli.images import open_image, say
+
+_ET_EXEC, _ET_DYN = 2, 3
+_CHUNK = 1 << 20
+_LONGEST_LINE = 4096
+_ADDRESS_LIMIT = 1 << 64
+_FLAGS = (
+    ("-a", "--addresses", "print each address before its answer"),
+    ("-f", "--functions", "print the function's name too"),
+    ("-i", "--inlines", "also print the functions that the code was inlined into"),
+    ("-p", "--pretty-print", "print each function and its place on one line"),
+    ("-s", "--basenames", "leave out directories"),
+    ("-C", "--demangle", "demangle C++; Haskell and SML have their source names anyway"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="ADDRESS",
+        help="in hexadecimal, as linked; default: one on each line of standard input",
+    )
+    parser.add_argument(
+        "-e", "--exe", default="a.out", metavar="BINARY", help="the program or library (a.out)"
+    )
+    for short, long, summary in _FLAGS:
+        parser.add_argument(short, long, action="store_true", help=summary)
+    parser.add_argument(
+        "--compiler-names", action="store_true", help="print the compiler's symbols, where known"
+    )
+    parser.epilog = "The exit status is 1 if something that was given is not an address."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    image = open_image(arguments.exe)
+    image.elf.require_x86_64()
+    if image.elf.type not in (_ET_EXEC, _ET_DYN):
+        raise InspectError(f"{arguments.exe} is not a linked program or library")
+    answers = Answers(image, Shape(*(getattr(arguments, name) for name in Shape._fields)))
+    heading = "0x%016x: %s" if arguments.pretty_print else "0x%016x\n%s"
+    status = 0
+    given = [os.fsencode(word) for word in arguments.words]
+    for words in [given] if given else _batches(sys.stdin.fileno() if sys.stdin else -1):
+        addresses, bad = _parse(words)
+        texts = answers.of(addresses)
+        # A bad word is answered too: the reader at the other end counts lines.
+        for number in bad:
+            say(f'"{decode(words[number][:40])}" is not a hexadecimal address')
+            texts[number], status = answers.unknown, 1
+        if arguments.addresses:
+            texts = [heading % each for each in zip(addresses, texts, strict=True)]
+        sys.stdout.write("".join(texts))
+        sys.stdout.flush()
+    return status
+
+
+def _batches(descriptor: int) -> Iterator[list[bytes]]:
+    """The lines that have arrived, without waiting for more."""
+    rest = b""
+    try:
+        while chunk := os.read(descriptor, _CHUNK):
+            *lines, rest = (rest + chunk).split(b"\n")
+            rest = rest if len(rest) <= _LONGEST_LINE else rest[:_LONGEST_LINE] + b"..."
+            yield lines
+    except OSError as error:
+        raise InspectError(f"cannot read standard input: {error.strerror}") from None
+    if rest:
+        yield [rest]
+
+
+def _parse(words: list[bytes]) -> tuple[list[int], list[int]]:
+    """The addresses, with zero for each word that is not one, and the places of those words."""
+    try:
+        addresses = list(map(int, words, repeat(16)))
+        if min(addresses) >= 0 and max(addresses) < _ADDRESS_LIMIT:
+            return addresses, []
+    except ValueError:
+        pass
+    parsed = [_address(word) for word in words]
+    return [each or 0 for each in parsed], [n for n, each in enumerate(parsed) if each is None]
+
+
+def _address(word: bytes) -> int | None:
+    try:
+        address = int(word, 16)
+    except ValueError:
+        return None
+    return address if 0 <= address < _ADDRESS_LIMIT else None
