@@ -23,7 +23,12 @@ _PAGE = 4096
 _EXECUTABLE = 1
 _VDSO = "[vdso]"
 _DELETED = " (deleted)"
-_ENDED = ("", "Z", "X")
+ENDED_STATES = ("", "Z", "X")
+
+
+class ProcessEndedError(InspectError):
+    def __init__(self, pid: int) -> None:
+        super().__init__(f"process {pid} has ended")
 
 
 class _Region(NamedTuple):
@@ -98,7 +103,8 @@ class LiveProcess:
     @contextlib.contextmanager
     def paused(self, only: Collection[int] | None = None) -> Iterator[dict[int, Registers]]:
         """Stop every thread, or `only` some, and give the registers of those that stopped."""
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        # Ctrl-Z has to wait, or the process would stay stopped for as long as this one does.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGTSTP])
         try:
             asked: set[int] = set()
             # A thread that has yet to stop may start another.
@@ -106,10 +112,12 @@ class LiveProcess:
                 asked |= fresh
                 for thread in fresh:
                     self._interrupt(thread)
-                self._tracees.wait(STOP_SECONDS)
+                self._tracees.wait(fresh, STOP_SECONDS)
             registers = self._tracees.registers()
-            if only is None and not registers and not self.unstopped:
-                raise InspectError(f"process {self.pid} has ended")
+            if only is not None:
+                registers = {thread: each for thread, each in registers.items() if thread in asked}
+            elif not registers and not self.unstopped:
+                raise ProcessEndedError(self.pid)
             yield registers
         finally:
             self.release()
@@ -118,19 +126,19 @@ class LiveProcess:
     def release(self) -> None:
         """Let go of all that has stopped, including threads that did so after their pause ended."""
         if self._tracees.stopping:
-            self._tracees.wait(0)
+            self._tracees.wait(set(), 0)
         self._tracees.release()
 
     def _interrupt(self, thread: int) -> None:
         try:
             self._tracees.interrupt(thread)
         except OSError as error:
-            if self.state(thread) not in _ENDED:
+            if self.state(thread) not in ENDED_STATES:
                 raise self._refusal(thread, error) from None
 
     def _refusal(self, thread: int, error: OSError) -> InspectError:
         if not isinstance(error, PermissionError):
-            return InspectError(f"process {self.pid} has ended")
+            return ProcessEndedError(self.pid)
         tracer, scope = self._status(thread, "TracerPid"), _ptrace_scope()
         if tracer not in ("", "0"):
             name = decode(_contents(f"/proc/{tracer}/comm")).strip()
@@ -148,9 +156,9 @@ class LiveProcess:
     def _living_thread(self) -> int:
         """The main thread may end before the others, and its files in /proc are then empty."""
         for thread in self.threads():
-            if self.state(thread) not in _ENDED:
+            if self.state(thread) not in ENDED_STATES:
                 return thread
-        raise InspectError(f"process {self.pid} has ended")
+        raise ProcessEndedError(self.pid)
 
     def _read(self, thread: int, name: str) -> bytes:
         return _contents(f"/proc/{self.pid}/task/{thread}/{name}")

@@ -20,6 +20,7 @@ COMMANDS = {
     "doctor": "report what was found, what is missing, and the flag that supplies it",
     "demangle": "turn GHC's symbols into source names, in arguments or as a filter",
     "addr2line": "turn addresses into source names and lines, as binutils' addr2line does",
+    "profile": "sample the stacks of a running program, and show where its time goes",
 }
 
 

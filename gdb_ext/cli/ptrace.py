@@ -44,12 +44,12 @@ class Tracees:
             self.stopping.add(thread)
             _ptrace(_INTERRUPT, thread, None, None)
 
-    def wait(self, seconds: float) -> None:
-        """Wait for the threads to stop. One in uninterruptible sleep stays in `stopping`."""
+    def wait(self, threads: set[int], seconds: float) -> None:
+        """Wait for these threads to stop. One in uninterruptible sleep stays in `stopping`."""
         deadline = time.monotonic() + seconds
         while True:
             self.stopping = {thread for thread in self.stopping if not self._has_settled(thread)}
-            if not self.stopping or time.monotonic() >= deadline:
+            if self.stopping.isdisjoint(threads) or time.monotonic() >= deadline:
                 return
             signal.sigtimedwait([signal.SIGCHLD], _RECHECK_SECONDS)
 

@@ -1,0 +1,191 @@
+"""`fun-inspect profile`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.binary.text import printable
+from gdb_ext.cli.images import say
+from gdb_ext.cli.live import LiveProcess, ProcessEndedError
+from gdb_ext.cli.recording import STOP_SIGNALS, Meter, Recording
+from gdb_ext.cli.sampler import Sampler
+from gdb_ext.model.flamegraph import flame_graph
+from gdb_ext.model.profile import Profile
+from gdb_ext.model.profile_text import folded, speedscope, summary_lines
+from gdb_ext.model.progress import Progress
+
+_FROM_TERMINAL = 0x80  # SI_KERNEL: the whole process group has had the signal.
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126
+_FORMATS: dict[str, tuple[str, Callable[[Profile, str], str]]] = {
+    "svg": ("a flame graph", flame_graph),
+    "folded": ("folded stacks", lambda profile, title: folded(profile)),
+    "speedscope": ("JSON for speedscope", speedscope),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTIONS] -- PROGRAM [ARGUMENT ...]\n       %(prog)s [OPTIONS] -p PID"
+    add = parser.add_argument
+    add("program", nargs=argparse.REMAINDER, metavar="PROGRAM", help="the command to run")
+    add("-p", "--pid", type=_whole(1, 1 << 30), help="sample a process that is already running")
+    add("-d", "--duration", type=_seconds, default=math.inf, metavar="SECONDS", help="then stop")
+    add("-r", "--rate", type=_whole(1, 1000), default=100, metavar="HZ", help="default: 100")
+    add(
+        "--depth",
+        type=_whole(1, 10**7),
+        default=256,
+        metavar="N",
+        help="read the innermost N frames of each stack (256)",
+    )
+    add("--top", type=_whole(1, 10**9), default=10, metavar="N", help="rows to choose (10)")
+    add("-o", "--output", metavar="FILE", help="write the summary there")
+    for name, (what, _) in _FORMATS.items():
+        add(f"--{name}", metavar="FILE", help=f"also write {what}")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+    parser.epilog = (
+        "A PROGRAM keeps standard output and gives its exit status, so the summary goes to "
+        "standard error. With -p it goes to standard output."
+    )
+
+
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"expected a number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def _seconds(text: str) -> float:
+    try:
+        if (seconds := float(text)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a positive number of seconds")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.program[arguments.program[:1] == ["--"] :]
+    if bool(command) == bool(arguments.pid):
+        raise InspectError("give either a program to run, after --, or -p PID")
+    for name in ("output", *_FORMATS):
+        if (path := getattr(arguments, name)) is not None:
+            _require_writable(path)
+    return _profile_command(arguments, command) if command else _profile_process(arguments)
+
+
+def _require_writable(path: str) -> None:
+    """Better to fail now than after the run."""
+    folder = os.path.dirname(path) or "."
+    if not path or os.path.isdir(path) or not os.path.isdir(folder):
+        raise InspectError(f'cannot write "{path}": it is not a file in a folder that exists')
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise InspectError(f'cannot write "{path}": permission denied')
+
+
+def _profile_process(arguments: argparse.Namespace) -> int:
+    process = LiveProcess(arguments.pid)
+    title = f"{process.thread_name(process.pid)}, process {process.pid}"
+    sampler = Sampler(process, arguments.depth, may_hold=False)
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    recording = Recording(arguments.rate)
+    recording.run(sampler, arguments.duration, Meter(not arguments.quiet, shares_terminal=False))
+    if recording.error and not recording.samples:
+        raise recording.error
+    if sampler.has_ended:
+        say(f"process {process.pid} has ended")
+    return 0 if _report(arguments, recording, title) else 1
+
+
+def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit status is lost.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        ignored_by_python = signal.SIGPIPE, signal.SIGXFSZ
+        child = os.posix_spawnp(
+            command[0], command, os.environ, setsigmask=mask, setsigdef=ignored_by_python
+        )
+    except (OSError, ValueError) as error:
+        say(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}")
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    recording = Recording(arguments.rate)
+    status = None
+    try:
+        process = LiveProcess(child)
+    except ProcessEndedError:
+        pass
+    else:
+        sampler = Sampler(process, arguments.depth, may_hold=True)
+        meter = Meter(not arguments.quiet, shares_terminal=sys.stdout.isatty())
+        recording.run(sampler, arguments.duration, meter)
+        status = process.exit_status
+    if status is None and recording.interruption:
+        _pass_on(recording.interruption, child)
+    is_whole = _report(arguments, recording, shlex.join(command))
+    code = os.waitstatus_to_exitcode(_wait_for(child) if status is None else status)
+    if code < 0 and not recording.interruption:
+        say(f"{command[0]} was ended by a signal: {signal.strsignal(-code)}")
+    return 128 - code if code < 0 else code or int(not is_whole)
+
+
+def _pass_on(received: signal.struct_siginfo, child: int) -> None:
+    if received.si_signo in STOP_SIGNALS and received.si_code != _FROM_TERMINAL:
+        os.kill(child, received.si_signo)
+
+
+def _wait_for(child: int) -> int:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    while True:
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended and not os.WIFSTOPPED(status):
+            return status
+        _pass_on(signal.sigwaitinfo([signal.SIGCHLD, *STOP_SIGNALS]), child)
+
+
+def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> bool:
+    """Write all that was asked for, and say whether nothing went wrong."""
+    is_whole = recording.error is None
+    if recording.error:
+        say(str(recording.error))
+    profile = Profile(recording.samples, arguments.rate, Progress("naming the frames", say))
+    summary = "".join(f"{line}\n" for line in _summary(arguments, recording, profile, title))
+    files = [(arguments.output, summary)] if arguments.output else []
+    for name, (_, render) in _FORMATS.items():
+        if path := getattr(arguments, name):
+            files.append((path, render(profile, title)))
+    for path, text in files:
+        try:
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            say(f'cannot write "{path}": {error.strerror}')
+            is_whole = False
+    if not arguments.output:
+        print(summary, end="", file=sys.stdout if arguments.pid else sys.stderr, flush=True)
+    return is_whole
+
+
+def _summary(
+    arguments: argparse.Namespace, recording: Recording, profile: Profile, title: str
+) -> Iterator[str]:
+    yield f"{recording.taken:,} samples in {recording.seconds:.1f} s of {printable(title)}"
+    if not profile.count:
+        if recording.seconds * arguments.rate < 10:
+            yield "It ended too soon to be sampled."
+        else:
+            yield "No thread was running; `fun-inspect stacks` shows what a process waits for."
+        return
+    yield ""
+    yield from summary_lines(profile, arguments.top)
+    if recording.taken < 0.9 * profile.count:
+        rate = arguments.rate * recording.taken / profile.count
+        yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."

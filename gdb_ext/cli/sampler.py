@@ -1,0 +1,87 @@
+"""Takes samples of a live process. It records raw addresses, and leaves naming them until later."""
+
+from __future__ import annotations
+
+import time
+from itertools import groupby
+
+from gdb_ext.cli.live import ENDED_STATES, LiveProcess
+from gdb_ext.haskell.language import Haskell
+from gdb_ext.haskell.sampling import SamplingRuntime
+from gdb_ext.model.image import Program
+from gdb_ext.model.language import Language, Runtime
+from gdb_ext.model.native import Registers
+from gdb_ext.model.profile import TOO_DEEP, RawSample
+from gdb_ext.model.trace import Trace, Tracer
+
+# Libraries are loaded in bursts, so after a change the mappings are watched closely for a while.
+_EAGER_ROUNDS = 20
+_ROUNDS_BETWEEN_CHECKS = 50
+
+
+class Sampler:
+    def __init__(self, process: LiveProcess, depth: int, may_hold: bool) -> None:
+        """With `may_hold`, the process waits while its files are indexed, so no time is missed."""
+        self.has_ended = False
+        self.cost = 0.0  # The processor time that the last round took, for its dearest thread.
+        self._process = process
+        self._depth = depth
+        self._may_hold = may_hold
+        self._program = Program([])
+        self._runtimes: list[Runtime] = []
+        self._rounds = self._changed_at = 0
+        self._is_stale = True
+        if not may_hold:
+            self._refresh()
+
+    def take(self) -> list[RawSample]:
+        """A sample of each thread that is running. Those that sleep are never disturbed."""
+        process = self._process
+        process.release()
+        self._rounds += 1
+        is_settling = self._rounds - self._changed_at <= _EAGER_ROUNDS
+        self._is_stale |= is_settling or self._rounds % _ROUNDS_BETWEEN_CHECKS == 0
+        self.has_ended, self.cost = True, 0.0
+        samples = []
+        for thread in process.threads():
+            state = process.state(thread)
+            self.has_ended &= state in ENDED_STATES
+            if state != "R":
+                continue
+            if self._is_stale and not self._may_hold:
+                self._refresh()
+            # The collector waits for a paused thread, so the others need not be paused too.
+            with process.paused([thread]) as stopped:
+                if thread in stopped:
+                    samples.append(self._sample(stopped[thread]))
+        return samples
+
+    def _sample(self, registers: Registers) -> RawSample:
+        self._is_stale |= self._program.mapping_at(registers["rip"]) is None
+        if self._is_stale and self._may_hold:
+            self._refresh()
+        start = time.thread_time()
+        trace = Trace(self._depth)
+        Tracer(self._program, self._runtimes, self._process.memory()).extend(trace, registers, True)
+        self.cost = max(self.cost, time.thread_time() - start)
+        self._is_stale |= self._program.mapping_at(trace.sites[-1].address) is None
+        sites = trace.sites
+        if TOO_DEEP in trace.problems:
+            sites.pop()  # The stand-in for frames that cannot be read.
+        is_cut = TOO_DEEP in trace.problems or trace.is_cut
+        # Recursion would otherwise make a different sample of every depth.
+        distinct = tuple(site for site, _ in groupby(sites[: self._depth]))
+        return RawSample(self._program, distinct, is_cut)
+
+    def _refresh(self) -> None:
+        program = self._process.program()
+        self._is_stale = False
+        if program is not self._program:
+            self._program, self._changed_at = program, self._rounds
+            languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
+            self._runtimes = [self._runtime(each) for each in languages if each]
+
+    def _runtime(self, language: Language) -> Runtime:
+        if isinstance(language, Haskell):
+            return SamplingRuntime(self._program, self._depth)
+        return language.runtime(self._program)

@@ -1,0 +1,167 @@
+"""A profile: raw samples, resolved to named stacks and counted by function and by line."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from enum import Enum
+from itertools import groupby
+from typing import NamedTuple, TypeVar
+
+from gdb_ext.binary.index import Location, Origin
+from gdb_ext.model.frames import Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.symbolize import describe, foreign_code
+
+Key = TypeVar("Key", bound=Hashable)
+
+TOO_DEEP = "<deeper frames>"
+
+# Both runtimes are written in C, so their time is told from foreign time by these functions.
+_COLLECTOR_ENTRIES = ("GarbageCollect", "gcWorkerThread", "performGC", "GC_collect")
+_COLLECTOR = re.compile("|".join((*_COLLECTOR_ENTRIES, "scheduleDoGC", "nonmovingConcurrentMark")))
+_RUNTIME = re.compile(
+    r"hs_(main|init\w*|exit_?)|schedule\w*|workerStart|itimer_thread_func|(suspend|resume)Thread"
+    r"|newCAF|dirty_[A-Z_]+|Stg(Run|Return)|MLton_\w+|GC_\w+"
+)
+
+
+class Activity(Enum):
+    LANGUAGE = "language"
+    FOREIGN = "foreign code"
+    COLLECTOR = "garbage collector"
+    RUNTIME = "runtime"
+
+
+class RawSample(NamedTuple):
+    program: Program
+    sites: tuple[Site, ...]  # Innermost first.
+    is_cut: bool
+
+
+class Call(NamedTuple):
+    name: str
+    location: Location | None
+    activity: Activity
+    is_own: bool = False  # In the program's own modules, and not in a library.
+
+
+class Stack(NamedTuple):
+    calls: tuple[Call, ...]  # Outermost first.
+    activity: Activity
+
+    def functions(self) -> list[Call]:
+        """One call for each run of calls of the same function: the innermost."""
+        return [list(run)[-1] for _, run in groupby(self.calls, key=lambda call: call.name)]
+
+
+class Tally(NamedTuple):
+    own: int  # Samples in which it was innermost.
+    total: int  # Samples in which it was anywhere on the stack.
+
+
+class Profile:
+    def __init__(
+        self, samples: Counter[RawSample], rate: float, progress: Callable[[float], None]
+    ) -> None:
+        self.rate = rate
+        self.stacks: Counter[Stack] = Counter()
+        self.count = sum(samples.values())
+        self.cut = sum(count for sample, count in samples.items() if sample.is_cut)
+        programs = {sample.program for sample in samples}
+        images = [image for program in programs for image, _, _ in program.indexed()]
+        self.languages = sorted({image.language.name for image in images if image.language})
+        # Without its symbols, the collector is just more of the runtime.
+        self.knows_collector = not images or any(
+            image.symbol(name) for image in images for name in _COLLECTOR_ENTRIES
+        )
+        self._calls: dict[tuple[Program, Site], list[Call]] = {}
+        for number, (sample, count) in enumerate(samples.items()):
+            progress(number / len(samples))
+            self.stacks[self._stack(sample)] += count
+
+    def by_activity(self) -> Counter[Activity]:
+        counts: Counter[Activity] = Counter()
+        for stack, count in self.stacks.items():
+            counts[stack.activity] += count
+        return counts
+
+    def by_function(self) -> dict[Call, Tally]:
+        """The runtime and the collector count as one function each."""
+        return self._tally(lambda calls: [call._replace(location=None) for call in calls])
+
+    def by_line(self) -> dict[tuple[str, str], Tally]:
+        """By `FILE:LINE` and function. Time in code without lines is its caller's own."""
+        return self._tally(lambda calls: [(str(c.location), c.name) for c in calls if c.location])
+
+    def _tally(self, keys_of: Callable[[Iterable[Call]], list[Key]]) -> dict[Key, Tally]:
+        own: Counter[Key] = Counter()
+        total: Counter[Key] = Counter()
+        for stack, count in self.stacks.items():
+            is_apart = stack.calls[0].activity in (Activity.COLLECTOR, Activity.RUNTIME)
+            if keys := keys_of(stack.calls[:1] if is_apart else stack.calls):
+                own[keys[-1]] += count
+                total.update(dict.fromkeys(keys, count))
+        return {key: Tally(own[key], count) for key, count in total.items()}
+
+    def _stack(self, sample: RawSample) -> Stack:
+        calls = [call for site in sample.sites for call in self._calls_at(sample.program, site)]
+        in_language = [n for n, call in enumerate(calls) if call.activity is Activity.LANGUAGE]
+        native = calls[: in_language[0]] if in_language else calls
+        activities = [call.activity for call in native]
+        if Activity.COLLECTOR in activities:
+            outermost = len(activities) - activities[::-1].index(Activity.COLLECTOR)
+            return _apart(native[:outermost], Activity.COLLECTOR)
+        if in_language:
+            # The C frames that started the language's code are the same in every sample.
+            del calls[in_language[-1] + 1 :]
+            if not native:
+                activity = Activity.LANGUAGE
+            elif self._is_runtime_call(sample, native):
+                activity = Activity.RUNTIME
+                calls[: len(native)] = [call._replace(activity=activity) for call in native]
+            else:
+                activity = Activity.FOREIGN
+        elif Activity.RUNTIME in activities or not self.knows_collector:
+            return _apart(native, Activity.RUNTIME)
+        else:
+            activity = Activity.FOREIGN
+        if sample.is_cut:
+            calls.append(Call(TOO_DEEP, None, calls[-1].activity))
+        return Stack(tuple(reversed(calls)), activity)
+
+    def _is_runtime_call(self, sample: RawSample, native: list[Call]) -> bool:
+        """Whether the language's code called the runtime, directly or through a primitive."""
+        caller = next(filter(None, (sample.program.place(s.address) for s in sample.sites)), None)
+        is_primitive = caller is not None and caller.origin == Origin.RUNTIME
+        return is_primitive or any(call.activity is Activity.RUNTIME for call in native)
+
+    def _calls_at(self, program: Program, site: Site) -> list[Call]:
+        key = program, site
+        if key not in self._calls:
+            if place := program.place(site.address):
+                is_own = place.origin >= Origin.PROGRAM
+                calls = [Call(place.name, place.location, Activity.LANGUAGE, is_own)]
+            else:
+                activity = _native_activity(program, site)
+                calls = [Call(d.name, d.location, activity) for d in describe(program, site)]
+            self._calls[key] = calls
+        return self._calls[key]
+
+
+def _native_activity(program: Program, site: Site) -> Activity:
+    mapping = program.mapping_at(site.address)
+    if mapping is None or mapping.image.language is None:
+        return Activity.FOREIGN
+    # The C compiler's partial copies have names such as schedule.part.0.
+    name = foreign_code(mapping.image).symbols.name_at(site.address - mapping.bias).split(".")[0]
+    if _COLLECTOR.fullmatch(name):
+        return Activity.COLLECTOR
+    return Activity.RUNTIME if _RUNTIME.fullmatch(name) else Activity.FOREIGN
+
+
+def _apart(calls: list[Call], activity: Activity) -> Stack:
+    """A stack under a root of its own, so that no function of the program is charged for it."""
+    inner = (call._replace(activity=activity) for call in reversed(calls))
+    return Stack((Call(f"<{activity.value}>", None, activity), *inner), activity)

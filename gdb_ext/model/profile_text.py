@@ -1,0 +1,123 @@
+"""A profile as a summary for people, and in the text formats of other tools."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from gdb_ext import __version__
+from gdb_ext.binary.text import printable
+from gdb_ext.model.profile import Activity, Call, Key, Profile, Tally
+
+_FEW_SAMPLES = 100
+
+
+def summary_lines(profile: Profile, rows: int) -> Iterator[str]:
+    activities = profile.by_activity()
+    for activity in Activity:
+        label = _label(profile, activity)
+        if label and (activities[activity] or activity is not Activity.RUNTIME):
+            yield f"{activities[activity] / profile.count:7.1%}  {label}"
+    functions = profile.by_function()
+    names = {call: _function_text(call) for call in functions}
+    yield from _table(profile, "function", functions, names, rows)
+    lines = profile.by_line()
+    places = {key: f"{key[0]}  {printable(key[1])}" for key in lines}
+    yield from _table(profile, "line", lines, places, rows)
+    if notes := list(_notes(profile)):
+        yield ""
+        yield from notes
+
+
+def _label(profile: Profile, activity: Activity) -> str:
+    if activity is Activity.LANGUAGE:
+        return " and ".join(profile.languages)
+    if profile.knows_collector or activity is Activity.FOREIGN:
+        return str(activity.value)
+    return "runtime, with the garbage collector" if activity is Activity.RUNTIME else ""
+
+
+def _function_text(call: Call) -> str:
+    is_marked = call.activity is not Activity.LANGUAGE and not call.name.startswith("<")
+    mark = "foreign" if call.activity is Activity.FOREIGN else "runtime"
+    return printable(call.name) + (f" [{mark}]" if is_marked else "")
+
+
+def _table(
+    profile: Profile, title: str, tallies: Mapping[Key, Tally], texts: Mapping[Key, str], rows: int
+) -> Iterator[str]:
+    """Those with the most time of their own, and as many again with the most in total."""
+    by_own = sorted(tallies, key=lambda key: (-tallies[key].own, -tallies[key].total, texts[key]))
+    by_total = sorted(by_own, key=lambda key: -tallies[key].total)
+    chosen = {*by_own[:rows], *by_total[:rows]}
+    if chosen:
+        yield ""
+        yield f"{'self':>7} {'total':>7}  {title}"
+    for key in by_own:
+        if key in chosen:
+            own, total = tallies[key]
+            yield f"{own / profile.count:7.1%} {total / profile.count:7.1%}  {texts[key]}"
+    if len(tallies) > len(chosen):
+        yield f"{'':17}... and {len(tallies) - len(chosen):,} more; --top shows them"
+
+
+def _notes(profile: Profile) -> Iterator[str]:
+    own = [call for stack in profile.stacks for call in stack.calls if call.is_own]
+    if not profile.languages:
+        yield "No Haskell or SML was found in this process, and its children are not followed."
+    elif not any(call.location for call in own):
+        yield "No line of the program was seen; `fun-inspect doctor` names the flags that add them."
+    if not profile.knows_collector:
+        yield "The runtime has no symbols, so the collector's time cannot be told from its own."
+    if profile.cut:
+        yield (
+            f"{profile.cut / profile.count:.1%} of the stacks were cut short, so the totals of "
+            "outer functions are too low; --depth raises the limit."
+        )
+    if profile.count < _FEW_SAMPLES:
+        yield f"With fewer than {_FEW_SAMPLES} samples, these shares are rough."
+
+
+def folded(profile: Profile) -> str:
+    """One line for each stack, as flamegraph.pl and inferno read them."""
+    counts: Counter[str] = Counter()
+    for stack, count in profile.stacks.items():
+        names = (printable(call.name).replace(";", r"\x3b") for call in stack.functions())
+        counts[";".join(names)] += count
+    return "".join(f"{stack} {count}\n" for stack, count in sorted(counts.items()))
+
+
+def speedscope(profile: Profile, title: str) -> str:
+    numbers: dict[tuple[str, Activity], int] = {}
+    frames: list[dict[str, object]] = []
+    counts: Counter[tuple[int, ...]] = Counter()
+
+    def number(call: Call) -> int:
+        key = call.name, call.activity
+        if key not in numbers:
+            numbers[key] = len(frames)
+            frames.append({"name": printable(call.name)})
+        if call.location:
+            frames[numbers[key]].setdefault("file", printable(call.location.file.path))
+        return numbers[key]
+
+    for stack, count in profile.stacks.items():
+        counts[tuple(map(number, stack.functions()))] += count
+    sampled = {
+        "type": "sampled",
+        "name": printable(title),
+        "unit": "seconds",
+        "startValue": 0,
+        "endValue": profile.count / profile.rate,
+        "samples": list(counts),
+        "weights": [count / profile.rate for count in counts.values()],
+    }
+    document = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": f"fun-gdb {__version__}",
+        "name": printable(title),
+        "shared": {"frames": frames},
+        "profiles": [sampled],
+    }
+    return json.dumps(document) + "\n"
