@@ -77,6 +77,11 @@ class LiveProcess:
         """The letter that ps shows, such as R for running; empty if the thread is gone."""
         return decode(self._read(thread, "stat").rpartition(b") ")[2][:1])
 
+    def processor_seconds(self, thread: int) -> float | None:
+        """How long a thread has run for; None if the kernel does not keep count."""
+        nanoseconds = int(self._read(thread, "schedstat").partition(b" ")[0] or 0)
+        return nanoseconds / 1e9 if nanoseconds else None
+
     def thread_name(self, thread: int) -> str:
         return decode(self._read(thread, "comm")).removesuffix("\n")
 

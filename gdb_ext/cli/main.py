@@ -20,8 +20,10 @@ COMMANDS = {
     "doctor": "report what was found, what is missing, and the flag that supplies it",
     "demangle": "turn GHC's symbols into source names, in arguments or as a filter",
     "addr2line": "turn addresses into source names and lines, as binutils' addr2line does",
+    "specialisations": "list the copies that GHC's optimiser made of each function",
     "profile": "sample the stacks of a running program, and show where its time goes",
 }
+_SPELLINGS = {"specializations": "specialisations"}
 
 
 def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
@@ -45,6 +47,7 @@ def main() -> int:
     words = sys.argv[1:]
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
+    words[:1] = [_SPELLINGS.get(word, word) for word in words[:1]]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

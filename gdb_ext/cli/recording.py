@@ -49,7 +49,7 @@ class Recording:
                 self.seconds = time.monotonic() - start
                 if self.interruption:
                     break
-                for sample in sampler.take():
+                for sample in sampler.take(weight * self._interval):
                     self.samples[sample] += weight
                     self.taken += 1
                 costs.append(sampler.cost)

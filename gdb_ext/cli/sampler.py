@@ -17,6 +17,7 @@ from gdb_ext.model.trace import Trace, Tracer
 # Libraries are loaded in bursts, so after a change the mappings are watched closely for a while.
 _EAGER_ROUNDS = 20
 _ROUNDS_BETWEEN_CHECKS = 50
+_MAX_OWED = 4  # Samples that a thread may catch up on.
 
 
 class Sampler:
@@ -29,13 +30,14 @@ class Sampler:
         self._may_hold = may_hold
         self._program = Program([])
         self._runtimes: list[Runtime] = []
+        self._charged: dict[int, float] = {}
         self._rounds = self._changed_at = 0
         self._is_stale = True
         if not may_hold:
             self._refresh()
 
-    def take(self) -> list[RawSample]:
-        """A sample of each thread that is running. Those that sleep are never disturbed."""
+    def take(self, seconds: float) -> list[RawSample]:
+        """A sample, to stand for `seconds`, of each running thread. Sleepers are not disturbed."""
         process = self._process
         process.release()
         self._rounds += 1
@@ -46,7 +48,7 @@ class Sampler:
         for thread in process.threads():
             state = process.state(thread)
             self.has_ended &= state in ENDED_STATES
-            if state != "R":
+            if state != "R" or not self._has_earned(thread, seconds):
                 continue
             if self._is_stale and not self._may_hold:
                 self._refresh()
@@ -55,6 +57,19 @@ class Sampler:
                 if thread in stopped:
                     samples.append(self._sample(stopped[thread]))
         return samples
+
+    def _has_earned(self, thread: int, seconds: float) -> bool:
+        """A thread that merely waits for a processor counts as running too, as a ticker often does.
+
+        So each sample is charged to the time that its thread has really used.
+        """
+        used = self._process.processor_seconds(thread)
+        if used is None:
+            return True
+        charged = max(self._charged.get(thread, used), used - _MAX_OWED * seconds)
+        has_earned = used - charged > seconds / 2
+        self._charged[thread] = charged + seconds * has_earned
+        return has_earned
 
     def _sample(self, registers: Registers) -> RawSample:
         self._is_stale |= self._program.mapping_at(registers["rip"]) is None

@@ -72,6 +72,7 @@ class Profile:
         programs = {sample.program for sample in samples}
         images = [image for program in programs for image, _, _ in program.indexed()]
         self.languages = sorted({image.language.name for image in images if image.language})
+        self.has_lines = any(len(image.index.files) > 1 for image in images if image.index)
         # Without its symbols, the collector is just more of the runtime.
         self.knows_collector = not images or any(
             image.symbol(name) for image in images for name in _COLLECTOR_ENTRIES

@@ -63,11 +63,12 @@ def _table(
 
 
 def _notes(profile: Profile) -> Iterator[str]:
-    own = [call for stack in profile.stacks for call in stack.calls if call.is_own]
     if not profile.languages:
         yield "No Haskell or SML was found in this process, and its children are not followed."
-    elif not any(call.location for call in own):
-        yield "No line of the program was seen; `fun-inspect doctor` names the flags that add them."
+    else:
+        yield "Totals are lower bounds: a tail call leaves no frame, and a thunk may lose its name."
+        if not profile.has_lines:
+            yield "The program has no lines; `fun-inspect doctor` names the flags that add them."
     if not profile.knows_collector:
         yield "The runtime has no symbols, so the collector's time cannot be told from its own."
     if profile.cut:

@@ -1,0 +1,86 @@
+"""`fun-inspect specialisations`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.binary.text import printable
+from gdb_ext.cli.images import open_image, say
+from gdb_ext.haskell.copies import Copy, copies_by_function
+from gdb_ext.haskell.language import Haskell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("binary", metavar="BINARY", help="a program or library that GHC built")
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        metavar="NAME",
+        help="only functions whose name contains one of these",
+    )
+    parser.add_argument(
+        "--copied", action="store_true", help="only functions with a worker or a specialised copy"
+    )
+    parser.add_argument("--libraries", action="store_true", help="include the libraries' functions")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.epilog = "The spelling `specializations` works too."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    image = open_image(arguments.binary)
+    index = image.index
+    if index is None or not isinstance(image.language, Haskell):
+        raise InspectError(f"{arguments.binary} was not built by GHC")
+    # A library of its own has nothing but library code.
+    found = copies_by_function(index, arguments.libraries) or copies_by_function(index, True)
+    if not found:
+        raise InspectError(f"{arguments.binary} has no Haskell symbols; use an unstripped build")
+    functions = {
+        name: sorted(copies, key=lambda copy: (copy.module, copy.address))
+        for name, copies in sorted(found.items())
+        if any(pattern in name for pattern in arguments.patterns or [""])
+        and (not arguments.copied or any(copy.is_optimised for copy in copies))
+    }
+    if arguments.json:
+        print(json.dumps([_record(name, copies) for name, copies in functions.items()], indent=1))
+    else:
+        for name, copies in functions.items():
+            print(*_lines(name, copies), sep="\n")
+    for warning in index.facts["warnings"]:
+        say(warning)
+    if not functions:
+        say("no function matches; one that was inlined everywhere has no code of its own")
+    if not index.facts["units"]:
+        say("without -g there are no places, and local copies and thunks are left out")
+    if not any(copy.is_optimised for copies in found.values() for copy in copies):
+        say("there is no worker or specialised copy; GHC makes them only with -O")
+    return 0 if functions else 1
+
+
+def _lines(name: str, copies: list[Copy]) -> Iterator[str]:
+    yield printable(name)
+    for copy in copies:
+        place = f" at {copy.location}" if copy.location else ""
+        mark = " [matched by name]" if copy.is_inferred else ""
+        origin = printable(f"{copy.compiler_name} in {copy.module or '<unknown module>'}")
+        yield f"  {copy.kind:<19} {copy.size:>7,} bytes  {origin}{place}{mark}"
+
+
+def _record(name: str, copies: list[Copy]) -> dict[str, object]:
+    records = [
+        {
+            "kind": copy.kind,
+            "name": copy.compiler_name,
+            "module": copy.module,
+            "address": copy.address,
+            "size": copy.size,
+            "file": copy.location.file.path if copy.location else None,
+            "line": copy.location.line if copy.location else None,
+            "inferred": copy.is_inferred,
+        }
+        for copy in copies
+    ]
+    return {"function": name, "copies": records}
