@@ -16,6 +16,7 @@ from gdb_ext.cli.images import say
 from gdb_ext.cli.live import LiveProcess, ProcessEndedError
 from gdb_ext.cli.recording import STOP_SIGNALS, Meter, Recording
 from gdb_ext.cli.sampler import Sampler
+from gdb_ext.haskell.advice import advice_lines
 from gdb_ext.model.flamegraph import flame_graph
 from gdb_ext.model.profile import Profile
 from gdb_ext.model.profile_text import folded, speedscope, summary_lines
@@ -189,3 +190,5 @@ def _summary(
     if recording.taken < 0.9 * profile.count:
         rate = arguments.rate * recording.taken / profile.count
         yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
+    sightings = {program: watch.sightings() for program, watch in recording.watches.items()}
+    yield from advice_lines(profile, sightings)

@@ -14,6 +14,8 @@ from gdb_ext.binary.errors import InspectError
 from gdb_ext.cli.images import say
 from gdb_ext.cli.live import ProcessEndedError
 from gdb_ext.cli.sampler import Sampler
+from gdb_ext.haskell.overloading import DictionaryWatch
+from gdb_ext.model.image import Program
 from gdb_ext.model.profile import RawSample
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -33,9 +35,11 @@ class Recording:
         self.seconds = 0.0
         self.interruption: signal.struct_siginfo | None = None
         self.error: InspectError | None = None
+        self.watches: dict[Program, DictionaryWatch] = {}
         self._interval = 1 / rate
 
     def run(self, sampler: Sampler, duration: float, meter: Meter) -> None:
+        self.watches = sampler.watches
         start = time.monotonic()
         costs = deque([0.0], maxlen=_RECENT_ROUNDS)
         try:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from gdb_ext.cli.live import ENDED_STATES, LiveProcess
 from gdb_ext.haskell.language import Haskell
+from gdb_ext.haskell.overloading import DictionaryWatch
 from gdb_ext.haskell.sampling import SamplingRuntime
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import Language, Runtime
@@ -25,6 +26,7 @@ class Sampler:
         """With `may_hold`, the process waits while its files are indexed, so no time is missed."""
         self.has_ended = False
         self.cost = 0.0  # The processor time that the last round took, for its dearest thread.
+        self.watches: dict[Program, DictionaryWatch] = {}
         self._process = process
         self._depth = depth
         self._may_hold = may_hold
@@ -98,5 +100,7 @@ class Sampler:
 
     def _runtime(self, language: Language) -> Runtime:
         if isinstance(language, Haskell):
-            return SamplingRuntime(self._program, self._depth)
+            runtime = SamplingRuntime(self._program, self._depth)
+            self.watches[self._program] = runtime.dictionaries
+            return runtime
         return language.runtime(self._program)

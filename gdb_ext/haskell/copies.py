@@ -45,7 +45,7 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
         if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
             continue
         copy = Copy(
-            _kind(symbol, name, known),
+            _kind(symbol, name, location is not None, known),
             symbol.name if symbol else index.symbol(routine).removesuffix("_info"),
             names.familiar_module(symbol.module if symbol else modules.get(groups[routine], "")),
             index.entries[routine],
@@ -78,7 +78,9 @@ def _sizes(index: Index, least: Origin) -> dict[int, int]:
     return sizes
 
 
-def _kind(symbol: names.Symbol | None, function: str, known: Container[tuple[str, str]]) -> str:
+def _kind(
+    symbol: names.Symbol | None, function: str, is_placed: bool, known: Container[tuple[str, str]]
+) -> str:
     if symbol is None:
         return "unnamed"
     marks = "".join(_MARKS.findall(symbol.name))
@@ -91,6 +93,14 @@ def _kind(symbol: names.Symbol | None, function: str, known: Container[tuple[str
         return "specialised wrapper" if has_worker else "specialised"
     if has_worker:
         return "wrapper"
+    stem = symbol.name.rstrip("0123456789")
+    if (
+        stem != symbol.name
+        and (symbol.module, stem) in known
+        and not is_placed
+        and function.endswith(symbol.name)
+    ):
+        return f"original or {PIECE}"  # Only debug data tells GHC's `f1` from the programmer's.
     is_method = local.startswith("$c")
     return "original" if is_method or function.endswith("." + symbol.name) else PIECE
 
