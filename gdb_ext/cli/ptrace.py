@@ -16,7 +16,7 @@ from gdb_ext.model.native import Registers
 
 _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
 _ANY_THREAD = 0x40000000  # __WALL
-_RECHECK_SECONDS = 0.01
+_RECHECK_SECONDS, _DYING_SECONDS = 0.01, 2.0
 # In the order of the kernel's user_regs_struct.
 _REGISTER_NAMES = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs
     eflags rsp ss fs_base gs_base ds es fs gs""".split()
@@ -75,7 +75,11 @@ class Tracees:
 
     def release(self) -> None:
         """Let every stopped thread go on, with the signal that it was about to receive."""
-        while self._stopped:
-            thread, pending = self._stopped.popitem()
-            if _ptrace(_DETACH, thread, None, pending):
-                self.stopping.add(thread)  # It was killed, and its end has to be collected.
+        stopped, self._stopped = self._stopped, {}
+        killed = {
+            thread for thread in sorted(stopped) if _ptrace(_DETACH, thread, None, stopped[thread])
+        }
+        # A thread that dies while held keeps its process from ending until it is collected.
+        if killed:
+            self.stopping |= killed
+            self.wait(killed, _DYING_SECONDS)
