@@ -120,13 +120,12 @@ def test_the_cached_table_gives_the_same_answers(tmp_path):
 
 def test_haskell_and_c_in_one_binary():
     built = haskell("profile_mixed", flags="-g -O1 -threaded")
-    text = Elf(str(built.binary)).sections[".text"]
-    addresses = [*range(text.address, text.address + 20_000, 3), *extent(built.binary, "churn")]
+    main = extent(built.binary, "Main_main_info").start
+    addresses = [*range(main - 10_000, main + 10_000, 3), *extent(built.binary, "churn")]
     seen = {frame for each in ours(built.binary, addresses, "-s") for frame in each}
     assert {("Main.inC", built.at("crunch")), ("churn", built.at("churn"))} <= seen
-    worker = hex(extent(built.binary, "Main_main_info").start)
     for flags, name in (["-f"], "Main.main"), (["-f", "--compiler-names"], "Main_main_info"):
-        assert inspect("addr2line", *flags, "-e", built.binary, worker).stdout.split()[0] == name
+        assert inspect("addr2line", *flags, "-e", built.binary, hex(main)).stdout.split()[0] == name
 
 
 def test_cxx_is_demangled_on_request():
