@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from gdb_ext.binary.errors import BadDataError
 from gdb_ext.haskell import stack
 from gdb_ext.haskell.heap import Heap
+from gdb_ext.haskell.info import InfoTables
 from gdb_ext.haskell.layout import WORD, ClosureType
 from gdb_ext.haskell.overloading import DictionaryWatch
 from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.model.frames import Batch, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
@@ -18,36 +20,63 @@ from gdb_ext.model.profile import TOO_DEEP
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 50, 4
+_USUAL_FRAME_WORDS = 4
 
 
 class SamplingRuntime(HaskellRuntime):
     def __init__(self, program: Program, depth: int) -> None:
         super().__init__(program)
+        # The program remembers each address that it is asked about, so keep heap pointers from it.
+        self.tables = InfoTables(
+            lambda word: bool(program.mapping_at(word) and program.place(word))
+        )
         self.dictionaries = DictionaryWatch(program)
         self._depth = depth
         self._walks = 0
 
-    def walk(
-        self, memory: Memory, registers: Registers, base: int
-    ) -> tuple[int, int, Iterator[stack.Run]]:
-        thread, start, _ = super().walk(memory, registers, base)
-        heap = self.heap(memory)
-        runs = self._runs(heap, thread, start)
+    def _batches(
+        self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
+    ) -> Iterator[Batch]:
+        heap, first = self.heap(memory), self.namer.code(site)
+        try:
+            _, chunk, sp = self.callers_start(memory, registers, base)
+        except BadDataError as error:
+            yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
+            return
+        runs = self._runs(heap, sp, chunk.end)
+        top = next(runs)
         self._walks += 1
         if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
-            first = next(runs)
-            self.dictionaries.examine(heap, registers, first)
-            runs = itertools.chain([first], runs)
-        return thread, start, runs
+            self.dictionaries.examine(heap, registers, top)
+        yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
 
-    def _runs(self, heap: Heap, thread: int, sp: int) -> Iterator[stack.Run]:
+    def callers_start(
+        self, memory: Memory, registers: Registers, base: int
+    ) -> tuple[int, stack.Chunk, int]:
+        """The running thread, its top chunk, and where in that the running code's callers start."""
+        if mismatch := self.facts["layout_mismatch"]:
+            raise BadDataError(f"this runtime's layout is not known: {mismatch}")
+        heap, pc, sp = self.heap(memory), registers["rip"], registers["rbp"]
+        thread, is_suspended = self.thread_at(memory, registers, base)
+        chunk, place = stack.top_chunk(heap, thread), self.program.place(pc)
+        if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
+            sp = chunk.sp
+        size = self._own_bytes(place, pc) if place else None
+        sp, is_exact = stack.first_frame(heap, sp, chunk.end, None if size is None else sp + size)
+        if not is_exact and place and sp < chunk.end:
+            sp += self._own_frame_bytes(memory, place, pc, memory.word(sp))
+        return thread, chunk, sp
+
+    def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
         """Unlike a backtrace this needs no depths, so it never follows the chunks to their end."""
-        room, end = self._depth, sp
+        room = self._depth
         try:
-            end = stack.top_chunk(heap, thread).end
             while True:
                 words = heap.memory.words(sp, (end - sp) // WORD)
-                offsets, is_whole = stack.frame_offsets(heap, words, 0)
+                likely = words[: _USUAL_FRAME_WORDS * (room + 1)]
+                offsets, is_whole = stack.frame_offsets(heap, likely, 0)
+                if len(offsets) <= room and len(likely) < len(words):
+                    offsets, is_whole = stack.frame_offsets(heap, words, 0)
                 if len(offsets) > room:
                     problem = TOO_DEEP
                 else:
