@@ -14,7 +14,7 @@ from tests.support.debugging import environment, inspect_command
 
 # What it is, the compiler's flags, the depth of the stack, and the rounds of work.
 CASES = (
-    ("-O1, 20 frames", "-g -O1", 10, 500),
+    ("-O1, 10 frames", "-g -O1", 10, 500),
     ("-O1 -threaded, 200 frames", "-g -O1 -threaded", 200, 500),
     ("-O1, a million frames", "-g -O1", 1_000_000, 500),
     ("-O0, 200 frames", "-g -O0", 200, 200),

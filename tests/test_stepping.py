@@ -94,7 +94,7 @@ def test_until_passes_over_inner_calls():
 @pytest.mark.parametrize("command", ["next", "step"])
 def test_stays_in_one_thread(series, command):
     program = steps(series)
-    thread = 'printf "thread %ld\\n", *(long *) (*(long *) ($r13 + 872) + %d)'
+    thread = "printf \"thread %ld\\n\", *(long *) (*(long *) ($r13 + 872) + %d)"
     thread = thread.replace("%d", "56" if series == "9.10" else "48")
     outputs = debug(
         program,
@@ -118,10 +118,7 @@ def leftovers(*commands):
     """What the commands print last, after a check that they leave gdb as they found it."""
     state = ("maintenance info breakpoints", "show logging", "show debug expression")
     outputs = debug(steps(), *commands[:-1], *state, commands[-1], *state)
-    before, after = (
-        re.sub(r"(?m)^.*(shlib|longjmp|master|already hit|thread ev).*\n?", "", "\n".join(part))
-        for part in (outputs[-7:-4], outputs[-3:])
-    )
+    before, after = (re.sub(r"(?m)^.*(shlib|longjmp|master|already hit|thread ev).*\n?", "", "\n".join(part)) for part in (outputs[-7:-4], outputs[-3:]))
     assert [line for line in after.splitlines() if line not in before.splitlines()] == []
     return outputs[-4]
 
@@ -137,9 +134,7 @@ def test_the_end_of_the_program_ends_the_step():
 
 
 def test_an_interrupt_ends_the_step():
-    interrupt = (
-        "python import os; os.system(f'(sleep 0.3; kill -INT {gdb.selected_inferior().pid}) &')"
-    )
+    interrupt = "python import os; os.system(f'(sleep 0.3; kill -INT {gdb.selected_inferior().pid}) &')"
     assert "SIGINT" in leftovers("tbreak sleepy", "run impatient 1", "next", interrupt, "next")
 
 
@@ -185,9 +180,7 @@ def test_breakpoints_fire_once_each_time(series, level):
 def test_breakpoint_commands(tmp_path):
     program = steps()
     script = tmp_path / "script"
-    script.write_text(
-        f"break {program.at('loop-1')}\ncommands\nsilent\necho hit\\n\ncontinue\nend\n"
-    )
+    script.write_text(f"break {program.at('loop-1')}\ncommands\nsilent\necho hit\\n\ncontinue\nend\n")
     assert debug(program, f"source {script}", "run loop 7")[-1].count("hit\n") == 7
 
 
@@ -230,10 +223,7 @@ main = do
 def test_marks_follow_tabs_and_wide_characters(form, tmp_path):
     text = ODD_SOURCE
     if form == "literate":
-        text = "".join(
-            ">" + (line if line.startswith("\t") else " " + line) + "\n"
-            for line in text.splitlines()
-        )
+        text = "".join(">" + (line if line.startswith("\t") else " " + line) + "\n" for line in text.splitlines())
     name = "Main.lhs" if form == "literate" else "Main.hs"
     sources = tmp_path / "odd"
     sources.mkdir()
@@ -263,18 +253,7 @@ def test_in_a_terminal(tmp_path):
             time.sleep(0.05)
         pytest.fail(f"no {pattern} in\n{screen}")
 
-    tmux(
-        "new-session",
-        "-d",
-        "-x120",
-        "-y40",
-        gdb_program(),
-        "-nx",
-        "-q",
-        "-iex",
-        LOAD,
-        program.binary,
-    )
+    tmux("new-session", "-d", "-x120", "-y40", gdb_program(), "-nx", "-q", "-iex", LOAD, program.binary)
     try:
         type_and_await("tbreak block", r"Temporary breakpoint 1.*\(gdb\)")
         type_and_await("run block 7 > /dev/null", r"@block\n\(gdb\)")

@@ -64,9 +64,7 @@ def _prune(breakpoint: gdb.Breakpoint) -> None:
         file, line = wanted[0].source or ("", 0)
         place = program.place(wanted[0].address)
         if is_new and place and line != int(asked[1]):
-            say(
-                f"line {asked[1]} has no code of its own; breaking in {place.name} at {file}:{line}"
-            )
+            say(f"line {asked[1]} has no code of its own; breaking in {place.name} at {file}:{line}")
 
 
 def line_starts_among(addresses: set[int]) -> frozenset[int]:

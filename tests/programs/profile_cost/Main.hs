@@ -3,6 +3,7 @@
 module Main (main) where
 
 import Control.Exception
+import Control.Monad
 import qualified Data.Map.Strict as Map
 import GHC.Clock
 import System.Environment
@@ -23,6 +24,6 @@ main :: IO ()
 main = do
   [depth, rounds] <- map read <$> getArgs
   start <- getMonotonicTime
-  _ <- beneath depth (sum <$> mapM (evaluate . histogram) [20000 .. 20000 + rounds])
+  _ <- beneath depth (foldM (\total n -> evaluate (total + histogram (20000 + n))) 0 [1 .. rounds])
   end <- getMonotonicTime
   print (end - start)
