@@ -41,11 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--depth",
         type=_whole(1, 10**7),
-        default=256,
+        default=500,
         metavar="N",
-        help="read the innermost N frames of each stack (256)",
+        help="read the innermost N frames of each stack (500)",
     )
-    add("--top", type=_whole(1, 10**9), default=10, metavar="N", help="rows to choose (10)")
+    add(
+        "--top",
+        type=_whole(1, 10**9),
+        default=10,
+        metavar="N",
+        help="how many rows to show by self time, and by total (10)",
+    )
     add("-o", "--output", metavar="FILE", help="write the summary there")
     for name, (what, _) in _FORMATS.items():
         add(f"--{name}", metavar="FILE", help=f"also write {what}")

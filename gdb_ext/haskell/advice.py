@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from gdb_ext.binary.index import Index, Location, Origin
 from gdb_ext.binary.text import printable
 from gdb_ext.haskell.code import Code
+from gdb_ext.haskell.language import Haskell
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.profile import Call, Profile
 
-HOT_SHARE = 0.05
-_MIN_SIGHTINGS = 2
+_HOT_SHARE = 0.05
+_MIN_SAMPLES, _MIN_SIGHTINGS = 5, 2
 _MAX_CALLERS = 3
 _NAME = re.compile(r"((?:[^\W\da-z_][\w']*\.)+)(?:([^\W\d][\w']*#*)(?:\..+)?|(.+))")
 # A jump, or a load of an address relative to the pc; each ends in its displacement.
@@ -43,7 +44,7 @@ def advice_lines(
     heading = ["", "Hot functions that are still passed class dictionaries at run time:"]
     for function, count in shares.most_common():
         seen = sorted(name for name, times in held[function].items() if times >= _MIN_SIGHTINGS)
-        if seen and count >= HOT_SHARE * profile.count:
+        if seen and count >= max(_HOT_SHARE * profile.count, _MIN_SAMPLES):
             yield from heading
             heading = []
             yield f"{count / profile.count:7.1%}  {printable(function)}"
@@ -103,7 +104,7 @@ def _cure(function: str, callers: list[str]) -> str:
 def _references(image: Image, function: str) -> Iterator[Caller]:
     """The code that mentions a function. The stack cannot tell: a tail call leaves no frame."""
     index = image.index
-    if index is None:
+    if index is None or not isinstance(image.language, Haskell):
         return
     own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
     targets = set(_addresses_of(image, index, own, function))

@@ -52,7 +52,7 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
             sizes[routine],
             location,
         )
-        binding = names.binding_name(copy.compiler_name)
+        binding = names.binding_name(_MARKS.split(copy.compiler_name)[-1])
         is_placed = location is not None and names.bare_name(binding).rstrip("0123456789") in name
         if "specialised" in copy.kind and not is_placed:
             strays.append((binding, copy._replace(location=None)))

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from gdb_ext import __version__
 from gdb_ext.binary.text import printable
-from gdb_ext.model.profile import Activity, Call, Key, Profile, Tally
+from gdb_ext.model.profile import Activity, Call, Profile, Tally
 
 _FEW_SAMPLES = 100
 
 
-def summary_lines(profile: Profile, rows: int) -> Iterator[str]:
+class _Row(NamedTuple):
+    text: str
+    tally: Tally
+    is_own: bool
+
+
+def summary_lines(profile: Profile, top: int) -> Iterator[str]:
     activities = profile.by_activity()
     for activity in Activity:
         label = _label(profile, activity)
         if label and (activities[activity] or activity is not Activity.RUNTIME):
             yield f"{activities[activity] / profile.count:7.1%}  {label}"
-    functions = profile.by_function()
-    names = {call: _function_text(call) for call in functions}
-    yield from _table(profile, "function", functions, names, rows)
-    lines = profile.by_line()
-    places = {key: f"{key[0]}  {printable(key[1])}" for key in lines}
-    yield from _table(profile, "line", lines, places, rows)
+    functions = profile.by_function().items()
+    rows = [_Row(_function_text(call), tally, call.is_own) for call, tally in functions]
+    yield from _table("function", rows, profile.count, top)
+    lines = profile.by_line().items()
+    rows = [_Row(f"{place}  {printable(name)}", tally, True) for (place, name), tally in lines]
+    yield from _table("line", rows, profile.count, top)
     if notes := list(_notes(profile)):
         yield ""
         yield from notes
@@ -44,29 +51,26 @@ def _function_text(call: Call) -> str:
     return printable(call.name) + (f" [{mark}]" if is_marked else "")
 
 
-def _table(
-    profile: Profile, title: str, tallies: Mapping[Key, Tally], texts: Mapping[Key, str], rows: int
-) -> Iterator[str]:
-    """Those with the most time of their own, and as many again with the most in total."""
-    by_own = sorted(tallies, key=lambda key: (-tallies[key].own, -tallies[key].total, texts[key]))
-    by_total = sorted(by_own, key=lambda key: -tallies[key].total)
-    chosen = {*by_own[:rows], *by_total[:rows]}
+def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str]:
+    """Those with the most time of their own, and those of the program with the most in total."""
+    rows.sort(key=lambda row: (-row.tally.own, -row.tally.total, row.text))
+    by_total = sorted((row for row in rows if row.is_own), key=lambda row: -row.tally.total)
+    chosen = {*rows[:top], *by_total[:top]}
     if chosen:
         yield ""
         yield f"{'self':>7} {'total':>7}  {title}"
-    for key in by_own:
-        if key in chosen:
-            own, total = tallies[key]
-            yield f"{own / profile.count:7.1%} {total / profile.count:7.1%}  {texts[key]}"
-    if len(tallies) > len(chosen):
-        yield f"{'':17}... and {len(tallies) - len(chosen):,} more; --top shows them"
+    for row in rows:
+        if row in chosen:
+            yield f"{row.tally.own / samples:7.1%} {row.tally.total / samples:7.1%}  {row.text}"
+    if len(rows) > len(chosen):
+        yield f"{'':17}... and {len(rows) - len(chosen):,} more; --top shows them"
 
 
 def _notes(profile: Profile) -> Iterator[str]:
     if not profile.languages:
         yield "No Haskell or SML was found in this process, and its children are not followed."
     else:
-        yield "Totals are lower bounds: a tail call leaves no frame, and a thunk may lose its name."
+        yield "Totals are lower bounds: tail calls and laziness leave callers off the stack."
         if not profile.has_lines:
             yield "The program has no lines; `fun-inspect doctor` names the flags that add them."
     if not profile.knows_collector:
