@@ -16,7 +16,7 @@ from gdb_ext.cli.live import LiveProcess
 from gdb_ext.model.flamegraph import flame_graph
 from gdb_ext.model.profile import Activity, Call, Profile, Stack
 from gdb_ext.model.profile_text import folded, speedscope, summary_lines
-from tests.support.building import ROOT, Built, haskell
+from tests.support.building import ROOT, Built, haskell, run
 from tests.support.debugging import environment, inspect, inspect_command, running
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -139,6 +139,13 @@ def test_the_collector_is_charged_to_no_function():
     assert total(summary)["Main.collect"] < 50
 
 
+def test_without_symbols_no_share_is_claimed_for_the_collector(tmp_path):
+    run(["strip", mixed().binary, "-o", tmp_path / "main"])
+    summary = attached("collect", built=Built(tmp_path))
+    assert not {"garbage collector", "foreign code"} & shares(summary).keys()
+    assert "The runtime has no symbols" in summary
+
+
 def test_a_stack_is_followed_out_of_the_vdso():
     assert total(attached("clock"))["Main.main"] > 90
 
@@ -149,7 +156,9 @@ def test_every_running_thread_is_sampled():
 
 
 def test_a_very_deep_stack_is_cut_and_says_so():
-    summary = attached("deep", "1000000")
+    summary = attached("deep", "1000000", options=["--top", 100])
+    assert "hs_main" not in summary
+    assert total(summary)["<unreadable Haskell frames>"] < 10
     assert total(summary)["Main.descend"] >= total(summary)["<deeper frames>"] > 50
     assert "--depth raises the limit" in summary
 

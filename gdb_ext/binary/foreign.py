@@ -10,17 +10,21 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-from gdb_ext.binary import dwarf
+from gdb_ext.binary import cache, dwarf
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.functions import FunctionSymbols
 from gdb_ext.binary.index import Location, SourceFile
 from gdb_ext.binary.lines import LineTable, Position, read_line_table, split_position
+from gdb_ext.binary.tables import Tables, TablesBuilder
 
 if TYPE_CHECKING:
     from gdb_ext.binary.scopes import Scope, UnitReader
 
 Owner = TypeVar("Owner")
+_COLUMNS = ("start", "end", "offset", "lines_at")
+_WORTH_CACHING = 50  # Ranges; the C library has thousands.
+_LIMIT = 1 << 63
 _AT_ADDR_BASE = 0x73  # With it, a unit's addresses are indexes into a table.
 
 
@@ -42,6 +46,11 @@ class RangeMap(Generic[Owner]):
 
     def at(self, address: int) -> Owner | None:
         return self._owners[bisect_right(self.boundaries, address)]
+
+
+class _Header(NamedTuple):
+    offset: int
+    lines_at: int
 
 
 class _Unit(NamedTuple):
@@ -66,7 +75,7 @@ class ForeignCode:
         self._code = [
             range(section.address, section.address + section.size)
             for section in elf.all_sections
-            if section.flags & SHF_EXECINSTR
+            if section.flags & SHF_EXECINSTR and section.address + section.size < _LIMIT
         ]
         self._decoded: dict[int, _Unit] = {}
 
@@ -102,22 +111,38 @@ class ForeignCode:
             self.warnings.append(message)
 
     @cached_property
-    def _headers(self) -> RangeMap[dwarf.Unit]:
-        ranges = []
+    def _headers(self) -> RangeMap[_Header]:
+        name = cache.key([self._debug]) + ".units"
+        if data := cache.load(name):
+            table = Tables(data)
+            self.warnings += table.facts["warnings"]
+            rows = list(zip(*map(table.column, _COLUMNS), strict=True))
+        elif len(rows := self._unit_ranges()) >= _WORTH_CACHING:
+            builder = TablesBuilder()
+            builder.facts["warnings"] = self.warnings
+            for number, column in enumerate(_COLUMNS):
+                builder.add_numbers(column, [row[number] for row in rows])
+            cache.store(name, builder.to_bytes())
+        return RangeMap([(start, end, _Header(*header)) for start, end, *header in rows])
+
+    def _unit_ranges(self) -> list[tuple[int, ...]]:
+        """Rows of _COLUMNS."""
+        ranges: list[tuple[int, ...]] = []
         try:
             for unit in dwarf.read_units(self._debug, self._warn):
                 is_indexed = self._indexed_language is not None and (
                     unit.number(dwarf.AT_LANGUAGE) == self._indexed_language
                 )
-                if dwarf.AT_STMT_LIST in unit.root and not is_indexed:
-                    ranges += [(start, end, unit) for start, end in self._ranges_of(unit)]
+                lines_at = unit.number(dwarf.AT_STMT_LIST)
+                if lines_at is not None and 0 <= lines_at < _LIMIT and not is_indexed:
+                    ranges += [(*each, unit.offset, lines_at) for each in self._ranges_of(unit)]
         except BadDataError as error:
             self._warn(str(error))
-        return RangeMap(ranges)
+        return ranges
 
     def _ranges_of(self, unit: dwarf.Unit) -> list[tuple[int, int]]:
         try:
-            return self._linked(self._plain_range(unit) or self._reader(unit).ranges())
+            return self._linked(self._plain_range(unit) or self._reader(unit.offset).ranges())
         except DECODING_ERRORS:
             self._warn("damaged units in .debug_info were skipped")
             return []
@@ -132,10 +157,10 @@ class ForeignCode:
             return []
         return [(low, high if unit.version < 4 else low + high)]
 
-    def _reader(self, unit: dwarf.Unit) -> UnitReader:
+    def _reader(self, offset: int) -> UnitReader:
         from gdb_ext.binary.scopes import UnitReader
 
-        return UnitReader(self._debug, unit.offset)
+        return UnitReader(self._debug, offset)
 
     def _linked(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
         """What the linker discarded keeps its debug data, at address zero and onwards."""
@@ -145,7 +170,7 @@ class ForeignCode:
             if start < end and any(start in code and end <= code.stop for code in self._code)
         ]
 
-    def _unit(self, header: dwarf.Unit) -> _Unit:
+    def _unit(self, header: _Header) -> _Unit:
         if header.offset not in self._decoded:
             try:
                 self._decoded[header.offset] = self._decode(header)
@@ -154,8 +179,8 @@ class ForeignCode:
                 self._decoded[header.offset] = _NO_UNIT
         return self._decoded[header.offset]
 
-    def _decode(self, header: dwarf.Unit) -> _Unit:
-        reader = self._reader(header)
+    def _decode(self, header: _Header) -> _Unit:
+        reader = self._reader(header.offset)
         ranges = []
         kept: set[int] = set()
         for scope in reader.scopes():
@@ -163,7 +188,7 @@ class ForeignCode:
                 for start, end in self._linked(scope.ranges):
                     ranges.append((start, end, scope))
                     kept.add(id(scope))
-        table = read_line_table(self._debug, header.number(dwarf.AT_STMT_LIST) or 0)
+        table = read_line_table(self._debug, header.lines_at)
         starts = {start for start, _ in self._linked(reader.ranges())}
         starts.update(start for start, _, scope in ranges if scope.caller is None)
         files = [SourceFile(name, reader.directory) for name in table.files]

@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import PT_LOAD, Elf
@@ -79,8 +80,8 @@ class LiveProcess:
 
     def processor_seconds(self, thread: int) -> float | None:
         """How long a thread has run for; None if the kernel does not keep count."""
-        nanoseconds = int(self._read(thread, "schedstat").partition(b" ")[0] or 0)
-        return nanoseconds / 1e9 if nanoseconds else None
+        nanoseconds = self._read(thread, "schedstat").partition(b" ")[0]
+        return int(nanoseconds or 0) / 1e9 if _counts_processor_time() else None
 
     def thread_name(self, thread: int) -> str:
         return decode(self._read(thread, "comm")).removesuffix("\n")
@@ -263,6 +264,11 @@ def _contents(path: str) -> bytes:
             os.close(descriptor)
     except OSError:
         return b""
+
+
+@cache
+def _counts_processor_time() -> bool:
+    return _contents("/proc/self/schedstat")[:1] not in (b"", b"0")
 
 
 def _is_readable(path: str) -> bool:

@@ -18,7 +18,9 @@ from gdb_ext.haskell.overloading import DictionaryWatch
 from gdb_ext.model.image import Program
 from gdb_ext.model.profile import RawSample
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # As under nohup.
+    STOP_SIGNALS.remove(signal.SIGHUP)
 # Reading a thread's stack may take this share of its time; beyond that, samples are spaced out.
 MAX_SHARE = 0.1
 _RECENT_ROUNDS = 6  # Their median is the cost: the first sight of any code is dear, but only once.
@@ -41,7 +43,7 @@ class Recording:
     def run(self, sampler: Sampler, duration: float, meter: Meter) -> None:
         self.watches = sampler.watches
         start = time.monotonic()
-        costs = deque([0.0], maxlen=_RECENT_ROUNDS)
+        costs = deque([0.0] * _RECENT_ROUNDS, maxlen=_RECENT_ROUNDS)
         try:
             while not sampler.has_ended and self.seconds < duration:
                 # A sample that comes after a longer wait stands for all of that time.

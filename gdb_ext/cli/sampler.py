@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from itertools import groupby
 
 from gdb_ext.cli.live import ENDED_STATES, LiveProcess
 from gdb_ext.haskell.language import Haskell
 from gdb_ext.haskell.overloading import DictionaryWatch
 from gdb_ext.haskell.sampling import SamplingRuntime
+from gdb_ext.model.frames import Batch
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import Language, Runtime
 from gdb_ext.model.native import Registers
@@ -19,6 +21,14 @@ from gdb_ext.model.trace import Trace, Tracer
 _EAGER_ROUNDS = 20
 _ROUNDS_BETWEEN_CHECKS = 50
 _MAX_OWED = 4  # Samples that a thread may catch up on.
+
+
+class _CappedTrace(Trace):
+    def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
+        super().add_batches(batches, stand_in)
+        if TOO_DEEP in self.problems:
+            self.sites.pop()  # The stand-in for unreadable frames: these were only left unread.
+            self.limit = 0
 
 
 class Sampler:
@@ -78,17 +88,13 @@ class Sampler:
         if self._is_stale and self._may_hold:
             self._refresh()
         start = time.thread_time()
-        trace = Trace(self._depth)
+        trace = _CappedTrace(self._depth)
         Tracer(self._program, self._runtimes, self._process.memory()).extend(trace, registers, True)
         self.cost = max(self.cost, time.thread_time() - start)
         self._is_stale |= self._program.mapping_at(trace.sites[-1].address) is None
-        sites = trace.sites
-        if TOO_DEEP in trace.problems:
-            sites.pop()  # The stand-in for frames that cannot be read.
-        is_cut = TOO_DEEP in trace.problems or trace.is_cut
         # Recursion would otherwise make a different sample of every depth.
-        distinct = tuple(site for site, _ in groupby(sites[: self._depth]))
-        return RawSample(self._program, distinct, is_cut)
+        distinct = tuple(site for site, _ in groupby(trace.sites[: self._depth]))
+        return RawSample(self._program, distinct, trace.is_cut)
 
     def _refresh(self) -> None:
         program = self._process.program()

@@ -19,8 +19,11 @@ Key = TypeVar("Key", bound=Hashable)
 TOO_DEEP = "<deeper frames>"
 
 # Both runtimes are written in C, so their time is told from foreign time by these functions.
-_COLLECTOR_ENTRIES = ("GarbageCollect", "gcWorkerThread", "performGC", "GC_collect")
-_COLLECTOR = re.compile("|".join((*_COLLECTOR_ENTRIES, "scheduleDoGC", "nonmovingConcurrentMark")))
+_COLLECTOR_ENTRIES = ("GarbageCollect", "GC_collect")
+_COLLECTOR = re.compile(
+    "|".join(_COLLECTOR_ENTRIES) + "|scheduleDoGC|gcWorkerThread|nonmovingConcurrentMark|performGC"
+)
+_RUNTIME_LIBRARY = "libHSrts"
 _RUNTIME = re.compile(
     r"hs_(main|init\w*|exit_?)|schedule\w*|workerStart|itimer_thread_func|(suspend|resume)Thread"
     r"|newCAF|dirty_[A-Z_]+|Stg(Run|Return)|MLton_\w+|GC_\w+"
@@ -159,7 +162,8 @@ def _native_activity(program: Program, site: Site) -> Activity:
     name = foreign_code(mapping.image).symbols.name_at(site.address - mapping.bias).split(".")[0]
     if _COLLECTOR.fullmatch(name):
         return Activity.COLLECTOR
-    return Activity.RUNTIME if _RUNTIME.fullmatch(name) else Activity.FOREIGN
+    is_runtime = _RUNTIME.fullmatch(name) or mapping.image.name.startswith(_RUNTIME_LIBRARY)
+    return Activity.RUNTIME if is_runtime else Activity.FOREIGN
 
 
 def _apart(calls: list[Call], activity: Activity) -> Stack:

@@ -12,6 +12,11 @@ from gdb_ext.binary.text import printable
 from gdb_ext.model.profile import Activity, Call, Profile, Tally
 
 _FEW_SAMPLES = 100
+_WITHOUT_SYMBOLS = {
+    Activity.FOREIGN: "foreign code, or calls into the runtime",
+    Activity.COLLECTOR: "",
+    Activity.RUNTIME: "runtime, with the garbage collector",
+}
 
 
 class _Row(NamedTuple):
@@ -40,9 +45,7 @@ def summary_lines(profile: Profile, top: int) -> Iterator[str]:
 def _label(profile: Profile, activity: Activity) -> str:
     if activity is Activity.LANGUAGE:
         return " and ".join(profile.languages)
-    if profile.knows_collector or activity is Activity.FOREIGN:
-        return str(activity.value)
-    return "runtime, with the garbage collector" if activity is Activity.RUNTIME else ""
+    return str(activity.value) if profile.knows_collector else _WITHOUT_SYMBOLS[activity]
 
 
 def _function_text(call: Call) -> str:

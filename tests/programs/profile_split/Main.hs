@@ -13,11 +13,11 @@ spin n acc = spin (n - 1) $! (acc * 31 + n) `rem` 1000003 -- @spin
 {-# NOINLINE spin #-}
 
 heavy :: Int -> Int
-heavy seed = spin 70000 seed + 1 -- @heavy
+heavy seed = spin 1400000 seed + 1 -- @heavy
 {-# NOINLINE heavy #-}
 
 light :: Int -> Int
-light seed = spin 30000 seed + 2 -- @light
+light seed = spin 600000 seed + 2 -- @light
 {-# NOINLINE light #-}
 
 (<+>) :: Int -> Int -> Int
