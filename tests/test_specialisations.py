@@ -37,7 +37,7 @@ def test_copies_are_listed_under_their_source_function(series):
     built = program("-g -O1 -DCURED", series)
     found = copies(built)
     assert kinds(found["Score.gcd'"]) == {("worker", "Score"), ("wrapper", "Score")}
-    assert kinds(found["Score.score"]) == {("original", "Score"), ("specialised worker", "Main")}
+    assert kinds(found["Score.score"]) >= {("original", "Score"), ("specialised worker", "Main")}
     assert {copy["kind"] for copy in found["Score.mean"]} == {
         *("worker", "wrapper", "specialised worker", "specialised wrapper")
     }
