@@ -66,8 +66,9 @@ class Sampler:
                 self._refresh()
             # The collector waits for a paused thread, so the others need not be paused too.
             with process.paused([thread]) as stopped:
-                if thread in stopped:
-                    samples.append(self._sample(stopped[thread]))
+                trace = self._trace(stopped[thread]) if thread in stopped else None
+            if trace:
+                samples.append(self._sample(trace))
         return samples
 
     def _has_earned(self, thread: int, seconds: float) -> bool:
@@ -83,7 +84,7 @@ class Sampler:
         self._charged[thread] = charged + seconds * has_earned
         return has_earned
 
-    def _sample(self, registers: Registers) -> RawSample:
+    def _trace(self, registers: Registers) -> Trace:
         self._is_stale |= self._program.mapping_at(registers["rip"]) is None
         if self._is_stale and self._may_hold:
             self._refresh()
@@ -91,6 +92,9 @@ class Sampler:
         trace = _CappedTrace(self._depth)
         Tracer(self._program, self._runtimes, self._process.memory()).extend(trace, registers, True)
         self.cost = max(self.cost, time.thread_time() - start)
+        return trace
+
+    def _sample(self, trace: Trace) -> RawSample:
         self._is_stale |= self._program.mapping_at(trace.sites[-1].address) is None
         # Recursion would otherwise make a different sample of every depth.
         distinct = tuple(site for site, _ in groupby(trace.sites[: self._depth]))

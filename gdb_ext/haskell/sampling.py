@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gdb_ext.binary.errors import BadDataError
+from gdb_ext.binary.index import Origin
 from gdb_ext.haskell import stack
 from gdb_ext.haskell.heap import Heap
 from gdb_ext.haskell.info import InfoTables
@@ -20,7 +21,8 @@ from gdb_ext.model.profile import TOO_DEEP
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 50, 4
-_USUAL_FRAME_WORDS = 4
+_USUAL_FRAME_WORDS, _MANY_FRAMES = 4, 50
+_WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
 
 
 class SamplingRuntime(HaskellRuntime):
@@ -62,7 +64,7 @@ class SamplingRuntime(HaskellRuntime):
         if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
             sp = chunk.sp
         size = self._own_bytes(place, pc) if place else None
-        sp, is_exact = stack.first_frame(heap, sp, chunk.end, None if size is None else sp + size)
+        sp, is_exact = _first_frame(heap, sp, chunk.end, None if size is None else sp + size)
         if not is_exact and place and sp < chunk.end:
             sp += self._own_frame_bytes(memory, place, pc, memory.word(sp))
         return thread, chunk, sp
@@ -81,7 +83,9 @@ class SamplingRuntime(HaskellRuntime):
                     problem = TOO_DEEP
                 else:
                     problem = "" if is_whole else f"no frame above {sp:#x}"
-                yield stack.Run(sp, words, offsets[:room], end, problem)
+                yield stack.Run(
+                    sp, words, self._without_recursion(words, offsets[:room]), end, problem
+                )
                 last = None if problem else heap.tables.table(heap.memory, words[offsets[-1]])
                 if last is None or last.type != ClosureType.UNDERFLOW_FRAME:
                     return
@@ -89,3 +93,25 @@ class SamplingRuntime(HaskellRuntime):
                 _, _, sp, end = stack.read_chunk(heap, words[-1])
         except BadDataError as error:
             yield stack.Run(sp, (), [], end, str(error))
+
+    def _without_recursion(self, words: Sequence[int], offsets: list[int]) -> list[int]:
+        """Repeats of the program's own frames count once anyway, so they need not be named."""
+        if len(offsets) < _MANY_FRAMES:
+            return offsets
+        kept: list[int] = []
+        for return_address, repeats in itertools.groupby(offsets, words.__getitem__):
+            place = self.program.place(return_address)
+            is_own = place is not None and place.origin >= Origin.PROGRAM
+            kept += itertools.islice(repeats, 1 if is_own else None)
+        return kept
+
+
+def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
+    """A run of frames near the top is proof enough; a full chunk holds two thousand."""
+    near = sp + _WINDOW_BYTES
+    if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
+        start, is_exact = stack.first_frame(heap, sp, near, expected)
+        words = heap.memory.words(start, (near - start) // WORD)
+        if is_exact or len(stack.frame_offsets(heap, words, 0)[0]) >= _CONVINCING_FRAMES:
+            return start, is_exact
+    return stack.first_frame(heap, sp, end, expected)
