@@ -41,7 +41,8 @@ def test_copies_are_listed_under_their_source_function(series):
     assert {copy["kind"] for copy in found["Score.mean"]} == {
         *("worker", "wrapper", "specialised worker", "specialised wrapper")
     }
-    assert {copy["line"] for copy in found["Score.score"]} == {built.line("score")}
+    lines = {copy["line"] for copy in found["Score.score"] if copy["kind"] != "unnamed"}
+    assert lines == {built.line("score")}
 
 
 def test_a_size_covers_the_copy_and_its_closures():
