@@ -1,0 +1,117 @@
+"""The runtime as a profiler needs it: a sample costs the same however deep the stack is."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from gdb_ext.binary.errors import BadDataError
+from gdb_ext.binary.index import Origin
+from gdb_ext.haskell import stack
+from gdb_ext.haskell.heap import Heap
+from gdb_ext.haskell.info import InfoTables
+from gdb_ext.haskell.layout import WORD, ClosureType
+from gdb_ext.haskell.overloading import DictionaryWatch
+from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.model.frames import Batch, Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.native import Registers
+from gdb_ext.model.profile import TOO_DEEP
+
+# Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
+_ALWAYS_EXAMINED, _THEN_ONE_IN = 50, 4
+_USUAL_FRAME_WORDS, _MANY_FRAMES = 4, 50
+_WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
+
+
+class SamplingRuntime(HaskellRuntime):
+    def __init__(self, program: Program, depth: int) -> None:
+        super().__init__(program)
+        # The program remembers each address that it is asked about, so keep heap pointers from it.
+        self.tables = InfoTables(
+            lambda word: bool(program.mapping_at(word) and program.place(word))
+        )
+        self.dictionaries = DictionaryWatch(program)
+        self._depth = depth
+        self._walks = 0
+
+    def _batches(
+        self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
+    ) -> Iterator[Batch]:
+        heap, first = self.heap(memory), self.namer.code(site)
+        try:
+            _, chunk, sp = self.callers_start(memory, registers, base)
+        except BadDataError as error:
+            yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
+            return
+        runs = self._runs(heap, sp, chunk.end)
+        top = next(runs)
+        self._walks += 1
+        if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
+            self.dictionaries.examine(heap, registers, top)
+        yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
+
+    def callers_start(
+        self, memory: Memory, registers: Registers, base: int
+    ) -> tuple[int, stack.Chunk, int]:
+        """The running thread, its top chunk, and where in that the running code's callers start."""
+        if mismatch := self.facts["layout_mismatch"]:
+            raise BadDataError(f"this runtime's layout is not known: {mismatch}")
+        heap, pc, sp = self.heap(memory), registers["rip"], registers["rbp"]
+        thread, is_suspended = self.thread_at(memory, registers, base)
+        chunk, place = stack.top_chunk(heap, thread), self.program.place(pc)
+        if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
+            sp = chunk.sp
+        size = self._own_bytes(place, pc) if place else None
+        sp, is_exact = _first_frame(heap, sp, chunk.end, None if size is None else sp + size)
+        if not is_exact and place and sp < chunk.end:
+            sp += self._own_frame_bytes(memory, place, pc, memory.word(sp))
+        return thread, chunk, sp
+
+    def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
+        """Unlike a backtrace this needs no depths, so it never follows the chunks to their end."""
+        room = self._depth
+        try:
+            while True:
+                words = heap.memory.words(sp, (end - sp) // WORD)
+                likely = words[: _USUAL_FRAME_WORDS * (room + 1)]
+                offsets, is_whole = stack.frame_offsets(heap, likely, 0)
+                if len(offsets) <= room and len(likely) < len(words):
+                    offsets, is_whole = stack.frame_offsets(heap, words, 0)
+                if len(offsets) > room:
+                    problem = TOO_DEEP
+                else:
+                    problem = "" if is_whole else f"no frame above {sp:#x}"
+                yield stack.Run(
+                    sp, words, self._without_recursion(words, offsets[:room]), end, problem
+                )
+                last = None if problem else heap.tables.table(heap.memory, words[offsets[-1]])
+                if last is None or last.type != ClosureType.UNDERFLOW_FRAME:
+                    return
+                room -= len(offsets)
+                _, _, sp, end = stack.read_chunk(heap, words[-1])
+        except BadDataError as error:
+            yield stack.Run(sp, (), [], end, str(error))
+
+    def _without_recursion(self, words: Sequence[int], offsets: list[int]) -> list[int]:
+        """Repeats of the program's own frames count once anyway, so they need not be named."""
+        if len(offsets) < _MANY_FRAMES:
+            return offsets
+        kept: list[int] = []
+        for return_address, repeats in itertools.groupby(offsets, words.__getitem__):
+            place = self.program.place(return_address)
+            is_own = place is not None and place.origin >= Origin.PROGRAM
+            kept += itertools.islice(repeats, 1 if is_own else None)
+        return kept
+
+
+def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
+    """A run of frames near the top is proof enough; a full chunk holds two thousand."""
+    near = sp + _WINDOW_BYTES
+    if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
+        start, is_exact = stack.first_frame(heap, sp, near, expected)
+        words = heap.memory.words(start, (near - start) // WORD)
+        if is_exact or len(stack.frame_offsets(heap, words, 0)[0]) >= _CONVINCING_FRAMES:
+            return start, is_exact
+    return stack.first_frame(heap, sp, end, expected)
