@@ -1,0 +1,1 @@
+"""Standard ML, as MLton compiles it."""

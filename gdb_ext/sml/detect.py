@@ -1,0 +1,15 @@
+"""Tells whether MLton made a file. It runs on every file that gdb loads, so it imports little."""
+
+from gdb_ext.binary.elf import Elf
+
+# One of the runtime's messages, which survives stripping.
+_RUNTIME_MARK = b"Missing -- at end of @MLton args.\0"
+
+
+def is_mlton(elf: Elf) -> bool:
+    is_library = ".so" in elf.path.rpartition("/")[2]
+    # Reading every library's constants would slow all programs, so a library must first
+    # import GMP, as the runtime does.
+    if is_library and b"\0__gmp" not in elf.data(".dynstr"):
+        return False
+    return _RUNTIME_MARK in elf.data(".rodata")

@@ -1,0 +1,171 @@
+"""Follows every path through a piece of generated code, to learn what holds at each instruction.
+
+MLton emits no line table and no unwind rows. But its code says where it is in the source whenever
+it pushes a frame and, with `-profile time`, at every change; and it moves the stack top in few ways.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from gdb_ext.sml import x86
+from gdb_ext.sml.sources import NOWHERE
+from gdb_ext.sml.tables import Function, Tables
+from gdb_ext.sml.tops import Row, Top
+from gdb_ext.sml.x86 import BRANCH, END, INDIRECT_JUMP, JUMP, NO_REGISTER, Shape
+
+_TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+_JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
+_MAX_CASES = 1 << 16
+
+
+class Knowledge(NamedTuple):
+    nest: int
+    top: Top
+    register: int = NO_REGISTER
+    offset: int = 0
+    word: int = -1  # The return word of the frame that is being pushed.
+
+    def row(self) -> Row:
+        if self.top in (Top.IN_REGISTER, Top.UNSAVED_CALL):
+            word = self.word if self.top == Top.UNSAVED_CALL else 0
+            return Row(self.top, self.register, self.offset, word)
+        return Row(self.top, word=self.word if self.top == Top.SAVED_CALL else 0)
+
+
+class Return(NamedTuple):
+    """A point that a frame on the stack can return to."""
+
+    word: int  # What the frame ends with: an address, or with the C generator, `frame`.
+    frame: int  # Its index in frameInfos.
+    resumes_at: int = 0  # The address at which its code runs again, where that is known.
+
+
+class Code:
+    """The program's text. Positions are offsets in it."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.bytes = tables.code
+        self.start = tables.code_start
+        counter = tables.extent("GC_profileInc")[0] if tables.profile == "count" else 0
+        self.counter = counter - self.start
+
+    @cached_property
+    def _data_starts(self) -> list[int]:
+        starts = {
+            self.start + found.end() + struct.unpack("<i", found[1])[0]
+            for found in _TAKES_ADDRESS.finditer(self.bytes)
+        }
+        starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
+        return sorted(starts)
+
+    def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
+        """Where a jump table leads. It ends where the next data that code refers to begins."""
+        after = bisect_right(self._data_starts, table)
+        ends = [*self._data_starts[after : after + 1], table + _MAX_CASES * entry_size]
+        for entry in range(table, min(ends), entry_size):
+            if entry_size == 4:
+                case = table + int.from_bytes(self.tables.elf.read(entry, 4), "little", signed=True)
+            else:
+                case = self.tables.pointer(entry)
+            if case - self.start not in within:
+                return
+            yield case - self.start
+
+
+class Flow:
+    """What is known before each instruction of one function, on every path that reaches it."""
+
+    def __init__(self, code: Code, function: Function) -> None:
+        self.code = code
+        self.tables = code.tables
+        self.extent = range(function.start - code.start, function.end - code.start)
+        self.before: dict[int, Knowledge] = {}
+        # An instruction that announces a source or makes a call counts as being in it already.
+        self.during: dict[int, Knowledge] = {}
+        self.marks: dict[int, int] = {}  # The instructions that announce a nest.
+        self.returns: dict[int, Return] = {}
+        self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
+        self.unreached = Row(Top.UNKNOWN)  # For code that no path was seen to reach.
+        self._pending: list[tuple[int, Knowledge]] = []
+        self._addresses: dict[int, int] = {}  # The last that each register was given.
+        self._constants: dict[int, int] = {}
+
+    def at(self, position: int) -> Knowledge:
+        return self.during.get(position) or self.before[position]
+
+    def follow(self, start: int, known: Knowledge) -> None:
+        code, before, extent = self.code.bytes, self.before, self.extent
+        decode, advance = x86.decode, self._advance
+        self._pending.append((start, known))
+        while self._pending:
+            at, known = self._pending.pop()
+            while at in extent:
+                if earlier := before.get(at):
+                    known = earlier if earlier == known else self._meet(earlier, known)
+                    if known == earlier:
+                        break
+                before[at] = known
+                shape = decode(code, at)
+                known = advance(shape, at, known)
+                if not shape.flow:
+                    at += shape.size
+                elif shape.flow == JUMP:
+                    at = self._jump(shape.target(code, at))
+                elif shape.flow == BRANCH:
+                    self._pending.append((self._jump(shape.target(code, at)), known))
+                    at += shape.size
+                elif shape.flow == INDIRECT_JUMP:
+                    self._pending += [(case, known) for case in self._cases(shape, at)]
+                    break
+                elif shape.flow == END:
+                    break
+                else:
+                    at += shape.size
+
+    def _meet(self, first: Knowledge, second: Knowledge) -> Knowledge:
+        """What holds on both of two paths."""
+        nest = self.tables.nests.common(first.nest, second.nest)
+        if first[1:] == second[1:]:
+            return first._replace(nest=nest)
+        return self._meet_tops(nest, first, second)
+
+    def _note_operands(self, shape: Shape, at: int) -> None:
+        """Remember what a jump table or an announcement may take from a register."""
+        if shape.opcode == x86.LEA and shape.base == x86.RIP:
+            self._addresses[shape.register] = self.code.start + shape.referent(self.code.bytes, at)
+        elif shape.opcode == x86.LOAD_CONSTANT:
+            self._constants[shape.direct] = shape.constant(self.code.bytes, at)
+
+    def _announce(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        """A store to curSourceSeqIndex."""
+        if shape.opcode == x86.STORE_CONSTANT:
+            sequence = shape.constant(self.code.bytes, at)
+        else:
+            sequence = self._constants.get(shape.register, -1)
+        self.marks[at] = self.tables.nest(sequence)
+        self.during[at] = known = known._replace(nest=self.marks[at])
+        return known
+
+    def _note_count(self, shape: Shape, at: int, nest: int) -> None:
+        """With `-profile count`, each function and branch starts with a call that counts it."""
+        if shape.constant_size and shape.target(self.code.bytes, at) == self.code.counter:
+            self.marks[at] = nest
+
+    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        raise NotImplementedError
+
+    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+        raise NotImplementedError
+
+    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+        raise NotImplementedError
+
+    def _jump(self, target: int) -> int:
+        return target

@@ -1,0 +1,90 @@
+"""MLton's runtime structures on x86-64, from the headers in its `include/gc`.
+
+A test compares these with the compiler's own headers. A binary is compared with them when it is
+indexed, and a process before its stack is first read.
+"""
+
+from __future__ import annotations
+
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+VERSION = "20241230"
+WORD = 8
+STATE_SIZE = 1648
+
+
+class State(IntEnum):
+    """Offsets in `struct GC_state`."""
+
+    STACK_TOP = 0x10
+    IS_COLLECTING = 0x30
+    CALLBACK_ARGUMENTS = 0x50
+    CURRENT_THREAD = 0x388
+    FRAME_INFOS = 0x390
+    HEAP_SIZE = 0x3F0
+    HEAP_START = 0x3F8
+    OBJECT_TYPES = 0x450
+    PROFILE_KIND = 0x46C
+    SAVED_THREAD = 0x480
+    CURRENT_SOURCES = 0x5D0
+    STACK_BOTTOM = 0x608
+    STATIC_HEAPS = 0x610
+
+
+STATIC_HEAP_COUNT = 4  # Each is a start and a size.
+PROFILE_KINDS = {0: "alloc", 1: "count", 3: "time"}
+
+
+class FrameKind(IntEnum):
+    CONTINUATION = 0
+    C_RETURN = 1
+    FUNCTION = 2
+    HANDLER = 3
+
+
+class Tag(IntEnum):
+    NORMAL = 0
+    SEQUENCE = 1
+    STACK = 2
+    WEAK = 3
+
+
+class ObjectType(NamedTuple):
+    """For a sequence, the sizes are those of one element. Pointers follow the other bytes."""
+
+    tag: int
+    is_mutable: int
+    data_size: int
+    pointer_count: int
+
+
+POINTER = struct.Struct("<Q")
+FRAME_INFO = struct.Struct("<I4xQH2xI")  # Kind, pointer offsets, size, source sequence.
+SOURCE = struct.Struct("<II")  # Name, successors.
+OBJECT_TYPE = struct.Struct("<IBxHH2x")
+
+# Object types that every program has.
+STACK_TYPE, THREAD_TYPE, DEAD_WEAK_TYPE, REAL32_VECTOR, REAL64_VECTOR = range(5)
+WORD8_VECTOR, WORD32_VECTOR, WORD16_VECTOR, WORD64_VECTOR = range(5, 9)
+THREAD = ObjectType(Tag.NORMAL, 1, 16, 1)
+THREAD_STACK = 16
+STACK_USED, STACK_FRAMES = 24, 32
+SEQUENCE_LENGTH = -16
+TYPE_MASK = 0xFFFFE  # Of a header, whose lowest bit is set.
+
+# The native generator enters and leaves SML through these, which have no unwind rows.
+JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"
+C_FRAME_SIZE = 0x48
+OUTER_C_STACK = 0x10  # Where that frame keeps the `c_stackP` of the SML code further out.
+SAVED_REGISTERS = {"r15": 0x18, "r14": 0x20, "r13": 0x28, "r12": 0x30, "rbx": 0x38, "rbp": 0x40}
+JUMP_HAS_SAVED = 34  # Bytes of MLton_jumpToSML after which those are all in the frame.
+RETURN_HAS_FRAME, RETURN_HAS_POPPED = 7, 53  # The same for the states of Thread_returnToC.
+
+# The name of the type that gdb is given for a stack slot.
+VALUE_TYPE = "sml_value"
+
+
+def header_of(type_number: int) -> int:
+    return type_number << 1 | 1

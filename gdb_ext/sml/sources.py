@@ -1,0 +1,124 @@
+"""MLton's source names, and the nestings of them that its code can be in.
+
+The compiler describes a piece of code by a sequence of sources, outermost first: the functions that
+were inlined into one another and, with `-profile-branch true`, the branches taken in each. Here a
+sequence is a *nest*, a node in the tree of all their prefixes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+TOP_LEVEL = "<main>"
+UNNAMED = "<SML code>"
+LIBRARY_PREFIX = "$(SML_LIB)/"
+NOWHERE = 0  # The empty nest.
+
+# `name<TAB>file: line` where there is a profile, and `name file line.column` where there is not.
+_WITH_TAB = re.compile(r"(.*)\t(.*): (\d{1,9})()", re.DOTALL)
+_WITH_SPACE = re.compile(r"(\S*?<[a-z]+ .*>|\S+) (.*) (\d{1,9})\.(\d{1,9})", re.DOTALL)
+_PART = re.compile(r"(?:^|\.)<[a-z]+[ >].*", re.DOTALL)
+_FUNCTOR_RESULT = re.compile(r"(?<![^.])_res_")
+_SERIAL = re.compile(r"_\d+$")
+# The compiler's own names for a function without one, and for the top level.
+_MADE_UP = ("x", "main", "initGlobals")
+
+
+class Source(NamedTuple):
+    function: str
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    is_part: bool = False  # A branch or a declaration within the function, and not its start.
+
+    @property
+    def is_users(self) -> bool:
+        return bool(self.file) and not self.file.startswith(LIBRARY_PREFIX)
+
+
+def parse_source(text: str) -> Source | None:
+    """None for the collector and C functions, which have real frames of their own."""
+    found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
+    if found is None:
+        return Source(TOP_LEVEL) if text == TOP_LEVEL else None
+    function, parts = _PART.subn("", _FUNCTOR_RESULT.sub("", found[1]))
+    return Source(function or TOP_LEVEL, found[2], int(found[3]), int(found[4] or 0), bool(parts))
+
+
+def name_in_symbol(symbol: str) -> str:
+    """`descend` for `descend_2`. A name that the compiler may have made up is left as it is."""
+    name = _SERIAL.sub("", symbol)
+    return symbol if name in _MADE_UP or not name else name
+
+
+def could_be_symbol_of(symbol: str, source: Source) -> bool:
+    name, own = _SERIAL.sub("", symbol), source.function.rpartition(".")[2]
+    if own == "fn" or source.function == TOP_LEVEL:
+        return name in _MADE_UP
+    # Symbols spell a prime as P, and operators with letters.
+    return name == own.replace("'", "P") or not own[:1].isalpha()
+
+
+class Nests:
+    def __init__(self, sources: Sequence[Source | None]) -> None:
+        self.parents = [NOWHERE]
+        self.sources = [Source(UNNAMED)]
+        self.functions = [NOWHERE]  # The nest at which the function that holds each was entered.
+        self._all_sources = sources
+        self._children: dict[tuple[int, int], int] = {}
+
+    def add(self, sequence: Iterable[int]) -> int:
+        nest = NOWHERE
+        for number in sequence:
+            source = self._all_sources[number]
+            if source is None:
+                continue
+            if (nest, number) not in self._children:
+                child = self._children[nest, number] = len(self.parents)
+                is_within = source.is_part and source.function == self.sources[nest].function
+                self.parents.append(nest)
+                self.sources.append(source)
+                self.functions.append(self.functions[nest] if is_within else child)
+            nest = self._children[nest, number]
+        return nest
+
+    def common(self, first: int, second: int) -> int:
+        return common_nest(self.parents, first, second)
+
+    def caller(self, nest: int) -> int:
+        """Where the innermost function of a nest was inlined."""
+        return self.parents[self.functions[nest]]
+
+    def outermost(self, nest: int) -> int:
+        while self.parents[nest]:
+            nest = self.parents[nest]
+        return nest
+
+    def entered(self, before: int, after: int) -> list[int]:
+        """The nests that begin on the way from one to another, outermost first."""
+        kept, nests = self.common(before, after), []
+        while after != kept:
+            nests.append(after)
+            after = self.parents[after]
+        return nests[::-1]
+
+    def starts_line(self, nest: int) -> bool:
+        """False for a branch on a line that its function has reached already."""
+        line, function = self.sources[nest].line, self.functions[nest]
+        while nest != function:
+            nest = self.parents[nest]
+            if self.sources[nest].line == line:
+                return False
+        return bool(line)
+
+
+def common_nest(parents: Sequence[int], first: int, second: int) -> int:
+    """The longest prefix of two nests. A nest's number is greater than its parent's."""
+    while first != second:
+        if first > second:
+            first = parents[first]
+        else:
+            second = parents[second]
+    return first

@@ -1,0 +1,101 @@
+"""What native code reveals of its data: the slots that hold pointers, and the widths of fields."""
+
+from __future__ import annotations
+
+from gdb_ext.sml import layout, x86
+from gdb_ext.sml.layout import WORD, Tag
+from gdb_ext.sml.native_flow import NativeFlow
+from gdb_ext.sml.x86 import BRANCH, CALL, ESCAPE, JUMP, NEXT, NO_REGISTER, RBP, Shape
+
+# A field's offset, and its format as `struct` spells it.
+Fields = list[tuple[int, str]]
+
+_MAX_SEARCHED = 200
+_MAX_INITIALISERS = 400
+_REAL_STORES = {(ESCAPE + 0x11, 0xF2): "d", (ESCAPE + 0x11, 0xF3): "f"}
+_BYTE_STORES = (0x88, 0xC6)
+
+
+def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
+    """The offsets of slots that surely hold pointers at an instruction.
+
+    The collector's tables cover only calls. But a slot that is live at a call, and is not written
+    on some path from here to there, is live here too.
+    """
+    code, live, seen = flow.code.bytes, set[int](), set[int]()
+    paths = [(start, frozenset[int]())]
+    while paths and len(seen) < _MAX_SEARCHED:
+        at, written = paths.pop()
+        if at in seen or at not in flow.before or flow.before[at].register != RBP:
+            continue
+        seen.add(at)
+        if at in flow.pushes:
+            live.update(set(flow.pushes[at].pointers) - written)
+            continue
+        shape = x86.decode(code, at)
+        if shape.base == RBP and x86.writes_operand(shape):
+            written |= {shape.displacement(code, at) - flow.before[at].offset & -WORD}
+        if shape.flow in (BRANCH, JUMP):
+            paths.append((shape.target(code, at), written))
+        if shape.flow in (NEXT, BRANCH, CALL):
+            paths.append((at + shape.size, written))
+    return tuple(sorted(live))
+
+
+class FieldFinder:
+    """The tables give only the total size of an object's unboxed fields, padding included.
+
+    The code that makes an object stores its header, and then each field with a store of its width.
+    """
+
+    def __init__(self, types: list[layout.ObjectType]) -> None:
+        self._types = types
+        self._found: dict[int, set[tuple[int, str]]] = {}
+        self._doubtful: set[int] = set()
+
+    def learn(self, flow: NativeFlow) -> None:
+        code = flow.code.bytes
+        for at in flow.header_stores:
+            shape = x86.decode(code, at)
+            number, is_header = divmod(shape.constant(code, at), 2)
+            if is_header and 0 <= number < len(self._types) and self._has_data(number):
+                stores = self._initialisers(code, at + shape.size, shape.base, number)
+                if stores is not None and self._found.setdefault(number, stores) != stores:
+                    self._doubtful.add(number)
+
+    def fields(self) -> dict[int, Fields]:
+        """For each type on which all the code that was understood agrees."""
+        found = self._found.items()
+        return {number: sorted(each) for number, each in found if number not in self._doubtful}
+
+    def _has_data(self, number: int) -> bool:
+        return self._types[number].tag == Tag.NORMAL and self._types[number].data_size > 0
+
+    def _initialisers(
+        self, code: bytes, at: int, holder: int, number: int
+    ) -> set[tuple[int, str]] | None:
+        """None unless the last field was seen, since any other might then be stored later too."""
+        _, _, data_size, pointer_count = self._types[number]
+        stores: dict[int, str] = {}
+        for _ in range(_MAX_INITIALISERS):
+            shape = x86.decode(code, at)
+            if shape.base == holder and shape.scaled == NO_REGISTER and x86.writes_operand(shape):
+                offset = shape.displacement(code, at)
+                if offset >= data_size:
+                    return set(stores.items()) or None
+                if offset < 0 or offset in stores or not (form := _format(shape)):
+                    return None
+                stores[offset] = form
+            elif shape.flow or x86.written_register(shape) == holder or shape.opcode == 0x87:
+                break
+            at += shape.size
+        ends_in_last_word = stores and max(stores) >= data_size - WORD and 0 in stores
+        return set(stores.items()) if ends_in_last_word and not pointer_count else None
+
+
+def _format(shape: Shape) -> str:
+    if shape.opcode in _BYTE_STORES:
+        return "B"
+    if shape.opcode in (x86.STORE, x86.STORE_CONSTANT):
+        return "q" if shape.is_wide else "h" if shape.prefix == 0x66 else "i"
+    return _REAL_STORES.get((shape.opcode, shape.prefix), "")

@@ -1,0 +1,158 @@
+"""The tables that MLton writes for its own runtime, read from the file."""
+
+from __future__ import annotations
+
+import re
+import struct
+from bisect import bisect_right
+from functools import cached_property
+from typing import NamedTuple
+
+from gdb_ext.binary.elf import SYMBOL, Elf, string_at
+from gdb_ext.binary.errors import BadDataError
+from gdb_ext.sml import layout
+from gdb_ext.sml.layout import FrameKind, ObjectType, State
+from gdb_ext.sml.sources import Nests, parse_source
+
+_RELATIVE = 8
+_FILE, _TYPE = 0x04, 0x0F  # A local file symbol's info, and the mask of a symbol's type.
+_STORE_CONSTANT = re.compile(rb"(?=\xc7\x05(....)(....))", re.DOTALL)
+_CHUNK = re.compile(r"Chunk_\d+(\.cold)?")
+_NUMBERED = re.compile(r"\w+_\d+")
+# The state is a global with the native generator, and else a static that gcc or clang names.
+_STATE_SYMBOLS = ("gcState", "gcState.0", "MLton_gcState.gcState")
+
+
+class FrameInfo(NamedTuple):
+    kind: int
+    size: int
+    pointers: tuple[int, ...]  # The offsets of the slots that hold live pointers.
+    nest: int
+
+
+class Function(NamedTuple):
+    """A function of the native generator, or a chunk of the C generator, which holds many."""
+
+    start: int
+    end: int
+    symbol: str
+
+
+class UnknownLayoutError(BadDataError):
+    """The runtime is not laid out as `layout` describes."""
+
+
+class Tables:
+    def __init__(self, elf: Elf, symbols: Elf) -> None:
+        self.elf = elf
+        self._symbols = symbols
+        state = next(filter(None, map(symbols.symbol, _STATE_SYMBOLS)), None)
+        if state is None:
+            raise UnknownLayoutError("it has no gcState")
+        self.state, size = state
+        if size != layout.STATE_SIZE:
+            raise UnknownLayoutError(f"gcState has {size} bytes, not {layout.STATE_SIZE}")
+        self.is_native = symbols.symbol(layout.JUMP_TO_SML) is not None
+        self.code = elf.data(".text")
+        self.code_start = elf.sections[".text"].address
+        names = [parse_source(self._string(at)) for at in self._pointers("sourceNames")]
+        self.sources = [names[name] for name, _ in self._rows("sources", layout.SOURCE)]
+        self.nests = Nests(self.sources)
+        self._sequences = self._pointers("sourceSeqs")
+        self._nest_of: dict[int, int] = {}
+        self.frames = self._frames()
+        self.object_types = [
+            ObjectType._make(row) for row in self._rows("objectTypes", layout.OBJECT_TYPE)
+        ]
+        if self.object_types[layout.THREAD_TYPE : layout.THREAD_TYPE + 1] != [layout.THREAD]:
+            raise UnknownLayoutError("its threads have other fields")
+
+    def extent(self, name: str) -> tuple[int, int]:
+        return self._symbols.symbol(name) or (0, 0)
+
+    def nest(self, sequence: int) -> int:
+        """The nest that an index in `sourceSeqs` stands for."""
+        if sequence not in self._nest_of:
+            is_known = 0 <= sequence < len(self._sequences)
+            numbers = self._counted(self._sequences[sequence], "I") if is_known else ()
+            self._nest_of[sequence] = self.nests.add(numbers)
+        return self._nest_of[sequence]
+
+    @cached_property
+    def profile(self) -> str:
+        """The argument of `-profile`; exception history is `call` too."""
+        if not self.sources:
+            return "no"
+        start, size = self.extent("MLton_main")
+        for store in _STORE_CONSTANT.finditer(self.elf.read(start, size)):
+            offset, value = struct.unpack("<iI", store[1] + store[2])
+            if start + store.start() + 10 + offset == self.state + State.PROFILE_KIND:
+                return layout.PROFILE_KINDS.get(value, "call")
+        return "call"
+
+    def functions(self) -> list[Function]:
+        """The generated code, in order of address."""
+        table, names = self._symbols.symbol_tables()
+        text = range(self.code_start, self.code_start + len(self.code))
+        sized, starts, is_localised = [], {}, False
+        for name_at, info, visibility, _, address, size in SYMBOL.iter_unpack(table):
+            if info == _FILE:
+                is_localised = not name_at  # GNU ld lists the globals that it hid under no file.
+            elif size and address in text:
+                sized.append(Function(address, address + size, string_at(names, name_at)))
+            elif address in text and not info & _TYPE and (info or visibility or is_localised):
+                starts[address] = string_at(names, name_at)
+        if not self.is_native:
+            return sorted({each for each in sized if _CHUNK.fullmatch(each.symbol)})
+        edges = sorted([*(each.start for each in sized), *starts, text.stop])
+        return [
+            Function(start, edges[bisect_right(edges, start)], symbol)
+            for start, symbol in sorted(starts.items())
+            if _NUMBERED.fullmatch(symbol) or symbol in layout.STUBS
+        ]
+
+    def pointer(self, address: int) -> int:
+        """A pointer in the file's data, as the loader would leave it at the link-time address."""
+        return self._relocations.get(address) or int.from_bytes(self.elf.read(address, 8), "little")
+
+    @cached_property
+    def _relocations(self) -> dict[int, int]:
+        table = self.elf.data(".rela.dyn")
+        rows = struct.iter_unpack("<QQQ", table[: len(table) // 24 * 24])
+        return {address: value for address, kind, value in rows if kind == _RELATIVE}
+
+    def _rows(self, name: str, shape: struct.Struct) -> list[tuple[int, ...]]:
+        address, size = self.extent(name)
+        if size % shape.size:
+            raise UnknownLayoutError(f"the entries of {name} do not have {shape.size} bytes")
+        return list(shape.iter_unpack(self.elf.read(address, size)))
+
+    def _pointers(self, name: str) -> list[int]:
+        start = self.extent(name)[0]
+        rows = self._rows(name, layout.POINTER)
+        return [self._relocations.get(start + 8 * at, row[0]) for at, row in enumerate(rows)]
+
+    def _constants(self, address: int) -> tuple[bytes, int]:
+        return self.elf.data(".rodata"), address - self.elf.sections[".rodata"].address
+
+    def _string(self, address: int) -> str:
+        return string_at(*self._constants(address))
+
+    def _counted(self, address: int, code: str) -> tuple[int, ...]:
+        """An array whose first element is the number of the others."""
+        data, at = self._constants(address)
+        (count,) = struct.unpack_from(f"<{code}", data, at)
+        return struct.unpack_from(f"<{count}{code}", data, at + struct.calcsize(code))
+
+    def _frames(self) -> list[FrameInfo]:
+        start, frames = self.extent("frameInfos")[0], []
+        rows = self._rows("frameInfos", layout.FRAME_INFO)
+        for number, (kind, offsets, size, sequence) in enumerate(rows):
+            if kind > max(FrameKind) or size % layout.WORD:
+                raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
+            field = start + number * layout.FRAME_INFO.size + layout.WORD
+            pointers = self._counted(self._relocations.get(field, offsets), "H")
+            frames.append(FrameInfo(kind, size, pointers, self.nest(sequence)))
+        if not frames:
+            raise UnknownLayoutError("it has no frameInfos")
+        return frames
