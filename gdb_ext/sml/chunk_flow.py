@@ -38,6 +38,11 @@ class ChunkFlow(Flow):
         for start in (self.extent.start, *filter(None, starts)):
             self.follow(start, self._idle)
 
+    def at(self, position: int) -> Knowledge:
+        known = super().at(position)
+        # Without announcements, only the call that follows shows that a store was of the top.
+        return self._idle if known.top == Top.SAVED and not self._is_timed else known
+
     def _find_state_registers(self) -> set[int]:
         """Those that a source is announced through."""
         code, at, registers = self.code.bytes, self.extent.start, set()

@@ -22,6 +22,8 @@ from gdb_ext.sml.x86 import BRANCH, END, INDIRECT_JUMP, JUMP, NO_REGISTER, Shape
 _TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
 _MAX_CASES = 1 << 16
+# Other code follows a call to these at once.
+_NEVER_RETURN = ("MLton_bug", "MLton_heapCheckTooLarge", "MLton_allocTooLarge")
 
 
 class Knowledge(NamedTuple):
@@ -55,6 +57,7 @@ class Code:
         self.start = tables.code_start
         counter = tables.extent("GC_profileInc")[0] if tables.profile == "count" else 0
         self.counter = counter - self.start
+        self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
 
     @cached_property
     def _data_starts(self) -> list[int]:
@@ -124,7 +127,7 @@ class Flow:
                 elif shape.flow == INDIRECT_JUMP:
                     self._pending += [(case, known) for case in self._cases(shape, at)]
                     break
-                elif shape.flow == END:
+                elif shape.flow == END or shape.target(code, at) in self.code.dead_ends:
                     break
                 else:
                     at += shape.size

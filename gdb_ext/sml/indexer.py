@@ -63,9 +63,10 @@ class _Indexer:
         self.code = Code(tables)
         self.spots: dict[int, int] = {}  # The nest from each address on.
         self.rows: list[tuple[int, Row]] = []
-        self.marks: list[tuple[int, int, int]] = []  # Address, nest, and the nest that is kept.
+        self.marks: list[tuple[int, int, int]] = []  # Address, and the nests before and after.
         self.returns: dict[int, Return] = {}
         self.call_ends: list[int] = []
+        self.callees: set[int] = set()  # The C functions that the user's code calls.
         self.entries: dict[int, int] = {}  # The nest of each function, where that is known.
         self.field_finder = storage.FieldFinder(tables.object_types)
         self._hosts: list[tuple[int, int]] = []  # Where a stand-in could be, and the nest there.
@@ -136,7 +137,7 @@ class _Indexer:
                     row = known.row()
                     self.rows.append((start + at, row))
             if shape.flow == x86.CALL:
-                self._add_call(flow, at, shape.size)
+                self._add_call(flow, at, shape)
             elif wants_hosts and shape.size > 1 and not shape.flow and following in flow.before:
                 self._hosts.append((start + following, flow.at(following).nest or flow.own_nest))
         for at, marked in flow.marks.items():
@@ -144,10 +145,12 @@ class _Indexer:
             before = self.nests.parents[marked] if is_counted else flow.before[at].nest
             self._add_mark(start + at, before, marked)
 
-    def _add_call(self, flow: Flow, at: int, size: int) -> None:
+    def _add_call(self, flow: Flow, at: int, shape: x86.Shape) -> None:
         """A frame that calls C has a real pc, and the registers that the C code preserves."""
+        known, size = flow.at(at), shape.size
         self.call_ends.append(self.code.start + at + size)
-        known = flow.at(at)
+        if shape.constant_size and self.nests.sources[known.nest or flow.own_nest].is_users:
+            self.callees.add(self.code.start + shape.target(self.code.bytes, at))
         if known.top in (Top.SAVED_CALL, Top.UNSAVED_CALL) and known.register != x86.NO_REGISTER:
             is_native = self.tables.is_native
             frame = self.tables.frames[flow.returns[known.word].frame if is_native else known.word]
@@ -165,7 +168,7 @@ class _Indexer:
             self.builder.scopes.append((address, address + size, variables))
 
     def _add_mark(self, address: int, before: int, after: int) -> None:
-        self.marks.append((address, after, self.nests.common(before, after)))
+        self.marks.append((address, before, after))
         for nest in self.nests.entered(before, after):
             source = self.nests.sources[nest]
             if self.nests.starts_line(nest):
@@ -308,12 +311,15 @@ class _Indexer:
             add(f"row_{name}", [row[part] for _, row in self.rows])
         add("call_end", self.call_ends)
         self.marks.sort()
-        for part, name in enumerate(("mark_address", "mark_nest", "mark_kept")):
+        for part, name in enumerate(("mark_address", "mark_before", "mark_after")):
             add(name, [mark[part] for mark in self.marks])
         add("nest_parent", nests.parents)
         add("nest_function", nests.functions)
         add("nest_is_users", [source.is_users for source in nests.sources])
+        add("nest_is_part", [source.is_part for source in nests.sources])
         add("nest_starts_line", map(nests.starts_line, range(len(nests.parents))))
+        self.builder.add_strings("nest_name", [source.function for source in nests.sources])
+        add("c_callee", sorted(self.callees))
         fields = self.field_finder.fields()
         self.builder.add_strings(
             "type_fields",

@@ -66,7 +66,7 @@ class NativeFlow(Flow):
         field = referent - self._state
         if field == State.CURRENT_SOURCES and shape.opcode in _STORES:
             return self._announce(shape, at, known)
-        if field == State.STACK_TOP and shape.register == RBP:
+        if field == State.STACK_TOP and shape.opcode == x86.STORE:
             is_call = known.word >= 0 and self._frame(known.word).kind == FrameKind.C_RETURN
             return known._replace(top=Top.SAVED_CALL) if is_call else known
         return self._use_top(shape, at, known)
@@ -75,6 +75,9 @@ class NativeFlow(Flow):
         if x86.written_register(shape) != RBP:
             return known
         added = shape.added_constant(self.code.bytes, at)
+        if added is None and known.word >= 0:
+            # Reloaded after a call, or, in code that is not optimised, advanced by way of a copy.
+            return known._replace(offset=-self._frame(known.word).size)
         if added is None or known.top not in _FRAMED:
             return Knowledge(known.nest, Top.RAISING)
         nest = known.nest
@@ -90,7 +93,7 @@ class NativeFlow(Flow):
         word, frame = self.code.start + label, self.tables.frames[number]
         self.returns[word] = Return(word, number, word)
         self._pending.append((label, Knowledge(frame.nest, Top.IN_REGISTER, RBP, -frame.size)))
-        if frame.kind == FrameKind.HANDLER or known.offset != -frame.size:
+        if frame.kind == FrameKind.HANDLER or known.offset not in (0, -frame.size):
             return known
         self.pushes[at] = frame
         return known._replace(nest=frame.nest, word=word)

@@ -1,0 +1,247 @@
+"""Steps through SML by function and branch, with breakpoints on the code that announces them.
+
+A frame is known by its nest and by its height: the C stack beneath it, which tells a callback from
+its caller, and its distance from the bottom of the SML stack, which the collector does not change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.model.frames import Frame
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.native import Registers
+from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
+from gdb_ext.sml.layout import WORD, FrameKind
+from gdb_ext.sml.report import BEST_FLAGS
+from gdb_ext.sml.sources import NOWHERE, common_nest
+from gdb_ext.sml.unit import Unit
+
+if TYPE_CHECKING:
+    from gdb_ext.sml.runtime import SmlRuntime
+
+_FRAMES_WITH_HANDLERS = 2000  # An exception passes through the handlers of the nearest ones.
+
+
+class _Height(NamedTuple):
+    callbacks: int  # Greater within a callback.
+    bytes: int
+
+
+def begin(
+    runtime: SmlRuntime, unit: Unit, mode: Mode, memory: Memory, registers: Registers, frame: Frame
+) -> Step:
+    if mode in (Mode.STEP, Mode.NEXT) and not unit.index.facts["has_marks"]:
+        raise InspectError(f"This build does not mark its SML lines; build with {BEST_FLAGS}.")
+    if mode is Mode.STEP:
+        return _StepIn(unit)
+    return _StepOver(runtime, unit, mode, memory, registers, frame)
+
+
+class _StepIn:
+    def __init__(self, unit: Unit) -> None:
+        self.wait = Wait(any_line=True)
+        self._unit = unit
+
+    def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
+        return Arrival()
+
+    def c_callees(self) -> frozenset[int]:
+        return frozenset(at + self._unit.bias for at in self._unit.index.column("c_callee"))
+
+
+class _Outline:
+    """The nests of a unit, and the code that enters and leaves them."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._column = unit.index.column
+        self._parents = self._column("nest_parent")
+        self.functions = self._column("nest_function")
+        self.is_users = self._column("nest_is_users")
+
+    def contains(self, outer: int, inner: int) -> bool:
+        return common_nest(self._parents, outer, inner) == outer
+
+    def outermost(self, nest: int) -> int:
+        while self._parents[nest]:
+            nest = self._parents[nest]
+        return nest
+
+    def is_inlined(self, function: int) -> bool:
+        return self._parents[function] != NOWHERE
+
+    def _marks(self) -> Iterator[tuple[int, int, int]]:
+        columns = (self._column(f"mark_{part}") for part in ("address", "before", "after"))
+        for address, before, after in zip(*columns, strict=True):
+            yield address + self._unit.bias, before, after
+
+    def lines(self, functions: set[int]) -> frozenset[int]:
+        """Where a line of one of the functions starts."""
+        starts_line, found = self._column("nest_starts_line"), set()
+        for address, before, nest in self._marks():
+            kept = common_nest(self._parents, before, nest)
+            while nest != kept:
+                if self.functions[nest] in functions and starts_line[nest]:
+                    found.add(address)
+                nest = self._parents[nest]
+        return frozenset(found)
+
+    def outlined_branches(self, function: int) -> set[int]:
+        """The branches of a function that the compiler made into functions of their own."""
+        names, is_part = self._column("nest_name"), self._column("nest_is_part")
+        return {
+            nest
+            for nest, name in enumerate(names)
+            if name == names[function] and is_part[nest] and not self._parents[nest]
+        }
+
+    def exits(self, function: int) -> frozenset[int]:
+        """Where the code goes on after an inlined function."""
+        root = self.outermost(function)
+        return frozenset(
+            address
+            for address, before, after in self._marks()
+            if self.contains(root, after)
+            and not self.contains(function, after)
+            and (self.contains(function, before) or self.contains(before, function))
+        )
+
+    def handlers(self, roots: set[int]) -> frozenset[int]:
+        """Those in the compiled functions that have these outermost nests."""
+        columns = (self._column(f"return_{part}") for part in ("kind", "site", "resumes_at"))
+        bias = self._unit.bias
+        return frozenset(
+            address + bias
+            for kind, site, address in zip(*columns, strict=True)
+            if kind == FrameKind.HANDLER
+            and address
+            and self.outermost(self._unit.nest_at(site + bias - 1)) in {NOWHERE, *roots}
+        )
+
+
+class _StepOver:
+    """Runs until a frame is left or, for `next`, reaches another line.
+
+    Recursion would hit the same breakpoints in every deeper call. So after the first such hit, they
+    give way to a watch on the word through which those calls return.
+    """
+
+    def __init__(
+        self,
+        runtime: SmlRuntime,
+        unit: Unit,
+        mode: Mode,
+        memory: Memory,
+        registers: Registers,
+        frame: Frame,
+    ) -> None:
+        self._runtime, self._unit, self._mode = runtime, unit, mode
+        self._outline = outline = _Outline(unit)
+        callbacks, frames = self._frames(memory, registers)
+        if not frame.slot:
+            raise InspectError("The SML stack cannot be read at this instruction; try `stepi`.")
+        self._height = _Height(callbacks, -frame.depth)
+        self._function = outline.functions[unit.nest_at(frame.site.address)]
+        self._is_inlined = outline.is_inlined(self._function)
+        self._return = self._return_point(memory, frame)
+        callers = islice((each for each in frames if each.slot <= frame.slot), _FRAMES_WITH_HANDLERS)
+        nests = {unit.nest_at(each.site.address) for each in callers}
+        self._handlers = outline.handlers({outline.outermost(nest) for nest in nests})
+        self._exits = outline.exits(self._function) if self._is_inlined else frozenset()
+        if self._is_inlined and not unit.index.facts["has_marks"]:
+            raise InspectError(
+                "This function was inlined, and the build does not mark where it ends; "
+                "select its outermost caller at this address, or build with `-profile time`."
+            )
+        self._lines = self._branch_lines = self._goals = frozenset[int]()
+        if mode in (Mode.NEXT, Mode.UNTIL):
+            self._lines = outline.lines({self._function})
+            self._branch_lines = outline.lines(outline.outlined_branches(self._function))
+        self._note: str | None = None  # Set once the frame is gone, and any line will do.
+        self.wait = self._everything()
+
+    def seek(self, goals: frozenset[int]) -> None:
+        if goals:
+            self._goals, self._lines, self._branch_lines = goals, frozenset(), frozenset()
+        self.wait = self._everything()
+
+    def _return_point(self, memory: Memory, frame: Frame) -> frozenset[int]:
+        if not frame.depth:
+            if self._mode is Mode.FINISH and not self._is_inlined:
+                raise InspectError('"finish" not meaningful in the outermost SML frame.')
+            return frozenset()
+        address = self._unit.shape(memory.word(frame.slot - WORD)).resumes_at
+        if not address:
+            raise InspectError("This build does not show where a call returns; use `-profile time`.")
+        return frozenset([address])
+
+    def _everything(self) -> Wait:
+        lines = self._lines | self._branch_lines | self._goals
+        return Wait(lines | self._exits | self._return | self._handlers)
+
+    def _frames(self, memory: Memory, registers: Registers) -> tuple[int, Iterator[Frame]]:
+        segment = self._runtime.segment(memory, registers, interrupted=False, plumbing=False)
+        if segment is None:
+            return 0, iter(())
+        return -segment.base, (frame for batch in segment.batches for frame in batch.frames())
+
+    def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
+        pc = registers["rip"]
+        if self._note is not None:
+            return Arrival(self._note)
+        if pc in self._goals and self._mode is Mode.ADVANCE:
+            return Arrival()
+        if watched:
+            self.wait = self._everything()
+        if pc not in self.wait.addresses:
+            return None
+        callbacks, frames = self._frames(memory, registers)
+        top = next(frames, None)
+        if top is None or not top.slot:
+            return None
+        height = _Height(callbacks, -top.depth)
+        if height <= self._height:
+            self.wait = self._everything()
+            return self._arrival(pc, is_lower=height < self._height)
+        if callbacks == self._height.callbacks and pc not in self._handlers:
+            return self._observe_deeper(pc, top, frames)
+        return None
+
+    def _observe_deeper(self, pc: int, top: Frame, frames: Iterator[Frame]) -> Arrival | None:
+        start = top.slot + top.depth + self._height.bytes
+        if self._mode is Mode.FINISH and not self._is_inlined:
+            callee = start
+        else:
+            callee = top.slot
+            for frame in frames:
+                if frame.slot <= start:
+                    break
+                callee = frame.slot
+            if pc in self._branch_lines and callee == top.slot:
+                return Arrival()
+        always = self._handlers | (self._goals if self._mode is Mode.ADVANCE else frozenset())
+        self.wait = Wait(always, watch=callee - WORD, unless_watched=self._everything().addresses)
+        return None
+
+    def _arrival(self, pc: int, is_lower: bool) -> Arrival | None:
+        nest = self._unit.nest_at(pc)
+        if pc in self._goals:
+            return Arrival()
+        if pc in self._handlers:
+            is_outside = self._is_inlined and not self._outline.contains(self._function, nest)
+            return self._go_on("An exception left the frame.") if is_lower or is_outside else None
+        if is_lower or pc in self._exits:
+            is_shown = self._mode is Mode.FINISH or self._outline.is_users[nest]
+            return Arrival() if is_shown else self._go_on("")
+        return Arrival() if pc in self._lines or pc in self._branch_lines else None
+
+    def _go_on(self, note: str) -> Arrival | None:
+        """Neither the library nor a handler that the compiler added is a place to stop."""
+        if not self._unit.index.facts["has_marks"]:
+            return Arrival(note)
+        self._note, self.wait = note, Wait(any_line=True)
+        return None
