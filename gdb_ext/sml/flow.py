@@ -11,13 +11,14 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.sml import x86
 from gdb_ext.sml.sources import NOWHERE
 from gdb_ext.sml.tables import Function, Tables
 from gdb_ext.sml.tops import Row, Top
-from gdb_ext.sml.x86 import BRANCH, END, INDIRECT_JUMP, JUMP, NO_REGISTER, Shape
+from gdb_ext.sml.x86 import BRANCH, CALL, END, INDIRECT_JUMP, NEXT, NO_REGISTER, Shape
 
 _TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
@@ -97,6 +98,7 @@ class Flow:
         self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
         self.unreached = Row(Top.UNKNOWN)  # For code that no path was seen to reach.
         self._pending: list[tuple[int, Knowledge]] = []
+        self._jumps: dict[int, list[int]] = {}
         self._addresses: dict[int, int] = {}  # The last that each register was given.
         self._constants: dict[int, int] = {}
 
@@ -119,18 +121,43 @@ class Flow:
                 known = advance(shape, at, known)
                 if not shape.flow:
                     at += shape.size
-                elif shape.flow == JUMP:
-                    at = self._jump(shape.target(code, at))
-                elif shape.flow == BRANCH:
-                    self._pending.append((self._jump(shape.target(code, at)), known))
-                    at += shape.size
-                elif shape.flow == INDIRECT_JUMP:
-                    self._pending += [(case, known) for case in self._cases(shape, at)]
+                    continue
+                if shape.flow != CALL:
+                    self._jumps[at] = targets = self._targets(shape, at)
+                    self._pending += [(target, known) for target in targets]
+                if not self._falls_through(shape, at):
                     break
-                elif shape.flow == END or shape.target(code, at) in self.code.dead_ends:
-                    break
-                else:
-                    at += shape.size
+                at += shape.size
+
+    def _targets(self, shape: Shape, at: int) -> list[int]:
+        if shape.flow == INDIRECT_JUMP:
+            return list(self._cases(shape, at))
+        target = shape.target(self.code.bytes, at)
+        # A jump to the start is a call, in which everything begins afresh.
+        return [target] if shape.flow != END and target in self.extent[1:] else []
+
+    def _falls_through(self, shape: Shape, at: int) -> bool:
+        if shape.flow == CALL:
+            return shape.target(self.code.bytes, at) not in self.code.dead_ends
+        return shape.flow in (NEXT, BRANCH)
+
+    def successors(self, at: int) -> list[int]:
+        shape = x86.decode(self.code.bytes, at)
+        following = [at + shape.size] if self._falls_through(shape, at) else []
+        return [each for each in (*self._jumps.get(at, ()), *following) if each in self.before]
+
+    def predecessors(self, at: int) -> list[int]:
+        nearby = (each for each in range(at - 1, at - x86.MAX_SIZE, -1) if each in self.before)
+        previous = [each for each in islice(nearby, 1) if at in self.successors(each)]
+        return previous + self._jumps_to.get(at, [])
+
+    @cached_property
+    def _jumps_to(self) -> dict[int, list[int]]:
+        sources: dict[int, list[int]] = {}
+        for at, targets in self._jumps.items():
+            for target in targets:
+                sources.setdefault(target, []).append(at)
+        return sources
 
     def _meet(self, first: Knowledge, second: Knowledge) -> Knowledge:
         """What holds on both of two paths."""
@@ -169,6 +196,3 @@ class Flow:
 
     def _cases(self, shape: Shape, at: int) -> Iterator[int]:
         raise NotImplementedError
-
-    def _jump(self, target: int) -> int:
-        return target

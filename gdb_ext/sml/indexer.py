@@ -26,7 +26,7 @@ from gdb_ext.binary.index import (
 )
 from gdb_ext.binary.lines import Position, position
 from gdb_ext.model.native import DWARF_REGISTERS
-from gdb_ext.sml import layout, storage, x86
+from gdb_ext.sml import layout, loops, storage, x86
 from gdb_ext.sml.chunk_flow import ChunkFlow
 from gdb_ext.sml.flow import Code, Flow, Return
 from gdb_ext.sml.layout import WORD, FrameKind
@@ -140,10 +140,7 @@ class _Indexer:
                 self._add_call(flow, at, shape)
             elif wants_hosts and shape.size > 1 and not shape.flow and following in flow.before:
                 self._hosts.append((start + following, flow.at(following).nest or flow.own_nest))
-        for at, marked in flow.marks.items():
-            is_counted = self.tables.profile == "count"
-            before = self.nests.parents[marked] if is_counted else flow.before[at].nest
-            self._add_mark(start + at, before, marked)
+        self._add_marks(flow)
 
     def _add_call(self, flow: Flow, at: int, shape: x86.Shape) -> None:
         """A frame that calls C has a real pc, and the registers that the C code preserves."""
@@ -167,15 +164,26 @@ class _Indexer:
         if variables:
             self.builder.scopes.append((address, address + size, variables))
 
-    def _add_mark(self, address: int, before: int, after: int) -> None:
-        self.marks.append((address, before, after))
-        for nest in self.nests.entered(before, after):
-            source = self.nests.sources[nest]
-            if self.nests.starts_line(nest):
-                purpose = FOR_BREAK | FOR_STEP if source.is_users else FOR_BREAK
-                self.builder.stops.append((address, self._position(nest), purpose))
-            if not source.is_part:
-                self._add_target(address, source.function)
+    def _add_marks(self, flow: Flow) -> None:
+        nests, is_counted = self.nests, self.tables.profile == "count"
+        starts: dict[int, set[int]] = defaultdict(set)
+        clauses: dict[int, set[int]] = defaultdict(set)
+        for at, after in flow.marks.items():
+            before = nests.parents[after] if is_counted else flow.before[at].nest
+            self.marks.append((self.code.start + at, before, after))
+            for nest in nests.entered(before, after):
+                source = nests.sources[nest]
+                if nests.starts_line(nest):
+                    purpose = FOR_BREAK | FOR_STEP if source.is_users else FOR_BREAK
+                    self.builder.stops.append((self.code.start + at, self._position(nest), purpose))
+                if not source.is_part:
+                    starts[nest].add(at)
+                elif source.part == "case" and nests.parents[nest] == nests.functions[nest]:
+                    clauses[nests.parents[nest]].add(at)
+        for nest, entries in starts.items():
+            again = loops.self_calls(flow, nest, entries, clauses[nest]) if clauses[nest] else ()
+            for at in (*entries, *again):
+                self._add_target(self.code.start + at, nests.sources[nest].function)
 
     def _add_target(self, address: int, name: str) -> None:
         if name != TOP_LEVEL:
@@ -294,7 +302,7 @@ class _Indexer:
             is_native=tables.is_native,
             profile=tables.profile,
             has_marks=bool(self.marks),
-            has_branches=any(each.is_part for each in sources),
+            has_branches=any(each.part == "case" for each in sources),
             file_count=len({each.file for each in sources if each.is_users}),
             symbols={
                 name: tables.extent(name)[0]

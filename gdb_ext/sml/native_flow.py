@@ -39,9 +39,6 @@ class NativeFlow(Flow):
         nest = nests.outermost(named[min(named)]) if named else NOWHERE
         return nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
 
-    def _jump(self, target: int) -> int:
-        return -1 if target == self.extent.start else target  # That is a call, and starts afresh.
-
     def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
         if shape.base == RIP:
             return self._use_global(shape, at, known)

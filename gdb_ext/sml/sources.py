@@ -19,7 +19,7 @@ NOWHERE = 0  # The empty nest.
 # `name<TAB>file: line` where there is a profile, and `name file line.column` where there is not.
 _WITH_TAB = re.compile(r"(.*)\t(.*): (\d{1,9})()", re.DOTALL)
 _WITH_SPACE = re.compile(r"(\S*?<[a-z]+ .*>|\S+) (.*) (\d{1,9})\.(\d{1,9})", re.DOTALL)
-_PART = re.compile(r"(?:^|\.)<[a-z]+[ >].*", re.DOTALL)
+_PART = re.compile(r"(?:^|\.)<([a-z]+)[ >].*", re.DOTALL)
 _FUNCTOR_RESULT = re.compile(r"(?<![^.])_res_")
 _SERIAL = re.compile(r"_\d+$")
 # The compiler's own names for a function without one, and for the top level.
@@ -31,7 +31,11 @@ class Source(NamedTuple):
     file: str = ""
     line: int = 0
     column: int = 0
-    is_part: bool = False  # A branch or a declaration within the function, and not its start.
+    part: str = ""  # "case", "val" or "raise" for a place within the function; empty at its start.
+
+    @property
+    def is_part(self) -> bool:
+        return bool(self.part)
 
     @property
     def is_users(self) -> bool:
@@ -43,8 +47,10 @@ def parse_source(text: str) -> Source | None:
     found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
     if found is None:
         return Source(TOP_LEVEL) if text == TOP_LEVEL else None
-    function, parts = _PART.subn("", _FUNCTOR_RESULT.sub("", found[1]))
-    return Source(function or TOP_LEVEL, found[2], int(found[3]), int(found[4] or 0), bool(parts))
+    name = _FUNCTOR_RESULT.sub("", found[1])
+    part = _PART.search(name)
+    function = (name[: part.start()] if part else name) or TOP_LEVEL
+    return Source(function, found[2], int(found[3]), int(found[4] or 0), part[1] if part else "")
 
 
 def name_in_symbol(symbol: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gdb_ext.sml import layout, x86
 from gdb_ext.sml.layout import WORD, Tag
 from gdb_ext.sml.native_flow import NativeFlow
-from gdb_ext.sml.x86 import BRANCH, CALL, ESCAPE, JUMP, NEXT, NO_REGISTER, RBP, Shape
+from gdb_ext.sml.x86 import ESCAPE, NO_REGISTER, RBP, Shape
 
 # A field's offset, and its format as `struct` spells it.
 Fields = list[tuple[int, str]]
@@ -35,10 +35,7 @@ def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
         shape = x86.decode(code, at)
         if shape.base == RBP and x86.writes_operand(shape):
             written |= {shape.displacement(code, at) - flow.before[at].offset & -WORD}
-        if shape.flow in (BRANCH, JUMP):
-            paths.append((shape.target(code, at), written))
-        if shape.flow in (NEXT, BRANCH, CALL):
-            paths.append((at + shape.size, written))
+        paths += [(following, written) for following in flow.successors(at)]
     return tuple(sorted(live))
 
 

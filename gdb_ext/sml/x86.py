@@ -24,7 +24,7 @@ ADD, SUBTRACT, COMPARE = 0, 5, 7
 ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
 
 _KEY_SIZE = 4
-_MAX_SIZE = 15
+MAX_SIZE = 15
 _MAX_SHAPES = 200_000
 _PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")
 _ARITHMETIC = range(0, 0x40, 8)
@@ -108,7 +108,7 @@ def decode(code: bytes, at: int) -> Shape:
     shape = _shapes.get(key)
     if shape is None:
         try:
-            shape = _decode(code[at : at + _MAX_SIZE])
+            shape = _decode(code[at : at + MAX_SIZE])
         except (IndexError, KeyError):
             raise BadDataError("an instruction cannot be decoded") from None
         head_size = shape.size - shape.displacement_size - shape.constant_size

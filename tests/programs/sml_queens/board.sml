@@ -13,7 +13,7 @@ struct
     end
 
   fun announce queens = (* @announce *)
-    Native.report (length queens) + 1
+    Native.report (length queens) + 1 (* @reporting *)
 
   fun place (size, row, queens) = (* @place *)
     let

@@ -1,7 +1,7 @@
 fun say text = (print (text ^ "\n"); TextIO.flushOut TextIO.stdOut)
 
 fun solve size = (* @solve *)
-  (ignore (Board.place (size, 1, [])); say "none")
+  (ignore (Board.place (size, 1, [])); say "none") (* @solving *)
   handle Board.Solved queens =>
     say (String.concatWith " " (map Int.toString queens)) (* @caught *)
 
@@ -9,7 +9,7 @@ fun descend (0, bottom) = bottom () (* @descend_entry *)
   | descend (depth, bottom) = 1 + descend (depth - 1, bottom) (* @deeper *)
 
 fun fib n = (* @fib *)
-  if n < 2 then n else fib (n - 1) + fib (n - 2)
+  if n < 2 then n else fib (n - 1) + fib (n - 2) (* @fib_body *)
 
 fun spin total = (* @spin *)
   if total < 0 then total else spin ((total + fib 12) mod 1000)
@@ -29,7 +29,7 @@ fun main () = (* @main *)
   case CommandLine.arguments () of
     ["deep", n] => say (Int.toString (descend (number n, fn () => Native.report 0)))
   | ["spin"] => (say "spinning"; say (Int.toString (descend (3, fn () => spin 0))))
-  | ["fib", n] => say (Int.toString (fib (number n) + Native.report 1))
+  | ["fib", n] => say (Int.toString (fib (number n) + Native.report 1)) (* @fibbing *)
   | ["churn"] => say (Int.toString (length (churn 5000)))
   | ["callback"] => (Native.onCallBack answer; say (Int.toString (outward 7)))
   | ["wait"] => (say "waiting"; ignore (descend (3, fn () => size (TextIO.inputAll TextIO.stdIn))))

@@ -9,11 +9,6 @@ int32_t report(int32_t n) {
   return n;
 }
 
-int32_t inspect(int32_t n) {
-  last = -n;
-  return n;
-}
-
 int32_t call_back(int32_t n) {
   last = called_back(n); /* @call_back */
   return last;
