@@ -101,3 +101,12 @@ def test_a_build_without_marks_offers_no_breakpoint_that_could_miss_a_call():
     native, explicit = debug(sml("queens", "history"), "break Board.place", "sml break place")
     assert 'Function "Board.place" not defined' in native
     assert "does not mark every start" in explicit and "-profile time" in explicit
+
+
+def test_a_signal_at_a_breakpoint_changes_no_register():
+    built = sml("queens")
+    registers = "info registers rax rbx rcx rdx rsi rdi"
+    signal = "python import os, signal; os.kill(gdb.selected_inferior().pid, signal.SIGPROF)"
+    commands = [registers, signal, "tbreak *$pc + 10", "continue", registers]
+    outputs = debug(built, "break fib", *run(built, "fib", 1), *commands)
+    assert "rcx" in outputs[-1] and outputs[-1] == outputs[3]

@@ -13,7 +13,7 @@ from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
 from gdb_ext.sml import layout, stack
-from gdb_ext.sml.heap import Heap, is_pointer
+from gdb_ext.sml.heap import is_pointer
 from gdb_ext.sml.layout import WORD, State
 from gdb_ext.sml.stack import Stack
 from gdb_ext.sml.tops import Top
@@ -124,17 +124,13 @@ class SmlRuntime:
             if unit.is_collecting(memory):
                 raise BadDataError("the collector is moving objects")
 
-        heap = _heap(unit, memory)
+        heap = unit.heap(memory)
         return Objects(heap, lambda number: unit.index.string(fields[number]), check).value(word)
-
-
-def _heap(unit: Unit, memory: Memory) -> Heap:
-    return Heap(memory, unit.state, unit.index.facts["object_type_count"])
 
 
 def _holds(unit: Unit, memory: Memory, word: int) -> bool:
     try:
-        return is_pointer(word) and _heap(unit, memory).room(word) >= 0
+        return is_pointer(word) and unit.heap(memory).room(word) >= 0
     except BadDataError:
         return False
 
@@ -160,7 +156,7 @@ def _calling_stack(unit: Unit, memory: Memory, saved: Stack, word: int, base: in
         may_be_inner, may_be_outer = True, 0 < unit.field(memory, State.CALLBACK_ARGUMENTS) < base
     stacks = [saved] if may_be_inner else []
     if may_be_outer:
-        stacks += stack.waiting_for_callbacks(unit, _heap(unit, memory), saved)
+        stacks += stack.waiting_for_callbacks(unit, unit.heap(memory), saved)
     stacks = [each for each in dict.fromkeys(stacks) if each.ends_with(memory, word)]
     if len(stacks) > 1:
         raise BadDataError("several SML threads wait in this call, and any could be this one")

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.model.frames import Frame
+from gdb_ext.binary.errors import BadDataError, InspectError
+from gdb_ext.binary.index import FOR_STEP
+from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
-from gdb_ext.sml.layout import WORD, FrameKind
+from gdb_ext.sml.layout import THREAD_TYPE, WORD, FrameKind, State
 from gdb_ext.sml.report import BEST_FLAGS
 from gdb_ext.sml.sources import NOWHERE, common_nest
 from gdb_ext.sml.unit import Unit
@@ -37,17 +39,29 @@ def begin(
     if mode in (Mode.STEP, Mode.NEXT) and not unit.index.facts["has_marks"]:
         raise InspectError(f"This build does not mark its SML lines; build with {BEST_FLAGS}.")
     if mode is Mode.STEP:
-        return _StepIn(unit)
+        return _StepIn(runtime, unit)
     return _StepOver(runtime, unit, mode, memory, registers, frame)
 
 
+def _starts_line(program: Program, pc: int) -> bool:
+    place = program.place(pc)
+    if place is None:
+        return False
+    stops = place.index.stops_between(pc - place.bias, pc - place.bias + 1)
+    return any(place.index.stop_purposes[stop] & FOR_STEP for stop in stops)
+
+
 class _StepIn:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, runtime: SmlRuntime, unit: Unit) -> None:
         self.wait = Wait(any_line=True)
+        self._program = runtime.program
         self._unit = unit
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
-        return Arrival()
+        pc = registers["rip"]
+        if self._program.place(pc) is None:
+            return None if pc == self._program.symbol("GC_profileInc") else Arrival()
+        return Arrival() if _starts_line(self._program, pc) else None
 
     def c_callees(self) -> frozenset[int]:
         return frozenset(at + self._unit.bias for at in self._unit.index.column("c_callee"))
@@ -145,6 +159,7 @@ class _StepOver:
         if not frame.slot:
             raise InspectError("The SML stack cannot be read at this instruction; try `stepi`.")
         self._height = _Height(callbacks, -frame.depth)
+        self._thread = unit.field(memory, State.CURRENT_THREAD)
         self._function = outline.functions[unit.nest_at(frame.site.address)]
         self._is_inlined = outline.is_inlined(self._function)
         self._return = self._return_point(memory, frame)
@@ -192,12 +207,12 @@ class _StepOver:
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
         pc = registers["rip"]
         if self._note is not None:
-            return Arrival(self._note)
+            return Arrival(self._note) if _starts_line(self._runtime.program, pc) else None
         if pc in self._goals and self._mode is Mode.ADVANCE:
             return Arrival()
         if watched:
             self.wait = self._everything()
-        if pc not in self.wait.addresses:
+        if pc not in self.wait.addresses or self._is_other_thread(memory):
             return None
         callbacks, frames = self._frames(memory, registers)
         top = next(frames, None)
@@ -210,6 +225,15 @@ class _StepOver:
         if callbacks == self._height.callbacks and pc not in self._handlers:
             return self._observe_deeper(pc, top, frames)
         return None
+
+    def _is_other_thread(self, memory: Memory) -> bool:
+        """SML threads are known by address alone, so one that has been moved is taken on trust."""
+        if self._unit.field(memory, State.CURRENT_THREAD) == self._thread:
+            return False
+        try:
+            return self._unit.heap(memory).type_number(self._thread) == THREAD_TYPE
+        except BadDataError:
+            return False
 
     def _observe_deeper(self, pc: int, top: Frame, frames: Iterator[Frame]) -> Arrival | None:
         start = top.slot + top.depth + self._height.bytes
@@ -237,7 +261,15 @@ class _StepOver:
         if is_lower or pc in self._exits:
             is_shown = self._mode is Mode.FINISH or self._outline.is_users[nest]
             return Arrival() if is_shown else self._go_on("")
-        return Arrival() if pc in self._lines or pc in self._branch_lines else None
+        return Arrival(self._line_beneath(pc)) if pc in self._lines | self._branch_lines else None
+
+    def _line_beneath(self, pc: int) -> str:
+        """A line that starts with an inlined call has no instruction of its own to stop at."""
+        for site in self._unit.sites(Site(pc, Kind.RUNNING))[1:]:
+            place = self._runtime.program.place(site.address)
+            if place and self._outline.functions[self._unit.nest_at(site.address)] == self._function:
+                return f"Reached {place.location}, which starts with an inlined call."
+        return ""
 
     def _go_on(self, note: str) -> Arrival | None:
         """Neither the library nor a handler that the compiler added is a place to stop."""

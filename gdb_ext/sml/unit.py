@@ -11,6 +11,7 @@ from gdb_ext.binary.index import Index
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml import layout
+from gdb_ext.sml.heap import Heap
 from gdb_ext.sml.layout import State
 from gdb_ext.sml.tops import Row
 
@@ -40,6 +41,9 @@ class Unit:
 
     def field(self, memory: Memory, field: State) -> int:
         return memory.word(self.state + field)
+
+    def heap(self, memory: Memory) -> Heap:
+        return Heap(memory, self.state, self.index.facts["object_type_count"])
 
     def is_collecting(self, memory: Memory) -> bool:
         return bool(memory.unsigned(self.state + State.IS_COLLECTING, 1))
