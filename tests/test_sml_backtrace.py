@@ -75,7 +75,9 @@ def test_frames_in_the_collector_before_and_after_it_moves_the_stack(kind):
     built = sml("queens", kind)
     commands = ["break GC_collect", "continue", "continue", "sml bt", "delete"]
     commands += ["break setGCStateCurrentHeap", "continue", "sml bt"]
-    outputs = stopped_at(built, "GC_sequenceAllocate", *commands[:1], "delete 1", *commands[1:], arguments=["churn"])
+    outputs = stopped_at(
+        built, "GC_sequenceAllocate", *commands[:1], "delete 1", *commands[1:], arguments=["churn"]
+    )
     before, after = (marked(built, fast_frames(outputs[at])) for at in (4, -1))
     assert before == after
     assert before[0].startswith("churn@") and before[-1].startswith("main@")
@@ -145,7 +147,9 @@ def test_attaching_to_a_busy_process_and_reading_its_core(kind, tmp_path):
 def test_a_process_that_waits_for_input(kind):
     built = sml("queens", kind)
     with running(built, "wait") as process:
-        building.run(["sh", "-c", f"until grep -q '^0 ' /proc/{process.pid}/syscall; do :; done"], timeout=20)
+        building.run(
+            ["sh", "-c", f"until grep -q '^0 ' /proc/{process.pid}/syscall; do :; done"], timeout=20
+        )
         (trace,) = debug(["-p", str(process.pid)], "bt")
     assert "Posix_IO_readChar8" in trace or "read" in names(frames(trace))[0]
     assert marked(built, frames(trace)).count("descend@deeper") == 3
@@ -178,16 +182,24 @@ def test_a_build_that_hides_its_stack_top_says_so():
 def test_a_damaged_frame_ends_the_trace_with_its_reason():
     built = sml("queens")
     top = f"*(long *)((char *)&gcState + {State.STACK_TOP})"
-    damage = f"python gdb.execute('frame 3'); gdb.execute('set var *(long *)($rbp - 8) = 0x1234')"
-    _, _, trace = stopped_at(built, "report", f"print {top}", damage, "sml bt", arguments=["deep", 9])
-    assert names(fast_frames(trace))[:5] == ["report", *["descend"] * 3, "<SML frames that cannot be read>"]
+    damage = "python gdb.execute('frame 3'); gdb.execute('set var *(long *)($rbp - 8) = 0x1234')"
+    _, _, trace = stopped_at(
+        built, "report", f"print {top}", damage, "sml bt", arguments=["deep", 9]
+    )
+    assert names(fast_frames(trace))[:5] == [
+        "report",
+        *["descend"] * 3,
+        "<SML frames that cannot be read>",
+    ]
     assert "a frame ends with 0x1234" in trace and "MLton_main" in trace
 
 
 def test_a_state_with_another_layout_is_not_read():
     built = sml("queens")
     damage = f"set var *(long *)((char *)&gcState + {State.FRAME_INFOS}) = 8"
-    outputs = debug(built, "break MLton_init", *run(built), damage, "break report", "continue", "sml bt")
+    outputs = debug(
+        built, "break MLton_init", *run(built), damage, "break report", "continue", "sml bt"
+    )
     assert "not that of MLton 20241230" in outputs[-1]
     assert len(marked(built, fast_frames(outputs[-1]))) <= 3
 
@@ -198,7 +210,9 @@ def test_a_binary_of_another_version_gets_a_message_and_no_frames(tmp_path):
     size = (1648).to_bytes(8, "little")
     state = building.run(["nm", built.binary]).partition(" B gcState\n")[0][-16:]
     entry = int(state, 16).to_bytes(8, "little")
-    other.write_bytes(built.binary.read_bytes().replace(entry + size, entry + b"\x40\x06" + bytes(6)))
+    other.write_bytes(
+        built.binary.read_bytes().replace(entry + size, entry + b"\x40\x06" + bytes(6))
+    )
     other.chmod(0o755)
     start, outputs = session(other, "break report", "run", "bt")
     assert "an unknown version of MLton (gcState has 1600 bytes, not 1648)" in start

@@ -14,7 +14,10 @@ def hits(built, places, *arguments):
     setup = [f"break {place}" for place in places]
     setup += [f"ignore {number} 1000000" for number in range(1, len(places) + 1)]
     report = "python print([each.hit_count for each in gdb.breakpoints()])"
-    return [int(each) for each in re.findall(r"\d+", debug(built, *setup, *run(built, *arguments), report)[-1])]
+    return [
+        int(each)
+        for each in re.findall(r"\d+", debug(built, *setup, *run(built, *arguments), report)[-1])
+    ]
 
 
 def queens_counts(size=4):
@@ -89,7 +92,14 @@ def test_sml_break_completes_names_and_takes_a_condition():
 def test_sml_break_says_why_it_cannot_stop():
     built = sml("queens")
     blank = built.line("announce") - 1
-    outputs = debug(built, "sml break", "sml break fn", "sml break absent", f"sml break board.sml:{blank}", "sml break no.sml:1")
+    outputs = debug(
+        built,
+        "sml break",
+        "sml break fn",
+        "sml break absent",
+        f"sml break board.sml:{blank}",
+        "sml break no.sml:1",
+    )
     assert outputs[0].startswith("Usage:")
     assert "could be" in outputs[1] and "main.fn" in outputs[1]
     assert 'No SML function "absent"' in outputs[2]

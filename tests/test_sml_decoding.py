@@ -220,7 +220,9 @@ def test_values_read_as_sml():
     assert heap.show(heap.cells([1, -2, 3])) == "[1, ~2, 3]"
     assert heap.show(heap.add(REF, "Q", heap.text(b""))) == 'ref ""'
     assert heap.show(heap.add(NUMBERS, "2i", 7, -8, length=2)) == "[|7, ~8|]"
-    assert heap.show(heap.add(layout.REAL64_VECTOR, "2d", -1.5, 1e-30, length=2)) == "#[~1.5, 1E~30]"
+    assert (
+        heap.show(heap.add(layout.REAL64_VECTOR, "2d", -1.5, 1e-30, length=2)) == "#[~1.5, 1E~30]"
+    )
     assert heap.show(heap.add(layout.THREAD_TYPE, "3Q", 0, 0, 1)) == "<thread>"
 
 

@@ -67,7 +67,9 @@ class _Machine:
 
     def _compute(self, shape: Shape, at: int) -> None:
         if shape.opcode in (_COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX):
-            shape = shape._replace(opcode=x86.WITH_CONSTANT[0], register=shape.opcode >> 3, direct=0)
+            shape = shape._replace(
+                opcode=x86.WITH_CONSTANT[0], register=shape.opcode >> 3, direct=0
+            )
         if shape.opcode not in _LEAVE_FLAGS:
             self._compared = self._comparison(shape, at)
         written = x86.written_register(shape)
@@ -109,4 +111,6 @@ class _Machine:
         address = shape.displacement(self._code.bytes, at)
         if shape.base != NO_REGISTER:
             address += self._registers[shape.base]
-        return address + (0 if shape.scaled == NO_REGISTER else scale * self._registers[shape.scaled])
+        return address + (
+            0 if shape.scaled == NO_REGISTER else scale * self._registers[shape.scaled]
+        )

@@ -1,7 +1,7 @@
 """Follows every path through a piece of generated code, to learn what holds at each instruction.
 
 MLton emits no line table and no unwind rows. But its code says where it is in the source whenever
-it pushes a frame and, with `-profile time`, at every change; and it moves the stack top in few ways.
+it pushes a frame and, with `-profile time`, at every change. It moves the stack top in few ways.
 """
 
 from __future__ import annotations

@@ -24,7 +24,9 @@ def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -
     if not opening:
         return set()
     inside = set(filter(is_open, opening))
-    head = _closure(clauses & opening, lambda at: inside.intersection(flow.predecessors(at)) - starts)
+    head = _closure(
+        clauses & opening, lambda at: inside.intersection(flow.predecessors(at)) - starts
+    )
     jumps = {earlier for at in head - starts for earlier in flow.predecessors(at)} - inside
     # A C compiler may copy the top of a loop to its bottom, and so the clause's mark.
     return jumps | clauses - opening

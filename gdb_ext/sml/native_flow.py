@@ -37,7 +37,9 @@ class NativeFlow(Flow):
         nests = self.tables.nests
         named = self.marks or {at: frame.nest for at, frame in self.pushes.items()}
         nest = nests.outermost(named[min(named)]) if named else NOWHERE
-        return nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
+        return (
+            nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
+        )
 
     def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
         if shape.base == RIP:

@@ -23,7 +23,9 @@ def find_function(indexes: Sequence[Index], wanted: str) -> str:
         return found[0]
     if found:
         listed = ", ".join(map(printable, found[:_MAX_SUGGESTED]))
-        raise InspectError(f'"{wanted}" could be {listed}{", ..." * (len(found) > _MAX_SUGGESTED)}.')
+        raise InspectError(
+            f'"{wanted}" could be {listed}{", ..." * (len(found) > _MAX_SUGGESTED)}.'
+        )
     if all(index.facts["has_marks"] for index in indexes):
         raise InspectError(f'No SML function "{wanted}" has code; it may have been optimised away.')
     if _matching({name for index in indexes for name in index.facts["inlined"]}, wanted):
@@ -51,4 +53,6 @@ def require_line(indexes: Sequence[Index], file: str, line: int) -> None:
     above = sorted(each for each in lines if each < line)[-1:]
     below = sorted(each for each in lines if each > line)[:1]
     nearest = " or ".join(map(str, above + below))
-    raise InspectError(f"No function or branch starts at {file}:{line}; try line {nearest}{advice}.")
+    raise InspectError(
+        f"No function or branch starts at {file}:{line}; try line {nearest}{advice}."
+    )

@@ -163,7 +163,9 @@ class _StepOver:
         self._function = outline.functions[unit.nest_at(frame.site.address)]
         self._is_inlined = outline.is_inlined(self._function)
         self._return = self._return_point(memory, frame)
-        callers = islice((each for each in frames if each.slot <= frame.slot), _FRAMES_WITH_HANDLERS)
+        callers = islice(
+            (each for each in frames if each.slot <= frame.slot), _FRAMES_WITH_HANDLERS
+        )
         nests = {unit.nest_at(each.site.address) for each in callers}
         self._handlers = outline.handlers({outline.outermost(nest) for nest in nests})
         self._exits = outline.exits(self._function) if self._is_inlined else frozenset()
@@ -191,7 +193,9 @@ class _StepOver:
             return frozenset()
         address = self._unit.shape(memory.word(frame.slot - WORD)).resumes_at
         if not address:
-            raise InspectError("This build does not show where a call returns; use `-profile time`.")
+            raise InspectError(
+                "This build does not show where a call returns; use `-profile time`."
+            )
         return frozenset([address])
 
     def _everything(self) -> Wait:
@@ -267,7 +271,10 @@ class _StepOver:
         """A line that starts with an inlined call has no instruction of its own to stop at."""
         for site in self._unit.sites(Site(pc, Kind.RUNNING))[1:]:
             place = self._runtime.program.place(site.address)
-            if place and self._outline.functions[self._unit.nest_at(site.address)] == self._function:
+            if (
+                place
+                and self._outline.functions[self._unit.nest_at(site.address)] == self._function
+            ):
                 return f"Reached {place.location}, which starts with an inlined call."
         return ""
 

@@ -14,6 +14,7 @@ _MAX_SEARCHED = 200
 _MAX_INITIALISERS = 400
 _REAL_STORES = {(ESCAPE + 0x11, 0xF2): "d", (ESCAPE + 0x11, 0xF3): "f"}
 _BYTE_STORES = (0x88, 0xC6)
+_EXCHANGE = 0x87
 
 
 def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
@@ -42,7 +43,7 @@ def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
 class FieldFinder:
     """The tables give only the total size of an object's unboxed fields, padding included.
 
-    The code that makes an object stores its header, and then each field with a store of its width.
+    The code that makes an object stores its header, and each field with a store of its width.
     """
 
     def __init__(self, types: list[layout.ObjectType]) -> None:
@@ -56,7 +57,8 @@ class FieldFinder:
             shape = x86.decode(code, at)
             number, is_header = divmod(shape.constant(code, at), 2)
             if is_header and 0 <= number < len(self._types) and self._has_data(number):
-                stores = self._initialisers(code, at + shape.size, shape.base, number)
+                start = _allocation(flow, at, shape.base)
+                stores = self._initialisers(code, start, shape.base, number) if start else None
                 if stores is not None and self._found.setdefault(number, stores) != stores:
                     self._doubtful.add(number)
 
@@ -80,14 +82,28 @@ class FieldFinder:
                 offset = shape.displacement(code, at)
                 if offset >= data_size:
                     return set(stores.items()) or None
-                if offset < 0 or offset in stores or not (form := _format(shape)):
+                if offset in stores or not _format(shape):
                     return None
-                stores[offset] = form
-            elif shape.flow or x86.written_register(shape) == holder or shape.opcode == 0x87:
+                if offset >= 0:
+                    stores[offset] = _format(shape)
+            elif shape.flow or x86.written_register(shape) == holder or shape.opcode == _EXCHANGE:
                 break
             at += shape.size
         ends_in_last_word = stores and max(stores) >= data_size - WORD and 0 in stores
         return set(stores.items()) if ends_in_last_word and not pointer_count else None
+
+
+def _allocation(flow: NativeFlow, at: int, holder: int) -> int:
+    """The instruction after the one that pointed a register at a new object, or zero."""
+    for _ in range(_MAX_INITIALISERS):
+        earlier = flow.predecessors(at)
+        shape = x86.decode(flow.code.bytes, earlier[0]) if len(earlier) == 1 else None
+        if shape is None or shape.flow or shape.opcode == _EXCHANGE:
+            break
+        if x86.written_register(shape) == holder:
+            return at
+        at = earlier[0]
+    return 0
 
 
 def _format(shape: Shape) -> str:

@@ -81,8 +81,8 @@ class Objects:
         fields = self._fields(address, number, kind)
         if not kind.is_mutable:
             return _tuple(fields)
-        if len(fields) == 1:
-            return Application("ref", fields)
+        if len(fields) <= 1:
+            return Application("ref", [_single(fields)])
         return Opaque("mutable", [Known(_tuple(fields))], always_shows_parts=True)
 
     def _fields(self, address: int, number: int, kind: ObjectType, omit: int = -1) -> list[Value]:
@@ -117,7 +117,9 @@ class Objects:
             if not self._has_type(address, number):
                 return links[0] if address == NIL else None
             others = self._heap.pointers(address, kind)
-            if any(self._has_type(word, number) for at, word in enumerate(others) if at != links[0]):
+            if any(
+                self._has_type(word, number) for at, word in enumerate(others) if at != links[0]
+            ):
                 return None
         return links[0]
 

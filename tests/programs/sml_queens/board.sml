@@ -16,11 +16,11 @@ struct
     Native.report (length queens) + 1 (* @reporting *)
 
   fun place (size, row, queens) = (* @place *)
-    let
+    let (* @placing *)
       fun try column = (* @try *)
-        if column > size then
+        if column > size then (* @trying *)
           0 (* @exhausted *)
-        else if safe (column, queens) then
+        else if safe (column, queens) then (* @checking *)
           place (size, row + 1, column :: queens) + try (column + 1) (* @descend *)
         else
           try (column + 1) (* @skip *)
