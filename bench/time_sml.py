@@ -1,4 +1,4 @@
-"""Start-up and deep stacks in MLton programs, against gdb without the extension."""
+"""MLton programs: start-up and deep stacks against plain gdb, and what each flag costs."""
 
 import shutil
 import tempfile
@@ -18,6 +18,27 @@ fun f{n} (k, xs) =
       0 => length xs + f{n} (k - 100, xs)
     | r => r + {callee} (~k - 1, rev xs)
 """
+WORKLOAD = """\
+fun fib n = if n < 2 then n else fib (n - 1) + fib (n - 2)
+fun merge ([], ys) = ys
+  | merge (xs, []) = xs
+  | merge (x :: xs, y :: ys) =
+      if String.<= (x, y) then x :: merge (xs, y :: ys) else y :: merge (x :: xs, ys)
+fun sort [] = []
+  | sort [x] = [x]
+  | sort xs =
+      let val half = length xs div 2
+      in merge (sort (List.take (xs, half)), sort (List.drop (xs, half))) end
+val words = List.tabulate (20000, fn n => Int.toString (n * 7919 mod 10007))
+fun repeat 0 = 0 | repeat n = length (sort (Int.toString n :: words)) + repeat (n - 1)
+val () = print (Int.toString (fib 36 + repeat 20) ^ " done\\n")
+"""
+COSTS = {
+    "-profile time -profile-branch true": FLAGS["time"],
+    "-profile call": ("-profile", "call"),
+    "exception history": FLAGS["history"],
+    "-profile count -profile-branch true": FLAGS["count"],
+}
 RECURSION_IN_C = """\
 int report(int n) { return n; }
 int descend(int n) { return n ? 1 + descend(n - 1) : report(0); }
@@ -25,15 +46,19 @@ int main(void) { return !descend(%d); }
 """
 
 
-def large_program():
-    folder = BUILDS / "sources" / "sml_large"
+def program(name, text, flags):
+    folder = BUILDS / "sources" / name
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / "main.sml").write_text(text)
+    (folder / "main.mlb").write_text("$(SML_LIB)/basis/basis.mlb\nmain.sml\n")
+    return build(folder, mlton_command(folder, flags))
+
+
+def large_program():
     parts = ["fun f0 (k, _ : int list) = k\n"]
     parts += [FUNCTION.format(n=n, callee=f"f{n - 1}") for n in range(1, FUNCTIONS)]
     parts.append(f"val _ = f{FUNCTIONS - 1} (length (CommandLine.arguments ()) - 1, [1, 2])\n")
-    (folder / "main.sml").write_text("".join(parts))
-    (folder / "main.mlb").write_text("$(SML_LIB)/basis/basis.mlb\nmain.sml\n")
-    return build(folder, mlton_command(folder, FLAGS["time"]))
+    return program("sml_large", "".join(parts), FLAGS["time"])
 
 
 def c_recursion():
@@ -76,8 +101,20 @@ def time_deep_stack(kind):
     report(f"MLton ({kind}), {DEPTH:,} frames: bt, against bt in C", native, peer)
 
 
+def time_flags(generator):
+    def measure(flags):
+        built = program("sml_workload", WORKLOAD, ("-codegen", generator, *flags))
+        return lambda: seconds(["env", "-C", built.folder, built.binary], "done")
+
+    plain, *others = medians(*map(measure, [(), *COSTS.values()]))
+    for name, elapsed in zip(COSTS, others, strict=True):
+        report(f"MLton ({generator}), running with {name}", elapsed, plain)
+
+
 def run():
     time_start("a small program", sml("queens"))
     time_start(f"{FUNCTIONS} functions", large_program())
     for kind in ("time", "c-time"):
         time_deep_stack(kind)
+    for generator in ("amd64", "c"):
+        time_flags(generator)

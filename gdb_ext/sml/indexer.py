@@ -33,7 +33,7 @@ from gdb_ext.sml.layout import WORD, FrameKind
 from gdb_ext.sml.native_flow import NativeFlow
 from gdb_ext.sml.sources import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
 from gdb_ext.sml.tables import Function, Tables, UnknownLayoutError
-from gdb_ext.sml.tops import Row, Top
+from gdb_ext.sml.tops import REGISTER_NAMES, Row, Top
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -109,10 +109,12 @@ class _Indexer:
         self.field_finder.learn(flow)
         self.entries[self.code.start + flow.extent.start] = flow.own_nest
         stops = [at for at, nest in flow.marks.items() if self.nests.sources[nest].is_users]
-        for at in {flow.extent.start, *stops}:
+        live: dict[int, set[int]] = {}
+        for at in sorted({flow.extent.start, *stops}, reverse=True):
             known = flow.at(at)
             if known.top == Top.IN_REGISTER:
-                slots = storage.live_slots(flow, at)
+                live[at] = storage.live_slots(flow, at, live)
+                slots = sorted(live[at])
                 self._add_slots(self.code.start + at, 1, slots, _FRAME_POINTER, known.offset)
 
     def _add_flow(self, flow: Flow) -> None:
@@ -140,6 +142,9 @@ class _Indexer:
                 self._add_call(flow, at, shape)
             elif wants_hosts and shape.size > 1 and not shape.flow and following in flow.before:
                 self._hosts.append((start + following, flow.at(following).nest or flow.own_nest))
+        if following < flow.extent.stop:
+            self.rows.append((start + following, flow.unreached))
+            self.spots[start + following] = NOWHERE
         self._add_marks(flow)
 
     def _add_call(self, flow: Flow, at: int, shape: x86.Shape) -> None:
@@ -152,7 +157,7 @@ class _Indexer:
             is_native = self.tables.is_native
             frame = self.tables.frames[flow.returns[known.word].frame if is_native else known.word]
             offset = known.offset if is_native else known.offset - frame.size
-            register = DWARF_REGISTERS.index(x86.REGISTER_NAMES[known.register])
+            register = DWARF_REGISTERS.index(REGISTER_NAMES[known.register])
             self._add_slots(self.code.start + at, size, frame.pointers, register, offset)
 
     def _add_slots(

@@ -16,9 +16,8 @@ from gdb_ext.sml import layout, stack
 from gdb_ext.sml.heap import is_pointer
 from gdb_ext.sml.layout import WORD, State
 from gdb_ext.sml.stack import Stack
-from gdb_ext.sml.tops import Top
+from gdb_ext.sml.tops import REGISTER_NAMES, Top
 from gdb_ext.sml.unit import Unit
-from gdb_ext.sml.x86 import REGISTER_NAMES
 
 if TYPE_CHECKING:
     from gdb_ext.model.stepping import Mode, Step

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from gdb_ext.sml import layout, x86
 from gdb_ext.sml.layout import WORD, Tag
 from gdb_ext.sml.native_flow import NativeFlow
@@ -17,8 +19,8 @@ _BYTE_STORES = (0x88, 0xC6)
 _EXCHANGE = 0x87
 
 
-def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
-    """The offsets of slots that surely hold pointers at an instruction.
+def live_slots(flow: NativeFlow, start: int, known: Mapping[int, set[int]]) -> set[int]:
+    """The slots that surely hold pointers at an instruction, given those `known` elsewhere.
 
     The collector's tables cover only calls. But a slot that is live at a call, and is not written
     on some path from here to there, is live here too.
@@ -30,14 +32,14 @@ def live_slots(flow: NativeFlow, start: int) -> tuple[int, ...]:
         if at in seen or at not in flow.before or flow.before[at].register != RBP:
             continue
         seen.add(at)
-        if at in flow.pushes:
-            live.update(set(flow.pushes[at].pointers) - written)
+        if at in flow.pushes or at in known:
+            live |= (known[at] if at in known else set(flow.pushes[at].pointers)) - written
             continue
         shape = x86.decode(code, at)
         if shape.base == RBP and x86.writes_operand(shape):
             written |= {shape.displacement(code, at) - flow.before[at].offset & -WORD}
         paths += [(following, written) for following in flow.successors(at)]
-    return tuple(sorted(live))
+    return live
 
 
 class FieldFinder:

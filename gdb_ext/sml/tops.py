@@ -5,6 +5,12 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
+# By their numbers in instructions.
+REGISTER_NAMES = (
+    *("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"),
+    *(f"r{number}" for number in range(8, 16)),
+)
+
 
 class Top(IntEnum):
     UNKNOWN = 0
@@ -19,6 +25,6 @@ class Row(NamedTuple):
     """The counterpart of an unwind row."""
 
     top: int
-    register: int = 0  # By its number in instructions.
+    register: int = 0
     offset: int = 0
     word: int = 0  # In a call, what the pushed frame ends with.

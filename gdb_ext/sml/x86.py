@@ -10,10 +10,6 @@ from typing import NamedTuple
 from gdb_ext.binary.errors import BadDataError
 
 RCX, RBX, RSP, RBP, RIP, NO_REGISTER = 1, 3, 4, 5, 16, -1
-REGISTER_NAMES = (
-    *("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"),
-    *(f"r{number}" for number in range(8, 16)),
-)
 
 # Where control goes after an instruction.
 NEXT, BRANCH, JUMP, INDIRECT_JUMP, CALL, END = range(6)
