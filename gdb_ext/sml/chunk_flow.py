@@ -30,28 +30,29 @@ class ChunkFlow(Flow):
         super().__init__(code, function)
         self._is_timed = self.tables.profile == "time"
         self._idle = Knowledge(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
-        self._state_registers = self._find_state_registers() if self._is_timed else set()
+        announcements = self._find_announcements() if self._is_timed else {}
+        self._state_registers = {each.base for each in announcements.values()} or {_FIRST_ARGUMENT}
         self.unreached = self._idle.row()
         self._table = 0
         self._resumed: dict[int, int] = {}  # The nest that each pop of a frame returns to.
         starts = [self._find_resumption(each) for each in entered_for] if self._is_timed else []
         for start in (self.extent.start, *filter(None, starts)):
             self.follow(start, self._idle)
+        self.missed_marks = len(announcements.keys() - self.marks.keys())
 
     def at(self, position: int) -> Knowledge:
         known = super().at(position)
         # Without announcements, only the call that follows shows that a store was of the top.
         return self._idle if known.top == Top.SAVED and not self._is_timed else known
 
-    def _find_state_registers(self) -> set[int]:
-        """Those that a source is announced through."""
-        code, at, registers = self.code.bytes, self.extent.start, set()
+    def _find_announcements(self) -> dict[int, Shape]:
+        code, at, found = self.code.bytes, self.extent.start, {}
         while at in self.extent:
             shape = x86.decode(code, at)
             if shape.displacement_size == 4 and self._announces(shape, at):
-                registers.add(shape.base)
+                found[at] = shape
             at += shape.size
-        return registers or {_FIRST_ARGUMENT}
+        return found
 
     def _find_resumption(self, number: int) -> int:
         """Every return point starts by popping its frame and saving the top."""

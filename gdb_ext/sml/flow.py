@@ -94,6 +94,7 @@ class Flow:
         # An instruction that announces a source or makes a call counts as being in it already.
         self.during: dict[int, Knowledge] = {}
         self.marks: dict[int, int] = {}  # The instructions that announce a nest.
+        self.missed_marks = 0  # Those that are in the code, but on no path that was understood.
         self.returns: dict[int, Return] = {}
         self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
         self.unreached = Row(Top.UNKNOWN)  # For code that no path was seen to reach.

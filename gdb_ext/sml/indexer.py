@@ -45,6 +45,7 @@ def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> byte
     builder = IndexBuilder()
     symbols = debug if debug.has(".symtab") else elf
     builder.facts.update(has_symbols=symbols.has(".symtab"), layout_mismatch="", state=0)
+    builder.facts.update(missed_marks=0, inlined=[])
     if not builder.facts["has_symbols"]:
         return builder.finish([])
     try:
@@ -120,6 +121,7 @@ class _Indexer:
     def _add_flow(self, flow: Flow) -> None:
         start, code = self.code.start, self.code.bytes
         self.returns.update(flow.returns)
+        self.builder.facts["missed_marks"] += flow.missed_marks
         previous, row, nest = None, flow.unreached, NOWHERE
         self.rows.append((start + flow.extent.start, row))
         wants_hosts = len(self._hosts) <= len(self.tables.frames) + len(self.tables.sources)

@@ -63,7 +63,7 @@ class NativeFlow(Flow):
             return self._name_return(at, referent, known)
         self._note_operands(shape, at)
         field = referent - self._state
-        if field == State.CURRENT_SOURCES and shape.opcode in _STORES:
+        if field == State.CURRENT_SOURCES and shape.opcode in _STORES and self._is_timed:
             return self._announce(shape, at, known)
         if field == State.STACK_TOP and shape.opcode == x86.STORE:
             is_call = known.word >= 0 and self._frame(known.word).kind == FrameKind.C_RETURN

@@ -57,6 +57,9 @@ def _names(facts: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("breakpoints", "only on functions that were not inlined; no stepping", advice)
     else:
         yield Finding("breakpoints", "none in SML code", advice)
+    if missed := facts["missed_marks"]:
+        text = f"{missed} places in the C compiler's code were not understood"
+        yield Finding("warning", f"{text}, so a breakpoint can be missed", "use `-codegen amd64`", True)
     if missing := facts.get("without_source"):
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         text = f"not found near the binary: {missing[0]}{more}"

@@ -84,6 +84,8 @@ class Tables:
         if not self.sources:
             return "no"
         start, size = self.extent("MLton_main")
+        if not size:  # A library is set up by a function that is named after it.
+            start, size = self.code_start, len(self.code)
         for store in _STORE_CONSTANT.finditer(self.elf.read(start, size)):
             offset, value = struct.unpack("<iI", store[1] + store[2])
             if start + store.start() + 10 + offset == self.state + State.PROFILE_KIND:
