@@ -91,3 +91,11 @@ def test_advance_runs_to_a_line():
 def test_a_build_without_marks_says_what_stepping_needs():
     _, outputs = walk(sml("queens", "plain"), "fib", "sml step", "next", arguments=["fib", 3])
     assert all("-profile time -profile-branch true" in output for output in outputs)
+
+
+def test_finish_stays_in_its_own_sml_thread():
+    built = sml("threads")
+    commands = ["break descend", *run(built), "continue 5", "delete", "bt", "finish", "bt"]
+    outputs = debug(built, *commands)
+    before, after = ([frame.name for frame in frames(outputs[at])] for at in (-3, -1))
+    assert before.count("descend") == 6 and after == before[1:]

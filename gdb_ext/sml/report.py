@@ -51,7 +51,9 @@ def _names(facts: Mapping[str, Any]) -> Iterator[Finding]:
     else:
         text = "SML frames are found only under a call to C, and not while SML code runs"
         yield Finding("frames", text, advice, True)
-    if facts["has_marks"]:
+    if facts["has_marks"] and not facts["is_native"] and profile != "time":
+        yield Finding("breakpoints", "on every function and line above, with `step` only", advice)
+    elif facts["has_marks"]:
         yield Finding("breakpoints", "on every function and line above, with stepping")
     elif facts["is_native"]:
         yield Finding("breakpoints", "only on functions that were not inlined; no stepping", advice)
@@ -59,7 +61,9 @@ def _names(facts: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("breakpoints", "none in SML code", advice)
     if missed := facts["missed_marks"]:
         text = f"{missed} places in the C compiler's code were not understood"
-        yield Finding("warning", f"{text}, so a breakpoint can be missed", "use `-codegen amd64`", True)
+        yield Finding(
+            "warning", f"{text}, so a breakpoint can be missed", "use `-codegen amd64`", True
+        )
     if missing := facts.get("without_source"):
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         text = f"not found near the binary: {missing[0]}{more}"

@@ -52,7 +52,9 @@ _FULL_CONSTANT = frozenset(
 _FLOWS = {
     **dict.fromkeys((*range(0x70, 0x80), *range(ESCAPE + 0x80, ESCAPE + 0x90)), BRANCH),
     **dict.fromkeys((0xC3, 0xCC, 0xF4, ESCAPE + 0x0B), END),
-    0xE8: CALL, 0xE9: JUMP, 0xEB: JUMP,
+    0xE8: CALL,
+    0xE9: JUMP,
+    0xEB: JUMP,
 }
 _FLOWS_OF_FF = {2: CALL, 4: INDIRECT_JUMP}
 _VEX_MAPS = {1: ESCAPE, 2: 0x380F00, 3: 0x3A0F00}
