@@ -26,6 +26,7 @@ _MAX_UNIT_ROUTINES = 2000
 
 
 class Origin(IntEnum):
+    FOREIGN = -1  # C code, which is here only so that gdb has another name for it.
     RUNTIME = 0
     LIBRARY = 1
     PROGRAM = 2  # The user's own code, without debug data.
@@ -157,7 +158,8 @@ class Index(Tables):
 
     def routine_at(self, address: int) -> int | None:
         number = bisect_right(self.starts, address) - 1
-        return number if number >= 0 and address < self.ends[number] else None
+        is_inside = number >= 0 and address < self.ends[number]
+        return number if is_inside and self.origins[number] != Origin.FOREIGN else None
 
     def symbol(self, routine: int) -> str:
         """The compiler's own name for a routine."""

@@ -82,6 +82,7 @@ class _Writer:
         self.lines = bytearray()
         self._index = index
         self._language = language
+        self._renamed: list[int] = []  # In this unit, where a target would name the frame.
         self._names: dict[int, bytes] = {}
         self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
         self._type_names = sorted({value_type, *index.type_names()})
@@ -94,8 +95,9 @@ class _Writer:
         # Of functions that start together, gdb names a frame after the one that it read last.
         marker = bytes([_MARKER]) + _string(marker_name(first)) + _RANGE.pack(entry, entry + 1)
         _add_marker(unit, marker, self._pieces(first, after), self._repeated_stops(start, end))
+        self._renamed.clear()
         unit += b"".join(self._targets(start, end))
-        _add_marker(unit, marker, self._own_name(entry), self._scopes(start, end, types))
+        _add_marker(unit, marker, *map(self._own_name, (entry, *self._renamed)), self._scopes(start, end, types))
         unit.append(0)
         struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
         self.info += unit
@@ -182,6 +184,8 @@ class _Writer:
                     yield self._function(name, address, address + 1)
             if shown in aliases:
                 yield self._function(shown, address, address + 1)
+            else:
+                self._renamed.append(address)
 
     def _rows(self, start: int, end: int) -> list[tuple[int, bool, int]]:
         """Address, whether the row is the one to show there, and file and line."""

@@ -18,6 +18,7 @@ from gdb_ext.binary.text import printable
 COMMANDS = {
     "gdbinit": "print the line that loads the extension, for ~/.gdbinit",
     "doctor": "report what was found, what is missing, and the flag that supplies it",
+    "stacks": "print every thread's stack, and explain a hang",
     "demangle": "turn GHC's symbols into source names, in arguments or as a filter",
     "addr2line": "turn addresses into source names and lines, as binutils' addr2line does",
     "specialisations": "list the copies that GHC's optimiser made of each function",

@@ -8,7 +8,7 @@ from functools import cache
 import gdb
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, printers, session, unwinder
+from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, notices, parked, printers, session, unwinder
 from gdb_ext.debugger.guard import say
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language
@@ -41,6 +41,8 @@ def _start_once() -> None:
     breakpoints.watch()
     hooks.install()
     printers.register()
+    parked.watch()
+    notices.watch()
     _avoid_displaced_stepping()
 
 

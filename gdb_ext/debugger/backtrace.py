@@ -9,7 +9,7 @@ import gdb
 
 from gdb_ext.binary.errors import InspectError
 from gdb_ext.binary.index import Location, SourceFile
-from gdb_ext.debugger import display, session
+from gdb_ext.debugger import display, parked, session
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.listing import Description, describe_site, frame_text, trace_lines
@@ -41,7 +41,8 @@ def parse_options(argument: str) -> Options:
 class Backtrace:
     """A trace, with gdb's knowledge of its C frames."""
 
-    def __init__(self, program: Program, trace: Trace) -> None:
+    def __init__(self, program: Program, trace: Trace, first_number: int = 0) -> None:
+        self._first_number = first_number
         self.program = program
         self.trace = trace
         self._from_gdb: list[Description] = []
@@ -87,13 +88,15 @@ class Backtrace:
                 lines += display.source_excerpt(place, address, description.location, "    ")
             return lines
 
-        lines = list(trace_lines(self.trace, render, style, options.frames))
+        lines = list(trace_lines(self.trace, render, style, options.frames, self._first_number))
         return lines + [f"Some frames are missing: {problem}." for problem in self.trace.problems]
 
 
 def of_selected_thread(limit: int = NO_LIMIT) -> Backtrace:
     session.require_stack()
     tracer = session.tracer()
+    if overlay := parked.current():
+        return Backtrace(tracer.program, overlay.trace(), first_number=1)
     backtrace = Backtrace(tracer.program, Trace(limit))
     backtrace.follow_selected_thread(tracer)
     return backtrace

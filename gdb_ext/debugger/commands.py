@@ -58,6 +58,40 @@ FIELD is a number, from 1, or a record field's name.
 Usage: sml print EXPR[.FIELD]...
 EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.""",
     ),
+    "hs catch": (
+        "catching.run",
+        """Stop where a Haskell exception is raised, while the stack is intact.
+Usage: hs catch [-uncaught] [TYPE]
+TYPE is a name such as ErrorCall; without it, every exception stops.
+-uncaught stops only when no handler of the program's is left.
+This makes a breakpoint, which is listed, disabled and deleted like any other.
+At the stop, $hs_exception is the exception.""",
+    ),
+    "hs threads": (
+        "threads.run_threads",
+        """List the Haskell threads: what each waits on, and its topmost frame of the program's.
+Usage: hs threads [-group]
+-group puts threads with the same stack on one line.""",
+    ),
+    "hs thread": (
+        "threads.run_thread",
+        """Select a Haskell thread, or run a command in one or in all.
+Usage: hs thread [N [COMMAND] | apply all COMMAND | none]
+Backtraces, frame selection and printing then apply to it, until the program runs.
+If it is not running, its frames start at #1, and #0 is the OS thread's own.""",
+    ),
+    "hs why": (
+        "threads.run_why",
+        """Explain a hang: who waits on what, and who keeps the others from running.
+Usage: hs why
+Each sentence says whether it is known or inferred.""",
+    ),
+    "sml break": (
+        "sml.run_break",
+        """Set a breakpoint on a Standard ML function or line.
+Usage: sml break FUNCTION | FILE:LINE [if CONDITION]
+FUNCTION may be the end of a name, where that is unambiguous.""",
+    ),
     "hs info": (
         "info.run",
         """Report what the program offers for debugging, and the selected frame's source span.

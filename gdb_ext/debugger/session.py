@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import gdb
 
@@ -21,6 +23,9 @@ _TEXT_SECTION = re.compile(r"^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*
 _WORD_MASK = (1 << 64) - 1
 
 
+AnyRuntime = TypeVar("AnyRuntime")
+
+
 class Loaded(NamedTuple):
     program: Program
     languages: list[Language]
@@ -28,6 +33,7 @@ class Loaded(NamedTuple):
 
 
 _images: dict[gdb.Objfile, Image | None] = {}
+is_stepping = False  # Then the stops are not the user's.
 _value_types: set[str] = set()
 _loaded: dict[gdb.Progspace | None, Loaded] = {}
 
@@ -68,6 +74,22 @@ def language_named(name: str) -> Language:
 
 def runtime_named(name: str) -> Runtime:
     return loaded().runtimes[loaded().languages.index(language_named(name))]
+
+
+def runtime_of(kind: type[AnyRuntime], language: str) -> AnyRuntime:
+    runtime = runtime_named(language)
+    assert isinstance(runtime, kind)
+    return runtime
+
+
+@contextlib.contextmanager
+def many_objects() -> Iterator[None]:
+    """For work that keeps all it makes: Python's collector would only go over that again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def value_types() -> set[str]:

@@ -37,12 +37,14 @@ class Stepper:
         self._event: gdb.StopEvent | None = None
         self._wanted_stop = False
         gdb.events.stop.connect(self._stopped)
+        session.is_stepping = True
 
     @property
     def is_over(self) -> bool:
         return self.arrival is not None or self.was_interrupted
 
     def close(self) -> None:
+        session.is_stepping = False
         gdb.events.stop.disconnect(self._stopped)
         self._traps.clear()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import gdb
 
 from gdb_ext.binary.errors import InspectError
-from gdb_ext.debugger import display, session
+from gdb_ext.debugger import display, parked, session
 from gdb_ext.debugger.stepper import Stepper
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.language import Runtime
@@ -55,6 +55,8 @@ def origin_of(frame: gdb.Frame) -> Origin | None:
 
 
 def origin_for(mode: Mode) -> Origin | None:
+    if overlay := parked.current():
+        raise InspectError(f"Haskell thread {overlay.thread} is not running; `hs thread none` goes back to the one that is.")
     return origin_of(gdb.newest_frame() if mode in (Mode.STEP, Mode.NEXT) else gdb.selected_frame())
 
 

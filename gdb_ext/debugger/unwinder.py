@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import gdb
 import gdb.unwinder
 
-from gdb_ext.debugger import handover, session
+from gdb_ext.debugger import handover, parked, session
 from gdb_ext.debugger.guard import contained, say
-from gdb_ext.model.frames import Frame, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.native import Registers
+from gdb_ext.model.trace import Trace
 
 _FRAMES_PER_DEPTH = 64
 _PASSED_ON = ("r13", "fs_base")
@@ -95,7 +97,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         unwound = pending.create_unwind_info(_FrameId(walk.base, code, special))
         older = next(walk.frames, None)
         if older is None:
-            for name, value in (walk.segment.caller or {"rip": 0, "rsp": 0}).items():
+            for name, value in (walk.segment.caller or {}).items():
                 unwound.add_saved_register(name, gdb.Value(value))
             return unwound
         unwound.add_saved_register("rip", gdb.Value(older.site.pc))
@@ -108,8 +110,18 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         return unwound
 
 
+def _overlaid(program: Program, pending: gdb.PendingFrame, trace: Trace) -> _Walk:
+    registers = session.registers(pending.read_register)
+    own = Batch([Site(registers["rip"], Kind.RUNNING)], [0], -1)
+    frames = map(trace.frame, range(len(trace.sites)))
+    batches = (Batch([site], [slot], slot + depth) for site, slot, depth in frames)
+    return _Walk(program, Segment(registers["rsp"], chain([own], batches), None), registers)
+
+
 def _start(pending: gdb.PendingFrame, level: int) -> _Walk | None:
     program, _, runtimes = session.loaded()
+    if overlay := parked.current():
+        return _overlaid(program, pending, overlay.trace())
     if not runtimes:
         return None
     pc = session.registers(pending.read_register, ("rip",)).get("rip", 0)

@@ -16,7 +16,7 @@ from gdb_ext.binary.text import printable
 from gdb_ext.haskell import names
 from gdb_ext.haskell.build import describe_build
 from gdb_ext.haskell.code import Code
-from gdb_ext.haskell.labels import UNREADABLE_FRAMES
+from gdb_ext.haskell.labels import RAISE_TARGET, UNREADABLE_FRAMES
 from gdb_ext.haskell.procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.stgrun import STG_RETURN
 from gdb_ext.haskell.symbols import Extent, SymbolReader
@@ -37,7 +37,8 @@ class _Indexer:
         self._debug = debug
         self._code = Code(elf)
         self._out = IndexBuilder()
-        self._symbols = SymbolReader(elf, debug if debug.has(".symtab") else elf, self._code)
+        self._symbol_file = debug if debug.has(".symtab") else elf
+        self._symbols = SymbolReader(elf, self._symbol_file, self._code)
         self._extents: list[Extent] = []
         self._links: dict[int, tuple[int, ...]] = {}
         self._unwind_rows: dict[int, int] = {}
@@ -64,7 +65,7 @@ class _Indexer:
                 self._add_unit(header, result)
         routines = self._symbols.complete(self._extents)
         self._add_targets(routines)
-        self._add_stand_in(routines)
+        self._add_stand_ins(routines)
         self._add_links(routines)
         return out.finish(routines)
 
@@ -131,14 +132,21 @@ class _Indexer:
                     for address in addresses:
                         add((address, alias))
 
-    def _add_stand_in(self, routines: list[Routine]) -> None:
-        """Frames that cannot be read are shown as a return to StgReturn, under a name of their own."""
+    def _add_stand_ins(self, routines: list[Routine]) -> None:
+        """Names for single bytes of the runtime's C code."""
+        names_at = {}
         if stg_run := self._out.facts["stg_run"]:
-            start = stg_run + STG_RETURN - 1
-            stand_in = Routine(start, start, start + 1, Origin.RUNTIME)
-            stand_in.spots.append((start, UNREADABLE_FRAMES, 0, 0))
-            routines.append(stand_in)
-            routines.sort(key=lambda routine: routine.start)
+            # Frames that cannot be read are shown as a return to StgReturn.
+            names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
+        for name in ("stg_raisezh", "raiseAsync"):
+            if found := self._symbol_file.symbol(name):
+                self._out.targets.append((found[0], RAISE_TARGET))
+                if name == "raiseAsync":
+                    names_at[found[0]] = name, Origin.FOREIGN
+        for start, (name, origin) in names_at.items():
+            routines.append(Routine(start, start, start + 1, origin))
+            routines[-1].spots.append((start, name, 0, 0))
+        routines.sort(key=lambda routine: routine.start)
 
     def _add_links(self, routines: list[Routine]) -> None:
         nothing, rows = (0,) * len(LINKS), self._unwind_rows

@@ -5,6 +5,8 @@
 VALUE_TYPE, HELD_TYPE = "Haskell", "HaskellClosure"
 RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnknown"
 
+# The name under which one breakpoint covers both ways in which the runtime raises an exception.
+RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 UNKNOWN_CODE = "<unknown Haskell code>"
 FRAME_LABELS = {

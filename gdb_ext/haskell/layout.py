@@ -34,7 +34,7 @@ FRAMES = frozenset(
 
 # From DerivedConstants.h, and the same in every supported version. A closure's fields are
 # counted from the end of its header.
-REGISTER_CURRENT_TSO = 872
+REGISTER_HEAP_LIMIT, REGISTER_CURRENT_TSO = 856, 872
 CAPABILITY_REGISTERS = 24
 CAPABILITY_NUMBER = 944
 TSO_LINK, TSO_GLOBAL_LINK, TSO_STACK, TSO_WHAT_NEXT = 0, 8, 16, 24
@@ -44,6 +44,10 @@ STACK_SIZE, STACK_SP, STACK_WORDS = 0, 8, 16
 
 # From the structure in rts/storage/GC.h.
 GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
+TRANSACTION_CHUNK_ENTRIES = 16
+
+# From rts/Capability.h, which is not installed.
+CAPABILITY_IN_HASKELL = 960
 
 # From rts/Task.h, which is not installed; what is read with these is checked as it is read.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32

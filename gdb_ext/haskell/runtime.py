@@ -17,7 +17,7 @@ from gdb_ext.haskell.info import InfoTables
 from gdb_ext.haskell.layout import WORD, ClosureType
 from gdb_ext.haskell.stgrun import RESERVED_C_STACK, STG_RETURN, STG_RUN_FRAME, stg_run_stack_use
 from gdb_ext.haskell.versions import layout_of
-from gdb_ext.haskell.visible import FrameNamer
+from gdb_ext.haskell.visible import NOTHING, FrameNamer
 from gdb_ext.model import native
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Place, Program
@@ -175,7 +175,7 @@ class HaskellRuntime:
             return None
         while not plumbing and (older := native.caller_of(self.program, memory, caller, False)):
             caller = older[0]
-            if not any(caller["rip"] - 1 in extent for extent in self._scheduler):
+            if not self.is_scheduling(caller["rip"]):
                 break
         return caller
 
@@ -195,6 +195,15 @@ class HaskellRuntime:
             yield from self.namer.batches(
                 self.heap(memory), callers.runs(), first, callers.sp, plumbing
             )
+
+    def batches_of(self, heap: Heap, frames: stack.Stack, first: Site | None = None, plumbing: bool = False) -> Iterator[Batch]:
+        """The visible frames of a stack, after that of the code which is running on it, if any."""
+        shown = self.namer.code(first) if first else NOTHING
+        return self.namer.batches(heap, frames.runs(), shown, frames.sp, plumbing)
+
+    def is_scheduling(self, pc: int) -> bool:
+        """Whether a C frame is one of those from which the scheduler is entered."""
+        return any(pc - 1 in extent for extent in self._scheduler)
 
     def walk(self, memory: Memory, registers: Registers, base: int) -> tuple[int, stack.Stack]:
         """The thread whose code has these registers, and the stack of that code's callers."""

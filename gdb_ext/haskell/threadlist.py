@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gdb_ext.binary.errors import BadDataError, InspectError
 from gdb_ext.haskell import layout
 from gdb_ext.haskell.heap import Heap
-from gdb_ext.haskell.layout import ClosureType
+from gdb_ext.haskell.layout import WORD, ClosureType
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
@@ -46,8 +46,14 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
 
 
 def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
-    for generation in generations(program, heap.memory):
+    found = list(generations(program, heap.memory))
+    for generation in found:
         yield heap.memory.word(generation + layout.GENERATION_THREADS)
+    # A collection starts by moving each list to a generation's last field but one.
+    size = found[1] - found[0] if len(found) > 1 else 0
+    extra = [generation + size - 2 * WORD for generation in found if size]
+    extra += filter(None, map(program.symbol, ("nonmoving_threads", "nonmoving_old_threads")))
+    yield from filter(None, map(heap.memory.word, extra))
 
 
 def generations(program: Program, memory: Memory) -> Iterator[int]:

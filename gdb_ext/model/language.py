@@ -50,6 +50,13 @@ class NamesValues(Protocol):
         """The value's type and where it was allocated, if the program records that."""
 
 
+@runtime_checkable
+class Schedules(Protocol):
+    """A runtime with threads of its own."""
+
+    def is_scheduling(self, pc: int) -> bool: ...
+
+
 class Language(Protocol):
     name: str
     dwarf_language: int

@@ -59,7 +59,7 @@ def frame_text(description: Description, style: Style, symbols: bool = False) ->
 
 
 def trace_lines(
-    trace: Trace, render: Callable[[int], list[str]], style: Style, count: int = 0
+    trace: Trace, render: Callable[[int], list[str]], style: Style, count: int = 0, first_number: int = 0
 ) -> Iterator[str]:
     """The innermost `count` frames, the outermost if it is negative, or with zero, all.
 
@@ -72,14 +72,14 @@ def trace_lines(
         if each.start > shown_to:
             yield style(
                 "metadata",
-                f"    ... #{shown_to} to #{each.start - 1} are left out; give a count to see them",
+                f"    ... #{shown_to + first_number} to #{each.start + first_number - 1} are left out; give a count to see them",
             )
         for number in range(each.start, each.start + each.length):
             first, *rest = render(number)
-            yield f"#{number:<2} {first}"
+            yield f"#{number + first_number:<2} {first}"
             yield from rest
         if each.times > 1:
-            yield style("metadata", "    ... " + _repeats(each))
+            yield style("metadata", "    ... " + _repeats(each._replace(start=each.start + first_number)))
         shown_to = each.end
     if shown_to < total:
         yield "(More stack frames follow...)"

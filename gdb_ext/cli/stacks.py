@@ -1,0 +1,202 @@
+"""`fun-inspect stacks`: every thread's stack, and why they wait, from a process or a core."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from gdb_ext.binary.errors import InspectError
+from gdb_ext.cli.core import Core
+from gdb_ext.cli.images import say
+from gdb_ext.cli.live import LiveProcess
+from gdb_ext.haskell import threadtext, why
+from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.haskell.threads import Thread, Threads
+from gdb_ext.model.folding import fold
+from gdb_ext.model.frames import Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.listing import Description, frame_text, trace_lines
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.native import Registers
+from gdb_ext.model.style import DEFAULT_CODES, PLAIN, Style
+from gdb_ext.model.symbolize import describe
+from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "fun-inspect stacks [--json] (-p PID | BINARY CORE)"
+    parser.add_argument(
+        "files", nargs="*", metavar="BINARY CORE", help="a program, and a core dump of it"
+    )
+    parser.add_argument(
+        "-p", "--pid", type=int, help="a running process, which is paused only briefly"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="write JSON, with an entry for each thread"
+    )
+
+
+class _Group(NamedTuple):
+    """Threads with one stack."""
+
+    heading: str
+    trace: Trace
+    members: list[dict[str, Any]]
+
+
+class _Report:
+    """All that needs the process's memory. Naming the frames can wait until it runs again."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.groups: list[_Group] = []
+        self.causes: list[why.Cause] | None = None
+        self.problems: list[str] = []
+        self.paused_seconds: float | None = None
+        languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
+        self._runtimes = [language.runtime(program) for language in languages if language]
+        if not self._runtimes:
+            raise InspectError("that program was not built by a supported compiler")
+        self._descriptions: dict[Site, list[Description]] = {}
+
+    def read(self, memory: Memory, os_threads: Mapping[int, Registers]) -> None:
+        for runtime in self._runtimes:
+            if isinstance(runtime, HaskellRuntime):
+                try:
+                    self._read_haskell(Threads(runtime, memory, os_threads))
+                except InspectError as error:
+                    self.problems.append(str(error))
+        tracer = Tracer(self.program, self._runtimes, memory)
+        alike: dict[tuple[Site, ...], _Group] = {}
+        for os_thread, registers in sorted(os_threads.items()):
+            trace = Trace()
+            tracer.extend(trace, registers, interrupted=True)
+            alike.setdefault(tuple(trace.sites), _Group("", trace, [])).members.append(
+                {"os_thread": os_thread}
+            )
+        for group in alike.values():
+            ids = ",".join(str(member["os_thread"]) for member in group.members)
+            self.groups.append(group._replace(heading=f"OS thread {ids}"))
+
+    def _read_haskell(self, threads: Threads) -> None:
+        for group in threadtext.grouped(threads.all, NO_LIMIT):
+            heading = "Haskell thread " + threadtext.heading(group)
+            self.groups.append(
+                _Group(heading, group[0].trace(), [_fields(thread) for thread in group])
+            )
+        self.causes = why.explain(threads)
+        self.problems += threads.problems
+
+    def describe(self, site: Site) -> list[Description]:
+        if site not in self._descriptions:
+            self._descriptions[site] = describe(self.program, site)
+        return self._descriptions[site]
+
+
+def _fields(thread: Thread) -> dict[str, Any]:
+    return {
+        "id": thread.id,
+        "label": thread.label or None,
+        "state": thread.state.value,
+        "activity": thread.activity,
+        "capability": thread.capability if thread.running else None,
+        "os_thread": thread.running.os_thread if thread.running else None,
+        "is_runtime": thread.is_helper,
+    }
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if len(arguments.files) != (2 if arguments.pid is None else 0):
+        raise InspectError("give either -p PID, or BINARY and CORE")
+    gc.disable()  # It would only lengthen the pause.
+    report = _from_core(*arguments.files) if arguments.pid is None else _from_process(arguments.pid)
+    if arguments.json:
+        print(json.dumps(_as_json(report)))
+    else:
+        is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+        print("\n".join(_as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN)))
+    problems = [
+        *report.problems,
+        *(problem for group in report.groups for problem in group.trace.problems),
+    ]
+    if problems:
+        sys.stdout.flush()
+        say(
+            problems[0] + (f" (and {len(problems) - 1} more problems)" if len(problems) > 1 else "")
+        )
+    return 1 if report.problems else 0
+
+
+def _from_core(binary: str, path: str) -> _Report:
+    core = Core(binary, path)
+    report = _Report(core.program)
+    report.problems += core.problems
+    report.read(core.memory(), core.threads)
+    return report
+
+
+def _from_process(pid: int) -> _Report:
+    process = LiveProcess(pid)
+    report = _Report(process.program())
+    start = time.monotonic()
+    with process.paused() as os_threads:
+        report.read(process.memory(), os_threads)
+    report.paused_seconds = time.monotonic() - start
+    report.problems += [
+        f"OS thread {thread} is in uninterruptible sleep" for thread in process.unstopped
+    ]
+    return report
+
+
+def _as_text(report: _Report, style: Style) -> Iterator[str]:
+    for group in report.groups:
+
+        def render(number: int, sites: list[Site] = group.trace.sites) -> list[str]:
+            first, *hosts = (frame_text(each, style) for each in report.describe(sites[number]))
+            return [first, *(f"    inlined into {host}" for host in hosts)]
+
+        yield group.heading
+        yield from (f"  {line}" for line in trace_lines(group.trace, render, style))
+        yield from (f"  Some frames are missing: {problem}." for problem in group.trace.problems)
+        yield ""
+    if report.causes is not None:
+        yield from [str(cause) for cause in report.causes] or [why.NOTHING_FOUND]
+    if report.paused_seconds is not None:
+        yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
+
+
+def _as_json(report: _Report) -> dict[str, Any]:
+    threads: list[dict[str, Any]] = []
+    for group in report.groups:
+        frames = list(_json_frames(report, group.trace))
+        threads += [
+            {**member, "frames": frames, "problems": group.trace.problems}
+            for member in group.members
+        ]
+    return {
+        "threads": sorted((each for each in threads if "id" in each), key=lambda each: each["id"]),
+        "os_threads": [each for each in threads if "id" not in each],
+        "findings": [cause._asdict() for cause in report.causes or ()],
+        "problems": report.problems,
+        "paused_seconds": report.paused_seconds,
+    }
+
+
+def _json_frames(report: _Report, trace: Trace) -> Iterator[dict[str, Any]]:
+    for each in fold(trace.sites):
+        for number in range(each.start, each.start + each.length):
+            for name, location, _, inferred in report.describe(trace.sites[number]):
+                yield {
+                    "level": number,
+                    "name": name,
+                    "file": location.file.path if location else None,
+                    "line": location.line if location else None,
+                    "inferred_from": inferred or None,
+                    "times": each.times,
+                }

@@ -1,0 +1,7 @@
+#include <unistd.h>
+
+int stay(void)
+{
+    for (;;)
+        sleep(600); // @stay
+}
