@@ -19,10 +19,7 @@ def run_break(argument: str) -> None:
     parts = _ARGUMENT.fullmatch(argument)
     if parts is None:
         raise InspectError("Usage: sml break FUNCTION | FILE:LINE [if CONDITION]")
-    runtimes = [each for each in session.loaded().runtimes if isinstance(each, SmlRuntime)]
-    if not runtimes:
-        raise InspectError("No Standard ML program is loaded.")
-    indexes = [unit.index for unit in runtimes[0].units.values()]
+    indexes = [unit.index for unit in session.runtime_of(SmlRuntime, "Standard ML").units.values()]
     if not indexes:
         raise InspectError("This program's SML code cannot be read; `sml info` says why.")
     location = parts[1]

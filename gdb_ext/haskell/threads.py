@@ -333,7 +333,6 @@ class Threads:
             return None
         names = [each.constructor for each in references.held_by(closure)]
         names += [each.name for each in references.in_code(inspector, closure.table.address).code]
-        print(place.name, names)
         if any("GHC.Event.TimerManager" in name for name in names):
             return State.DELAY
         return State.IO if any("GHC.Event.Manager" in name for name in names) else None
