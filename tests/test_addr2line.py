@@ -12,6 +12,7 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.foreign import ForeignCode, RangeMap
 from tests.support.building import ROOT, build, haskell, missing, run
 from tests.support.debugging import environment, inspect, inspect_command
+from tests.support.sml import sml
 
 
 def tool(name):
@@ -136,6 +137,13 @@ def test_haskell_and_c_in_one_binary():
     assert {("Main.inC", built.at("crunch")), ("churn", built.at("churn"))} <= seen
     for flags, name in (["-f"], "Main.main"), (["-f", "--compiler-names"], "Main_main_info"):
         assert inspect("addr2line", *flags, "-e", built.binary, hex(main)).stdout.split()[0] == name
+
+
+def test_sml_has_source_names():
+    built = sml("profile")
+    text = Elf(str(built.binary)).sections[".text"]
+    found = ours(built.binary, range(text.address, text.address + text.size, 4), "-s")
+    assert ("heavy", built.at("heavy")) in {frame for each in found for frame in each}
 
 
 def test_cxx_is_demangled_on_request():

@@ -18,6 +18,7 @@ from gdb_ext.model.profile import Activity, Call, Profile, Stack
 from gdb_ext.model.profile_text import folded, speedscope, summary_lines
 from tests.support.building import ROOT, Built, haskell, run
 from tests.support.debugging import environment, inspect, inspect_command, running
+from tests.support.sml import sml
 
 SVG = "{http://www.w3.org/2000/svg}"
 _ROW = re.compile(r"^ *([\d.]+)% +([\d.]+)%  (.+)$", re.M)
@@ -108,6 +109,16 @@ def test_the_three_formats_agree(seventy_thirty):
     boxes = ElementTree.parse(folder / "svg").iter(SVG + "g")
     drawn = sum(int(box.get("data-count")) for box in boxes if box.get("data-name") == "Main.<+>")
     assert drawn == sum(count for stack, count in counts.items() if "Main.<+>" in stack)
+
+
+def test_sml_has_the_same_split_and_its_own_collector():
+    binary = sml("profile").binary
+    summary = inspect("profile", "-r", 400, "--", "env", "-C", binary.parent, binary, 3000).stderr
+    assert shares(summary)["Standard ML"] > 90
+    assert total(summary)["heavy"] == pytest.approx(70, abs=12)
+    assert total(summary)["light"] == pytest.approx(30, abs=12)
+    summary = inspect("profile", "--", "env", "-C", binary.parent, binary, "collect", 500).stderr
+    assert shares(summary)["garbage collector"] > 30
 
 
 def test_names_stay_text_in_every_format():

@@ -196,5 +196,5 @@ def _summary(
     if recording.taken < 0.9 * profile.count:
         rate = arguments.rate * recording.taken / profile.count
         yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-    sightings = {program: watch.sightings() for program, watch in recording.watches.items()}
+    sightings = {program: watch.sightings for program, watch in recording.watches.items()}
     yield from advice_lines(profile, sightings)

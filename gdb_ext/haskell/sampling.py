@@ -49,7 +49,7 @@ class SamplingRuntime(HaskellRuntime):
         top = next(runs)
         self._walks += 1
         if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
-            self.dictionaries.examine(heap, registers, top)
+            self.dictionaries.examine(self.inspector(memory), registers, top)
         yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
 
     def callers_start(
