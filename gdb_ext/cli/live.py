@@ -96,6 +96,10 @@ class LiveProcess:
             self._program = regions, Program({mapping for mapping in mappings if mapping})
         return self._program[1]
 
+    def has_remapped(self) -> bool:
+        """Whether `program` would now have files to open."""
+        return self._program is None or self._program[0] != self._regions(self._living_thread())
+
     def memory(self) -> Memory:
         """A fresh view, to be dropped when the pause ends."""
         if self._memory_file < 0:

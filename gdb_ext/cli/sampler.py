@@ -62,7 +62,7 @@ class Sampler:
             self.has_ended &= state in ENDED_STATES
             if state != "R" or not self._has_earned(thread, seconds):
                 continue
-            if self._is_stale and not self._may_hold:
+            if self._is_stale and not (self._may_hold and process.has_remapped()):
                 self._refresh()
             # The collector waits for a paused thread, so the others need not be paused too.
             with process.paused([thread]) as stopped:

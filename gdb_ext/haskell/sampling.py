@@ -20,7 +20,7 @@ from gdb_ext.model.native import Registers
 from gdb_ext.model.profile import TOO_DEEP
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
-_ALWAYS_EXAMINED, _THEN_ONE_IN = 50, 4
+_ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
 _USUAL_FRAME_WORDS, _MANY_FRAMES = 4, 50
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
 
