@@ -20,7 +20,7 @@ from gdb_ext.model.native import Registers
 from gdb_ext.model.profile import TOO_DEEP
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
-_ALWAYS_EXAMINED, _THEN_ONE_IN = 50, 4
+_ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
 _USUAL_FRAME_WORDS, _MANY_FRAMES = 4, 50
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
 
@@ -49,7 +49,7 @@ class SamplingRuntime(HaskellRuntime):
         top = next(runs)
         self._walks += 1
         if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
-            self.dictionaries.examine(heap, registers, top)
+            self.dictionaries.examine(self.inspector(memory), registers, top)
         yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
 
     def callers_start(
