@@ -97,7 +97,12 @@ class _Writer:
         _add_marker(unit, marker, self._pieces(first, after), self._repeated_stops(start, end))
         self._renamed.clear()
         unit += b"".join(self._targets(start, end))
-        _add_marker(unit, marker, *map(self._own_name, (entry, *self._renamed)), self._scopes(start, end, types))
+        _add_marker(
+            unit,
+            marker,
+            *map(self._own_name, (entry, *self._renamed)),
+            self._scopes(start, end, types),
+        )
         unit.append(0)
         struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
         self.info += unit

@@ -8,7 +8,17 @@ from functools import cache
 import gdb
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger import breakpoints, dependencies, handover, hooks, notices, parked, printers, session, unwinder
+from gdb_ext.debugger import (
+    breakpoints,
+    dependencies,
+    handover,
+    hooks,
+    notices,
+    parked,
+    printers,
+    session,
+    unwinder,
+)
 from gdb_ext.debugger.guard import say
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language

@@ -85,7 +85,8 @@ class RaiseWatcher:
         if (
             last
             and not is_asynchronous
-            and collections == collections_then and self._is_same(exception, last)
+            and collections == collections_then
+            and self._is_same(exception, last)
         ):
             # A rethrow that the runtime makes itself, to deliver the exception, is not news.
             found = last._replace(

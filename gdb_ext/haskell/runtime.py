@@ -39,6 +39,8 @@ _MOVES_SP = b"\x48\x83\xc5"  # add $n, %rbp
 
 
 class HaskellRuntime:
+    _first_frame = staticmethod(stack.first_frame)
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.tables = InfoTables(lambda address: program.place(address) is not None)
@@ -196,7 +198,9 @@ class HaskellRuntime:
                 self.heap(memory), callers.runs(), first, callers.sp, plumbing
             )
 
-    def batches_of(self, heap: Heap, frames: stack.Stack, first: Site | None = None, plumbing: bool = False) -> Iterator[Batch]:
+    def batches_of(
+        self, heap: Heap, frames: stack.Stack, first: Site | None = None, plumbing: bool = False
+    ) -> Iterator[Batch]:
         """The visible frames of a stack, after that of the code which is running on it, if any."""
         shown = self.namer.code(first) if first else NOTHING
         return self.namer.batches(heap, frames.runs(), shown, frames.sp, plumbing)
@@ -207,6 +211,12 @@ class HaskellRuntime:
 
     def walk(self, memory: Memory, registers: Registers, base: int) -> tuple[int, stack.Stack]:
         """The thread whose code has these registers, and the stack of that code's callers."""
+        thread, chunk, start = self._callers_start(memory, registers, base)
+        return thread, stack.Stack(self.heap(memory), chunk, start)
+
+    def _callers_start(
+        self, memory: Memory, registers: Registers, base: int
+    ) -> tuple[int, stack.Chunk, int]:
         heap = self.heap(memory)
         if mismatch := self.facts["layout_mismatch"]:
             raise BadDataError(f"this runtime's layout is not known: {mismatch}")
@@ -217,12 +227,12 @@ class HaskellRuntime:
             sp = chunk.sp  # The runtime has moved the stack, or has yet to load Sp.
         place = self.program.place(registers["rip"])
         size = self._own_bytes(place, registers["rip"]) if place else None
-        start, is_exact = stack.first_frame(
+        start, is_exact = self._first_frame(
             heap, sp, chunk.end, None if size is None else sp + size
         )
         if not is_exact and place and start < chunk.end:
             start += self._own_frame_bytes(memory, place, registers["rip"], memory.word(start))
-        return thread, stack.Stack(heap, chunk, start)
+        return thread, chunk, start
 
     def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
         """The thread that the code at `base` runs, and whether it is suspended in a call to C."""

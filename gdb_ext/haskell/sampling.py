@@ -41,7 +41,7 @@ class SamplingRuntime(HaskellRuntime):
     ) -> Iterator[Batch]:
         heap, first = self.heap(memory), self.namer.code(site)
         try:
-            _, chunk, sp = self.callers_start(memory, registers, base)
+            _, chunk, sp = self._callers_start(memory, registers, base)
         except BadDataError as error:
             yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
             return
@@ -52,22 +52,16 @@ class SamplingRuntime(HaskellRuntime):
             self.dictionaries.examine(self.inspector(memory), registers, top)
         yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
 
-    def callers_start(
-        self, memory: Memory, registers: Registers, base: int
-    ) -> tuple[int, stack.Chunk, int]:
-        """The running thread, its top chunk, and where in that the running code's callers start."""
-        if mismatch := self.facts["layout_mismatch"]:
-            raise BadDataError(f"this runtime's layout is not known: {mismatch}")
-        heap, pc, sp = self.heap(memory), registers["rip"], registers["rbp"]
-        thread, is_suspended = self.thread_at(memory, registers, base)
-        chunk, place = stack.top_chunk(heap, thread), self.program.place(pc)
-        if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
-            sp = chunk.sp
-        size = self._own_bytes(place, pc) if place else None
-        sp, is_exact = _first_frame(heap, sp, chunk.end, None if size is None else sp + size)
-        if not is_exact and place and sp < chunk.end:
-            sp += self._own_frame_bytes(memory, place, pc, memory.word(sp))
-        return thread, chunk, sp
+    @staticmethod
+    def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
+        """A run of frames near the top is proof enough; a full chunk holds two thousand."""
+        near = sp + _WINDOW_BYTES
+        if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
+            start, is_exact = stack.first_frame(heap, sp, near, expected)
+            words = heap.memory.words(start, (near - start) // WORD)
+            if is_exact or len(stack.frame_offsets(heap, words, 0)[0]) >= _CONVINCING_FRAMES:
+                return start, is_exact
+        return stack.first_frame(heap, sp, end, expected)
 
     def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
         """Unlike a backtrace this needs no depths, so it never follows the chunks to their end."""
@@ -104,14 +98,3 @@ class SamplingRuntime(HaskellRuntime):
             is_own = place is not None and place.origin >= Origin.PROGRAM
             kept += itertools.islice(repeats, 1 if is_own else None)
         return kept
-
-
-def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
-    """A run of frames near the top is proof enough; a full chunk holds two thousand."""
-    near = sp + _WINDOW_BYTES
-    if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
-        start, is_exact = stack.first_frame(heap, sp, near, expected)
-        words = heap.memory.words(start, (near - start) // WORD)
-        if is_exact or len(stack.frame_offsets(heap, words, 0)[0]) >= _CONVINCING_FRAMES:
-            return start, is_exact
-    return stack.first_frame(heap, sp, end, expected)

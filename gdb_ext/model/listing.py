@@ -59,7 +59,11 @@ def frame_text(description: Description, style: Style, symbols: bool = False) ->
 
 
 def trace_lines(
-    trace: Trace, render: Callable[[int], list[str]], style: Style, count: int = 0, first_number: int = 0
+    trace: Trace,
+    render: Callable[[int], list[str]],
+    style: Style,
+    count: int = 0,
+    first_number: int = 0,
 ) -> Iterator[str]:
     """The innermost `count` frames, the outermost if it is negative, or with zero, all.
 
@@ -79,7 +83,9 @@ def trace_lines(
             yield f"#{number + first_number:<2} {first}"
             yield from rest
         if each.times > 1:
-            yield style("metadata", "    ... " + _repeats(each._replace(start=each.start + first_number)))
+            yield style(
+                "metadata", "    ... " + _repeats(each._replace(start=each.start + first_number))
+            )
         shown_to = each.end
     if shown_to < total:
         yield "(More stack frames follow...)"
