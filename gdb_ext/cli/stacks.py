@@ -107,6 +107,7 @@ def _fields(thread: Thread) -> dict[str, Any]:
         "activity": thread.activity,
         "capability": thread.capability if thread.running else None,
         "os_thread": thread.running.os_thread if thread.running else None,
+        "is_main": thread.is_main,
         "is_runtime": thread.is_helper,
     }
 

@@ -96,7 +96,7 @@ def of_selected_thread(limit: int = NO_LIMIT) -> Backtrace:
     session.require_stack()
     tracer = session.tracer()
     if overlay := parked.current():
-        return Backtrace(tracer.program, overlay.trace(), first_number=1)
+        return Backtrace(tracer.program, overlay.trace(), parked.first_level())
     backtrace = Backtrace(tracer.program, Trace(limit))
     backtrace.follow_selected_thread(tracer)
     return backtrace

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 import gdb
 
@@ -24,7 +23,7 @@ from gdb_ext.model.listing import describe_site, frame_text
 _REGISTERS = (*native.PRESERVED, "rsi", "rdx")
 _TYPE = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
-_FRAMES_SHOWN = 12
+_LINES_SHOWN = 12
 
 
 class _Observer:
@@ -92,8 +91,7 @@ def _catchpoints() -> list[_Catchpoint]:
 
 class _PauseProbe(gdb.Breakpoint):
     def __init__(self) -> None:
-        with gdb.with_parameter("breakpoint pending", True):
-            super().__init__("stg_returnToSched", internal=True)
+        super().__init__("stg_returnToSched", internal=True)
 
     @contained
     def stop(self) -> bool:
@@ -105,10 +103,11 @@ class _PauseProbe(gdb.Breakpoint):
 
 
 class _Catchpoint(gdb.Breakpoint):
+    explains_its_stop = True
+
     def __init__(self, type_name: str, only_uncaught: bool) -> None:
         self._type_name, self._only_uncaught = type_name, only_uncaught
-        with gdb.with_parameter("breakpoint pending", True):
-            super().__init__(RAISE_TARGET)
+        super().__init__(RAISE_TARGET)
 
     def wants_loops(self) -> bool:
         return self._type_name in ("", "NonTermination")
@@ -137,6 +136,10 @@ def _lines(found: Raise) -> Iterator[str]:
     yield f"Haskell thread {found.thread} {'is sent' if found.is_asynchronous else 'raises'} {exception.types[-1]}: {exception.message}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
+    if exception.made_by and (
+        maker := describe_site(program, Site(exception.made_by, Kind.RUNNING))
+    ):
+        yield f"  part of it was made in {frame_text(maker, style)}"
     if found.cycle:
         thunks = (describe_site(program, Site(code, Kind.RUNNING)) for code in found.cycle)
         named = {text.name: frame_text(text, style) for text in thunks if text and text.location}
@@ -151,9 +154,9 @@ def _lines(found: Raise) -> Iterator[str]:
             if found.is_rethrow
             else "That thread is here:"
         )
-        yield from islice(
-            Backtrace(program, found.trace).lines(Options(_FRAMES_SHOWN)), _FRAMES_SHOWN + 1
-        )
+        lines = Backtrace(program, found.trace).lines(Options())
+        yield from lines[:_LINES_SHOWN]
+        yield from ["(More stack frames follow...)"] * (len(lines) > _LINES_SHOWN)
         return
     for number, site in enumerate(found.trace.sites, start=1):
         place, description = program.place(site.address), describe_site(program, site)
@@ -162,7 +165,7 @@ def _lines(found: Raise) -> Iterator[str]:
             break
     else:
         yield "  no frame of the program's is on the stack"
-    if not exception.calls:
+    if not exception.calls and not exception.made_by:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
 
 

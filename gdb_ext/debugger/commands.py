@@ -78,7 +78,7 @@ Usage: hs threads [-group]
         """Select a Haskell thread, or run a command in one or in all.
 Usage: hs thread [N [COMMAND] | apply all COMMAND | none]
 Backtraces, frame selection and printing then apply to it, until the program runs.
-If it is not running, its frames start at #1, and #0 is the OS thread's own.""",
+If it is not running, its frames come after the OS thread's own innermost one.""",
     ),
     "hs why": (
         "threads.run_why",

@@ -14,9 +14,14 @@ _told: set[int] = set()  # Processes, until they next stop in the program's own 
 
 
 def watch() -> None:
-    gdb.events.stop.connect(lambda event: _check())
+    gdb.events.stop.connect(_check_stop)
     # Opening a core is not a stop.
     gdb.events.before_prompt.connect(lambda *_: _check_core())
+
+
+def _check_stop(event: gdb.StopEvent) -> None:
+    if not any(hasattr(each, "explains_its_stop") for each in getattr(event, "breakpoints", ())):
+        _check()
 
 
 def _check_core() -> None:

@@ -26,6 +26,14 @@ def current() -> Overlay | None:
     return _overlay if _overlay and _overlay.host == gdb.selected_thread() else None
 
 
+def first_level() -> int:
+    """The level at which the thread's frames start: after the host's, and what is inlined there."""
+    frame = gdb.newest_frame()
+    while frame.type() == gdb.INLINE_FRAME and (older := frame.older()):
+        frame = older
+    return frame.level() + 1
+
+
 def show(overlay: Overlay | None) -> None:
     global _overlay
     if overlay is not _overlay:

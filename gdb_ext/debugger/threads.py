@@ -118,7 +118,7 @@ def select(thread: Thread) -> None:
         _select_frame_at(thread.running.registers)
     else:
         parked.show(parked.Overlay(thread.id, gdb.selected_thread(), thread.trace))
-        _select_level(1)
+        _select_level(parked.first_level())
 
 
 def _select_frame_at(registers: Registers) -> None:

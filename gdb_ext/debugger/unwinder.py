@@ -11,6 +11,7 @@ import gdb.unwinder
 
 from gdb_ext.debugger import handover, parked, session
 from gdb_ext.debugger.guard import contained, say
+from gdb_ext.model import native
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.native import Registers
@@ -110,12 +111,20 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         return unwound
 
 
-def _overlaid(program: Program, pending: gdb.PendingFrame, trace: Trace) -> _Walk:
-    registers = session.registers(pending.read_register)
+def _overlaid(program: Program, pending: gdb.PendingFrame, trace: Trace) -> _Walk | None:
+    registers = session.registers(pending.read_register, (*native.DWARF_REGISTERS, "fs_base"))
     own = Batch([Site(registers["rip"], Kind.RUNNING)], [0], -1)
     frames = map(trace.frame, range(len(trace.sites)))
     batches = (Batch([site], [slot], slot + depth) for site, slot, depth in frames)
-    return _Walk(program, Segment(registers["rsp"], chain([own], batches), None), registers)
+    image, bias = program.mappings[0]
+    last = program.symbol_extent("_start").stop or image.elf.entry + bias + 1
+    if registers["rip"] == last:
+        return None
+    # The innermost frame keeps its true base, which its variables are found from.
+    caller = native.caller_of(program, session.memory(), registers, interrupted=True)
+    base = (caller[0] if caller else registers)["rsp"]
+    segment = Segment(base, chain([own], batches), {"rip": last, "rsp": base})
+    return _Walk(program, segment, registers)
 
 
 def _start(pending: gdb.PendingFrame, level: int) -> _Walk | None:

@@ -41,7 +41,7 @@ def decode(closure: Closure, name: str, declared: Declared | None) -> Node:
     values = list(_declared_values(closure, declared.fields)) if declared else None
     if declared is None or values is None or len(values) != len(declared.fields):
         values = closure.captured()
-        if closure.fields and closure.raw:
+        if (closure.fields and closure.raw) or (declared and values):
             return Application(prefix, [*values, _UNCERTAIN_ORDER])
         if is_operator and len(values) == 2:
             return Infix(name, DEFAULT_PRECEDENCE, values)

@@ -26,6 +26,8 @@ def dictionary_name(closure: Closure) -> str:
 
 def _from_symbol(closure: Closure, class_name: str) -> str:
     address = closure.pointer & ~TAG_MASK
+    if not closure.inspector.program.mapping_at(address):
+        address = closure.address  # An evaluated thunk that leads to it.
     known, mapping = (
         closure.inspector.knowledge.dictionaries,
         closure.inspector.program.mapping_at(address),

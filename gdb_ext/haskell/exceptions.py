@@ -21,6 +21,7 @@ from gdb_ext.model.values import Limits
 UNKNOWN_TYPE = "an exception whose type cannot be told yet"
 
 _WRAPPERS = (".SomeException", ".SomeAsyncException")
+_CONTEXT = ("GHC.Exception.Backtrace", "GHC.Exception.Context", "GHC.Types.[]")
 _INSTANCE = re.compile(r"(?:^|\.\()Exception \(?([\w']+)")
 # Library functions that make an exception of one type.
 _MAKERS = {
@@ -36,7 +37,9 @@ _MAKERS = {
     "overflowException": "ArithException",
     "ratioZeroDenomException": "ArithException",
 }
-_MAX_DEPTH, _MAX_VISITED = 5, 60
+# Those that hold nothing but their message.
+_ONLY_TEXT = {made for made in _MAKERS.values() if made not in ("IOException", "ArithException")}
+_MAX_DEPTH, _MAX_VISITED = 6, 60
 _LIMITS = Limits(elements=400, depth=6)
 
 
@@ -44,6 +47,7 @@ class Raised(NamedTuple):
     types: tuple[str, ...]  # Outermost first, as in SomeAsyncException, AsyncException.
     message: str
     calls: tuple[str, ...]  # From a CallStack that it carries.
+    made_by: int = 0  # The code of the user's thunk that is nearest within it.
 
 
 class _Evidence:
@@ -54,9 +58,10 @@ class _Evidence:
         self.payload: Closure | None = None
         self.strings: list[str] = []  # Whole ones that it holds.
         self.fragments: list[str] = []  # Literals in code that has yet to run.
+        self.made_by = 0
         self.calls: tuple[str, ...] = ()
         self._pending: deque[tuple[Closure | int, int]] = deque([(root, 0)])
-        self._inspector = root.inspector
+        self._inspector, self._root = root.inspector, root
         seen = set()
         while self._pending and len(seen) < _MAX_VISITED:
             item, depth = self._pending.popleft()
@@ -75,16 +80,28 @@ class _Evidence:
             self._note_name(dictionary)
         elif closure.constructor.endswith("CallStack"):
             self.calls = self.calls or tuple(calls_of(closure))
-        elif text := string_of(closure):
-            (self.strings if depth <= 1 else self.fragments).append(text)
-        elif closure.table.type in CONSTRUCTORS:
-            self.payload = self.payload or (closure if depth <= 1 else None)
         elif references.has_code(closure):
-            held = list(references.held_by(closure))
-            self._pending += [(each, depth + 1) for each in held]
-            texts = (references.text_at(self._inspector, word) for word in closure.raw)
-            self.strings += filter(None, texts)
+            place = self._inspector.program.place(closure.table.address)
+            if place and place.location and not self.made_by:
+                self.made_by = closure.table.address
+            if text := self._inspector.string_literal(closure):
+                (self.strings if depth <= 1 else self.fragments).append(text)
+                return
+            self._pending += [(each, depth + 1) for each in references.held_by(closure)]
+            texts = (references.text_around(self._inspector, word) for word in closure.raw)
+            (self.strings if closure is self._root else self.fragments).extend(filter(None, texts))
             self._read_code(closure.table.address, depth)
+        elif closure.constructor == "GHC.Types.:":
+            if text := string_of(closure):
+                (self.strings if depth <= 1 else self.fragments).append(text)
+            else:  # Its start is evaluated, and the literals that it comes from tell the rest.
+                self._pending.append((closure.fields[1], depth))
+        elif (
+            closure.table.type in CONSTRUCTORS
+            and depth <= 1
+            and not closure.constructor.startswith(_CONTEXT)
+        ):
+            self.payload = self.payload or closure
 
     def _read_code(self, entry: int, depth: int) -> None:
         place = self._inspector.program.place(entry)
@@ -92,7 +109,14 @@ class _Evidence:
             self._note_name(place.name)
         found = references.in_code(self._inspector, entry)
         self.fragments += filter(None, found.texts)
-        self._pending += [(each, depth + 1) for each in found.closures if not _is_function(each)]
+        for closure in found.closures:
+            function = _is_function(closure) and self._inspector.program.place(
+                closure.table.address
+            )
+            if function:
+                self._note_name(function.name)
+            else:
+                self._pending.append((closure, depth + 1))
         for target, address in zip(found.code, found.entries, strict=True):
             self._note_name(target.name)
             table = self._inspector.heap.tables.table(self._inspector.heap.memory, address)
@@ -134,7 +158,9 @@ def describe(exception: Closure) -> Raised:
             value = evidence.payload
         if value.constructor.endswith(_WRAPPERS):
             return describe(value)
-        return Raised(tuple(types), _message(value, types[-1], evidence), evidence.calls)
+        return Raised(
+            tuple(types), _message(value, types[-1], evidence), evidence.calls, evidence.made_by
+        )
     except BadDataError as error:
         return Raised(tuple(types) or (UNKNOWN_TYPE,), f"<unreadable: {error}>", ())
 
@@ -159,15 +185,13 @@ def _message(value: Closure, type_name: str, evidence: _Evidence) -> str:
             for part in parts
         )
         return " ".join([show(kind, _LIMITS), *(_quoted(text) for text in texts if text)])
-    elif value.constructor:
+    elif value.constructor and (value.constructor != "GHC.Types.:" or type_name not in _ONLY_TEXT):
         return show(value, _LIMITS)
-    if evidence.strings:
-        text = evidence.strings[0]
-        return _quoted(
-            text.replace("|", ": no match in ") if type_name == "PatternMatchFail" else text
-        )
-    if evidence.fragments:
-        return "not evaluated yet; it is made from " + ", ".join(
-            map(_quoted, dict.fromkeys(evidence.fragments))
-        )
+    texts = [*evidence.strings, *evidence.fragments]
+    if type_name == "PatternMatchFail" and (failed := [text for text in texts if "|" in text]):
+        return _quoted(failed[0].replace("|", ": no match in ", 1))
+    if evidence.strings and type_name in _ONLY_TEXT:
+        return _quoted(evidence.strings[0])
+    if texts:
+        return "not evaluated yet; it is made from " + ", ".join(map(_quoted, dict.fromkeys(texts)))
     return f"not evaluated yet: {show(value, _LIMITS._replace(captured=True, depth=2))}"

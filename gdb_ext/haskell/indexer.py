@@ -16,12 +16,12 @@ from gdb_ext.binary.text import printable
 from gdb_ext.haskell import names
 from gdb_ext.haskell.build import describe_build
 from gdb_ext.haskell.code import Code
-from gdb_ext.haskell.labels import RAISE_TARGET, UNREADABLE_FRAMES
+from gdb_ext.haskell.labels import BOTTOM_OF_STACK, RAISE_TARGET, UNREADABLE_FRAMES
 from gdb_ext.haskell.procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.stgrun import STG_RETURN
 from gdb_ext.haskell.symbols import Extent, SymbolReader
-from gdb_ext.haskell.versions import layout_of
 from gdb_ext.haskell.units import LINKS, Header, UnitIndexer
+from gdb_ext.haskell.versions import layout_of
 
 # Less debug data than this is read sooner than a process is forked.
 _WORTH_SHARING = 1 << 20
@@ -138,6 +138,9 @@ class _Indexer:
         if stg_run := self._out.facts["stg_run"]:
             # Frames that cannot be read are shown as a return to StgReturn.
             names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
+        # gdb ends a backtrace only in a function like _start, whose last byte is never run.
+        if (entry := self._symbol_file.symbol("_start")) and entry[1]:
+            names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
         for name in ("stg_raisezh", "raiseAsync"):
             if found := self._symbol_file.symbol(name):
                 self._out.targets.append((found[0], RAISE_TARGET))

@@ -16,7 +16,7 @@ from gdb_ext.haskell.declarations import Declared, read_constructors
 from gdb_ext.haskell.heap import Heap
 from gdb_ext.haskell.info import InfoTable, extra_fields_end
 from gdb_ext.haskell.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
-from gdb_ext.haskell.layout import THUNKS, WORD
+from gdb_ext.haskell.layout import TAG_MASK, THUNKS, WORD
 from gdb_ext.model.image import Program
 from gdb_ext.model.values import Atom, Known, Limits, Node, Opaque, Value
 
@@ -25,7 +25,10 @@ _MAX_NAME = 1024
 _DESCRIPTION = re.compile(r"(?:([^:]*):)?((?:[^\W\d_][\w']*\.)*)(.*)", re.DOTALL)
 # Load a string's address, finish pushing the update frame, and jump to what unpacks the string.
 _UNPACK = re.compile(
-    rb"(?:\x41\xbe(....)|\x4c\x8d\x35(....))\x48\x83\xc5[\xf0\xe0]\xe9(....)", re.DOTALL
+    rb"(?:\x41\xbe(....)|(?:\x4c\x8d\x35|\x48\x8d\x05(?=....\x49\x89\xc6))(....)(?:\x49\x89\xc6)?)"
+    rb"(?:\xbb(....)|\x48\x8d\x1d(....))?"
+    rb"\x48\x83\xc5[\xf0\xe0]\xe9(....)",
+    re.DOTALL,
 )
 _LITERAL_THUNK_BYTES = 128
 _UNPACKERS = ("GHC.CString.unpackCString#", "GHC.CString.unpackCStringUtf8#")
@@ -168,10 +171,21 @@ class Inspector:
             found = _UNPACK.search(code)
             if found is None or closure.raw or b"\xff\x23" in code[: found.start()]:
                 return None
-            target = self.program.place(entry + found.end() + _signed(found[3]))
+
+            def operand(group: int, is_relative: bool) -> int:
+                return _signed(found[group]) + (entry + found.end(group)) * is_relative
+
+            # At -O0 the unpacker is called through its closure.
+            if found[3] or found[4]:
+                unpacker = memory.word(
+                    (operand(3, False) if found[3] else operand(4, True)) & ~TAG_MASK
+                )
+            else:
+                unpacker = operand(5, True)
+            target = self.program.place(unpacker)
             if target is None or target.name not in _UNPACKERS:
                 return None
-            address = _signed(found[1]) if found[1] else entry + found.end(2) + _signed(found[2])
+            address = operand(1, False) if found[1] else operand(2, True)
         return literal_text(memory.c_string(address, MAX_LITERAL))
 
 

@@ -8,6 +8,7 @@ RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnkn
 # The name under which one breakpoint covers both ways in which the runtime raises an exception.
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
+BOTTOM_OF_STACK = "<start of thread>"
 UNKNOWN_CODE = "<unknown Haskell code>"
 FRAME_LABELS = {
     "stg_catch_frame_info": "<catch>",

@@ -9,9 +9,11 @@ from gdb_ext.binary.errors import BadDataError
 from gdb_ext.haskell import references, stack
 from gdb_ext.haskell.closures import Closure
 from gdb_ext.haskell.exceptions import Raised, describe
-from gdb_ext.haskell.layout import TAG_MASK, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.heap import Heap
+from gdb_ext.haskell.layout import THUNKS, ClosureType
 from gdb_ext.haskell.moment import Moment
 from gdb_ext.haskell.threadlist import thread_id
+from gdb_ext.haskell.toplevel import code_of_entered
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.native import Registers
 from gdb_ext.model.trace import Trace
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
+_ON_BLACK_HOLE = 2
 _MAX_FRAMES_SEARCHED = 400
 
 
@@ -49,6 +52,13 @@ class RaiseWatcher:
         moment = Moment(self.runtime, memory, registers)
         entered: dict[int, int] = {}
         try:
+            if (
+                moment.heap.field(moment.thread, moment.heap.layout.why_blocked) & 0xFFFF
+                == _ON_BLACK_HOLE
+            ):
+                if cycle := self._top_level_cycle(moment.heap, moment.thread, moment.stack):
+                    self._cycles[moment.thread_id] = cycle
+                return
             for slot, table in islice(moment.stack.frames(), _MAX_FRAMES_SEARCHED):
                 if table.type == ClosureType.UPDATE_FRAME:
                     thunk = moment.heap.field(slot, 0)
@@ -56,8 +66,8 @@ class RaiseWatcher:
                     if code.type not in THUNKS:
                         return
                     if thunk in entered:
-                        cycle = list(entered.values())[list(entered).index(thunk) :]
-                        self._cycles[moment.thread_id] = tuple(reversed(cycle))
+                        inner = list(entered.values())[list(entered).index(thunk) :]
+                        self._cycles[moment.thread_id] = tuple(reversed(inner))
                         return
                     entered[thunk] = code.address
         except BadDataError:
@@ -104,6 +114,23 @@ class RaiseWatcher:
         found = Raise(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle)
         self._last[number] = found, collections
         return found
+
+    def _top_level_cycle(self, heap: Heap, thread: int, frames: stack.Stack) -> tuple[int, ...]:
+        """A top-level thunk is marked as soon as it is entered, but keeps its code pointer aside."""
+        found = []
+        try:
+            awaited = heap.closure(
+                heap.slot(heap.closure(heap.field(thread, heap.layout.block_info))[0], 2)
+            )[0]
+            for slot, table in islice(frames.frames(), _MAX_FRAMES_SEARCHED):
+                if table.type == ClosureType.UPDATE_FRAME:
+                    hole = heap.closure(heap.field(slot, 0))[0]
+                    found += filter(None, [code_of_entered(self.runtime.program, heap, hole)])
+                    if hole == awaited:
+                        return tuple(reversed(found))
+        except BadDataError:
+            pass
+        return ()
 
     def _is_same(self, exception: Closure, last: Raise) -> bool:
         """Whether this is the last exception again, or a thunk or wrapper around what it held."""

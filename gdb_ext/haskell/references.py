@@ -22,6 +22,7 @@ _JUMP, _ABSOLUTE = 1, 3
 # Where a procedure's end is not known, it is taken to be its jump to the collector.
 _GIVES_UP = re.compile(rb"\x41\xff\x65[\xf0\xf8]")
 _MAX_CODE, _MAX_UNNAMED_CODE = 4096, 320
+_TEXT_AT_END = re.compile(rb"(?<=\0)[^\0]*\Z")
 _MAX_TEXT = 1000
 _MAX_HELD = 32
 
@@ -82,6 +83,15 @@ def text_at(inspector: Inspector, address: int) -> str | None:
     ):
         return None
     return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
+
+
+def text_around(inspector: Inspector, address: int) -> str | None:
+    """The whole of the literal that an address lies in, as it does while that is being unpacked."""
+    if text_at(inspector, address) is None:
+        return None
+    before = inspector.heap.memory.read(address - _MAX_TEXT, _MAX_TEXT)
+    start = _TEXT_AT_END.search(before)
+    return text_at(inspector, address - (len(start[0]) if start else 0))
 
 
 def has_code(closure: Closure) -> bool:

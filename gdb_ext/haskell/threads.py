@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gdb_ext.binary.errors import BadDataError, InspectError
 from gdb_ext.binary.index import Origin
 from gdb_ext.binary.text import decode, printable
-from gdb_ext.haskell import layout, stack
+from gdb_ext.haskell import layout, references, stack
 from gdb_ext.haskell.layout import WORD, ClosureType
 from gdb_ext.haskell.threadlist import all_threads, thread_id
 from gdb_ext.model import native
@@ -55,9 +55,19 @@ class State(Enum):
 
 # By why_blocked, as in rts/Constants.h.
 _STATES = {
-    **{0: State.RUNNABLE, 1: State.MVAR, 2: State.BLACK_HOLE, 3: State.IO, 4: State.IO},
-    **{5: State.DELAY, 6: State.STM, 10: State.FOREIGN_CALL, 11: State.FOREIGN_CALL},
-    **{12: State.THROW_TO, 13: State.MIGRATING, 14: State.MVAR, 15: State.IO},
+    0: State.RUNNABLE,
+    1: State.MVAR,
+    2: State.BLACK_HOLE,
+    3: State.IO,
+    4: State.IO,
+    5: State.DELAY,
+    6: State.STM,
+    10: State.FOREIGN_CALL,
+    11: State.FOREIGN_CALL,
+    12: State.THROW_TO,
+    13: State.MIGRATING,
+    14: State.MVAR,
+    15: State.IO,
 }
 _READING_MVAR, _READING_FILE, _WRITING_FILE = 14, 3, 4
 
@@ -190,7 +200,7 @@ class Thread:
             return self._threads.runtime.walk(
                 self._heap.memory, self.running.registers, self.running.base
             )[1]
-        if self._reason == 0 and self._is_current:
+        if self._reason == 0 and self._threads.has_lost_one and self._is_current:
             raise BadDataError("it is running, but no OS thread was found in its code")
         return stack.saved_stack(self._heap, self.address)
 
@@ -214,6 +224,15 @@ class Thread:
 
     def user_sites(self, limit: int = NO_LIMIT) -> Iterator[Site]:
         return filter(self._threads.is_users, self.trace(limit).sites)
+
+    @property
+    def is_main(self) -> bool:
+        """Of the threads that C started, only the main one has nowhere to put its result."""
+        call = self._heap.field(self.address, self._heap.layout.bound)
+        try:
+            return bool(call) and not self._heap.memory.word(call + layout.IN_CALL_RESULT)
+        except BadDataError:
+            return False
 
     @cached_property
     def is_helper(self) -> bool:
@@ -256,6 +275,7 @@ class Threads:
         self.runtime = runtime
         self.heap = runtime.heap(memory)
         self.plumbing = False
+        self.has_lost_one = False  # An OS thread, in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}
         self._is_users: dict[Site, bool] = {}
@@ -300,6 +320,9 @@ class Threads:
                 )
                 older = native.caller_of(runtime.program, memory, registers, interrupted)
             if not older:
+                self.has_lost_one |= not segment and not native.has_rows(
+                    runtime.program, registers["rip"] - 1
+                )
                 return
             registers, interrupted = older
 
@@ -324,8 +347,6 @@ class Threads:
         return None
 
     def _cancelled_wait(self, handler: int) -> State | None:
-        from gdb_ext.haskell import references
-
         inspector = self.runtime.inspector(self.heap.memory)
         closure = inspector.closure(handler)
         place = self.runtime.program.place(closure.table.address)

@@ -50,7 +50,8 @@ def heading(group: Sequence[Thread]) -> str:
     if any(thread.activity != activity for thread in group[1:]):
         activity = _ADDRESS.sub("s of their own", activity)
     count = f" ({len(group):,} threads)" if len(group) > 1 else ""
-    return f"{id_ranges(group)}{count}{label}{' [runtime]' * first.is_helper}: {activity}"
+    role = " [runtime]" if first.is_helper else " [main]" * (len(group) == 1 and first.is_main)
+    return f"{id_ranges(group)}{count}{label}{role}: {activity}"
 
 
 def list_lines(threads: Threads, style: Style, group: bool, selected: int | None) -> Iterator[str]:

@@ -13,7 +13,7 @@ from gdb_ext.haskell.zencoding import z_encode
 from gdb_ext.model.image import Image, Program
 
 _RELOCATION = struct.Struct("<QQq")
-_STATIC_LINK, _MARK_BITS = 1, 3
+_STATIC_LINK, _SAVED_CODE, _MARK_BITS = 1, 2, 3
 
 
 def find_closure(program: Program, name: str) -> int | None:
@@ -58,6 +58,20 @@ def _closure_of(image: Image, entry: int) -> int:
         relocations[: len(relocations) // _RELOCATION.size * _RELOCATION.size]
     )
     return next((int(address) for address, _, addend in rows if addend == entry), 0)
+
+
+def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
+    """The code of the top-level thunk that a black hole stands for; zero if it stands for none."""
+    for image, index, bias in program.indexed():
+        section = image.elf.sections.get(".data")
+        if section is not None and index.facts.get("units"):
+            at = heap.memory.read(section.address + bias, section.size).find(
+                hole.to_bytes(WORD, "little")
+            )
+            closure = section.address + bias + at - heap.header
+            if at >= 0 and heap.find(closure, ClosureType.IND_STATIC):
+                return heap.slot(closure, _SAVED_CODE)
+    return 0
 
 
 def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:

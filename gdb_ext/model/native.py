@@ -53,6 +53,17 @@ def caller_of(
     return (caller, entry.is_signal_frame) if caller.get("rip") and rises else None
 
 
+def has_rows(program: Program, pc: int) -> bool:
+    mapping = program.mapping_at(pc)
+    try:
+        return (
+            mapping is not None
+            and mapping.image.call_frames.entry_at(pc - mapping.bias) is not None
+        )
+    except DECODING_ERRORS:
+        return False
+
+
 def _apply(row: cfi.Row, registers: Registers, memory: Memory) -> Registers:
     if isinstance(row.cfa, bytes):
         cfa = _evaluate(row.cfa, [], registers, memory)

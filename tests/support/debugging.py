@@ -11,7 +11,10 @@ from tests.support.building import BUILDS, ROOT
 
 LOAD = f"source {ROOT / 'gdb_ext/load.py'}"
 _SEPARATOR = "<<next command>>"
-_NOISE = re.compile(r"^(\[Thread debugging|Using host libthread_db|\[Switching to).*\n", re.M)
+_NOISE = re.compile(
+    r"^(\[Thread debugging|Using host libthread_db|\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
+    re.M,
+)
 _FRAME = re.compile(
     r"^#(\d+) +(?:0x[0-9a-f]+ in )?(.+?)(?: \((?:\)|\w+=.*?\)))(?: at (.+))?(?: from .*)?$"
 )

@@ -35,6 +35,7 @@ partial (Just n) = n -- @partial
 {-# NOINLINE partial #-}
 
 bottomless :: Int -> Int
+bottomless 0 = 0
 bottomless n = case bottomless (n + 1) of
   0 -> 0
   m -> m + n
@@ -46,6 +47,12 @@ invoice net = gross
     gross = net + fee -- @gross
     fee = max 30 (gross `div` 50) -- @fee
 {-# NOINLINE invoice #-}
+
+price, tax :: Integer
+price = tax + 100 -- @price
+tax = price `div` 5 -- @tax
+{-# NOINLINE price #-}
+{-# NOINLINE tax #-}
 
 firstPaid :: [Int] -> Int
 firstPaid orders = head (filter (> 100) orders) -- @head
@@ -82,6 +89,7 @@ main = do
     "divide" -> print (n `div` (n - 1))
     "overflow" -> print (bottomless n)
     "loop" -> print (invoice (toInteger n))
+    "top-loop" -> print price
     "head" -> render (firstPaid [n])
     "blocked" -> newEmptyMVar >>= await
     "tidy" -> tidily n

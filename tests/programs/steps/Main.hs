@@ -141,7 +141,7 @@ main = do
     "recover" -> recover n
     "impatient" -> impatient n
     "calling" -> calling n
-    "visit" -> mapM visit [1 .. n] >>= print . sum
+    "visit" -> mapM visit [1 .. n] >>= print . sum -- @visiting
     _ -> do
       done <- newEmptyMVar
       forM_ [1 .. n] (forkIO . worker done)

@@ -83,7 +83,7 @@ evaluated = do
 traced :: (HasCallStack) => IO ()
 traced = let stack = callStack in evaluate (length (show stack)) >> inspect stack
 
-add3 :: Int -> Int -> Int -> Int -- @add3-type
+add3 :: Int -> Int -> Int -> Int
 add3 a b c = a + b + c -- @add3
 {-# NOINLINE add3 #-}
 
@@ -93,6 +93,7 @@ upFrom n = n `seq` (n : upFrom (n + 1)) -- @upFrom
 
 forced :: (Show a) => a -> IO ()
 forced value = evaluate (length (show value)) >> inspect value
+{-# NOINLINE forced #-}
 
 unshowable :: Int -> IO ()
 unshowable n = do
@@ -103,7 +104,7 @@ unshowable n = do
   let ring = n : (n + 1) : ring
   _ <- evaluate (sum (take 5 ring))
   inspect ring
-  evaluate (add3 n) >>= inspect
+  evaluate (($ n) $! add3) >>= inspect
   ref <- newIORef n
   full <- newMVar (Just n)
   empty <- newEmptyMVar :: IO (MVar ())
