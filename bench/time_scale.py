@@ -12,7 +12,7 @@ from tests.support.debugging import environment
 
 def _measure(program, cache):
     """Seconds, and the most megabytes that any one process held."""
-    command = [str(word) for word in gdb_command([program.binary], "break M3.leaf", "run", "bt")]
+    command = [str(word) for word in gdb_command([program.binary], "break M3.f0", "run", "bt")]
     start = time.perf_counter()
     process = subprocess.Popen(
         command,

@@ -26,8 +26,8 @@ def _entries(program):
 
 def _times(program, runs=5):
     """Cold, warm and stock."""
-    ours = gdb_command([program.binary], "break M3.leaf", "run", "bt")
-    stock = gdb_command([program.binary], "break M3_leaf_info", "run", "bt", load=False)
+    ours = gdb_command([program.binary], "break M3.f0", "run", "bt")
+    stock = gdb_command([program.binary], "break M3_f0_info", "run", "bt", load=False)
 
     def cold():
         with tempfile.TemporaryDirectory() as cache:

@@ -9,7 +9,7 @@ import pytest
 
 from bench.programs import write_haskell
 from tests.support.building import build, ghc_command, haskell
-from tests.support.debugging import LOAD, debug, environment, gdb_program
+from tests.support.debugging import LOAD, debug, environment, frames, gdb_program, names
 from tests.support.matrix import both_levels, every_ghc, flags
 from tests.support.stepping import marks, walk
 
@@ -67,7 +67,14 @@ def test_over_deep_recursion_in_the_same_function(series, level):
     *_, before, _, after = debug(
         program, "break depth", "ignore 1 3", f"run {arguments}", "delete", "bt", "finish", "bt"
     )
-    assert [before.count("Main.depth"), after.count("Main.depth")] == [4, 3]
+    assert [names(frames(trace)).count("Main.depth") for trace in (before, after)] == [4, 3]
+
+
+@both_levels
+def test_over_a_loop_of_a_million_turns(level):
+    program = steps(level=level)
+    *_, stop = debug(program, f"tbreak {program.at('visiting')}", "run visit 1000000", "next")
+    assert re.search(r"^\d{12}$", stop, re.M)  # The loop has run, and printed its sum.
 
 
 @every_ghc
@@ -87,7 +94,7 @@ def test_until_passes_over_inner_calls():
         program, "tbreak countdown", "run countdown 3", f"until {program.line('countdown-3')}", "bt"
     )
     assert marks(stop) == ["countdown-3"]
-    assert trace.count("Main.countdown") == 1
+    assert names(frames(trace)).count("Main.countdown") == 1
 
 
 @every_ghc

@@ -50,6 +50,7 @@ class Code:
         sections = (each for each in elf.all_sections if each.flags & SHF_EXECINSTR)
         self._sections = sorted(sections, key=lambda section: section.address)
         self._starts = [section.address for section in self._sections]
+        self._checked: dict[int, int] = {}
         self._base, self._bytes = 0, b""  # The section that was read last.
 
     def bytes_between(self, start: int, end: int) -> bytes:
@@ -67,7 +68,8 @@ class Code:
         return int.from_bytes(self.bytes_between(address, address + size), "little")
 
     def closure_type(self, entry: int) -> int:
-        return self.number(entry - 8, 4)
+        at = entry - 8 - self._base
+        return self._bytes[at] if 0 <= at < len(self._bytes) else self.number(entry - 8, 1)
 
     def after_checks(self, address: int, start: int, end: int) -> int:
         """The first address past the stack and heap checks at `address`, within a procedure.
@@ -75,6 +77,11 @@ class Code:
         A failed check collects garbage and starts again, so only code beyond runs just once. At
         the entry a jump is followed too: it leads to where a self tail call loops back.
         """
+        if address not in self._checked:
+            self._checked[address] = self._skip_checks(address, start, end)
+        return self._checked[address]
+
+    def _skip_checks(self, address: int, start: int, end: int) -> int:
         is_entry = address == start
         for _ in range(4):
             window = self.bytes_between(address, min(address + 160, end))
@@ -83,7 +90,7 @@ class Code:
                 if (check[2] or check[4])[0] & 15 in _JUMPS_IF_ROOM:
                     after += int.from_bytes(check[3] or check[5], "little", signed=True)
             else:
-                after = self.jump_target(address) if is_entry else 0
+                after = self.jump_target(address) if is_entry and window[:1] in (b"\xeb", b"\xe9") else 0
             if not start < after < end:
                 break
             address = after

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from gdb_ext.binary import dwarf
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import BadDataError
+from gdb_ext.binary.lines import LineTable
 from gdb_ext.binary.text import decode
 
 LANGUAGE_HASKELL = 0x18
@@ -99,7 +100,7 @@ class Shapes:
             raise BadDataError("an entry of a shape that GHC does not write")
         return Procedure(match)
 
-    def procedures(self, data: bytes, unit: dwarf.Unit) -> list[Procedure]:
+    def procedures(self, data: bytes, unit: dwarf.Unit, lines: LineTable) -> list[Procedure]:
         """The unit's procedures in order of address, with their true ranges."""
         found, offset = [], unit.children_at
         while offset < unit.end and data[offset]:
@@ -108,7 +109,8 @@ class Shapes:
             if 0 < procedure.entry <= procedure.end < 1 << 62:  # Else the linker dropped it.
                 found.append(procedure)
         found.sort(key=lambda procedure: procedure.entry)
-        limit = unit.number(dwarf.AT_HIGH_PC) or 0
+        # The unit's own range stops where its last procedure's does, so that is no help.
+        limit = _sequence_end(lines, found[-1].entry) if found else 0
         for procedure in reversed(found):
             if procedure.entry % 8 == 7:  # Since 9.2 a range is whole, and starts a byte early.
                 procedure.entry += 1
@@ -144,6 +146,19 @@ class Shapes:
                 open_blocks.append(found[-1])
             offset = match.end()
         return found
+
+
+def _sequence_end(lines: LineTable, address: int) -> int:
+    """The assembler ends a sequence of rows where its section of code ends."""
+    start = None
+    for at, position in zip(lines.addresses, lines.positions, strict=True):
+        if position:
+            start = at if start is None else start
+        elif start and start <= address < at:
+            return at
+        else:
+            start = None
+    return 0
 
 
 @lru_cache(maxsize=4096)

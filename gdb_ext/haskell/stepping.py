@@ -5,6 +5,7 @@ Each plan is a generator: it yields what to wait for, and is sent the moment at 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Generator, Iterable
 from itertools import dropwhile, islice, takewhile
 from typing import TYPE_CHECKING
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 Plan = Generator[Wait, Moment, None]
 
 _UNWOUND = "An exception unwound the frame; stopped where it is handled."
-# After this many recursive calls from one library loop, the whole loop is stepped over.
-_MAX_RECURSIVE_CALLS = 20
+# A stop that is dismissed this often is in a loop, which must not pay for a trap on each turn.
+_MAX_DISMISSALS = 20
 _MAX_FRAMES_COMPARED = 1000
 
 
@@ -139,12 +140,13 @@ class HaskellStep:
         line = self._line(self._frames[0].site) if self._frames and not self._note else ""
         if not self._note:
             self._guarded = self._beneath(moment, self._frames)
+        passed = set()  # Reaching one of these again is a loop within the line.
         while True:
             moment = yield Wait(also, any_line=True)
-            if moment.thread_id == self._thread and (moment.is_in_c or moment.pc in also):
-                return
-            if moment.thread_id == self._thread and self._starts_line(moment, line):
-                return
+            if moment.thread_id == self._thread:
+                if moment.is_in_c or moment.pc in also or self._starts_line(moment, "" if moment.pc in passed else line):
+                    return
+                passed.add(moment.pc)
 
     def _starts_line(self, moment: Moment, current: str) -> bool:
         """Whether this is a stop on another line, or on the same one in a new call."""
@@ -194,34 +196,36 @@ class HaskellStep:
         caller = self._delivery(frames)
         returning = Return(moment.anchor(caller.slot), self._thread) if caller else None
         is_thunk = not self._is_in_function(moment, frames[0].site.address)
-        recursive_calls = 0
+        dismissed: Counter[int] = Counter()
         while True:
             self._guarded = base
             wait = Wait(stops | also)
             moment = yield returning.added_to(wait) if returning else wait
-            if returning and returning.has_happened(moment):
-                assert caller is not None
+            if returning and caller and returning.has_happened(moment):
                 if is_thunk and caller.site.kind is Kind.RETURN and self._name(caller.site) == name:
                     return moment, list(islice(moment.frames(), _MAX_FRAMES_COMPARED))
                 return moment, self._delivered(moment, caller)
-            if self._is_ours(moment, also) or (
-                self._mode is Mode.ADVANCE and self._is_ours(moment, stops)
-            ):
+            if self._is_ours(moment, also):
                 return None
             if not self._is_ours(moment, stops):
                 continue
-            above = self._frames_above(moment, base)
+            if self._mode is Mode.ADVANCE and self._goals:
+                return None
+            address, above = moment.pc, self._frames_above(moment, base)
             if inner := self._recursion(moment, above, name):
-                recursive_calls += 1
-                skipped = inner if recursive_calls <= _MAX_RECURSIVE_CALLS else above[-1]
-                moment = yield from self._return_to(moment.anchor(skipped.slot))
-                if self._goals or not self._starts_line(moment, line) or moment.pc not in stops:
-                    continue
+                if dismissed[address] >= _MAX_DISMISSALS:
+                    # A loop is calling it, so the statement that runs the loop is stepped over.
+                    inner = self._awaiting_statement(moment, base)
+                    stops = stops if inner else frozenset()
+                if inner:
+                    moment = yield from self._return_to(moment.anchor(inner.slot))
+                if not self._goals and moment.pc in stops and self._starts_line(moment, line):
+                    return None
+            elif self._goals or (self._starts_line(moment, line) and not self._is_forced(moment, above, name)):
                 return None
-            if self._goals or (
-                self._starts_line(moment, line) and not self._is_forced(moment, above, name)
-            ):
-                return None
+            elif dismissed[address] >= _MAX_DISMISSALS:
+                stops -= {address}
+            dismissed[address] += 1
 
     def _recursion(self, moment: Moment, above: list[Frame], name: str) -> Frame | None:
         """If this stop is in a deeper call of the function, the frame which that returns to."""
@@ -230,6 +234,10 @@ class HaskellStep:
         kinds = (Kind.CONTINUATION, Kind.RETURN) if self._goals else (Kind.CONTINUATION,)
         own = [f for f in above if f.site.kind in kinds and self._name(f.site) == name]
         return own[-1] if own else None
+
+    def _awaiting_statement(self, moment: Moment, base: Anchor) -> Frame | None:
+        """The outermost frame above the caller's that has the user's code waiting in it."""
+        return self._delivery([Frame(Site(0, Kind.RUNNING), 0, 0), *reversed(self._frames_above(moment, base))])
 
     def _is_forced(self, moment: Moment, above: list[Frame], name: str) -> bool:
         """Whether this is a thunk that another of the user's functions is forcing."""

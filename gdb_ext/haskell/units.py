@@ -95,9 +95,8 @@ class UnitIndexer:
         data = self._debug.data(".debug_info")
         shapes = shapes_at(self._debug, header.unit.abbreviations_at)
         table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
-        return Unit(
-            data, shapes, shapes.procedures(data, header.unit), table, file_number, self._code
-        )
+        procedures = shapes.procedures(data, header.unit, table)
+        return Unit(data, shapes, procedures, table, file_number, self._code)
 
     def _index(self, header: Header) -> dict[str, Any]:
         unit, own = self._read(header), self.files[header.file]

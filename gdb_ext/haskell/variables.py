@@ -6,6 +6,7 @@ GHC records no variables, so they are found from info tables, and named by posit
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -33,12 +34,12 @@ def scopes(unit: Unit, entered: Iterable[int], stops: Iterable[int], header: int
     """`entered` and `stops` are where calls and lines are stopped at."""
     code, found = unit.code, []
     calls, lines = set(entered), set(stops)
+    ordered = sorted(calls | lines)
     awaited = {member.action for member in unit.members}
     held: Variables = (("held", HELD_TYPE, _SP, WORD, False),)
     for member in unit.members:
-        if not member.blocks[0].position and not member.is_function:
-            continue
-        address = code.after_checks(member.entry, member.entry, member.end)
+        has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
+        address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
         if address in calls or address in lines:
             if variables := _on_entry(code, member, address, header):
                 found.append((address, address + 1, variables))
