@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gdb
 
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.commands import HOOK_COMMAND
 
 HOOKED = ("step", "next", "finish", "until", "advance")
@@ -21,10 +22,9 @@ def install() -> None:
 
 
 def _extend(hook: str, call: str, at_end: bool) -> None:
-    try:
-        body = gdb.execute(f"show user {hook}", to_string=True).splitlines()[1:]
-    except gdb.error:
-        body = []
+    # A library can be loaded during `run`, which a failed command would put in the background.
+    exists = f'"{hook}"' in output_of("show user")
+    body = output_of(f"show user {hook}").splitlines()[1:] if exists else []
     if call not in map(str.strip, body):
         body = _unindented(body)
         lines = [*body, call] if at_end else [call, *body]
