@@ -16,11 +16,13 @@ def has_dwarf(elf: Elf) -> bool:
     return elf.has(".debug_info") or elf.has(".zdebug_info")
 
 
-def find_debug_file(elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES) -> Elf:
+def find_debug_file(
+    elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, first: str = ""
+) -> Elf:
     """The file that holds the debug data of `elf`: itself, unless a separate one is found."""
     if has_dwarf(elf):
         return elf
-    for path in _candidates(elf, directories):
+    for path in filter(None, (first, *_candidates(elf, directories))):
         try:
             candidate = Elf(path)
         except InspectError:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import shlex
 from functools import cache
 
 import gdb
 
-from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.elf import ET_DYN, Elf
+from gdb_ext.binary.index import Origin
 from gdb_ext.debugger import (
     breakpoints,
     dependencies,
+    display,
     handover,
     hooks,
     notices,
@@ -20,8 +23,9 @@ from gdb_ext.debugger import (
     unwinder,
 )
 from gdb_ext.debugger.guard import say
+from gdb_ext.debugger.objfiles import debug_file_of, path_of
 from gdb_ext.model.image import Image
-from gdb_ext.model.language import Language
+from gdb_ext.model.language import Finding, Language
 from gdb_ext.model.progress import Progress
 
 _said: set[tuple[str, str]] = set()
@@ -30,12 +34,17 @@ _said: set[tuple[str, str]] = set()
 def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
     elf.require_x86_64()
     _start_once()
-    image = Image(elf, str(gdb.parameter("debug-file-directory") or "").split(os.pathsep))
-    image.load_index(language, Progress(f"indexing {image.name}", say))
+    directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
+    found = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
+    image = Image(elf, directories, path_of(found or objfile))
+    index = image.load_index(language, Progress(f"indexing {image.name}", say))
     session.add_image(objfile, image)
     handover.hand_over(objfile, image)
     breakpoints.names_restored()
-    for finding in language.findings(image):
+    findings = list(language.findings(image))
+    if found and Origin.SOURCE in index.origins:
+        findings.append(_outranked(elf, found))
+    for finding in findings:
         text = f"{finding.text}; {finding.advice}" if finding.advice else finding.text
         is_wanted = finding.on_load and (image.cache_name, text) not in _said
         if is_wanted:
@@ -43,9 +52,20 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
             say(f"{image.name}: {text}")
 
 
+def _outranked(elf: Elf, debug_file: gdb.Objfile) -> Finding:
+    """gdb asks a file's debug files in the order in which it got them, and ours comes second."""
+    text = "gdb prefers its separate debug file to our names and lines, so `bt` can be wrong"
+    if elf.type != ET_DYN:  # Else gdb would lose track of where the file is loaded.
+        advice = f"`symbol-file {shlex.quote(path_of(debug_file))}` cures that"
+    else:
+        advice = "`hs bt` is not affected"
+    return Finding("debug data", text, advice, on_load=True)
+
+
 @cache
 def _start_once() -> None:
     dependencies.make_importable()
+    display.widen_ascii()
     session.watch()
     unwinder.register()
     breakpoints.watch()

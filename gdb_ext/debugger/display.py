@@ -11,18 +11,28 @@ import gdb
 
 from gdb_ext.binary.index import Location, source_stamp
 from gdb_ext.binary.sources import read_source
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.model.excerpt import excerpt
 from gdb_ext.model.image import Place
 from gdb_ext.model.style import DEFAULT_CODES, PLAIN, Style
 
-_INTERPRETER_OPTION = re.compile(rb"\0--?(?:i|ui|int[a-z]*)[=\0](?:mi\d?|dap)\0")
+_INTERPRETER_OPTION = re.compile(rb"\0--?(?:i|ui|int[a-z]*)[=\0](mi|dap)\d?\0")
 _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _INTENSITIES = {"bold": "1", "dim": "2"}
+_is_ascii_terminal = False
+
+
+def widen_ascii() -> None:
+    """Under LC_ALL=C, gdb's Python fails on any name or path with an accent. Those are UTF-8."""
+    global _is_ascii_terminal
+    if gdb.parameter("host-charset") == "auto" and gdb.host_charset() == "ANSI_X3.4-1968":
+        _is_ascii_terminal = True
+        gdb.execute("set host-charset UTF-8")
 
 
 def encodable(text: str) -> str:
     """With escapes for what the terminal's character set lacks."""
-    encoding = gdb.host_charset()
+    encoding = "ascii" if _is_ascii_terminal else gdb.host_charset()
     try:
         return text.encode(encoding, "backslashreplace").decode(encoding)
     except LookupError:
@@ -34,21 +44,26 @@ def write(lines: Iterable[str]) -> None:
         gdb.write(encodable(line) + "\n")
 
 
-@lru_cache(maxsize=1)
 def has_front_end() -> bool:
-    """Whether gdb speaks MI or DAP, which its Python is not told."""
+    return bool(front_end())
+
+
+@lru_cache(maxsize=1)
+def front_end() -> str:
+    """Whether gdb speaks "mi" or "dap", which its Python is not told."""
     try:
         with open("/proc/self/cmdline", "rb") as file:
             arguments = file.read().partition(b"\0--args\0")[0]
     except OSError:
-        return False
-    return bool(_INTERPRETER_OPTION.search(arguments))
+        return ""
+    option = _INTERPRETER_OPTION.search(arguments)
+    return option[1].decode() if option else ""
 
 
 def is_plain_terminal() -> bool:
     """Whether gdb's output is plain lines, with neither a front end nor the TUI to read it."""
     try:
-        return not has_front_end() and "not active" in gdb.execute("info win", to_string=True)
+        return not has_front_end() and "not active" in output_of("info win")
     except gdb.error:  # This gdb has no TUI.
         return True
 

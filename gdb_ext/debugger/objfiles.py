@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 import gdb
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import InspectError
+from gdb_ext.binary.text import encode
 from gdb_ext.debugger.guard import contained
 from gdb_ext.languages import language_of
 
@@ -16,15 +19,38 @@ def watch() -> None:
         _examine(objfile)
 
 
+def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
+    """gdb's Python refuses a path that is not in the locale's character set."""
+    try:
+        return file.filename or ""
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)
+
+
+def debug_file_of(objfile: gdb.Objfile) -> gdb.Objfile | None:
+    """The separate debug file that gdb found for it, if asked before ours is handed over."""
+    return next((each for each in gdb.objfiles() if each.owner == objfile), None)
+
+
 def open_elf(objfile: gdb.Objfile) -> Elf | None:
     """None for a separate debug file, the vDSO, or anything else that is not a local ELF file."""
-    if not objfile.is_valid() or objfile.owner is not None or not objfile.filename:
+    if not objfile.is_valid() or objfile.owner is not None:
         return None
     try:
         # gdbserver on this machine reports the very files that are here.
-        return Elf(objfile.filename.removeprefix("target:"))
+        elf = Elf(path_of(objfile).removeprefix("target:"))
+        return elf if elf.has(".text") or ".text" not in elf.sections else _executable(elf)
     except InspectError:
         return None
+
+
+def _executable(debug: Elf) -> Elf | None:
+    """The code that goes with a debug file, which `symbol-file` has loaded in its place."""
+    from gdb_ext.debugger.asking import output_of
+
+    line = output_of("info files").partition("Local exec file:\n\t`")[2]
+    elf = Elf(os.fsdecode(encode(line.partition("',")[0])).removeprefix("target:"))
+    return elf if elf.build_id() == debug.build_id() and elf.has(".text") else None
 
 
 @contained

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -11,15 +12,17 @@ from typing import NamedTuple, TypeVar
 import gdb
 
 from gdb_ext.binary.errors import InspectError, MemoryFaultError
+from gdb_ext.binary.text import encode
 from gdb_ext.debugger import settings
-from gdb_ext.debugger.objfiles import open_elf
+from gdb_ext.debugger.asking import output_of
+from gdb_ext.debugger.objfiles import open_elf, path_of
 from gdb_ext.model import native
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.language import Language, Runtime
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
 
-_TEXT_SECTION = re.compile(r"^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$", re.MULTILINE)
+_TEXT_SECTION = re.compile(rb"(?m)^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$")
 _WORD_MASK = (1 << 64) - 1
 
 
@@ -101,19 +104,27 @@ def _mappings() -> list[Mapping]:
     """gdb's Python does not say where a file was loaded, but `info files` does."""
     for objfile in [each for each in _images if not each.is_valid()]:
         del _images[objfile]
-    listing = gdb.execute("info files", to_string=True)
-    text_addresses = {name: int(start, 16) for start, name in _TEXT_SECTION.findall(listing)}
+    found = _TEXT_SECTION.findall(encode(output_of("info files")))
+    text_addresses = {os.fsdecode(name): int(start, 16) for start, name in found}
     space = gdb.current_progspace()
     mappings = []
     for objfile in gdb.objfiles():
         image = _image(objfile)
         if image is None or ".text" not in image.elf.sections:
             continue
-        is_main = space is not None and objfile.filename == space.filename
-        address = text_addresses.get("" if is_main else objfile.username or "")
-        if address := address or text_addresses.get(objfile.filename or ""):
+        is_main = space is not None and path_of(objfile) == path_of(space)
+        address = text_addresses.get("" if is_main else _given_name(objfile))
+        if address := address or text_addresses.get(path_of(objfile)):
             mappings.append(Mapping(image, address - image.elf.sections[".text"].address))
     return mappings
+
+
+def _given_name(objfile: gdb.Objfile) -> str:
+    """The path by which it was loaded, with its symbolic links."""
+    try:
+        return objfile.username or ""
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)
 
 
 def _image(objfile: gdb.Objfile) -> Image | None:

@@ -16,6 +16,7 @@ from gdb_ext.binary.debugfile import DEFAULT_DIRECTORIES, find_debug_file
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.index import Index, Location, Origin
+from gdb_ext.binary.text import encode
 
 if TYPE_CHECKING:
     from gdb_ext.model.language import Language
@@ -24,16 +25,19 @@ if TYPE_CHECKING:
 class Image:
     """An executable or shared library. One that a supported compiler made has an index."""
 
-    def __init__(self, elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES) -> None:
+    def __init__(
+        self, elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, debug_path: str = ""
+    ) -> None:
         self.elf = elf
         self.language: Language | None = None
         self.index: Index | None = None
         self.cache_name = ""
         self._directories = directories
+        self._debug_path = debug_path
 
     @cached_property
     def debug(self) -> Elf:
-        return find_debug_file(self.elf, self._directories)
+        return find_debug_file(self.elf, self._directories, self._debug_path)
 
     @cached_property
     def call_frames(self) -> CallFrames:
@@ -55,7 +59,7 @@ class Image:
 
     def is_newer_than(self, path: str) -> bool:
         try:
-            return os.stat(path).st_mtime_ns <= self.elf.stat.st_mtime_ns
+            return os.stat(encode(path)).st_mtime_ns <= self.elf.stat.st_mtime_ns
         except OSError:
             return False
 
