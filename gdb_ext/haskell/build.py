@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from gdb_ext.binary.elf import Elf, notes
+from gdb_ext.binary.errors import BadDataError
 from gdb_ext.binary.text import decode, printable
 from gdb_ext.haskell.layout import ClosureType
 from gdb_ext.haskell.stgrun import STG_RUN_PROLOGUE
@@ -41,6 +42,7 @@ def describe_build(elf: Elf, symbols: Elf) -> dict[str, Any]:
         "packages": _packages(symbols),
         "has_symbols": symbols.has(".symtab"),
         "has_info_table_map": b"_ipe_buf\0" in symbols.symbol_tables()[1],
+        "by_llvm": b"_info$def\0" in symbols.symbol_tables()[1],
         "layout_mismatch": _layout_mismatch(elf, symbols),
     }
 
@@ -58,7 +60,10 @@ def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
 
 
 def _packages(elf: Elf) -> list[str]:
-    descriptions = b"".join(note for _, _, note in notes(elf.data(".debug-ghc-link-info")))
+    try:
+        descriptions = b"".join(note for _, _, note in notes(elf.data(".debug-ghc-link-info")))
+    except BadDataError:  # It is compressed like the debug data, of which that is reported.
+        return []
     return sorted({printable(name) for name in _LINKED_PACKAGE.findall(decode(descriptions))})
 
 

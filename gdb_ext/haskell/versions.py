@@ -37,10 +37,14 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("packages", " ".join(facts["packages"]))
     if not facts["has_symbols"] and not is_library:
         text = "stripped, so Haskell frames can be counted but not named"
+        if not facts["stg_run"]:
+            text = "stripped, so only exported code and that of its libraries has names"
         yield Finding("symbols", text, "keep an unstripped copy, or a separate debug file", True)
     elif not facts["units"]:
         text = "no Haskell debug data, so frames have names but no lines"
-        yield Finding("debug data", text, "build with `ghc -g`", not is_library)
+        advice = "build with `ghc -g`" + ", without `-fllvm`" * facts["by_llvm"]
+        # A warning says better why debug data that is there could not be read.
+        yield Finding("debug data", text, advice, not is_library and not facts["warnings"])
     else:
         yield from _debug_data(facts)
     if facts["has_info_table_map"]:
