@@ -94,7 +94,9 @@ class _Lookup(gdb.printing.PrettyPrinter):
         if found is None:
             return None
         wants_children = display.has_front_end() and not gdb.print_options()["summary"]  # type: ignore[attr-defined]
-        return _ExpandablePrinter(found) if wants_children else _Printer(found)
+        # For a value with children, even none, gdb 13 gives editors `{...}` instead of its text.
+        expandable = _ExpandablePrinter(found)
+        return expandable if wants_children and any(expandable.children()) else _Printer(found)
 
 
 def register() -> None:

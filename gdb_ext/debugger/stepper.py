@@ -10,7 +10,8 @@ from functools import lru_cache
 import gdb
 
 from gdb_ext.binary.sources import read_source
-from gdb_ext.debugger import capture, display, session
+from gdb_ext.debugger import capture, display, frontend, session
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.guard import explain
 from gdb_ext.debugger.traps import Traps, line_starts, patch_for
 from gdb_ext.model import native
@@ -47,6 +48,7 @@ class Stepper:
         session.is_stepping = False
         gdb.events.stop.disconnect(self._stopped)
         self._traps.clear()
+        frontend.report_stop()
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         self._event = event
@@ -163,7 +165,7 @@ def _c_lines(functions: frozenset[int]) -> frozenset[int]:
     found = set()
     for address in functions:
         with contextlib.suppress(gdb.error, RuntimeError):
-            stub = _LINKAGE_STUB.match(gdb.execute(f"info symbol {address:#x}", to_string=True))
+            stub = _LINKAGE_STUB.match(output_of(f"info symbol {address:#x}"))
             block = gdb.block_for_pc(address)
             is_start = block is not None and block.start == address
             function = block.function if block and is_start else None

@@ -14,7 +14,8 @@ from collections.abc import Callable
 import gdb
 
 from gdb_ext.binary.errors import InspectError
-from gdb_ext.debugger import capture, display, session
+from gdb_ext.debugger import capture, display, frontend, session
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.breakpoints import line_starts_among
 from gdb_ext.debugger.commands import HOOK_COMMAND
 from gdb_ext.debugger.guard import contained
@@ -66,7 +67,7 @@ class _Takeover:
         return_address = caller.pc() if caller else 0
 
         def listen(watched: bool) -> bool:
-            listing = gdb.execute("maintenance info breakpoints", to_string=True)
+            listing = output_of("maintenance info breakpoints")
             addresses = [int(address, 16) for address in _UNTIL_BREAKPOINT.findall(listing)]
             with contextlib.suppress(ValueError):
                 addresses.remove(return_address)
@@ -86,9 +87,8 @@ class _Takeover:
             return 1
         given = _DUMPED_COUNT.match(dump, dump.index("Operation: "))
         if given is None:
-            raise InspectError(
-                f"The count must be a number or a variable; `hs {self.mode.value}` takes any expression."
-            )
+            advice = f"`hs {self.mode.value}` takes any expression"
+            raise InspectError(f"The count must be a number or a variable; {advice}.")
         return int(gdb.parse_and_eval(given[1] or given[2]))
 
 
@@ -166,8 +166,14 @@ def after(command: str) -> None:
 def _complete(pending: _Takeover | _ReturnFromC, command: str, in_background: bool) -> None:
     if isinstance(pending, _ReturnFromC):
         pending.traps.clear()
-        if pending.has_returned:
-            take_steps(Mode(command), 1)
+        try:
+            origin = origin_for(Mode(command)) if pending.has_returned and in_background else None
+            if origin:
+                _run_in_background(origin.begin(Mode(command)))
+            elif pending.has_returned:
+                take_steps(Mode(command), 1)
+        finally:
+            frontend.report_stop()
     else:
         stepper = pending.stepper
         try:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import gdb
 
 from gdb_ext.binary.index import FOR_STEP
+from gdb_ext.debugger import frontend
 from gdb_ext.model.image import Program
 
 _INT3 = 0xCC
@@ -31,13 +32,17 @@ class _Trap(gdb.Breakpoint):
         self.commands = f"silent\n{command}"
 
     def stop(self) -> bool:
-        return self._decide(self._watch)
+        stops = self._decide(self._watch)
+        if stops:
+            frontend.hide_stop(self.number)
+        return stops
 
 
 class Traps:
     """gdb's own breakpoints, on a set of addresses and one watched word."""
 
     def __init__(self, decide: Callable[[bool], bool]) -> None:
+        frontend.prepare()
         self._decide = decide
         self._breakpoints: dict[int, _Trap] = {}
         self._watch: tuple[int, _Trap] | None = None

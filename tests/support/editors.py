@@ -1,0 +1,157 @@
+"""Clients for the two protocols by which editors drive gdb."""
+
+import contextlib
+import json
+import os
+import re
+import select
+import subprocess
+
+import pytest
+from pygdbmi.gdbmiparser import parse_response
+
+from tests.support.debugging import LOAD, assert_no_traceback, environment, gdb_program
+
+_PATIENCE = 120
+
+
+class _Client:
+    def __init__(self, process):
+        self.process = process
+        self._unread = b""
+
+    def _send(self, data):
+        self.process.stdin.write(data)
+
+    def _fill(self):
+        assert select.select([self.process.stdout], [], [], _PATIENCE)[0], "gdb does not answer"
+        data = os.read(self.process.stdout.fileno(), 1 << 16)
+        assert data, "gdb has ended"
+        self._unread += data
+
+    def _take(self, size):
+        while len(self._unread) < size:
+            self._fill()
+        taken, self._unread = self._unread[:size], self._unread[size:]
+        return taken
+
+    def _line(self):
+        while b"\n" not in self._unread:
+            self._fill()
+        return self._take(self._unread.index(b"\n") + 1).decode().rstrip("\r\n")
+
+
+class MiClient(_Client):
+    def __init__(self, process):
+        super().__init__(process)
+        self.stops = []
+        self.console = ""
+
+    def _record(self):
+        line = self._line()
+        assert_no_traceback(line)
+        record = parse_response(line)
+        assert record["type"] != "output", f"not an MI record: {line}"
+        if record["message"] == "stopped":
+            self.stops.append(record["payload"])
+        if record["type"] == "console":
+            self.console += record["payload"]
+        return record
+
+    def ask(self, command):
+        self._send(f"7{command}\n".encode())
+        while (record := self._record())["type"] != "result" or record["token"] != 7:
+            pass
+        assert record["message"] != "error", record
+        return record["payload"]
+
+    def resume(self, command):
+        """The one stop that the command leads to."""
+        assert not self.stops
+        self.ask(command)
+        return self.await_stop()
+
+    def await_stop(self):
+        while not self.stops:
+            self._record()
+        threads = self.ask("-thread-info")["threads"]
+        assert all(thread["state"] == "stopped" for thread in threads)
+        (stop,), self.stops = self.stops, []
+        return stop
+
+
+class DapClient(_Client):
+    def __init__(self, process):
+        super().__init__(process)
+        self.events = []
+        self._count = 0
+
+    def _message(self):
+        header = self._line() + self._line()
+        assert re.fullmatch(r"Content-Length: \d+", header), header
+        text = self._take(int(header.split()[1])).decode()
+        assert_no_traceback(text)
+        message = json.loads(text)
+        if message["type"] == "event":
+            self.events.append(message)
+        return message
+
+    def tell(self, command, **arguments):
+        self._count += 1
+        request = {"seq": self._count, "type": "request", "command": command}
+        body = json.dumps({**request, "arguments": arguments}).encode()
+        self._send(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    def ask(self, command, **arguments):
+        self.tell(command, **arguments)
+        while (message := self._message()).get("request_seq") != self._count:
+            pass
+        assert message["success"], message
+        return message.get("body")
+
+    def bodies(self, event):
+        return [message["body"] for message in self.events if message["event"] == event]
+
+    def resume(self, command, **arguments):
+        """The one stop that the request leads to."""
+        earlier = len(self.bodies("stopped"))
+        self.ask(command, **arguments)
+        while len(self.bodies("stopped")) == earlier:
+            self._message()
+        self.ask("threads")
+        (stop,) = self.bodies("stopped")[earlier:]
+        return stop
+
+
+@contextlib.contextmanager
+def _gdb(interpreter, **variables):
+    command = [gdb_program(), "-nx", "-q", f"--interpreter={interpreter}"]
+    command += ["-iex", "set python print-stack full", "-iex", LOAD]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command, env=environment(**variables), **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def mi(built, *settings, **variables):
+    """The program's own output is kept out of the stream, as an editor's terminal does."""
+    with _gdb("mi", **variables) as process:
+        client = MiClient(process)
+        for command in (*settings, "-enable-pretty-printing", "-exec-arguments >/dev/null"):
+            client.ask(command)
+        client.ask(f'-file-exec-and-symbols "{built.binary}"')
+        yield client
+
+
+@contextlib.contextmanager
+def dap():
+    probe = [gdb_program(), "-nx", "-batch", "-ex", "python import gdb.dap"]
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("this gdb has no DAP server")
+    with _gdb("dap") as process:
+        client = DapClient(process)
+        client.ask("initialize", adapterID="gdb")
+        yield client
