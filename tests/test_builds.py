@@ -1,0 +1,236 @@
+"""Programs built, packaged and reached in the ways that people really use."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from gdb_ext.binary.elf import Elf
+from tests.support.building import PROGRAMS, Built, build, ghc_command, haskell, run, toolchain
+from tests.support.debugging import debug, fast_frames, frames, inspect, names, session
+from tests.support.stepping import marks
+
+STACK = [
+    ("Shop.Cart.f1", "f1"),
+    ("Main.checkout", "checkout-call"),
+    ("Main.serve", "serve-call"),
+    ("Main.main", "main-call"),
+]
+
+
+def marked(built, trace):
+    return [(frame.name, built.mark_of(frame.place)) for frame in trace]
+
+
+def check_shop(built, target=None, setup=(), start="run", **options):
+    """The same short visit must go the same way for every build. Gives what loading printed."""
+    # A breakpoint by line makes gdb read the compiler's own debug data, which must not then win.
+    unreached = f"break Shop/Cart.hs:{built.line('go-call')} if 0"
+    commands = ["break Main.checkout", unreached, "break Shop.Cart.f1", start, "next", "next"]
+    commands += ["delete 2", "continue", "bt", "hs bt", "info args", "hs threads"]
+    visit = session(target or built, *setup, *commands, **options)
+    *_, stop, first, second, _, _, backtrace, fast, arguments, threads = visit.outputs
+    assert marks("\n".join([stop, first, second])) == [
+        "checkout",
+        str(built.line("checkout") + 1),
+        "checkout-call",
+    ]
+    assert "Main.checkout (arg1=[Item " in stop
+    assert marked(built, frames(backtrace)[:4]) == STACK
+    assert marked(built, fast_frames(fast)[:4]) == STACK
+    assert arguments == "arg1 = 18"
+    assert re.search(rf"^\* \d+.*: running .* in Shop.Cart.f1 at {built.at('f1')}", threads, re.M)
+    return visit.start
+
+
+def check_report(built, module, caller, target=None):
+    commands = ["set breakpoint pending on", f"break {module}.report", "run", "bt", "info args"]
+    *_, backtrace, arguments, first, second, threads = debug(
+        target or built, *commands, "next", "next", "hs threads"
+    )
+    trace = marked(built, frames(backtrace))
+    assert trace[:2] == [(f"{module}.report", "report"), (caller, "call")]
+    assert arguments == "arg1 = 3"
+    assert marks(f"{first}\n{second}") == ["first", "second"]
+    assert f"in {module}.report at {built.at('second')}" in threads
+    return trace
+
+
+def shop_in(folder, flags="-g"):
+    built = Built(shutil.copytree(PROGRAMS / "shop", folder))
+    run(["env", "LC_ALL=C.UTF-8", *ghc_command(folder, "9.0", flags)], folder)
+    return built
+
+
+def script(*commands):
+    return ["sh", "-ec", "\n".join(shlex.join(map(str, command)) for command in commands)]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return haskell("shop", "9.0")
+
+
+@pytest.mark.parametrize(
+    ("series", "flags"),
+    [
+        ("9.0", "-g -dynamic"),
+        ("9.0", "-g -dynamic -fPIE -pie"),
+        ("9.0", "-g -split-sections"),
+        ("9.6", "-g -split-sections"),
+        ("9.0", "-g1"),
+        ("9.6", "-g1"),
+        ("9.0", "-g -debug"),
+        ("9.6", "-g -threaded -with-rtsopts=-xn"),
+    ],
+)
+def test_compiler_flags(series, flags):
+    assert check_shop(haskell("shop", series, flags)) == ""
+
+
+@pytest.mark.parametrize("level", ["-g", "-g1"])
+def test_a_units_last_procedure_is_whole(level):
+    built = haskell("specialise", "9.0", f"{level} -O1 -DCURED")
+    start, size = Elf(str(built.binary)).symbol("Score_score_info")
+    found = inspect("addr2line", "-f", "-e", built.binary, hex(start + size - 1)).stdout
+    assert re.fullmatch(r"Score\.score\S*\n.*Score\.hs:\d+.*\n", found)
+
+
+@pytest.mark.parametrize("method", ["zlib", "zlib-gnu"])
+def test_compressed_debug_sections(shop, tmp_path, method):
+    run(["objcopy", f"--compress-debug-sections={method}", shop.binary, tmp_path / "main"])
+    assert check_shop(shop, tmp_path / "main") == ""
+
+
+def test_zstd_is_named_as_what_cannot_be_read(shop, tmp_path):
+    run(["objcopy", "--compress-debug-sections=zstd", shop.binary, tmp_path / "main"])
+    start, outputs = session(tmp_path / "main", "break Shop.Cart.f1", "run", "hs bt")
+    assert "is not compressed with zlib; use -gz=zlib" in start
+    assert names(fast_frames(outputs[-1]))[0] == "Shop.Cart.f1"
+
+
+@pytest.mark.parametrize(
+    ("way", "flags"),
+    [("debuglink", "-g -O0"), ("build id", "-g -dynamic"), ("build id", "-g -dynamic -fPIE -pie")],
+)
+def test_a_separate_debug_file(tmp_path, way, flags):
+    built, binary = haskell("shop", "9.0", flags), tmp_path / "main"
+    build_id = Elf(str(built.binary)).build_id()
+    by_id = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    debug_file = tmp_path / ("main.debug" if way == "debuglink" else by_id)
+    debug_file.parent.mkdir(parents=True, exist_ok=True)
+    run(["objcopy", "--only-keep-debug", built.binary, debug_file])
+    link = [f"--add-gnu-debuglink={debug_file}"] if way == "debuglink" else []
+    run(["objcopy", "--strip-all", *link, built.binary, binary])
+    target = ["-iex", f"set debug-file-directory {tmp_path}", binary]
+
+    start, outputs = session(target, "break Shop.Cart.f1", "run", "hs bt")
+    assert marked(built, fast_frames(outputs[-1])[:4]) == STACK
+    if "-pie" in flags:
+        assert start.endswith("so `bt` can be wrong; `hs bt` is not affected")
+    else:
+        (cure,) = re.findall(r"`(symbol-file .*)` cures that", start)
+        assert check_shop(built, target, setup=[cure]) == start
+
+
+def test_a_stripped_program_says_so_and_counts_its_frames(shop, tmp_path):
+    run(["strip", shop.binary, "-o", tmp_path / "main"])
+    address, _ = Elf(str(shop.binary)).symbol("ShopziCart_f1_info")
+    start, outputs = session(tmp_path / "main", f"break *{address}", "run", "hs bt")
+    assert re.fullmatch(r"fun-gdb: main: stripped, .* a separate debug file", start)
+    assert outputs[-1].count("#") >= len(STACK)
+    assert "Main." not in outputs[-1]
+
+
+def test_libraries_without_debug_data_get_no_hint():
+    built = haskell("shop", "9.0", "-dynamic")
+    start, outputs = session(built, "break Shop.Cart.f1", "run", "bt")
+    assert re.fullmatch(r"fun-gdb: main: no Haskell debug data.*`ghc -g`", start)
+    assert "fun-gdb:" not in outputs[1]
+    assert names(frames(outputs[2]))[0] == "Shop.Cart.f1"
+
+
+def test_a_cabal_package():
+    ghc = toolchain("ghc-9.0")
+    options = "--enable-debug-info --disable-optimization --disable-library-stripping"
+    options += " --disable-executable-stripping --ipid=stock-0.1.0.0-6Kz3hAbCdEf9"
+    commands = script(
+        [ghc, "-v0", "-dynamic", "Setup.hs", "-o", "setup"],
+        ["./setup", "configure", f"--with-compiler={ghc}", *options.split()],
+        ["./setup", "build"],
+        ["cp", "dist/build/stock/stock", "main"],
+    )
+    check_report(build("builds_cabal", commands), "Stock.Count", "Main.main")
+
+
+@pytest.mark.parametrize("series", ["9.0", "9.6"])
+def test_literate_and_preprocessed_sources(series):
+    check_report(haskell("builds_sources", series), "Report", "Main.main")
+
+
+def test_a_haskell_library_that_a_c_program_opens():
+    flags = ["-v0", "-g", "-dynamic", "-shared", "-fPIC", "-flink-rts"]
+    commands = script(
+        [toolchain("ghc-9.0"), *flags, "Counter.hs", "-o", "libcounter.so"],
+        ["gcc", "-g", "host.c", "-Wl,-rpath,$ORIGIN", "-o", "main"],
+    )
+    trace = check_report(build("builds_library", commands), "Counter", "Counter.count")
+    assert trace[-1] == ("main", "host")
+
+
+@pytest.mark.parametrize("command", ["directory {new}", "set substitute-path {old} {new}"])
+def test_sources_that_have_moved(tmp_path, command):
+    old, new, binary = tmp_path / "old", tmp_path / "new", tmp_path / "main"
+    shop_in(old).binary.rename(binary)
+    check_shop(Built(old.rename(new)), binary, setup=[command.format(old=old, new=new)])
+
+
+@pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
+def test_spaces_and_accents(tmp_path, locale):
+    built = shop_in(tmp_path / "café au lait")
+    assert check_shop(built, LC_ALL=locale) == ""
+    *_, backtrace, info = debug(
+        built, "break Shop.Cart.prüfe", "run", "bt", "hs info", LC_ALL=locale
+    )
+    assert marked(built, frames(backtrace))[0] == ("Shop.Cart.prüfe", "prüfe")
+    assert "missing" not in info
+
+
+def test_a_c_program_in_a_folder_that_the_locale_cannot_spell(tmp_path):
+    binary = tmp_path / "café"
+    run(["gcc", "-g", PROGRAMS / "plain" / "plain.c", "-o", binary])
+    commands = ("break main", "show host-charset")
+    assert session(binary, *commands, LC_ALL="C") == session(
+        binary, *commands, LC_ALL="C", load=False
+    )
+
+
+@pytest.mark.parametrize("flags", ["-g -O0", "-g -dynamic -fPIE -pie"])
+def test_gdbserver(flags):
+    """Over a pipe: given a port, gdbserver listens on every interface, whatever host is named."""
+    built = haskell("shop", "9.0", flags)
+    check_shop(built, setup=[f"target remote | gdbserver - {built.binary}"], start="continue")
+
+
+def test_attaching_to_the_compiler(tmp_path):
+    """It has no debug data, and its code is in shared libraries. A splice holds it in one place."""
+    (tmp_path / "Held.hs").write_text(
+        "{-# LANGUAGE TemplateHaskell #-}\n"
+        "module Held where\n"
+        "import Language.Haskell.TH\n"
+        "import System.IO\n"
+        'runIO (putStrLn "held" >> hFlush stdout >> getLine >> pure [])\n'
+    )
+    command = [toolchain("ghc-9.0"), "-v0", "-c", "Held.hs"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as compiler:
+        try:
+            assert compiler.stdout.readline() == "held\n"
+            start, (stacks,) = session(["-p", str(compiler.pid)], "hs thread apply all hs bt")
+        finally:
+            compiler.kill()
+    assert "fun-gdb: libHS" not in start
+    assert "GHC.Tc.Module." in stacks
+    assert "_info" not in stacks
