@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from gdb_ext.binary.lines import Position, split_position
 from gdb_ext.binary.tables import Tables, TablesBuilder
-from gdb_ext.binary.text import printable
+from gdb_ext.binary.text import encode, printable
 
 # What a stop is for. A line has many places to step to, but a breakpoint must fire just once.
 FOR_STEP, FOR_BREAK = 1, 2
@@ -216,7 +216,7 @@ class Index(Tables):
 
 def source_stamp(path: str) -> int:
     try:
-        return os.stat(path).st_ctime_ns
+        return os.stat(encode(path)).st_ctime_ns
     except (OSError, ValueError):
         return 0
 

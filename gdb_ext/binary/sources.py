@@ -22,10 +22,10 @@ def _expand_tabs(line: str, path: str) -> str:
 def read_source(path: str) -> list[str] | None:
     """The file's lines without tabs, or None. The path is a binary's, and may name anything."""
     try:
-        status = os.stat(path)
+        status = os.stat(encode(path))
         if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= MAX_SOURCE_BYTES:
             return None
-        with open(path, "rb") as file:
+        with open(encode(path), "rb") as file:
             raw = file.read(status.st_size)
     except (OSError, ValueError):
         return None

@@ -10,6 +10,7 @@ import gdb
 from gdb_ext.binary.errors import InspectError
 from gdb_ext.binary.index import Location, SourceFile
 from gdb_ext.debugger import display, parked, session
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.listing import Description, describe_site, frame_text, trace_lines
@@ -136,7 +137,7 @@ def _functions_at(address: int) -> list[Description]:
         block = block.superblock
     if functions:
         return functions
-    symbol = _SYMBOL_NAME.match(gdb.execute(f"info symbol {address:#x}", to_string=True))
+    symbol = _SYMBOL_NAME.match(output_of(f"info symbol {address:#x}"))
     return [Description(symbol[1] if symbol else _unnamed(address))]
 
 

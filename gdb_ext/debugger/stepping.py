@@ -10,6 +10,7 @@ import gdb
 
 from gdb_ext.binary.errors import InspectError
 from gdb_ext.debugger import display, parked, session
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.stepper import Stepper
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.language import Runtime
@@ -92,7 +93,7 @@ def take_steps(mode: Mode, count: int, first: Stepper | None = None, function: s
 def show_arrival(arrival: Arrival, names_frame: bool) -> None:
     frame, program = gdb.newest_frame(), session.loaded().program
     # This also points `list`, and the TUI's window, at the new line.
-    heading, *native_line = gdb.execute("frame 0", to_string=True).splitlines()
+    heading, *native_line = output_of("frame 0").splitlines()
     lines = [arrival.note] if arrival.note else []
     if names_frame or arrival.note:
         name = frame.name() or ""

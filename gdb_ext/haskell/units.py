@@ -12,6 +12,7 @@ from gdb_ext.binary.errors import DECODING_ERRORS
 from gdb_ext.binary.index import SourceFile, Spot
 from gdb_ext.binary.lines import FILE_SHIFT, read_file_names, read_line_table
 from gdb_ext.binary.sources import read_source
+from gdb_ext.binary.text import encode
 from gdb_ext.haskell import names, statements, variables
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.flow import Block, Member, Unit
@@ -150,7 +151,7 @@ class UnitIndexer:
                 lines = read_source(path)
                 self._sources[path] = Outline(lines, path.endswith(".lhs")) if lines else None
             if outline := self._sources[path]:
-                is_newer = os.stat(path).st_mtime_ns > self._elf.stat.st_mtime_ns
+                is_newer = os.stat(encode(path)).st_mtime_ns > self._elf.stat.st_mtime_ns
                 # Inlined code is too little to check another module's changed source against.
                 if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
                     self._paths[number] = path

@@ -27,6 +27,7 @@ def gdb_program():
 
 def environment(**overrides):
     fixed = {"XDG_CACHE_HOME": str(BUILDS / "cache"), "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
+    fixed["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package is not compiled on every start.
     return {**os.environ, **fixed, **{name: str(value) for name, value in overrides.items()}}
 
 
