@@ -135,7 +135,7 @@ class Core:
 
 
 def _unchanging(image: Image, address: int, size: int) -> bytes:
-    """Code and constants are left out of a core. Data that is missing must not come from the file."""
+    """A core leaves out code and constants. Data that it lacks must not come from the file."""
     for section in image.elf.all_sections:
         if (
             section.flags & (SHF_ALLOC | _WRITABLE) == SHF_ALLOC

@@ -93,10 +93,9 @@ class _PauseProbe(gdb.Breakpoint):
     def __init__(self) -> None:
         super().__init__("stg_returnToSched", internal=True)
 
-    @contained
     def stop(self) -> bool:
         if _observer and any(each.enabled and each.wants_loops() for each in _catchpoints()):
-            _observer.watcher().look_for_cycle(
+            contained(_observer.watcher().look_for_cycle)(
                 session.memory(), session.registers(gdb.newest_frame().read_register)
             )
         return False
@@ -112,8 +111,11 @@ class _Catchpoint(gdb.Breakpoint):
     def wants_loops(self) -> bool:
         return self._type_name in ("", "NonTermination")
 
-    @contained
     def stop(self) -> bool:
+        return self._is_wanted() is not False  # If that cannot be told, the user is to see why.
+
+    @contained
+    def _is_wanted(self) -> bool:
         assert _observer is not None
         found = _observer.current(self.number)
         if found is None:
@@ -133,7 +135,8 @@ class _Catchpoint(gdb.Breakpoint):
 def _lines(found: Raise) -> Iterator[str]:
     program, style = session.loaded().program, display.style()
     exception = found.exception
-    yield f"Haskell thread {found.thread} {'is sent' if found.is_asynchronous else 'raises'} {exception.types[-1]}: {exception.message}"
+    verb = "is sent" if found.is_asynchronous else "raises"
+    yield f"Haskell thread {found.thread} {verb} {exception.types[-1]}: {exception.message}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
     if exception.made_by and (

@@ -52,7 +52,8 @@ def _check() -> None:
             if pid not in _told:
                 _told.add(pid)
                 say(
-                    "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"
+                    "stopped in the scheduler or the collector; "
+                    "the Haskell stacks are under `hs threads`"
                 )
             return
         older = native.caller_of(program, memory, registers, interrupted)

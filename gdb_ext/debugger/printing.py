@@ -40,7 +40,7 @@ class _Evaluator:
 
     def evaluate(self, text: str) -> Value:
         """A gdb expression or a top-level name, and after it any number of `.field`."""
-        failure = f'No top-level value "{text}": it may have been inlined, or be static data that is not exported.'
+        failure = f'No top-level value "{text}": it may be inlined, or data that is not exported.'
         selected = _SELECTOR.fullmatch(text)
         if not _QUALIFIED.match(text) and not selected:
             try:

@@ -58,7 +58,7 @@ def origin_of(frame: gdb.Frame) -> Origin | None:
 def origin_for(mode: Mode) -> Origin | None:
     if overlay := parked.current():
         raise InspectError(
-            f"Haskell thread {overlay.thread} is not running; `hs thread none` goes back to the one that is."
+            f"Haskell thread {overlay.thread} is not running; `hs thread none` leaves it."
         )
     return origin_of(gdb.newest_frame() if mode in (Mode.STEP, Mode.NEXT) else gdb.selected_frame())
 

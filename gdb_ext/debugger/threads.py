@@ -94,7 +94,7 @@ def run_threads(argument: str) -> None:
         selected = _selected(threads)
         display.write(
             threadtext.list_lines(
-                threads, display.style(), bool(argument), selected and selected.id
+                threads, display.style(), bool(argument), selected.id if selected else None
             )
         )
     _raise_problems(threads)

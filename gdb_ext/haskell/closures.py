@@ -128,7 +128,7 @@ class Closure:
         return table.pointers, table.raw_words
 
     def _is_nullary(self) -> bool:
-        """Its table claims one word, as no object may be smaller. But it is static, and has none."""
+        """Its table claims one word, the least an object may have, but it is static and empty."""
         mapping = self.inspector.program.mapping_at(self.address)
         if mapping is None or self.constructor.endswith("#"):
             return False

@@ -90,7 +90,8 @@ class Code:
                 if (check[2] or check[4])[0] & 15 in _JUMPS_IF_ROOM:
                     after += int.from_bytes(check[3] or check[5], "little", signed=True)
             else:
-                after = self.jump_target(address) if is_entry and window[:1] in (b"\xeb", b"\xe9") else 0
+                is_jump = is_entry and window[:1] in (b"\xeb", b"\xe9")
+                after = self.jump_target(address) if is_jump else 0
             if not start < after < end:
                 break
             address = after

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gdb_ext.binary.errors import BadDataError
 from gdb_ext.haskell import literals, references
 from gdb_ext.haskell.closures import Closure
-from gdb_ext.haskell.layout import CONSTRUCTORS
+from gdb_ext.haskell.layout import CONSTRUCTORS, FUNCTIONS, THUNKS
 from gdb_ext.haskell.library.base import calls_of
 from gdb_ext.haskell.library.sequences import string_of
 from gdb_ext.model.show import show
@@ -62,7 +62,7 @@ class _Evidence:
         self.calls: tuple[str, ...] = ()
         self._pending: deque[tuple[Closure | int, int]] = deque([(root, 0)])
         self._inspector, self._root = root.inspector, root
-        seen = set()
+        seen: set[int] = set()
         while self._pending and len(seen) < _MAX_VISITED:
             item, depth = self._pending.popleft()
             try:
@@ -121,7 +121,7 @@ class _Evidence:
             self._note_name(target.name)
             table = self._inspector.heap.tables.table(self._inspector.heap.memory, address)
             # A thunk that it would allocate is part of it; a function that it would call is not.
-            if table and table.type in references.THUNKS and not target.name.startswith("stg_"):
+            if table and table.type in THUNKS and not target.name.startswith("stg_"):
                 self._pending.append((address, depth + 1))
 
     def _note_name(self, name: str) -> None:
@@ -134,9 +134,7 @@ class _Evidence:
 
 
 def _is_function(closure: Closure) -> bool:
-    return closure.table.type in references.FUNCTIONS and not closure.inspector.dictionary_name(
-        closure
-    )
+    return closure.table.type in FUNCTIONS and not closure.inspector.dictionary_name(closure)
 
 
 def describe(exception: Closure) -> Raised:
@@ -180,11 +178,11 @@ def _message(value: Closure, type_name: str, evidence: _Evidence) -> str:
         evidence = _Evidence(value)
     elif value.constructor == "GHC.IO.Exception.IOError":
         _, kind, *parts = value.fields
-        texts = (
+        details = (
             string_of(part.fields[0] if part.constructor.endswith(".Just") else part)
             for part in parts
         )
-        return " ".join([show(kind, _LIMITS), *(_quoted(text) for text in texts if text)])
+        return " ".join([show(kind, _LIMITS), *(_quoted(text) for text in details if text)])
     elif value.constructor and (value.constructor != "GHC.Types.:" or type_name not in _ONLY_TEXT):
         return show(value, _LIMITS)
     texts = [*evidence.strings, *evidence.fragments]

@@ -35,7 +35,7 @@ def first_catch(heap: Heap, stack: Stack) -> Catch | None:
 
 
 def user_code_in(program: Program, heap: Heap, handler: int) -> set[int]:
-    """The entries of the user's closures in a handler, which `catch` wraps in a test of the type."""
+    """The entries of the user's closures in a handler, which `catch` wraps in a type test."""
     entries: set[int] = set()
     pointers = [handler] if handler else []
     for _ in range(_MAX_WRAPPING + 1):

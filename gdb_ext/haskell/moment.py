@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gdb_ext.binary.errors import InspectError
-from gdb_ext.haskell import stack
 from gdb_ext.haskell.layout import WORD, ClosureType
+from gdb_ext.haskell.stack import Stack, saved_stack, top_chunk
 from gdb_ext.haskell.threadlist import all_threads, thread_id
 from gdb_ext.haskell.visible import NOTHING, Shown
 from gdb_ext.model import native
@@ -79,11 +79,11 @@ class Moment:
         return thread_id(self.heap, self.thread) if self.thread else -1
 
     @cached_property
-    def stack(self) -> stack.Stack:
+    def stack(self) -> Stack:
         """From the frame that is being returned to, or else from the running code's caller."""
         sp = self.registers["rbp"]
         if self._is_running and self.memory.word(sp) == self.pc:
-            return stack.Stack(self.heap, stack.top_chunk(self.heap, self.thread), sp)
+            return Stack(self.heap, top_chunk(self.heap, self.thread), sp)
         return self.runtime.walk(self.memory, self.registers, self._base)[1]
 
     def frames(self) -> Iterator[Frame]:
@@ -92,12 +92,12 @@ class Moment:
         callers = self.runtime.walk(self.memory, self.registers, self._base)[1]
         return self.frames_of(callers, self.runtime.namer.code(site))
 
-    def frames_of(self, within: stack.Stack, first: Shown = NOTHING) -> Iterator[Frame]:
+    def frames_of(self, within: Stack, first: Shown = NOTHING) -> Iterator[Frame]:
         namer = self.runtime.namer
         for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, thunks=False):
             yield from batch.frames()
 
-    def anchor(self, slot: int, within: stack.Stack | None = None) -> Anchor:
+    def anchor(self, slot: int, within: Stack | None = None) -> Anchor:
         """The frame at `slot`, or if that one is transient, the nearest beneath it."""
         last = Anchor(0, 0)
         for address, located in self._from_bottom(within or self.stack):
@@ -106,13 +106,13 @@ class Moment:
                 break
         return last
 
-    def locate(self, anchor: Anchor, within: stack.Stack | None = None) -> Located | None:
+    def locate(self, anchor: Anchor, within: Stack | None = None) -> Located | None:
         for _, located in self._from_bottom(within or self.stack):
             if located and located.anchor.height >= anchor.height:
                 return located if located.anchor == anchor else None
         return None
 
-    def _from_bottom(self, within: stack.Stack) -> Iterator[tuple[int, Located | None]]:
+    def _from_bottom(self, within: Stack) -> Iterator[tuple[int, Located | None]]:
         height = 0
         for run in within.runs_from_bottom():
             end = len(run.words)
@@ -126,13 +126,13 @@ class Moment:
                     yield slot, Located(Anchor(height, table.address), slot, run.bottom - slot)
                 end = offset
 
-    def stack_of(self, wanted: int) -> stack.Stack | None:
+    def stack_of(self, wanted: int) -> Stack | None:
         """The stack of a thread by its id; stale if it runs on another capability."""
         if wanted == self.thread_id:
             return self.stack
         for thread in all_threads(self.runtime.program, self.heap):
             if thread_id(self.heap, thread) == wanted:
-                return stack.saved_stack(self.heap, thread)
+                return saved_stack(self.heap, thread)
         return None
 
 

@@ -116,8 +116,8 @@ class RaiseWatcher:
         return found
 
     def _top_level_cycle(self, heap: Heap, thread: int, frames: stack.Stack) -> tuple[int, ...]:
-        """A top-level thunk is marked as soon as it is entered, but keeps its code pointer aside."""
-        found = []
+        """A top-level thunk is marked on entry, but keeps its code pointer aside."""
+        found: list[int] = []
         try:
             awaited = heap.closure(
                 heap.slot(heap.closure(heap.field(thread, heap.layout.block_info))[0], 2)

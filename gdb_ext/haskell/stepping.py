@@ -144,7 +144,11 @@ class HaskellStep:
         while True:
             moment = yield Wait(also, any_line=True)
             if moment.thread_id == self._thread:
-                if moment.is_in_c or moment.pc in also or self._starts_line(moment, "" if moment.pc in passed else line):
+                if (
+                    moment.is_in_c
+                    or moment.pc in also
+                    or self._starts_line(moment, "" if moment.pc in passed else line)
+                ):
                     return
                 passed.add(moment.pc)
 
@@ -221,7 +225,9 @@ class HaskellStep:
                     moment = yield from self._return_to(moment.anchor(inner.slot))
                 if not self._goals and moment.pc in stops and self._starts_line(moment, line):
                     return None
-            elif self._goals or (self._starts_line(moment, line) and not self._is_forced(moment, above, name)):
+            elif self._goals or (
+                self._starts_line(moment, line) and not self._is_forced(moment, above, name)
+            ):
                 return None
             elif dismissed[address] >= _MAX_DISMISSALS:
                 stops -= {address}
@@ -237,7 +243,9 @@ class HaskellStep:
 
     def _awaiting_statement(self, moment: Moment, base: Anchor) -> Frame | None:
         """The outermost frame above the caller's that has the user's code waiting in it."""
-        return self._delivery([Frame(Site(0, Kind.RUNNING), 0, 0), *reversed(self._frames_above(moment, base))])
+        return self._delivery(
+            [Frame(Site(0, Kind.RUNNING), 0, 0), *reversed(self._frames_above(moment, base))]
+        )
 
     def _is_forced(self, moment: Moment, above: list[Frame], name: str) -> bool:
         """Whether this is a thunk that another of the user's functions is forcing."""

@@ -22,9 +22,8 @@ def grouped(threads: Iterable[Thread], limit: int = FRAMES_COMPARED) -> list[lis
     groups: dict[object, list[Thread]] = defaultdict(list)
     for thread in threads:
         trace = thread.trace(limit)
-        groups[
-            _ADDRESS.sub("", thread.activity), tuple(trace.sites[:limit]), *trace.problems
-        ].append(thread)
+        key = _ADDRESS.sub("", thread.activity), tuple(trace.sites[:limit]), tuple(trace.problems)
+        groups[key].append(thread)
     return list(groups.values())
 
 

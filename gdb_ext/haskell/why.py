@@ -131,14 +131,16 @@ class _Explainer:
             else:
                 continue
             yield _cause(
-                f"{_name(thread)} {doing}{self._where(thread)}; it has been asked to pause, and has not",
+                f"{_name(thread)} {doing}{self._where(thread)}; "
+                "it has been asked to pause, and has not",
                 [thread],
             )
             effect = (
                 "the collector is waiting for it, and every other thread for the collector"
                 if is_collecting
                 else (
-                    f"no other thread can run on capability {thread.capability}, and the next collection will stop them all"
+                    f"no other thread can run on capability {thread.capability}, "
+                    "and the next collection will stop them all"
                 )
             )
             yield _cause(
@@ -197,7 +199,8 @@ class _Explainer:
             if len(group) > 1:
                 pooled.update(group)
                 yield _cause(
-                    f"{_names(group)} each wait to {group[0].mvar_operation} an MVar of their own{where}",
+                    f"{_names(group)} each wait to {group[0].mvar_operation} "
+                    f"an MVar of their own{where}",
                     group,
                 )
         for mvar, waiters in self._mvar_waiters.items():
@@ -210,25 +213,29 @@ class _Explainer:
                 yield _cause(f"{_names(group)} {wait}, {state},{where.removeprefix(',')}", group)
             for holding in self._holders.get(mvar, [])[:_MAX_NAMED]:
                 thread = holding.thread
-                text = f"{_name(thread)} holds MVar {mvar:#x}, as it has {holding.evidence}; it is {thread.activity}"
-                yield _cause(text + self._where(thread), [thread], True)
+                text = f"{_name(thread)} holds MVar {mvar:#x}, as it has {holding.evidence}"
+                yield _cause(
+                    f"{text}; it is {thread.activity}{self._where(thread)}", [thread], True
+                )
 
     def _retries(self) -> Iterator[Cause]:
         for group, where in self._grouped(self._by_state[State.STM]):
             tvars = list(islice(self._read_set(group[0]), _MAX_TVARS + 1))
-            shown = [
-                f"TVar {tvar:#x} = {show(self._inspector.closure(self._heap.slot(tvar, 0)), _LIMITS)}"
-                for tvar in tvars[:_MAX_TVARS]
-            ]
+            shown = [self._variable(tvar) for tvar in tvars[:_MAX_TVARS]]
             whose = "it" if len(group) == 1 else _name(group[0])
             read = (
                 ", ".join(shown + ["and more"] * (len(tvars) > _MAX_TVARS))
                 or "no TVar, so nothing can wake it"
             )
             yield _cause(
-                f"{_names(group)} {_verb(group, 'wait')} in an STM retry{where}; {whose} read {read}",
+                f"{_names(group)} {_verb(group, 'wait')} in an STM retry{where}; "
+                f"{whose} read {read}",
                 group,
             )
+
+    def _variable(self, tvar: int) -> str:
+        value = self._inspector.closure(self._heap.slot(tvar, 0))
+        return f"TVar {tvar:#x} = {show(value, _LIMITS)}"
 
     def _read_set(self, thread: Thread) -> Iterator[int]:
         heap = self._heap

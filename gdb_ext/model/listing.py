@@ -74,13 +74,11 @@ def trace_lines(
     shown_to = max(total + count, 0) if count < 0 else 0
     for each in fold(sites, shown_to) if count else _both_ends(sites):
         if each.start > shown_to:
-            yield style(
-                "metadata",
-                f"    ... #{shown_to + first_number} to #{each.start + first_number - 1} are left out; give a count to see them",
-            )
+            first, last = shown_to + first_number, each.start + first_number - 1
+            yield style("metadata", f"    ... #{first} to #{last} are left out; a count shows them")
         for number in range(each.start, each.start + each.length):
-            first, *rest = render(number)
-            yield f"#{number + first_number:<2} {first}"
+            heading, *rest = render(number)
+            yield f"#{number + first_number:<2} {heading}"
             yield from rest
         if each.times > 1:
             yield style(

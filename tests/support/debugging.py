@@ -12,7 +12,8 @@ from tests.support.building import BUILDS, ROOT
 LOAD = f"source {ROOT / 'gdb_ext/load.py'}"
 _SEPARATOR = "<<next command>>"
 _NOISE = re.compile(
-    r"^(\[Thread debugging|Using host libthread_db|\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
+    r"^(\[Thread debugging|Using host libthread_db|"
+    r"\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
     re.M,
 )
 _FRAME = re.compile(

@@ -160,7 +160,7 @@ def _array(value: Closure, limits: Limits) -> Node:
 @printer("Data.Array.Base", "UArray", "STUArray")
 def _unboxed_array(value: Closure, limits: Limits) -> Node:
     low, high, array = value.fields
-    parts = [Known(tuple_of(low, high)), array]
+    parts: list[Value] = [Known(tuple_of(low, high)), array]
     return Opaque("unboxed array, of a type that is not recorded:", parts, always_shows_parts=True)
 
 
