@@ -12,7 +12,8 @@ from tests.support.building import BUILDS, ROOT
 LOAD = f"source {ROOT / 'gdb_ext/load.py'}"
 _SEPARATOR = "<<next command>>"
 _NOISE = re.compile(
-    r"^(\[Thread debugging|Using host libthread_db|\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
+    r"^(\[Thread debugging|Using host libthread_db|"
+    r"\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
     re.M,
 )
 _FRAME = re.compile(
@@ -27,6 +28,7 @@ def gdb_program():
 
 def environment(**overrides):
     fixed = {"XDG_CACHE_HOME": str(BUILDS / "cache"), "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
+    fixed["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package is not compiled on every start.
     return {**os.environ, **fixed, **{name: str(value) for name, value in overrides.items()}}
 
 
