@@ -135,8 +135,10 @@ def test_a_separate_debug_file(tmp_path, way, flags):
         assert check_shop(built, target, setup=[cure]) == start
 
 
-def test_a_stripped_program_says_so_and_counts_its_frames(shop, tmp_path):
-    run(["strip", shop.binary, "-o", tmp_path / "main"])
+@pytest.mark.parametrize("series", ["9.0", "9.6"])
+def test_a_program_stripped_as_distributions_do_says_so(tmp_path, series):
+    shop = haskell("shop", series)
+    run(["strip", "--remove-section=.comment", shop.binary, "-o", tmp_path / "main"])
     address, _ = Elf(str(shop.binary)).symbol("ShopziCart_f1_info")
     start, outputs = session(tmp_path / "main", f"break *{address}", "run", "hs bt")
     assert re.fullmatch(r"fun-gdb: main: stripped, .* a separate debug file", start)

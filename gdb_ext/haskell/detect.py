@@ -2,7 +2,7 @@
 
 from gdb_ext.binary.elf import Elf
 
-_RUNTIME_MARK = b"GHC RTS\0"
+_RUNTIME_MARK = b'[("GHC RTS", "YES")'  # What `+RTS --info` starts with.
 
 
 def is_haskell(elf: Elf) -> bool:
