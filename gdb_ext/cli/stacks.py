@@ -53,7 +53,8 @@ class _Group(NamedTuple):
 class _Report:
     """All that needs the process's memory. Naming the frames can wait until it runs again."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, lists_members: bool) -> None:
+        self._lists_members = lists_members
         self.program = program
         self.groups: list[_Group] = []
         self.causes: list[why.Cause] | None = None
@@ -87,9 +88,8 @@ class _Report:
     def _read_haskell(self, threads: Threads) -> None:
         for group in threadtext.grouped(threads.all, NO_LIMIT):
             heading = "Haskell thread " + threadtext.heading(group)
-            self.groups.append(
-                _Group(heading, group[0].trace(), [_fields(thread) for thread in group])
-            )
+            members = [_fields(thread) for thread in group] if self._lists_members else []
+            self.groups.append(_Group(heading, group[0].twin.trace(), members))
         self.causes = why.explain(threads)
         self.problems += threads.problems
 
@@ -116,7 +116,11 @@ def run(arguments: argparse.Namespace) -> int:
     if len(arguments.files) != (2 if arguments.pid is None else 0):
         raise InspectError("give either -p PID, or BINARY and CORE")
     gc.disable()  # It would only lengthen the pause.
-    report = _from_core(*arguments.files) if arguments.pid is None else _from_process(arguments.pid)
+    report = (
+        _from_core(arguments.files[0], arguments.files[1], arguments.json)
+        if arguments.pid is None
+        else _from_process(arguments.pid, arguments.json)
+    )
     if arguments.json:
         print(json.dumps(_as_json(report)))
     else:
@@ -134,17 +138,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if report.problems else 0
 
 
-def _from_core(binary: str, path: str) -> _Report:
+def _from_core(binary: str, path: str, lists_members: bool) -> _Report:
     core = Core(binary, path)
-    report = _Report(core.program)
+    report = _Report(core.program, lists_members)
     report.problems += core.problems
     report.read(core.memory(), core.threads)
     return report
 
 
-def _from_process(pid: int) -> _Report:
+def _from_process(pid: int, lists_members: bool) -> _Report:
     process = LiveProcess(pid)
-    report = _Report(process.program())
+    report = _Report(process.program(), lists_members)
     start = time.monotonic()
     with process.paused() as os_threads:
         report.read(process.memory(), os_threads)

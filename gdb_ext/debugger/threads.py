@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import gdb
 
@@ -86,13 +86,18 @@ def _selected(threads: Threads) -> Thread | None:
     return threads.by_address.get(address)
 
 
+def _write_all(lines: Iterable[str]) -> None:
+    """In one piece: a call to gdb for each of a hundred thousand lines takes too long."""
+    display.write(filter(None, ["\n".join(lines)]))
+
+
 def run_threads(argument: str) -> None:
     if argument not in ("", "-group", "-g"):
         raise InspectError(f'The only option is "-group", not "{argument}".')
     with session.many_objects():
         threads = current_threads()
         selected = _selected(threads)
-        display.write(
+        _write_all(
             threadtext.list_lines(
                 threads, display.style(), bool(argument), selected.id if selected else None
             )

@@ -33,12 +33,18 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
     """For those of `mvars` that are empty. A handler is better evidence than other code."""
     search = _Search(inspector)
     found: dict[tuple[int, Thread], str] = {}
+    holds_nothing: set[Thread] = set()
     for thread in threads.all:
+        if thread.twin in holds_nothing:
+            continue
         try:
+            evidences = list(search.on_stack(thread))
+            if not evidences:
+                holds_nothing.add(thread.twin)
             awaited = (
                 inspector.heap.closure(thread.blocked_on)[0] if thread.state is State.MVAR else 0
             )
-            for mvar, evidence in search.on_stack(thread):
+            for mvar, evidence in evidences:
                 # A thread that is waiting to take an MVar has, of course, code to put it back.
                 is_own_wait = evidence is _PENDING and mvar == awaited
                 if mvar in mvars and not is_own_wait and found.get((mvar, thread)) is not _HANDLER:

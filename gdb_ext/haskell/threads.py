@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cached_property
@@ -12,6 +13,7 @@ from gdb_ext.binary.index import Origin
 from gdb_ext.binary.text import decode, printable
 from gdb_ext.haskell import layout, references, stack
 from gdb_ext.haskell.layout import WORD, ClosureType
+from gdb_ext.haskell.likeness import Likeness
 from gdb_ext.haskell.threadlist import all_threads, thread_id
 from gdb_ext.model import native
 from gdb_ext.model.frames import Kind, Site
@@ -89,10 +91,15 @@ class Thread:
         self.id = thread_id(heap, address)
         self.running = threads.running.get(address)
         self._reason = heap.field(address, heap.layout.why_blocked) & 0xFFFF
+        # The word that says what it waits on: an object's address, or a file descriptor.
+        self.blocked_on = heap.field(address, heap.layout.block_info)
+        self.label = self._label()
         self._traces: dict[int, Trace] = {}
+        # The first thread with the same stack, which answers for all that follows from the stack.
+        is_parked = not self.running and (self._reason or not self._is_current)
+        self.twin = threads.twin_of(self, self._reason) if is_parked else self
 
-    @cached_property
-    def label(self) -> str:
+    def _label(self) -> str:
         heap, offset = self._heap, self._heap.layout.label
         pointer = heap.field(self.address, offset) if offset is not None else 0
         array = pointer and heap.find(pointer, ClosureType.ARR_WORDS)
@@ -109,11 +116,6 @@ class Thread:
     def capability(self) -> int:
         return self._heap.memory.unsigned(self._capability + layout.CAPABILITY_NUMBER, 4)
 
-    @property
-    def blocked_on(self) -> int:
-        """The word that says what on: an object's address, or a file descriptor."""
-        return self._heap.field(self.address, self._heap.layout.block_info)
-
     @cached_property
     def _is_current(self) -> bool:
         memory, capability = self._heap.memory, self._capability
@@ -124,13 +126,18 @@ class Thread:
             memory.unsigned(capability + layout.CAPABILITY_IN_HASKELL, 1)
         )
 
-    @cached_property
+    @property
     def state(self) -> State:
+        return self.twin._state
+
+    @cached_property
+    def _state(self) -> State:
         state = _STATES.get(self._reason, State.UNKNOWN)
         if state is State.RUNNABLE and (self.running or self._is_current):
             return State.RUNNING
         if state is State.MVAR and self._threads.runtime.threaded:
-            return self._threads.event_wait(self) or state
+            with contextlib.suppress(BadDataError):
+                return self._threads.event_wait(self) or state
         return state
 
     @property
@@ -140,8 +147,12 @@ class Thread:
         caller = self._threads.runtime.program.place(self.running.registers["rip"])
         return caller is not None and caller.origin != Origin.RUNTIME
 
-    @cached_property
+    @property
     def mvar_operation(self) -> str:
+        return self.twin._mvar_operation
+
+    @cached_property
+    def _mvar_operation(self) -> str:
         if self._reason == _READING_MVAR:
             return "read"
         top = next(self.stack.frames(), None)
@@ -223,7 +234,7 @@ class Thread:
         return self._traces[limit]
 
     def user_sites(self, limit: int = NO_LIMIT) -> Iterator[Site]:
-        return filter(self._threads.is_users, self.trace(limit).sites)
+        return filter(self._threads.is_users, self.twin.trace(limit).sites)
 
     @property
     def is_main(self) -> bool:
@@ -234,16 +245,14 @@ class Thread:
         except BadDataError:
             return False
 
-    @cached_property
+    @property
     def is_helper(self) -> bool:
         """Whether the runtime started it for its own ends."""
-        if self.label.startswith(_HELPER_LABELS):
-            return True
-        if (
-            self.label
-            or not self._threads.runtime.threaded
-            or self.state in (State.DELAY, State.IO)
-        ):
+        return self.label.startswith(_HELPER_LABELS) if self.label else self.twin._has_helpers_stack
+
+    @cached_property
+    def _has_helpers_stack(self) -> bool:
+        if not self._threads.runtime.threaded or self.state in (State.DELAY, State.IO):
             return False
         sites = self.trace(_FRAMES_FOR_STATE).sites[:_FRAMES_FOR_STATE]
         if any(map(self._threads.is_users, sites)):
@@ -278,6 +287,8 @@ class Threads:
         self.has_lost_one = False  # An OS thread, in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}
+        self._likeness = Likeness(self.heap, runtime.namer)
+        self._twins: dict[object, Thread] = {}
         self._is_users: dict[Site, bool] = {}
         self._event_waits: dict[int, State | None] = {}
         if mismatch := runtime.facts.get("layout_mismatch"):
@@ -325,6 +336,12 @@ class Threads:
                 )
                 return
             registers, interrupted = older
+
+    def twin_of(self, thread: Thread, reason: int) -> Thread:
+        try:
+            return self._twins.setdefault((reason, self._likeness.key(thread.address)), thread)
+        except BadDataError:
+            return thread
 
     def is_users(self, site: Site) -> bool:
         if site not in self._is_users:

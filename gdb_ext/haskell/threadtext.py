@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gdb_ext.haskell.threads import Thread, Threads
-from gdb_ext.model.frames import Site
+from gdb_ext.haskell.threads import State, Thread, Threads
 from gdb_ext.model.listing import describe_site, frame_text
 from gdb_ext.model.style import Style
 
@@ -19,11 +17,16 @@ _ADDRESS = re.compile(r" 0x[0-9a-f]+$")
 
 def grouped(threads: Iterable[Thread], limit: int = FRAMES_COMPARED) -> list[list[Thread]]:
     """Threads with the same stack and state, whichever object each waits on."""
-    groups: dict[object, list[Thread]] = defaultdict(list)
+    groups: dict[object, list[Thread]] = {}
+    by_twin: dict[tuple[Thread, str], list[Thread]] = {}
     for thread in threads:
-        trace = thread.trace(limit)
-        key = _ADDRESS.sub("", thread.activity), tuple(trace.sites[:limit]), tuple(trace.problems)
-        groups[key].append(thread)
+        twin = thread.twin
+        activity = thread.mvar_operation if thread.state is State.MVAR else thread.activity
+        if (twin, activity) not in by_twin:
+            trace = twin.trace(limit)
+            key = activity, tuple(trace.sites[:limit]), tuple(trace.problems)
+            by_twin[twin, activity] = groups.setdefault(key, [])
+        by_twin[twin, activity].append(thread)
     return list(groups.values())
 
 
@@ -42,28 +45,31 @@ def id_ranges(threads: Sequence[Thread]) -> str:
 
 def heading(group: Sequence[Thread]) -> str:
     """Who they are, and what they are doing."""
-    first = group[0]
-    labels = {thread.label for thread in group}
-    label = f' "{first.label}"' if labels == {first.label} and first.label else ""
-    activity = first.activity
-    if any(thread.activity != activity for thread in group[1:]):
-        activity = _ADDRESS.sub("s of their own", activity)
-    count = f" ({len(group):,} threads)" if len(group) > 1 else ""
-    role = " [runtime]" if first.is_helper else " [main]" * (len(group) == 1 and first.is_main)
-    return f"{id_ranges(group)}{count}{label}{role}: {activity}"
+    first, activity = group[0], group[0].activity
+    label = f' "{first.label}"' if first.label else ""
+    role = " [runtime]" if first.is_helper else ""
+    if len(group) == 1:
+        return f"{first.id}{label}{role or ' [main]' * first.is_main}: {activity}"
+    if any(thread.label != first.label for thread in group):
+        label = ""
+    if any(thread.blocked_on != first.blocked_on for thread in group):
+        activity = _ADDRESS.sub("s, not all the same", activity)
+    return f"{id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}"
 
 
 def list_lines(threads: Threads, style: Style, group: bool, selected: int | None) -> Iterator[str]:
-    texts: dict[Site | None, str] = {None: ""}
+    places: dict[Thread, str] = {}
     for members in grouped(threads.all) if group else ([thread] for thread in threads.all):
-        site = next(members[0].user_sites(FRAMES_COMPARED), None)
-        if site is not None and site not in texts:
-            description = describe_site(threads.runtime.program, site)
-            assert description is not None
-            texts[site] = ", in " + frame_text(description._replace(inferred=""), style)
-        mark = "*" if any(thread.id == selected for thread in members) else " "
-        problems = "".join(
-            f" (some frames are missing: {each})"
-            for each in members[0].trace(FRAMES_COMPARED).problems
-        )
-        yield f"{mark} {heading(members)}{texts[site]}{problems}"
+        twin = members[0].twin
+        if twin not in places:
+            places[twin] = _place(threads, twin, style)
+        is_selected = selected is not None and any(thread.id == selected for thread in members)
+        yield f"{'*' if is_selected else ' '} {heading(members)}{places[twin]}"
+
+
+def _place(threads: Threads, thread: Thread, style: Style) -> str:
+    site = next(thread.user_sites(FRAMES_COMPARED), None)
+    description = site and describe_site(threads.runtime.program, site)
+    text = ", in " + frame_text(description._replace(inferred=""), style) if description else ""
+    problems = thread.trace(FRAMES_COMPARED).problems
+    return text + "".join(f" (some frames are missing: {problem})" for problem in problems)

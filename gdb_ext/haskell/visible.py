@@ -124,6 +124,12 @@ class FrameNamer:
     def is_bind(self, heap: Heap, return_address: int) -> bool:
         return self._classify(heap, return_address)[0] is _Role.BIND
 
+    def can_infer(self, heap: Heap, return_address: int) -> bool:
+        return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.PLUMBING)
+
+    def inferred(self, heap: Heap, run: Run, offset: int) -> Shown | None:
+        return self._infer(heap, self._classify(heap, run.words[offset])[0], run, offset)
+
     def _classify(self, heap: Heap, return_address: int) -> tuple[_Role, Shown]:
         if return_address not in self._roles:
             table = heap.tables.table(heap.memory, return_address)

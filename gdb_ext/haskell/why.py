@@ -103,12 +103,11 @@ class _Explainer:
         self, threads: Iterable[Thread], detail: bool = False
     ) -> Iterator[tuple[list[Thread], str]]:
         groups: dict[tuple[str, str], list[Thread]] = defaultdict(list)
-        places: dict[tuple[Site, ...], str] = {}
+        places: dict[Thread, str] = {}
         for thread in threads:
-            sites = tuple(thread.trace(_FRAMES_READ).sites[:_FRAMES_READ])
-            if sites not in places:
-                places[sites] = self._where(thread)
-            groups[places[sites], thread.mvar_operation if detail else ""].append(thread)
+            if thread.twin not in places:
+                places[thread.twin] = self._where(thread)
+            groups[places[thread.twin], thread.mvar_operation if detail else ""].append(thread)
         return ((group, where) for (where, _), group in groups.items())
 
     def _obstacles(self) -> Iterator[Cause]:
