@@ -15,32 +15,48 @@ _SUFFIXES = "con_info|con_entry|static_info|closure_tbl|info|entry|closure|bytes
 _SYMBOL = re.compile(rf"([A-Za-z0-9]+)_([A-Za-z0-9]+)((?:_[A-Za-z0-9]+){{0,2}}?)_({_SUFFIXES})")
 _MODULE = re.compile(r":?[^\W\da-z_][\w']*(?:\.[^\W\da-z_][\w']*)*")
 _PACKAGE_VERSION = re.compile(r"-\d+(?:\.\d+)*(?:-.*)?$")
-_COMPILER_PREFIX = re.compile(r"^(?:\$(?:dm|[wsWbm])(?=.))+")
+_COMPILER_PREFIX = re.compile(r"^(?:\$(?!sel:)(?:dm|[wsWbm])(?=.))+")
 _FIELD_SELECTOR = re.compile(r"\$(?:sel:(.+):[^:]+|fld:[^:]+:(.+))")
 _CAPITALISED = re.compile(r"[A-Z][a-z0-9_']*")
 _OPERATOR_CHARACTER = r"[^\w\s(),;\[\]`{}\"']"
 _BARE = re.compile(rf"(?:[^\W\d][\w']*\.|\([^.]*\)\.)*([^\W\d][\w']*#*|{_OPERATOR_CHARACTER}+)")
 _CLASS_SYMBOL = re.compile(rb"CZC([A-Za-z0-9]+)_(?:con_info|closure)\0")
 _DICTIONARY_SYMBOL = re.compile(rb"_zdf(?:[A-Za-y0-9]|z[^u])+_closure(?=\0)")
+_FLOATED_VARIABLE = re.compile(r"_(?=[^A-Z\d_])")
+_SUPERCLASS = re.compile(r"\$cp\d+[A-Z]")
+_TRANSFORMER = re.compile(r"Monad(?:Accum|Cont|Error|Reader|RWS|Select|State|Writer)T\d*")
 _DIGITS = "0123456789"
+
+# The compiler numbers the pieces of an instance. In these packages, only the types that
+# _NUMBERED_TYPE matches have digits of their own.
+_CORE_PACKAGES = frozenset("base containers ghc-bignum ghc-internal ghc-prim transformers".split())
+_NUMBERED_TYPE = re.compile(
+    r"(?:Int|Word|Tuple|Par|Rec|Generically|(?:(?<![A-Z])|TYPE)[IKMUVW])\d+$"
+)
 
 # Modules of ghc-internal that base offers without the GHC prefix.
 _BASE_ROOTS = frozenset("Control Data Debug Foreign Numeric System Text Type Unsafe".split())
 
 STANDARD_CLASSES = frozenset(
-    """Alternative Applicative Arrow Bifunctor Binary Bits Bounded BufferedIO Category Data Enum Eq
-    Eq1 Eq2 Exception FiniteBits Floating Foldable Foldable1 Fractional Functor Generic Generic1
-    IArray IODevice Integral IsList IsString Ix MArray Monad MonadCont MonadError MonadFail MonadFix
-    MonadIO MonadPlus MonadRWS MonadReader MonadState MonadTrans MonadWriter MonadZip Monoid NFData
-    Num Ord Ord1 Ord2 PrintfArg PrintfType RawIO Read Read1 Read2 Real RealFloat RealFrac Semigroup
-    Show Show1 Show2 Storable Traversable""".split()
+    """Alternative Applicative Arrow ArrowApply ArrowChoice ArrowLoop ArrowPlus ArrowZero Bifoldable
+    Bifoldable1 Bifunctor Binary Bitraversable Bits Bounded BufferedIO Category Contravariant Data
+    Enum Eq Eq1 Eq2 Exception FiniteBits Floating Foldable Foldable1 Fractional Functor Generic
+    Generic1 IArray IODevice Integral IsList IsString Ix MArray Monad MonadAccum MonadCont
+    MonadError MonadFail MonadFix MonadIO MonadPlus MonadRWS MonadReader MonadSelect MonadState
+    MonadTrans MonadWriter MonadZip Monoid NFData NFData1 NFData2 Num Ord Ord1 Ord2 PrintfArg
+    PrintfType RawIO Read Read1 Read2 Real RealFloat RealFrac Semigroup Show Show1 Show2 Storable
+    Traversable""".split()
+)
+_ONE_PARAMETER_MONADS = frozenset(
+    "Monad MonadCont MonadFail MonadFix MonadIO MonadPlus MonadTrans MonadZip".split()
 )
 # A digit after one of these is the compiler's. Others, such as liftA2 and foldr1, may own theirs.
 _METHODS_WITHOUT_DIGITS = frozenset(
     """abs compare div divMod elem enumFrom enumFromThen enumFromThenTo enumFromTo fmap foldMap
-    fromEnum fromInteger length mappend max mconcat min mod negate pred pure quot quotRem readList
-    readListPrec readPrec readsPrec rem return sconcat sequenceA show showList showsPrec signum
-    stimes succ toEnum toInteger traverse""".split()
+    fromEnum fromInteger gfoldl gmapM gmapMo gmapMp gmapQ gmapQi gmapQl gmapQr gmapT gunfold index
+    inRange length mappend max mconcat min mod negate pred pure quot quotRem range rangeSize
+    readList readListPrec readPrec readsPrec rem return sconcat sequenceA show showList showsPrec
+    signum sqrt stimes succ toEnum toInteger traverse unsafeIndex unsafeRangeSize""".split()
 )
 
 
@@ -103,13 +119,23 @@ def familiar_module(module: str) -> str:
 
 def instance_head(joined: str, classes: Container[str] = STANDARD_CLASSES) -> str:
     """`Num Int` for `NumInt`. Where the class's name cannot be told, the words stay joined."""
+    if _TRANSFORMER.fullmatch(joined):  # Not the class MonadState, and a type T.
+        return "Monad " + joined.removeprefix("Monad")
     for end in range(len(joined) - 1, 0, -1):
-        if joined[:end] in classes and not joined[end].isdigit():
-            several_parameters = joined.startswith("Monad") and end > len("Monad")
-            if several_parameters or not joined[end].islower() or end == len(joined) - 1:
-                return f"{joined[:end]} {joined[end:]}"
+        if joined[:end] in classes and _can_follow(joined[:end], joined[end:]):
+            return f"{joined[:end]} {joined[end:]}"
     words = _CAPITALISED.findall(joined)
     return " ".join(words) if len(words) == 2 and "".join(words) == joined else joined
+
+
+def _can_follow(class_name: str, types: str) -> bool:
+    if not types[0].islower():
+        return not types[0].isdigit()
+    takes_several = class_name == "Generic1" or (
+        class_name.startswith("Monad") and class_name not in _ONE_PARAMETER_MONADS
+    )
+    # Small letters are type variables, or else the rest of some longer word.
+    return len(types) == 1 or (takes_several and not (types.isalpha() and types.islower()))
 
 
 def binding_name(
@@ -121,32 +147,32 @@ def binding_name(
     """
     if "$" not in name:
         return _without_operator_digits(name)
-    name = _COMPILER_PREFIX.sub("", name)
+    # A binding moved to the top level is prefixed with a name that refers to it, maybe many times.
+    hosts, floated, own = name.rpartition("_$")
+    name = _COMPILER_PREFIX.sub("", "$" + own if floated else own)
     if selector := _FIELD_SELECTOR.fullmatch(name):
         return selector[1] or selector[2]
-    # A local binding moved to the top level is prefixed with a name that refers to it.
-    host, floated, rest = name.partition("_$")
-    local = _COMPILER_PREFIX.sub("", "$" + rest) if floated else ""
-    if host.startswith("$f") and len(host) > 2:
-        return _instance_member(host, local, classes, siblings)
-    if local.startswith("$f"):
-        return binding_name(local, classes)
-    name = local or name
-    return _method(name[2:]) if name.startswith("$c") else _without_operator_digits(name)
+    if name.startswith("$f") and len(name) > 2:
+        return _instance_part(name, classes, siblings)
+    if not name.startswith("$c"):
+        return _without_operator_digits(name)
+    host = _COMPILER_PREFIX.sub("", hosts[hosts.rfind("_$") + 1 :])
+    if not host.startswith("$f"):
+        return _method(name[2:])
+    label = f"({instance_head(host[2:], classes)})"
+    return label if _SUPERCLASS.match(name) else f"{label}.{_method(name[2:])}"
 
 
-def _instance_member(
-    dictionary: str, local: str, classes: Container[str], siblings: Container[str]
-) -> str:
-    if not local:
-        dictionary, _, local = dictionary.partition("_")
-        shorter = (dictionary[:end] for end in range(3, len(dictionary)))
-        numbered = (name for name in shorter if dictionary[len(name) :].isdigit())
-        dictionary = next((name for name in numbered if name in siblings), dictionary)
-    label = f"({instance_head(dictionary[2:], classes)})"
-    if local.startswith("$c"):
-        return f"{label}.{_method(local[2:])}"
-    return f"{label}.{_without_operator_digits(local)}" if local else label
+def _instance_part(name: str, classes: Container[str], siblings: Container[str]) -> str:
+    """A dictionary, a numbered piece of one, or a function that is merely used by one."""
+    if variable := _FLOATED_VARIABLE.search(name):
+        return _without_operator_digits(name[variable.end() :])
+    stem = name.rstrip(_DIGITS)
+    # A piece of the instance for Int8 is numbered like one of that for Int.
+    is_ambiguous = stem.endswith(("Int", "Word")) and stem + "64" in siblings
+    if stem in siblings and not is_ambiguous:
+        name = stem
+    return f"({instance_head(_without_operator_digits(name)[2:], classes)})"
 
 
 def _method(name: str) -> str:
@@ -177,5 +203,7 @@ def demangle(symbol: str, keep_compiler_names: bool = False) -> str | None:
     if keep_compiler_names:
         package = parsed.package + ":" if parsed.package else ""
         return printable(f"{package}{parsed.module}.{parsed.name} [{parsed.suffix}]")
-    name = printable(qualified(parsed.module, binding_name(parsed.name)))
+    is_numbered = parsed.package in _CORE_PACKAGES and not _NUMBERED_TYPE.search(parsed.name)
+    siblings = (parsed.name.rstrip(_DIGITS),) if is_numbered else ()
+    name = printable(qualified(parsed.module, binding_name(parsed.name, siblings=siblings)))
     return name if parsed.suffix.endswith(("info", "entry")) else f"{name} [{parsed.suffix}]"

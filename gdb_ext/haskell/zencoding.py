@@ -11,6 +11,7 @@ _ESCAPES = {
 }
 _CODES = {char: code for code, char in _ESCAPES.items()}
 _ESCAPE = re.compile(r"z([0-9][0-9a-f]{0,6})U|Z([0-9]{1,3})([THS])|[zZ].?")
+_TUPLE = re.compile(r"\((,*)\)|\(#(,+)#\)")
 
 
 def z_decode(encoded: str) -> str | None:
@@ -24,6 +25,9 @@ def z_decode(encoded: str) -> str | None:
 
 
 def z_encode(name: str) -> str:
+    if tuple_name := _TUPLE.fullmatch(name):
+        commas = name.count(",")
+        return f"Z{commas and commas + 1}{'H' if tuple_name[2] else 'T'}"
     return "".join(map(_encode_character, name))
 
 
