@@ -185,6 +185,8 @@ class Elf:
                 yield string_at(names, start), address
 
     def symbols_at(self, address: int) -> Iterator[str]:
+        if not 0 <= address < 1 << 64:
+            return
         table, names = self.symbol_tables()
         for position in _occurrences(table, address.to_bytes(8, "little")):
             if position % SYMBOL.size == 8:
