@@ -35,13 +35,13 @@ class Memory:
 
     def read(self, address: int, size: int) -> bytes:
         into = address % _PAGE
-        if into + size <= _PAGE:
+        if 0 <= size <= _PAGE - into:
             page = self._pages.get(address - into)
             if page is None:
                 page = self._page(address - into)
             if page:
                 return page[into : into + size]
-        if not _PAGE <= address < _ADDRESS_LIMIT - size:
+        if size < 0 or not _PAGE <= address < _ADDRESS_LIMIT - size:
             raise MemoryFaultError(address)
         return self._reader(address, size) if size else b""
 
