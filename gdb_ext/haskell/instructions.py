@@ -18,6 +18,7 @@ _UPDATE_OPERAND = frozenset((0x01, 0x09, 0x21, 0x29, 0x31))
 _COMPARE = frozenset((0x39, 0x3B, 0x85, 0x12E))
 _IMMEDIATE_SIZES = {0x81: 4, 0x83: 1, 0xC1: 1, 0xC7: 4, 0xF6: 1}
 _XMM_OPCODES = frozenset((0x110, 0x111, 0x128, 0x12E, 0x158, 0x159, 0x15C, 0x15E))
+_NO_INDEX = 4
 _KNOWN = _SET_REGISTER | _SET_OPERAND | _UPDATE_REGISTER | _UPDATE_OPERAND | _COMPARE
 
 
@@ -38,7 +39,7 @@ def straight_line(code: bytes) -> Iterator[Instruction]:
     """The instructions from the start, past branches not taken, up to one that is not plain."""
     at = 0
     try:
-        while instruction := _decode(code, at):
+        while (instruction := _decode(code, at)) and instruction.end <= len(code):
             yield instruction
             at = instruction.end
     except IndexError:
@@ -50,14 +51,19 @@ def _decode(code: bytes, at: int) -> Instruction | None:
     assert prefixes is not None
     rex, at = prefixes[2][0] if prefixes[2] else 0, prefixes.end()
     opcode = code[at] | len(prefixes[3]) << 8
+    wide_immediate = 2 if prefixes[1] == b"\x66" and not rex & 8 else 4
     if opcode >> 4 in (0x7, 0x18):
         return Instruction(at + (2 if opcode < 0x100 else 5))
     if opcode >> 3 == 0xB8 >> 3:
-        return Instruction(at + (9 if rex & 8 else 5), writes=opcode & 7 | (rex & 1) << 3)
+        return Instruction(
+            at + 1 + (8 if rex & 8 else wide_immediate), writes=opcode & 7 | (rex & 1) << 3
+        )
     if opcode not in _KNOWN and opcode not in _IMMEDIATE_SIZES:
         return None
     mode, register, operand = code[at + 1] >> 6, code[at + 1] >> 3 & 7, code[at + 1] & 7
     extension, at = register, at + 2
+    if opcode == 0xF6 and extension:  # Not a test, but arithmetic on a byte.
+        return None
     bank = XMM if opcode in _XMM_OPCODES else 0
     register |= (rex & 4) << 1 | bank
     direct: int | None = None
@@ -66,24 +72,29 @@ def _decode(code: bytes, at: int) -> Instruction | None:
     if mode == 3:
         direct = operand | (rex & 1) << 3 | bank
     elif operand == 4:
-        address = code[at] & 7 | (rex & 1) << 3, code[at] >> 3 & 7 | (rex & 2) << 2
-        size = 4 if mode == 0 and code[at] & 7 == 5 else size
+        base, index = code[at] & 7 | (rex & 1) << 3, code[at] >> 3 & 7 | (rex & 2) << 2
+        address = () if index == _NO_INDEX else (index,)
+        if mode == 0 and base & 7 == 5:
+            size = 4
+        else:
+            address = (base, *address)
         at += 1
     elif mode == 0 and operand == 5:
         size = 4
     else:
         address = (operand | (rex & 1) << 3,)
     displacement = int.from_bytes(code[at : at + size], "little", signed=True)
-    end = at + size + _IMMEDIATE_SIZES.get(opcode, 0)
+    end = at + size + min(_IMMEDIATE_SIZES.get(opcode, 0), wide_immediate)
+    is_whole_copy = mode == 3 and bool(bank or rex & 8)
     sources = address if direct is None else (direct,)
     if opcode in _SET_REGISTER:
         is_move = opcode in (0x8B, 0x110, 0x128)
-        offset = displacement if is_move and address == (RBP,) else None
+        offset = displacement if is_move and address == (RBP,) and operand == RBP else None
         return Instruction(
-            end, sources, register, is_move and mode == 3, offset, prefixes[1] == b"\xf3"
+            end, sources, register, is_move and is_whole_copy, offset, prefixes[1] == b"\xf3"
         )
     if opcode in _SET_OPERAND:
-        return Instruction(end, (register, *address), direct, mode == 3)
+        return Instruction(end, (register, *address), direct, is_whole_copy)
     if opcode in _IMMEDIATE_SIZES:
         only_reads = opcode == 0xF6 or (opcode in (0x81, 0x83) and extension == 7)
         return Instruction(
