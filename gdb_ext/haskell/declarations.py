@@ -12,10 +12,11 @@ from gdb_ext.haskell.source import code_only
 DEFAULT_PRECEDENCE = 9
 
 _DECLARATION = re.compile(
-    r"^( *)data\s(?:[^=\n]|\n\1 |=>)*?=(?![>=])(.*(?:\n(?:\1 .*|\s*$))*)", re.MULTILINE
+    r"^( *)data\s(?:(?!\bwhere\b)[^=\n]|\n+\1 |=>)*?=(?![>=])(.*(?:\n(?:\1 .*| *$))*)", re.MULTILINE
 )
-_FIXITY = re.compile(r"^\s*infix[lr]?\s+(\d)\s+(.*)", re.MULTILINE)
+_FIXITY = re.compile(r"^ *infix[lr]?\s+(\d)\s+(.*)", re.MULTILINE)
 _TOKEN = re.compile(r"`[\w']+`|[\w'.]+#*|[()\[\]{},]|[^\w\s()\[\]{},`']+")
+_UNICODE_SYNTAX = str.maketrans({"∷": " :: ", "→": " -> ", "⇒": " => ", "∀": " forall "})
 _OPENERS, _CLOSERS = "([{", ")]}"
 
 
@@ -33,7 +34,7 @@ class Declared(NamedTuple):
 
 
 def read_constructors(lines: list[str], literate: bool) -> dict[str, Declared]:
-    code = code_only(lines, literate)
+    code = code_only(lines, literate).translate(_UNICODE_SYNTAX)
     precedences = {
         name.strip(" `"): int(level)
         for level, names in _FIXITY.findall(code)
@@ -41,7 +42,7 @@ def read_constructors(lines: list[str], literate: bool) -> dict[str, Declared]:
     }
     found: dict[str, Declared | None] = {}
     for declaration in _DECLARATION.finditer(code):
-        body = re.split(r"\bderiving\b", declaration[2])[0]
+        body = re.split(r"\bderiving\b|;", declaration[2])[0]
         for tokens in _split(_TOKEN.findall(body), "|"):
             if tokens and "=>" not in tokens and "forall" not in tokens:
                 name, declared = _constructor(tokens)
@@ -75,9 +76,10 @@ def _split(tokens: list[str], separator: str) -> list[list[str]]:
 
 def _constructor(tokens: list[str]) -> tuple[str, Declared]:
     groups = list(_groups(tokens)) or [[""]]
-    for first, *rest in groups:
-        if not rest and first.startswith((":", "`")) and len(sides := _split(tokens, first)) == 2:
-            return first.strip("`"), Declared([_field("", side) for side in sides], is_infix=True)
+    operators = [first for first, *rest in groups if not rest and first.startswith((":", "`"))]
+    if len(operators) == 1:
+        fields = [_field("", side) for side in _split(tokens, operators[0])]
+        return operators[0].strip("`"), Declared(fields, is_infix=True)
     name = groups[0][len(groups[0]) // 2]
     if len(groups) == 2 and groups[1][0] == "{":
         return name, Declared(list(_record_fields(groups[1][1:-1])), is_record=True)

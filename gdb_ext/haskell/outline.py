@@ -21,14 +21,16 @@ _STRUCTURE = re.compile(r"(?<![\w'.])(?:let|where|in)(?![\w'])|[()\[\]{},;]")
 _HEAD_TOKEN = re.compile(rf"`[\w']+`|[\w']+#*|{_OPERATOR}|[()\[\]{{}};]")
 _SIMPLE_HEAD = re.compile(rf"({_VARIABLE})[\w'\s\[\]]*?\s(=|\||::)\s")
 _PREFIX_OPERATOR = re.compile(rf"\(\s*({_OPERATOR})\s*\)")
-_INSTANCE = re.compile(r"instance\s+(?:forall[^.]*\.)?(?:.*=>)?(.*)", re.DOTALL)
-_TYPE_DECLARATION = re.compile(r"(?:data|newtype)\s+(?:instance\s+)?(?:[^=]*=>\s*)?([\w']+)")
-_FOREIGN = re.compile(rf"foreign\s+import\b[^:]*?({_VARIABLE})\s*::")
+_INSTANCE = re.compile(r"instance\s+(?:(?:forall\b|∀)[^.]*\.)?(?:.*(?:=>|⇒))?(.*)", re.DOTALL)
+_TYPE_DECLARATION = re.compile(r"(?:data|newtype)\s+(?:instance\s+)?(?:[^=]*(?:=>|⇒)\s*)?([\w']+)")
+_FOREIGN = re.compile(rf"foreign\s+import\b[^:]*?({_VARIABLE})\s*(?:::|∷)")
 _CLASS_NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _NAME = re.compile(rf"[\w']+#*|{_OPERATOR}")
 _PLAIN_HEAD = re.compile(rf"(?:(?:{_VARIABLE}|{_OPERATOR}(?<![=|@!~]))(?:\s+|$))+(?:=\s*)?$")
 _BODY_TOKEN = re.compile(r"(?:[=|]\s+)?(?![=|]\s|let\b|m?do\b|where\b|\\)(?=\S)")
 _BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{_VARIABLE})\s*$")
+_PATTERN_SYNONYM = re.compile(r"pattern\s+(?:[A-Z]|\(\s*:|[\w']+\s*[:`])")
+_STATEMENTS = re.compile(r"(?<![\w'])(?:m?do|of|(?<=\\)cases?)(?![\w'])(?!\s*\{)|[()\[\]{}]")
 _NOT_BLANK = re.compile(r"\S")
 _KEYWORDS = frozenset(
     "class data default deriving foreign import infix infixl infixr instance newtype type".split()
@@ -153,6 +155,7 @@ class _Block:
         self.depth = depth  # Of brackets, where the block opened.
         self.outer = outer
         self.item = outer
+        self.item_start = 0  # In the code.
 
 
 class _Scanner:
@@ -191,8 +194,20 @@ class _Scanner:
             ):
                 if self._opening and rest[0] != "{":
                     self._open((number, rest.start() + 1))
-                elif not self._opening and self._depth == blocks[-1].depth:
+                elif not self._opening and self._ends_item(token.start()):
                     self._start_item((number, rest.start() + 1))
+
+    def _ends_item(self, semicolon: int) -> bool:
+        """Whether a semicolon on this line is its block's, and not that of a `do` or `case`."""
+        block, end = self._blocks[-1], self._offset + semicolon
+        if self._depth != block.depth:
+            return False
+        depth = 0
+        for token in _STATEMENTS.finditer(self._code, block.item_start, end):
+            depth += (token[0] in "([{") - (token[0] in ")]}")
+            if token[0].isalpha() and not depth:
+                return False
+        return True
 
     def _scan_token(self, token: str, point: Point) -> None:
         blocks = self._blocks
@@ -221,7 +236,7 @@ class _Scanner:
 
     def _start_item(self, point: Point) -> None:
         block = self._blocks[-1]
-        start = self._offset + point[1] - 1
+        start = block.item_start = self._offset + point[1] - 1
         text = self._code[start : start + _MAX_HEAD]
         if len(self._blocks) == 1:
             following = re.search(rf"\n {{0,{point[1] - 1}}}\S", text)
@@ -250,6 +265,8 @@ def _declaration(text: str, point: Point) -> _Item:
 
 def _defined_name(text: str) -> str:
     """The function or variable that a declaration defines; empty for any other declaration."""
+    if _PATTERN_SYNONYM.match(text):
+        return ""
     if simple := _SIMPLE_HEAD.match(text):
         return "" if simple[2] == "::" or simple[1] in _KEYWORDS else simple[1]
     first, depth = "", 0
