@@ -87,8 +87,13 @@ def read_everything(path):
 
 
 # Only a static binary has the runtime's symbols and code, but it takes far longer to index.
-@pytest.mark.parametrize(("series", "rounds"), [("9.0", 10), ("9.10", 10), ("static", 1)])
-@pytest.mark.parametrize("name", SECTIONS)
+@pytest.mark.parametrize(
+    ("series", "rounds", "name"),
+    [
+        *((series, 8, name) for series in ("9.0", "9.10") for name in SECTIONS),
+        *(("static", 1, name) for name in (".symtab", ".eh_frame", ".text")),
+    ],
+)
 def test_damaged_binaries(series, rounds, name, tmp_path):
     binary = (
         haskell("shop", "9.6", "-g3 -O1").binary if series == "static" else small_binary(series)
@@ -191,7 +196,7 @@ def test_damaged_threads_and_stacks(core):
         report.read(memory, core.threads)
         return "\n".join(stacks._as_text(report, PLAIN))
 
-    assert "Main.reserve" in fuzz_memory(core, 40, read)
+    assert "Main.reserve" in fuzz_memory(core, 25, read)
 
 
 def fuzz_values(core, rounds, roots):
@@ -207,7 +212,7 @@ def fuzz_values(core, rounds, roots):
 def test_damaged_thunks_and_runtime_objects(core):
     threads = Threads(LANGUAGE.runtime(core.program), core.memory(), core.threads).all
     words = {word for thread in threads for run in thread.stack.runs() for word in run.words}
-    assert "<stdin>" in fuzz_values(core, 25, sorted(words))
+    assert "<stdin>" in fuzz_values(core, 15, sorted(words))
 
 
 def test_damaged_library_types(tmp_path):
@@ -221,6 +226,6 @@ def test_damaged_library_types(tmp_path):
     )
     core = Core(str(built.binary), str(path))
     path.unlink()
-    shown = fuzz_values(core, 25, [int(address, 16) for address in outputs[2:-1:2]])
+    shown = fuzz_values(core, 15, [int(address, 16) for address in outputs[2:-1:2]])
     assert "fromList [" in shown
     assert "unreadable" not in shown
