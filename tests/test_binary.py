@@ -184,7 +184,8 @@ def test_procedures_blocks_and_notes(kind):
         if unit.number(dwarf.AT_LANGUAGE) != procedures.LANGUAGE_HASKELL:
             continue
         shapes = procedures.shapes_at(elf, unit.abbreviations_at)
-        found = {each.offset: each for each in shapes.procedures(data, unit)}
+        table = lines.read_line_table(elf, unit.number(dwarf.AT_STMT_LIST))
+        found = {each.offset: each for each in shapes.procedures(data, unit, table)}
         entries = list(theirs.get_top_DIE().iter_children())
         assert sorted(found) == [entry.offset for entry in entries]
         for entry in entries:
