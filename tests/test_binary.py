@@ -208,6 +208,12 @@ def test_procedures_blocks_and_notes(kind):
     assert compared > 20
 
 
+def test_an_abbreviation_with_one_attribute_twice_is_damage():
+    name = (dwarf.AT_NAME, dwarf.FORM_STRING, 0)
+    with pytest.raises(BadDataError):
+        procedures.Shapes(((1, dwarf.Abbreviation(dwarf.TAG_SUBPROGRAM, True, (name, name))),))
+
+
 def test_the_generated_symbol_file_says_what_the_index_does(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     image = Image(Elf(opened("9.6")[0].path))

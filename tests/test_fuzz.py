@@ -19,6 +19,7 @@ from gdb_ext.cli.core import Core
 from gdb_ext.cli.images import open_image
 from gdb_ext.haskell.labels import VALUE_TYPE
 from gdb_ext.haskell.language import LANGUAGE
+from gdb_ext.haskell.layout import CONSTRUCTORS
 from gdb_ext.haskell.threads import Threads
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Image, Mapping, Program
@@ -206,6 +207,16 @@ def fuzz_values(core, rounds, roots):
         limits = Limits(elements=12, depth=6, captured=True)
         return "\n".join(show(runtime.value(memory, VALUE_TYPE, word), limits) for word in roots)
 
+    # For each constructor in turn, every value's first field points back at the value.
+    whole, heap, by_table = Overlay(core, {}), runtime.heap(core.memory()), {}
+    read(whole)
+    for address in whole.seen:
+        with contextlib.suppress(InspectError):
+            table = heap.closure(address)[1]
+            if table.type in CONSTRUCTORS and table.pointers:
+                by_table.setdefault(table, {})[address + 8] = address
+    with capped():
+        assert "<cycle>" in "".join(read(Overlay(core, each)) for each in by_table.values())
     return fuzz_memory(core, rounds, read)
 
 

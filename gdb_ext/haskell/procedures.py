@@ -180,10 +180,12 @@ _shapes = lru_cache(maxsize=16)(Shapes)
 
 
 def _pattern(code: int, abbreviation: dwarf.Abbreviation, capture: bool) -> bytes:
+    groups = [_GROUPS.get(name, name) for name, _, _ in abbreviation.attributes]
+    if len(set(groups)) < len(groups):
+        raise BadDataError("an entry has one attribute twice")
     parts = [b"\\x%02x" % (code & 0xFF), *_fields(abbreviation, capture)]
     if capture:  # Give every shape every group, so that one reader serves them all.
-        present = {_GROUPS.get(name) for name, _, _ in abbreviation.attributes}
-        parts += [b"(?P<%s>)" % group for group in set(_GROUPS.values()) - present]
+        parts += [b"(?P<%s>)" % group for group in set(_GROUPS.values()) - set(groups)]
     return b"".join(parts)
 
 

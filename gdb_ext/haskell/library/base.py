@@ -26,6 +26,7 @@ from gdb_ext.model.values import (
 
 MAX_INTEGER_BYTES = 1 << 17
 _MAX_CALLS = 1000
+_MAX_INDEX_NESTING = 4
 _SIGNED = {"I#": 8, "IS": 8, "S#": 8, "I8#": 1, "I16#": 2, "I32#": 4, "I64#": 8}
 _UNSIGNED = {"W#": 8, "NS": 8, "NatS#": 8, "W8#": 1, "W16#": 2, "W32#": 4, "W64#": 8}
 
@@ -116,20 +117,25 @@ def _pointer(value: Closure, limits: Limits) -> Node:
 @printer("GHC.MVar", "MVar")
 @printer("GHC.Conc.Sync", "TVar", "ThreadId")
 @printer("GHC.Weak", "Weak")
-def _primitive_within(value: Closure, limits: Limits) -> Node:
-    return value.fields[0].decode(limits)
+def _primitive_within(value: Closure, limits: Limits) -> Node | None:
+    within = value.fields[0]
+    return None if within.constructor else within.decode(limits)
 
 
-def _indices(low: Closure, high: Closure) -> Iterable[Value] | None:
+def _indices(low: Closure, high: Closure, depth: int = 0) -> Iterable[Value] | None:
     """Every index within bounds, for the types whose order can be told from the bounds alone."""
     first, last = small_number(low), small_number(high)
     if first is not None and last is not None:
         return (Known(literals.integer(index)) for index in range(first, last + 1))
     if low.constructor == high.constructor == "GHC.Types.C#":
         return (Known(literals.character(code)) for code in range(low.raw[0], high.raw[0] + 1))
-    if low.constructor.endswith(",)") and high.constructor == low.constructor:
+    is_tuple = low.constructor.endswith(",)") and high.constructor == low.constructor
+    if is_tuple and depth < _MAX_INDEX_NESTING:
         bounds = list(zip(low.fields, high.fields, strict=True))
-        return _product(bounds) if all(_indices(*pair) is not None for pair in bounds) else None
+        parts = [_indices(*pair, depth + 1) for pair in bounds]
+        if all(part is not None for part in parts):
+            is_empty = any(next(iter(part or ()), None) is None for part in parts)
+            return iter(()) if is_empty else _product(bounds)
     return None
 
 
