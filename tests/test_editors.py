@@ -73,6 +73,14 @@ def test_a_breakpoint_within_an_mi_step_is_reported_as_one(shop, mode):
         assert (stop["bkptno"], place(shop, stop)) == (number, ("Shop.Cart.f1", "f1"))
 
 
+@MODES
+def test_mi_runs_to_the_cursor(shop, mode):
+    with mi(shop, mode) as client:
+        start(client, "Main.checkout")
+        cursor = f"Main.hs:{shop.line('checkout') + 3}"
+        assert place(shop, client.resume(f"-exec-until {cursor}")) == ("Main.checkout", cursor)
+
+
 def test_an_mi_step_onto_a_breakpoint_is_one_stop(shop):
     with mi(shop) as client:
         start(client, f"Main.hs:{shop.line('checkout') + 1}")

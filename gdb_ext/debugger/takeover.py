@@ -49,6 +49,7 @@ class _Takeover:
         self.goals: set[int] = set()
         self._cleanups = contextlib.ExitStack()
         self._dump = io.StringIO()
+        self._listeners: Traps | None = None
         successors = _successors(gdb.newest_frame())
         stepper.stop_after_one_instruction(successors, _RESUME)
         if mode in (Mode.STEP, Mode.NEXT) and not display.has_front_end():
@@ -74,12 +75,16 @@ class _Takeover:
             self.goals = set(addresses)
             return False
 
-        traps = Traps(listen)
-        traps.set_addresses(successors)
-        self._cleanups.callback(traps.clear)
+        self._listeners = Traps(listen)
+        self._listeners.set_addresses(successors)
+
+    def stop_logging(self) -> None:
+        self._cleanups.close()
 
     def stop_listening(self) -> None:
-        self._cleanups.close()
+        """Not before the program has stopped, which at a prompt is later than the hook."""
+        if self._listeners:
+            self._listeners.clear()
 
     def count(self) -> int:
         dump = self._dump.getvalue()
@@ -141,7 +146,7 @@ def _take_pending() -> _Takeover | _ReturnFromC | None:
     global _pending
     pending, _pending = _pending, None
     if isinstance(pending, _Takeover):
-        pending.stop_listening()
+        pending.stop_logging()
     return pending
 
 
@@ -149,6 +154,7 @@ def _abandon(event: object = None) -> None:
     """If gdb's command fails, the hook after it is not run."""
     pending = _take_pending()
     if isinstance(pending, _Takeover):
+        pending.stop_listening()
         pending.stepper.close()
     elif pending:
         pending.traps.clear()
@@ -177,6 +183,7 @@ def _complete(pending: _Takeover | _ReturnFromC, command: str, in_background: bo
     else:
         stepper = pending.stepper
         try:
+            pending.stop_listening()
             stepper.note_stop()
             count = pending.count()
             if pending.goals and isinstance(stepper.step, SeeksGoals):
