@@ -218,3 +218,14 @@ def test_through_the_scheduler_and_a_safe_call(series, way):
     readable = [trace for trace in in_call if "<unreadable Haskell frames>" not in trace]
     assert all("Main.verify" in trace for trace in readable)
     assert len(readable) > len(in_call) * 0.8
+
+
+@every_ghc
+def test_a_statement_that_is_followed_by_a_named_function(series):
+    """No closure is made for the rest of the block, so only the place that passes it tells."""
+    program = haskell("named_rest", series)
+    _, _, first, _, second = debug(
+        program, f"break {program.at('work')}", "run", "bt", "continue", "bt"
+    )
+    assert names(own(frames(first))) == ["Main.work", "Main.main"]
+    assert own(frames(second))[1:] == [("Main.serve", program.at("serve"))]

@@ -74,7 +74,7 @@ def test_over_deep_recursion_in_the_same_function(series, level):
 def test_over_a_loop_of_a_million_turns(level):
     program = steps(level=level)
     *_, stop = debug(program, f"tbreak {program.at('visiting')}", "run visit 1000000", "next")
-    assert re.search(r"^\d{12}$", stop, re.M)  # The loop has run, and printed its sum.
+    assert marks(stop) == ["main-last"] if level == "-O0" else "exited normally" in stop
 
 
 @every_ghc
@@ -214,8 +214,9 @@ def test_many_lines(tmp_path):
         program, "tbreak M0.f39", "run", code, "step 6", code, "break M0.f30", "step 99", "next 99"
     )
     assert "SIGTRAP" not in stops + hit + end
-    assert re.findall(r"^(M0\S+) \(", stops, re.M) == ["M0.f38"]
-    assert [int(line) - int(marks(stops)[0]) for line in marks(stops)] == [0, 1, 3, -14, -13, -12]
+    assert re.findall(r"^(M0\S+) \(", stops, re.M) == ["M0.f38", "M0.f39.ys"]
+    # The guards and the call, the callee's head and guard, and the thunk which that forces.
+    assert [int(line) - int(marks(stops)[0]) for line in marks(stops)] == [0, 1, 3, -14, -13, 2]
     assert before == after
     assert "Breakpoint 2, M0.f30" in hit
     assert "exited normally" in end

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.haskell.instructions import straight_line
+from gdb_ext.haskell.layout import TAG_MASK
 
 
 def _modrm() -> bytes:
@@ -36,6 +37,12 @@ _STORE = re.compile(
     rb"\x49[\x81\x83]\xc4"  # The heap grows: the closures that follow are made together.
     rb"|(?:\x49\xc7(?:\x04\x24|\x44\x24.|\x84\x24....)|\x48\xc7(?:\x45.|\x85....))(....)"
     rb"|[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)",
+    re.DOTALL,
+)
+# Push a static closure as the last argument, move Sp, and jump.
+_PASSES_STATIC = re.compile(
+    rb"(?:\x48\xc7\x45.(....)|\x48\x8d[\x05\x0d\x15\x1d](....)\x48\x89[\x45\x4d\x55\x5d].)"
+    rb"\x48\x83\xc5.\xe9(....)",
     re.DOTALL,
 )
 _MAX_INSTRUCTION = 15
@@ -131,6 +138,18 @@ class Code:
             if label not in found:
                 found[label] = start + match.start(), allocation
         return found
+
+    def static_arguments(
+        self, targets: Container[int], start: int, end: int
+    ) -> Iterator[tuple[int, int]]:
+        """The end of each jump to one of `targets` whose last argument is static, and that."""
+        for match in _PASSES_STATIC.finditer(self.bytes_between(start, end)):
+            absolute, relative, jump = (
+                int.from_bytes(each or b"", "little", signed=True) for each in match.groups()
+            )
+            if start + match.end() + jump in targets:
+                closure = absolute or start + match.end(2) + relative
+                yield start + match.end(), closure & ~TAG_MASK
 
     def static_closure_code(self, address: int) -> int:
         """The info pointer of the closure at an address in .data; zero for any other address."""

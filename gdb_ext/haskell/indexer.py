@@ -41,6 +41,7 @@ class _Indexer:
         self._symbols = SymbolReader(elf, self._symbol_file, self._code)
         self._extents: list[Extent] = []
         self._links: dict[int, tuple[int, ...]] = {}
+        self._continuations: dict[int, int] = {}
         self._unwind_rows: dict[int, int] = {}
         self._targets: dict[str, list[int]] = defaultdict(list)
         self._aliases: dict[str, set[str]] = defaultdict(set)
@@ -67,6 +68,9 @@ class _Indexer:
         self._add_targets(routines)
         self._add_stand_ins(routines)
         self._add_links(routines)
+        follows = sorted(pair for pair in self._continuations.items() if pair[1])
+        out.add_numbers("static_continuation", [closure for closure, _ in follows])
+        out.add_numbers("static_continuation_action", [action for _, action in follows])
         return out.finish(routines)
 
     def _haskell_units(self) -> list[dwarf.Unit]:
@@ -96,6 +100,9 @@ class _Indexer:
             routine.spots = spots
             self._extents.append(Extent(entry - 1, end, routine, header.package, header.module))
             self._links[entry] = links
+        for closure, action in result["continuations"]:
+            # One that follows two actions does not tell which is running.
+            self._continuations[closure] = 0 if closure in self._continuations else action
         out.stops += result["stops"]
         out.scopes += result["scopes"]
         for name, addresses in result["targets"].items():

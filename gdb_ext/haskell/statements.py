@@ -6,12 +6,15 @@ no closure. The source says where they are, and the shape of the code says when 
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from gdb_ext.binary.lines import Position, position, split_position
 from gdb_ext.haskell.flow import Block, Member, Unit
 from gdb_ext.haskell.outline import Outline
+
+_MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
 
 def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
@@ -70,6 +73,20 @@ def link_statements(
                 host.owner.blocks.append(block)
                 rest.action = block.high
                 first_statements.setdefault(host.owner, block.position)
+
+
+def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[int, int]]:
+    """In `action >>= named` no closure is made for the rest. For each: `named`, and the action."""
+    if not unit.members:
+        return
+    entries = [member.entry for member in unit.members]
+    made = {member.allocated_at: member for member in unit.members if member.allocated_at}
+    for end, closure in unit.code.static_arguments(binds, entries[0], unit.members[-1].end):
+        host = unit.members[bisect_right(entries, end - 1) - 1].block_at(end - 1)
+        nearby = (made[at] for at in range(end, max(end - _MAX_SETUP, host.low), -1) if at in made)
+        action = next(nearby, None)
+        is_placed = action and action.blocks[0].position not in (0, host.position)
+        yield closure, action.entry if action and is_placed else end
 
 
 def _is_let(closure: Block, host: Block, heads: Mapping[str, Position]) -> bool:

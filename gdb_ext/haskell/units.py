@@ -127,6 +127,7 @@ class UnitIndexer:
                 for m in unit.members
             ],
             "links": [_links(member, header.unit, finder, namer) for member in unit.members],
+            "continuations": list(statements.static_continuations(unit, self._binds)),
             "stops": finder.stops,
             "targets": finder.targets,
             "aliases": namer.aliases,

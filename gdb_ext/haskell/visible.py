@@ -7,6 +7,7 @@ that a library frame holds stands in for it.
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -161,6 +162,8 @@ class FrameNamer:
         held = [run.words[offset + 1 + slot] for slot in range(size) if not raw >> slot & 1]
         # The function that plain IO's bind holds is the continuation, whatever it looks like.
         is_certain = len(held) == 1 and self._is_named(table.address, _BIND)
+        if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
+            return static
         for _ in range(_MAX_WRAPPING):
             wrapped: list[int] = []
             for pointer in held:
@@ -177,6 +180,18 @@ class FrameNamer:
                     wrapped += heap.memory.words(address + heap.header, min(closure.pointers, 8))
             held, is_certain = wrapped, False
         return None
+
+    def _static_continuation(self, closure: int) -> Shown | None:
+        """A top-level closure that just one statement of the program is followed by."""
+        mapping = self._program.mapping_at(closure)
+        if mapping is None or mapping.image.index is None:
+            return None
+        closures = mapping.image.index.column("static_continuation")
+        number = bisect_left(closures, closure - mapping.bias)
+        if number == len(closures) or closures[number] != closure - mapping.bias:
+            return None
+        action = mapping.image.index.column("static_continuation_action")[number]
+        return Shown((Site(action + mapping.bias, Kind.CONTINUATION),), closure)
 
     def _is_named(self, address: int, pattern: re.Pattern[str]) -> bool:
         place = self._program.place(address)
