@@ -193,7 +193,7 @@ def fuzz_memory(core, rounds, read):
 
 def test_damaged_threads_and_stacks(core):
     def read(memory):
-        report = stacks._Report(core.program)
+        report = stacks._Report(core.program, lists_members=True)
         report.read(memory, core.threads)
         return "\n".join(stacks._as_text(report, PLAIN))
 

@@ -16,8 +16,8 @@ _MAX_FRAME_WORDS = 1 << 20
 VARIABLE_SIZE = -1
 # By the numbers in FunTypes.h. Those with no fixed words are dashes.
 _GENERAL, _LARGE, _BYTECODE = 0, 1, 2
-_ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP PPPPP
-    PPPPPP PPPPPPP PPPPPPPP""".split()
+_ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP
+    PPPPP PPPPPP PPPPPPP PPPPPPPP""".split()
 
 
 class InfoTable(NamedTuple):
