@@ -83,8 +83,8 @@ def time_start(what, built):
         )
     finally:
         shutil.rmtree(cache)
-    report(f"MLton, {what}: to the first bt, cold", first, peer)
-    report(f"MLton, {what}: to the first bt, warm", warm, peer)
+    report(f"MLton, {what}: to the first bt, cold", first, peer, at_most=4)
+    report(f"MLton, {what}: to the first bt, warm", warm, peer, at_most=1.5)
 
 
 def time_deep_stack(kind):
@@ -97,7 +97,7 @@ def time_deep_stack(kind):
         lambda: command_seconds(peer_program, ["break report", "run"], "bt", load=False),
         runs=3,
     )
-    report(f"MLton ({kind}), {DEPTH:,} frames: sml bt, against bt in C", fast, peer)
+    report(f"MLton ({kind}), {DEPTH:,} frames: sml bt, against bt in C", fast, peer, at_most=0.05)
     report(f"MLton ({kind}), {DEPTH:,} frames: bt, against bt in C", native, peer)
 
 

@@ -83,7 +83,9 @@ def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[in
     made = {member.allocated_at: member for member in unit.members if member.allocated_at}
     for end, closure in unit.code.static_arguments(binds, entries[0], unit.members[-1].end):
         host = unit.members[bisect_right(entries, end - 1) - 1].block_at(end - 1)
-        nearby = (made[at] for at in range(end, max(end - _MAX_SETUP, host.low), -1) if at in made)
+        nearby = (
+            made[at] for at in range(end, max(end - _MAX_SETUP, host.low - 1), -1) if at in made
+        )
         action = next(nearby, None)
         is_placed = action and action.blocks[0].position not in (0, host.position)
         yield closure, action.entry if action and is_placed else end
