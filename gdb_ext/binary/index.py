@@ -13,7 +13,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
 from gdb_ext.binary.lines import Position, split_position
 from gdb_ext.binary.tables import Tables, TablesBuilder
@@ -105,25 +106,29 @@ class IndexBuilder(TablesBuilder):
         """Have the index rebuilt once a missing or unusable source file changes."""
         self.facts["unusable_sources"][path] = source_stamp(path)
 
+    def _add_fields(self, rows: Sequence[tuple[Any, ...]], *names: str) -> None:
+        for field, name in enumerate(names):
+            if name:
+                self.add_numbers(name, list(map(itemgetter(field), rows)))
+
     def finish(self, routines: Sequence[Routine]) -> bytes:
         """Serialise the index. The routines are in order of address and do not overlap."""
         for field in ("start", "entry", "end", "origin", "group"):
-            self.add_numbers(field, [getattr(routine, field) for routine in routines])
+            self.add_numbers(field, list(map(attrgetter(field), routines)))
         self.add_numbers("unit_start", _unit_starts(routines))
         self.add_strings("symbol", [routine.symbol for routine in routines])
         spots = [spot for routine in routines for spot in routine.spots]
-        self.add_numbers("spot_address", [spot[0] for spot in spots])
-        self.add_strings("spot_name", [spot[1] for spot in spots])
-        self.add_numbers("spot_position", [spot[2] for spot in spots])
-        self.add_numbers("spot_caller", [spot[3] for spot in spots])
+        self._add_fields(spots, "spot_address", "", "spot_position", "spot_caller")
+        self.add_strings("spot_name", map(itemgetter(1), spots))
         self.stops.sort()
-        for part, name in enumerate(("stop_address", "stop_position", "stop_purpose")):
-            self.add_numbers(name, [stop[part] for stop in self.stops])
-        self.scopes.sort()
+        self._add_fields(self.stops, "stop_address", "stop_position", "stop_purpose")
+        self.scopes.sort(key=itemgetter(0))
+        self._add_fields(self.scopes, "scope_start", "scope_end")
+        # Most scopes share the very same tuple, which is slow to hash each time.
         shapes: dict[tuple[Variable, ...], int] = {}
-        self.add_numbers("scope_start", [start for start, _, _ in self.scopes])
-        self.add_numbers("scope_end", [end for _, end, _ in self.scopes])
-        self.add_numbers("scope_shape", [shapes.setdefault(s[2], len(shapes)) for s in self.scopes])
+        distinct = {id(shape): shape for _, _, shape in self.scopes}
+        numbers = {key: shapes.setdefault(shape, len(shapes)) for key, shape in distinct.items()}
+        self.add_numbers("scope_shape", [numbers[id(shape)] for _, _, shape in self.scopes])
         self.add_strings("shape", map(json.dumps, shapes))
         targets = sorted(set(self.targets))
         self.add_numbers("target_address", [address for address, _ in targets])

@@ -16,6 +16,7 @@ from gdb_ext.binary import dwarf, leb128
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.index import FOR_BREAK, Index, Variable, marker_name
 from gdb_ext.binary.lines import COLUMN_BITS, FILE_SHIFT
+from gdb_ext.binary.parallel import map_forked
 from gdb_ext.binary.text import encode, printable
 
 _LINE_MASK = (1 << FILE_SHIFT - COLUMN_BITS) - 1
@@ -25,6 +26,7 @@ _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 
 _RANGE = struct.Struct("<QQ")
 
 _UNIT, _BARE_UNIT, _MARKER, _FUNCTION, _SCOPE, _ARGUMENT, _LOCAL, _WORD, _TYPE = range(1, 10)
+_WORTH_SHARING = 10_000  # Routines.
 _UNIT_HEADER_SIZE = 11
 _OP_REGISTER, _OP_BASE_REGISTER, _SIGNED = 0x50, 0x70, 5
 _REAL, _REAL_SIZES = 4, {"double": 8, "float": 4}
@@ -62,24 +64,35 @@ _ABBREVIATIONS = {
 def write_symbol_file(elf: Elf, index: Index, language: int, value_type: str) -> bytes:
     writer = _Writer(index, language, value_type)
     firsts = index.column("unit_start")
-    for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
-        writer.add_unit(first, after)
+    bounds = [*firsts, len(index.starts)]
+
+    def write(number: int) -> tuple[bytes, bytes, int]:
+        return writer.unit(bounds[number], bounds[number + 1])
+
+    if len(index.starts) > _WORTH_SHARING:
+        units = map_forked(write, len(firsts), lambda: None, lambda fraction: None)
+    else:
+        units = list(map(write, range(len(firsts))))
+    info, lines = bytearray(), bytearray()
+    for entries, program, reference_at in units:
+        info += entries
+        if program:
+            struct.pack_into("<I", info, len(info) - len(entries) + reference_at, len(lines))
+            lines += program
     abbreviations = b"".join(
         bytes([code, tag, children, *(byte for pair in attributes for byte in pair), 0, 0])
         for code, (tag, children, attributes) in _ABBREVIATIONS.items()
     )
     sections = {
-        ".debug_info": writer.info,
+        ".debug_info": info,
         ".debug_abbrev": bytearray(abbreviations + b"\0"),
-        ".debug_line": writer.lines,
+        ".debug_line": lines,
     }
     return _debug_elf(elf, sections)
 
 
 class _Writer:
     def __init__(self, index: Index, language: int, value_type: str) -> None:
-        self.info = bytearray()
-        self.lines = bytearray()
         self._index = index
         self._language = language
         self._renamed: list[int] = []  # In this unit, where a target would name the frame.
@@ -87,10 +100,17 @@ class _Writer:
         self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
         self._type_names = sorted({value_type, *index.type_names()})
 
-    def add_unit(self, first: int, after: int) -> None:
-        index = self._index
+    def unit(self, first: int, after: int) -> tuple[bytes, bytes, int]:
+        """A unit's entries, its line program, and where in the entries that is referred to."""
+        index, group = self._index, self._index.column("group")[first]
         start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
-        unit = bytearray(_UNIT_HEADER_SIZE) + self._root(index.column("group")[first], start, end)
+        file = index.files[max(group, 0)]
+        unit = bytearray(_UNIT_HEADER_SIZE) + bytes([_BARE_UNIT if group < 0 else _UNIT])
+        unit += _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
+        reference_at, program = len(unit), b""
+        if group >= 0:
+            unit += bytes(4) + _string(file.directory)
+            program = self._line_program(start, end, file.directory)
         types = self._add_types(unit)
         # Of functions that start together, gdb names a frame after the one that it read last.
         marker = bytes([_MARKER]) + _string(marker_name(first)) + _RANGE.pack(entry, entry + 1)
@@ -105,16 +125,7 @@ class _Writer:
         )
         unit.append(0)
         struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
-        self.info += unit
-
-    def _root(self, group: int, start: int, end: int) -> bytes:
-        file = self._index.files[max(group, 0)]
-        root = _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
-        if group < 0:
-            return bytes([_BARE_UNIT]) + root
-        lines_at = struct.pack("<I", len(self.lines))
-        self.lines += self._line_program(start, end, file.directory)
-        return bytes([_UNIT]) + root + lines_at + _string(file.directory)
+        return bytes(unit), program, reference_at
 
     def _add_types(self, unit: bytearray) -> dict[str, bytes]:
         """Each type is a name for one word, or for a C real. Returns a reference to each."""

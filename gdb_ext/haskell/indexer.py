@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from gdb_ext.binary import dwarf
@@ -162,7 +163,7 @@ class _Indexer:
         nothing, rows = (0,) * len(LINKS), self._unwind_rows
         links = [self._links.get(routine.entry, nothing) for routine in routines]
         for field, name in enumerate(LINKS):
-            self._out.add_numbers(name, [link[field] for link in links])
+            self._out.add_numbers(name, list(map(itemgetter(field), links)))
         self._out.add_numbers(
             "unwind_rows_at", [rows.get(r.start) or rows.get(r.entry, 0) for r in routines]
         )
