@@ -189,6 +189,13 @@ def test_breakpoints_fire_once_each_time(series, level):
     assert re.findall(r"already hit (\d+) time", listing) == ["5000"] * len(places)
 
 
+def test_ignore_counts_calls_when_the_timer_is_a_signal():
+    *_, stop = debug(
+        steps("9.0", way=""), "break visit", "ignore 1 4999", "run visit 5000 +RTS -A16k"
+    )
+    assert "Main.visit (arg1=5000)" in stop
+
+
 def test_breakpoint_commands(tmp_path):
     program = steps()
     script = tmp_path / "script"

@@ -194,12 +194,6 @@ class Index(Tables):
     def type_names(self) -> set[str]:
         return set(self.facts["type_names"])
 
-    def variables_at(self, address: int) -> list[Variable]:
-        scope = bisect_right(self.column("scope_start"), address) - 1
-        if scope < 0 or address >= self.column("scope_end")[scope]:
-            return []
-        return self.shape(self.column("scope_shape")[scope])
-
     @cached_property
     def steps_by_name(self) -> dict[str, list[int]]:
         """The addresses of the stops for stepping, by the binding that they are in."""

@@ -19,6 +19,7 @@ from gdb_ext.debugger import (
     notices,
     parked,
     printers,
+    rehits,
     session,
     unwinder,
 )
@@ -69,6 +70,7 @@ def _start_once() -> None:
     session.watch()
     unwinder.register()
     breakpoints.watch()
+    rehits.watch()
     hooks.install()
     printers.register()
     parked.watch()

@@ -32,7 +32,6 @@ class Arrival(NamedTuple):
     note: str = ""  # Said before the new line is shown.
     returned: tuple[str, int] | None = None  # A type's name, as for a variable, and a word.
     returned_text: str = ""  # Instead, if the value may have moved since it was returned.
-    enters_c: bool = False  # The next instruction calls C, which gdb's own `step` can enter.
 
 
 class Step(Protocol):
