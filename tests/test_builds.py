@@ -176,7 +176,8 @@ def test_a_haskell_library_that_a_c_program_opens():
     flags = ["-v0", "-g", "-dynamic", "-shared", "-fPIC", "-flink-rts"]
     commands = script(
         [toolchain("ghc-9.0"), *flags, "Counter.hs", "-o", "libcounter.so"],
-        ["gcc", "-g", "host.c", "-Wl,-rpath,$ORIGIN", "-o", "main"],
+        # These libraries ask for an executable stack, which dlopen refuses since glibc 2.41.
+        ["gcc", "-g", "host.c", "-Wl,-rpath,$ORIGIN,-z,execstack", "-o", "main"],
     )
     trace = check_report(build("builds_library", commands), "Counter", "Counter.count")
     assert trace[-1] == ("main", "host")

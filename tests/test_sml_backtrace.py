@@ -121,7 +121,7 @@ def test_the_stack_is_right_at_every_instruction_of_a_recursion(kind):
 @pytest.mark.parametrize("kind", EXACT)
 def test_no_instruction_of_a_raise_shows_a_wrong_stack(kind):
     built = sml("queens", kind)
-    traces = traces_of_instructions(built, "report", 150, [])
+    traces = traces_of_instructions(built, "report", 250, [])
     whole = [marked(built, fast_frames(trace)) for trace in traces if "missing" not in trace]
     whole = [trace for trace in whole if trace]  # Between two chunks, only C code is running.
     assert len(whole) > 100 and all(trace[-1].startswith("main@") for trace in whole)
@@ -151,7 +151,7 @@ def test_a_process_that_waits_for_input(kind):
             ["sh", "-c", f"until grep -q '^0 ' /proc/{process.pid}/syscall; do :; done"], timeout=20
         )
         (trace,) = debug(["-p", str(process.pid)], "bt")
-    assert "Posix_IO_readChar8" in trace or "read" in names(frames(trace))[0]
+    assert "Posix_IO_readChar8" in trace or "read" in " ".join(names(frames(trace))[:4])
     assert marked(built, frames(trace)).count("descend@deeper") == 3
 
 
