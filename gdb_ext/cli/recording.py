@@ -42,7 +42,7 @@ class Recording:
 
     def run(self, sampler: Sampler, duration: float, meter: Meter) -> None:
         self.watches = sampler.watches
-        start = time.monotonic()
+        start = due = time.monotonic()
         costs = deque([0.0] * _RECENT_ROUNDS, maxlen=_RECENT_ROUNDS)
         try:
             while not sampler.has_ended and self.seconds < duration:
@@ -50,12 +50,15 @@ class Recording:
                 weight = max(
                     math.ceil(statistics.median_low(costs) / MAX_SHARE / self._interval), 1
                 )
-                wait = self._interval * (weight + random.uniform(-_JITTER, _JITTER))
+                now, gap = time.monotonic(), weight * self._interval
+                # The time that a sample takes is part of the gap, unless it was most of it.
+                due = max(due + gap, now + gap / 2)
+                wait = due - now + self._interval * random.uniform(-_JITTER, _JITTER)
                 self.interruption = signal.sigtimedwait(STOP_SIGNALS, wait)
                 self.seconds = time.monotonic() - start
                 if self.interruption:
                     break
-                for sample in sampler.take(weight * self._interval):
+                for sample in sampler.take(gap):
                     self.samples[sample] += weight
                     self.taken += 1
                 costs.append(sampler.cost)

@@ -92,9 +92,14 @@ class SamplingRuntime(HaskellRuntime):
         """Repeats of the program's own frames count once anyway, so they need not be named."""
         if len(offsets) < _MANY_FRAMES:
             return offsets
-        kept: list[int] = []
-        for return_address, repeats in itertools.groupby(offsets, words.__getitem__):
-            place = self.program.place(return_address)
-            is_own = place is not None and place.origin >= Origin.PROGRAM
-            kept += itertools.islice(repeats, 1 if is_own else None)
-        return kept
+        returns = [words[offset] for offset in offsets]
+        own = {
+            address
+            for address in set(returns)
+            if (place := self.program.place(address)) and place.origin >= Origin.PROGRAM
+        }
+        return [
+            offset
+            for offset, address, before in zip(offsets, returns, [0, *returns], strict=False)
+            if address != before or address not in own
+        ]

@@ -42,6 +42,15 @@ class _Role(Enum):
     SAVED_CALL = auto()
 
 
+class _Held(Enum):
+    """The sorts of closure that a bind's frame may hold."""
+
+    STATEMENTS = auto()  # The rest of a do block.
+    EXPRESSION = auto()  # Other unnamed code of the program.
+    TRANSFORMER = auto()  # Library code that holds more closures.
+    OTHER = auto()
+
+
 class Shown(NamedTuple):
     """What one frame on the stack is shown as."""
 
@@ -58,6 +67,8 @@ class FrameNamer:
         self._roles: dict[int, tuple[_Role, Shown]] = {}
         self._inferred: dict[tuple[int, Kind], Shown] = {}
         self._repeats: dict[tuple[int, int], bool] = {}
+        self._binds: dict[int, tuple[list[int], bool]] = {}
+        self._sorts: dict[int, _Held] = {}
 
     def code(self, site: Site) -> Shown:
         """A frame, and after it the functions that its code was inlined into."""
@@ -80,7 +91,7 @@ class FrameNamer:
         """The visible frames, after `first`, which stands for the code that is running."""
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
         previous = first.routine
-        roles = self._roles
+        roles, code, update = self._roles, _Role.CODE, _Role.UPDATE
         for run in runs:
             words = run.words
             offsets = (
@@ -88,8 +99,8 @@ class FrameNamer:
             )
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
-                if role is not _Role.CODE:
-                    if role is _Role.UPDATE and not thunks:
+                if role is not code:
+                    if role is update and not thunks:
                         continue
                     inferred = self._infer(heap, role, run, offset)
                     if inferred is not None and inferred.routine:
@@ -156,30 +167,44 @@ class FrameNamer:
         return None
 
     def _continuation(self, heap: Heap, run: Run, offset: int) -> Shown | None:
-        table = heap.tables.table(heap.memory, run.words[offset])
-        assert table is not None
-        size, raw = frame_bitmap(heap.memory, table)
-        held = [run.words[offset + 1 + slot] for slot in range(size) if not raw >> slot & 1]
-        # The function that plain IO's bind holds is the continuation, whatever it looks like.
-        is_certain = len(held) == 1 and self._is_named(table.address, _BIND)
+        slots, is_certain = self._binds.get(run.words[offset]) or self._bind(heap, run, offset)
+        held = [run.words[offset + slot] for slot in slots]
         if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
             return static
         for _ in range(_MAX_WRAPPING):
             wrapped: list[int] = []
             for pointer in held:
                 address, closure = heap.closure(pointer)
-                place = self._program.place(closure.address)
-                if place and place.origin >= Origin.PROGRAM:
-                    # A named function that is to run next has not called anything yet.
-                    is_named = place.link("is_binding") or (
-                        place.origin == Origin.PROGRAM and place.symbol
-                    )
-                    if (is_certain and not is_named) or place.link("action"):
-                        return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
-                elif closure.type in FUNCTIONS and self._is_named(closure.address, _TRANSFORMER):
+                sort = self._sorts.get(closure.address) or self._sort(closure)
+                if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
+                    return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
+                if sort is _Held.TRANSFORMER:
                     wrapped += heap.memory.words(address + heap.header, min(closure.pointers, 8))
             held, is_certain = wrapped, False
         return None
+
+    def _bind(self, heap: Heap, run: Run, offset: int) -> tuple[list[int], bool]:
+        """Where a bind's frame has pointers, and whether there is just the continuation."""
+        table = heap.tables.table(heap.memory, run.words[offset])
+        assert table is not None
+        size, raw = frame_bitmap(heap.memory, table)
+        slots = [1 + slot for slot in range(size) if not raw >> slot & 1]
+        # The function that plain IO's bind holds is the continuation, whatever it looks like.
+        is_certain = len(slots) == 1 and self._is_named(table.address, _BIND)
+        return self._binds.setdefault(table.address, (slots, is_certain))
+
+    def _sort(self, closure: InfoTable) -> _Held:
+        place, sort = self._program.place(closure.address), _Held.OTHER
+        if place and place.origin >= Origin.PROGRAM:
+            # A named function that is to run next has not called anything yet.
+            is_named = place.link("is_binding") or (place.origin == Origin.PROGRAM and place.symbol)
+            if place.link("action"):
+                sort = _Held.STATEMENTS
+            elif not is_named:
+                sort = _Held.EXPRESSION
+        elif closure.type in FUNCTIONS and self._is_named(closure.address, _TRANSFORMER):
+            sort = _Held.TRANSFORMER
+        return self._sorts.setdefault(closure.address, sort)
 
     def _static_continuation(self, closure: int) -> Shown | None:
         """A top-level closure that just one statement of the program is followed by."""

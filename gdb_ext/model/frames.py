@@ -13,8 +13,11 @@ from typing import NamedTuple
 from gdb_ext.model.native import Registers
 
 
-class Kind(Enum):
-    """How a frame is known. The value is the mark on one that is inferred."""
+class Kind(str, Enum):
+    """How a frame is known. The value is the mark on one that is inferred.
+
+    A plain Enum is hashed by Python code, which a million frames would feel.
+    """
 
     RUNNING = "running"  # Its pc is the instruction about to run.
     RETURN = "return"

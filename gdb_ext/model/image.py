@@ -21,6 +21,8 @@ from gdb_ext.binary.text import encode
 if TYPE_CHECKING:
     from gdb_ext.model.language import Language
 
+_ORIGINS = {int(origin): origin for origin in Origin}
+
 
 class Image:
     """An executable or shared library. One that a supported compiler made has an index."""
@@ -126,7 +128,7 @@ class Place:
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.index.origins[self.routine])
+        return _ORIGINS[self.index.origins[self.routine]]
 
     @property
     def entry(self) -> int:
