@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import json
 import os
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -71,7 +73,7 @@ Spot = tuple[int, str, Position, int]
 class Routine:
     """A routine while the index is being built."""
 
-    __slots__ = ("end", "entry", "group", "origin", "spots", "start", "symbol")
+    __slots__ = ("end", "entry", "group", "links", "origin", "preceded_by", "spots", "start", "symbol")
 
     def __init__(
         self, start: int, entry: int, end: int, origin: Origin, symbol: str = "", group: int = -1
@@ -83,6 +85,54 @@ class Routine:
         self.symbol = symbol
         self.group = group  # The number of its own source file, if it has one.
         self.spots: list[Spot] = []
+        self.links: tuple[int, ...] = ()  # For the language's own columns.
+        self.preceded_by: Packed | None = None  # The routines that lead up to it without a gap.
+
+
+class Packed(NamedTuple):
+    """Routines as columns, which pass between processes and are joined at next to no cost."""
+
+    numbers: dict[str, bytes]
+    symbols: list[str]
+    spot_names: list[str]
+
+    def column(self, name: str) -> Sequence[int]:
+        return memoryview(self.numbers[name]).cast("q")
+
+
+def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
+    """`links` names the language's own columns, which are zero for a routine without links."""
+    columns: dict[str, Iterable[int]] = {
+        field: list(map(attrgetter(field), routines))
+        for field in ("start", "entry", "end", "origin", "group")
+    }
+    spots = [spot for routine in routines for spot in routine.spots]
+    for field, name in ((0, "spot_address"), (2, "spot_position"), (3, "spot_caller")):
+        columns[name] = list(map(itemgetter(field), spots))
+    nothing = (0,) * len(links)
+    rows = [routine.links or nothing for routine in routines]
+    for field, name in enumerate(links):
+        columns[name] = list(map(itemgetter(field), rows))
+    return Packed(
+        {name: array("q", values).tobytes() for name, values in columns.items()},
+        [routine.symbol for routine in routines],
+        list(map(itemgetter(1), spots)),
+    )
+
+
+def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
+    """Like `pack`, with the routines that some of these are preceded by."""
+    parts, first = [], 0
+    for number, routine in enumerate(routines):
+        if routine.preceded_by:
+            parts += pack(routines[first:number], links), routine.preceded_by
+            first = number
+    parts.append(pack(routines[first:], links))
+    return Packed(
+        {name: b"".join(part.numbers[name] for part in parts) for name in parts[0].numbers},
+        list(chain.from_iterable(part.symbols for part in parts)),
+        list(chain.from_iterable(part.spot_names for part in parts)),
+    )
 
 
 class IndexBuilder(TablesBuilder):
@@ -93,7 +143,7 @@ class IndexBuilder(TablesBuilder):
         self.targets: list[tuple[int, str]] = []
         # Start, end, and the variables there. A scope lies within one spot's name.
         self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
-        self.facts.update(warnings=[], unusable_sources={})
+        self.facts.update(warnings=[], unusable_sources={}, symbols={})
 
     def file_number(self, file: SourceFile) -> int:
         return self.files.setdefault(file, len(self.files))
@@ -108,31 +158,30 @@ class IndexBuilder(TablesBuilder):
 
     def _add_fields(self, rows: Sequence[tuple[Any, ...]], *names: str) -> None:
         for field, name in enumerate(names):
-            if name:
-                self.add_numbers(name, list(map(itemgetter(field), rows)))
+            self.add_numbers(name, list(map(itemgetter(field), rows)))
 
-    def finish(self, routines: Sequence[Routine]) -> bytes:
+    def finish(self, routines: Sequence[Routine] | Packed) -> bytes:
         """Serialise the index. The routines are in order of address and do not overlap."""
-        for field in ("start", "entry", "end", "origin", "group"):
-            self.add_numbers(field, list(map(attrgetter(field), routines)))
-        self.add_numbers("unit_start", _unit_starts(routines))
-        self.add_strings("symbol", [routine.symbol for routine in routines])
-        spots = [spot for routine in routines for spot in routine.spots]
-        self._add_fields(spots, "spot_address", "", "spot_position", "spot_caller")
-        self.add_strings("spot_name", map(itemgetter(1), spots))
+        packed = routines if isinstance(routines, Packed) else pack(routines)
+        for name, column in packed.numbers.items():
+            self.add_numbers(name, column)
+        self.add_numbers("unit_start", _unit_starts(packed))
+        self.add_strings("symbol", packed.symbols)
+        self.add_strings("spot_name", packed.spot_names)
         self.stops.sort()
         self._add_fields(self.stops, "stop_address", "stop_position", "stop_purpose")
         self.scopes.sort(key=itemgetter(0))
         self._add_fields(self.scopes, "scope_start", "scope_end")
         # Most scopes share the very same tuple, which is slow to hash each time.
         shapes: dict[tuple[Variable, ...], int] = {}
-        distinct = {id(shape): shape for _, _, shape in self.scopes}
+        used = list(map(itemgetter(2), self.scopes))
+        distinct = dict(zip(map(id, used), used, strict=True))
         numbers = {key: shapes.setdefault(shape, len(shapes)) for key, shape in distinct.items()}
-        self.add_numbers("scope_shape", [numbers[id(shape)] for _, _, shape in self.scopes])
-        self.add_strings("shape", map(json.dumps, shapes))
-        targets = sorted(set(self.targets))
-        self.add_numbers("target_address", [address for address, _ in targets])
-        self.add_strings("target_name", [name for _, name in targets])
+        self.add_numbers("scope_shape", list(map(numbers.__getitem__, map(id, used))))
+        self.add_strings("shape", list(map(json.dumps, shapes)))
+        targets = sorted(dict.fromkeys(self.targets))
+        self._add_fields(targets, "target_address")
+        self.add_strings("target_name", list(map(itemgetter(1), targets)))
         self.facts["type_names"] = sorted({each[1] for shape in shapes for each in shape})
         self.facts["files"] = list(self.files)
         return self.to_bytes()
@@ -225,13 +274,17 @@ def marker_name(first_routine: int) -> str:
     return f"<unit {first_routine}>"
 
 
-def _unit_starts(routines: Sequence[Routine]) -> list[int]:
+def _unit_starts(routines: Packed) -> list[int]:
     """The first routine of each unit. A unit never spans code that is not in the index."""
-    firsts: list[int] = []
-    group = end = -2
-    for number, routine in enumerate(routines):
-        is_adjacent = routine.group == group and routine.start == end
-        if not is_adjacent or number - firsts[-1] >= _MAX_UNIT_ROUTINES:
-            firsts.append(number)
-        group, end = routine.group, routine.end
-    return firsts
+    starts, ends, groups = map(routines.column, ("start", "end", "group"))
+    neighbours = zip(starts[1:], ends, groups[1:], groups, strict=False)
+    breaks = [
+        number
+        for number, (start, reached, group, before) in enumerate(neighbours, start=1)
+        if start != reached or group != before
+    ]
+    return [
+        first
+        for low, high in zip([0, *breaks], [*breaks, len(starts)], strict=True)
+        for first in range(low, high, _MAX_UNIT_ROUTINES)
+    ]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from gdb_ext.binary.text import decode, encode
+from gdb_ext.binary.text import decode
 
 _OFFSETS = "string_offsets"
 
@@ -21,6 +21,7 @@ class TablesBuilder:
         self._strings: dict[str, int] = {"": 0}
 
     def add_numbers(self, name: str, values: Iterable[int]) -> None:
+        """Bytes are taken for a column that is already packed."""
         self._columns[name] = array("q", values)
 
     def add_strings(self, name: str, values: Iterable[str]) -> None:
@@ -28,13 +29,13 @@ class TablesBuilder:
         self._columns[name] = array("q", [pool.setdefault(value, len(pool)) for value in values])
 
     def to_bytes(self) -> bytes:
-        pool = [encode(string) for string in self._strings]
-        self.add_numbers(_OFFSETS, accumulate(map(len, pool), initial=0))
+        pool = [string.encode("utf-8", "surrogateescape") for string in self._strings]
+        self.add_numbers(_OFFSETS, list(accumulate(map(len, pool), initial=0)))
         lengths = {name: len(column) for name, column in self._columns.items()}
         header = json.dumps({"facts": self.facts, "columns": lengths}).encode()
         header += b" " * (-len(header) % 8)
-        columns = [column.tobytes() for column in self._columns.values()]
-        return b"".join([struct.pack("<Q", len(header)), header, *columns, *pool])
+        columns = self._columns.values()
+        return b"".join([struct.pack("<Q", len(header)), header, *columns, b"".join(pool)])
 
 
 class Tables:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
-from operator import itemgetter
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from gdb_ext.binary import dwarf
 from gdb_ext.binary.cfi import CallFrames, debug_frame_offsets
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
-from gdb_ext.binary.index import IndexBuilder, Origin, Routine
+from gdb_ext.binary.index import IndexBuilder, Origin, Packed, Routine, join
 from gdb_ext.binary.parallel import map_forked
 from gdb_ext.binary.text import printable
 from gdb_ext.haskell import names
@@ -41,7 +41,6 @@ class _Indexer:
         self._symbol_file = debug if debug.has(".symtab") else elf
         self._symbols = SymbolReader(elf, self._symbol_file, self._code)
         self._extents: list[Extent] = []
-        self._links: dict[int, tuple[int, ...]] = {}
         self._continuations: dict[int, int] = {}
         self._unwind_rows: dict[int, int] = {}
         self._targets: dict[str, list[int]] = defaultdict(list)
@@ -65,10 +64,14 @@ class _Indexer:
                 out.warn(f"the debug data of {printable(header.file.name)} is damaged")
             else:
                 self._add_unit(header, result)
-        routines = self._symbols.complete(self._extents)
+        loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
+        routines = join(sorted(loose, key=attrgetter("start")), LINKS)
         self._add_targets(routines)
-        self._add_stand_ins(routines)
-        self._add_links(routines)
+        rows, bounds = self._unwind_rows, map(routines.column, ("start", "entry"))
+        out.add_numbers(
+            "unwind_rows_at",
+            [rows.get(start) or rows.get(entry, 0) for start, entry in zip(*bounds, strict=True)],
+        )
         follows = sorted(pair for pair in self._continuations.items() if pair[1])
         out.add_numbers("static_continuation", [closure for closure, _ in follows])
         out.add_numbers("static_continuation_action", [action for _, action in follows])
@@ -94,13 +97,10 @@ class _Indexer:
 
     def _add_unit(self, header: Header, result: dict[str, Any]) -> None:
         out, group = self._out, self._out.files[header.file]
-        for (entry, end, symbol, spots), links in zip(
-            result["routines"], result["links"], strict=True
-        ):
-            routine = Routine(entry - 1, entry, end, Origin.SOURCE, symbol, group)
-            routine.spots = spots
-            self._extents.append(Extent(entry - 1, end, routine, header.package, header.module))
-            self._links[entry] = links
+        for start, (entry, end, symbol, spots, links), rest in result["runs"]:
+            last = Routine(entry - 1, entry, end, Origin.SOURCE, symbol, group)
+            last.spots, last.links, last.preceded_by = spots, links, rest and Packed(*rest)
+            self._extents.append(Extent(start, end, last, header.package, header.module))
         for closure, action in result["continuations"]:
             # One that follows two actions does not tell which is running.
             self._continuations[closure] = 0 if closure in self._continuations else action
@@ -119,15 +119,14 @@ class _Indexer:
         else:
             out.facts.setdefault("without_source", []).append(printable(header.file.path))
 
-    def _add_targets(self, routines: list[Routine]) -> None:
-        targets = self._targets
+    def _add_targets(self, routines: Packed) -> None:
+        targets, origins = self._targets, routines.column("origin")
         named = {*targets, *(alias for each in self._aliases.values() for alias in each)}
         for routine, name, address in self._symbols.targets(routines):
             if name not in named:
                 targets[name].append(address)
-                if routine.origin >= Origin.PROGRAM and (
-                    symbol := names.parse_symbol(routine.symbol)
-                ):
+                is_own = origins[routine] >= Origin.PROGRAM
+                if is_own and (symbol := names.parse_symbol(routines.symbols[routine])):
                     binding = name.removeprefix(names.qualified(symbol.module, ""))
                     self._aliases[name].add(names.bare_name(binding))
         # A short name must not take over a C function's, nor a top-level binding's.
@@ -140,7 +139,7 @@ class _Indexer:
                     for address in addresses:
                         add((address, alias))
 
-    def _add_stand_ins(self, routines: list[Routine]) -> None:
+    def _stand_ins(self) -> Iterator[Routine]:
         """Names for single bytes of the runtime's C code."""
         names_at = {}
         if stg_run := self._out.facts["stg_run"]:
@@ -155,15 +154,6 @@ class _Indexer:
                 if name == "raiseAsync":
                     names_at[found[0]] = name, Origin.FOREIGN
         for start, (name, origin) in names_at.items():
-            routines.append(Routine(start, start, start + 1, origin))
-            routines[-1].spots.append((start, name, 0, 0))
-        routines.sort(key=lambda routine: routine.start)
-
-    def _add_links(self, routines: list[Routine]) -> None:
-        nothing, rows = (0,) * len(LINKS), self._unwind_rows
-        links = [self._links.get(routine.entry, nothing) for routine in routines]
-        for field, name in enumerate(LINKS):
-            self._out.add_numbers(name, list(map(itemgetter(field), links)))
-        self._out.add_numbers(
-            "unwind_rows_at", [rows.get(r.start) or rows.get(r.entry, 0) for r in routines]
-        )
+            routine = Routine(start, start, start + 1, origin)
+            routine.spots.append((start, name, 0, 0))
+            yield routine

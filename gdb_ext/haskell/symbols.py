@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, STT_FUNC, SYMBOL, Elf
-from gdb_ext.binary.index import Origin, Routine
+from gdb_ext.binary.index import Origin, Packed, Routine
 from gdb_ext.haskell import names
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.labels import FRAME_LABELS, UNKNOWN_CODE, code_in
 
 _PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
 # Anything less between two routines is just padding and the second one's info table.
-_SMALLEST_GAP = 32
+SMALLEST_GAP = 32
 # The start-up functions of the C library have neither a size nor unwind rows.
 _UNSIZED_FUNCTION = 64
 
@@ -120,11 +121,13 @@ class SymbolReader:
                 routines += _fill_gaps([Extent(start, start), *inside, Extent(end, end)])
         return routines
 
-    def targets(self, routines: list[Routine]) -> Iterator[tuple[Routine, str, int]]:
+    def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
         """The routines that a call to a binding reaches once, its name, and where to stop."""
-        for routine in routines:
-            if address := self._targets.get(routine.entry):
-                yield routine, routine.spots[0][1], address
+        targets, spots = self._targets, routines.column("spot_address")
+        starts = routines.column("start")
+        for number, entry in enumerate(routines.column("entry")):
+            if entry in targets:
+                yield number, routines.spot_names[bisect_left(spots, starts[number])], targets[entry]
 
 
 def _workers_of(name: str) -> tuple[str, str]:
@@ -141,13 +144,13 @@ def _fill_gaps(extents: list[Extent]) -> Iterator[Routine]:
             gap = extent.start - held.end
             if gap < 0:
                 held.spots = [spot for spot in held.spots if spot[0] < extent.start]
-            if gap < 0 or (gap < _SMALLEST_GAP and extent.routine is not None):
+            if gap < 0 or (gap < SMALLEST_GAP and extent.routine is not None):
                 held.end = extent.start
             yield held
         elif extent.routine is None and extent.end <= before.end:
             continue  # It is within the C function before it.
         reached = held.end if held is not None else before.end
-        if extent.start - reached >= _SMALLEST_GAP:
+        if extent.start - reached >= SMALLEST_GAP:
             yield _gap(reached, before, extent)
         before, held = extent, extent.routine
     if held is not None:

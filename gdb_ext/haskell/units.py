@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gdb_ext.binary import dwarf
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import DECODING_ERRORS
-from gdb_ext.binary.index import SourceFile, Spot
+from gdb_ext.binary.index import Origin, Routine, SourceFile, Spot, pack
 from gdb_ext.binary.lines import FILE_SHIFT, read_file_names, read_line_table
 from gdb_ext.binary.sources import read_source
 from gdb_ext.binary.text import encode
@@ -20,9 +21,11 @@ from gdb_ext.haskell.naming import Namer, outline_fits
 from gdb_ext.haskell.outline import Outline
 from gdb_ext.haskell.procedures import exported_symbols, shapes_at
 from gdb_ext.haskell.stops import StopFinder
+from gdb_ext.haskell.symbols import SMALLEST_GAP
 
 # The columns that the stack walker needs of a procedure, beyond its routine.
 LINKS = ("entry_at", "entry_end", "abbreviations_at", "parent", "action", "is_binding")
+_SOURCE = Origin.SOURCE
 _BINDS = tuple(
     f"{module}_{operator}_info"
     for module in ("base_GHCziBase", "ghczminternal_GHCziInternalziBase")
@@ -120,15 +123,18 @@ class UnitIndexer:
         allocations: dict[Member, list[Spot]] = defaultdict(list)
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
+        routines = []
+        for member in unit.members:
+            entry, symbol = member.entry, member.procedure.symbol
+            routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
+            routine.spots = _spots(unit, member, namer, allocations.get(member))
+            routine.links = _links(member, header.unit, finder, namer)
+            routines.append(routine)
         entered = (address for addresses in finder.targets.values() for address in addresses)
         return {
-            "routines": [
-                (m.entry, m.end, m.procedure.symbol, _spots(unit, m, namer, allocations.get(m)))
-                for m in unit.members
-            ],
-            "links": [_links(member, header.unit, finder, namer) for member in unit.members],
+            "runs": list(_runs(routines)),
             "continuations": list(statements.static_continuations(unit, self._binds)),
-            "stops": finder.stops,
+            "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,
             "scopes": variables.scopes(
@@ -159,6 +165,19 @@ class UnitIndexer:
                     return outline
             unusable.append(path)
         return None
+
+
+def _runs(routines: list[Routine]) -> Iterator[tuple[Any, ...]]:
+    """Routines that follow each other: where they start, the last of them, and the rest packed."""
+    first = 0
+    for number, (routine, following) in enumerate(zip(routines, [*routines[1:], None], strict=False)):
+        if following and 0 <= following.start - routine.end < SMALLEST_GAP:
+            routine.end = following.start
+            continue
+        last = routine.entry, routine.end, routine.symbol, routine.spots, routine.links
+        rest = tuple(pack(routines[first:number], LINKS)) if first < number else None
+        yield routines[first].start, last, rest
+        first = number + 1
 
 
 def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -> tuple[int, ...]:
