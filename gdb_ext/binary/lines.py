@@ -24,7 +24,7 @@ _PATH, _DIRECTORY = 1, 2
 def position(file: int, line: int, column: int) -> Position:
     if not 0 < line <= _MAX_LINE or file > _MAX_FILE:
         return 0
-    return file << FILE_SHIFT | line << COLUMN_BITS | min(column, _MAX_COLUMN)
+    return file << FILE_SHIFT | line << COLUMN_BITS | (column if column < _MAX_COLUMN else _MAX_COLUMN)
 
 
 def split_position(packed: Position) -> tuple[int, int, int]:
@@ -80,14 +80,14 @@ def _run(
     opcode_base, end = len(operand_counts), len(data)
     constant_advance = special[255][0]
     address, file, line, column = 0, 1, 1, 0
-    current = position(file, line, column)
+    current: Position | None = None  # Until a row needs it.
     while at < end:
         opcode = data[at]
         at += 1
         if opcode >= opcode_base:
             advance, lines = special[opcode]
             address += advance
-            if lines:
+            if lines or current is None:
                 line += lines
                 current = position(file, line, column)
             add_address(address)
@@ -96,7 +96,7 @@ def _run(
             address += constant_advance
         elif opcode == 1:
             add_address(address)
-            add_position(current)
+            add_position(position(file, line, column))
         elif opcode == 2:
             advance = data[at]
             at += 1
@@ -105,14 +105,14 @@ def _run(
             address += advance * step
         elif opcode == 5:
             column, at = leb128.unsigned(data, at)
-            current = position(file, line, column)
+            current = None
         elif opcode == 3:
             lines, at = leb128.signed(data, at)
             line += lines
-            current = position(file, line, column)
+            current = None
         elif opcode == 4:
             file, at = leb128.unsigned(data, at)
-            current = position(file, line, column)
+            current = None
         elif opcode == 9:
             address += int.from_bytes(data[at : at + 2], "little")
             at += 2
@@ -122,7 +122,7 @@ def _run(
                 add_address(address)
                 add_position(0)
                 address, file, line, column = 0, 1, 1, 0
-                current = position(file, line, column)
+                current = None
             elif data[at] == 2:
                 address = int.from_bytes(data[at + 1 : at + min(size, 9)], "little")
             at += size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from bisect import bisect_right
 from collections.abc import Container, Iterator
 
@@ -33,11 +34,14 @@ _CHECK = re.compile(
     re.DOTALL,
 )
 _JUMPS_IF_ROOM = (0x3, 0x5, 0x6)  # The conditions of jae, jne and jbe.
-_STORE = re.compile(
-    rb"\x49[\x81\x83]\xc4"  # The heap grows: the closures that follow are made together.
-    rb"|(?:\x49\xc7(?:\x04\x24|\x44\x24.|\x84\x24....)|\x48\xc7(?:\x45.|\x85....))(....)"
-    rb"|[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)",
+# These start at the opcode and look back for the prefix, as a rare first byte is found sooner.
+_GROWS_HEAP = re.compile(rb"\xc4(?<=\x49[\x81\x83]\xc4)")
+_STORES_LABEL = re.compile(
+    rb"\xc7(?:(?<=\x49\xc7)(?:\x44\x24.|\x04\x24|\x84\x24....)|(?<=\x48\xc7)(?:\x45.|\x85....))(....)",
     re.DOTALL,
+)
+_LOADS_LABEL = re.compile(
+    rb"\x8d(?<=[\x48\x4c]\x8d)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL
 )
 # Push a static closure as the last argument, move Sp, and jump.
 _PASSES_STATIC = re.compile(
@@ -45,6 +49,7 @@ _PASSES_STATIC = re.compile(
     rb"\x48\x83\xc5.\xe9(....)",
     re.DOTALL,
 )
+_SIGNED = struct.Struct("<i")
 _MAX_INSTRUCTION = 15
 _MAX_CALL_SETUP = 160
 
@@ -84,9 +89,10 @@ class Code:
         A failed check collects garbage and starts again, so only code beyond runs just once. At
         the entry a jump is followed too: it leads to where a self tail call loops back.
         """
-        if address not in self._checked:
-            self._checked[address] = self._skip_checks(address, start, end)
-        return self._checked[address]
+        after = self._checked.get(address)
+        if after is None:
+            after = self._checked[address] = self._skip_checks(address, start, end)
+        return after
 
     def _skip_checks(self, address: int, start: int, end: int) -> int:
         is_entry = address == start
@@ -126,18 +132,16 @@ class Code:
 
     def stores(self, start: int, end: int) -> dict[int, tuple[int, int]]:
         """For each label that a range pushes or allocates: where first, and in which allocation."""
-        found: dict[int, tuple[int, int]] = {}
-        allocation = 0
-        for match in _STORE.finditer(self.bytes_between(start, end)):
-            kind = match.lastindex
-            if kind is None:
-                allocation += 1
-                continue
-            label = int.from_bytes(match[kind], "little", signed=True)
-            label += (start + match.end()) * (kind == 2)
-            if label not in found:
-                found[label] = start + match.start(), allocation
-        return found
+        code, signed = self.bytes_between(start, end), _SIGNED.unpack
+        earliest = {match[1]: match for match in reversed(list(_STORES_LABEL.finditer(code)))}
+        first = {signed(label)[0]: match.start() for label, match in earliest.items()}
+        for match in _LOADS_LABEL.finditer(code):
+            at, label = match.start(), start + match.end() + signed(match[1])[0]
+            if at <= first.get(label, at):
+                first[label] = at
+        # The closures that follow one growth of the heap are made together.
+        growths = [match.start() for match in _GROWS_HEAP.finditer(code)]
+        return {label: (start + at - 1, bisect_right(growths, at)) for label, at in first.items()}
 
     def static_arguments(
         self, targets: Container[int], start: int, end: int

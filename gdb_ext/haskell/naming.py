@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
 
 from gdb_ext.binary.lines import FILE_SHIFT, Position, position, split_position
@@ -19,20 +19,22 @@ _MAX_MISMATCH = 0.05
 def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
     """Whether the source agrees with the debug data: wholly, if it changed after the build."""
     checked = wrong = 0
-    for member in unit.members:
-        in_file, line, column = split_position(member.blocks[0].position)
+    claims = Counter((each.blocks[0].position, each.procedure.label) for each in unit.members)
+    for (packed, label), count in claims.items():
+        in_file, line, column = split_position(packed)
         if in_file != file:
             continue
-        binding = outline.binding_at((line, column))
-        checked += 1
+        checked += count
         if column == 1 and not outline.starts_declaration((line, column)):
-            wrong += 1
-        elif binding is not None:
-            wrong += not _agrees(binding.path, member.procedure.label)
+            wrong += count
+        elif (binding := outline.binding_at((line, column))) and not _agrees(binding.path, label):
+            wrong += count
     return wrong <= (0 if is_newer else checked * _MAX_MISMATCH)
 
 
 def _agrees(path: str, label: str) -> bool:
+    if path == label:
+        return True
     if path.startswith("("):
         path = path.partition(").")[2]
     return (path + ".").startswith(_PATTERN_BINDING.sub("", label) + ".") or label == "(...)"

@@ -17,7 +17,10 @@ Point = tuple[int, int]  # Line and column.
 _OPERATOR = r"[^\w\s(),;\[\]`{}\"']+"
 _VARIABLE = r"[^\W\dA-Z][\w']*#*"
 _MODULE_HEADER = re.compile(r"\A\s*module\b.*?\bwhere\b", re.DOTALL)
-_STRUCTURE = re.compile(r"(?<![\w'.])(?:let|where|in)(?![\w'])|[()\[\]{},;]")
+_STRUCTURE = re.compile(
+    # Brackets, separators, `let`, `where` and `in`. A first class of letters makes the search fast.
+    r"[()\[\]{},;lwi](?:(?<![lwi])|(?<![\w'.].)(?:(?<=l)et|(?<=w)here|(?<=i)n)(?![\w']))"
+)
 _HEAD_TOKEN = re.compile(rf"`[\w']+`|[\w']+#*|{_OPERATOR}|[()\[\]{{}};]")
 _SIMPLE_HEAD = re.compile(rf"({_VARIABLE})[\w'\s\[\]]*?\s(=|\||::)\s")
 _PREFIX_OPERATOR = re.compile(rf"\(\s*({_OPERATOR})\s*\)")
