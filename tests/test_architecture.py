@@ -7,7 +7,7 @@ from tests.support.building import ROOT
 
 PACKAGE = ROOT / "gdb_ext"
 # From the top. Those on one level may not import each other.
-LAYERS = ("load", "cli", "debugger", "languages", "haskell sml", "model", "binary", "__init__")
+LAYERS = "load, cli, debugger, indexing, languages, haskell sml, model, binary, __init__".split(",")
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
 
 

@@ -55,6 +55,12 @@ def path_of(name: str) -> str:
     return os.path.join(directory(), name)
 
 
+def is_writable() -> bool:
+    with contextlib.suppress(OSError):
+        os.makedirs(directory(), mode=0o700, exist_ok=True)
+    return os.access(directory(), os.W_OK | os.X_OK)
+
+
 def load(name: str) -> memoryview | None:
     """The entry's contents, unless it is absent or damaged."""
     try:

@@ -73,7 +73,17 @@ Spot = tuple[int, str, Position, int]
 class Routine:
     """A routine while the index is being built."""
 
-    __slots__ = ("end", "entry", "group", "links", "origin", "preceded_by", "spots", "start", "symbol")
+    __slots__ = (
+        "end",
+        "entry",
+        "group",
+        "links",
+        "origin",
+        "preceded_by",
+        "spots",
+        "start",
+        "symbol",
+    )
 
     def __init__(
         self, start: int, entry: int, end: int, origin: Origin, symbol: str = "", group: int = -1
@@ -122,7 +132,8 @@ def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
 
 def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
     """Like `pack`, with the routines that some of these are preceded by."""
-    parts, first = [], 0
+    parts: list[Packed] = []
+    first = 0
     for number, routine in enumerate(routines):
         if routine.preceded_by:
             parts += pack(routines[first:number], links), routine.preceded_by

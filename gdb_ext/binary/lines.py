@@ -24,7 +24,9 @@ _PATH, _DIRECTORY = 1, 2
 def position(file: int, line: int, column: int) -> Position:
     if not 0 < line <= _MAX_LINE or file > _MAX_FILE:
         return 0
-    return file << FILE_SHIFT | line << COLUMN_BITS | (column if column < _MAX_COLUMN else _MAX_COLUMN)
+    return (
+        file << FILE_SHIFT | line << COLUMN_BITS | (column if column < _MAX_COLUMN else _MAX_COLUMN)
+    )
 
 
 def split_position(packed: Position) -> tuple[int, int, int]:

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from itertools import chain, groupby
 
 from gdb_ext.binary import dwarf, leb128
@@ -19,7 +21,8 @@ from gdb_ext.binary.lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.parallel import map_forked
 from gdb_ext.binary.text import encode, printable
 
-_LINE_MASK = (1 << FILE_SHIFT - COLUMN_BITS) - 1
+_LINE_BITS = FILE_SHIFT - COLUMN_BITS
+_LINE_MASK = (1 << _LINE_BITS) - 1
 _END_SEQUENCE = b"\0\1\1"
 _NEGATE_STATEMENT = b"\6"
 _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
@@ -96,7 +99,9 @@ class _Writer:
         self._index = index
         self._language = language
         self._renamed: list[int] = []  # In this unit, where a target would name the frame.
-        self._names: dict[int, bytes] = {}
+        self._name = cache(lambda number: _string(index.string(number)))
+        self._spot_addresses: list[int] = []  # Of this unit; a list is searched twice as fast.
+        self._spot_names: list[int] = []
         self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
         self._type_names = sorted({value_type, *index.type_names()})
 
@@ -104,6 +109,9 @@ class _Writer:
         """A unit's entries, its line program, and where in the entries that is referred to."""
         index, group = self._index, self._index.column("group")[first]
         start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
+        spots = slice(index.spot_at(start), bisect_left(index.spot_addresses, end))
+        self._spot_addresses = list(index.spot_addresses[spots])
+        self._spot_names = list(index.column("spot_name")[spots])
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE) + bytes([_BARE_UNIT if group < 0 else _UNIT])
         unit += _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
@@ -143,31 +151,28 @@ class _Writer:
         index = self._index
         starts, ends, shapes = (index.column(f"scope_{part}") for part in ("start", "end", "shape"))
         encoded: dict[int, bytes] = {}
-        for scope in range(bisect_left(starts, start), bisect_left(starts, end)):
-            shape = shapes[scope]
+        inside = slice(bisect_left(starts, start), bisect_left(starts, end))
+        for low, high, shape in zip(starts[inside], ends[inside], shapes[inside], strict=True):
             if shape not in encoded:
                 encoded[shape] = b"".join(_variable(each, types) for each in self._shapes[shape])
-            function = self._function(self._name_at(starts[scope]), starts[scope], ends[scope])
-            yield b"%c%s%s\0" % (_SCOPE, function[1:], encoded[shape])
+            name = self._name(self._name_at(low))
+            yield b"%c%s%s%s\0" % (_SCOPE, name, _RANGE.pack(low, high), encoded[shape])
 
     def _name_at(self, address: int) -> int:
-        return self._index.column("spot_name")[self._index.spot_at(address)]
+        return self._spot_names[bisect_right(self._spot_addresses, address) - 1]
 
     def _own_name(self, address: int) -> Iterator[bytes]:
         """A function one byte long, named as the code there is."""
         yield self._function(self._name_at(address), address, address + 1)
 
     def _function(self, name: int, start: int, end: int) -> bytes:
-        if name not in self._names:
-            self._names[name] = bytes([_FUNCTION]) + _string(self._index.string(name))
-        return self._names[name] + _RANGE.pack(start, end)
+        return b"%c%s%s" % (_FUNCTION, self._name(name), _RANGE.pack(start, end))
 
     def _pieces(self, first: int, after: int) -> Iterator[bytes]:
         """A function for each run of spots that share a name within a routine."""
-        index = self._index
-        addresses, names = index.spot_addresses, index.column("spot_name")
-        spot, count = index.spot_at(index.starts[first]), len(addresses)
-        for end in index.ends[first:after]:
+        addresses, names = self._spot_addresses, self._spot_names
+        spot, count = 0, len(addresses)
+        for end in self._index.ends[first:after]:
             start, name = addresses[spot], names[spot]
             spot += 1
             while spot < count and addresses[spot] < end:
@@ -203,41 +208,25 @@ class _Writer:
             else:
                 self._renamed.append(address)
 
-    def _rows(self, start: int, end: int) -> list[tuple[int, bool, int]]:
-        """Address, whether the row is the one to show there, and file and line."""
-        index = self._index
-        spots = slice(index.spot_at(start), bisect_right(index.spot_addresses, end - 1))
-        addresses, positions = index.spot_addresses[spots], index.spot_positions[spots]
-        return sorted(
-            [
-                *(
-                    (at, True, spot >> COLUMN_BITS)
-                    for at, spot in zip(addresses, positions, strict=True)
-                ),
-                *(
-                    (index.stop_addresses[stop], False, index.stop_positions[stop] >> COLUMN_BITS)
-                    for stop in index.stops_between(start, end)
-                    if index.stop_purposes[stop] & FOR_BREAK
-                ),
-            ]
-        )
-
     def _line_program(self, start: int, end: int, directory: str) -> bytes:
         """Only stops are statements, so that `break FILE:LINE` finds nothing else."""
-        program = _LineProgram()
-        shown = 0
-        for address, rows in groupby(self._rows(start, end), key=lambda row: row[0]):
-            statements = []
-            for _, is_spot, line in rows:
-                if is_spot:
-                    shown = line
-                else:
-                    statements.append(line)
-            for line in statements:
+        index = self._index
+        statements: dict[int, list[int]] = defaultdict(list)
+        for stop in index.stops_between(start, end):
+            if index.stop_purposes[stop] & FOR_BREAK:
+                line = index.stop_positions[stop] >> COLUMN_BITS
+                statements[index.stop_addresses[stop]].append(line)
+        spots = slice(index.spot_at(start), bisect_right(index.spot_addresses, end - 1))
+        changes = dict(zip(index.spot_addresses[spots], index.spot_positions[spots], strict=True))
+        program, shown = _LineProgram(), 0
+        for address in sorted({*changes, *statements}):
+            if address in changes:
+                shown = changes[address] >> COLUMN_BITS
+            for line in statements.get(address, ()):
                 if line != shown:
-                    program.add(address, line, statement=True)
-            program.add(address, shown, statement=bool(statements))
-        program.add(end, 0, statement=False)
+                    program.add(address, line, True)
+            program.add(address, shown, address in statements)
+        program.add(end, 0, False)
         files = [self._index.files[number] for number in program.files]
         names = [file.name if file.directory == directory else file.path for file in files]
         header = b"".join(
@@ -252,32 +241,36 @@ class _LineProgram:
         self.code = bytearray()
         self.files: dict[int, int] = {}
         self._address: int | None = None
-        self._file, self._line, self._statement = 1, 1, True
+        self._file = self._line = 0
+        self._statement = True
 
     def add(self, address: int, file_and_line: int, statement: bool) -> None:
         """Add a row; line zero ends the sequence, as gdb ignores a row that says so."""
-        code = self.code
         if self._address is None:
             if not file_and_line:
                 return
-            code += b"\0\x09\2" + address.to_bytes(8, "little")
-        elif address != self._address:
-            code += b"\2" + leb128.encode_unsigned(address - self._address)
-        self._address = address
+            self.code += b"\0\x09\2" + address.to_bytes(8, "little")
+            self._address, self._file, self._line, self._statement = address, -1, 1, True
         if not file_and_line:
-            code += _END_SEQUENCE
-            self._address, self._file, self._line, self._statement = None, 1, 1, True
+            self.code += _advance(address - self._address) + _END_SEQUENCE
+            self._address = None
             return
-        file = self.files.setdefault(file_and_line >> FILE_SHIFT - COLUMN_BITS, len(self.files) + 1)
-        line = file_and_line & _LINE_MASK
+        file, line = file_and_line >> _LINE_BITS, file_and_line & _LINE_MASK
         if file != self._file:
-            code += b"\4" + leb128.encode_unsigned(file)
-        if line != self._line:
-            code += b"\3" + leb128.encode_signed(line - self._line)
-        if statement != self._statement:
-            code += _NEGATE_STATEMENT
-        code.append(1)
-        self._file, self._line, self._statement = file, line, statement
+            number = self.files.setdefault(file, len(self.files) + 1)
+            self.code += b"\4" + leb128.encode_unsigned(number)
+        self.code += _row(address - self._address, line - self._line, statement != self._statement)
+        self._address, self._file, self._line, self._statement = address, file, line, statement
+
+
+def _advance(size: int) -> bytes:
+    return b"\2" + leb128.encode_unsigned(size) if size else b""
+
+
+@lru_cache(maxsize=8192)
+def _row(size: int, lines: int, negates_statement: bool) -> bytes:
+    advance = _advance(size) + (b"\3" + leb128.encode_signed(lines) if lines else b"")
+    return advance + _NEGATE_STATEMENT * negates_statement + b"\1"
 
 
 def _add_marker(unit: bytearray, marker: bytes, *contents: Iterable[bytes]) -> None:

@@ -40,7 +40,7 @@ class TablesBuilder:
 
 class Tables:
     def __init__(self, data: bytes | memoryview) -> None:
-        view = memoryview(data)
+        self.data = view = memoryview(data)
         at = 8 + struct.unpack_from("<Q", view)[0]
         header = json.loads(bytes(view[8:at]))
         self.facts: dict[str, Any] = header["facts"]

@@ -25,6 +25,7 @@ from gdb_ext.debugger import (
 )
 from gdb_ext.debugger.guard import say
 from gdb_ext.debugger.objfiles import debug_file_of, path_of
+from gdb_ext.indexing import fill_cache
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 from gdb_ext.model.progress import Progress
@@ -38,7 +39,7 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
     directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
     found = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
     image = Image(elf, directories, path_of(found or objfile))
-    index = image.load_index(language, Progress(f"indexing {image.name}", say))
+    index = image.load_index(language, Progress(f"indexing {image.name}", say), fill_cache)
     session.add_image(objfile, image)
     handover.hand_over(objfile, image)
     breakpoints.names_restored()

@@ -23,17 +23,13 @@ _handed: dict[Image, _Handed] = {}
 
 
 def hand_over(objfile: gdb.Objfile, image: Image) -> None:
-    assert image.index is not None and image.language is not None
+    assert image.index is not None
     if not image.index.starts:
         return
-    name = image.cache_name + ".debug"
+    name = image.symbol_file_name
     path = cache.path_of(name)
     if cache.load(name) is None:
-        from gdb_ext.binary.symbolfile import write_symbol_file
-
-        contents = write_symbol_file(
-            image.elf, image.index, image.language.dwarf_language, image.language.value_type
-        )
+        contents = image.symbol_file()
         if not cache.store(name, contents):
             path = _temporary_file(contents)
     earlier = gdb.objfiles()

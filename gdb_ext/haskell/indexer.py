@@ -38,8 +38,7 @@ class _Indexer:
         self._debug = debug
         self._code = Code(elf)
         self._out = IndexBuilder()
-        self._symbol_file = debug if debug.has(".symtab") else elf
-        self._symbols = SymbolReader(elf, self._symbol_file, self._code)
+        self._symbols = SymbolReader(elf, debug if debug.has(".symtab") else elf, self._code)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
         self._unwind_rows: dict[int, int] = {}
@@ -75,6 +74,7 @@ class _Indexer:
         follows = sorted(pair for pair in self._continuations.items() if pair[1])
         out.add_numbers("static_continuation", [closure for closure, _ in follows])
         out.add_numbers("static_continuation_action", [action for _, action in follows])
+        out.facts["symbols"] = self._symbols.noted
         return out.finish(routines)
 
     def _haskell_units(self) -> list[dwarf.Unit]:
@@ -146,10 +146,10 @@ class _Indexer:
             # Frames that cannot be read are shown as a return to StgReturn.
             names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
-        if (entry := self._symbol_file.symbol("_start")) and entry[1]:
+        if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
         for name in ("stg_raisezh", "raiseAsync"):
-            if found := self._symbol_file.symbol(name):
+            if found := self._symbols.noted[name]:
                 self._out.targets.append((found[0], RAISE_TARGET))
                 if name == "raiseAsync":
                     names_at[found[0]] = name, Origin.FOREIGN

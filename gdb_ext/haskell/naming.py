@@ -25,9 +25,9 @@ def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> boo
         if in_file != file:
             continue
         checked += count
-        if column == 1 and not outline.starts_declaration((line, column)):
-            wrong += count
-        elif (binding := outline.binding_at((line, column))) and not _agrees(binding.path, label):
+        binding = outline.binding_at((line, column))
+        is_misplaced = column == 1 and not outline.starts_declaration((line, column))
+        if is_misplaced or (binding and not _agrees(binding.path, label)):
             wrong += count
     return wrong <= (0 if is_newer else checked * _MAX_MISMATCH)
 

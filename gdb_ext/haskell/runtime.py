@@ -15,7 +15,13 @@ from gdb_ext.haskell.calls import SuspendedCalls
 from gdb_ext.haskell.heap import Heap
 from gdb_ext.haskell.info import InfoTables
 from gdb_ext.haskell.layout import WORD, ClosureType
-from gdb_ext.haskell.stgrun import RESERVED_C_STACK, STG_RETURN, STG_RUN_FRAME, stg_run_stack_use
+from gdb_ext.haskell.stgrun import (
+    RESERVED_C_STACK,
+    SCHEDULER,
+    STG_RETURN,
+    STG_RUN_FRAME,
+    stg_run_stack_use,
+)
 from gdb_ext.haskell.versions import layout_of
 from gdb_ext.haskell.visible import NOTHING, FrameNamer
 from gdb_ext.model import native
@@ -29,10 +35,6 @@ from gdb_ext.model.values import Value
 if TYPE_CHECKING:
     from gdb_ext.haskell.inspector import Inspector, Knowledge
 
-_SCHEDULER = (
-    *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
-    *("rts_evalLazyIO", "rts_evalLazyIO_", "rts_evalStableIO", "rts_evalStableIOMain"),
-)
 _MAX_C_ARGUMENT_WORDS = 128
 _RBP, _RSP = 6, 7
 _MOVES_SP = b"\x48\x83\xc5"  # add $n, %rbp
@@ -183,7 +185,7 @@ class HaskellRuntime:
 
     @cached_property
     def _scheduler(self) -> list[range]:
-        return [self.program.symbol_extent(name) for name in _SCHEDULER]
+        return [self.program.symbol_extent(name) for name in SCHEDULER]
 
     def _batches(
         self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool

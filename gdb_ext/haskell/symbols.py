@@ -13,10 +13,12 @@ from gdb_ext.binary.index import Origin, Packed, Routine
 from gdb_ext.haskell import names
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.labels import FRAME_LABELS, UNKNOWN_CODE, code_in
+from gdb_ext.haskell.stgrun import SCHEDULER
 
 _PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
 # Anything less between two routines is just padding and the second one's info table.
 SMALLEST_GAP = 32
+_ALWAYS_NEEDED = (*SCHEDULER, "main", "_start", "stg_raisezh", "raiseAsync")
 # The start-up functions of the C library have neither a size nor unwind rows.
 _UNSIZED_FUNCTION = 64
 
@@ -34,6 +36,7 @@ class Extent(NamedTuple):
 class SymbolReader:
     def __init__(self, elf: Elf, symbols: Elf, code: Code) -> None:
         self.other_names: set[str] = set()  # Of all that is not Haskell.
+        self.noted: dict[str, tuple[int, int] | None] = dict.fromkeys(_ALWAYS_NEEDED)
         self._elf = elf
         self._symbols = symbols
         self._code = code
@@ -51,6 +54,8 @@ class SymbolReader:
         executable = {number for number, section in sections if section.flags & SHF_EXECINSTR}
         for name_at, kind, _, section, address, size in SYMBOL.iter_unpack(table):
             name = strings[name_at : strings.find("\0", name_at)]
+            if name in self.noted and section:
+                self.noted[name] = self.noted[name] or (address, size)
             if section not in executable or address in c_starts:
                 if not name.endswith(("_closure", "_bytes")):
                     self.other_names.add(name.partition("@")[0])
@@ -127,7 +132,11 @@ class SymbolReader:
         starts = routines.column("start")
         for number, entry in enumerate(routines.column("entry")):
             if entry in targets:
-                yield number, routines.spot_names[bisect_left(spots, starts[number])], targets[entry]
+                yield (
+                    number,
+                    routines.spot_names[bisect_left(spots, starts[number])],
+                    targets[entry],
+                )
 
 
 def _workers_of(name: str) -> tuple[str, str]:

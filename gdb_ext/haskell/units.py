@@ -170,7 +170,9 @@ class UnitIndexer:
 def _runs(routines: list[Routine]) -> Iterator[tuple[Any, ...]]:
     """Routines that follow each other: where they start, the last of them, and the rest packed."""
     first = 0
-    for number, (routine, following) in enumerate(zip(routines, [*routines[1:], None], strict=False)):
+    for number, (routine, following) in enumerate(
+        zip(routines, [*routines[1:], None], strict=False)
+    ):
         if following and 0 <= following.start - routine.end < SMALLEST_GAP:
             routine.end = following.start
             continue

@@ -71,21 +71,44 @@ class Image:
         return self.debug if self.debug.has(".symtab") else self.elf
 
     def symbol(self, name: str) -> tuple[int, int] | None:
+        """Its address and size. The index has those that every backtrace needs."""
+        noted = self.index.facts["symbols"] if self.index else {}
+        if name in noted:
+            return (noted[name][0], noted[name][1]) if noted[name] else None
         return self.symbols.symbol(name)
 
-    def load_index(self, language: Language, progress: Callable[[float], None]) -> Index:
-        """Take the index from the cache, or build it and put it there."""
+    def load_index(
+        self,
+        language: Language,
+        progress: Callable[[float], None],
+        fill_cache: Callable[[Image, Callable[[float], None]], None] | None = None,
+    ) -> Index:
+        """Take the index from the cache, which `fill_cache` may put it in, or else build it."""
         self.elf.require_x86_64()
         name = cache.key(dict.fromkeys((self.elf, self.debug)))
-        data: bytes | memoryview | None = cache.load(name + ".index")
-        index = Index(data) if data else None
-        if data is None or index is None or not index.is_current():
+        index = _cached_index(name)
+        if index is None and fill_cache:
+            fill_cache(self, progress)
+            index = _cached_index(name)
+        if index is None:
             data = self._build_index(language, progress)
             cache.store(name + ".index", data)
             index = Index(data)
-        self.cache_name = f"{name}-{zlib.crc32(data):x}"
+        self.cache_name = f"{name}-{zlib.crc32(index.data):x}"
         self.language, self.index = language, index
         return index
+
+    @property
+    def symbol_file_name(self) -> str:
+        return self.cache_name + ".debug"
+
+    def symbol_file(self) -> bytes:
+        """The index in the form that gdb reads."""
+        from gdb_ext.binary.symbolfile import write_symbol_file
+
+        assert self.index is not None and self.language is not None
+        language = self.language
+        return write_symbol_file(self.elf, self.index, language.dwarf_language, language.value_type)
 
     def _build_index(self, language: Language, progress: Callable[[float], None]) -> bytes:
         was_enabled = gc.isenabled()
@@ -99,6 +122,12 @@ class Image:
             self.debug.forget_data()
             if was_enabled:
                 gc.enable()
+
+
+def _cached_index(name: str) -> Index | None:
+    data = cache.load(name + ".index")
+    index = Index(data) if data else None
+    return index if index and index.is_current() else None
 
 
 class Mapping(NamedTuple):
