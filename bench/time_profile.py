@@ -19,6 +19,7 @@ CASES = (
     ("-O1, a million frames", "-g -O1", 1_000_000, 500),
     ("-O0, 200 frames", "-g -O0", 200, 200),
 )
+RUNS = 15  # The effect is smaller than the variation of a shared machine's speed.
 
 
 def run() -> None:
@@ -27,7 +28,7 @@ def run() -> None:
         rates: list[float] = []
         profiled = partial(_own_seconds, inspect_command("profile", "--", *command), rates)
         profiled()  # To fill the cache.
-        ours, peer = medians(profiled, partial(_own_seconds, command, []))
+        ours, peer = medians(profiled, partial(_own_seconds, command, []), runs=RUNS)
         report(f"profile, {what} ({min(rates[1:]):.0f} samples/s)", ours, peer, at_most=1.15)
     command = [haskell("profile_cost", flags=CASES[0][1]).binary, 10, 2000]
     whole = partial(seconds, inspect_command("profile", "--", *command), "self", PYTHONPATH=ROOT)

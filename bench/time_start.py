@@ -24,7 +24,7 @@ def _entries(program):
     return sum(b"(DW_TAG" in line or b"(User TAG" in line for line in listing.stdout)
 
 
-def _times(program, runs=5):
+def _times(program, runs=11):
     """Cold, warm and stock."""
     ours = gdb_command([program.binary], "break M3.f0", "run", "bt")
     stock = gdb_command([program.binary], "break M3_f0_info", "run", "bt", load=False)

@@ -65,8 +65,10 @@ class Sampler:
             if self._is_stale and not (self._may_hold and process.has_remapped()):
                 self._refresh()
             # The collector waits for a paused thread, so the others need not be paused too.
+            start = time.thread_time()
             with process.paused([thread]) as stopped:
                 trace = self._trace(stopped[thread]) if thread in stopped else None
+            self.cost = max(self.cost, time.thread_time() - start)
             if trace:
                 samples.append(self._sample(trace))
         return samples
@@ -88,10 +90,8 @@ class Sampler:
         self._is_stale |= self._program.mapping_at(registers["rip"]) is None
         if self._is_stale and self._may_hold:
             self._refresh()
-        start = time.thread_time()
         trace = _CappedTrace(self._depth)
         Tracer(self._program, self._runtimes, self._process.memory()).extend(trace, registers, True)
-        self.cost = max(self.cost, time.thread_time() - start)
         return trace
 
     def _sample(self, trace: Trace) -> RawSample:

@@ -21,7 +21,8 @@ from gdb_ext.model.profile import TOO_DEEP
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
-_USUAL_FRAME_WORDS, _MANY_FRAMES = 4, 50
+_MANY_FRAMES = 30
+_UPDATE = ClosureType.UPDATE_FRAME
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
 
 
@@ -35,6 +36,7 @@ class SamplingRuntime(HaskellRuntime):
         self.dictionaries = DictionaryWatch(program)
         self._depth = depth
         self._walks = 0
+        self._black_hole = program.symbol("stg_BLACKHOLE_info")
 
     def _batches(
         self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
@@ -69,16 +71,13 @@ class SamplingRuntime(HaskellRuntime):
         try:
             while True:
                 words = heap.memory.words(sp, (end - sp) // WORD)
-                likely = words[: _USUAL_FRAME_WORDS * (room + 1)]
-                offsets, is_whole = stack.frame_offsets(heap, likely, 0)
-                if len(offsets) <= room and len(likely) < len(words):
-                    offsets, is_whole = stack.frame_offsets(heap, words, 0)
+                offsets, is_whole = stack.frame_offsets(heap, words, 0, room + 1)
                 if len(offsets) > room:
                     problem = TOO_DEEP
                 else:
                     problem = "" if is_whole else f"no frame above {sp:#x}"
                 yield stack.Run(
-                    sp, words, self._without_recursion(words, offsets[:room]), end, problem
+                    sp, words, self._worth_naming(heap, words, offsets[:room]), end, problem
                 )
                 last = None if problem else heap.tables.table(heap.memory, words[offsets[-1]])
                 if last is None or last.type != ClosureType.UNDERFLOW_FRAME:
@@ -88,18 +87,21 @@ class SamplingRuntime(HaskellRuntime):
         except BadDataError as error:
             yield stack.Run(sp, (), [], end, str(error))
 
-    def _without_recursion(self, words: Sequence[int], offsets: list[int]) -> list[int]:
-        """Repeats of the program's own frames count once anyway, so they need not be named."""
+    def _worth_naming(self, heap: Heap, words: Sequence[int], offsets: list[int]) -> list[int]:
+        """A deep stack is mostly recursion, which counts once, and thunks that lost their names."""
         if len(offsets) < _MANY_FRAMES:
             return offsets
         returns = [words[offset] for offset in offsets]
-        own = {
-            address
-            for address in set(returns)
-            if (place := self.program.place(address)) and place.origin >= Origin.PROGRAM
-        }
+        own, updates = set(), set()
+        for address in set(returns):
+            if (place := self.program.place(address)) and place.origin >= Origin.PROGRAM:
+                own.add(address)
+            elif (table := heap.tables.table(heap.memory, address)) and table.type == _UPDATE:
+                updates.add(address)
+        word, thunk = heap.memory.word, heap.header // WORD
         return [
             offset
             for offset, address, before in zip(offsets, returns, [0, *returns], strict=False)
-            if address != before or address not in own
+            if (address != before or address not in own)
+            and (address not in updates or word(words[offset + thunk]) != self._black_hole)
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from gdb_ext.binary.errors import BadDataError
@@ -52,11 +52,15 @@ def top_chunk(heap: Heap, thread: int) -> Chunk:
     return read_chunk(heap, heap.field(thread, layout.TSO_STACK))
 
 
-def frame_offsets(heap: Heap, words: Sequence[int], offset: int) -> tuple[list[int], bool]:
+def frame_offsets(
+    heap: Heap, words: Sequence[int], offset: int, most: int = MAX_CHUNK_WORDS
+) -> tuple[list[int], bool]:
     """The frames from `offset` on, and whether they end exactly as a chunk should."""
     offsets: list[int] = []
     add, known_size, count = offsets.append, heap.tables.frame_sizes.get, len(words)
-    while offset < count:
+    for _ in repeat(None, most):
+        if offset >= count:
+            break
         size = known_size(words[offset]) or _frame_size(heap, words, offset)
         if not size or offset + size > count:
             break

@@ -18,7 +18,7 @@ from gdb_ext.haskell.stgrun import SCHEDULER
 _PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
 # Anything less between two routines is just padding and the second one's info table.
 SMALLEST_GAP = 32
-_ALWAYS_NEEDED = (*SCHEDULER, "main", "_start", "stg_raisezh", "raiseAsync")
+_ALWAYS_NEEDED = (*SCHEDULER, "main", "_start", "stg_raisezh", "raiseAsync", "stg_BLACKHOLE_info")
 # The start-up functions of the C library have neither a size nor unwind rows.
 _UNSIZED_FUNCTION = 64
 
