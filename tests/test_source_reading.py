@@ -129,7 +129,7 @@ def test_a_file_saved_on_windows_with_tabs(tmp_path):
 def constructors(source):
     """Each constructor's fields, written as `name:!Type`."""
     return {
-        name: " ".join(f"{each.name}:{'!' * each.is_strict}{each.type}" for each in found.fields)
+        name: " ".join(f"{each.name}:{each.mark}{each.type}" for each in found.fields)
         for name, found in read_constructors(source.split("\n"), False).items()
     }
 

@@ -16,6 +16,7 @@ from gdb_ext.haskell.threads import Threads
 from tests.support.building import haskell
 from tests.support.debugging import (
     debug,
+    eventually,
     fast_frames,
     frames,
     inspect,
@@ -43,15 +44,6 @@ def stacks(*arguments):
     done = inspect("stacks", "--json", *arguments)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-def eventually(produce, is_ready):
-    """A hang takes a moment to set in."""
-    for _ in range(100):
-        if is_ready(result := produce()):
-            break
-        time.sleep(0.1)
-    return result
 
 
 @every_ghc
@@ -114,7 +106,7 @@ def test_deadlock(series, level, way):
 @pytest.mark.parametrize(
     ("mode", "cause"),
     [
-        ("spin", "is in a loop that does not allocate in Main.probe"),
+        ("spin", "is running in Main.probe"),
         ("unsafe", "is in an unsafe foreign call"),
     ],
 )
@@ -130,7 +122,7 @@ def test_a_thread_that_keeps_the_collector_waiting(series, mode, cause):
 
 
 def test_nothing_found():
-    *_, why = debug(haskell("shop"), "break prüfe", "run", "hs why")
+    *_, why = debug(haskell("shop"), "break prüfe", "run +RTS -V0", "hs why")
     assert why.startswith("Nothing found")
 
 

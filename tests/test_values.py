@@ -176,3 +176,36 @@ def test_info_table_map_gives_types_and_sites(series):
     assert re.fullmatch(
         rf"  \(of type (List|\[\]), allocated at {program.at('upFrom')}:[\d-]+\)", origin
     )
+
+
+@every_ghc
+def test_fields_are_never_swapped(series):
+    program = haskell("misleading", series, "-g -O1")
+    outputs = debug(program, "break inspect", "run", *["print arg1", "continue"] * 4)
+    assert printed(outputs[2::2]) == [
+        "Account 5000 <raw 7> <field order uncertain>",
+        "Peer 5000 <raw 8080> <field order uncertain>",
+        "Job 5000 <raw 7> <field order uncertain>",
+        "Span {from = 5000, to = 7}",
+    ]
+
+
+@every_ghc
+def test_a_narrow_argument_is_among_its_readings(series):
+    program = haskell("misleading", series, "-g -O1")
+    for function, value in (("descriptor", "-3"), ("octet", "100")):
+        *_, shown = debug(program, f"break {function}", "run", "print arg1")
+        assert value in re.findall(r"-?\d+", shown.partition("=")[2])
+
+
+def test_a_name_that_the_linker_stored_within_another():
+    program = haskell("misleading", "9.6", "-g -O1 -optl-fuse-ld=bfd")
+    names = ("Config.limit", "App.Config.limit", "limit")
+    outputs = debug(program, "break inspect", "run", *(f"hs print {name}" for name in names))
+    assert printed(outputs[2:]) == ["1", "2", "limit is ambiguous: App.Config.limit, Config.limit"]
+
+
+def test_a_profiling_build_shows_the_same_values():
+    setup = ("break inspect", "set print elements 5000", "run evaluated")
+    outputs = debug(values("9.0", "-O1", "-prof"), *setup, *["info args", "continue"] * 40)
+    assert printed(outputs[3::2]) == re.findall(r"^show: (.*)", "\n".join(outputs), re.M)[:40]

@@ -62,7 +62,8 @@ class CallFrames:
         header = elf.data(".eh_frame_hdr")
         if header.startswith(_SEARCH_TABLE_HEADER):
             base = elf.sections[".eh_frame_hdr"].address
-            table = array("i", header[12 : 12 + (len(header) - 12) // 8 * 8])
+            count = min(int.from_bytes(header[8:12], "little"), (len(header) - 12) // 8)
+            table = array("i", header[12 : 12 + 8 * count])
             self._starts = [base + start for start in table[0::2]]
             self._offsets = [base + entry - self._address for entry in table[1::2]]
         else:

@@ -26,7 +26,6 @@ PT_LOAD, PT_NOTE = 1, 4
 
 SYMBOL = struct.Struct("<IBBHQQ")
 _ZLIB = 1
-_MAX_EXPANSION = 1100  # The most that deflate can achieve.
 _MACHINES = {3: "i386", 20: "PowerPC", 21: "PowerPC 64", 22: "s390", 40: "ARM", 183: "AArch64"}
 
 
@@ -133,12 +132,10 @@ class Elf:
             if not section.flags & SHF_COMPRESSED:
                 return raw
             method, size = int.from_bytes(raw[:4], "little"), int.from_bytes(raw[8:16], "little")
-            if method != _ZLIB:
-                raise BadDataError(f"{name} is not compressed with zlib; use -gz=zlib")
-            return _inflate(name, raw[24:], size)
+            return _expand(name, method, raw[24:], size)
         if name.startswith(".debug") and self.has(".z" + name[1:]):
             raw = self._load(".z" + name[1:])
-            return _inflate(name, raw[12:], int.from_bytes(raw[4:12], "big"))
+            return _expand(name, _ZLIB, raw[12:], int.from_bytes(raw[4:12], "big"))
         return b""
 
     def segments(self) -> list[tuple[int, ...]]:
@@ -178,11 +175,16 @@ class Elf:
 
     def symbols_ending(self, suffix: str) -> Iterator[tuple[str, int]]:
         """The name and address of each defined symbol with this suffix."""
-        names = self.symbol_tables()[1]
-        for position in _occurrences(names, encode(suffix) + b"\0"):
-            start = names.rfind(b"\0", 0, position) + 1
-            for address, _ in self._named_at(start):
-                yield string_at(names, start), address
+        table, names = self.symbol_tables()
+        # The linker may store one name as the tail of another.
+        starts = {
+            start
+            for position in _occurrences(names, encode(suffix) + b"\0")
+            for start in range(names.rfind(b"\0", 0, position) + 1, position + 1)
+        }
+        for name_at, _, _, section, address, _ in SYMBOL.iter_unpack(table if starts else b""):
+            if name_at in starts and section:
+                yield string_at(names, name_at), address
 
     def symbols_at(self, address: int) -> Iterator[str]:
         if not 0 <= address < 1 << 64:
@@ -216,10 +218,7 @@ def _occurrences(haystack: bytes, needle: bytes) -> Iterator[int]:
         position = haystack.find(needle, position + 1)
 
 
-def _inflate(name: str, packed: bytes, size: int) -> bytes:
-    import zlib
+def _expand(name: str, method: int, packed: bytes, size: int) -> bytes:
+    from gdb_ext.binary.compression import expand
 
-    try:
-        return zlib.decompressobj().decompress(packed, min(size, len(packed) * _MAX_EXPANSION) or 1)
-    except zlib.error:
-        raise BadDataError(f"the compressed section {name} is damaged") from None
+    return expand(name, method, packed, size)

@@ -171,7 +171,7 @@ def _as_text(report: _Report, style: Style) -> Iterator[str]:
         yield from (f"  Some frames are missing: {problem}." for problem in group.trace.problems)
         yield ""
     if report.causes is not None:
-        yield from [str(cause) for cause in report.causes] or [why.NOTHING_FOUND]
+        yield from why.lines(report.causes, not report.problems)
     if report.paused_seconds is not None:
         yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
 

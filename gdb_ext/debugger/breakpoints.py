@@ -25,7 +25,7 @@ def watch() -> None:
     gdb.events.breakpoint_created.connect(_prune)
     gdb.events.breakpoint_modified.connect(_prune)
     gdb.events.breakpoint_deleted.connect(lambda breakpoint: _seen.pop(breakpoint.number, None))
-    gdb.events.clear_objfiles.connect(_names_lost)
+    gdb.events.clear_objfiles.connect(pause)
     gdb.events.new_objfile.connect(_file_loaded)
     gdb.events.before_prompt.connect(lambda *_: names_restored())
 
@@ -94,13 +94,13 @@ def _starts_line(place: Place, address: int, line: int) -> bool:
 
 
 @contained
-def _names_lost(event: object) -> None:
-    """gdb is about to re-read a file and look breakpoints up again, before it has our names.
+def pause(event: object = None) -> None:
+    """gdb is about to look breakpoints up again, before it has our names or every library.
 
     It would give up on those that it cannot find, but lets a disabled one wait.
     """
     for breakpoint in gdb.breakpoints():
-        if breakpoint.number in _seen and breakpoint.enabled:
+        if _is_by_source(breakpoint) and breakpoint.enabled:
             _paused.append(breakpoint)
             breakpoint.enabled = False
 

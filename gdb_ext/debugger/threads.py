@@ -110,7 +110,7 @@ def run_why(argument: str) -> None:
         raise InspectError("This command takes no arguments.")
     with session.many_objects():
         threads = current_threads()
-        display.write([str(cause) for cause in why.explain(threads)] or [why.NOTHING_FOUND])
+        display.write(why.lines(why.explain(threads), not threads.problems))
     _raise_problems(threads)
 
 

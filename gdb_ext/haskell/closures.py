@@ -190,10 +190,10 @@ class Closure:
 
     def contents(self) -> Closure | None:
         """Of a primitive MVar, IORef or TVar. None if it is empty."""
-        offset = layout.MVAR_VALUE if self.table.type in _MVARS else 0
-        value = self.at(self.heap.field(self.address, offset))
+        is_mvar = self.table.type not in _VARIABLES  # One that is locked has no type of its own.
+        value = self.at(self.heap.field(self.address, layout.MVAR_VALUE * is_mvar))
         is_empty = (
-            self.table.type in _MVARS
+            is_mvar
             and value.table.type == ClosureType.CONSTR_NOCAF
             and value.constructor.endswith("END_TSO_QUEUE")
         )
@@ -212,7 +212,7 @@ class Closure:
         if kind in (ClosureType.PAP, ClosureType.AP):
             return self._application()
         if kind == ClosureType.THUNK_SELECTOR:
-            return Opaque(f"thunk selecting field {self.table.layout + 1}", self.fields)
+            return Opaque("thunk selecting a field", self.fields)
         if kind == ClosureType.BLACKHOLE:
             owner = self.owner()
             by = f" by thread {thread_id(self.heap, owner)}" if owner else ""

@@ -62,6 +62,7 @@ class Code:
         sections = (each for each in elf.all_sections if each.flags & SHF_EXECINSTR)
         self._sections = sorted(sections, key=lambda section: section.address)
         self._starts = [section.address for section in self._sections]
+        self.start = min(self._starts, default=0)
         self._checked: dict[int, int] = {}
         self._base, self._bytes = 0, b""  # The section that was read last.
 

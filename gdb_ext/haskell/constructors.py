@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gdb_ext.haskell import literals
 from gdb_ext.haskell.closures import Closure
 from gdb_ext.haskell.declarations import DEFAULT_PRECEDENCE, Declared, Field
-from gdb_ext.haskell.layout import WORD
+from gdb_ext.haskell.layout import FIRST_WITH_SMALL_FIELDS, WORD
 from gdb_ext.model.values import (
     APPLICATION,
     Application,
@@ -30,7 +30,6 @@ _FORMATS = {
     "Double": "d",
     "Float": "f",
 }
-_FIRST_WITH_SMALL_FIELDS = (9, 2)
 _STRINGS = ("String", "FilePath", "[Char]")
 _UNCERTAIN_ORDER = Known(Opaque("field order uncertain"))
 
@@ -59,9 +58,9 @@ def decode(closure: Closure, name: str, declared: Declared | None) -> Node:
 def _declared_values(closure: Closure, fields: list[Field]) -> Iterator[Value]:
     """The fields in source order; nothing, unless the declaration accounts for every word."""
     unboxed = [bool(closure.raw) and _is_unboxed(field) for field in fields]
-    if unboxed.count(False) != len(closure.fields):
-        # With StrictData, no field has a mark.
-        unboxed = [field.type.removesuffix("#") in _FORMATS for field in fields]
+    if unboxed.count(False) != len(closure.fields) and all(each.mark != "!" for each in fields):
+        # It can only be StrictData that has unpacked a field without a mark.
+        unboxed = [_is_unboxed(field._replace(mark=field.mark or "!")) for field in fields]
     formats = [_format(closure, field) for field, raw in zip(fields, unboxed, strict=True) if raw]
     shape = struct.Struct("@" + "".join(formats) + "0q")
     if unboxed.count(False) != len(closure.fields) or shape.size != WORD * len(closure.raw):
@@ -73,13 +72,13 @@ def _declared_values(closure: Closure, fields: list[Field]) -> Iterator[Value]:
 
 def _is_unboxed(field: Field) -> bool:
     return field.type.removesuffix("#") in _FORMATS and (
-        field.is_strict or field.type.endswith("#")
+        field.mark == "!" or field.type.endswith("#")
     )
 
 
 def _format(closure: Closure, field: Field) -> str:
     code = _FORMATS[field.type.removesuffix("#")]
-    if closure.heap.layout.version < _FIRST_WITH_SMALL_FIELDS and code not in "df":
+    if closure.heap.layout.version < FIRST_WITH_SMALL_FIELDS and code not in "df":
         return "q" if code.islower() else "Q"
     return code
 

@@ -23,7 +23,7 @@ _OPENERS, _CLOSERS = "([{", ")]}"
 class Field(NamedTuple):
     name: str
     type: str
-    is_strict: bool
+    mark: str  # Of strictness: `!`, `~` or nothing.
 
 
 class Declared(NamedTuple):
@@ -106,4 +106,5 @@ def _record_fields(tokens: list[str]) -> Iterator[Field]:
 def _field(name: str, tokens: list[str]) -> Field:
     words = [token for token in tokens if token not in ("!", "~", "(", ")")]
     type_name = "".join(words) if words[:1] == ["["] else "".join(words[:1]).rpartition(".")[2]
-    return Field(name, "" if "->" in words or "," in words else type_name, tokens[:1] == ["!"])
+    mark = tokens[0] if tokens[:1] in (["!"], ["~"]) else ""
+    return Field(name, "" if "->" in words or "," in words else type_name, mark)

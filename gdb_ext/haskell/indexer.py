@@ -49,9 +49,7 @@ class _Indexer:
         out = self._out
         out.facts.update(describe_build(self._elf, self._debug), units=0, notes=False, blocks=False)
         units = self._haskell_units()
-        indexer = UnitIndexer(
-            self._elf, self._debug, self._code, units, layout_of(out.facts).header
-        )
+        indexer = UnitIndexer(self._elf, self._debug, self._code, units, layout_of(out.facts))
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)

@@ -60,7 +60,7 @@ class Arguments(NamedTuple):
 
 def extra_fields_end(entry: int, header: int) -> int:
     """Functions and constructors have more fields before the table, which profiling lengthens."""
-    return entry - _TABLE.size - WORD * (header != WORD)
+    return entry - _TABLE.size - 2 * WORD * (header != WORD)
 
 
 def function_arguments(
@@ -72,15 +72,22 @@ def function_arguments(
     """
     end = extra_fields_end(entry, header)
     pattern, arity = number(end - 8, 4), number(end - 4, 4)
-    if pattern >= len(_ARGUMENT_PATTERNS) or pattern in (_LARGE, _BYTECODE):
+    if pattern >= len(_ARGUMENT_PATTERNS) or pattern == _BYTECODE:
         return Arguments(0, 0), arity, 0
+    if pattern == _LARGE:
+        bitmap = entry + _signed(number(end - 16, 4))
+        size = min(number(bitmap, WORD), _MAX_FRAME_WORDS)
+        return Arguments(size, number(bitmap + WORD, (size + 7) // 8), is_general=True), arity, 0
     if pattern == _GENERAL:
-        offset = number(end - 24, 4)
-        slow_entry = entry + offset - (offset >> 31 << 32)
+        slow_entry = entry + _signed(number(end - 24, 4))
         return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
     letters = _ARGUMENT_PATTERNS[pattern].strip("-")
     raw = sum(1 << slot for slot, letter in enumerate(letters) if letter != "P")
     return Arguments(len(letters), raw, {"F": 4, "D": 8}.get(letters, 0)), arity, 0
+
+
+def _signed(offset: int) -> int:
+    return offset - (offset >> 31 << 32)
 
 
 def frame_bitmap(memory: Memory, table: InfoTable) -> Bitmap:

@@ -10,7 +10,7 @@ from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.index import Origin
 from gdb_ext.binary.sources import read_source
 from gdb_ext.binary.text import decode, printable
-from gdb_ext.haskell import constructors, dictionaries, library, names, provenance
+from gdb_ext.haskell import constructors, dictionaries, library, names, provenance, unboxed
 from gdb_ext.haskell.closures import Closure, Raw
 from gdb_ext.haskell.declarations import Declared, read_constructors
 from gdb_ext.haskell.heap import Heap
@@ -103,8 +103,8 @@ class Inspector:
             return self.closure(word)
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
-        if type_name == RAW_TYPE:
-            return Known(Atom(f"{word - (word >> 63 << 64)}#"))
+        if type_name.startswith(RAW_TYPE):
+            return Known(Atom(unboxed.text(type_name, word, self.heap.layout)))
         if type_name == UNKNOWN_TYPE:
             return Known(Opaque("in a register that cannot be told"))
         return Raw(word) if type_name == SLOT_TYPE else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 WORD = 8
 TAG_MASK = 7
+FIRST_WITH_SMALL_FIELDS = (9, 2)  # Before that, an Int8 took up a whole word.
 
 ClosureType = IntEnum(
     "ClosureType",

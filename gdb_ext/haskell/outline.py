@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.haskell.source import code_only
@@ -34,6 +35,7 @@ _BODY_TOKEN = re.compile(r"(?:[=|]\s+)?(?![=|]\s|let\b|m?do\b|where\b|\\)(?=\S)"
 _BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{_VARIABLE})\s*$")
 _PATTERN_SYNONYM = re.compile(r"pattern\s+(?:[A-Z]|\(\s*:|[\w']+\s*[:`])")
 _STATEMENTS = re.compile(r"(?<![\w'])(?:m?do|of|(?<=\\)cases?)(?![\w'])(?!\s*\{)|[()\[\]{}]")
+_SIGNATURE = re.compile(r"^([\w'#, ]+?)\s*(?:::|∷)(.*(?:\n +.*)*)", re.MULTILINE)
 _NOT_BLANK = re.compile(r"\S")
 _KEYWORDS = frozenset(
     "class data default deriving foreign import infix infixl infixr instance newtype type".split()
@@ -78,6 +80,19 @@ class Outline:
             last = self._points[after][0] if after < len(self._points) else len(self._lines)
         text = "\n".join(self._lines[line - 1 : last])[column - 1 :]
         return name in text and name in _NAME.findall(text)
+
+    def signature_at(self, point: Point) -> str:
+        """The declared type of the top-level binding around a point; empty if it has none."""
+        binding = self.binding_at(point)
+        return self._signatures.get(binding.path.partition(".")[0], "") if binding else ""
+
+    @cached_property
+    def _signatures(self) -> dict[str, str]:
+        return {
+            name.strip(): declared
+            for names, declared in _SIGNATURE.findall("\n".join(self._lines))
+            for name in names.split(",")
+        }
 
     def body_start(self, head: Point) -> Point | None:
         """Where the body of the function at `head` starts, if that is a later line, and no

@@ -13,6 +13,9 @@ from gdb_ext.model.memory import Memory
 
 MAX_THREADS = 10_000_000
 _MAX_GENERATIONS = 64
+_MAX_GENERATION_SIZE = 512
+_NONMOVING = ("nonmoving_threads", "nonmoving_old_threads")
+_TSO = ClosureType.TSO
 
 
 def thread_id(heap: Heap, thread: int) -> int:
@@ -25,7 +28,7 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
     end = program.symbol("stg_END_TSO_QUEUE_closure")
     seen: set[int] = set()
     damage = None
-    for thread in _list_heads(program, heap):
+    for thread in _list_heads(program, heap, end):
         visited = set()
         while thread != end and thread not in visited and len(seen) < MAX_THREADS:
             visited.add(thread)
@@ -41,19 +44,26 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
         else:
             if thread != end:
                 damage = f"the list of threads runs in a circle at {thread:#x}"
+    if _has_hidden_list(program, heap.memory):
+        damage = "the non-moving collector is at work, and holds the older threads until it ends"
     if damage:
         raise BadDataError(damage)
 
 
-def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
-    found = list(generations(program, heap.memory))
-    for generation in found:
+def _list_heads(program: Program, heap: Heap, end: int) -> Iterator[int]:
+    for generation in generations(program, heap.memory):
         yield heap.memory.word(generation + layout.GENERATION_THREADS)
-    # A collection starts by moving each list to a generation's last field but one.
-    size = found[1] - found[0] if len(found) > 1 else 0
-    extra = [generation + size - 2 * WORD for generation in found if size]
-    extra += filter(None, map(program.symbol, ("nonmoving_threads", "nonmoving_old_threads")))
-    yield from filter(None, map(heap.memory.word, extra))
+        # A collection starts by moving that list to a later field, whose place varies.
+        later = range(generation + layout.GENERATION_TO, generation + _MAX_GENERATION_SIZE, WORD)
+        fields = map(heap.memory.word, later)
+        yield next((each for each in fields if each == end or heap.find(each, _TSO)), end)
+    yield from filter(None, map(heap.memory.word, filter(None, map(program.symbol, _NONMOVING))))
+
+
+def _has_hidden_list(program: Program, memory: Memory) -> bool:
+    """GHC 9.0's shared runtime does not export the lists of the non-moving collector."""
+    is_marking = program.symbol("nonmoving_write_barrier_enabled")
+    return bool(is_marking and memory.word(is_marking)) and not all(map(program.symbol, _NONMOVING))
 
 
 def generations(program: Program, memory: Memory) -> Iterator[int]:

@@ -30,9 +30,7 @@ _FRAMES_FOR_STATE = 12
 _HELPER_LABELS = (
     "IOManager on cap",
     "TimerManager",
-    "weak finalizer thread",
-    "signal handler thread",
-)
+)  # Finalizers and signal handlers are the user's.
 _EVENT_MODULES = (
     "GHC.Event.Manager",
     "GHC.Event.TimerManager",
@@ -91,6 +89,8 @@ class Thread:
         self.id = thread_id(heap, address)
         self.running = threads.running.get(address)
         self._reason = heap.field(address, heap.layout.why_blocked) & 0xFFFF
+        if _STATES.get(self._reason) is State.MVAR and self._is_off_its_queue():
+            self._reason = 0
         # The word that says what it waits on: an object's address, or a file descriptor.
         self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = self._label()
@@ -98,6 +98,11 @@ class Thread:
         # The first thread with the same stack, which answers for all that follows from the stack.
         is_parked = not self.running and (self._reason or not self._is_current)
         self.twin = threads.twin_of(self, self._reason) if is_parked else self
+
+    def _is_off_its_queue(self) -> bool:
+        """Another capability has served it, and its own has yet to hear of that."""
+        end = self._threads.runtime.program.symbol("stg_END_TSO_QUEUE_closure")
+        return self._heap.field(self.address, layout.TSO_LINK) == end
 
     def _label(self) -> str:
         heap, offset = self._heap, self._heap.layout.label
@@ -305,6 +310,8 @@ class Threads:
                 seen.add(address)
                 if heap.field(address, layout.TSO_WHAT_NEXT) & 0xFFFF not in _FINISHED:
                     yield Thread(self, address)
+            if not seen or self.running.keys() - seen:
+                raise BadDataError("the collector has some threads on a list that was not found")
         except BadDataError as error:
             self.problems.append(str(error))
             yield from (Thread(self, address) for address in self.running.keys() - seen)

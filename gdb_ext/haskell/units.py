@@ -17,6 +17,7 @@ from gdb_ext.binary.text import encode
 from gdb_ext.haskell import names, statements, variables
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.flow import Block, Member, Unit
+from gdb_ext.haskell.layout import Layout
 from gdb_ext.haskell.naming import Namer, outline_fits
 from gdb_ext.haskell.outline import Outline
 from gdb_ext.haskell.procedures import exported_symbols, shapes_at
@@ -42,13 +43,13 @@ class Header(NamedTuple):
 
 class UnitIndexer:
     def __init__(
-        self, elf: Elf, debug: Elf, code: Code, units: list[dwarf.Unit], closure_header: int
+        self, elf: Elf, debug: Elf, code: Code, units: list[dwarf.Unit], layout: Layout
     ) -> None:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
         self._elf = elf
         self._debug = debug
         self._code = code
-        self._closure_header = closure_header
+        self._layout = layout
         self._classes = names.classes_in(debug.symbol_tables()[1])
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
         self.headers = [self._header(unit) for unit in units]
@@ -99,7 +100,12 @@ class UnitIndexer:
         data = self._debug.data(".debug_info")
         shapes = shapes_at(self._debug, header.unit.abbreviations_at)
         table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
-        procedures = shapes.procedures(data, header.unit, table)
+        # What gold discards keeps its offset within a section at address zero.
+        procedures = [
+            each
+            for each in shapes.procedures(data, header.unit, table)
+            if each.entry >= self._code.start
+        ]
         return Unit(data, shapes, procedures, table, file_number, self._code)
 
     def _index(self, header: Header) -> dict[str, Any]:
@@ -138,7 +144,7 @@ class UnitIndexer:
             "targets": finder.targets,
             "aliases": namer.aliases,
             "scopes": variables.scopes(
-                unit, entered, (stop[0] for stop in finder.stops), self._closure_header
+                unit, entered, (stop[0] for stop in finder.stops), self._layout, outlines
             ),
             "has_notes": unit.has_notes,
             "has_blocks": any(

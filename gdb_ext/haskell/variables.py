@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from gdb_ext.haskell import instructions
+from gdb_ext.binary.lines import split_position
+from gdb_ext.haskell import instructions, unboxed
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.flow import Member, Unit
 from gdb_ext.haskell.info import Arguments, function_arguments, small_bitmap
 from gdb_ext.haskell.instructions import R8, R9, R14, RBP, RBX, RDI, RSI, XMM, dwarf_number
 from gdb_ext.haskell.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
-from gdb_ext.haskell.layout import THUNKS, WORD, ClosureType
+from gdb_ext.haskell.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
+from gdb_ext.haskell.outline import Outline
 
 # The fields of binary.index.Variable, as plain data.
 Variables = tuple[tuple[str, str, int, int | None, bool], ...]
@@ -30,9 +32,15 @@ _SLOW_ENTRY_BYTES = 160
 _MAX_TAG = 7
 
 
-def scopes(unit: Unit, entered: Iterable[int], stops: Iterable[int], header: int) -> list[Scope]:
+def scopes(
+    unit: Unit,
+    entered: Iterable[int],
+    stops: Iterable[int],
+    layout: Layout,
+    outlines: Mapping[int, Outline],
+) -> list[Scope]:
     """`entered` and `stops` are where calls and lines are stopped at."""
-    code, found = unit.code, []
+    code, found, header = unit.code, [], layout.header
     calls, lines = set(entered), set(stops)
     ordered = sorted(calls | lines)
     awaited = {member.action for member in unit.members}
@@ -42,6 +50,8 @@ def scopes(unit: Unit, entered: Iterable[int], stops: Iterable[int], header: int
         address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
         if address in calls or address in lines:
             if variables := _on_entry(code, member, address, header):
+                if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
+                    variables = _with_widths(variables, member, outlines)
                 found.append((address, address + 1, variables))
         # A frame that is inferred from a closure is looked up just before that closure's code.
         if header == WORD and member.allocated_at and (address in lines or member.entry in awaited):
@@ -56,6 +66,16 @@ def scopes(unit: Unit, entered: Iterable[int], stops: Iterable[int], header: int
             if variables := _in_frame(code.number(label - 16, 8)):
                 found.append((label - 1, label + 1, variables))
     return found
+
+
+def _with_widths(
+    variables: Variables, member: Member, outlines: Mapping[int, Outline]
+) -> Variables:
+    if all(each[1] != RAW_TYPE for each in variables):
+        return variables
+    file, line, column = split_position(member.blocks[0].position)
+    raw = unboxed.type_name(outlines[file].signature_at((line, column)) if file in outlines else "")
+    return tuple((each[0], raw, *each[2:]) if each[1] == RAW_TYPE else each for each in variables)
 
 
 @lru_cache(maxsize=1024)

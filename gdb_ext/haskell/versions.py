@@ -33,9 +33,6 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("runtime", f"{', '.join(ways) or 'plain'} ({facts['way']})")
     else:
         yield Finding("runtime", "in a shared library")
-    if "p" in facts["way"].split("_") and facts["units"]:
-        text = "a profiling build, in which a function's arguments may not be shown"
-        yield Finding("variables", text, "build without `-prof` to see them", on_load=True)
     if facts["packages"]:
         yield Finding("packages", " ".join(facts["packages"]))
     if not facts["has_symbols"] and not is_library:

@@ -18,13 +18,12 @@ from gdb_ext.model.frames import Site
 from gdb_ext.model.show import show
 from gdb_ext.model.values import Limits
 
-NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
+_NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
 
 _MAX_NAMED = 4
 _MAX_TVARS = 12
 _FRAMES_READ = 200
 _LIMITS = Limits(elements=10, depth=3)
-_HEAP_LIMIT_CHECK = b"\x58\x03\0\0"
 
 
 class Cause(NamedTuple):
@@ -38,6 +37,11 @@ class Cause(NamedTuple):
 
 def explain(threads: Threads) -> list[Cause]:
     return list(_Explainer(threads).causes())
+
+
+def lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
+    """That nothing is wrong can be said only of all the threads."""
+    return [str(cause) for cause in causes] or [_NOTHING_FOUND] * is_complete
 
 
 def _name(thread: Thread) -> str:
@@ -121,14 +125,15 @@ class _Explainer:
             if self._heap.memory.word(registers["r13"] + layout.REGISTER_HEAP_LIMIT):
                 continue  # It has not been asked to pause.
             if thread.is_in_unsafe_call:
-                doing, cure = "is in an unsafe foreign call", "import that function as `safe`"
-            elif self._cannot_pause(registers["rip"]):
-                doing, cure = (
-                    "is in a loop that does not allocate",
-                    "build it with -fno-omit-yields",
-                )
+                doing, stay = "is in an unsafe foreign call", "while {} stays there"
+                cure = "import that function as `safe`"
             else:
-                continue
+                # One look cannot tell a loop from code that was just about to allocate.
+                doing, stay = (
+                    "is running",
+                    "if {} stays there, it is in a loop that does not allocate",
+                )
+                cure = "build it with -fno-omit-yields"
             yield _cause(
                 f"{_name(thread)} {doing}{self._where(thread)}; "
                 "it has been asked to pause, and has not",
@@ -143,16 +148,10 @@ class _Explainer:
                 )
             )
             yield _cause(
-                f"while {_name(thread)} stays there, {effect}; to allow a pause, {cure}",
+                f"{stay.format(_name(thread))}: {effect}; to allow a pause, {cure}",
                 [thread],
                 True,
             )
-
-    def _cannot_pause(self, pc: int) -> bool:
-        place = self._program.place(pc)
-        if place is None or not place.symbol or place.symbol.startswith("stg_"):
-            return False
-        return _HEAP_LIMIT_CHECK not in self._heap.memory.read(place.entry, place.end - place.entry)
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
         if thread.state is State.MVAR and thread.mvar_operation != "put":

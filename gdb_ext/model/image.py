@@ -222,8 +222,12 @@ class Program:
         """The addresses that a symbol of the indexed files covers; it starts at zero if absent."""
         if name not in self._symbols:
             self._symbols[name] = range(0)
-            # A runtime's symbols are asked for most, and its library is the smallest.
-            for image, _, bias in sorted(self.indexed(), key=lambda each: len(each[1].starts)):
+            # The executable's copy of a variable is the one in use. After that, a runtime's symbols
+            # are asked for most, and its library is the smallest.
+            for image, _, bias in sorted(
+                self.indexed(),
+                key=lambda each: (not each[0].elf.has(".interp"), len(each[1].starts)),
+            ):
                 if found := image.symbol(name):
                     self._symbols[name] = range(found[0] + bias, found[0] + bias + found[1])
                     break

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from typing import NamedTuple
 
 from tests.support.building import BUILDS, ROOT
@@ -112,6 +113,15 @@ def inspect(*arguments, stdin="", timeout=120, **variables):
 def inspect_command(*arguments):
     program = "import sys; from gdb_ext.cli.main import main; sys.exit(main())"
     return [sys.executable, "-c", program, *map(str, arguments)]
+
+
+def eventually(produce, is_ready):
+    """A hang takes a moment to set in."""
+    for _ in range(100):
+        if is_ready(result := produce()):
+            break
+        time.sleep(0.1)
+    return result
 
 
 @contextlib.contextmanager

@@ -1,0 +1,5 @@
+module App.Config where
+
+limit :: Int
+limit = 2
+{-# NOINLINE limit #-}

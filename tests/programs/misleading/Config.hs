@@ -1,0 +1,5 @@
+module Config where
+
+limit :: Int
+limit = 1
+{-# NOINLINE limit #-}
