@@ -3,12 +3,23 @@
 import re
 import shlex
 import shutil
+import socket
 import subprocess
+import threading
 
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from tests.support.building import PROGRAMS, Built, build, ghc_command, haskell, run, toolchain
+from tests.support.building import (
+    PROGRAMS,
+    ROOT,
+    Built,
+    build,
+    ghc_command,
+    haskell,
+    run,
+    toolchain,
+)
 from tests.support.debugging import debug, fast_frames, frames, inspect, names, session
 from tests.support.stepping import marks
 
@@ -24,12 +35,19 @@ def marked(built, trace):
     return [(frame.name, built.mark_of(frame.place)) for frame in trace]
 
 
-def check_shop(built, target=None, setup=(), start="run", **options):
+def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=False, **options):
     """The same short visit must go the same way for every build. Gives what loading printed."""
     # A breakpoint by line makes gdb read the compiler's own debug data, which must not then win.
     unreached = f"break Shop/Cart.hs:{built.line('go-call')} if 0"
     commands = ["break Main.checkout", unreached, "break Shop.Cart.f1", start, "next", "next"]
-    commands += ["delete 2", "continue", "bt", "hs bt", "info args", "hs threads"]
+    commands += [
+        f"clear {unreached.split()[1]}",
+        "continue",
+        "bt",
+        "hs bt",
+        "info args",
+        "hs threads",
+    ]
     visit = session(target or built, *setup, *commands, **options)
     *_, stop, first, second, _, _, backtrace, fast, arguments, threads = visit.outputs
     assert marks("\n".join([stop, first, second])) == [
@@ -37,7 +55,7 @@ def check_shop(built, target=None, setup=(), start="run", **options):
         str(built.line("checkout") + 1),
         "checkout-call",
     ]
-    assert "Main.checkout (arg1=[Item " in stop
+    assert is_first_stop_unnamed or "Main.checkout (arg1=[Item " in stop
     assert marked(built, frames(backtrace)[:4]) == STACK
     assert marked(built, fast_frames(fast)[:4]) == STACK
     assert arguments == "arg1 = 18"
@@ -83,11 +101,22 @@ def shop():
         ("9.0", "-g1"),
         ("9.6", "-g1"),
         ("9.0", "-g -debug"),
+        ("9.0", "-g -prof"),
+        ("9.0", "-g -prof -fprof-auto -threaded"),
+        ("8.10", "-g"),
+        ("8.10", "-g -threaded"),
         ("9.6", "-g -threaded -with-rtsopts=-xn"),
     ],
 )
 def test_compiler_flags(series, flags):
     assert check_shop(haskell("shop", series, flags)) == ""
+
+
+def test_the_llvm_back_end_writes_no_lines():
+    built = haskell("shop", "9.10", "-g -fllvm -pgmlo opt -pgmlc llc -pgmlas clang")
+    start, outputs = session(built, "break Shop.Cart.f1", "run", "bt")
+    assert start.endswith("frames have names but no lines; build with `ghc -g`, without `-fllvm`")
+    assert names(frames(outputs[-1]))[0] == "Shop.Cart.f1"
 
 
 @pytest.mark.parametrize("level", ["-g", "-g1"])
@@ -98,17 +127,10 @@ def test_a_units_last_procedure_is_whole(level):
     assert re.fullmatch(r"Score\.score\S*\n.*Score\.hs:\d+.*\n", found)
 
 
-@pytest.mark.parametrize("method", ["zlib", "zlib-gnu"])
+@pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
 def test_compressed_debug_sections(shop, tmp_path, method):
     run(["objcopy", f"--compress-debug-sections={method}", shop.binary, tmp_path / "main"])
     assert check_shop(shop, tmp_path / "main") == ""
-
-
-def test_zstd_is_named_as_what_cannot_be_read(shop, tmp_path):
-    run(["objcopy", "--compress-debug-sections=zstd", shop.binary, tmp_path / "main"])
-    start, outputs = session(tmp_path / "main", "break Shop.Cart.f1", "run", "hs bt")
-    assert "is not compressed with zlib; use -gz=zlib" in start
-    assert names(fast_frames(outputs[-1]))[0] == "Shop.Cart.f1"
 
 
 @pytest.mark.parametrize(
@@ -126,13 +148,22 @@ def test_a_separate_debug_file(tmp_path, way, flags):
     run(["objcopy", "--strip-all", *link, built.binary, binary])
     target = ["-iex", f"set debug-file-directory {tmp_path}", binary]
 
-    start, outputs = session(target, "break Shop.Cart.f1", "run", "hs bt")
-    assert marked(built, fast_frames(outputs[-1])[:4]) == STACK
-    if "-pie" in flags:
-        assert start.endswith("so `bt` can be wrong; `hs bt` is not affected")
-    else:
-        (cure,) = re.findall(r"`(symbol-file .*)` cures that", start)
-        assert check_shop(built, target, setup=[cure]) == start
+    core = tmp_path / "core"
+    for setup in ([], ["break Shop.Cart.f1", "run", "bt", "delete"]):
+        assert check_shop(built, target, setup, is_first_stop_unnamed="-pie" in flags) == ""
+    debug(target, "break Shop.Cart.f1", "run", f"gcore {core}")
+    (backtrace,) = debug([*target, core], "bt")
+    assert marked(built, frames(backtrace)[:4]) == STACK
+
+
+def test_a_rebuilt_program_does_not_keep_its_old_debug_file(shop, tmp_path):
+    binary, debug_file = tmp_path / "main", tmp_path / "it's; a debug file"
+    run(["objcopy", "--only-keep-debug", shop.binary, debug_file])
+    run(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", shop.binary, binary])
+    rebuilt = haskell("shop", "9.6")
+    commands = ["break Shop.Cart.f1", "run", "kill", f"shell cp {rebuilt.binary} {binary}", "run"]
+    *_, backtrace = debug(binary, *commands, "bt")
+    assert marked(rebuilt, frames(backtrace)[:4]) == STACK
 
 
 @pytest.mark.parametrize("series", ["9.0", "9.6"])
@@ -154,17 +185,25 @@ def test_libraries_without_debug_data_get_no_hint():
     assert names(frames(outputs[2]))[0] == "Shop.Cart.f1"
 
 
-def test_a_cabal_package():
-    ghc = toolchain("ghc-9.0")
-    options = "--enable-debug-info --disable-optimization --disable-library-stripping"
-    options += " --disable-executable-stripping --ipid=stock-0.1.0.0-6Kz3hAbCdEf9"
-    commands = script(
-        [ghc, "-v0", "-dynamic", "Setup.hs", "-o", "setup"],
-        ["./setup", "configure", f"--with-compiler={ghc}", *options.split()],
-        ["./setup", "build"],
-        ["cp", "dist/build/stock/stock", "main"],
-    )
-    check_report(build("builds_cabal", commands), "Stock.Count", "Main.main")
+@pytest.mark.parametrize("optimisation", [0, 1])
+def test_a_cabal_project(tmp_path, optimisation):
+    """With the settings that the manual gives. Each package has its own folder and hash."""
+    built = Built(shutil.copytree(PROGRAMS / "builds_cabal", tmp_path / "project"))
+    manual = (ROOT / "docs/builds.md").read_text()
+    (settings,) = re.findall(r"```\n(package \*\n.*?)```", manual, re.S)
+    (built.folder / "cabal.project.local").write_text(f"{settings}  optimization: {optimisation}\n")
+    (tmp_path / "config").write_text(f"store-dir: {tmp_path}/store\n")  # It names no repository.
+    cabal = ["cabal", f"--config-file={tmp_path}/config"]
+    run([*cabal, "build", "all", "-v0", "-w", toolchain("ghc-9.0")], built.folder)
+    (binary,) = (each for each in built.folder.glob("dist-newstyle/**/shopfront") if each.is_file())
+    commands = ["break Stock.Count.report", "run", "bt", "list", "up", "info source"]
+    start, (*_, backtrace, listing, caller, source) = session(binary, *commands)
+    assert start == ""
+    assert names(frames(backtrace))[:2] == ["Stock.Count.report", "Main.main"]
+    assert frames(backtrace)[0].place == built.at("report").removeprefix("stock/")
+    assert "@report" in listing
+    assert optimisation or "@call" in caller
+    assert f"Located in {built.folder}/shopfront/app/Main.hs" in source
 
 
 @pytest.mark.parametrize("series", ["9.0", "9.6"])
@@ -211,10 +250,33 @@ def test_a_c_program_in_a_folder_that_the_locale_cannot_spell(tmp_path):
 
 
 @pytest.mark.parametrize("flags", ["-g -O0", "-g -dynamic -fPIE -pie"])
-def test_gdbserver(flags):
-    """Over a pipe: given a port, gdbserver listens on every interface, whatever host is named."""
-    built = haskell("shop", "9.0", flags)
-    check_shop(built, setup=[f"target remote | gdbserver - {built.binary}"], start="continue")
+def test_gdbserver_on_loopback(flags):
+    """Given a port, gdbserver listens on every interface. So it is handed the connection."""
+    built, servers = haskell("shop", "9.0", flags), []
+
+    def serve():
+        with listener.accept()[0] as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            streams = {"stdin": connection, "stdout": connection, "stderr": subprocess.DEVNULL}
+            servers.append(subprocess.Popen(["gdbserver", "-", built.binary], **streams))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        connect = f"target remote 127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            check_shop(built, setup=[connect], start="continue")
+        finally:
+            for server in servers:
+                server.kill()
+                server.wait()
+
+
+def test_a_program_from_the_distribution_is_stripped():
+    commands = ["catch syscall write", "run --version", "hs bt", "hs threads"]
+    start, (*_, backtrace, threads) = session(shutil.which("shellcheck"), *commands)
+    assert re.fullmatch(r"fun-gdb: shellcheck: stripped, .* a separate debug file", start)
+    assert "<unknown Haskell code>" in backtrace
+    assert threads == "the runtime's symbols are stripped, so its threads cannot be found"
 
 
 def test_attaching_to_the_compiler(tmp_path):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import shlex
 from functools import cache
 
 import gdb
 
-from gdb_ext.binary.elf import ET_DYN, Elf
+from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Origin
 from gdb_ext.debugger import (
     breakpoints,
@@ -20,6 +19,7 @@ from gdb_ext.debugger import (
     parked,
     printers,
     rehits,
+    separate,
     session,
     unwinder,
 )
@@ -41,27 +41,19 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
     image = Image(elf, directories, path_of(found or objfile))
     index = image.load_index(language, Progress(f"indexing {image.name}", say), fill_cache)
     session.add_image(objfile, image)
+    breakpoints.pause()
     handover.hand_over(objfile, image)
     breakpoints.names_restored()
     findings = list(language.findings(image))
-    if found and Origin.SOURCE in index.origins:
-        findings.append(_outranked(elf, found))
+    if found and not separate.schedule(objfile, elf, found) and Origin.SOURCE in index.origins:
+        text = "gdb prefers its separate debug file to our names and lines, so `bt` can be wrong"
+        findings.append(Finding("debug data", text, "`hs bt` is not affected", on_load=True))
     for finding in findings:
         text = f"{finding.text}; {finding.advice}" if finding.advice else finding.text
         is_wanted = finding.on_load and (image.cache_name, text) not in _said
         if is_wanted:
             _said.add((image.cache_name, text))
             say(f"{image.name}: {text}")
-
-
-def _outranked(elf: Elf, debug_file: gdb.Objfile) -> Finding:
-    """gdb asks a file's debug files in the order in which it got them, and ours comes second."""
-    text = "gdb prefers its separate debug file to our names and lines, so `bt` can be wrong"
-    if elf.type != ET_DYN:  # Else gdb would lose track of where the file is loaded.
-        advice = f"`symbol-file {shlex.quote(path_of(debug_file))}` cures that"
-    else:
-        advice = "`hs bt` is not affected"
-    return Finding("debug data", text, advice, on_load=True)
 
 
 @cache

@@ -15,13 +15,14 @@ HOOKED = ("step", "next", "finish", "until", "advance")
 
 def install() -> None:
     for command in HOOKED:
-        _extend(f"hook-{command}", f"{HOOK_COMMAND} before {command}", at_end=True)
-        _extend(f"hookpost-{command}", f"{HOOK_COMMAND} after {command}", at_end=False)
+        extend(f"hook-{command}", f"before {command}", at_end=True)
+        extend(f"hookpost-{command}", f"after {command}", at_end=False)
     # A hook that the user defines later replaces ours, so ours is put back.
-    _extend("hookpost-define", f"{HOOK_COMMAND} install", at_end=True)
+    extend("hookpost-define", "install", at_end=True)
 
 
-def _extend(hook: str, call: str, at_end: bool) -> None:
+def extend(hook: str, argument: str, at_end: bool) -> None:
+    call = f"{HOOK_COMMAND} {argument}"
     # A library can be loaded during `run`, which a failed command would put in the background.
     exists = f'"{hook}"' in output_of("show user")
     body = output_of(f"show user {hook}").splitlines()[1:] if exists else []
@@ -44,6 +45,12 @@ def run(argument: str) -> None:
     when, _, command = argument.partition(" ")
     if when == "install":
         install()
+        return
+    from gdb_ext.debugger import separate
+
+    if when in ("swap", "before"):
+        separate.swap(command)
+    if when == "swap":
         return
     from gdb_ext.debugger import takeover
 

@@ -28,6 +28,8 @@ def _locate(name):
 
 def toolchain(name):
     found = _locate(name)
+    if "needs micromamba" in found.stderr:  # Debian has no package of it to install.
+        pytest.skip(found.stderr.strip())
     if found.returncode:
         missing(found.stderr.strip())
     return Path(found.stdout.strip())
