@@ -7,6 +7,7 @@ would keep the memory that indexing takes. If this fails, the caller does the wo
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from collections.abc import Callable
 
 from gdb_ext.binary import cache
 from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.sources import SourceSearch
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 
@@ -30,12 +32,13 @@ def fill_cache(image: Image, progress: Callable[[float], None]) -> None:
         return
     parent = os.path.dirname(os.path.dirname(__file__))
     flags = "-IS" + "B" * sys.dont_write_bytecode
+    search = json.dumps(image.search)
     reading, writing = os.pipe()
     with open(reading, "rb", buffering=0) as percentages:
         try:
             child = os.posix_spawn(
                 python,
-                [python, flags, "-c", _MAIN, parent, image.elf.path, image.debug.path],
+                [python, flags, "-c", _MAIN, parent, image.elf.path, image.debug.path, search],
                 os.environ,
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, writing, 1),
@@ -56,11 +59,12 @@ def fill_cache(image: Image, progress: Callable[[float], None]) -> None:
                 os.waitpid(child, 0)
 
 
-def main(path: str, debug_path: str) -> None:
+def main(path: str, debug_path: str, search: str) -> None:
     def report(fraction: float) -> None:
         os.write(1, bytes([int(100 * fraction)]))
 
     image = Image(Elf(path), debug_path=debug_path)
+    image.search = SourceSearch(*json.loads(search))
     if language := language_of(image.elf):
         image.load_index(language, report)
         cache.store(image.symbol_file_name, image.symbol_file())

@@ -56,7 +56,7 @@ def test_names_without_the_source(level, tmp_path):
     (tmp_path / "Shop/Cart.hs").unlink()
     *_, trace, info = debug(tmp_path / "main", "break prüfe", "run", "bt", "hs info")
     assert {"Shop.Cart.prüfe", "Shop.Cart.<+>", "Shop.Cart.total'"} <= set(names(frames(trace)))
-    assert re.search(r"sources: +missing or changed since the build: .*Cart.hs", info)
+    assert re.search(r"sources: +.*Cart.hs: missing or changed since the build", info)
 
 
 def test_edited_source_gives_no_wrong_names(tmp_path):

@@ -226,7 +226,11 @@ def test_a_haskell_library_that_a_c_program_opens():
 def test_sources_that_have_moved(tmp_path, command):
     old, new, binary = tmp_path / "old", tmp_path / "new", tmp_path / "main"
     shop_in(old).binary.rename(binary)
-    check_shop(Built(old.rename(new)), binary, setup=[command.format(old=old, new=new)])
+    built, command = Built(old.rename(new)), command.format(old=old, new=new)
+    notice = check_shop(built, binary, setup=[command])
+    assert re.fullmatch(r"fun-gdb: main: .*\.hs and 1 more: missing .* then `file`", notice)
+    local = "break Shop.Cart.total'.go"
+    assert f"line {built.line('go')}." in debug(binary, command, f"file {binary}", local)[-1]
 
 
 @pytest.mark.parametrize("locale", ["C.UTF-8", "C"])

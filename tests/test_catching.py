@@ -108,3 +108,10 @@ def test_it_is_a_breakpoint_like_any_other():
     assert re.search(r"^1 +breakpoint +keep y", listing, re.M)
     assert ["raises" in output for output in (quiet, stop, deleted)] == [False, True, False]
     assert bad.startswith("Usage: hs catch")
+
+
+def test_deleting_a_catchpoint_and_making_another():
+    commands = ("hs catch", "delete", "run head", "hs catch", "run loop", "delete")
+    _, _, uncaught, _, caught, _ = debug(haskell("raising"), *commands)
+    assert "exited with code 01" in uncaught
+    assert "these thunks need each other" in caught

@@ -17,7 +17,8 @@ def program(series="9.6", more=""):
 def test_a_loop_in_a_function_that_allocates_elsewhere(series):
     with running(program(series), "loop", "+RTS", "-N2") as process:
         why = eventually(
-            lambda: debug(["-p", str(process.pid)], "hs why")[0], lambda text: "collector" in text
+            lambda: debug(["-p", str(process.pid)], "hs why")[0],
+            lambda text: "Main.worker" in text and "collector is waiting" in text,
         )
     known, inferred = why.splitlines()
     assert known.startswith("Known: ")

@@ -194,7 +194,8 @@ def test_fields_are_never_swapped(series):
 def test_a_narrow_argument_is_among_its_readings(series):
     program = haskell("misleading", series, "-g -O1")
     for function, value in (("descriptor", "-3"), ("octet", "100")):
-        *_, shown = debug(program, f"break {function}", "run", "print arg1")
+        condition = f"$hs_is(arg1, {value})"
+        *_, shown = debug(program, f"break {function} if {condition}", "run", "print arg1")
         assert value in re.findall(r"-?\d+", shown.partition("=")[2])
 
 

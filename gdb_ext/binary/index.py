@@ -19,6 +19,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from gdb_ext.binary.lines import Position, split_position
+from gdb_ext.binary.sources import SourceSearch
 from gdb_ext.binary.tables import Tables, TablesBuilder
 from gdb_ext.binary.text import encode, printable
 
@@ -154,7 +155,7 @@ class IndexBuilder(TablesBuilder):
         self.targets: list[tuple[int, str]] = []
         # Start, end, and the variables there. A scope lies within one spot's name.
         self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
-        self.facts.update(warnings=[], unusable_sources={}, symbols={})
+        self.facts.update(warnings=[], unusable_sources={}, sought=[], symbols={})
 
     def file_number(self, file: SourceFile) -> int:
         return self.files.setdefault(file, len(self.files))
@@ -217,9 +218,11 @@ class Index(Tables):
     def files(self) -> list[SourceFile]:
         return [SourceFile(*file) for file in self.facts["files"]]
 
-    def is_current(self) -> bool:
-        sources = self.facts["unusable_sources"]
-        return all(source_stamp(path) == stamp for path, stamp in sources.items())
+    def is_current(self, search: SourceSearch) -> bool:
+        """False if a source that it lacked may now be found."""
+        stamps = self.facts["unusable_sources"]
+        further = (path for file in self.facts["sought"] for path in search.paths(*file))
+        return all(source_stamp(path) == stamps.get(path, 0) for path in (*stamps, *further))
 
     def routine_at(self, address: int) -> int | None:
         number = bisect_right(self.starts, address) - 1

@@ -4,12 +4,30 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from gdb_ext.binary.text import decode, encode
 
 MAX_SOURCE_BYTES = 16 << 20
 _TAB_WIDTH = 8
 _UTF8_MARK = b"\xef\xbb\xbf"
+
+
+class SourceSearch(NamedTuple):
+    """Where else sources may be, as given to gdb's `directory` and `set substitute-path`."""
+
+    directories: Sequence[str] = ()
+    substitutions: Sequence[Sequence[str]] = ()
+
+    def paths(self, name: str, directory: str) -> Iterator[str]:
+        path = os.path.join(directory, name)
+        for old, new in self.substitutions:
+            if path.startswith(old.rstrip("/") + "/"):
+                yield new + path[len(old.rstrip("/")) :]
+        for each in self.directories:
+            yield os.path.join(each, name.lstrip("/"))
+            yield os.path.join(each, os.path.basename(name))
 
 
 def _expand_tabs(line: str, path: str) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cache
 
 import gdb
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Origin
+from gdb_ext.binary.sources import SourceSearch
 from gdb_ext.debugger import (
     breakpoints,
     dependencies,
@@ -23,6 +25,7 @@ from gdb_ext.debugger import (
     session,
     unwinder,
 )
+from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.guard import say
 from gdb_ext.debugger.objfiles import debug_file_of, path_of
 from gdb_ext.indexing import fill_cache
@@ -30,6 +33,7 @@ from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 from gdb_ext.model.progress import Progress
 
+_SUBSTITUTION = re.compile(r"`(.*)' -> `(.*)'\.$", re.MULTILINE)
 _said: set[tuple[str, str]] = set()
 
 
@@ -39,6 +43,7 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
     directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
     found = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
     image = Image(elf, directories, path_of(found or objfile))
+    image.search = _source_search()
     index = image.load_index(language, Progress(f"indexing {image.name}", say), fill_cache)
     session.add_image(objfile, image)
     breakpoints.pause()
@@ -54,6 +59,12 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
         if is_wanted:
             _said.add((image.cache_name, text))
             say(f"{image.name}: {text}")
+
+
+def _source_search() -> SourceSearch:
+    listed = output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
+    directories = [each for each in listed if each not in ("$cdir", "$cwd")]
+    return SourceSearch(directories, _SUBSTITUTION.findall(output_of("show substitute-path")))
 
 
 @cache

@@ -14,6 +14,7 @@ from gdb_ext.debugger.asking import output_of
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.listing import Description, describe_site, frame_text, trace_lines
+from gdb_ext.model.native import has_essentials
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 
 _SYMBOL_NAME = re.compile(r"(\S+)(?: \+ \d+)? in section ")
@@ -54,9 +55,7 @@ class Backtrace:
         interrupted = True
         while frame is not None and not self.trace.is_cut:
             registers = session.registers(frame.read_register)
-            is_whole = (
-                frame.type() == gdb.NORMAL_FRAME and {"rsp", "rbp", "r13"} <= registers.keys()
-            )
+            is_whole = frame.type() == gdb.NORMAL_FRAME and has_essentials(registers)
             if is_whole and tracer.segment(registers, interrupted):
                 tracer.extend(self.trace, registers, interrupted, lambda at: len(_functions_at(at)))
                 return

@@ -36,7 +36,7 @@ class _Observer:
         self._seen: tuple[set[int], Raise | None] = set(), None
         self._probe: _PauseProbe | None = None
         gdb.events.stop.connect(self._report)
-        gdb.events.breakpoint_deleted.connect(lambda _: gdb.post_event(self.update_probe))
+        gdb.events.breakpoint_deleted.connect(self.update_probe)
 
     def watcher(self) -> RaiseWatcher:
         runtime, process = (
@@ -57,13 +57,14 @@ class _Observer:
         asked.add(catchpoint)
         return found
 
-    def update_probe(self) -> None:
-        is_wanted = any(each.wants_loops() for each in _catchpoints())
-        if is_wanted and self._probe is None:
+    def update_probe(self, deleted: gdb.Breakpoint | None = None) -> None:
+        """It is only ever disabled: gdb may be in the middle of deleting other breakpoints."""
+        is_wanted = any(each is not deleted and each.wants_loops() for each in _catchpoints())
+        if self._probe is not None and self._probe.is_valid():
+            if self._probe.enabled != is_wanted and deleted is not self._probe:
+                self._probe.enabled = is_wanted
+        elif is_wanted and deleted is None:
             self._probe = _PauseProbe()
-        elif self._probe is not None and not is_wanted:
-            self._probe.delete()
-            self._probe = None
 
     @contained
     def _report(self, event: gdb.StopEvent) -> None:

@@ -9,6 +9,7 @@ import gdb
 from gdb_ext.binary.errors import InspectError
 from gdb_ext.binary.text import printable
 from gdb_ext.debugger import display, printers, session
+from gdb_ext.haskell import unboxed
 from gdb_ext.model.language import Language, NamesValues
 from gdb_ext.model.show import show
 from gdb_ext.model.values import Limits, Stored, Value, select_part
@@ -122,9 +123,8 @@ def call_hs_is(*arguments: gdb.Value) -> bool:
     if _is_text(expected):
         return shown == expected.string()
     try:
-        is_real = expected.type.strip_typedefs().code == gdb.TYPE_CODE_FLT
-        return (
-            float(shown) == float(expected) if is_real else int(shown.rstrip("#")) == int(expected)
-        )
+        if expected.type.strip_typedefs().code == gdb.TYPE_CODE_FLT:
+            return float(shown) == float(expected)
+        return int(expected) in unboxed.readings(shown)
     except ValueError:
         return False

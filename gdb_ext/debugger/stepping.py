@@ -16,7 +16,7 @@ from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.listing import describe_site
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
+from gdb_ext.model.native import Registers, has_essentials
 from gdb_ext.model.stepping import Arrival, Mode
 
 _FRAME_PREFIX = re.compile(r"^#0 +(?:0x[0-9a-f]+ in )?")
@@ -43,7 +43,7 @@ def origin_of(frame: gdb.Frame) -> Origin | None:
             break
         first = newer
     registers = session.registers(first.read_register)
-    if not {"rsp", "rbp", "r13"} <= registers.keys():
+    if not has_essentials(registers):
         return None
     for runtime in tracer.runtimes:
         if segment := runtime.segment(

@@ -257,3 +257,5 @@ def _successors(frame: gdb.Frame) -> frozenset[int]:
 gdb.events.before_prompt.connect(_abandon)
 gdb.events.stop.connect(_stopped)
 gdb.events.exited.connect(_stopped)
+# gdb 13 crashes as it exits if an event is still pending, as one for the killed program would be.
+gdb.events.gdb_exiting.connect(lambda event: _when_stopped.clear())

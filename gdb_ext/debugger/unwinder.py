@@ -138,7 +138,7 @@ def _start(pending: gdb.PendingFrame, level: int) -> _Walk | None:
     if mapping is None or mapping.image.index is None:
         return None
     registers = session.registers(pending.read_register)
-    if not {"rsp", "rbp", "r13"} <= registers.keys():
+    if not native.has_essentials(registers):
         return None
     segment = session.tracer().segment(registers, interrupted=level == 0)
     return segment and _Walk(program, segment, registers)

@@ -9,7 +9,6 @@ from typing import Any
 
 from gdb_ext.binary import dwarf
 from gdb_ext.binary.cfi import CallFrames, debug_frame_offsets
-from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.index import IndexBuilder, Origin, Packed, Routine, join
 from gdb_ext.binary.parallel import map_forked
@@ -23,22 +22,24 @@ from gdb_ext.haskell.stgrun import STG_RETURN
 from gdb_ext.haskell.symbols import Extent, SymbolReader
 from gdb_ext.haskell.units import LINKS, Header, UnitIndexer
 from gdb_ext.haskell.versions import layout_of
+from gdb_ext.model.image import Image
 
 # Less debug data than this is read sooner than a process is forked.
 _WORTH_SHARING = 1 << 20
 
 
-def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
-    return _Indexer(elf, debug).build(progress)
+def build_index(image: Image, progress: Callable[[float], None]) -> bytes:
+    return _Indexer(image).build(progress)
 
 
 class _Indexer:
-    def __init__(self, elf: Elf, debug: Elf) -> None:
-        self._elf = elf
-        self._debug = debug
-        self._code = Code(elf)
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._elf = image.elf
+        self._debug = image.debug
+        self._code = Code(image.elf)
         self._out = IndexBuilder()
-        self._symbols = SymbolReader(elf, debug if debug.has(".symtab") else elf, self._code)
+        self._symbols = SymbolReader(image.elf, image.symbols, self._code)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
         self._unwind_rows: dict[int, int] = {}
@@ -48,8 +49,9 @@ class _Indexer:
     def build(self, progress: Callable[[float], None]) -> bytes:
         out = self._out
         out.facts.update(describe_build(self._elf, self._debug), units=0, notes=False, blocks=False)
+        out.facts["lacks_own_source"] = False
         units = self._haskell_units()
-        indexer = UnitIndexer(self._elf, self._debug, self._code, units, layout_of(out.facts))
+        indexer = UnitIndexer(self._image, self._code, units, layout_of(out.facts))
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
@@ -115,7 +117,8 @@ class _Indexer:
         if result["source"]:
             out.facts.setdefault("sources", {})[header.module] = result["source"]
         else:
-            out.facts.setdefault("without_source", []).append(printable(header.file.path))
+            out.facts["sought"].append(header.file)
+            out.facts["lacks_own_source"] |= not header.package
 
     def _add_targets(self, routines: Packed) -> None:
         targets, origins = self._targets, routines.column("origin")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Location
 from gdb_ext.haskell import versions
 from gdb_ext.haskell.labels import VALUE_TYPE
@@ -21,10 +20,10 @@ class Haskell:
     value_type = VALUE_TYPE
     lexer = "haskell"
 
-    def build_index(self, elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
+    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.haskell.indexer import build_index
 
-        return build_index(elf, debug, progress)
+        return build_index(image, progress)
 
     def runtime(self, program: Program) -> HaskellRuntime:
         return HaskellRuntime(program)

@@ -36,6 +36,12 @@ def text(name: str, word: int, layout: Layout) -> str:
     return f"{whole}#" + (f" <or {', or '.join(others)}>" if others else "")
 
 
+def readings(shown: str) -> list[int]:
+    """The numbers that a value's text offers. Raises ValueError if it is not a number."""
+    whole, _, others = shown.partition("# <or ")
+    return [int(whole.rstrip("#")), *map(int, re.findall(r"(-?\d+) as ", others))]
+
+
 def _reading(kind: str, word: int) -> int:
     size = int(kind.lstrip("IntWord")) // 8
     return int.from_bytes(word.to_bytes(8, "little")[:size], "little", signed=kind[0] == "I")

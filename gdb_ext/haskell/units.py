@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gdb_ext.binary import dwarf
-from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.errors import DECODING_ERRORS
 from gdb_ext.binary.index import Origin, Routine, SourceFile, Spot, pack
 from gdb_ext.binary.lines import FILE_SHIFT, read_file_names, read_line_table
@@ -23,6 +22,7 @@ from gdb_ext.haskell.outline import Outline
 from gdb_ext.haskell.procedures import exported_symbols, shapes_at
 from gdb_ext.haskell.stops import StopFinder
 from gdb_ext.haskell.symbols import SMALLEST_GAP
+from gdb_ext.model.image import Image
 
 # The columns that the stack walker needs of a procedure, beyond its routine.
 LINKS = ("entry_at", "entry_end", "abbreviations_at", "parent", "action", "is_binding")
@@ -42,12 +42,11 @@ class Header(NamedTuple):
 
 
 class UnitIndexer:
-    def __init__(
-        self, elf: Elf, debug: Elf, code: Code, units: list[dwarf.Unit], layout: Layout
-    ) -> None:
+    def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], layout: Layout) -> None:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
-        self._elf = elf
-        self._debug = debug
+        self._elf = image.elf
+        self._debug = debug = image.debug
+        self._search = image.search
         self._code = code
         self._layout = layout
         self._classes = names.classes_in(debug.symbol_tables()[1])
@@ -159,7 +158,7 @@ class UnitIndexer:
     ) -> Outline | None:
         file = self._file_list[number]
         beside = os.path.join(os.path.dirname(self._elf.path), file.name)
-        for path in dict.fromkeys((file.path, os.path.abspath(beside))):
+        for path in dict.fromkeys((file.path, os.path.abspath(beside), *self._search.paths(*file))):
             if path not in self._sources:
                 lines = read_source(path)
                 self._sources[path] = Outline(lines, path.endswith(".lhs")) if lines else None

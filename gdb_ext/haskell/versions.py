@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gdb_ext.binary.index import SourceFile
+from gdb_ext.binary.text import printable
 from gdb_ext.haskell.layout import Layout, nearest_layout
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
@@ -82,7 +84,12 @@ def _debug_data(facts: Mapping[str, Any]) -> Iterator[Finding]:
     else:
         flag = "-g3" if _series(facts) >= _NOTES_NEED_G3 else "-g"
         yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
-    if missing := facts.get("without_source"):
+    if missing := facts["sought"]:
+        first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        advice = "restore them to name inlined functions, local functions and instances"
-        yield Finding("sources", f"missing or changed since the build: {missing[0]}{more}", advice)
+        text = (
+            f"{first}{more}: missing or changed since the build, "
+            "so local and inlined functions have no names of their own"
+        )
+        advice = "use `directory` or `set substitute-path`, then `file`"
+        yield Finding("sources", text, advice, facts["lacks_own_source"])

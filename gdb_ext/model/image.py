@@ -16,6 +16,7 @@ from gdb_ext.binary.debugfile import DEFAULT_DIRECTORIES, find_debug_file
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.binary.index import Index, Location, Origin
+from gdb_ext.binary.sources import SourceSearch
 from gdb_ext.binary.text import encode
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Image:
         self.language: Language | None = None
         self.index: Index | None = None
         self.cache_name = ""
+        self.search = SourceSearch()
         self._directories = directories
         self._debug_path = debug_path
 
@@ -86,10 +88,10 @@ class Image:
         """Take the index from the cache, which `fill_cache` may put it in, or else build it."""
         self.elf.require_x86_64()
         name = cache.key(dict.fromkeys((self.elf, self.debug)))
-        index = _cached_index(name)
+        index = self._cached_index(name)
         if index is None and fill_cache:
             fill_cache(self, progress)
-            index = _cached_index(name)
+            index = self._cached_index(name)
         if index is None:
             data = self._build_index(language, progress)
             cache.store(name + ".index", data)
@@ -97,6 +99,11 @@ class Image:
         self.cache_name = f"{name}-{zlib.crc32(index.data):x}"
         self.language, self.index = language, index
         return index
+
+    def _cached_index(self, name: str) -> Index | None:
+        data = cache.load(name + ".index")
+        index = Index(data) if data else None
+        return index if index and index.is_current(self.search) else None
 
     @property
     def symbol_file_name(self) -> str:
@@ -114,7 +121,7 @@ class Image:
         was_enabled = gc.isenabled()
         gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
         try:
-            return language.build_index(self.elf, self.debug, progress)
+            return language.build_index(self, progress)
         except DECODING_ERRORS as error:
             raise BadDataError(f"{self.elf.path} is damaged: {error}") from error
         finally:
@@ -122,12 +129,6 @@ class Image:
             self.debug.forget_data()
             if was_enabled:
                 gc.enable()
-
-
-def _cached_index(name: str) -> Index | None:
-    data = cache.load(name + ".index")
-    index = Index(data) if data else None
-    return index if index and index.is_current() else None
 
 
 class Mapping(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Location
 from gdb_ext.model.frames import Frame, Segment
 from gdb_ext.model.image import Image, Place, Program
@@ -63,7 +62,7 @@ class Language(Protocol):
     value_type: str  # The type, as for a variable, of a plain pointer into its heap.
     lexer: str  # Its name in Pygments.
 
-    def build_index(self, elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes: ...
+    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 
     def runtime(self, program: Program) -> Runtime: ...
 

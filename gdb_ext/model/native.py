@@ -20,6 +20,8 @@ DWARF_REGISTERS = (
 CALLEE_SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 # What a caller's frame still has; fs_base tells one thread from another.
 PRESERVED = ("rip", "rsp", *CALLEE_SAVED, "fs_base")
+# Without these, no language can find its stack.
+_ESSENTIAL = frozenset(("rsp", "rbp", "r13"))
 
 _MASK = (1 << 64) - 1
 _BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
@@ -29,6 +31,10 @@ _BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
     0x24: lambda value, shift: value << (shift & 63),
     0x2A: operator.ge,
 }
+
+
+def has_essentials(registers: Registers) -> bool:
+    return registers.keys() >= _ESSENTIAL
 
 
 def caller_of(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Location
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding
@@ -20,10 +19,10 @@ class StandardMl:
     lexer = "sml"
     value_type = layout.VALUE_TYPE
 
-    def build_index(self, elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
+    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.sml.indexer import build_index
 
-        return build_index(elf, debug, progress)
+        return build_index(image.elf, image.debug, progress)
 
     def runtime(self, program: Program) -> SmlRuntime:
         return SmlRuntime(program)

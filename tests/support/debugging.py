@@ -34,7 +34,13 @@ def environment(**overrides):
 
 
 def assert_no_traceback(output):
-    for sign in ("Traceback", "Python Exception", "internal error", "internal-error"):
+    for sign in (
+        "Traceback",
+        "Python Exception",
+        "internal error",
+        "internal-error",
+        "Fatal signal",
+    ):
         assert sign not in output, output[max(output.find(sign) - 500, 0) :][:3000]
 
 

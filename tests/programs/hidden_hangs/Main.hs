@@ -40,10 +40,9 @@ main = do
     "loop" -> do
       status <- newIORef Nothing
       done <- newIORef False
-      _ <- forkOn 1 (worker status done 3)
-      awaitThat ((/= Nothing) <$> readIORef status)
-      putStrLn "ready" >> hFlush stdout
-      performMajorGC >> writeIORef done True
+      _ <- forkOn 0 (forever performMajorGC)
+      _ <- forkOn 1 (putStrLn "ready" >> hFlush stdout >> worker status done 3)
+      threadDelay 600000000 >> writeIORef done True
     "finalizer" -> do
       lock <- newMVar ()
       _ <- newStablePtr lock
