@@ -58,6 +58,11 @@ def test_sequence(series, arguments, start, commands, expected):
     assert walk(program, f"{arguments} +RTS -A16k", start, commands) == expected.strip()
 
 
+def test_a_timer_signal_at_every_stop_is_not_taken_for_a_new_call():
+    lines = walk(steps("9.0", way=""), "loop 2 +RTS -V0.001", "Main.loop", "next 9")
+    assert lines == "loop loop-do loop-1 loop-2 " * 2 + "loop main-last"
+
+
 @every_ghc
 @both_levels
 def test_over_deep_recursion_in_the_same_function(series, level):

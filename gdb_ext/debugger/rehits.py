@@ -1,7 +1,8 @@
-"""Keeps `ignore` counts right in a runtime whose timer is a signal.
+"""Tells false hits of a breakpoint, in a runtime whose timer is a signal.
 
 If a signal is waiting when gdb steps past a breakpoint, gdb runs its handler first, and takes the
-return from that for another hit. It does not stop there, but it does use up the count.
+return from that for another hit. It does not stop there, but it asks a breakpoint's Python code,
+and uses up an `ignore` count.
 """
 
 from __future__ import annotations
@@ -32,6 +33,10 @@ def _modified(breakpoint: gdb.Breakpoint) -> None:
     else:
         now = before if breakpoint.hit_count == hits else {}
     _last[breakpoint.number] = breakpoint.hit_count, breakpoint.ignore_count, now
-    if was_ignored and before in (now, {}):
-        if "high-priority step resume" in asking.output_of("maintenance info breakpoints"):
-            breakpoint.ignore_count = ignoring
+    if was_ignored and before in (now, {}) and is_back_from_handler():
+        breakpoint.ignore_count = ignoring
+
+
+def is_back_from_handler() -> bool:
+    """Whether the hit that gdb is considering may be such a return. It is slow to ask."""
+    return "high-priority step resume" in asking.output_of("maintenance info breakpoints")

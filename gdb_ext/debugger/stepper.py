@@ -10,7 +10,7 @@ from functools import lru_cache
 import gdb
 
 from gdb_ext.binary.sources import read_source
-from gdb_ext.debugger import capture, display, frontend, session
+from gdb_ext.debugger import capture, display, frontend, rehits, session
 from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.guard import explain
 from gdb_ext.debugger.traps import Traps, line_starts, patch_for
@@ -37,6 +37,7 @@ class Stepper:
         self._spared: set[int] = set()  # From the patch, so that gdb can step threads past them.
         self._event: gdb.StopEvent | None = None
         self._wanted_stop = False
+        self._last_seen = session.registers(gdb.newest_frame().read_register, _REGISTERS)
         gdb.events.stop.connect(self._stopped)
         session.is_stepping = True
 
@@ -58,6 +59,9 @@ class Stepper:
         """Called by gdb at a trap. Most are dismissed here, which is far cheaper than a stop."""
         try:
             registers = session.registers(gdb.newest_frame().read_register, _REGISTERS)
+            if registers == self._last_seen and rehits.is_back_from_handler():
+                return False
+            self._last_seen = registers
             if self.arrival is None:
                 self.arrival = self.step.observe(session.memory(), registers, watched)
             is_first = registers["rip"] in self._first_instruction

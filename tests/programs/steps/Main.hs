@@ -145,5 +145,5 @@ main = do
     _ -> do
       done <- newEmptyMVar
       forM_ [1 .. n] (forkIO . worker done)
-      replicateM_ n (takeMVar done)
+      replicateM_ n (takeMVar done) >> threadDelay 1000000 -- Until the last has finished.
   putStrLn "done" -- @main-last
