@@ -7,7 +7,6 @@ decimal only if its width is known; otherwise the bytes, which may include paddi
 
 from __future__ import annotations
 
-import itertools
 import math
 import struct
 from collections.abc import Callable, Iterator
@@ -26,8 +25,15 @@ _MAX_LIMBS = 200  # Python refuses to convert a much longer integer to decimal.
 _MAX_CELLS_CHECKED = 1000
 _SMALL_INTEGERS = range(-1 << 62, 1 << 62)
 _ESCAPES = dict(zip(b'\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
-_VECTOR_FORMATS = {layout.REAL32_VECTOR: "f", layout.REAL64_VECTOR: "d", layout.WORD64_VECTOR: "q"}
-_FORMATS_BY_SIZE = {2: "h", 4: "i"}
+_VECTOR_FORMATS = {
+    layout.REAL32_VECTOR: "f",
+    layout.REAL64_VECTOR: "d",
+    layout.WORD16_VECTOR: "h",
+    layout.WORD32_VECTOR: "i",
+    layout.WORD64_VECTOR: "q",
+}
+# Of any other sequence, only the size of an element is known: its usual format, and what else fits.
+_LIKELY_FORMATS = {2: ("h", "pairs of bytes"), 4: ("i", "32-bit reals, or packed tuples")}
 
 
 def string_literal(text: bytes) -> str:
@@ -64,18 +70,24 @@ class Objects:
         self._check = check
 
     def value(self, word: int) -> Value:
-        return _Object(self, word) if is_pointer(word) else Known(Atom(f"<unboxed {word:#x}>"))
+        return _Object(self, word)
 
     def decode(self, address: int, limits: Limits) -> Node:
         self._check()
+        if not is_pointer(address):
+            return Atom(f"<unboxed {address:#x}>")
         number = self._heap.type_number(address)
         kind = self._heap.type(number)
         if number == layout.THREAD_TYPE:
             return Opaque("thread")
         if kind.tag == Tag.SEQUENCE:
             return self._sequence(address, number, kind, limits)
-        if kind.tag != Tag.NORMAL:
-            return Opaque("stack" if kind.tag == Tag.STACK else "weak pointer")
+        if kind.tag == Tag.STACK:
+            return Opaque("stack")
+        if kind.tag == Tag.WEAK:  # Clearing one gives it a type without pointers.
+            target = [self.value(word) for word in self._heap.pointers(address, kind)]
+            text = "weak pointer to" if target else "weak pointer, cleared"
+            return Opaque(text, target, always_shows_parts=True)
         if (tail := self._tail_field(address, number, kind)) is not None:
             return Items("[", "]", lambda: self._elements(address, number, tail), _SEPARATOR)
         fields = self._fields(address, number, kind)
@@ -143,16 +155,25 @@ class Objects:
             return Atom(f"<array {text}>" if kind.is_mutable else text)
         if number == layout.WORD64_VECTOR and (big := self._big_integer(address, length)):
             return big
-        form = _VECTOR_FORMATS.get(number) or _FORMATS_BY_SIZE.get(size)
+        form = _VECTOR_FORMATS.get(number)
+        opening, closing = ("[|", "|]") if kind.is_mutable else ("#[", "]")
+        if form is None and size in _LIKELY_FORMATS:
+            form, others = _LIKELY_FORMATS[size]
+            shown = self._memory.read(address, size * min(length, limits.elements, _MAX_TEXT))
+            # A real or a second field would show in the upper half.
+            half = 1 << 4 * size - 1
+            if not all(-half <= each < half for (each,) in struct.iter_unpack(f"<{form}", shown)):
+                closing += f" (* or {others} *)"
 
         def elements() -> Iterator[Value]:
-            for at in itertools.islice(itertools.count(address, size), length):
+            for position in range(length):
+                at = address + position * size
                 if form:
                     yield _unpack(form, self._memory.read(at, size))
                 else:
                     yield _single(self._fields(at, number, kind))
 
-        return Items(*(("[|", "|]") if kind.is_mutable else ("#[", "]")), elements, _SEPARATOR)
+        return Items(opening, closing, elements, _SEPARATOR)
 
     def _big_integer(self, address: int, length: int) -> Atom | None:
         """One is a vector of words: its sign, and then limbs too large to be unboxed."""
@@ -163,7 +184,8 @@ class Objects:
             return None
         doubt = f"(* or a vector of {length} words *)"
         if length > _MAX_LIMBS:
-            return Atom(f"<integer of {64 * (length - 2) + last.bit_length()} bits> {doubt}")
+            bits = 64 * (length - 2) + last.bit_length()
+            return Atom(f"<{'negative ' * sign}integer of {bits} bits> {doubt}")
         magnitude = int.from_bytes(self._memory.read(address + WORD, WORD * (length - 1)), "little")
         number = -magnitude if sign else magnitude
         return None if number in _SMALL_INTEGERS else Atom(f"{number_literal(number)} {doubt}")
