@@ -23,7 +23,7 @@ def stopped_at(built, place, *commands, arguments=()):
     return outputs[3:]
 
 
-@pytest.mark.parametrize("kind", [*EXACT, "count", "c-call"])
+@pytest.mark.parametrize("kind", [*EXACT, "count", "c-call", "align-4"])
 def test_frames_under_a_c_call_have_names_lines_and_inlined_functions(kind):
     built = sml("queens", kind)
     native, fast = stopped_at(built, "report", "bt", "sml bt 40")
@@ -57,7 +57,7 @@ def test_up_and_frame_show_the_source(kind):
     assert "Board.place.try ()" in selected and "@descend" in selected
 
 
-@pytest.mark.parametrize("kind", [*EXACT, "c-call"])
+@pytest.mark.parametrize("kind", [*EXACT, "c-call", "align-4"])
 def test_a_callback_shows_both_sml_stacks_around_the_c_frames(kind):
     built = sml("queens", kind)
     for output, read in zip(

@@ -26,6 +26,7 @@ from tests.support.sml import EXACT, sml
 STATE_FIELDS = {
     State.STACK_TOP: "stackTop",
     State.IS_COLLECTING: "amInGC",
+    State.ATOMIC_STATE: "atomicState",
     State.CALLBACK_ARGUMENTS: "callFromCOpArgsResPtr",
     State.CURRENT_THREAD: "currentThread",
     State.FRAME_INFOS: "frameInfos",
@@ -36,7 +37,7 @@ STATE_FIELDS = {
     State.SAVED_THREAD: "savedThread",
     State.CURRENT_SOURCES: "sourceMaps.curSourceSeqIndex",
     State.STACK_BOTTOM: "stackBottom",
-    State.STATIC_HEAPS: "staticHeaps",
+    State.STATIC_HEAPS: "staticHeaps.immutable",
 }
 
 
@@ -49,20 +50,29 @@ def test_the_layout_is_that_of_the_compilers_headers(tmp_path):
         "sizeof(struct GC_frameInfo)": layout.FRAME_INFO.size,
         "sizeof(struct GC_source)": layout.SOURCE.size,
         "sizeof(struct GC_objectType)": layout.OBJECT_TYPE.size,
-        "sizeof(struct GC_staticHeaps)": 16 * layout.STATIC_HEAP_COUNT,
+        "sizeof(struct GC_staticHeaps)": 16 + 16 * layout.STATIC_HEAP_COUNT,
+        "offsetof(struct GC_staticHeaps, dynamic)": 0,
         "sizeof(struct GC_stack)": layout.STACK_FRAMES,
+        "offsetof(struct GC_stack, reserved)": layout.STACK_RESERVED,
         "offsetof(struct GC_stack, used)": layout.STACK_USED,
         "offsetof(struct GC_thread, stack)": layout.THREAD_STACK,
         "TYPE_INDEX_MASK": layout.TYPE_MASK,
+        "MARK_MASK": layout.MARK,
+        "1 << GC_MODEL_MINALIGN_SHIFT": layout.ALIGNMENT,
+        "GC_SEQUENCE_LENGTH_SIZE + GC_HEADER_SIZE": -layout.SEQUENCE_LENGTH,
+        "STACK_TYPE_INDEX": layout.STACK_TYPE,
         "THREAD_TYPE_INDEX": layout.THREAD_TYPE,
         "REAL32_VECTOR_TYPE_INDEX": layout.REAL32_VECTOR,
         "REAL64_VECTOR_TYPE_INDEX": layout.REAL64_VECTOR,
+        "WORD16_VECTOR_TYPE_INDEX": layout.WORD16_VECTOR,
+        "WORD32_VECTOR_TYPE_INDEX": layout.WORD32_VECTOR,
         "WORD64_VECTOR_TYPE_INDEX": layout.WORD64_VECTOR,
+        "CONT_FRAME": layout.FrameKind.CONTINUATION,
         "CRETURN_FRAME": layout.FrameKind.C_RETURN,
         "FUNC_FRAME": layout.FrameKind.FUNCTION,
         "HANDLER_FRAME": layout.FrameKind.HANDLER,
     }
-    checks = (f'_Static_assert({text} == {value:d}, "{text}");' for text, value in facts.items())
+    checks = (f'_Static_assert(({text}) == {value:d}, "{text}");' for text, value in facts.items())
     head = ["#define MLTON_GC_INTERNAL_TYPES", '#include "platform.h"']
     (tmp_path / "layout.c").write_text("\n".join([*head, *checks]))
     library = toolchain("mlton").parents[1] / "lib/mlton"
@@ -158,7 +168,7 @@ def test_nests_tell_branches_from_inlined_calls():
     assert nests.entered(inlined, branch) == []
 
 
-PAIR, CELL, REF, NUMBERS, NODE = range(9, 14)
+PAIR, CELL, REF, NUMBERS, NODE, UNITS = range(9, 15)
 TYPES = {
     layout.THREAD_TYPE: layout.THREAD,
     layout.REAL64_VECTOR: (Tag.SEQUENCE, 0, 8, 0),
@@ -169,6 +179,7 @@ TYPES = {
     REF: (Tag.NORMAL, 1, 0, 1),
     NUMBERS: (Tag.SEQUENCE, 1, 4, 0),
     NODE: (Tag.NORMAL, 0, 0, 2),
+    UNITS: (Tag.SEQUENCE, 1, 0, 0),
 }
 
 
@@ -178,7 +189,6 @@ class MadeUpHeap:
     def __init__(self):
         self.data = bytearray(self.START + self.SIZE)
         self.free = self.START
-        self.put(self.STATE + State.OBJECT_TYPES, self.TABLE)
         self.put(self.STATE + State.HEAP_START, self.START)
         self.put(self.STATE + State.HEAP_SIZE, self.SIZE)
         for number, kind in TYPES.items():
@@ -209,7 +219,7 @@ class MadeUpHeap:
         return bytes(self.data[address : address + size])
 
     def show(self, word, **limits):
-        heap = Heap(Memory(self.read), self.STATE, max(TYPES) + 1)
+        heap = Heap(Memory(self.read), self.STATE, self.TABLE, max(TYPES) + 1)
         objects = Objects(heap, lambda number: "i0" * (number == CELL), lambda: None)
         return show(objects.value(word), Limits(**limits))
 
@@ -256,6 +266,7 @@ def test_limits_cycles_and_bad_pointers():
     assert heap.show(loop) == "ref <cycle>"
     assert heap.show(0x9000) == "<unreadable: 0x9000 is not in the SML heap>"
     assert "does not fit" in heap.show(heap.add(NUMBERS, "i", 0, length=1 << 60))
+    assert heap.show(heap.add(UNITS, "", length=(1 << 64) - 1), elements=2) == "[|(), (), ...|]"
 
 
 def test_any_memory_prints_within_bounds():

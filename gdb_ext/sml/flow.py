@@ -15,6 +15,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.sml import x86
+from gdb_ext.sml.layout import MARKERS
 from gdb_ext.sml.sources import NOWHERE
 from gdb_ext.sml.tables import Function, Tables
 from gdb_ext.sml.tops import Row, Top
@@ -58,6 +59,7 @@ class Code:
         self.start = tables.code_start
         counter = tables.extent("GC_profileInc")[0] if tables.profile == "count" else 0
         self.counter = counter - self.start
+        self.markers = {tables.extent(name)[0] - self.start for name in MARKERS}
         self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
 
     @cached_property

@@ -10,18 +10,17 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.sml import layout
 from gdb_ext.sml.layout import WORD, ObjectType, State
 
-_POINTER_ALIGNMENT = 4
-
 
 def is_pointer(word: int) -> bool:
     """Other words in a pointer's place are constant constructors and small big integers."""
-    return word % _POINTER_ALIGNMENT == 0
+    return word % layout.ALIGNMENT == 0
 
 
 class Heap:
-    def __init__(self, memory: Memory, state: int, type_count: int) -> None:
+    def __init__(self, memory: Memory, state: int, types: int, type_count: int) -> None:
         self.memory = memory
         self._state = state
+        self._types = types
         self._type_count = type_count
 
     @cached_property
@@ -48,10 +47,9 @@ class Heap:
         return number
 
     def type(self, number: int) -> ObjectType:
-        table, shape = self.memory.word(self._state + State.OBJECT_TYPES), layout.OBJECT_TYPE
-        return ObjectType._make(
-            shape.unpack(self.memory.read(table + number * shape.size, shape.size))
-        )
+        size = layout.OBJECT_TYPE.size
+        entry = self.memory.read(self._types + number * size, size)
+        return ObjectType._make(layout.OBJECT_TYPE.unpack(entry))
 
     def pointers(self, address: int, kind: ObjectType) -> Sequence[int]:
         """Those of a normal object, or of the element of a sequence that starts at `address`."""

@@ -67,6 +67,7 @@ class _Indexer:
         self.marks: list[tuple[int, int, int]] = []  # Address, and the nests before and after.
         self.returns: dict[int, Return] = {}
         self.call_ends: list[int] = []
+        self.marker_words: list[int] = []  # The return words of calls to `layout.MARKERS`.
         self.callees: set[int] = set()  # The C functions that the user's code calls.
         self.entries: dict[int, int] = {}  # The nest of each function, where that is known.
         self.field_finder = storage.FieldFinder(tables.object_types)
@@ -155,6 +156,8 @@ class _Indexer:
         self.call_ends.append(self.code.start + at + size)
         if shape.constant_size and self.nests.sources[known.nest or flow.own_nest].is_users:
             self.callees.add(self.code.start + shape.target(self.code.bytes, at))
+        if known.top == Top.SAVED_CALL and shape.target(self.code.bytes, at) in self.code.markers:
+            self.marker_words.append(known.word)
         if known.top in (Top.SAVED_CALL, Top.UNSAVED_CALL) and known.register != x86.NO_REGISTER:
             is_native = self.tables.is_native
             frame = self.tables.frames[flow.returns[known.word].frame if is_native else known.word]
@@ -325,6 +328,7 @@ class _Indexer:
         for part, name in enumerate(Row._fields):
             add(f"row_{name}", [row[part] for _, row in self.rows])
         add("call_end", self.call_ends)
+        add("marker_word", self.marker_words)
         self.marks.sort()
         for part, name in enumerate(("mark_address", "mark_before", "mark_after")):
             add(name, [mark[part] for mark in self.marks])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 VERSION = "20241230"
 WORD = 8
+ALIGNMENT = 4  # Of objects, frames and slots with `-align 4`; by default it is a word.
 STATE_SIZE = 1648
 
 
@@ -20,6 +21,7 @@ class State(IntEnum):
 
     STACK_TOP = 0x10
     IS_COLLECTING = 0x30
+    ATOMIC_STATE = 0x44
     CALLBACK_ARGUMENTS = 0x50
     CURRENT_THREAD = 0x388
     FRAME_INFOS = 0x390
@@ -30,10 +32,10 @@ class State(IntEnum):
     SAVED_THREAD = 0x480
     CURRENT_SOURCES = 0x5D0
     STACK_BOTTOM = 0x608
-    STATIC_HEAPS = 0x610
+    STATIC_HEAPS = 0x620  # Past the first, a template that is copied to the heap at the start.
 
 
-STATIC_HEAP_COUNT = 4  # Each is a start and a size.
+STATIC_HEAP_COUNT = 3  # Each is a start and a size.
 PROFILE_KINDS = {0: "alloc", 1: "count", 3: "time"}
 
 
@@ -70,9 +72,13 @@ STACK_TYPE, THREAD_TYPE, DEAD_WEAK_TYPE, REAL32_VECTOR, REAL64_VECTOR = range(5)
 WORD8_VECTOR, WORD32_VECTOR, WORD16_VECTOR, WORD64_VECTOR = range(5, 9)
 THREAD = ObjectType(Tag.NORMAL, 1, 16, 1)
 THREAD_STACK = 16
-STACK_USED, STACK_FRAMES = 24, 32
+STACK_RESERVED, STACK_USED, STACK_FRAMES = 16, 24, 32
 SEQUENCE_LENGTH = -16
 TYPE_MASK = 0xFFFFE  # Of a header, whose lowest bit is set.
+MARK = 0x80000000
+
+# These reverse the pointers that they follow, as the collector does, but do not set IS_COLLECTING.
+MARKERS = ("GC_size", "GC_sizeAll", "GC_share")
 
 # The native generator enters and leaves SML through these, which have no unwind rows.
 JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"

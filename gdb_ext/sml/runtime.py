@@ -15,7 +15,7 @@ from gdb_ext.model.native import Registers
 from gdb_ext.sml import layout, stack
 from gdb_ext.sml.heap import is_pointer
 from gdb_ext.sml.layout import WORD, State
-from gdb_ext.sml.stack import Stack
+from gdb_ext.sml.stack import SWITCHING, Stack
 from gdb_ext.sml.tops import REGISTER_NAMES, Top
 from gdb_ext.sml.unit import Unit
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from gdb_ext.model.values import Value
 
 _MAX_CALLBACK_DEPTH = 10_000
-_SWITCHING = "the runtime is moving this stack or switching threads"
 
 
 class SmlRuntime:
@@ -40,18 +39,16 @@ class SmlRuntime:
         self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
     ) -> Segment | None:
         pc = registers["rip"]
-        place = self.program.place(pc)
+        # A call that never returns can be the last instruction of its function, in C or in SML.
+        place = self.program.place(pc - (not interrupted))
         unit = self.units.get(place.image) if place else None
+        if unit and not interrupted and not unit.follows_call(pc):
+            # Beneath a signal handler a frame is interrupted, whatever the caller believes.
+            place, interrupted = self.program.place(pc), True
         if place is None or unit is None:
-            # A call that never returns can be the last instruction of all.
-            place = None if interrupted else self.program.place(pc - 1)
-            unit = self.units.get(place.image) if place else None
-            if place is None or unit is None or not unit.follows_call(pc):
-                return None
+            return None
         if place.origin == Origin.RUNTIME:
             return _stub_segment(unit, memory, registers, place)
-        # Beneath a signal handler a frame is interrupted, whatever the caller believes.
-        interrupted = interrupted or not unit.follows_call(pc)
         site = Site(pc, Kind.RUNNING if interrupted else Kind.RETURN)
         if unit.is_native:
             base = _c_stack_base(unit, memory, 0 if interrupted else registers["rsp"])
@@ -92,11 +89,9 @@ class SmlRuntime:
             raise BadDataError(_why_unknown(unit, row.top))
         if row.top in (Top.SAVED_CALL, Top.UNSAVED_CALL):
             if not found.ends_with(memory, row.word):
-                raise BadDataError(_SWITCHING)
+                raise BadDataError(SWITCHING)
             found = Stack(found.bottom, found.top - unit.shape(row.word).size)
-        used = found.top - found.bottom
-        if not 0 <= used < stack.MAX_STACK_BYTES or used % WORD:
-            raise BadDataError(f"the stack top {found.top:#x} is not in the current stack")
+        stack.check_bounds(unit, memory, found)
         return found
 
     def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
@@ -116,15 +111,8 @@ class SmlRuntime:
         if not units:
             raise InspectError("This program's SML values cannot be read; `sml info` says why.")
         unit = next((each for each in units if _holds(each, memory, word)), units[0])
-        fields = unit.index.column("type_fields")
-
-        def check() -> None:
-            unit.check_layout(memory)
-            if unit.is_collecting(memory):
-                raise BadDataError("the collector is moving objects")
-
-        heap = unit.heap(memory)
-        return Objects(heap, lambda number: unit.index.string(fields[number]), check).value(word)
+        objects = Objects(unit.heap(memory), unit.known_fields, lambda: unit.check_heap(memory))
+        return objects.value(word)
 
 
 def _holds(unit: Unit, memory: Memory, word: int) -> bool:
@@ -138,15 +126,14 @@ def _why_unknown(unit: Unit, top: int) -> str:
     if top == Top.RAISING:
         return "an exception is discarding them at this instruction"
     if unit.is_native:
-        return _SWITCHING
+        return SWITCHING
     return "the C generator does not save the stack top here; build with `-profile time`"
 
 
 def _calling_stack(unit: Unit, memory: Memory, saved: Stack, word: int, base: int) -> Stack:
     """The stack of a call to C. If that has called back, the current one is another thread's."""
-    if unit.is_collecting(memory) and not saved.ends_with(memory, word):
-        # The collector updates the thread before it does gcState.
-        saved = stack.stack_of(memory, unit.field(memory, State.CURRENT_THREAD))
+    if unit.is_collecting(memory):
+        saved = stack.collected_stack(unit, memory)
     if unit.is_native:
         may_be_inner = base == memory.word(unit.symbol("c_stackP"))
         may_be_outer = not may_be_inner or not saved.ends_with(memory, word)
@@ -160,7 +147,7 @@ def _calling_stack(unit: Unit, memory: Memory, saved: Stack, word: int, base: in
     if len(stacks) > 1:
         raise BadDataError("several SML threads wait in this call, and any could be this one")
     if not stacks:
-        raise BadDataError(_SWITCHING)
+        raise BadDataError(SWITCHING)
     return stacks[0]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gdb_ext.sml import layout, x86
-from gdb_ext.sml.layout import WORD, Tag
+from gdb_ext.sml.layout import ALIGNMENT, WORD, Tag
 from gdb_ext.sml.native_flow import NativeFlow
 from gdb_ext.sml.x86 import ESCAPE, NO_REGISTER, RBP, Shape
 
@@ -37,7 +37,9 @@ def live_slots(flow: NativeFlow, start: int, known: Mapping[int, set[int]]) -> s
             continue
         shape = x86.decode(code, at)
         if shape.base == RBP and x86.writes_operand(shape):
-            written |= {shape.displacement(code, at) - flow.before[at].offset & -WORD}
+            offset = shape.displacement(code, at) - flow.before[at].offset
+            size = WORD if shape.is_wide or shape.opcode >= ESCAPE else ALIGNMENT
+            written = written.union(range(offset - WORD + 1, offset + size))
         paths += [(following, written) for following in flow.successors(at)]
     return live
 

@@ -150,7 +150,7 @@ class Tables:
         start, frames = self.extent("frameInfos")[0], []
         rows = self._rows("frameInfos", layout.FRAME_INFO)
         for number, (kind, offsets, size, sequence) in enumerate(rows):
-            if kind > max(FrameKind) or size % layout.WORD:
+            if kind > max(FrameKind) or size % layout.ALIGNMENT:
                 raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
             field = start + number * layout.FRAME_INFO.size + layout.WORD
             pointers = self._counted(self._relocations.get(field, offsets), "H")

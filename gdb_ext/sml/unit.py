@@ -12,7 +12,7 @@ from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml import layout
 from gdb_ext.sml.heap import Heap
-from gdb_ext.sml.layout import State
+from gdb_ext.sml.layout import WORD, State
 from gdb_ext.sml.tops import Row
 
 
@@ -20,6 +20,7 @@ class FrameShape(NamedTuple):
     size: int
     sites: tuple[Site, ...]  # Its function's, after those of the functions inlined there.
     resumes_at: int
+    kind: int
 
 
 class Unit:
@@ -28,12 +29,11 @@ class Unit:
         self.bias = bias
         self.state: int = index.facts["state"] + bias
         self.is_native: bool = index.facts["is_native"]
-        self.shapes: dict[int, FrameShape] = {}  # By return word, for those that have been met.
-        self.word_bias = bias if self.is_native else 0
+        self._shapes: dict[int, FrameShape] = {}  # By return word, for those that have been met.
+        self._word_bias = bias if self.is_native else 0
         self._row_addresses = index.column("row_address")
         self._row_columns = [index.column(f"row_{name}") for name in Row._fields]
         self._call_ends = index.column("call_end")
-        self._is_checked = False
 
     def symbol(self, name: str) -> int:
         address: int = self.index.facts["symbols"][name]
@@ -43,15 +43,14 @@ class Unit:
         return memory.word(self.state + field)
 
     def heap(self, memory: Memory) -> Heap:
-        return Heap(memory, self.state, self.index.facts["object_type_count"])
+        count = self.index.facts["object_type_count"]
+        return Heap(memory, self.state, self.symbol("objectTypes"), count)
 
     def is_collecting(self, memory: Memory) -> bool:
         return bool(memory.unsigned(self.state + State.IS_COLLECTING, 1))
 
     def check_layout(self, memory: Memory) -> None:
         """gcState must point to the program's tables from where `layout` says that it does."""
-        if self._is_checked:
-            return
         fields = {"frameInfos": State.FRAME_INFOS, "objectTypes": State.OBJECT_TYPES}
         found = {name: self.field(memory, field) for name, field in fields.items()}
         if not any(found.values()) and not self.field(memory, State.STACK_TOP):
@@ -62,12 +61,24 @@ class Unit:
                     f"gcState is damaged, or not that of MLton {layout.VERSION}: "
                     f"it does not point to {name}"
                 )
-        self._is_checked = True
+
+    def check_heap(self, memory: Memory) -> None:
+        """While objects are marked or moved, a pointer's place can hold a header or its parent."""
+        self.check_layout(memory)
+        if self.is_collecting(memory):
+            raise BadDataError("the collector is moving objects")
+        if memory.unsigned(self.state + State.ATOMIC_STATE, 4):
+            word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
+            if word - self._word_bias in self.index.column("marker_word"):
+                raise BadDataError("MLton.size or MLton.share is marking objects")
+
+    def known_fields(self, type_number: int) -> str:
+        return self.index.string(self.index.column("type_fields")[type_number])
 
     def row_at(self, address: int) -> Row:
         number = bisect_right(self._row_addresses, address - self.bias) - 1
         top, register, offset, word = (column[number] for column in self._row_columns)
-        return Row(top, register, offset, word + self.word_bias)
+        return Row(top, register, offset, word + self._word_bias)
 
     def follows_call(self, address: int) -> bool:
         return _find(self._call_ends, address - self.bias) is not None
@@ -83,17 +94,19 @@ class Unit:
         return tuple(sites)
 
     def shape(self, word: int) -> FrameShape:
-        if word not in self.shapes:
+        if word not in self._shapes:
             column = self.index.column
-            number = _find(column("return_word"), word - self.word_bias)
+            number = _find(column("return_word"), word - self._word_bias)
             if number is None or not column("return_size")[number]:
                 raise BadDataError(f"a frame ends with {word:#x}, which is not a return point")
-            sites = self.sites(Site(column("return_site")[number] + self.bias, Kind.RETURN))
-            resumes_at = column("return_resumes_at")[number]
-            self.shapes[word] = FrameShape(
-                column("return_size")[number], sites, resumes_at and resumes_at + self.bias
+            size, site, resumes_at, kind = (
+                column(f"return_{part}")[number] for part in ("size", "site", "resumes_at", "kind")
             )
-        return self.shapes[word]
+            sites = self.sites(Site(site + self.bias, Kind.RETURN))
+            self._shapes[word] = FrameShape(
+                size, sites, resumes_at and resumes_at + self.bias, kind
+            )
+        return self._shapes[word]
 
 
 def _find(column: Sequence[int], value: int) -> int | None:

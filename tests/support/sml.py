@@ -1,5 +1,7 @@
 """Builds Standard ML programs with MLton."""
 
+import re
+
 from tests.support.building import PROGRAMS, build, toolchain
 
 BRANCHES = ("-profile-branch", "true")
@@ -9,6 +11,7 @@ FLAGS = {
     "history": ("-const", "Exn.keepHistory true"),
     "plain": (),
     "c-time": ("-codegen", "c", "-profile", "time", *BRANCHES),
+    "align-4": ("-align", "4", "-profile", "time", *BRANCHES),
     "c-call": ("-codegen", "c", "-profile", "call", *BRANCHES),
 }
 EXACT = ("time", "c-time")
@@ -33,3 +36,14 @@ def marked(built, trace):
     """The SML frames of a trace, as `name@mark`."""
     frames = [each for each in trace if each.place.partition(":")[0].endswith(".sml")]
     return [f"{each.name}@{built.mark_of(each.place)}" for each in frames]
+
+
+def slots(output):
+    """The values of the slots that `info locals` or `bt full` showed."""
+    return re.findall(r"^\s*slot\d+ = (.*)$", output, re.MULTILINE)
+
+
+def state_word(kind, field):
+    """A gdb expression for a word of gcState, which each generator names in its own way."""
+    state = "MLton_gcState::gcState" if kind.startswith("c-") else "gcState"
+    return f"*(long *)((char *)&{state} + {field:d})"
