@@ -159,10 +159,10 @@ class Objects:
         opening, closing = ("[|", "|]") if kind.is_mutable else ("#[", "]")
         if form is None and size in _LIKELY_FORMATS:
             form, others = _LIKELY_FORMATS[size]
-            shown = self._memory.read(address, size * min(length, limits.elements, _MAX_TEXT))
+            data = self._memory.read(address, size * min(length, limits.elements, _MAX_TEXT))
             # A real or a second field would show in the upper half.
             half = 1 << 4 * size - 1
-            if not all(-half <= each < half for (each,) in struct.iter_unpack(f"<{form}", shown)):
+            if not all(-half <= each < half for (each,) in struct.iter_unpack(f"<{form}", data)):
                 closing += f" (* or {others} *)"
 
         def elements() -> Iterator[Value]:
