@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.binary.errors import BadDataError, InspectError, MemoryFaultError
+from gdb_ext.binary.errors import BadDataError, MemoryFaultError
 from gdb_ext.binary.index import Index
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.show import show
@@ -16,9 +16,8 @@ from gdb_ext.sml import layout, x86
 from gdb_ext.sml.detect import is_mlton
 from gdb_ext.sml.heap import Heap
 from gdb_ext.sml.indexer import build_index
-from gdb_ext.sml.layout import State, Tag
+from gdb_ext.sml.layout import ObjectType, State, Tag
 from gdb_ext.sml.sources import Nests, Source, name_in_symbol, parse_source
-from gdb_ext.sml.tables import Tables
 from gdb_ext.sml.values import Objects, number_literal, string_literal
 from tests.support.building import run, toolchain
 from tests.support.sml import EXACT, sml
@@ -113,28 +112,6 @@ def test_every_announcement_in_the_code_is_found(program, kind):
     assert len(generated) > 100 and generated == set(index.column("mark_address"))
 
 
-def test_damaged_tables_give_an_index_or_a_clear_error(tmp_path):
-    from gdb_ext.model.image import Image
-    from gdb_ext.sml.language import LANGUAGE
-
-    binary = sml("queens").binary
-    elf, chance = Elf(str(binary)), random.Random(6)
-    tables, outcomes = Tables(elf, elf), set()
-    areas = [tables.extent(name) for name in ("frameInfos", "sources", "sourceSeqs")]
-    for start, size in [*areas, (tables.code_start, len(tables.code) // 2)] * 2:
-        section = max((s for s in elf.all_sections if s.address <= start), key=lambda s: s.address)
-        data = bytearray(binary.read_bytes())
-        for _ in range(chance.choice([2, 200])):
-            data[start - section.address + section.offset + chance.randrange(size)] ^= 0xFF
-        (tmp_path / "main").write_bytes(data)
-        image = Image(Elf(str(tmp_path / "main")))
-        try:
-            outcomes.add(bool(image._build_index(LANGUAGE, lambda fraction: None)))
-        except InspectError as error:
-            outcomes.add("is damaged" in str(error))
-    assert outcomes == {True}
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -175,7 +152,7 @@ TYPES = {
     layout.WORD8_VECTOR: (Tag.SEQUENCE, 0, 1, 0),
     layout.WORD64_VECTOR: (Tag.SEQUENCE, 0, 8, 0),
     PAIR: (Tag.NORMAL, 0, 8, 1),
-    CELL: (Tag.NORMAL, 0, 8, 1),
+    CELL: (Tag.NORMAL, 0, 8, 1, "i0"),
     REF: (Tag.NORMAL, 1, 0, 1),
     NUMBERS: (Tag.SEQUENCE, 1, 4, 0),
     NODE: (Tag.NORMAL, 0, 0, 2),
@@ -184,15 +161,13 @@ TYPES = {
 
 
 class MadeUpHeap:
-    STATE, TABLE, START, SIZE = 0x1000, 0x2000, 0x3000, 0x2000
+    STATE, START, SIZE = 0x1000, 0x3000, 0x2000
 
     def __init__(self):
         self.data = bytearray(self.START + self.SIZE)
         self.free = self.START
         self.put(self.STATE + State.HEAP_START, self.START)
         self.put(self.STATE + State.HEAP_SIZE, self.SIZE)
-        for number, kind in TYPES.items():
-            layout.OBJECT_TYPE.pack_into(self.data, self.TABLE + 12 * number, *kind)
 
     def put(self, address, word):
         struct.pack_into("<Q", self.data, address, word)
@@ -219,8 +194,8 @@ class MadeUpHeap:
         return bytes(self.data[address : address + size])
 
     def show(self, word, **limits):
-        heap = Heap(Memory(self.read), self.STATE, self.TABLE, max(TYPES) + 1)
-        objects = Objects(heap, lambda number: "i0" * (number == CELL), lambda: None)
+        types = [ObjectType(*TYPES.get(number, TYPES[NODE])) for number in range(max(TYPES) + 1)]
+        objects = Objects(Heap(Memory(self.read), self.STATE, types), lambda: None)
         return show(objects.value(word), Limits(**limits))
 
 

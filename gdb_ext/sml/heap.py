@@ -17,11 +17,10 @@ def is_pointer(word: int) -> bool:
 
 
 class Heap:
-    def __init__(self, memory: Memory, state: int, types: int, type_count: int) -> None:
+    def __init__(self, memory: Memory, state: int, types: Sequence[ObjectType]) -> None:
         self.memory = memory
         self._state = state
-        self._types = types
-        self._type_count = type_count
+        self.types = types
 
     @cached_property
     def _areas(self) -> list[range]:
@@ -42,14 +41,9 @@ class Heap:
         self.room(address)
         header = self.memory.word(address - WORD)
         number = (header & layout.TYPE_MASK) >> 1
-        if header != layout.header_of(number) or number >= self._type_count:
+        if header != layout.header_of(number) or number >= len(self.types):
             raise BadDataError(f"no SML object starts at {address:#x}")
         return number
-
-    def type(self, number: int) -> ObjectType:
-        size = layout.OBJECT_TYPE.size
-        entry = self.memory.read(self._types + number * size, size)
-        return ObjectType._make(layout.OBJECT_TYPE.unpack(entry))
 
     def pointers(self, address: int, kind: ObjectType) -> Sequence[int]:
         """Those of a normal object, or of the element of a sequence that starts at `address`."""

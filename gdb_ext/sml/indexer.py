@@ -318,7 +318,6 @@ class _Indexer:
                 name: tables.extent(name)[0]
                 for name in ("frameInfos", "objectTypes", "c_stackP", *layout.STUBS)
             },
-            object_type_count=len(tables.object_types),
             unreadable=self._stand_in(_UNREADABLE),
         )
 
@@ -339,11 +338,7 @@ class _Indexer:
         add("nest_starts_line", map(nests.starts_line, range(len(nests.parents))))
         self.builder.add_strings("nest_name", [source.function for source in nests.sources])
         add("c_callee", sorted(self.callees))
-        fields = self.field_finder.fields()
-        self.builder.add_strings(
-            "type_fields",
-            (
-                " ".join(f"{form}{offset}" for offset, form in fields.get(number, ()))
-                for number in range(len(self.tables.object_types))
-            ),
-        )
+        types = self.tables.object_types
+        for part, name in enumerate(layout.ObjectType._fields[:-1]):
+            add(f"type_{name}", [int(each[part]) for each in types])
+        self.builder.add_strings("type_fields", map(self.field_finder.fields, range(len(types))))

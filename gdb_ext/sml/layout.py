@@ -60,6 +60,7 @@ class ObjectType(NamedTuple):
     is_mutable: int
     data_size: int
     pointer_count: int
+    fields: str = ""  # The unboxed ones, if the code reveals them: formats and offsets, as "i0 d8".
 
 
 POINTER = struct.Struct("<Q")

@@ -111,8 +111,7 @@ class SmlRuntime:
         if not units:
             raise InspectError("This program's SML values cannot be read; `sml info` says why.")
         unit = next((each for each in units if _holds(each, memory, word)), units[0])
-        objects = Objects(unit.heap(memory), unit.known_fields, lambda: unit.check_heap(memory))
-        return objects.value(word)
+        return Objects(unit.heap(memory), lambda: unit.check_heap(memory)).value(word)
 
 
 def _holds(unit: Unit, memory: Memory, word: int) -> bool:

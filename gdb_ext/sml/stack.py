@@ -140,7 +140,7 @@ def _threads_near(heap: Heap, words: list[int], seen: set[int]) -> Iterator[int]
                 number = heap.type_number(word)
                 if number == layout.THREAD_TYPE:
                     yield word
-                elif (kind := heap.type(number)).tag == Tag.NORMAL:
+                elif (kind := heap.types[number]).tag == Tag.NORMAL:
                     further += heap.pointers(word, kind)
             except BadDataError:
                 continue  # A slot that holds no pointer.

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping
 
 from gdb_ext.sml import layout, x86
 from gdb_ext.sml.layout import ALIGNMENT, WORD, Tag
 from gdb_ext.sml.native_flow import NativeFlow
 from gdb_ext.sml.x86 import ESCAPE, NO_REGISTER, RBP, Shape
-
-# A field's offset, and its format as `struct` spells it.
-Fields = list[tuple[int, str]]
 
 _MAX_SEARCHED = 200
 _MAX_INITIALISERS = 400
@@ -66,10 +64,10 @@ class FieldFinder:
                 if stores is not None and self._found.setdefault(number, stores) != stores:
                     self._doubtful.add(number)
 
-    def fields(self) -> dict[int, Fields]:
-        """For each type on which all the code that was understood agrees."""
-        found = self._found.items()
-        return {number: sorted(each) for number, each in found if number not in self._doubtful}
+    def fields(self, number: int) -> str:
+        """As `ObjectType` has them, if all the code that was understood agrees."""
+        stores = () if number in self._doubtful else self._found.get(number, ())
+        return " ".join(f"{form}{offset}" for offset, form in sorted(stores))
 
     def _has_data(self, number: int) -> bool:
         return self._types[number].tag == Tag.NORMAL and self._types[number].data_size > 0
@@ -78,7 +76,7 @@ class FieldFinder:
         self, code: bytes, at: int, holder: int, number: int
     ) -> set[tuple[int, str]] | None:
         """None unless the last field was seen, since any other might then be stored later too."""
-        _, _, data_size, pointer_count = self._types[number]
+        _, _, data_size, pointer_count, _ = self._types[number]
         stores: dict[int, str] = {}
         for _ in range(_MAX_INITIALISERS):
             shape = x86.decode(code, at)
@@ -86,10 +84,11 @@ class FieldFinder:
                 offset = shape.displacement(code, at)
                 if offset >= data_size:
                     return set(stores.items()) or None
-                if offset in stores or not _format(shape):
+                form = _format(shape)
+                if offset in stores or not form or offset + struct.calcsize(form) > data_size:
                     return None
                 if offset >= 0:
-                    stores[offset] = _format(shape)
+                    stores[offset] = form
             elif shape.flow or x86.written_register(shape) == holder or shape.opcode == _EXCHANGE:
                 break
             at += shape.size

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.binary.errors import BadDataError
+from gdb_ext.binary.text import decode
 from gdb_ext.sml import layout
-from gdb_ext.sml.layout import FrameKind, ObjectType, State
-from gdb_ext.sml.sources import Nests, parse_source
+from gdb_ext.sml.layout import FrameKind, ObjectType, State, Tag
+from gdb_ext.sml.sources import Nests, Source, parse_source
 
 _RELATIVE = 8
 _FILE, _TYPE = 0x04, 0x0F  # A local file symbol's info, and the mask of a symbol's type.
 _STORE_CONSTANT = re.compile(rb"(?=\xc7\x05(....)(....))", re.DOTALL)
 _CHUNK = re.compile(r"Chunk_\d+(\.cold)?")
 _NUMBERED = re.compile(r"\w+_\d+")
+_MAX_NAME, _MAX_COUNT = 1 << 12, 1 << 13  # A frame's size is 16 bits, so it has fewer slots.
 # The state is a global with the native generator, and else a static that gcc or clang names.
 _STATE_SYMBOLS = ("gcState", "gcState.0", "MLton_gcState.gcState")
 
@@ -42,6 +44,11 @@ class UnknownLayoutError(BadDataError):
     """The runtime is not laid out as `layout` describes."""
 
 
+def _require(holds: bool, damage: str) -> None:
+    if not holds:
+        raise BadDataError(damage)
+
+
 class Tables:
     def __init__(self, elf: Elf, symbols: Elf) -> None:
         self.elf = elf
@@ -53,19 +60,20 @@ class Tables:
         if size != layout.STATE_SIZE:
             raise UnknownLayoutError(f"gcState has {size} bytes, not {layout.STATE_SIZE}")
         self.is_native = symbols.symbol(layout.JUMP_TO_SML) is not None
-        self.code = elf.data(".text")
+        self.code, self._constants = elf.data(".text"), elf.data(".rodata")
+        _require(bool(self.code and self._constants), "it lacks its code or its constants")
         self.code_start = elf.sections[".text"].address
-        names = [parse_source(self._string(at)) for at in self._pointers("sourceNames")]
-        self.sources = [names[name] for name, _ in self._rows("sources", layout.SOURCE)]
+        self.sources = self._sources()
         self.nests = Nests(self.sources)
         self._sequences = self._pointers("sourceSeqs")
         self._nest_of: dict[int, int] = {}
         self.frames = self._frames()
         self.object_types = [
-            ObjectType._make(row) for row in self._rows("objectTypes", layout.OBJECT_TYPE)
+            ObjectType._make((*row, "")) for row in self._rows("objectTypes", layout.OBJECT_TYPE)
         ]
         if self.object_types[layout.THREAD_TYPE : layout.THREAD_TYPE + 1] != [layout.THREAD]:
             raise UnknownLayoutError("its threads have other fields")
+        _require(all(each.tag <= max(Tag) for each in self.object_types), "a type has a false tag")
 
     def extent(self, name: str) -> tuple[int, int]:
         return self._symbols.symbol(name) or (0, 0)
@@ -75,6 +83,7 @@ class Tables:
         if sequence not in self._nest_of:
             is_known = 0 <= sequence < len(self._sequences)
             numbers = self._counted(self._sequences[sequence], "I") if is_known else ()
+            _require(max(numbers, default=-1) < len(self.sources), "a sequence has a false source")
             self._nest_of[sequence] = self.nests.add(numbers)
         return self._nest_of[sequence]
 
@@ -134,17 +143,29 @@ class Tables:
         rows = self._rows(name, layout.POINTER)
         return [self._relocations.get(start + 8 * at, row[0]) for at, row in enumerate(rows)]
 
-    def _constants(self, address: int) -> tuple[bytes, int]:
-        return self.elf.data(".rodata"), address - self.elf.sections[".rodata"].address
-
-    def _string(self, address: int) -> str:
-        return string_at(*self._constants(address))
+    def _constant(self, address: int) -> int:
+        """Where an address that a table holds is among the constants."""
+        at = address - self.elf.sections[".rodata"].address
+        _require(0 <= at < len(self._constants), f"a table has the false pointer {address:#x}")
+        return at
 
     def _counted(self, address: int, code: str) -> tuple[int, ...]:
         """An array whose first element is the number of the others."""
-        data, at = self._constants(address)
-        (count,) = struct.unpack_from(f"<{code}", data, at)
-        return struct.unpack_from(f"<{count}{code}", data, at + struct.calcsize(code))
+        at, size = self._constant(address), struct.calcsize(code)
+        count = int.from_bytes(self._constants[at : at + size], "little")
+        fits = count <= _MAX_COUNT and at + size * (count + 1) <= len(self._constants)
+        _require(fits, f"a table has an array of the false length {count}")
+        return struct.unpack_from(f"<{count}{code}", self._constants, at + size)
+
+    def _sources(self) -> list[Source | None]:
+        names = []
+        for at in map(self._constant, self._pointers("sourceNames")):
+            end = self._constants.find(b"\0", at, at + _MAX_NAME)
+            _require(end >= 0, "a source's name has no end")
+            names.append(parse_source(decode(self._constants[at:end])))
+        numbers = [name for name, _ in self._rows("sources", layout.SOURCE)]
+        _require(max(numbers, default=-1) < len(names), "a source has a false name")
+        return [names[number] for number in numbers]
 
     def _frames(self) -> list[FrameInfo]:
         start, frames = self.extent("frameInfos")[0], []
@@ -154,6 +175,8 @@ class Tables:
                 raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
             field = start + number * layout.FRAME_INFO.size + layout.WORD
             pointers = self._counted(self._relocations.get(field, offsets), "H")
+            is_sound = max(pointers, default=-1) < size and sequence < max(len(self._sequences), 1)
+            _require(is_sound, f"entry {number} of frameInfos has a false slot or source")
             frames.append(FrameInfo(kind, size, pointers, self.nest(sequence)))
         if not frames:
             raise UnknownLayoutError("it has no frameInfos")

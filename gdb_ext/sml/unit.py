@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary.errors import BadDataError
@@ -12,7 +13,7 @@ from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml import layout
 from gdb_ext.sml.heap import Heap
-from gdb_ext.sml.layout import WORD, State
+from gdb_ext.sml.layout import WORD, ObjectType, State
 from gdb_ext.sml.tops import Row
 
 
@@ -43,8 +44,14 @@ class Unit:
         return memory.word(self.state + field)
 
     def heap(self, memory: Memory) -> Heap:
-        count = self.index.facts["object_type_count"]
-        return Heap(memory, self.state, self.symbol("objectTypes"), count)
+        return Heap(memory, self.state, self._types)
+
+    @cached_property
+    def _types(self) -> list[ObjectType]:
+        *columns, fields = (self.index.column(f"type_{name}") for name in ObjectType._fields)
+        return list(
+            map(ObjectType._make, zip(*columns, map(self.index.string, fields), strict=True))
+        )
 
     def is_collecting(self, memory: Memory) -> bool:
         return bool(memory.unsigned(self.state + State.IS_COLLECTING, 1))
@@ -71,9 +78,6 @@ class Unit:
             word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
             if word - self._word_bias in self.index.column("marker_word"):
                 raise BadDataError("MLton.size or MLton.share is marking objects")
-
-    def known_fields(self, type_number: int) -> str:
-        return self.index.string(self.index.column("type_fields")[type_number])
 
     def row_at(self, address: int) -> Row:
         number = bisect_right(self._row_addresses, address - self.bias) - 1

@@ -59,14 +59,11 @@ def _unpack(form: str, data: bytes, offset: int = 0) -> Value:
 
 
 class Objects:
-    """`fields_of` gives a type's known unboxed fields, such as "i0 d8". `check` may object."""
+    """`check` raises BadDataError if the heap cannot be read just now."""
 
-    def __init__(
-        self, heap: Heap, fields_of: Callable[[int], str], check: Callable[[], None]
-    ) -> None:
+    def __init__(self, heap: Heap, check: Callable[[], None]) -> None:
         self._heap = heap
         self._memory = heap.memory
-        self._fields_of = fields_of
         self._check = check
 
     def value(self, word: int) -> Value:
@@ -77,7 +74,7 @@ class Objects:
         if not is_pointer(address):
             return Atom(f"<unboxed {address:#x}>")
         number = self._heap.type_number(address)
-        kind = self._heap.type(number)
+        kind = self._heap.types[number]
         if number == layout.THREAD_TYPE:
             return Opaque("thread")
         if kind.tag == Tag.SEQUENCE:
@@ -90,17 +87,17 @@ class Objects:
             return Opaque(text, target, always_shows_parts=True)
         if (tail := self._tail_field(address, number, kind)) is not None:
             return Items("[", "]", lambda: self._elements(address, number, tail), _SEPARATOR)
-        fields = self._fields(address, number, kind)
+        fields = self._fields(address, kind)
         if not kind.is_mutable:
             return _tuple(fields)
         if len(fields) <= 1:
             return Application("ref", [_single(fields)])
         return Opaque("mutable", [Known(_tuple(fields))], always_shows_parts=True)
 
-    def _fields(self, address: int, number: int, kind: ObjectType, omit: int = -1) -> list[Value]:
+    def _fields(self, address: int, kind: ObjectType, omit: int = -1) -> list[Value]:
         data = self._memory.read(address, kind.data_size)
-        if known := self._fields_of(number):
-            fields = [_unpack(field[0], data, int(field[1:])) for field in known.split()]
+        if kind.fields:
+            fields = [_unpack(field[0], data, int(field[1:])) for field in kind.fields.split()]
         else:
             fields = [
                 Known(Atom(hex(int.from_bytes(data[at : at + WORD], "little"))))
@@ -136,12 +133,12 @@ class Objects:
         return links[0]
 
     def _elements(self, address: int, number: int, tail: int) -> Iterator[Value]:
-        kind, seen = self._heap.type(number), set()
+        kind, seen = self._heap.types[number], set()
         while address != NIL:
             if address in seen or not self._has_type(address, number):
                 raise BadDataError(f"the list does not go on at {address:#x}")
             seen.add(address)
-            yield _single(self._fields(address, number, kind, omit=tail))
+            yield _single(self._fields(address, kind, omit=tail))
             address = self._heap.pointers(address, kind)[tail]
 
     def _sequence(self, address: int, number: int, kind: ObjectType, limits: Limits) -> Node:
@@ -171,7 +168,7 @@ class Objects:
                 if form:
                     yield _unpack(form, self._memory.read(at, size))
                 else:
-                    yield _single(self._fields(at, number, kind))
+                    yield _single(self._fields(at, kind))
 
         return Items(opening, closing, elements, _SEPARATOR)
 
