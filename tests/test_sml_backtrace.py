@@ -9,7 +9,7 @@ import pytest
 from gdb_ext.sml.layout import State
 from tests.support import building
 from tests.support.debugging import debug, fast_frames, frames, inspect, names, running, session
-from tests.support.sml import EXACT, marked, run, sml
+from tests.support.sml import EXACT, await_read, marked, run, sml
 
 ROW = ["Board.place.try@descend", "Board.place@search"]
 SOLVED = [
@@ -147,9 +147,7 @@ def test_attaching_to_a_busy_process_and_reading_its_core(kind, tmp_path):
 def test_a_process_that_waits_for_input(kind):
     built = sml("queens", kind)
     with running(built, "wait") as process:
-        building.run(
-            ["sh", "-c", f"until grep -q '^0 ' /proc/{process.pid}/syscall; do :; done"], timeout=20
-        )
+        await_read(process)
         (trace,) = debug(["-p", str(process.pid)], "bt")
     assert "Posix_IO_readChar8" in trace or "read" in " ".join(names(frames(trace))[:4])
     assert marked(built, frames(trace)).count("descend@deeper") == 3

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support import building
 from tests.support.building import PROGRAMS, build, toolchain
 
 BRANCHES = ("-profile-branch", "true")
@@ -30,6 +31,11 @@ def sml(name, kind="time"):
 def run(built, *arguments):
     """The command that starts a program, which writes its profile into its own folder."""
     return [f"set cwd {built.folder}", " ".join(["run", *map(str, arguments)])]
+
+
+def await_read(process):
+    script = f"until grep -q '^0 ' /proc/{process.pid}/syscall; do :; done"
+    building.run(["sh", "-c", script], timeout=20)
 
 
 def marked(built, trace):

@@ -6,7 +6,7 @@ val one = length (CommandLine.arguments ())
 fun descend (0, bottom) = bottom ()
   | descend (depth, bottom) = 1 + descend (depth - 1, bottom) (* @deeper *)
 
-fun objects () =
+fun objects bottom =
   let
     val kept = ref (Int.toString one)
     val weak = List.tabulate (1 + one, fn n => MLton.Weak.new (if n = 0 then kept else ref "lost"))
@@ -16,7 +16,7 @@ fun objects () =
     val huge = IntInf.~ (IntInf.pow (2, 20000 * one))
   in
     MLton.GC.collect ();
-    ignore (descend (one, fn () => pause 0));
+    ignore (descend (one, bottom));
     kept := !kept ^ "!";
     app (fn each => Option.app (print o !) (MLton.Weak.get each)) weak;
     Array.app (print o Int.toString) numbers;
@@ -61,9 +61,12 @@ fun signalled () =
     descend (3, fn () => (Posix.Process.kill (self, Posix.Signal.usr1); size (labels (grow 9))))
   end
 
+fun wait () = (print "waiting\n"; size (TextIO.inputAll TextIO.stdIn))
+
 val _ =
   case CommandLine.arguments () of
-    ["objects"] => (objects (); 0)
+    ["objects"] => (objects (fn () => pause 0); 0)
+  | ["wait"] => (objects (fn () => descend (20, wait)); 0)
   | ["compact"] => compact ()
   | ["size"] => holding (1, fn tree => print (IntInf.toString (MLton.size tree)))
   | ["sizeAll"] => holding (1, fn _ => print (IntInf.toString (MLton.sizeAll ())))
