@@ -43,11 +43,11 @@ def test_weak_pointers_sequences_and_huge_integers(kind):
 def test_the_stack_is_whole_while_compaction_slides_it_over_itself(kind):
     bottom = f"output/x {state_word(kind, State.STACK_BOTTOM)}"
     before, _, output, after = paused(kind, "compact", bottom, *at_each_copy(), bottom)
-    assert 0 < int(before, 16) - int(after, 16) < 100 * 2 * layout.WORD
+    assert 0 < int(before, 16) - int(after, 16) < 1000 * 2 * layout.WORD
     traces = output.split("@@")[1::2]
     assert len(traces) > 5
     for trace in traces:
-        assert "repeats 99 more times" in trace and "missing" not in trace
+        assert "repeats 999 more times" in trace and "missing" not in trace
         assert names(fast_frames(trace)).count("compact") == 1
 
 
@@ -59,9 +59,14 @@ def test_c_code_that_ends_in_a_call_is_not_taken_for_the_chunk_after_it():
 
 def test_a_header_that_compaction_left_in_a_slot_is_not_shown_as_a_value():
     """Compaction swaps a pointer with the header that it leads to, and a header looks unboxed."""
-    found = paused("time", "compact", "frame 102", "info locals")[1]
+    found = paused("time", "compact", "frame 1002", "info locals")[1]
     name = re.search(r'(slot\d+) = .*"3"', found)[1]
-    watch = ["frame 102", f"set $slot = (long *) &{name}", "watch *$slot if *$slot & 1", "continue"]
+    watch = [
+        "frame 1002",
+        f"set $slot = (long *) &{name}",
+        "watch *$slot if *$slot & 1",
+        "continue",
+    ]
     word, output = paused("time", "compact", *watch, "output *$slot & 1", "bt full")[-2:]
     assert word == "1"
     assert set(slots(output)) == {"<unreadable: the collector is moving objects>"}

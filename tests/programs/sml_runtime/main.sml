@@ -33,21 +33,22 @@ fun grow 0 = Leaf
 fun labels Leaf = ""
   | labels (Node (left, label, right)) = labels left ^ label ^ labels right
 
-(* Runs an action under frames that hold a tree. *)
+(* Runs an action under frames that hold a tree. `shareAll` compacts the heap. *)
 fun holding (depth, action) =
-  let val tree = grow (2 + one)
-  in descend (depth, fn () => (pause 0; action tree; pause 1)) + size (labels tree) end
+  let
+    val tree = grow (2 + one)
+    fun bottom () = (MLton.shareAll (); pause 0; action tree; pause 1)
+  in
+    descend (depth, bottom) + size (labels tree)
+  end
 
-(* Garbage lies just beneath the stack, so compaction slides the stack over its own old place. *)
+(* A little garbage lies beneath the stack, so compaction slides the stack over its old place. *)
 fun compact () =
   let
     val garbage = ref (Array.array (10 * one, 0))
+    fun drop _ = (garbage := Array.array (one, Array.sub (!garbage, one)); MLton.shareAll ())
   in
-    descend (200, fn () => 0);
-    MLton.shareAll ();
-    print (Int.toString (Array.length (!garbage)));
-    holding (100, fn _ => (garbage := Array.array (one, 0); MLton.shareAll ()))
-    + Array.length (!garbage)
+    holding (1000, drop) + Array.sub (!garbage, 0)
   end
 
 fun handler () = ignore (descend (2, fn () => pause 0)) (* @handler *)
