@@ -1,5 +1,6 @@
 """The parts of the MLton support that need no debugger."""
 
+import os
 import random
 import re
 import struct
@@ -110,6 +111,17 @@ def test_every_announcement_in_the_code_is_found(program, kind):
     stores = {int(address, 16) for address in re.findall(store, listing, re.MULTILINE)}
     generated = {address for address in stores if index.routine_at(address) is not None}
     assert len(generated) > 100 and generated == set(index.column("mark_address"))
+
+
+@pytest.mark.parametrize("kind", EXACT)
+def test_the_index_is_the_same_on_one_core_as_on_several(kind):
+    elf, cores = Elf(str(sml("runtime", kind).binary)), os.sched_getaffinity(0)
+    shared = build_index(elf, elf, lambda fraction: None)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert build_index(elf, elf, lambda fraction: None) == shared
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.parametrize(

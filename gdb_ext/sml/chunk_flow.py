@@ -7,7 +7,7 @@ gcState before most calls to the runtime and, only with `-profile time`, at ever
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from gdb_ext.sml import x86
 from gdb_ext.sml.dispatch import destination
@@ -26,7 +26,7 @@ _FIRST_ARGUMENT = 7  # rdi, in which a chunk is given gcState.
 class ChunkFlow(Flow):
     """While a frame is being pushed, `register` plus `offset` is where it will end."""
 
-    def __init__(self, code: Code, function: Function, entered_for: Iterable[int]) -> None:
+    def __init__(self, code: Code, function: Function) -> None:
         super().__init__(code, function)
         self._is_timed = self.tables.profile == "time"
         self._idle = Knowledge(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
@@ -35,15 +35,15 @@ class ChunkFlow(Flow):
         self.unreached = self._idle.row()
         self._table = 0
         self._resumed: dict[int, int] = {}  # The nest that each pop of a frame returns to.
+        entered_for = self.tables.chunk_entries.get(function.start, [])
         starts = [self._find_resumption(each) for each in entered_for] if self._is_timed else []
         for start in (self.extent.start, *filter(None, starts)):
             self.follow(start, self._idle)
         self.missed_marks = len(announcements.keys() - self.marks.keys())
-
-    def at(self, position: int) -> Knowledge:
-        known = super().at(position)
-        # Without announcements, only the call that follows shows that a store was of the top.
-        return self._idle if known.top == Top.SAVED and not self._is_timed else known
+        if not self._is_timed:
+            # Without announcements, only the call that follows shows that a store was of the top.
+            saved = (at for at in self.before if self.at(at).top == Top.SAVED)
+            self.during.update(dict.fromkeys(saved, self._idle))
 
     def _find_announcements(self) -> dict[int, Shape]:
         code, at, found = self.code.bytes, self.extent.start, {}

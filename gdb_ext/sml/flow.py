@@ -11,19 +11,19 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.sml import x86
 from gdb_ext.sml.layout import MARKERS
 from gdb_ext.sml.sources import NOWHERE
 from gdb_ext.sml.tables import Function, Tables
-from gdb_ext.sml.tops import Row, Top
-from gdb_ext.sml.x86 import BRANCH, CALL, END, INDIRECT_JUMP, NEXT, NO_REGISTER, Shape
+from gdb_ext.sml.tops import Top
+from gdb_ext.sml.x86 import BRANCH, CALL, END, INDIRECT_JUMP, NO_REGISTER, Shape
 
 _TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
 _MAX_CASES = 1 << 16
+_BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top.UNSAVED_CALL)
 # Other code follows a call to these at once.
 _NEVER_RETURN = ("MLton_bug", "MLton_heapCheckTooLarge", "MLton_allocTooLarge")
 
@@ -35,11 +35,12 @@ class Knowledge(NamedTuple):
     offset: int = 0
     word: int = -1  # The return word of the frame that is being pushed.
 
-    def row(self) -> Row:
-        if self.top in (Top.IN_REGISTER, Top.UNSAVED_CALL):
-            word = self.word if self.top == Top.UNSAVED_CALL else 0
-            return Row(self.top, self.register, self.offset, word)
-        return Row(self.top, word=self.word if self.top == Top.SAVED_CALL else 0)
+    def row(self) -> tuple[int, int, int, int]:
+        """The fields of a `Row`, without what does not matter to it."""
+        _, top, register, offset, word = self
+        if top not in _BY_REGISTER:
+            register = offset = 0
+        return int(top), register, offset, word if top in _CALLS else 0
 
 
 class Return(NamedTuple):
@@ -92,6 +93,10 @@ class Flow:
         self.code = code
         self.tables = code.tables
         self.extent = range(function.start - code.start, function.end - code.start)
+        self.shapes: dict[int, Shape] = {}  # Of the instructions that a path reaches.
+        self.calls: set[int] = set()
+        self.jumps: dict[int, list[int]] = {}  # Where each instruction that may not go on can lead.
+        self.ends: set[int] = set()  # The instructions that never go on to the next.
         self.before: dict[int, Knowledge] = {}
         # An instruction that announces a source or makes a call counts as being in it already.
         self.during: dict[int, Knowledge] = {}
@@ -99,65 +104,87 @@ class Flow:
         self.missed_marks = 0  # Those that are in the code, but on no path that was understood.
         self.returns: dict[int, Return] = {}
         self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
-        self.unreached = Row(Top.UNKNOWN)  # For code that no path was seen to reach.
+        self.unreached = Knowledge(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
         self._pending: list[tuple[int, Knowledge]] = []
-        self._jumps: dict[int, list[int]] = {}
         self._addresses: dict[int, int] = {}  # The last that each register was given.
         self._constants: dict[int, int] = {}
 
     def at(self, position: int) -> Knowledge:
         return self.during.get(position) or self.before[position]
 
+    def changes(self) -> Iterator[tuple[int, Knowledge | None]]:
+        """Where what is known may differ from the byte before. It is None where no path leads."""
+        before, during, shapes = self.before, self.during, self.shapes
+        previous, following = None, self.extent.start
+        for at in sorted(before):
+            if at > following:
+                previous = None
+                yield following, None
+            known = during[at] if at in during else before[at]
+            if known is not previous:
+                previous = known
+                yield at, known
+            following = at + shapes[at].size
+        if following < self.extent.stop:
+            yield following, None
+
     def follow(self, start: int, known: Knowledge) -> None:
-        code, before, extent = self.code.bytes, self.before, self.extent
-        decode, advance = x86.decode, self._advance
-        self._pending.append((start, known))
-        while self._pending:
-            at, known = self._pending.pop()
-            while at in extent:
-                if earlier := before.get(at):
+        code, before, shapes, end = self.code.bytes, self.before, self.shapes, self.extent.stop
+        decode, advance, pending = x86.decode, self._advance, self._pending
+        pending.append((start, known))
+        while pending:
+            at, known = pending.pop()
+            while at < end:
+                if at in before:
+                    earlier = before[at]
                     known = earlier if earlier == known else self._meet(earlier, known)
                     if known == earlier:
                         break
                 before[at] = known
-                shape = decode(code, at)
+                shape = shapes[at] = decode(code, at)
                 known = advance(shape, at, known)
-                if not shape.flow:
-                    at += shape.size
-                    continue
-                if shape.flow != CALL:
-                    self._jumps[at] = targets = self._targets(shape, at)
-                    self._pending += [(target, known) for target in targets]
-                if not self._falls_through(shape, at):
+                if shape.flow and not self._transfer(shape, at, known):
                     break
                 at += shape.size
+
+    def _transfer(self, shape: Shape, at: int, known: Knowledge) -> bool:
+        """Queue where a jump leads, and say whether the next instruction follows too."""
+        if shape.flow == CALL:
+            self.calls.add(at)
+            goes_on = shape.target(self.code.bytes, at) not in self.code.dead_ends
+        else:
+            goes_on = shape.flow == BRANCH
+            self.jumps[at] = targets = self._targets(shape, at)
+            for target in targets:
+                self._pending.append((target, known))
+        if not goes_on:
+            self.ends.add(at)
+        return goes_on
 
     def _targets(self, shape: Shape, at: int) -> list[int]:
         if shape.flow == INDIRECT_JUMP:
             return list(self._cases(shape, at))
         target = shape.target(self.code.bytes, at)
         # A jump to the start is a call, in which everything begins afresh.
-        return [target] if shape.flow != END and target in self.extent[1:] else []
-
-    def _falls_through(self, shape: Shape, at: int) -> bool:
-        if shape.flow == CALL:
-            return shape.target(self.code.bytes, at) not in self.code.dead_ends
-        return shape.flow in (NEXT, BRANCH)
+        is_inside = self.extent.start < target < self.extent.stop
+        return [target] if is_inside and shape.flow != END else []
 
     def successors(self, at: int) -> list[int]:
-        shape = x86.decode(self.code.bytes, at)
-        following = [at + shape.size] if self._falls_through(shape, at) else []
-        return [each for each in (*self._jumps.get(at, ()), *following) if each in self.before]
+        following, targets = at + self.shapes[at].size, self.jumps.get(at, [])
+        return targets if at in self.ends or following not in self.before else [*targets, following]
 
     def predecessors(self, at: int) -> list[int]:
-        nearby = (each for each in range(at - 1, at - x86.MAX_SIZE, -1) if each in self.before)
-        previous = [each for each in islice(nearby, 1) if at in self.successors(each)]
-        return previous + self._jumps_to.get(at, [])
+        for earlier in range(at - 1, at - x86.MAX_SIZE, -1):
+            if earlier in self.shapes:
+                if earlier + self.shapes[earlier].size == at and earlier not in self.ends:
+                    return [earlier, *self._jumps_to.get(at, ())]
+                break
+        return self._jumps_to.get(at, [])
 
     @cached_property
     def _jumps_to(self) -> dict[int, list[int]]:
         sources: dict[int, list[int]] = {}
-        for at, targets in self._jumps.items():
+        for at, targets in self.jumps.items():
             for target in targets:
                 sources.setdefault(target, []).append(at)
         return sources
@@ -166,7 +193,7 @@ class Flow:
         """What holds on both of two paths."""
         nest = self.tables.nests.common(first.nest, second.nest)
         if first[1:] == second[1:]:
-            return first._replace(nest=nest)
+            return Knowledge(nest, *first[1:])
         return self._meet_tops(nest, first, second)
 
     def _note_operands(self, shape: Shape, at: int) -> None:
@@ -183,7 +210,7 @@ class Flow:
         else:
             sequence = self._constants.get(shape.register, -1)
         self.marks[at] = self.tables.nest(sequence)
-        self.during[at] = known = known._replace(nest=self.marks[at])
+        self.during[at] = known = Knowledge(self.marks[at], *known[1:])
         return known
 
     def _note_count(self, shape: Shape, at: int, nest: int) -> None:

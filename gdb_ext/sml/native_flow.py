@@ -27,6 +27,7 @@ class NativeFlow(Flow):
         super().__init__(code, function)
         self.pushes: dict[int, FrameInfo] = {}  # By the instruction that names the return address.
         self.header_stores: set[int] = set()
+        self.slot_uses: set[int] = set()  # The instructions with an operand in the frame.
         self._state = self.tables.state - code.start
         self._is_timed = self.tables.profile == "time"
         self.follow(self.extent.start, Knowledge(NOWHERE, Top.IN_REGISTER, RBP))
@@ -44,6 +45,8 @@ class NativeFlow(Flow):
     def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
         if shape.base == RIP:
             return self._use_global(shape, at, known)
+        if shape.base == RBP:
+            self.slot_uses.add(at)
         if shape.direct == RBP or shape.register == RBP:
             return self._use_top(shape, at, known)
         if shape.opcode == x86.LOAD_CONSTANT:
@@ -95,7 +98,7 @@ class NativeFlow(Flow):
         if frame.kind == FrameKind.HANDLER or known.offset not in (0, -frame.size):
             return known
         self.pushes[at] = frame
-        return known._replace(nest=frame.nest, word=word)
+        return Knowledge(frame.nest, known.top, known.register, known.offset, word)
 
     def _frame(self, word: int) -> FrameInfo:
         return self.tables.frames[self.returns[word].frame]

@@ -13,14 +13,14 @@ from gdb_ext.binary.errors import BadDataError
 from gdb_ext.binary.text import decode
 from gdb_ext.sml import layout
 from gdb_ext.sml.layout import FrameKind, ObjectType, State, Tag
-from gdb_ext.sml.sources import Nests, Source, parse_source
+from gdb_ext.sml.sources import NOWHERE, Nests, Source, parse_source
 
 _RELATIVE = 8
 _FILE, _TYPE = 0x04, 0x0F  # A local file symbol's info, and the mask of a symbol's type.
 _STORE_CONSTANT = re.compile(rb"(?=\xc7\x05(....)(....))", re.DOTALL)
 _CHUNK = re.compile(r"Chunk_\d+(\.cold)?")
 _NUMBERED = re.compile(r"\w+_\d+")
-_MAX_NAME, _MAX_COUNT = 1 << 12, 1 << 13  # A frame's size is 16 bits, so it has fewer slots.
+_MAX_NAME, _MAX_NESTING = 1 << 12, 1 << 10
 # The state is a global with the native generator, and else a static that gcc or clang names.
 _STATE_SYMBOLS = ("gcState", "gcState.0", "MLton_gcState.gcState")
 
@@ -65,8 +65,7 @@ class Tables:
         self.code_start = elf.sections[".text"].address
         self.sources = self._sources()
         self.nests = Nests(self.sources)
-        self._sequences = self._pointers("sourceSeqs")
-        self._nest_of: dict[int, int] = {}
+        self._nest_of = [self.nests.add(self._sequence(at)) for at in self._pointers("sourceSeqs")]
         self.frames = self._frames()
         self.object_types = [
             ObjectType._make((*row, "")) for row in self._rows("objectTypes", layout.OBJECT_TYPE)
@@ -80,12 +79,7 @@ class Tables:
 
     def nest(self, sequence: int) -> int:
         """The nest that an index in `sourceSeqs` stands for."""
-        if sequence not in self._nest_of:
-            is_known = 0 <= sequence < len(self._sequences)
-            numbers = self._counted(self._sequences[sequence], "I") if is_known else ()
-            _require(max(numbers, default=-1) < len(self.sources), "a sequence has a false source")
-            self._nest_of[sequence] = self.nests.add(numbers)
-        return self._nest_of[sequence]
+        return self._nest_of[sequence] if 0 <= sequence < len(self._nest_of) else NOWHERE
 
     @cached_property
     def profile(self) -> str:
@@ -114,13 +108,26 @@ class Tables:
             elif address in text and not info & _TYPE and (info or visibility or is_localised):
                 starts[address] = string_at(names, name_at)
         if not self.is_native:
-            return sorted({each for each in sized if _CHUNK.fullmatch(each.symbol)})
+            chunks = sorted({each for each in sized if _CHUNK.fullmatch(each.symbol)})
+            limits = [*(each.start for each in chunks), text.stop][1:]
+            is_apart = all(each.end <= limit for each, limit in zip(chunks, limits, strict=True))
+            _require(is_apart, "the symbols of its chunks overlap")
+            return chunks
         edges = sorted([*(each.start for each in sized), *starts, text.stop])
         return [
             Function(start, edges[bisect_right(edges, start)], symbol)
             for start, symbol in sorted(starts.items())
             if _NUMBERED.fullmatch(symbol) or symbol in layout.STUBS
         ]
+
+    @cached_property
+    def chunk_entries(self) -> dict[int, list[int]]:
+        """The frame indices for which each chunk is called."""
+        start, size = self.extent("nextChunks")
+        entries: dict[int, list[int]] = {}
+        for number in range(min(size // layout.WORD, len(self.frames))):
+            entries.setdefault(self.pointer(start + number * layout.WORD), []).append(number)
+        return entries
 
     def pointer(self, address: int) -> int:
         """A pointer in the file's data, as the loader would leave it at the link-time address."""
@@ -146,16 +153,27 @@ class Tables:
     def _constant(self, address: int) -> int:
         """Where an address that a table holds is among the constants."""
         at = address - self.elf.sections[".rodata"].address
-        _require(0 <= at < len(self._constants), f"a table has the false pointer {address:#x}")
+        if not 0 <= at < len(self._constants):
+            raise BadDataError(f"a table has the false pointer {address:#x}")
         return at
 
-    def _counted(self, address: int, code: str) -> tuple[int, ...]:
-        """An array whose first element is the number of the others."""
+    def _counted(self, address: int, code: str, limit: int) -> tuple[int, ...] | None:
+        """An array whose first element is the number of the others, unless that is over a limit."""
         at, size = self._constant(address), struct.calcsize(code)
         count = int.from_bytes(self._constants[at : at + size], "little")
-        fits = count <= _MAX_COUNT and at + size * (count + 1) <= len(self._constants)
-        _require(fits, f"a table has an array of the false length {count}")
-        return struct.unpack_from(f"<{count}{code}", self._constants, at + size)
+        if at + size * (count + 1) > len(self._constants):
+            raise BadDataError(f"a table has an array of the false length {count}")
+        return (
+            struct.unpack_from(f"<{count}{code}", self._constants, at + size)
+            if count <= limit
+            else None
+        )
+
+    def _sequence(self, address: int) -> tuple[int, ...]:
+        """Some list a source's callees and not a nesting, and only those can be very long."""
+        numbers = self._counted(address, "I", _MAX_NESTING) or ()
+        _require(max(numbers, default=-1) < len(self.sources), "a sequence has a false source")
+        return numbers
 
     def _sources(self) -> list[Source | None]:
         names = []
@@ -174,9 +192,12 @@ class Tables:
             if kind > max(FrameKind) or size % layout.ALIGNMENT:
                 raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
             field = start + number * layout.FRAME_INFO.size + layout.WORD
-            pointers = self._counted(self._relocations.get(field, offsets), "H")
-            is_sound = max(pointers, default=-1) < size and sequence < max(len(self._sequences), 1)
-            _require(is_sound, f"entry {number} of frameInfos has a false slot or source")
+            pointers = self._counted(
+                self._relocations.get(field, offsets), "H", size // layout.WORD
+            )
+            has_source = sequence < max(len(self._nest_of), 1)
+            if pointers is None or max(pointers, default=-1) >= size or not has_source:
+                raise BadDataError(f"entry {number} of frameInfos has a false slot or source")
             frames.append(FrameInfo(kind, size, pointers, self.nest(sequence)))
         if not frames:
             raise UnknownLayoutError("it has no frameInfos")
