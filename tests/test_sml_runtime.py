@@ -17,13 +17,13 @@ def paused(kind, task, *commands):
 
 
 def at_each_copy():
-    """Runs `sml bt` whenever compaction is about to slide an object, up to the next pause."""
+    """Runs `sml bt` before compaction slides each object, and once it has slid them all."""
     loop = (
         "python while gdb.execute('continue', to_string=True) is not None "
         "and gdb.selected_frame().name() != 'pause_here': "
         "print('@@', gdb.execute('sml bt', to_string=True), '@@')"
     )
-    return ["break 'memmove@plt'", loop]
+    return ["break 'memmove@plt'", "break setGCStateCurrentHeap", loop]
 
 
 @pytest.mark.parametrize("kind", EXACT)
@@ -42,7 +42,7 @@ def test_weak_pointers_sequences_and_huge_integers(kind):
 @pytest.mark.parametrize("kind", EXACT)
 def test_the_stack_is_whole_while_compaction_slides_it_over_itself(kind):
     bottom = f"output/x {state_word(kind, State.STACK_BOTTOM)}"
-    before, _, output, after = paused(kind, "compact", bottom, *at_each_copy(), bottom)
+    before, _, _, output, after = paused(kind, "compact", bottom, *at_each_copy(), bottom)
     assert 0 < int(before, 16) - int(after, 16) < 1000 * 2 * layout.WORD
     traces = output.split("@@")[1::2]
     assert len(traces) > 5
