@@ -1,5 +1,6 @@
 """The parts of the MLton support that need no debugger."""
 
+import marshal
 import os
 import random
 import re
@@ -19,6 +20,8 @@ from gdb_ext.sml.heap import Heap
 from gdb_ext.sml.indexer import build_index
 from gdb_ext.sml.layout import ObjectType, State, Tag
 from gdb_ext.sml.sources import Nests, Source, name_in_symbol, parse_source
+from gdb_ext.sml.survey import survey_all
+from gdb_ext.sml.tables import Tables
 from gdb_ext.sml.values import Objects, number_literal, string_literal
 from tests.support.building import run, toolchain
 from tests.support.sml import EXACT, sml
@@ -122,6 +125,15 @@ def test_the_index_is_the_same_on_one_core_as_on_several(kind):
         assert build_index(elf, elf, lambda fraction: None) == shared
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.parametrize("kind", EXACT)
+def test_every_survey_can_be_sent_to_another_process(kind):
+    """Otherwise the work of the other cores is lost in silence, and done again."""
+    elf = Elf(str(sml("queens", kind).binary))
+    tables = Tables(elf, elf)
+    surveys = list(map(tuple, survey_all(tables, tables.functions(), lambda fraction: None)))
+    assert len(surveys) > 5 and marshal.loads(marshal.dumps(surveys)) == surveys
 
 
 @pytest.mark.parametrize(

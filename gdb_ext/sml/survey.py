@@ -64,7 +64,7 @@ def survey_all(
 def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
     if function.symbol in layout.STUBS:
         found = _blank(function, NOWHERE, 0)
-        found.rows.extend((function.start, *Row(Top.UNKNOWN)))
+        found.rows.extend((function.start, *Row(Top.UNKNOWN.value)))
         return found
     flow = NativeFlow(code, function) if code.tables.is_native else ChunkFlow(code, function)
     found = _blank(function, flow.own_nest, flow.missed_marks)
