@@ -108,3 +108,10 @@ def test_a_stack_that_only_looks_right_is_not_passed_off_as_whole(kind, damage, 
     trace = paused(kind, "compact", *commands, f"set var {damage}", "sml bt")[-1]
     assert re.search(f"Some frames are missing: .*{reason}", trace)
     assert "compact" not in names(fast_frames(trace))
+
+
+def test_an_sml_address_on_the_c_stack_does_not_lead_round_in_a_circle():
+    return_address = f"*(long *)(*(long *) &c_stackP + {layout.C_FRAME_SIZE})"
+    commands = ["up 2", f"set var {return_address} = (long) $pc", "sml bt 100"]
+    trace = paused("time", "objects", *commands)[-1]
+    assert "objects" in trace and "More stack frames" not in trace

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.values import Value
 
 _MAX_CALLBACK_DEPTH = 10_000
+_MAX_C_STACK = 1 << 30
 
 
 class SmlRuntime:
@@ -45,6 +46,8 @@ class SmlRuntime:
         if unit and not interrupted and not unit.follows_call(pc):
             # Beneath a signal handler a frame is interrupted, whatever the caller believes.
             place, interrupted = self.program.place(pc), True
+            if unit.is_native and _has_climbed_past(unit, memory, registers["rsp"]):
+                return None
         if place is None or unit is None:
             return None
         if place.origin == Origin.RUNTIME:
@@ -161,6 +164,11 @@ def _c_stack_base(unit: Unit, memory: Memory, rsp: int) -> int:
     except BadDataError:
         pass
     return rsp
+
+
+def _has_climbed_past(unit: Unit, memory: Memory, rsp: int) -> bool:
+    """Whether the running SML code is behind us. A stray address would lead round to it again."""
+    return 0 < rsp - _c_stack_base(unit, memory, 0) < _MAX_C_STACK
 
 
 def _caller_of_sml(
