@@ -229,8 +229,9 @@ class _Indexer:
             has_branches=any(each.part == "case" for each in sources),
             file_count=len({each.file for each in sources if each.is_users}),
             symbols={
-                name: tables.extent(name)[0]
-                for name in ("frameInfos", "objectTypes", "c_stackP", *layout.STUBS)
+                name: tables.extent(name)
+                for name in ("frameInfos", "objectTypes", "c_stackP", "main")
+                if any(tables.extent(name))
             },
             unreadable=self._stand_in(_UNREADABLE),
         )

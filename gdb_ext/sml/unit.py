@@ -37,7 +37,7 @@ class Unit:
         self._call_ends = index.column("call_end")
 
     def symbol(self, name: str) -> int:
-        address: int = self.index.facts["symbols"][name]
+        address: int = self.index.facts["symbols"].get(name, (0, 0))[0]
         return address + self.bias
 
     def field(self, memory: Memory, field: State) -> int:
