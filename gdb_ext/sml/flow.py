@@ -18,7 +18,7 @@ from gdb_ext.sml.layout import MARKERS
 from gdb_ext.sml.sources import NOWHERE
 from gdb_ext.sml.tables import Function, Tables
 from gdb_ext.sml.tops import Top
-from gdb_ext.sml.x86 import BRANCH, CALL, END, INDIRECT_JUMP, NO_REGISTER, Shape
+from gdb_ext.sml.x86 import BRANCH, CALL, END, INDIRECT_JUMP, KEY_SIZE, NO_REGISTER, Shape
 
 _TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
@@ -130,7 +130,7 @@ class Flow:
 
     def follow(self, start: int, known: Knowledge) -> None:
         code, before, shapes, end = self.code.bytes, self.before, self.shapes, self.extent.stop
-        decode, advance, pending = x86.decode, self._advance, self._pending
+        known_shape, advance, pending = x86.shapes.get, self._advance, self._pending
         pending.append((start, known))
         while pending:
             at, known = pending.pop()
@@ -141,7 +141,7 @@ class Flow:
                     if known == earlier:
                         break
                 before[at] = known
-                shape = shapes[at] = decode(code, at)
+                shape = shapes[at] = known_shape(code[at : at + KEY_SIZE]) or x86.decode(code, at)
                 known = advance(shape, at, known)
                 if shape.flow and not self._transfer(shape, at, known):
                     break

@@ -27,8 +27,9 @@ class NativeFlow(Flow):
         super().__init__(code, function)
         self.pushes: dict[int, FrameInfo] = {}  # By the instruction that names the return address.
         self.header_stores: set[int] = set()
-        self.slot_uses: set[int] = set()  # The instructions with an operand in the frame.
-        self._state = self.tables.state - code.start
+        self.slot_stores: set[int] = set()
+        self._stack_top = self.tables.state - code.start + State.STACK_TOP
+        self._current_sources = self.tables.state - code.start + State.CURRENT_SOURCES
         self._is_timed = self.tables.profile == "time"
         self.follow(self.extent.start, Knowledge(NOWHERE, Top.IN_REGISTER, RBP))
         self.own_nest = self._own_nest(function.symbol)
@@ -43,35 +44,38 @@ class NativeFlow(Flow):
         )
 
     def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
-        if shape.base == RIP:
+        _, opcode, flow, _, is_wide, register, direct, base, _, _, _ = shape
+        if base == RIP:
             return self._use_global(shape, at, known)
-        if shape.base == RBP:
-            self.slot_uses.add(at)
-        if shape.direct == RBP or shape.register == RBP:
+        if base == RBP and x86.writes_operand(shape):
+            self.slot_stores.add(at)
+        if direct == RBP or register == RBP:
             return self._use_top(shape, at, known)
-        if shape.opcode == x86.LOAD_CONSTANT:
+        if opcode == x86.LOAD_CONSTANT:
             self._note_operands(shape, at)
-        elif shape.opcode == x86.STORE_CONSTANT and shape.is_wide and shape.base != RBP:
+        elif opcode == x86.STORE_CONSTANT and is_wide and base != RBP:
             if shape.displacement(self.code.bytes, at) == -WORD and shape.scaled == x86.NO_REGISTER:
                 self.header_stores.add(at)
-        elif shape.flow == CALL:
+        elif flow == CALL:
             self._note_count(shape, at, known.nest)
-        elif shape.flow == INDIRECT_JUMP and shape.base == RBP and known.offset:
+        elif flow == INDIRECT_JUMP and base == RBP and known.offset:
             self.during[at] = Knowledge(known.nest, Top.UNKNOWN)  # To another thread.
         return known
 
     def _use_global(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
-        referent = shape.referent(self.code.bytes, at)
-        if shape.opcode == x86.LEA and referent in self.extent:
-            return self._name_return(at, referent, known)
-        self._note_operands(shape, at)
-        field = referent - self._state
-        if field == State.CURRENT_SOURCES and shape.opcode in _STORES and self._is_timed:
-            return self._announce(shape, at, known)
-        if field == State.STACK_TOP and shape.opcode == x86.STORE:
-            is_call = known.word >= 0 and self._frame(known.word).kind == FrameKind.C_RETURN
-            return known._replace(top=Top.SAVED_CALL) if is_call else known
-        return self._use_top(shape, at, known)
+        if shape.opcode in _STORES:
+            referent = shape.referent(self.code.bytes, at)
+            if referent == self._current_sources and self._is_timed:
+                return self._announce(shape, at, known)
+            is_saved = referent == self._stack_top and shape.opcode == x86.STORE and known.word >= 0
+            if is_saved and self._frame(known.word).kind == FrameKind.C_RETURN:
+                return known._replace(top=Top.SAVED_CALL)
+            return known
+        if shape.opcode == x86.LEA:
+            if (referent := shape.referent(self.code.bytes, at)) in self.extent:
+                return self._name_return(at, referent, known)
+            self._note_operands(shape, at)
+        return self._use_top(shape, at, known) if shape.register == RBP else known
 
     def _use_top(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
         if x86.written_register(shape) != RBP:

@@ -28,7 +28,7 @@ def live_slots(flow: NativeFlow, places: set[int]) -> dict[int, tuple[int, ...]]
     """
     jumps, ends = flow.jumps, flow.ends
     targets = chain.from_iterable(jumps.values())
-    kept = {at: _kept_by(flow, at) for at in flow.slot_uses if x86.writes_operand(flow.shapes[at])}
+    kept = {at: _kept_by(flow, at) for at in flow.slot_stores}
     pushed = {
         at: _as_bits(frame.pointers) if flow.before[at].register == RBP else 0
         for at, frame in flow.pushes.items()

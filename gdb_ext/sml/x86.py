@@ -19,7 +19,7 @@ WITH_CONSTANT = (0x81, 0x83)  # Arithmetic, in which `register` is one of the ne
 ADD, SUBTRACT, COMPARE = 0, 5, 7
 ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
 
-_KEY_SIZE = 4
+KEY_SIZE = 4
 MAX_SIZE = 15
 _MAX_SHAPES = 200_000
 _PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")
@@ -85,11 +85,14 @@ class Shape(NamedTuple):
 
     def target(self, code: bytes, at: int) -> int:
         """Where a direct jump or call goes, as an offset in the code."""
-        return at + self.size + self.constant(code, at)
+        end = at + self.size
+        return end + int.from_bytes(code[end - self.constant_size : end], "little", signed=True)
 
     def referent(self, code: bytes, at: int) -> int:
         """What an operand that is relative to rip refers to, as an offset from the code's start."""
-        return at + self.size + self.displacement(code, at)
+        end = at + self.size
+        last = end - self.constant_size
+        return end + int.from_bytes(code[last - 4 : last], "little", signed=True)
 
     def added_constant(self, code: bytes, at: int) -> int | None:
         """What is added to the register `direct`, if that is all that this does."""
@@ -98,20 +101,20 @@ class Shape(NamedTuple):
         return None
 
 
-_shapes: dict[bytes, Shape] = {}
+shapes: dict[bytes, Shape] = {}  # By the first `KEY_SIZE` bytes.
 
 
 def decode(code: bytes, at: int) -> Shape:
-    key = code[at : at + _KEY_SIZE]
-    shape = _shapes.get(key)
+    key = code[at : at + KEY_SIZE]
+    shape = shapes.get(key)
     if shape is None:
         try:
             shape = _decode(code[at : at + MAX_SIZE])
         except (IndexError, KeyError):
             raise BadDataError("an instruction cannot be decoded") from None
         head_size = shape.size - shape.displacement_size - shape.constant_size
-        if head_size <= _KEY_SIZE and len(_shapes) < _MAX_SHAPES:
-            _shapes[key] = shape
+        if head_size <= KEY_SIZE and len(shapes) < _MAX_SHAPES:
+            shapes[key] = shape
     return shape
 
 
