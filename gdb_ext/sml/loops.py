@@ -8,6 +8,7 @@ function's clauses, which is otherwise reached only from its start.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from gdb_ext.sml.flow import Flow
 
@@ -24,10 +25,9 @@ def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -
     if not opening:
         return set()
     inside = set(filter(is_open, opening))
-    head = _closure(
-        clauses & opening, lambda at: inside.intersection(flow.predecessors(at)) - starts
-    )
-    jumps = {earlier for at in head - starts for earlier in flow.predecessors(at)} - inside
+    predecessors, between = cache(flow.predecessors), inside - starts
+    head = _closure(clauses & opening, lambda at: between.intersection(predecessors(at)))
+    jumps = {earlier for at in head - starts for earlier in predecessors(at)} - inside
     # A C compiler may copy the top of a loop to its bottom, and so the clause's mark.
     return jumps | clauses - opening
 
@@ -38,7 +38,8 @@ def _closure(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> se
     while pending:
         if len(seen) > _MAX_INSTRUCTIONS:
             return set()
-        new = set(neighbours(pending.pop())) - seen
-        seen |= new
-        pending += new
+        for each in neighbours(pending.pop()):
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
     return seen

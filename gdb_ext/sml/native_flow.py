@@ -47,7 +47,7 @@ class NativeFlow(Flow):
         _, opcode, flow, _, is_wide, register, direct, base, _, _, _ = shape
         if base == RIP:
             return self._use_global(shape, at, known)
-        if base == RBP and x86.writes_operand(shape):
+        if base == RBP and opcode != x86.LOAD and x86.writes_operand(shape):
             self.slot_stores.add(at)
         if direct == RBP or register == RBP:
             return self._use_top(shape, at, known)

@@ -47,7 +47,7 @@ def parse_source(text: str) -> Source | None:
     found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
     if found is None:
         return Source(TOP_LEVEL) if text == TOP_LEVEL else None
-    name = _FUNCTOR_RESULT.sub("", found[1])
+    name = _FUNCTOR_RESULT.sub("", found[1]) if "_res_" in text else found[1]
     part = _PART.search(name)
     function = (name[: part.start()] if part else name) or TOP_LEVEL
     return Source(function, found[2], int(found[3]), int(found[4] or 0), part[1] if part else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_right
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
@@ -188,13 +188,12 @@ class Tables:
     def _frames(self) -> list[FrameInfo]:
         start, frames = self.extent("frameInfos")[0], []
         rows = self._rows("frameInfos", layout.FRAME_INFO)
+        counted, max_kind = cache(self._counted), max(FrameKind)  # Frames share their offsets.
         for number, (kind, offsets, size, sequence) in enumerate(rows):
-            if kind > max(FrameKind) or size % layout.ALIGNMENT:
+            if kind > max_kind or size % layout.ALIGNMENT:
                 raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
             field = start + number * layout.FRAME_INFO.size + layout.WORD
-            pointers = self._counted(
-                self._relocations.get(field, offsets), "H", size // layout.WORD
-            )
+            pointers = counted(self._relocations.get(field, offsets), "H", size // layout.WORD)
             has_source = sequence < max(len(self._nest_of), 1)
             if pointers is None or max(pointers, default=-1) >= size or not has_source:
                 raise BadDataError(f"entry {number} of frameInfos has a false slot or source")
