@@ -1,6 +1,6 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 mlton alex
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-newest
 
 .PHONY: demo test lint bench packages-demo packages-test toolchains clean
 
@@ -11,6 +11,9 @@ demo: packages-demo
 test: packages-test
 	@$(MAKE) -s lint toolchains
 	$(BIN)/pytest -n auto $(ARGS)
+ifndef GDB
+	newest=$$(scripts/toolchain gdb-newest) && GDB=$$newest $(BIN)/pytest -n auto --only-gdb $(ARGS)
+endif
 
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .

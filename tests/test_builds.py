@@ -20,6 +20,7 @@ from tests.support.building import (
     run,
     toolchain,
 )
+from tests.support.compiling import held_compiler
 from tests.support.debugging import debug, fast_frames, frames, inspect, names, session
 from tests.support.stepping import marks
 
@@ -74,6 +75,10 @@ def check_report(built, module, caller, target=None):
     assert marks(f"{first}\n{second}") == ["first", "second"]
     assert f"in {module}.report at {built.at('second')}" in threads
     return trace
+
+
+def gdb_version():
+    return int(debug([], "output $_gdb_major")[0])
 
 
 def shop_in(folder, flags="-g"):
@@ -149,8 +154,13 @@ def test_a_separate_debug_file(tmp_path, way, flags):
     target = ["-iex", f"set debug-file-directory {tmp_path}", binary]
 
     core = tmp_path / "core"
-    for setup in ([], ["break Shop.Cart.f1", "run", "bt", "delete"]):
-        assert check_shop(built, target, setup, is_first_stop_unnamed="-pie" in flags) == ""
+    if "-pie" in flags and gdb_version() >= 17:
+        *_, native, fast = debug(target, "break Shop.Cart.f1", "run", "bt", "hs bt")
+        assert "so `bt` can be wrong" in native
+        assert marked(built, fast_frames(fast)[:4]) == STACK
+    else:
+        for setup in ([], ["break Shop.Cart.f1", "run", "bt", "delete"]):
+            assert check_shop(built, target, setup, is_first_stop_unnamed="-pie" in flags) == ""
     debug(target, "break Shop.Cart.f1", "run", f"gcore {core}")
     (backtrace,) = debug([*target, core], "bt")
     assert marked(built, frames(backtrace)[:4]) == STACK
@@ -276,7 +286,7 @@ def test_gdbserver_on_loopback(flags):
 
 
 def test_a_program_from_the_distribution_is_stripped():
-    commands = ["catch syscall write", "run --version", "hs bt", "hs threads"]
+    commands = ["catch syscall 1", "run --version", "hs bt", "hs threads"]
     start, (*_, backtrace, threads) = session(shutil.which("shellcheck"), *commands)
     assert re.fullmatch(r"fun-gdb: shellcheck: stripped, .* a separate debug file", start)
     assert "<unknown Haskell code>" in backtrace
@@ -284,22 +294,8 @@ def test_a_program_from_the_distribution_is_stripped():
 
 
 def test_attaching_to_the_compiler(tmp_path):
-    """It has no debug data, and its code is in shared libraries. A splice holds it in one place."""
-    (tmp_path / "Held.hs").write_text(
-        "{-# LANGUAGE TemplateHaskell #-}\n"
-        "module Held where\n"
-        "import Language.Haskell.TH\n"
-        "import System.IO\n"
-        'runIO (putStrLn "held" >> hFlush stdout >> getLine >> pure [])\n'
-    )
-    command = [toolchain("ghc-9.0"), "-v0", "-c", "Held.hs"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=tmp_path, **pipes) as compiler:
-        try:
-            assert compiler.stdout.readline() == "held\n"
-            start, (stacks,) = session(["-p", str(compiler.pid)], "hs thread apply all hs bt")
-        finally:
-            compiler.kill()
+    with held_compiler(tmp_path) as compiler:
+        start, (stacks,) = session(["-p", str(compiler.pid)], "hs thread apply all hs bt")
     assert "fun-gdb: libHS" not in start
     assert "GHC.Tc.Module." in stacks
     assert "_info" not in stacks

@@ -151,3 +151,12 @@ def test_a_dap_conversation(shop):
         first = shop.line("checkout")
         assert lines == [first + 1, first + 2, shop.line("total"), first + 3]
         assert {body["breakpoint"]["id"] for body in client.bodies("breakpoint")} <= {1}
+
+
+def test_mi_with_a_separate_debug_file(shop, tmp_path):
+    run(["objcopy", "--only-keep-debug", shop.binary, "main.debug"], tmp_path)
+    run(["objcopy", "--strip-all", "--add-gnu-debuglink=main.debug", shop.binary, "main"], tmp_path)
+    with mi(Built(tmp_path)) as client:
+        assert place(shop, start(client, shop.at("checkout"))) == STACK[0]
+        frames = client.ask("-stack-list-frames")["stack"]
+        assert [place(shop, {"frame": frame}) for frame in frames[:3]] == STACK

@@ -6,7 +6,7 @@ from tests.support.building import haskell
 from tests.support.debugging import debug, eventually, running
 from tests.support.matrix import every_ghc
 
-AT_THE_HANG = "catch syscall getppid"
+AT_THE_HANG = "catch syscall 110"  # getppid; a gdb without XML knows no names.
 
 
 def program(series="9.6", more=""):

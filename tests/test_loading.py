@@ -11,6 +11,7 @@ import pytest
 
 from gdb_ext.binary import cache
 from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.index import Index
 from tests.support.building import PROGRAMS, ROOT, build, ghc_command, haskell, run
 from tests.support.debugging import (
     LOAD,
@@ -267,3 +268,18 @@ def test_commands_without_a_program_or_with_bad_arguments():
         'Expected a count of frames, "full" or "symbols", not "sideways".',
         'Undefined hs command: "sideways".  Try "help hs".',
     ]
+
+
+def test_an_index_from_another_process_is_the_one_that_gdb_would_build(tmp_path):
+    probe = "python import sys; print('gdb_ext.haskell.indexer' in sys.modules)"
+    without_interpreter = ["-iex", "python import sys; sys.base_prefix = '/nowhere'"]
+    built_here, entries = [], []
+    for name, options in (("apart", []), ("within", without_interpreter)):
+        target = [*options, haskell("shop").binary]
+        *_, trace, imported = debug(target, *STOP, probe, XDG_CACHE_HOME=tmp_path / name)
+        assert_good_trace(trace)
+        built_here.append(imported)
+        (index,) = (tmp_path / name).glob("fun-gdb/*.index")
+        entries.append(sorted(Index(index.read_bytes()).targets()))
+    assert built_here == ["False", "True"]
+    assert entries[0] == entries[1]

@@ -46,13 +46,16 @@ def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
     image.search = _source_search()
     index = image.load_index(language, Progress(f"indexing {image.name}", say), fill_cache)
     session.add_image(objfile, image)
-    breakpoints.pause()
-    handover.hand_over(objfile, image)
-    breakpoints.names_restored()
     findings = list(language.findings(image))
-    if found and not separate.schedule(objfile, elf, found) and Origin.SOURCE in index.origins:
-        text = "gdb prefers its separate debug file to our names and lines, so `bt` can be wrong"
-        findings.append(Finding("debug data", text, "`hs bt` is not affected", on_load=True))
+    is_outranked = (
+        found and not separate.schedule(objfile, elf, found) and Origin.SOURCE in index.origins
+    )
+    if is_outranked:
+        findings.append(Finding("debug data", separate.OUTRANKED, "`hs bt` is not affected", True))
+    if not (is_outranked and separate.is_unloading_unsafe()):
+        breakpoints.pause()
+        handover.hand_over(objfile, image)
+    breakpoints.names_restored()
     for finding in findings:
         text = f"{finding.text}; {finding.advice}" if finding.advice else finding.text
         is_wanted = finding.on_load and (image.cache_name, text) not in _said

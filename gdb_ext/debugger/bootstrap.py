@@ -16,7 +16,7 @@ def install() -> None:
     if _installed:
         return
     _installed = True
-    if _major_version() < OLDEST_GDB or sys.version_info < OLDEST_PYTHON:
+    if major_version() < OLDEST_GDB or sys.version_info < OLDEST_PYTHON:
         needs = "gdb {} or later, with Python {}.{} or later".format(OLDEST_GDB, *OLDEST_PYTHON)
         gdb.write(f"fun-gdb: not loaded; it needs {needs}\n")
         return
@@ -27,6 +27,6 @@ def install() -> None:
     objfiles.watch()
 
 
-def _major_version() -> int:
+def major_version() -> int:
     words = "".join(char if char.isdigit() or char == "." else " " for char in gdb.VERSION).split()
     return next((int(word.partition(".")[0]) for word in words if word[0].isdigit()), OLDEST_GDB)

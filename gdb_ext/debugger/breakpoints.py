@@ -61,12 +61,22 @@ def _prune(breakpoint: gdb.Breakpoint) -> None:
         for location in (*unwanted, *wanted):
             if location.enabled != (location in wanted):
                 location.enabled = location in wanted
-        file, line = wanted[0].source or ("", 0)
+        _, line = wanted[0].source or ("", 0)
         place = program.place(wanted[0].address)
-        if is_new and place and line != int(asked[1]):
-            say(
-                f"line {asked[1]} has no code of its own; breaking in {place.name} at {file}:{line}"
-            )
+        if is_new and place and place.location and line != int(asked[1]):
+            where = f"{place.name} at {place.location._replace(line=line)}"
+            say(f"line {asked[1]} has no code of its own; breaking in {where}")
+
+
+def any_by_name() -> bool:
+    """Whether a breakpoint is on one of the functions that we name."""
+    program = session.loaded().program
+    return any(
+        program.place(location.address)
+        for breakpoint in gdb.breakpoints()
+        if _is_by_source(breakpoint) and not _LINE.search(breakpoint.location or "")
+        for location in breakpoint.locations
+    )
 
 
 def line_starts_among(addresses: set[int]) -> frozenset[int]:

@@ -7,17 +7,21 @@ the event that announces the program, so it waits for a prompt, or for a command
 
 from __future__ import annotations
 
+import os
 import shlex
+from functools import cache
 from typing import NamedTuple
 
 import gdb
 
 from gdb_ext.binary.elf import ET_DYN, Elf
 from gdb_ext.binary.index import source_stamp
-from gdb_ext.debugger import display, hooks, session
-from gdb_ext.debugger.guard import contained
+from gdb_ext.debugger import breakpoints, display, hooks, session
+from gdb_ext.debugger.bootstrap import major_version
+from gdb_ext.debugger.guard import contained, say
 from gdb_ext.debugger.objfiles import path_of
 
+OUTRANKED = "gdb prefers its separate debug file to our names and lines, so `bt` can be wrong"
 _STARTING = ("run", "start", "attach", "core-file")
 # In a script there is no prompt.
 _COMMANDS = (*_STARTING, *"break tbreak continue backtrace frame up down list thread".split())
@@ -67,8 +71,22 @@ def swap(command: str = "") -> None:
         if is_relocated or source_stamp(program) != stamp:
             _load("file", program)
     is_placed = not is_relocated or (threads and not is_starting)
-    if is_placed and _swaps[space].outranking.is_valid():
+    if not is_placed or not _swaps[space].outranking.is_valid():
+        return
+    if is_unloading_unsafe() and breakpoints.any_by_name():
+        _explain(os.path.basename(program))
+    else:
         _load("symbol-file", _swaps[space].debug_file)
+
+
+def is_unloading_unsafe() -> bool:
+    """Later gdbs abort on unloading a file, if a breakpoint has our function but another's line."""
+    return major_version() >= 17
+
+
+@cache
+def _explain(name: str) -> None:
+    say(f"{name}: {OUTRANKED}; `hs bt` is not affected")
 
 
 def _load(command: str, path: str) -> None:
