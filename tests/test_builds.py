@@ -166,6 +166,18 @@ def test_a_separate_debug_file(tmp_path, way, flags):
     assert marked(built, frames(backtrace)[:4]) == STACK
 
 
+def test_c_frames_unwind_as_before_with_a_separate_debug_file(tmp_path):
+    built = haskell("hangs", "9.6", "-g -O0")
+    run(["objcopy", "--only-keep-debug", built.binary, "main.debug"], tmp_path)
+    run(
+        ["objcopy", "--strip-all", "--add-gnu-debuglink=main.debug", built.binary, "main"], tmp_path
+    )
+    commands = ("break scavenge_stack", "run idle 1 +RTS -A16k -V0", "bt", "hs thread 1 bt 40")
+    plain, split = (debug(binary, *commands)[2:] for binary in (built.binary, tmp_path / "main"))
+    assert "GarbageCollect" in plain[0]
+    assert list(map(frames, split)) == list(map(frames, plain))
+
+
 def test_a_rebuilt_program_does_not_keep_its_old_debug_file(shop, tmp_path):
     binary, debug_file = tmp_path / "main", tmp_path / "it's; a debug file"
     run(["objcopy", "--only-keep-debug", shop.binary, debug_file])

@@ -113,6 +113,15 @@ def debug_frame_offsets(elf: Elf) -> dict[int, int]:
     }
 
 
+def as_debug_frame(eh_frame: bytes) -> bytearray:
+    """The two sections differ only in how an entry refers to its common part."""
+    converted = bytearray(eh_frame)
+    for offset, distance in _records(eh_frame):
+        common = offset + 4 - distance if distance else -1
+        struct.pack_into("<I", converted, offset + 4, common & 0xFFFFFFFF)
+    return converted
+
+
 def debug_frame_entry(elf: Elf, offset: int) -> Entry:
     """One entry with all its rows, even those beyond the length that it claims."""
     length, common_at = struct.unpack("<II", elf.part(".debug_frame", offset, 8))

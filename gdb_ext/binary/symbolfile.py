@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, groupby
 
-from gdb_ext.binary import dwarf, leb128
+from gdb_ext.binary import cfi, dwarf, leb128
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.index import FOR_BREAK, Index, Variable, marker_name
 from gdb_ext.binary.lines import COLUMN_BITS, FILE_SHIFT
@@ -64,7 +64,9 @@ _ABBREVIATIONS = {
 }
 
 
-def write_symbol_file(elf: Elf, index: Index, language: int, value_type: str) -> bytes:
+def write_symbol_file(
+    elf: Elf, index: Index, language: int, value_type: str, with_unwind_rows: bool = False
+) -> bytes:
     writer = _Writer(index, language, value_type)
     firsts = index.column("unit_start")
     bounds = [*firsts, len(index.starts)]
@@ -91,6 +93,8 @@ def write_symbol_file(elf: Elf, index: Index, language: int, value_type: str) ->
         ".debug_abbrev": bytearray(abbreviations + b"\0"),
         ".debug_line": lines,
     }
+    if with_unwind_rows and elf.has(".eh_frame"):
+        sections[".debug_frame"] = cfi.as_debug_frame(elf.data(".eh_frame"))
     return _debug_elf(elf, sections)
 
 
@@ -307,7 +311,9 @@ def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
             flags = section.flags & 0x407  # Those that refer to no other section.
             add(section.name, SHT_NOBITS, flags, section.address, section.size, section.alignment)
     for name, data in contents.items():
-        add(name, 1, 0, 0, len(data), 1)
+        # Unwind rows give addresses relative to their own.
+        address = original.sections[".eh_frame"].address if name == ".debug_frame" else 0
+        add(name, 1, 0, address, len(data), 1)
         body += data
     add(".shstrtab", 3, 0, 0, len(names) + len(".shstrtab") + 1, 1)
     body += names + bytes(-(len(body) + len(names)) % 8)

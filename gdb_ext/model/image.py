@@ -114,8 +114,14 @@ class Image:
         from gdb_ext.binary.symbolfile import write_symbol_file
 
         assert self.index is not None and self.language is not None
-        language = self.language
-        return write_symbol_file(self.elf, self.index, language.dwarf_language, language.value_type)
+        # gdb may be given the debug file in the program's place, and that lacks the unwind rows.
+        return write_symbol_file(
+            self.elf,
+            self.index,
+            self.language.dwarf_language,
+            self.language.value_type,
+            with_unwind_rows=self.debug is not self.elf,
+        )
 
     def _build_index(self, language: Language, progress: Callable[[float], None]) -> bytes:
         was_enabled = gc.isenabled()
