@@ -95,6 +95,11 @@ class Unit:
         """GHC writes a closure's code before the code that allocates it."""
         return self.members[::-1]
 
+    def release(self) -> None:
+        """Break the cycles, so that the next unit reuses this one's memory."""
+        for member in self.members:
+            del member.blocks, member.root
+
     def _read_rows(self, table: LineTable) -> None:
         renumbered = {}
         for packed in set(table.positions) - {0}:

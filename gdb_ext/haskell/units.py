@@ -84,7 +84,10 @@ class UnitIndexer:
     def index(self, number: int) -> dict[str, Any] | None:
         """None if the unit is damaged."""
         try:
-            return self._index(self.headers[number])
+            unit = self._read(self.headers[number])
+            result = self._index(self.headers[number], unit)
+            unit.release()
+            return result
         except DECODING_ERRORS:
             return None
 
@@ -107,8 +110,8 @@ class UnitIndexer:
         ]
         return Unit(data, shapes, procedures, table, file_number, self._code)
 
-    def _index(self, header: Header) -> dict[str, Any]:
-        unit, own = self._read(header), self.files[header.file]
+    def _index(self, header: Header, unit: Unit) -> dict[str, Any]:
+        own = self.files[header.file]
         unusable: list[str] = []
         files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
         found = {
