@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.advice import top_level
+from gdb_ext.cli.images import open_image
+from gdb_ext.haskell.advice import is_overloaded, top_level
 from tests.support.building import haskell, run
 from tests.support.debugging import inspect
 
@@ -94,6 +95,23 @@ def test_the_profile_points_at_the_overloaded_function(flags):
     assert "MonadState" in dictionaries
     assert caller.endswith(f"Main.rank at {built.at('rank')}")
     assert "{-# INLINABLE score #-}" in cure
+
+
+@pytest.mark.parametrize(
+    ("function", "dictionary", "expected"),
+    [
+        ("Score.score", "Monad", True),
+        ("Score.gcd'", "Integral Int", False),
+        ("Elsewhere.f", "Integral Int", True),
+        ("Elsewhere.f", "Eq", False),
+    ],
+)
+def test_holding_a_dictionary_is_not_being_passed_one(
+    function, dictionary, expected, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    image = open_image(str(program().binary))
+    assert is_overloaded(function, [dictionary], [image]) == expected
 
 
 def test_the_pragma_ends_the_advice():

@@ -8,9 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from gdb_ext.binary.index import Index, Location, Origin
+from gdb_ext.binary.sources import read_source
 from gdb_ext.binary.text import printable
 from gdb_ext.haskell.code import Code
 from gdb_ext.haskell.language import Haskell
+from gdb_ext.haskell.outline import Outline
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.profile import Call, Profile
 
@@ -44,13 +46,26 @@ def advice_lines(
     heading = ["", "Hot functions that are still passed class dictionaries at run time:"]
     for function, count in shares.most_common():
         seen = sorted(name for name, times in held[function].items() if times >= _MIN_SIGHTINGS)
-        if seen and count >= max(_HOT_SHARE * profile.count, _MIN_SAMPLES):
+        is_hot = count >= max(_HOT_SHARE * profile.count, _MIN_SAMPLES)
+        if seen and is_hot and is_overloaded(function, seen, images):
             yield from heading
             heading = []
             yield f"{count / profile.count:7.1%}  {printable(function)}"
             callers = [each for image in images for each in _references(image, function)]
             for label, text in _details(function, seen, callers, beneath[function]):
                 yield f"{'':9}{label + ':':<14}{printable(text)}"
+
+
+def is_overloaded(function: str, dictionaries: list[str], images: Iterable[Image]) -> bool:
+    """At -O0, any function may hold a dictionary that it has built itself, such as `Eq [Char]`."""
+    module = _module(function)
+    for image in images:
+        path = image.index.facts.get("sources", {}).get(module[:-1]) if image.index else None
+        if lines := path and read_source(path):
+            signatures = Outline(lines, path.endswith(".lhs")).signatures
+            if declared := signatures.get(function.removeprefix(module)):
+                return "=>" in declared or "⇒" in declared
+    return any(" " in name for name in dictionaries)  # One that was built shows just its class.
 
 
 def top_level(name: str) -> str:

@@ -84,10 +84,11 @@ class Outline:
     def signature_at(self, point: Point) -> str:
         """The declared type of the top-level binding around a point; empty if it has none."""
         binding = self.binding_at(point)
-        return self._signatures.get(binding.path.partition(".")[0], "") if binding else ""
+        return self.signatures.get(binding.path.partition(".")[0], "") if binding else ""
 
     @cached_property
-    def _signatures(self) -> dict[str, str]:
+    def signatures(self) -> dict[str, str]:
+        """The declared types of the top-level functions, but for operators."""
         return {
             name.strip(): declared
             for names, declared in _SIGNATURE.findall("\n".join(self._lines))
