@@ -1,11 +1,12 @@
 -- Does a fixed amount of allocating work on top of a stack of the given depth, and prints how long
--- that took by the clock on the wall.
+-- that took by the clock on the wall, and by the processor's.
 module Main (main) where
 
 import Control.Exception
 import Control.Monad
 import qualified Data.Map.Strict as Map
 import GHC.Clock
+import System.CPUTime
 import System.Environment
 
 histogram :: Int -> Int
@@ -23,7 +24,8 @@ beneath depth work = do
 main :: IO ()
 main = do
   [depth, rounds] <- map read <$> getArgs
-  start <- getMonotonicTime
+  (start, used) <- (,) <$> getMonotonicTime <*> getCPUTime
   _ <- beneath depth (foldM (\total n -> evaluate (total + histogram (20000 + n))) 0 [1 .. rounds])
-  end <- getMonotonicTime
+  (end, usedNow) <- (,) <$> getMonotonicTime <*> getCPUTime
   print (end - start)
+  print (fromIntegral (usedNow - used) / 1e12 :: Double)
