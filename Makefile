@@ -1,6 +1,6 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-newest
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest
 
 .PHONY: demo test lint bench packages-demo packages-test toolchains clean
 

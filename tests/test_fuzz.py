@@ -28,7 +28,7 @@ from gdb_ext.model.show import show
 from gdb_ext.model.style import PLAIN
 from gdb_ext.model.symbolize import describe
 from gdb_ext.model.values import Limits
-from tests.support.building import haskell
+from tests.support.building import haskell, run
 from tests.support.debugging import debug, running, session
 from tests.support.limits import Runaway, capped
 from tests.support.matrix import flags
@@ -115,6 +115,22 @@ def test_damaged_binaries(series, rounds, name, tmp_path):
         return read_everything(tmp_path / "main")
 
     assert any(fuzz(rounds, attempt)), "nothing was ever salvaged"
+
+
+@pytest.mark.parametrize("method", ["zlib", "zstd"])
+def test_damaged_compressed_sections(method, tmp_path):
+    packed = tmp_path / "packed"
+    run(["objcopy", f"--compress-debug-sections={method}", small_binary("9.0"), packed])
+    original, section = packed.read_bytes(), Elf(str(packed)).sections[".debug_info"]
+
+    def attempt(generator):
+        data = bytearray(original)
+        damage(generator, data, section.offset, generator.choice([24, section.size]))
+        (tmp_path / "main").unlink(missing_ok=True)
+        (tmp_path / "main").write_bytes(data)
+        return read_everything(tmp_path / "main")
+
+    assert any(fuzz(8, attempt)), "nothing was ever salvaged"
 
 
 def test_a_damaged_cache_changes_no_answer(cache_folder):

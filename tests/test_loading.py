@@ -12,7 +12,7 @@ import pytest
 from gdb_ext.binary import cache
 from gdb_ext.binary.elf import Elf
 from gdb_ext.binary.index import Index
-from tests.support.building import PROGRAMS, ROOT, build, ghc_command, haskell, run
+from tests.support.building import PROGRAMS, ROOT, build, ghc_command, haskell, run, toolchain
 from tests.support.debugging import (
     LOAD,
     debug,
@@ -251,6 +251,12 @@ def test_doctor_on_other_files(path, cause):
     assert done.returncode == 1
     assert cause in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+def test_an_older_gdb_is_refused_in_one_line():
+    start, outputs = session([], "print 1", gdb=toolchain("gdb-12"))
+    assert start == "fun-gdb: not loaded; it needs gdb 13 or later, with Python 3.10 or later"
+    assert outputs == ["$1 = 1"]
 
 
 def test_missing_gdb_is_named():

@@ -18,20 +18,23 @@ def expand(name: str, method: int, packed: bytes, size: int) -> bytes:
         if method == _ZSTD:
             return _unzstd(packed, size)
         return zlib.decompressobj().decompress(packed, size)
-    except (zlib.error, ValueError, MemoryError):
+    except (zlib.error, ValueError, MemoryError, OSError):
         raise BadDataError(f"the compressed section {name} is damaged") from None
-    except OSError:
-        raise BadDataError(f"{name} needs libzstd; install that, or use -gz=zlib") from None
 
 
 def _unzstd(packed: bytes, size: int) -> bytes:
     """Python has no zstd before 3.14, but gdb and binutils bring the library."""
     import ctypes
+    import mmap
 
-    decompress = ctypes.CDLL("libzstd.so.1").ZSTD_decompress
-    decompress.argtypes = (ctypes.c_char_p, ctypes.c_size_t) * 2
+    try:
+        decompress = ctypes.CDLL("libzstd.so.1").ZSTD_decompress
+    except OSError:
+        raise BadDataError("zstd sections need libzstd; install that, or use -gz=zlib") from None
+    decompress.argtypes = (ctypes.c_void_p, ctypes.c_size_t) * 2
     decompress.restype = ctypes.c_size_t
-    output = ctypes.create_string_buffer(size)
-    if decompress(output, size, packed, len(packed)) != size:
+    output = mmap.mmap(-1, size)  # If the size is false, most of this is never touched.
+    start = ctypes.addressof(ctypes.c_char.from_buffer(output))
+    if decompress(start, size, packed, len(packed)) != size:
         raise ValueError
-    return output.raw
+    return output[:]

@@ -11,6 +11,7 @@ from gdb_ext.debugger.asking import output_of
 from gdb_ext.debugger.commands import HOOK_COMMAND
 
 HOOKED = ("step", "next", "finish", "until", "advance")
+_ours: dict[str, tuple[str, bool]] = {}  # For each hook, our call and whether it comes last.
 
 
 def install() -> None:
@@ -22,7 +23,11 @@ def install() -> None:
 
 
 def extend(hook: str, argument: str, at_end: bool) -> None:
-    call = f"{HOOK_COMMAND} {argument}"
+    _ours[hook] = f"{HOOK_COMMAND} {argument}", at_end
+    _insert(hook, *_ours[hook])
+
+
+def _insert(hook: str, call: str, at_end: bool) -> None:
     # A library can be loaded during `run`, which a failed command would put in the background.
     exists = f'"{hook}"' in output_of("show user")
     body = output_of(f"show user {hook}").splitlines()[1:] if exists else []
@@ -44,17 +49,15 @@ def _unindented(body: list[str]) -> list[str]:
 def run(argument: str) -> None:
     when, _, command = argument.partition(" ")
     if when == "install":
-        install()
+        for hook, (call, at_end) in _ours.items():
+            _insert(hook, call, at_end)
         return
-    from gdb_ext.debugger import separate
+    from gdb_ext.debugger import separate, takeover
 
-    if when in ("swap", "before"):
-        separate.swap(command)
     if when == "swap":
-        return
-    from gdb_ext.debugger import takeover
-
-    if when == "before":
+        separate.swap(command)
+    elif when == "before":
+        separate.swap(command)
         takeover.before(command)
     elif when == "after":
         takeover.after(command)

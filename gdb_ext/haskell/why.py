@@ -63,6 +63,15 @@ def _cause(text: str, threads: Iterable[Thread], is_inferred: bool = False) -> C
     return Cause(text + ".", tuple(thread.id for thread in threads), is_inferred)
 
 
+def _effect(obstacle: Thread, is_collecting: bool) -> str:
+    if is_collecting:
+        return "the collector is waiting for it, and every other thread for the collector"
+    return (
+        f"no other thread can run on capability {obstacle.capability}, "
+        "and the next collection will stop them all"
+    )
+
+
 class _Explainer:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
@@ -124,34 +133,20 @@ class _Explainer:
             registers = thread.running.registers
             if self._heap.memory.word(registers["r13"] + layout.REGISTER_HEAP_LIMIT):
                 continue  # It has not been asked to pause.
+            name, effect = _name(thread), _effect(thread, is_collecting)
             if thread.is_in_unsafe_call:
-                doing, stay = "is in an unsafe foreign call", "while {} stays there"
+                doing = "is in an unsafe foreign call"
+                result = f"while {name} stays there, {effect}"
                 cure = "import that function as `safe`"
             else:
-                # One look cannot tell a loop from code that was just about to allocate.
-                doing, stay = (
-                    "is running",
-                    "if {} stays there, it is in a loop that does not allocate",
-                )
+                doing = "is running"  # One look cannot tell a loop from code about to allocate.
+                result = f"if {name} stays there, it is in a loop that does not allocate: {effect}"
                 cure = "build it with -fno-omit-yields"
+            where = self._where(thread)
             yield _cause(
-                f"{_name(thread)} {doing}{self._where(thread)}; "
-                "it has been asked to pause, and has not",
-                [thread],
+                f"{name} {doing}{where}; it has been asked to pause, and has not", [thread]
             )
-            effect = (
-                "the collector is waiting for it, and every other thread for the collector"
-                if is_collecting
-                else (
-                    f"no other thread can run on capability {thread.capability}, "
-                    "and the next collection will stop them all"
-                )
-            )
-            yield _cause(
-                f"{stay.format(_name(thread))}: {effect}; to allow a pause, {cure}",
-                [thread],
-                True,
-            )
+            yield _cause(f"{result}; to allow a pause, {cure}", [thread], True)
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
         if thread.state is State.MVAR and thread.mvar_operation != "put":

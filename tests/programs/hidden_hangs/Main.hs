@@ -40,7 +40,7 @@ main = do
     "loop" -> do
       status <- newIORef Nothing
       done <- newIORef False
-      _ <- forkOn 0 (forever performMajorGC)
+      _ <- forkOn 0 (forever (newEmptyMVar >>= (`putMVar` ()))) -- It soon needs a collection.
       _ <- forkOn 1 (putStrLn "ready" >> hFlush stdout >> worker status done 3)
       threadDelay 600000000 >> writeIORef done True
     "finalizer" -> do
