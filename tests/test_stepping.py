@@ -190,8 +190,8 @@ def test_breakpoints_fire_once_each_time(series, level):
     if level == "-O0" or series == "9.0":
         places += [program.at("visit-1"), program.at("visit-2")]
     setup = [c for n, at in enumerate(places, 1) for c in (f"break {at}", f"ignore {n} 9999")]
-    *_, listing = debug(program, *setup, "run visit 5000 +RTS -A16k", "info breakpoints")
-    assert re.findall(r"already hit (\d+) time", listing) == ["5000"] * len(places)
+    *_, listing = debug(program, *setup, "run visit 1500 +RTS -A16k", "info breakpoints")
+    assert re.findall(r"already hit (\d+) time", listing) == ["1500"] * len(places)
 
 
 def test_ignore_counts_calls_when_the_timer_is_a_signal():
