@@ -154,7 +154,7 @@ def test_a_separate_debug_file(tmp_path, way, flags):
     target = ["-iex", f"set debug-file-directory {tmp_path}", binary]
 
     core = tmp_path / "core"
-    if "-pie" in flags and gdb_version() >= 17:
+    if "-pie" in flags and gdb_version() >= 16:
         *_, native, fast = debug(target, "break Shop.Cart.f1", "run", "bt", "hs bt")
         assert "so `bt` can be wrong" in native
         assert marked(built, fast_frames(fast)[:4]) == STACK
@@ -300,7 +300,8 @@ def test_gdbserver_on_loopback(flags):
 def test_a_program_from_the_distribution_is_stripped():
     commands = ["catch syscall 1", "run --version", "hs bt", "hs threads"]
     start, (*_, backtrace, threads) = session(shutil.which("shellcheck"), *commands)
-    assert re.fullmatch(r"fun-gdb: shellcheck: stripped, .* a separate debug file", start)
+    assert re.search(r"^fun-gdb: shellcheck: stripped, .* a separate debug file$", start, re.M)
+    assert "unknown version" not in start
     assert "<unknown Haskell code>" in backtrace
     assert threads == "the runtime's symbols are stripped, so its threads cannot be found"
 

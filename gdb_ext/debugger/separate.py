@@ -81,7 +81,7 @@ def swap(command: str = "") -> None:
 
 def is_unloading_unsafe() -> bool:
     """Later gdbs abort on unloading a file, if a breakpoint has our function but another's line."""
-    return major_version() >= 17
+    return major_version() >= 16
 
 
 @cache

@@ -13,6 +13,7 @@ from gdb_ext.haskell.layout import ClosureType
 from gdb_ext.haskell.stgrun import STG_RUN_PROLOGUE
 
 _VERSION = rb"(\d{1,2}\.\d{1,2}\.\d{1,8}(?:\.\d+)?)"
+_RELEASE = re.compile(rb"([89](?<![\d.].)\.\d?[02468]\.\d)\0")
 _WAY = re.compile(rb"\0(rts(?:_(?:v|thr|debug|p|l|dyn))+)\0")
 _RUNTIME_VERSION_FORMAT = b"    (GHC version %s for %s)"
 _LINKED_PACKAGE = re.compile(r'"-lHS([^"]+?-\d[\d.]*)(?:[-_][^"]*)?"')
@@ -56,6 +57,9 @@ def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
         strings = elf.data(".rodata")
         at = strings.find(_RUNTIME_VERSION_FORMAT)
         found = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
+        # The linker may have merged it with an equal string elsewhere, such as System.Info's.
+        if not found and len(set(_RELEASE.findall(strings))) == 1:
+            found = _RELEASE.search(strings)
     return found[1].decode() if found else ""
 
 
