@@ -298,7 +298,8 @@ def test_gdbserver_on_loopback(flags):
 
 
 def test_a_program_from_the_distribution_is_stripped():
-    commands = ["catch syscall 1", "run --version", "hs bt", "hs threads"]
+    printing = ["catch syscall 1", "condition 1 $rdi == 1"]
+    commands = [*printing, "run --version", "hs bt", "hs threads"]
     start, (*_, backtrace, threads) = session(shutil.which("shellcheck"), *commands)
     assert re.search(r"^fun-gdb: shellcheck: stripped, .* a separate debug file$", start, re.M)
     assert "unknown version" not in start
