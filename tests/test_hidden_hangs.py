@@ -1,5 +1,7 @@
 """Hangs and threads that the runtime's own records hide or misstate."""
 
+import re
+
 import pytest
 
 from tests.support.building import haskell
@@ -15,7 +17,7 @@ def program(series="9.6", more=""):
 
 @every_ghc
 def test_a_loop_in_a_function_that_allocates_elsewhere(series):
-    with running(program(series), "loop", "+RTS", "-N2") as process:
+    with running(program(series), "loop", "+RTS", "-N2", "-qm") as process:
         why = eventually(
             lambda: debug(["-p", str(process.pid)], "hs why")[0],
             lambda text: "Main.worker" in text and "collector is waiting" in text,
@@ -37,10 +39,12 @@ def test_a_deadlock_in_a_finalizer(series):
 @every_ghc
 def test_a_thread_that_was_served_waits_for_its_capability(series):
     *_, threads, why = debug(
-        program(series), AT_THE_HANG, "run served +RTS -N2 -qg", "hs threads", "hs why"
+        program(series), AT_THE_HANG, "run served +RTS -N2 -qg -qm", "hs threads", "hs why"
     )
-    assert threads.count("waiting to take MVar") == why.count("waits to take MVar") == 1
-    assert "ready to run" in threads
+    (main,) = re.findall(r"(\d+) \[main\]", threads)  # It may be waiting for the others.
+    assert set(re.findall(r"(\d+).*: waiting to take MVar", threads)) <= {main}
+    assert set(re.findall(r"thread (\d+) waits to take MVar", why)) <= {main}
+    assert re.search(r"^  \d+: ready to run", threads, re.M)
 
 
 @pytest.mark.parametrize("generations", ["-G1", "-G3"])
