@@ -6,6 +6,7 @@ import shutil
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -277,6 +278,9 @@ def test_commands_without_a_program_or_with_bad_arguments():
 
 
 def test_an_index_from_another_process_is_the_one_that_gdb_would_build(tmp_path):
+    (prefix,) = debug([], "python import sys; print(sys.base_prefix)")
+    if not any(Path(prefix).glob("bin/python3.*")):
+        pytest.skip("this gdb has a Python library without its interpreter")
     probe = "python import sys; print('gdb_ext.haskell.indexer' in sys.modules)"
     without_interpreter = ["-iex", "python import sys; sys.base_prefix = '/nowhere'"]
     built_here, entries = [], []

@@ -304,9 +304,8 @@ def test_a_damaged_thread_list_keeps_what_was_read():
 
 def test_bad_processes():
     with hanging(hangs(), "idle") as process:
-        (refused,) = attached(
-            process, f"shell {' '.join(map(repr, inspect_command('stacks', '-p', process.pid)))}"
-        )
+        command = " ".join(map(repr, inspect_command("stacks", "-p", process.pid)))
+        (refused,) = attached(process, f"shell env -u PYTHONHOME {command}")
     assert re.match(r"fun-inspect: .*trac", refused)
     for arguments, message in [
         (("-p", process.pid), f"there is no process {process.pid}"),
