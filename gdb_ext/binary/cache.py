@@ -56,9 +56,11 @@ def path_of(name: str) -> str:
 
 
 def is_writable() -> bool:
-    with contextlib.suppress(OSError):
-        os.makedirs(directory(), mode=0o700, exist_ok=True)
-    return os.access(directory(), os.W_OK | os.X_OK)
+    """Whether the directory can be written to, or else made."""
+    existing = directory()
+    while not os.path.exists(existing):
+        existing = os.path.dirname(existing)
+    return os.path.isdir(existing) and os.access(existing, os.W_OK)
 
 
 def load(name: str) -> memoryview | None:

@@ -104,7 +104,7 @@ class _Writer:
         self._language = language
         self._renamed: list[int] = []  # In this unit, where a target would name the frame.
         self._name = cache(lambda number: _string(index.string(number)))
-        self._spot_addresses: list[int] = []  # Of this unit; a list is searched twice as fast.
+        self._spot_addresses: list[int] = []  # Of this unit; a list is faster to search.
         self._spot_names: list[int] = []
         self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
         self._type_names = sorted({value_type, *index.type_names()})
@@ -122,7 +122,7 @@ class _Writer:
         reference_at, program = len(unit), b""
         if group >= 0:
             unit += bytes(4) + _string(file.directory)
-            program = self._line_program(start, end, file.directory)
+            program = self._line_program(start, end, spots, file.directory)
         types = self._add_types(unit)
         # Of functions that start together, gdb names a frame after the one that it read last.
         marker = bytes([_MARKER]) + _string(marker_name(first)) + _RANGE.pack(entry, entry + 1)
@@ -212,7 +212,7 @@ class _Writer:
             else:
                 self._renamed.append(address)
 
-    def _line_program(self, start: int, end: int, directory: str) -> bytes:
+    def _line_program(self, start: int, end: int, spots: slice, directory: str) -> bytes:
         """Only stops are statements, so that `break FILE:LINE` finds nothing else."""
         index = self._index
         statements: dict[int, list[int]] = defaultdict(list)
@@ -220,8 +220,7 @@ class _Writer:
             if index.stop_purposes[stop] & FOR_BREAK:
                 line = index.stop_positions[stop] >> COLUMN_BITS
                 statements[index.stop_addresses[stop]].append(line)
-        spots = slice(index.spot_at(start), bisect_right(index.spot_addresses, end - 1))
-        changes = dict(zip(index.spot_addresses[spots], index.spot_positions[spots], strict=True))
+        changes = dict(zip(self._spot_addresses, index.spot_positions[spots], strict=True))
         program, shown = _LineProgram(), 0
         for address in sorted({*changes, *statements}):
             if address in changes:

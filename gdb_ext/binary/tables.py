@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from gdb_ext.binary.text import decode
+from gdb_ext.binary.text import decode, encode
 
 _OFFSETS = "string_offsets"
 
@@ -29,7 +29,7 @@ class TablesBuilder:
         self._columns[name] = array("q", [pool.setdefault(value, len(pool)) for value in values])
 
     def to_bytes(self) -> bytes:
-        pool = [string.encode("utf-8", "surrogateescape") for string in self._strings]
+        pool = [encode(string) for string in self._strings]
         self.add_numbers(_OFFSETS, list(accumulate(map(len, pool), initial=0)))
         lengths = {name: len(column) for name, column in self._columns.items()}
         header = json.dumps({"facts": self.facts, "columns": lengths}).encode()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -68,10 +67,8 @@ def _debugger() -> Finding:
 
 
 def _cache() -> Finding:
-    existing = folder = cache.directory()
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-    if os.path.isdir(existing) and os.access(existing, os.W_OK):
+    folder = cache.directory()
+    if cache.is_writable():
         return Finding("cache", folder)
     return Finding(
         "cache", f"{folder} cannot be written, so every start is slow", "set XDG_CACHE_HOME"

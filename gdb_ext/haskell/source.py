@@ -18,7 +18,7 @@ _NOT_CODE = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-# Looking for where that could match is twenty times as fast as trying it everywhere.
+# Looking for where that could match is faster than trying it everywhere.
 _CANDIDATE = re.compile(r"""[{"'#\[-](?:(?<=["'#])|(?<=[{-])(?=-)|(?<=\[)(?=[A-Za-z]))""")
 _COMMENT_BRACKET = re.compile(r"\{-|-\}")
 _NOT_NEWLINE = re.compile(r"[^\n]")

@@ -27,10 +27,8 @@ if TYPE_CHECKING:
 _FINISHED = (3, 4)  # ThreadKilled and ThreadComplete.
 _MAX_LABEL = 200
 _FRAMES_FOR_STATE = 12
-_HELPER_LABELS = (
-    "IOManager on cap",
-    "TimerManager",
-)  # Finalizers and signal handlers are the user's.
+# Not the threads for finalizers and signal handlers, which run the user's code.
+_HELPER_LABELS = ("IOManager on cap", "TimerManager")
 _EVENT_MODULES = (
     "GHC.Event.Manager",
     "GHC.Event.TimerManager",
