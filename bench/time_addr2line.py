@@ -10,10 +10,10 @@ from pathlib import Path
 
 from bench.measuring import medians, report
 from bench.programs import write_haskell
-from gdb_ext.binary.debugfile import find_debug_file, has_dwarf
+from gdb_ext.binary.debug_file import find_debug_file, has_dwarf
 from gdb_ext.binary.elf import Elf
-from gdb_ext.binary.index import Origin
-from gdb_ext.cli.images import open_image
+from gdb_ext.index.reader import Origin
+from gdb_ext.targets.images import open_image
 from tests.support.building import BUILDS, ROOT, build, toolchain
 from tests.support.debugging import environment, inspect_command
 

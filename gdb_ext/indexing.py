@@ -13,9 +13,9 @@ import signal
 import sys
 from collections.abc import Callable
 
-from gdb_ext.binary import cache
 from gdb_ext.binary.elf import Elf
-from gdb_ext.binary.sources import SourceSearch
+from gdb_ext.index import cache
+from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 
-from gdb_ext.binary.errors import BadDataError
+from gdb_ext.errors import BadDataError
 
 _ZLIB, _ZSTD = 1, 2
 _MAX_EXPANSION = 1100  # The most that deflate can achieve, and far more than debug data allows.

@@ -10,8 +10,8 @@ import os
 import stat
 import struct
 
-from gdb_ext.binary.errors import BadDataError, InspectError
-from gdb_ext.binary.text import decode, encode
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.text import decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

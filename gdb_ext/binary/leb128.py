@@ -1,6 +1,6 @@
 """DWARF's variable-length integers."""
 
-from gdb_ext.binary.errors import BadDataError
+from gdb_ext.errors import BadDataError
 
 _MAX_SHIFT = 70
 

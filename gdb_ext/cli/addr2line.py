@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 from itertools import repeat
 
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.binary.text import decode
-from gdb_ext.cli.answers import Answers, Shape
-from gdb_ext.cli.images import open_image, say
+from gdb_ext.cli.addr2line_answers import Answers, Shape
+from gdb_ext.errors import InspectError
+from gdb_ext.targets.images import open_image, say
+from gdb_ext.text import decode
 
 _ET_EXEC, _ET_DYN = 2, 3
 _CHUNK = 1 << 20

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.demangle import demangle
 
 _WORD = re.compile(rb"[A-Za-z0-9]+(?:_[A-Za-z0-9]+){2,}")
 

@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Iterator
 
 from gdb_ext import __version__
-from gdb_ext.binary import cache
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.cli.images import open_image
 from gdb_ext.cli.launcher import gdb_program, source_line
+from gdb_ext.errors import InspectError
+from gdb_ext.index import cache
 from gdb_ext.model.language import Finding
-from gdb_ext.model.report import report_lines
+from gdb_ext.render.findings import report_lines
+from gdb_ext.targets.images import open_image
 
 _TIMEOUT = 60
 _PROBE = "python import sys; print('python', sys.version.split()[0])"

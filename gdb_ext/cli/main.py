@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gdb_ext import __version__
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.binary.text import printable
+from gdb_ext.errors import InspectError
+from gdb_ext.text import printable
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is chosen.
 COMMANDS = {

@@ -10,17 +10,17 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.binary.text import printable
-from gdb_ext.cli.images import say
-from gdb_ext.cli.live import LiveProcess, ProcessEndedError
-from gdb_ext.cli.recording import STOP_SIGNALS, Meter, Recording
-from gdb_ext.cli.sampler import Sampler
-from gdb_ext.haskell.advice import advice_lines
-from gdb_ext.model.flamegraph import flame_graph
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.model.profile import Profile
-from gdb_ext.model.profile_text import folded, speedscope, summary_lines
-from gdb_ext.model.progress import Progress
+from gdb_ext.profiler.flame_graph import flame_graph
+from gdb_ext.profiler.recording import STOP_SIGNALS, Meter, Recording
+from gdb_ext.profiler.sampler import Sampler
+from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
+from gdb_ext.render.progress import Progress
+from gdb_ext.targets.images import say
+from gdb_ext.targets.live import LiveProcess, ProcessEndedError
+from gdb_ext.text import printable
 
 _FROM_TERMINAL = 0x80  # SI_KERNEL: the whole process group has had the signal.
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126

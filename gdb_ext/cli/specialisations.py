@@ -6,11 +6,11 @@ import argparse
 import json
 from collections.abc import Iterator
 
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.binary.text import printable
-from gdb_ext.cli.images import open_image, say
-from gdb_ext.haskell.copies import Copy, copies_by_function
+from gdb_ext.errors import InspectError
 from gdb_ext.haskell.language import Haskell
+from gdb_ext.haskell.profiling.optimised_copies import Copy, copies_by_function
+from gdb_ext.targets.images import open_image, say
+from gdb_ext.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,22 +11,23 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gdb_ext.binary.errors import InspectError
-from gdb_ext.cli.core import Core
-from gdb_ext.cli.images import say
-from gdb_ext.cli.live import LiveProcess
-from gdb_ext.haskell import threadtext, why
-from gdb_ext.haskell.runtime import HaskellRuntime
-from gdb_ext.haskell.threads import Thread, Threads
-from gdb_ext.model.folding import fold
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+from gdb_ext.haskell.threads import hangs
+from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
-from gdb_ext.model.listing import Description, frame_text, trace_lines
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
-from gdb_ext.model.style import DEFAULT_CODES, PLAIN, Style
-from gdb_ext.model.symbolize import describe
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
+from gdb_ext.render import threads as threadtext
+from gdb_ext.render.backtrace import Description, frame_text, trace_lines
+from gdb_ext.render.folding import fold
+from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
+from gdb_ext.targets.core import Core
+from gdb_ext.targets.images import say
+from gdb_ext.targets.live import LiveProcess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ class _Report:
         self._lists_members = lists_members
         self.program = program
         self.groups: list[_Group] = []
-        self.causes: list[why.Cause] | None = None
+        self.causes: list[hangs.Cause] | None = None
         self.problems: list[str] = []
         self.paused_seconds: float | None = None
         languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
@@ -90,7 +91,7 @@ class _Report:
             heading = "Haskell thread " + threadtext.heading(group)
             members = [_fields(thread) for thread in group] if self._lists_members else []
             self.groups.append(_Group(heading, group[0].twin.trace(), members))
-        self.causes = why.explain(threads)
+        self.causes = hangs.explain(threads)
         self.problems += threads.problems
 
     def describe(self, site: Site) -> list[Description]:
@@ -171,7 +172,7 @@ def _as_text(report: _Report, style: Style) -> Iterator[str]:
         yield from (f"  Some frames are missing: {problem}." for problem in group.trace.problems)
         yield ""
     if report.causes is not None:
-        yield from why.lines(report.causes, not report.problems)
+        yield from hangs.lines(report.causes, not report.problems)
     if report.paused_seconds is not None:
         yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
 

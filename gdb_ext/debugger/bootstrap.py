@@ -20,9 +20,10 @@ def install() -> None:
         needs = "gdb {} or later, with Python {}.{} or later".format(OLDEST_GDB, *OLDEST_PYTHON)
         gdb.write(f"fun-gdb: not loaded; it needs {needs}\n")
         return
-    from gdb_ext.debugger import commands, objfiles, settings
+    from gdb_ext.debugger.commands import table
+    from gdb_ext.debugger.host import objfiles, settings
 
-    commands.register()
+    table.register()
     settings.register()
     objfiles.watch()
 

@@ -11,16 +11,16 @@ from typing import NamedTuple, TypeVar
 
 import gdb
 
-from gdb_ext.binary.errors import InspectError, MemoryFaultError
-from gdb_ext.binary.text import encode
-from gdb_ext.debugger import settings
-from gdb_ext.debugger.asking import output_of
-from gdb_ext.debugger.objfiles import open_elf, path_of
-from gdb_ext.model import native
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.objfiles import open_elf, path_of
+from gdb_ext.debugger.host.queries import output_of
+from gdb_ext.errors import InspectError, MemoryFaultError
+from gdb_ext.model import c_unwinder
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.language import Language, Runtime
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
+from gdb_ext.text import encode
 
 _TEXT_SECTION = re.compile(rb"(?m)^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$")
 _WORD_MASK = (1 << 64) - 1
@@ -155,8 +155,8 @@ def tracer() -> Tracer:
 
 
 def registers(
-    read: Callable[[str], gdb.Value], names: tuple[str, ...] = native.PRESERVED
-) -> native.Registers:
+    read: Callable[[str], gdb.Value], names: tuple[str, ...] = c_unwinder.PRESERVED
+) -> c_unwinder.Registers:
     """Those of a frame's registers that are known."""
     found = {}
     for name in names:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.binary.index import Location
-from gdb_ext.haskell import versions
-from gdb_ext.haskell.labels import VALUE_TYPE
-from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.haskell import doctor
+from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+from gdb_ext.haskell.names.labels import VALUE_TYPE
+from gdb_ext.index.reader import Location
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding
 
@@ -21,7 +21,7 @@ class Haskell:
     lexer = "haskell"
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.haskell.indexer import build_index
+        from gdb_ext.haskell.indexing.indexer import build_index
 
         return build_index(image, progress)
 
@@ -29,10 +29,10 @@ class Haskell:
         return HaskellRuntime(program)
 
     def findings(self, image: Image) -> list[Finding]:
-        return list(versions.findings(image))
+        return list(doctor.findings(image))
 
     def span(self, place: Place) -> Location | None:
-        from gdb_ext.haskell.spans import span_of
+        from gdb_ext.haskell.readers.source_spans import span_of
 
         return span_of(place, place.location)
 

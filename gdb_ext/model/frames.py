@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from gdb_ext.model.native import Registers
+from gdb_ext.model.c_unwinder import Registers
 
 
 class Kind(str, Enum):

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from gdb_ext.binary import cache
-from gdb_ext.binary.cfi import CallFrames
-from gdb_ext.binary.debugfile import DEFAULT_DIRECTORIES, find_debug_file
+from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file
+from gdb_ext.binary.dwarf_frames import CallFrames
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
-from gdb_ext.binary.errors import DECODING_ERRORS, BadDataError
-from gdb_ext.binary.index import Index, Location, Origin
-from gdb_ext.binary.sources import SourceSearch
-from gdb_ext.binary.text import encode
+from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.index import cache
+from gdb_ext.index.reader import Index, Location, Origin
+from gdb_ext.index.source_files import SourceSearch
+from gdb_ext.text import encode
 
 if TYPE_CHECKING:
     from gdb_ext.model.language import Language
@@ -111,7 +111,7 @@ class Image:
 
     def symbol_file(self) -> bytes:
         """The index in the form that gdb reads."""
-        from gdb_ext.binary.symbolfile import write_symbol_file
+        from gdb_ext.index.symbol_file import write_symbol_file
 
         assert self.index is not None and self.language is not None
         # gdb may be given the debug file in the program's place, and that lacks the unwind rows.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from gdb_ext.binary.index import Location
+from gdb_ext.index.reader import Location
+from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Frame, Segment
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
 from gdb_ext.model.stepping import Mode, Step
 from gdb_ext.model.values import Value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 
-from gdb_ext.binary.errors import MemoryFaultError
+from gdb_ext.errors import MemoryFaultError
 
 _PAGE = 4096
 _MAX_PAGES = 16384

@@ -9,10 +9,10 @@ from enum import Enum
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from gdb_ext.binary.index import Location, Origin
+from gdb_ext.index.reader import Location, Origin
+from gdb_ext.model.describe import describe, foreign_code
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
-from gdb_ext.model.symbolize import describe, foreign_code
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
 
 
 class Mode(Enum):

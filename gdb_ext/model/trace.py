@@ -6,12 +6,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 
-from gdb_ext.model import native
+from gdb_ext.model import c_unwinder
+from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
 
 MAX_NATIVE_FRAMES = 100_000
 NO_LIMIT = 1 << 62
@@ -83,7 +83,7 @@ class Tracer:
                 trace.add_site(site, functions_at(site.address))
                 if site.address in main:
                     return
-                older = native.caller_of(self.program, self.memory, registers, interrupted)
+                older = c_unwinder.caller_of(self.program, self.memory, registers, interrupted)
             if not older or trace.is_cut:
                 return
             registers, interrupted = older

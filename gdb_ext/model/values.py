@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from gdb_ext.binary.errors import InspectError
+from gdb_ext.errors import InspectError
 
 # How tightly a node binds; operators lie between 0 and 9.
 LOOSEST, APPLICATION, ATOMIC = 0, 10, 11

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.binary.index import Location
+from gdb_ext.index.reader import Location
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding
-from gdb_ext.sml import layout, report
-from gdb_ext.sml.runtime import SmlRuntime
+from gdb_ext.sml import doctor
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.unwinder import SmlRuntime
 
 
 class StandardMl:
@@ -20,7 +21,7 @@ class StandardMl:
     value_type = layout.VALUE_TYPE
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.sml.indexer import build_index
+        from gdb_ext.sml.indexing.indexer import build_index
 
         return build_index(image.elf, image.debug, progress)
 
@@ -29,7 +30,7 @@ class StandardMl:
 
     def findings(self, image: Image) -> list[Finding]:
         assert image.index is not None
-        return list(report.findings(image.index.facts))
+        return list(doctor.findings(image.index.facts))
 
     def span(self, place: Place) -> Location | None:
         return place.location

@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from gdb_ext.binary.errors import BadDataError, InspectError
-from gdb_ext.binary.index import FOR_STEP
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.index.reader import FOR_STEP
+from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.native import Registers
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
-from gdb_ext.sml.layout import THREAD_TYPE, WORD, FrameKind, State
-from gdb_ext.sml.report import BEST_FLAGS
-from gdb_ext.sml.sources import NOWHERE, common_nest
-from gdb_ext.sml.unit import Unit
+from gdb_ext.sml.doctor import BEST_FLAGS
+from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest
+from gdb_ext.sml.rts.instance import Unit
+from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, FrameKind, State
 
 if TYPE_CHECKING:
-    from gdb_ext.sml.runtime import SmlRuntime
+    from gdb_ext.sml.unwinder import SmlRuntime
 
 _FRAMES_WITH_HANDLERS = 2000  # An exception passes through the handlers of the nearest ones.
 

@@ -12,11 +12,11 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gdb_ext.binary.errors import BadDataError
+from gdb_ext.errors import BadDataError
 from gdb_ext.model.values import Application, Atom, Items, Known, Limits, Node, Opaque, Value
-from gdb_ext.sml import layout
-from gdb_ext.sml.heap import Heap, is_pointer
-from gdb_ext.sml.layout import WORD, ObjectType, Tag
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.heap import Heap, is_pointer
+from gdb_ext.sml.rts.layout import WORD, ObjectType, Tag
 
 NIL = 1
 _SEPARATOR = ", "

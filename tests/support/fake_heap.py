@@ -2,10 +2,10 @@
 
 import struct
 
-from gdb_ext.binary.errors import MemoryFaultError
-from gdb_ext.haskell.heap import Heap
-from gdb_ext.haskell.info import InfoTables
-from gdb_ext.haskell.layout import WORD, ClosureType, nearest_layout
+from gdb_ext.errors import MemoryFaultError
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.info_tables import InfoTables
+from gdb_ext.haskell.rts.layout import WORD, ClosureType, nearest_layout
 from gdb_ext.model.memory import Memory
 
 BASE = 0x10000

@@ -6,11 +6,10 @@ import itertools
 import struct
 from collections.abc import Iterable, Iterator
 
-from gdb_ext.binary.text import printable
-from gdb_ext.haskell import literals
-from gdb_ext.haskell.closures import Closure
 from gdb_ext.haskell.library.registry import printer
 from gdb_ext.haskell.library.sequences import string_of
+from gdb_ext.haskell.values import literals
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.model.values import (
     APPLICATION,
     Application,
@@ -23,6 +22,7 @@ from gdb_ext.model.values import (
     Opaque,
     Value,
 )
+from gdb_ext.text import printable
 
 MAX_INTEGER_BYTES = 1 << 17
 _MAX_CALLS = 1000

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from gdb_ext.binary.errors import BadDataError
-from gdb_ext.haskell import literals
-from gdb_ext.haskell.closures import Closure
+from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.base import tuple_of
 from gdb_ext.haskell.library.registry import printer
 from gdb_ext.haskell.library.sequences import characters
-from gdb_ext.model.show import placeholder
+from gdb_ext.haskell.values import literals
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.model.values import APPLICATION, Application, Items, Known, Limits, Node, Value
+from gdb_ext.render.value import placeholder
 
 _MAX_HEIGHT = 200
 

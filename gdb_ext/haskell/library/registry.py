@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.haskell.closures import Closure
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.model.values import Limits, Node
 
 Printer = Callable[[Closure, Limits], Node | None]

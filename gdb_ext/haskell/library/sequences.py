@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from gdb_ext.binary.errors import BadDataError
-from gdb_ext.haskell import literals
-from gdb_ext.haskell.closures import Closure
+from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.registry import printer
-from gdb_ext.model.show import placeholder
+from gdb_ext.haskell.values import literals
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value
+from gdb_ext.render.value import placeholder
 
 _CONS, _NIL, _CHAR = "GHC.Types.:", "GHC.Types.[]", "GHC.Types.C#"
 _LIST_PRECEDENCE = 5

@@ -1,0 +1,208 @@
+"""Just enough of x86-64 to follow generated code: lengths, operands and jumps.
+
+It runs on every instruction of a program, so what the first bytes determine is decoded once.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+
+RCX, RBX, RSP, RBP, RIP, NO_REGISTER = 1, 3, 4, 5, 16, -1
+
+# Where control goes after an instruction.
+NEXT, BRANCH, JUMP, INDIRECT_JUMP, CALL, END = range(6)
+
+STORE, LOAD, LEA, STORE_CONSTANT, LOAD_CONSTANT, SIGN_EXTEND = 0x89, 0x8B, 0x8D, 0xC7, 0xB8, 0x63
+WITH_CONSTANT = (0x81, 0x83)  # Arithmetic, in which `register` is one of the next three.
+ADD, SUBTRACT, COMPARE = 0, 5, 7
+ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
+
+KEY_SIZE = 4
+MAX_SIZE = 15
+_MAX_SHAPES = 200_000
+_PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")
+_ARITHMETIC = range(0, 0x40, 8)
+_HAS_OPERAND = frozenset(
+    [
+        *(first + form for first in _ARITHMETIC for form in range(4)),
+        *(0x63, 0x69, 0x6B, *range(0x80, 0x90), 0xC0, 0xC1, 0xC6, 0xC7),
+        *(*range(0xD0, 0xD4), *range(0xD8, 0xE0), 0xF6, 0xF7, 0xFE, 0xFF),
+    ]
+)
+_ESCAPED_WITHOUT_OPERAND = frozenset(
+    [0x05, 0x0B, 0x31, 0x77, 0xA2, *range(0x80, 0x90), *range(0xC8, 0xD0)]
+)
+_BYTE_CONSTANT = frozenset(
+    [
+        *(first + 4 for first in _ARITHMETIC),
+        *(0x6A, 0x6B, *range(0x70, 0x80), 0x80, 0x83, 0xA8, *range(0xB0, 0xB8), 0xC0, 0xC1, 0xC6),
+        *(*range(0xE0, 0xE4), 0xEB),
+        *(ESCAPE + code for code in (*range(0x70, 0x74), 0xA4, 0xAC, 0xBA, 0xC2, 0xC4, 0xC5, 0xC6)),
+    ]
+)
+_FULL_CONSTANT = frozenset(
+    [
+        *(first + 5 for first in _ARITHMETIC),
+        *(0x68, 0x69, 0x81, 0xA9, *range(0xB8, 0xC0), 0xC7, 0xE8, 0xE9),
+        *range(ESCAPE + 0x80, ESCAPE + 0x90),
+    ]
+)
+_FLOWS = {
+    **dict.fromkeys((*range(0x70, 0x80), *range(ESCAPE + 0x80, ESCAPE + 0x90)), BRANCH),
+    **dict.fromkeys((0xC3, 0xCC, 0xF4, ESCAPE + 0x0B), END),
+    0xE8: CALL,
+    0xE9: JUMP,
+    0xEB: JUMP,
+}
+_FLOWS_OF_FF = {2: CALL, 4: INDIRECT_JUMP}
+_VEX_MAPS = {1: ESCAPE, 2: 0x380F00, 3: 0x3A0F00}
+
+
+class Shape(NamedTuple):
+    """An instruction without its displacement and constant, which are read from the code."""
+
+    size: int
+    opcode: int
+    flow: int
+    prefix: int  # The last one that selects a width, or zero.
+    is_wide: bool
+    register: int
+    direct: int  # The other operand, if it is a register,
+    base: int  # or else what its address is made of.
+    scaled: int
+    displacement_size: int
+    constant_size: int
+
+    def displacement(self, code: bytes, at: int) -> int:
+        end = at + self.size - self.constant_size
+        return int.from_bytes(code[end - self.displacement_size : end], "little", signed=True)
+
+    def constant(self, code: bytes, at: int) -> int:
+        end = at + self.size
+        return int.from_bytes(code[end - self.constant_size : end], "little", signed=True)
+
+    def target(self, code: bytes, at: int) -> int:
+        """Where a direct jump or call goes, as an offset in the code."""
+        end = at + self.size
+        return end + int.from_bytes(code[end - self.constant_size : end], "little", signed=True)
+
+    def referent(self, code: bytes, at: int) -> int:
+        """What an operand that is relative to rip refers to, as an offset from the code's start."""
+        end = at + self.size
+        last = end - self.constant_size
+        return end + int.from_bytes(code[last - 4 : last], "little", signed=True)
+
+    def added_constant(self, code: bytes, at: int) -> int | None:
+        """What is added to the register `direct`, if that is all that this does."""
+        if self.opcode in WITH_CONSTANT and self.register in (ADD, SUBTRACT):
+            return self.constant(code, at) * (1 if self.register == ADD else -1)
+        return None
+
+
+shapes: dict[bytes, Shape] = {}  # By the first `KEY_SIZE` bytes.
+
+
+def decode(code: bytes, at: int) -> Shape:
+    key = code[at : at + KEY_SIZE]
+    shape = shapes.get(key)
+    if shape is None:
+        try:
+            shape = _decode(code[at : at + MAX_SIZE])
+        except (IndexError, KeyError):
+            raise BadDataError("an instruction cannot be decoded") from None
+        head_size = shape.size - shape.displacement_size - shape.constant_size
+        if head_size <= KEY_SIZE and len(shapes) < _MAX_SHAPES:
+            shapes[key] = shape
+    return shape
+
+
+def _opcode(code: bytes) -> tuple[int, int, int, int]:
+    """The prefix, the REX bits, the opcode and the position after it."""
+    at = prefix = rex = 0
+    while code[at] in _PREFIXES:
+        prefix = code[at] if code[at] in (0x66, 0xF2, 0xF3) else prefix
+        at += 1
+    if code[at] & 0xF0 == 0x40:
+        rex, at = code[at], at + 1
+    first = code[at]
+    if first == 0xC5:
+        return 0, ~code[at + 1] >> 5 & 4, ESCAPE + code[at + 2], at + 3
+    if first in (0xC4, 0x62):
+        after = at + (4 if first == 0xC4 else 5)
+        return 0, ~code[at + 1] >> 5 & 7, _VEX_MAPS[code[at + 1] & 7] + code[after - 1], after
+    if first != 0x0F:
+        return prefix, rex, first, at + 1
+    if code[at + 1] in (0x38, 0x3A):
+        return prefix, rex, (code[at + 1] << 16) + ESCAPE + code[at + 2], at + 3
+    return prefix, rex, ESCAPE + code[at + 1], at + 2
+
+
+def _decode(code: bytes) -> Shape:
+    prefix, rex, opcode, at = _opcode(code)
+    register = direct = base = scaled = NO_REGISTER
+    displacement_size = 0
+    flow = _FLOWS.get(opcode, NEXT)
+    is_escaped = opcode >= ESCAPE and opcode - ESCAPE not in _ESCAPED_WITHOUT_OPERAND
+    if opcode in _HAS_OPERAND or is_escaped:
+        mode, register, other = code[at] >> 6, code[at] >> 3 & 7 | (rex & 4) << 1, code[at] & 7
+        at += 1
+        if mode == 3:
+            direct = other | (rex & 1) << 3
+        else:
+            displacement_size = (0, 1, 4)[mode]
+            has_index_byte = other == RSP
+            if has_index_byte:
+                scaled, other = code[at] >> 3 & 7 | (rex & 2) << 2, code[at] & 7
+                scaled, at = NO_REGISTER if scaled == RSP else scaled, at + 1
+            if mode == 0 and other == RBP:
+                base, displacement_size = NO_REGISTER if has_index_byte else RIP, 4
+            else:
+                base = other | (rex & 1) << 3
+        if opcode == 0xFF:
+            flow = _FLOWS_OF_FF.get(register, NEXT)
+    is_wide = bool(rex & 8)
+    constant_size = _constant_size(opcode, register, prefix, is_wide)
+    if opcode & ~7 == LOAD_CONSTANT:
+        opcode, direct = LOAD_CONSTANT, opcode & 7 | (rex & 1) << 3
+    size = at + displacement_size + constant_size
+    operands = register, direct, base, scaled
+    return Shape(size, opcode, flow, prefix, is_wide, *operands, displacement_size, constant_size)
+
+
+def _constant_size(opcode: int, register: int, prefix: int, is_wide: bool) -> int:
+    is_test = register in (0, 1)
+    if opcode in _BYTE_CONSTANT or opcode >> 16 == 0x3A or (opcode == 0xF6 and is_test):
+        return 1
+    if is_wide and opcode & ~7 == LOAD_CONSTANT:
+        return 8
+    if opcode in _FULL_CONSTANT or (opcode == 0xF7 and is_test):
+        return 2 if prefix == 0x66 and not is_wide else 4
+    return 0
+
+
+_ONLY_READS = frozenset([0x38, 0x39, 0x3A, 0x3B, 0x84, 0x85, ESCAPE + 0x1F, ESCAPE + 0x2E])
+_TO_REGISTER = frozenset(
+    [
+        *(first + form for first in _ARITHMETIC for form in (2, 3)),
+        *(SIGN_EXTEND, 0x69, 0x6B, 0x8A, LOAD, LEA),
+        *(ESCAPE + code for code in (*range(0x40, 0x50), 0xAF, 0xB6, 0xB7, 0xBE, 0xBF)),
+    ]
+)
+
+
+def writes_operand(shape: Shape) -> bool:
+    """Whether `direct`, or the memory operand, may be changed. In doubt, it may."""
+    if shape.opcode in (0x80, *WITH_CONSTANT):
+        return shape.register != COMPARE
+    if shape.opcode in (0xF6, 0xF7):
+        return shape.register in (2, 3)
+    return shape.opcode not in _ONLY_READS and shape.opcode not in _TO_REGISTER and not shape.flow
+
+
+def written_register(shape: Shape) -> int:
+    """The general register that an instruction names as its result, if it has one."""
+    if shape.opcode in _TO_REGISTER:
+        return shape.register
+    return shape.direct if shape.opcode < ESCAPE and writes_operand(shape) else NO_REGISTER

@@ -1,0 +1,273 @@
+"""Call frame information: the unwind rows of .eh_frame and .debug_frame.
+
+pyelftools decodes a whole section to give one entry, which costs more than a backtrace may.
+This decodes just the entry asked for, and is tested against it.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdb_ext.binary import leb128
+from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import BadDataError
+
+# How a caller's register is found.
+UNDEFINED, SAME, AT_OFFSET, IS_OFFSET, IN_REGISTER, AT_EXPRESSION, IS_EXPRESSION = range(7)
+Rule = tuple[int, int | bytes]
+
+_POINTER_FORMATS = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
+_PC_RELATIVE = 0x10
+_SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"  # What every linker writes.
+_ADVANCE_SIZES = {0x02: 1, 0x03: 2, 0x04: 4}
+_MAX_REMEMBERED = 100
+
+
+class Row(NamedTuple):
+    address: int
+    cfa: tuple[int, int] | bytes  # A register and an offset, or an expression.
+    rules: dict[int, Rule]
+
+
+class Entry(NamedTuple):
+    start: int
+    end: int
+    rows: list[Row]
+    is_signal_frame: bool
+
+    def row_at(self, address: int) -> Row:
+        return self.rows[max(bisect_right(self.rows, address, key=lambda row: row[0]) - 1, 0)]
+
+
+class _Common(NamedTuple):
+    code_factor: int
+    data_factor: int
+    encoding: int
+    augmentation: bytes
+    instructions: bytes
+
+
+class CallFrames:
+    """The .eh_frame of one file: it covers all C code, and no code that keeps its own stack."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._entries: dict[int, Entry] = {}
+        section = elf.sections.get(".eh_frame")
+        self._address = section.address if section else 0
+        header = elf.data(".eh_frame_hdr")
+        if header.startswith(_SEARCH_TABLE_HEADER):
+            base = elf.sections[".eh_frame_hdr"].address
+            count = min(int.from_bytes(header[8:12], "little"), (len(header) - 12) // 8)
+            table = array("i", header[12 : 12 + 8 * count])
+            self._starts = [base + start for start in table[0::2]]
+            self._offsets = [base + entry - self._address for entry in table[1::2]]
+        else:
+            found = sorted(self._scan())
+            self._starts = [start for start, _ in found]
+            self._offsets = [offset for _, offset in found]
+
+    def _scan(self) -> Iterator[tuple[int, int]]:
+        data = self._elf.data(".eh_frame")
+        for offset, common in _records(data):
+            if common:
+                yield _bounds(data, offset, self._common(offset), self._address)[0], offset
+
+    def _common(self, offset: int) -> _Common:
+        data = self._elf.data(".eh_frame")
+        return _read_common(data, offset + 4 - struct.unpack_from("<I", data, offset + 4)[0])
+
+    def ranges(self) -> Iterator[tuple[int, int]]:
+        """The code that is covered."""
+        data = self._elf.data(".eh_frame")
+        commons: dict[int, _Common] = {}
+        for offset in self._offsets:
+            key = offset - struct.unpack_from("<I", data, offset + 4)[0]
+            if key not in commons:
+                commons[key] = self._common(offset)
+            yield _bounds(data, offset, commons[key], self._address)[:2]
+
+    def entry_at(self, address: int) -> Entry | None:
+        index = bisect_right(self._starts, address) - 1
+        if index < 0:
+            return None
+        offset = self._offsets[index]
+        if offset not in self._entries:
+            data = self._elf.data(".eh_frame")
+            self._entries[offset] = _read_entry(data, offset, self._common(offset), self._address)
+        entry = self._entries[offset]
+        return entry if address < entry.end else None
+
+
+def debug_frame_offsets(elf: Elf) -> dict[int, int]:
+    """Where in .debug_frame the entry that starts at each address is."""
+    data = elf.data(".debug_frame")
+    return {
+        int.from_bytes(data[offset + 8 : offset + 16], "little"): offset
+        for offset, common in _records(data)
+        if common != 0xFFFFFFFF
+    }
+
+
+def as_debug_frame(eh_frame: bytes) -> bytearray:
+    """The two sections differ only in how an entry refers to its common part."""
+    converted = bytearray(eh_frame)
+    for offset, distance in _records(eh_frame):
+        common = offset + 4 - distance if distance else -1
+        struct.pack_into("<I", converted, offset + 4, common & 0xFFFFFFFF)
+    return converted
+
+
+def debug_frame_entry(elf: Elf, offset: int) -> Entry:
+    """One entry with all its rows, even those beyond the length that it claims."""
+    length, common_at = struct.unpack("<II", elf.part(".debug_frame", offset, 8))
+    (common_length,) = struct.unpack("<I", elf.part(".debug_frame", common_at, 4))
+    common = _read_common(elf.part(".debug_frame", common_at, 4 + common_length), 0)
+    return _read_entry(elf.part(".debug_frame", offset, 4 + length), 0, common, 0)
+
+
+def _records(data: bytes) -> Iterator[tuple[int, int]]:
+    offset, last = 0, len(data) - 8
+    unpack = struct.Struct("<II").unpack_from
+    while offset <= last:
+        length, common = unpack(data, offset)
+        if length:
+            yield offset, common
+        offset += 4 + length
+
+
+def _read_common(data: bytes, offset: int) -> _Common:
+    length, _, version = struct.unpack_from("<IIB", data, offset)
+    at = data.index(0, offset + 9) + 1
+    augmentation = data[offset + 9 : at - 1]
+    if version >= 4:
+        at += 2
+    code_factor, at = leb128.unsigned(data, at)
+    data_factor, at = leb128.signed(data, at)
+    _, at = leb128.unsigned(data, at)
+    encoding = 0
+    if augmentation.startswith(b"z"):
+        size, field = leb128.unsigned(data, at)
+        at = field + size
+        for letter in augmentation[1:].decode("latin-1"):
+            if letter == "R":
+                encoding = data[field]
+            if letter == "P":
+                field += struct.calcsize(_POINTER_FORMATS[data[field] & 15])
+            field += letter in "RPL"
+    return _Common(code_factor, data_factor, encoding, augmentation, data[at : offset + 4 + length])
+
+
+def _bounds(data: bytes, offset: int, common: _Common, base: int) -> tuple[int, int, int]:
+    """An entry's start and end, and the position after them."""
+    shape = _POINTER_FORMATS[common.encoding & 15]
+    start, size = struct.unpack_from(shape + shape[1], data, offset + 8)
+    if common.encoding & 0x70 == _PC_RELATIVE:
+        start += base + offset + 8
+    return start, start + size, offset + 8 + 2 * struct.calcsize(shape)
+
+
+def _read_entry(data: bytes, offset: int, common: _Common, base: int) -> Entry:
+    start, end, at = _bounds(data, offset, common, base)
+    if common.augmentation.startswith(b"z"):
+        size, at = leb128.unsigned(data, at)
+        at += size
+    machine = _Machine(common, start)
+    machine.run(common.instructions)
+    machine.initial = dict(machine.rules)
+    machine.run(data[at : offset + 4 + struct.unpack_from("<I", data, offset)[0]])
+    machine.move_to(end)
+    return Entry(start, end, machine.rows, b"S" in common.augmentation)
+
+
+class _Machine:
+    """Runs call frame instructions, collecting a row at each change of address."""
+
+    def __init__(self, common: _Common, start: int) -> None:
+        self.rows: list[Row] = []
+        self.rules: dict[int, Rule] = {}
+        self.initial: dict[int, Rule] = {}
+        self._common = common
+        self._address = start
+        self._cfa: tuple[int, int] | bytes = (0, 0)
+        self._remembered: list[Row] = []
+        self._data, self._at = b"", 0
+
+    def move_to(self, address: int) -> None:
+        self.rows.append(Row(self._address, self._cfa, dict(self.rules)))
+        self._address = address
+
+    def run(self, data: bytes) -> None:
+        self._data, self._at = data, 0
+        while self._at < len(data):
+            opcode = self._take(1)[0]
+            if opcode >= 0xC0:
+                self._restore(opcode & 0x3F)
+            elif opcode >= 0x80:
+                self.rules[opcode & 0x3F] = AT_OFFSET, self._unsigned() * self._common.data_factor
+            elif opcode >= 0x40:
+                self.move_to(self._address + (opcode & 0x3F) * self._common.code_factor)
+            elif opcode in _ADVANCE_SIZES:
+                advance = int.from_bytes(self._take(_ADVANCE_SIZES[opcode]), "little")
+                self.move_to(self._address + advance * self._common.code_factor)
+            elif opcode == 0x01:
+                self.move_to(int.from_bytes(self._take(8), "little"))
+            elif opcode in (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13):
+                self._define_cfa(opcode)
+            elif opcode == 0x0A and len(self._remembered) < _MAX_REMEMBERED:
+                self._remembered.append(Row(0, self._cfa, dict(self.rules)))
+            elif opcode == 0x0B:
+                _, self._cfa, self.rules = self._remembered.pop()
+            elif opcode:
+                self._define_register(opcode, self._unsigned())
+
+    def _define_cfa(self, opcode: int) -> None:
+        if opcode == 0x0F:
+            self._cfa = self._take(self._unsigned())
+            return
+        register, offset = self._cfa if isinstance(self._cfa, tuple) else (0, 0)
+        if opcode in (0x0C, 0x0D, 0x12):
+            register = self._unsigned()
+        if opcode in (0x0C, 0x0E):
+            offset = self._unsigned()
+        elif opcode in (0x12, 0x13):
+            offset = self._signed() * self._common.data_factor
+        self._cfa = register, offset
+
+    def _define_register(self, opcode: int, register: int) -> None:
+        if opcode in (0x05, 0x11, 0x14, 0x15):
+            factored = self._unsigned() if opcode in (0x05, 0x14) else self._signed()
+            kind = AT_OFFSET if opcode < 0x14 else IS_OFFSET
+            self.rules[register] = kind, factored * self._common.data_factor
+        elif opcode == 0x06:
+            self._restore(register)
+        elif opcode in (0x07, 0x08):
+            self.rules[register] = UNDEFINED if opcode == 0x07 else SAME, 0
+        elif opcode == 0x09:
+            self.rules[register] = IN_REGISTER, self._unsigned()
+        elif opcode in (0x10, 0x16):
+            kind = AT_EXPRESSION if opcode == 0x10 else IS_EXPRESSION
+            self.rules[register] = kind, self._take(self._unsigned())
+        elif opcode != 0x2E:  # The size of the arguments matters only to exception handling.
+            raise BadDataError(f"unknown call frame instruction {opcode:#x}")
+
+    def _restore(self, register: int) -> None:
+        self.rules.pop(register, None)
+        if register in self.initial:
+            self.rules[register] = self.initial[register]
+
+    def _take(self, size: int) -> bytes:
+        self._at += size
+        return self._data[self._at - size : self._at]
+
+    def _unsigned(self) -> int:
+        value, self._at = leb128.unsigned(self._data, self._at)
+        return value
+
+    def _signed(self) -> int:
+        value, self._at = leb128.signed(self._data, self._at)
+        return value

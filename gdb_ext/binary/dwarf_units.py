@@ -1,0 +1,165 @@
+"""Units, abbreviations and attribute values of .debug_info, versions 2 to 5.
+
+pyelftools takes twenty times as long as gdb's whole start-up to read a large program, so this
+path is written by hand and tested against it.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gdb_ext.binary import leb128
+from gdb_ext.binary.elf import Elf, string_at
+from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.text import decode
+
+TAG_FORMAL_PARAMETER, TAG_LEXICAL_BLOCK, TAG_COMPILE_UNIT = 0x05, 0x0B, 0x11
+TAG_TYPEDEF, TAG_INLINED_SUBROUTINE, TAG_BASE_TYPE = 0x16, 0x1D, 0x24
+TAG_SUBPROGRAM, TAG_VARIABLE = 0x2E, 0x34
+AT_SIBLING, AT_LOCATION, AT_NAME, AT_BYTE_SIZE, AT_STMT_LIST = 0x01, 0x02, 0x03, 0x0B, 0x10
+AT_LOW_PC, AT_HIGH_PC, AT_LANGUAGE, AT_COMP_DIR, AT_PRODUCER = 0x11, 0x12, 0x13, 0x1B, 0x25
+AT_DECL_FILE, AT_DECL_LINE, AT_ENCODING, AT_EXTERNAL, AT_TYPE = 0x3A, 0x3B, 0x3E, 0x3F, 0x49
+FORM_ADDR, FORM_DATA2, FORM_DATA4, FORM_STRING, FORM_BLOCK1 = 0x01, 0x05, 0x06, 0x08, 0x0A
+FORM_DATA1, FORM_STRP, FORM_REF4, FORM_INDIRECT, FORM_SEC_OFFSET = 0x0B, 0x0E, 0x13, 0x16, 0x17
+FORM_EXPRLOC, FORM_FLAG_PRESENT, FORM_LINE_STRP, FORM_IMPLICIT_CONST = 0x18, 0x19, 0x1F, 0x21
+_FORM_SDATA = 0x0D
+
+FIXED_SIZES = {
+    **dict.fromkeys((0x19, 0x21), 0),
+    **dict.fromkeys((0x0B, 0x0C, 0x11, 0x25, 0x29), 1),
+    **dict.fromkeys((0x05, 0x12, 0x26, 0x2A), 2),
+    **dict.fromkeys((0x27, 0x2B), 3),
+    **dict.fromkeys((0x06, 0x0E, 0x10, 0x13, 0x17, 0x1C, 0x1D, 0x1F, 0x28, 0x2C), 4),
+    **dict.fromkeys((0x1F20, 0x1F21), 4),
+    **dict.fromkeys((0x01, 0x07, 0x14, 0x20, 0x24), 8),
+    0x1E: 16,
+}
+_LEB_FORMS = frozenset((0x0F, 0x15, 0x1A, 0x1B, 0x22, 0x23, 0x1F01, 0x1F02))
+_BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}
+_STRING_SECTIONS = {FORM_STRP: ".debug_str", FORM_LINE_STRP: ".debug_line_str"}
+_RESERVED_LENGTHS = 0xFFFFFFF0
+
+Value = int | str | bytes
+
+
+class Abbreviation(NamedTuple):
+    tag: int
+    has_children: bool
+    attributes: tuple[tuple[int, int, int], ...]  # Name, form, and the value of an implicit form.
+
+
+class Unit(NamedTuple):
+    offset: int
+    end: int
+    version: int
+    abbreviations_at: int
+    root: dict[int, Value]
+    children_at: int
+
+    def number(self, attribute: int) -> int | None:
+        value = self.root.get(attribute)
+        return value if isinstance(value, int) else None
+
+    def text(self, attribute: int) -> str:
+        value = self.root.get(attribute)
+        return value if isinstance(value, str) else ""
+
+
+def read_abbreviations(data: bytes, position: int, until: int = 0) -> dict[int, Abbreviation]:
+    """The table at `position`, or its start as far as the code `until`."""
+    table: dict[int, Abbreviation] = {}
+    while until not in table:
+        code, position = leb128.unsigned(data, position)
+        if not code:
+            break
+        tag, position = leb128.unsigned(data, position)
+        has_children = bool(data[position])
+        position += 1
+        attributes = []
+        while True:
+            name, position = leb128.unsigned(data, position)
+            form, position = leb128.unsigned(data, position)
+            if not name and not form:
+                break
+            constant = 0
+            if form == FORM_IMPLICIT_CONST:
+                constant, position = leb128.signed(data, position)
+            attributes.append((name, form, constant))
+        table[code] = Abbreviation(tag, has_children, tuple(attributes))
+    return table
+
+
+def read_value(elf: Elf, data: bytes, position: int, form: int) -> tuple[Value, int]:
+    """One attribute's value, and the position after it."""
+    if form == FORM_INDIRECT:
+        form, position = leb128.unsigned(data, position)
+    if form in FIXED_SIZES:
+        end = position + FIXED_SIZES[form]
+        number = int.from_bytes(data[position:end], "little")
+        if form in _STRING_SECTIONS:
+            return string_at(elf.data(_STRING_SECTIONS[form]), number), end
+        return number, end
+    if form == FORM_STRING:
+        end = data.index(0, position)
+        return decode(data[position:end]), end + 1
+    if form in _LEB_FORMS:
+        return leb128.unsigned(data, position)
+    if form == _FORM_SDATA:
+        return leb128.signed(data, position)
+    if form in _BLOCK_LENGTH_SIZES:
+        start = position + _BLOCK_LENGTH_SIZES[form]
+        size = int.from_bytes(data[position:start], "little")
+        if start == position:
+            size, start = leb128.unsigned(data, position)
+        return data[start : start + size], start + size
+    raise BadDataError(f"unknown attribute form {form:#x}")
+
+
+def read_attributes(
+    elf: Elf, data: bytes, position: int, abbreviation: Abbreviation
+) -> tuple[dict[int, Value], int]:
+    values: dict[int, Value] = {}
+    for name, form, constant in abbreviation.attributes:
+        if form == FORM_IMPLICIT_CONST:
+            values[name] = constant
+        else:
+            values[name], position = read_value(elf, data, position, form)
+    return values, position
+
+
+def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
+    """Every unit that can be read; `warn` hears of the others."""
+    data = elf.data(".debug_info")
+    offset = 0
+    while offset + 11 <= len(data):
+        length, version = struct.unpack_from("<IH", data, offset)
+        end = offset + 4 + length
+        if length == 0xFFFFFFFF:
+            warn("units in 64-bit DWARF were skipped")
+            end = offset + 12 + int.from_bytes(data[offset + 4 : offset + 12], "little")
+        elif length >= _RESERVED_LENGTHS or end > len(data):
+            warn(".debug_info is damaged, so some units are missing")
+            return
+        elif not 2 <= version <= 5:
+            warn(f"units of the unknown DWARF version {version} were skipped")
+        else:
+            try:
+                yield _read_unit(elf, data, offset, end, version)
+            except DECODING_ERRORS:
+                warn("damaged units in .debug_info were skipped")
+        offset = end
+
+
+def _read_unit(elf: Elf, data: bytes, offset: int, end: int, version: int) -> Unit:
+    if version < 5:
+        (abbreviations_at,) = struct.unpack_from("<I", data, offset + 6)
+        position = offset + 11
+    else:
+        kind, _, abbreviations_at = struct.unpack_from("<BBI", data, offset + 6)
+        position = offset + 12 + {2: 12, 4: 8, 5: 8, 6: 12}.get(kind, 0)
+    code, position = leb128.unsigned(data, position)
+    table = read_abbreviations(elf.data(".debug_abbrev"), abbreviations_at, until=code)
+    root, position = read_attributes(elf, data, position, table[code])
+    return Unit(offset, end, version, abbreviations_at, root, position)

@@ -1,0 +1,141 @@
+"""What addr2line says of an address: worked out one at a time, or from a table of all answers."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
+
+from gdb_ext.binary import cxx_names
+from gdb_ext.index import cache
+from gdb_ext.index.columns import Tables, TablesBuilder
+from gdb_ext.index.reader import Index, Location
+from gdb_ext.model.image import Image
+from gdb_ext.render.progress import Progress
+from gdb_ext.targets.images import say
+from gdb_ext.text import printable
+
+if TYPE_CHECKING:
+    from gdb_ext.index.c_code import ForeignCode
+
+# So many addresses at once touch most units anyway, so the table costs little more.
+_WORTH_A_TABLE = 1000
+_MAX_INLINING = 100
+_ADDRESS_LIMIT = 1 << 63
+
+
+class Shape(NamedTuple):
+    """The options that change an answer."""
+
+    functions: bool
+    inlines: bool
+    pretty_print: bool
+    basenames: bool
+    demangle: bool
+    compiler_names: bool
+
+
+class Answers:
+    def __init__(self, image: Image, shape: Shape) -> None:
+        self._image = image
+        self._shape = shape
+        self._paths: dict[tuple[str, str], str] = {}
+        self._warned: set[str] = set()
+        binary = image.cache_name or cache.key(dict.fromkeys((image.elf, image.debug)))
+        self._cache_name = f"{binary}.answers{''.join(str(int(flag)) for flag in shape)}"
+        data = cache.load(self._cache_name)
+        self._table = Tables(data) if data else None
+        self.unknown = self._render([])
+        self._warn(image.index.facts["warnings"] if image.index else [])
+
+    def of(self, addresses: Sequence[int]) -> list[str]:
+        """The lines for each address."""
+        if self._table is None and len(addresses) >= _WORTH_A_TABLE:
+            data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
+            cache.store(self._cache_name, data)
+            self._table = Tables(data)
+        if self._table is None:
+            answers = [self._render(self._frames(address)) for address in addresses]
+            self._warn(self._foreign.warnings)
+            return answers
+        self._warn(self._table.facts["warnings"])
+        starts = self._table.column("start")
+        if len(addresses) * 10 > len(starts):
+            starts = list(starts)  # Searching a list takes half the time.
+        rows = map(bisect_right, repeat(starts), addresses)
+        return list(map(self._table.string, map(self._table.column("answer").__getitem__, rows)))
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                say(f"{self._image.name}: {warning}")
+
+    @cached_property
+    def _foreign(self) -> ForeignCode:
+        from gdb_ext.model.describe import foreign_code
+
+        return foreign_code(self._image)
+
+    def _build_table(self, progress: Callable[[float], None]) -> bytes:
+        boundaries = self._foreign.boundaries(lambda done: progress(done * 0.8))
+        if index := self._image.index:
+            boundaries.update(index.starts, index.ends, index.spot_addresses)
+        starts, answers = [], [self.unknown]
+        for number, address in enumerate(sorted(boundaries)):
+            progress(0.8 + 0.2 * number / len(boundaries))
+            answer = self._render(self._frames(address))
+            if answer != answers[-1] and address < _ADDRESS_LIMIT:
+                starts.append(address)
+                answers.append(answer)
+        table = TablesBuilder()
+        table.facts["warnings"] = self._foreign.warnings
+        table.add_numbers("start", starts)
+        table.add_strings("answer", answers)
+        return table.to_bytes()
+
+    def _frames(self, address: int) -> list[tuple[str, Location | None]]:
+        index = self._image.index
+        if index and (frames := self._indexed_frames(index, address)):
+            return frames
+        return [
+            (self._foreign_name(name, linkage_name), location)
+            for name, linkage_name, location in self._foreign.functions_at(address)
+        ]
+
+    def _indexed_frames(self, index: Index, address: int) -> list[tuple[str, Location | None]]:
+        frames: list[tuple[str, Location | None]] = []
+        while (routine := index.routine_at(address)) is not None and len(frames) < _MAX_INLINING:
+            spot = index.spot_at(address)
+            symbol = self._shape.compiler_names and index.symbol(routine)
+            location = index.location(index.spot_positions[spot])
+            frames.append((symbol or index.spot_name(spot), location))
+            if not index.spot_callers[spot]:
+                break
+            address = index.spot_callers[spot] - 1
+        return frames
+
+    def _foreign_name(self, name: str, linkage_name: str) -> str:
+        return (cxx_names.demangle(linkage_name) if self._shape.demangle else linkage_name) or name
+
+    def _render(self, frames: list[tuple[str, Location | None]]) -> str:
+        shape = self._shape
+        if not frames:
+            return ("?? " if shape.pretty_print else "??\n") * shape.functions + "??:0\n"
+        lines = []
+        for name, location in frames if shape.inlines else frames[:1]:
+            line = self._place(location) if location else "??:?"
+            if shape.functions:
+                line = printable(name or "??") + (" at " if shape.pretty_print else "\n") + line
+            lines.append(line + "\n")
+        return (" (inlined by) " if shape.pretty_print else "").join(lines)
+
+    def _place(self, location: Location) -> str:
+        if location.file not in self._paths:
+            path = location.file.path
+            shown = os.path.basename(path) if self._shape.basenames else path
+            self._paths[location.file] = printable(shown)
+        return f"{self._paths[location.file]}:{location.line}"

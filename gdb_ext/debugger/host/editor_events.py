@@ -1,0 +1,154 @@
+"""Makes a step look like one stop to an editor, though it takes several stops at our traps.
+
+gdb has no way to keep a stop from a front end, nor to announce one. So under MI its output is held
+for the moment of the stop and then edited, and under DAP its events are filtered.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from functools import cache
+from typing import Any
+
+import gdb
+
+from gdb_ext.debugger.host import console
+from gdb_ext.debugger.host.errors import contained
+from gdb_ext.text import encode
+
+# What MI says of a stop at a silent breakpoint. Some editors cannot take it: it names no thread.
+_SILENT_STOP = re.compile(rb"^\*stopped\n(?:\(gdb\) \n)?", re.MULTILINE)
+
+
+class _Mi:
+    def __init__(self) -> None:
+        self._is_owed = False
+        self._output = -1  # The real one, while it is held.
+        gdb.events.cont.connect(self._resumed)
+
+    def hide_stop(self, trap: int) -> None:
+        if self._output < 0:
+            gdb.flush()
+            with tempfile.TemporaryFile(buffering=0) as scratch:
+                self._output = os.dup(1)
+                os.dup2(scratch.fileno(), 1)
+            gdb.post_event(self._release)
+
+    def _release(self) -> None:
+        if self._output >= 0:
+            gdb.flush()
+            held = os.pread(1, os.fstat(1).st_size, 0)
+            os.dup2(self._output, 1)
+            os.close(self._output)
+            self._output = -1
+            kept, dropped = _SILENT_STOP.subn(b"", held)
+            self._is_owed = bool(dropped)
+            _write(kept)
+
+    def _resumed(self, event: object) -> None:
+        self._release()
+        self._is_owed = False
+
+    def report_stop(self) -> None:
+        self._release()
+        if self._is_owed:
+            self._is_owed = False
+            thread = gdb.selected_thread().global_num
+            stopped = f'["{thread}"]' if gdb.parameter("non-stop") else '"all"'
+            record = (
+                f'*stopped,reason="end-stepping-range",frame={_mi_frame(gdb.newest_frame())},'
+                f'thread-id="{thread}",stopped-threads={stopped}\n(gdb) \n'
+            )
+            gdb.flush()
+            _write(record.encode())
+
+
+def _write(data: bytes) -> None:
+    with open(1, "wb", closefd=False) as output:
+        output.write(data)
+
+
+def _mi_frame(frame: gdb.Frame) -> str:
+    fields = [f'addr="{frame.pc():#018x}"', f"func={_mi_string(frame.name() or '??')}", "args=[]"]
+    line = frame.find_sal()
+    if line.symtab:
+        fields.append(f"file={_mi_string(line.symtab.filename)}")
+        fields += [f"fullname={_mi_string(line.symtab.fullname())}", f'line="{line.line}"']
+    return "{" + ",".join(fields) + "}"
+
+
+def _mi_string(text: str) -> str:
+    escaped = encode(text).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return '"' + "".join(chr(b) if 32 <= b < 127 else f"\\{b:03o}" for b in escaped) + '"'
+
+
+class _Dap:
+    def __init__(self, server: Any) -> None:
+        self._is_owed = False
+        self._traps: set[int] = set()
+        self._announce = server.send_event
+        send = server.Server._send_json
+
+        def send_filtered(instance: object, message: dict[str, Any]) -> None:
+            if self._is_for_client(message.get("event", ""), message.get("body")):
+                send(instance, message)
+
+        server.Server._send_json = send_filtered
+        gdb.events.stop.connect(self._stopped)
+        gdb.events.cont.connect(self._resumed)
+
+    def _is_for_client(self, event: str, body: Any) -> bool:
+        if event == "breakpoint":  # gdb passes on even its internal ones, which are negative.
+            return bool(body["breakpoint"].get("id", 0) >= 0)
+        if event == "stopped" and (hits := body.get("hitBreakpointIds")):
+            body["hitBreakpointIds"] = [number for number in hits if number > 0]
+            return not self._is_ours(hits)
+        return True
+
+    def _is_ours(self, hits: list[int]) -> bool:
+        return not self._traps.isdisjoint(hits) and max(hits) < 0
+
+    def hide_stop(self, trap: int) -> None:
+        self._traps.add(trap)
+
+    def _stopped(self, event: gdb.StopEvent) -> None:
+        self._is_owed = self._is_ours([each.number for each in getattr(event, "breakpoints", ())])
+
+    def _resumed(self, event: object) -> None:
+        self._is_owed = False
+
+    def report_stop(self) -> None:
+        if self._is_owed:
+            self._is_owed = False
+            thread = gdb.selected_thread().global_num
+            body = {"threadId": thread, "allThreadsStopped": True, "reason": "step"}
+            self._announce("stopped", body)
+
+
+@cache
+def _front_end() -> _Mi | _Dap | None:
+    if server := sys.modules.get("gdb.dap.server"):
+        return _Dap(server) if hasattr(server.Server, "_send_json") else None
+    return _Mi() if console.front_end() == "mi" else None
+
+
+def prepare() -> None:
+    """To be called before a trap is set."""
+    _front_end()
+
+
+@contained
+def hide_stop(trap: int) -> None:
+    """gdb is about to stop at the trap with this number."""
+    if front_end := _front_end():
+        front_end.hide_stop(trap)
+
+
+@contained
+def report_stop() -> None:
+    """If the program is still at a stop that was hidden, tell the editor that it has stepped."""
+    if front_end := _front_end():
+        front_end.report_stop()

@@ -1,0 +1,132 @@
+"""Stops the process wherever a step waits, and leaves nothing behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import gdb
+
+from gdb_ext.debugger.host import editor_events
+from gdb_ext.index.reader import FOR_STEP
+from gdb_ext.model.image import Program
+
+_INT3 = 0xCC
+_MAX_GAP = 1 << 16
+
+
+class _Trap(gdb.Breakpoint):
+    """Invisible and silent. `decide` hears whether a watch fired, and says whether to stop."""
+
+    def __init__(self, address: int, decide: Callable[[bool], bool], watch: bool = False) -> None:
+        self._decide, self._watch = decide, watch
+        if watch:
+            expression = f"*(unsigned long *) {address:#x}"
+            with gdb.with_parameter("language", "c"):
+                super().__init__(expression, gdb.BP_WATCHPOINT, gdb.WP_ACCESS, True)
+        else:
+            super().__init__(f"*{address:#x}", internal=True)
+        self.silent = True
+
+    def then(self, command: str) -> None:
+        self.commands = f"silent\n{command}"
+
+    def stop(self) -> bool:
+        stops = self._decide(self._watch)
+        if stops:
+            editor_events.hide_stop(self.number)
+        return stops
+
+
+class Traps:
+    """gdb's own breakpoints, on a set of addresses and one watched word."""
+
+    def __init__(self, decide: Callable[[bool], bool]) -> None:
+        editor_events.prepare()
+        self._decide = decide
+        self._breakpoints: dict[int, _Trap] = {}
+        self._watch: tuple[int, _Trap] | None = None
+
+    def set_addresses(self, addresses: frozenset[int]) -> None:
+        for address in self._breakpoints.keys() - addresses:
+            _delete(self._breakpoints.pop(address))
+        for address in addresses - self._breakpoints.keys():
+            self._breakpoints[address] = _Trap(address, self._decide)
+
+    def then(self, command: str) -> None:
+        """Have gdb run a command when it stops at one of the addresses, before it prompts."""
+        for trap in self._breakpoints.values():
+            trap.then(command)
+
+    def set_watch(self, address: int) -> None:
+        """Raises gdb.error if the machine cannot watch a word."""
+        if self._watch and self._watch[0] != address:
+            _delete(self._watch[1])
+            self._watch = None
+        if address and not self._watch:
+            self._watch = address, _Trap(address, self._decide, watch=True)
+
+    def clear(self) -> None:
+        self.set_addresses(frozenset())
+        self.set_watch(0)
+
+
+def _delete(trap: _Trap) -> None:
+    if trap.is_valid():
+        trap.delete()
+
+
+@lru_cache(maxsize=1)
+def line_starts(program: Program) -> frozenset[int]:
+    return frozenset(
+        address + bias
+        for _, index, bias in program.indexed()
+        for address, purpose in zip(index.stop_addresses, index.stop_purposes, strict=True)
+        if purpose & FOR_STEP
+    )
+
+
+class Patch:
+    """Trap instructions on a great many addresses, put in and taken out by a few large writes.
+
+    gdb needs time in the square of their number to set as many breakpoints.
+    """
+
+    def __init__(self, addresses: frozenset[int]) -> None:
+        self.addresses = addresses
+        inferior = gdb.selected_inferior()
+        self._spans: list[tuple[int, bytes, bytes]] = []
+        for group in _neighbours(sorted(addresses)):
+            start = group[0]
+            original = bytes(inferior.read_memory(start, group[-1] + 1 - start))
+            patched = bytearray(original)
+            for address in group:
+                patched[address - start] = _INT3
+            self._spans.append((start, original, bytes(patched)))
+
+    def apply(self, excepting: Iterable[int]) -> None:
+        spared = self.addresses.intersection(excepting)
+        for start, original, patched in self._spans:
+            contents = bytearray(patched)
+            for address in spared:
+                if 0 <= address - start < len(original):
+                    contents[address - start] = original[address - start]
+            gdb.selected_inferior().write_memory(start, bytes(contents))
+
+    def remove(self) -> None:
+        if gdb.selected_inferior().pid:
+            for start, original, _ in self._spans:
+                gdb.selected_inferior().write_memory(start, original)
+
+
+patch_for = lru_cache(maxsize=1)(lambda program: Patch(line_starts(program)))
+
+
+def _neighbours(addresses: list[int]) -> Iterable[list[int]]:
+    group: list[int] = []
+    for address in addresses:
+        if group and address - group[-1] > _MAX_GAP:
+            yield group
+            group = []
+        group.append(address)
+    yield group

@@ -1,0 +1,95 @@
+"""Which layout a binary gets, and what the doctor says of how it was built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gdb_ext.haskell.rts.layout import Layout, nearest_layout
+from gdb_ext.index.reader import SourceFile
+from gdb_ext.model.image import Image
+from gdb_ext.model.language import Finding
+from gdb_ext.text import printable
+
+_NEWEST = (99, 0)
+_NOTES_NEED_G3 = (9, 2)
+_WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
+
+
+def _series(facts: Mapping[str, Any]) -> tuple[int, int]:
+    major, minor = f"{facts.get('version', '')}.".split(".")[:2]
+    return (int(major), int(minor)) if minor else _NEWEST
+
+
+def layout_of(facts: Mapping[str, Any]) -> Layout:
+    return nearest_layout(_series(facts), profiling="p" in facts.get("way", "").split("_"))
+
+
+def findings(image: Image) -> Iterator[Finding]:
+    assert image.index is not None
+    facts = image.index.facts
+    is_library = image.name.startswith("libHS")
+    yield _compiler(facts)
+    if facts["way"]:
+        ways = [_WAYS[part] for part in facts["way"].split("_") if part in _WAYS]
+        yield Finding("runtime", f"{', '.join(ways) or 'plain'} ({facts['way']})")
+    else:
+        yield Finding("runtime", "in a shared library")
+    if facts["packages"]:
+        yield Finding("packages", " ".join(facts["packages"]))
+    if not facts["has_symbols"] and not is_library:
+        text = "stripped, so Haskell frames can be counted but not named"
+        if not facts["stg_run"]:
+            text = "stripped, so only exported code and that of its libraries has names"
+        yield Finding("symbols", text, "keep an unstripped copy, or a separate debug file", True)
+    elif not facts["units"]:
+        text = "no Haskell debug data, so frames have names but no lines"
+        advice = "build with `ghc -g`" + ", without `-fllvm`" * facts["by_llvm"]
+        # A warning says better why debug data that is there could not be read.
+        yield Finding("debug data", text, advice, not is_library and not facts["warnings"])
+    else:
+        yield from _debug_data(facts)
+    if facts["has_info_table_map"]:
+        yield Finding("types", "an info table map is present")
+    elif _series(facts) >= _NOTES_NEED_G3:
+        yield Finding("types", "no info table map", "build with `-finfo-table-map` to see types")
+    for warning in facts["warnings"]:
+        yield Finding("warning", warning, on_load=True)
+
+
+def _compiler(facts: Mapping[str, Any]) -> Finding:
+    name = f"GHC {facts['version'] or 'of an unknown version'}"
+    nearest = layout_of(facts).version
+    if facts["layout_mismatch"]:
+        text = f"{name} has a layout that is not known ({facts['layout_mismatch']})"
+        return Finding("compiler", text + ", so its stacks are not read", on_load=True)
+    if nearest == _series(facts):
+        return Finding("compiler", name)
+    text = (
+        f"{name} is untested; trying the layout of {nearest[0]}.{nearest[1]}, checked as it is read"
+    )
+    return Finding("compiler", text, on_load=bool(facts["stg_run"]))
+
+
+def _debug_data(facts: Mapping[str, Any]) -> Iterator[Finding]:
+    count = facts["units"]
+    modules = f"{count} Haskell module{'s' * (count != 1)}"
+    if facts["blocks"]:
+        yield Finding("debug data", f"{modules}, with lines, unwind rows and blocks")
+    else:
+        advice = "build with `-g` rather than `-g1` for exact stepping"
+        yield Finding("debug data", f"{modules}, with lines and unwind rows", advice)
+    if facts["notes"]:
+        yield Finding("source spans", "exact")
+    else:
+        flag = "-g3" if _series(facts) >= _NOTES_NEED_G3 else "-g"
+        yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
+    if missing := facts["sought"]:
+        first = printable(SourceFile(*missing[0]).path)
+        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        text = (
+            f"{first}{more}: missing or changed since the build, "
+            "so local and inlined functions have no names of their own"
+        )
+        advice = "use `directory` or `set substitute-path`, then `file`"
+        yield Finding("sources", text, advice, facts["lacks_own_source"])

@@ -1,0 +1,60 @@
+"""Where an exception that is being raised will be caught."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.stack import Stack
+from gdb_ext.index.reader import Origin
+from gdb_ext.model.image import Program
+
+_CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME, ClosureType.STOP_FRAME)
+_STM_HANDLER = WORD
+_MAX_WRAPPING = 2
+_MAX_CAPTURED = 8
+
+
+class Catch(NamedTuple):
+    slot: int
+    handler: int  # Zero at the bottom of the stack.
+
+
+def first_catch(heap: Heap, stack: Stack) -> Catch | None:
+    for slot, table in stack.frames():
+        if table.type == ClosureType.STOP_FRAME:
+            return Catch(slot, 0)
+        if table.type in _CATCHING:
+            offset = (
+                heap.layout.catch_handler if table.type == ClosureType.CATCH_FRAME else _STM_HANDLER
+            )
+            return Catch(slot, heap.field(slot, offset))
+    return None
+
+
+def user_code_in(program: Program, heap: Heap, handler: int) -> set[int]:
+    """The entries of the user's closures in a handler, which `catch` wraps in a type test."""
+    entries: set[int] = set()
+    pointers = [handler] if handler else []
+    for _ in range(_MAX_WRAPPING + 1):
+        wrapped: list[int] = []
+        for pointer in pointers:
+            try:
+                address, table = heap.closure(pointer)
+                place = program.place(table.address)
+                is_code = table.type in FUNCTIONS or table.type in THUNKS
+                if is_code and place and place.origin == Origin.SOURCE and place.location:
+                    entries.add(table.address)
+                elif table.type in FUNCTIONS:
+                    count = min(table.pointers, _MAX_CAPTURED)
+                    wrapped += heap.memory.words(address + heap.header, count)
+                elif table.type == ClosureType.PAP:
+                    wrapped.append(heap.slot(address, 1))
+                elif table.type in (ClosureType.BLACKHOLE, ClosureType.IND_STATIC):
+                    wrapped.append(heap.slot(address, 0))
+            except BadDataError:
+                continue
+        pointers = wrapped
+    return entries

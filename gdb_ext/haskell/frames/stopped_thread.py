@@ -1,0 +1,183 @@
+"""One Haskell thread at one stop of a step, and marks on its stack that outlast collections."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.frames.visible_frames import NOTHING, Shown
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.stack import Stack, saved_stack, top_chunk
+from gdb_ext.haskell.rts.thread_list import all_threads, thread_id
+from gdb_ext.model import c_unwinder
+from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.stepping import Wait
+
+if TYPE_CHECKING:
+    from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+
+_TRANSIENT = (ClosureType.UPDATE_FRAME, ClosureType.UNDERFLOW_FRAME)
+_REJECTIONS_BEFORE_WATCHING = 2
+# These read a stack where it is. Anything else that touches it may be moving it.
+_READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
+
+
+class Anchor(NamedTuple):
+    """A frame, by the words from it to the bottom. The runtime may squeeze update frames out
+    and put underflow frames in, so those are not counted."""
+
+    height: int
+    return_address: int
+
+
+class Located(NamedTuple):
+    anchor: Anchor
+    slot: int
+    depth: int
+
+
+class Moment:
+    def __init__(
+        self, runtime: HaskellRuntime, memory: Memory, registers: Registers, watched: bool = False
+    ) -> None:
+        self.runtime = runtime
+        self.memory = memory
+        self.heap = runtime.heap(memory)
+        self.pc = registers["rip"]
+        self.watched = watched
+        self.is_in_c = runtime.program.place(self.pc) is None
+        caller = (
+            c_unwinder.caller_of(runtime.program, memory, registers, True) if self.is_in_c else None
+        )
+        self.registers = caller[0] if caller else registers  # Of the Haskell code, if there is any.
+        self.raw_registers = registers
+
+    @cached_property
+    def _base(self) -> int:
+        is_haskell = self.runtime.program.place(self.registers["rip"]) is not None
+        return self.runtime.c_stack_base(self.memory, self.registers["rsp"]) if is_haskell else 0
+
+    @property
+    def _is_running(self) -> bool:
+        """Haskell code lowers rsp only to call C."""
+        return self.registers["rsp"] == self._base
+
+    @cached_property
+    def thread(self) -> int:
+        """The running Haskell thread; zero in the scheduler or the collector."""
+        try:
+            return self._base and self.runtime.thread_at(self.memory, self.registers, self._base)[0]
+        except InspectError:
+            return 0
+
+    @cached_property
+    def thread_id(self) -> int:
+        return thread_id(self.heap, self.thread) if self.thread else -1
+
+    @cached_property
+    def stack(self) -> Stack:
+        """From the frame that is being returned to, or else from the running code's caller."""
+        sp = self.registers["rbp"]
+        if self._is_running and self.memory.word(sp) == self.pc:
+            return Stack(self.heap, top_chunk(self.heap, self.thread), sp)
+        return self.runtime.walk(self.memory, self.registers, self._base)[1]
+
+    def frames(self) -> Iterator[Frame]:
+        """The visible frames, starting with the running code's, but without those of thunks."""
+        site = Site(self.registers["rip"], Kind.RUNNING if self._is_running else Kind.RETURN)
+        callers = self.runtime.walk(self.memory, self.registers, self._base)[1]
+        return self.frames_of(callers, self.runtime.namer.code(site))
+
+    def frames_of(self, within: Stack, first: Shown = NOTHING) -> Iterator[Frame]:
+        namer = self.runtime.namer
+        for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, thunks=False):
+            yield from batch.frames()
+
+    def anchor(self, slot: int, within: Stack | None = None) -> Anchor:
+        """The frame at `slot`, or if that one is transient, the nearest beneath it."""
+        last = Anchor(0, 0)
+        for address, located in self._from_bottom(within or self.stack):
+            last = located.anchor if located else last
+            if address == slot:
+                break
+        return last
+
+    def locate(self, anchor: Anchor, within: Stack | None = None) -> Located | None:
+        for _, located in self._from_bottom(within or self.stack):
+            if located and located.anchor.height >= anchor.height:
+                return located if located.anchor == anchor else None
+        return None
+
+    def _from_bottom(self, within: Stack) -> Iterator[tuple[int, Located | None]]:
+        height = 0
+        for run in within.runs_from_bottom():
+            end = len(run.words)
+            for offset in reversed(run.offsets):
+                slot = run.sp + WORD * offset
+                table = self.heap.tables.table(self.memory, run.words[offset])
+                if table is None or table.type in _TRANSIENT:
+                    yield slot, None
+                else:
+                    height += end - offset
+                    yield slot, Located(Anchor(height, table.address), slot, run.bottom - slot)
+                end = offset
+
+    def stack_of(self, wanted: int) -> Stack | None:
+        """The stack of a thread by its id; stale if it runs on another capability."""
+        if wanted == self.thread_id:
+            return self.stack
+        for thread in all_threads(self.runtime.program, self.heap):
+            if thread_id(self.heap, thread) == wanted:
+                return saved_stack(self.heap, thread)
+        return None
+
+
+class Return:
+    """Waits for a thread to return to one frame.
+
+    A breakpoint on the return address is free until other frames share that address, as in
+    recursion. From then on the frame's own word is watched, until the runtime moves it.
+    """
+
+    def __init__(self, anchor: Anchor, thread: int) -> None:
+        self.anchor = anchor
+        self._thread = thread
+        self._rejections = 0
+        self._slot = 0
+
+    def added_to(self, wait: Wait) -> Wait:
+        address = frozenset([self.anchor.return_address])
+        if self._slot:
+            return wait._replace(watch=self._slot, unless_watched=address)
+        return wait._replace(addresses=wait.addresses | address)
+
+    def has_happened(self, moment: Moment) -> bool:
+        if moment.pc != self.anchor.return_address:
+            if moment.watched and not self._was_only_read(moment):
+                self._slot = 0
+            return False
+        if moment.thread_id == self._thread:
+            located = moment.locate(self.anchor)
+            if located is None or located.slot == moment.registers["rbp"]:
+                return True
+        self._rejections += 1
+        if self._rejections >= _REJECTIONS_BEFORE_WATCHING:
+            self._slot = self._find(moment)
+        return False
+
+    def _was_only_read(self, moment: Moment) -> bool:
+        extents = map(moment.runtime.program.symbol_extent, _READERS)
+        is_unchanged = moment.memory.word(self._slot) == self.anchor.return_address
+        return is_unchanged and any(moment.pc in extent for extent in extents)
+
+    def _find(self, moment: Moment) -> int:
+        try:
+            within = moment.stack_of(self._thread)
+            located = within and moment.locate(self.anchor, within)
+        except InspectError:
+            return 0
+        return located.slot if located else 0

@@ -1,0 +1,273 @@
+"""Turns the frames on a Haskell stack into those that the programmer would count.
+
+Plumbing is dropped. Where user code left no return address, as in monadic code at -O0, the closure
+that a library frame holds stands in for it.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.names.labels import FRAME_LABELS
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
+from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.stack import Run
+from gdb_ext.index.reader import Origin
+from gdb_ext.model.frames import Batch, Kind, Site
+from gdb_ext.model.image import Place, Program
+
+# Library code whose frames wait to run a closure that the user passed in.
+_BIND = re.compile(
+    r"GHC\.(?:Base|ST|Conc\.Sync)\."
+    r"(?:\((?:Monad|Applicative|Functor) (?:IO|ST|STM)\d*\)|(?:bind|then)(?:IO|STM))"
+)
+_TRANSFORMER = re.compile(r"(?:<code in )?(?:Control\.Monad\.Trans\.|package transformers>)")
+_MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, ClosureType.WHITEHOLE))
+_MAX_INLINING = 15
+_MAX_WRAPPING = 4
+_MAX_NESTING = 200
+
+
+class _Role(Enum):
+    CODE = auto()
+    PLUMBING = auto()
+    UPDATE = auto()
+    BIND = auto()
+    SAVED_CALL = auto()
+
+
+class _Held(Enum):
+    """The sorts of closure that a bind's frame may hold."""
+
+    STATEMENTS = auto()  # The rest of a do block.
+    EXPRESSION = auto()  # Other unnamed code of the program.
+    TRANSFORMER = auto()  # Library code that holds more closures.
+    OTHER = auto()
+
+
+class Shown(NamedTuple):
+    """What one frame on the stack is shown as."""
+
+    sites: tuple[Site, ...]
+    routine: int = 0  # For user code, the entry of the procedure that the frame belongs to.
+
+
+NOTHING = Shown(())
+
+
+class FrameNamer:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._roles: dict[int, tuple[_Role, Shown]] = {}
+        self._inferred: dict[tuple[int, Kind], Shown] = {}
+        self._repeats: dict[tuple[int, int], bool] = {}
+        self._binds: dict[int, tuple[list[int], bool]] = {}
+        self._sorts: dict[int, _Held] = {}
+
+    def code(self, site: Site) -> Shown:
+        """A frame, and after it the functions that its code was inlined into."""
+        sites, place = [site], self._program.place(site.address)
+        routine = place.entry if place and place.origin == Origin.SOURCE else 0
+        while place and place.inlined_from and len(sites) < _MAX_INLINING:
+            sites.append(Site(place.inlined_from, Kind.INLINED_INTO))
+            place = self._program.place(sites[-1].address)
+        return Shown(tuple(sites), routine)
+
+    def batches(
+        self,
+        heap: Heap,
+        runs: Iterable[Run],
+        first: Shown,
+        first_slot: int,
+        plumbing: bool,
+        thunks: bool = True,
+    ) -> Iterator[Batch]:
+        """The visible frames, after `first`, which stands for the code that is running."""
+        sites, slots = list(first.sites), [first_slot] * len(first.sites)
+        previous = first.routine
+        roles, code, update = self._roles, _Role.CODE, _Role.UPDATE
+        for run in runs:
+            words = run.words
+            offsets = (
+                run.offsets if plumbing or run.problem else self._without_top_handler(heap, run)
+            )
+            for offset in offsets:
+                role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
+                if role is not code:
+                    if role is update and not thunks:
+                        continue
+                    inferred = self._infer(heap, role, run, offset)
+                    if inferred is not None and inferred.routine:
+                        repeats = self._is_same_activation(previous, inferred)
+                        previous = inferred.routine
+                        inferred = NOTHING if repeats else inferred
+                    if plumbing:
+                        shown = Shown((*shown.sites, *(inferred or NOTHING).sites))
+                    elif inferred is not None:
+                        shown = inferred
+                    elif role is not _Role.BIND:
+                        continue
+                elif shown.routine:
+                    previous = shown.routine
+                for site in shown.sites:
+                    sites.append(site)
+                    slots.append(run.sp + WORD * offset)
+            yield Batch(sites, slots, run.bottom, run.problem)
+            sites, slots = [], []
+
+    def _without_top_handler(self, heap: Heap, run: Run) -> list[int]:
+        """Every thread starts inside a `catch` that reports uncaught exceptions."""
+        last = [heap.tables.table(heap.memory, run.words[offset]) for offset in run.offsets[-4:]]
+        types = [table.type for table in last if table]
+        if types[-1:] == [ClosureType.STOP_FRAME]:
+            for back in range(2, len(types) + 1):
+                if types[-back] == ClosureType.CATCH_FRAME:
+                    return run.offsets[:-back]
+                if self._classify(heap, run.words[run.offsets[-back]])[0] is not _Role.PLUMBING:
+                    break
+        return run.offsets
+
+    def is_bind(self, heap: Heap, return_address: int) -> bool:
+        return self._classify(heap, return_address)[0] is _Role.BIND
+
+    def can_infer(self, heap: Heap, return_address: int) -> bool:
+        return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.PLUMBING)
+
+    def inferred(self, heap: Heap, run: Run, offset: int) -> Shown | None:
+        return self._infer(heap, self._classify(heap, run.words[offset])[0], run, offset)
+
+    def _classify(self, heap: Heap, return_address: int) -> tuple[_Role, Shown]:
+        if return_address not in self._roles:
+            table = heap.tables.table(heap.memory, return_address)
+            place = self._program.place(return_address)
+            role = _role(table, place) if table and place else _Role.CODE
+            self._roles[return_address] = role, self.code(Site(return_address, Kind.RETURN))
+        return self._roles[return_address]
+
+    def _infer(self, heap: Heap, role: _Role, run: Run, offset: int) -> Shown | None:
+        """The user's code that a frame of the runtime or a library is known to stand for."""
+        try:
+            if role is _Role.UPDATE:
+                # A thunk keeps its code pointer only until its thread first pauses.
+                thunk = heap.memory.word(run.words[offset + heap.header // WORD] & ~TAG_MASK)
+                return self._closure_frame(heap, thunk, Kind.THUNK)
+            if role is _Role.SAVED_CALL:
+                function = heap.closure(run.words[offset + 2])[1].address
+                return self._closure_frame(heap, function, Kind.RETURN)
+            if role is _Role.BIND:
+                return self._continuation(heap, run, offset)
+        except (BadDataError, IndexError):
+            pass
+        return None
+
+    def _continuation(self, heap: Heap, run: Run, offset: int) -> Shown | None:
+        slots, is_certain = self._binds.get(run.words[offset]) or self._bind(heap, run, offset)
+        held = [run.words[offset + slot] for slot in slots]
+        if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
+            return static
+        for _ in range(_MAX_WRAPPING):
+            wrapped: list[int] = []
+            for pointer in held:
+                address, closure = heap.closure(pointer)
+                sort = self._sorts.get(closure.address) or self._sort(closure)
+                if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
+                    return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
+                if sort is _Held.TRANSFORMER:
+                    wrapped += heap.memory.words(address + heap.header, min(closure.pointers, 8))
+            held, is_certain = wrapped, False
+        return None
+
+    def _bind(self, heap: Heap, run: Run, offset: int) -> tuple[list[int], bool]:
+        """Where a bind's frame has pointers, and whether there is just the continuation."""
+        table = heap.tables.table(heap.memory, run.words[offset])
+        assert table is not None
+        size, raw = frame_bitmap(heap.memory, table)
+        slots = [1 + slot for slot in range(size) if not raw >> slot & 1]
+        # The function that plain IO's bind holds is the continuation, whatever it looks like.
+        is_certain = len(slots) == 1 and self._is_named(table.address, _BIND)
+        return self._binds.setdefault(table.address, (slots, is_certain))
+
+    def _sort(self, closure: InfoTable) -> _Held:
+        place, sort = self._program.place(closure.address), _Held.OTHER
+        if place and place.origin >= Origin.PROGRAM:
+            # A named function that is to run next has not called anything yet.
+            is_named = place.link("is_binding") or (place.origin == Origin.PROGRAM and place.symbol)
+            if place.link("action"):
+                sort = _Held.STATEMENTS
+            elif not is_named:
+                sort = _Held.EXPRESSION
+        elif closure.type in FUNCTIONS and self._is_named(closure.address, _TRANSFORMER):
+            sort = _Held.TRANSFORMER
+        return self._sorts.setdefault(closure.address, sort)
+
+    def _static_continuation(self, closure: int) -> Shown | None:
+        """A top-level closure that just one statement of the program is followed by."""
+        mapping = self._program.mapping_at(closure)
+        if mapping is None or mapping.image.index is None:
+            return None
+        closures = mapping.image.index.column("static_continuation")
+        number = bisect_left(closures, closure - mapping.bias)
+        if number == len(closures) or closures[number] != closure - mapping.bias:
+            return None
+        action = mapping.image.index.column("static_continuation_action")[number]
+        return Shown((Site(action + mapping.bias, Kind.CONTINUATION),), closure)
+
+    def _is_named(self, address: int, pattern: re.Pattern[str]) -> bool:
+        place = self._program.place(address)
+        return bool(place and pattern.match(place.name))
+
+    def _closure_frame(self, heap: Heap, code: int, kind: Kind) -> Shown | None:
+        shown = self._inferred.get((code, kind))
+        if shown is None:
+            table, place = heap.tables.table(heap.memory, code), self._program.place(code)
+            shown = NOTHING
+            if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
+                if place.origin >= Origin.PROGRAM or (kind is Kind.RETURN and place.symbol):
+                    # The statement that is waited for says more than the one that follows it.
+                    pc = (kind is Kind.CONTINUATION and place.link("action")) or code
+                    shown = Shown((Site(pc, kind),), code)
+            if table:
+                self._inferred[code, kind] = shown
+        return shown if shown.sites else None
+
+    def _is_same_activation(self, previous: int, inferred: Shown) -> bool:
+        """Whether the frame before is code within the very expression that this one waits for."""
+        key = previous, inferred.sites[0].pc
+        if key not in self._repeats:
+            outer, inner = self._program.place(key[1] - 1), self._program.place(previous)
+            kind = inferred.sites[0].kind
+            repeats = False
+            if outer and inner and outer.name == inner.name and kind is not Kind.RETURN:
+                repeats = outer.entry == key[1] and self._is_within(inner, outer.entry)
+                # In `f <$> action` the closure that is held stands beside the action.
+                if kind is Kind.CONTINUATION and outer.entry == inferred.routine != previous:
+                    repeats |= str(inner.location) == str(outer.location)
+            self._repeats[key] = repeats
+        return self._repeats[key]
+
+    def _is_within(self, inner: Place | None, entry: int) -> bool:
+        for _ in range(_MAX_NESTING):
+            if inner is None or inner.entry == entry:
+                break
+            inner = self._program.place(inner.link("parent"))
+        return inner is not None and inner.entry == entry
+
+
+def _role(table: InfoTable, place: Place) -> _Role:
+    if table.type == ClosureType.UPDATE_FRAME:
+        return _Role.UPDATE
+    if table.type == ClosureType.RET_FUN:
+        return _Role.SAVED_CALL
+    if table.type in (ClosureType.UNDERFLOW_FRAME, ClosureType.STOP_FRAME):
+        return _Role.PLUMBING
+    if place.origin == Origin.RUNTIME:
+        is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
+        return _Role.CODE if is_meaningful else _Role.PLUMBING
+    is_bind = _BIND.match(place.name) or _TRANSFORMER.match(place.name)
+    return _Role.BIND if is_bind and place.origin != Origin.PROGRAM else _Role.CODE

@@ -1,0 +1,187 @@
+"""Gives each block of a unit the name of the source binding that it belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping
+
+from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_position
+from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import code_in
+from gdb_ext.haskell.readers.source_bindings import Outline
+
+_PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
+_MAX_MISMATCH = 0.05
+
+
+def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
+    """Whether the source agrees with the debug data: wholly, if it changed after the build."""
+    checked = wrong = 0
+    claims = Counter((each.blocks[0].position, each.procedure.label) for each in unit.members)
+    for (packed, label), count in claims.items():
+        in_file, line, column = split_position(packed)
+        if in_file != file:
+            continue
+        checked += count
+        binding = outline.binding_at((line, column))
+        is_misplaced = column == 1 and not outline.starts_declaration((line, column))
+        if is_misplaced or (binding and not _agrees(binding.path, label)):
+            wrong += count
+    return wrong <= (0 if is_newer else checked * _MAX_MISMATCH)
+
+
+def _agrees(path: str, label: str) -> bool:
+    if path == label:
+        return True
+    if path.startswith("("):
+        path = path.partition(").")[2]
+    return (path + ".").startswith(_PATTERN_BINDING.sub("", label) + ".") or label == "(...)"
+
+
+class Namer:
+    def __init__(
+        self,
+        module: str,
+        modules: Mapping[int, str],
+        outlines: Mapping[int, Outline],
+        classes: Container[str],
+    ) -> None:
+        self.heads: dict[str, Position] = {}  # Where each binding starts, if the source tells.
+        self.aliases: dict[str, set[str]] = {}
+        self._module = module
+        self._unnamed = code_in(demangle.familiar_module(module))
+        self._modules = modules
+        self._outlines = outlines
+        self._classes = classes
+        self._bare_names: dict[str, str] = {}
+        self._by_position: dict[Position, str] = {}
+        self._children: dict[Member, list[Member]] = defaultdict(list)
+
+    def name_blocks(self, unit: Unit) -> None:
+        for member in unit.members:
+            if parent := member.blocks[0].parent:
+                self._children[parent.owner].append(member)
+        lineless = []
+        for member in unit.parents_first:
+            entry = member.blocks[0]
+            if entry.position:
+                entry.name = self._from_source(entry.position) or self._from_label(member)
+            else:
+                lineless.append(member)
+            for block in member.blocks[1:]:
+                block.name = self._from_source(block.position) or entry.name
+        for member in lineless:
+            name = self._without_position(member)
+            for block in member.blocks:
+                block.name = block.name or name
+
+    def name_added_blocks(self, unit: Unit) -> None:
+        for member in unit.members:
+            for block in member.blocks[1:]:
+                block.name = (
+                    block.name or self._from_source(block.position) or member.blocks[0].name
+                )
+
+    def is_outlined(self, packed: Position) -> bool:
+        return packed >> FILE_SHIFT in self._outlines
+
+    def caller_of(self, block: Block) -> Block | None:
+        """If the block was inlined into another binding, that binding's nearest block.
+
+        Blocks nest in the order that they run, so an enclosing one may be an earlier call that was
+        inlined too. Only one whose source mentions the name is the caller.
+        """
+        enclosing = []
+        outer = block.parent
+        while outer is not None and outer.owner is block.owner:
+            enclosing.append(outer)
+            outer = outer.parent
+        # What lies within its own binding, such as an argument, was not called from in between.
+        while any(each.name == block.name for each in enclosing):
+            enclosing.pop(0)
+        for each in enclosing:
+            file, line, column = split_position(each.position)
+            outline = self._outlines.get(file)
+            if outline and outline.mentions((line, column), self._bare_names.get(block.name, " ")):
+                return each
+        return None
+
+    def _qualify(self, file: int, binding: str) -> str:
+        module = self._modules.get(file, self._module)
+        name = demangle.qualified(module, binding)
+        if name not in self.aliases:
+            bare = self._bare_names[name] = demangle.bare_name(binding)
+            self.aliases[name] = {bare}
+            if binding.startswith("("):
+                self.aliases[name].add(demangle.qualified(module, binding.partition(").")[2]))
+            elif binding != bare:
+                self.aliases[name] |= {binding, demangle.qualified(module, bare)}
+        return name
+
+    def _from_source(self, packed: Position) -> str:
+        name = self._by_position.get(packed)
+        if name is None:
+            file, line, column = split_position(packed)
+            outline = self._outlines.get(file)
+            binding = outline.binding_at((line, column)) if outline else None
+            name = self._by_position[packed] = self._qualify(file, binding.path) if binding else ""
+            if binding:
+                self.heads[name] = position(file, *binding.head)
+        return name
+
+    def _from_label(self, member: Member) -> str:
+        entry, label = member.blocks[0], member.procedure.label
+        parent = entry.parent
+        if parent and parent.position == entry.position and parent.name:
+            return parent.name
+        binding = _PATTERN_BINDING.sub("", label)
+        if not binding:
+            return self._unnamed
+        binding = self._local_function(member) or binding
+        return self._qualify(entry.position >> FILE_SHIFT, self._instance(entry, label) + binding)
+
+    def _local_function(self, member: Member) -> str:
+        """A local function is labelled like its parent, but its own thunks carry its name."""
+        label = member.procedure.label
+        if not member.is_function:
+            return ""
+        at = member.blocks[0].position
+        inner = [
+            child for child in self._children[member] if child.blocks[0].position not in (0, at)
+        ]
+        labels = [child.procedure.label for child in inner]
+        steps = {each.removeprefix(label + ".").partition(".")[0] for each in labels}
+        if len(steps) != 1 or not all(each.startswith(label + ".") for each in labels):
+            return ""
+        (local,) = steps
+        symbol = demangle.parse_symbol(member.procedure.symbol)
+        confirmed = symbol is not None and local in symbol.name
+        is_top_level = split_position(at)[2] == 1
+        return f"{label}.{local}" if not is_top_level and (confirmed or len(labels) > 1) else ""
+
+    def _instance(self, entry: Block, label: str) -> str:
+        """The prefix of a method's name, from the source or the outermost procedure's symbol."""
+        file, line, column = split_position(entry.position)
+        outline = self._outlines.get(file)
+        if outline and (derived := outline.derived_instance_at((line, column))):
+            return derived + "."
+        symbol = demangle.parse_symbol(entry.owner.root.procedure.symbol)
+        if symbol and symbol.name.startswith("$f"):
+            instance, _, method = demangle.binding_name(symbol.name, self._classes).partition(").")
+            if method and (label + ".").startswith(method + "."):
+                return instance + ")."
+        return ""
+
+    def _without_position(self, member: Member) -> str:
+        symbol = demangle.parse_symbol(member.procedure.symbol)
+        if symbol is None:
+            parent = member.blocks[0].parent
+            return parent.name if parent and parent.name else self._unnamed
+        binding = demangle.binding_name(symbol.name, self._classes)
+        # `f1` and `f_go` are pieces of `f`, unless the source has bindings of those very names.
+        for candidate in (binding, binding.rstrip("0123456789"), binding.rpartition("_")[0]):
+            if demangle.qualified(symbol.module, candidate) in self.aliases:
+                return demangle.qualified(symbol.module, candidate)
+        return demangle.qualified(symbol.module, binding)

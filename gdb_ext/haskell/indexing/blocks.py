@@ -1,0 +1,204 @@
+"""A unit's code as a tree of blocks, each with its source position.
+
+A block's parent is the block that leads to it or, at a procedure's entry, the block that allocates
+the procedure's closure. So the tree follows the nesting of the source, across thunks.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+
+from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT, LineTable, Position, position
+from gdb_ext.haskell.readers.dwarf_procedures import Procedure, RawBlock, Shapes
+from gdb_ext.haskell.rts.layout import FUNCTIONS
+from gdb_ext.haskell.x86_64.patterns import Code
+
+_NO_NOTES: list[Position] = []
+
+
+class Block:
+    __slots__ = ("high", "low", "name", "notes", "owner", "parent", "position")
+
+    def __init__(
+        self, owner: Member, low: int, high: int, at: Position, parent: Block | None = None
+    ) -> None:
+        self.owner = owner
+        self.low = low
+        self.high = high
+        self.position = at
+        self.parent = parent
+        self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
+        self.name = ""
+
+    @property
+    def is_entry(self) -> bool:
+        return self.low == self.owner.entry
+
+
+class Member:
+    """A procedure and its blocks. One that is all at one position is a single block."""
+
+    __slots__ = (
+        "action",
+        "allocated_at",
+        "allocation",
+        "blocks",
+        "end",
+        "entry",
+        "is_function",
+        "procedure",
+        "root",
+    )
+
+    def __init__(self, procedure: Procedure, is_function: bool) -> None:
+        self.procedure = procedure
+        self.entry = procedure.entry
+        self.end = procedure.end
+        self.is_function = is_function
+        self.blocks: list[Block] = []  # Each after its parent.
+        self.root = self  # The top-level procedure that it is within.
+        self.allocated_at = 0  # The instruction that makes its closure.
+        self.allocation = 0  # Closures that are made together share this number.
+        self.action = 0  # If it is the rest of a do block: where the statement before it is.
+
+    def block_at(self, address: int) -> Block:
+        found = self.blocks[0]
+        for block in self.blocks:
+            if found.low < block.low <= address:
+                found = block
+        return found
+
+
+class Unit:
+    def __init__(
+        self,
+        data: bytes,
+        shapes: Shapes,
+        procedures: list[Procedure],
+        table: LineTable,
+        file_number: Callable[[str], int],
+        code: Code,
+    ) -> None:
+        self.code = code
+        self.has_notes = False
+        self._data = data
+        self._shapes = shapes
+        self._file_number = file_number
+        self._read_rows(table)
+        self._unlisted = self._lines_only_in_notes(procedures)
+        self.members = [self._member(procedure) for procedure in procedures]
+        self.stores = code.stores(procedures[0].entry, procedures[-1].end) if procedures else {}
+
+    @property
+    def parents_first(self) -> list[Member]:
+        """GHC writes a closure's code before the code that allocates it."""
+        return self.members[::-1]
+
+    def release(self) -> None:
+        """Break the cycles, so that the next unit reuses this one's memory."""
+        for member in self.members:
+            del member.blocks, member.root
+
+    def _read_rows(self, table: LineTable) -> None:
+        renumbered = {}
+        for packed in set(table.positions) - {0}:
+            file = self._file_number(table.files[packed >> FILE_SHIFT])
+            renumbered[packed] = file << FILE_SHIFT | packed & (1 << FILE_SHIFT) - 1
+        rows = zip(table.addresses, table.positions, strict=True)
+        self._rows = {address: renumbered[packed] for address, packed in rows if packed}
+        self._addresses = sorted(self._rows)
+        self._positions = [self._rows[address] for address in self._addresses]
+        self.lines = {packed >> COLUMN_BITS for packed in renumbered.values()}
+
+    def _lines_only_in_notes(self, procedures: list[Procedure]) -> set[tuple[str, int]]:
+        if not procedures:
+            return set()
+        start = min(procedure.offset for procedure in procedures)
+        end = max(procedure.end_at for procedure in procedures)
+        noted = self._shapes.note_lines(self._data, start, end)
+        self.has_notes = any(self._file_number(file) for file, _ in noted)
+        return {
+            (file, line)
+            for file, line in noted
+            if (number := self._file_number(file))
+            and position(number, line, 0) >> COLUMN_BITS not in self.lines
+        }
+
+    def _member(self, procedure: Procedure) -> Member:
+        entry, end = procedure.entry, procedure.end
+        member = Member(procedure, self.code.closure_type(entry) in FUNCTIONS)
+        first, after = bisect_left(self._addresses, entry), bisect_left(self._addresses, end)
+        at = self._rows.get(entry, 0)
+        member.blocks.append(Block(member, entry, end, at))
+        mixed = self._positions[first:after].count(at) != after - first
+        has_unlisted = bool(self._unlisted) and not self._unlisted.isdisjoint(
+            self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
+        )
+        if mixed or has_unlisted:
+            raw = self._shapes.blocks(self._data, procedure, with_notes=has_unlisted)
+            if len(raw) > 1 or not mixed:
+                self._add_blocks(member, raw)
+            else:
+                self._add_rows(member, first, after)
+        return member
+
+    def _add_blocks(self, member: Member, raw: list[RawBlock]) -> None:
+        entry, rows = member.blocks[0], self._rows
+        by_offset: dict[int, Block] = {}
+        for offset, parent_at, low, high, notes in raw:
+            low += low % 8 == 7 and low not in rows
+            block = by_offset.get(parent_at, entry)
+            if member.entry < low < member.end:
+                block = Block(member, low, high, rows.get(low, block.position), block)
+                member.blocks.append(block)
+                entry.high = min(entry.high, low)
+            by_offset[offset] = block
+            # The entry's notes are not written, but the other blocks of its scope repeat them.
+            if block.parent is entry and block.position == entry.position:
+                block = entry
+            for note in notes:
+                if (note.file, note.line) in self._unlisted:
+                    at = position(self._file_number(note.file), note.line, note.column)
+                    block.notes = [*block.notes, at]
+
+    def _add_rows(self, member: Member, first: int, after: int) -> None:
+        """With -g1 there are no blocks. A row then hangs from the first one at its position."""
+        entry = member.blocks[0]
+        earliest = {entry.position: entry}
+        for address in self._addresses[first:after]:
+            if address != member.entry:
+                member.blocks[-1].high = address
+                at = self._rows[address]
+                member.blocks.append(
+                    Block(member, address, member.end, at, earliest.get(at, entry))
+                )
+                earliest.setdefault(at, member.blocks[-1])
+
+    def link(self) -> None:
+        """Hang each procedure from the block that allocates it.
+
+        That is read from the code, as the debug data's own links have gaps and skip levels.
+        """
+        members, stores = self.members, self.stores
+        entries = [member.entry for member in members]
+        static = self._static_thunks()
+        for member in self.parents_first:
+            store = stores.get(member.entry) or static.get(member.entry)
+            if store is not None and store[0] >= member.end:
+                host = members[bisect_right(entries, store[0]) - 1]
+                member.allocated_at, member.allocation = store
+                member.blocks[0].parent = host.block_at(store[0])
+                member.root = host.root
+
+    def _static_thunks(self) -> dict[int, tuple[int, int]]:
+        """The first statements of a top-level action are closures in .data, which it pushes."""
+        floated = {
+            m.entry for m in self.members if m.entry not in self.stores and m.procedure.is_anonymous
+        }
+        if not floated:
+            return {}
+        found = (
+            (self.code.static_closure_code(label), store) for label, store in self.stores.items()
+        )
+        return {code: store for code, store in found if code in floated}

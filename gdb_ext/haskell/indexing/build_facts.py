@@ -1,0 +1,80 @@
+"""How a binary was built: by which GHC, with which runtime and packages."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from gdb_ext.binary.elf import Elf, notes
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
+from gdb_ext.text import decode, printable
+
+_VERSION = rb"(\d{1,2}\.\d{1,2}\.\d{1,8}(?:\.\d+)?)"
+_RELEASE = re.compile(rb"([89](?<![\d.].)\.\d?[02468]\.\d)\0")
+_WAY = re.compile(rb"\0(rts(?:_(?:v|thr|debug|p|l|dyn))+)\0")
+_RUNTIME_VERSION_FORMAT = b"    (GHC version %s for %s)"
+_LINKED_PACKAGE = re.compile(r'"-lHS([^"]+?-\d[\d.]*)(?:[-_][^"]*)?"')
+
+# What the unwinder takes for granted, as info tables that every runtime has.
+_EXPECTED_TYPES = {
+    "stg_TSO_info": ClosureType.TSO,
+    "stg_STACK_info": ClosureType.STACK,
+    "stg_upd_frame_info": ClosureType.UPDATE_FRAME,
+    "stg_catch_frame_info": ClosureType.CATCH_FRAME,
+    "stg_stop_thread_info": ClosureType.STOP_FRAME,
+    "stg_ap_p_info": ClosureType.RET_SMALL,
+    "stg_gc_fun_info": ClosureType.RET_FUN,
+    "stg_atomically_frame_info": ClosureType.ATOMICALLY_FRAME,
+}
+
+
+def describe_build(elf: Elf, symbols: Elf) -> dict[str, Any]:
+    text = elf.sections.get(".text")
+    stg_run = elf.data(".text").find(STG_RUN_PROLOGUE)
+    has_runtime = text is not None and stg_run >= 0
+    way = _WAY.search(elf.data(".rodata")) if has_runtime else None
+    return {
+        "version": _version(elf, symbols, has_runtime),
+        "way": way[1].decode() if way else "",
+        "stg_run": text.address + stg_run if text and has_runtime else 0,
+        "packages": _packages(symbols),
+        "has_symbols": symbols.has(".symtab"),
+        "has_info_table_map": b"_ipe_buf\0" in symbols.symbol_tables()[1],
+        "by_llvm": b"_info$def\0" in symbols.symbol_tables()[1],
+        "layout_mismatch": _layout_mismatch(elf, symbols),
+    }
+
+
+def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
+    found = re.search(rb"GHC " + _VERSION, elf.data(".comment") + symbols.data(".comment"))
+    found = found or re.search(
+        rb"-ghc" + _VERSION + rb"\.so", os.fsencode(elf.path) + elf.data(".dynstr")
+    )
+    if not found and has_runtime:
+        strings = elf.data(".rodata")
+        at = strings.find(_RUNTIME_VERSION_FORMAT)
+        found = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
+        # The linker may have merged it with an equal string elsewhere, such as System.Info's.
+        if not found and len(set(_RELEASE.findall(strings))) == 1:
+            found = _RELEASE.search(strings)
+    return found[1].decode() if found else ""
+
+
+def _packages(elf: Elf) -> list[str]:
+    try:
+        descriptions = b"".join(note for _, _, note in notes(elf.data(".debug-ghc-link-info")))
+    except BadDataError:  # It is compressed like the debug data, of which that is reported.
+        return []
+    return sorted({printable(name) for name in _LINKED_PACKAGE.findall(decode(descriptions))})
+
+
+def _layout_mismatch(elf: Elf, symbols: Elf) -> str:
+    for name, expected in _EXPECTED_TYPES.items():
+        if (found := symbols.symbol(name)) and (table := elf.read(found[0] - 8, 4)):
+            actual = int.from_bytes(table, "little")
+            if actual != expected:
+                return f"{name} has closure type {actual}, not {expected:d}"
+    return ""

@@ -1,0 +1,104 @@
+"""Finds the statements of do blocks in a unit's code, and the lines that GHC gave no position.
+
+A function's first expression is merged into its head, and a statement that is just a variable needs
+no closure. The source says where they are, and the shape of the code says when they run.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
+
+from gdb_ext.binary.dwarf_lines import Position, position, split_position
+from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.readers.source_bindings import Outline
+
+_MAX_SETUP = 120  # Bytes from making an action to passing it on.
+
+
+def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
+    """Give a body that starts on a line of its own the function's second instruction."""
+    for member in unit.members:
+        entry = member.blocks[0]
+        in_file, line, column = split_position(entry.position) if member.is_function else (0, 0, 0)
+        body = outline.body_start((line, column)) if in_file == file else None
+        if body is None:
+            continue
+        at = position(file, *body)
+        if any(block.position == at for block in member.blocks):
+            continue
+        first = unit.code.after_checks(member.entry, member.entry, member.end)
+        host, second = member.block_at(first), unit.code.next_instruction(first)
+        if host.position == entry.position and first < second < host.high:
+            added = Block(member, second, host.high, at, entry)
+            for block in member.blocks:
+                block.parent = added if block.parent is entry else block.parent
+            member.blocks.insert(1, added)
+
+
+def link_statements(
+    unit: Unit,
+    outlines: Mapping[int, Outline],
+    heads: Mapping[str, Position],
+    binds: Container[int],
+) -> None:
+    """In `action >>= rest`, the closure for `rest` is made just before that for `action`."""
+    together: dict[tuple[Block, int], list[Member]] = defaultdict(list)
+    for member in unit.members:
+        if parent := member.blocks[0].parent:
+            together[parent, member.allocation].append(member)
+    first_statements: dict[Member, Position] = {}
+    # Inner statements come first, as each level needs to know where the next one starts.
+    for (host, _), closures in sorted(together.items(), key=lambda item: item[0][0].low):
+        closures.sort(key=lambda member: member.allocated_at)
+        closures = [
+            each for each in closures if not _is_let(each.blocks[0], host, heads)
+        ] or closures
+        if len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0]):
+            closures[-2].action = closures[-1].entry
+            first_statements.setdefault(host.owner, closures[-1].blocks[0].position)
+            continue
+        rest, entry = closures[-1], closures[-1].blocks[0]
+        is_inherited = entry.position == host.position
+        following = first_statements.get(rest, 0) if is_inherited else entry.position
+        file, line, _ = split_position(following)
+        if file not in outlines:
+            continue
+        if not (is_inherited or rest.is_function or outlines[file].is_last_statement(line)):
+            first_statements.setdefault(host.owner, following)  # It is the action; no rest is made.
+        elif bare := outlines[file].bare_statement_before(line):
+            if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
+                block = Block(host.owner, jump, jump + 5, position(file, *bare), host)
+                host.owner.blocks.append(block)
+                rest.action = block.high
+                first_statements.setdefault(host.owner, block.position)
+
+
+def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[int, int]]:
+    """In `action >>= named` no closure is made for the rest. For each: `named`, and the action."""
+    if not unit.members:
+        return
+    entries = [member.entry for member in unit.members]
+    made = {member.allocated_at: member for member in unit.members if member.allocated_at}
+    for end, closure in unit.code.static_arguments(binds, entries[0], unit.members[-1].end):
+        host = unit.members[bisect_right(entries, end - 1) - 1].block_at(end - 1)
+        nearby = (
+            made[at] for at in range(end, max(end - _MAX_SETUP, host.low - 1), -1) if at in made
+        )
+        action = next(nearby, None)
+        is_placed = action and action.blocks[0].position not in (0, host.position)
+        yield closure, action.entry if action and is_placed else end
+
+
+def _is_let(closure: Block, host: Block, heads: Mapping[str, Position]) -> bool:
+    is_named = closure.name != host.name and closure.position == heads.get(closure.name)
+    return is_named or closure.name.startswith(host.name + ".")
+
+
+def _is_action(action: Block, rest: Block) -> bool:
+    host = rest.parent
+    assert host is not None
+    is_inherited = action.position == host.position != rest.position
+    is_later = action.name == rest.name and host.position != rest.position < action.position
+    return bool(action.position) and not (is_inherited or is_later)

@@ -1,0 +1,160 @@
+"""Builds the index of a binary that GHC made."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
+from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.haskell.doctor import layout_of
+from gdb_ext.haskell.indexing.build_facts import describe_build
+from gdb_ext.haskell.indexing.module import LINKS, Header, UnitIndexer
+from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import BOTTOM_OF_STACK, RAISE_TARGET, UNREADABLE_FRAMES
+from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
+from gdb_ext.index.parallel import map_forked
+from gdb_ext.index.reader import IndexBuilder, Origin, Packed, Routine, join
+from gdb_ext.model.image import Image
+from gdb_ext.text import printable
+
+# Less debug data than this is read sooner than a process is forked.
+_WORTH_SHARING = 1 << 20
+
+
+def build_index(image: Image, progress: Callable[[float], None]) -> bytes:
+    return _Indexer(image).build(progress)
+
+
+class _Indexer:
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._elf = image.elf
+        self._debug = image.debug
+        self._code = Code(image.elf)
+        self._out = IndexBuilder()
+        self._symbols = SymbolReader(image.elf, image.symbols, self._code)
+        self._extents: list[Extent] = []
+        self._continuations: dict[int, int] = {}
+        self._unwind_rows: dict[int, int] = {}
+        self._targets: dict[str, list[int]] = defaultdict(list)
+        self._aliases: dict[str, set[str]] = defaultdict(set)
+
+    def build(self, progress: Callable[[float], None]) -> bytes:
+        out = self._out
+        out.facts.update(describe_build(self._elf, self._debug), units=0, notes=False, blocks=False)
+        out.facts["lacks_own_source"] = False
+        units = self._haskell_units()
+        indexer = UnitIndexer(self._image, self._code, units, layout_of(out.facts))
+        out.files = indexer.files
+        if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
+            results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
+        else:
+            self._read_the_rest()
+            results = [indexer.index(number) for number in range(len(units))]
+        for header, result in zip(indexer.headers, results, strict=True):
+            if result is None:
+                out.warn(f"the debug data of {printable(header.file.name)} is damaged")
+            else:
+                self._add_unit(header, result)
+        loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
+        routines = join(sorted(loose, key=attrgetter("start")), LINKS)
+        self._add_targets(routines)
+        rows, bounds = self._unwind_rows, map(routines.column, ("start", "entry"))
+        out.add_numbers(
+            "unwind_rows_at",
+            [rows.get(start) or rows.get(entry, 0) for start, entry in zip(*bounds, strict=True)],
+        )
+        follows = sorted(pair for pair in self._continuations.items() if pair[1])
+        out.add_numbers("static_continuation", [closure for closure, _ in follows])
+        out.add_numbers("static_continuation_action", [action for _, action in follows])
+        out.facts["symbols"] = self._symbols.noted
+        return out.finish(routines)
+
+    def _haskell_units(self) -> list[dwarf.Unit]:
+        try:
+            units = list(dwarf.read_units(self._debug, self._out.warn))
+        except BadDataError as error:
+            self._out.warn(str(error))
+            return []
+        return [unit for unit in units if unit.number(dwarf.AT_LANGUAGE) == LANGUAGE_HASKELL]
+
+    def _read_the_rest(self) -> None:
+        """All that does not depend on the units."""
+        c_code = []
+        try:
+            c_code = list(CallFrames(self._elf).ranges())
+            self._unwind_rows = debug_frame_offsets(self._debug)
+        except DECODING_ERRORS:
+            self._out.warn("the unwind rows are damaged")
+        self._symbols.read(c_code)
+
+    def _add_unit(self, header: Header, result: dict[str, Any]) -> None:
+        out, group = self._out, self._out.files[header.file]
+        for start, (entry, end, symbol, spots, links), rest in result["runs"]:
+            last = Routine(entry - 1, entry, end, Origin.SOURCE, symbol, group)
+            last.spots, last.links, last.preceded_by = spots, links, rest and Packed(*rest)
+            self._extents.append(Extent(start, end, last, header.package, header.module))
+        for closure, action in result["continuations"]:
+            # One that follows two actions does not tell which is running.
+            self._continuations[closure] = 0 if closure in self._continuations else action
+        out.stops += result["stops"]
+        out.scopes += result["scopes"]
+        for name, addresses in result["targets"].items():
+            self._targets[name] += addresses
+            self._aliases[name].update(result["aliases"].get(name, ()))
+        out.facts["units"] += 1
+        out.facts["notes"] |= result["has_notes"]
+        out.facts["blocks"] |= result["has_blocks"]
+        for path in result["unusable"]:
+            out.depend_on_change_of(path)
+        if result["source"]:
+            out.facts.setdefault("sources", {})[header.module] = result["source"]
+        else:
+            out.facts["sought"].append(header.file)
+            out.facts["lacks_own_source"] |= not header.package
+
+    def _add_targets(self, routines: Packed) -> None:
+        targets, origins = self._targets, routines.column("origin")
+        named = {*targets, *(alias for each in self._aliases.values() for alias in each)}
+        for routine, name, address in self._symbols.targets(routines):
+            if name not in named:
+                targets[name].append(address)
+                is_own = origins[routine] >= Origin.PROGRAM
+                if is_own and (symbol := demangle.parse_symbol(routines.symbols[routine])):
+                    binding = name.removeprefix(demangle.qualified(symbol.module, ""))
+                    self._aliases[name].add(demangle.bare_name(binding))
+        # A short name must not take over a C function's, nor a top-level binding's.
+        taken = self._symbols.other_names | targets.keys() | {"main"}
+        add = self._out.targets.append
+        for name, addresses in targets.items():
+            if not name.startswith(("<", ":")):
+                aliases = self._aliases.get(name)
+                for alias in (name, *(aliases - taken)) if aliases else (name,):
+                    for address in addresses:
+                        add((address, alias))
+
+    def _stand_ins(self) -> Iterator[Routine]:
+        """Names for single bytes of the runtime's C code."""
+        names_at = {}
+        if stg_run := self._out.facts["stg_run"]:
+            # Frames that cannot be read are shown as a return to StgReturn.
+            names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
+        # gdb ends a backtrace only in a function like _start, whose last byte is never run.
+        if (entry := self._symbols.noted["_start"]) and entry[1]:
+            names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
+        for name in ("stg_raisezh", "raiseAsync"):
+            if found := self._symbols.noted[name]:
+                self._out.targets.append((found[0], RAISE_TARGET))
+                if name == "raiseAsync":
+                    names_at[found[0]] = name, Origin.FOREIGN
+        for start, (name, origin) in names_at.items():
+            routine = Routine(start, start, start + 1, origin)
+            routine.spots.append((start, name, 0, 0))
+            yield routine

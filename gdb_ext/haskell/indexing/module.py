@@ -1,0 +1,234 @@
+"""Indexes one unit. The result is plain data, so that units can be shared among processes."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.binary.dwarf_lines import FILE_SHIFT, read_file_names, read_line_table
+from gdb_ext.errors import DECODING_ERRORS
+from gdb_ext.haskell.indexing import do_statements, variables
+from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
+from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexing.stops import StopFinder
+from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.readers.dwarf_procedures import exported_symbols, shapes_at
+from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.rts.layout import Layout
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.index.reader import Origin, Routine, SourceFile, Spot, pack
+from gdb_ext.index.source_files import read_source
+from gdb_ext.model.image import Image
+from gdb_ext.text import encode
+
+# The columns that the stack walker needs of a procedure, beyond its routine.
+LINKS = ("entry_at", "entry_end", "abbreviations_at", "parent", "action", "is_binding")
+_SOURCE = Origin.SOURCE
+_BINDS = tuple(
+    f"{module}_{operator}_info"
+    for module in ("base_GHCziBase", "ghczminternal_GHCziInternalziBase")
+    for operator in ("zgzg", "zgzgze")
+)
+
+
+class Header(NamedTuple):
+    unit: dwarf.Unit
+    file: SourceFile
+    package: str
+    module: str
+
+
+class UnitIndexer:
+    def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], layout: Layout) -> None:
+        self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
+        self._elf = image.elf
+        self._debug = debug = image.debug
+        self._search = image.search
+        self._code = code
+        self._layout = layout
+        self._classes = demangle.classes_in(debug.symbol_tables()[1])
+        self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
+        self.headers = [self._header(unit) for unit in units]
+        self._modules: dict[int, str] = {}
+        self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
+        self._paths: dict[int, str] = {}
+        self._sources: dict[str, Outline | None] = {}
+        for header in self.headers:
+            self._modules[self.files.setdefault(header.file, len(self.files))] = header.module
+            self._by_name[header.file.name].append(header.file)
+        for header in self.headers:
+            try:
+                for name in read_file_names(debug, header.unit.number(dwarf.AT_STMT_LIST) or 0):
+                    self.files.setdefault(self._locate(name, header.file), len(self.files))
+            except DECODING_ERRORS:
+                continue  # It is reported when the unit is read.
+        self._file_list = list(self.files)
+
+    def _header(self, unit: dwarf.Unit) -> Header:
+        name = os.path.normpath(unit.text(dwarf.AT_NAME))
+        file = SourceFile(name, os.path.normpath(unit.text(dwarf.AT_COMP_DIR)))
+        symbols = map(
+            demangle.parse_symbol, exported_symbols(self._debug.data(".debug_info"), unit)
+        )
+        own = next((each for each in symbols if each and not each.module.startswith(":")), None)
+        package, module = own[:2] if own else ("", os.path.basename(name).partition(".")[0])
+        return Header(unit, file, package, module)
+
+    def _locate(self, name: str, host: SourceFile) -> SourceFile:
+        """Code inlined from another package is named relative to that package's directory."""
+        file = SourceFile(os.path.normpath(name), host.directory)
+        known = self._by_name.get(file.name, ())
+        return known[0] if known and file not in known else file
+
+    def index(self, number: int) -> dict[str, Any] | None:
+        """None if the unit is damaged."""
+        try:
+            unit = self._read(self.headers[number])
+            result = self._index(self.headers[number], unit)
+            unit.release()
+            return result
+        except DECODING_ERRORS:
+            return None
+
+    def _read(self, header: Header) -> Unit:
+        numbers: dict[str, int] = {}
+
+        def file_number(name: str) -> int:
+            if name not in numbers:
+                numbers[name] = self.files.get(self._locate(name, header.file), 0)
+            return numbers[name]
+
+        data = self._debug.data(".debug_info")
+        shapes = shapes_at(self._debug, header.unit.abbreviations_at)
+        table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
+        # What gold discards keeps its offset within a section at address zero.
+        procedures = [
+            each
+            for each in shapes.procedures(data, header.unit, table)
+            if each.entry >= self._code.start
+        ]
+        return Unit(data, shapes, procedures, table, file_number, self._code)
+
+    def _index(self, header: Header, unit: Unit) -> dict[str, Any]:
+        own = self.files[header.file]
+        unusable: list[str] = []
+        files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
+        found = {
+            file: self._outline(file, unit, file == own, unusable)
+            for file in files
+            if file in self._modules
+        }
+        outlines = {file: outline for file, outline in found.items() if outline}
+        if own in outlines:
+            do_statements.add_bodies(unit, own, outlines[own])
+        unit.link()
+        namer = Namer(header.module, self._modules, outlines, self._classes)
+        namer.name_blocks(unit)
+        do_statements.link_statements(unit, outlines, namer.heads, self._binds)
+        namer.name_added_blocks(unit)
+        finder = StopFinder(unit, namer)
+        allocations: dict[Member, list[Spot]] = defaultdict(list)
+        for host, address, thunk in finder.allocations:
+            allocations[host.owner].append((address, thunk.name, thunk.position, 0))
+        routines = []
+        for member in unit.members:
+            entry, symbol = member.entry, member.procedure.symbol
+            routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
+            routine.spots = _spots(unit, member, namer, allocations.get(member))
+            routine.links = _links(member, header.unit, finder, namer)
+            routines.append(routine)
+        entered = (address for addresses in finder.targets.values() for address in addresses)
+        return {
+            "runs": list(_runs(routines)),
+            "continuations": list(do_statements.static_continuations(unit, self._binds)),
+            "stops": sorted(finder.stops),
+            "targets": finder.targets,
+            "aliases": namer.aliases,
+            "scopes": variables.scopes(
+                unit, entered, (stop[0] for stop in finder.stops), self._layout, outlines
+            ),
+            "has_notes": unit.has_notes,
+            "has_blocks": any(
+                m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
+            ),
+            "source": self._paths[own] if own in outlines else "",
+            "unusable": unusable,
+        }
+
+    def _outline(
+        self, number: int, unit: Unit, is_own: bool, unusable: list[str]
+    ) -> Outline | None:
+        file = self._file_list[number]
+        beside = os.path.join(os.path.dirname(self._elf.path), file.name)
+        for path in dict.fromkeys((file.path, os.path.abspath(beside), *self._search.paths(*file))):
+            if path not in self._sources:
+                lines = read_source(path)
+                self._sources[path] = Outline(lines, path.endswith(".lhs")) if lines else None
+            if outline := self._sources[path]:
+                is_newer = os.stat(encode(path)).st_mtime_ns > self._elf.stat.st_mtime_ns
+                # Inlined code is too little to check another module's changed source against.
+                if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
+                    self._paths[number] = path
+                    return outline
+            unusable.append(path)
+        return None
+
+
+def _runs(routines: list[Routine]) -> Iterator[tuple[Any, ...]]:
+    """Routines that follow each other: where they start, the last of them, and the rest packed."""
+    first = 0
+    for number, (routine, following) in enumerate(
+        zip(routines, [*routines[1:], None], strict=False)
+    ):
+        if following and 0 <= following.start - routine.end < SMALLEST_GAP:
+            routine.end = following.start
+            continue
+        last = routine.entry, routine.end, routine.symbol, routine.spots, routine.links
+        rest = tuple(pack(routines[first:number], LINKS)) if first < number else None
+        yield routines[first].start, last, rest
+        first = number + 1
+
+
+def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -> tuple[int, ...]:
+    procedure, entry = member.procedure, member.blocks[0]
+    parent = entry.parent.owner.entry if entry.parent else 0
+    is_head = namer.heads.get(entry.name, 0 if parent else entry.position) == entry.position
+    is_binding = (is_head and entry in finder.entered) or not (parent or procedure.is_anonymous)
+    return (
+        procedure.offset,
+        procedure.end_at,
+        unit.abbreviations_at,
+        parent,
+        member.action,
+        is_binding,
+    )
+
+
+def _spots(unit: Unit, member: Member, namer: Namer, allocations: list[Spot] | None) -> list[Spot]:
+    entry, *blocks = member.blocks
+    # A wrapper has no position of its own, and stands for the head of its function.
+    shown = entry.position or (member.is_function and namer.heads.get(entry.name)) or 0
+    merged = [(member.entry - 1, entry.name, shown, 0)]
+    if not blocks and not allocations:
+        return merged
+    spots = [*merged, *(_spot(block, entry, namer) for block in blocks), *(allocations or ())]
+    spots.sort()
+    # A caller is looked up just before its return address: give that byte to the call.
+    for block in blocks:
+        push = unit.stores.get(block.low)
+        if push is not None and member.entry <= push[0] < member.end:
+            call = max(spot for spot in spots if spot[0] <= push[0])
+            spots.append((block.low - 1, *call[1:]))
+    for spot in sorted(spots):
+        if spot[1:] != merged[-1][1:]:
+            merged.append(spot)
+    return merged
+
+
+def _spot(block: Block, entry: Block, namer: Namer) -> Spot:
+    caller = namer.caller_of(block) if block.name != entry.name else None
+    return block.low, block.name, block.position, caller.high if caller else 0

@@ -1,0 +1,184 @@
+"""Routines for the Haskell code that has no debug data: from symbols, and the gaps between them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
+
+from gdb_ext.binary.elf import SHF_EXECINSTR, STT_FUNC, SYMBOL, Elf
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import FRAME_LABELS, UNKNOWN_CODE, code_in
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.x86_64.stg_run import SCHEDULER
+from gdb_ext.index.reader import Origin, Packed, Routine
+
+_PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
+# Anything less between two routines is just padding and the second one's info table.
+SMALLEST_GAP = 32
+_ALWAYS_NEEDED = (*SCHEDULER, "main", "_start", "stg_raisezh", "raiseAsync", "stg_BLACKHOLE_info")
+# The start-up functions of the C library have neither a size nor unwind rows.
+_UNSIZED_FUNCTION = 64
+
+
+class Extent(NamedTuple):
+    """A stretch of code whose owner is known; C code has no routine."""
+
+    start: int
+    end: int
+    routine: Routine | None = None
+    package: str | None = None
+    module: str = ""
+
+
+class SymbolReader:
+    def __init__(self, elf: Elf, symbols: Elf, code: Code) -> None:
+        self.other_names: set[str] = set()  # Of all that is not Haskell.
+        self.noted: dict[str, tuple[int, int] | None] = dict.fromkeys(_ALWAYS_NEEDED)
+        self._elf = elf
+        self._symbols = symbols
+        self._code = code
+        self._extents: list[Extent] = []
+        self._haskell: dict[int, tuple[int, str, demangle.Symbol]] = {}
+        self._names: dict[int, str] = {}
+        self._targets: dict[int, int] = {}
+
+    def read(self, c_code: Iterable[tuple[int, int]]) -> None:
+        self._extents = [Extent(start, end) for start, end in c_code]
+        c_starts = {extent.start for extent in self._extents}
+        table, raw_names = self._symbols.symbol_tables()
+        strings = raw_names.decode("latin-1")
+        sections = enumerate(self._symbols.all_sections)
+        executable = {number for number, section in sections if section.flags & SHF_EXECINSTR}
+        for name_at, kind, _, section, address, size in SYMBOL.iter_unpack(table):
+            name = strings[name_at : strings.find("\0", name_at)]
+            if name in self.noted and section:
+                self.noted[name] = self.noted[name] or (address, size)
+            if section not in executable or address in c_starts:
+                if not name.endswith(("_closure", "_bytes")):
+                    self.other_names.add(name.partition("@")[0])
+            elif (
+                size
+                and name.endswith(("_info", "_slow"))
+                and (symbol := demangle.parse_symbol(name))
+            ):
+                self._haskell[address] = size, name, symbol
+            elif size and name.startswith(("stg_", "__stg_")):
+                # gdb looks a caller up one byte before its return address.
+                start = address - name.endswith("_info")
+                routine = Routine(start, address, address + size, Origin.RUNTIME, name)
+                routine.spots.append((start, FRAME_LABELS.get(name, name), 0, 0))
+                self._extents.append(Extent(start, routine.end, routine, "rts"))
+            elif kind & 15 == STT_FUNC and not name.endswith("_info"):
+                self.other_names.add(name)
+                if size or name != "frame_dummy":  # Haskell code may follow that one at once.
+                    self._extents.append(Extent(address, address + (size or _UNSIZED_FUNCTION)))
+        self._name_symbols(raw_names)
+        self._choose_targets()
+
+    def _name_symbols(self, strings: bytes) -> None:
+        classes, dictionaries = demangle.classes_in(strings), demangle.dictionaries_in(strings)
+        for address, (_, _, symbol) in self._haskell.items():
+            binding = demangle.binding_name(
+                symbol.name, classes, dictionaries.get(symbol.module, ())
+            )
+            self._names[address] = demangle.qualified(symbol.module, binding)
+        # `f1` is a piece of `f` where all that `f` does is jump to it.
+        for address, (size, _, symbol) in self._haskell.items():
+            target = self._code.jump_target(address) if size <= 5 else 0
+            if target in self._haskell:
+                piece = self._haskell[target][2]
+                if piece.module == symbol.module and piece.name.removeprefix(symbol.name).isdigit():
+                    self._names[target] = self._names[address]
+        for address, (size, name, symbol) in self._haskell.items():
+            origin = Origin.LIBRARY if symbol.package else Origin.PROGRAM
+            start = address - (symbol.suffix != "slow")
+            routine = Routine(start, address, address + size, origin, name)
+            routine.spots.append((start, self._names[address], 0, 0))
+            self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
+
+    def _choose_targets(self) -> None:
+        """Of the routines that share a name, those that a call reaches once."""
+        by_name: dict[str, list[int]] = defaultdict(list)
+        for address, name in self._names.items():
+            if self._haskell[address][2].suffix == "info":
+                by_name[name].append(address)
+        for copies in by_name.values():
+            if len(copies) > 1:
+                symbols = {self._haskell[address][2].name for address in copies}
+                copies = [
+                    address
+                    for address in copies
+                    if symbols.isdisjoint(_workers_of(self._haskell[address][2].name))
+                    and self._code.jump_target(address) not in copies
+                ]
+            for address in copies:
+                end = address + self._haskell[address][0]
+                self._targets[address] = self._code.after_checks(address, address, end)
+
+    def complete(self, known: list[Extent]) -> list[Routine]:
+        """All the routines of the binary, given those with debug data."""
+        # The sort is stable, so at one address the routine with debug data comes first, and wins.
+        extents = sorted([*known, *self._extents], key=itemgetter(0))
+        routines: list[Routine] = []
+        for section in self._elf.all_sections:
+            if section.flags & SHF_EXECINSTR and section.name.startswith(".text"):
+                start, end = section.address, section.address + section.size
+                inside = [each for each in extents if start - 1 <= each.start < end]
+                routines += _fill_gaps([Extent(start, start), *inside, Extent(end, end)])
+        return routines
+
+    def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
+        """The routines that a call to a binding reaches once, its name, and where to stop."""
+        targets, spots = self._targets, routines.column("spot_address")
+        starts = routines.column("start")
+        for number, entry in enumerate(routines.column("entry")):
+            if entry in targets:
+                yield (
+                    number,
+                    routines.spot_names[bisect_left(spots, starts[number])],
+                    targets[entry],
+                )
+
+
+def _workers_of(name: str) -> tuple[str, str]:
+    return "$w" + name, "$w" + name.rstrip("0123456789")
+
+
+def _fill_gaps(extents: list[Extent]) -> Iterator[Routine]:
+    before = extents[0]
+    held: Routine | None = None
+    for extent in extents[1:]:
+        if held is not None:
+            if extent.start <= held.entry:
+                continue
+            gap = extent.start - held.end
+            if gap < 0:
+                held.spots = [spot for spot in held.spots if spot[0] < extent.start]
+            if gap < 0 or (gap < SMALLEST_GAP and extent.routine is not None):
+                held.end = extent.start
+            yield held
+        elif extent.routine is None and extent.end <= before.end:
+            continue  # It is within the C function before it.
+        reached = held.end if held is not None else before.end
+        if extent.start - reached >= SMALLEST_GAP:
+            yield _gap(reached, before, extent)
+        before, held = extent, extent.routine
+    if held is not None:
+        yield held
+
+
+def _gap(start: int, before: Extent, after: Extent) -> Routine:
+    """The linker keeps a module's code together, and a package's: nothing more is certain."""
+    package = before.package if before.package == after.package else None
+    if package is not None and before.module and before.module == after.module:
+        name = code_in(demangle.familiar_module(before.module))
+    else:
+        name = code_in(f"package {package}") if package else UNKNOWN_CODE
+    routine = Routine(start, start, after.start, _PACKAGE_ORIGINS.get(package, Origin.LIBRARY))
+    routine.spots.append((start, name, 0, 0))
+    if before.routine and after.routine and before.routine.group == after.routine.group:
+        routine.group = before.routine.group
+    return routine

@@ -1,0 +1,128 @@
+"""The copies that GHC's optimiser made of each source function."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from gdb_ext.haskell.names import demangle
+from gdb_ext.index.reader import Index, Location, Origin
+
+PIECE = "piece"
+_MAX_NESTING = 1000
+# `$w$sf`, or where GHC names a copy after what refers to it, `g_$sf`.
+_MARKS = re.compile(r"(?:^|_)((?:\$[ws])+)(?=.)")
+
+
+class Copy(NamedTuple):
+    kind: str
+    compiler_name: str
+    module: str  # Whose object code it is in.
+    address: int
+    size: int  # With debug data, this includes its thunks and local functions.
+    location: Location | None
+    is_inferred: bool = False  # Whether only its name ties it to the function.
+
+    @property
+    def is_optimised(self) -> bool:
+        return "specialised" in self.kind or self.kind == "worker"
+
+
+def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
+    least = Origin.LIBRARY if libraries else Origin.PROGRAM
+    sizes = _sizes(index, least)
+    symbols = {routine: demangle.parse_symbol(index.symbol(routine)) for routine in sizes}
+    known = {(symbol.module, symbol.name) for symbol in symbols.values() if symbol}
+    groups = index.column("group")
+    modules = {groups[r]: s.module for r, s in symbols.items() if s and ":" not in s.module}
+    functions: dict[str, list[Copy]] = defaultdict(list)
+    strays = []
+    for routine, symbol in symbols.items():
+        spot = index.spot_at(index.entries[routine])
+        name, location = index.spot_name(spot), index.location(index.spot_positions[spot])
+        if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
+            continue
+        copy = Copy(
+            _kind(symbol, name, location is not None, known),
+            symbol.name if symbol else index.symbol(routine).removesuffix("_info"),
+            demangle.familiar_module(symbol.module if symbol else modules.get(groups[routine], "")),
+            index.entries[routine],
+            sizes[routine],
+            location,
+        )
+        binding = demangle.binding_name(_MARKS.split(copy.compiler_name)[-1])
+        is_placed = (
+            location is not None and demangle.bare_name(binding).rstrip("0123456789") in name
+        )
+        if "specialised" in copy.kind and not is_placed:
+            strays.append((binding, copy._replace(location=None)))
+        else:
+            functions[name].append(copy)
+    for name, copy in list(_adopt(strays, functions)):
+        functions[name].append(copy)
+    return functions
+
+
+def _sizes(index: Index, least: Origin) -> dict[int, int]:
+    """The bytes of each top-level routine, with those of all the closures that it allocates."""
+    parents = index.column("parent")
+    sizes: dict[int, int] = defaultdict(int)
+    for routine, origin in enumerate(index.origins):
+        if origin >= least and index.symbol(routine):
+            root = routine
+            for _ in range(_MAX_NESTING):
+                if (parent := index.routine_at(parents[root])) is None:
+                    break
+                root = parent
+            sizes[root] += index.ends[routine] - index.entries[routine]
+    return sizes
+
+
+def _kind(
+    symbol: demangle.Symbol | None,
+    function: str,
+    is_placed: bool,
+    known: Container[tuple[str, str]],
+) -> str:
+    if symbol is None:
+        return "unnamed"
+    marks = "".join(_MARKS.findall(symbol.name))
+    if "$w" in marks:
+        return "specialised worker" if "$s" in marks else "worker"
+    # The worker of `f_$sf` is `$w$sf`, and that of `$fShowT_$cshow` is `$w$cshow`.
+    local = "$" + symbol.name.partition("_$")[2] if "_$" in symbol.name else symbol.name
+    has_worker = (symbol.module, "$w" + local) in known and not local.startswith("$c")
+    if marks:
+        return "specialised wrapper" if has_worker else "specialised"
+    if has_worker:
+        return "wrapper"
+    stem = symbol.name.rstrip("0123456789")
+    if (
+        stem != symbol.name
+        and (symbol.module, stem) in known
+        and not is_placed
+        and function.endswith(symbol.name)
+    ):
+        return f"original or {PIECE}"  # Only debug data tells GHC's `f1` from the programmer's.
+    is_method = local.startswith("$c")
+    return "original" if is_method or function.endswith("." + symbol.name) else PIECE
+
+
+def _adopt(
+    strays: list[tuple[str, Copy]], functions: dict[str, list[Copy]]
+) -> Iterator[tuple[str, Copy]]:
+    """A specialised copy is named after the module that uses it, not the one that defines it."""
+    homes = defaultdict(set)
+    for name, copies in functions.items():
+        for copy in copies:
+            homes[name.removeprefix(copy.module + ".")].add(name)
+    for binding, copy in strays:
+        beside = f"{copy.module}.{binding}"
+        if beside in functions:
+            yield beside, copy._replace(is_inferred=True)
+        elif len(homes[binding]) == 1:
+            yield min(homes[binding]), copy._replace(is_inferred=True)
+        else:
+            yield f"<unknown module>.{binding}", copy

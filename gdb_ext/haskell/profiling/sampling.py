@@ -1,0 +1,107 @@
+"""The runtime as a profiler needs it: a sample costs the same however deep the stack is."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
+from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.info_tables import InfoTables
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.index.reader import Origin
+from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.model.frames import Batch, Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.profile import TOO_DEEP
+
+# Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
+_ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
+_MANY_FRAMES = 30
+_UPDATE = ClosureType.UPDATE_FRAME
+_WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
+
+
+class SamplingRuntime(HaskellRuntime):
+    def __init__(self, program: Program, depth: int) -> None:
+        super().__init__(program)
+        # The program remembers each address that it is asked about, so keep heap pointers from it.
+        self.tables = InfoTables(
+            lambda word: bool(program.mapping_at(word) and program.place(word))
+        )
+        self.dictionaries = DictionaryWatch(program)
+        self._depth = depth
+        self._walks = 0
+        self._black_hole = program.symbol("stg_BLACKHOLE_info")
+
+    def _batches(
+        self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
+    ) -> Iterator[Batch]:
+        heap, first = self.heap(memory), self.namer.code(site)
+        try:
+            _, chunk, sp = self._callers_start(memory, registers, base)
+        except BadDataError as error:
+            yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
+            return
+        runs = self._runs(heap, sp, chunk.end)
+        top = next(runs)
+        self._walks += 1
+        if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
+            self.dictionaries.examine(self.inspector(memory), registers, top)
+        yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
+
+    @staticmethod
+    def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
+        """A run of frames near the top is proof enough; a full chunk holds two thousand."""
+        near = sp + _WINDOW_BYTES
+        if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
+            start, is_exact = stack.first_frame(heap, sp, near, expected)
+            words = heap.memory.words(start, (near - start) // WORD)
+            if is_exact or len(stack.frame_offsets(heap, words, 0)[0]) >= _CONVINCING_FRAMES:
+                return start, is_exact
+        return stack.first_frame(heap, sp, end, expected)
+
+    def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
+        """Unlike a backtrace this needs no depths, so it never follows the chunks to their end."""
+        room = self._depth
+        try:
+            while True:
+                words = heap.memory.words(sp, (end - sp) // WORD)
+                offsets, is_whole = stack.frame_offsets(heap, words, 0, room + 1)
+                if len(offsets) > room:
+                    problem = TOO_DEEP
+                else:
+                    problem = "" if is_whole else f"no frame above {sp:#x}"
+                yield stack.Run(
+                    sp, words, self._worth_naming(heap, words, offsets[:room]), end, problem
+                )
+                last = None if problem else heap.tables.table(heap.memory, words[offsets[-1]])
+                if last is None or last.type != ClosureType.UNDERFLOW_FRAME:
+                    return
+                room -= len(offsets)
+                _, _, sp, end = stack.read_chunk(heap, words[-1])
+        except BadDataError as error:
+            yield stack.Run(sp, (), [], end, str(error))
+
+    def _worth_naming(self, heap: Heap, words: Sequence[int], offsets: list[int]) -> list[int]:
+        """A deep stack is mostly recursion, which counts once, and thunks that lost their names."""
+        if len(offsets) < _MANY_FRAMES:
+            return offsets
+        returns = [words[offset] for offset in offsets]
+        own, updates = set(), set()
+        for address in set(returns):
+            if (place := self.program.place(address)) and place.origin >= Origin.PROGRAM:
+                own.add(address)
+            elif (table := heap.tables.table(heap.memory, address)) and table.type == _UPDATE:
+                updates.add(address)
+        word, thunk = heap.memory.word, heap.header // WORD
+        return [
+            offset
+            for offset, address, before in zip(offsets, returns, [0, *returns], strict=False)
+            if (address != before or address not in own)
+            and (address not in updates or word(words[offset + thunk]) != self._black_hole)
+        ]

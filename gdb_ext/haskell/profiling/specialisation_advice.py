@@ -1,0 +1,153 @@
+"""The part of a profile's summary that names hot functions which were not specialised."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from gdb_ext.haskell.language import Haskell
+from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.index.reader import Index, Location, Origin
+from gdb_ext.index.source_files import read_source
+from gdb_ext.model.image import Image, Program
+from gdb_ext.model.profile import Call, Profile
+from gdb_ext.text import printable
+
+_HOT_SHARE = 0.05
+_MIN_SAMPLES, _MIN_SIGHTINGS = 5, 2
+_MAX_CALLERS = 3
+_NAME = re.compile(r"((?:[^\W\da-z_][\w']*\.)+)(?:([^\W\d][\w']*#*)(?:\..+)?|(.+))")
+# A jump, or a load of an address relative to the pc; each ends in its displacement.
+_RELATIVE = re.compile(rb"(?=(\xe9|\x0f[\x80-\x8f]|[\x48\x4c]\x8d[\x05-\x3d])(....))", re.DOTALL)
+_MAX_TAG = 7
+
+Caller = tuple[str, Location | None]
+
+
+def advice_lines(
+    profile: Profile, sightings: Mapping[Program, Mapping[str, Counter[str]]]
+) -> Iterator[str]:
+    shares: Counter[str] = Counter()
+    beneath: dict[str, Counter[Caller]] = defaultdict(Counter)
+    for stack, count in profile.stacks.items():
+        if own := [call for call in stack.calls if call.is_own]:
+            function = top_level(own[-1].name)
+            shares[function] += count
+            if caller := _next_function(own, function):
+                beneath[function][caller.name, caller.location] += count
+    held: dict[str, Counter[str]] = defaultdict(Counter)
+    images = {image for program in sightings for image, _, _ in program.indexed()}
+    for each in sightings.values():
+        for name, dictionaries in each.items():
+            held[top_level(name)] += dictionaries
+    heading = ["", "Hot functions that are still passed class dictionaries at run time:"]
+    for function, count in shares.most_common():
+        seen = sorted(name for name, times in held[function].items() if times >= _MIN_SIGHTINGS)
+        is_hot = count >= max(_HOT_SHARE * profile.count, _MIN_SAMPLES)
+        if seen and is_hot and is_overloaded(function, seen, images):
+            yield from heading
+            heading = []
+            yield f"{count / profile.count:7.1%}  {printable(function)}"
+            callers = [each for image in images for each in _references(image, function)]
+            for label, text in _details(function, seen, callers, beneath[function]):
+                yield f"{'':9}{label + ':':<14}{printable(text)}"
+
+
+def is_overloaded(function: str, dictionaries: list[str], images: Iterable[Image]) -> bool:
+    """At -O0, any function may hold a dictionary that it has built itself, such as `Eq [Char]`."""
+    module = _module(function)
+    for image in images:
+        path = image.index.facts.get("sources", {}).get(module[:-1]) if image.index else None
+        if lines := path and read_source(path):
+            signatures = Outline(lines, path.endswith(".lhs")).signatures
+            if declared := signatures.get(function.removeprefix(module)):
+                return "=>" in declared or "⇒" in declared
+    return any(" " in name for name in dictionaries)  # One that was built shows just its class.
+
+
+def top_level(name: str) -> str:
+    """`Main.f` for its local binding `Main.f.go`: that is where a pragma goes."""
+    match = _NAME.fullmatch(name)
+    return match[1] + (match[2] or match[3]) if match else name
+
+
+def _module(name: str) -> str:
+    match = _NAME.fullmatch(name)
+    return match[1] if match else ""
+
+
+def _next_function(own: list[Call], function: str) -> Call | None:
+    return next((call for call in reversed(own) if top_level(call.name) != function), None)
+
+
+def _details(
+    function: str, dictionaries: list[str], callers: list[Caller], beneath: Counter[Caller]
+) -> Iterator[tuple[str, str]]:
+    yield "dictionaries", ", ".join(dictionaries)
+    on_stack = Counter({top_level(name): count for (name, _), count in beneath.items()})
+    callers = sorted(dict.fromkeys(callers), key=lambda each: -on_stack[top_level(each[0])])
+    if callers:
+        more = len(callers) - _MAX_CALLERS
+        yield "called from", _listed(callers[:_MAX_CALLERS]) + f" and {more} more" * (more > 0)
+    elif beneath:
+        callers = [caller for caller, _ in beneath.most_common(1)]
+        yield "runs under", _listed(callers)
+    yield "likely cure", _cure(function, [name for name, _ in callers])
+
+
+def _listed(callers: Iterable[Caller]) -> str:
+    return ", ".join(f"{name} at {place}" if place else name for name, place in callers)
+
+
+def _cure(function: str, callers: list[str]) -> str:
+    module = _module(function)
+    binding = function.removeprefix(module)
+    if not module:
+        return "INLINABLE or SPECIALISE, with -O; build with -g to see on which function"
+    if binding.startswith("("):
+        return "{-# SPECIALISE instance ... #-}, or INLINABLE on the method; build with -O"
+    binding = binding if binding[0].isalpha() or binding[0] == "_" else f"({binding})"
+    specialise = f"{{-# SPECIALISE {binding} :: ... #-}}"
+    if callers and all(_module(caller) == module for caller in callers):
+        return f"{specialise}; build with -O"
+    return f"{{-# INLINABLE {binding} #-}} or {specialise}; build with -O"
+
+
+def _references(image: Image, function: str) -> Iterator[Caller]:
+    """The code that mentions a function. The stack cannot tell: a tail call leaves no frame."""
+    index = image.index
+    if index is None or not isinstance(image.language, Haskell):
+        return
+    own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
+    targets = set(_addresses_of(image, index, own, function))
+    if not targets:
+        return
+    absolute = [re.escape(struct.pack("<I", target)) for target in targets if target < 1 << 32]
+    constants = re.compile(b"|".join(absolute) or b"(?!)")
+    code = Code(image.elf)
+    for routine in own:
+        start = index.entries[routine]
+        data = code.bytes_between(start, index.ends[routine])
+        offsets = [found.start() for found in constants.finditer(data)]
+        for found in _RELATIVE.finditer(data):
+            if start + found.end(2) + int.from_bytes(found[2], "little", signed=True) in targets:
+                offsets.append(found.start())
+        for offset in offsets:
+            spot = index.spot_at(start + offset)
+            name = index.spot_name(spot)
+            if top_level(name) != function and not name.startswith("<"):
+                yield name, index.location(index.spot_positions[spot])
+
+
+def _addresses_of(image: Image, index: Index, own: list[int], function: str) -> Iterator[int]:
+    """The entries of its unspecialised copies, and their closures with any pointer tag."""
+    for routine in own:
+        entry, symbol = index.entries[routine], index.symbol(routine)
+        if index.spot_name(index.spot_at(entry)) == function and "zds" not in symbol:
+            if not index.column("parent")[routine]:
+                yield entry
+                if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):
+                    yield from range(closure[0], closure[0] + _MAX_TAG + 1)

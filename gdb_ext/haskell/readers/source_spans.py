@@ -1,0 +1,54 @@
+"""The exact source span of an address, from GHC's source notes. They are read only when shown."""
+
+from __future__ import annotations
+
+import os
+
+from gdb_ext.errors import DECODING_ERRORS
+from gdb_ext.haskell.readers.dwarf_procedures import Note, shapes_at
+from gdb_ext.index.reader import Location
+from gdb_ext.model.image import Place
+
+_MAX_NESTING = 20
+
+
+def span_of(place: Place, start: Location | None) -> Location | None:
+    """`start` with its end, if a note of this procedure or of one around it begins there."""
+    if start is None or not place.index.facts["notes"]:
+        return start
+    current: Place | None = place
+    for _ in range(_MAX_NESTING):
+        if current is None:
+            break
+        ends = [
+            (note.end_line, note.end_column)
+            for note in _notes(current)
+            if (note.line, note.column) == (start.line, start.column)
+            and os.path.normpath(note.file) == start.file.name
+        ]
+        if ends:
+            end_line, end_column = max(ends)
+            return start._replace(end_line=end_line, end_column=end_column)
+        current = _parent(current)
+    return start
+
+
+def _parent(place: Place) -> Place | None:
+    routine = place.index.routine_at(place.index.column("parent")[place.routine])
+    return None if routine is None else Place(place.image, place.index, place.bias, routine, 0)
+
+
+def _notes(place: Place) -> list[Note]:
+    start, end, abbreviations_at = (
+        place.index.column(name)[place.routine]
+        for name in ("entry_at", "entry_end", "abbreviations_at")
+    )
+    if not end:
+        return []
+    try:
+        shapes = shapes_at(place.image.debug, abbreviations_at)
+        data = place.image.debug.part(".debug_info", start, end - start)
+        blocks = shapes.blocks(data, shapes.procedure(data, 0, len(data)))
+    except DECODING_ERRORS:
+        return []
+    return [note for block in blocks for note in block.notes]

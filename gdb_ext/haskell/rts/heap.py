@@ -1,0 +1,46 @@
+"""A view of the heap that holds in the middle of a collection too."""
+
+from __future__ import annotations
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.info_tables import InfoTable, InfoTables
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType, Layout
+from gdb_ext.model.memory import Memory
+
+_MAX_FORWARDS = 4
+
+
+class Heap:
+    def __init__(self, memory: Memory, tables: InfoTables, layout: Layout) -> None:
+        self.memory = memory
+        self.tables = tables
+        self.layout = layout
+        self.header = layout.header
+
+    def closure(self, pointer: int) -> tuple[int, InfoTable]:
+        """The untagged address of an object, after any move by the collector, and its table."""
+        address = pointer & ~TAG_MASK
+        for _ in range(_MAX_FORWARDS):
+            header = self.memory.word(address)
+            if not header & 1:
+                table = self.tables.table(self.memory, header)
+                if table is None:
+                    break
+                return address, table
+            address = header & ~TAG_MASK
+        raise BadDataError(f"no heap object at {pointer:#x}")
+
+    def find(self, pointer: int, kind: ClosureType) -> int:
+        """The address of an object of this kind, or zero if the pointer leads to anything else."""
+        try:
+            address, table = self.closure(pointer)
+        except BadDataError:
+            return 0
+        return address if table.type == kind else 0
+
+    def field(self, address: int, offset: int) -> int:
+        """The word at a byte offset from the end of an object's header."""
+        return self.memory.word(address + self.header + offset)
+
+    def slot(self, address: int, number: int) -> int:
+        return self.memory.word(address + self.header + WORD * number)

@@ -1,0 +1,131 @@
+"""Info tables: the bytes before a return address or entry point that describe what owns it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError, MemoryFaultError
+from gdb_ext.haskell.rts.layout import FRAMES, TAG_MASK, WORD, ClosureType
+from gdb_ext.model.memory import Memory
+
+_TABLE = struct.Struct("<QII")
+_SMALL_BITMAP_SHIFT = 6
+_MAX_FRAME_WORDS = 1 << 20
+VARIABLE_SIZE = -1
+# By the numbers in FunTypes.h. Those with no fixed words are dashes.
+_GENERAL, _LARGE, _BYTECODE = 0, 1, 2
+_ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP
+    PPPPP PPPPPP PPPPPPP PPPPPPPP""".split()
+
+
+class InfoTable(NamedTuple):
+    address: int
+    type: ClosureType
+    layout: int
+    tag: int  # A constructor's number within its type.
+
+    @property
+    def pointers(self) -> int:
+        return self.layout & 0xFFFFFFFF
+
+    @property
+    def raw_words(self) -> int:
+        return self.layout >> 32
+
+
+class Bitmap(NamedTuple):
+    size: int
+    raw: int  # A set bit marks a word that is not a live pointer.
+
+
+def small_bitmap(word: int) -> Bitmap:
+    return Bitmap(word % (1 << _SMALL_BITMAP_SHIFT), word >> _SMALL_BITMAP_SHIFT)
+
+
+def large_bitmap(memory: Memory, address: int) -> Bitmap:
+    size = memory.word(address)
+    if size > _MAX_FRAME_WORDS:
+        raise BadDataError(f"the bitmap at {address:#x} is damaged")
+    return Bitmap(size, memory.unsigned(address + WORD, (size + 63) // 64 * WORD))
+
+
+class Arguments(NamedTuple):
+    size: int
+    raw: int
+    floats: int = 0  # The bytes in its one argument, if that is a Float or a Double.
+    is_general: bool = False  # Then its raw words may be either.
+
+
+def extra_fields_end(entry: int, header: int) -> int:
+    """Functions and constructors have more fields before the table, which profiling lengthens."""
+    return entry - _TABLE.size - 2 * WORD * (header != WORD)
+
+
+def function_arguments(
+    number: Callable[[int, int], int], entry: int, header: int
+) -> tuple[Arguments, int, int]:
+    """A function's arguments, its arity, and its slow entry if it has one.
+
+    `number` reads an unsigned integer of some size at an address.
+    """
+    end = extra_fields_end(entry, header)
+    pattern, arity = number(end - 8, 4), number(end - 4, 4)
+    if pattern >= len(_ARGUMENT_PATTERNS) or pattern == _BYTECODE:
+        return Arguments(0, 0), arity, 0
+    if pattern == _LARGE:
+        bitmap = entry + _signed(number(end - 16, 4))
+        size = min(number(bitmap, WORD), _MAX_FRAME_WORDS)
+        return Arguments(size, number(bitmap + WORD, (size + 7) // 8), is_general=True), arity, 0
+    if pattern == _GENERAL:
+        slow_entry = entry + _signed(number(end - 24, 4))
+        return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
+    letters = _ARGUMENT_PATTERNS[pattern].strip("-")
+    raw = sum(1 << slot for slot, letter in enumerate(letters) if letter != "P")
+    return Arguments(len(letters), raw, {"F": 4, "D": 8}.get(letters, 0)), arity, 0
+
+
+def _signed(offset: int) -> int:
+    return offset - (offset >> 31 << 32)
+
+
+def frame_bitmap(memory: Memory, table: InfoTable) -> Bitmap:
+    if table.type == ClosureType.RET_BIG:
+        return large_bitmap(memory, table.address + memory.signed(table.address - 16, 4))
+    return small_bitmap(table.layout)
+
+
+class InfoTables:
+    """Reads each table once. `is_code` keeps any other word from being taken for one."""
+
+    def __init__(self, is_code: Callable[[int], bool]) -> None:
+        self._is_code = is_code
+        self._tables: dict[int, InfoTable] = {}
+        self.frame_sizes: dict[int, int] = {}  # In words, by return address.
+
+    def table(self, memory: Memory, address: int) -> InfoTable | None:
+        table = self._tables.get(address)
+        if table is None and not address & TAG_MASK and self._is_code(address):
+            try:
+                layout, kind, tag = _TABLE.unpack(memory.read(address - _TABLE.size, _TABLE.size))
+            except MemoryFaultError:
+                return None
+            if 0 < kind < len(ClosureType):
+                table = self._tables[address] = InfoTable(address, ClosureType(kind), layout, tag)
+        return table
+
+    def frame_size(self, memory: Memory, address: int) -> int:
+        """The words in a frame with this return address, or zero if it is not one."""
+        size = self.frame_sizes.get(address)
+        if size is None:
+            table = self.table(memory, address)
+            if table is None or table.type not in FRAMES:
+                return 0
+            if table.type in (ClosureType.RET_FUN, ClosureType.RET_BCO):
+                return VARIABLE_SIZE
+            try:
+                size = self.frame_sizes[address] = 1 + frame_bitmap(memory, table).size
+            except BadDataError:
+                return 0
+        return size

@@ -1,0 +1,188 @@
+"""Walks a Haskell stack: a chain of chunks, each a run of frames sized by their info tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, repeat
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.info_tables import VARIABLE_SIZE, InfoTable
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+
+MAX_CHUNK_WORDS = 1 << 25
+_FUNCTION_FRAME_HEADER = 3  # Return address, size, function.
+_BYTECODE_BITMAP = 4  # Words into the payload of a BCO.
+_LAST_FRAMES = (ClosureType.STOP_FRAME, ClosureType.UNDERFLOW_FRAME)
+_LONGEST_LAST_FRAME = 4  # With a profiling header.
+
+
+class Chunk(NamedTuple):
+    address: int
+    start: int
+    sp: int  # Stale while its thread runs.
+    end: int
+
+
+class Run(NamedTuple):
+    """The frames of one chunk."""
+
+    sp: int
+    words: Sequence[int]
+    offsets: list[int]  # Of each frame in `words`.
+    bottom: int  # The depth of a frame is this less its address.
+    problem: str
+
+
+def read_chunk(heap: Heap, pointer: int) -> Chunk:
+    """A chunk that the collector is moving is read where it is whole."""
+    moved = heap.find(pointer, ClosureType.STACK)
+    for address in (moved, pointer) if moved else ():
+        start = address + heap.header + layout.STACK_WORDS
+        size = heap.field(address, layout.STACK_SIZE) & 0xFFFFFFFF
+        sp = heap.field(address, layout.STACK_SP)
+        if size <= MAX_CHUNK_WORDS and start <= sp <= start + WORD * size and not sp % WORD:
+            return Chunk(address, start, sp, start + WORD * size)
+    raise BadDataError(f"no stack chunk at {pointer:#x}")
+
+
+def top_chunk(heap: Heap, thread: int) -> Chunk:
+    return read_chunk(heap, heap.field(thread, layout.TSO_STACK))
+
+
+def frame_offsets(
+    heap: Heap, words: Sequence[int], offset: int, most: int = MAX_CHUNK_WORDS
+) -> tuple[list[int], bool]:
+    """The frames from `offset` on, and whether they end exactly as a chunk should."""
+    offsets: list[int] = []
+    add, known_size, count = offsets.append, heap.tables.frame_sizes.get, len(words)
+    for _ in repeat(None, most):
+        if offset >= count:
+            break
+        size = known_size(words[offset]) or _frame_size(heap, words, offset)
+        if not size or offset + size > count:
+            break
+        add(offset)
+        offset += size
+    is_whole = bool(offsets) and count - offsets[-1] <= _LONGEST_LAST_FRAME
+    return offsets, is_whole and _frame_type(heap, words[offsets[-1]]) in _LAST_FRAMES
+
+
+def _frame_type(heap: Heap, return_address: int) -> ClosureType:
+    table = heap.tables.table(heap.memory, return_address)
+    return table.type if table else ClosureType.INVALID_OBJECT
+
+
+def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
+    size = heap.tables.frame_size(heap.memory, words[offset])
+    if size != VARIABLE_SIZE:
+        return size
+    if offset + 1 >= len(words):
+        return 0
+    if _frame_type(heap, words[offset]) == ClosureType.RET_FUN:
+        return _FUNCTION_FRAME_HEADER + words[offset + 1]
+    bytecode = heap.find(words[offset + 1], ClosureType.BCO)
+    return bytecode and 2 + heap.slot(bytecode, _BYTECODE_BITMAP)
+
+
+def first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
+    """The first whole frame at or above the Sp of running code, and whether it is `expected`.
+
+    A procedure's own slots are not yet a frame. Without unwind rows to say how many they are, the
+    first word from which the frames run exactly to the chunk's end is taken.
+    """
+    words = heap.memory.words(sp, (end - sp) // WORD)
+    hint = -1 if expected is None or expected % WORD else (expected - sp) // WORD
+    best, furthest = 0, 0
+    tried: set[int] = set()
+    for offset in (hint, *range(len(words))) if hint >= 0 else range(len(words)):
+        if offset in tried:
+            continue
+        offsets, is_whole = frame_offsets(heap, words, offset)
+        if is_whole and (offset == hint or not furthest or _could_be_slots(furthest, offset)):
+            return sp + WORD * offset, offset == hint
+        if is_whole:
+            break
+        if offset == hint and offsets:  # The damage is further down.
+            return sp + WORD * offset, True
+        tried.update(offsets)
+        if len(offsets) > furthest:
+            best, furthest = offset, len(offsets)
+    return sp + WORD * best, False
+
+
+def _could_be_slots(frames_passed: int, words_passed: int) -> bool:
+    """Whether what a scan passed over can be one procedure's slots, and not a damaged stack."""
+    return frames_passed <= 2 and words_passed <= 512
+
+
+def _next_chunk(heap: Heap, chunk: Chunk) -> int:
+    """Where the chunk's underflow frame leads; zero if it has none."""
+    return_address, following = heap.memory.words(chunk.end - 2 * WORD, 2)
+    return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
+
+
+def _chain(heap: Heap, top: Chunk) -> tuple[list[Chunk], str]:
+    chunks, seen = [top], {top.address}
+    try:
+        while following := _next_chunk(heap, chunks[-1]):
+            chunk = read_chunk(heap, following)
+            if chunk.address in seen:
+                return chunks, f"the stack chunk at {chunk.address:#x} leads back to itself"
+            seen.add(chunk.address)
+            chunks.append(chunk)
+    except BadDataError as error:
+        return chunks, str(error)
+    return chunks, ""
+
+
+class Stack:
+    """A thread's stack from `sp` down. Only the chunks that are asked for are read."""
+
+    def __init__(self, heap: Heap, top: Chunk, sp: int) -> None:
+        self._heap = heap
+        self.sp = sp
+        self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp))
+        # Underflow frames come and go as the stack grows, so depths leave them out.
+        sizes = [chunk.end - chunk.sp - 2 * WORD for chunk in reversed(self._chunks[1:])]
+        self._beneath = list(accumulate(sizes, initial=0))[::-1]
+
+    def _run(self, number: int) -> Run:
+        heap, chunk = self._heap, self._chunks[number]
+        bottom = chunk.end + self._beneath[number]
+        try:
+            words = heap.memory.words(chunk.sp, (chunk.end - chunk.sp) // WORD)
+        except BadDataError as error:
+            return Run(chunk.sp, (), [], bottom, str(error))
+        offsets, is_whole = frame_offsets(heap, words, 0)
+        problem = self._broken_link if chunk is self._chunks[-1] else ""
+        if not is_whole:
+            at = offsets[-1] + _frame_size(heap, words, offsets[-1]) if offsets else 0
+            problem = f"no frame at {chunk.sp + WORD * at:#x}"
+        return Run(chunk.sp, words, offsets, bottom, problem)
+
+    def runs(self) -> Iterator[Run]:
+        """From the top, as far as the first damage."""
+        for number in range(len(self._chunks)):
+            run = self._run(number)
+            yield run
+            if run.problem:
+                return
+
+    def runs_from_bottom(self) -> Iterator[Run]:
+        return map(self._run, reversed(range(len(self._chunks))))
+
+    def frames(self) -> Iterator[tuple[int, InfoTable]]:
+        """The address and table of every frame, from the top."""
+        for run in self.runs():
+            for offset in run.offsets:
+                if table := self._heap.tables.table(self._heap.memory, run.words[offset]):
+                    yield run.sp + WORD * offset, table
+
+
+def saved_stack(heap: Heap, thread: int) -> Stack:
+    """The stack of a thread that is not running."""
+    top = top_chunk(heap, thread)
+    return Stack(heap, top, top.sp)

@@ -1,0 +1,81 @@
+"""The list of all Haskell threads, which the collector keeps by generation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+
+MAX_THREADS = 10_000_000
+_MAX_GENERATIONS = 64
+_MAX_GENERATION_SIZE = 512
+_NONMOVING = ("nonmoving_threads", "nonmoving_old_threads")
+_TSO = ClosureType.TSO
+
+
+def thread_id(heap: Heap, thread: int) -> int:
+    # Before 9.0 it has 32 bits, with another field beside it.
+    return heap.field(thread, heap.layout.thread_id) & (1 << heap.layout.thread_id_bits) - 1
+
+
+def all_threads(program: Program, heap: Heap) -> Iterator[int]:
+    """Each thread once. Raises BadDataError, after the rest, if a list is damaged."""
+    end = program.symbol("stg_END_TSO_QUEUE_closure")
+    seen: set[int] = set()
+    damage = None
+    for thread in _list_heads(program, heap, end):
+        visited = set()
+        while thread != end and thread not in visited and len(seen) < MAX_THREADS:
+            visited.add(thread)
+            moved = heap.find(thread, ClosureType.TSO)
+            if not moved:
+                damage = f"the list of threads is damaged at {thread:#x}"
+                break
+            if moved not in seen:
+                seen.add(moved)
+                yield moved
+            # A thread that is being moved is relinked in its copy, so the original's link is read.
+            thread = heap.field(thread, layout.TSO_GLOBAL_LINK)
+        else:
+            if thread != end:
+                damage = f"the list of threads runs in a circle at {thread:#x}"
+    if _has_hidden_list(program, heap.memory):
+        damage = "the non-moving collector is at work, and holds the older threads until it ends"
+    if damage:
+        raise BadDataError(damage)
+
+
+def _list_heads(program: Program, heap: Heap, end: int) -> Iterator[int]:
+    for generation in generations(program, heap.memory):
+        yield heap.memory.word(generation + layout.GENERATION_THREADS)
+        # A collection starts by moving that list to a later field, whose place varies.
+        later = range(generation + layout.GENERATION_TO, generation + _MAX_GENERATION_SIZE, WORD)
+        fields = map(heap.memory.word, later)
+        yield next((each for each in fields if each == end or heap.find(each, _TSO)), end)
+    yield from filter(None, map(heap.memory.word, filter(None, map(program.symbol, _NONMOVING))))
+
+
+def _has_hidden_list(program: Program, memory: Memory) -> bool:
+    """GHC 9.0's shared runtime does not export the lists of the non-moving collector."""
+    is_marking = program.symbol("nonmoving_write_barrier_enabled")
+    return bool(is_marking and memory.word(is_marking)) and not all(map(program.symbol, _NONMOVING))
+
+
+def generations(program: Program, memory: Memory) -> Iterator[int]:
+    first = program.symbol("g0")
+    if not first:
+        raise InspectError("the runtime's symbols are stripped, so its threads cannot be found")
+    generation = memory.word(first)
+    if not generation:
+        raise InspectError("the Haskell runtime has not started, or has finished")
+    for _ in range(_MAX_GENERATIONS):
+        yield generation
+        older = memory.word(generation + layout.GENERATION_TO)
+        if older == generation:
+            return
+        generation = older

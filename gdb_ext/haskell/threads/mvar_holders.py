@@ -1,0 +1,115 @@
+"""Infers which thread holds an MVar. The runtime records no owner, but a thread that has taken an
+MVar usually has something on its stack that will put it back."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.info_tables import frame_bitmap
+from gdb_ext.haskell.rts.layout import THUNKS, WORD, ClosureType
+from gdb_ext.haskell.threads.thread import State, Thread, Threads
+from gdb_ext.haskell.values import references
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
+
+_HANDLER = "a pending handler that puts it back, as modifyMVar and withMVar leave"
+_PENDING = "code waiting on its stack that refers to it and calls putMVar"
+_PUTS = ("stg_putMVarzh", "GHC.MVar.putMVar")
+_MAX_FRAMES = 400
+_MAX_DEPTH = 2
+_MAX_CODE_DEPTH = 2
+
+
+class Holding(NamedTuple):
+    mvar: int
+    thread: Thread
+    evidence: str
+
+
+def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> Iterator[Holding]:
+    """For those of `mvars` that are empty. A handler is better evidence than other code."""
+    search = _Search(inspector)
+    found: dict[tuple[int, Thread], str] = {}
+    holds_nothing: set[Thread] = set()
+    for thread in threads.all:
+        if thread.twin in holds_nothing:
+            continue
+        try:
+            evidences = list(search.on_stack(thread))
+            if not evidences:
+                holds_nothing.add(thread.twin)
+            awaited = (
+                inspector.heap.closure(thread.blocked_on)[0] if thread.state is State.MVAR else 0
+            )
+            for mvar, evidence in evidences:
+                # A thread that is waiting to take an MVar has, of course, code to put it back.
+                is_own_wait = evidence is _PENDING and mvar == awaited
+                if mvar in mvars and not is_own_wait and found.get((mvar, thread)) is not _HANDLER:
+                    found[mvar, thread] = evidence
+        except BadDataError:
+            continue
+    by_handler = {mvar for (mvar, _), evidence in found.items() if evidence is _HANDLER}
+    for (mvar, thread), evidence in found.items():
+        if (evidence is _HANDLER or mvar not in by_handler) and inspector.closure(
+            mvar
+        ).contents() is None:
+            yield Holding(mvar, thread, evidence)
+
+
+class _Search:
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._heap = inspector.heap
+        self._puts: dict[int, bool] = {}
+
+    def on_stack(self, thread: Thread) -> Iterator[tuple[int, str]]:
+        heap, inspector = self._heap, self._inspector
+        for slot, table in islice(thread.stack.frames(), _MAX_FRAMES):
+            if table.type == ClosureType.CATCH_FRAME:
+                handler = inspector.closure(heap.field(slot, heap.layout.catch_handler))
+                yield from ((mvar, _HANDLER) for mvar in self._put_by([handler], False, _MAX_DEPTH))
+            elif table.type == ClosureType.RET_SMALL and table.layout % 64:
+                place = inspector.program.place(table.address)
+                if place is None or place.symbol.startswith("stg_"):
+                    continue
+                size, raw = frame_bitmap(heap.memory, table)
+                held = [
+                    inspector.closure(heap.memory.word(slot + WORD * (n + 1)))
+                    for n in range(size)
+                    if not raw >> n & 1
+                ]
+                found = set(self._put_by(held, self._calls_put(table.address), 1))
+                # Of several MVars there is no telling which it will put.
+                yield from ((mvar, _PENDING) for mvar in found if len(found) == 1)
+
+    def _put_by(self, closures: list[Closure], puts: bool, depth: int) -> Iterator[int]:
+        """The MVars among `closures` if their holder `puts`, and so on for what those hold."""
+        for closure in closures:
+            if closure.constructor == "GHC.MVar.MVar":
+                closure = closure.fields[0]
+            if closure.table.type in (ClosureType.MVAR_CLEAN, ClosureType.MVAR_DIRTY):
+                if puts:
+                    yield closure.address
+            elif depth and (references.has_code(closure) or closure.table.type == ClosureType.PAP):
+                held = list(references.held_by(closure))
+                code = held[0] if closure.table.type == ClosureType.PAP else closure
+                yield from self._put_by(held, self._calls_put(code.table.address), depth - 1)
+
+    def _calls_put(self, start: int, depth: int = _MAX_CODE_DEPTH) -> bool:
+        if start not in self._puts:
+            self._puts[start] = False
+            own = self._inspector.program.place(start)
+            found = references.in_code(self._inspector, start)
+            names = [place.name for place in (own, *found.code) if place]
+            tables = (self._heap.tables.table(self._heap.memory, entry) for entry in found.entries)
+            self._puts[start] = any(name.startswith(_PUTS) for name in names) or any(
+                depth
+                and table
+                and table.type in THUNKS
+                and self._calls_put(table.address, depth - 1)
+                for table in tables
+            )
+        return self._puts[start]

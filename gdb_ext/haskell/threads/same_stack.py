@@ -1,0 +1,73 @@
+"""Tells cheaply when two parked threads have the same stack, so that it is worked out only once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from gdb_ext.haskell.frames.visible_frames import FrameNamer
+from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
+
+_MAX_PATTERNS = 8  # For one top frame and length.
+
+
+class _Pattern(NamedTuple):
+    """Where the frames of a one-chunk stack are."""
+
+    return_addresses_of: Callable[[Sequence[int]], object]
+    return_addresses: object
+    handlers: list[int]  # The words that point to exception handlers.
+    inferred: list[int]  # The frames that are shown as what they hold.
+
+
+class Likeness:
+    def __init__(self, heap: Heap, namer: FrameNamer) -> None:
+        self._heap = heap
+        self._namer = namer
+        self._patterns: dict[tuple[int, int], list[_Pattern]] = {}
+
+    def key(self, thread: int) -> Hashable:
+        """Equal for threads with the same frames and handlers. A deep stack is like no other."""
+        heap = self._heap
+        chunk = stack.top_chunk(heap, thread)
+        words = heap.memory.words(chunk.sp, (chunk.end - chunk.sp) // WORD)
+        pattern = self._pattern(words) if words else None
+        if pattern is None:
+            return thread
+        key: list[object] = [pattern.return_addresses]
+        for offset in pattern.handlers:
+            code = heap.memory.word(words[offset] & ~TAG_MASK)
+            key.append(heap.closure(code)[1].address if code & 1 else code)
+        if pattern.inferred:
+            run = stack.Run(chunk.sp, words, [], 0, "")
+            key += [self._namer.inferred(heap, run, offset) for offset in pattern.inferred]
+        return tuple(key)
+
+    def _pattern(self, words: Sequence[int]) -> _Pattern | None:
+        known = self._patterns.setdefault((words[0], len(words)), [])
+        for pattern in known:
+            if pattern.return_addresses_of(words) == pattern.return_addresses:
+                return pattern
+        heap = self._heap
+        offsets, is_whole = stack.frame_offsets(heap, words, 0)
+        tables = [heap.tables.table(heap.memory, words[offset]) for offset in offsets]
+        types = [table.type for table in tables if table]
+        if not is_whole or types[-1] != ClosureType.STOP_FRAME or ClosureType.RET_FUN in types:
+            return None
+        handler = (heap.header + heap.layout.catch_handler) // WORD
+        getter = itemgetter(*offsets)
+        pattern = _Pattern(
+            getter,
+            getter(words),
+            [
+                at + handler
+                for at, kind in zip(offsets, types, strict=True)
+                if kind == ClosureType.CATCH_FRAME
+            ],
+            [offset for offset in offsets if self._namer.can_infer(heap, words[offset])],
+        )
+        known[:] = [pattern, *known[: _MAX_PATTERNS - 1]]
+        return pattern

@@ -1,0 +1,113 @@
+"""What a closure that has not run yet is made of: the objects, code and text that it refers to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector, literal_text
+from gdb_ext.model.image import Place
+
+_RIP_OPERAND = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+_REFERENCE = re.compile(
+    rb"(?=\xe9(....)|[\x48\x4c]\x8d%s(....)|(?:[\xb8-\xbf]|\xc7\x45.|\xc7\x44\x24.|\xc7\x04\x24)(....))"
+    % _RIP_OPERAND,
+    re.DOTALL,
+)
+_JUMP, _ABSOLUTE = 1, 3
+# Where a procedure's end is not known, it is taken to be its jump to the collector.
+_GIVES_UP = re.compile(rb"\x41\xff\x65[\xf0\xf8]")
+_MAX_CODE, _MAX_UNNAMED_CODE = 4096, 320
+_TEXT_AT_END = re.compile(rb"(?<=\0)[^\0]*\Z")
+_MAX_TEXT = 1000
+_MAX_HELD = 32
+
+
+class References(NamedTuple):
+    code: list[Place]  # What it jumps to, or allocates closures for.
+    entries: list[int]
+    closures: list[Closure]  # Static ones.
+    texts: list[str]
+
+
+def in_code(inspector: Inspector, start: int) -> References:
+    """The references in a procedure, from `start` on."""
+    found = References([], [], [], [])
+    program, heap = inspector.program, inspector.heap
+    place = program.place(start)
+    if place is None:
+        return found
+    code = heap.memory.read(
+        start, min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
+    )
+    if not place.symbol and (last := _GIVES_UP.search(code)):
+        code = code[: last.end()]
+    for match in _REFERENCE.finditer(code):
+        kind = match.lastindex or 0
+        address = int.from_bytes(match[kind], "little", signed=True)
+        address += 0 if kind == _ABSOLUTE else start + match.end(kind)
+        if target := program.place(address):
+            if address == target.entry or (
+                not target.symbol and heap.tables.table(heap.memory, address)
+            ):
+                found.code.append(target)
+                found.entries.append(address)
+        elif kind != _JUMP:
+            _add_data(inspector, address, found)
+    return found
+
+
+def _add_data(inspector: Inspector, address: int, found: References) -> None:
+    if (text := text_at(inspector, address)) is not None:
+        found.texts.append(text)
+    elif inspector.program.mapping_at(address):
+        try:
+            inspector.heap.closure(address)
+        except BadDataError:
+            return
+        found.closures.append(inspector.closure(address))
+
+
+def text_at(inspector: Inspector, address: int) -> str | None:
+    """The string literal at an address, if that is among a file's constants."""
+    mapping = inspector.program.mapping_at(address)
+    section = mapping and mapping.image.elf.sections.get(".rodata")
+    if (
+        not mapping
+        or not section
+        or not 0 <= address - mapping.bias - section.address < section.size
+    ):
+        return None
+    return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
+
+
+def text_around(inspector: Inspector, address: int) -> str | None:
+    """The whole of the literal that an address lies in, as it does while that is being unpacked."""
+    if text_at(inspector, address) is None:
+        return None
+    before = inspector.heap.memory.read(address - _MAX_TEXT, _MAX_TEXT)
+    start = _TEXT_AT_END.search(before)
+    return text_at(inspector, address - (len(start[0]) if start else 0))
+
+
+def has_code(closure: Closure) -> bool:
+    return closure.table.type in FUNCTIONS or closure.table.type in THUNKS
+
+
+def held_by(closure: Closure) -> Iterator[Closure]:
+    """The objects that a closure, constructor or partial application points to, and that exist."""
+    held = closure.fields[:_MAX_HELD]
+    if closure.table.type == ClosureType.PAP:
+        count = min(closure.heap.slot(closure.address, 0) >> 32, _MAX_HELD) + 1
+        words = closure.heap.memory.words(closure.address + closure.heap.header + WORD, count)
+        held = [closure.at(word) for word in words]
+    for each in held:
+        try:
+            if each.address:
+                yield each
+        except BadDataError:
+            continue

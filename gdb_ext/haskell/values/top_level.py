@@ -1,0 +1,92 @@
+"""Finds the closure of a top-level binding by its name."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.zencoding import z_encode
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.model.image import Image, Program
+
+_RELOCATION = struct.Struct("<QQq")
+_STATIC_LINK, _SAVED_CODE, _MARK_BITS = 1, 2, 3
+
+
+def find_closure(program: Program, name: str) -> int | None:
+    """`name` may lack its module if it is the user's. Raises InspectError if it is ambiguous."""
+    found = dict(_by_symbol(program, name)) or dict(_by_code(program, name))
+    if len(found) > 1:
+        raise InspectError(f"{name} is ambiguous: {', '.join(sorted(found))}")
+    return next(iter(found.values()), None)
+
+
+def _by_symbol(program: Program, name: str) -> Iterator[tuple[str, int]]:
+    bare = demangle.bare_name(name)
+    for image, _, bias in program.indexed():
+        for symbol, address in image.symbols.symbols_ending(f"_{z_encode(bare)}_closure"):
+            parsed = demangle.parse_symbol(symbol)
+            if parsed and parsed.name == bare and not parsed.module.startswith(":"):
+                full = demangle.qualified(parsed.module, bare)
+                if name == full or (name == bare and not parsed.package):
+                    yield full, address + bias
+
+
+def _by_code(program: Program, name: str) -> Iterator[tuple[str, int]]:
+    """A binding that is not exported has no symbol, but its closure points to its code."""
+    for image, index, bias in program.indexed():
+        for address, target in index.targets():
+            place = program.place(address + bias) if target == name else None
+            if (
+                place
+                and place.link("is_binding")
+                and (closure := _closure_of(image, place.entry - bias))
+            ):
+                yield place.name, closure + bias
+
+
+def _closure_of(image: Image, entry: int) -> int:
+    section, data = image.elf.sections.get(".data"), image.elf.data(".data")
+    at = data.find(entry.to_bytes(WORD, "little"))
+    if section and at >= 0 and not at % WORD:
+        return section.address + at
+    relocations = image.elf.data(".rela.dyn")
+    rows = _RELOCATION.iter_unpack(
+        relocations[: len(relocations) // _RELOCATION.size * _RELOCATION.size]
+    )
+    return next((int(address) for address, _, addend in rows if addend == entry), 0)
+
+
+def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
+    """The code of the top-level thunk that a black hole stands for; zero if it stands for none."""
+    for image, index, bias in program.indexed():
+        section = image.elf.sections.get(".data")
+        if section is not None and index.facts.get("units"):
+            at = heap.memory.read(section.address + bias, section.size).find(
+                hole.to_bytes(WORD, "little")
+            )
+            closure = section.address + bias + at - heap.header
+            if at >= 0 and heap.find(closure, ClosureType.IND_STATIC):
+                return heap.slot(closure, _SAVED_CODE)
+    return 0
+
+
+def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:
+    """A top-level thunk keeps pointing at its value after the collector has dropped that.
+
+    A major collection marks those that it keeps, with a flag that alternates.
+    """
+    try:
+        if not heap.find(closure, ClosureType.IND_STATIC):
+            return False
+        oldest = heap.memory.word(program.symbol("oldest_gen"))
+        if not heap.memory.unsigned(oldest + layout.GENERATION_COLLECTIONS, 4):
+            return False
+        mark = heap.slot(closure, _STATIC_LINK) & _MARK_BITS
+        return mark not in (_MARK_BITS, heap.memory.unsigned(program.symbol("static_flag"), 4))
+    except BadDataError:
+        return True

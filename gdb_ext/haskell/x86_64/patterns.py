@@ -1,0 +1,165 @@
+"""Recognises the few instruction sequences of GHC's x86-64 code that the debugger relies on."""
+
+from __future__ import annotations
+
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Container, Iterator
+
+from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
+from gdb_ext.haskell.rts.layout import TAG_MASK
+from gdb_ext.haskell.x86_64.register_flow import straight_line
+
+
+def _modrm() -> bytes:
+    """A pattern for a ModRM byte and the index and displacement bytes that it calls for."""
+    by_length: dict[int, list[int]] = {}
+    for byte in range(256):
+        mode, register = byte >> 6, byte & 7
+        length = (4 if register == 5 else 0, 1, 4, 0)[mode] + (register == 4 and mode != 3)
+        by_length.setdefault(length, []).append(byte)
+    options = [b"[%s].{%d}" % (re.escape(bytes(found)), n) for n, found in by_length.items()]
+    return b"(?:%s)" % b"|".join(options)
+
+
+_MOVE = rb"[\xf2\xf3\x66]?[\x40-\x4f]?(?:[\x89\x8b\x8d\x63]|\x0f[\x10\x11\x28\xb6\xb7])" + _modrm()
+_BUMP_HEAP = rb"\x49\x83\xc4.|\x49\x81\xc4...."
+_COMPARE_LIMIT = (
+    rb"\x4c\x39[\xf8\xfb\xf9\xfa\xfd]|\x4d\x3b\xa5\x58\x03\0\0|\x49\x83\xbd\x58\x03\0\0\0"
+)
+_CHECK = re.compile(
+    rb"((?:%s|%s){0,24}?)(?:%s)(?:([\x72-\x77])(.)|\x0f([\x82-\x87])(....))"
+    % (_MOVE, _BUMP_HEAP, _COMPARE_LIMIT),
+    re.DOTALL,
+)
+_JUMPS_IF_ROOM = (0x3, 0x5, 0x6)  # The conditions of jae, jne and jbe.
+# These start at the opcode and look back for the prefix, as a rare first byte is found sooner.
+_GROWS_HEAP = re.compile(rb"\xc4(?<=\x49[\x81\x83]\xc4)")
+_STORES_LABEL = re.compile(
+    rb"\xc7(?:(?<=\x49\xc7)(?:\x44\x24.|\x04\x24|\x84\x24....)|(?<=\x48\xc7)(?:\x45.|\x85....))(....)",
+    re.DOTALL,
+)
+_LOADS_LABEL = re.compile(
+    rb"\x8d(?<=[\x48\x4c]\x8d)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL
+)
+# Push a static closure as the last argument, move Sp, and jump.
+_PASSES_STATIC = re.compile(
+    rb"(?:\x48\xc7\x45.(....)|\x48\x8d[\x05\x0d\x15\x1d](....)\x48\x89[\x45\x4d\x55\x5d].)"
+    rb"\x48\x83\xc5.\xe9(....)",
+    re.DOTALL,
+)
+_SIGNED = struct.Struct("<i")
+_MAX_INSTRUCTION = 15
+_MAX_CALL_SETUP = 160
+
+
+class Code:
+    """The executable sections of a binary."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        sections = (each for each in elf.all_sections if each.flags & SHF_EXECINSTR)
+        self._sections = sorted(sections, key=lambda section: section.address)
+        self._starts = [section.address for section in self._sections]
+        self.start = min(self._starts, default=0)
+        self._checked: dict[int, int] = {}
+        self._base, self._bytes = 0, b""  # The section that was read last.
+
+    def bytes_between(self, start: int, end: int) -> bytes:
+        if not 0 <= start - self._base < len(self._bytes):
+            number = bisect_right(self._starts, start) - 1
+            if number < 0:
+                return b""
+            self._base, self._bytes = (
+                self._starts[number],
+                self._elf.data(self._sections[number].name),
+            )
+        return self._bytes[start - self._base : end - self._base]
+
+    def number(self, address: int, size: int) -> int:
+        return int.from_bytes(self.bytes_between(address, address + size), "little")
+
+    def closure_type(self, entry: int) -> int:
+        at = entry - 8 - self._base
+        return self._bytes[at] if 0 <= at < len(self._bytes) else self.number(entry - 8, 1)
+
+    def after_checks(self, address: int, start: int, end: int) -> int:
+        """The first address past the stack and heap checks at `address`, within a procedure.
+
+        A failed check collects garbage and starts again, so only code beyond runs just once. At
+        the entry a jump is followed too: it leads to where a self tail call loops back.
+        """
+        after = self._checked.get(address)
+        if after is None:
+            after = self._checked[address] = self._skip_checks(address, start, end)
+        return after
+
+    def _skip_checks(self, address: int, start: int, end: int) -> int:
+        is_entry = address == start
+        for _ in range(4):
+            window = self.bytes_between(address, min(address + 160, end))
+            if check := _CHECK.match(window):
+                after = address + check.end()
+                if (check[2] or check[4])[0] & 15 in _JUMPS_IF_ROOM:
+                    after += int.from_bytes(check[3] or check[5], "little", signed=True)
+            else:
+                is_jump = is_entry and window[:1] in (b"\xeb", b"\xe9")
+                after = self.jump_target(address) if is_jump else 0
+            if not start < after < end:
+                break
+            address = after
+        return address
+
+    def jump_target(self, address: int) -> int:
+        """Where the unconditional jump at `address` leads; zero for any other instruction."""
+        code = self.bytes_between(address, address + 5)
+        size = {b"\xeb": 2, b"\xe9": 5}.get(code[:1])
+        return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
+
+    def next_instruction(self, address: int) -> int:
+        """The address after a plain instruction that does not branch; zero for any other."""
+        first = next(straight_line(self.bytes_between(address, address + _MAX_INSTRUCTION)), None)
+        return address + first.end if first and (first.reads or first.writes is not None) else 0
+
+    def jump_to(self, targets: Container[int], start: int, end: int) -> int:
+        """The jump to one of `targets` that ends the straight run of moves at `start`, or zero."""
+        address = start
+        while address < min(start + _MAX_CALL_SETUP, end) and (
+            after := self.next_instruction(address)
+        ):
+            address = after
+        return address if self.jump_target(address) in targets else 0
+
+    def stores(self, start: int, end: int) -> dict[int, tuple[int, int]]:
+        """For each label that a range pushes or allocates: where first, and in which allocation."""
+        code, signed = self.bytes_between(start, end), _SIGNED.unpack
+        earliest = {match[1]: match for match in reversed(list(_STORES_LABEL.finditer(code)))}
+        first = {signed(label)[0]: match.start() for label, match in earliest.items()}
+        for match in _LOADS_LABEL.finditer(code):
+            at, label = match.start(), start + match.end() + signed(match[1])[0]
+            if at <= first.get(label, at):
+                first[label] = at
+        # The closures that follow one growth of the heap are made together.
+        growths = [match.start() for match in _GROWS_HEAP.finditer(code)]
+        return {label: (start + at - 1, bisect_right(growths, at)) for label, at in first.items()}
+
+    def static_arguments(
+        self, targets: Container[int], start: int, end: int
+    ) -> Iterator[tuple[int, int]]:
+        """The end of each jump to one of `targets` whose last argument is static, and that."""
+        for match in _PASSES_STATIC.finditer(self.bytes_between(start, end)):
+            absolute, relative, jump = (
+                int.from_bytes(each or b"", "little", signed=True) for each in match.groups()
+            )
+            if start + match.end() + jump in targets:
+                closure = absolute or start + match.end(2) + relative
+                yield start + match.end(), closure & ~TAG_MASK
+
+    def static_closure_code(self, address: int) -> int:
+        """The info pointer of the closure at an address in .data; zero for any other address."""
+        section = self._elf.sections.get(".data")
+        offset = address - section.address if section else -1
+        return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little") * (
+            offset >= 0
+        )

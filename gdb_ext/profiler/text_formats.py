@@ -1,0 +1,131 @@
+"""A profile as a summary for people, and in the text formats of other tools."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdb_ext import __version__
+from gdb_ext.model.profile import Activity, Call, Profile, Tally
+from gdb_ext.text import printable
+
+_FEW_SAMPLES = 100
+_WITHOUT_SYMBOLS = {
+    Activity.FOREIGN: "foreign code, or calls into the runtime",
+    Activity.COLLECTOR: "",
+    Activity.RUNTIME: "runtime, with the garbage collector",
+}
+
+
+class _Row(NamedTuple):
+    text: str
+    tally: Tally
+    is_own: bool
+
+
+def summary_lines(profile: Profile, top: int) -> Iterator[str]:
+    activities = profile.by_activity()
+    for activity in Activity:
+        label = _label(profile, activity)
+        if label and (activities[activity] or activity is not Activity.RUNTIME):
+            yield f"{activities[activity] / profile.count:7.1%}  {label}"
+    functions = profile.by_function().items()
+    rows = [_Row(_function_text(call), tally, call.is_own) for call, tally in functions]
+    yield from _table("function", rows, profile.count, top)
+    lines = profile.by_line().items()
+    rows = [_Row(f"{place}  {printable(name)}", tally, True) for (place, name), tally in lines]
+    yield from _table("line", rows, profile.count, top)
+    if notes := list(_notes(profile)):
+        yield ""
+        yield from notes
+
+
+def _label(profile: Profile, activity: Activity) -> str:
+    if activity is Activity.LANGUAGE:
+        return " and ".join(profile.languages)
+    return str(activity.value) if profile.knows_collector else _WITHOUT_SYMBOLS[activity]
+
+
+def _function_text(call: Call) -> str:
+    is_marked = call.activity is not Activity.LANGUAGE and not call.name.startswith("<")
+    mark = "foreign" if call.activity is Activity.FOREIGN else "runtime"
+    return printable(call.name) + (f" [{mark}]" if is_marked else "")
+
+
+def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str]:
+    """Those with the most time of their own, and those of the program with the most in total."""
+    rows.sort(key=lambda row: (-row.tally.own, -row.tally.total, row.text))
+    by_total = sorted((row for row in rows if row.is_own), key=lambda row: -row.tally.total)
+    chosen = {*rows[:top], *by_total[:top]}
+    if chosen:
+        yield ""
+        yield f"{'self':>7} {'total':>7}  {title}"
+    for row in rows:
+        if row in chosen:
+            yield f"{row.tally.own / samples:7.1%} {row.tally.total / samples:7.1%}  {row.text}"
+    if len(rows) > len(chosen):
+        yield f"{'':17}... and {len(rows) - len(chosen):,} more; --top shows them"
+
+
+def _notes(profile: Profile) -> Iterator[str]:
+    if not profile.languages:
+        yield "No Haskell or SML was found in this process, and its children are not followed."
+    else:
+        yield "Totals are lower bounds: tail calls and laziness leave callers off the stack."
+        if not profile.has_lines:
+            yield "The program has no lines; `fun-inspect doctor` names the flags that add them."
+    if not profile.knows_collector:
+        yield "The runtime has no symbols, so the collector's time cannot be told from its own."
+    if profile.cut:
+        yield (
+            f"{profile.cut / profile.count:.1%} of the stacks were cut short, so the totals of "
+            "outer functions are too low; --depth raises the limit."
+        )
+    if profile.count < _FEW_SAMPLES:
+        yield f"With fewer than {_FEW_SAMPLES} samples, these shares are rough."
+
+
+def folded(profile: Profile) -> str:
+    """One line for each stack, as flamegraph.pl and inferno read them."""
+    counts: Counter[str] = Counter()
+    for stack, count in profile.stacks.items():
+        names = (printable(call.name).replace(";", r"\x3b") for call in stack.functions())
+        counts[";".join(names)] += count
+    return "".join(f"{stack} {count}\n" for stack, count in sorted(counts.items()))
+
+
+def speedscope(profile: Profile, title: str) -> str:
+    numbers: dict[tuple[str, Activity], int] = {}
+    frames: list[dict[str, object]] = []
+    counts: Counter[tuple[int, ...]] = Counter()
+
+    def number(call: Call) -> int:
+        key = call.name, call.activity
+        if key not in numbers:
+            numbers[key] = len(frames)
+            frames.append({"name": printable(call.name)})
+        if call.location:
+            frames[numbers[key]].setdefault("file", printable(call.location.file.path))
+        return numbers[key]
+
+    for stack, count in profile.stacks.items():
+        counts[tuple(map(number, stack.functions()))] += count
+    sampled = {
+        "type": "sampled",
+        "name": printable(title),
+        "unit": "seconds",
+        "startValue": 0,
+        "endValue": profile.count / profile.rate,
+        "samples": list(counts),
+        "weights": [count / profile.rate for count in counts.values()],
+    }
+    document = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": f"fun-gdb {__version__}",
+        "name": printable(title),
+        "shared": {"frames": frames},
+        "profiles": [sampled],
+    }
+    return json.dumps(document) + "\n"

@@ -1,0 +1,101 @@
+"""Renders a trace as text."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.index.reader import Location
+from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.trace import Trace
+from gdb_ext.render.folding import Fold, fold
+from gdb_ext.render.style import Style
+from gdb_ext.text import printable
+
+# A stack that does not fold is shown as its two ends.
+MAX_INNER, MAX_OUTER = 200, 50
+_OUTER_FRAMES_FOLDED = 5000
+_INFERRED = (Kind.CONTINUATION, Kind.THUNK, Kind.INLINED_INTO)
+
+
+class Description(NamedTuple):
+    name: str
+    location: Location | None = None
+    symbol: str = ""
+    inferred: str = ""  # What the frame is inferred from, if it has no return address of its own.
+
+
+def describe_site(program: Program, site: Site) -> Description | None:
+    """None for code that no language has indexed."""
+    place = program.place(site.address)
+    if place is None or place.image.language is None:
+        return None
+    inferred = site.kind.value if site.kind in _INFERRED else ""
+    return Description(place.name, place.image.language.span(place), place.symbol, inferred)
+
+
+def span_text(span: Location) -> str:
+    """As GHC writes spans, with an inclusive end."""
+    text = str(span.line)
+    if span.end_line > span.line:
+        return f"({span.line},{span.column})-({span.end_line},{span.end_column - 1})"
+    if span.column:
+        text += f":{span.column}"
+    return f"{text}-{span.end_column - 1}" if span.end_column > span.column + 1 else text
+
+
+def frame_text(description: Description, style: Style, symbols: bool = False) -> str:
+    text = style("function", printable(description.name))
+    if location := description.location:
+        text += f" at {style('filename', printable(location.file.name))}:{span_text(location)}"
+    if description.inferred:
+        text += " " + style("metadata", f"[{description.inferred}]")
+    if symbols and description.symbol:
+        text += " " + style("metadata", f"<{printable(description.symbol)}>")
+    return text
+
+
+def trace_lines(
+    trace: Trace,
+    render: Callable[[int], list[str]],
+    style: Style,
+    count: int = 0,
+    first_number: int = 0,
+) -> Iterator[str]:
+    """The innermost `count` frames, the outermost if it is negative, or with zero, all.
+
+    `render` gives the lines for a frame by its number; its first is put after that number.
+    """
+    total = len(trace.sites)
+    sites = trace.sites[:count] if count > 0 else trace.sites
+    shown_to = max(total + count, 0) if count < 0 else 0
+    for each in fold(sites, shown_to) if count else _both_ends(sites):
+        if each.start > shown_to:
+            first, last = shown_to + first_number, each.start + first_number - 1
+            yield style("metadata", f"    ... #{first} to #{last} are left out; a count shows them")
+        for number in range(each.start, each.start + each.length):
+            heading, *rest = render(number)
+            yield f"#{number + first_number:<2} {heading}"
+            yield from rest
+        if each.times > 1:
+            yield style(
+                "metadata", "    ... " + _repeats(each._replace(start=each.start + first_number))
+            )
+        shown_to = each.end
+    if shown_to < total:
+        yield "(More stack frames follow...)"
+
+
+def _both_ends(sites: list[Site]) -> list[Fold]:
+    inner = list(islice(fold(sites), MAX_INNER))
+    resume = max(inner[-1].end if inner else 0, len(sites) - _OUTER_FRAMES_FOLDED)
+    return [*inner, *deque(fold(sites, resume), maxlen=MAX_OUTER)]
+
+
+def _repeats(each: Fold) -> str:
+    last = each.start + each.length - 1
+    what = f"#{last} repeats" if each.length == 1 else f"#{each.start} to #{last} repeat"
+    return f"{what} {each.times - 1:,} more times, to #{each.end - 1}"

@@ -1,0 +1,73 @@
+"""A source line with one expression in it marked."""
+
+from __future__ import annotations
+
+import itertools
+import unicodedata
+
+from gdb_ext.index.reader import Location
+from gdb_ext.render.style import Style
+from gdb_ext.text import printable
+
+_MAX_WIDTH = 500
+_MARK_ON, _RESET = "\x1b[1;4m", "\x1b[m"
+
+
+def excerpt(
+    lines: list[str], span: Location, lexer: str, style: Style, indent: str = ""
+) -> list[str]:
+    """The line at which `span` starts, numbered as gdb does, and a line of marks beneath it."""
+    if not 0 < span.line <= len(lines):
+        return []
+    text = lines[span.line - 1]
+    before, marked, after = (printable(part) for part in _split(text, span))
+    if len(before) > _MAX_WIDTH:
+        before = "..." + before[-40:]
+    marked, after = marked[:_MAX_WIDTH], after[:_MAX_WIDTH]
+    shown = before + marked + after
+    if style.enabled:
+        shown = _highlight(shown, len(before), len(before) + len(marked), lexer)
+    result = [f"{indent}{span.line}\t{shown}"]
+    if span.column and marked:
+        marks = "^" + "~" * (_width(marked) - 1) if span.end_line else "^"
+        result.append(f"{indent}\t{' ' * _width(before)}{marks}")
+    return result
+
+
+def _split(text: str, span: Location) -> tuple[str, str, str]:
+    start = max(span.column - 1, 0)
+    if span.end_line > span.line:
+        end = len(text.rstrip())
+    else:
+        end = span.end_column - 1 if span.end_line else start + bool(span.column)
+    end = max(start, end)
+    return text[:start], text[start:end], text[end:]
+
+
+def _width(text: str) -> int:
+    """The terminal cells that text takes: compilers count characters instead."""
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def _highlight(text: str, start: int, end: int, lexer_name: str) -> str:
+    try:
+        from pygments import format as format_tokens
+        from pygments.formatters.terminal import TerminalFormatter
+        from pygments.lexers import get_lexer_by_name
+    except ImportError:
+        return text[:start] + _MARK_ON + text[start:end] + _RESET + text[end:]
+    formatter = TerminalFormatter()
+    parts, at = [], 0
+    for kind, token in get_lexer_by_name(lexer_name, stripnl=False).get_tokens(text):
+        token = token.rstrip("\n")
+        cuts = sorted(
+            {0, len(token), *(cut - at for cut in (start, end) if 0 < cut - at < len(token))}
+        )
+        for left, right in itertools.pairwise(cuts):
+            coloured = format_tokens([(kind, token[left:right])], formatter)
+            parts.append(_MARK_ON + coloured + _RESET if start <= at + left < end else coloured)
+        at += len(token)
+    return "".join(parts)

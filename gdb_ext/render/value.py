@@ -1,0 +1,98 @@
+"""Renders a value as source text, within limits and whatever state the memory is in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.model.values import (
+    APPLICATION,
+    ATOMIC,
+    LOOSEST,
+    Application,
+    Atom,
+    Infix,
+    Items,
+    Limits,
+    Node,
+    Record,
+    Value,
+)
+
+MAX_DEPTH = 150  # Python's own stack sets this, even when gdb's limit is lifted.
+# `elements` bounds each collection, as in gdb, and this many times it bounds the whole.
+_WHOLE_FACTOR = 10
+_LINE_WIDTH = 80
+_MORE = "..."
+
+
+def show(value: Value, limits: Limits) -> str:
+    return _Renderer(limits).render(value, LOOSEST, 0)
+
+
+def placeholder(reason: object) -> Atom:
+    return Atom(f"<unreadable: {reason}>")
+
+
+class _Renderer:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._budget = limits.elements * _WHOLE_FACTOR
+        self._enclosing: set[int] = set()
+
+    def render(self, value: Value, context: int, depth: int) -> str:
+        self._budget -= 1
+        try:
+            address = value.address
+            node = Atom("<cycle>") if address in self._enclosing else value.decode(self._limits)
+        except BadDataError as error:
+            node = placeholder(error)
+        if isinstance(node, Atom):
+            text, precedence = node
+        elif depth >= min(self._limits.depth, MAX_DEPTH):
+            return _MORE
+        else:
+            self._enclosing.update([address] if address else [])
+            text, precedence = self._compound(node, depth + 1)
+            self._enclosing.discard(address)
+        return f"({text})" if precedence < context else text
+
+    def _compound(self, node: Node, depth: int) -> tuple[str, int]:
+        if isinstance(node, Application):
+            parts = self._parts(node.arguments, ATOMIC, depth)
+            return self._join([node.head, *parts], " "), APPLICATION if parts else ATOMIC
+        if isinstance(node, Infix):
+            parts = self._parts(node.operands, node.precedence + 1, depth, bounded=False)
+            return self._join(parts, f" {node.operator} "), node.precedence
+        if isinstance(node, Items):
+            parts = self._parts(node.items(), LOOSEST, depth)
+            return node.opening + self._join(parts, node.separator) + node.closing, node.precedence
+        if isinstance(node, Record):
+            parts = self._parts((value for _, value in node.fields), LOOSEST, depth)
+            named = [
+                f"{name} = {part}" for (name, _), part in zip(node.fields, parts, strict=False)
+            ]
+            return f"{node.head} {{{self._join(named, ', ')}}}", node.precedence
+        assert not isinstance(node, Atom)
+        is_open = node.always_shows_parts or self._limits.captured
+        parts = self._parts(node.parts if is_open else (), ATOMIC, depth)
+        return f"<{self._join([node.text, *parts], ' ')}>", ATOMIC
+
+    def _parts(
+        self, values: Iterable[Value], context: int, depth: int, bounded: bool = True
+    ) -> list[str]:
+        parts: list[str] = []
+        try:
+            for value in values:
+                if self._budget <= 0 or (bounded and len(parts) >= self._limits.elements):
+                    return [*parts, _MORE]
+                parts.append(self.render(value, context, depth))
+        except BadDataError as error:
+            parts.append(placeholder(error).text)
+        return parts
+
+    def _join(self, parts: list[str], separator: str) -> str:
+        flat = separator.join(parts)
+        if not self._limits.pretty or (len(flat) <= _LINE_WIDTH and "\n" not in flat):
+            return flat
+        return (separator.rstrip() + "\n").join(parts).replace("\n", "\n  ")

@@ -1,0 +1,156 @@
+"""What one function or chunk adds to the index. It is plain data, so any process can find it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.index.parallel import map_forked
+from gdb_ext.model.c_unwinder import DWARF_REGISTERS
+from gdb_ext.sml.indexing import tail_calls
+from gdb_ext.sml.readers.runtime_tables import Function, Tables
+from gdb_ext.sml.readers.source_nests import NOWHERE
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.stack_top import REGISTER_NAMES, Row, Top
+from gdb_ext.sml.x86_64 import slots_and_fields
+from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
+from gdb_ext.sml.x86_64.dataflow import Code, Flow
+from gdb_ext.sml.x86_64.native_codegen import NativeFlow
+
+FRAME_POINTER = DWARF_REGISTERS.index("rbp")  # The unwinder puts a frame's start in it.
+_WORTH_SHARING = 100_000  # Less code than this is read sooner than a process is forked.
+
+# The slots that hold pointers, and the register and the offset from it at which their frame starts.
+Slots = tuple[tuple[int, ...], int, int]
+
+
+class Survey(NamedTuple):
+    own_nest: int
+    missed_marks: int
+    spots: dict[int, int]  # The nest from each address on.
+    rows: list[int]  # An address and then the fields of its `Row`, over and over.
+    marks: list[tuple[int, int, int]]  # Address, and the nests before and after.
+    stops: list[tuple[int, int]]  # Address, and the nest whose line starts there.
+    targets: list[tuple[int, int]]  # Address, and the nest of the function that is called there.
+    returns: list[tuple[int, int, int]]  # The fields of each `Return`.
+    scopes: list[tuple[int, int, Slots]]  # From one address to another.
+    call_ends: list[int]
+    callees: list[int]  # The C functions that the user's code calls.
+    marker_words: list[int]  # The return words of calls to `layout.MARKERS`.
+    hosts: dict[int, int]  # Where a stand-in could be, and the nest there.
+    fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
+
+
+def survey_all(
+    tables: Tables, functions: list[Function], progress: Callable[[float], None]
+) -> list[Survey]:
+    """The first functions are read here, until they have hosts for every stand-in."""
+    code, nests, first = Code(tables), tables.nests, list[Survey]()
+    callers = set(map(nests.caller, range(len(nests.parents))))
+    missing_hosts = len(callers) + (0 if tables.is_native else len(tables.frames))
+    for function in functions:
+        if missing_hosts <= 0 and functions[-1].end - function.start > _WORTH_SHARING:
+            break
+        progress(len(first) / len(functions))
+        first.append(_survey(code, function, wants_hosts=missing_hosts > 0))
+        missing_hosts -= len(first[-1].hosts)
+    rest = functions[len(first) :]
+
+    def work(number: int) -> tuple[object, ...]:
+        return tuple(_survey(code, rest[number], wants_hosts=False))
+
+    return first + list(map(Survey._make, map_forked(work, len(rest), lambda: None, progress)))
+
+
+def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
+    if function.symbol in layout.STUBS:
+        found = _blank(function, NOWHERE, 0)
+        found.rows.extend((function.start, *Row(Top.UNKNOWN.value)))
+        return found
+    flow = NativeFlow(code, function) if code.tables.is_native else ChunkFlow(code, function)
+    found = _blank(function, flow.own_nest, flow.missed_marks)
+    found.returns.extend((word, frame, at) for word, frame, at in flow.returns.values())
+    _add_rows_and_spots(found, flow)
+    for at in sorted(flow.calls):
+        _add_call(found, flow, at)
+    _add_marks(found, flow)
+    if wants_hosts:
+        _add_hosts(found, flow)
+    if isinstance(flow, NativeFlow):
+        _add_live_slots(found, flow)
+        found.fields.extend(slots_and_fields.initialised_fields(flow))
+    return found
+
+
+def _blank(function: Function, own_nest: int, missed_marks: int) -> Survey:
+    spots = {function.start: NOWHERE}
+    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [])
+
+
+def _add_rows_and_spots(found: Survey, flow: Flow) -> None:
+    start, spots, rows = flow.code.start, found.spots, found.rows
+    row, nest = None, NOWHERE
+    for at, known in flow.changes():
+        new_row = known.row() if known else flow.unreached
+        new_nest = (known.nest or flow.own_nest) if known else NOWHERE
+        if new_row != row:
+            row = new_row
+            rows.append(start + at)
+            rows += row
+        if new_nest != nest:
+            nest = spots[start + at] = new_nest
+
+
+def _add_hosts(found: Survey, flow: Flow) -> None:
+    for at, shape in flow.shapes.items():
+        following = at + shape.size
+        if shape.size > 1 and not shape.flow and following in flow.before:
+            found.hosts[flow.code.start + following] = flow.at(following).nest or flow.own_nest
+
+
+def _add_call(found: Survey, flow: Flow, at: int) -> None:
+    """A frame that calls C has a real pc, and the registers that the C code preserves."""
+    code, tables, known, shape = flow.code, flow.tables, flow.at(at), flow.shapes[at]
+    end, target = code.start + at + shape.size, shape.target(code.bytes, at)
+    found.call_ends.append(end)
+    if shape.constant_size and tables.nests.sources[known.nest or flow.own_nest].is_users:
+        found.callees.append(code.start + target)
+    if known.top == Top.SAVED_CALL and target in code.markers:
+        found.marker_words.append(known.word)
+    if known.top in (Top.SAVED_CALL, Top.UNSAVED_CALL) and known.register != x86.NO_REGISTER:
+        frame = tables.frames[flow.returns[known.word].frame if tables.is_native else known.word]
+        offset = known.offset if tables.is_native else known.offset - frame.size
+        register = DWARF_REGISTERS.index(REGISTER_NAMES[known.register])
+        found.scopes.append((code.start + at, end, (frame.pointers, register, offset)))
+
+
+def _add_marks(found: Survey, flow: Flow) -> None:
+    nests, start, is_counted = flow.tables.nests, flow.code.start, flow.tables.profile == "count"
+    starts: dict[int, set[int]] = defaultdict(set)
+    clauses: dict[int, set[int]] = defaultdict(set)
+    for at, after in flow.marks.items():
+        before = nests.parents[after] if is_counted else flow.before[at].nest
+        found.marks.append((start + at, before, after))
+        for nest in nests.entered(before, after):
+            part = nests.sources[nest].part
+            if nests.starts_line(nest):
+                found.stops.append((start + at, nest))
+            if not part:
+                starts[nest].add(at)
+            elif part == "case" and nests.parents[nest] == nests.functions[nest]:
+                clauses[nests.parents[nest]].add(at)
+    for nest, entries in starts.items():
+        again = tail_calls.self_calls(flow, nest, entries, clauses[nest]) if clauses[nest] else ()
+        found.targets.extend((start + at, nest) for at in (*entries, *again))
+
+
+def _add_live_slots(found: Survey, flow: NativeFlow) -> None:
+    """At the places where a breakpoint can be."""
+    sources = flow.tables.nests.sources
+    stops = {flow.extent.start, *(at for at, nest in flow.marks.items() if sources[nest].is_users)}
+    for at, slots in slots_and_fields.live_slots(flow, stops).items():
+        known, address = flow.at(at), flow.code.start + at
+        if known.top == Top.IN_REGISTER:
+            found.scopes.append((address, address + 1, (slots, FRAME_POINTER, known.offset)))

@@ -1,0 +1,271 @@
+"""Builds the index of an MLton binary: its address-to-source map, and how to find its stack.
+
+gdb knows a frame only by its pc, which an inlined function lacks, as does every frame of the C
+generator. Each gets a *stand-in*: the start of some instruction, where the byte before it is
+given the frame's name. That byte is never a pc, and a breakpoint at the stand-in is harmless.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from itertools import chain
+
+from gdb_ext.binary.dwarf_lines import Position, position
+from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import BadDataError
+from gdb_ext.index.reader import (
+    FOR_BREAK,
+    FOR_STEP,
+    IndexBuilder,
+    Origin,
+    Routine,
+    SourceFile,
+    Variable,
+)
+from gdb_ext.sml.indexing.function_survey import FRAME_POINTER, Slots, Survey, survey_all
+from gdb_ext.sml.readers.runtime_tables import Tables, UnknownLayoutError
+from gdb_ext.sml.readers.source_nests import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.layout import FrameKind
+from gdb_ext.sml.rts.stack_top import Row
+from gdb_ext.sml.x86_64.dataflow import Return
+
+_UNREADABLE = -1  # In place of a nest.
+_UNREADABLE_NAME = "<SML frames that cannot be read>"
+_MAX_PARENT_FOLDERS = 4
+
+
+def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
+    builder = IndexBuilder()
+    symbols = debug if debug.has(".symtab") else elf
+    builder.facts.update(has_symbols=symbols.has(".symtab"), layout_mismatch="", state=0)
+    builder.facts.update(missed_marks=0, inlined=[])
+    if not builder.facts["has_symbols"]:
+        return builder.finish([])
+    try:
+        tables = Tables(elf, symbols)
+    except UnknownLayoutError as error:
+        builder.facts["layout_mismatch"] = str(error)
+        return builder.finish([])
+    return _Indexer(builder, tables, progress).run()
+
+
+def _variables(slots: Slots) -> tuple[Variable, ...]:
+    offsets, register, start = slots
+    return tuple(Variable(f"slot{at}", layout.VALUE_TYPE, register, start + at) for at in offsets)
+
+
+class _Indexer:
+    def __init__(
+        self, builder: IndexBuilder, tables: Tables, progress: Callable[[float], None]
+    ) -> None:
+        self.builder = builder
+        self.tables = tables
+        self.nests = tables.nests
+        self.functions = tables.functions()
+        self.surveys = survey_all(tables, self.functions, progress)
+        self.spots: dict[int, int] = {}  # The nest from each address on.
+        self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
+        self._stand_ins: dict[tuple[int, tuple[int, ...]], int] = {}
+        self._files: dict[str, int] = {}
+        self._variables = cache(_variables)
+        self._position = cache(self._find_position)
+
+    def run(self) -> bytes:
+        for found in self.surveys:
+            self._add_survey(found)
+        self._add_returns()
+        self._add_facts()
+        if not self.builder.facts["has_marks"]:
+            self._add_entry_targets()
+        routines = self._routines()
+        self._add_columns()
+        return self.builder.finish(routines)
+
+    def _add_survey(self, found: Survey) -> None:
+        self.spots.update(found.spots)
+        sources = self.nests.sources
+        for address, nest in found.stops:
+            purpose = FOR_BREAK | FOR_STEP if sources[nest].is_users else FOR_BREAK
+            self.builder.stops.append((address, self._position(nest), purpose))
+        for address, nest in found.targets:
+            self._add_target(address, sources[nest].function)
+        for start, end, slots in found.scopes:
+            self._add_scope(start, end, slots)
+
+    def _add_scope(self, start: int, end: int, slots: Slots) -> None:
+        if variables := self._variables(slots):
+            self.builder.scopes.append((start, end, variables))
+
+    def _add_target(self, address: int, name: str) -> None:
+        if name != TOP_LEVEL:
+            self.builder.targets.append((address, name))
+
+    def _add_entry_targets(self) -> None:
+        """Without marks, a breakpoint is offered only if no inlined copy could slip past it."""
+        sources = self.nests.sources
+        copies = Counter(self.tables.sources)
+        compiled = Counter(sources[each.own_nest] for each in self.surveys if each.own_nest)
+        inlined = {
+            source.function
+            for source, count in copies.items()
+            if source and not source.is_part and count > compiled[source]
+        }
+        self.builder.facts["inlined"] = sorted(inlined)
+        has_only_symbols = self.tables.is_native and not self.tables.sources
+        for (start, _, symbol), found in zip(self.functions, self.surveys, strict=True):
+            nest = found.own_nest
+            if nest and sources[nest].function not in inlined:
+                self._add_target(start, sources[nest].function)
+                self.builder.stops.append((start, self._position(nest), FOR_BREAK))
+            elif has_only_symbols and symbol not in layout.STUBS:
+                self._add_target(start, name_in_symbol(symbol))
+
+    def _add_returns(self) -> None:
+        frames, add = self.tables.frames, self.builder.add_numbers
+        by_word = {each[0]: Return._make(each) for found in self.surveys for each in found.returns}
+        if not self.tables.is_native:
+            for number, frame in enumerate(frames):
+                if frame.kind != FrameKind.FUNCTION:
+                    by_word.setdefault(number, Return(number, number))
+        returns = sorted(by_word.values())
+        add("return_word", [each.word for each in returns])
+        add("return_size", [frames[each.frame].size for each in returns])
+        add("return_kind", [frames[each.frame].kind for each in returns])
+        add("return_resumes_at", [each.resumes_at for each in returns])
+        add("return_site", map(self._return_site, returns))
+
+    def _return_site(self, point: Return) -> int:
+        frame = self.tables.frames[point.frame]
+        if not self.tables.is_native:
+            return self._stand_in(frame.nest, frame.pointers)
+        self.spots.setdefault(point.word, NOWHERE)
+        self.spots[point.word - 1] = frame.nest
+        self._add_scope(point.word - 1, point.word, (frame.pointers, FRAME_POINTER, 0))
+        return point.word
+
+    def _stand_in(self, nest: int, slots: tuple[int, ...] = ()) -> int:
+        if (nest, slots) not in self._stand_ins:
+            if len(self._stand_ins) == len(self._hosts):
+                raise BadDataError("its tables describe more frames than it has code")
+            address, own_nest = self._hosts[len(self._stand_ins)]
+            self.spots[address - 1] = nest
+            self.spots.setdefault(address, own_nest)
+            self._add_scope(address - 1, address, (slots, FRAME_POINTER, 0))
+            self._stand_ins[nest, slots] = address
+        return self._stand_ins[nest, slots]
+
+    def _caller_stand_ins(self) -> dict[int, int]:
+        """For each nest that has a spot. A stand-in is itself a spot, whose nest has a caller."""
+        found = {_UNREADABLE: 0, NOWHERE: 0}
+        for nest in sorted({*self.spots.values(), *(each.own_nest for each in self.surveys)}):
+            while nest not in found:
+                caller = self.nests.caller(nest)
+                found[nest], nest = caller and self._stand_in(caller), caller
+        return found
+
+    def _routines(self) -> list[Routine]:
+        described = {
+            nest: (self.nests.sources[nest].function, self._position(nest), caller)
+            for nest, caller in self._caller_stand_ins().items()
+            if nest > 0
+        }
+        described[_UNREADABLE] = _UNREADABLE_NAME, 0, 0
+        origin = Origin.SOURCE if self.tables.sources else Origin.PROGRAM
+        addresses, routines, all_nests = sorted(self.spots), [], []
+        for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
+            described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
+            inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+            nests = [self.spots[address] or found.own_nest for address in inside]
+            is_stub = symbol in layout.STUBS
+            routine = Routine(start, start, end, Origin.RUNTIME if is_stub else origin, symbol)
+            routine.spots = [(at, *described[nest]) for at, nest in zip(inside, nests, strict=True)]
+            nests = [nest if nest > 0 else NOWHERE for nest in nests]
+            routine.group = self._group(nests)
+            routines.append(routine)
+            all_nests += nests
+        self.builder.add_numbers("spot_nest", all_nests)
+        return routines
+
+    def _group(self, nests: list[int]) -> int:
+        """gdb shortens file names by their unit's folder, so it had better be the user's."""
+        sources = chain(map(self.nests.sources.__getitem__, nests), self.nests.sources)
+        users = next((source for source in sources if source.is_users), None)
+        return self._file(users) if users else -1
+
+    def _find_position(self, nest: int) -> Position:
+        source = self.nests.sources[nest]
+        return position(self._file(source), source.line, source.column)
+
+    def _file(self, source: Source) -> int:
+        if source.file and source.file not in self._files:
+            folder = self._folder_of(source.file) if source.is_users else ""
+            self._files[source.file] = self.builder.file_number(SourceFile(source.file, folder))
+        return self._files.get(source.file, 0)
+
+    def _folder_of(self, name: str) -> str:
+        """Names are relative to where the compiler ran, which is most often above the binary."""
+        folder = os.path.realpath(self.tables.elf.path)
+        for _ in range(_MAX_PARENT_FOLDERS):
+            folder = os.path.dirname(folder)
+            if os.path.isfile(os.path.join(folder, name)):
+                return folder
+            self.builder.depend_on_change_of(os.path.join(folder, name))
+        self.builder.facts.setdefault("without_source", []).append(name)
+        return "."
+
+    def _add_facts(self) -> None:
+        tables, sources = self.tables, [each for each in self.tables.sources if each]
+        self.builder.facts.update(
+            state=tables.state,
+            is_native=tables.is_native,
+            profile=tables.profile,
+            has_marks=any(each.marks for each in self.surveys),
+            missed_marks=sum(each.missed_marks for each in self.surveys),
+            has_branches=any(each.part == "case" for each in sources),
+            file_count=len({each.file for each in sources if each.is_users}),
+            symbols={
+                name: tables.extent(name)
+                for name in ("frameInfos", "objectTypes", "c_stackP", "main")
+                if any(tables.extent(name))
+            },
+            unreadable=self._stand_in(_UNREADABLE),
+        )
+
+    def _add_columns(self) -> None:
+        add, nests, surveys = self.builder.add_numbers, self.nests, self.surveys
+        rows, names = (
+            list(chain.from_iterable(each.rows for each in surveys)),
+            ("address", *Row._fields),
+        )
+        for part, name in enumerate(names):
+            add(f"row_{name}", rows[part :: len(names)])
+        add("call_end", [end for each in surveys for end in each.call_ends])
+        add("marker_word", [word for each in surveys for word in each.marker_words])
+        marks = sorted(mark for each in surveys for mark in each.marks)
+        for part, name in enumerate(("mark_address", "mark_before", "mark_after")):
+            add(name, [mark[part] for mark in marks])
+        add("nest_parent", nests.parents)
+        add("nest_function", nests.functions)
+        add("nest_is_users", [source.is_users for source in nests.sources])
+        add("nest_is_part", [source.is_part for source in nests.sources])
+        add("nest_starts_line", map(nests.starts_line, range(len(nests.parents))))
+        self.builder.add_strings("nest_name", [source.function for source in nests.sources])
+        add("c_callee", sorted({callee for each in surveys for callee in each.callees}))
+        self._add_types()
+
+    def _add_types(self) -> None:
+        """A type's fields are known if all the allocations that were understood agree."""
+        types = self.tables.object_types
+        for part, name in enumerate(layout.ObjectType._fields[:-1]):
+            self.builder.add_numbers(f"type_{name}", [int(each[part]) for each in types])
+        seen: list[set[str]] = [set() for _ in types]
+        for number, fields in chain.from_iterable(each.fields for each in self.surveys):
+            seen[number].add(fields)
+        self.builder.add_strings(
+            "type_fields", (min(each) if len(each) == 1 else "" for each in seen)
+        )

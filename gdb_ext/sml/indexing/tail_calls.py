@@ -1,0 +1,45 @@
+"""Finds where a function calls itself in tail position.
+
+MLton makes such a call a jump that does not announce the function again. So a breakpoint on the
+function's start would never fire in a service's main loop. The jump does lead to one of the
+function's clauses, which is otherwise reached only from its start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from gdb_ext.sml.x86_64.dataflow import Flow
+
+_MAX_INSTRUCTIONS = 500
+
+
+def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -> set[int]:
+    """The instructions that lead back into a function, given the marks of its start and clauses."""
+
+    def is_open(at: int) -> bool:
+        return flow.marks.get(at, function) == function
+
+    opening = _closure(starts, lambda at: flow.successors(at) if is_open(at) else ())
+    if not opening:
+        return set()
+    inside = set(filter(is_open, opening))
+    predecessors, between = cache(flow.predecessors), inside - starts
+    head = _closure(clauses & opening, lambda at: between.intersection(predecessors(at)))
+    jumps = {earlier for at in head - starts for earlier in predecessors(at)} - inside
+    # A C compiler may copy the top of a loop to its bottom, and so the clause's mark.
+    return jumps | clauses - opening
+
+
+def _closure(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
+    """Empty if there is too much, since a part would give false edges."""
+    seen, pending = set(starts), list(starts)
+    while pending:
+        if len(seen) > _MAX_INSTRUCTIONS:
+            return set()
+        for each in neighbours(pending.pop()):
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)
+    return seen

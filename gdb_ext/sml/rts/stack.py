@@ -1,0 +1,147 @@
+"""Walks an SML stack. It is one object in the heap, and grows upwards.
+
+Each frame ends with a return word, which tells its size.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.model.frames import Batch, Site
+from gdb_ext.model.memory import Memory
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.heap import Heap, is_pointer
+from gdb_ext.sml.rts.instance import FrameShape, Unit
+from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, FrameKind, State, Tag
+
+SWITCHING = "the runtime is moving this stack or switching threads"
+_FIRST_READ, _MAX_READ = 1 << 11, 1 << 19
+# A callback's thread keeps the caller's in a ref to an option, near the bottom of its stack.
+_SEARCHED_BYTES, _SEARCH_DEPTH, _MAX_SEARCHED_OBJECTS = 1024, 3, 5000
+
+
+class Stack(NamedTuple):
+    bottom: int
+    top: int
+
+    def ends_with(self, memory: Memory, word: int) -> bool:
+        try:
+            return self.bottom < self.top and memory.word(self.top - WORD) == word
+        except BadDataError:
+            return False
+
+    def field(self, memory: Memory, offset: int) -> int:
+        """A word of the object that holds the frames."""
+        return memory.word(self.bottom - layout.STACK_FRAMES + offset)
+
+    def has_header(self, memory: Memory) -> bool:
+        return self.field(memory, -WORD) & ~layout.MARK == layout.header_of(layout.STACK_TYPE)
+
+
+def saved_stack(unit: Unit, memory: Memory) -> Stack:
+    return Stack(unit.field(memory, State.STACK_BOTTOM), unit.field(memory, State.STACK_TOP))
+
+
+def stack_of(memory: Memory, thread: int) -> Stack:
+    """That of a thread that is not running, or is in the runtime."""
+    stack = memory.word(thread + layout.THREAD_STACK)
+    bottom = stack + layout.STACK_FRAMES
+    return Stack(bottom, bottom + memory.word(stack + layout.STACK_USED))
+
+
+def collected_stack(unit: Unit, memory: Memory) -> Stack:
+    """The current stack in a collection, which tells gcState of a move only when it ends.
+
+    The thread is told before the move is made, and compaction then overwrites the old copy from
+    below. So either is believed only if both of its ends are in place.
+    """
+    saved = saved_stack(unit, memory)
+
+    def is_in_place(stack: Stack) -> bool:
+        is_sized = stack.field(memory, layout.STACK_USED) == saved.top - saved.bottom
+        return is_sized and unit.shape(memory.word(stack.top - WORD)).kind == FrameKind.C_RETURN
+
+    with contextlib.suppress(BadDataError):
+        moved = stack_of(memory, unit.field(memory, State.CURRENT_THREAD))
+        if moved.has_header(memory) and is_in_place(moved):
+            return moved
+    with contextlib.suppress(BadDataError):
+        if is_in_place(saved):
+            return saved
+    raise BadDataError(SWITCHING)
+
+
+def check_bounds(unit: Unit, memory: Memory, stack: Stack) -> None:
+    """A false bottom would cut the frames short in silence, and a false top would invent some."""
+    # The collector keeps its own links in headers.
+    if not stack.has_header(memory) and not unit.is_collecting(memory):
+        raise BadDataError(f"no SML stack starts at {stack.bottom:#x}")
+    used = stack.top - stack.bottom
+    if not 0 <= used <= stack.field(memory, layout.STACK_RESERVED) or used % ALIGNMENT:
+        raise BadDataError(f"the stack top {stack.top:#x} is not in the current stack")
+
+
+def batches(unit: Unit, memory: Memory, stack: Stack) -> Iterator[Batch]:
+    """The frames beneath the top. A frame's slot is its start."""
+    bottom, top = stack
+    calls: dict[int, FrameShape] = {}
+    word_at, reach = layout.POINTER.unpack_from, _FIRST_READ
+    while top > bottom:
+        sites: list[Site] = []
+        slots: list[int] = []
+        low = max(bottom, top - reach)
+        try:
+            data = memory.read(low - WORD, top - low + WORD)
+            while top > low:
+                (word,) = word_at(data, top - low)
+                shape = calls.get(word)
+                if shape is None:
+                    shape = unit.shape(word)
+                    if shape.kind == FrameKind.CONTINUATION:
+                        calls[word] = shape
+                    elif top != stack.top:  # A call to C or a handler has no frame above it.
+                        raise BadDataError(f"a frame ends with {word:#x}, which is not an SML call")
+                size, frame_sites, _, _ = shape
+                top -= size
+                if top < bottom:
+                    raise BadDataError("a frame reaches below the bottom of the stack")
+                sites += frame_sites
+                slots += (top,) * len(frame_sites)
+        except BadDataError as error:
+            yield Batch(sites, slots, bottom, str(error))
+            return
+        yield Batch(sites, slots, bottom)
+        reach = min(4 * reach, _MAX_READ)
+
+
+def waiting_for_callbacks(unit: Unit, heap: Heap, current: Stack) -> list[Stack]:
+    """The stacks of threads that the current one can reach as a callback reaches its caller."""
+    memory, stacks = heap.memory, [current]
+    seen = {unit.field(memory, State.CURRENT_THREAD)}
+    roots = [unit.field(memory, State.SAVED_THREAD)]
+    for bottom, top in stacks:
+        slots = range(bottom, min(top - WORD, bottom + _SEARCHED_BYTES), ALIGNMENT)
+        found = _threads_near(heap, [*roots, *map(memory.word, slots)], seen)
+        stacks += [stack_of(memory, thread) for thread in found]
+    return stacks[1:]
+
+
+def _threads_near(heap: Heap, words: list[int], seen: set[int]) -> Iterator[int]:
+    for _ in range(_SEARCH_DEPTH):
+        further: list[int] = []
+        for word in words:
+            if not is_pointer(word) or word in seen or len(seen) > _MAX_SEARCHED_OBJECTS:
+                continue
+            seen.add(word)
+            try:
+                number = heap.type_number(word)
+                if number == layout.THREAD_TYPE:
+                    yield word
+                elif (kind := heap.types[number]).tag == Tag.NORMAL:
+                    further += heap.pointers(word, kind)
+            except BadDataError:
+                continue  # A slot that holds no pointer.
+        words = further

@@ -1,0 +1,116 @@
+"""Finds where a chunk goes for a frame index, by running the switch at its start.
+
+The C compiler makes that switch into a table, a tree of comparisons or nothing, as it sees fit.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64_decoder import BRANCH, INDIRECT_JUMP, JUMP, NO_REGISTER, RIP, Shape
+from gdb_ext.sml.x86_64.dataflow import Code
+
+_MAX_STEPS = 200
+_ADD_REGISTER, _TEST, _COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX = 0x01, 0x85, 0x3D, 0x05, 0x2D
+_LEAVE_FLAGS = (x86.STORE, x86.LOAD, x86.LEA, x86.LOAD_CONSTANT, x86.SIGN_EXTEND)
+# By a branch's condition code without its lowest bit, which negates. Indices are never negative.
+_CONDITIONS = {2: operator.lt, 4: operator.eq, 6: operator.le, 12: operator.lt, 14: operator.le}
+
+
+def destination(
+    code: Code, chunk: range, index: int, has_arrived: Callable[[Shape, int], bool]
+) -> int:
+    """The first instruction for which `has_arrived` holds, or zero if the way there is unclear."""
+    machine, at = _Machine(code, index), chunk.start
+    for _ in range(_MAX_STEPS):
+        if at not in chunk:
+            break
+        shape = x86.decode(code.bytes, at)
+        if has_arrived(shape, at):
+            return at
+        try:
+            at = machine.run(shape, at)
+        except KeyError:
+            break
+    return 0
+
+
+class _Machine:
+    """Knows only what follows from the index. Needing anything else is a KeyError."""
+
+    def __init__(self, code: Code, index: int) -> None:
+        self._code = code
+        self._registers = {x86.RCX: index}
+        self._compared: tuple[int, int] | None = None
+
+    def run(self, shape: Shape, at: int) -> int:
+        """Returns the next instruction."""
+        code = self._code.bytes
+        if shape.flow == JUMP or (shape.flow == BRANCH and self._is_taken(shape)):
+            return shape.target(code, at)
+        if shape.flow == INDIRECT_JUMP:
+            if shape.direct != NO_REGISTER:
+                return self._registers[shape.direct] - self._code.start
+            return self._code.tables.pointer(self._address(shape, at, 8)) - self._code.start
+        if shape.flow not in (x86.NEXT, BRANCH):
+            return -1
+        if not shape.flow:
+            self._compute(shape, at)
+        return at + shape.size
+
+    def _is_taken(self, shape: Shape) -> bool:
+        if self._compared is None:
+            raise KeyError("flags")
+        return bool(_CONDITIONS[shape.opcode & 14](*self._compared)) != bool(shape.opcode & 1)
+
+    def _compute(self, shape: Shape, at: int) -> None:
+        if shape.opcode in (_COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX):
+            shape = shape._replace(
+                opcode=x86.WITH_CONSTANT[0], register=shape.opcode >> 3, direct=0
+            )
+        if shape.opcode not in _LEAVE_FLAGS:
+            self._compared = self._comparison(shape, at)
+        written = x86.written_register(shape)
+        if written != NO_REGISTER:
+            try:
+                self._registers[written] = self._result(shape, at)
+            except KeyError:
+                self._registers.pop(written, None)
+
+    def _comparison(self, shape: Shape, at: int) -> tuple[int, int] | None:
+        if shape.direct not in self._registers:
+            return None
+        if shape.opcode in x86.WITH_CONSTANT and shape.register in (x86.COMPARE, x86.SUBTRACT):
+            # Unsigned, since a range check relies on a small index wrapping round.
+            return self._registers[shape.direct] % (1 << 64), shape.constant(self._code.bytes, at)
+        is_test = shape.opcode == _TEST and shape.register == shape.direct
+        return (self._registers[shape.direct], 0) if is_test else None
+
+    def _result(self, shape: Shape, at: int) -> int:
+        registers = self._registers
+        if (added := shape.added_constant(self._code.bytes, at)) is not None:
+            return registers[shape.direct] + added
+        if shape.opcode == x86.STORE:
+            return registers[shape.register]
+        if shape.opcode == x86.LOAD:
+            return registers[shape.direct]
+        if shape.opcode == _ADD_REGISTER:
+            return registers[shape.direct] + registers[shape.register]
+        if shape.opcode == x86.LEA and shape.scaled == NO_REGISTER:
+            return self._address(shape, at, 1)
+        if shape.opcode == x86.SIGN_EXTEND and shape.scaled != NO_REGISTER:
+            entry = self._code.tables.elf.read(self._address(shape, at, 4), 4)
+            return int.from_bytes(entry, "little", signed=True)
+        raise KeyError("result")
+
+    def _address(self, shape: Shape, at: int, scale: int) -> int:
+        if shape.base == RIP:
+            return self._code.start + shape.referent(self._code.bytes, at)
+        address = shape.displacement(self._code.bytes, at)
+        if shape.base != NO_REGISTER:
+            address += self._registers[shape.base]
+        return address + (
+            0 if shape.scaled == NO_REGISTER else scale * self._registers[shape.scaled]
+        )

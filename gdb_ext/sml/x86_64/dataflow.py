@@ -1,0 +1,236 @@
+"""Follows every path through a piece of generated code, to learn what holds at each instruction.
+
+MLton emits no line table and no unwind rows. But its code says where it is in the source whenever
+it pushes a frame and, with `-profile time`, at every change. It moves the stack top in few ways.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64_decoder import (
+    BRANCH,
+    CALL,
+    END,
+    INDIRECT_JUMP,
+    KEY_SIZE,
+    NO_REGISTER,
+    Shape,
+)
+from gdb_ext.sml.readers.runtime_tables import Function, Tables
+from gdb_ext.sml.readers.source_nests import NOWHERE
+from gdb_ext.sml.rts.layout import MARKERS
+from gdb_ext.sml.rts.stack_top import Top
+
+_TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+_JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
+_MAX_CASES = 1 << 16
+_BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top.UNSAVED_CALL)
+# Other code follows a call to these at once.
+_NEVER_RETURN = ("MLton_bug", "MLton_heapCheckTooLarge", "MLton_allocTooLarge")
+
+
+class Knowledge(NamedTuple):
+    nest: int
+    top: Top
+    register: int = NO_REGISTER
+    offset: int = 0
+    word: int = -1  # The return word of the frame that is being pushed.
+
+    def row(self) -> tuple[int, int, int, int]:
+        """The fields of a `Row`, without what does not matter to it."""
+        _, top, register, offset, word = self
+        if top not in _BY_REGISTER:
+            register = offset = 0
+        return int(top), register, offset, word if top in _CALLS else 0
+
+
+class Return(NamedTuple):
+    """A point that a frame on the stack can return to."""
+
+    word: int  # What the frame ends with: an address, or with the C generator, `frame`.
+    frame: int  # Its index in frameInfos.
+    resumes_at: int = 0  # The address at which its code runs again, where that is known.
+
+
+class Code:
+    """The program's text. Positions are offsets in it."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.bytes = tables.code
+        self.start = tables.code_start
+        counter = tables.extent("GC_profileInc")[0] if tables.profile == "count" else 0
+        self.counter = counter - self.start
+        self.markers = {tables.extent(name)[0] - self.start for name in MARKERS}
+        self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
+
+    @cached_property
+    def _data_starts(self) -> list[int]:
+        starts = {
+            self.start + found.end() + struct.unpack("<i", found[1])[0]
+            for found in _TAKES_ADDRESS.finditer(self.bytes)
+        }
+        starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
+        return sorted(starts)
+
+    def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
+        """Where a jump table leads. It ends where the next data that code refers to begins."""
+        after = bisect_right(self._data_starts, table)
+        ends = [*self._data_starts[after : after + 1], table + _MAX_CASES * entry_size]
+        for entry in range(table, min(ends), entry_size):
+            if entry_size == 4:
+                case = table + int.from_bytes(self.tables.elf.read(entry, 4), "little", signed=True)
+            else:
+                case = self.tables.pointer(entry)
+            if case - self.start not in within:
+                return
+            yield case - self.start
+
+
+class Flow:
+    """What is known before each instruction of one function, on every path that reaches it."""
+
+    def __init__(self, code: Code, function: Function) -> None:
+        self.code = code
+        self.tables = code.tables
+        self.extent = range(function.start - code.start, function.end - code.start)
+        self.shapes: dict[int, Shape] = {}  # Of the instructions that a path reaches.
+        self.calls: set[int] = set()
+        self.jumps: dict[int, list[int]] = {}  # Where each instruction that may not go on can lead.
+        self.ends: set[int] = set()  # The instructions that never go on to the next.
+        self.before: dict[int, Knowledge] = {}
+        # An instruction that announces a source or makes a call counts as being in it already.
+        self.during: dict[int, Knowledge] = {}
+        self.marks: dict[int, int] = {}  # The instructions that announce a nest.
+        self.missed_marks = 0  # Those that are in the code, but on no path that was understood.
+        self.returns: dict[int, Return] = {}
+        self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
+        self.unreached = Knowledge(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
+        self._pending: list[tuple[int, Knowledge]] = []
+        self._addresses: dict[int, int] = {}  # The last that each register was given.
+        self._constants: dict[int, int] = {}
+
+    def at(self, position: int) -> Knowledge:
+        return self.during.get(position) or self.before[position]
+
+    def changes(self) -> Iterator[tuple[int, Knowledge | None]]:
+        """Where what is known may differ from the byte before. It is None where no path leads."""
+        before, during, shapes = self.before, self.during, self.shapes
+        previous, following = None, self.extent.start
+        for at in sorted(before):
+            if at > following:
+                previous = None
+                yield following, None
+            known = during[at] if at in during else before[at]
+            if known is not previous:
+                previous = known
+                yield at, known
+            following = at + shapes[at].size
+        if following < self.extent.stop:
+            yield following, None
+
+    def follow(self, start: int, known: Knowledge) -> None:
+        code, before, shapes, end = self.code.bytes, self.before, self.shapes, self.extent.stop
+        known_shape, advance, pending = x86.shapes.get, self._advance, self._pending
+        pending.append((start, known))
+        while pending:
+            at, known = pending.pop()
+            while at < end:
+                if at in before:
+                    earlier = before[at]
+                    known = earlier if earlier == known else self._meet(earlier, known)
+                    if known == earlier:
+                        break
+                before[at] = known
+                shape = shapes[at] = known_shape(code[at : at + KEY_SIZE]) or x86.decode(code, at)
+                known = advance(shape, at, known)
+                if shape.flow and not self._transfer(shape, at, known):
+                    break
+                at += shape.size
+
+    def _transfer(self, shape: Shape, at: int, known: Knowledge) -> bool:
+        """Queue where a jump leads, and say whether the next instruction follows too."""
+        if shape.flow == CALL:
+            self.calls.add(at)
+            goes_on = shape.target(self.code.bytes, at) not in self.code.dead_ends
+        else:
+            goes_on = shape.flow == BRANCH
+            self.jumps[at] = targets = self._targets(shape, at)
+            for target in targets:
+                self._pending.append((target, known))
+        if not goes_on:
+            self.ends.add(at)
+        return goes_on
+
+    def _targets(self, shape: Shape, at: int) -> list[int]:
+        if shape.flow == INDIRECT_JUMP:
+            return list(self._cases(shape, at))
+        target = shape.target(self.code.bytes, at)
+        # A jump to the start is a call, in which everything begins afresh.
+        is_inside = self.extent.start < target < self.extent.stop
+        return [target] if is_inside and shape.flow != END else []
+
+    def successors(self, at: int) -> list[int]:
+        following, targets = at + self.shapes[at].size, self.jumps.get(at, [])
+        return targets if at in self.ends or following not in self.before else [*targets, following]
+
+    def predecessors(self, at: int) -> list[int]:
+        for earlier in range(at - 1, at - x86.MAX_SIZE, -1):
+            if earlier in self.shapes:
+                if earlier + self.shapes[earlier].size == at and earlier not in self.ends:
+                    return [earlier, *self._jumps_to.get(at, ())]
+                break
+        return self._jumps_to.get(at, [])
+
+    @cached_property
+    def _jumps_to(self) -> dict[int, list[int]]:
+        sources: dict[int, list[int]] = {}
+        for at, targets in self.jumps.items():
+            for target in targets:
+                sources.setdefault(target, []).append(at)
+        return sources
+
+    def _meet(self, first: Knowledge, second: Knowledge) -> Knowledge:
+        """What holds on both of two paths."""
+        nest = self.tables.nests.common(first.nest, second.nest)
+        if first[1:] == second[1:]:
+            return Knowledge(nest, *first[1:])
+        return self._meet_tops(nest, first, second)
+
+    def _note_operands(self, shape: Shape, at: int) -> None:
+        """Remember what a jump table or an announcement may take from a register."""
+        if shape.opcode == x86.LEA and shape.base == x86.RIP:
+            self._addresses[shape.register] = self.code.start + shape.referent(self.code.bytes, at)
+        elif shape.opcode == x86.LOAD_CONSTANT:
+            self._constants[shape.direct] = shape.constant(self.code.bytes, at)
+
+    def _announce(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        """A store to curSourceSeqIndex."""
+        if shape.opcode == x86.STORE_CONSTANT:
+            sequence = shape.constant(self.code.bytes, at)
+        else:
+            sequence = self._constants.get(shape.register, -1)
+        self.marks[at] = self.tables.nest(sequence)
+        self.during[at] = known = Knowledge(self.marks[at], *known[1:])
+        return known
+
+    def _note_count(self, shape: Shape, at: int, nest: int) -> None:
+        """With `-profile count`, each function and branch starts with a call that counts it."""
+        if shape.constant_size and shape.target(self.code.bytes, at) == self.code.counter:
+            self.marks[at] = nest
+
+    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        raise NotImplementedError
+
+    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+        raise NotImplementedError
+
+    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+        raise NotImplementedError

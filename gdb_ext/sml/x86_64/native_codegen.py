@@ -1,0 +1,118 @@
+"""The code of MLton's amd64 generator.
+
+It keeps the stack top in rbp, which is the start of the running function's frame except around a
+call. There it adds the frame's size, stores a return address below the new top, and jumps. The
+four bytes before a return address hold the frame's index.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64_decoder import CALL, INDIRECT_JUMP, RBP, RIP, Shape
+from gdb_ext.sml.readers.runtime_tables import FrameInfo, Function
+from gdb_ext.sml.readers.source_nests import NOWHERE, could_be_symbol_of
+from gdb_ext.sml.rts.layout import WORD, FrameKind, State
+from gdb_ext.sml.rts.stack_top import Top
+from gdb_ext.sml.x86_64.dataflow import Code, Flow, Knowledge, Return
+
+_INDEX_SIZE = 4
+_FRAMED = (Top.IN_REGISTER, Top.SAVED_CALL)
+_STORES = (x86.STORE, x86.STORE_CONSTANT)
+
+
+class NativeFlow(Flow):
+    def __init__(self, code: Code, function: Function) -> None:
+        super().__init__(code, function)
+        self.pushes: dict[int, FrameInfo] = {}  # By the instruction that names the return address.
+        self.header_stores: set[int] = set()
+        self.slot_stores: set[int] = set()
+        self._stack_top = self.tables.state - code.start + State.STACK_TOP
+        self._current_sources = self.tables.state - code.start + State.CURRENT_SOURCES
+        self._is_timed = self.tables.profile == "time"
+        self.follow(self.extent.start, Knowledge(NOWHERE, Top.IN_REGISTER, RBP))
+        self.own_nest = self._own_nest(function.symbol)
+
+    def _own_nest(self, symbol: str) -> int:
+        """The first source that the code names, unless that is of a function that it jumped to."""
+        nests = self.tables.nests
+        named = self.marks or {at: frame.nest for at, frame in self.pushes.items()}
+        nest = nests.outermost(named[min(named)]) if named else NOWHERE
+        return (
+            nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
+        )
+
+    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        _, opcode, flow, _, is_wide, register, direct, base, _, _, _ = shape
+        if base == RIP:
+            return self._use_global(shape, at, known)
+        if base == RBP and opcode != x86.LOAD and x86.writes_operand(shape):
+            self.slot_stores.add(at)
+        if direct == RBP or register == RBP:
+            return self._use_top(shape, at, known)
+        if opcode == x86.LOAD_CONSTANT:
+            self._note_operands(shape, at)
+        elif opcode == x86.STORE_CONSTANT and is_wide and base != RBP:
+            if shape.displacement(self.code.bytes, at) == -WORD and shape.scaled == x86.NO_REGISTER:
+                self.header_stores.add(at)
+        elif flow == CALL:
+            self._note_count(shape, at, known.nest)
+        elif flow == INDIRECT_JUMP and base == RBP and known.offset:
+            self.during[at] = Knowledge(known.nest, Top.UNKNOWN)  # To another thread.
+        return known
+
+    def _use_global(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        if shape.opcode in _STORES:
+            referent = shape.referent(self.code.bytes, at)
+            if referent == self._current_sources and self._is_timed:
+                return self._announce(shape, at, known)
+            is_saved = referent == self._stack_top and shape.opcode == x86.STORE and known.word >= 0
+            if is_saved and self._frame(known.word).kind == FrameKind.C_RETURN:
+                return known._replace(top=Top.SAVED_CALL)
+            return known
+        if shape.opcode == x86.LEA:
+            if (referent := shape.referent(self.code.bytes, at)) in self.extent:
+                return self._name_return(at, referent, known)
+            self._note_operands(shape, at)
+        return self._use_top(shape, at, known) if shape.register == RBP else known
+
+    def _use_top(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+        if x86.written_register(shape) != RBP:
+            return known
+        added = shape.added_constant(self.code.bytes, at)
+        if added is None and known.word >= 0:
+            # Reloaded after a call, or, in code that is not optimised, advanced by way of a copy.
+            return known._replace(offset=-self._frame(known.word).size)
+        if added is None or known.top not in _FRAMED:
+            return Knowledge(known.nest, Top.RAISING)
+        nest = known.nest
+        if added < 0 and not self._is_timed:
+            nest = self.tables.nests.outermost(nest)  # Nothing will tell when inlined code ends.
+        return Knowledge(nest, Top.IN_REGISTER, RBP, known.offset - added)
+
+    def _name_return(self, at: int, label: int, known: Knowledge) -> Knowledge:
+        """The address of a return point or a handler is taken."""
+        number = int.from_bytes(self.code.bytes[label - _INDEX_SIZE : label], "little")
+        if number >= len(self.tables.frames):
+            return known
+        word, frame = self.code.start + label, self.tables.frames[number]
+        self.returns[word] = Return(word, number, word)
+        self._pending.append((label, Knowledge(frame.nest, Top.IN_REGISTER, RBP, -frame.size)))
+        if frame.kind == FrameKind.HANDLER or known.offset not in (0, -frame.size):
+            return known
+        self.pushes[at] = frame
+        return Knowledge(frame.nest, known.top, known.register, known.offset, word)
+
+    def _frame(self, word: int) -> FrameInfo:
+        return self.tables.frames[self.returns[word].frame]
+
+    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+        if first.top in _FRAMED and second.top in _FRAMED and first.offset == second.offset:
+            return Knowledge(nest, Top.IN_REGISTER, RBP, first.offset)
+        return Knowledge(nest, Top.UNKNOWN)
+
+    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+        if shape.scaled != x86.NO_REGISTER:
+            table = self._addresses.get(shape.base, 0) + shape.displacement(self.code.bytes, at)
+            yield from self.code.cases(table, WORD, self.extent)

@@ -1,0 +1,145 @@
+"""A core dump from the kernel or from gcore, read without a debugger."""
+
+from __future__ import annotations
+
+import os
+import struct
+from bisect import bisect_right
+from typing import NamedTuple
+
+from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, SHF_ALLOC, Elf, notes
+from gdb_ext.errors import InspectError, MemoryFaultError
+from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.model.image import Image, Mapping, Program
+from gdb_ext.model.memory import Memory
+from gdb_ext.targets.images import open_image
+from gdb_ext.targets.ptrace import REGISTER_NAMES
+from gdb_ext.text import decode
+
+_NT_PRSTATUS, _NT_AUXV, _NT_FILE = 1, 6, 0x46494C45
+_AT_ENTRY = 9
+_STATUS_THREAD, _STATUS_REGISTERS = 32, 112
+_PAGE = 4096
+_WRITABLE = 1
+
+
+class _Load(NamedTuple):
+    address: int
+    size: int  # Of the part that is in the file.
+    offset: int
+
+
+class Core:
+    def __init__(self, binary: str, path: str) -> None:
+        self.problems: list[str] = []
+        self.threads: dict[int, Registers] = {}
+        executable = open_image(binary)
+        self._elf = elf = Elf(path)
+        if elf.type != ET_CORE:
+            raise InspectError(f"{path} is not a core dump")
+        elf.require_x86_64()
+        segments = elf.segments()
+        self._loads = sorted(_Load(s[3], s[5], s[2]) for s in segments if s[0] == PT_LOAD and s[5])
+        self._starts = [load.address for load in self._loads]
+        if (missing := max((s[2] + s[5] for s in segments), default=0) - elf.stat.st_size) > 0:
+            self.problems.append(f"{path} is truncated: {missing:,} bytes are missing")
+        self._entry, self._files = 0, dict[str, int]()
+        for segment in segments:
+            if segment[0] == PT_NOTE:
+                self._read_notes(elf.read_file(segment[2], segment[5]))
+        if not self.threads or not self._entry:
+            raise InspectError(
+                self.problems[0] if self.problems else f"{path} is damaged: it lists no threads"
+            )
+        main = Mapping(executable, self._entry - executable.elf.entry)
+        if main.bias % _PAGE or not self._matches(main):
+            raise InspectError(f"{path} is not a core of {binary}")
+        self.program = Program([main, *self._libraries(main)])
+
+    def _read_notes(self, data: bytes) -> None:
+        try:
+            for _, kind, note in notes(data):
+                if kind == _NT_PRSTATUS:
+                    values = struct.unpack_from(f"<{len(REGISTER_NAMES)}Q", note, _STATUS_REGISTERS)
+                    (thread,) = struct.unpack_from("<I", note, _STATUS_THREAD)
+                    self.threads[thread] = dict(zip(REGISTER_NAMES, values, strict=True))
+                elif kind == _NT_AUXV:
+                    self._entry = dict(struct.iter_unpack("<QQ", note)).get(_AT_ENTRY, 0)
+                elif kind == _NT_FILE:
+                    (count,) = struct.unpack_from("<Q", note)
+                    rows = struct.iter_unpack("<QQQ", note[16 : 16 + 24 * count])
+                    for (start, _, offset), name in zip(
+                        rows, note[16 + 24 * count :].split(b"\0"), strict=False
+                    ):
+                        if not offset:
+                            self._files.setdefault(decode(name), start)
+        except struct.error:
+            self.problems.append(f"the notes of {self._elf.path} are damaged")
+
+    def _libraries(self, main: Mapping) -> list[Mapping]:
+        found = []
+        for path, start in self._files.items():
+            if (
+                ".so" not in os.path.basename(path)
+                or start + _PAGE - main.bias in main.image.extent
+            ):
+                continue
+            try:
+                image = open_image(path)
+            except InspectError as error:
+                self.problems.append(str(error))
+                continue
+            mapping = Mapping(image, start - image.extent.start // _PAGE * _PAGE)
+            if self._matches(mapping):
+                found.append(mapping)
+            else:
+                self.problems.append(f"{path} has changed since the core was dumped")
+        return found
+
+    def _matches(self, mapping: Mapping) -> bool:
+        """A core holds each file's first page, and with that its build id."""
+        elf = mapping.image.elf
+        section = elf.sections.get(".note.gnu.build-id") or elf.sections.get(".dynsym")
+        if section is None:
+            return True
+        size = min(section.size, 256)
+        dumped = self._from_core(section.address + mapping.bias, size)
+        if dumped:
+            return dumped == elf.read(section.address, size)[: len(dumped)]
+        return (
+            bool(self.problems)
+            or mapping.bias + mapping.image.extent.start // _PAGE * _PAGE in self._files.values()
+        )
+
+    def _from_core(self, address: int, size: int) -> bytes:
+        number = bisect_right(self._starts, address) - 1
+        if number < 0:
+            return b""
+        start, length, offset = self._loads[number]
+        return self._elf.read_file(offset + address - start, min(size, start + length - address))
+
+    def _read(self, address: int, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            at, wanted = address + len(data), size - len(data)
+            part = self._from_core(at, wanted)
+            if not part and (mapping := self.program.mapping_at(at)):
+                part = _unchanging(mapping.image, at - mapping.bias, wanted)
+            if not part:
+                raise MemoryFaultError(at)
+            data += part
+        return data
+
+    def memory(self) -> Memory:
+        return Memory(self._read)
+
+
+def _unchanging(image: Image, address: int, size: int) -> bytes:
+    """A core leaves out code and constants. Data that it lacks must not come from the file."""
+    for section in image.elf.all_sections:
+        if (
+            section.flags & (SHF_ALLOC | _WRITABLE) == SHF_ALLOC
+            and 0 <= address - section.address < section.size
+        ):
+            return image.elf.read(address, size)
+    return b""

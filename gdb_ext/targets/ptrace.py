@@ -1,0 +1,85 @@
+"""Stops and releases single threads with ptrace.
+
+A thread is seized and interrupted, never sent SIGSTOP, so the kernel lets it carry on if this
+process dies at any moment.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import signal
+import time
+
+from gdb_ext.model.c_unwinder import Registers
+
+_GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
+_ANY_THREAD = 0x40000000  # __WALL
+_RECHECK_SECONDS, _DYING_SECONDS = 0.01, 2.0
+# In the order of the kernel's user_regs_struct.
+REGISTER_NAMES = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs
+    eflags rsp ss fs_base gs_base ds es fs gs""".split()
+_RegisterFile = ctypes.c_uint64 * len(REGISTER_NAMES)
+
+_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+_ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
+_ptrace.restype = ctypes.c_long
+
+
+class Tracees:
+    """The threads that are held. Use it from one thread, with SIGCHLD blocked while it waits."""
+
+    def __init__(self) -> None:
+        self.stopping: set[int] = set()
+        self.exit_statuses: dict[int, int] = {}  # Of threads that ended while they were held.
+        self._stopped: dict[int, int] = {}  # The signal that each was about to receive, or zero.
+
+    def interrupt(self, thread: int) -> None:
+        """Ask a thread to stop. Raises OSError if it is gone or may not be traced."""
+        if thread not in self.stopping:
+            if _ptrace(_SEIZE, thread, None, None):
+                code = ctypes.get_errno() or errno.EPERM
+                raise OSError(code, os.strerror(code))
+            self.stopping.add(thread)
+            _ptrace(_INTERRUPT, thread, None, None)
+
+    def wait(self, threads: set[int], seconds: float) -> None:
+        """Wait for these threads to stop. One in uninterruptible sleep stays in `stopping`."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.stopping = {thread for thread in self.stopping if not self._has_settled(thread)}
+            if self.stopping.isdisjoint(threads) or time.monotonic() >= deadline:
+                return
+            signal.sigtimedwait([signal.SIGCHLD], _RECHECK_SECONDS)
+
+    def _has_settled(self, thread: int) -> bool:
+        try:
+            changed, status = os.waitpid(thread, os.WNOHANG | _ANY_THREAD)
+        except ChildProcessError:
+            return True
+        if changed and os.WIFSTOPPED(status):
+            is_ptrace_event = status >> 16
+            self._stopped[thread] = 0 if is_ptrace_event else os.WSTOPSIG(status)
+        elif changed:
+            self.exit_statuses[thread] = status
+        return bool(changed)
+
+    def registers(self) -> dict[int, Registers]:
+        found = {}
+        values = _RegisterFile()
+        for thread in sorted(self._stopped):
+            if not _ptrace(_GET_REGISTERS, thread, None, values):
+                found[thread] = dict(zip(REGISTER_NAMES, values[:], strict=True))
+        return found
+
+    def release(self) -> None:
+        """Let every stopped thread go on, with the signal that it was about to receive."""
+        stopped, self._stopped = self._stopped, {}
+        killed = {
+            thread for thread in sorted(stopped) if _ptrace(_DETACH, thread, None, stopped[thread])
+        }
+        # A thread that dies while held keeps its process from ending until it is collected.
+        if killed:
+            self.stopping |= killed
+            self.wait(killed, _DYING_SECONDS)

@@ -1,0 +1,122 @@
+"""What is assumed of GHC's runtime, against each compiler's own headers."""
+
+import re
+import struct
+
+import pytest
+
+from gdb_ext.haskell.rts import info_tables, layout, stack
+from gdb_ext.haskell.threads import thread
+from gdb_ext.haskell.threads.thread import State
+from tests.support.building import GHC_SERIES, run
+from tests.support.installed import installed
+
+pytestmark = pytest.mark.parametrize("series", GHC_SERIES)
+
+
+def defines(series, header):
+    text = installed(series, header)[0].read_text()
+    return {name: int(value) for name, value in re.findall(r"#define +(\w+) +(\d+)\b", text)}
+
+
+def layout_of(series, profiling=False):
+    return layout.nearest_layout(tuple(map(int, series.split("."))), profiling)
+
+
+def test_offsets(series):
+    own, constants = layout_of(series), defines(series, "DerivedConstants.h")
+    assumed = {
+        "StgRegTable_rHpLim": layout.REGISTER_HEAP_LIMIT,
+        "StgRegTable_rCurrentTSO": layout.REGISTER_CURRENT_TSO,
+        "Capability_r": layout.CAPABILITY_REGISTERS,
+        "Capability_no": layout.CAPABILITY_NUMBER,
+        "StgTSO__link": layout.TSO_LINK,
+        "StgTSO_global_link": layout.TSO_GLOBAL_LINK,
+        "StgTSO_stackobj": layout.TSO_STACK,
+        "StgTSO_what_next": layout.TSO_WHAT_NEXT,
+        "StgTSO_why_blocked": own.why_blocked,
+        "StgTSO_block_info": own.block_info,
+        "StgTSO_id": own.thread_id,
+        "StgTSO_cap": own.capability,
+        "StgTSO_trec": own.transaction,
+        "StgTSO_label": own.label,
+        "StgCatchFrame_handler": own.catch_handler,
+        "StgMVar_head": layout.MVAR_HEAD,
+        "StgMVar_value": layout.MVAR_VALUE,
+        "StgBlockingQueue_owner": layout.BLOCKING_QUEUE_OWNER,
+        "StgStack_stack_size": layout.STACK_SIZE,
+        "StgStack_sp": layout.STACK_SP,
+        "StgStack_stack": layout.STACK_WORDS,
+        "StgBCO_bitmap": stack._BYTECODE_BITMAP * layout.WORD,
+    }
+    assert assumed == {name: constants.get("OFFSET_" + name) for name in assumed}
+    assert own.header == layout.WORD * constants["STD_HDR_SIZE"]
+    assert layout_of(series, True).header == own.header + layout.WORD * constants["PROF_HDR_SIZE"]
+
+
+def test_structures(series, tmp_path):
+    own = layout_of(series)
+    assumed = {
+        "offsetof(generation, threads)": layout.GENERATION_THREADS,
+        "offsetof(generation, to)": layout.GENERATION_TO,
+        "offsetof(generation, collections)": layout.GENERATION_COLLECTIONS,
+        "offsetof(StgTSO, bound)": own.header + own.bound,
+        "8 * sizeof(StgThreadID)": own.thread_id_bits,
+        "TREC_CHUNK_NUM_ENTRIES": layout.TRANSACTION_CHUNK_ENTRIES,
+        "TAG_MASK": layout.TAG_MASK,
+        "BITMAP_BITS_SHIFT": info_tables._SMALL_BITMAP_SHIFT,
+        "sizeofW(StgRetFun)": stack._FUNCTION_FRAME_HEADER,
+    }
+    prints = "".join(f'printf("%ld ", (long) ({each}));' for each in assumed)
+    (tmp_path / "probe.c").write_text(f'#include "Rts.h"\nint main(void) {{ {prints} }}\n')
+    headers = installed(series, "Rts.h")[0].parent
+    for way in ([], ["-DTHREADED_RTS"]):
+        run(["cc", *way, "-I", headers, "probe.c", "-o", "probe"], tmp_path)
+        actual = map(int, run([tmp_path / "probe"]).split())
+        assert assumed == dict(zip(assumed, actual, strict=True))
+
+
+def test_closure_types(series):
+    actual = defines(series, "ClosureTypes.h")
+    count = actual.pop("N_CLOSURE_TYPES")
+    assert {each.name: each.value for each in layout.ClosureType if each < count} == actual
+    frames = {actual[name] for name in actual if name.startswith("RET_") or name.endswith("_FRAME")}
+    assert frames == layout.FRAMES
+
+
+def test_argument_patterns(series):
+    numbers = defines(series, "FunTypes.h")
+    general = [numbers.pop(name) for name in ("ARG_GEN", "ARG_GEN_BIG", "ARG_BCO")]
+    assert general == [info_tables._GENERAL, info_tables._LARGE, info_tables._BYTECODE]
+    assert len(numbers) > 20
+    for name, number in numbers.items():
+        table = struct.pack("<II16x", number, 2)
+
+        def read(at, size, table=table):
+            return int.from_bytes(table[at : at + size], "little")
+
+        arguments, arity, _ = info_tables.function_arguments(read, len(table), layout.WORD)
+        letters = "" if re.match("ARG_(NONE|V)", name) else name.removeprefix("ARG_")
+        is_raw = [bool(arguments.raw >> slot & 1) for slot in range(arguments.size)]
+        assert (is_raw, arity) == ([letter != "P" for letter in letters], 2), name
+
+
+def test_thread_states(series):
+    actual = defines(series, "Constants.h")
+    meanings = {
+        State.RUNNABLE: "NotBlocked",
+        State.MVAR: "BlockedOnMVar BlockedOnMVarRead",
+        State.BLACK_HOLE: "BlockedOnBlackHole",
+        State.IO: "BlockedOnRead BlockedOnWrite",
+        State.DELAY: "BlockedOnDelay",
+        State.STM: "BlockedOnSTM",
+        State.FOREIGN_CALL: "BlockedOnCCall BlockedOnCCall_Interruptible",
+        State.THROW_TO: "BlockedOnMsgThrowTo",
+        State.MIGRATING: "ThreadMigrating",
+    }
+    for state, reasons in meanings.items():
+        assert {thread._STATES[actual[reason]] for reason in reasons.split()} == {state}
+    assert actual["BlockedOnMVarRead"] == thread._READING_MVAR
+    assert actual["BlockedOnRead"] == thread._READING_FILE
+    assert actual["BlockedOnWrite"] == thread._WRITING_FILE
+    assert (actual["ThreadKilled"], actual["ThreadComplete"]) == thread._FINISHED

@@ -1,0 +1,41 @@
+"""alex, from Debian's source package, stopped at arbitrary instructions."""
+
+import pytest
+
+from tests.haskell.test_backtrace import DRIVER, traces
+from tests.support.building import build, toolchain
+from tests.support.debugging import debug
+
+PATHS_MODULE = """\
+module Paths_alex (version, getDataDir) where
+import Data.Version
+version = makeVersion [0]
+getDataDir = pure "data" :: IO FilePath
+"""
+BUILD = """\
+printf '%s' "$0" > src/Paths_alex.hs &&
+exec "$@" -v0 -g -w -rtsopts -XHaskell98 -XCPP -isrc -outputdir objects src/Main.hs -o main
+"""
+
+
+@pytest.mark.parametrize(
+    ("series", "flags"), [("9.0", "-O1"), ("9.6", "-O0"), ("9.10", "-O2 -threaded")]
+)
+def test_alex_unwinds_from_anywhere(series, flags, tmp_path):
+    compiler = str(toolchain(f"ghc-{series}"))
+    alex = build(toolchain("alex"), ["sh", "-c", BUILD, PATHS_MODULE, compiler, *flags.split()])
+    *_, output = debug(
+        alex,
+        f"cd {alex.folder}",
+        f"set args examples/haskell.x -o {tmp_path}/out.hs",
+        DRIVER,
+        "python stop_anywhere(300, 'Main.main', 'hs_exit_')",
+    )
+    seen = traces(output)
+    assert len(seen) >= 300, output[-2000:]
+    for trace in seen:
+        assert "??" not in trace, trace
+        assert trace[-1] == "main", trace
+        assert "<unreadable Haskell frames>" not in trace
+    modules = {name.partition(".")[0] for trace in seen for name in trace}
+    assert len(modules & {"Main", "DFA", "DFAMin", "NFA", "Output", "Scan", "CharSet"}) >= 3

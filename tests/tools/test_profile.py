@@ -1,0 +1,257 @@
+"""fun-inspect profile, on programs whose time is known to go to one place or another."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from gdb_ext.errors import InspectError
+from gdb_ext.model.profile import Activity, Call, Profile, Stack
+from gdb_ext.profiler.flame_graph import flame_graph
+from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
+from gdb_ext.targets.live import LiveProcess
+from tests.support.building import ROOT, Built, haskell, run
+from tests.support.debugging import environment, inspect, inspect_command, running
+from tests.support.sml import sml
+
+SVG = "{http://www.w3.org/2000/svg}"
+_ROW = re.compile(r"^ *([\d.]+)% +([\d.]+)%  (.+)$", re.M)
+_SHARE = re.compile(r"^ *([\d.]+)%  ([^\s\d].*)$", re.M)
+
+
+def split():
+    return haskell("profile_split", flags="-g -O1")
+
+
+def mixed():
+    return haskell("profile_mixed", flags="-g -O1 -threaded")
+
+
+def own(summary):
+    return Counter({name: float(share) for share, _, name in _ROW.findall(summary)})
+
+
+def total(summary):
+    return Counter({name: float(share) for _, share, name in _ROW.findall(summary)})
+
+
+def shares(summary):
+    return Counter({name: float(share) for share, name in _SHARE.findall(summary)})
+
+
+def start_profiler(*arguments, **options):
+    return subprocess.Popen(
+        inspect_command("profile", *arguments),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment(PYTHONPATH=ROOT),
+        **options,
+    )
+
+
+def attached(*work, options=(), built=None):
+    """The summary of a second of that work, which must carry on afterwards."""
+    with running(built or mixed(), *work) as process:
+        done = inspect("profile", "-r", 200, "-d", 1, *options, "-p", process.pid)
+        assert done.returncode == 0, done.stderr
+        assert LiveProcess(process.pid).state(process.pid) in ("R", "S")
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def seventy_thirty(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("profile")
+    files = [
+        word for name in ("svg", "folded", "speedscope") for word in (f"--{name}", folder / name)
+    ]
+    return folder, inspect("profile", "-r", 400, *files, "--", split().binary, 2000, 3)
+
+
+def test_a_known_split_is_found_by_function_and_by_line(seventy_thirty):
+    summary, built = seventy_thirty[1].stderr, split()
+    assert total(summary)["Main.heavy"] == pytest.approx(70, abs=10)
+    assert total(summary)["Main.light"] == pytest.approx(30, abs=10)
+    assert total(summary)[f"{built.at('heavy')}  Main.heavy"] == pytest.approx(70, abs=10)
+    assert own(summary)["Main.spin"] > 90
+    assert own(summary)[f"{built.at('spin')}  Main.spin"] > 80
+    assert shares(summary)["Haskell"] > 90
+    assert "dictionaries" not in summary
+
+
+def test_output_and_exit_status_pass_through(seventy_thirty):
+    done = seventy_thirty[1]
+    assert (done.stdout, done.returncode) == ("started\n", 3)
+    assert "finished\n" in done.stderr
+    assert re.search(r"\d+ samples in \d+ s; Ctrl-C", done.stderr)
+
+
+def test_the_three_formats_agree(seventy_thirty):
+    folder = seventy_thirty[0]
+    lines = (line.rpartition(" ") for line in (folder / "folded").read_text().splitlines())
+    counts = {stack: int(count) for stack, _, count in lines}
+    assert max(counts, key=counts.get).endswith(";Main.<+>;Main.heavy;Main.spin")
+    document = json.loads((folder / "speedscope").read_text())
+    names, (sampled,) = (
+        [each["name"] for each in document["shared"]["frames"]],
+        document["profiles"],
+    )
+    from_json = Counter()
+    for stack, seconds in zip(sampled["samples"], sampled["weights"], strict=True):
+        from_json[";".join(names[number] for number in stack)] += round(seconds * 400)
+    assert from_json == counts
+    boxes = ElementTree.parse(folder / "svg").iter(SVG + "g")
+    drawn = sum(int(box.get("data-count")) for box in boxes if box.get("data-name") == "Main.<+>")
+    assert drawn == sum(count for stack, count in counts.items() if "Main.<+>" in stack)
+
+
+def test_sml_has_the_same_split_and_its_own_collector():
+    binary = sml("profile").binary
+    summary = inspect("profile", "-r", 400, "--", "env", "-C", binary.parent, binary, 3000).stderr
+    assert shares(summary)["Standard ML"] > 90
+    assert total(summary)["heavy"] == pytest.approx(70, abs=12)
+    assert total(summary)["light"] == pytest.approx(30, abs=12)
+    summary = inspect("profile", "--", "env", "-C", binary.parent, binary, "collect", 500).stderr
+    assert shares(summary)["garbage collector"] > 30
+
+
+def test_names_stay_text_in_every_format():
+    name = '</text><script>"&;\x1b[2J\udcff]]>'
+    profile = Profile(Counter(), 100, print)
+    profile.stacks[Stack((Call(name, None, Activity.LANGUAGE),), Activity.LANGUAGE)] = 1
+    profile.count = 1
+    shown = '</text><script>"&;\\x1b[2J\\xff]]>'
+    picture = ElementTree.fromstring(flame_graph(profile, name).encode())
+    assert len(list(picture.iter(SVG + "script"))) == 1
+    assert [text.text for text in picture.iter(SVG + "text")].count(shown) == 2
+    assert folded(profile) == shown.replace(";", "\\x3b") + " 1\n"
+    assert json.loads(speedscope(profile, name))["shared"]["frames"] == [{"name": shown}]
+    assert own("\n".join(summary_lines(profile, 5))) == {shown: 100}
+
+
+def test_foreign_time_is_apart_and_a_return_address_belongs_to_its_call():
+    summary, built = attached("foreign"), mixed()
+    assert shares(summary)["foreign code"] > 90
+    assert own(summary)["churn [foreign]"] > 90
+    assert total(summary)[f"{built.at('calls_churn')}  crunch"] > 90
+    assert total(summary)[f"{built.at('crunch')}  Main.inC"] > 90
+
+
+def test_the_collector_is_charged_to_no_function():
+    summary = attached("collect")
+    assert shares(summary)["garbage collector"] > 50
+    assert total(summary)["<garbage collector>"] == shares(summary)["garbage collector"]
+    assert total(summary)["Main.collect"] < 50
+
+
+def test_without_symbols_no_share_is_claimed_for_the_collector(tmp_path):
+    run(["strip", mixed().binary, "-o", tmp_path / "main"])
+    summary = attached("collect", built=Built(tmp_path))
+    assert not {"garbage collector", "foreign code"} & shares(summary).keys()
+    assert "The runtime has no symbols" in summary
+
+
+def test_a_stack_is_followed_out_of_the_vdso():
+    assert total(attached("clock"))["Main.main"] > 90
+
+
+def test_every_running_thread_is_sampled():
+    totals = total(attached("threads", "+RTS", "-N2", "-qg"))
+    assert min(totals["Main.left"], totals["Main.right"]) > 5
+
+
+def test_a_very_deep_stack_is_cut_and_says_so():
+    summary = attached("deep", "1000000", options=["--top", 100])
+    assert "hs_main" not in summary
+    assert total(summary)["<unreadable Haskell frames>"] < 10
+    assert total(summary)["Main.descend"] >= total(summary)["<deeper frames>"] > 50
+    assert "--depth raises the limit" in summary
+
+
+def test_depth_raises_the_limit_across_chunks():
+    summary = attached("deep", "10000", options=["--depth", 20000, "--top", 50])
+    assert total(summary)["GHC.IO.Handle.Text.hPutStr2"] >= total(summary)["Main.descend"] > 50
+    assert "<deeper frames>" not in summary
+
+
+def test_a_sleeping_process_has_no_samples():
+    assert "No thread was running" in attached("idle", "+RTS", "-V0")
+
+
+def test_a_binary_that_was_replaced_is_still_read(tmp_path):
+    shutil.copy(mixed().binary, tmp_path / "main")
+    with running(Built(tmp_path), "foreign") as process:
+        os.unlink(tmp_path / "main")
+        shutil.copy(split().binary, tmp_path / "main")
+        assert total(inspect("profile", "-d", 0.5, "-p", process.pid).stdout)["Main.inC"] > 80
+
+
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_an_interrupt_keeps_the_samples_and_reaches_the_program(whole_group):
+    with start_profiler("--", split().binary, 60000, 0, start_new_session=True) as profiler:
+        assert "samples in" in profiler.stderr.readline()
+        (os.killpg if whole_group else os.kill)(profiler.pid, signal.SIGINT)
+        assert own(profiler.stderr.read())["Main.spin"] > 50
+    assert profiler.returncode == 128 + signal.SIGINT
+
+
+def test_a_process_that_ends_early_keeps_its_samples():
+    with running(mixed(), "foreign") as process, start_profiler("-p", process.pid) as profiler:
+        assert "samples in" in profiler.stderr.readline()
+        process.kill()
+        summary, messages = profiler.communicate()
+    assert f"process {process.pid} has ended" in messages
+    assert (profiler.returncode, total(summary)["Main.inC"] > 80) == (0, True)
+
+
+def test_a_program_behind_a_wrapper_is_followed_through_exec():
+    script = 'i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exec "$0" 800 0'
+    assert (
+        own(inspect("profile", "--", "sh", "-c", script, split().binary).stderr)["Main.spin"] > 20
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--", "true"], 0, "0 samples"),
+        (["--", "sh", "-c", "kill -SEGV $$"], 128 + signal.SIGSEGV, "Segmentation fault"),
+        (["--", "/no/such/program"], 127, "cannot run /no/such/program: No such file"),
+        (["--svg", "/no/such/folder/x.svg", "--", "echo", "ran"], 1, "cannot write"),
+        (["-p", 1 << 23], 1, "there is no process"),
+        ([], 1, "give either a program"),
+        (["-r", "0", "--", "true"], 2, "expected a number from 1"),
+    ],
+)
+def test_trouble_gets_a_clear_message(arguments, status, message):
+    done = inspect("profile", *arguments)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert message in done.stderr
+
+
+def test_a_pause_stops_every_thread_and_names_the_tracer_to_others():
+    with running(mixed(), "foreign") as process:
+        live = LiveProcess(process.pid)
+        program = live.program()
+        with live.paused() as threads:
+            assert sorted(threads) == live.threads()
+            assert {live.state(thread) for thread in threads} == {"t"}
+            assert program.mapping_at(threads[process.pid]["rip"])
+            thread_pointer = threads[process.pid]["fs_base"]
+            assert live.memory().word(thread_pointer) == thread_pointer
+            with pytest.raises(InspectError, match=f"process {os.getpid()} .* already tracing"):
+                LiveProcess(process.pid).paused().__enter__()
+        assert "t" not in {live.state(thread) for thread in threads}
+
+
+def test_a_signal_sent_during_a_pause_arrives():
+    with running(mixed(), "foreign") as process:
+        with LiveProcess(process.pid).paused():
+            process.send_signal(signal.SIGUSR1)
+        assert process.wait(timeout=60) == -signal.SIGUSR1
