@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest
 
-.PHONY: demo test lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -12,8 +12,11 @@ test: packages-test
 	@$(MAKE) -s lint toolchains
 	$(BIN)/pytest -n auto $(ARGS)
 ifndef GDB
-	newest=$$(scripts/toolchain gdb-newest) && GDB=$$newest $(BIN)/pytest -n auto --only-gdb $(ARGS)
+	newest=$$(scripts/toolchain gdb-newest) && GDB=$$newest $(BIN)/pytest -n auto -m gdb $(ARGS)
 endif
+
+quick: lint
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .

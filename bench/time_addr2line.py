@@ -12,7 +12,7 @@ from bench.measuring import medians, report
 from bench.programs import write_haskell
 from gdb_ext.binary.debug_file import find_debug_file, has_dwarf
 from gdb_ext.binary.elf import Elf
-from gdb_ext.index.reader import Origin
+from gdb_ext.index.schema import Origin
 from gdb_ext.targets.images import open_image
 from tests.support.building import BUILDS, ROOT, build, toolchain
 from tests.support.debugging import environment, inspect_command
@@ -28,7 +28,7 @@ def run() -> None:
     sources = write_haskell(BUILDS / "sources" / "addresses", modules=8, functions=60).parent
     compiler = str(toolchain("ghc-9.6"))
     binary = str(build(sources, [compiler, "-v0", "-g", "Main.hs", "-o", "main"]).binary)
-    index = open_image(binary).index
+    index = open_image(binary, print).index
     with_lines = [n for n, origin in enumerate(index.origins) if origin == Origin.SOURCE]
     _compare("Haskell", binary, range(index.starts[with_lines[0]], index.ends[with_lines[-1]]))
     if Path(C_LIBRARY).exists() and has_dwarf(find_debug_file(Elf(C_LIBRARY))):

@@ -16,7 +16,8 @@ int main(void)
 }
 """
 RESOLVE = (
-    "python from gdb_ext.debugger import session; program = session.loaded().program; "
+    "python from gdb_ext.debugger.bootstrap import loader; "
+    "program = loader.extension().session.program; "
     "addresses = list(program.indexed()[0][1].stop_addresses)[:5000]"
 )
 RESOLVE_ALL = "python [(p.name, p.location) for p in map(program._find_place, addresses)]"

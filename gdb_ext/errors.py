@@ -1,10 +1,14 @@
-"""Errors whose text is fit to show a user as one line."""
+"""Errors that bad input causes, and how every other error, which is a bug, is described.
 
-import struct
+Code catches only `InspectError` and its subclasses. Any other exception travels up to a front end,
+which reports it as an internal error.
+"""
+
+from __future__ import annotations
 
 
 class InspectError(Exception):
-    """Something could not be read or done; the message names the cause."""
+    """Something could not be read or done. The message names the cause in one line."""
 
 
 class BadDataError(InspectError):
@@ -19,5 +23,47 @@ class MemoryFaultError(BadDataError):
         self.address = address
 
 
-# What a decoder raises when it runs off the end of damaged bytes.
-DECODING_ERRORS = (BadDataError, struct.error, IndexError, KeyError, ValueError, OverflowError)
+class ChildBugError(Exception):
+    """A bug in a helper process. It carries what that process said of the original exception."""
+
+    def __init__(self, summary: str, traceback: str) -> None:
+        super().__init__(summary)
+        self.traceback = traceback
+
+
+def summarise(error: BaseException) -> str:
+    """Return an exception, and the file and line that raised it."""
+    if isinstance(error, ChildBugError):
+        return str(error)
+    return f"{error!r} at {raised_at(error)}"
+
+
+def raised_at(error: BaseException) -> str:
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    if entry is None:
+        return "an unknown place"
+    return f"{entry.tb_frame.f_code.co_filename.rpartition('/')[2]}:{entry.tb_lineno}"
+
+
+def traceback_of(error: BaseException) -> str:
+    if isinstance(error, ChildBugError):
+        return error.traceback
+    import traceback
+
+    return "".join(traceback.format_exception(error))
+
+
+def export_error(error: Exception) -> tuple[str, str, bool]:
+    """Return an error as plain data, for a helper process to send. Only a bug has a traceback."""
+    if isinstance(error, InspectError):
+        return str(error), "", isinstance(error, BadDataError)
+    return summarise(error), traceback_of(error), False
+
+
+def import_error(message: str, traceback: str, is_bad_data: bool) -> Exception:
+    """Return the exception to raise for what `export_error` gave in another process."""
+    if traceback:
+        return ChildBugError(message, traceback)
+    return BadDataError(message) if is_bad_data else InspectError(message)

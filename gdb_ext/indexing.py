@@ -1,71 +1,170 @@
-"""Fills the cache for a large file from a process of its own.
-
-The Python library within gdb is a third slower than the interpreter that comes with it, and gdb
-would keep the memory that indexing takes. If this fails, the caller does the work itself.
-"""
+"""The only way to an index and its symbol file: from the cache, or else by building them."""
 
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import signal
 import sys
+import zlib
 from collections.abc import Callable
 
 from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import BadDataError, export_error, import_error
 from gdb_ext.index import cache
+from gdb_ext.index.parallel import how_it_ended, unnamed_file
+from gdb_ext.index.reader import Index
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
+from gdb_ext.model.language import Language
+from gdb_ext.render.progress import Progress
+from gdb_ext.text import decode
 
 _WORTH_A_PROCESS = 2 << 20  # Bytes.
 _MAIN = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from gdb_ext.indexing import main; main(*sys.argv[2:])"
 )
+# The helper process writes percentages as single bytes, and then one of these two. The second is
+# followed by its error, as JSON.
+_DONE, _FAILED = b"\xfe", b"\xff"
 
 
-def fill_cache(image: Image, progress: Callable[[float], None]) -> None:
-    python = os.path.join(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
+def load_index(
+    image: Image, language: Language, say: Callable[[str], None], may_delegate: bool = False
+) -> Index:
+    """Give an image its index. `say` hears of progress.
+
+    With `may_delegate`, a large file is indexed by a helper process. That is for gdb, whose Python
+    library is a third slower than the interpreter beside it, and which would keep the memory.
+    """
+    image.elf.architecture()  # Raises if the processor is not supported.
+    progress = Progress(f"indexing {image.name}", say)
+    index = _cached_index(image)
+    if index is None and may_delegate and (trouble := _delegate(image, progress)) is not None:
+        index = _cached_index(image)
+        if index is None:
+            reason = trouble or "could not store its result in the cache"
+            say(f"{image.name}: indexing within gdb, because the helper process {reason}")
+    return _attach(image, language, index or _build_index(image, language, progress))
+
+
+def symbol_file_name(image: Image) -> str:
+    return image.cache_name + ".debug"
+
+
+def symbol_file(image: Image) -> bytes:
+    """Return the index in the form that gdb reads."""
+    from gdb_ext.index.symbol_file import write_symbol_file
+
+    assert image.index is not None and image.language is not None
+    # gdb may be given the debug file in the program's place, and that lacks the unwind rows.
+    return write_symbol_file(
+        image.elf,
+        image.index,
+        image.language.dwarf_language,
+        image.language.value_type,
+        with_unwind_rows=image.debug is not image.elf,
+    )
+
+
+def _attach(image: Image, language: Language, index: Index) -> Index:
+    image.cache_name = f"{image.cache_key}-{zlib.crc32(index.data):x}"
+    image.language, image.index = language, index
+    return index
+
+
+def _cached_index(image: Image) -> Index | None:
+    data = cache.load(image.cache_key + ".index")
+    index = Index(data) if data else None
+    return index if index and index.is_current(image.search) else None
+
+
+def _build_index(image: Image, language: Language, progress: Callable[[float], None]) -> Index:
+    was_enabled = gc.isenabled()
+    gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
+    try:
+        data = language.build_index(image, progress)
+    except BadDataError as error:
+        raise BadDataError(f"{image.elf.path} is damaged: {error}") from error
+    finally:
+        image.elf.forget_data()
+        image.debug.forget_data()
+        if was_enabled:
+            gc.enable()
+    cache.store(image.cache_key + ".index", data)
+    return Index(data)
+
+
+def _delegate(image: Image, progress: Callable[[float], None]) -> str | None:
+    """Have a helper process fill the cache, and raise any error that it meets.
+
+    Returns None if none was started. Otherwise it says how the process died, or is empty.
+    """
     if image.debug.stat.st_size < _WORTH_A_PROCESS or not cache.is_writable():
-        return
-    parent = os.path.dirname(os.path.dirname(__file__))
-    flags = "-IS" + "B" * sys.dont_write_bytecode
-    search = json.dumps(image.search)
+        return None
     reading, writing = os.pipe()
-    with open(reading, "rb", buffering=0) as percentages:
+    with open(reading, "rb", buffering=0) as messages, open(unnamed_file(), "rb") as stderr:
         try:
-            child = os.posix_spawn(
-                python,
-                [python, flags, "-c", _MAIN, parent, image.elf.path, image.debug.path, search],
-                os.environ,
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, writing, 1),
-                    *((os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_RDWR, 0) for each in (0, 2)),
-                ],
-                setpgroup=0,
-            )
-        except OSError:
-            return
+            child = _spawn(image, writing, stderr.fileno())
+        except OSError:  # Not every gdb has an interpreter beside its Python library.
+            return None
         finally:
             os.close(writing)
+        received, status = b"", 0
         try:
-            while done := percentages.read(100):
-                progress(done[-1] / 100)
+            while part := messages.read(1 << 16):
+                received += part
+                if _FAILED not in received and not part.endswith(_DONE):
+                    progress(part[-1] / 100)
         finally:
             with contextlib.suppress(OSError):
-                os.killpg(child, signal.SIGKILL)  # It has ended, unless the user interrupted.
-                os.waitpid(child, 0)
+                os.killpg(child, signal.SIGKILL)  # It has finished, unless the user interrupted.
+                status = os.waitpid(child, 0)[1]
+        if error := received.partition(_FAILED)[2]:
+            raise import_error(*json.loads(error))
+        if received.endswith(_DONE):
+            return ""
+        stderr.seek(0)
+        complaints = decode(stderr.read()).strip().splitlines()
+        return f"failed: {complaints[-1]}" if complaints else how_it_ended(status)
+
+
+def _spawn(image: Image, stdout: int, stderr: int) -> int:
+    python = os.path.join(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
+    flags = "-ISB" if sys.dont_write_bytecode else "-IS"
+    parent = os.path.dirname(os.path.dirname(__file__))
+    arguments = parent, image.elf.path, image.debug.path, json.dumps(image.search)
+    return os.posix_spawn(
+        python,
+        [python, flags, "-c", _MAIN, *arguments],
+        os.environ,
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, stdout, 1),
+            (os.POSIX_SPAWN_DUP2, stderr, 2),
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        ],
+        setpgroup=0,
+    )
 
 
 def main(path: str, debug_path: str, search: str) -> None:
-    def report(fraction: float) -> None:
+    """Run as the helper process."""
+
+    def progress(fraction: float) -> None:
         os.write(1, bytes([int(100 * fraction)]))
 
-    image = Image(Elf(path), debug_path=debug_path)
-    image.search = SourceSearch(*json.loads(search))
-    if language := language_of(image.elf):
-        image.load_index(language, report)
-        cache.store(image.symbol_file_name, image.symbol_file())
-    os.close(1)  # The caller need not wait for this process's memory to be freed.
+    try:
+        image = Image(Elf(path), debug_path=debug_path)
+        image.search = SourceSearch(*json.loads(search))
+        if language := language_of(image.elf):
+            _attach(image, language, _build_index(image, language, progress))
+            cache.store(symbol_file_name(image), symbol_file(image))
+        outcome = _DONE
+    except Exception as error:  # It is raised again in the parent.
+        outcome = _FAILED + json.dumps(export_error(error)).encode()
+    with open(1, "wb") as output:  # Once this is closed, the parent need not wait for our exit.
+        output.write(outcome)

@@ -1,12 +1,15 @@
-"""`--only-gdb` is for the second run of the tests, under another gdb."""
-
-_DRIVERS = {"debug", "session", "walk", "mi"}
+import pytest
 
 
-def pytest_addoption(parser):
-    parser.addoption("--only-gdb", action="store_true", help="skip modules that never run gdb")
+@pytest.fixture(autouse=True)
+def gdb_only_if_marked(request, monkeypatch):
+    """A test that ran gdb without the marker would be left out of the run under the newest gdb."""
+    if request.node.get_closest_marker("gdb") is None:
+        monkeypatch.setenv("GDB", "/this test needs pytest.mark.gdb")
 
 
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--only-gdb"):
-        items[:] = [item for item in items if _DRIVERS & vars(item.module).keys()]
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache for code that runs in the test's own process. Returns its folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "fun-gdb"

@@ -1,6 +1,6 @@
-"""Just enough of x86-64 to follow generated code: lengths, operands and jumps.
+"""Decodes enough of x86-64 to follow generated code: lengths, operands and jumps.
 
-It runs on every instruction of a program, so what the first bytes determine is decoded once.
+Registers go by their numbers in instructions. A test compares the results with objdump's.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 
-RCX, RBX, RSP, RBP, RIP, NO_REGISTER = 1, 3, 4, 5, 16, -1
+RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 = range(16)
+RIP, NO_REGISTER = 16, -1
 
 # Where control goes after an instruction.
 NEXT, BRANCH, JUMP, INDIRECT_JUMP, CALL, END = range(6)
@@ -17,12 +18,17 @@ NEXT, BRANCH, JUMP, INDIRECT_JUMP, CALL, END = range(6)
 STORE, LOAD, LEA, STORE_CONSTANT, LOAD_CONSTANT, SIGN_EXTEND = 0x89, 0x8B, 0x8D, 0xC7, 0xB8, 0x63
 WITH_CONSTANT = (0x81, 0x83)  # Arithmetic, in which `register` is one of the next three.
 ADD, SUBTRACT, COMPARE = 0, 5, 7
+RETURNS = (0xC2, 0xC3)
+LOOPS = range(0xE0, 0xE4)  # These branch on rcx.
 ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
 
 KEY_SIZE = 4
 MAX_SIZE = 15
 _MAX_SHAPES = 200_000
-_PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")
+_WIDTH_PREFIXES = frozenset(b"\x66\xf2\xf3")
+_PREFIXES = _WIDTH_PREFIXES.union(b"\x26\x2e\x36\x3e\x64\x65\x67\xf0")
+_VEX_2, _VEX_3, _EVEX = 0xC5, 0xC4, 0x62
+_LONGEST_HEAD = 7  # After the prefixes: an EVEX prefix, an opcode, and the ModRM and SIB bytes.
 _ARITHMETIC = range(0, 0x40, 8)
 _HAS_OPERAND = frozenset(
     [
@@ -38,7 +44,7 @@ _BYTE_CONSTANT = frozenset(
     [
         *(first + 4 for first in _ARITHMETIC),
         *(0x6A, 0x6B, *range(0x70, 0x80), 0x80, 0x83, 0xA8, *range(0xB0, 0xB8), 0xC0, 0xC1, 0xC6),
-        *(*range(0xE0, 0xE4), 0xEB),
+        *(*LOOPS, 0xEB),
         *(ESCAPE + code for code in (*range(0x70, 0x74), 0xA4, 0xAC, 0xBA, 0xC2, 0xC4, 0xC5, 0xC6)),
     ]
 )
@@ -51,7 +57,8 @@ _FULL_CONSTANT = frozenset(
 )
 _FLOWS = {
     **dict.fromkeys((*range(0x70, 0x80), *range(ESCAPE + 0x80, ESCAPE + 0x90)), BRANCH),
-    **dict.fromkeys((0xC3, 0xCC, 0xF4, ESCAPE + 0x0B), END),
+    **dict.fromkeys(LOOPS, BRANCH),
+    **dict.fromkeys((*RETURNS, 0xCC, 0xF4, ESCAPE + 0x0B), END),
     0xE8: CALL,
     0xE9: JUMP,
     0xEB: JUMP,
@@ -68,12 +75,14 @@ class Shape(NamedTuple):
     flow: int
     prefix: int  # The last one that selects a width, or zero.
     is_wide: bool
-    register: int
-    direct: int  # The other operand, if it is a register,
-    base: int  # or else what its address is made of.
+    register: int  # The reg field of the ModRM byte, which for some opcodes picks the operation.
+    direct: int  # The other operand, if it is a register.
+    base: int  # If it is in memory instead, its address is base + scaled * scale + displacement.
     scaled: int
+    scale: int
     displacement_size: int
     constant_size: int
+    is_exotic: bool  # It has a segment, lock or vector prefix, or several prefixes.
 
     def displacement(self, code: bytes, at: int) -> int:
         end = at + self.size - self.constant_size
@@ -101,48 +110,36 @@ class Shape(NamedTuple):
         return None
 
 
-shapes: dict[bytes, Shape] = {}  # By the first `KEY_SIZE` bytes.
+class Decoder:
+    """Decodes a whole program quickly, by remembering what an instruction's first bytes imply."""
+
+    def __init__(self) -> None:
+        self.shapes: dict[bytes, Shape] = {}  # By the first `KEY_SIZE` bytes.
+
+    def decode(self, code: bytes, at: int) -> Shape:
+        key = code[at : at + KEY_SIZE]
+        shape = self.shapes.get(key)
+        if shape is None:
+            shape = try_decode(code, at)
+            if shape is None:
+                raise BadDataError("an instruction cannot be decoded")
+            head_size = shape.size - shape.displacement_size - shape.constant_size
+            if head_size <= KEY_SIZE and len(self.shapes) < _MAX_SHAPES:
+                self.shapes[key] = shape
+        return shape
 
 
-def decode(code: bytes, at: int) -> Shape:
-    key = code[at : at + KEY_SIZE]
-    shape = shapes.get(key)
-    if shape is None:
-        try:
-            shape = _decode(code[at : at + MAX_SIZE])
-        except (IndexError, KeyError):
-            raise BadDataError("an instruction cannot be decoded") from None
-        head_size = shape.size - shape.displacement_size - shape.constant_size
-        if head_size <= KEY_SIZE and len(shapes) < _MAX_SHAPES:
-            shapes[key] = shape
-    return shape
-
-
-def _opcode(code: bytes) -> tuple[int, int, int, int]:
-    """The prefix, the REX bits, the opcode and the position after it."""
-    at = prefix = rex = 0
-    while code[at] in _PREFIXES:
-        prefix = code[at] if code[at] in (0x66, 0xF2, 0xF3) else prefix
-        at += 1
-    if code[at] & 0xF0 == 0x40:
-        rex, at = code[at], at + 1
-    first = code[at]
-    if first == 0xC5:
-        return 0, ~code[at + 1] >> 5 & 4, ESCAPE + code[at + 2], at + 3
-    if first in (0xC4, 0x62):
-        after = at + (4 if first == 0xC4 else 5)
-        return 0, ~code[at + 1] >> 5 & 7, _VEX_MAPS[code[at + 1] & 7] + code[after - 1], after
-    if first != 0x0F:
-        return prefix, rex, first, at + 1
-    if code[at + 1] in (0x38, 0x3A):
-        return prefix, rex, (code[at + 1] << 16) + ESCAPE + code[at + 2], at + 3
-    return prefix, rex, ESCAPE + code[at + 1], at + 2
-
-
-def _decode(code: bytes) -> Shape:
-    prefix, rex, opcode, at = _opcode(code)
+def try_decode(code: bytes, start: int) -> Shape | None:
+    """Return the instruction at `start`, or None if its opcode or operand is cut off or unknown."""
+    code = code[start : start + MAX_SIZE]
+    available = len(code)
+    code += bytes(_LONGEST_HEAD)  # So that no read below needs a check of its own.
+    found = _opcode(code)
+    if found is None:
+        return None
+    prefix, rex, opcode, at, is_exotic = found
     register = direct = base = scaled = NO_REGISTER
-    displacement_size = 0
+    scale, displacement_size = 1, 0
     flow = _FLOWS.get(opcode, NEXT)
     is_escaped = opcode >= ESCAPE and opcode - ESCAPE not in _ESCAPED_WITHOUT_OPERAND
     if opcode in _HAS_OPERAND or is_escaped:
@@ -152,26 +149,61 @@ def _decode(code: bytes) -> Shape:
             direct = other | (rex & 1) << 3
         else:
             displacement_size = (0, 1, 4)[mode]
-            has_index_byte = other == RSP
-            if has_index_byte:
-                scaled, other = code[at] >> 3 & 7 | (rex & 2) << 2, code[at] & 7
-                scaled, at = NO_REGISTER if scaled == RSP else scaled, at + 1
+            has_sib = other == RSP
+            if has_sib:
+                sib = code[at]
+                at += 1
+                scale, scaled, other = 1 << (sib >> 6), sib >> 3 & 7 | (rex & 2) << 2, sib & 7
+                if scaled == RSP:
+                    scaled = NO_REGISTER
             if mode == 0 and other == RBP:
-                base, displacement_size = NO_REGISTER if has_index_byte else RIP, 4
+                base, displacement_size = NO_REGISTER if has_sib else RIP, 4
             else:
                 base = other | (rex & 1) << 3
         if opcode == 0xFF:
             flow = _FLOWS_OF_FF.get(register, NEXT)
+    if at > available:
+        return None
     is_wide = bool(rex & 8)
     constant_size = _constant_size(opcode, register, prefix, is_wide)
     if opcode & ~7 == LOAD_CONSTANT:
         opcode, direct = LOAD_CONSTANT, opcode & 7 | (rex & 1) << 3
     size = at + displacement_size + constant_size
-    operands = register, direct, base, scaled
-    return Shape(size, opcode, flow, prefix, is_wide, *operands, displacement_size, constant_size)
+    operands = register, direct, base, scaled, scale, displacement_size, constant_size
+    return Shape(size, opcode, flow, prefix, is_wide, *operands, is_exotic)
+
+
+def _opcode(code: bytes) -> tuple[int, int, int, int, bool] | None:
+    """Return the width prefix, the REX bits, the opcode, the position after it, and `is_exotic`."""
+    at = prefix = rex = 0
+    while code[at] in _PREFIXES:
+        if code[at] in _WIDTH_PREFIXES:
+            prefix = code[at]
+        at += 1
+    is_exotic = at > bool(prefix)
+    if code[at] & 0xF0 == 0x40:
+        rex, at = code[at], at + 1
+    if at >= MAX_SIZE:
+        return None
+    first, second = code[at], code[at + 1]
+    # The vector prefixes hold the REX bits inverted.
+    if first == _VEX_2:
+        return 0, ~second >> 5 & 4, ESCAPE + code[at + 2], at + 3, True
+    if first in (_VEX_3, _EVEX):
+        if second & 7 not in _VEX_MAPS:
+            return None
+        after = at + (4 if first == _VEX_3 else 5)
+        return 0, ~second >> 5 & 7, _VEX_MAPS[second & 7] + code[after - 1], after, True
+    if first != 0x0F:
+        return prefix, rex, first, at + 1, is_exotic
+    if second in (0x38, 0x3A):
+        return prefix, rex, (second << 16) + ESCAPE + code[at + 2], at + 3, is_exotic
+    return prefix, rex, ESCAPE + second, at + 2, is_exotic
 
 
 def _constant_size(opcode: int, register: int, prefix: int, is_wide: bool) -> int:
+    if opcode == RETURNS[0]:
+        return 2
     is_test = register in (0, 1)
     if opcode in _BYTE_CONSTANT or opcode >> 16 == 0x3A or (opcode == 0xF6 and is_test):
         return 1

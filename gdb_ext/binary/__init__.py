@@ -1,1 +1,4 @@
-"""ELF and DWARF in, the index and the generated symbol file out. Knows no language."""
+"""Readers for the standard formats, ELF and DWARF. Nothing here knows a language or our index.
+
+Damaged bytes raise `BadDataError` and nothing else. Start with elf.py.
+"""

@@ -14,15 +14,20 @@ def expand(name: str, method: int, packed: bytes, size: int) -> bytes:
     if method not in (_ZLIB, _ZSTD):
         raise BadDataError(f"{name} is compressed by an unknown method; use -gz=zlib")
     size = min(size, len(packed) * _MAX_EXPANSION) or 1
+    expanded = _unzstd(packed, size) if method == _ZSTD else _inflate(packed, size)
+    if expanded is None:
+        raise BadDataError(f"the compressed section {name} is damaged")
+    return expanded
+
+
+def _inflate(packed: bytes, size: int) -> bytes | None:
     try:
-        if method == _ZSTD:
-            return _unzstd(packed, size)
         return zlib.decompressobj().decompress(packed, size)
-    except (zlib.error, ValueError, MemoryError, OSError):
-        raise BadDataError(f"the compressed section {name} is damaged") from None
+    except (zlib.error, MemoryError):
+        return None
 
 
-def _unzstd(packed: bytes, size: int) -> bytes:
+def _unzstd(packed: bytes, size: int) -> bytes | None:
     """Python has no zstd before 3.14, but gdb and binutils bring the library."""
     import ctypes
     import mmap
@@ -33,8 +38,9 @@ def _unzstd(packed: bytes, size: int) -> bytes:
         raise BadDataError("zstd sections need libzstd; install that, or use -gz=zlib") from None
     decompress.argtypes = (ctypes.c_void_p, ctypes.c_size_t) * 2
     decompress.restype = ctypes.c_size_t
-    output = mmap.mmap(-1, size)  # If the size is false, most of this is never touched.
+    try:
+        output = mmap.mmap(-1, size)  # If the size is false, most of this is never touched.
+    except OSError:
+        return None
     start = ctypes.addressof(ctypes.c_char.from_buffer(output))
-    if decompress(start, size, packed, len(packed)) != size:
-        raise ValueError
-    return output[:]
+    return output[:] if decompress(start, size, packed, len(packed)) == size else None

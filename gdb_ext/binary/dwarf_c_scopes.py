@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
+import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -80,10 +81,12 @@ class UnitReader:
         if "DW_AT_ranges" in entry.attributes:
             return list(self._listed_ranges(_number(entry, "DW_AT_ranges")))
         high = entry.attributes.get("DW_AT_high_pc")
-        if high is None:
+        if high is None or not isinstance(high.value, int):
             return []
         low = _number(entry, "DW_AT_low_pc")
-        return [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
+        return [
+            (low, high.value if str(high.form).startswith("DW_FORM_addr") else low + high.value)
+        ]
 
     def _listed_ranges(self, offset: int) -> Iterator[tuple[int, int]]:
         lists = self._info.range_lists()
@@ -98,9 +101,13 @@ class UnitReader:
 
 @contextlib.contextmanager
 def _as_bad_data() -> Iterator[None]:
+    """Damaged bytes make pyelftools raise errors of any type. Our own are left as they are."""
     try:
         yield
-    except Exception as error:  # Damaged bytes make pyelftools raise errors of any type.
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        if not any(frame.f_globals["__name__"].startswith("elftools.") for frame, _ in frames):
+            raise
         raise BadDataError(str(error)) from error
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from gdb_ext.binary import leb128
 from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.reading import byte_at, string_end, unpack_at
 from gdb_ext.errors import BadDataError
 
 # How a caller's register is found.
@@ -62,7 +63,8 @@ class CallFrames:
         header = elf.data(".eh_frame_hdr")
         if header.startswith(_SEARCH_TABLE_HEADER):
             base = elf.sections[".eh_frame_hdr"].address
-            count = min(int.from_bytes(header[8:12], "little"), (len(header) - 12) // 8)
+            room = max(len(header) - 12, 0) // 8
+            count = min(int.from_bytes(header[8:12], "little"), room)
             table = array("i", header[12 : 12 + 8 * count])
             self._starts = [base + start for start in table[0::2]]
             self._offsets = [base + entry - self._address for entry in table[1::2]]
@@ -79,14 +81,14 @@ class CallFrames:
 
     def _common(self, offset: int) -> _Common:
         data = self._elf.data(".eh_frame")
-        return _read_common(data, offset + 4 - struct.unpack_from("<I", data, offset + 4)[0])
+        return _read_common(data, offset + 4 - unpack_at("<I", data, offset + 4)[0])
 
     def ranges(self) -> Iterator[tuple[int, int]]:
         """The code that is covered."""
         data = self._elf.data(".eh_frame")
         commons: dict[int, _Common] = {}
         for offset in self._offsets:
-            key = offset - struct.unpack_from("<I", data, offset + 4)[0]
+            key = offset - unpack_at("<I", data, offset + 4)[0]
             if key not in commons:
                 commons[key] = self._common(offset)
             yield _bounds(data, offset, commons[key], self._address)[:2]
@@ -124,8 +126,8 @@ def as_debug_frame(eh_frame: bytes) -> bytearray:
 
 def debug_frame_entry(elf: Elf, offset: int) -> Entry:
     """One entry with all its rows, even those beyond the length that it claims."""
-    length, common_at = struct.unpack("<II", elf.part(".debug_frame", offset, 8))
-    (common_length,) = struct.unpack("<I", elf.part(".debug_frame", common_at, 4))
+    length, common_at = unpack_at("<II", elf.part(".debug_frame", offset, 8), 0)
+    (common_length,) = unpack_at("<I", elf.part(".debug_frame", common_at, 4), 0)
     common = _read_common(elf.part(".debug_frame", common_at, 4 + common_length), 0)
     return _read_entry(elf.part(".debug_frame", offset, 4 + length), 0, common, 0)
 
@@ -141,8 +143,8 @@ def _records(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _read_common(data: bytes, offset: int) -> _Common:
-    length, _, version = struct.unpack_from("<IIB", data, offset)
-    at = data.index(0, offset + 9) + 1
+    length, _, version = unpack_at("<IIB", data, offset)
+    at = string_end(data, offset + 9) + 1
     augmentation = data[offset + 9 : at - 1]
     if version >= 4:
         at += 2
@@ -155,17 +157,23 @@ def _read_common(data: bytes, offset: int) -> _Common:
         at = field + size
         for letter in augmentation[1:].decode("latin-1"):
             if letter == "R":
-                encoding = data[field]
+                encoding = byte_at(data, field)
             if letter == "P":
-                field += struct.calcsize(_POINTER_FORMATS[data[field] & 15])
+                field += struct.calcsize(_pointer_format(byte_at(data, field)))
             field += letter in "RPL"
     return _Common(code_factor, data_factor, encoding, augmentation, data[at : offset + 4 + length])
 
 
+def _pointer_format(encoding: int) -> str:
+    if encoding & 15 not in _POINTER_FORMATS:
+        raise BadDataError(f"unknown pointer encoding {encoding:#x} in the unwind rows")
+    return _POINTER_FORMATS[encoding & 15]
+
+
 def _bounds(data: bytes, offset: int, common: _Common, base: int) -> tuple[int, int, int]:
     """An entry's start and end, and the position after them."""
-    shape = _POINTER_FORMATS[common.encoding & 15]
-    start, size = struct.unpack_from(shape + shape[1], data, offset + 8)
+    shape = _pointer_format(common.encoding)
+    start, size = unpack_at(shape + shape[1], data, offset + 8)
     if common.encoding & 0x70 == _PC_RELATIVE:
         start += base + offset + 8
     return start, start + size, offset + 8 + 2 * struct.calcsize(shape)
@@ -179,7 +187,7 @@ def _read_entry(data: bytes, offset: int, common: _Common, base: int) -> Entry:
     machine = _Machine(common, start)
     machine.run(common.instructions)
     machine.initial = dict(machine.rules)
-    machine.run(data[at : offset + 4 + struct.unpack_from("<I", data, offset)[0]])
+    machine.run(data[at : offset + 4 + unpack_at("<I", data, offset)[0]])
     machine.move_to(end)
     return Entry(start, end, machine.rows, b"S" in common.augmentation)
 
@@ -221,6 +229,8 @@ class _Machine:
             elif opcode == 0x0A and len(self._remembered) < _MAX_REMEMBERED:
                 self._remembered.append(Row(0, self._cfa, dict(self.rules)))
             elif opcode == 0x0B:
+                if not self._remembered:
+                    raise BadDataError("the unwind rows restore a state that they never saved")
                 _, self._cfa, self.rules = self._remembered.pop()
             elif opcode:
                 self._define_register(opcode, self._unsigned())

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import struct
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary import leb128
 from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.reading import byte_at, string_end, unpack_at
 from gdb_ext.errors import BadDataError
 from gdb_ext.text import decode
 
@@ -19,15 +19,19 @@ FILE_SHIFT = 40
 _MAX_COLUMN = (1 << COLUMN_BITS) - 1
 _MAX_LINE = (1 << FILE_SHIFT - COLUMN_BITS) - 1
 _MAX_FILE = (1 << 23) - 1
+# The DW_LNCT, DW_LNS and DW_LNE constants of the standard.
 _PATH, _DIRECTORY = 1, 2
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN = range(6)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
 def position(file: int, line: int, column: int) -> Position:
     if not 0 < line <= _MAX_LINE or file > _MAX_FILE:
         return 0
-    return (
-        file << FILE_SHIFT | line << COLUMN_BITS | (column if column < _MAX_COLUMN else _MAX_COLUMN)
-    )
+    if column > _MAX_COLUMN:
+        column = _MAX_COLUMN
+    return file << FILE_SHIFT | line << COLUMN_BITS | column
 
 
 def split_position(packed: Position) -> tuple[int, int, int]:
@@ -47,15 +51,15 @@ def read_file_names(elf: Elf, offset: int) -> list[str]:
 
 def read_line_table(elf: Elf, offset: int, with_rows: bool = True) -> LineTable:
     data = elf.data(".debug_line")
-    length, version = struct.unpack_from("<IH", data, offset)
+    length, version = unpack_at("<IH", data, offset)
     if not 2 <= version <= 5:
         raise BadDataError(f"unknown line table version {version}")
     data = data[offset : offset + 4 + length]
     at = 8 if version == 5 else 6
-    header_length, step = struct.unpack_from("<IB", data, at)
+    header_length, step = unpack_at("<IB", data, at)
     program_at = at + 4 + header_length
     at += 7 if version >= 4 else 6
-    line_base, line_range, opcode_base = struct.unpack_from("<bBB", data, at)
+    line_base, line_range, opcode_base = unpack_at("<bBB", data, at)
     if not line_range or not opcode_base:
         raise BadDataError("a line table's header is damaged")
     operand_counts = data[at + 2 : at + 2 + opcode_base]
@@ -95,38 +99,36 @@ def _run(
                 current = position(file, line, column)
             add_address(address)
             add_position(current)
-        elif opcode == 8:
+        elif opcode == _CONST_ADD_PC:
             address += constant_advance
-        elif opcode == 1:
+        elif opcode == _COPY:
             add_address(address)
             add_position(position(file, line, column))
-        elif opcode == 2:
-            advance = data[at]
-            at += 1
-            if advance >= 0x80:
-                advance, at = leb128.unsigned(data, at - 1)
+        elif opcode == _ADVANCE_PC:
+            advance, at = leb128.unsigned(data, at)
             address += advance * step
-        elif opcode == 5:
+        elif opcode == _SET_COLUMN:
             column, at = leb128.unsigned(data, at)
             current = None
-        elif opcode == 3:
+        elif opcode == _ADVANCE_LINE:
             lines, at = leb128.signed(data, at)
             line += lines
             current = None
-        elif opcode == 4:
+        elif opcode == _SET_FILE:
             file, at = leb128.unsigned(data, at)
             current = None
-        elif opcode == 9:
+        elif opcode == _FIXED_ADVANCE_PC:
             address += int.from_bytes(data[at : at + 2], "little")
             at += 2
-        elif opcode == 0:
+        elif opcode == _EXTENDED:
             size, at = leb128.unsigned(data, at)
-            if data[at] == 1:
+            extended = byte_at(data, at)
+            if extended == _END_SEQUENCE:
                 add_address(address)
                 add_position(0)
                 address, file, line, column = 0, 1, 1, 0
                 current = None
-            elif data[at] == 2:
+            elif extended == _SET_ADDRESS:
                 address = int.from_bytes(data[at + 1 : at + min(size, 9)], "little")
             at += size
         else:
@@ -136,18 +138,18 @@ def _run(
 
 def _files(data: bytes, at: int) -> list[str]:
     directories, files = [""], [""]
-    while data[at]:
-        end = data.index(0, at)
+    while byte_at(data, at):
+        end = string_end(data, at)
         directories.append(decode(data[at:end]))
         at = end + 1
     at += 1
-    while data[at]:
-        end = data.index(0, at)
+    while byte_at(data, at):
+        end = string_end(data, at)
         name = decode(data[at:end])
         directory, at = leb128.unsigned(data, end + 1)
         for _ in ("time", "size"):
             _, at = leb128.unsigned(data, at)
-        files.append(os.path.join(directories[directory], name))
+        files.append(_file_path(directories, directory, name))
     return files
 
 
@@ -155,13 +157,25 @@ def _files_v5(elf: Elf, data: bytes, at: int) -> list[str]:
     directories, at = _entries_v5(elf, data, at)
     files, _ = _entries_v5(elf, data, at)
     # Directory 0 is the unit's own, which callers supply.
-    names = ["", *(str(entry[_PATH]) for entry in directories[1:])]
-    return [os.path.join(names[int(file.get(_DIRECTORY, 0))], str(file[_PATH])) for file in files]
+    names = ["", *(_entry_path(entry) for entry in directories[1:])]
+    return [_file_path(names, file.get(_DIRECTORY, 0), _entry_path(file)) for file in files]
+
+
+def _entry_path(entry: dict[int, dwarf.Value]) -> str:
+    if _PATH not in entry:
+        raise BadDataError("an entry in a line table's header has no path")
+    return str(entry[_PATH])
+
+
+def _file_path(directories: list[str], directory: dwarf.Value, name: str) -> str:
+    if not isinstance(directory, int) or not 0 <= directory < len(directories):
+        raise BadDataError("a file in a line table's header has an unknown directory")
+    return os.path.join(directories[directory], name)
 
 
 def _entries_v5(elf: Elf, data: bytes, at: int) -> tuple[list[dict[int, dwarf.Value]], int]:
     fields = []
-    field_count = data[at]
+    field_count = byte_at(data, at)
     at += 1
     for _ in range(field_count):
         content, at = leb128.unsigned(data, at)

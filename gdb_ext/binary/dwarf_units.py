@@ -6,13 +6,13 @@ path is written by hand and tested against it.
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gdb_ext.binary import leb128
 from gdb_ext.binary.elf import Elf, string_at
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.binary.reading import byte_at, string_end, unpack_at
+from gdb_ext.errors import BadDataError
 from gdb_ext.text import decode
 
 TAG_FORMAL_PARAMETER, TAG_LEXICAL_BLOCK, TAG_COMPILE_UNIT = 0x05, 0x0B, 0x11
@@ -75,7 +75,7 @@ def read_abbreviations(data: bytes, position: int, until: int = 0) -> dict[int, 
         if not code:
             break
         tag, position = leb128.unsigned(data, position)
-        has_children = bool(data[position])
+        has_children = bool(byte_at(data, position))
         position += 1
         attributes = []
         while True:
@@ -102,7 +102,7 @@ def read_value(elf: Elf, data: bytes, position: int, form: int) -> tuple[Value, 
             return string_at(elf.data(_STRING_SECTIONS[form]), number), end
         return number, end
     if form == FORM_STRING:
-        end = data.index(0, position)
+        end = string_end(data, position)
         return decode(data[position:end]), end + 1
     if form in _LEB_FORMS:
         return leb128.unsigned(data, position)
@@ -134,7 +134,7 @@ def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
     data = elf.data(".debug_info")
     offset = 0
     while offset + 11 <= len(data):
-        length, version = struct.unpack_from("<IH", data, offset)
+        length, version = unpack_at("<IH", data, offset)
         end = offset + 4 + length
         if length == 0xFFFFFFFF:
             warn("units in 64-bit DWARF were skipped")
@@ -147,19 +147,21 @@ def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
         else:
             try:
                 yield _read_unit(elf, data, offset, end, version)
-            except DECODING_ERRORS:
+            except BadDataError:
                 warn("damaged units in .debug_info were skipped")
         offset = end
 
 
 def _read_unit(elf: Elf, data: bytes, offset: int, end: int, version: int) -> Unit:
     if version < 5:
-        (abbreviations_at,) = struct.unpack_from("<I", data, offset + 6)
+        (abbreviations_at,) = unpack_at("<I", data, offset + 6)
         position = offset + 11
     else:
-        kind, _, abbreviations_at = struct.unpack_from("<BBI", data, offset + 6)
+        kind, _, abbreviations_at = unpack_at("<BBI", data, offset + 6)
         position = offset + 12 + {2: 12, 4: 8, 5: 8, 6: 12}.get(kind, 0)
     code, position = leb128.unsigned(data, position)
     table = read_abbreviations(elf.data(".debug_abbrev"), abbreviations_at, until=code)
+    if code not in table:
+        raise BadDataError(f"unknown abbreviation {code}")
     root, position = read_attributes(elf, data, position, table[code])
     return Unit(offset, end, version, abbreviations_at, root, position)

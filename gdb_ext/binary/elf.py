@@ -17,16 +17,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-ET_DYN, ET_CORE = 3, 4
-EM_X86_64 = 62
+    from gdb_ext.arch.architecture import Architecture
+
+ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
 SHT_NOBITS = 8
-SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x1, 0x2, 0x4, 0x800
 STT_FUNC, STT_SECTION = 2, 3
 PT_LOAD, PT_NOTE = 1, 4
 
 SYMBOL = struct.Struct("<IBBHQQ")
 _ZLIB = 1
-_MACHINES = {3: "i386", 20: "PowerPC", 21: "PowerPC 64", 22: "s390", 40: "ARM", 183: "AArch64"}
 
 
 class Section:
@@ -70,10 +70,15 @@ class Elf:
         if self._fd >= 0 and os is not None:  # Modules are emptied as Python exits.
             os.close(self._fd)
 
-    def require_x86_64(self) -> None:
-        if not (self._wide and self._order == "<" and self.machine == EM_X86_64):
-            name = _MACHINES.get(self.machine, f"ELF machine {self.machine}")
-            raise InspectError(f"{self.path} is built for {name}; only x86-64 is supported")
+    def architecture(self) -> Architecture:
+        """Return the processor that the file is built for. Raises InspectError if unsupported."""
+        from gdb_ext.arch.processors import OTHER_NAMES, SUPPORTED
+
+        if self._wide and self._order == "<" and self.machine in SUPPORTED:
+            return SUPPORTED[self.machine]
+        name = OTHER_NAMES.get(self.machine, f"ELF machine {self.machine}")
+        supported = " or ".join(each.name for each in SUPPORTED.values())
+        raise InspectError(f"{self.path} is built for {name}; only {supported} is supported")
 
     def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
         shape = struct.Struct(self._order + ("IIQQQQIIQQ" if self._wide else "10I"))

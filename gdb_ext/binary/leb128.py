@@ -1,5 +1,6 @@
 """DWARF's variable-length integers."""
 
+from gdb_ext.binary.reading import TruncatedError
 from gdb_ext.errors import BadDataError
 
 _MAX_SHIFT = 70
@@ -9,6 +10,8 @@ def unsigned(data: bytes, position: int) -> tuple[int, int]:
     """The number at `position`, and the position after it."""
     value = shift = 0
     while shift <= _MAX_SHIFT:
+        if position >= len(data):
+            raise TruncatedError
         byte = data[position]
         position += 1
         value |= (byte & 0x7F) << shift

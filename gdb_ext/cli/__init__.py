@@ -1,1 +1,1 @@
-"""The fun-gdb and fun-inspect programs."""
+"""The fun-gdb and fun-inspect programs: argument parsing and printing. Start with main.py."""

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Iterator
 from itertools import repeat
 
+from gdb_ext.binary.elf import ET_DYN, ET_EXEC
 from gdb_ext.cli.addr2line_answers import Answers, Shape
+from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
-from gdb_ext.targets.images import open_image, say
+from gdb_ext.targets.images import open_image
 from gdb_ext.text import decode
 
-_ET_EXEC, _ET_DYN = 2, 3
 _CHUNK = 1 << 20
 _LONGEST_LINE = 4096
 _ADDRESS_LIMIT = 1 << 64
@@ -46,9 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = open_image(arguments.exe)
-    image.elf.require_x86_64()
-    if image.elf.type not in (_ET_EXEC, _ET_DYN):
+    image = open_image(arguments.exe, say)
+    image.elf.architecture()  # Raises if the processor is not supported.
+    if image.elf.type not in (ET_EXEC, ET_DYN):
         raise InspectError(f"{arguments.exe} is not a linked program or library")
     answers = Answers(image, Shape(*(getattr(arguments, name) for name in Shape._fields)))
     heading = "0x%016x: %s" if arguments.pretty_print else "0x%016x\n%s"

@@ -5,21 +5,18 @@ from __future__ import annotations
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gdb_ext.binary import cxx_names
+from gdb_ext.cli.messages import say
 from gdb_ext.index import cache
-from gdb_ext.index.columns import Tables, TablesBuilder
-from gdb_ext.index.reader import Index, Location
+from gdb_ext.index.columns import Column, Tables, TablesBuilder
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image
 from gdb_ext.render.progress import Progress
-from gdb_ext.targets.images import say
 from gdb_ext.text import printable
-
-if TYPE_CHECKING:
-    from gdb_ext.index.c_code import ForeignCode
 
 # So many addresses at once touch most units anyway, so the table costs little more.
 _WORTH_A_TABLE = 1000
@@ -38,13 +35,18 @@ class Shape(NamedTuple):
     compiler_names: bool
 
 
+class _Table(NamedTuple):
+    start: Column  # The addresses at which the answer changes.
+    answer: Column  # One more than those: the first is for the addresses before any.
+
+
 class Answers:
     def __init__(self, image: Image, shape: Shape) -> None:
         self._image = image
         self._shape = shape
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
-        binary = image.cache_name or cache.key(dict.fromkeys((image.elf, image.debug)))
+        binary = image.cache_name or image.cache_key
         self._cache_name = f"{binary}.answers{''.join(str(int(flag)) for flag in shape)}"
         data = cache.load(self._cache_name)
         self._table = Tables(data) if data else None
@@ -59,14 +61,14 @@ class Answers:
             self._table = Tables(data)
         if self._table is None:
             answers = [self._render(self._frames(address)) for address in addresses]
-            self._warn(self._foreign.warnings)
+            self._warn(self._image.c_code.warnings)
             return answers
         self._warn(self._table.facts["warnings"])
-        starts = self._table.column("start")
+        starts, texts = self._table.read(_Table)
         if len(addresses) * 10 > len(starts):
             starts = list(starts)  # Searching a list takes half the time.
         rows = map(bisect_right, repeat(starts), addresses)
-        return list(map(self._table.string, map(self._table.column("answer").__getitem__, rows)))
+        return list(map(self._table.string, map(texts.__getitem__, rows)))
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:
@@ -74,14 +76,8 @@ class Answers:
                 self._warned.add(warning)
                 say(f"{self._image.name}: {warning}")
 
-    @cached_property
-    def _foreign(self) -> ForeignCode:
-        from gdb_ext.model.describe import foreign_code
-
-        return foreign_code(self._image)
-
     def _build_table(self, progress: Callable[[float], None]) -> bytes:
-        boundaries = self._foreign.boundaries(lambda done: progress(done * 0.8))
+        boundaries = self._image.c_code.boundaries(lambda done: progress(done * 0.8))
         if index := self._image.index:
             boundaries.update(index.starts, index.ends, index.spot_addresses)
         starts, answers = [], [self.unknown]
@@ -92,10 +88,8 @@ class Answers:
                 starts.append(address)
                 answers.append(answer)
         table = TablesBuilder()
-        table.facts["warnings"] = self._foreign.warnings
-        table.add_numbers("start", starts)
-        table.add_strings("answer", answers)
-        return table.to_bytes()
+        table.add_columns(_Table(starts, table.intern(answers)))
+        return table.to_bytes({"warnings": self._image.c_code.warnings})
 
     def _frames(self, address: int) -> list[tuple[str, Location | None]]:
         index = self._image.index
@@ -103,7 +97,7 @@ class Answers:
             return frames
         return [
             (self._foreign_name(name, linkage_name), location)
-            for name, linkage_name, location in self._foreign.functions_at(address)
+            for name, linkage_name, location in self._image.c_code.functions_at(address)
         ]
 
     def _indexed_frames(self, index: Index, address: int) -> list[tuple[str, Location | None]]:
@@ -124,7 +118,8 @@ class Answers:
     def _render(self, frames: list[tuple[str, Location | None]]) -> str:
         shape = self._shape
         if not frames:
-            return ("?? " if shape.pretty_print else "??\n") * shape.functions + "??:0\n"
+            name = "?? " if shape.pretty_print else "??\n"
+            return (name if shape.functions else "") + "??:0\n"
         lines = []
         for name, location in frames if shape.inlines else frames[:1]:
             line = self._place(location) if location else "??:?"

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 
 from gdb_ext import __version__
 from gdb_ext.cli.launcher import gdb_program, source_line
+from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
 from gdb_ext.index import cache
+from gdb_ext.languages import language_named
 from gdb_ext.model.language import Finding
 from gdb_ext.render.findings import report_lines
 from gdb_ext.targets.images import open_image
@@ -83,8 +85,8 @@ def _compilers() -> Iterator[Finding]:
 
 
 def _binary(path: str) -> list[Finding]:
-    image = open_image(path)
+    image = open_image(path, say)
     if image.language is None:
-        image.elf.require_x86_64()
+        image.elf.architecture()  # Another processor is the better explanation.
         raise InspectError(f"{path} was not built by a supported compiler")
-    return [Finding("file", path), *image.language.findings(image)]
+    return [Finding("file", path), *language_named(image.language.name).findings(image)]

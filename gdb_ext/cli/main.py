@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from gdb_ext import __version__
-from gdb_ext.errors import InspectError
-from gdb_ext.text import printable
+from gdb_ext.cli.messages import say
+from gdb_ext.errors import InspectError, summarise, traceback_of
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is chosen.
 COMMANDS = {
@@ -57,11 +57,29 @@ def main() -> int:
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except InspectError as error:
-        print(f"fun-inspect: {printable(str(error))}", file=sys.stderr)
+        say(str(error))
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 128 + signal.SIGPIPE
+    except OSError as error:  # Such as a full disk.
+        _discard_output()
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror))
+        return 1
+    except Exception as error:
+        return _report_bug(error)
     return status
+
+
+def _discard_output() -> None:
+    """Python would try again to write what is buffered as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _report_bug(error: Exception) -> int:
+    if os.environ.get("FUN_GDB_TRACEBACK"):
+        print(traceback_of(error), end="", file=sys.stderr)
+    say(f"internal error ({summarise(error)}); FUN_GDB_TRACEBACK=1 shows the traceback")
+    return os.EX_SOFTWARE

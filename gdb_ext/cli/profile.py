@@ -10,15 +10,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
+from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
-from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.model.profile import Profile
 from gdb_ext.profiler.flame_graph import flame_graph
-from gdb_ext.profiler.recording import STOP_SIGNALS, Meter, Recording
+from gdb_ext.profiler.recording import Recording, stop_signals
 from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
-from gdb_ext.render.progress import Progress
-from gdb_ext.targets.images import say
+from gdb_ext.render.progress import Meter, Progress
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
 from gdb_ext.text import printable
 
@@ -81,7 +80,7 @@ def _seconds(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    command = arguments.program[arguments.program[:1] == ["--"] :]
+    command = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if bool(command) == bool(arguments.pid):
         raise InspectError("give either a program to run, after --, or -p PID")
     for name in ("output", *_FORMATS):
@@ -100,12 +99,14 @@ def _require_writable(path: str) -> None:
 
 
 def _profile_process(arguments: argparse.Namespace) -> int:
-    process = LiveProcess(arguments.pid)
+    process = LiveProcess(arguments.pid, say)
     title = f"{process.thread_name(process.pid)}, process {process.pid}"
     sampler = Sampler(process, arguments.depth, may_hold=False)
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     recording = Recording(arguments.rate)
-    recording.run(sampler, arguments.duration, Meter(not arguments.quiet, shares_terminal=False))
+    recording.run(
+        sampler, arguments.duration, Meter(say, not arguments.quiet, shares_terminal=False)
+    )
     if recording.error and not recording.samples:
         raise recording.error
     if sampler.has_ended:
@@ -115,7 +116,7 @@ def _profile_process(arguments: argparse.Namespace) -> int:
 
 def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit status is lost.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     try:
         ignored_by_python = signal.SIGPIPE, signal.SIGXFSZ
         child = os.posix_spawnp(
@@ -127,12 +128,12 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     recording = Recording(arguments.rate)
     status = None
     try:
-        process = LiveProcess(child)
+        process = LiveProcess(child, say)
     except ProcessEndedError:
         pass
     else:
         sampler = Sampler(process, arguments.depth, may_hold=True)
-        meter = Meter(not arguments.quiet, shares_terminal=sys.stdout.isatty())
+        meter = Meter(say, not arguments.quiet, shares_terminal=sys.stdout.isatty())
         recording.run(sampler, arguments.duration, meter)
         status = process.exit_status
     if status is None and recording.interruption:
@@ -145,7 +146,7 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
 
 
 def _pass_on(received: signal.struct_siginfo, child: int) -> None:
-    if received.si_signo in STOP_SIGNALS and received.si_code != _FROM_TERMINAL:
+    if received.si_signo in stop_signals() and received.si_code != _FROM_TERMINAL:
         os.kill(child, received.si_signo)
 
 
@@ -155,7 +156,7 @@ def _wait_for(child: int) -> int:
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended and not os.WIFSTOPPED(status):
             return status
-        _pass_on(signal.sigwaitinfo([signal.SIGCHLD, *STOP_SIGNALS]), child)
+        _pass_on(signal.sigwaitinfo([signal.SIGCHLD, *stop_signals()]), child)
 
 
 def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> bool:
@@ -163,7 +164,9 @@ def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> 
     is_whole = recording.error is None
     if recording.error:
         say(str(recording.error))
-    profile = Profile(recording.samples, arguments.rate, Progress("naming the frames", say))
+    profile = Profile(
+        recording.samples, arguments.rate, recording.languages, Progress("naming the frames", say)
+    )
     summary = "".join(f"{line}\n" for line in _summary(arguments, recording, profile, title))
     files = [(arguments.output, summary)] if arguments.output else []
     for name, (_, render) in _FORMATS.items():
@@ -196,5 +199,5 @@ def _summary(
     if recording.taken < 0.9 * profile.count:
         rate = arguments.rate * recording.taken / profile.count
         yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-    sightings = {program: watch.sightings for program, watch in recording.watches.items()}
-    yield from advice_lines(profile, sightings)
+    for language in recording.languages.values():
+        yield from language.advice(profile)

@@ -6,10 +6,12 @@ import argparse
 import json
 from collections.abc import Iterator
 
+from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.language import Haskell
 from gdb_ext.haskell.profiling.optimised_copies import Copy, copies_by_function
-from gdb_ext.targets.images import open_image, say
+from gdb_ext.targets.images import open_image
 from gdb_ext.text import printable
 
 
@@ -30,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    image = open_image(arguments.binary)
+    image = open_image(arguments.binary, say)
     index = image.index
     if index is None or not isinstance(image.language, Haskell):
         raise InspectError(f"{arguments.binary} was not built by GHC")
@@ -53,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         say(warning)
     if not functions:
         say("no function matches; one that was inlined everywhere has no code of its own")
-    if not index.facts["units"]:
+    if not facts_of(index)["units"]:
         say("without -g there are no places, and local copies and thunks are left out")
     if not any(copy.is_optimised for copies in found.values() for copy in copies):
         say("there is no worker or specialised copy; GHC makes them only with -O")

@@ -11,22 +11,21 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
-from gdb_ext.haskell.frames.unwinder import HaskellRuntime
-from gdb_ext.haskell.threads import hangs
-from gdb_ext.haskell.threads.thread import Thread, Threads
-from gdb_ext.model.c_unwinder import Registers
-from gdb_ext.model.describe import describe
+from gdb_ext.languages import languages_in
+from gdb_ext.model.describe import Description, describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.threads import Cause, ThreadAccess, ThreadInfo
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
-from gdb_ext.render import threads as threadtext
-from gdb_ext.render.backtrace import Description, frame_text, trace_lines
+from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.render.folding import fold
 from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
+from gdb_ext.render.threads import cause_lines, grouped, heading
 from gdb_ext.targets.core import Core
-from gdb_ext.targets.images import say
 from gdb_ext.targets.live import LiveProcess
 
 
@@ -51,30 +50,32 @@ class _Group(NamedTuple):
     members: list[dict[str, Any]]
 
 
-class _Report:
+class StackReport:
     """All that needs the process's memory. Naming the frames can wait until it runs again."""
 
     def __init__(self, program: Program, lists_members: bool) -> None:
         self._lists_members = lists_members
         self.program = program
         self.groups: list[_Group] = []
-        self.causes: list[hangs.Cause] | None = None
+        self.causes: list[Cause] | None = None
         self.problems: list[str] = []
         self.paused_seconds: float | None = None
-        languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
-        self._runtimes = [language.runtime(program) for language in languages if language]
+        self._runtimes = {
+            language.name: language.runtime(program, lambda error: self.problems.append(str(error)))
+            for language in languages_in(program)
+        }
         if not self._runtimes:
             raise InspectError("that program was not built by a supported compiler")
         self._descriptions: dict[Site, list[Description]] = {}
 
     def read(self, memory: Memory, os_threads: Mapping[int, Registers]) -> None:
-        for runtime in self._runtimes:
-            if isinstance(runtime, HaskellRuntime):
+        for language, runtime in self._runtimes.items():
+            if runtime.threads:
                 try:
-                    self._read_haskell(Threads(runtime, memory, os_threads))
+                    self._read_threads(language, runtime.threads, memory, os_threads)
                 except InspectError as error:
                     self.problems.append(str(error))
-        tracer = Tracer(self.program, self._runtimes, memory)
+        tracer = Tracer(self.program, list(self._runtimes.values()), memory)
         alike: dict[tuple[Site, ...], _Group] = {}
         for os_thread, registers in sorted(os_threads.items()):
             trace = Trace()
@@ -86,12 +87,19 @@ class _Report:
             ids = ",".join(str(member["os_thread"]) for member in group.members)
             self.groups.append(group._replace(heading=f"OS thread {ids}"))
 
-    def _read_haskell(self, threads: Threads) -> None:
-        for group in threadtext.grouped(threads.all, NO_LIMIT):
-            heading = "Haskell thread " + threadtext.heading(group)
+    def _read_threads(
+        self,
+        language: str,
+        access: ThreadAccess,
+        memory: Memory,
+        os_threads: Mapping[int, Registers],
+    ) -> None:
+        threads = access.read(memory, os_threads)
+        for group in grouped(threads.all, NO_LIMIT):
             members = [_fields(thread) for thread in group] if self._lists_members else []
-            self.groups.append(_Group(heading, group[0].twin.trace(), members))
-        self.causes = hangs.explain(threads)
+            title = f"{language} thread {heading(group)}"
+            self.groups.append(_Group(title, group[0].representative.trace(), members))
+        self.causes = access.explain(threads)
         self.problems += threads.problems
 
     def describe(self, site: Site) -> list[Description]:
@@ -100,7 +108,7 @@ class _Report:
         return self._descriptions[site]
 
 
-def _fields(thread: Thread) -> dict[str, Any]:
+def _fields(thread: ThreadInfo) -> dict[str, Any]:
     return {
         "id": thread.id,
         "label": thread.label or None,
@@ -123,10 +131,10 @@ def run(arguments: argparse.Namespace) -> int:
         else _from_process(arguments.pid, arguments.json)
     )
     if arguments.json:
-        print(json.dumps(_as_json(report)))
+        print(json.dumps(as_json(report)))
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        print("\n".join(_as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN)))
+        print("\n".join(as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN)))
     problems = [
         *report.problems,
         *(problem for group in report.groups for problem in group.trace.problems),
@@ -139,17 +147,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if report.problems else 0
 
 
-def _from_core(binary: str, path: str, lists_members: bool) -> _Report:
-    core = Core(binary, path)
-    report = _Report(core.program, lists_members)
+def _from_core(binary: str, path: str, lists_members: bool) -> StackReport:
+    core = Core(binary, path, say)
+    report = StackReport(core.program, lists_members)
     report.problems += core.problems
     report.read(core.memory(), core.threads)
     return report
 
 
-def _from_process(pid: int, lists_members: bool) -> _Report:
-    process = LiveProcess(pid)
-    report = _Report(process.program(), lists_members)
+def _from_process(pid: int, lists_members: bool) -> StackReport:
+    process = LiveProcess(pid, say)
+    report = StackReport(process.program(), lists_members)
     start = time.monotonic()
     with process.paused() as os_threads:
         report.read(process.memory(), os_threads)
@@ -160,7 +168,7 @@ def _from_process(pid: int, lists_members: bool) -> _Report:
     return report
 
 
-def _as_text(report: _Report, style: Style) -> Iterator[str]:
+def as_text(report: StackReport, style: Style) -> Iterator[str]:
     for group in report.groups:
 
         def render(number: int, sites: list[Site] = group.trace.sites) -> list[str]:
@@ -169,15 +177,15 @@ def _as_text(report: _Report, style: Style) -> Iterator[str]:
 
         yield group.heading
         yield from (f"  {line}" for line in trace_lines(group.trace, render, style))
-        yield from (f"  Some frames are missing: {problem}." for problem in group.trace.problems)
+        yield from (f"  {line}" for line in problem_lines(group.trace))
         yield ""
     if report.causes is not None:
-        yield from hangs.lines(report.causes, not report.problems)
+        yield from cause_lines(report.causes, not report.problems)
     if report.paused_seconds is not None:
         yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
 
 
-def _as_json(report: _Report) -> dict[str, Any]:
+def as_json(report: StackReport) -> dict[str, Any]:
     threads: list[dict[str, Any]] = []
     for group in report.groups:
         frames = list(_json_frames(report, group.trace))
@@ -194,7 +202,7 @@ def _as_json(report: _Report) -> dict[str, Any]:
     }
 
 
-def _json_frames(report: _Report, trace: Trace) -> Iterator[dict[str, Any]]:
+def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:
     for each in fold(trace.sites):
         for number in range(each.start, each.start + each.length):
             for name, location, _, inferred in report.describe(trace.sites[number]):

@@ -1,1 +1,1 @@
-"""The only code that imports gdb."""
+"""The only code that imports gdb. Start with bootstrap.py, and then extension.py."""

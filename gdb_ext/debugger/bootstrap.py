@@ -6,28 +6,57 @@ import sys
 
 import gdb
 
-OLDEST_GDB = 13
+from gdb_ext.debugger.host.version import MAJOR, OLDEST_GDB
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gdb_ext.debugger.extension import Extension
+
 OLDEST_PYTHON = (3, 10)
-_installed = False
+loader: Loader | None = None  # The root of all our state in gdb.
 
 
 def install() -> None:
-    global _installed
-    if _installed:
-        return
-    _installed = True
-    if major_version() < OLDEST_GDB or sys.version_info < OLDEST_PYTHON:
+    """Register the extension. A second call does nothing."""
+    global loader
+    if MAJOR < OLDEST_GDB or sys.version_info < OLDEST_PYTHON:
         needs = "gdb {} or later, with Python {}.{} or later".format(OLDEST_GDB, *OLDEST_PYTHON)
         gdb.write(f"fun-gdb: not loaded; it needs {needs}\n")
-        return
-    from gdb_ext.debugger.commands import table
-    from gdb_ext.debugger.host import objfiles, settings
-
-    table.register()
-    settings.register()
-    objfiles.watch()
+    elif loader is None:
+        loader = Loader()
 
 
-def major_version() -> int:
-    words = "".join(char if char.isdigit() or char == "." else " " for char in gdb.VERSION).split()
-    return next((int(word.partition(".")[0]) for word in words if word[0].isdigit()), OLDEST_GDB)
+class Loader:
+    """Looks at each file that gdb loads, and makes the `Extension` when it is first needed."""
+
+    def __init__(self) -> None:
+        # These are imported only now, because an older Python cannot compile them.
+        from gdb_ext.debugger.commands import table
+        from gdb_ext.debugger.host import settings
+        from gdb_ext.debugger.host.errors import Errors
+
+        self._errors = Errors()
+        self._extension: Extension | None = None
+        table.register(self.extension)
+        settings.register()
+        examine = self._errors.contained(self._examine)
+        gdb.events.new_objfile.connect(lambda event: examine(event.new_objfile))
+        for objfile in gdb.objfiles():
+            examine(objfile)
+
+    def extension(self) -> Extension:
+        if self._extension is None:
+            from gdb_ext.debugger.extension import Extension
+
+            self._extension = Extension(self._errors)
+        return self._extension
+
+    def _examine(self, objfile: gdb.Objfile) -> None:
+        from gdb_ext.debugger.host.objfiles import open_elf
+        from gdb_ext.languages import language_of
+
+        elf = open_elf(objfile)
+        if elf is None or (objfile.build_id or "") != elf.build_id():
+            return
+        if language := language_of(elf):
+            self.extension().adopt(objfile, elf, language)

@@ -1,86 +1,131 @@
-"""What happens when gdb loads a file in a supported language."""
+"""Owns all the state that the extension keeps in gdb, and connects it to gdb's events."""
 
 from __future__ import annotations
 
 import os
-import re
-from functools import cache
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import gdb
+import gdb.printing
+import gdb.unwinder
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host import console, false_hits, hooks, python_path
-from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host import python_path, queries
+from gdb_ext.debugger.host.errors import Errors, say
+from gdb_ext.debugger.host.false_hits import FalseHits
+from gdb_ext.debugger.host.hooks import Hooks
+from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.objfiles import debug_file_of, path_of
-from gdb_ext.debugger.host.queries import output_of
-from gdb_ext.debugger.symbols import breakpoints, handover, separate_debug_file
-from gdb_ext.debugger.views import parked_thread, pretty_printers, scheduler_notice, unwinder
-from gdb_ext.index.reader import Origin
+from gdb_ext.debugger.host.version import ABORTS_ON_UNLOADING
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
+from gdb_ext.debugger.symbols.handover import Handover
+from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
+from gdb_ext.debugger.views.parked_thread import ParkedThread
+from gdb_ext.debugger.views.pretty_printers import PrinterLookup
+from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
+from gdb_ext.debugger.views.unwinder import StackUnwinder
+from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import SourceSearch
-from gdb_ext.indexing import fill_cache
+from gdb_ext.indexing import load_index
+from gdb_ext.languages import entry_named
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
-from gdb_ext.render.progress import Progress
 
-_SUBSTITUTION = re.compile(r"`(.*)' -> `(.*)'\.$", re.MULTILINE)
-_said: set[tuple[str, str]] = set()
+if TYPE_CHECKING:
+    from gdb_ext.debugger.catchpoints import Catchpoints
+    from gdb_ext.debugger.stepping.controller import StepController
 
-
-def adopt(objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
-    elf.require_x86_64()
-    _start_once()
-    directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
-    found = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
-    image = Image(elf, directories, path_of(found or objfile))
-    image.search = _source_search()
-    index = image.load_index(language, Progress(f"indexing {image.name}", say), fill_cache)
-    session.add_image(objfile, image)
-    findings = list(language.findings(image))
-    is_outranked = (
-        found
-        and not separate_debug_file.schedule(objfile, elf, found)
-        and Origin.SOURCE in index.origins
-    )
-    if is_outranked:
-        findings.append(
-            Finding("debug data", separate_debug_file.OUTRANKED, "`hs bt` is not affected", True)
-        )
-    if not (is_outranked and separate_debug_file.is_unloading_unsafe()):
-        breakpoints.pause()
-        handover.hand_over(objfile, image)
-    breakpoints.names_restored()
-    for finding in findings:
-        text = f"{finding.text}; {finding.advice}" if finding.advice else finding.text
-        is_wanted = finding.on_load and (image.cache_name, text) not in _said
-        if is_wanted:
-            _said.add((image.cache_name, text))
-            say(f"{image.name}: {text}")
+_STEPPING_COMMANDS = ("step", "next", "finish", "until", "advance")
 
 
-def _source_search() -> SourceSearch:
-    listed = output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
-    directories = [each for each in listed if each not in ("$cdir", "$cwd")]
-    return SourceSearch(directories, _SUBSTITUTION.findall(output_of("show substitute-path")))
+class Extension:
+    """Made for the first supported file, or for the first of our commands.
 
+    Until `adopt` is given a file, it changes nothing in how gdb behaves.
+    """
 
-@cache
-def _start_once() -> None:
-    python_path.make_importable()
-    console.widen_ascii()
-    session.watch()
-    unwinder.register()
-    breakpoints.watch()
-    false_hits.watch()
-    hooks.install()
-    pretty_printers.register()
-    parked_thread.watch()
-    scheduler_notice.watch()
-    _avoid_displaced_stepping()
+    def __init__(self, errors: Errors) -> None:
+        self.session = Session(errors)
+        self.parked = ParkedThread()
+        self.is_active = False
+        self._handover = Handover()
+        self._stepping: StepController | None = None
+        self._catchpoints: dict[str, Catchpoints] = {}
+        self._said: set[tuple[str, str]] = set()
 
+    @property
+    def stepping(self) -> StepController:
+        """Made for the first step, so that gdb starts without importing that room."""
+        if self._stepping is None:
+            from gdb_ext.debugger.stepping.controller import StepController
 
-def _avoid_displaced_stepping() -> None:
-    """gdb 13 leaves a register overwritten if a signal arrives while it steps a copy of a
-    rip-relative instruction past a breakpoint. These runtimes have timers that make it likely."""
-    if gdb.VERSION.startswith("13.") and gdb.parameter("displaced-stepping") is None:
-        gdb.execute("set displaced-stepping off")
+            self._stepping = StepController(self.session, self.parked, self._hooks)
+        return self._stepping
+
+    def catchpoints(self, language: str) -> Catchpoints:
+        from gdb_ext.debugger.catchpoints import Catchpoints
+
+        if language not in self._catchpoints:
+            prefix = entry_named(language).prefix
+            self._catchpoints[language] = Catchpoints(self.session, self.parked, language, prefix)
+        return self._catchpoints[language]
+
+    def adopt(self, objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
+        """Index a file that gdb has loaded, and give gdb its names."""
+        elf.architecture()  # Raises if the processor is not supported.
+        if not self.is_active:
+            self._activate()
+        directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
+        debug_file = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
+        image = Image(elf, directories, path_of(debug_file or objfile))
+        image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
+        index = load_index(image, language, say, may_delegate=True)
+        self.session.add_image(objfile, image)
+        findings = language.findings(image)
+        is_outranked = False
+        if debug_file and not self._debug_files.schedule(objfile, elf, debug_file):
+            is_outranked = Origin.SOURCE in index.origins
+        if is_outranked:
+            findings.append(Finding("debug data", OUTRANKED, "`hs bt` is not affected", True))
+        try:
+            if not (is_outranked and ABORTS_ON_UNLOADING):
+                self._breakpoints.pause()
+                self._handover.hand_over(objfile, image)
+        finally:
+            self._breakpoints.resume()
+        self._say_once(image, findings)
+
+    def _activate(self) -> None:
+        session, self.is_active = self.session, True
+        python_path.make_importable()
+        session.console.widen_ascii()
+        avoid_displaced_stepping()
+        unwinder = StackUnwinder(session, self._handover, self.parked)
+        gdb.unwinder.register_unwinder(None, unwinder, replace=True)
+        gdb.printing.register_pretty_printer(None, PrinterLookup(session), replace=True)
+        self._breakpoints = BreakpointKeeper(session, self._handover)
+        self._false_hits = FalseHits(session.errors, session.registers)
+        self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
+        self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
+        for command in _STEPPING_COMMANDS:
+            self._hooks.before(command, partial(self._before_step, command))
+            self._hooks.after(command, lambda: self.stepping.after())
+
+    @cached_property
+    def _hooks(self) -> Hooks:
+        return Hooks()
+
+    def _before_step(self, command: str) -> None:
+        self.stepping.before(command)
+
+    def _is_stepping(self) -> bool:
+        return self._stepping is not None and self._stepping.steps.is_stepping
+
+    def _say_once(self, image: Image, findings: list[Finding]) -> None:
+        for finding in findings:
+            text = f"{finding.text}; {finding.advice}" if finding.advice else finding.text
+            if finding.on_load and (image.cache_name, text) not in self._said:
+                self._said.add((image.cache_name, text))
+                say(f"{image.name}: {text}")

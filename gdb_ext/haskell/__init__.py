@@ -1,1 +1,1 @@
-"""GHC: names, runtime layout, info tables, stacks, closures and threads."""
+"""Haskell, as GHC compiles it. Start with runtime.py, which joins the rooms below it."""

@@ -1,34 +1,34 @@
-"""Which layout a binary gets, and what the doctor says of how it was built."""
+"""What the doctor says of how a binary was built, and which flag would tell more."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from gdb_ext.haskell.rts.layout import Layout, nearest_layout
-from gdb_ext.index.reader import SourceFile
+from gdb_ext.haskell.index_schema import Facts, facts_of
+from gdb_ext.haskell.rts.layout import layout_of, series_of
+from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
 from gdb_ext.text import printable
 
-_NEWEST = (99, 0)
 _NOTES_NEED_G3 = (9, 2)
 _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
 
 
-def _series(facts: Mapping[str, Any]) -> tuple[int, int]:
-    major, minor = f"{facts.get('version', '')}.".split(".")[:2]
-    return (int(major), int(minor)) if minor else _NEWEST
+def is_plain_library(image: Image) -> bool:
+    assert image.index is not None
+    has_runtime = facts_of(image.index)["way"]
+    return _is_library(image) and not has_runtime and Origin.SOURCE not in image.index.origins
 
 
-def layout_of(facts: Mapping[str, Any]) -> Layout:
-    return nearest_layout(_series(facts), profiling="p" in facts.get("way", "").split("_"))
+def _is_library(image: Image) -> bool:
+    return image.name.startswith("libHS")
 
 
 def findings(image: Image) -> Iterator[Finding]:
     assert image.index is not None
-    facts = image.index.facts
-    is_library = image.name.startswith("libHS")
+    facts, warnings = facts_of(image.index), image.index.facts["warnings"]
+    is_library = _is_library(image)
     yield _compiler(facts)
     if facts["way"]:
         ways = [_WAYS[part] for part in facts["way"].split("_") if part in _WAYS]
@@ -44,26 +44,26 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("symbols", text, "keep an unstripped copy, or a separate debug file", True)
     elif not facts["units"]:
         text = "no Haskell debug data, so frames have names but no lines"
-        advice = "build with `ghc -g`" + ", without `-fllvm`" * facts["by_llvm"]
+        advice = "build with `ghc -g`" + (", without `-fllvm`" if facts["by_llvm"] else "")
         # A warning says better why debug data that is there could not be read.
-        yield Finding("debug data", text, advice, not is_library and not facts["warnings"])
+        yield Finding("debug data", text, advice, not is_library and not warnings)
     else:
-        yield from _debug_data(facts)
+        yield from _debug_data(facts, image.index.facts["missing_files"])
     if facts["has_info_table_map"]:
         yield Finding("types", "an info table map is present")
-    elif _series(facts) >= _NOTES_NEED_G3:
+    elif series_of(facts) >= _NOTES_NEED_G3:
         yield Finding("types", "no info table map", "build with `-finfo-table-map` to see types")
-    for warning in facts["warnings"]:
+    for warning in warnings:
         yield Finding("warning", warning, on_load=True)
 
 
-def _compiler(facts: Mapping[str, Any]) -> Finding:
+def _compiler(facts: Facts) -> Finding:
     name = f"GHC {facts['version'] or 'of an unknown version'}"
     nearest = layout_of(facts).version
     if facts["layout_mismatch"]:
         text = f"{name} has a layout that is not known ({facts['layout_mismatch']})"
         return Finding("compiler", text + ", so its stacks are not read", on_load=True)
-    if nearest == _series(facts):
+    if nearest == series_of(facts):
         return Finding("compiler", name)
     text = (
         f"{name} is untested; trying the layout of {nearest[0]}.{nearest[1]}, checked as it is read"
@@ -71,20 +71,20 @@ def _compiler(facts: Mapping[str, Any]) -> Finding:
     return Finding("compiler", text, on_load=bool(facts["stg_run"]))
 
 
-def _debug_data(facts: Mapping[str, Any]) -> Iterator[Finding]:
+def _debug_data(facts: Facts, missing: list[tuple[str, str]]) -> Iterator[Finding]:
     count = facts["units"]
-    modules = f"{count} Haskell module{'s' * (count != 1)}"
-    if facts["blocks"]:
+    modules = f"{count} Haskell module{'' if count == 1 else 's'}"
+    if facts["has_blocks"]:
         yield Finding("debug data", f"{modules}, with lines, unwind rows and blocks")
     else:
         advice = "build with `-g` rather than `-g1` for exact stepping"
         yield Finding("debug data", f"{modules}, with lines and unwind rows", advice)
-    if facts["notes"]:
+    if facts["has_notes"]:
         yield Finding("source spans", "exact")
     else:
-        flag = "-g3" if _series(facts) >= _NOTES_NEED_G3 else "-g"
+        flag = "-g3" if series_of(facts) >= _NOTES_NEED_G3 else "-g"
         yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
-    if missing := facts["sought"]:
+    if missing:
         first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         text = (

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
-from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME
 from gdb_ext.haskell.names.labels import VALUE_TYPE
-from gdb_ext.index.reader import Location
+from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image, Place, Program
-from gdb_ext.model.language import Finding
+from gdb_ext.model.language import Finding, Report
+
+if TYPE_CHECKING:
+    from gdb_ext.model.profile import Profiling
 
 
 class Haskell:
-    """What only a cold start or one command needs is imported when it is used."""
+    """Imports each part when it is first used, so that gdb starts quickly."""
 
-    name = "Haskell"
+    name = LANGUAGE_NAME
     dwarf_language = 0x18
     value_type = VALUE_TYPE
     lexer = "haskell"
@@ -25,16 +30,29 @@ class Haskell:
 
         return build_index(image, progress)
 
-    def runtime(self, program: Program) -> HaskellRuntime:
-        return HaskellRuntime(program)
+    def runtime(self, program: Program, report: Report) -> HaskellRuntime:
+        return HaskellRuntime(program, report)
+
+    def profiling(self, depth: int) -> Profiling:
+        from gdb_ext.haskell.profiling.sampling import HaskellProfiling
+
+        return HaskellProfiling(depth)
 
     def findings(self, image: Image) -> list[Finding]:
         return list(doctor.findings(image))
+
+    def is_plain_library(self, image: Image) -> bool:
+        return doctor.is_plain_library(image)
 
     def span(self, place: Place) -> Location | None:
         from gdb_ext.haskell.readers.source_spans import span_of
 
         return span_of(place, place.location)
+
+    def source_lines(self, path: str) -> list[str] | None:
+        from gdb_ext.haskell.readers.source_text import read_haskell
+
+        return read_haskell(path)
 
 
 LANGUAGE = Haskell()

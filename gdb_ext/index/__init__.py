@@ -1,0 +1,5 @@
+"""Our own format: what is known about the code in one binary, cached on disk and handed to gdb.
+
+An index holds *routines*, *spots*, *stops*, *targets* and *scopes*. Start with schema.py, which
+defines them.
+"""

@@ -14,16 +14,15 @@ from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_lines import LineTable, Position, read_line_table, split_position
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.binary.function_symbols import FunctionSymbols
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.errors import BadDataError
 from gdb_ext.index import cache
-from gdb_ext.index.columns import Tables, TablesBuilder
-from gdb_ext.index.reader import Location, SourceFile
+from gdb_ext.index.columns import Column, Tables, TablesBuilder
+from gdb_ext.index.schema import Location, SourceFile
 
 if TYPE_CHECKING:
     from gdb_ext.binary.dwarf_c_scopes import Scope, UnitReader
 
 Owner = TypeVar("Owner")
-_COLUMNS = ("start", "end", "offset", "lines_at")
 _WORTH_CACHING = 50  # Ranges; the C library has thousands.
 _LIMIT = 1 << 63
 _AT_ADDR_BASE = 0x73  # With it, a unit's addresses are indexes into a table.
@@ -52,6 +51,15 @@ class RangeMap(Generic[Owner]):
 class _Header(NamedTuple):
     offset: int
     lines_at: int
+
+
+class _UnitRanges(NamedTuple):
+    """The cached table of which unit covers which addresses."""
+
+    start: Column
+    end: Column
+    offset: Column
+    lines_at: Column
 
 
 class _Unit(NamedTuple):
@@ -117,17 +125,15 @@ class ForeignCode:
         if data := cache.load(name):
             table = Tables(data)
             self.warnings += table.facts["warnings"]
-            rows = list(zip(*map(table.column, _COLUMNS), strict=True))
+            rows: list[tuple[int, ...]] = list(zip(*table.read(_UnitRanges), strict=True))
         elif len(rows := self._unit_ranges()) >= _WORTH_CACHING:
             builder = TablesBuilder()
-            builder.facts["warnings"] = self.warnings
-            for number, column in enumerate(_COLUMNS):
-                builder.add_numbers(column, [row[number] for row in rows])
-            cache.store(name, builder.to_bytes())
+            builder.add_columns(_UnitRanges._make(zip(*rows, strict=True)))
+            cache.store(name, builder.to_bytes({"warnings": self.warnings}))
         return RangeMap([(start, end, _Header(*header)) for start, end, *header in rows])
 
     def _unit_ranges(self) -> list[tuple[int, ...]]:
-        """Rows of _COLUMNS."""
+        """Return the rows of `_UnitRanges`."""
         ranges: list[tuple[int, ...]] = []
         try:
             for unit in dwarf.read_units(self._debug, self._warn):
@@ -144,7 +150,7 @@ class ForeignCode:
     def _ranges_of(self, unit: dwarf.Unit) -> list[tuple[int, int]]:
         try:
             return self._linked(self._plain_range(unit) or self._reader(unit.offset).ranges())
-        except DECODING_ERRORS:
+        except BadDataError:
             self._warn("damaged units in .debug_info were skipped")
             return []
 
@@ -175,7 +181,7 @@ class ForeignCode:
         if header.offset not in self._decoded:
             try:
                 self._decoded[header.offset] = self._decode(header)
-            except DECODING_ERRORS:
+            except BadDataError:
                 self._warn("damaged units in .debug_info were skipped")
                 self._decoded[header.offset] = _NO_UNIT
         return self._decoded[header.offset]

@@ -1,59 +1,95 @@
-"""Columns of integers and a pool of strings, in a form that loads without being parsed."""
+"""Columns of integers, a pool of strings and some JSON, in a form that loads without parsing.
+
+A set of columns is declared once, as a NamedTuple whose fields are `Column`s. The writer passes an
+instance to `add_columns`, and the reader gets one back from `read`.
+"""
 
 from __future__ import annotations
 
 import json
 import struct
 from array import array
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
+from gdb_ext.errors import BadDataError
 from gdb_ext.text import decode, encode
+
+Column = Sequence[int]
+Columns = TypeVar("Columns", bound=NamedTuple)
 
 _OFFSETS = "string_offsets"
 
 
+def as_column(values: Iterable[int]) -> array[int]:
+    """Pack numbers. Bytes are taken to be packed already."""
+    try:
+        return array("q", values)
+    except OverflowError:
+        raise BadDataError("an address or a size does not fit in 63 bits") from None
+
+
+def find_row(column: Column, value: int) -> int | None:
+    """Return where a value is in a sorted column."""
+    row = bisect_left(column, value)
+    return row if row < len(column) and column[row] == value else None
+
+
 class TablesBuilder:
     def __init__(self) -> None:
-        self.facts: dict[str, Any] = {}
         self._columns: dict[str, array[int]] = {}
         self._strings: dict[str, int] = {"": 0}
 
     def add_numbers(self, name: str, values: Iterable[int]) -> None:
-        """Bytes are taken for a column that is already packed."""
-        self._columns[name] = array("q", values)
+        assert name not in self._columns, name
+        self._columns[name] = as_column(values)
 
-    def add_strings(self, name: str, values: Iterable[str]) -> None:
+    def add_columns(self, columns: NamedTuple) -> None:
+        for name, values in columns._asdict().items():
+            self.add_numbers(name, values)
+
+    def intern(self, texts: Iterable[str]) -> list[int]:
+        """Put strings in the pool, and return the numbers by which `Tables.string` finds them."""
         pool = self._strings
-        self._columns[name] = array("q", [pool.setdefault(value, len(pool)) for value in values])
+        return [pool.setdefault(text, len(pool)) for text in texts]
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, facts: Mapping[str, object]) -> bytes:
         pool = [encode(string) for string in self._strings]
         self.add_numbers(_OFFSETS, list(accumulate(map(len, pool), initial=0)))
         lengths = {name: len(column) for name, column in self._columns.items()}
-        header = json.dumps({"facts": self.facts, "columns": lengths}).encode()
+        header = json.dumps({"facts": facts, "columns": lengths}).encode()
         header += b" " * (-len(header) % 8)
         columns = self._columns.values()
         return b"".join([struct.pack("<Q", len(header)), header, *columns, b"".join(pool)])
 
 
 class Tables:
+    """Trusts its bytes: they were built just now, or have passed the cache's checksum."""
+
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = view = memoryview(data)
         at = 8 + struct.unpack_from("<Q", view)[0]
         header = json.loads(bytes(view[8:at]))
-        self.facts: dict[str, Any] = header["facts"]
-        self._columns: dict[str, Sequence[int]] = {}
+        self.facts = header["facts"]
+        self._columns: dict[str, Column] = {}
         for name, length in header["columns"].items():
             self._columns[name] = view[at : at + 8 * length].cast("q")
             at += 8 * length
         self._pool = view[at:]
         self._offsets = self._columns[_OFFSETS]
         self._strings: dict[int, str] = {}
+        self._sets: dict[type, Any] = {}
 
-    def column(self, name: str) -> Sequence[int]:
+    def column(self, name: str) -> Column:
         return self._columns[name]
+
+    def read(self, kind: type[Columns]) -> Columns:
+        if kind not in self._sets:
+            self._sets[kind] = kind._make(map(self.column, kind._fields))
+        columns: Columns = self._sets[kind]
+        return columns
 
     def string(self, number: int) -> str:
         text = self._strings.get(number)

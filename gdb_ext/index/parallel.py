@@ -1,7 +1,7 @@
 """Shares independent pieces of work among the machine's cores.
 
 multiprocessing starts threads and runs exit handlers, which is not safe inside gdb. A bare fork is:
-the child only computes, writes its results to a file, and leaves.
+the child only computes, writes its results or its error to a file, and exits.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from gdb_ext.errors import InspectError, export_error, import_error
+
 _MAX_PROCESSES = 8
 _MAX_QUEUED = 1024  # What a pipe is sure to hold, in tickets of four bytes.
 _TICKET = struct.Struct("<I")
@@ -25,9 +27,9 @@ def map_forked(
     meanwhile: Callable[[], None],
     progress: Callable[[float], None],
 ) -> list[Any]:
-    """`work(n)` for each n below `count`, as data that `marshal` can carry.
+    """Return `work(n)` for each n below `count`. The results must be data that `marshal` carries.
 
-    This process runs `meanwhile` and then joins in. Whatever a child fails to do is done here.
+    This process runs `meanwhile` and then joins in. An error in a child is raised here.
     """
     stride = -(-count // _MAX_QUEUED) or 1
     queue, feeder = os.pipe()
@@ -43,38 +45,61 @@ def map_forked(
     children: dict[int, int] = {}
     try:
         for _ in range(min(len(os.sched_getaffinity(0)), _MAX_PROCESSES, count) - 1):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # With no process to spare, this one does more.
                 children.update([_start(lambda: {number: work(number) for number in tickets()})])
         meanwhile()
         for number in tickets():
             progress(number / count)
             results[number] = work(number)
         for child in list(children):
-            _reap(child)
-            with open(children.pop(child), "rb") as file, contextlib.suppress(EOFError, ValueError):
-                file.seek(0)
-                results.update(marshal.loads(file.read()))
+            status = _reap(child)
+            results.update(_results(children.pop(child), status))
     finally:
         os.close(queue)
         for child, descriptor in children.items():
             os.kill(child, signal.SIGKILL)
             _reap(child)
             os.close(descriptor)
-    return [results[number] if number in results else work(number) for number in range(count)]
+    return [results[number] for number in range(count)]
 
 
-def _start(compute: Callable[[], Any]) -> tuple[int, int]:
-    descriptor = _unnamed_file()
+def _start(compute: Callable[[], dict[int, Any]]) -> tuple[int, int]:
+    """Fork. Returns the child, and the file in which it will leave its outcome."""
+    descriptor = unnamed_file()
     if child := os.fork():
         return child, descriptor
     try:
+        try:
+            outcome = marshal.dumps((compute(), None))
+        except Exception as error:  # It is raised again in the parent.
+            outcome = marshal.dumps((None, export_error(error)))
         with open(descriptor, "wb") as file:
-            file.write(marshal.dumps(compute()))
+            file.write(outcome)
     finally:
         os._exit(0)
 
 
-def _unnamed_file() -> int:
+def _results(descriptor: int, status: int) -> dict[int, Any]:
+    with open(descriptor, "rb") as file:
+        file.seek(0)
+        outcome = file.read()
+    try:
+        results, error = marshal.loads(outcome)
+    except EOFError:
+        raise InspectError(f"a helper process {how_it_ended(status)} before it finished") from None
+    if error:
+        raise import_error(*error)
+    return dict(results)
+
+
+def how_it_ended(status: int) -> str:
+    """Describe a status from waitpid."""
+    if os.WIFSIGNALED(status):
+        return f"was killed by signal {os.WTERMSIG(status)}"
+    return "exited"
+
+
+def unnamed_file() -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create("fun-gdb")
     import tempfile
@@ -83,6 +108,8 @@ def _unnamed_file() -> int:
         return os.dup(file.fileno())
 
 
-def _reap(child: int) -> None:
-    with contextlib.suppress(ChildProcessError):
-        os.waitpid(child, 0)
+def _reap(child: int) -> int:
+    try:
+        return os.waitpid(child, 0)[1]
+    except ChildProcessError:  # SIGCHLD is ignored, so the status is lost.
+        return 0

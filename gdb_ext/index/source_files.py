@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gdb_ext.text import decode, encode
 
 MAX_SOURCE_BYTES = 16 << 20
-_TAB_WIDTH = 8
+TAB_WIDTH = 8
 _UTF8_MARK = b"\xef\xbb\xbf"
 
 
@@ -30,22 +30,33 @@ class SourceSearch(NamedTuple):
             yield os.path.join(each, os.path.basename(name))
 
 
-def _expand_tabs(line: str, path: str) -> str:
-    """Columns count to tab stops of eight. In a literate file's code, those count bytes."""
-    if path.endswith(".lhs") and line.startswith(">"):
-        return decode(encode(line).expandtabs(_TAB_WIDTH))
-    return line.expandtabs(_TAB_WIDTH)
+def source_stamp(path: str) -> int:
+    """Return a number that changes whenever the file does; zero if there is no such file."""
+    status = file_status(path)
+    return status.st_ctime_ns if status else 0
+
+
+def file_status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(encode(path))
+    except (OSError, ValueError):  # The second is for a path with a NUL in it.
+        return None
+
+
+def read_lines(path: str) -> list[str] | None:
+    """Return a file's lines, or None. The path comes from a binary, so it may name anything."""
+    status = file_status(path)
+    if not status or not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= MAX_SOURCE_BYTES:
+        return None
+    try:
+        with open(encode(path), "rb") as file:
+            raw = file.read(status.st_size)
+    except OSError:
+        return None
+    return [line.removesuffix("\r") for line in decode(raw.removeprefix(_UTF8_MARK)).split("\n")]
 
 
 def read_source(path: str) -> list[str] | None:
-    """The file's lines without tabs, or None. The path is a binary's, and may name anything."""
-    try:
-        status = os.stat(encode(path))
-        if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= MAX_SOURCE_BYTES:
-            return None
-        with open(encode(path), "rb") as file:
-            raw = file.read(status.st_size)
-    except (OSError, ValueError):
-        return None
-    text = decode(raw.removeprefix(_UTF8_MARK))
-    return [_expand_tabs(line.removesuffix("\r"), path) for line in text.split("\n")]
+    """Return a file's lines with tabs expanded, so that columns are those that compilers count."""
+    lines = read_lines(path)
+    return lines and [line.expandtabs(TAB_WIDTH) for line in lines]

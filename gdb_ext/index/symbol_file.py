@@ -20,7 +20,8 @@ from gdb_ext.binary import leb128
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.index.parallel import map_forked
-from gdb_ext.index.reader import FOR_BREAK, Index, Variable, marker_name
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, Variable, marker_name
 from gdb_ext.text import encode, printable
 
 _LINE_BITS = FILE_SHIFT - COLUMN_BITS
@@ -34,7 +35,7 @@ _UNIT, _BARE_UNIT, _MARKER, _FUNCTION, _SCOPE, _ARGUMENT, _LOCAL, _WORD, _TYPE =
 _WORTH_SHARING = 10_000  # Routines.
 _UNIT_HEADER_SIZE = 11
 _OP_REGISTER, _OP_BASE_REGISTER, _SIGNED = 0x50, 0x70, 5
-_REAL, _REAL_SIZES = 4, {"double": 8, "float": 4}
+_REAL = 4
 _NAMED_RANGE = (
     (dwarf.AT_NAME, dwarf.FORM_STRING),
     (dwarf.AT_LOW_PC, dwarf.FORM_ADDR),
@@ -70,7 +71,7 @@ def write_symbol_file(
     elf: Elf, index: Index, language: int, value_type: str, with_unwind_rows: bool = False
 ) -> bytes:
     writer = _Writer(index, language, value_type)
-    firsts = index.column("unit_start")
+    firsts = index.unit_starts
     bounds = [*firsts, len(index.starts)]
 
     def write(number: int) -> tuple[bytes, bytes, int]:
@@ -108,16 +109,16 @@ class _Writer:
         self._name = cache(lambda number: _string(index.string(number)))
         self._spot_addresses: list[int] = []  # Of this unit; a list is faster to search.
         self._spot_names: list[int] = []
-        self._shapes = [index.shape(number) for number in range(len(index.column("shape")))]
-        self._type_names = sorted({value_type, *index.type_names()})
+        self._variable_lists = index.variable_lists()
+        self._type_names = sorted({value_type, *index.facts["type_names"]})
 
     def unit(self, first: int, after: int) -> tuple[bytes, bytes, int]:
         """A unit's entries, its line program, and where in the entries that is referred to."""
-        index, group = self._index, self._index.column("group")[first]
+        index, group = self._index, self._index.groups[first]
         start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
         spots = slice(index.spot_at(start), bisect_left(index.spot_addresses, end))
         self._spot_addresses = list(index.spot_addresses[spots])
-        self._spot_names = list(index.column("spot_name")[spots])
+        self._spot_names = list(index.spot_names[spots])
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE) + bytes([_BARE_UNIT if group < 0 else _UNIT])
         unit += _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
@@ -146,23 +147,24 @@ class _Writer:
         references = {}
         for name in self._type_names:
             word = struct.pack("<I", len(unit))
-            unit += bytes(
-                [_WORD, _REAL_SIZES.get(name, 8), _REAL if name in _REAL_SIZES else _SIGNED]
-            )
+            encoding = _REAL if name in C_REAL_SIZES else _SIGNED
+            unit += bytes([_WORD, C_REAL_SIZES.get(name, 8), encoding])
             references[name] = struct.pack("<I", len(unit))
             unit += bytes([_TYPE]) + _string(name) + word
         return references
 
     def _scopes(self, start: int, end: int, types: dict[str, bytes]) -> Iterator[bytes]:
         index = self._index
-        starts, ends, shapes = (index.column(f"scope_{part}") for part in ("start", "end", "shape"))
+        starts, ends, lists = index.scope_starts, index.scope_ends, index.scope_variables
         encoded: dict[int, bytes] = {}
         inside = slice(bisect_left(starts, start), bisect_left(starts, end))
-        for low, high, shape in zip(starts[inside], ends[inside], shapes[inside], strict=True):
-            if shape not in encoded:
-                encoded[shape] = b"".join(_variable(each, types) for each in self._shapes[shape])
+        for low, high, number in zip(starts[inside], ends[inside], lists[inside], strict=True):
+            if number not in encoded:
+                encoded[number] = b"".join(
+                    _variable(each, types) for each in self._variable_lists[number]
+                )
             name = self._name(self._name_at(low))
-            yield b"%c%s%s%s\0" % (_SCOPE, name, _RANGE.pack(low, high), encoded[shape])
+            yield b"%c%s%s%s\0" % (_SCOPE, name, _RANGE.pack(low, high), encoded[number])
 
     def _name_at(self, address: int) -> int:
         return self._spot_names[bisect_right(self._spot_addresses, address) - 1]
@@ -201,7 +203,7 @@ class _Writer:
 
     def _targets(self, start: int, end: int) -> Iterator[bytes]:
         index = self._index
-        addresses, names = index.column("target_address"), index.column("target_name")
+        addresses, names = index.target_addresses, index.target_names
         numbers = range(bisect_left(addresses, start), bisect_left(addresses, end))
         for address, together in groupby(numbers, key=addresses.__getitem__):
             shown = self._name_at(address)

@@ -1,30 +1,21 @@
-"""Unwinds C frames by their call frame information, without a debugger."""
+"""Unwinds one C frame by its call frame information, without a debugger."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 
+from gdb_ext.arch.architecture import Architecture, Registers
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.binary import leb128
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
+from gdb_ext.errors import BadDataError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
-Registers = dict[str, int]
-
-DWARF_REGISTERS = (
-    *("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"),
-    *(f"r{number}" for number in range(8, 16)),
-    "rip",
-)
-CALLEE_SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
-# What a caller's frame still has; fs_base tells one thread from another.
-PRESERVED = ("rip", "rsp", *CALLEE_SAVED, "fs_base")
-# Without these, no language can find its stack.
-_ESSENTIAL = frozenset(("rsp", "rbp", "r13"))
-
 _MASK = (1 << 64) - 1
+# The DW_OP constants that signal frames and linkage tables use.
+_DEREF, _PLUS_UCONST = 0x06, 0x23
+_LITERALS, _BASE_REGISTERS = range(0x30, 0x50), range(0x70, 0x90)
 _BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
     0x1A: operator.and_,
     0x1C: operator.sub,
@@ -34,88 +25,110 @@ _BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
 }
 
 
-def has_essentials(registers: Registers) -> bool:
-    return registers.keys() >= _ESSENTIAL
-
-
 def caller_of(
     program: Program, memory: Memory, registers: Registers, interrupted: bool
 ) -> tuple[Registers, bool] | None:
-    """The caller's registers, and whether a signal interrupted it; None at the outermost frame.
+    """Return the caller's registers, and whether a signal interrupted it; None if there is none.
 
     The pc of a frame that was not interrupted is a return address, just past the call.
     """
-    pc = registers["rip"] - (not interrupted)
-    mapping = program.mapping_at(pc)
+    arch = program.arch
+    found = _entry_at(program, registers[arch.pc] - (not interrupted))
+    if found is None:
+        return None
+    entry, address = found
+    try:
+        caller = _Frame(arch, registers, memory).caller(entry.row_at(address))
+    except BadDataError:
+        return None
+    if not caller.get(arch.pc) or arch.sp not in caller:
+        return None
+    # A signal handler may run on another stack. Any other caller is higher up the same one.
+    is_plausible = entry.is_signal_frame or caller[arch.sp] > registers[arch.sp]
+    return (caller, entry.is_signal_frame) if is_plausible else None
+
+
+def has_rows(program: Program, address: int) -> bool:
+    return _entry_at(program, address) is not None
+
+
+def is_signal_return(program: Program, address: int) -> bool:
+    found = _entry_at(program, address)
+    return found is not None and found[0].is_signal_frame
+
+
+def _entry_at(program: Program, address: int) -> tuple[cfi.Entry, int] | None:
+    """Return the unwind entry that covers an address, and the address as it was linked."""
+    mapping = program.mapping_at(address)
     if mapping is None:
         return None
     try:
-        entry = mapping.image.call_frames.entry_at(pc - mapping.bias)
-        if entry is None:
-            return None
-        caller = _apply(entry.row_at(pc - mapping.bias), registers, memory)
-    except DECODING_ERRORS:
+        entry = mapping.image.call_frames.entry_at(address - mapping.bias)
+    except BadDataError:
         return None
-    rises = caller["rsp"] > registers["rsp"] or entry.is_signal_frame
-    return (caller, entry.is_signal_frame) if caller.get("rip") and rises else None
+    return entry and (entry, address - mapping.bias)
 
 
-def has_rows(program: Program, pc: int) -> bool:
-    mapping = program.mapping_at(pc)
-    try:
-        return (
-            mapping is not None
-            and mapping.image.call_frames.entry_at(pc - mapping.bias) is not None
-        )
-    except DECODING_ERRORS:
-        return False
+class _Frame:
+    def __init__(self, arch: Architecture, registers: Registers, memory: Memory) -> None:
+        self._arch = arch
+        self._registers = registers
+        self._memory = memory
 
-
-def _apply(row: cfi.Row, registers: Registers, memory: Memory) -> Registers:
-    if isinstance(row.cfa, bytes):
-        cfa = _evaluate(row.cfa, [], registers, memory)
-    else:
-        cfa = registers[DWARF_REGISTERS[row.cfa[0]]] + row.cfa[1]
-    caller = {name: registers[name] for name in PRESERVED[2:] if name in registers}
-    caller["rsp"] = cfa
-    for number, (kind, operand) in row.rules.items():
-        if number >= len(DWARF_REGISTERS) or kind == cfi.SAME:
-            continue
-        name = DWARF_REGISTERS[number]
-        if isinstance(operand, bytes):
-            value = _evaluate(operand, [cfa], registers, memory)
-        elif kind == cfi.IN_REGISTER:
-            value = registers[DWARF_REGISTERS[operand]]
+    def caller(self, row: cfi.Row) -> Registers:
+        arch, names = self._arch, self._arch.dwarf_registers
+        if isinstance(row.cfa, bytes):
+            cfa = self._evaluate(row.cfa, [])
         else:
-            value = cfa + operand
-        if kind == cfi.UNDEFINED:
-            caller.pop(name, None)
-        else:
-            caller[name] = (
-                memory.word(value) if kind in (cfi.AT_OFFSET, cfi.AT_EXPRESSION) else value
-            )
-    return caller
+            cfa = self._register(row.cfa[0]) + row.cfa[1]
+        kept = (*arch.callee_saved, arch.thread_pointer)
+        caller = {name: self._registers[name] for name in kept if name in self._registers}
+        caller[arch.sp] = cfa & _MASK
+        for number, (kind, operand) in row.rules.items():
+            if number >= len(names) or kind == cfi.SAME:
+                continue
+            if kind == cfi.UNDEFINED:
+                caller.pop(names[number], None)
+                continue
+            if isinstance(operand, bytes):
+                value = self._evaluate(operand, [cfa])
+            elif kind == cfi.IN_REGISTER:
+                value = self._register(operand)
+            else:
+                value = cfa + operand
+            is_address = kind in (cfi.AT_OFFSET, cfi.AT_EXPRESSION)
+            caller[names[number]] = self._memory.word(value) if is_address else value & _MASK
+        return caller
 
+    def _register(self, number: int) -> int:
+        names = self._arch.dwarf_registers
+        if number >= len(names) or names[number] not in self._registers:
+            raise BadDataError(f"the unwind rows need register {number}, which is not known")
+        return self._registers[names[number]]
 
-def _evaluate(expression: bytes, stack: list[int], registers: Registers, memory: Memory) -> int:
-    """Run the few DWARF operations that signal frames and linkage tables use."""
-    at = 0
-    while at < len(expression):
-        opcode = expression[at]
-        at += 1
-        if 0x30 <= opcode < 0x50:
-            stack.append(opcode - 0x30)
-        elif 0x70 <= opcode < 0x90:
-            offset, at = leb128.signed(expression, at)
-            stack.append(registers[DWARF_REGISTERS[opcode - 0x70]] + offset)
-        elif opcode == 0x06:
-            stack.append(memory.word(stack.pop()))
-        elif opcode == 0x23:
-            offset, at = leb128.unsigned(expression, at)
-            stack[-1] += offset
-        elif opcode in _BINARY_OPERATIONS:
-            right = stack.pop()
-            stack[-1] = _BINARY_OPERATIONS[opcode](stack[-1], right) & _MASK
-        else:
-            raise BadDataError(f"unknown DWARF operation {opcode:#x}")
-    return stack[-1]
+    def _evaluate(self, expression: bytes, stack: list[int]) -> int:
+        def pop() -> int:
+            if not stack:
+                raise BadDataError("a DWARF expression lacks an operand")
+            return stack.pop()
+
+        at = 0
+        while at < len(expression):
+            opcode = expression[at]
+            at += 1
+            if opcode in _LITERALS:
+                stack.append(opcode - _LITERALS.start)
+            elif opcode in _BASE_REGISTERS:
+                offset, at = leb128.signed(expression, at)
+                stack.append(self._register(opcode - _BASE_REGISTERS.start) + offset)
+            elif opcode == _DEREF:
+                stack.append(self._memory.word(pop()))
+            elif opcode == _PLUS_UCONST:
+                offset, at = leb128.unsigned(expression, at)
+                stack.append(pop() + offset)
+            elif opcode in _BINARY_OPERATIONS:
+                right, left = pop(), pop()
+                stack.append(_BINARY_OPERATIONS[opcode](left, right) & _MASK)
+            else:
+                raise BadDataError(f"unknown DWARF operation {opcode:#x}")
+        return pop()

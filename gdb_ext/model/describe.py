@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
-from gdb_ext.binary import cxx_names
-from gdb_ext.errors import DECODING_ERRORS
-from gdb_ext.index.c_code import ForeignCode
-from gdb_ext.model.frames import Site
-from gdb_ext.model.image import Image, Program
-from gdb_ext.render.backtrace import Description, describe_site
+from gdb_ext.index.schema import Location
+from gdb_ext.model import c_unwinder
+from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.image import Program
 
-_foreign: WeakKeyDictionary[Image, ForeignCode] = WeakKeyDictionary()
+_INFERRED = (Kind.CONTINUATION, Kind.THUNK, Kind.INLINED_INTO)
 
 
-def foreign_code(image: Image) -> ForeignCode:
-    if image not in _foreign:
-        language = image.language.dwarf_language if image.language else None
-        _foreign[image] = ForeignCode(image.elf, image.debug, language)
-    return _foreign[image]
+class Description(NamedTuple):
+    name: str
+    location: Location | None = None
+    symbol: str = ""
+    inferred: str = ""  # What the frame is inferred from, if it has no return address of its own.
+
+
+SIGNAL_FRAME = Description("<signal handler called>")
+
+
+def describe_site(program: Program, site: Site) -> Description | None:
+    """Describe a frame of a language. Returns None for code that no language has indexed."""
+    place = program.place(site.address)
+    if place is None or place.image.language is None:
+        return None
+    inferred = site.kind.value if site.kind in _INFERRED else ""
+    return Description(place.name, place.image.language.span(place), place.symbol, inferred)
 
 
 def describe(program: Program, site: Site) -> list[Description]:
-    """The functions at a site, the innermost inlined one first. There is always at least one.
+    """Return the functions at a site, the innermost inlined one first. There is at least one.
 
     A language's inlined calls have sites of their own in a trace, so only C gives several.
     """
@@ -31,25 +41,19 @@ def describe(program: Program, site: Site) -> list[Description]:
     mapping = program.mapping_at(site.address)
     if mapping is None:
         return [Description(f"<unknown code at {site.pc:#x}>")]
-    image, address = mapping.image, site.address - mapping.bias
-    if _is_signal_return(image, address):
-        return [Description("<signal handler called>")]
-    unnamed = f"<C code in {image.name}>"
+    if c_unwinder.is_signal_return(program, site.address):
+        return [SIGNAL_FRAME]
+    unnamed = f"<C code in {mapping.image.name}>"
+    functions = mapping.image.c_code.functions_at(site.address - mapping.bias)
     return [
         Description(_source_name(name, linkage_name) or unnamed, location)
-        for name, linkage_name, location in foreign_code(image).functions_at(address)
+        for name, linkage_name, location in functions
     ] or [Description(unnamed)]
 
 
 def _source_name(name: str, linkage_name: str) -> str:
     """A C++ function's own name lacks its class, which the linkage name has."""
+    from gdb_ext.binary import cxx_names
+
     demangled = cxx_names.demangle(linkage_name)
     return name if demangled == linkage_name else demangled
-
-
-def _is_signal_return(image: Image, address: int) -> bool:
-    try:
-        entry = image.call_frames.entry_at(address)
-    except DECODING_ERRORS:
-        return False
-    return entry is not None and entry.is_signal_frame

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.arch.architecture import Registers
 
 
 class Kind(str, Enum):
@@ -61,3 +61,4 @@ class Segment(NamedTuple):
     batches: Iterable[Batch]  # The first frame is the one whose registers were given.
     caller: Registers | None  # Of the C frame that comes next.
     stand_in: int = 0  # A pc that resolves to a name for unreadable frames.
+    shared: tuple[str, ...] = ()  # The runtime's registers that are the same in all its frames.

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
-import gc
 import os
-import zlib
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from gdb_ext.arch.architecture import Architecture
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file
 from gdb_ext.binary.dwarf_frames import CallFrames
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
 from gdb_ext.index import cache
-from gdb_ext.index.reader import Index, Location, Origin
-from gdb_ext.index.source_files import SourceSearch
-from gdb_ext.text import encode
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import Location, Origin
+from gdb_ext.index.source_files import SourceSearch, file_status
 
 if TYPE_CHECKING:
-    from gdb_ext.model.language import Language
+    from gdb_ext.index.c_code import ForeignCode
 
 _ORIGINS = {int(origin): origin for origin in Origin}
+
+
+class SourceLanguage(Protocol):
+    """The part of a language that it takes to describe an address."""
+
+    name: str
+    dwarf_language: int
+    value_type: str  # The type, as for a variable, of a plain pointer into its heap.
+    lexer: str  # Its name in Pygments.
+
+    def span(self, place: Place) -> Location | None:
+        """Return the exact expression at a place, as far as the debug data tells."""
+
+    def source_lines(self, path: str) -> list[str] | None:
+        """Return a file's lines, with the columns that the compiler counts."""
 
 
 class Image:
@@ -32,9 +46,9 @@ class Image:
         self, elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, debug_path: str = ""
     ) -> None:
         self.elf = elf
-        self.language: Language | None = None
+        self.language: SourceLanguage | None = None
         self.index: Index | None = None
-        self.cache_name = ""
+        self.cache_name = ""  # The cache key, and a checksum of the index.
         self.search = SourceSearch()
         self._directories = directories
         self._debug_path = debug_path
@@ -42,6 +56,24 @@ class Image:
     @cached_property
     def debug(self) -> Elf:
         return find_debug_file(self.elf, self._directories, self._debug_path)
+
+    @cached_property
+    def cache_key(self) -> str:
+        """What the names of its cache entries start with."""
+        return cache.key(dict.fromkeys((self.elf, self.debug)))
+
+    @property
+    def arch(self) -> Architecture:
+        return self.elf.architecture()
+
+    @cached_property
+    def c_code(self) -> ForeignCode:
+        """The functions and lines of the code that the index does not cover."""
+        from gdb_ext.index.c_code import ForeignCode
+
+        return ForeignCode(
+            self.elf, self.debug, self.language.dwarf_language if self.language else None
+        )
 
     @cached_property
     def call_frames(self) -> CallFrames:
@@ -62,10 +94,8 @@ class Image:
         return any(0 <= address - section.address < section.size for section in sections)
 
     def is_newer_than(self, path: str) -> bool:
-        try:
-            return os.stat(encode(path)).st_mtime_ns <= self.elf.stat.st_mtime_ns
-        except OSError:
-            return False
+        status = file_status(path)
+        return status is not None and status.st_mtime_ns <= self.elf.stat.st_mtime_ns
 
     @cached_property
     def symbols(self) -> Elf:
@@ -75,66 +105,10 @@ class Image:
     def symbol(self, name: str) -> tuple[int, int] | None:
         """Its address and size. The index has those that every backtrace needs."""
         noted = self.index.facts["symbols"] if self.index else {}
-        if name in noted:
-            return (noted[name][0], noted[name][1]) if noted[name] else None
-        return self.symbols.symbol(name)
-
-    def load_index(
-        self,
-        language: Language,
-        progress: Callable[[float], None],
-        fill_cache: Callable[[Image, Callable[[float], None]], None] | None = None,
-    ) -> Index:
-        """Take the index from the cache, which `fill_cache` may put it in, or else build it."""
-        self.elf.require_x86_64()
-        name = cache.key(dict.fromkeys((self.elf, self.debug)))
-        index = self._cached_index(name)
-        if index is None and fill_cache:
-            fill_cache(self, progress)
-            index = self._cached_index(name)
-        if index is None:
-            data = self._build_index(language, progress)
-            cache.store(name + ".index", data)
-            index = Index(data)
-        self.cache_name = f"{name}-{zlib.crc32(index.data):x}"
-        self.language, self.index = language, index
-        return index
-
-    def _cached_index(self, name: str) -> Index | None:
-        data = cache.load(name + ".index")
-        index = Index(data) if data else None
-        return index if index and index.is_current(self.search) else None
-
-    @property
-    def symbol_file_name(self) -> str:
-        return self.cache_name + ".debug"
-
-    def symbol_file(self) -> bytes:
-        """The index in the form that gdb reads."""
-        from gdb_ext.index.symbol_file import write_symbol_file
-
-        assert self.index is not None and self.language is not None
-        # gdb may be given the debug file in the program's place, and that lacks the unwind rows.
-        return write_symbol_file(
-            self.elf,
-            self.index,
-            self.language.dwarf_language,
-            self.language.value_type,
-            with_unwind_rows=self.debug is not self.elf,
-        )
-
-    def _build_index(self, language: Language, progress: Callable[[float], None]) -> bytes:
-        was_enabled = gc.isenabled()
-        gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
-        try:
-            return language.build_index(self, progress)
-        except DECODING_ERRORS as error:
-            raise BadDataError(f"{self.elf.path} is damaged: {error}") from error
-        finally:
-            self.elf.forget_data()
-            self.debug.forget_data()
-            if was_enabled:
-                gc.enable()
+        if name not in noted:
+            return self.symbols.symbol(name)
+        found = noted[name]
+        return found and (found[0], found[1])  # JSON has made a list of it.
 
 
 class Mapping(NamedTuple):
@@ -179,15 +153,18 @@ class Place:
         return self.index.location(self.index.spot_positions[self.spot])
 
     @property
+    def line(self) -> tuple[str, int] | None:
+        """The file's name and the line, which tell whether two places are on the same line."""
+        location = self.location
+        return location and (location.file.name, location.line)
+
+    @property
     def inlined_from(self) -> int:
         """For inlined code, an address that resolves like a return into its caller; else zero."""
-        return self._relocated(self.index.spot_callers[self.spot])
+        return self.relocated(self.index.spot_callers[self.spot])
 
-    def link(self, column: str) -> int:
-        """The address that one of the language's own columns holds for this routine, or zero."""
-        return self._relocated(self.index.column(column)[self.routine])
-
-    def _relocated(self, address: int) -> int:
+    def relocated(self, address: int) -> int:
+        """Return where an address from the index is in the process. Zero stays zero."""
         return address and address + self.bias
 
 
@@ -200,7 +177,12 @@ class Program:
         self._places: dict[int, Place | None] = {}
         self._symbols: dict[str, range] = {}
 
+    @cached_property
+    def arch(self) -> Architecture:
+        return next((image.arch for image, _, _ in self.indexed()), NATIVE)
+
     def indexed(self) -> list[tuple[Image, Index, int]]:
+        """Return each image that has an index, that index, and the image's bias."""
         return [(image, image.index, bias) for image, bias in self.mappings if image.index]
 
     def mapping_at(self, address: int) -> Mapping | None:
@@ -225,20 +207,28 @@ class Program:
             return None
         return Place(mapping.image, index, mapping.bias, routine, index.spot_at(address))
 
+    def starts_line(self, address: int) -> bool:
+        """Return whether a step may end at an address."""
+        place = self.place(address)
+        return place is not None and place.index.is_step_stop(address - place.bias)
+
     def symbol_extent(self, name: str) -> range:
-        """The addresses that a symbol of the indexed files covers; it starts at zero if absent."""
+        """Return the addresses that a symbol of the indexed files covers; `range(0)` if absent."""
         if name not in self._symbols:
             self._symbols[name] = range(0)
-            # The executable's copy of a variable is the one in use. After that, a runtime's symbols
-            # are asked for most, and its library is the smallest.
-            for image, _, bias in sorted(
-                self.indexed(),
-                key=lambda each: (not each[0].elf.has(".interp"), len(each[1].starts)),
-            ):
+            for image, _, bias in sorted(self.indexed(), key=_search_order):
                 if found := image.symbol(name):
-                    self._symbols[name] = range(found[0] + bias, found[0] + bias + found[1])
+                    address, size = found
+                    self._symbols[name] = range(address + bias, address + bias + size)
                     break
         return self._symbols[name]
 
     def symbol(self, name: str) -> int:
         return self.symbol_extent(name).start
+
+
+def _search_order(indexed: tuple[Image, Index, int]) -> tuple[bool, int]:
+    """The executable comes first, because its copy of a variable is the one in use. Small libraries
+    follow, because most symbols that we ask for are in the runtime's, which is the smallest."""
+    image, index, _ = indexed
+    return not image.elf.has(".interp"), len(index.starts)

@@ -1,17 +1,26 @@
-"""What the debugger and the command line need of a language."""
+"""What the debugger and the command line need of a language. They import none directly."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gdb_ext.index.reader import Location
-from gdb_ext.model.c_unwinder import Registers
-from gdb_ext.model.frames import Frame, Segment
-from gdb_ext.model.image import Image, Place, Program
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import InspectError
+from gdb_ext.model.frames import Frame
+from gdb_ext.model.image import Image, Program, SourceLanguage
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.stepping import Mode, Step
-from gdb_ext.model.values import Value
+from gdb_ext.model.trace import Unwinder
+
+if TYPE_CHECKING:
+    from gdb_ext.model.exceptions import ExceptionAccess
+    from gdb_ext.model.profile import Profiling
+    from gdb_ext.model.stepping import Mode, Step
+    from gdb_ext.model.threads import ThreadAccess
+    from gdb_ext.model.values import Value
+
+# Hears of a failure that the work can go on after, such as one in a user's printer.
+Report = Callable[[InspectError], None]
 
 
 class Finding(NamedTuple):
@@ -23,50 +32,59 @@ class Finding(NamedTuple):
     on_load: bool = False  # Whether it matters enough to say when gdb loads the file.
 
 
-class Runtime(Protocol):
-    """A language's runtime within one program. It caches only what the files determine."""
-
-    def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
-    ) -> Segment | None:
-        """The frames that start with these registers, or None if they are in other code."""
-
-    def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
-        """A step from the innermost frame's registers, on behalf of the selected frame."""
-
-    def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
-        """What a word of one of the language's variable types stands for; None for other types."""
-
-
-@runtime_checkable
-class NamesValues(Protocol):
-    """A runtime whose values can be asked for by name."""
+class NameAccess(Protocol):
+    """Finds values by their source names."""
 
     def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
-        """The address of a top-level value, and any doubt about it."""
+        """Return the address of a top-level value, and any doubt about it."""
 
-    def origin_of(self, value: Value) -> str:
-        """The value's type and where it was allocated, if the program records that."""
-
-
-@runtime_checkable
-class Schedules(Protocol):
-    """A runtime with threads of its own."""
-
-    def is_scheduling(self, pc: int) -> bool: ...
+    def origin_of(self, memory: Memory, value: Value) -> str:
+        """Return the value's type and where it was allocated, if the program records that."""
 
 
-class Language(Protocol):
-    name: str
-    dwarf_language: int
-    value_type: str  # The type, as for a variable, of a plain pointer into its heap.
-    lexer: str  # Its name in Pygments.
+class LocationAccess(Protocol):
+    """Checks breakpoint locations. Both methods raise InspectError to say why one cannot work."""
 
+    def function(self, name: str) -> str:
+        """Return the full name of the function that a short name stands for."""
+
+    def require_line(self, file: str, line: int) -> None: ...
+
+
+class Runtime(Unwinder, Protocol):
+    """A language's runtime within one program. It caches only what the files determine.
+
+    A property is None where the language lacks that feature.
+    """
+
+    def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
+        """Plan a step for the selected frame, given the registers of the innermost one."""
+
+    def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
+        """Return what a word of one of the language's variable types stands for, or else None."""
+
+    @property
+    def threads(self) -> ThreadAccess | None: ...
+
+    @property
+    def exceptions(self) -> ExceptionAccess | None: ...
+
+    @property
+    def names(self) -> NameAccess | None: ...
+
+    @property
+    def locations(self) -> LocationAccess | None: ...
+
+
+class Language(SourceLanguage, Protocol):
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 
-    def runtime(self, program: Program) -> Runtime: ...
+    def runtime(self, program: Program, report: Report) -> Runtime: ...
+
+    def profiling(self, depth: int) -> Profiling:
+        """Return the language's part in one recording, which reads `depth` frames of a stack."""
 
     def findings(self, image: Image) -> list[Finding]: ...
 
-    def span(self, place: Place) -> Location | None:
-        """The exact expression at a place, as far as the debug data tells."""
+    def is_plain_library(self, image: Image) -> bool:
+        """Return whether a file is an installed library that has nothing to report."""

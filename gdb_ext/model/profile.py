@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
-from gdb_ext.index.reader import Location, Origin
-from gdb_ext.model.describe import describe, foreign_code
+from gdb_ext.index.schema import Location, Origin
+from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Image, Program
+from gdb_ext.model.trace import Unwinder
 
 Key = TypeVar("Key", bound=Hashable)
 
 TOO_DEEP = "<deeper frames>"
-
-# Both runtimes are written in C, so their time is told from foreign time by these functions.
-_COLLECTOR_ENTRIES = ("GarbageCollect", "GC_collect")
-_COLLECTOR = re.compile(
-    "|".join(_COLLECTOR_ENTRIES) + "|scheduleDoGC|gcWorkerThread|nonmovingConcurrentMark|performGC"
-)
-_RUNTIME_LIBRARY = "libHSrts"
-_RUNTIME = re.compile(
-    r"hs_(main|init\w*|exit_?)|schedule\w*|workerStart|itimer_thread_func|(suspend|resume)Thread"
-    r"|newCAF|dirty_[A-Z_]+|Stg(Run|Return)|MLton_\w+|GC_\w+"
-)
 
 
 class Activity(Enum):
@@ -64,10 +53,32 @@ class Tally(NamedTuple):
     total: int  # Samples in which it was anywhere on the stack.
 
 
+class Profiling(Protocol):
+    """A language's part in one recording."""
+
+    def unwinder(self, program: Program) -> Unwinder:
+        """Return an unwinder for samples. It may stop early, with the problem TOO_DEEP."""
+
+    def activity_of(self, image: Image, function: str) -> Activity:
+        """Return whether a C function is the collector's, the runtime's, or foreign code."""
+
+    def knows_collector(self, image: Image) -> bool:
+        """Return whether a file has the symbols that tell the collector from the runtime."""
+
+    def advice(self, profile: Profile) -> Iterator[str]:
+        """Yield the lines that end the summary, on what would make the program faster."""
+
+
 class Profile:
     def __init__(
-        self, samples: Counter[RawSample], rate: float, progress: Callable[[float], None]
+        self,
+        samples: Counter[RawSample],
+        rate: float,
+        languages: Mapping[str, Profiling],
+        progress: Callable[[float], None],
     ) -> None:
+        """`languages` has an entry, by name, for each language that the samples may be in."""
+        self._profilings = languages
         self.rate = rate
         self.stacks: Counter[Stack] = Counter()
         self.count = sum(samples.values())
@@ -78,7 +89,7 @@ class Profile:
         self.has_lines = any(len(image.index.files) > 1 for image in images if image.index)
         # Without its symbols, the collector is just more of the runtime.
         self.knows_collector = not images or any(
-            image.symbol(name) for image in images for name in _COLLECTOR_ENTRIES
+            each.knows_collector(image) for image in images for each in languages.values()
         )
         self._calls: dict[tuple[Program, Site], list[Call]] = {}
         for number, (sample, count) in enumerate(samples.items()):
@@ -148,22 +159,20 @@ class Profile:
                 is_own = place.origin >= Origin.PROGRAM
                 calls = [Call(place.name, place.location, Activity.LANGUAGE, is_own)]
             else:
-                activity = _native_activity(program, site)
+                activity = self._c_activity(program, site)
                 calls = [Call(d.name, d.location, activity) for d in describe(program, site)]
             self._calls[key] = calls
         return self._calls[key]
 
-
-def _native_activity(program: Program, site: Site) -> Activity:
-    mapping = program.mapping_at(site.address)
-    if mapping is None or mapping.image.language is None:
-        return Activity.FOREIGN
-    # The C compiler's partial copies have names such as schedule.part.0.
-    name = foreign_code(mapping.image).symbols.name_at(site.address - mapping.bias).split(".")[0]
-    if _COLLECTOR.fullmatch(name):
-        return Activity.COLLECTOR
-    is_runtime = _RUNTIME.fullmatch(name) or mapping.image.name.startswith(_RUNTIME_LIBRARY)
-    return Activity.RUNTIME if is_runtime else Activity.FOREIGN
+    def _c_activity(self, program: Program, site: Site) -> Activity:
+        mapping = program.mapping_at(site.address)
+        if mapping is None or mapping.image.language is None:
+            return Activity.FOREIGN
+        image = mapping.image
+        symbol = image.c_code.symbols.name_at(site.address - mapping.bias)
+        # The C compiler's partial copies of a function have names such as schedule.part.0.
+        function = symbol.partition(".")[0]
+        return self._profilings[mapping.image.language.name].activity_of(image, function)
 
 
 def _apart(calls: list[Call], activity: Activity) -> Stack:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.model.memory import Memory
 
 

@@ -1,16 +1,16 @@
-"""A whole backtrace of one OS thread: C frames and the language's, in order."""
+"""The walk over an OS thread's stack, and the backtrace that it gives."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
+from typing import NamedTuple, Protocol
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
-from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
 
 MAX_NATIVE_FRAMES = 100_000
@@ -45,25 +45,70 @@ class Trace:
             self._slots += batch.slots
             if batch.problem:
                 self.problems.append(batch.problem)
-                self.add_site(Site(stand_in, Kind.RETURN), count=bool(stand_in))
+                if stand_in:
+                    self.add_site(Site(stand_in, Kind.RETURN))
             if self.is_cut:
                 return
 
 
-class Tracer:
-    """Follows a thread from one set of registers to its outermost frame."""
+class Unwinder(Protocol):
+    """Finds the frames of one language."""
 
-    def __init__(self, program: Program, runtimes: Sequence[Runtime], memory: Memory) -> None:
+    def segment(
+        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+    ) -> Segment | None:
+        """Return the frames that start with these registers, or None if they are in other code.
+
+        With `plumbing`, the runtime's own frames are included.
+        """
+
+
+class Level(NamedTuple):
+    """One step down an OS thread's stack: a C frame, or a whole segment of a language's frames."""
+
+    registers: Registers
+    site: Site
+    segment: Segment | None
+
+
+class Tracer:
+    """Follows an OS thread from one set of registers to its outermost frame."""
+
+    def __init__(
+        self,
+        program: Program,
+        unwinders: Sequence[Unwinder],
+        memory: Memory,
+        plumbing: bool = False,
+    ) -> None:
         self.program = program
-        self.runtimes = runtimes
         self.memory = memory
-        self.plumbing = False
+        self.plumbing = plumbing
+        self._unwinders = unwinders
 
     def segment(self, registers: Registers, interrupted: bool) -> Segment | None:
-        for runtime in self.runtimes:
-            if segment := runtime.segment(self.memory, registers, interrupted, self.plumbing):
+        if self.program.arch.pc not in registers:  # gdb is debugging another kind of processor.
+            return None
+        for unwinder in self._unwinders:
+            if segment := unwinder.segment(self.memory, registers, interrupted, self.plumbing):
                 return segment
         return None
+
+    def levels(self, registers: Registers, interrupted: bool) -> Iterator[Level]:
+        """Walk outwards, for at most MAX_NATIVE_FRAMES levels. Every walk over C frames is this."""
+        for _ in range(MAX_NATIVE_FRAMES):
+            site = Site(
+                registers[self.program.arch.pc], Kind.RUNNING if interrupted else Kind.NATIVE
+            )
+            segment = self.segment(registers, interrupted)
+            yield Level(registers, site, segment)
+            if segment:
+                older = (segment.caller, False) if segment.caller else None
+            else:
+                older = c_unwinder.caller_of(self.program, self.memory, registers, interrupted)
+            if older is None:
+                return
+            registers, interrupted = older
 
     def extend(
         self,
@@ -74,17 +119,12 @@ class Tracer:
     ) -> None:
         """Add the frames from `registers` on. `functions_at` counts a C frame's inlined calls."""
         main = self.program.symbol_extent("main")
-        for _ in range(MAX_NATIVE_FRAMES):
-            if segment := self.segment(registers, interrupted):
+        for count, (_, site, segment) in enumerate(self.levels(registers, interrupted), start=1):
+            if segment:
                 trace.add_batches(segment.batches, segment.stand_in)
-                older = segment.caller and (segment.caller, False)
             else:
-                site = Site(registers["rip"], Kind.RUNNING if interrupted else Kind.NATIVE)
                 trace.add_site(site, functions_at(site.address))
-                if site.address in main:
-                    return
-                older = c_unwinder.caller_of(self.program, self.memory, registers, interrupted)
-            if not older or trace.is_cut:
+            if trace.is_cut or (not segment and site.address in main):
                 return
-            registers, interrupted = older
-        trace.problems.append(f"more than {MAX_NATIVE_FRAMES} C frames")
+            if count == MAX_NATIVE_FRAMES:
+                trace.problems.append(f"more than {MAX_NATIVE_FRAMES} C frames")

@@ -48,6 +48,20 @@ class Atom(NamedTuple):
     precedence: int = ATOMIC
 
 
+class Number(Atom):
+    """An atom that also gives the numbers that it may stand for, so that nothing need parse it.
+
+    There are several where the width of a machine integer is not known.
+    """
+
+    readings: tuple[float, ...]
+
+    def __new__(cls, text: str, precedence: int, *readings: float) -> Number:
+        number = super().__new__(cls, text, precedence)
+        number.readings = readings
+        return number
+
+
 class Application(NamedTuple):
     head: str
     arguments: Sequence[Value]
@@ -96,6 +110,11 @@ class Known(NamedTuple):
 
     def decode(self, limits: Limits) -> Node:
         return self.node
+
+
+def placeholder(reason: object) -> Atom:
+    """Return what is shown in place of a value that cannot be read."""
+    return Atom(f"<unreadable: {reason}>")
 
 
 def parts_of(node: Node) -> Iterable[Value]:

@@ -1,0 +1,1 @@
+"""Takes samples of a live process, and writes the profile's formats. Start with recording.py."""

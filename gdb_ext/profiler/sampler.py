@@ -6,15 +6,13 @@ import time
 from collections.abc import Iterable
 from itertools import groupby
 
-from gdb_ext.haskell.language import Haskell
-from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
-from gdb_ext.haskell.profiling.sampling import SamplingRuntime
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.processors import NATIVE
+from gdb_ext.languages import languages_in
 from gdb_ext.model.frames import Batch
 from gdb_ext.model.image import Program
-from gdb_ext.model.language import Language, Runtime
-from gdb_ext.model.profile import TOO_DEEP, RawSample
-from gdb_ext.model.trace import Trace, Tracer
+from gdb_ext.model.profile import TOO_DEEP, Profiling, RawSample
+from gdb_ext.model.trace import Trace, Tracer, Unwinder
 from gdb_ext.targets.live import ENDED_STATES, LiveProcess
 
 # Libraries are loaded in bursts, so after a change the mappings are watched closely for a while.
@@ -36,12 +34,12 @@ class Sampler:
         """With `may_hold`, the process waits while its files are indexed, so no time is missed."""
         self.has_ended = False
         self.cost = 0.0  # The processor time that the last round took, for its dearest thread.
-        self.watches: dict[Program, DictionaryWatch] = {}
+        self.languages: dict[str, Profiling] = {}  # By name, for each one that has been seen.
         self._process = process
         self._depth = depth
         self._may_hold = may_hold
         self._program = Program([])
-        self._runtimes: list[Runtime] = []
+        self._unwinders: list[Unwinder] = []
         self._charged: dict[int, float] = {}
         self._rounds = self._changed_at = 0
         self._is_stale = True
@@ -83,15 +81,17 @@ class Sampler:
             return True
         charged = max(self._charged.get(thread, used), used - _MAX_OWED * seconds)
         has_earned = used - charged > seconds / 2
-        self._charged[thread] = charged + seconds * has_earned
+        self._charged[thread] = charged + seconds if has_earned else charged
         return has_earned
 
     def _trace(self, registers: Registers) -> Trace:
-        self._is_stale |= self._program.mapping_at(registers["rip"]) is None
+        self._is_stale |= self._program.mapping_at(registers[NATIVE.pc]) is None
         if self._is_stale and self._may_hold:
             self._refresh()
         trace = _CappedTrace(self._depth)
-        Tracer(self._program, self._runtimes, self._process.memory()).extend(trace, registers, True)
+        Tracer(self._program, self._unwinders, self._process.memory()).extend(
+            trace, registers, True
+        )
         return trace
 
     def _sample(self, trace: Trace) -> RawSample:
@@ -105,12 +105,8 @@ class Sampler:
         self._is_stale = False
         if program is not self._program:
             self._program, self._changed_at = program, self._rounds
-            languages = dict.fromkeys(image.language for image, _, _ in program.indexed())
-            self._runtimes = [self._runtime(each) for each in languages if each]
-
-    def _runtime(self, language: Language) -> Runtime:
-        if isinstance(language, Haskell):
-            runtime = SamplingRuntime(self._program, self._depth)
-            self.watches[self._program] = runtime.dictionaries
-            return runtime
-        return language.runtime(self._program)
+            self._unwinders = []
+            for language in languages_in(program):
+                if language.name not in self.languages:
+                    self.languages[language.name] = language.profiling(self._depth)
+                self._unwinders.append(self.languages[language.name].unwinder(program))

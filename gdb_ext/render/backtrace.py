@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import NamedTuple
 
-from gdb_ext.index.reader import Location
-from gdb_ext.model.frames import Kind, Site
-from gdb_ext.model.image import Program
+from gdb_ext.index.schema import Location
+from gdb_ext.model.describe import Description
+from gdb_ext.model.frames import Site
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.folding import Fold, fold
 from gdb_ext.render.style import Style
@@ -18,23 +17,6 @@ from gdb_ext.text import printable
 # A stack that does not fold is shown as its two ends.
 MAX_INNER, MAX_OUTER = 200, 50
 _OUTER_FRAMES_FOLDED = 5000
-_INFERRED = (Kind.CONTINUATION, Kind.THUNK, Kind.INLINED_INTO)
-
-
-class Description(NamedTuple):
-    name: str
-    location: Location | None = None
-    symbol: str = ""
-    inferred: str = ""  # What the frame is inferred from, if it has no return address of its own.
-
-
-def describe_site(program: Program, site: Site) -> Description | None:
-    """None for code that no language has indexed."""
-    place = program.place(site.address)
-    if place is None or place.image.language is None:
-        return None
-    inferred = site.kind.value if site.kind in _INFERRED else ""
-    return Description(place.name, place.image.language.span(place), place.symbol, inferred)
 
 
 def span_text(span: Location) -> str:
@@ -81,12 +63,15 @@ def trace_lines(
             yield f"#{number + first_number:<2} {heading}"
             yield from rest
         if each.times > 1:
-            yield style(
-                "metadata", "    ... " + _repeats(each._replace(start=each.start + first_number))
-            )
+            renumbered = each._replace(start=each.start + first_number)
+            yield style("metadata", f"    ... {_repeats(renumbered)}")
         shown_to = each.end
     if shown_to < total:
         yield "(More stack frames follow...)"
+
+
+def problem_lines(trace: Trace) -> list[str]:
+    return [f"Some frames are missing: {problem}." for problem in trace.problems]
 
 
 def _both_ends(sites: list[Site]) -> list[Fold]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import unicodedata
 
-from gdb_ext.index.reader import Location
+from gdb_ext.index.schema import Location
 from gdb_ext.render.style import Style
 from gdb_ext.text import printable
 

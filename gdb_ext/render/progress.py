@@ -1,9 +1,11 @@
-"""Reports on work that turns out to take more than a second."""
+"""Reports progress on work that turns out to take more than a second."""
 
+import sys
 import time
 from collections.abc import Callable
 
 _FIRST_AFTER, _THEN_EVERY = 1.0, 2.0
+_TERMINAL_EVERY, _LOG_EVERY = 1.0, 10.0
 
 
 class Progress:
@@ -16,3 +18,29 @@ class Progress:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _THEN_EVERY
             self._say(f"{self._activity}: {fraction:.0%}")
+
+
+class Meter:
+    """Counts samples: in one redrawn line on a terminal, and elsewhere in a line now and then."""
+
+    def __init__(self, say: Callable[[str], None], is_wanted: bool, shares_terminal: bool) -> None:
+        self._say = say
+        # Redrawing would erase what the program has written on the same line.
+        self._redraws = sys.stderr.isatty() and not shares_terminal
+        self._due = _TERMINAL_EVERY if is_wanted else float("inf")
+        self._is_drawn = False
+
+    def show(self, samples: int, seconds: float) -> None:
+        if seconds < self._due:
+            return
+        self._due += _TERMINAL_EVERY if self._redraws else _LOG_EVERY
+        text = f"{samples:,} samples in {seconds:.0f} s; Ctrl-C stops and keeps them"
+        if self._redraws:
+            print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
+            self._is_drawn = True
+        else:
+            self._say(text)
+
+    def clear(self) -> None:
+        if self._is_drawn:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

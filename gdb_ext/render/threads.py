@@ -1,36 +1,71 @@
-"""Renders the list of Haskell threads."""
+"""Renders a list of threads, and the explanation of a hang."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gdb_ext.haskell.threads.thread import State, Thread, Threads
-from gdb_ext.render.backtrace import describe_site, frame_text
+from gdb_ext.model.describe import describe_site
+from gdb_ext.model.image import Program
+from gdb_ext.model.threads import Cause, ThreadInfo
+from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
 
 # How deep the list looks for a frame of the user's, and compares stacks to group them.
 FRAMES_COMPARED = 1000
 _MAX_RANGES = 8
-_ADDRESS = re.compile(r" 0x[0-9a-f]+$")
+_NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
 
 
-def grouped(threads: Iterable[Thread], limit: int = FRAMES_COMPARED) -> list[list[Thread]]:
-    """Threads with the same stack and state, whichever object each waits on."""
-    groups: dict[object, list[Thread]] = {}
-    by_twin: dict[tuple[Thread, str], list[Thread]] = {}
+def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list[list[ThreadInfo]]:
+    """Group the threads that have the same stack and state, whichever object each waits on."""
+    by_stack: dict[object, list[ThreadInfo]] = {}
+    by_representative: dict[object, list[ThreadInfo]] = {}
     for thread in threads:
-        twin = thread.twin
-        activity = thread.mvar_operation if thread.state is State.MVAR else thread.activity
-        if (twin, activity) not in by_twin:
-            trace = twin.trace(limit)
-            key = activity, tuple(trace.sites[:limit]), tuple(trace.problems)
-            by_twin[twin, activity] = groups.setdefault(key, [])
-        by_twin[twin, activity].append(thread)
-    return list(groups.values())
+        activity = thread.shared_activity
+        key = thread.representative, activity
+        if key not in by_representative:
+            trace = thread.representative.trace(limit)
+            stack = activity, tuple(trace.sites[:limit]), tuple(trace.problems)
+            by_representative[key] = by_stack.setdefault(stack, [])
+        by_representative[key].append(thread)
+    return list(by_stack.values())
 
 
-def id_ranges(threads: Sequence[Thread]) -> str:
+def heading(group: Sequence[ThreadInfo]) -> str:
+    """Say which threads these are, and what they are doing."""
+    first = group[0]
+    has_label = first.label and all(thread.label == first.label for thread in group)
+    label = f' "{first.label}"' if has_label else ""
+    role = " [runtime]" if first.is_helper else ""
+    if len(group) == 1:
+        if not role and first.is_main:
+            role = " [main]"
+        return f"{first.id}{label}{role}: {first.activity}"
+    share_object = all(thread.blocked_on == first.blocked_on for thread in group)
+    activity = first.activity if share_object else first.shared_activity
+    return f"{_id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}"
+
+
+def list_lines(
+    program: Program, threads: Sequence[ThreadInfo], style: Style, group: bool, selected: int | None
+) -> Iterator[str]:
+    places: dict[ThreadInfo, str] = {}
+    for members in grouped(threads) if group else ([thread] for thread in threads):
+        representative = members[0].representative
+        if representative not in places:
+            places[representative] = _place(program, representative, style)
+        is_selected = selected is not None and any(thread.id == selected for thread in members)
+        yield f"{'*' if is_selected else ' '} {heading(members)}{places[representative]}"
+
+
+def cause_lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
+    """Only when every thread was read can we say that nothing is wrong."""
+    if not causes and is_complete:
+        return [_NOTHING_FOUND]
+    return [f"{'Inferred' if cause.is_inferred else 'Known'}: {cause.text}" for cause in causes]
+
+
+def _id_ranges(threads: Sequence[ThreadInfo]) -> str:
     ranges: list[list[int]] = []
     for thread in threads:
         if ranges and ranges[-1][1] + 1 == thread.id:
@@ -40,36 +75,12 @@ def id_ranges(threads: Sequence[Thread]) -> str:
     texts = [
         str(first) if first == last else f"{first}-{last}" for first, last in ranges[:_MAX_RANGES]
     ]
-    return ",".join(texts + ["..."] * (len(ranges) > _MAX_RANGES))
+    return ",".join([*texts, "..."] if len(ranges) > _MAX_RANGES else texts)
 
 
-def heading(group: Sequence[Thread]) -> str:
-    """Who they are, and what they are doing."""
-    first, activity = group[0], group[0].activity
-    label = f' "{first.label}"' if first.label else ""
-    role = " [runtime]" if first.is_helper else ""
-    if len(group) == 1:
-        return f"{first.id}{label}{role or ' [main]' * first.is_main}: {activity}"
-    if any(thread.label != first.label for thread in group):
-        label = ""
-    if any(thread.blocked_on != first.blocked_on for thread in group):
-        activity = _ADDRESS.sub("s, not all the same", activity)
-    return f"{id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}"
-
-
-def list_lines(threads: Threads, style: Style, group: bool, selected: int | None) -> Iterator[str]:
-    places: dict[Thread, str] = {}
-    for members in grouped(threads.all) if group else ([thread] for thread in threads.all):
-        twin = members[0].twin
-        if twin not in places:
-            places[twin] = _place(threads, twin, style)
-        is_selected = selected is not None and any(thread.id == selected for thread in members)
-        yield f"{'*' if is_selected else ' '} {heading(members)}{places[twin]}"
-
-
-def _place(threads: Threads, thread: Thread, style: Style) -> str:
+def _place(program: Program, thread: ThreadInfo, style: Style) -> str:
     site = next(thread.user_sites(FRAMES_COMPARED), None)
-    description = site and describe_site(threads.runtime.program, site)
+    description = site and describe_site(program, site)
     text = ", in " + frame_text(description._replace(inferred=""), style) if description else ""
     problems = thread.trace(FRAMES_COMPARED).problems
     return text + "".join(f" (some frames are missing: {problem})" for problem in problems)

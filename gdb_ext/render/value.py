@@ -17,6 +17,7 @@ from gdb_ext.model.values import (
     Node,
     Record,
     Value,
+    placeholder,
 )
 
 MAX_DEPTH = 150  # Python's own stack sets this, even when gdb's limit is lifted.
@@ -28,10 +29,6 @@ _MORE = "..."
 
 def show(value: Value, limits: Limits) -> str:
     return _Renderer(limits).render(value, LOOSEST, 0)
-
-
-def placeholder(reason: object) -> Atom:
-    return Atom(f"<unreadable: {reason}>")
 
 
 class _Renderer:

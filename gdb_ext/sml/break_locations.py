@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gdb_ext.errors import InspectError
-from gdb_ext.index.reader import FOR_BREAK, Index
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.sml.doctor import BEST_FLAGS
+from gdb_ext.sml.index_schema import facts_of
 from gdb_ext.text import printable
 
 _MAX_SUGGESTED = 8
@@ -17,42 +19,51 @@ def _matching(names: set[str], wanted: str) -> list[str]:
     return [wanted] if wanted in names else sorted(n for n in names if n.endswith(f".{wanted}"))
 
 
-def find_function(indexes: Sequence[Index], wanted: str) -> str:
-    found = _matching({name for index in indexes for _, name in index.targets()}, wanted)
-    if len(found) == 1:
-        return found[0]
-    if found:
-        listed = ", ".join(map(printable, found[:_MAX_SUGGESTED]))
+class Locations:
+    def __init__(self, indexes: Sequence[Index]) -> None:
+        self._indexes = indexes
+        self._facts = [facts_of(index) for index in indexes]
+
+    def function(self, name: str) -> str:
+        targets = {target for index in self._indexes for _, target in index.targets()}
+        found = _matching(targets, name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            listed = ", ".join(map(printable, found[:_MAX_SUGGESTED]))
+            more = ", ..." if len(found) > _MAX_SUGGESTED else ""
+            raise InspectError(f'"{name}" could be {listed}{more}.')
+        if all(facts["has_marks"] for facts in self._facts):
+            raise InspectError(
+                f'No SML function "{name}" has code; it may have been optimised away.'
+            )
+        if _matching({each for facts in self._facts for each in facts["inlined"]}, name):
+            reason = f'This build does not mark every start of "{name}"'
+        else:
+            reason = f'This build has no symbol for "{name}"'
+        raise InspectError(f"{reason}; build with {BEST_FLAGS}.")
+
+    def require_line(self, file: str, line: int) -> None:
+        """Without this check gdb would move on to a later line, most likely in another function."""
+        lines = self._lines_in(file)
+        if line in lines:
+            return
+        is_best = all(facts["has_marks"] and facts["has_branches"] for facts in self._facts)
+        advice = "" if is_best else f"; for more, build with {BEST_FLAGS}"
+        if not lines:
+            raise InspectError(f"No SML line in {file} can be stopped at{advice}.")
+        above = sorted(each for each in lines if each < line)[-1:]
+        below = sorted(each for each in lines if each > line)[:1]
+        nearest = " or ".join(map(str, above + below))
         raise InspectError(
-            f'"{wanted}" could be {listed}{", ..." * (len(found) > _MAX_SUGGESTED)}.'
+            f"No function or branch starts at {file}:{line}; try line {nearest}{advice}."
         )
-    if all(index.facts["has_marks"] for index in indexes):
-        raise InspectError(f'No SML function "{wanted}" has code; it may have been optimised away.')
-    if _matching({name for index in indexes for name in index.facts["inlined"]}, wanted):
-        reason = f'This build does not mark every start of "{wanted}"'
-    else:
-        reason = f'This build has no symbol for "{wanted}"'
-    raise InspectError(f"{reason}; build with {BEST_FLAGS}.")
 
-
-def require_line(indexes: Sequence[Index], file: str, line: int) -> None:
-    """gdb would move on to a later line, which is most likely in another function."""
-    lines = set()
-    for index in indexes:
-        for packed, purpose in zip(index.stop_positions, index.stop_purposes, strict=True):
-            location = index.location(packed)
-            if location and purpose & FOR_BREAK and f"/{location.file.path}".endswith(f"/{file}"):
-                lines.add(location.line)
-    if line in lines:
-        return
-    facts = [index.facts for index in indexes]
-    is_best = all(each["has_marks"] and each["has_branches"] for each in facts)
-    advice = "" if is_best else f"; for more, build with {BEST_FLAGS}"
-    if not lines:
-        raise InspectError(f"No SML line in {file} can be stopped at{advice}.")
-    above = sorted(each for each in lines if each < line)[-1:]
-    below = sorted(each for each in lines if each > line)[:1]
-    nearest = " or ".join(map(str, above + below))
-    raise InspectError(
-        f"No function or branch starts at {file}:{line}; try line {nearest}{advice}."
-    )
+    def _lines_in(self, file: str) -> set[int]:
+        lines = set()
+        for index in self._indexes:
+            for packed, purpose in zip(index.stop_positions, index.stop_purposes, strict=True):
+                location = index.location(packed) if purpose & FOR_BREAK else None
+                if location and f"/{location.file.path}".endswith(f"/{file}"):
+                    lines.add(location.line)
+        return lines

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from gdb_ext.model.language import Finding
+from gdb_ext.sml.index_schema import Facts
 from gdb_ext.sml.rts import layout
 
 BEST_FLAGS = "`-profile time -profile-branch true`"
 
 
-def findings(facts: Mapping[str, Any]) -> Iterator[Finding]:
+def findings(facts: Facts) -> Iterator[Finding]:
     if not facts["has_symbols"]:
         yield Finding("compiler", "MLton")
         text = "stripped, so SML frames cannot be found"
@@ -26,7 +26,7 @@ def findings(facts: Mapping[str, Any]) -> Iterator[Finding]:
         yield from _names(facts) if facts["profile"] != "no" else _no_names(facts)
 
 
-def _no_names(facts: Mapping[str, Any]) -> Iterator[Finding]:
+def _no_names(facts: Facts) -> Iterator[Finding]:
     if facts["is_native"]:
         text = "no source names, so SML frames go by their symbols, without lines or inlined calls"
     else:
@@ -34,10 +34,12 @@ def _no_names(facts: Mapping[str, Any]) -> Iterator[Finding]:
     yield Finding("debug data", text, f"build with {BEST_FLAGS}", True)
 
 
-def _names(facts: Mapping[str, Any]) -> Iterator[Finding]:
+def _names(facts: Facts) -> Iterator[Finding]:
     profile, count = facts["profile"], facts["file_count"]
     flag = "`-profile call` or exception history" if profile == "call" else f"`-profile {profile}`"
-    yield Finding("debug data", f"names from {count} source file{'s' * (count != 1)}, by {flag}")
+    yield Finding(
+        "debug data", f"names from {count} source file{'' if count == 1 else 's'}, by {flag}"
+    )
     if facts["has_branches"]:
         yield Finding("lines", "where each function and branch starts")
     else:
@@ -64,7 +66,7 @@ def _names(facts: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding(
             "warning", f"{text}, so a breakpoint can be missed", "use `-codegen amd64`", True
         )
-    if missing := facts.get("without_source"):
+    if missing := facts["without_source"]:
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         text = f"not found near the binary: {missing[0]}{more}"
         yield Finding("sources", text, "tell gdb where the compiler ran, with `directory`")

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from gdb_ext.index.reader import Location
+from gdb_ext.index.schema import Location
+from gdb_ext.index.source_files import read_source
 from gdb_ext.model.image import Image, Place, Program
-from gdb_ext.model.language import Finding
+from gdb_ext.model.language import Finding, Report
 from gdb_ext.sml import doctor
+from gdb_ext.sml.index_schema import LANGUAGE_NAME, facts_of
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.unwinder import SmlRuntime
+from gdb_ext.sml.runtime import SmlRuntime
+
+if TYPE_CHECKING:
+    from gdb_ext.model.profile import Profiling
 
 
 class StandardMl:
-    """What only a cold start or one command needs is imported when it is used."""
+    """Imports each part when it is first used, so that gdb starts quickly."""
 
-    name = "Standard ML"
-    dwarf_language = 0x1B  # DWARF has no code for it. This is OCaml's, which gdb treats plainly.
+    name = LANGUAGE_NAME
+    dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
     lexer = "sml"
     value_type = layout.VALUE_TYPE
 
@@ -25,15 +31,26 @@ class StandardMl:
 
         return build_index(image.elf, image.debug, progress)
 
-    def runtime(self, program: Program) -> SmlRuntime:
+    def runtime(self, program: Program, report: Report) -> SmlRuntime:
         return SmlRuntime(program)
+
+    def profiling(self, depth: int) -> Profiling:
+        from gdb_ext.sml.profiling import SmlProfiling
+
+        return SmlProfiling()
 
     def findings(self, image: Image) -> list[Finding]:
         assert image.index is not None
-        return list(doctor.findings(image.index.facts))
+        return list(doctor.findings(facts_of(image.index)))
+
+    def is_plain_library(self, image: Image) -> bool:
+        return False
 
     def span(self, place: Place) -> Location | None:
         return place.location
+
+    def source_lines(self, path: str) -> list[str] | None:
+        return read_source(path)
 
 
 LANGUAGE = StandardMl()

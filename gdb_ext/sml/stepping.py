@@ -8,22 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError, InspectError
-from gdb_ext.index.reader import FOR_STEP
-from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Frame, Kind, Site
-from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
 from gdb_ext.sml.doctor import BEST_FLAGS
+from gdb_ext.sml.index_schema import Marks
 from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest
-from gdb_ext.sml.rts.instance import Unit
+from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, FrameKind, State
-
-if TYPE_CHECKING:
-    from gdb_ext.sml.unwinder import SmlRuntime
+from gdb_ext.sml.unwinder import SmlUnwinder
 
 _FRAMES_WITH_HANDLERS = 2000  # An exception passes through the handlers of the nearest ones.
 
@@ -34,48 +31,45 @@ class _Height(NamedTuple):
 
 
 def begin(
-    runtime: SmlRuntime, unit: Unit, mode: Mode, memory: Memory, registers: Registers, frame: Frame
+    unwinder: SmlUnwinder,
+    instance: Instance,
+    mode: Mode,
+    memory: Memory,
+    registers: Registers,
+    frame: Frame,
 ) -> Step:
-    if mode in (Mode.STEP, Mode.NEXT) and not unit.index.facts["has_marks"]:
+    if mode is not Mode.FINISH and not instance.facts["has_marks"]:
         raise InspectError(f"This build does not mark its SML lines; build with {BEST_FLAGS}.")
     if mode is Mode.STEP:
-        return _StepIn(runtime, unit)
-    return _StepOver(runtime, unit, mode, memory, registers, frame)
-
-
-def _starts_line(program: Program, pc: int) -> bool:
-    place = program.place(pc)
-    if place is None:
-        return False
-    stops = place.index.stops_between(pc - place.bias, pc - place.bias + 1)
-    return any(place.index.stop_purposes[stop] & FOR_STEP for stop in stops)
+        return _StepIn(unwinder, instance)
+    return _StepOver(unwinder, instance, mode, memory, registers, frame)
 
 
 class _StepIn:
-    def __init__(self, runtime: SmlRuntime, unit: Unit) -> None:
+    def __init__(self, unwinder: SmlUnwinder, instance: Instance) -> None:
         self.wait = Wait(any_line=True)
-        self._program = runtime.program
-        self._unit = unit
+        self._program = unwinder.program
+        self._instance = instance
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
-        pc = registers["rip"]
+        pc = registers[self._program.arch.pc]
         if self._program.place(pc) is None:
             return None if pc == self._program.symbol("GC_profileInc") else Arrival()
-        return Arrival() if _starts_line(self._program, pc) else None
+        return Arrival() if self._program.starts_line(pc) else None
 
     def c_callees(self) -> frozenset[int]:
-        return frozenset(at + self._unit.bias for at in self._unit.index.column("c_callee"))
+        return frozenset(at + self._instance.bias for at in self._instance.calls.c_callee)
 
 
 class _Outline:
-    """The nests of a unit, and the code that enters and leaves them."""
+    """The nests of a instance, and the code that enters and leaves them."""
 
-    def __init__(self, unit: Unit) -> None:
-        self._unit = unit
-        self._column = unit.index.column
-        self._parents = self._column("nest_parent")
-        self.functions = self._column("nest_function")
-        self.is_users = self._column("nest_is_users")
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._nests = instance.nests
+        self._parents = self._nests.nest_parent
+        self.functions = self._nests.nest_function
+        self.is_users = self._nests.nest_is_users
 
     def contains(self, outer: int, inner: int) -> bool:
         return common_nest(self._parents, outer, inner) == outer
@@ -89,13 +83,12 @@ class _Outline:
         return self._parents[function] != NOWHERE
 
     def _marks(self) -> Iterator[tuple[int, int, int]]:
-        columns = (self._column(f"mark_{part}") for part in ("address", "before", "after"))
-        for address, before, after in zip(*columns, strict=True):
-            yield address + self._unit.bias, before, after
+        for address, before, after in zip(*self._instance.index.read(Marks), strict=True):
+            yield address + self._instance.bias, before, after
 
     def lines(self, functions: set[int]) -> frozenset[int]:
         """Where a line of one of the functions starts."""
-        starts_line, found = self._column("nest_starts_line"), set()
+        starts_line, found = self._nests.nest_starts_line, set()
         for address, before, nest in self._marks():
             kept = common_nest(self._parents, before, nest)
             while nest != kept:
@@ -106,7 +99,7 @@ class _Outline:
 
     def outlined_branches(self, function: int) -> set[int]:
         """The branches of a function that the compiler made into functions of their own."""
-        names, is_part = self._column("nest_name"), self._column("nest_is_part")
+        names, is_part = self._nests.nest_name, self._nests.nest_is_part
         return {
             nest
             for nest, name in enumerate(names)
@@ -126,14 +119,13 @@ class _Outline:
 
     def handlers(self, roots: set[int]) -> frozenset[int]:
         """Those in the compiled functions that have these outermost nests."""
-        columns = (self._column(f"return_{part}") for part in ("kind", "site", "resumes_at"))
-        bias = self._unit.bias
+        bias = self._instance.bias
         return frozenset(
             address + bias
-            for kind, site, address in zip(*columns, strict=True)
+            for _, _, kind, site, address in zip(*self._instance.returns, strict=True)
             if kind == FrameKind.HANDLER
             and address
-            and self.outermost(self._unit.nest_at(site + bias - 1)) in {NOWHERE, *roots}
+            and self.outermost(self._instance.nest_at(site + bias - 1)) in {NOWHERE, *roots}
         )
 
 
@@ -146,30 +138,30 @@ class _StepOver:
 
     def __init__(
         self,
-        runtime: SmlRuntime,
-        unit: Unit,
+        unwinder: SmlUnwinder,
+        instance: Instance,
         mode: Mode,
         memory: Memory,
         registers: Registers,
         frame: Frame,
     ) -> None:
-        self._runtime, self._unit, self._mode = runtime, unit, mode
-        self._outline = outline = _Outline(unit)
+        self._unwinder, self._instance, self._mode = unwinder, instance, mode
+        self._outline = outline = _Outline(instance)
         callbacks, frames = self._frames(memory, registers)
         if not frame.slot:
             raise InspectError("The SML stack cannot be read at this instruction; try `stepi`.")
         self._height = _Height(callbacks, -frame.depth)
-        self._thread = unit.field(memory, State.CURRENT_THREAD)
-        self._function = outline.functions[unit.nest_at(frame.site.address)]
+        self._thread = instance.field(memory, State.CURRENT_THREAD)
+        self._function = outline.functions[instance.nest_at(frame.site.address)]
         self._is_inlined = outline.is_inlined(self._function)
         self._return = self._return_point(memory, frame)
         callers = islice(
             (each for each in frames if each.slot <= frame.slot), _FRAMES_WITH_HANDLERS
         )
-        nests = {unit.nest_at(each.site.address) for each in callers}
+        nests = {instance.nest_at(each.site.address) for each in callers}
         self._handlers = outline.handlers({outline.outermost(nest) for nest in nests})
         self._exits = outline.exits(self._function) if self._is_inlined else frozenset()
-        if self._is_inlined and not unit.index.facts["has_marks"]:
+        if self._is_inlined and not instance.facts["has_marks"]:
             raise InspectError(
                 "This function was inlined, and the build does not mark where it ends; "
                 "select its outermost caller at this address, or build with `-profile time`."
@@ -191,7 +183,7 @@ class _StepOver:
             if self._mode is Mode.FINISH and not self._is_inlined:
                 raise InspectError('"finish" not meaningful in the outermost SML frame.')
             return frozenset()
-        address = self._unit.shape(memory.word(frame.slot - WORD)).resumes_at
+        address = self._instance.shape(memory.word(frame.slot - WORD)).resumes_at
         if not address:
             raise InspectError(
                 "This build does not show where a call returns; use `-profile time`."
@@ -203,15 +195,15 @@ class _StepOver:
         return Wait(lines | self._exits | self._return | self._handlers)
 
     def _frames(self, memory: Memory, registers: Registers) -> tuple[int, Iterator[Frame]]:
-        segment = self._runtime.segment(memory, registers, interrupted=False, plumbing=False)
+        segment = self._unwinder.segment(memory, registers, interrupted=False, plumbing=False)
         if segment is None:
             return 0, iter(())
         return -segment.base, (frame for batch in segment.batches for frame in batch.frames())
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
-        pc = registers["rip"]
+        pc = registers[self._unwinder.program.arch.pc]
         if self._note is not None:
-            return Arrival(self._note) if _starts_line(self._runtime.program, pc) else None
+            return Arrival(self._note) if self._unwinder.program.starts_line(pc) else None
         if pc in self._goals and self._mode is Mode.ADVANCE:
             return Arrival()
         if watched:
@@ -232,10 +224,10 @@ class _StepOver:
 
     def _is_other_thread(self, memory: Memory) -> bool:
         """SML threads are known by address alone, so one that has been moved is taken on trust."""
-        if self._unit.field(memory, State.CURRENT_THREAD) == self._thread:
+        if self._instance.field(memory, State.CURRENT_THREAD) == self._thread:
             return False
         try:
-            return self._unit.heap(memory).type_number(self._thread) == THREAD_TYPE
+            return self._instance.heap(memory).type_number(self._thread) == THREAD_TYPE
         except BadDataError:
             return False
 
@@ -256,7 +248,7 @@ class _StepOver:
         return None
 
     def _arrival(self, pc: int, is_lower: bool) -> Arrival | None:
-        nest = self._unit.nest_at(pc)
+        nest = self._instance.nest_at(pc)
         if pc in self._goals:
             return Arrival()
         if pc in self._handlers:
@@ -269,18 +261,18 @@ class _StepOver:
 
     def _line_beneath(self, pc: int) -> str:
         """A line that starts with an inlined call has no instruction of its own to stop at."""
-        for site in self._unit.sites(Site(pc, Kind.RUNNING))[1:]:
-            place = self._runtime.program.place(site.address)
+        for site in self._instance.sites(Site(pc, Kind.RUNNING))[1:]:
+            place = self._unwinder.program.place(site.address)
             if (
                 place
-                and self._outline.functions[self._unit.nest_at(site.address)] == self._function
+                and self._outline.functions[self._instance.nest_at(site.address)] == self._function
             ):
                 return f"Reached {place.location}, which starts with an inlined call."
         return ""
 
     def _go_on(self, note: str) -> Arrival | None:
         """Neither the library nor a handler that the compiler added is a place to stop."""
-        if not self._unit.index.facts["has_marks"]:
+        if not self._instance.facts["has_marks"]:
             return Arrival(note)
         self._note, self.wait = note, Wait(any_line=True)
         return None

@@ -1,0 +1,1 @@
+"""A live process or a core dump, read without gdb. Start with live.py."""

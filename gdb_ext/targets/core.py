@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 import struct
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import NamedTuple
 
-from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, SHF_ALLOC, Elf, notes
-from gdb_ext.errors import InspectError, MemoryFaultError
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, SHF_ALLOC, SHF_WRITE, Elf, notes
+from gdb_ext.binary.reading import unpack_at, whole_rows
+from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import open_image
-from gdb_ext.targets.ptrace import REGISTER_NAMES
 from gdb_ext.text import decode
 
 _NT_PRSTATUS, _NT_AUXV, _NT_FILE = 1, 6, 0x46494C45
 _AT_ENTRY = 9
-_STATUS_THREAD, _STATUS_REGISTERS = 32, 112
+_STATUS_THREAD, _STATUS_REGISTERS = 32, 112  # struct elf_prstatus in sys/procfs.h.
 _PAGE = 4096
-_WRITABLE = 1
+_PAIR, _TRIPLE = struct.Struct("<QQ"), struct.Struct("<QQQ")
 
 
 class _Load(NamedTuple):
@@ -30,14 +31,15 @@ class _Load(NamedTuple):
 
 
 class Core:
-    def __init__(self, binary: str, path: str) -> None:
+    def __init__(self, binary: str, path: str, say: Callable[[str], None]) -> None:
+        self._say = say
         self.problems: list[str] = []
         self.threads: dict[int, Registers] = {}
-        executable = open_image(binary)
+        executable = open_image(binary, say)
         self._elf = elf = Elf(path)
         if elf.type != ET_CORE:
             raise InspectError(f"{path} is not a core dump")
-        elf.require_x86_64()
+        self._register_names = elf.architecture().kernel_registers
         segments = elf.segments()
         self._loads = sorted(_Load(s[3], s[5], s[2]) for s in segments if s[0] == PT_LOAD and s[5])
         self._starts = [load.address for load in self._loads]
@@ -60,21 +62,25 @@ class Core:
         try:
             for _, kind, note in notes(data):
                 if kind == _NT_PRSTATUS:
-                    values = struct.unpack_from(f"<{len(REGISTER_NAMES)}Q", note, _STATUS_REGISTERS)
-                    (thread,) = struct.unpack_from("<I", note, _STATUS_THREAD)
-                    self.threads[thread] = dict(zip(REGISTER_NAMES, values, strict=True))
+                    names = self._register_names
+                    values = unpack_at(f"<{len(names)}Q", note, _STATUS_REGISTERS)
+                    (thread,) = unpack_at("<I", note, _STATUS_THREAD)
+                    self.threads[thread] = dict(zip(names, values, strict=True))
                 elif kind == _NT_AUXV:
-                    self._entry = dict(struct.iter_unpack("<QQ", note)).get(_AT_ENTRY, 0)
+                    self._entry = dict(whole_rows(_PAIR, note)).get(_AT_ENTRY, 0)
                 elif kind == _NT_FILE:
-                    (count,) = struct.unpack_from("<Q", note)
-                    rows = struct.iter_unpack("<QQQ", note[16 : 16 + 24 * count])
-                    for (start, _, offset), name in zip(
-                        rows, note[16 + 24 * count :].split(b"\0"), strict=False
-                    ):
-                        if not offset:
-                            self._files.setdefault(decode(name), start)
-        except struct.error:
+                    self._read_files(note)
+        except BadDataError:
             self.problems.append(f"the notes of {self._elf.path} are damaged")
+
+    def _read_files(self, note: bytes) -> None:
+        """The note has a count and a page size, then a row for each mapping, then their paths."""
+        count, _ = unpack_at(_PAIR.format, note, 0)
+        paths_at = _PAIR.size + _TRIPLE.size * count
+        rows = whole_rows(_TRIPLE, note[_PAIR.size : paths_at])
+        for (start, _, offset), path in zip(rows, note[paths_at:].split(b"\0"), strict=False):
+            if not offset:
+                self._files.setdefault(decode(path), start)
 
     def _libraries(self, main: Mapping) -> list[Mapping]:
         found = []
@@ -85,7 +91,7 @@ class Core:
             ):
                 continue
             try:
-                image = open_image(path)
+                image = open_image(path, self._say)
             except InspectError as error:
                 self.problems.append(str(error))
                 continue
@@ -138,7 +144,7 @@ def _unchanging(image: Image, address: int, size: int) -> bytes:
     """A core leaves out code and constants. Data that it lacks must not come from the file."""
     for section in image.elf.all_sections:
         if (
-            section.flags & (SHF_ALLOC | _WRITABLE) == SHF_ALLOC
+            section.flags & (SHF_ALLOC | SHF_WRITE) == SHF_ALLOC
             and 0 <= address - section.address < section.size
         ):
             return image.elf.read(address, size)

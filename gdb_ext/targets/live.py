@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary.elf import PT_LOAD, Elf
 from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
-from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.targets.images import open_image, say
+from gdb_ext.targets.images import open_image
 from gdb_ext.targets.ptrace import Tracees
 from gdb_ext.text import decode
 
@@ -43,8 +43,9 @@ class _Region(NamedTuple):
 
 
 class LiveProcess:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, say: Callable[[str], None]) -> None:
         self.pid = pid
+        self._say = say
         self._memory_file = -1
         self._tracees = Tracees()
         self._images: dict[tuple[str, str], Image | None] = {}
@@ -222,14 +223,14 @@ class LiveProcess:
             return self._open_vdso(region)
         path = next(filter(_is_readable, self._ways_to(thread, region)), None)
         if path is None:
-            say(f"cannot read {region.path}, so its frames will be missing")
+            self._say(f"cannot read {region.path}, so its frames will be missing")
             return None
         try:
             Elf(path)
         except BadDataError:
             return None  # Code that was made at run time.
-        image = open_image(path)
-        image.elf.require_x86_64()
+        image = open_image(path, self._say)
+        image.elf.architecture()  # Raises if the processor is not supported.
         image.elf.path = region.path.removesuffix(_DELETED)
         return image
 

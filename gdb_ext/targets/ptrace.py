@@ -12,15 +12,14 @@ import os
 import signal
 import time
 
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.processors import NATIVE
 
+# From sys/ptrace.h.
 _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
 _ANY_THREAD = 0x40000000  # __WALL
 _RECHECK_SECONDS, _DYING_SECONDS = 0.01, 2.0
-# In the order of the kernel's user_regs_struct.
-REGISTER_NAMES = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs
-    eflags rsp ss fs_base gs_base ds es fs gs""".split()
-_RegisterFile = ctypes.c_uint64 * len(REGISTER_NAMES)
+_RegisterFile = ctypes.c_uint64 * len(NATIVE.kernel_registers)
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
@@ -70,7 +69,7 @@ class Tracees:
         values = _RegisterFile()
         for thread in sorted(self._stopped):
             if not _ptrace(_GET_REGISTERS, thread, None, values):
-                found[thread] = dict(zip(REGISTER_NAMES, values[:], strict=True))
+                found[thread] = dict(zip(NATIVE.kernel_registers, values[:], strict=True))
         return found
 
     def release(self) -> None:

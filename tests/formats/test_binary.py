@@ -3,23 +3,21 @@
 import functools
 import io
 import os
-import random
 
 import pytest
 from elftools.dwarf.callframe import FDE
 from elftools.elf.elffile import ELFFile
 
 from gdb_ext.binary import dwarf_frames as cfi
-from gdb_ext.binary import dwarf_lines, leb128
+from gdb_ext.binary import dwarf_lines
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.elf import Elf
-from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.errors import InspectError
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.readers import dwarf_procedures
-from gdb_ext.index.columns import Tables, TablesBuilder
-from gdb_ext.index.parallel import map_forked
-from gdb_ext.index.reader import FOR_BREAK
+from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.index.symbol_file import write_symbol_file
+from gdb_ext.indexing import load_index
 from gdb_ext.model.image import Image
 from tests.support.building import GHC_SERIES, build, haskell, run
 
@@ -210,18 +208,9 @@ def test_procedures_blocks_and_notes(kind):
     assert compared > 20
 
 
-def test_an_abbreviation_with_one_attribute_twice_is_damage():
-    name = (dwarf.AT_NAME, dwarf.FORM_STRING, 0)
-    with pytest.raises(BadDataError):
-        dwarf_procedures.Shapes(
-            ((1, dwarf.Abbreviation(dwarf.TAG_SUBPROGRAM, True, (name, name))),)
-        )
-
-
-def test_the_generated_symbol_file_says_what_the_index_does(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_the_generated_symbol_file_says_what_the_index_does(own_cache):
     image = Image(Elf(opened("9.6")[0].path))
-    index = image.load_index(LANGUAGE, lambda _: None)
+    index = load_index(image, LANGUAGE, print)
     contents = write_symbol_file(image.elf, index, LANGUAGE.dwarf_language, LANGUAGE.value_type)
     debug = ELFFile(io.BytesIO(contents)).get_dwarf_info()
     functions, statements = set(), set()
@@ -244,61 +233,3 @@ def test_the_generated_symbol_file_says_what_the_index_does(tmp_path, monkeypatc
     places = [(at, index.location(packed)) for at, packed, purpose in stops if purpose & FOR_BREAK]
     assert places
     assert {(at, place.file.name, place.line) for at, place in places} <= statements
-
-
-def test_variable_length_integers():
-    assert leb128.encode_unsigned(12857) == b"\xb9\x64"
-    assert leb128.encode_signed(-129) == b"\xff\x7e"
-    for number in (2**bits + step for bits in range(65) for step in (-1, 0, 1)):
-        encoded = leb128.encode_unsigned(number)
-        assert leb128.unsigned(b"\xff" + encoded + b"\xff", 1) == (number, 1 + len(encoded))
-        for each in (number, -number):
-            assert leb128.signed(leb128.encode_signed(each), 0)[0] == each
-    with pytest.raises(BadDataError):
-        leb128.unsigned(b"\x80" * 1000 + b"\0", 0)
-
-
-def test_tables_come_back_as_they_were_stored():
-    generator, builder = random.Random(1), TablesBuilder()
-    numbers = [generator.randrange(-(1 << 63), 1 << 63) for _ in range(100)]
-    strings = ["", "λ", "a\0b", "not UTF-8: \udcff", "λ"]
-    builder.facts["path"] = "\udcff"
-    builder.add_numbers("empty", [])
-    builder.add_numbers("numbers", numbers)
-    builder.add_strings("strings", strings)
-    tables = Tables(builder.to_bytes())
-    assert tables.facts == {"path": "\udcff"}
-    assert (list(tables.column("empty")), list(tables.column("numbers"))) == ([], numbers)
-    assert [tables.string(number) for number in tables.column("strings")] == strings
-
-
-@pytest.mark.parametrize("count", [0, 1, 7, 5000])
-def test_shared_work_comes_back_in_order(count):
-    calls = []
-    results = map_forked(lambda n: (n, str(n)), count, lambda: calls.append(1), lambda _: None)
-    assert (results, calls) == ([(n, str(n)) for n in range(count)], [1])
-
-
-def test_work_that_a_child_loses_is_done_again(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    parent, (heard, tell) = os.getpid(), os.pipe()
-
-    def work(number):
-        if os.getpid() != parent:
-            os.write(tell, b"!")
-            os._exit(1)
-        return number
-
-    assert map_forked(work, 9, lambda: os.read(heard, 1), lambda _: None) == list(range(9))
-    os.close(heard)
-    os.close(tell)
-
-
-def test_an_interrupt_leaves_no_open_files():
-    def interrupt():
-        raise KeyboardInterrupt
-
-    before = os.listdir("/proc/self/fd")
-    with pytest.raises(KeyboardInterrupt):
-        map_forked(str, 100, interrupt, lambda _: None)
-    assert set(os.listdir("/proc/self/fd")) <= set(before)

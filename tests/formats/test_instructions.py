@@ -1,10 +1,9 @@
-"""The decoder of GHC's machine code, against objdump."""
+"""The x86-64 decoder, and what is built on it, against objdump."""
 
 import re
 
-import pytest
-
-from gdb_ext.haskell.x86_64.register_flow import R14, RBP, RBX, RSI, straight_line, used_before_set
+from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.haskell.x86_64.register_flow import straight_line
 from tests.support.building import haskell, run
 
 REGISTERS = [
@@ -37,15 +36,33 @@ def test_every_instruction_of_a_real_binary():
     assert decoded > 10_000
 
 
-@pytest.mark.parametrize(
-    ("code", "used"),
-    [
-        ("4c89f3 488b4307", {R14}),  # mov %r14,%rbx; mov 7(%rbx),%rax
-        ("31db 4801de", {RSI}),  # xor %ebx,%ebx; add %rbx,%rsi
-        ("48895d08 ff23 4c89f0", {RBX, RBP}),  # mov %rbx,8(%rbp); jmp *(%rbx); mov %r14,%rax
-        ("488b04dd00100000", {RBX}),  # mov 0x1000(,%rbx,8),%rax
-        ("498b0424", {12}),  # mov (%r12),%rax
-    ],
-)
-def test_registers_used_before_they_are_set(code, used):
-    assert used_before_set(bytes.fromhex(code)) == used
+def expected_successors(text, following, registers):
+    """From objdump's text of an instruction, where memory holds its own address plus one."""
+    text = re.sub(r"^(bnd|notrack|addr32|repz) +", "", text)
+    branch = re.match(r"(j\w+|loop\w*|call|ret) *(\*?)(\S*)", text)
+    if branch is None:
+        return {following}
+    mnemonic, is_indirect, operand = branch.groups()
+    values = {**registers, "rip": following, None: 0}
+    if mnemonic == "ret":
+        return {registers["rsp"] + 1}
+    if not is_indirect:
+        return {int(operand, 16), *([] if mnemonic in ("jmp", "call") else [following])}
+    if memory := re.fullmatch(r"(-?0x\w+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)", operand):
+        offset, base, index, scale = memory.groups()
+        return {int(offset or "0", 16) + values[base] + values[index] * int(scale or 1) + 1}
+    return {registers[operand.removeprefix("%")]}
+
+
+def test_the_successors_of_every_instruction_of_the_c_library():
+    libc = run(["cc", "-print-file-name=libc.so.6"]).strip()
+    listing = run(["objdump", "-d", "-w", "-j", ".text", libc])
+    rows = re.findall(r"^ +([0-9a-f]+):\t([0-9a-f ]+)\t([^#<\n]*)", listing, re.M)
+    registers = {name: 0x100000 * number for number, name in enumerate(REGISTERS[:16], start=1)}
+    branches = 0
+    for digits, (address, text) in {raw: (at, text) for at, raw, text in rows}.items():
+        code, pc = bytes.fromhex(digits), int(address, 16)
+        found = X86_64.successors(code, {**registers, "rip": pc}, lambda at: at + 1)
+        assert found == expected_successors(text, pc + len(code), registers), text
+        branches += found != {pc + len(code)}
+    assert branches > 10_000

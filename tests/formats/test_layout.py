@@ -5,13 +5,13 @@ import struct
 
 import pytest
 
-from gdb_ext.haskell.rts import info_tables, layout, stack
-from gdb_ext.haskell.threads import thread
-from gdb_ext.haskell.threads.thread import State
+from gdb_ext.haskell.rts import info_tables, layout
+from gdb_ext.haskell.threads.thread import STATES
+from gdb_ext.model.threads import ThreadState
 from tests.support.building import GHC_SERIES, run
 from tests.support.installed import installed
 
-pytestmark = pytest.mark.parametrize("series", GHC_SERIES)
+pytestmark = pytest.mark.parametrize("series", ["8.10", *GHC_SERIES])
 
 
 def defines(series, header):
@@ -47,7 +47,9 @@ def test_offsets(series):
         "StgStack_stack_size": layout.STACK_SIZE,
         "StgStack_sp": layout.STACK_SP,
         "StgStack_stack": layout.STACK_WORDS,
-        "StgBCO_bitmap": stack._BYTECODE_BITMAP * layout.WORD,
+        "StgBCO_bitmap": layout.BYTECODE_BITMAP,
+        "StgCatchSTMFrame_handler": layout.CATCH_STM_HANDLER,
+        "MessageBlackHole_bh": layout.MESSAGE_SUBJECT,
     }
     assert assumed == {name: constants.get("OFFSET_" + name) for name in assumed}
     assert own.header == layout.WORD * constants["STD_HDR_SIZE"]
@@ -64,15 +66,24 @@ def test_structures(series, tmp_path):
         "8 * sizeof(StgThreadID)": own.thread_id_bits,
         "TREC_CHUNK_NUM_ENTRIES": layout.TRANSACTION_CHUNK_ENTRIES,
         "TAG_MASK": layout.TAG_MASK,
-        "BITMAP_BITS_SHIFT": info_tables._SMALL_BITMAP_SHIFT,
-        "sizeofW(StgRetFun)": stack._FUNCTION_FRAME_HEADER,
+        "BITMAP_BITS_SHIFT": layout.SMALL_BITMAP_SHIFT,
+        "sizeofW(StgRetFun)": layout.FUNCTION_FRAME_WORDS,
+        "offsetof(MessageThrowTo, target)": own.header + layout.MESSAGE_SUBJECT,
+        "offsetof(StgIndStatic, static_link)": own.header + layout.STATIC_LINK,
+        "offsetof(StgIndStatic, saved_info)": own.header + layout.STATIC_SAVED_INFO,
+        "offsetof(StgTRecHeader, current_chunk)": own.header + layout.TRANSACTION_CHUNK,
+        "offsetof(StgTRecChunk, prev_chunk)": own.header + layout.CHUNK_PREVIOUS,
+        "offsetof(StgTRecChunk, next_entry_idx)": own.header + layout.CHUNK_USED,
+        "offsetof(StgTRecChunk, entries)": own.header + layout.CHUNK_ENTRIES,
     }
+    assumed["sizeofW(TRecEntry)"] = layout.TRANSACTION_ENTRY_WORDS
     prints = "".join(f'printf("%ld ", (long) ({each}));' for each in assumed)
     (tmp_path / "probe.c").write_text(f'#include "Rts.h"\nint main(void) {{ {prints} }}\n')
     headers = installed(series, "Rts.h")[0].parent
     for way in ([], ["-DTHREADED_RTS"]):
         run(["cc", *way, "-I", headers, "probe.c", "-o", "probe"], tmp_path)
         actual = map(int, run([tmp_path / "probe"]).split())
+        assumed["sizeofW(TRecEntry)"] += bool(way)
         assert assumed == dict(zip(assumed, actual, strict=True))
 
 
@@ -87,7 +98,7 @@ def test_closure_types(series):
 def test_argument_patterns(series):
     numbers = defines(series, "FunTypes.h")
     general = [numbers.pop(name) for name in ("ARG_GEN", "ARG_GEN_BIG", "ARG_BCO")]
-    assert general == [info_tables._GENERAL, info_tables._LARGE, info_tables._BYTECODE]
+    assert general == [layout.ARG_GENERAL, layout.ARG_LARGE, layout.ARG_BYTECODE]
     assert len(numbers) > 20
     for name, number in numbers.items():
         table = struct.pack("<II16x", number, 2)
@@ -104,19 +115,22 @@ def test_argument_patterns(series):
 def test_thread_states(series):
     actual = defines(series, "Constants.h")
     meanings = {
-        State.RUNNABLE: "NotBlocked",
-        State.MVAR: "BlockedOnMVar BlockedOnMVarRead",
-        State.BLACK_HOLE: "BlockedOnBlackHole",
-        State.IO: "BlockedOnRead BlockedOnWrite",
-        State.DELAY: "BlockedOnDelay",
-        State.STM: "BlockedOnSTM",
-        State.FOREIGN_CALL: "BlockedOnCCall BlockedOnCCall_Interruptible",
-        State.THROW_TO: "BlockedOnMsgThrowTo",
-        State.MIGRATING: "ThreadMigrating",
+        ThreadState.RUNNABLE: "NotBlocked",
+        ThreadState.MVAR: "BlockedOnMVar BlockedOnMVarRead",
+        ThreadState.BLACK_HOLE: "BlockedOnBlackHole",
+        ThreadState.IO: "BlockedOnRead BlockedOnWrite",
+        ThreadState.DELAY: "BlockedOnDelay",
+        ThreadState.STM: "BlockedOnSTM",
+        ThreadState.FOREIGN_CALL: "BlockedOnCCall BlockedOnCCall_Interruptible",
+        ThreadState.THROW_TO: "BlockedOnMsgThrowTo",
+        ThreadState.MIGRATING: "ThreadMigrating",
     }
     for state, reasons in meanings.items():
-        assert {thread._STATES[actual[reason]] for reason in reasons.split()} == {state}
-    assert actual["BlockedOnMVarRead"] == thread._READING_MVAR
-    assert actual["BlockedOnRead"] == thread._READING_FILE
-    assert actual["BlockedOnWrite"] == thread._WRITING_FILE
-    assert (actual["ThreadKilled"], actual["ThreadComplete"]) == thread._FINISHED
+        assert {STATES[actual[reason]] for reason in reasons.split()} == {state}
+    assert actual["BlockedOnMVarRead"] == layout.ON_MVAR_READ
+    assert actual["BlockedOnRead"] == layout.ON_READ
+    assert actual["BlockedOnWrite"] == layout.ON_WRITE
+    assert (actual["ThreadKilled"], actual["ThreadComplete"]) == (
+        layout.THREAD_KILLED,
+        layout.THREAD_COMPLETE,
+    )

@@ -35,13 +35,3 @@ def test_characters_and_strings():
     texts = [[*map(ord, generator.choices("\0\x0e\x11H19\"'\\&\n\x7féλ", k=5))] for _ in range(500)]
     ours = [literals.string(text, ascii_only=True).text for text in texts]
     assert ours == shown_by_ghc(" ".join(map(str, text)) for text in texts)
-
-
-def test_readable_text_is_not_escaped_but_controls_are():
-    assert literals.string(map(ord, "λ\u202e1"), is_cut=True).text == '"λ\\8238\\&1"...'
-    assert literals.character(1 << 40).text == f"'\\{1 << 40}'"
-
-
-def test_integers_beyond_what_python_converts():
-    assert literals.integer(10**9000 + 7).text == "1" + "0" * 8999 + "7"
-    assert literals.integer(1 - 10**9000) == ("-" + "9" * 9000, 6)

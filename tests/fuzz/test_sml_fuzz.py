@@ -1,6 +1,5 @@
 """Damaged MLton binaries and memory give a partial answer or a one-line message, and nothing else.
 
-FUN_GDB_FUZZ_SCALE=N makes every run N times as long. A failure names the seed of its round.
 Damaged code is only read, never run.
 """
 
@@ -11,36 +10,35 @@ from typing import NamedTuple
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.cli import stacks
 from gdb_ext.cli.addr2line_answers import Answers, Shape
 from gdb_ext.errors import InspectError
 from gdb_ext.index.symbol_file import write_symbol_file
 from gdb_ext.model.values import Limits
-from gdb_ext.render.style import PLAIN
 from gdb_ext.render.value import show
 from gdb_ext.sml.language import LANGUAGE
 from gdb_ext.sml.readers.runtime_tables import Tables
 from gdb_ext.sml.rts import layout, stack
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.images import open_image
-from tests.fuzz.test_fuzz import (
+from tests.support.debugging import debug, inspect, running, session
+from tests.support.fuzzing import (
     SCALE,
     Overlay,
-    cache_folder,  # noqa: F401
-    damage,
+    damaged_copy,
     fuzz,
     fuzz_memory,
+    quiet,
+    raise_again,
     replace_some,
+    stacks_of,
 )
-from tests.support.debugging import debug, inspect, running, session
 from tests.support.limits import capped
 from tests.support.sml import EXACT, await_read, sml
 
 TABLES = ("frameInfos", "objectTypes", "sources", "sourceSeqs", "sourceNames")
 AREAS = (*TABLES, "offsets", "sequences", "names", "code", ".rela.dyn", ".symtab", "section table")
 ROUNDS_IN_A_SESSION = 20
-# What Python says of damage that no check has named.
-PYTHONS_WORDS = ("out of range", "unpack", "too large to convert", "too big to convert")
+pytestmark = [pytest.mark.gdb, pytest.mark.usefixtures("own_cache")]
 
 
 class Waiting(NamedTuple):
@@ -58,7 +56,10 @@ def waiting(request, tmp_path_factory):
     with running(built, "wait") as process:
         await_read(process)
         session(["-p", str(process.pid)], f"gcore {path}", load=False)
-        yield Waiting(built.binary, process.pid, path, Core(str(built.binary), str(path)))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("XDG_CACHE_HOME", str(path.parent))
+            core = Core(str(built.binary), str(path), quiet)
+        yield Waiting(built.binary, process.pid, path, core)
     path.unlink()
 
 
@@ -90,41 +91,39 @@ def area_of(binary, name):
     return start - section.address + section.offset, size
 
 
-def damaged_copy(generator, binary, area, path):
-    data = bytearray(binary.read_bytes())
-    damage(generator, data, *area)
-    path.unlink(missing_ok=True)
-    path.write_bytes(data)
-    return str(path)
+def read_everything(path, core_path):
+    """The stacks of the core as this binary explains them, or else why it was refused."""
+    try:
+        image = open_image(str(path), quiet)
+    except InspectError as error:
+        assert str(error).startswith(f"{path} is ") and "\n" not in str(error)
+        return "refused"
+    if image.index is None:
+        return "refused"
+    if image.index.starts:
+        write_symbol_file(image.elf, image.index, LANGUAGE.dwarf_language, layout.VALUE_TYPE)
+    Answers(image, Shape(*[True] * 2, *[False] * 4)).of(image.index.spot_addresses[::97])
+    assert LANGUAGE.findings(image)[0].topic == "compiler"
+    core = Core(str(path), str(core_path), quiet)
+    return stacks_of(core, core.memory())
 
 
-def stacks_of(core, memory):
-    report = stacks._Report(core.program, lists_members=True)
-    report.read(memory, core.threads)
-    return "\n".join(stacks._as_text(report, PLAIN))
+def test_damaged_binaries(waiting, tmp_path):
+    whole, outcomes = read_everything(waiting.binary, waiting.core_path), []
+    assert "descend" in whole
+    for name in AREAS:
+        area = area_of(waiting.binary, name)
 
+        def attempt(generator, area=area):
+            path = damaged_copy(generator, waiting.binary, area, tmp_path / "main")
+            return read_everything(path, waiting.core_path)
 
-@pytest.mark.parametrize("name", AREAS)
-def test_damaged_binaries(waiting, name, tmp_path):
-    area = area_of(waiting.binary, name)
-
-    def attempt(generator):
-        path = damaged_copy(generator, waiting.binary, area, tmp_path / "main")
-        try:
-            image = open_image(path)
-        except InspectError as error:
-            assert not any(words in str(error) for words in ("\n", *PYTHONS_WORDS))
-            return str(error)
-        if image.index is None:
-            return "not recognised"
-        if image.index.starts:
-            write_symbol_file(image.elf, image.index, LANGUAGE.dwarf_language, layout.VALUE_TYPE)
-        answers = Answers(image, Shape(*[True] * 2, *[False] * 4))
-        answers.of(image.index.spot_addresses[::97])
-        core = Core(path, str(waiting.core_path))
-        return f"{LANGUAGE.findings(image)}{stacks_of(core, core.memory())}"
-
-    assert any(fuzz(1, attempt))
+        outcomes += fuzz(1, attempt)
+    read = [each for each in outcomes if each != "refused"]
+    assert "refused" in outcomes, "the damage was never noticed"
+    assert whole in read, "no stack was ever salvaged"
+    # The innermost frame is in the C library, which no damage to the program can change.
+    assert {each.splitlines()[1] for each in read} == {whole.splitlines()[1]}
 
 
 def test_the_commands_on_a_damaged_binary(waiting, tmp_path):
@@ -148,8 +147,8 @@ class Reader:
 
     def __init__(self, core):
         self.core = core
-        self.runtime = LANGUAGE.runtime(core.program)
-        (self.unit,) = self.runtime.units.values()
+        self.runtime = LANGUAGE.runtime(core.program, raise_again)
+        (self.unit,) = self.runtime.unwinder.instances.values()
         bottom, top = stack.saved_stack(self.unit, core.memory())
         words = core.memory().words(bottom, (top - bottom) // layout.WORD)
         self.roots = sorted({word for word in words if self._is_object(word)})
@@ -169,7 +168,7 @@ class Reader:
 
     def words_read_by(self, read):
         """Those in the heap and the program's own data; the C stack and constants are left out."""
-        memory, (image,) = Overlay(self.core, {}), self.runtime.units
+        memory, (image,) = Overlay(self.core, {}), self.runtime.unwinder.instances
         read(memory)
         data = range(image.elf.sections[".data"].address, image.extent.stop)
         start = self.unit.field(memory, layout.State.HEAP_START)

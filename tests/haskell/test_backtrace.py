@@ -1,25 +1,21 @@
 """Native `bt` and `hs bt` on every supported compiler, level and runtime."""
 
-import json
 import re
 
 import pytest
 
-from tests.support.building import ROOT, haskell
+from tests.support.building import haskell
 from tests.support.debugging import Frame, debug, fast_frames, frames, names
 from tests.support.matrix import both_levels, both_ways, every_ghc, every_level, flags
+from tests.support.tracing import DRIVER, traces
 
-DRIVER = f"source {ROOT / 'tests/drivers/stopping.py'}"
+pytestmark = pytest.mark.gdb
 
 
 def own(trace):
     """The program's own frames, with a function's neighbouring frames counted once."""
     mine = [frame for frame in trace if frame.place.partition(":")[0].endswith((".hs", "codec.c"))]
     return [f for i, f in enumerate(mine) if i == 0 or mine[i - 1].name != f.name]
-
-
-def traces(output):
-    return [json.loads(line[6:]) for line in output.splitlines() if line.startswith("trace ")]
 
 
 @every_ghc

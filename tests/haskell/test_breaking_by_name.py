@@ -9,6 +9,8 @@ from tests.support.building import PROGRAMS, ghc_command, haskell, run
 from tests.support.debugging import debug, fast_frames, frames, names, session
 from tests.support.matrix import every_ghc, every_level, flags
 
+pytestmark = pytest.mark.gdb
+
 NAMES = {
     "Shop.Cart.total'": ("Shop.Cart.total'", "total"),
     "Shop.Cart.<+>": ("Shop.Cart.<+>", "operator"),

@@ -24,6 +24,8 @@ from tests.support.compiling import held_compiler
 from tests.support.debugging import debug, fast_frames, frames, inspect, names, session
 from tests.support.stepping import marks
 
+pytestmark = pytest.mark.gdb
+
 STACK = [
     ("Shop.Cart.f1", "f1"),
     ("Main.checkout", "checkout-call"),

@@ -8,6 +8,8 @@ from tests.support.building import haskell
 from tests.support.debugging import debug, fast_frames, frames, names
 from tests.support.matrix import both_levels, every_ghc, flags
 
+pytestmark = pytest.mark.gdb
+
 # How the exception is raised, and what the stop must say of it.
 STOPS = {
     "error": r'raises ErrorCall: .*"too big"',

@@ -8,6 +8,8 @@ from tests.support.building import haskell
 from tests.support.debugging import debug, eventually, running
 from tests.support.matrix import every_ghc
 
+pytestmark = pytest.mark.gdb
+
 AT_THE_HANG = "catch syscall 110"  # getppid; a gdb without XML knows no names.
 
 

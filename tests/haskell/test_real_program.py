@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.haskell.test_backtrace import DRIVER, traces
 from tests.support.building import build, toolchain
 from tests.support.debugging import debug
+from tests.support.tracing import DRIVER, traces
+
+pytestmark = pytest.mark.gdb
 
 PATHS_MODULE = """\
 module Paths_alex (version, getDataDir) where

@@ -13,6 +13,8 @@ from tests.support.debugging import LOAD, debug, environment, frames, gdb_progra
 from tests.support.matrix import both_levels, every_ghc, flags
 from tests.support.stepping import marks, walk
 
+pytestmark = pytest.mark.gdb
+
 LOOP_BODY = "block-3 block-4 block-5"
 COUNTDOWN = "countdown countdown-do countdown-1 countdown-2"
 LOOP = "loop loop-do loop-1 loop-2"

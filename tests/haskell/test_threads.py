@@ -10,8 +10,7 @@ import time
 
 import pytest
 
-from gdb_ext.haskell.frames.unwinder import HaskellRuntime
-from gdb_ext.haskell.threads.thread import Threads
+from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.targets.live import LiveProcess
 from tests.support.building import haskell
 from tests.support.debugging import (
@@ -26,6 +25,8 @@ from tests.support.debugging import (
 )
 from tests.support.matrix import both_levels, both_ways, every_ghc, flags
 from tests.support.sml import sml
+
+pytestmark = pytest.mark.gdb
 
 
 def hangs(series="9.6", level="-O0", way="-threaded"):
@@ -175,14 +176,14 @@ def test_grouping():
 @every_ghc
 def test_a_busy_program_is_listed_whole_and_left_unharmed(series):
     with running(hangs(series, "-O1"), "busy", "6", "+RTS", "-N2", "-A64k") as process:
-        live = LiveProcess(process.pid)
-        runtime = HaskellRuntime(live.program())
+        live = LiveProcess(process.pid, print)
+        runtime = HaskellRuntime(live.program(), pytest.fail)
         collecting = 0
         for _ in range(300):
             time.sleep(0.001)
             with live.paused() as registers:
                 memory = live.memory()
-                threads = Threads(runtime, memory, registers)
+                threads = runtime.threads.read(memory, registers)
                 own = [thread for thread in threads.all if not thread.is_helper]
                 assert (len(own), threads.problems) == (7, [])
                 assert [thread.trace().problems for thread in own] == [[]] * 7

@@ -8,6 +8,8 @@ from tests.support.building import haskell
 from tests.support.debugging import debug
 from tests.support.matrix import both_levels, every_ghc, flags
 
+pytestmark = pytest.mark.gdb
+
 SHOWN_VALUES = 171
 
 

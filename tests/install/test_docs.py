@@ -2,9 +2,13 @@
 
 import re
 
+import pytest
+
 from gdb_ext.cli.main import COMMANDS
 from tests.support.building import ROOT
 from tests.support.debugging import debug, inspect
+
+pytestmark = pytest.mark.gdb
 
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.building import PROGRAMS, Built, ghc_command, haskell, run
 from tests.support.editors import dap, mi
 
+pytestmark = pytest.mark.gdb
+
 MODES = pytest.mark.parametrize("mode", ["-gdb-set mi-async off", "-gdb-set mi-async on"])
 STACK = [("Main.checkout", "checkout"), ("Main.serve", "serve-call"), ("Main.main", "main-call")]
 

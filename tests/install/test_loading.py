@@ -12,7 +12,6 @@ import pytest
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.index import cache
-from gdb_ext.index.reader import Index
 from tests.support.building import PROGRAMS, ROOT, build, ghc_command, haskell, run, toolchain
 from tests.support.debugging import (
     LOAD,
@@ -25,6 +24,8 @@ from tests.support.debugging import (
     names,
     session,
 )
+
+pytestmark = pytest.mark.gdb
 
 STOP = ("break Shop.Cart.prüfe", "run", "bt")
 
@@ -120,9 +121,7 @@ def test_rebuilding_while_gdb_is_open(reload, tmp_path):
 def test_c_programs_behave_as_before():
     program = build("plain", ["gcc", "-g", "plain.c", "-o", "main"])
     commands = ("break square", "run", "bt", "next", "finish", "step 3", "info locals", "list")
-    probe = (
-        "python import sys; print(sorted(m for m in sys.modules if m.startswith('gdb_ext.model')))"
-    )
+    probe = "python import sys; print([m for m in sys.modules if m.startswith('gdb_ext.model')])"
     assert session(program, *commands, probe) == session(program, *commands, probe, load=False)
 
 
@@ -142,17 +141,6 @@ def test_damaged_or_unwritable_cache_costs_only_time(tmp_path):
         assert_good_trace(outputs[-1])
         assert {path: path.read_bytes() for path in entries} == entries
     assert_good_trace(debug(shop, *STOP, XDG_CACHE_HOME="/dev/null/none")[-1])
-
-
-def test_cache_is_bounded_and_drops_the_least_recently_used(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_BYTES", 3500)
-    for age, name in enumerate("abc"):
-        assert cache.store(name, bytes(1000))
-        os.utime(cache.path_of(name), (age, age))
-    assert cache.load("a") == bytes(1000)
-    assert cache.store("d", bytes(1000))
-    assert sorted(os.listdir(cache.directory())) == ["a", "c", "d"]
 
 
 def test_cache_key_changes_with_contents_that_keep_size_and_time(tmp_path):
@@ -289,7 +277,7 @@ def test_an_index_from_another_process_is_the_one_that_gdb_would_build(tmp_path)
         *_, trace, imported = debug(target, *STOP, probe, XDG_CACHE_HOME=tmp_path / name)
         assert_good_trace(trace)
         built_here.append(imported)
-        (index,) = (tmp_path / name).glob("fun-gdb/*.index")
-        entries.append(sorted(Index(index.read_bytes()).targets()))
+        entries.append({each.name: each.read_bytes() for each in (tmp_path / name).glob("*/*")})
     assert built_here == ["False", "True"]
-    assert entries[0] == entries[1]
+    assert sorted(Path(name).suffix for name in entries[0]) == [".debug", ".index"]
+    assert [name for name in entries[0] if entries[0][name] != entries[1].get(name)] == []

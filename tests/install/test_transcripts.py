@@ -12,6 +12,8 @@ import pytest
 from tests.support.building import ROOT, toolchain
 from tests.support.debugging import debug, environment
 
+pytestmark = pytest.mark.gdb
+
 SECTIONS = dict(
     re.findall(r"^## (.*)\n((?s:.*?))(?=^## |\Z)", (ROOT / "docs/tutorial.md").read_text(), re.M)
 )

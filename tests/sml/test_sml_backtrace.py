@@ -11,6 +11,8 @@ from tests.support import building
 from tests.support.debugging import debug, fast_frames, frames, inspect, names, running, session
 from tests.support.sml import EXACT, await_read, marked, run, sml
 
+pytestmark = pytest.mark.gdb
+
 ROW = ["Board.place.try@descend", "Board.place@search"]
 SOLVED = [
     *("Board.announce@reporting", "Board.place@solved", *ROW * 3),

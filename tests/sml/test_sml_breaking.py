@@ -7,6 +7,8 @@ import pytest
 from tests.support.debugging import debug, frames
 from tests.support.sml import EXACT, marked, run, sml
 
+pytestmark = pytest.mark.gdb
+
 MARKED = [*EXACT, "count"]
 
 

@@ -6,8 +6,11 @@ import pytest
 
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import State
+from gdb_ext.sml.x86_64 import stubs
 from tests.support.debugging import debug, fast_frames, names
 from tests.support.sml import EXACT, marked, run, slots, sml, state_word
+
+pytestmark = pytest.mark.gdb
 
 
 def paused(kind, task, *commands):
@@ -111,7 +114,7 @@ def test_a_stack_that_only_looks_right_is_not_passed_off_as_whole(kind, damage, 
 
 
 def test_an_sml_address_on_the_c_stack_does_not_lead_round_in_a_circle():
-    return_address = f"*(long *)(*(long *) &c_stackP + {layout.C_FRAME_SIZE})"
+    return_address = f"*(long *)(*(long *) &c_stackP + {stubs.C_FRAME_SIZE})"
     commands = ["up 2", f"set var {return_address} = (long) $pc", "sml bt 100"]
     trace = paused("time", "objects", *commands)[-1]
     assert "objects" in trace and "More stack frames" not in trace

@@ -5,6 +5,8 @@ import pytest
 from tests.support.debugging import debug, frames
 from tests.support.sml import EXACT, marked, run, sml
 
+pytestmark = pytest.mark.gdb
+
 
 def walk(built, start, *commands, arguments=()):
     """Where each command leaves the program, as `name@mark`, and what each printed."""

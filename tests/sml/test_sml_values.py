@@ -7,6 +7,8 @@ import pytest
 from tests.support.debugging import debug
 from tests.support.sml import EXACT, run, slots, sml
 
+pytestmark = pytest.mark.gdb
+
 IN_BOTH = [
     r'"one\t\"quoted\""',
     '["0", "1"]',

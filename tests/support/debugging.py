@@ -49,7 +49,7 @@ class Session(NamedTuple):
     outputs: list
 
 
-def session(target, *commands, load=True, gdb=None, timeout=240, **variables):
+def session(target, *commands, load=True, gdb=None, timeout=240, expects_bugs=False, **variables):
     """Run commands on a built program, a path, or a list of gdb's arguments."""
     target = getattr(target, "binary", target)
     arguments = [gdb or gdb_program(), "-nx", "-q", "-batch"]
@@ -70,7 +70,8 @@ def session(target, *commands, load=True, gdb=None, timeout=240, **variables):
     output = _NOISE.sub(
         "", done.stdout.decode(errors="replace").replace(_SEPARATOR, _SEPARATOR + "\n")
     )
-    assert_no_traceback(output)
+    if not expects_bugs:
+        assert_no_traceback(output)
     start, *outputs = (part.strip("\n") for part in output.split(_SEPARATOR))
     assert len(outputs) == len(commands), output
     return Session(start, outputs)
@@ -102,17 +103,19 @@ def names(trace):
     return [frame.name for frame in trace]
 
 
-def inspect(*arguments, stdin="", timeout=120, **variables):
+def inspect(*arguments, stdin="", timeout=120, package_root=ROOT, **variables):
     """Run fun-inspect."""
     done = subprocess.run(
         inspect_command(*arguments),
         input=stdin,
+        cwd=None if package_root == ROOT else package_root,
         capture_output=True,
         text=True,
-        env=environment(PYTHONPATH=ROOT, **variables),
+        env=environment(PYTHONPATH=package_root, **variables),
         timeout=timeout,
     )
-    assert_no_traceback(done.stderr)
+    if package_root == ROOT:  # Any other is a copy with a bug planted in it.
+        assert_no_traceback(done.stderr)
     return done
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.elf import Elf
-from gdb_ext.index.c_code import ForeignCode, RangeMap
+from gdb_ext.index.c_code import ForeignCode
 from tests.support.building import ROOT, build, haskell, missing, run
 from tests.support.debugging import environment, inspect, inspect_command
 from tests.support.sml import sml
@@ -234,14 +234,3 @@ def test_damaged_debug_data_never_raises(tmp_path):
         )
         elf = Elf(str(patched(built, tmp_path, name, offset, chance.randbytes(3))))
         assert ForeignCode(elf, elf).functions_at(start)
-
-
-def test_a_range_map_gives_the_last_range_that_covers_an_address():
-    chance = random.Random(3)
-    for _ in range(200):
-        starts = chance.choices(range(30), k=chance.randrange(8))
-        ranges = [(start, start + chance.randrange(1, 12), n) for n, start in enumerate(starts)]
-        owners = RangeMap(ranges)
-        for address in range(45):
-            covering = [n for start, end, n in ranges if start <= address < end]
-            assert owners.at(address) == max(covering, default=None)

@@ -12,9 +12,6 @@ from xml.etree import ElementTree
 import pytest
 
 from gdb_ext.errors import InspectError
-from gdb_ext.model.profile import Activity, Call, Profile, Stack
-from gdb_ext.profiler.flame_graph import flame_graph
-from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
 from gdb_ext.targets.live import LiveProcess
 from tests.support.building import ROOT, Built, haskell, run
 from tests.support.debugging import environment, inspect, inspect_command, running
@@ -61,7 +58,7 @@ def attached(*work, options=(), built=None):
     with running(built or mixed(), *work) as process:
         done = inspect("profile", "-r", 200, "-d", 1, *options, "-p", process.pid)
         assert done.returncode == 0, done.stderr
-        assert LiveProcess(process.pid).state(process.pid) in ("R", "S")
+        assert LiveProcess(process.pid, print).state(process.pid) in ("R", "S")
     return done.stdout
 
 
@@ -119,20 +116,6 @@ def test_sml_has_the_same_split_and_its_own_collector():
     assert total(summary)["light"] == pytest.approx(30, abs=12)
     summary = inspect("profile", "--", "env", "-C", binary.parent, binary, "collect", 500).stderr
     assert shares(summary)["garbage collector"] > 30
-
-
-def test_names_stay_text_in_every_format():
-    name = '</text><script>"&;\x1b[2J\udcff]]>'
-    profile = Profile(Counter(), 100, print)
-    profile.stacks[Stack((Call(name, None, Activity.LANGUAGE),), Activity.LANGUAGE)] = 1
-    profile.count = 1
-    shown = '</text><script>"&;\\x1b[2J\\xff]]>'
-    picture = ElementTree.fromstring(flame_graph(profile, name).encode())
-    assert len(list(picture.iter(SVG + "script"))) == 1
-    assert [text.text for text in picture.iter(SVG + "text")].count(shown) == 2
-    assert folded(profile) == shown.replace(";", "\\x3b") + " 1\n"
-    assert json.loads(speedscope(profile, name))["shared"]["frames"] == [{"name": shown}]
-    assert own("\n".join(summary_lines(profile, 5))) == {shown: 100}
 
 
 def test_foreign_time_is_apart_and_a_return_address_belongs_to_its_call():
@@ -237,7 +220,7 @@ def test_trouble_gets_a_clear_message(arguments, status, message):
 
 def test_a_pause_stops_every_thread_and_names_the_tracer_to_others():
     with running(mixed(), "foreign") as process:
-        live = LiveProcess(process.pid)
+        live = LiveProcess(process.pid, print)
         program = live.program()
         with live.paused() as threads:
             assert sorted(threads) == live.threads()
@@ -246,12 +229,12 @@ def test_a_pause_stops_every_thread_and_names_the_tracer_to_others():
             thread_pointer = threads[process.pid]["fs_base"]
             assert live.memory().word(thread_pointer) == thread_pointer
             with pytest.raises(InspectError, match=f"process {os.getpid()} .* already tracing"):
-                LiveProcess(process.pid).paused().__enter__()
+                LiveProcess(process.pid, print).paused().__enter__()
         assert "t" not in {live.state(thread) for thread in threads}
 
 
 def test_a_signal_sent_during_a_pause_arrives():
     with running(mixed(), "foreign") as process:
-        with LiveProcess(process.pid).paused():
+        with LiveProcess(process.pid, print).paused():
             process.send_signal(signal.SIGUSR1)
         assert process.wait(timeout=60) == -signal.SIGUSR1

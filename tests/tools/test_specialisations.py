@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.profiling.specialisation_advice import is_overloaded, top_level
+from gdb_ext.haskell.profiling.specialisation_advice import is_overloaded
 from gdb_ext.targets.images import open_image
 from tests.support.building import haskell, run
 from tests.support.debugging import inspect
@@ -106,26 +106,10 @@ def test_the_profile_points_at_the_overloaded_function(flags):
         ("Elsewhere.f", "Eq", False),
     ],
 )
-def test_holding_a_dictionary_is_not_being_passed_one(
-    function, dictionary, expected, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    image = open_image(str(program().binary))
+def test_holding_a_dictionary_is_not_being_passed_one(function, dictionary, expected, own_cache):
+    image = open_image(str(program().binary), print)
     assert is_overloaded(function, [dictionary], [image]) == expected
 
 
 def test_the_pragma_ends_the_advice():
     assert advice(program("-g -O1 -DCURED"), iterations=100_000_000) == ""
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("Shop.Cart.total'.go", "Shop.Cart.total'"),
-        ("Main.<.>", "Main.<.>"),
-        ("Main.(Show T).show", "Main.(Show T).show"),
-        ("<code in Main>", "<code in Main>"),
-    ],
-)
-def test_a_pragma_goes_on_the_top_level_binding(name, expected):
-    assert top_level(name) == expected

@@ -1,44 +1,210 @@
-"""Imports point down the layers only."""
+"""The rooms of the code keep their order, and what belongs in one room stays there."""
 
 import ast
 import functools
+import graphlib
+import re
 
 from tests.support.building import ROOT
 
 PACKAGE = ROOT / "gdb_ext"
-# From the top. Those on one level may not import each other.
-LAYERS = "load, cli, debugger, indexing, languages, haskell sml, model, binary, __init__".split(",")
-LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
+# For each folder, what it holds, from the top. Imports point down only, and the names that are
+# joined by `|` do not import each other.
+ORDER = {
+    "": """load cli debugger profiler targets indexing languages haskell|sml render model index
+        binary arch errors text""",
+    "cli": """main gdbinit|doctor|stacks|profile|addr2line|demangle|specialisations
+        addr2line_answers launcher messages""",
+    "debugger": "bootstrap commands extension catchpoints stepping views symbols session host",
+    "debugger/commands": "table backtrace|print_value|info|catch|threads|set_breakpoint|step",
+    "debugger/stepping": "controller takeover steps stepper line_starts traps",
+    "debugger/views": """unwinder thread_selection parked_thread scheduler_notice pretty_printers
+        backtrace source_lines""",
+    "debugger/symbols": "separate_debug_file breakpoints handover",
+    "debugger/host": """hooks editor_events false_hits settings console capture inferior objfiles
+        registration errors queries python_path version""",
+    "profiler": "recording sampler flame_graph text_formats",
+    "targets": "live ptrace core images",
+    "haskell": """language runtime doctor detect indexing profiling stepping threads exceptions
+        library values frames x86_64 rts readers names index_schema""",
+    "haskell/indexing": """indexer build_facts module variables stops block_names do_statements
+        blocks symbol_table""",
+    "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
+    "haskell/stepping": "plans returned_value",
+    "haskell/threads": "hangs mvar_holders thread same_stack",
+    "haskell/exceptions": "filters raises type_and_message",
+    "haskell/library": "containers base sequences registry",
+    "haskell/values": """references inspector program_cache constructors runtime_objects
+        dictionaries closure literals unboxed top_level info_table_map""",
+    "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
+    "haskell/x86_64": """patterns code_references c_callees stg_run unwind_rows register_flow
+        registers""",
+    "haskell/rts": "thread_list foreign_calls stack heap info_tables layout",
+    "haskell/readers": """source_spans dwarf_procedures source_bindings source_data_types
+        source_text""",
+    "haskell/names": "demangle zencoding labels",
+    "sml": """language runtime detect profiling stepping break_locations doctor values unwinder
+        indexing x86_64 readers rts index_schema""",
+    "sml/indexing": "indexer function_survey tail_calls",
+    "sml/x86_64": """slots_and_fields native_codegen c_codegen chunk_switch dataflow profile_kind
+        stubs""",
+    "sml/readers": "runtime_tables source_nests",
+    "sml/rts": "stack instance heap stack_top layout",
+    "render": "exceptions threads backtrace folding value excerpt findings progress style",
+    "model": """language profile exceptions threads describe trace stepping frames c_unwinder image
+        memory values""",
+    "index": "symbol_file c_code reader builder schema columns cache parallel source_files",
+    "binary": """dwarf_c_scopes dwarf_lines dwarf_frames dwarf_units leb128 reading function_symbols
+        debug_file elf compression cxx_names""",
+    "arch": "processors x86_64 x86_64_decoder architecture",
+}
+LEVELS = {
+    folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
+    for folder, order in ORDER.items()
+}
+REGISTER = re.compile(r"\b(r[abcd]x|r[sd]i|r[sbi]p|r[89]|r1[0-5]|xmm\d+|fs_base)\b", re.I)
 
 
-def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+@functools.cache
+def modules():
+    """The syntax tree of each module, by its path without `.py`."""
+    paths = PACKAGE.rglob("*.py")
+    return {str(path.relative_to(PACKAGE))[:-3]: ast.parse(path.read_text()) for path in paths}
+
+
+def nodes(kind):
+    """Every node of a kind, with its module."""
+    found = ((name, node) for name, tree in modules().items() for node in ast.walk(tree))
+    return [(name, node) for name, node in found if isinstance(node, kind)]
+
+
+@functools.cache
+def imported_names():
+    """Each module and a dotted name that it imports: in a function or for typing, too."""
+    found = [(module, alias.name) for module, node in nodes(ast.Import) for alias in node.names]
+    for module, node in nodes(ast.ImportFrom):
+        assert not node.level, f"{module} has a relative import"
+        found += [(module, f"{node.module}.{alias.name}") for alias in node.names]
+    return found
 
 
 @functools.cache
 def imports():
-    """The layer of the importer, its path, and the parts of the name that it imports."""
-    return [
-        (path.relative_to(PACKAGE).parts[0].removesuffix(".py"), path, name.split("."))
-        for path in PACKAGE.rglob("*.py")
-        for name in imported_by(path)
-    ]
+    """Each module and a module of the package that it imports."""
+    found = set()
+    for module, name in imported_names():
+        package, *parts = name.split(".")
+        if package == "gdb_ext":
+            candidates = (
+                "/".join(parts),
+                "/".join(parts[:-1]),
+                "/".join([*parts[:-1], "__init__"]),
+            )
+            found.add(
+                (module, next((each for each in candidates if each in modules()), "__init__"))
+            )
+    return sorted(found)
 
 
-def test_imports_point_down():
-    crossing = [
-        (layer, path, name[1] if name[1:] and name[1] != "__version__" else "__init__")
-        for layer, path, name in imports()
-        if name[0] == "gdb_ext" and name[1:2] != [layer]
-    ]
-    assert crossing
-    assert [(path, to) for layer, path, to in crossing if LEVELS[to] <= LEVELS[layer]] == []
+def points_down(importer, imported):
+    if imported == "__init__" or importer.endswith("__init__"):
+        return True  # The package's version, and the released names of haskell/library.
+    ours, theirs = importer.split("/"), imported.split("/")
+    depth = next(
+        at for at, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other
+    )
+    levels = LEVELS["/".join(ours[:depth])]
+    return levels[ours[depth]] < levels[theirs[depth]]
+
+
+def outside(rooms, found):
+    return sorted({module for module in found if not re.match(rooms, module)})
+
+
+def test_every_file_and_folder_has_its_place_in_the_order():
+    listed = {f"{folder}/{name}".lstrip("/") for folder in LEVELS for name in LEVELS[folder]}
+    assert listed == {name.removesuffix("/__init__") for name in modules()} - {"__init__"}
+
+
+def test_imports_point_down_at_every_depth():
+    assert len(imports()) > 500
+    assert [pair for pair in imports() if not points_down(*pair)] == []
+
+
+def test_the_check_can_tell_up_from_down():
+    assert points_down("haskell/values/inspector", "haskell/rts/heap")
+    assert not points_down("haskell/values/closure", "haskell/values/inspector")
+    assert not points_down("sml/values", "haskell/rts/heap")
+    assert not points_down("haskell/rts/heap", "sml/values")
+
+
+def test_no_imports_run_in_a_circle():
+    graph = graphlib.TopologicalSorter()
+    for pair in imports():
+        graph.add(*pair)
+    order = list(graph.static_order())  # Raises CycleError, which names the circle.
+    assert order.index("errors") < order.index("cli/main")
 
 
 def test_only_the_debugger_imports_gdb():
-    assert {layer for layer, _, name in imports() if name[0] == "gdb"} == {"debugger"}
+    importers = [module for module, name in imported_names() if name.split(".")[0] == "gdb"]
+    assert importers and outside("debugger/", importers) == []
+
+
+def test_the_front_ends_import_no_language():
+    importers = [module for module, other in imports() if other.startswith(("haskell/", "sml/"))]
+    assert outside("haskell/|sml/|languages", importers) == ["cli/demangle", "cli/specialisations"]
+
+
+def test_a_rooms_init_only_describes_it():
+    for name, tree in modules().items():
+        if name.endswith("/__init__"):
+            assert ast.get_docstring(tree), name
+            assert len(tree.body) == 1 or name == "haskell/library/__init__", name
+
+
+def test_registers_are_named_only_in_the_rooms_of_their_processor():
+    prose = {id(node.value) for _, node in nodes(ast.Expr)}
+    texts = [(module, node.value) for module, node in nodes(ast.Constant) if id(node) not in prose]
+    texts += [
+        (module, node.id) for module, node in nodes(ast.Name) if not re.match(r"R\d$", node.id)
+    ]
+    texts += [(module, node.attr) for module, node in nodes(ast.Attribute)]
+    naming = [module for module, text in texts if isinstance(text, str) and REGISTER.search(text)]
+    assert naming and outside(r"arch/|\w+/x86_64/", naming) == []
+
+
+def test_only_the_host_reads_gdbs_text_and_version():
+    readers = [module for module, node in nodes(ast.keyword) if node.arg == "to_string"]
+    readers += [
+        module for module, node in nodes(ast.Attribute) if ast.unparse(node) == "gdb.VERSION"
+    ]
+    assert readers and outside("debugger/host/", readers) == []
+
+
+def test_importing_a_module_connects_nothing_and_one_global_changes():
+    assert [module for module, _ in nodes(ast.Global)] == ["debugger/bootstrap"]
+    for name, tree in modules().items():
+        calls = [each for each in tree.body if isinstance(getattr(each, "value", None), ast.Call)]
+        assert not any(isinstance(each, ast.Expr) for each in calls), name
+
+
+def test_our_own_bugs_are_caught_only_to_be_reported():
+    bugs = {"Exception", "LookupError", "KeyError", "IndexError", "TypeError", "struct.error"}
+    catching = {
+        module
+        for module, node in nodes(ast.ExceptHandler)
+        if node.type is None or bugs & {ast.unparse(each) for each in ast.walk(node.type)}
+    }
+    catching |= {
+        module
+        for module, node in nodes(ast.Call)
+        if ast.unparse(node.func).endswith("suppress") and bugs & set(map(ast.unparse, node.args))
+    }
+    assert catching == {
+        *("cli/main", "debugger/host/errors", "debugger/host/registration"),
+        *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
+        *("indexing", "index/parallel"),  # They pass it on to the parent process.
+        *("binary/dwarf_c_scopes", "haskell/library/registry"),  # They call code that is not ours.
+        "debugger/host/console",  # An unknown character set is a LookupError.
+    }

@@ -6,13 +6,13 @@ import re
 
 import gdb
 
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host import console
+from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views import pretty_printers
-from gdb_ext.errors import InspectError
-from gdb_ext.haskell.values import unboxed
-from gdb_ext.model.language import Language, NamesValues
-from gdb_ext.model.values import Limits, Stored, Value, select_part
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.languages import language_named
+from gdb_ext.model.values import Atom, Known, Limits, Number, Stored, Value, select_part
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
@@ -23,21 +23,22 @@ _CONDITION_LIMITS = Limits(elements=10_000, depth=100)
 
 
 class _Evaluator:
-    def __init__(self, language_name: str) -> None:
-        self.language: Language = session.language_named(language_name)
-        self.runtime = session.runtime_named(language_name)
-        self.memory = session.memory()
+    def __init__(self, session: Session, language: str) -> None:
+        self.runtime = session.runtime(language)
+        self.memory = read_memory()
+        self._session = session
+        self._value_type = language_named(language).value_type
         self.caution = ""
 
     def from_gdb(self, value: gdb.Value) -> Value:
-        if (found := pretty_printers.decoded(value)) is not None:
+        if (found := pretty_printers.decoded(self._session, value)) is not None:
             return found
         if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
             raise InspectError(f"A value of type {value.type} is not an address.")
         return self._at(int(value) % (1 << 64))
 
     def _at(self, address: int) -> Value:
-        value = self.runtime.value(self.memory, self.language.value_type, address)
+        value = self.runtime.value(self.memory, self._value_type, address)
         assert value is not None
         return value
 
@@ -63,70 +64,76 @@ class _Evaluator:
         return self.from_gdb(value)
 
     def _top_level(self, name: str) -> Value | None:
-        if not isinstance(self.runtime, NamesValues):
-            return None
-        found = self.runtime.top_level(self.memory, name)
+        found = self.runtime.names.top_level(self.memory, name) if self.runtime.names else None
         if found is None:
             return None
         address, self.caution = found
         return self._at(address)
 
 
-def _print(language_name: str, argument: str) -> None:
+def run(extension: Extension, language: str, argument: str) -> None:
     option = _OPTION.match(argument)
     expression = argument[option.end() :] if option else argument
     if not expression:
         raise InspectError("Argument required: an address, a variable or a top-level name.")
-    evaluator = _Evaluator(language_name)
+    evaluator = _Evaluator(extension.session, language)
     value, limits = evaluator.evaluate(expression), pretty_printers.limits()
     text = show(value, limits._replace(captured=True) if option else limits)
     if isinstance(value, Stored):
         text = f"${gdb.add_history(pretty_printers.as_gdb_value(value))} = {text}"
     notes = [evaluator.caution]
-    if isinstance(evaluator.runtime, NamesValues):
-        notes.append(evaluator.runtime.origin_of(value))
-    console.write([text, *(f"  ({printable(note)})" for note in notes if note)])
-
-
-def run_hs(argument: str) -> None:
-    _print("Haskell", argument)
-
-
-def run_sml(argument: str) -> None:
-    _print("Standard ML", argument)
+    if names := evaluator.runtime.names:
+        notes.append(names.origin_of(evaluator.memory, value))
+    extension.session.console.write([text, *(f"  ({printable(note)})" for note in notes if note)])
 
 
 def _is_text(value: gdb.Value) -> bool:
     return value.type.code == gdb.TYPE_CODE_ARRAY
 
 
-def _argument(value: gdb.Value) -> Value:
-    evaluator = _Evaluator("Haskell")
-    return evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
+def _is_real(value: gdb.Value) -> bool:
+    return value.type.strip_typedefs().code == gdb.TYPE_CODE_FLT
 
 
-def call_hs(value: gdb.Value | None = None, *fields: gdb.Value) -> gdb.Value:
+def call_value(
+    extension: Extension, language: str, value: gdb.Value | None = None, *fields: gdb.Value
+) -> gdb.Value:
     if value is None:
         raise InspectError("$hs needs an address, a variable, or a name in quotes.")
-    found = _argument(value)
+    evaluator = _Evaluator(extension.session, language)
+    found = evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
     for field in fields:
         found = select_part(found, field.string() if _is_text(field) else str(int(field)))
     return pretty_printers.as_gdb_value(found)
 
 
-def call_hs_is(*arguments: gdb.Value) -> bool:
+def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if len(arguments) != 2:
         raise InspectError("$hs_is needs a value, and the number or text to compare it with.")
-    value, expected = arguments
-    if value.type.strip_typedefs().code == gdb.TYPE_CODE_FLT:
-        return bool(value == expected)
-    # A part without a word of its own reaches here as its text.
-    shown = value.string() if _is_text(value) else show(_argument(value), _CONDITION_LIMITS)
+    given, expected = arguments
+    if _is_real(given):
+        return bool(given == expected)
+    value: Value
+    if _is_text(given):  # `$hs` gives a part that has no word of its own as a string.
+        value = Known(Atom(given.string()))
+    else:
+        value = _Evaluator(extension.session, language).from_gdb(given)
     if _is_text(expected):
-        return shown == expected.string()
+        return show(value, _CONDITION_LIMITS) == expected.string()
+    return _is_number(value, float(expected) if _is_real(expected) else int(expected))
+
+
+def _is_number(value: Value, expected: float) -> bool:
     try:
-        if expected.type.strip_typedefs().code == gdb.TYPE_CODE_FLT:
-            return float(shown) == float(expected)
-        return int(expected) in unboxed.readings(shown)
+        node = value.decode(_CONDITION_LIMITS)
+    except BadDataError:
+        return False
+    if isinstance(node, Number):
+        return expected in node.readings
+    if not isinstance(node, Atom):
+        return False
+    # Any other atom that spells a number came from the user: as a string, or from their printer.
+    try:
+        return type(expected)(node.text.rstrip("#")) == expected
     except ValueError:
         return False

@@ -6,46 +6,63 @@ from importlib import import_module
 
 import gdb
 
-from gdb_ext.debugger.host.errors import explain
+from gdb_ext.debugger.host.registration import Command, Function, Prefix
+from gdb_ext.languages import ENTRIES
 
-_PREFIXES = {
-    "hs": "Debug Haskell programs built by GHC.",
-    "sml": "Debug Standard ML programs built by MLton.",
-}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
-HOOK_COMMAND = "maintenance fun-gdb-hook"
+    from gdb_ext.debugger.extension import Extension
 
-# Name: the function in this package that is given the arguments, and the help.
-COMMANDS = {
-    "hs bt": (
-        "commands.backtrace.run",
-        """Print the stack at any depth, with repeats folded and exact source spans.
-Usage: hs bt [N | -N] [full] [symbols]
+# In each table, a name has the function in this package that runs it, and its help.
+# Every language has these commands, under its own prefix.
+_SHARED_COMMANDS = {
+    "bt": (
+        "backtrace.run",
+        """Print the stack at any depth, with repeats folded{spans}.
+Usage: {prefix} bt [N | -N] [full] [symbols]
 N prints the innermost N frames, and -N the outermost.
-"full" adds each frame's source line, with its expression marked.
+"full" adds each frame's source line{marks}.
 "symbols" adds the compiler's own name for each frame.
 A frame that is inferred, and has no return address, says from what in brackets.""",
     ),
-    "hs step": (
-        "stepping.steps.run_step",
+    "step": (
+        "step.run_step",
         """Run to the next source line that this thread reaches, in any function.
-Usage: hs step [N]
+Usage: {prefix} step [N]
 This is what "step" does in such a frame. N repeats it.""",
     ),
-    "hs next": (
-        "stepping.steps.run_next",
+    "next": (
+        "step.run_next",
         """Run to the next source line of this call, stepping over other calls.
-Usage: hs next [N]
+Usage: {prefix} next [N]
 This is what "next" does in such a frame. N repeats it.""",
     ),
-    "hs finish": (
-        "stepping.steps.run_finish",
+    "finish": (
+        "step.run_finish",
         """Run until the selected frame's result reaches code with source lines.
-Usage: hs finish
+Usage: {prefix} finish
 This is what "finish" does in such a frame.""",
     ),
+    "info": (
+        "info.run",
+        """Report what the program offers for debugging, and the selected frame's {place}.
+Usage: {prefix} info
+What is missing is listed with the compiler flag that supplies it.""",
+    ),
+}
+# How that help differs between a compiler that records whole expressions, and one that does not.
+_WITH_SPANS = {
+    "spans": " and exact source spans",
+    "marks": ", with its expression marked",
+    "place": "source span",
+}
+_WITHOUT_SPANS = {"spans": "", "marks": "", "place": "source line"}
+
+_OWN_COMMANDS = {
     "hs print": (
-        "commands.print_value.run_hs",
+        "print_value.run",
         """Print a Haskell value, without evaluating any of it.
 Usage: hs print [-captured] EXPR[.FIELD]...
 EXPR is an address, a register, a variable such as arg1, or a top-level name.
@@ -53,13 +70,13 @@ FIELD is a number, from 1, or a record field's name.
 -captured also shows what functions and thunks hold.""",
     ),
     "sml print": (
-        "commands.print_value.run_sml",
+        "print_value.run",
         """Print a Standard ML value, as far as its layout tells.
 Usage: sml print EXPR[.FIELD]...
 EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.""",
     ),
     "hs catch": (
-        "commands.catch.run",
+        "catch.run",
         """Stop where a Haskell exception is raised, while the stack is intact.
 Usage: hs catch [-uncaught] [TYPE]
 TYPE is a name such as ErrorCall; without it, every exception stops.
@@ -68,113 +85,68 @@ This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.""",
     ),
     "hs threads": (
-        "commands.threads.run_threads",
+        "threads.run_threads",
         """List the Haskell threads: what each waits on, and its topmost frame of the program's.
 Usage: hs threads [-group]
 -group puts threads with the same stack on one line.""",
     ),
     "hs thread": (
-        "commands.threads.run_thread",
+        "threads.run_thread",
         """Select a Haskell thread, or run a command in one or in all.
 Usage: hs thread [N [COMMAND] | apply all COMMAND | none]
 Backtraces, frame selection and printing then apply to it, until the program runs.
 If it is not running, its frames come after the OS thread's own innermost one.""",
     ),
     "hs why": (
-        "commands.threads.run_why",
+        "threads.run_why",
         """Explain a hang: who waits on what, and who keeps the others from running.
 Usage: hs why
 Each sentence says whether it is known or inferred.""",
     ),
     "sml break": (
-        "commands.set_breakpoint.run_break",
+        "set_breakpoint.run_break",
         """Set a breakpoint on a Standard ML function or line.
 Usage: sml break FUNCTION | FILE:LINE [if CONDITION]
 FUNCTION may be the end of a name, where that is unambiguous.""",
     ),
-    "hs info": (
-        "commands.info.run",
-        """Report what the program offers for debugging, and the selected frame's source span.
-Usage: hs info
-What is missing is listed with the compiler flag that supplies it.""",
-    ),
 }
 
 
-FUNCTIONS = {
+_FUNCTIONS = {
     "hs": (
-        "commands.print_value.call_hs",
+        "print_value.call_value",
         """A Haskell value, for use with print and display.
 Usage: $hs(VALUE [, FIELD]...)
 VALUE is an address, a register, a variable, or a top-level name in quotes.""",
     ),
     "hs_is": (
-        "commands.print_value.call_hs_is",
+        "print_value.call_is",
         """Whether a Haskell value is evaluated, and shows as the given number or text.
 Usage: $hs_is(VALUE, NUMBER | "TEXT")
 For example: break Main.fib if $hs_is(arg1, 3)""",
     ),
 }
 
-# These work alike in every language.
-for _verb in ("bt", "step", "next", "finish", "info"):
-    _target, _help = COMMANDS[f"hs {_verb}"]
-    COMMANDS[f"sml {_verb}"] = _target, _help.replace("hs ", "sml ")
 
+def register(extension: Callable[[], Extension]) -> None:
+    def runner(target: str, language: str) -> Callable[..., gdb.Value]:
+        def run(*arguments: object) -> gdb.Value:
+            module, _, name = target.partition(".")
+            function = getattr(import_module(f"{__package__}.{module}"), name)
+            result: gdb.Value = function(extension(), language, *arguments)
+            return result
 
-class _Command(gdb.Command):
-    def __init__(self, name: str, target: str, documentation: str) -> None:
-        self.__doc__ = documentation
-        self._target = target
-        super().__init__(name, gdb.COMMAND_STACK, gdb.COMPLETE_SYMBOL)
+        return run
 
-    def invoke(self, argument: str, from_tty: bool) -> None:
-        _call(self._target, argument.strip())
-
-
-class _Function(gdb.Function):
-    def __init__(self, name: str, target: str, documentation: str) -> None:
-        self.__doc__ = documentation
-        self._target = target
-        super().__init__(name)
-
-    def invoke(self, *arguments: gdb.Value) -> gdb.Value:
-        return _call(self._target, *arguments)
-
-
-def _call(target: str, *arguments: object) -> gdb.Value:
-    module, _, function = target.rpartition(".")
-    try:
-        result: gdb.Value = getattr(import_module(f"gdb_ext.debugger.{module}"), function)(
-            *arguments
-        )
-    except Exception as error:
-        raise gdb.GdbError(explain(error)) from None
-    return result
-
-
-class _Prefix(gdb.Command):
-    def __init__(self, name: str, documentation: str) -> None:
-        self.__doc__ = documentation
-        self._name = name
-        super().__init__(name, gdb.COMMAND_STACK, gdb.COMPLETE_NONE, True)
-
-    def invoke(self, argument: str, from_tty: bool) -> None:
-        if argument:
-            name = self._name
-            raise gdb.GdbError(f'Undefined {name} command: "{argument}".  Try "help {name}".')
-        gdb.execute(f"help {self._name}")
-
-
-def add_prefix(name: str, documentation: str) -> None:
-    _Prefix(name, documentation)
-
-
-def register() -> None:
-    for name, documentation in _PREFIXES.items():
-        add_prefix(name, documentation)
-    for name, (target, documentation) in COMMANDS.items():
-        _Command(name, target, documentation)
-    for name, (target, documentation) in FUNCTIONS.items():
-        _Function(name, target, documentation)
-    _Command(HOOK_COMMAND, "host.hooks.run", "Used by fun-gdb's hooks on the stepping commands.")
+    for entry in ENTRIES:
+        prefix, wording = entry.prefix, _WITH_SPANS if entry.has_spans else _WITHOUT_SPANS
+        Prefix(prefix, f"Debug {entry.name} programs built by {entry.compiler}.")
+        for verb, (target, template) in _SHARED_COMMANDS.items():
+            text = template.format(prefix=prefix, **wording)
+            Command(f"{prefix} {verb}", text, runner(target, entry.name))
+        for name, (target, text) in _OWN_COMMANDS.items():
+            if name.startswith(f"{prefix} "):
+                Command(name, text, runner(target, entry.name))
+        for name, (target, text) in _FUNCTIONS.items():
+            if name.partition("_")[0] == prefix:
+                Function(name, text, runner(target, entry.name))

@@ -1,0 +1,4 @@
+"""Fills the gaps in gdb's Python API, and works round the faults of single versions.
+
+No other room reads the text that gdb prints, or tests its version. Start with queries.py.
+"""

@@ -24,15 +24,16 @@ def _scratch_file(sink: io.StringIO) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def debug_output(sink: io.StringIO) -> Iterator[None]:
-    """Borrows gdb's log, which carries on afterwards if the user had one."""
+def parsed_expressions(sink: io.StringIO) -> Iterator[None]:
+    """Log each expression that gdb parses. A log of the user's carries on afterwards."""
     saved = {name: gdb.parameter(f"logging {name}") for name in _LOG_SETTINGS}
     was_logging = gdb.parameter("logging enabled")
     with _scratch_file(sink) as descriptor:
         _configure_log({"enabled": False, "file": f"/proc/self/fd/{descriptor}"})
         try:
             _configure_log({"redirect": False, "debugredirect": True, "enabled": True})
-            yield
+            with gdb.with_parameter("debug expression", 1):
+                yield
         finally:
             _configure_log({"enabled": False, **saved, "overwrite": False})
             _configure_log({"enabled": was_logging, **saved})
@@ -41,7 +42,7 @@ def debug_output(sink: io.StringIO) -> Iterator[None]:
 def _configure_log(settings: dict[str, object]) -> None:
     for name, value in settings.items():
         if gdb.parameter(f"logging {name}") != value:
-            text = ("off", "on")[value] if isinstance(value, bool) else value
+            text = ("on" if value else "off") if isinstance(value, bool) else value
             # Capturing the switch itself would undo it; the others may warn that a log is open.
             gdb.execute(f"set logging {name} {text}", to_string=name != "enabled")
 

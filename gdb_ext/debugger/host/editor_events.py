@@ -10,13 +10,13 @@ import os
 import re
 import sys
 import tempfile
-from functools import cache
 from typing import Any
 
 import gdb
 
-from gdb_ext.debugger.host import console
-from gdb_ext.debugger.host.errors import contained
+from gdb_ext.debugger.host.console import Console
+from gdb_ext.debugger.host.errors import Errors
+from gdb_ext.debugger.host.inferior import breakpoints_hit
 from gdb_ext.text import encode
 
 # What MI says of a stop at a silent breakpoint. Some editors cannot take it: it names no thread.
@@ -25,7 +25,7 @@ _SILENT_STOP = re.compile(rb"^\*stopped\n(?:\(gdb\) \n)?", re.MULTILINE)
 
 class _Mi:
     def __init__(self) -> None:
-        self._is_owed = False
+        self._owes_stop = False
         self._output = -1  # The real one, while it is held.
         gdb.events.cont.connect(self._resumed)
 
@@ -45,17 +45,17 @@ class _Mi:
             os.close(self._output)
             self._output = -1
             kept, dropped = _SILENT_STOP.subn(b"", held)
-            self._is_owed = bool(dropped)
+            self._owes_stop = bool(dropped)
             _write(kept)
 
     def _resumed(self, event: object) -> None:
         self._release()
-        self._is_owed = False
+        self._owes_stop = False
 
     def report_stop(self) -> None:
         self._release()
-        if self._is_owed:
-            self._is_owed = False
+        if self._owes_stop:
+            self._owes_stop = False
             thread = gdb.selected_thread().global_num
             stopped = f'["{thread}"]' if gdb.parameter("non-stop") else '"all"'
             record = (
@@ -87,7 +87,7 @@ def _mi_string(text: str) -> str:
 
 class _Dap:
     def __init__(self, server: Any) -> None:
-        self._is_owed = False
+        self._owes_stop = False
         self._traps: set[int] = set()
         self._announce = server.send_event
         send = server.Server._send_json
@@ -115,40 +115,36 @@ class _Dap:
         self._traps.add(trap)
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        self._is_owed = self._is_ours([each.number for each in getattr(event, "breakpoints", ())])
+        self._owes_stop = self._is_ours([each.number for each in breakpoints_hit(event)])
 
     def _resumed(self, event: object) -> None:
-        self._is_owed = False
+        self._owes_stop = False
 
     def report_stop(self) -> None:
-        if self._is_owed:
-            self._is_owed = False
+        if self._owes_stop:
+            self._owes_stop = False
             thread = gdb.selected_thread().global_num
             body = {"threadId": thread, "allThreadsStopped": True, "reason": "step"}
             self._announce("stopped", body)
 
 
-@cache
-def _front_end() -> _Mi | _Dap | None:
-    if server := sys.modules.get("gdb.dap.server"):
-        return _Dap(server) if hasattr(server.Server, "_send_json") else None
-    return _Mi() if console.front_end() == "mi" else None
+class EditorEvents:
+    """Make this before the first trap is set. At a console it does nothing."""
 
+    def __init__(self, console: Console, errors: Errors) -> None:
+        self._errors = errors
+        self._editor: _Mi | _Dap | None = None
+        if server := sys.modules.get("gdb.dap.server"):
+            self._editor = _Dap(server) if hasattr(server.Server, "_send_json") else None
+        elif console.front_end == "mi":
+            self._editor = _Mi()
 
-def prepare() -> None:
-    """To be called before a trap is set."""
-    _front_end()
+    def hide_stop(self, trap: int) -> None:
+        """Keep from the editor the stop that gdb is about to make at the trap with this number."""
+        if self._editor:
+            self._errors.contained(self._editor.hide_stop)(trap)
 
-
-@contained
-def hide_stop(trap: int) -> None:
-    """gdb is about to stop at the trap with this number."""
-    if front_end := _front_end():
-        front_end.hide_stop(trap)
-
-
-@contained
-def report_stop() -> None:
-    """If the program is still at a stop that was hidden, tell the editor that it has stepped."""
-    if front_end := _front_end():
-        front_end.report_stop()
+    def report_stop(self) -> None:
+        """If the program is still at a stop that was hidden, tell the editor of the step."""
+        if self._editor:
+            self._errors.contained(self._editor.report_stop)()

@@ -1,10 +1,10 @@
-"""Keeps Python tracebacks away from users, unless `set python print-stack full` asks for them."""
+"""Reports errors in one line each. `set python print-stack full` adds the traceback of a bug."""
 
 from __future__ import annotations
 
 import gdb
 
-from gdb_ext.errors import InspectError
+from gdb_ext.errors import InspectError, raised_at, summarise, traceback_of
 from gdb_ext.text import printable
 
 TYPE_CHECKING = False
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     Arguments = ParamSpec("Arguments")
     Result = TypeVar("Result")
 
+_EXPECTED = (InspectError, gdb.error, gdb.GdbError)
+
 
 def say(message: str) -> None:
     """Print one line that no command asked for."""
@@ -22,23 +24,61 @@ def say(message: str) -> None:
 
 
 def explain(error: Exception) -> str:
-    if isinstance(error, (InspectError, gdb.error, gdb.GdbError)):
+    """Return one line for an error. For a bug, first print the traceback if that is wanted."""
+    if isinstance(error, _EXPECTED):
         return printable(str(error))
-    if gdb.parameter("python print-stack") == "full":
-        import traceback
-
-        traceback.print_exception(error)
-    return printable(f"internal error ({error!r}); `set python print-stack full` shows where")
+    _show_traceback(error)
+    hint = "`set python print-stack full` shows the traceback"
+    return printable(f"internal error ({summarise(error)}); {hint}")
 
 
-def contained(handler: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
-    """For what gdb calls by itself: a failure is reported, and gdb carries on."""
+def _wants_tracebacks() -> bool:
+    return gdb.parameter("python print-stack") == "full"
 
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result | None:
-        try:
-            return handler(*arguments, **keywords)
-        except Exception as error:
+
+def _show_traceback(error: BaseException) -> None:
+    if _wants_tracebacks():
+        for line in traceback_of(error).splitlines():
+            gdb.write(printable(line) + "\n", gdb.STDERR)
+
+
+class Errors:
+    """Reports the failures of what gdb calls by itself, such as an event handler or a printer.
+
+    gdb may call those for every frame, so each bug is reported once. It is reported again after
+    the user has asked for tracebacks.
+    """
+
+    def __init__(self) -> None:
+        self._reported: set[tuple[object, ...]] = set()
+
+    def report(self, error: Exception) -> None:
+        if isinstance(error, _EXPECTED) or self._is_new(error):
             say(explain(error))
-            return None
 
-    return run
+    def report_users_bug(self, error: InspectError) -> None:
+        """Report a failure of the user's own Python code, whose exception is the error's cause."""
+        if self._is_new(error.__cause__ or error):
+            if error.__cause__:
+                _show_traceback(error.__cause__)
+            say(str(error))
+
+    def _is_new(self, error: BaseException) -> bool:
+        # The message of a KeyError, say, differs each time, but the line that raises it does not.
+        identity = raised_at(error) if error.__traceback__ else str(error)
+        key = type(error), identity, _wants_tracebacks()
+        is_new = key not in self._reported
+        self._reported.add(key)
+        return is_new
+
+    def contained(self, handler: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
+        """Return a handler that reports its failure and gives None, so that gdb carries on."""
+
+        def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result | None:
+            try:
+                return handler(*arguments, **keywords)
+            except Exception as error:
+                self.report(error)
+                return None
+
+        return run

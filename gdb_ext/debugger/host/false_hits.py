@@ -1,43 +1,48 @@
-"""Tells false hits of a breakpoint, in a runtime whose timer is a signal.
+"""Gives back the `ignore` counts that false hits of a breakpoint use up.
 
-If a signal is waiting when gdb steps past a breakpoint, gdb runs its handler first, and takes the
-return from that for another hit. It does not stop there, but it asks a breakpoint's Python code,
-and uses up an `ignore` count.
+If a signal is pending when gdb steps past a breakpoint, gdb runs its handler first, and takes the
+return from that for another hit. It does not stop there, but it does count it. A runtime whose
+timer is a signal makes that common.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import gdb
 
-from gdb_ext.debugger import session
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
-from gdb_ext.debugger.host.errors import contained
-
-_WITNESSES = ("rip", "rsp", "rbp", "rbx", "r12", "r14")
-# By breakpoint: its hit count, its ignore count, and the registers, when it last changed.
-_last: dict[int, tuple[int, int, dict[str, int]]] = {}
+from gdb_ext.debugger.host.errors import Errors
 
 
-def watch() -> None:
-    gdb.events.breakpoint_modified.connect(_modified)
-    gdb.events.breakpoint_deleted.connect(lambda breakpoint: _last.pop(breakpoint.number, None))
+class _Seen(NamedTuple):
+    """A breakpoint when it last changed."""
+
+    hits: int
+    ignoring: int
+    registers: Registers  # At its last hit, if that was ignored.
 
 
-@contained
-def _modified(breakpoint: gdb.Breakpoint) -> None:
-    if not breakpoint.is_valid() or not breakpoint.visible:
-        return
-    hits, ignoring, before = _last.get(breakpoint.number, (0, 0, {}))
-    was_ignored = (breakpoint.hit_count, breakpoint.ignore_count) == (hits + 1, ignoring - 1)
-    if was_ignored:
-        now = session.registers(gdb.newest_frame().read_register, _WITNESSES)
-    else:
-        now = before if breakpoint.hit_count == hits else {}
-    _last[breakpoint.number] = breakpoint.hit_count, breakpoint.ignore_count, now
-    if was_ignored and before in (now, {}) and is_back_from_handler():
-        breakpoint.ignore_count = ignoring
+class FalseHits:
+    def __init__(self, errors: Errors, registers: Callable[[], Registers]) -> None:
+        self._registers = registers
+        self._seen: dict[int, _Seen] = {}
+        gdb.events.breakpoint_modified.connect(errors.contained(self._modified))
+        gdb.events.breakpoint_deleted.connect(lambda deleted: self._seen.pop(deleted.number, None))
 
-
-def is_back_from_handler() -> bool:
-    """Whether the hit that gdb is considering may be such a return. It is slow to ask."""
-    return "high-priority step resume" in queries.output_of("maintenance info breakpoints")
+    def _modified(self, breakpoint: gdb.Breakpoint) -> None:
+        if not breakpoint.is_valid() or not breakpoint.visible:
+            return
+        hits, ignoring, before = self._seen.get(breakpoint.number, _Seen(0, 0, {}))
+        was_ignored = (breakpoint.hit_count, breakpoint.ignore_count) == (hits + 1, ignoring - 1)
+        if was_ignored:
+            now = self._registers()
+        elif breakpoint.hit_count == hits:
+            now = before
+        else:
+            now = {}
+        self._seen[breakpoint.number] = _Seen(breakpoint.hit_count, breakpoint.ignore_count, now)
+        if was_ignored and before in (now, {}) and queries.may_be_back_from_signal_handler():
+            breakpoint.ignore_count = ignoring

@@ -1,66 +1,55 @@
-"""Puts our calls into gdb's command hooks, around whatever the user has there.
+"""Runs our callbacks from gdb's command hooks, around whatever the user has there.
 
 Replacing `next` would lose gdb's own for good, so hooks are the only way to have both.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import gdb
 
-from gdb_ext.debugger.commands.table import HOOK_COMMAND
-from gdb_ext.debugger.host.queries import output_of
+from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.registration import Command
 
-HOOKED = ("step", "next", "finish", "until", "advance")
-_ours: dict[str, tuple[str, bool]] = {}  # For each hook, our call and whether it comes last.
-
-
-def install() -> None:
-    for command in HOOKED:
-        extend(f"hook-{command}", f"before {command}", at_end=True)
-        extend(f"hookpost-{command}", f"after {command}", at_end=False)
-    # A hook that the user defines later replaces ours, so ours is put back.
-    extend("hookpost-define", "install", at_end=True)
+_COMMAND = "maintenance fun-gdb-hook"
 
 
-def extend(hook: str, argument: str, at_end: bool) -> None:
-    _ours[hook] = f"{HOOK_COMMAND} {argument}", at_end
-    _insert(hook, *_ours[hook])
+class Hooks:
+    def __init__(self) -> None:
+        self._callbacks: dict[str, list[Callable[[], None]]] = {}  # By the argument of _COMMAND.
+        self._hooks: dict[str, bool] = {}  # Each hook that we are in, and whether we come last.
+        Command(_COMMAND, "Used by fun-gdb's hooks on the stepping commands.", self._run)
+        # A hook that the user defines later replaces ours, so ours is put back.
+        self._add("hookpost-define", self._restore, comes_last=True)
 
+    def before(self, command: str, callback: Callable[[], None]) -> None:
+        """Call back just before a command. The callback that was added last runs first."""
+        self._add(f"hook-{command}", callback, comes_last=True)
 
-def _insert(hook: str, call: str, at_end: bool) -> None:
-    # A library can be loaded during `run`, which a failed command would put in the background.
-    exists = f'"{hook}"' in output_of("show user")
-    body = output_of(f"show user {hook}").splitlines()[1:] if exists else []
-    if call not in map(str.strip, body):
-        body = _unindented(body)
-        lines = [*body, call] if at_end else [call, *body]
-        gdb.execute("\n".join([f"define {hook}", *lines, "end"]))
+    def after(self, command: str, callback: Callable[[], None]) -> None:
+        self._add(f"hookpost-{command}", callback, comes_last=False)
 
+    def command_for(self, name: str, callback: Callable[[], None]) -> str:
+        """Return a gdb command that calls back, for use among a breakpoint's commands."""
+        self._callbacks.setdefault(name, []).insert(0, callback)
+        return f"{_COMMAND} {name}"
 
-def _unindented(body: list[str]) -> list[str]:
-    """gdb indents what it shows by two spaces, except for blocks of Python."""
-    lines, in_python = [], False
-    for line in body:
-        lines.append(line if in_python else line.strip())
-        in_python = line.strip() == "python" or (in_python and line.strip() != "end")
-    return lines
+    def _add(self, hook: str, callback: Callable[[], None], comes_last: bool) -> None:
+        self.command_for(hook, callback)
+        self._hooks[hook] = comes_last
+        self._insert(hook)
 
+    def _insert(self, hook: str) -> None:
+        call, body = f"{_COMMAND} {hook}", queries.user_command_body(hook)
+        if call not in body:
+            lines = [*body, call] if self._hooks[hook] else [call, *body]
+            gdb.execute("\n".join([f"define {hook}", *lines, "end"]))
 
-def run(argument: str) -> None:
-    when, _, command = argument.partition(" ")
-    if when == "install":
-        for hook, (call, at_end) in _ours.items():
-            _insert(hook, call, at_end)
-        return
-    from gdb_ext.debugger.stepping import takeover
-    from gdb_ext.debugger.symbols import separate_debug_file
+    def _restore(self) -> None:
+        for hook in self._hooks:
+            self._insert(hook)
 
-    if when == "swap":
-        separate_debug_file.swap(command)
-    elif when == "before":
-        separate_debug_file.swap(command)
-        takeover.before(command)
-    elif when == "after":
-        takeover.after(command)
-    else:
-        takeover.resume()
+    def _run(self, name: str) -> None:
+        for callback in list(self._callbacks.get(name, ())):
+            callback()

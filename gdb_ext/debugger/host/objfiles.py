@@ -1,4 +1,4 @@
-"""Looks at each file that gdb loads, and wakes the rest of the extension for a supported one."""
+"""The paths and contents of the files that gdb has loaded."""
 
 from __future__ import annotations
 
@@ -7,22 +7,21 @@ import os
 import gdb
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger.host.errors import contained
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import language_of
-from gdb_ext.text import encode
-
-
-def watch() -> None:
-    gdb.events.new_objfile.connect(lambda event: _examine(event.new_objfile))
-    for objfile in gdb.objfiles():
-        _examine(objfile)
 
 
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
     """gdb's Python refuses a path that is not in the locale's character set."""
     try:
         return file.filename or ""
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)
+
+
+def given_path_of(objfile: gdb.Objfile) -> str:
+    """Return the path by which a file was loaded, with its symbolic links."""
+    try:
+        return objfile.username or ""
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
 
@@ -46,19 +45,7 @@ def open_elf(objfile: gdb.Objfile) -> Elf | None:
 
 def _executable(debug: Elf) -> Elf | None:
     """The code that goes with a debug file, which `symbol-file` has loaded in its place."""
-    from gdb_ext.debugger.host.queries import output_of
+    from gdb_ext.debugger.host.queries import executable_path
 
-    line = output_of("info files").partition("Local exec file:\n\t`")[2]
-    elf = Elf(os.fsdecode(encode(line.partition("',")[0])).removeprefix("target:"))
+    elf = Elf(executable_path().removeprefix("target:"))
     return elf if elf.build_id() == debug.build_id() and elf.has(".text") else None
-
-
-@contained
-def _examine(objfile: gdb.Objfile) -> None:
-    elf = open_elf(objfile)
-    if elf is None or (objfile.build_id or "") != elf.build_id():
-        return
-    if language := language_of(elf):
-        from gdb_ext.debugger.extension import adopt
-
-        adopt(objfile, elf, language)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 import gdb_ext
 
-_PACKAGES = ("pygments", "elftools")
+_PACKAGES = ("pygments",)
 
 
 class _Finder:

@@ -1,22 +1,123 @@
-"""Runs one of gdb's commands for what it prints."""
+"""What gdb tells only in the text of its commands, as typed functions."""
 
 from __future__ import annotations
 
 import codecs
+import os
+import re
+from typing import NamedTuple
 
 import gdb
 
-from gdb_ext.text import decode
+from gdb_ext.text import decode, encode
 
 
-def output_of(command: str) -> str:
+def _output_of(command: str) -> str:
     try:
         text = gdb.execute(command, to_string=True)
     except UnicodeDecodeError as error:  # A path can be any bytes.
         return decode(error.object)
     records = text.split("\n")[:-1]
     if records and all(each.startswith(('~"', '&"')) and each.endswith('"') for each in records):
-        # Under MI, gdb 18 gives the records that it would have sent.
+        # Under MI, gdb 18 returns the records that it would have sent.
         escaped = "".join(each[2:-1] for each in records)
         return decode(codecs.decode(escaped, "unicode_escape").encode("latin-1"))
     return text
+
+
+def run_quietly(command: str) -> None:
+    _output_of(command)
+
+
+def source_directories() -> list[str]:
+    """Return what was given to `directory`."""
+    listed = _output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
+    return [each for each in listed if each not in ("$cdir", "$cwd")]
+
+
+def path_substitutions() -> list[tuple[str, str]]:
+    """Return what was given to `set substitute-path`."""
+    return re.findall(r"(?m)`(.*)' -> `(.*)'\.$", _output_of("show substitute-path"))
+
+
+def text_addresses() -> dict[str, int]:
+    """Return where each library's .text is loaded, by its path. The program's path is empty."""
+    pattern = rb"(?m)^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$"
+    found = re.findall(pattern, encode(_output_of("info files")))
+    return {os.fsdecode(path): int(start, 16) for start, path in found}
+
+
+def executable_path() -> str:
+    """Return the file that is run, which after `symbol-file` is not the one with the symbols."""
+    line = _output_of("info files").partition("Local exec file:\n\t`")[2]
+    return os.fsdecode(encode(line.partition("',")[0]))
+
+
+def symbol_covering(address: int) -> str:
+    """Return the ELF symbol that an address lies in; empty if there is none."""
+    found = re.match(r"(\S+)(?: \+ \d+)? in section ", _output_of(f"info symbol {address:#x}"))
+    return found[1] if found else ""
+
+
+def linkage_stub_target(address: int) -> str:
+    """Return the function whose stub in the linkage table starts at an address, or nothing."""
+    found = re.match(r"([A-Za-z_]\w*)@plt in section", _output_of(f"info symbol {address:#x}"))
+    return found[1] if found else ""
+
+
+def user_command_body(name: str) -> list[str]:
+    """Return the lines of a command made by `define`, fit to define it again; none if absent."""
+    # A command that fails while `run` is loading a library would put `run` in the background.
+    if f'"{name}"' not in _output_of("show user"):
+        return []
+    lines, in_python = [], False
+    for line in _output_of(f"show user {name}").splitlines()[1:]:
+        lines.append(line if in_python else line.strip())  # gdb indents all but Python.
+        in_python = line.strip() == "python" or (in_python and line.strip() != "end")
+    return lines
+
+
+def is_tui_active() -> bool:
+    try:
+        return "not active" not in _output_of("info win")
+    except gdb.error:  # This gdb has no TUI.
+        return False
+
+
+def may_be_back_from_signal_handler() -> bool:
+    """Return whether the hit that gdb is considering may be the return from a handler. Slow."""
+    return "high-priority step resume" in _output_of("maintenance info breakpoints")
+
+
+def until_addresses() -> list[int]:
+    """Return the addresses that gdb's `until` or `advance`, which is running, would stop at."""
+    listing = _output_of("maintenance info breakpoints")
+    found = re.findall(r"(?m)^-?\d+ +until +\w+ +y +(0x[0-9a-f]+)", listing)
+    return [int(address, 16) for address in found]
+
+
+def line_asked_for(breakpoint: gdb.Breakpoint) -> int | None:
+    """Return the line that a breakpoint was set on; None if it was set on something else."""
+    found = re.search(r"(?:^|:|-line )(\d+)$", breakpoint.location or "")
+    return int(found[1]) if found else None
+
+
+class FrameText(NamedTuple):
+    heading: str  # The function, its arguments and its place.
+    source: list[str]
+
+
+def select_newest_frame() -> FrameText:
+    """Return what `frame 0` prints. That also points `list`, and the TUI's window, at its line."""
+    heading, *source = _output_of("frame 0").splitlines()
+    return FrameText(re.sub(r"^#0 +(?:0x[0-9a-f]+ in )?", "", heading), source)
+
+
+def parsed_count(log: str) -> int | None:
+    """Return the count in what `set debug expression` logged; None if it is not a simple one."""
+    _, has_expression, dump = log.partition("Operation: ")
+    if not has_expression:
+        return 1
+    pattern = r"OP_LONG\s+Type: .*\s+Constant: (\w+)|OP_INTERNALVAR\s+Internalvar: (\$\w+)"
+    given = re.match(pattern, dump)
+    return int(gdb.parse_and_eval(given[1] or given[2])) if given else None

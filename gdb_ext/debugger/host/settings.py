@@ -2,7 +2,7 @@
 
 import gdb
 
-from gdb_ext.debugger.commands.table import add_prefix
+from gdb_ext.debugger.host.registration import Prefix
 
 _SWITCHES = {
     "captured-values": (
@@ -35,8 +35,8 @@ class _Switch(gdb.Parameter):
 
 
 def register() -> None:
-    add_prefix("set hs", "Set how Haskell programs are debugged.")
-    add_prefix("show hs", "Show how Haskell programs are debugged.")
+    Prefix("set hs", "Set how Haskell programs are debugged.")
+    Prefix("show hs", "Show how Haskell programs are debugged.")
     for name, fields in _SWITCHES.items():
         _Switch(name, *fields)
 

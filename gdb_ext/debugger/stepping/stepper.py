@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
-import re
-from functools import lru_cache
 
 import gdb
 
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host import capture, console, editor_events, false_hits
+from gdb_ext.debugger.host import capture, queries
+from gdb_ext.debugger.host.editor_events import EditorEvents
 from gdb_ext.debugger.host.errors import explain
-from gdb_ext.debugger.host.queries import output_of
-from gdb_ext.debugger.stepping.traps import Traps, line_starts, patch_for
-from gdb_ext.index.source_files import read_source
-from gdb_ext.model import c_unwinder
+from gdb_ext.debugger.host.inferior import breakpoints_hit, is_code_breakpoint, read_memory
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.stepping.line_starts import LineStarts
+from gdb_ext.debugger.stepping.traps import Traps
 from gdb_ext.model.stepping import Arrival, CallsC, Step, Wait
 
 # Up to this many lines get ordinary breakpoints.
 MAX_BREAKPOINTS = 400
-_REGISTERS = (*c_unwinder.PRESERVED, "rsi", "rdx")
-_LINKAGE_STUB = re.compile(r"([A-Za-z_]\w*)@plt in section")
 
 
 class Stepper:
-    def __init__(self, step: Step) -> None:
+    def __init__(
+        self, step: Step, session: Session, editor: EditorEvents, lines: LineStarts
+    ) -> None:
         self.step = step
+        self.is_closed = False
         self.arrival: Arrival | None = None
         self.was_interrupted = False  # By the user's breakpoint, a signal, or the program's end.
-        self._program = session.loaded().program
-        self._traps = Traps(self._decide)
+        self._session = session
+        self._editor = editor
+        self._lines = lines
+        self._arch = lines.program.arch
+        self._traps = Traps(self._decide, editor)
         self._armed: Wait | None = None
         self._thread = gdb.selected_thread()
         self._can_watch = True
@@ -38,34 +39,33 @@ class Stepper:
         self._spared: set[int] = set()  # From the patch, so that gdb can step threads past them.
         self._event: gdb.StopEvent | None = None
         self._wanted_stop = False
-        self._last_seen = session.registers(gdb.newest_frame().read_register, _REGISTERS)
+        self._last_seen = session.call_registers()
         gdb.events.stop.connect(self._stopped)
-        session.is_stepping = True
 
     @property
     def is_over(self) -> bool:
         return self.arrival is not None or self.was_interrupted
 
     def close(self) -> None:
-        session.is_stepping = False
+        self.is_closed = True
         gdb.events.stop.disconnect(self._stopped)
         self._traps.clear()
-        editor_events.report_stop()
+        self._editor.report_stop()
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         self._event = event
-        self.was_interrupted |= any(each.visible for each in getattr(event, "breakpoints", ()))
+        self.was_interrupted |= any(each.visible for each in breakpoints_hit(event))
 
     def _decide(self, watched: bool) -> bool:
         """Called by gdb at a trap. Most are dismissed here, which is far cheaper than a stop."""
         try:
-            registers = session.registers(gdb.newest_frame().read_register, _REGISTERS)
-            if registers == self._last_seen and false_hits.is_back_from_handler():
+            registers = self._session.call_registers()
+            if registers == self._last_seen and queries.may_be_back_from_signal_handler():
                 return False
             self._last_seen = registers
             if self.arrival is None:
-                self.arrival = self.step.observe(session.memory(), registers, watched)
-            is_first = registers["rip"] in self._first_instruction
+                self.arrival = self.step.observe(read_memory(), registers, watched)
+            is_first = registers[self._arch.pc] in self._first_instruction
             is_first = is_first and gdb.selected_thread() == self._thread
         except KeyboardInterrupt:
             self.arrival, is_first = Arrival("Interrupted."), False
@@ -99,9 +99,9 @@ class Stepper:
                 self._can_watch = False
         if not self._can_watch:
             addresses |= wait.unless_watched
-        lines = line_starts(self._program) if wait.any_line else frozenset()
+        lines = self._lines.all if wait.any_line else frozenset()
         if wait.any_line and isinstance(self.step, CallsC):
-            addresses |= _c_lines(self.step.c_callees())
+            addresses |= self._lines.in_c(self.step.c_callees())
         patches = may_patch and len(lines) > MAX_BREAKPOINTS
         if patches:
             self._spared |= {gdb.newest_frame().pc(), *_breakpoint_addresses(), *addresses}
@@ -112,7 +112,7 @@ class Stepper:
     def run(self) -> None:
         while not self.is_over:
             try:
-                if self._arm(may_patch=console.is_plain_terminal()):
+                if self._arm(may_patch=self._session.console.is_plain_terminal()):
                     self._continue_patched()
                 else:
                     gdb.execute("continue")
@@ -131,7 +131,7 @@ class Stepper:
         self._wanted_stop = False
 
     def _continue_patched(self) -> None:
-        patch = patch_for(self._program)
+        patch = self._lines.patch
         # gdb takes a trap that it did not set for a signal, and would announce it.
         output = io.StringIO()
         try:
@@ -144,7 +144,7 @@ class Stepper:
         finally:
             patch.remove()
         is_trap = type(self._event) is gdb.StopEvent  # Neither a breakpoint nor another signal.
-        address = gdb.newest_frame().pc() - 1 if is_trap else 0
+        address = gdb.newest_frame().pc() - self._arch.pc_after_trap if is_trap else 0
         if address in patch.addresses and address not in self._spared:
             gdb.execute(f"set var $pc = {address:#x}")
             self._spared.add(address)
@@ -156,33 +156,5 @@ class Stepper:
 
 
 def _breakpoint_addresses() -> set[int]:
-    code = (
-        each
-        for each in gdb.breakpoints()
-        if each.type in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT)
-    )
+    code = filter(is_code_breakpoint, gdb.breakpoints())
     return {location.address for breakpoint in code for location in breakpoint.locations}
-
-
-@lru_cache(maxsize=1)
-def _c_lines(functions: frozenset[int]) -> frozenset[int]:
-    """Where `break` would stop in each C function whose source is here."""
-    found = set()
-    for address in functions:
-        with contextlib.suppress(gdb.error, RuntimeError):
-            stub = _LINKAGE_STUB.match(output_of(f"info symbol {address:#x}"))
-            block = gdb.block_for_pc(address)
-            is_start = block is not None and block.start == address
-            function = block.function if block and is_start else None
-            name = stub[1] if stub else function.name if function else ""
-            for line in gdb.decode_line(name)[1] or () if name.isidentifier() else ():
-                if line.symtab and line.pc and read_source(line.symtab.fullname()):
-                    found.add(_after_prologue(line.pc))
-    return frozenset(found)
-
-
-def _after_prologue(entry: int) -> int:
-    """The start of a function's second row of lines, as long as the first only builds its frame."""
-    line = gdb.find_pc_line(entry)
-    builds_frame = b"\x55" in bytes(gdb.selected_inferior().read_memory(entry, 5))[::4]
-    return line.last + 1 if builds_frame and line.last else entry

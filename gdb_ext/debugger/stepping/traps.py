@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
 import gdb
 
-from gdb_ext.debugger.host import editor_events
-from gdb_ext.index.reader import FOR_STEP
-from gdb_ext.model.image import Program
+from gdb_ext.debugger.host.editor_events import EditorEvents
 
-_INT3 = 0xCC
 _MAX_GAP = 1 << 16
 
 
 class _Trap(gdb.Breakpoint):
     """Invisible and silent. `decide` hears whether a watch fired, and says whether to stop."""
 
-    def __init__(self, address: int, decide: Callable[[bool], bool], watch: bool = False) -> None:
-        self._decide, self._watch = decide, watch
+    def __init__(
+        self,
+        address: int,
+        decide: Callable[[bool], bool],
+        editor: EditorEvents,
+        watch: bool = False,
+    ) -> None:
+        self._decide, self._editor, self._watch = decide, editor, watch
         if watch:
             expression = f"*(unsigned long *) {address:#x}"
             with gdb.with_parameter("language", "c"):
@@ -34,15 +36,15 @@ class _Trap(gdb.Breakpoint):
     def stop(self) -> bool:
         stops = self._decide(self._watch)
         if stops:
-            editor_events.hide_stop(self.number)
+            self._editor.hide_stop(self.number)
         return stops
 
 
 class Traps:
     """gdb's own breakpoints, on a set of addresses and one watched word."""
 
-    def __init__(self, decide: Callable[[bool], bool]) -> None:
-        editor_events.prepare()
+    def __init__(self, decide: Callable[[bool], bool], editor: EditorEvents) -> None:
+        self._editor = editor
         self._decide = decide
         self._breakpoints: dict[int, _Trap] = {}
         self._watch: tuple[int, _Trap] | None = None
@@ -51,7 +53,7 @@ class Traps:
         for address in self._breakpoints.keys() - addresses:
             _delete(self._breakpoints.pop(address))
         for address in addresses - self._breakpoints.keys():
-            self._breakpoints[address] = _Trap(address, self._decide)
+            self._breakpoints[address] = _Trap(address, self._decide, self._editor)
 
     def then(self, command: str) -> None:
         """Have gdb run a command when it stops at one of the addresses, before it prompts."""
@@ -64,7 +66,7 @@ class Traps:
             _delete(self._watch[1])
             self._watch = None
         if address and not self._watch:
-            self._watch = address, _Trap(address, self._decide, watch=True)
+            self._watch = address, _Trap(address, self._decide, self._editor, watch=True)
 
     def clear(self) -> None:
         self.set_addresses(frozenset())
@@ -76,32 +78,23 @@ def _delete(trap: _Trap) -> None:
         trap.delete()
 
 
-@lru_cache(maxsize=1)
-def line_starts(program: Program) -> frozenset[int]:
-    return frozenset(
-        address + bias
-        for _, index, bias in program.indexed()
-        for address, purpose in zip(index.stop_addresses, index.stop_purposes, strict=True)
-        if purpose & FOR_STEP
-    )
-
-
 class Patch:
     """Trap instructions on a great many addresses, put in and taken out by a few large writes.
 
     gdb needs time in the square of their number to set as many breakpoints.
     """
 
-    def __init__(self, addresses: frozenset[int]) -> None:
+    def __init__(self, addresses: frozenset[int], trap: bytes) -> None:
         self.addresses = addresses
+        self._size = len(trap)
         inferior = gdb.selected_inferior()
         self._spans: list[tuple[int, bytes, bytes]] = []
         for group in _neighbours(sorted(addresses)):
             start = group[0]
-            original = bytes(inferior.read_memory(start, group[-1] + 1 - start))
+            original = bytes(inferior.read_memory(start, group[-1] + len(trap) - start))
             patched = bytearray(original)
             for address in group:
-                patched[address - start] = _INT3
+                patched[address - start : address - start + len(trap)] = trap
             self._spans.append((start, original, bytes(patched)))
 
     def apply(self, excepting: Iterable[int]) -> None:
@@ -110,16 +103,14 @@ class Patch:
             contents = bytearray(patched)
             for address in spared:
                 if 0 <= address - start < len(original):
-                    contents[address - start] = original[address - start]
+                    part = slice(address - start, address - start + self._size)
+                    contents[part] = original[part]
             gdb.selected_inferior().write_memory(start, bytes(contents))
 
     def remove(self) -> None:
         if gdb.selected_inferior().pid:
             for start, original, _ in self._spans:
                 gdb.selected_inferior().write_memory(start, original)
-
-
-patch_for = lru_cache(maxsize=1)(lambda program: Patch(line_starts(program)))
 
 
 def _neighbours(addresses: list[int]) -> Iterable[list[int]]:

@@ -1,88 +1,103 @@
 """Keeps the user's breakpoints right in indexed code.
 
-gdb also sees the compiler's own line table, in which a line starts again at each of its blocks. The
-locations that come from there are disabled, which leaves one for each time that the line runs.
+gdb also sees the compiler's own line table, in which a line starts again at each of its blocks. We
+disable the locations that come from there, which leaves one for each time that the line runs.
 """
 
 from __future__ import annotations
 
-import re
-
 import gdb
 
 from gdb_ext.binary.dwarf_lines import split_position
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host.errors import contained, say
-from gdb_ext.debugger.symbols import handover
-from gdb_ext.index.reader import FOR_BREAK, Origin
-from gdb_ext.model.image import Place
-
-_LINE = re.compile(r"(?:^|:|-line )(\d+)$")
-_seen: dict[int, list[int]] = {}  # The addresses of each breakpoint when it was last pruned.
-_paused: list[gdb.Breakpoint] = []
+from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.inferior import is_code_breakpoint
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.symbols.handover import Handover
+from gdb_ext.index.schema import FOR_BREAK, Origin
+from gdb_ext.model.image import Place, Program
 
 
-def watch() -> None:
-    gdb.events.breakpoint_created.connect(_prune)
-    gdb.events.breakpoint_modified.connect(_prune)
-    gdb.events.breakpoint_deleted.connect(lambda breakpoint: _seen.pop(breakpoint.number, None))
-    gdb.events.clear_objfiles.connect(pause)
-    gdb.events.new_objfile.connect(_file_loaded)
-    gdb.events.before_prompt.connect(lambda *_: names_restored())
+class BreakpointKeeper:
+    def __init__(self, session: Session, handover: Handover) -> None:
+        self._session = session
+        self._handover = handover
+        self._pruned: dict[int, list[int]] = {}  # The addresses of each when it was last pruned.
+        self._paused: list[gdb.Breakpoint] = []
+        events, prune = gdb.events, session.errors.contained(self._prune)
+        events.breakpoint_created.connect(prune)
+        events.breakpoint_modified.connect(prune)
+        events.breakpoint_deleted.connect(lambda deleted: self._pruned.pop(deleted.number, None))
+        events.clear_objfiles.connect(session.errors.contained(self.pause))
+        events.new_objfile.connect(self._file_loaded)
+        events.before_prompt.connect(lambda *_: self.resume())
 
-
-def _is_by_source(breakpoint: gdb.Breakpoint) -> bool:
-    if not breakpoint.is_valid() or not breakpoint.visible:
-        return False
-    is_code = breakpoint.type in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT)
-    return is_code and not (breakpoint.location or "*").startswith("*")
-
-
-@contained
-def _prune(breakpoint: gdb.Breakpoint) -> None:
-    if not _is_by_source(breakpoint):
-        return
-    locations = breakpoint.locations
-    addresses = [location.address for location in locations]
-    if _seen.get(breakpoint.number) == addresses:
-        return
-    is_new = breakpoint.number not in _seen
-    _seen[breakpoint.number] = addresses
-    program = session.loaded().program
-    wanted: list[gdb.BreakpointLocation] = []
-    unwanted: list[gdb.BreakpointLocation] = []
-    for location in locations:
-        place = program.place(location.address)
-        if place is not None and place.origin == Origin.SOURCE:
-            handover.prefer_ours(place)
-            line = location.source[1] if location.source else 0
-            (wanted if _starts_line(place, location.address, line) else unwanted).append(location)
-    asked = _LINE.search(breakpoint.location or "")
-    if wanted and asked:
+    def _prune(self, breakpoint: gdb.Breakpoint) -> None:
+        if not _is_by_source(breakpoint):
+            return
+        locations = breakpoint.locations
+        addresses = [location.address for location in locations]
+        if self._pruned.get(breakpoint.number) == addresses:
+            return
+        is_new = breakpoint.number not in self._pruned
+        self._pruned[breakpoint.number] = addresses
+        program = self._session.program
+        wanted: list[gdb.BreakpointLocation] = []
+        unwanted: list[gdb.BreakpointLocation] = []
+        for location in locations:
+            place = program.place(location.address)
+            if place is not None and place.origin == Origin.SOURCE:
+                self._handover.prefer_ours(place)
+                line = location.source[1] if location.source else 0
+                (wanted if _starts_line(place, location.address, line) else unwanted).append(
+                    location
+                )
+        asked = queries.line_asked_for(breakpoint)
+        if not wanted or asked is None:
+            return
         for location in (*unwanted, *wanted):
             if location.enabled != (location in wanted):
                 location.enabled = location in wanted
         _, line = wanted[0].source or ("", 0)
         place = program.place(wanted[0].address)
-        if is_new and place and place.location and line != int(asked[1]):
+        if is_new and place and place.location and line != asked:
             where = f"{place.name} at {place.location._replace(line=line)}"
-            say(f"line {asked[1]} has no code of its own; breaking in {where}")
+            say(f"line {asked} has no code of its own; breaking in {where}")
+
+    def pause(self, event: object = None) -> None:
+        """Disable the breakpoints until `resume`, because gdb is about to look them up again.
+
+        It does that before it has our names or every library. It gives up on an enabled breakpoint
+        that it cannot find, but lets a disabled one wait.
+        """
+        for breakpoint in gdb.breakpoints():
+            if _is_by_source(breakpoint) and breakpoint.enabled:
+                self._paused.append(breakpoint)
+                breakpoint.enabled = False
+
+    def resume(self) -> None:
+        while self._paused:
+            breakpoint = self._paused.pop()
+            if breakpoint.is_valid():
+                breakpoint.enabled = True
+
+    def _file_loaded(self, event: gdb.NewObjFileEvent) -> None:
+        if event.new_objfile.owner is None:
+            self.resume()
 
 
-def any_by_name() -> bool:
-    """Whether a breakpoint is on one of the functions that we name."""
-    program = session.loaded().program
+def any_by_name(program: Program) -> bool:
+    """Return whether a breakpoint is on one of the functions that we name."""
     return any(
         program.place(location.address)
         for breakpoint in gdb.breakpoints()
-        if _is_by_source(breakpoint) and not _LINE.search(breakpoint.location or "")
+        if _is_by_source(breakpoint) and queries.line_asked_for(breakpoint) is None
         for location in breakpoint.locations
     )
 
 
-def line_starts_among(addresses: set[int]) -> frozenset[int]:
-    """Of the addresses that gdb found for a location, those that a breakpoint would keep."""
-    program = session.loaded().program
+def line_starts_among(program: Program, addresses: set[int]) -> frozenset[int]:
+    """Of the addresses that gdb found for a location, return those that a breakpoint would keep."""
     kept = set()
     for address in addresses:
         place = program.place(address)
@@ -95,6 +110,12 @@ def line_starts_among(addresses: set[int]) -> frozenset[int]:
     return frozenset(kept or addresses)
 
 
+def _is_by_source(breakpoint: gdb.Breakpoint) -> bool:
+    if not breakpoint.is_valid() or not breakpoint.visible:
+        return False
+    return is_code_breakpoint(breakpoint) and not (breakpoint.location or "*").startswith("*")
+
+
 def _starts_line(place: Place, address: int, line: int) -> bool:
     index, address = place.index, address - place.bias
     return any(
@@ -102,27 +123,3 @@ def _starts_line(place: Place, address: int, line: int) -> bool:
         and split_position(index.stop_positions[stop])[1] == line
         for stop in index.stops_between(address, address + 1)
     )
-
-
-@contained
-def pause(event: object = None) -> None:
-    """gdb is about to look breakpoints up again, before it has our names or every library.
-
-    It would give up on those that it cannot find, but lets a disabled one wait.
-    """
-    for breakpoint in gdb.breakpoints():
-        if _is_by_source(breakpoint) and breakpoint.enabled:
-            _paused.append(breakpoint)
-            breakpoint.enabled = False
-
-
-def _file_loaded(event: gdb.NewObjFileEvent) -> None:
-    if event.new_objfile.owner is None:
-        names_restored()
-
-
-def names_restored() -> None:
-    while _paused:
-        breakpoint = _paused.pop()
-        if breakpoint.is_valid():
-            breakpoint.enabled = True

@@ -8,48 +8,43 @@ from bisect import bisect_right
 
 import gdb
 
+from gdb_ext import indexing
 from gdb_ext.index import cache
-from gdb_ext.index.reader import Origin, marker_name
+from gdb_ext.index.schema import Origin, marker_name
 from gdb_ext.model.image import Image, Place
 
 
-class _Handed:
-    def __init__(self, objfile: gdb.Objfile) -> None:
-        self.objfile = objfile
-        self.expanded: set[int] = set()
+class Handover:
+    def __init__(self) -> None:
+        # For each image: our symbol file as gdb has it, and the units of it that gdb has read.
+        self._files: dict[Image, tuple[gdb.Objfile, set[int]]] = {}
 
+    def hand_over(self, objfile: gdb.Objfile, image: Image) -> None:
+        assert image.index is not None
+        if not image.index.starts:
+            return
+        name = indexing.symbol_file_name(image)
+        path = cache.path_of(name)
+        if cache.load(name) is None:
+            contents = indexing.symbol_file(image)
+            if not cache.store(name, contents):
+                path = _temporary_file(contents)
+        earlier = gdb.objfiles()
+        objfile.add_separate_debug_file(path)
+        self._files = {each: file for each, file in self._files.items() if file[0].is_valid()}
+        self._files[image] = next(each for each in gdb.objfiles() if each not in earlier), set()
+        gdb.invalidate_cached_frames()
 
-_handed: dict[Image, _Handed] = {}
-
-
-def hand_over(objfile: gdb.Objfile, image: Image) -> None:
-    assert image.index is not None
-    if not image.index.starts:
-        return
-    name = image.symbol_file_name
-    path = cache.path_of(name)
-    if cache.load(name) is None:
-        contents = image.symbol_file()
-        if not cache.store(name, contents):
-            path = _temporary_file(contents)
-    earlier = gdb.objfiles()
-    objfile.add_separate_debug_file(path)
-    for stale in [each for each, handed in _handed.items() if not handed.objfile.is_valid()]:
-        del _handed[stale]
-    _handed[image] = _Handed(next(each for each in gdb.objfiles() if each not in earlier))
-    gdb.invalidate_cached_frames()
-
-
-def prefer_ours(place: Place) -> None:
-    """Have gdb read our unit for a place. It would otherwise use GHC's, if it had read that."""
-    handed = _handed.get(place.image)
-    if handed is None or place.origin != Origin.SOURCE or not handed.objfile.is_valid():
-        return
-    firsts = place.index.column("unit_start")
-    first = firsts[bisect_right(firsts, place.routine) - 1]
-    if first not in handed.expanded:
-        handed.expanded.add(first)
-        handed.objfile.lookup_global_symbol(marker_name(first))
+    def prefer_ours(self, place: Place) -> None:
+        """Have gdb read our unit for a place. It would otherwise use GHC's, if it had read that."""
+        if place.origin != Origin.SOURCE or place.image not in self._files:
+            return
+        ours, expanded = self._files[place.image]
+        starts = place.index.unit_starts
+        first = starts[bisect_right(starts, place.routine) - 1]
+        if first not in expanded and ours.is_valid():
+            expanded.add(first)
+            ours.lookup_global_symbol(marker_name(first))
 
 
 def _temporary_file(contents: bytes) -> str:

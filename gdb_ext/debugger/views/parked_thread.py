@@ -14,38 +14,36 @@ from gdb_ext.model.trace import Trace
 
 
 class Overlay(NamedTuple):
-    thread: int
-    host: gdb.InferiorThread
+    language: str
+    thread: int  # The id of the parked thread.
+    host: gdb.InferiorThread  # The OS thread whose frames it is laid over.
     trace: Callable[[], Trace]
 
 
-_overlay: Overlay | None = None
+class ParkedThread:
+    """The parked thread that the user has selected, until the program runs."""
+
+    def __init__(self) -> None:
+        self._overlay: Overlay | None = None
+        for event in (gdb.events.cont, gdb.events.exited, gdb.events.clear_objfiles):
+            event.connect(self._drop)
+
+    def current(self) -> Overlay | None:
+        overlay = self._overlay
+        return overlay if overlay and overlay.host == gdb.selected_thread() else None
+
+    def show(self, overlay: Overlay | None) -> None:
+        if overlay is not self._overlay:
+            self._overlay = overlay
+            gdb.invalidate_cached_frames()
+
+    def _drop(self, event: object) -> None:
+        self._overlay = None
 
 
-def current() -> Overlay | None:
-    return _overlay if _overlay and _overlay.host == gdb.selected_thread() else None
-
-
-def first_level() -> int:
-    """The level at which the thread's frames start: after the host's, and what is inlined there."""
+def first_parked_level() -> int:
+    """Return the level of a parked thread's first frame: after the host's, and what it inlines."""
     frame = gdb.newest_frame()
     while frame.type() == gdb.INLINE_FRAME and (older := frame.older()):
         frame = older
     return frame.level() + 1
-
-
-def show(overlay: Overlay | None) -> None:
-    global _overlay
-    if overlay is not _overlay:
-        _overlay = overlay
-        gdb.invalidate_cached_frames()
-
-
-def _drop(event: object) -> None:
-    global _overlay
-    _overlay = None
-
-
-def watch() -> None:
-    for registry in (gdb.events.cont, gdb.events.exited, gdb.events.clear_objfiles):
-        registry.connect(_drop)

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import gdb
 import gdb.printing
 
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host import console
-from gdb_ext.debugger.host.errors import contained, explain
-from gdb_ext.errors import BadDataError, InspectError
-from gdb_ext.model.values import Limits, Stored, Value, named_parts
-from gdb_ext.render.value import placeholder, show
+from gdb_ext.debugger.host.errors import explain
+from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
+from gdb_ext.debugger.session import Session
+from gdb_ext.errors import InspectError
+from gdb_ext.model.values import Limits, Stored, Value, named_parts, placeholder
+from gdb_ext.render.value import show
 
 UNLIMITED = 1 << 62
 MAX_CHILDREN = 100_000
 # In a frame's heading, where gdb asks for a summary.
 _SUMMARY = Limits(elements=8, depth=3)
-_WORD_MASK = (1 << 64) - 1
+
+
+def _print_options() -> dict[str, Any]:
+    options: dict[str, Any] = gdb.print_options()  # type: ignore[attr-defined]
+    return options
 
 
 def limits() -> Limits:
-    options = gdb.print_options()  # type: ignore[attr-defined]
+    options = _print_options()
     elements, depth = options["max_elements"] or UNLIMITED, options["max_depth"]
     if options["summary"]:
         return _SUMMARY._replace(elements=min(elements, _SUMMARY.elements))
@@ -35,17 +40,16 @@ def typed_value(type_name: str, word: int) -> gdb.Value:
     symbol = gdb.lookup_static_symbol(type_name)
     if symbol is None or symbol.type is None:
         raise InspectError(f"gdb has no type {type_name}; the program has no symbols.")
-    return gdb.Value((word & _WORD_MASK).to_bytes(8, "little"), symbol.type)
+    return gdb.Value((word & WORD_MASK).to_bytes(8, "little"), symbol.type)
 
 
-def decoded(value: gdb.Value) -> Value | None:
-    """What a gdb value of one of the languages' types stands for."""
-    if value.type.code != gdb.TYPE_CODE_TYPEDEF or value.type.name not in session.value_types():
+def decoded(session: Session, value: gdb.Value) -> Value | None:
+    """Return what a gdb value of one of the languages' types stands for."""
+    type_name = value.type.name if value.type.code == gdb.TYPE_CODE_TYPEDEF else None
+    if type_name is None or type_name not in session.value_types:
         return None
-    memory, word = session.memory(), int(value) & _WORD_MASK
-    found = (
-        runtime.value(memory, value.type.name or "", word) for runtime in session.loaded().runtimes
-    )
+    memory, word = read_memory(), int(value) & WORD_MASK
+    found = (runtime.value(memory, type_name, word) for runtime in session.runtimes.values())
     return next((each for each in found if each is not None), None)
 
 
@@ -57,48 +61,58 @@ def as_gdb_value(value: Value) -> gdb.Value:
 
 
 class _Printer(getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
-    def __init__(self, value: Value) -> None:
+    def __init__(self, session: Session, value: Value) -> None:
+        self._session = session
         self._value = value
 
     def to_string(self) -> str:
         try:
-            return console.encodable(show(self._value, limits()))
+            return self._session.console.encodable(show(self._value, limits()))
         except Exception as error:
+            return self._failure(error)
+
+    def _failure(self, error: Exception) -> str:
+        if isinstance(error, (InspectError, gdb.error)):
             return placeholder(explain(error)).text
+        self._session.errors.report(error)
+        return placeholder("internal error").text
 
 
 class _ExpandablePrinter(_Printer):
     """For editors. In the console, gdb would print the children after the text as well."""
 
     def children(self) -> Iterator[tuple[str, gdb.Value | str]]:
-        shown = limits()
+        shown, encodable = limits(), self._session.console.encodable
         try:
-            for name, part in islice(
-                named_parts(self._value, shown), min(shown.elements, MAX_CHILDREN)
-            ):
-                is_stored = isinstance(part, Stored)
-                yield (
-                    console.encodable(name),
-                    as_gdb_value(part) if is_stored else console.encodable(show(part, shown)),
-                )
-        except BadDataError as error:
-            yield "...", placeholder(error).text
+            parts = named_parts(self._value, shown)
+            for name, part in islice(parts, min(shown.elements, MAX_CHILDREN)):
+                if isinstance(part, Stored):
+                    yield encodable(name), as_gdb_value(part)
+                else:
+                    yield encodable(name), encodable(show(part, shown))
+        except Exception as error:
+            yield "...", self._failure(error)
 
 
-class _Lookup(gdb.printing.PrettyPrinter):
-    @contained
+class PrinterLookup(gdb.printing.PrettyPrinter):
+    def __init__(self, session: Session) -> None:
+        super().__init__("fun-gdb")
+        self._session = session
+        self._find = session.errors.contained(self._printer_for)
+
     def __call__(self, value: gdb.Value) -> _Printer | None:
+        return self._find(value)
+
+    def _printer_for(self, value: gdb.Value) -> _Printer | None:
         try:
-            found = decoded(value)
+            found = decoded(self._session, value)
         except gdb.error:  # gdb says best why the word itself cannot be read.
             return None
         if found is None:
             return None
-        wants_children = console.has_front_end() and not gdb.print_options()["summary"]  # type: ignore[attr-defined]
-        # For a value with children, even none, gdb 13 gives editors `{...}` instead of its text.
-        expandable = _ExpandablePrinter(found)
-        return expandable if wants_children and any(expandable.children()) else _Printer(found)
-
-
-def register() -> None:
-    gdb.printing.register_pretty_printer(None, _Lookup("fun-gdb"), replace=True)
+        if self._session.console.front_end and not _print_options()["summary"]:
+            expandable = _ExpandablePrinter(self._session, found)
+            # If a printer offers children, even none, gdb 13 gives editors `{...}` for its text.
+            if any(expandable.children()):
+                return expandable
+        return _Printer(self._session, found)

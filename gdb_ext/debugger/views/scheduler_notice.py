@@ -2,61 +2,57 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import islice
+
 import gdb
 
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host.errors import contained, say
-from gdb_ext.model import c_unwinder
-from gdb_ext.model.language import Schedules
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.inferior import breakpoints_hit, is_core, read_memory
+from gdb_ext.debugger.session import Session
+from gdb_ext.model.trace import Tracer
 
 _MAX_FRAMES = 40
-_told: set[int] = set()  # Processes, until they next stop in the program's own code.
+_NOTICE = "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"
 
 
-def watch() -> None:
-    gdb.events.stop.connect(_check_stop)
-    # Opening a core is not a stop.
-    gdb.events.before_prompt.connect(lambda *_: _check_core())
+class SchedulerNotice:
+    def __init__(self, session: Session, is_stepping: Callable[[], bool]) -> None:
+        self._session = session
+        self._is_stepping = is_stepping
+        self._told: set[int] = set()  # Processes, until they next stop in the program's own code.
+        self._cores_seen: set[int] = set()
+        gdb.events.stop.connect(session.errors.contained(self._stopped))
+        gdb.events.before_prompt.connect(session.errors.contained(self._before_prompt))
 
+    def _stopped(self, event: gdb.StopEvent) -> None:
+        if not any(hasattr(each, "explains_its_stop") for each in breakpoints_hit(event)):
+            self._check()
 
-def _check_stop(event: gdb.StopEvent) -> None:
-    if not any(hasattr(each, "explains_its_stop") for each in getattr(event, "breakpoints", ())):
-        _check()
+    def _before_prompt(self, *event: object) -> None:
+        """gdb sends no stop event when it opens a core."""
+        pid = gdb.selected_inferior().pid
+        if is_core() and pid not in self._cores_seen:
+            self._cores_seen.add(pid)
+            self._check()
 
-
-def _check_core() -> None:
-    connection = gdb.selected_inferior().connection
-    if (
-        connection is not None
-        and connection.type == "core"
-        and -gdb.selected_inferior().pid not in _told
-    ):
-        _told.add(-gdb.selected_inferior().pid)
-        _check()
-
-
-@contained
-def _check() -> None:
-    thread, pid = gdb.selected_thread(), gdb.selected_inferior().pid
-    if thread is None or not thread.is_stopped() or session.is_stepping:
-        return
-    program, _, runtimes = session.loaded()
-    schedulers = [runtime for runtime in runtimes if isinstance(runtime, Schedules)]
-    registers = session.registers(gdb.newest_frame().read_register)
-    memory, interrupted = session.memory(), True
-    for _ in range(_MAX_FRAMES if schedulers and "rsp" in registers else 0):
-        if program.place(registers["rip"]):
-            _told.discard(pid)
+    def _check(self) -> None:
+        thread, pid = gdb.selected_thread(), gdb.selected_inferior().pid
+        if thread is None or not thread.is_stopped() or self._is_stepping():
             return
-        if any(runtime.is_scheduling(registers["rip"]) for runtime in schedulers):
-            if pid not in _told:
-                _told.add(pid)
-                say(
-                    "stopped in the scheduler or the collector; "
-                    "the Haskell stacks are under `hs threads`"
-                )
+        program, runtimes = self._session.program, self._session.runtimes.values()
+        schedulers = [runtime.threads for runtime in runtimes if runtime.threads]
+        registers = self._session.registers()
+        if not schedulers or program.arch.sp not in registers:
             return
-        older = c_unwinder.caller_of(program, memory, registers, interrupted)
-        if older is None:
-            return
-        registers, interrupted = older
+        for level in islice(
+            Tracer(program, (), read_memory()).levels(registers, True), _MAX_FRAMES
+        ):
+            if program.place(level.site.pc):
+                self._told.discard(pid)
+                return
+            if any(each.is_scheduling(level.site.pc) for each in schedulers):
+                if pid not in self._told:
+                    self._told.add(pid)
+                    say(_NOTICE)
+                return

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
 import gdb
 import gdb.unwinder
 
-from gdb_ext.debugger import session
-from gdb_ext.debugger.host.errors import contained, say
-from gdb_ext.debugger.symbols import handover
-from gdb_ext.debugger.views import parked_thread
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.inferior import read_memory, read_registers
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.symbols.handover import Handover
+from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 
 _FRAMES_PER_DEPTH = 64
-_PASSED_ON = ("r13", "fs_base")
 
 
 class _FrameId(NamedTuple):
@@ -35,66 +35,64 @@ class _FrameId(NamedTuple):
 class _Walk:
     """A segment that gdb is part of the way through."""
 
-    def __init__(self, program: Program, segment: Segment, registers: Registers) -> None:
+    def __init__(
+        self, program: Program, segment: Segment, registers: Registers, warn: Callable[[str], None]
+    ) -> None:
         self.program = program
         self.segment = segment
         self.base = gdb.Value(segment.base)
-        self.passed_on = [
-            (name, gdb.Value(registers[name])) for name in _PASSED_ON if name in registers
-        ]
-        self.frames = self._frames()
+        shared = (*segment.shared, program.arch.thread_pointer)
+        self.shared = [(name, gdb.Value(registers[name])) for name in shared if name in registers]
+        self.frames = self._frames(warn)
         self.frame = next(self.frames)
         self.ordinal = 0  # Among the frames at the same depth.
         self.level = 0
 
-    def _frames(self) -> Iterator[Frame]:
+    def _frames(self, warn: Callable[[str], None]) -> Iterator[Frame]:
         for batch in self.segment.batches:
             yield from batch.frames()
             if batch.problem:
-                _warn_once(f"some frames are missing: {batch.problem}")
+                warn(f"some frames are missing: {batch.problem}")
                 yield Frame(Site(self.segment.stand_in, Kind.RETURN), 0, -1)
 
-
-_warned: set[str] = set()
-
-
-def _warn_once(message: str) -> None:
-    if message not in _warned:
-        _warned.add(message)
-        say(message)
+    def is_at(self, pending: gdb.PendingFrame) -> bool:
+        pc = self.program.arch.pc
+        return (
+            self.level == pending.level() and int(pending.read_register(pc)) == self.frame.site.pc
+        )
 
 
 class StackUnwinder(gdb.unwinder.Unwinder):
-    def __init__(self) -> None:
+    def __init__(self, session: Session, handover: Handover, parked: ParkedThread) -> None:
         super().__init__("fun-gdb")
+        self._session = session
+        self._handover = handover
+        self._parked = parked
+        self._try_unwind = session.errors.contained(self._unwind)
         self._walk: _Walk | None = None
         self._is_busy = False  # Asking gdb for a symbol can make it unwind again.
+        self._warned: set[str] = set()  # At this stop.
+        gdb.events.cont.connect(lambda event: self._warned.clear())
 
     def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         if self._is_busy:
             return None
         self._is_busy = True
         try:
-            return self._unwind(pending_frame)
+            return self._try_unwind(pending_frame)
         finally:
             self._is_busy = False
 
-    @contained
     def _unwind(self, pending: gdb.PendingFrame) -> gdb.UnwindInfo | None:
-        level = pending.level()
         walk, self._walk = self._walk, None
-        if (
-            walk is None
-            or walk.level != level
-            or int(pending.read_register("rip")) != walk.frame.site.pc
-        ):
-            walk = _start(pending, level)
+        if walk is None or not walk.is_at(pending):
+            walk = self._start(pending)
             if walk is None:
                 return None
-        frame = walk.frame
+        frame, arch = walk.frame, walk.program.arch
         place = walk.program.place(frame.site.address)
         if place is not None:
-            handover.prefer_ours(place)
+            self._handover.prefer_ours(place)
         special = gdb.Value(frame.depth * _FRAMES_PER_DEPTH + walk.ordinal)
         code = gdb.Value(place.entry if place else 0)
         unwound = pending.create_unwind_info(_FrameId(walk.base, code, special))
@@ -103,49 +101,49 @@ class StackUnwinder(gdb.unwinder.Unwinder):
             for name, value in (walk.segment.caller or {}).items():
                 unwound.add_saved_register(name, gdb.Value(value))
             return unwound
-        unwound.add_saved_register("rip", gdb.Value(older.site.pc))
-        unwound.add_saved_register("rbp", gdb.Value(older.slot))
-        unwound.add_saved_register("rsp", walk.base)
-        for name, passed in walk.passed_on:
-            unwound.add_saved_register(name, passed)
+        unwound.add_saved_register(arch.pc, gdb.Value(older.site.pc))
+        unwound.add_saved_register(arch.frame_pointer, gdb.Value(older.slot))
+        unwound.add_saved_register(arch.sp, walk.base)
+        for name, shared in walk.shared:
+            unwound.add_saved_register(name, shared)
         walk.ordinal = walk.ordinal + 1 if older.depth == frame.depth else 0
-        walk.frame, walk.level, self._walk = older, level + 1, walk
+        walk.frame, walk.level, self._walk = older, pending.level() + 1, walk
         return unwound
 
+    def _start(self, pending: gdb.PendingFrame) -> _Walk | None:
+        session, program = self._session, self._session.program
+        if overlay := self._parked.current():
+            registers = read_registers(pending, program.arch.general)
+            segment = _overlaid(program, registers, overlay.trace())
+        else:
+            if not session.runtimes:
+                return None
+            pc = read_registers(pending, [program.arch.pc]).get(program.arch.pc, 0)
+            mapping = program.mapping_at(pc)
+            if mapping is None or mapping.image.index is None:
+                return None
+            registers = session.registers(pending)
+            segment = session.tracer().segment(registers, interrupted=pending.level() == 0)
+        return segment and _Walk(program, segment, registers, self._warn_once)
 
-def _overlaid(program: Program, pending: gdb.PendingFrame, trace: Trace) -> _Walk | None:
-    registers = session.registers(pending.read_register, (*c_unwinder.DWARF_REGISTERS, "fs_base"))
-    own = Batch([Site(registers["rip"], Kind.RUNNING)], [0], -1)
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            say(message)
+
+
+def _overlaid(program: Program, registers: Registers, trace: Trace) -> Segment | None:
+    """Return the OS thread's innermost frame, followed by the frames of a parked thread."""
+    arch = program.arch
+    image, bias = program.mappings[0]
+    # gdb ends a backtrace quietly only in a function like _start.
+    last = program.symbol_extent("_start").stop or image.elf.entry + bias + 1
+    if registers[arch.pc] == last:
+        return None
+    own = Batch([Site(registers[arch.pc], Kind.RUNNING)], [0], -1)
     frames = map(trace.frame, range(len(trace.sites)))
     batches = (Batch([site], [slot], slot + depth) for site, slot, depth in frames)
-    image, bias = program.mappings[0]
-    last = program.symbol_extent("_start").stop or image.elf.entry + bias + 1
-    if registers["rip"] == last:
-        return None
-    # The innermost frame keeps its true base, which its variables are found from.
-    caller = c_unwinder.caller_of(program, session.memory(), registers, interrupted=True)
-    base = (caller[0] if caller else registers)["rsp"]
-    segment = Segment(base, chain([own], batches), {"rip": last, "rsp": base})
-    return _Walk(program, segment, registers)
-
-
-def _start(pending: gdb.PendingFrame, level: int) -> _Walk | None:
-    program, _, runtimes = session.loaded()
-    if overlay := parked_thread.current():
-        return _overlaid(program, pending, overlay.trace())
-    if not runtimes:
-        return None
-    pc = session.registers(pending.read_register, ("rip",)).get("rip", 0)
-    mapping = program.mapping_at(pc)
-    if mapping is None or mapping.image.index is None:
-        return None
-    registers = session.registers(pending.read_register)
-    if not c_unwinder.has_essentials(registers):
-        return None
-    segment = session.tracer().segment(registers, interrupted=level == 0)
-    return segment and _Walk(program, segment, registers)
-
-
-def register() -> None:
-    gdb.unwinder.register_unwinder(None, StackUnwinder(), replace=True)
-    gdb.events.cont.connect(lambda event: _warned.clear())
+    # The innermost frame keeps its true base, from which gdb finds its variables.
+    caller = c_unwinder.caller_of(program, read_memory(), registers, interrupted=True)
+    base = (caller[0] if caller else registers)[arch.sp]
+    return Segment(base, chain([own], batches), {arch.pc: last, arch.sp: base})

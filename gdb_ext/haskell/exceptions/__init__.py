@@ -1,0 +1,1 @@
+"""Exceptions at the instant that they are raised. Start with raises.py."""

@@ -2,149 +2,139 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.exceptions.type_and_message import Raised, describe
-from gdb_ext.haskell.frames.stopped_thread import Moment
-from gdb_ext.haskell.rts import stack
-from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
+from gdb_ext.haskell.frames.stopped_thread import StoppedThread
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import THUNKS, ClosureType
-from gdb_ext.haskell.rts.thread_list import thread_id
+from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
+from gdb_ext.haskell.rts.thread_list import message_subject, thread_id, why_blocked
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.top_level import code_of_entered
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.haskell.x86_64.registers import R1
+from gdb_ext.model.exceptions import Raise
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
 
-if TYPE_CHECKING:
-    from gdb_ext.haskell.frames.unwinder import HaskellRuntime
-
 MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
-_ON_BLACK_HOLE = 2
 _MAX_FRAMES_SEARCHED = 400
 
 
-class Raise(NamedTuple):
-    exception: Raised
-    pointer: int
-    thread: int  # Its id.
-    is_asynchronous: bool
-    is_uncaught: bool
-    is_rethrow: bool
-    trace: Trace  # Of the first raise, if this is a rethrow.
-    cycle: tuple[int, ...]  # For <<loop>>, the code of the thunks that need each other.
+class History(NamedTuple):
+    """What has been seen in one process, by thread id."""
+
+    last_raises: dict[int, tuple[Raise, int]]  # Each with the number of collections until then.
+    cycles: dict[int, tuple[int, ...]]
 
 
-class RaiseWatcher:
-    def __init__(self, runtime: HaskellRuntime) -> None:
-        self.runtime = runtime
-        self._last: dict[int, tuple[Raise, int]] = {}  # By thread, with the collections until then.
-        self._cycles: dict[int, tuple[int, ...]] = {}
+class Watcher:
+    def __init__(
+        self, unwinder: HaskellUnwinder, inspector: Callable[[Memory], Inspector], history: History
+    ) -> None:
+        self.history = history
+        self._unwinder = unwinder
+        self._inspector = inspector
 
-    def look_for_cycle(self, memory: Memory, registers: Registers) -> None:
-        """As a thread pauses, the runtime erases the code pointers of the thunks that it is in.
-
-        In a <<loop>> this is the last moment at which they can be named.
-        """
-        moment = Moment(self.runtime, memory, registers)
-        entered: dict[int, int] = {}
-        try:
-            if (
-                moment.heap.field(moment.thread, moment.heap.layout.why_blocked) & 0xFFFF
-                == _ON_BLACK_HOLE
-            ):
-                if cycle := self._top_level_cycle(moment.heap, moment.thread, moment.stack):
-                    self._cycles[moment.thread_id] = cycle
-                return
-            for slot, table in islice(moment.stack.frames(), _MAX_FRAMES_SEARCHED):
-                if table.type == ClosureType.UPDATE_FRAME:
-                    thunk = moment.heap.field(slot, 0)
-                    code = moment.heap.closure(thunk)[1]
-                    if code.type not in THUNKS:
-                        return
-                    if thunk in entered:
-                        inner = list(entered.values())[list(entered).index(thunk) :]
-                        self._cycles[moment.thread_id] = tuple(reversed(inner))
-                        return
-                    entered[thunk] = code.address
-        except BadDataError:
-            return
+    def observe_pause(self, memory: Memory, registers: Registers) -> None:
+        """Look for a cycle of thunks. The runtime is about to erase their code pointers, so in a
+        <<loop>> this is the last chance to name them."""
+        stopped = StoppedThread(self._unwinder, memory, registers)
+        with contextlib.suppress(BadDataError):
+            is_blocked = why_blocked(stopped.heap, stopped.thread) == layout.ON_BLACK_HOLE
+            if cycle := _top_level_cycle(stopped) if is_blocked else _local_cycle(stopped):
+                self.history.cycles[stopped.thread_id] = cycle
 
     def observe(self, memory: Memory, registers: Registers) -> Raise | None:
-        """At `stg_raisezh` or `raiseAsync`. None if the runtime is only suspending a thread."""
-        runtime, moment = self.runtime, Moment(self.runtime, memory, registers)
-        is_asynchronous = moment.pc == runtime.program.symbol("raiseAsync")
-        pointer = registers["rdx" if is_asynchronous else "rbx"]
-        thread = (
-            moment.heap.find(registers["rsi"], ClosureType.TSO)
-            if is_asynchronous
-            else moment.thread
-        )
+        """Decode a stop at `stg_raisezh` or `raiseAsync`, which also serves to suspend threads."""
+        program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
+        is_asynchronous = stopped.pc == program.symbol("raiseAsync")
+        if is_asynchronous:
+            thread, pointer = stopped.sent_exception
+        else:
+            thread, pointer = stopped.thread, registers[R1]
         if not pointer or not thread:
             return None
-        number, collections = thread_id(moment.heap, thread), runtime.collections(memory)
-        frames = stack.saved_stack(moment.heap, thread) if is_asynchronous else moment.stack
-        exception = runtime.inspector(memory).closure(pointer)
-        is_uncaught = (
-            sum(1 for _ in islice((t for _, t in frames.frames() if t.type in _CATCHING), 2)) < 2
-        )
-        last, collections_then = self._last.get(number, (None, 0))
-        if (
-            last
-            and not is_asynchronous
-            and collections == collections_then
-            and self._is_same(exception, last)
-        ):
-            # A rethrow that the runtime makes itself, to deliver the exception, is not news.
+        number, collections = thread_id(stopped.heap, thread), collections_so_far(program, memory)
+        frames = stack.saved_stack(stopped.heap, thread) if is_asynchronous else stopped.stack
+        inspector, is_uncaught = self._inspector(memory), not _has_handler(frames)
+        exception = inspector.closure(pointer)
+        last, collections_then = self.history.last_raises.get(number, (None, 0))
+        may_be_rethrow = not is_asynchronous and collections == collections_then
+        if last and may_be_rethrow and _is_same(exception, last):
             found = last._replace(
-                pointer=pointer,
-                is_rethrow=True,
-                is_asynchronous=False,
-                is_uncaught=is_uncaught and not last.is_uncaught,
+                pointer=pointer, is_rethrow=True, is_asynchronous=False, is_uncaught=is_uncaught
             )
-            self._last[number] = found._replace(is_uncaught=is_uncaught), collections
-            return found
+            self.history.last_raises[number] = found, collections
+            # Report it as uncaught only once, though the runtime raises it again to deliver it.
+            return found._replace(is_uncaught=is_uncaught and not last.is_uncaught)
         trace = Trace(MAX_FRAMES_KEPT)
-        trace.add_batches(runtime.batches_of(moment.heap, frames))
-        described = describe(exception)
-        cycle = self._cycles.pop(number, ()) if "NonTermination" in described.types else ()
+        trace.add_batches(self._unwinder.batches_of(stopped.heap, frames))
+        described = describe(inspector, exception)
+        cycle = self.history.cycles.pop(number, ()) if LOOP_TYPE in described.types else None
         found = Raise(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle)
-        self._last[number] = found, collections
+        self.history.last_raises[number] = found, collections
         return found
 
-    def _top_level_cycle(self, heap: Heap, thread: int, frames: stack.Stack) -> tuple[int, ...]:
-        """A top-level thunk is marked on entry, but keeps its code pointer aside."""
-        found: list[int] = []
-        try:
-            awaited = heap.closure(
-                heap.slot(heap.closure(heap.field(thread, heap.layout.block_info))[0], 2)
-            )[0]
-            for slot, table in islice(frames.frames(), _MAX_FRAMES_SEARCHED):
-                if table.type == ClosureType.UPDATE_FRAME:
-                    hole = heap.closure(heap.field(slot, 0))[0]
-                    found += filter(None, [code_of_entered(self.runtime.program, heap, hole)])
-                    if hole == awaited:
-                        return tuple(reversed(found))
-        except BadDataError:
-            pass
-        return ()
 
-    def _is_same(self, exception: Closure, last: Raise) -> bool:
-        """Whether this is the last exception again, or a thunk or wrapper around what it held."""
-        try:
-            earlier = exception.at(last.pointer)
-            was_handled = earlier.table.type not in THUNKS
-            inner = {
-                earlier.address,
-                *(each.address for each in earlier.fields[-1:] if earlier.constructor),
-            }
-            held = {exception.address, *(each.address for each in references.held_by(exception))}
-            return (was_handled or exception.address == earlier.address) and not held.isdisjoint(
-                inner
-            )
-        except BadDataError:
+def _has_handler(frames: stack.Stack) -> bool:
+    """Return whether there is a handler besides the one that every thread starts with."""
+    handlers = (table for _, table in frames.frames() if table.type in _CATCHING)
+    return next(islice(handlers, 1, None), None) is not None
+
+
+def _thunks_under_evaluation(stopped: StoppedThread) -> Iterator[int]:
+    for slot, table in islice(stopped.stack.frames(), _MAX_FRAMES_SEARCHED):
+        if table.type == ClosureType.UPDATE_FRAME:
+            yield stopped.heap.field(slot, 0)
+
+
+def _local_cycle(stopped: StoppedThread) -> tuple[int, ...]:
+    """Return the code of the thunks between two entries into the same one, outermost first."""
+    entered: dict[int, int] = {}
+    for thunk in _thunks_under_evaluation(stopped):
+        _, table = stopped.heap.closure(thunk)
+        if table.type not in THUNKS:
+            break
+        if thunk in entered:
+            first = list(entered).index(thunk)
+            return tuple(reversed(list(entered.values())[first:]))
+        entered[thunk] = table.address
+    return ()
+
+
+def _top_level_cycle(stopped: StoppedThread) -> tuple[int, ...]:
+    """A top-level thunk becomes a black hole on entry, but keeps its code pointer aside."""
+    heap, found = stopped.heap, []
+    awaited, _ = heap.closure(message_subject(heap, stopped.thread))
+    for thunk in _thunks_under_evaluation(stopped):
+        hole, _ = heap.closure(thunk)
+        if code := code_of_entered(stopped.unwinder.program, heap, hole):
+            found.append(code)
+        if hole == awaited:
+            return tuple(reversed(found))
+    return ()
+
+
+def _is_same(exception: Closure, last: Raise) -> bool:
+    """Return whether this is the last exception again, or a wrapper around what that held."""
+    try:
+        earlier = exception.at(last.pointer)
+        if exception.address == earlier.address:
+            return True
+        if earlier.table.type in THUNKS:  # No handler has looked at it, so none has rethrown it.
             return False
+        payload = earlier.fields[-1:] if earlier.constructor else []
+        held = {each.address for each in (exception, *references.held_by(exception))}
+        return any(each.address in held for each in (earlier, *payload))
+    except BadDataError:
+        return False

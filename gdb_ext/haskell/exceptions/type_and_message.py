@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.base import calls_of
@@ -15,10 +14,13 @@ from gdb_ext.haskell.library.sequences import string_of
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS
 from gdb_ext.haskell.values import literals, references
 from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.model.exceptions import Raised
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 
-UNKNOWN_TYPE = "an exception whose type cannot be told yet"
+UNKNOWN_EXCEPTION = "an exception whose type cannot be told yet"
+LOOP_TYPE = "NonTermination"  # Of <<loop>>.
 
 _WRAPPERS = (".SomeException", ".SomeAsyncException")
 _CONTEXT = ("GHC.Exception.Backtrace", "GHC.Exception.Context", "GHC.Types.[]")
@@ -43,17 +45,10 @@ _MAX_DEPTH, _MAX_VISITED = 6, 60
 _LIMITS = Limits(elements=400, depth=6)
 
 
-class Raised(NamedTuple):
-    types: tuple[str, ...]  # Outermost first, as in SomeAsyncException, AsyncException.
-    message: str
-    calls: tuple[str, ...]  # From a CallStack that it carries.
-    made_by: int = 0  # The code of the user's thunk that is nearest within it.
-
-
 class _Evidence:
     """What lies near an unevaluated value, nearest first."""
 
-    def __init__(self, root: Closure) -> None:
+    def __init__(self, inspector: Inspector, root: Closure) -> None:
         self.type = ""
         self.payload: Closure | None = None
         self.strings: list[str] = []  # Whole ones that it holds.
@@ -61,7 +56,7 @@ class _Evidence:
         self.made_by = 0
         self.calls: tuple[str, ...] = ()
         self._pending: deque[tuple[Closure | int, int]] = deque([(root, 0)])
-        self._inspector, self._root = root.inspector, root
+        self._inspector, self._root = inspector, root
         seen: set[int] = set()
         while self._pending and len(seen) < _MAX_VISITED:
             item, depth = self._pending.popleft()
@@ -69,9 +64,10 @@ class _Evidence:
                 key = item if isinstance(item, int) else item.address
                 if key not in seen and depth <= _MAX_DEPTH:
                     seen.add(key)
-                    self._read_code(item, depth) if isinstance(item, int) else self._visit(
-                        item, depth
-                    )
+                    if isinstance(item, int):
+                        self._read_code(item, depth)
+                    else:
+                        self._visit(item, depth)
             except BadDataError:
                 continue
 
@@ -95,7 +91,7 @@ class _Evidence:
             if text := string_of(closure):
                 (self.strings if depth <= 1 else self.fragments).append(text)
             else:  # Its start is evaluated, and the literals that it comes from tell the rest.
-                self._pending.append((closure.fields[1], depth))
+                self._pending.append((closure.field(1), depth))
         elif (
             closure.table.type in CONSTRUCTORS
             and depth <= 1
@@ -137,16 +133,16 @@ def _is_function(closure: Closure) -> bool:
     return closure.table.type in FUNCTIONS and not closure.inspector.dictionary_name(closure)
 
 
-def describe(exception: Closure) -> Raised:
+def describe(inspector: Inspector, exception: Closure) -> Raised:
     types: list[str] = []
     value = exception
     try:
         while value.constructor.endswith(_WRAPPERS) and len(types) < _MAX_DEPTH:
-            types.append(_type_of(value.fields[0]))
-            value = value.fields[-1]
-        evidence = _Evidence(value)
+            types.append(_type_of(inspector, value.field(0)))
+            value = value.field(-1)
+        evidence = _Evidence(inspector, value)
         if not types:
-            types = [evidence.type or UNKNOWN_TYPE]
+            types = [evidence.type or UNKNOWN_EXCEPTION]
         if (
             not value.constructor
             and evidence.payload
@@ -155,31 +151,34 @@ def describe(exception: Closure) -> Raised:
         ):
             value = evidence.payload
         if value.constructor.endswith(_WRAPPERS):
-            return describe(value)
+            return describe(inspector, value)
         return Raised(
-            tuple(types), _message(value, types[-1], evidence), evidence.calls, evidence.made_by
+            tuple(types),
+            _message(inspector, value, types[-1], evidence),
+            evidence.calls,
+            evidence.made_by,
         )
     except BadDataError as error:
-        return Raised(tuple(types) or (UNKNOWN_TYPE,), f"<unreadable: {error}>", ())
+        return Raised(tuple(types) or (UNKNOWN_EXCEPTION,), f"<unreadable: {error}>", ())
 
 
-def _type_of(dictionary: Closure) -> str:
-    instance = _INSTANCE.search(dictionary.inspector.dictionary_name(dictionary))
-    return instance[1] if instance else _Evidence(dictionary).type or UNKNOWN_TYPE
+def _type_of(inspector: Inspector, dictionary: Closure) -> str:
+    instance = _INSTANCE.search(inspector.dictionary_name(dictionary))
+    return instance[1] if instance else _Evidence(inspector, dictionary).type or UNKNOWN_EXCEPTION
 
 
 def _quoted(text: str) -> str:
     return literals.string(map(ord, text[: _LIMITS.elements]), len(text) > _LIMITS.elements).text
 
 
-def _message(value: Closure, type_name: str, evidence: _Evidence) -> str:
+def _message(inspector: Inspector, value: Closure, type_name: str, evidence: _Evidence) -> str:
     if value.constructor.startswith("GHC.Exception.ErrorCall"):
-        value = value.fields[0]
-        evidence = _Evidence(value)
+        value = value.field(0)
+        evidence = _Evidence(inspector, value)
     elif value.constructor == "GHC.IO.Exception.IOError":
-        _, kind, *parts = value.fields
+        kind, parts = value.field(1), value.fields[2:]
         details = (
-            string_of(part.fields[0] if part.constructor.endswith(".Just") else part)
+            string_of(part.field(0) if part.constructor.endswith(".Just") else part)
             for part in parts
         )
         return " ".join([show(kind, _LIMITS), *(_quoted(text) for text in details if text)])

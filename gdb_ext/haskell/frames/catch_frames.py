@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.layout import CATCH_STM_HANDLER, FUNCTIONS, THUNKS, ClosureType
 from gdb_ext.haskell.rts.stack import Stack
-from gdb_ext.index.reader import Origin
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME, ClosureType.STOP_FRAME)
-_STM_HANDLER = WORD
 _MAX_WRAPPING = 2
 _MAX_CAPTURED = 8
 
@@ -28,7 +27,9 @@ def first_catch(heap: Heap, stack: Stack) -> Catch | None:
             return Catch(slot, 0)
         if table.type in _CATCHING:
             offset = (
-                heap.layout.catch_handler if table.type == ClosureType.CATCH_FRAME else _STM_HANDLER
+                heap.layout.catch_handler
+                if table.type == ClosureType.CATCH_FRAME
+                else CATCH_STM_HANDLER
             )
             return Catch(slot, heap.field(slot, offset))
     return None

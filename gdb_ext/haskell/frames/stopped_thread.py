@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.frames.visible_frames import NOTHING, Shown
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.stack import Stack, saved_stack, top_chunk
 from gdb_ext.haskell.rts.thread_list import all_threads, thread_id
+from gdb_ext.haskell.x86_64.registers import SP
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.c_unwinder import Registers
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Wait
-
-if TYPE_CHECKING:
-    from gdb_ext.haskell.frames.unwinder import HaskellRuntime
 
 _TRANSIENT = (ClosureType.UPDATE_FRAME, ClosureType.UNDERFLOW_FRAME)
 _REJECTIONS_BEFORE_WATCHING = 2
@@ -40,37 +39,56 @@ class Located(NamedTuple):
     depth: int
 
 
-class Moment:
+class StoppedThread:
     def __init__(
-        self, runtime: HaskellRuntime, memory: Memory, registers: Registers, watched: bool = False
+        self, unwinder: HaskellUnwinder, memory: Memory, registers: Registers, watched: bool = False
     ) -> None:
-        self.runtime = runtime
+        self.unwinder = unwinder
         self.memory = memory
-        self.heap = runtime.heap(memory)
-        self.pc = registers["rip"]
+        self.heap = unwinder.heap(memory)
+        self.pc = registers[unwinder.arch.pc]
         self.watched = watched
-        self.is_in_c = runtime.program.place(self.pc) is None
-        caller = (
-            c_unwinder.caller_of(runtime.program, memory, registers, True) if self.is_in_c else None
-        )
-        self.registers = caller[0] if caller else registers  # Of the Haskell code, if there is any.
+        self.is_in_c = unwinder.program.place(self.pc) is None
         self.raw_registers = registers
+        # Those of the Haskell code, which at the start of a C function is the caller.
+        self.registers = registers
+        if self.is_in_c and (
+            caller := c_unwinder.caller_of(unwinder.program, memory, registers, True)
+        ):
+            self.registers = caller[0]
+        self._haskell_pc = self.registers[unwinder.arch.pc]
+        self._c_stack = self.registers[unwinder.arch.sp]
+
+    def c_argument(self, number: int) -> int:
+        """Return an argument, counted from 0, at the first instruction of a C function."""
+        return self.raw_registers[self.unwinder.arch.c_arguments[number]]
+
+    @property
+    def os_thread(self) -> int | None:
+        return self.raw_registers.get(self.unwinder.arch.thread_pointer)
+
+    @property
+    def sent_exception(self) -> tuple[int, int]:
+        """At `raiseAsync(cap, tso, exception, ...)`: the thread and the exception, or zeros."""
+        return self.heap.find(self.c_argument(1), ClosureType.TSO), self.c_argument(2)
 
     @cached_property
     def _base(self) -> int:
-        is_haskell = self.runtime.program.place(self.registers["rip"]) is not None
-        return self.runtime.c_stack_base(self.memory, self.registers["rsp"]) if is_haskell else 0
+        is_haskell = self.unwinder.program.place(self._haskell_pc) is not None
+        return self.unwinder.c_stack_base(self.memory, self._c_stack) if is_haskell else 0
 
     @property
     def _is_running(self) -> bool:
-        """Haskell code lowers rsp only to call C."""
-        return self.registers["rsp"] == self._base
+        """Haskell code lowers the C stack pointer only to call C."""
+        return self._c_stack == self._base
 
     @cached_property
     def thread(self) -> int:
         """The running Haskell thread; zero in the scheduler or the collector."""
         try:
-            return self._base and self.runtime.thread_at(self.memory, self.registers, self._base)[0]
+            return (
+                self._base and self.unwinder.thread_at(self.memory, self.registers, self._base)[0]
+            )
         except InspectError:
             return 0
 
@@ -81,19 +99,19 @@ class Moment:
     @cached_property
     def stack(self) -> Stack:
         """From the frame that is being returned to, or else from the running code's caller."""
-        sp = self.registers["rbp"]
+        sp = self.registers[SP]
         if self._is_running and self.memory.word(sp) == self.pc:
             return Stack(self.heap, top_chunk(self.heap, self.thread), sp)
-        return self.runtime.walk(self.memory, self.registers, self._base)[1]
+        return self.unwinder.callers(self.memory, self.registers, self._base)
 
     def frames(self) -> Iterator[Frame]:
         """The visible frames, starting with the running code's, but without those of thunks."""
-        site = Site(self.registers["rip"], Kind.RUNNING if self._is_running else Kind.RETURN)
-        callers = self.runtime.walk(self.memory, self.registers, self._base)[1]
-        return self.frames_of(callers, self.runtime.namer.code(site))
+        site = Site(self._haskell_pc, Kind.RUNNING if self._is_running else Kind.RETURN)
+        callers = self.unwinder.callers(self.memory, self.registers, self._base)
+        return self.frames_of(callers, self.unwinder.namer.code(site))
 
     def frames_of(self, within: Stack, first: Shown = NOTHING) -> Iterator[Frame]:
-        namer = self.runtime.namer
+        namer = self.unwinder.namer
         for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, thunks=False):
             yield from batch.frames()
 
@@ -130,7 +148,7 @@ class Moment:
         """The stack of a thread by its id; stale if it runs on another capability."""
         if wanted == self.thread_id:
             return self.stack
-        for thread in all_threads(self.runtime.program, self.heap):
+        for thread in all_threads(self.unwinder.program, self.heap):
             if thread_id(self.heap, thread) == wanted:
                 return saved_stack(self.heap, thread)
         return None
@@ -155,29 +173,29 @@ class Return:
             return wait._replace(watch=self._slot, unless_watched=address)
         return wait._replace(addresses=wait.addresses | address)
 
-    def has_happened(self, moment: Moment) -> bool:
-        if moment.pc != self.anchor.return_address:
-            if moment.watched and not self._was_only_read(moment):
+    def has_happened(self, stopped: StoppedThread) -> bool:
+        if stopped.pc != self.anchor.return_address:
+            if stopped.watched and not self._was_only_read(stopped):
                 self._slot = 0
             return False
-        if moment.thread_id == self._thread:
-            located = moment.locate(self.anchor)
-            if located is None or located.slot == moment.registers["rbp"]:
+        if stopped.thread_id == self._thread:
+            located = stopped.locate(self.anchor)
+            if located is None or located.slot == stopped.registers[SP]:
                 return True
         self._rejections += 1
         if self._rejections >= _REJECTIONS_BEFORE_WATCHING:
-            self._slot = self._find(moment)
+            self._slot = self._find(stopped)
         return False
 
-    def _was_only_read(self, moment: Moment) -> bool:
-        extents = map(moment.runtime.program.symbol_extent, _READERS)
-        is_unchanged = moment.memory.word(self._slot) == self.anchor.return_address
-        return is_unchanged and any(moment.pc in extent for extent in extents)
+    def _was_only_read(self, stopped: StoppedThread) -> bool:
+        extents = map(stopped.unwinder.program.symbol_extent, _READERS)
+        is_unchanged = stopped.memory.word(self._slot) == self.anchor.return_address
+        return is_unchanged and any(stopped.pc in extent for extent in extents)
 
-    def _find(self, moment: Moment) -> int:
+    def _find(self, stopped: StoppedThread) -> int:
         try:
-            within = moment.stack_of(self._thread)
-            located = within and moment.locate(self.anchor, within)
+            within = stopped.stack_of(self._thread)
+            located = within and stopped.locate(self.anchor, within)
         except InspectError:
             return 0
         return located.slot if located else 0

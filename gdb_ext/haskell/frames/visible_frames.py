@@ -7,18 +7,19 @@ that a library frame holds stands in for it.
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.names.labels import FRAME_LABELS
+from gdb_ext.haskell.index_schema import Unwinding, awaited_action, is_binding, parent_of
+from gdb_ext.haskell.names.labels import FRAME_LABELS, owner_in
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.rts.stack import Run
-from gdb_ext.index.reader import Origin
+from gdb_ext.index.columns import find_row
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, Kind, Site
 from gdb_ext.model.image import Place, Program
 
@@ -27,7 +28,7 @@ _BIND = re.compile(
     r"GHC\.(?:Base|ST|Conc\.Sync)\."
     r"(?:\((?:Monad|Applicative|Functor) (?:IO|ST|STM)\d*\)|(?:bind|then)(?:IO|STM))"
 )
-_TRANSFORMER = re.compile(r"(?:<code in )?(?:Control\.Monad\.Trans\.|package transformers>)")
+_TRANSFORMER = re.compile(r"Control\.Monad\.Trans\.|package transformers$")
 _MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, ClosureType.WHITEHOLE))
 _MAX_INLINING = 15
 _MAX_WRAPPING = 4
@@ -155,20 +156,20 @@ class FrameNamer:
         try:
             if role is _Role.UPDATE:
                 # A thunk keeps its code pointer only until its thread first pauses.
-                thunk = heap.memory.word(run.words[offset + heap.header // WORD] & ~TAG_MASK)
+                thunk = heap.memory.word(run.word(offset + heap.header // WORD) & ~TAG_MASK)
                 return self._closure_frame(heap, thunk, Kind.THUNK)
             if role is _Role.SAVED_CALL:
-                function = heap.closure(run.words[offset + 2])[1].address
+                function = heap.closure(run.word(offset + 2))[1].address
                 return self._closure_frame(heap, function, Kind.RETURN)
             if role is _Role.BIND:
                 return self._continuation(heap, run, offset)
-        except (BadDataError, IndexError):
+        except BadDataError:
             pass
         return None
 
     def _continuation(self, heap: Heap, run: Run, offset: int) -> Shown | None:
         slots, is_certain = self._binds.get(run.words[offset]) or self._bind(heap, run, offset)
-        held = [run.words[offset + slot] for slot in slots]
+        held = [run.word(offset + slot) for slot in slots]
         if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
             return static
         for _ in range(_MAX_WRAPPING):
@@ -197,8 +198,8 @@ class FrameNamer:
         place, sort = self._program.place(closure.address), _Held.OTHER
         if place and place.origin >= Origin.PROGRAM:
             # A named function that is to run next has not called anything yet.
-            is_named = place.link("is_binding") or (place.origin == Origin.PROGRAM and place.symbol)
-            if place.link("action"):
+            is_named = is_binding(place) or (place.origin == Origin.PROGRAM and place.symbol)
+            if awaited_action(place):
                 sort = _Held.STATEMENTS
             elif not is_named:
                 sort = _Held.EXPRESSION
@@ -211,16 +212,16 @@ class FrameNamer:
         mapping = self._program.mapping_at(closure)
         if mapping is None or mapping.image.index is None:
             return None
-        closures = mapping.image.index.column("static_continuation")
-        number = bisect_left(closures, closure - mapping.bias)
-        if number == len(closures) or closures[number] != closure - mapping.bias:
+        columns = mapping.image.index.read(Unwinding)
+        row = find_row(columns.continuation_closure, closure - mapping.bias)
+        if row is None:
             return None
-        action = mapping.image.index.column("static_continuation_action")[number]
+        action = columns.continuation_action[row]
         return Shown((Site(action + mapping.bias, Kind.CONTINUATION),), closure)
 
     def _is_named(self, address: int, pattern: re.Pattern[str]) -> bool:
         place = self._program.place(address)
-        return bool(place and pattern.match(place.name))
+        return bool(place and pattern.match(owner_in(place.name) or place.name))
 
     def _closure_frame(self, heap: Heap, code: int, kind: Kind) -> Shown | None:
         shown = self._inferred.get((code, kind))
@@ -230,7 +231,7 @@ class FrameNamer:
             if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
                 if place.origin >= Origin.PROGRAM or (kind is Kind.RETURN and place.symbol):
                     # The statement that is waited for says more than the one that follows it.
-                    pc = (kind is Kind.CONTINUATION and place.link("action")) or code
+                    pc = (kind is Kind.CONTINUATION and awaited_action(place)) or code
                     shown = Shown((Site(pc, kind),), code)
             if table:
                 self._inferred[code, kind] = shown
@@ -247,7 +248,7 @@ class FrameNamer:
                 repeats = outer.entry == key[1] and self._is_within(inner, outer.entry)
                 # In `f <$> action` the closure that is held stands beside the action.
                 if kind is Kind.CONTINUATION and outer.entry == inferred.routine != previous:
-                    repeats |= str(inner.location) == str(outer.location)
+                    repeats |= inner.line == outer.line
             self._repeats[key] = repeats
         return self._repeats[key]
 
@@ -255,7 +256,7 @@ class FrameNamer:
         for _ in range(_MAX_NESTING):
             if inner is None or inner.entry == entry:
                 break
-            inner = self._program.place(inner.link("parent"))
+            inner = self._program.place(parent_of(inner))
         return inner is not None and inner.entry == entry
 
 
@@ -269,5 +270,5 @@ def _role(table: InfoTable, place: Place) -> _Role:
     if place.origin == Origin.RUNTIME:
         is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
         return _Role.CODE if is_meaningful else _Role.PLUMBING
-    is_bind = _BIND.match(place.name) or _TRANSFORMER.match(place.name)
+    is_bind = _BIND.match(place.name) or _TRANSFORMER.match(owner_in(place.name) or place.name)
     return _Role.BIND if is_bind and place.origin != Origin.PROGRAM else _Role.CODE

@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT, LineTable, Position, position
+from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers.dwarf_procedures import Procedure, RawBlock, Shapes
 from gdb_ext.haskell.rts.layout import FUNCTIONS
 from gdb_ext.haskell.x86_64.patterns import Code
@@ -103,8 +104,10 @@ class Unit:
     def _read_rows(self, table: LineTable) -> None:
         renumbered = {}
         for packed in set(table.positions) - {0}:
-            file = self._file_number(table.files[packed >> FILE_SHIFT])
-            renumbered[packed] = file << FILE_SHIFT | packed & (1 << FILE_SHIFT) - 1
+            listed, within_file = divmod(packed, 1 << FILE_SHIFT)
+            if listed >= len(table.files):
+                raise BadDataError(f"a line refers to the unknown file {listed}")
+            renumbered[packed] = self._file_number(table.files[listed]) << FILE_SHIFT | within_file
         rows = zip(table.addresses, table.positions, strict=True)
         self._rows = {address: renumbered[packed] for address, packed in rows if packed}
         self._addresses = sorted(self._rows)
@@ -147,7 +150,8 @@ class Unit:
         entry, rows = member.blocks[0], self._rows
         by_offset: dict[int, Block] = {}
         for offset, parent_at, low, high, notes in raw:
-            low += low % 8 == 7 and low not in rows
+            if low % 8 == 7 and low not in rows:  # A block with an info table starts a byte early.
+                low += 1
             block = by_offset.get(parent_at, entry)
             if member.entry < low < member.end:
                 block = Block(member, low, high, rows.get(low, block.position), block)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.index_schema import Facts, no_facts
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
 from gdb_ext.text import decode, printable
@@ -31,21 +31,21 @@ _EXPECTED_TYPES = {
 }
 
 
-def describe_build(elf: Elf, symbols: Elf) -> dict[str, Any]:
+def describe_build(elf: Elf, symbols: Elf) -> Facts:
     text = elf.sections.get(".text")
     stg_run = elf.data(".text").find(STG_RUN_PROLOGUE)
     has_runtime = text is not None and stg_run >= 0
     way = _WAY.search(elf.data(".rodata")) if has_runtime else None
-    return {
-        "version": _version(elf, symbols, has_runtime),
-        "way": way[1].decode() if way else "",
-        "stg_run": text.address + stg_run if text and has_runtime else 0,
-        "packages": _packages(symbols),
-        "has_symbols": symbols.has(".symtab"),
-        "has_info_table_map": b"_ipe_buf\0" in symbols.symbol_tables()[1],
-        "by_llvm": b"_info$def\0" in symbols.symbol_tables()[1],
-        "layout_mismatch": _layout_mismatch(elf, symbols),
-    }
+    facts = no_facts()
+    facts["version"] = _version(elf, symbols, has_runtime)
+    facts["way"] = way[1].decode() if way else ""
+    facts["stg_run"] = text.address + stg_run if text and has_runtime else 0
+    facts["layout_mismatch"] = _layout_mismatch(elf, symbols)
+    facts["packages"] = _packages(symbols)
+    facts["has_symbols"] = symbols.has(".symtab")
+    facts["has_info_table_map"] = b"_ipe_buf\0" in symbols.symbol_tables()[1]
+    facts["by_llvm"] = b"_info$def\0" in symbols.symbol_tables()[1]
+    return facts
 
 
 def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:

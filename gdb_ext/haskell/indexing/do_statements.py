@@ -13,6 +13,7 @@ from collections.abc import Container, Iterator, Mapping
 from gdb_ext.binary.dwarf_lines import Position, position, split_position
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 
 _MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
@@ -69,7 +70,7 @@ def link_statements(
             first_statements.setdefault(host.owner, following)  # It is the action; no rest is made.
         elif bare := outlines[file].bare_statement_before(line):
             if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
-                block = Block(host.owner, jump, jump + 5, position(file, *bare), host)
+                block = Block(host.owner, jump, jump + JUMP_SIZE, position(file, *bare), host)
                 host.owner.blocks.append(block)
                 rest.action = block.high
                 first_statements.setdefault(host.owner, block.position)

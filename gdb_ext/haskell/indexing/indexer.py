@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from typing import Any
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
-from gdb_ext.haskell.doctor import layout_of
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.index_schema import Procedures, Unwinding
 from gdb_ext.haskell.indexing.build_facts import describe_build
-from gdb_ext.haskell.indexing.module import LINKS, Header, UnitIndexer
+from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import BOTTOM_OF_STACK, RAISE_TARGET, UNREADABLE_FRAMES
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
+from gdb_ext.haskell.rts.layout import layout_of
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
+from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.parallel import map_forked
-from gdb_ext.index.reader import IndexBuilder, Origin, Packed, Routine, join
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Image
 from gdb_ext.text import printable
 
@@ -39,6 +40,7 @@ class _Indexer:
         self._debug = image.debug
         self._code = Code(image.elf)
         self._out = IndexBuilder()
+        self._facts = describe_build(image.elf, image.debug)
         self._symbols = SymbolReader(image.elf, image.symbols, self._code)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
@@ -48,10 +50,8 @@ class _Indexer:
 
     def build(self, progress: Callable[[float], None]) -> bytes:
         out = self._out
-        out.facts.update(describe_build(self._elf, self._debug), units=0, notes=False, blocks=False)
-        out.facts["lacks_own_source"] = False
         units = self._haskell_units()
-        indexer = UnitIndexer(self._image, self._code, units, layout_of(out.facts))
+        indexer = UnitIndexer(self._image, self._code, units, layout_of(self._facts))
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
@@ -59,23 +59,25 @@ class _Indexer:
             self._read_the_rest()
             results = [indexer.index(number) for number in range(len(units))]
         for header, result in zip(indexer.headers, results, strict=True):
-            if result is None:
-                out.warn(f"the debug data of {printable(header.file.name)} is damaged")
+            if isinstance(result, str):
+                out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
             else:
                 self._add_unit(header, result)
         loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
-        routines = join(sorted(loose, key=attrgetter("start")), LINKS)
+        routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
-        rows, bounds = self._unwind_rows, map(routines.column, ("start", "entry"))
-        out.add_numbers(
-            "unwind_rows_at",
-            [rows.get(start) or rows.get(entry, 0) for start, entry in zip(*bounds, strict=True)],
+        out.add_columns(self._unwinding(routines))
+        out.symbols = self._symbols.noted
+        return out.finish(routines, self._facts)
+
+    def _unwinding(self, routines: Packed) -> Unwinding:
+        rows, bounds = self._unwind_rows, zip(routines.starts, routines.entries, strict=True)
+        continuations = sorted(pair for pair in self._continuations.items() if pair[1])
+        return Unwinding(
+            rows_at=[rows.get(start) or rows.get(entry, 0) for start, entry in bounds],
+            continuation_closure=[closure for closure, _ in continuations],
+            continuation_action=[action for _, action in continuations],
         )
-        follows = sorted(pair for pair in self._continuations.items() if pair[1])
-        out.add_numbers("static_continuation", [closure for closure, _ in follows])
-        out.add_numbers("static_continuation_action", [action for _, action in follows])
-        out.facts["symbols"] = self._symbols.noted
-        return out.finish(routines)
 
     def _haskell_units(self) -> list[dwarf.Unit]:
         try:
@@ -91,15 +93,16 @@ class _Indexer:
         try:
             c_code = list(CallFrames(self._elf).ranges())
             self._unwind_rows = debug_frame_offsets(self._debug)
-        except DECODING_ERRORS:
+        except BadDataError:
             self._out.warn("the unwind rows are damaged")
         self._symbols.read(c_code)
 
-    def _add_unit(self, header: Header, result: dict[str, Any]) -> None:
+    def _add_unit(self, header: Header, result: UnitResult) -> None:
         out, group = self._out, self._out.files[header.file]
         for start, (entry, end, symbol, spots, links), rest in result["runs"]:
             last = Routine(entry - 1, entry, end, Origin.SOURCE, symbol, group)
-            last.spots, last.links, last.preceded_by = spots, links, rest and Packed(*rest)
+            last.spots, last.links = spots, links
+            last.preceded_by = Packed(*rest) if rest else None
             self._extents.append(Extent(start, end, last, header.package, header.module))
         for closure, action in result["continuations"]:
             # One that follows two actions does not tell which is running.
@@ -109,19 +112,19 @@ class _Indexer:
         for name, addresses in result["targets"].items():
             self._targets[name] += addresses
             self._aliases[name].update(result["aliases"].get(name, ()))
-        out.facts["units"] += 1
-        out.facts["notes"] |= result["has_notes"]
-        out.facts["blocks"] |= result["has_blocks"]
+        self._facts["units"] += 1
+        self._facts["has_notes"] |= result["has_notes"]
+        self._facts["has_blocks"] |= result["has_blocks"]
         for path in result["unusable"]:
             out.depend_on_change_of(path)
         if result["source"]:
-            out.facts.setdefault("sources", {})[header.module] = result["source"]
+            self._facts["sources"][header.module] = result["source"]
         else:
-            out.facts["sought"].append(header.file)
-            out.facts["lacks_own_source"] |= not header.package
+            out.missing_files.append(header.file)
+            self._facts["lacks_own_source"] |= not header.package
 
     def _add_targets(self, routines: Packed) -> None:
-        targets, origins = self._targets, routines.column("origin")
+        targets, origins = self._targets, routines.origins
         named = {*targets, *(alias for each in self._aliases.values() for alias in each)}
         for routine, name, address in self._symbols.targets(routines):
             if name not in named:
@@ -143,7 +146,7 @@ class _Indexer:
     def _stand_ins(self) -> Iterator[Routine]:
         """Names for single bytes of the runtime's C code."""
         names_at = {}
-        if stg_run := self._out.facts["stg_run"]:
+        if stg_run := self._facts["stg_run"]:
             # Frames that cannot be read are shown as a return to StgReturn.
             names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.

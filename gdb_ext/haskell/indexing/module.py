@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT, read_file_names, read_line_table
-from gdb_ext.errors import DECODING_ERRORS
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
@@ -17,16 +18,13 @@ from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import exported_symbols, shapes_at
-from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
 from gdb_ext.haskell.rts.layout import Layout
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.index.reader import Origin, Routine, SourceFile, Spot, pack
-from gdb_ext.index.source_files import read_source
+from gdb_ext.index.builder import Routine, Spot, pack
+from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
-from gdb_ext.text import encode
 
-# The columns that the stack walker needs of a procedure, beyond its routine.
-LINKS = ("entry_at", "entry_end", "abbreviations_at", "parent", "action", "is_binding")
 _SOURCE = Origin.SOURCE
 _BINDS = tuple(
     f"{module}_{operator}_info"
@@ -42,10 +40,32 @@ class Header(NamedTuple):
     module: str
 
 
+# Routines that follow each other without a gap: where they start; the entry, end, symbol, spots and
+# links of the last one; and the fields of a `Packed` that holds the others, if there are any.
+Run = tuple[
+    int,
+    tuple[int, int, str, list[Spot], tuple[int, ...]],
+    tuple[dict[str, bytes], list[str], list[str]] | None,
+]
+
+
+class UnitResult(TypedDict):
+    runs: list[Run]
+    continuations: list[tuple[int, int]]  # As `static_continuations` yields them.
+    stops: list[tuple[int, int, int]]
+    targets: dict[str, list[int]]
+    aliases: dict[str, set[str]]  # The shorter names that `break` takes for each binding.
+    scopes: list[Any]  # As the builder has them, but with plain tuples for variables.
+    has_notes: bool
+    has_blocks: bool
+    source: str  # The path of its own source, if that matches the binary.
+    unusable: list[str]  # The paths at which sources were missing, or did not match.
+
+
 class UnitIndexer:
     def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], layout: Layout) -> None:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
-        self._elf = image.elf
+        self._image = image
         self._debug = debug = image.debug
         self._search = image.search
         self._code = code
@@ -64,7 +84,7 @@ class UnitIndexer:
             try:
                 for name in read_file_names(debug, header.unit.number(dwarf.AT_STMT_LIST) or 0):
                     self.files.setdefault(self._locate(name, header.file), len(self.files))
-            except DECODING_ERRORS:
+            except BadDataError:
                 continue  # It is reported when the unit is read.
         self._file_list = list(self.files)
 
@@ -84,15 +104,15 @@ class UnitIndexer:
         known = self._by_name.get(file.name, ())
         return known[0] if known and file not in known else file
 
-    def index(self, number: int) -> dict[str, Any] | None:
-        """None if the unit is damaged."""
+    def index(self, number: int) -> UnitResult | str:
+        """Index one unit, or return how its debug data is damaged."""
         try:
             unit = self._read(self.headers[number])
             result = self._index(self.headers[number], unit)
-            unit.release()
-            return result
-        except DECODING_ERRORS:
-            return None
+        except BadDataError as error:
+            return str(error)
+        unit.release()
+        return result
 
     def _read(self, header: Header) -> Unit:
         numbers: dict[str, int] = {}
@@ -113,7 +133,7 @@ class UnitIndexer:
         ]
         return Unit(data, shapes, procedures, table, file_number, self._code)
 
-    def _index(self, header: Header, unit: Unit) -> dict[str, Any]:
+    def _index(self, header: Header, unit: Unit) -> UnitResult:
         own = self.files[header.file]
         unusable: list[str] = []
         files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
@@ -163,13 +183,12 @@ class UnitIndexer:
         self, number: int, unit: Unit, is_own: bool, unusable: list[str]
     ) -> Outline | None:
         file = self._file_list[number]
-        beside = os.path.join(os.path.dirname(self._elf.path), file.name)
+        beside = os.path.join(os.path.dirname(self._image.elf.path), file.name)
         for path in dict.fromkeys((file.path, os.path.abspath(beside), *self._search.paths(*file))):
             if path not in self._sources:
-                lines = read_source(path)
-                self._sources[path] = Outline(lines, path.endswith(".lhs")) if lines else None
+                self._sources[path] = read_outline(path)
             if outline := self._sources[path]:
-                is_newer = os.stat(encode(path)).st_mtime_ns > self._elf.stat.st_mtime_ns
+                is_newer = not self._image.is_newer_than(path)
                 # Inlined code is too little to check another module's changed source against.
                 if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
                     self._paths[number] = path
@@ -178,22 +197,21 @@ class UnitIndexer:
         return None
 
 
-def _runs(routines: list[Routine]) -> Iterator[tuple[Any, ...]]:
-    """Routines that follow each other: where they start, the last of them, and the rest packed."""
+def _runs(routines: list[Routine]) -> Iterator[Run]:
     first = 0
-    for number, (routine, following) in enumerate(
-        zip(routines, [*routines[1:], None], strict=False)
-    ):
+    for number, routine in enumerate(routines):
+        following = routines[number + 1] if number + 1 < len(routines) else None
         if following and 0 <= following.start - routine.end < SMALLEST_GAP:
             routine.end = following.start
             continue
         last = routine.entry, routine.end, routine.symbol, routine.spots, routine.links
-        rest = tuple(pack(routines[first:number], LINKS)) if first < number else None
+        rest = pack(routines[first:number], Procedures._fields)[:] if first < number else None
         yield routines[first].start, last, rest
         first = number + 1
 
 
 def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -> tuple[int, ...]:
+    """Return a procedure's row of `Procedures`."""
     procedure, entry = member.procedure, member.blocks[0]
     parent = entry.parent.owner.entry if entry.parent else 0
     is_head = namer.heads.get(entry.name, 0 if parent else entry.position) == entry.position

@@ -8,7 +8,7 @@ from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
-from gdb_ext.index.reader import FOR_BREAK, FOR_STEP
+from gdb_ext.index.schema import FOR_BREAK, FOR_STEP
 
 _BOTH = FOR_BREAK | FOR_STEP
 _NOTHING: frozenset[int] = frozenset()

@@ -11,14 +11,22 @@ from typing import NamedTuple
 from gdb_ext.binary.elf import SHF_EXECINSTR, STT_FUNC, SYMBOL, Elf
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import FRAME_LABELS, UNKNOWN_CODE, code_in
-from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.stg_run import SCHEDULER
-from gdb_ext.index.reader import Origin, Packed, Routine
+from gdb_ext.haskell.rts.layout import SCHEDULER_ENTRIES
+from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE, Code
+from gdb_ext.index.builder import Packed, Routine
+from gdb_ext.index.schema import Origin
 
 _PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
 # Anything less between two routines is just padding and the second one's info table.
 SMALLEST_GAP = 32
-_ALWAYS_NEEDED = (*SCHEDULER, "main", "_start", "stg_raisezh", "raiseAsync", "stg_BLACKHOLE_info")
+_ALWAYS_NEEDED = (
+    *SCHEDULER_ENTRIES,
+    "main",
+    "_start",
+    "stg_raisezh",
+    "raiseAsync",
+    "stg_BLACKHOLE_info",
+)
 # The start-up functions of the C library have neither a size nor unwind rows.
 _UNSIZED_FUNCTION = 64
 
@@ -67,7 +75,7 @@ class SymbolReader:
                 self._haskell[address] = size, name, symbol
             elif size and name.startswith(("stg_", "__stg_")):
                 # gdb looks a caller up one byte before its return address.
-                start = address - name.endswith("_info")
+                start = address - 1 if name.endswith("_info") else address
                 routine = Routine(start, address, address + size, Origin.RUNTIME, name)
                 routine.spots.append((start, FRAME_LABELS.get(name, name), 0, 0))
                 self._extents.append(Extent(start, routine.end, routine, "rts"))
@@ -87,14 +95,14 @@ class SymbolReader:
             self._names[address] = demangle.qualified(symbol.module, binding)
         # `f1` is a piece of `f` where all that `f` does is jump to it.
         for address, (size, _, symbol) in self._haskell.items():
-            target = self._code.jump_target(address) if size <= 5 else 0
+            target = self._code.jump_target(address) if size <= JUMP_SIZE else 0
             if target in self._haskell:
                 piece = self._haskell[target][2]
                 if piece.module == symbol.module and piece.name.removeprefix(symbol.name).isdigit():
                     self._names[target] = self._names[address]
         for address, (size, name, symbol) in self._haskell.items():
             origin = Origin.LIBRARY if symbol.package else Origin.PROGRAM
-            start = address - (symbol.suffix != "slow")
+            start = address if symbol.suffix == "slow" else address - 1
             routine = Routine(start, address, address + size, origin, name)
             routine.spots.append((start, self._names[address], 0, 0))
             self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
@@ -132,9 +140,9 @@ class SymbolReader:
 
     def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
         """The routines that a call to a binding reaches once, its name, and where to stop."""
-        targets, spots = self._targets, routines.column("spot_address")
-        starts = routines.column("start")
-        for number, entry in enumerate(routines.column("entry")):
+        targets, spots = self._targets, routines.spot_addresses
+        starts = routines.starts
+        for number, entry in enumerate(routines.entries):
             if entry in targets:
                 yield (
                     number,

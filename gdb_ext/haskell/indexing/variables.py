@@ -5,11 +5,11 @@ GHC records no variables, so they are found from info tables, and named by posit
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from gdb_ext.arch.x86_64 import dwarf_number
 from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.haskell.indexing.blocks import Member, Unit
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
@@ -17,17 +17,21 @@ from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
 from gdb_ext.haskell.values import unboxed
-from gdb_ext.haskell.x86_64 import register_flow
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.register_flow import R8, R9, R14, RBP, RBX, RDI, RSI, XMM, dwarf_number
+from gdb_ext.haskell.x86_64.register_flow import (
+    CLOSURE,
+    REAL_ARGUMENTS,
+    STACK_POINTER,
+    WORD_ARGUMENTS,
+    argument_loads,
+    moved_registers,
+)
 
 # The fields of binary.index.Variable, as plain data.
 Variables = tuple[tuple[str, str, int, int | None, bool], ...]
 Scope = tuple[int, int, Variables]
 
-_ARGUMENT_REGISTERS = (R14, RSI, RDI, R8, R9)
-_COPY = re.compile(rb"[\x89\x8b\x10\x28]")
-_SP = dwarf_number(RBP)
+_SP = dwarf_number(STACK_POINTER)
 _MAX_VARIABLES = 58
 _SLOW_ENTRY_BYTES = 160
 _MAX_TAG = 7
@@ -108,51 +112,11 @@ def _on_entry(code: Code, member: Member, address: int, header: int) -> Variable
         layout = 0
     before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
     return _entry_variables(
-        _moves(before) if _COPY.search(before) else (),
+        moved_registers(before),
         bitmap,
-        _slow_loads(slow),
+        argument_loads(slow),
         layout,
         closure_at,
-    )
-
-
-@lru_cache(maxsize=4096)
-def _moves(code: bytes) -> tuple[tuple[int, int | None], ...]:
-    """For each register that a function's first instructions disturb, where its value is now."""
-    homes: dict[int, int | None] = {}
-    for instruction in register_flow.straight_line(code):
-        target = instruction.writes
-        if target is not None:
-            owners = {homes.get(each, each): each for each in range(2 * XMM)}
-            if target in owners:
-                homes[owners[target]] = None
-            if instruction.is_copy and instruction.reads[0] in owners:
-                homes[owners[instruction.reads[0]]] = target
-    return tuple(homes.items())
-
-
-@lru_cache(maxsize=1024)
-def _slow_loads(code: bytes) -> tuple[tuple[int, int, bool], ...]:
-    """A function's slow entry loads each argument from the stack into its register.
-
-    That is the only record of which raw words are Doubles, and travel in other registers.
-    """
-    held: dict[int, tuple[int, bool] | None] = {}
-    for each in register_flow.straight_line(code):
-        if each.writes is not None and each.stack_offset is not None:
-            held[each.writes] = each.stack_offset // WORD, each.is_single
-        elif each.writes is not None:
-            held[each.writes] = held.get(each.reads[0]) if each.is_copy else None
-    registers = (*_ARGUMENT_REGISTERS, *range(XMM + 1, XMM + 7))
-    loads = [
-        (found[0], register, found[1]) for register in registers if (found := held.get(register))
-    ]
-    # Registers are filled in order; one that is out of order was used in passing.
-    return tuple(
-        load
-        for before, load in zip([(-1, R14, False), *loads], loads, strict=False)
-        if load[1] in (R14, XMM + 1)
-        or (load[0] > before[0] and registers.index(load[1]) == registers.index(before[1]) + 1)
     )
 
 
@@ -171,19 +135,15 @@ def _entry_variables(
         if home is None:
             type_name, home = UNKNOWN_TYPE, register
         found.append((f"arg{number}", type_name, dwarf_number(home), offset, True))
-    closure = homes.get(RBX, RBX)
-    pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32
-    for slot in range(min(pointers + raw_words, _MAX_VARIABLES) if closure is not None else 0):
-        type_name = VALUE_TYPE if slot < pointers else SLOT_TYPE
-        found.append(
-            (
-                f"free{slot + 1}",
-                type_name,
-                dwarf_number(closure or 0),
+    closure = homes.get(CLOSURE, CLOSURE)
+    if closure is not None:
+        pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32
+        for slot in range(min(pointers + raw_words, _MAX_VARIABLES)):
+            type_name, offset = (
+                VALUE_TYPE if slot < pointers else SLOT_TYPE,
                 closure_at + WORD * slot,
-                False,
             )
-        )
+            found.append((f"free{slot + 1}", type_name, dwarf_number(closure), offset, False))
     return tuple(found)
 
 
@@ -192,23 +152,21 @@ def _arguments(
 ) -> Iterator[tuple[str, int, int | None]]:
     loaded = {slot: (register, is_single) for slot, register, is_single in loads}
     if bitmap.floats:
-        loaded = {0: (XMM + 1, bitmap.floats == 4)}
+        loaded = {0: (REAL_ARGUMENTS[0], bitmap.floats == 4)}
     is_lost, stacked = False, 0
     for slot in range(min(bitmap.size, _MAX_VARIABLES)):
         is_raw = bool(bitmap.raw >> slot & 1)
         type_name = RAW_TYPE if is_raw else VALUE_TYPE
         is_lost |= is_raw and bitmap.is_general and not loaded
         if is_lost:
-            yield UNKNOWN_TYPE, RBX, None
+            yield UNKNOWN_TYPE, CLOSURE, None
         elif slot in loaded:
             register, is_single = loaded[slot]
-            yield (
-                type_name if register < XMM else "float" if is_single else "double",
-                register,
-                None,
-            )
-        elif not loaded and slot < len(_ARGUMENT_REGISTERS):
-            yield type_name, _ARGUMENT_REGISTERS[slot], None
+            if register in REAL_ARGUMENTS:
+                type_name = "float" if is_single else "double"
+            yield type_name, register, None
+        elif not loaded and slot < len(WORD_ARGUMENTS):
+            yield type_name, WORD_ARGUMENTS[slot], None
         else:
-            yield SLOT_TYPE if is_raw else VALUE_TYPE, RBP, WORD * stacked
+            yield SLOT_TYPE if is_raw else VALUE_TYPE, STACK_POINTER, WORD * stacked
             stacked += 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import struct
 from collections.abc import Iterable, Iterator
 
 from gdb_ext.haskell.library.registry import printer
@@ -39,9 +38,9 @@ def small_number(value: Closure) -> int | None:
     """The value of an evaluated integer that fits in a word."""
     name = _name(value) if value.constructor.startswith("GHC.") else ""
     size = _SIGNED.get(name) or _UNSIGNED.get(name)
-    return (
-        int.from_bytes(value.raw_bytes[:size], "little", signed=name in _SIGNED) if size else None
-    )
+    if not size or not value.raw_bytes:
+        return None
+    return int.from_bytes(value.raw_bytes[:size], "little", signed=name in _SIGNED)
 
 
 @printer("GHC.Types", "I#", "W#")
@@ -61,7 +60,7 @@ def _small(value: Closure, limits: Limits) -> Node | None:
 @printer("GHC.Integer.Type", "Jp#", "Jn#")
 @printer("GHC.Natural", "NatJ#")
 def _big(value: Closure, limits: Limits) -> Node:
-    limbs = value.fields[0].byte_range()
+    limbs = value.field(0).byte_range()
     if len(limbs) > max(MAX_INTEGER_BYTES, limits.elements):
         return Opaque(f"integer of {len(limbs)} bytes; `set print elements unlimited` shows it")
     magnitude = int.from_bytes(value.heap.memory.read(limbs.start, len(limbs)), "little")
@@ -70,17 +69,17 @@ def _big(value: Closure, limits: Limits) -> Node:
 
 @printer("GHC.Types", "C#")
 def _character(value: Closure, limits: Limits) -> Node:
-    return literals.character(value.raw[0] & 0xFFFFFFFF)
+    return literals.character(value.first_raw("I"))
 
 
 @printer("GHC.Types", "D#")
 def _double(value: Closure, limits: Limits) -> Node:
-    return literals.real(struct.unpack_from("<d", value.raw_bytes)[0], literals.DOUBLE)
+    return literals.real(value.first_raw("d"), literals.DOUBLE)
 
 
 @printer("GHC.Types", "F#")
 def _float(value: Closure, limits: Limits) -> Node:
-    return literals.real(struct.unpack_from("<f", value.raw_bytes)[0], literals.FLOAT)
+    return literals.real(value.first_raw("f"), literals.FLOAT)
 
 
 @printer("GHC.Real", ":%")
@@ -110,7 +109,7 @@ def _tuple(value: Closure, limits: Limits) -> Node:
 @printer("GHC.Ptr", "Ptr", "FunPtr")
 @printer("GHC.ForeignPtr", "ForeignPtr")
 def _pointer(value: Closure, limits: Limits) -> Node:
-    return Atom(f"{value.raw[0] % (1 << 64):#018x}")
+    return Atom(f"{value.first_raw('Q'):#018x}")
 
 
 @printer("GHC.STRef", "STRef")
@@ -118,7 +117,7 @@ def _pointer(value: Closure, limits: Limits) -> Node:
 @printer("GHC.Conc.Sync", "TVar", "ThreadId")
 @printer("GHC.Weak", "Weak")
 def _primitive_within(value: Closure, limits: Limits) -> Node | None:
-    within = value.fields[0]
+    within = value.field(0)
     return None if within.constructor else within.decode(limits)
 
 
@@ -128,10 +127,11 @@ def _indices(low: Closure, high: Closure, depth: int = 0) -> Iterable[Value] | N
     if first is not None and last is not None:
         return (Known(literals.integer(index)) for index in range(first, last + 1))
     if low.constructor == high.constructor == "GHC.Types.C#":
-        return (Known(literals.character(code)) for code in range(low.raw[0], high.raw[0] + 1))
+        codes = range(low.first_raw("I"), high.first_raw("I") + 1)
+        return (Known(literals.character(code)) for code in codes)
     is_tuple = low.constructor.endswith(",)") and high.constructor == low.constructor
     if is_tuple and depth < _MAX_INDEX_NESTING:
-        bounds = list(zip(low.fields, high.fields, strict=True))
+        bounds = list(zip(low.fields, high.exact_fields(len(low.fields)), strict=True))
         parts = [_indices(*pair, depth + 1) for pair in bounds]
         if all(part is not None for part in parts):
             is_empty = any(next(iter(part or ()), None) is None for part in parts)
@@ -151,7 +151,7 @@ def _product(
 
 @printer("GHC.Arr", "Array", "STArray")
 def _array(value: Closure, limits: Limits) -> Node:
-    low, high, array = value.fields
+    low, high, array = value.exact_fields(3)
     bounds = Known(tuple_of(low, high))
     if _indices(low, high) is None:
         return Application("listArray", [bounds, Known(Items("[", "]", array.elements))])
@@ -165,24 +165,30 @@ def _array(value: Closure, limits: Limits) -> Node:
 
 @printer("Data.Array.Base", "UArray", "STUArray")
 def _unboxed_array(value: Closure, limits: Limits) -> Node:
-    low, high, array = value.fields
+    low, high, array = value.exact_fields(3)
     parts: list[Value] = [Known(tuple_of(low, high)), array]
     return Opaque("unboxed array, of a type that is not recorded:", parts, always_shows_parts=True)
+
+
+def _source_position(place: Closure) -> str:
+    """A SrcLoc has a package, a module, a file and then numbers, which may be unpacked."""
+    file = printable(string_of(place.field(2)) or "?")
+    if place.raw:
+        line, column, _, _ = place.raw_words(4)
+        return f"{file}:{line}:{column}"
+    return f"{file}:{small_number(place.field(3))}:{small_number(place.field(4))}"
 
 
 def calls_of(stack: Closure) -> Iterator[str]:
     """Each call of a CallStack, such as `error at Main.hs:3:5`."""
     for _ in range(_MAX_CALLS):
         if stack.constructor.endswith(".FreezeCallStack"):
-            stack = stack.fields[0]
+            stack = stack.field(0)
         elif stack.constructor.endswith(".PushCallStack"):
-            function, place, stack = stack.fields
+            function, place, stack = stack.exact_fields(3)
             text = printable(string_of(function) or "?")
             if place.constructor.endswith(".SrcLoc"):
-                numbers = place.raw or [small_number(field) for field in place.fields[3:]]
-                text += (
-                    f" at {printable(string_of(place.fields[2]) or '?')}:{numbers[0]}:{numbers[1]}"
-                )
+                text += f" at {_source_position(place)}"
             yield text
         else:
             if not stack.constructor:

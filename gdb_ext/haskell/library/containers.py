@@ -12,8 +12,16 @@ from gdb_ext.haskell.library.registry import printer
 from gdb_ext.haskell.library.sequences import characters
 from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure
-from gdb_ext.model.values import APPLICATION, Application, Items, Known, Limits, Node, Value
-from gdb_ext.render.value import placeholder
+from gdb_ext.model.values import (
+    APPLICATION,
+    Application,
+    Items,
+    Known,
+    Limits,
+    Node,
+    Value,
+    placeholder,
+)
 
 _MAX_HEIGHT = 200
 
@@ -39,7 +47,7 @@ def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
             if address in above or len(above) > _MAX_HEIGHT:
                 raise BadDataError(f"the tree at {address:#x} contains itself")
             parts = expand(*item) if item.node.constructor else [item.node]
-        except (BadDataError, ValueError, IndexError) as error:
+        except BadDataError as error:
             parts = [Known(placeholder(error))]
             address = 0
         pending += [(part, (*above, address)) for part in reversed(parts)]
@@ -69,7 +77,7 @@ def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
 def _map(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if not node.fields:
         return []
-    key, value, left, right = node.fields
+    key, value, left, right = node.exact_fields(4)
     return [_Branch(left), Known(tuple_of(key, value)), _Branch(right)]
 
 
@@ -77,27 +85,27 @@ def _map(node: Closure, level: int) -> Sequence[_Branch | Value]:
 def _set(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if not node.fields:
         return []
-    element, left, right = node.fields
+    element, left, right = node.exact_fields(3)
     return [_Branch(left), element, _Branch(right)]
 
 
 def _halves(node: Closure) -> Sequence[_Branch | Value]:
     """Where a node splits on the sign bit, the negative keys are on its right."""
     halves = [_Branch(field) for field in node.fields]
-    return halves[::-1] if halves and node.raw[-1] == -(1 << 63) else halves
+    return halves[::-1] if node.raw[-1:] == (-(1 << 63),) else halves
 
 
 @_register("Data.IntMap.Internal", "Bin", "Tip", "Nil")
 def _int_map(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if node.constructor.endswith(".Tip"):
-        return [Known(tuple_of(Known(literals.integer(node.raw[0])), node.fields[0]))]
+        return [Known(tuple_of(Known(literals.integer(node.first_raw("q"))), node.field(0)))]
     return _halves(node)
 
 
 @_register("Data.IntSet.Internal", "Bin", "Tip", "Nil")
 def _int_set(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if node.constructor.endswith(".Tip"):
-        prefix, bitmap = node.raw
+        prefix, bitmap = node.raw_words(2)
         return [Known(literals.integer(prefix + bit)) for bit in range(64) if bitmap >> bit & 1]
     return _halves(node)
 
@@ -105,7 +113,8 @@ def _int_set(node: Closure, level: int) -> Sequence[_Branch | Value]:
 @_register("Data.Sequence.Internal", "EmptyT", "Single", "Deep")
 def _sequence(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if node.constructor.endswith(".Deep"):
-        prefix, middle, suffix = node.fields
+        prefix, middle, suffix = node.exact_fields(3)
         return [_Branch(prefix, level), _Branch(middle, level + 1), _Branch(suffix, level)]
-    level -= node.constructor.endswith(("Node2", "Node3"))
+    if node.constructor.endswith(("Node2", "Node3")):
+        level -= 1
     return [_Branch(field, level) if level > 0 else field for field in node.fields]

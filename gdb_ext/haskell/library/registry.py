@@ -1,11 +1,15 @@
-"""Which function prints which constructor."""
+"""Which function prints which constructor, and what happens when a user's own printer fails."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
-from gdb_ext.haskell.values.closure import Closure
-from gdb_ext.model.values import Limits, Node
+from gdb_ext.errors import BadDataError, InspectError, summarise
+from gdb_ext.haskell.values.closure import Closure, ShapeError
+from gdb_ext.model.language import Report
+from gdb_ext.model.values import Items, Limits, Node, Value
 
 Printer = Callable[[Closure, Limits], Node | None]
 
@@ -29,3 +33,57 @@ def printer_for(qualified_name: str) -> Printer | None:
     if qualified_name.startswith("GHC.Tuple") and qualified_name.endswith(",)"):
         qualified_name = "GHC.Tuple.(,)"
     return _printers.get(qualified_name)
+
+
+class PrinterError(InspectError):
+    """A bug in a printer that the user registered."""
+
+
+def library_form(closure: Closure, limits: Limits, report: Report) -> Node | None:
+    """Return what a constructor's printer makes of it, or None if it is to be shown as usual."""
+    function = printer_for(closure.constructor)
+    if function is None:
+        return None
+    if getattr(function, "__module__", "").startswith(f"{__package__}."):
+        try:
+            return function(closure, limits)
+        except ShapeError:  # This version of the type has other fields.
+            return None
+    return _UsersPrinter(function, closure.constructor, report).run(closure, limits)
+
+
+class _UsersPrinter(NamedTuple):
+    """Calls code that is not ours, so any exception from it is that code's failure."""
+
+    function: Printer
+    constructor: str
+    report: Report
+
+    def run(self, closure: Closure, limits: Limits) -> Node | None:
+        try:
+            node: object = self.function(closure, limits)
+        except BadDataError:
+            raise
+        except Exception as error:
+            self._fail(summarise(error), error)
+            return None
+        if node is not None and not isinstance(node, Node):
+            self._fail(f"it returned a {type(node).__name__}, and not an Atom or the like", None)
+            return None
+        if isinstance(node, Items):
+            return node._replace(items=partial(self._items, node.items))
+        return node
+
+    def _items(self, items: Callable[[], Iterable[Value]]) -> Iterator[Value]:
+        try:
+            yield from items()
+        except BadDataError:
+            raise
+        except Exception as error:
+            self._fail(summarise(error), error)
+            raise BadDataError("its printer failed") from error
+
+    def _fail(self, reason: str, cause: Exception | None) -> None:
+        error = PrinterError(f"the printer for {self.constructor} failed: {reason}")
+        error.__cause__ = cause
+        self.report(error)

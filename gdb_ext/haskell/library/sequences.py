@@ -9,9 +9,8 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.registry import printer
 from gdb_ext.haskell.values import literals
-from gdb_ext.haskell.values.closure import Closure
-from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value
-from gdb_ext.render.value import placeholder
+from gdb_ext.haskell.values.closure import Closure, ShapeError
+from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value, placeholder
 
 _CONS, _NIL, _CHAR = "GHC.Types.:", "GHC.Types.[]", "GHC.Types.C#"
 _LIST_PRECEDENCE = 5
@@ -35,7 +34,7 @@ def _spine(cell: Closure, limit: int) -> _Spine:
             if len(items) >= limit:
                 return _Spine(items, None, True)
             seen.add(cell.address)
-            item, cell = cell.fields
+            item, cell = cell.exact_fields(2)
             items.append(item)
         return _Spine(items, None if cell.constructor == _NIL else cell, False)
     except BadDataError as error:
@@ -49,7 +48,7 @@ def characters(items: Sequence[Value]) -> list[int] | None:
         for item in items:
             if not isinstance(item, Closure) or item.constructor != _CHAR:
                 return None
-            codes.append(item.raw[0] & 0xFFFFFFFF)
+            codes.append(item.first_raw("I"))
         return codes
     except BadDataError:
         return None
@@ -62,12 +61,12 @@ def string_of(value: Closure) -> str | None:
     tail = value.inspector.string_literal(rest) if isinstance(rest, Closure) else None
     if codes is None or (rest is not None and tail is None) or max(codes, default=0) > 0x10FFFF:
         return None
-    return "".join(map(chr, codes)) + (tail or "") + "..." * is_cut
+    return "".join(map(chr, codes)) + (tail or "") + ("..." if is_cut else "")
 
 
 def _all_items(cell: Closure) -> Iterator[Value]:
     while cell.constructor == _CONS:
-        item, cell = cell.fields
+        item, cell = cell.exact_fields(2)
         yield item
     if cell.constructor != _NIL:
         yield cell
@@ -87,21 +86,20 @@ def _list(value: Closure, limits: Limits) -> Node:
 
 def _text_chunk(value: Closure, limit: int) -> str:
     package = value.inspector.constructor(value.table).package
-    version = re.match(r"te?xt-(\d+)", package)
+    version = re.match(r"te?xt-(\d{1,9})", package)
     if version is None:
-        raise ValueError("the encoding depends on a version that is not recorded")
+        raise ShapeError(value)  # The encoding depends on the version, which is not recorded.
     unit, encoding = (2, "utf-16-le") if int(version[1]) < 2 else (1, "utf-8")
-    array, (offset, length) = value.fields[0].byte_range(), value.raw
+    array, (offset, length) = value.field(0).byte_range(), value.raw_words(2)
     if min(offset, length) < 0 or (offset + length) * unit > len(array):
         raise BadDataError(f"the Text at {value.address:#x} runs outside its array")
     size = min(length * unit, limit * _MAX_BYTES_PER_CHARACTER)
-    return value.heap.memory.read(array.start + offset * unit, size).decode(encoding, "replace")[
-        :limit
-    ]
+    data = value.heap.memory.read(array.start + offset * unit, size)
+    return data.decode(encoding, "replace")[:limit]
 
 
 def _byte_chunk(value: Closure, limit: int) -> str:
-    address, *offset, length = value.raw  # Versions before 0.11 have the offset.
+    address, *offset, length = value.raw_words(2, 3)  # Versions before 0.11 have the offset.
     if length < 0:
         raise BadDataError(f"the ByteString at {value.address:#x} has a negative length")
     return value.heap.memory.read(address + sum(offset), min(length, limit)).decode("latin-1")
@@ -120,7 +118,7 @@ def _chunks(
         text += read(value, limits.elements + 1 - len(text))
         if not value.constructor.endswith(".Chunk"):
             break
-        value = value.fields[-1]
+        value = value.field(-1)
     shown = literals.string(
         map(ord, text[: limits.elements]), len(text) > limits.elements, ascii_only
     )
@@ -142,6 +140,6 @@ def _bytes(value: Closure, limits: Limits) -> Node:
 
 @printer("Data.ByteString.Short.Internal", "SBS")
 def _short_bytes(value: Closure, limits: Limits) -> Node:
-    extent = value.fields[0].byte_range()
+    extent = value.field(0).byte_range()
     data = value.heap.memory.read(extent.start, min(len(extent), limits.elements))
     return literals.string(data, len(data) < len(extent), ascii_only=True)

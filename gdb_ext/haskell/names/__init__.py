@@ -1,0 +1,1 @@
+"""From GHC's symbols to source names. Start with demangle.py."""

@@ -26,6 +26,7 @@ _FLOATED_VARIABLE = re.compile(r"_(?=[^A-Z\d_])")
 _SUPERCLASS = re.compile(r"\$cp\d+[A-Z]")
 _TRANSFORMER = re.compile(r"Monad(?:Accum|Cont|Error|Reader|RWS|Select|State|Writer)T\d*")
 _DIGITS = "0123456789"
+_INSTANCE_IN_NAME = re.compile(r"\.\(([^\W\d_].*?)\)(?:\.|$)")
 
 # The compiler numbers the pieces of an instance. In these packages, only the types that
 # _NUMBERED_TYPE matches have digits of their own.
@@ -188,6 +189,12 @@ def _without_operator_digits(name: str) -> str:
 
 def qualified(module: str, binding: str) -> str:
     return f"{familiar_module(module)}.{binding}"
+
+
+def instance_in(name: str) -> str:
+    """Return `Num V` for a name such as `Main.(Num V).+`; empty if it names no instance."""
+    found = _INSTANCE_IN_NAME.search(name)
+    return found[1] if found else ""
 
 
 def bare_name(binding: str) -> str:

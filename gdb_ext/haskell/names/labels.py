@@ -9,6 +9,7 @@ RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnkn
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 BOTTOM_OF_STACK = "<start of thread>"
+_CODE_IN = "<code in "
 UNKNOWN_CODE = "<unknown Haskell code>"
 FRAME_LABELS = {
     "stg_catch_frame_info": "<catch>",
@@ -24,4 +25,15 @@ FRAME_LABELS = {
 
 
 def code_in(owner: str) -> str:
-    return f"<code in {owner}>"
+    """Return the name for unnamed code of a module, or of `package NAME`."""
+    return f"{_CODE_IN}{owner}>"
+
+
+def owner_in(name: str) -> str:
+    """Return the owner that `code_in` was given; empty for any other name."""
+    return name[len(_CODE_IN) : -1] if name.startswith(_CODE_IN) else ""
+
+
+def is_label(name: str) -> bool:
+    """Return whether a routine's name is one of ours, and not that of a source binding."""
+    return name.startswith("<")

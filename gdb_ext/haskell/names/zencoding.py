@@ -1,6 +1,7 @@
 """GHC's Z-encoding, which spells any Haskell name with letters and digits."""
 
 import re
+import sys
 
 _ESCAPES = {
     **{
@@ -20,16 +21,21 @@ def z_decode(encoded: str) -> str | None:
         encoded = encoded.replace("zd", "$").replace("zu", "_").replace("zi", ".")
     if "z" not in encoded and "Z" not in encoded:
         return encoded
-    try:
-        return _ESCAPE.sub(_decode_escape, encoded)
-    except (KeyError, ValueError):
-        return None
+    parts, at = list[str](), 0
+    for escape in _ESCAPE.finditer(encoded):
+        text = _decode_escape(escape)
+        if text is None:
+            return None
+        parts += encoded[at : escape.start()], text
+        at = escape.end()
+    return "".join(parts) + encoded[at:]
 
 
 def z_encode(name: str) -> str:
     if tuple_name := _TUPLE.fullmatch(name):
         commas = name.count(",")
-        return f"Z{commas and commas + 1}{'H' if tuple_name[2] else 'T'}"
+        arity = commas + 1 if commas else 0
+        return f"Z{arity}{'H' if tuple_name[2] else 'T'}"
     return "".join(map(_encode_character, name))
 
 
@@ -42,11 +48,12 @@ def _encode_character(char: str) -> str:
     return f"z{'' if digits[0].isdigit() else 0}{digits}U"
 
 
-def _decode_escape(match: re.Match[str]) -> str:
+def _decode_escape(match: re.Match[str]) -> str | None:
     if match.lastindex is None:
-        return _ESCAPES[match[0]]
+        return _ESCAPES.get(match[0])
     if match[1]:
-        return chr(int(match[1], 16))
+        code = int(match[1], 16)
+        return chr(code) if code <= sys.maxunicode else None
     arity, kind = int(match[2]), match[3]
     separators = ("|" if kind == "S" else ",") * (arity - 1)
     if kind == "T":

@@ -1,0 +1,1 @@
+"""Sampling for the profiler, and reports on what the optimiser did. Start with sampling.py."""

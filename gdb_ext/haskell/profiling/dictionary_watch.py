@@ -10,19 +10,19 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, ClosureType
 from gdb_ext.haskell.rts.stack import Run
-from gdb_ext.haskell.values.dictionaries import dictionary_name
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.index.reader import Origin
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.haskell.x86_64.registers import R1, R2, R3
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
 # These may be stale, so they are only a way to find closures, whose code says who owns them.
-_REGISTERS = ("rbx", "r14", "rsi")
+_REGISTERS = (R1, R2, R3)
 _FRAMES_EXAMINED, _FIELDS_EXAMINED = 6, 12
 
 
@@ -41,7 +41,7 @@ class DictionaryWatch:
                 ends = map(
                     inspector.closure, {pointer & ~TAG_MASK, inspector.closure(pointer).address}
                 )
-                if name := max(map(dictionary_name, ends), key=len):
+                if name := max(map(inspector.dictionary_name, ends), key=len):
                     seen.add((owner, name))
         for owner, name in seen:
             self.sightings[owner][name] += 1

@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.names import demangle
-from gdb_ext.index.reader import Index, Location, Origin
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import Location, Origin
 
 PIECE = "piece"
 _MAX_NESTING = 1000
@@ -35,7 +37,7 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
     sizes = _sizes(index, least)
     symbols = {routine: demangle.parse_symbol(index.symbol(routine)) for routine in sizes}
     known = {(symbol.module, symbol.name) for symbol in symbols.values() if symbol}
-    groups = index.column("group")
+    groups = index.groups
     modules = {groups[r]: s.module for r, s in symbols.items() if s and ":" not in s.module}
     functions: dict[str, list[Copy]] = defaultdict(list)
     strays = []
@@ -67,7 +69,7 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
 
 def _sizes(index: Index, least: Origin) -> dict[int, int]:
     """The bytes of each top-level routine, with those of all the closures that it allocates."""
-    parents = index.column("parent")
+    parents = index.read(Procedures).parent
     sizes: dict[int, int] = defaultdict(int)
     for routine, origin in enumerate(index.origins):
         if origin >= least and index.symbol(routine):

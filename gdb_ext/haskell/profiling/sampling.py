@@ -1,23 +1,27 @@
-"""The runtime as a profiler needs it: a sample costs the same however deep the stack is."""
+"""Haskell's part in a profile: an unwinder for samples, and which C functions are the runtime's."""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.frames.unwinder import HaskellRuntime
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
+from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
-from gdb_ext.index.reader import Origin
-from gdb_ext.model.c_unwinder import Registers
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.program_cache import ProgramCache
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, Site
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.profile import TOO_DEEP
+from gdb_ext.model.profile import TOO_DEEP, Activity, Profile
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
@@ -26,14 +30,55 @@ _UPDATE = ClosureType.UPDATE_FRAME
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
 
 
-class SamplingRuntime(HaskellRuntime):
-    def __init__(self, program: Program, depth: int) -> None:
+# The runtime is written in C, so its time is told from foreign time by these functions.
+_COLLECTOR_ENTRY = "GarbageCollect"
+_COLLECTOR = (
+    _COLLECTOR_ENTRY,
+    "scheduleDoGC",
+    "gcWorkerThread",
+    "nonmovingConcurrentMark",
+    "performGC",
+)
+_RUNTIME = re.compile(
+    r"hs_(main|init\w*|exit_?)|schedule\w*|workerStart|itimer_thread_func|(suspend|resume)Thread"
+    r"|newCAF|dirty_[A-Z_]+|Stg(Run|Return)"
+)
+
+
+class HaskellProfiling:
+    def __init__(self, depth: int) -> None:
+        self._depth = depth
+        self._watches: dict[Program, DictionaryWatch] = {}
+
+    def unwinder(self, program: Program) -> SamplingUnwinder:
+        self._watches[program] = DictionaryWatch(program)
+        return SamplingUnwinder(program, self._depth, self._watches[program])
+
+    def activity_of(self, image: Image, function: str) -> Activity:
+        if function in _COLLECTOR:
+            return Activity.COLLECTOR
+        is_runtime = _RUNTIME.fullmatch(function) or image.name.startswith("libHSrts")
+        return Activity.RUNTIME if is_runtime else Activity.FOREIGN
+
+    def knows_collector(self, image: Image) -> bool:
+        return image.symbol(_COLLECTOR_ENTRY) is not None
+
+    def advice(self, profile: Profile) -> Iterator[str]:
+        sightings = {program: watch.sightings for program, watch in self._watches.items()}
+        return advice_lines(profile, sightings)
+
+
+class SamplingUnwinder(HaskellUnwinder):
+    """Reads only the top of a stack, so that a sample costs the same however deep that is."""
+
+    def __init__(self, program: Program, depth: int, dictionaries: DictionaryWatch) -> None:
         super().__init__(program)
         # The program remembers each address that it is asked about, so keep heap pointers from it.
         self.tables = InfoTables(
             lambda word: bool(program.mapping_at(word) and program.place(word))
         )
-        self.dictionaries = DictionaryWatch(program)
+        self._dictionaries = dictionaries
+        self._cache = ProgramCache(program)
         self._depth = depth
         self._walks = 0
         self._black_hole = program.symbol("stg_BLACKHOLE_info")
@@ -43,15 +88,15 @@ class SamplingRuntime(HaskellRuntime):
     ) -> Iterator[Batch]:
         heap, first = self.heap(memory), self.namer.code(site)
         try:
-            _, chunk, sp = self._callers_start(memory, registers, base)
+            chunk, sp = self._callers_start(memory, registers, base)
         except BadDataError as error:
-            yield Batch(list(first.sites), [0] * len(first.sites), 0, str(error))
+            yield self._alone(site, error)
             return
         runs = self._runs(heap, sp, chunk.end)
         top = next(runs)
         self._walks += 1
         if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
-            self.dictionaries.examine(self.inspector(memory), registers, top)
+            self._dictionaries.examine(Inspector(self._cache, heap), registers, top)
         yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
 
     @staticmethod

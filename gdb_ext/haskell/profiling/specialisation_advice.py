@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from gdb_ext.haskell.language import Haskell
-from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.index_schema import Procedures, facts_of, haskell_files
+from gdb_ext.haskell.names.labels import is_label
+from gdb_ext.haskell.readers.source_bindings import read_outline
+from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.index.reader import Index, Location, Origin
-from gdb_ext.index.source_files import read_source
+from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.profile import Call, Profile
 from gdb_ext.text import printable
@@ -20,8 +21,6 @@ _HOT_SHARE = 0.05
 _MIN_SAMPLES, _MIN_SIGHTINGS = 5, 2
 _MAX_CALLERS = 3
 _NAME = re.compile(r"((?:[^\W\da-z_][\w']*\.)+)(?:([^\W\d][\w']*#*)(?:\..+)?|(.+))")
-# A jump, or a load of an address relative to the pc; each ends in its displacement.
-_RELATIVE = re.compile(rb"(?=(\xe9|\x0f[\x80-\x8f]|[\x48\x4c]\x8d[\x05-\x3d])(....))", re.DOTALL)
 _MAX_TAG = 7
 
 Caller = tuple[str, Location | None]
@@ -39,7 +38,7 @@ def advice_lines(
             if caller := _next_function(own, function):
                 beneath[function][caller.name, caller.location] += count
     held: dict[str, Counter[str]] = defaultdict(Counter)
-    images = {image for program in sightings for image, _, _ in program.indexed()}
+    images = {image for program in sightings for image, _, _ in haskell_files(program)}
     for each in sightings.values():
         for name, dictionaries in each.items():
             held[top_level(name)] += dictionaries
@@ -60,10 +59,9 @@ def is_overloaded(function: str, dictionaries: list[str], images: Iterable[Image
     """At -O0, any function may hold a dictionary that it has built itself, such as `Eq [Char]`."""
     module = _module(function)
     for image in images:
-        path = image.index.facts.get("sources", {}).get(module[:-1]) if image.index else None
-        if lines := path and read_source(path):
-            signatures = Outline(lines, path.endswith(".lhs")).signatures
-            if declared := signatures.get(function.removeprefix(module)):
+        path = facts_of(image.index)["sources"].get(module[:-1]) if image.index else None
+        if outline := path and read_outline(path):
+            if declared := outline.signatures.get(function.removeprefix(module)):
                 return "=>" in declared or "⇒" in declared
     return any(" " in name for name in dictionaries)  # One that was built shows just its class.
 
@@ -91,7 +89,10 @@ def _details(
     callers = sorted(dict.fromkeys(callers), key=lambda each: -on_stack[top_level(each[0])])
     if callers:
         more = len(callers) - _MAX_CALLERS
-        yield "called from", _listed(callers[:_MAX_CALLERS]) + f" and {more} more" * (more > 0)
+        yield (
+            "called from",
+            _listed(callers[:_MAX_CALLERS]) + (f" and {more} more" if more > 0 else ""),
+        )
     elif beneath:
         callers = [caller for caller, _ in beneath.most_common(1)]
         yield "runs under", _listed(callers)
@@ -119,26 +120,19 @@ def _cure(function: str, callers: list[str]) -> str:
 def _references(image: Image, function: str) -> Iterator[Caller]:
     """The code that mentions a function. The stack cannot tell: a tail call leaves no frame."""
     index = image.index
-    if index is None or not isinstance(image.language, Haskell):
-        return
+    assert index is not None
     own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
     targets = set(_addresses_of(image, index, own, function))
     if not targets:
         return
-    absolute = [re.escape(struct.pack("<I", target)) for target in targets if target < 1 << 32]
-    constants = re.compile(b"|".join(absolute) or b"(?!)")
     code = Code(image.elf)
     for routine in own:
         start = index.entries[routine]
         data = code.bytes_between(start, index.ends[routine])
-        offsets = [found.start() for found in constants.finditer(data)]
-        for found in _RELATIVE.finditer(data):
-            if start + found.end(2) + int.from_bytes(found[2], "little", signed=True) in targets:
-                offsets.append(found.start())
-        for offset in offsets:
+        for offset in offsets_that_mention(data, start, targets):
             spot = index.spot_at(start + offset)
             name = index.spot_name(spot)
-            if top_level(name) != function and not name.startswith("<"):
+            if top_level(name) != function and not is_label(name):
                 yield name, index.location(index.spot_positions[spot])
 
 
@@ -147,7 +141,7 @@ def _addresses_of(image: Image, index: Index, own: list[int], function: str) -> 
     for routine in own:
         entry, symbol = index.entries[routine], index.symbol(routine)
         if index.spot_name(index.spot_at(entry)) == function and "zds" not in symbol:
-            if not index.column("parent")[routine]:
+            if not index.read(Procedures).parent[routine]:
                 yield entry
                 if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):
                     yield from range(closure[0], closure[0] + _MAX_TAG + 1)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_lines import LineTable
 from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.reading import byte_at
 from gdb_ext.errors import BadDataError
 from gdb_ext.text import decode
 
@@ -94,7 +95,7 @@ class Shapes:
                 self._procedures[code] = re.compile(source, re.DOTALL)
 
     def procedure(self, data: bytes, offset: int, end: int) -> Procedure:
-        pattern = self._procedures.get(data[offset])
+        pattern = self._procedures.get(byte_at(data, offset))
         match = pattern.match(data, offset, end) if pattern else None
         if match is None:
             raise BadDataError("an entry of a shape that GHC does not write")

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
-from gdb_ext.haskell.readers.source_text import code_only
+from gdb_ext.haskell.readers.source_text import code_only, is_literate, read_haskell
 
 Point = tuple[int, int]  # Line and column.
 
@@ -154,6 +154,11 @@ class Outline:
         before = [*self._lines[item.line - 1 : line - 1], self._lines[line - 1][: column - 1]]
         derives = any("deriving" in text for text in before)
         return f"({name[1]} {item.type_name})" if name and derives else ""
+
+
+def read_outline(path: str) -> Outline | None:
+    lines = read_haskell(path)
+    return Outline(lines, is_literate(path)) if lines else None
 
 
 class _Item(NamedTuple):

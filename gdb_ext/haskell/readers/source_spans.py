@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 
-from gdb_ext.errors import DECODING_ERRORS
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.index_schema import Procedures, facts_of
 from gdb_ext.haskell.readers.dwarf_procedures import Note, shapes_at
-from gdb_ext.index.reader import Location
+from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Place
 
 _MAX_NESTING = 20
@@ -14,7 +15,7 @@ _MAX_NESTING = 20
 
 def span_of(place: Place, start: Location | None) -> Location | None:
     """`start` with its end, if a note of this procedure or of one around it begins there."""
-    if start is None or not place.index.facts["notes"]:
+    if start is None or not facts_of(place.index)["has_notes"]:
         return start
     current: Place | None = place
     for _ in range(_MAX_NESTING):
@@ -34,21 +35,19 @@ def span_of(place: Place, start: Location | None) -> Location | None:
 
 
 def _parent(place: Place) -> Place | None:
-    routine = place.index.routine_at(place.index.column("parent")[place.routine])
+    routine = place.index.routine_at(place.index.read(Procedures).parent[place.routine])
     return None if routine is None else Place(place.image, place.index, place.bias, routine, 0)
 
 
 def _notes(place: Place) -> list[Note]:
-    start, end, abbreviations_at = (
-        place.index.column(name)[place.routine]
-        for name in ("entry_at", "entry_end", "abbreviations_at")
-    )
+    columns, routine = place.index.read(Procedures), place.routine
+    start, end = columns.info_start[routine], columns.info_end[routine]
     if not end:
         return []
     try:
-        shapes = shapes_at(place.image.debug, abbreviations_at)
+        shapes = shapes_at(place.image.debug, columns.abbreviations_at[routine])
         data = place.image.debug.part(".debug_info", start, end - start)
         blocks = shapes.blocks(data, shapes.procedure(data, 0, len(data)))
-    except DECODING_ERRORS:
+    except BadDataError:
         return []
     return [note for block in blocks for note in block.notes]

@@ -2,6 +2,9 @@
 
 import re
 
+from gdb_ext.index.source_files import TAB_WIDTH, read_lines, read_source
+from gdb_ext.text import decode, encode
+
 _NOT_CODE = re.compile(
     r"""
       (?P<nested>\{-)
@@ -22,6 +25,25 @@ _NOT_CODE = re.compile(
 _CANDIDATE = re.compile(r"""[{"'#\[-](?:(?<=["'#])|(?<=[{-])(?=-)|(?<=\[)(?=[A-Za-z]))""")
 _COMMENT_BRACKET = re.compile(r"\{-|-\}")
 _NOT_NEWLINE = re.compile(r"[^\n]")
+
+
+def is_literate(path: str) -> bool:
+    return path.endswith(".lhs")
+
+
+def read_haskell(path: str) -> list[str] | None:
+    """Return a file's lines with tabs expanded, or None if it cannot be read."""
+    if not is_literate(path):
+        return read_source(path)
+    lines = read_lines(path)
+    return lines and list(map(_expand_literate_tabs, lines))
+
+
+def _expand_literate_tabs(line: str) -> str:
+    """GHC's unlit expands the tabs of a line that starts with `>`, and counts bytes as it does."""
+    if line.startswith(">"):
+        return decode(encode(line).expandtabs(TAB_WIDTH))
+    return line.expandtabs(TAB_WIDTH)
 
 
 def code_only(lines: list[str], literate: bool) -> str:

@@ -7,15 +7,22 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError, MemoryFaultError
-from gdb_ext.haskell.rts.layout import FRAMES, TAG_MASK, WORD, ClosureType
+from gdb_ext.haskell.rts.layout import (
+    ARG_BYTECODE,
+    ARG_GENERAL,
+    ARG_LARGE,
+    FRAMES,
+    SMALL_BITMAP_SHIFT,
+    TAG_MASK,
+    WORD,
+    ClosureType,
+)
 from gdb_ext.model.memory import Memory
 
-_TABLE = struct.Struct("<QII")
-_SMALL_BITMAP_SHIFT = 6
+_TABLE = struct.Struct("<QII")  # StgInfoTable in rts/storage/InfoTables.h.
 _MAX_FRAME_WORDS = 1 << 20
 VARIABLE_SIZE = -1
-# By the numbers in FunTypes.h. Those with no fixed words are dashes.
-_GENERAL, _LARGE, _BYTECODE = 0, 1, 2
+# By their numbers in rts/storage/FunTypes.h. A dash is a pattern with no fixed words.
 _ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP
     PPPPP PPPPPP PPPPPPP PPPPPPPP""".split()
 
@@ -41,7 +48,7 @@ class Bitmap(NamedTuple):
 
 
 def small_bitmap(word: int) -> Bitmap:
-    return Bitmap(word % (1 << _SMALL_BITMAP_SHIFT), word >> _SMALL_BITMAP_SHIFT)
+    return Bitmap(word % (1 << SMALL_BITMAP_SHIFT), word >> SMALL_BITMAP_SHIFT)
 
 
 def large_bitmap(memory: Memory, address: int) -> Bitmap:
@@ -60,7 +67,8 @@ class Arguments(NamedTuple):
 
 def extra_fields_end(entry: int, header: int) -> int:
     """Functions and constructors have more fields before the table, which profiling lengthens."""
-    return entry - _TABLE.size - 2 * WORD * (header != WORD)
+    is_profiling = header != WORD
+    return entry - _TABLE.size - (2 * WORD if is_profiling else 0)
 
 
 def function_arguments(
@@ -70,15 +78,15 @@ def function_arguments(
 
     `number` reads an unsigned integer of some size at an address.
     """
-    end = extra_fields_end(entry, header)
+    end = extra_fields_end(entry, header)  # Of StgFunInfoExtraRev in rts/storage/InfoTables.h.
     pattern, arity = number(end - 8, 4), number(end - 4, 4)
-    if pattern >= len(_ARGUMENT_PATTERNS) or pattern == _BYTECODE:
+    if pattern >= len(_ARGUMENT_PATTERNS) or pattern == ARG_BYTECODE:
         return Arguments(0, 0), arity, 0
-    if pattern == _LARGE:
+    if pattern == ARG_LARGE:
         bitmap = entry + _signed(number(end - 16, 4))
         size = min(number(bitmap, WORD), _MAX_FRAME_WORDS)
         return Arguments(size, number(bitmap + WORD, (size + 7) // 8), is_general=True), arity, 0
-    if pattern == _GENERAL:
+    if pattern == ARG_GENERAL:
         slow_entry = entry + _signed(number(end - 24, 4))
         return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
     letters = _ARGUMENT_PATTERNS[pattern].strip("-")

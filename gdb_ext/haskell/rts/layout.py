@@ -1,14 +1,20 @@
-"""The runtime's data layout. A test checks it against each compiler's own headers."""
+"""The runtime's data layout. A test checks it against each compiler's own headers.
+
+Offsets are in bytes. Those of a closure's fields count from the end of its header.
+"""
 
 from __future__ import annotations
 
 from enum import IntEnum
 from typing import NamedTuple
 
+from gdb_ext.haskell.index_schema import Facts
+
 WORD = 8
-TAG_MASK = 7
+TAG_MASK = 7  # The low bits of a pointer, which say what it points to. From rts/Constants.h.
 FIRST_WITH_SMALL_FIELDS = (9, 2)  # Before that, an Int8 took up a whole word.
 
+# From rts/storage/ClosureTypes.h.
 ClosureType = IntEnum(
     "ClosureType",
     """INVALID_OBJECT CONSTR CONSTR_1_0 CONSTR_0_1 CONSTR_2_0 CONSTR_1_1 CONSTR_0_2 CONSTR_NOCAF
@@ -33,8 +39,8 @@ FRAMES = frozenset(
     ]
 )
 
-# From DerivedConstants.h, and the same in every supported version. A closure's fields are
-# counted from the end of its header.
+# From DerivedConstants.h, and the same in every supported version. The structures are StgRegTable,
+# Capability, StgTSO, StgMVar, StgBlockingQueue, StgStack and StgBCO.
 REGISTER_HEAP_LIMIT, REGISTER_CURRENT_TSO = 856, 872
 CAPABILITY_REGISTERS = 24
 CAPABILITY_NUMBER = 944
@@ -42,21 +48,51 @@ TSO_LINK, TSO_GLOBAL_LINK, TSO_STACK, TSO_WHAT_NEXT = 0, 8, 16, 24
 MVAR_HEAD, MVAR_VALUE = 0, 16
 BLOCKING_QUEUE_OWNER = 16
 STACK_SIZE, STACK_SP, STACK_WORDS = 0, 8, 16
+BYTECODE_BITMAP = 32
 
-# From the structure in rts/storage/GC.h.
-GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
+# From rts/storage/Closures.h.
+CATCH_STM_HANDLER = 8  # StgCatchSTMFrame.
+FUNCTION_FRAME_WORDS = 3  # StgRetFun starts with a return address, a size and a function.
+# MessageBlackHole and MessageThrowTo have a link, the sender, and then this: what they are about.
+MESSAGE_SUBJECT = 16
+STATIC_LINK, STATIC_SAVED_INFO = 8, 16  # StgIndStatic, which a top-level thunk turns into.
+TRANSACTION_CHUNK = 8  # StgTRecHeader.
+CHUNK_PREVIOUS, CHUNK_USED, CHUNK_ENTRIES = 0, 8, 16  # StgTRecChunk.
 TRANSACTION_CHUNK_ENTRIES = 16
+TRANSACTION_ENTRY_WORDS = 3  # TRecEntry. The threaded runtime adds a fourth.
+
+# The structure `generation` in rts/storage/GC.h.
+GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
+
+# From rts/storage/InfoTables.h and rts/storage/FunTypes.h.
+SMALL_BITMAP_SHIFT = 6
+ARG_GENERAL, ARG_LARGE, ARG_BYTECODE = 0, 1, 2
+
+# A thread's what_next and why_blocked, from rts/Constants.h.
+THREAD_KILLED, THREAD_COMPLETE = 3, 4
+NOT_BLOCKED, ON_MVAR, ON_BLACK_HOLE, ON_READ, ON_WRITE, ON_DELAY, ON_STM = range(7)
+ON_C_CALL, ON_INTERRUPTIBLE_C_CALL, ON_THROW_TO, MIGRATING, ON_MVAR_READ = range(10, 15)
+ON_IO_COMPLETION = 15
+
+# The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
+SCHEDULER_ENTRIES = (
+    *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
+    *("rts_evalLazyIO", "rts_evalLazyIO_", "rts_evalStableIO", "rts_evalStableIOMain"),
+)
 
 # From rts/Capability.h, which is not installed.
 CAPABILITY_IN_HASKELL = 960
 
-# From rts/Task.h, which is not installed; what is read with these is checked as it is read.
+# InCall in rts/Task.h, which is not installed. What is read with these is checked as it is read.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32
 IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 40, 48, 64
 
 
 class Layout(NamedTuple):
+    """What differs between versions and ways."""
+
     version: tuple[int, int]
+    # StgTSO in rts/storage/TSO.h.
     why_blocked: int
     block_info: int
     thread_id: int
@@ -65,8 +101,9 @@ class Layout(NamedTuple):
     capability: int
     transaction: int
     label: int | None
+    # StgCatchFrame in rts/storage/Closures.h. 9.6.4 removed the word before the handler.
     catch_handler: int
-    header: int = WORD
+    header: int = WORD  # StgHeader, which profiling lengthens.
 
 
 _PROFILING_HEADER = 3 * WORD
@@ -83,3 +120,19 @@ def nearest_layout(version: tuple[int, int], profiling: bool) -> Layout:
     earlier = [layout for layout in _LAYOUTS if layout.version <= version]
     layout = earlier[-1] if earlier else _LAYOUTS[0]
     return layout._replace(header=_PROFILING_HEADER) if profiling else layout
+
+
+def series_of(facts: Facts) -> tuple[int, int]:
+    """Return the first two numbers of GHC's version. An unknown one counts as the newest."""
+    if not facts["version"]:
+        return 99, 0
+    major, minor = facts["version"].split(".")[:2]
+    return int(major), int(minor)
+
+
+def has_way(facts: Facts, way: str) -> bool:
+    return way in facts["way"].split("_")
+
+
+def layout_of(facts: Facts) -> Layout:
+    return nearest_layout(series_of(facts), profiling=has_way(facts, "p"))

@@ -13,8 +13,6 @@ from gdb_ext.haskell.rts.info_tables import VARIABLE_SIZE, InfoTable
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 
 MAX_CHUNK_WORDS = 1 << 25
-_FUNCTION_FRAME_HEADER = 3  # Return address, size, function.
-_BYTECODE_BITMAP = 4  # Words into the payload of a BCO.
 _LAST_FRAMES = (ClosureType.STOP_FRAME, ClosureType.UNDERFLOW_FRAME)
 _LONGEST_LAST_FRAME = 4  # With a profiling header.
 
@@ -34,6 +32,12 @@ class Run(NamedTuple):
     offsets: list[int]  # Of each frame in `words`.
     bottom: int  # The depth of a frame is this less its address.
     problem: str
+
+    def word(self, offset: int) -> int:
+        """Return a word that a frame's type promises, which a damaged frame may lack."""
+        if offset >= len(self.words):
+            raise BadDataError(f"the frame before {self.sp + WORD * offset:#x} is too short")
+        return self.words[offset]
 
 
 def read_chunk(heap: Heap, pointer: int) -> Chunk:
@@ -82,9 +86,9 @@ def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
     if offset + 1 >= len(words):
         return 0
     if _frame_type(heap, words[offset]) == ClosureType.RET_FUN:
-        return _FUNCTION_FRAME_HEADER + words[offset + 1]
+        return layout.FUNCTION_FRAME_WORDS + words[offset + 1]
     bytecode = heap.find(words[offset + 1], ClosureType.BCO)
-    return bytecode and 2 + heap.slot(bytecode, _BYTECODE_BITMAP)
+    return 2 + heap.field(bytecode, layout.BYTECODE_BITMAP) if bytecode else 0
 
 
 def first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:

@@ -20,7 +20,22 @@ _TSO = ClosureType.TSO
 
 def thread_id(heap: Heap, thread: int) -> int:
     # Before 9.0 it has 32 bits, with another field beside it.
-    return heap.field(thread, heap.layout.thread_id) & (1 << heap.layout.thread_id_bits) - 1
+    return heap.field(thread, heap.layout.thread_id) % (1 << heap.layout.thread_id_bits)
+
+
+def why_blocked(heap: Heap, thread: int) -> int:
+    return heap.field(thread, heap.layout.why_blocked) & 0xFFFF
+
+
+def has_finished(heap: Heap, thread: int) -> bool:
+    what_next = heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF
+    return what_next in (layout.THREAD_KILLED, layout.THREAD_COMPLETE)
+
+
+def message_subject(heap: Heap, thread: int) -> int:
+    """Return the black hole that a thread waits on, or the thread that it is throwing to."""
+    message, _ = heap.closure(heap.field(thread, heap.layout.block_info))
+    return heap.field(message, layout.MESSAGE_SUBJECT)
 
 
 def all_threads(program: Program, heap: Heap) -> Iterator[int]:
@@ -57,7 +72,9 @@ def _list_heads(program: Program, heap: Heap, end: int) -> Iterator[int]:
         later = range(generation + layout.GENERATION_TO, generation + _MAX_GENERATION_SIZE, WORD)
         fields = map(heap.memory.word, later)
         yield next((each for each in fields if each == end or heap.find(each, _TSO)), end)
-    yield from filter(None, map(heap.memory.word, filter(None, map(program.symbol, _NONMOVING))))
+    for name in _NONMOVING:
+        if (address := program.symbol(name)) and (head := heap.memory.word(address)):
+            yield head
 
 
 def _has_hidden_list(program: Program, memory: Memory) -> bool:
@@ -79,3 +96,14 @@ def generations(program: Program, memory: Memory) -> Iterator[int]:
         if older == generation:
             return
         generation = older
+
+
+def collections(program: Program, memory: Memory) -> int:
+    """Return how often the heap has been collected, or -1. Nothing moves until this changes."""
+    try:
+        return sum(
+            memory.unsigned(generation + layout.GENERATION_COLLECTIONS, 4)
+            for generation in generations(program, memory)
+        )
+    except InspectError:
+        return -1

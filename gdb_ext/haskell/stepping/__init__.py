@@ -1,0 +1,1 @@
+"""What `step`, `next` and `finish` mean in Haskell. Start with plans.py."""

@@ -5,43 +5,46 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.threads.mvar_holders import Holding, holdings
-from gdb_ext.haskell.threads.thread import State, Thread, Threads
-from gdb_ext.model.frames import Site
+from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.haskell.x86_64.registers import BASE_REG
+from gdb_ext.model.image import Place
+from gdb_ext.model.threads import Cause, ThreadState
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
-_NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
-
 _MAX_NAMED = 4
-_MAX_TVARS = 12
+_MAX_LISTED = 12
 _FRAMES_READ = 200
 _LIMITS = Limits(elements=10, depth=3)
 
 
-class Cause(NamedTuple):
-    text: str
-    threads: tuple[int, ...]
-    is_inferred: bool = False
+class _Where(NamedTuple):
+    """A thread's innermost frame of the user's, and its nearest caller in another function."""
+
+    frame: str = ""
+    caller: str = ""
+
+    @property
+    def phrase(self) -> str:
+        if not self.frame:
+            return "with no frame of the program's own"
+        return f"in {self.frame}" + (f", called from {self.caller}" if self.caller else "")
 
     def __str__(self) -> str:
-        return ("Inferred: " if self.is_inferred else "Known: ") + self.text
+        """Return the phrase as it follows a verb."""
+        return f" {self.phrase}" if self.frame else f", {self.phrase}"
 
 
 def explain(threads: Threads) -> list[Cause]:
     return list(_Explainer(threads).causes())
-
-
-def lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
-    """That nothing is wrong can be said only of all the threads."""
-    return [str(cause) for cause in causes] or [_NOTHING_FOUND] * is_complete
 
 
 def _name(thread: Thread) -> str:
@@ -56,7 +59,11 @@ def _names(threads: Sequence[Thread]) -> str:
 
 
 def _verb(threads: Sequence[Thread], plural: str) -> str:
-    return plural + "s" * (len(threads) == 1)
+    return plural + "s" if len(threads) == 1 else plural
+
+
+def _frame_text(place: Place) -> str:
+    return printable(place.name) + (f" at {place.location}" if place.location else "")
 
 
 def _cause(text: str, threads: Iterable[Thread], is_inferred: bool = False) -> Cause:
@@ -76,15 +83,15 @@ class _Explainer:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
         self._heap = threads.heap
-        self._program = threads.runtime.program
-        self._inspector = threads.runtime.inspector(threads.heap.memory)
-        self._by_state: dict[State, list[Thread]] = defaultdict(list)
+        self._program = threads.program
+        self._inspector = threads.inspector
+        self._by_state: dict[ThreadState, list[Thread]] = defaultdict(list)
         self._mvar_waiters: dict[int, list[Thread]] = defaultdict(list)
         for thread in threads.all:
             with contextlib.suppress(BadDataError):
                 if not thread.is_helper:
                     self._by_state[thread.state].append(thread)
-                    if thread.state is State.MVAR:
+                    if thread.state is ThreadState.MVAR:
                         self._mvar_waiters[self._heap.closure(thread.blocked_on)[0]].append(thread)
         self._holders: dict[int, list[Holding]] = defaultdict(list)
         if self._mvar_waiters:
@@ -98,40 +105,37 @@ class _Explainer:
             except BadDataError as error:
                 self._threads.problems.append(str(error))
 
-    def _site(self, site: Site) -> str:
-        place = self._program.place(site.address)
-        assert place is not None
-        return printable(place.name) + (f" at {place.location}" if place.location else "")
-
-    def _where(self, thread: Thread) -> str:
-        """Its innermost frame of the user's, and the nearest caller that is another function."""
-        texts = [self._site(site) for site in thread.user_sites(_FRAMES_READ)]
-        if not texts:
-            return ", with no frame of the program's own"
-        function = texts[0].partition(" at ")[0]
-        caller = next((text for text in texts if not text.startswith(function)), "")
-        return f" in {texts[0]}" + (f", called from {caller}" if caller else "")
+    def _where(self, thread: Thread) -> _Where:
+        sites = thread.user_sites(_FRAMES_READ)
+        places = [place for site in sites if (place := self._program.place(site.address))]
+        if not places:
+            return _Where()
+        own = places[0].name + "."  # Its local functions are part of it.
+        caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
+        return _Where(_frame_text(places[0]), _frame_text(caller) if caller else "")
 
     def _grouped(
         self, threads: Iterable[Thread], detail: bool = False
-    ) -> Iterator[tuple[list[Thread], str]]:
-        groups: dict[tuple[str, str], list[Thread]] = defaultdict(list)
-        places: dict[Thread, str] = {}
+    ) -> Iterator[tuple[list[Thread], _Where]]:
+        groups: dict[tuple[_Where, str], list[Thread]] = defaultdict(list)
+        places: dict[Thread, _Where] = {}
         for thread in threads:
-            if thread.twin not in places:
-                places[thread.twin] = self._where(thread)
-            groups[places[thread.twin], thread.mvar_operation if detail else ""].append(thread)
+            if thread.representative not in places:
+                places[thread.representative] = self._where(thread)
+            groups[places[thread.representative], thread.mvar_operation if detail else ""].append(
+                thread
+            )
         return ((group, where) for (where, _), group in groups.items())
 
     def _obstacles(self) -> Iterator[Cause]:
         """A thread is paused only when it allocates, and not at all within an unsafe call."""
         sync = self._program.symbol("pending_sync")
         is_collecting = bool(sync and self._heap.memory.word(sync))
-        for thread in self._by_state[State.RUNNING]:
+        for thread in self._by_state[ThreadState.RUNNING]:
             if thread.running is None:
                 continue
             registers = thread.running.registers
-            if self._heap.memory.word(registers["r13"] + layout.REGISTER_HEAP_LIMIT):
+            if self._heap.memory.word(registers[BASE_REG] + layout.REGISTER_HEAP_LIMIT):
                 continue  # It has not been asked to pause.
             name, effect = _name(thread), _effect(thread, is_collecting)
             if thread.is_in_unsafe_call:
@@ -149,21 +153,18 @@ class _Explainer:
             yield _cause(f"{result}; to allow a pause, {cure}", [thread], True)
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
-        if thread.state is State.MVAR and thread.mvar_operation != "put":
+        if thread.state is ThreadState.MVAR and thread.mvar_operation != "put":
             mvar = self._heap.closure(thread.blocked_on)[0]
             holders = self._holders.get(mvar, ())
             return (holders[0].thread, f"MVar {mvar:#x}, held by") if len(holders) == 1 else None
         other = self._threads.by_address.get(thread.other_thread)
-        what = "a thunk of" if thread.state is State.BLACK_HOLE else "its exception to reach"
+        what = "a thunk of" if thread.state is ThreadState.BLACK_HOLE else "its exception to reach"
         return (other, what) if other else None
 
     def _cycles(self) -> Iterator[Cause]:
         done: set[Thread] = set()
-        for start in (
-            t
-            for state in (State.MVAR, State.BLACK_HOLE, State.THROW_TO)
-            for t in self._by_state[state]
-        ):
+        waits = (ThreadState.MVAR, ThreadState.BLACK_HOLE, ThreadState.THROW_TO)
+        for start in chain.from_iterable(self._by_state[state] for state in waits):
             path: dict[Thread, tuple[Thread, str]] = {}
             thread = start
             while thread not in done and thread not in path and (edge := self._waits_for(thread)):
@@ -174,10 +175,11 @@ class _Explainer:
                 cycle = list(path)[list(path).index(thread) :]
                 steps = [
                     f"{_name(t)} waits for {path[t][1]} {_name(path[t][0])}"
-                    for t in cycle[:_MAX_TVARS]
+                    for t in cycle[:_MAX_LISTED]
                 ]
-                steps += [f"and so on through {len(cycle):,} threads"] * (len(cycle) > _MAX_TVARS)
-                is_inferred = any(each.state is State.MVAR for each in cycle)
+                if len(cycle) > _MAX_LISTED:
+                    steps.append(f"and so on through {len(cycle):,} threads")
+                is_inferred = any(each.state is ThreadState.MVAR for each in cycle)
                 yield _cause(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
 
     def _mvars(self) -> Iterator[Cause]:
@@ -203,7 +205,7 @@ class _Explainer:
             state = f"which holds {show(contents, _LIMITS)}" if contents else "which is empty"
             for group, where in self._grouped(waiters, detail=True):
                 wait = f"{_verb(group, 'wait')} to {group[0].mvar_operation} MVar {mvar:#x}"
-                yield _cause(f"{_names(group)} {wait}, {state},{where.removeprefix(',')}", group)
+                yield _cause(f"{_names(group)} {wait}, {state}, {where.phrase}", group)
             for holding in self._holders.get(mvar, [])[:_MAX_NAMED]:
                 thread = holding.thread
                 text = f"{_name(thread)} holds MVar {mvar:#x}, as it has {holding.evidence}"
@@ -212,14 +214,13 @@ class _Explainer:
                 )
 
     def _retries(self) -> Iterator[Cause]:
-        for group, where in self._grouped(self._by_state[State.STM]):
-            tvars = list(islice(self._read_set(group[0]), _MAX_TVARS + 1))
-            shown = [self._variable(tvar) for tvar in tvars[:_MAX_TVARS]]
+        for group, where in self._grouped(self._by_state[ThreadState.STM]):
+            tvars = list(islice(self._read_set(group[0]), _MAX_LISTED + 1))
+            shown = [self._variable(tvar) for tvar in tvars[:_MAX_LISTED]]
             whose = "it" if len(group) == 1 else _name(group[0])
-            read = (
-                ", ".join(shown + ["and more"] * (len(tvars) > _MAX_TVARS))
-                or "no TVar, so nothing can wake it"
-            )
+            if len(tvars) > _MAX_LISTED:
+                shown.append("and more")
+            read = ", ".join(shown) or "no TVar, so nothing can wake it"
             yield _cause(
                 f"{_names(group)} {_verb(group, 'wait')} in an STM retry{where}; "
                 f"{whose} read {read}",
@@ -233,16 +234,21 @@ class _Explainer:
     def _read_set(self, thread: Thread) -> Iterator[int]:
         heap = self._heap
         record = heap.closure(heap.field(thread.address, heap.layout.transaction))[0]
-        chunk = heap.find(heap.slot(record, 1), ClosureType.TREC_CHUNK)
-        entry_words = 3 + self._threads.runtime.threaded
-        while chunk:
-            for entry in range(min(heap.slot(chunk, 1), layout.TRANSACTION_CHUNK_ENTRIES)):
-                yield heap.closure(heap.field(chunk, WORD * (2 + entry * entry_words)))[0]
-            chunk = heap.slot(chunk, 1) and heap.find(heap.slot(chunk, 0), ClosureType.TREC_CHUNK)
+        pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
+        entry_size = WORD * (layout.TRANSACTION_ENTRY_WORDS + self._threads.unwinder.threaded)
+        while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
+            seen.add(chunk)
+            used = min(heap.field(chunk, layout.CHUNK_USED), layout.TRANSACTION_CHUNK_ENTRIES)
+            for entry in range(used):
+                yield heap.closure(heap.field(chunk, layout.CHUNK_ENTRIES + entry * entry_size))[0]
+            pointer = heap.field(chunk, layout.CHUNK_PREVIOUS)
 
     def _other_waits(self) -> Iterator[Cause]:
-        waiting: dict[tuple[State, int], list[Thread]] = defaultdict(list)
-        for thread in (*self._by_state[State.BLACK_HOLE], *self._by_state[State.THROW_TO]):
+        waiting: dict[tuple[ThreadState, int], list[Thread]] = defaultdict(list)
+        for thread in (
+            *self._by_state[ThreadState.BLACK_HOLE],
+            *self._by_state[ThreadState.THROW_TO],
+        ):
             waiting[thread.state, thread.other_thread].append(thread)
         for (state, address), waiters in waiting.items():
             other = self._threads.by_address.get(address)
@@ -253,7 +259,7 @@ class _Explainer:
             )
             what = (
                 "for a thunk under evaluation by"
-                if state is State.BLACK_HOLE
+                if state is ThreadState.BLACK_HOLE
                 else "to deliver an exception to"
             )
             for group, where in self._grouped(waiters):

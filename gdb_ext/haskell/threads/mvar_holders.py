@@ -10,10 +10,11 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.info_tables import frame_bitmap
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, ClosureType
-from gdb_ext.haskell.threads.thread import State, Thread, Threads
+from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.values import references
-from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.closure import MVARS, Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.model.threads import ThreadState
 
 _HANDLER = "a pending handler that puts it back, as modifyMVar and withMVar leave"
 _PENDING = "code waiting on its stack that refers to it and calls putMVar"
@@ -35,14 +36,16 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
     found: dict[tuple[int, Thread], str] = {}
     holds_nothing: set[Thread] = set()
     for thread in threads.all:
-        if thread.twin in holds_nothing:
+        if thread.representative in holds_nothing:
             continue
         try:
             evidences = list(search.on_stack(thread))
             if not evidences:
-                holds_nothing.add(thread.twin)
+                holds_nothing.add(thread.representative)
             awaited = (
-                inspector.heap.closure(thread.blocked_on)[0] if thread.state is State.MVAR else 0
+                inspector.heap.closure(thread.blocked_on)[0]
+                if thread.state is ThreadState.MVAR
+                else 0
             )
             for mvar, evidence in evidences:
                 # A thread that is waiting to take an MVar has, of course, code to put it back.
@@ -53,9 +56,8 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
             continue
     by_handler = {mvar for (mvar, _), evidence in found.items() if evidence is _HANDLER}
     for (mvar, thread), evidence in found.items():
-        if (evidence is _HANDLER or mvar not in by_handler) and inspector.closure(
-            mvar
-        ).contents() is None:
+        is_best = evidence is _HANDLER or mvar not in by_handler
+        if is_best and inspector.closure(mvar).contents() is None:
             yield Holding(mvar, thread, evidence)
 
 
@@ -89,13 +91,13 @@ class _Search:
         """The MVars among `closures` if their holder `puts`, and so on for what those hold."""
         for closure in closures:
             if closure.constructor == "GHC.MVar.MVar":
-                closure = closure.fields[0]
-            if closure.table.type in (ClosureType.MVAR_CLEAN, ClosureType.MVAR_DIRTY):
+                closure = closure.field(0)
+            if closure.table.type in MVARS:
                 if puts:
                     yield closure.address
             elif depth and (references.has_code(closure) or closure.table.type == ClosureType.PAP):
                 held = list(references.held_by(closure))
-                code = held[0] if closure.table.type == ClosureType.PAP else closure
+                code = held[0] if held and closure.table.type == ClosureType.PAP else closure
                 yield from self._put_by(held, self._calls_put(code.table.address), depth - 1)
 
     def _calls_put(self, start: int, depth: int = _MAX_CODE_DEPTH) -> bool:

@@ -23,7 +23,7 @@ class _Pattern(NamedTuple):
     inferred: list[int]  # The frames that are shown as what they hold.
 
 
-class Likeness:
+class StackComparer:
     def __init__(self, heap: Heap, namer: FrameNamer) -> None:
         self._heap = heap
         self._namer = namer
@@ -37,13 +37,12 @@ class Likeness:
         pattern = self._pattern(words) if words else None
         if pattern is None:
             return thread
+        run = stack.Run(chunk.sp, words, [], 0, "")
         key: list[object] = [pattern.return_addresses]
         for offset in pattern.handlers:
-            code = heap.memory.word(words[offset] & ~TAG_MASK)
+            code = heap.memory.word(run.word(offset) & ~TAG_MASK)
             key.append(heap.closure(code)[1].address if code & 1 else code)
-        if pattern.inferred:
-            run = stack.Run(chunk.sp, words, [], 0, "")
-            key += [self._namer.inferred(heap, run, offset) for offset in pattern.inferred]
+        key += [self._namer.inferred(heap, run, offset) for offset in pattern.inferred]
         return tuple(key)
 
     def _pattern(self, words: Sequence[int]) -> _Pattern | None:

@@ -11,12 +11,14 @@ from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.model.values import (
     APPLICATION,
+    ATOMIC,
     Application,
     Atom,
     Infix,
     Known,
     Limits,
     Node,
+    Number,
     Opaque,
     Record,
     Value,
@@ -87,10 +89,13 @@ def _number(type_name: str, number: float) -> Atom:
     kind = type_name.removesuffix("#")
     if kind in ("Double", "Float"):
         atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
+    elif kind == "Char":
+        return Atom(literals.character(int(number)).text + type_name.removeprefix(kind))
     else:
-        atom = literals.character(int(number)) if kind == "Char" else literals.integer(int(number))
+        atom = literals.integer(int(number))
     if type_name.endswith("#"):
-        return Atom(atom.text + ("##" if kind in ("Word", "Double") else "#"))
+        suffix = "##" if kind in ("Word", "Double") else "#"
+        return Number(atom.text + suffix, ATOMIC, *atom.readings)
     return atom
 
 

@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
-import re
-
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, TAG_MASK, THUNKS
 from gdb_ext.haskell.values.closure import Closure
 
-_INSTANCE_LABEL = re.compile(r"\.\(([^\W\d_].*?)\)(?:\.|$)")
 
+def dictionary_name(closure: Closure, known: dict[int, str]) -> str:
+    """Return a name such as `Num Int`, or just the class; empty if this is no dictionary.
 
-def dictionary_name(closure: Closure) -> str:
-    """Such as `Num Int`; just the class if no more can be told; empty if it is no dictionary."""
+    `known` remembers the names of static closures.
+    """
     kind = closure.table.type
     if kind in CONSTRUCTORS:
         name = closure.inspector.constructor(closure.table).name
         if not name.startswith("C:"):
             return ""
-        return _from_symbol(closure, name[2:]) or _from_methods(closure, name[2:]) or name[2:]
+        class_name = name.removeprefix("C:")
+        found = _from_symbol(closure, class_name, known) or _from_methods(closure, class_name)
+        return found or class_name
     # One that is not evaluated yet, or whose class has a single method, is known by its symbol.
-    return _from_symbol(closure, "") if kind in THUNKS or kind in FUNCTIONS else ""
+    return _from_symbol(closure, "", known) if kind in THUNKS or kind in FUNCTIONS else ""
 
 
-def _from_symbol(closure: Closure, class_name: str) -> str:
+def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> str:
     address = closure.pointer & ~TAG_MASK
     if not closure.inspector.program.mapping_at(address):
         address = closure.address  # An evaluated thunk that leads to it.
-    known, mapping = (
-        closure.inspector.knowledge.dictionaries,
-        closure.inspector.program.mapping_at(address),
-    )
+    mapping = closure.inspector.program.mapping_at(address)
     if mapping is None:
         return ""
     if address not in known:
@@ -58,7 +56,7 @@ def _from_methods(closure: Closure, class_name: str) -> str:
             place = closure.inspector.program.place(method.table.address)
         except BadDataError:
             continue
-        label = _INSTANCE_LABEL.search(place.name) if place else None
-        if label and label[1].startswith(class_name + " "):
-            heads.add(label[1])
+        instance = demangle.instance_in(place.name) if place else ""
+        if instance.startswith(class_name + " "):
+            heads.add(instance)
     return heads.pop() if len(heads) == 1 else ""

@@ -6,7 +6,8 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gdb_ext.errors import DECODING_ERRORS
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.model.image import Program
@@ -16,6 +17,7 @@ from gdb_ext.text import decode
 _MAX_ENTRIES = 1 << 22
 _MAX_STRING = 4096
 _FIRST_WITH_SEPARATE_TABLES = (9, 10)
+# IpeBufferEntry in rts/IPE.h, before 9.10 and from then on. IpeBufferListNode is there too.
 _OLD_ENTRY = struct.Struct("<Q8I")
 _ENTRY = struct.Struct("<6I")
 
@@ -57,12 +59,12 @@ def read_all(program: Program, heap: Heap) -> dict[int, Provenance]:
     """By the address of the info table. The strings never change, so any stop's memory serves."""
     found: dict[int, Provenance] = {}
     read = _entries if heap.layout.version >= _FIRST_WITH_SEPARATE_TABLES else _old_entries
-    for image, index, bias in program.indexed():
-        if index.facts.get("has_info_table_map"):
+    for image, facts, bias in haskell_files(program):
+        if facts["has_info_table_map"]:
             for _, address in image.symbols.symbols_ending("_ipe_buf"):
                 try:
                     found.update(read(heap.memory, address + bias))
-                except DECODING_ERRORS:
+                except BadDataError:
                     continue
     return found
 

@@ -1,86 +1,44 @@
-"""What decoding a value needs to know of the program: names for code, constructors and literals."""
+"""Decodes any heap object, with the names that the program has for its code and constructors."""
 
 from __future__ import annotations
 
 import re
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
 
-from gdb_ext.errors import DECODING_ERRORS, BadDataError
-from gdb_ext.haskell import library
+from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
-from gdb_ext.haskell.readers.source_data_types import Declared, read_constructors
+from gdb_ext.haskell.names.labels import (
+    HELD_TYPE,
+    RAW_TYPE,
+    SLOT_TYPE,
+    UNKNOWN_CODE,
+    UNKNOWN_TYPE,
+    VALUE_TYPE,
+    owner_in,
+)
+from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, extra_fields_end
-from gdb_ext.haskell.rts.layout import TAG_MASK, THUNKS, WORD
-from gdb_ext.haskell.values import constructors, dictionaries, info_table_map, unboxed
-from gdb_ext.haskell.values.closure import Closure, Raw
-from gdb_ext.index.reader import Origin
-from gdb_ext.index.source_files import read_source
-from gdb_ext.model.image import Program
-from gdb_ext.model.values import Atom, Known, Limits, Node, Opaque, Value
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
+from gdb_ext.haskell.values import (
+    constructors,
+    dictionaries,
+    info_table_map,
+    runtime_objects,
+    unboxed,
+)
+from gdb_ext.haskell.values.closure import Closure, ConstructorName, Raw
+from gdb_ext.haskell.values.program_cache import ProgramCache
+from gdb_ext.haskell.x86_64.code_references import literal_call
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.values import Known, Limits, Node, Opaque, Value
 from gdb_ext.text import decode, printable
 
 MAX_LITERAL = 1 << 20
 _MAX_NAME = 1024
 _DESCRIPTION = re.compile(r"(?:([^:]*):)?((?:[^\W\d_][\w']*\.)*)(.*)", re.DOTALL)
-# Load a string's address, finish pushing the update frame, and jump to what unpacks the string.
-_UNPACK = re.compile(
-    rb"(?:\x41\xbe(....)|(?:\x4c\x8d\x35|\x48\x8d\x05(?=....\x49\x89\xc6))(....)(?:\x49\x89\xc6)?)"
-    rb"(?:\xbb(....)|\x48\x8d\x1d(....))?"
-    rb"\x48\x83\xc5[\xf0\xe0]\xe9(....)",
-    re.DOTALL,
-)
 _LITERAL_THUNK_BYTES = 128
 _UNPACKERS = ("GHC.CString.unpackCString#", "GHC.CString.unpackCStringUtf8#")
-
-
-class ConstructorName(NamedTuple):
-    package: str  # With its version, where that is recorded.
-    module: str
-    name: str
-
-    @property
-    def qualified(self) -> str:
-        return f"{self.module}.{self.name}"
-
-
-class Knowledge:
-    """What has been learned of a program's files, and so outlasts any one stop."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.constructors: dict[int, ConstructorName] = {}
-        self.nullary: dict[int, bool] = {}
-        self.dictionaries: dict[int, str] = {}
-        self.provenance: dict[int, info_table_map.Provenance] | None = None
-        self._declarations: dict[str, dict[str, Declared]] = {}
-
-    @cached_property
-    def _sources(self) -> dict[str, str]:
-        return {
-            module: path
-            for _, index, _ in self.program.indexed()
-            for module, path in index.facts.get("sources", {}).items()
-        }
-
-    def declared(self, name: ConstructorName) -> Declared | None:
-        """From the module's source, unless that may have changed since the build."""
-        if name.module not in self._declarations:
-            path = self._sources.get(name.module, "")
-            lines = read_source(path) if path and self._is_unchanged(path) else None
-            self._declarations[name.module] = (
-                read_constructors(lines, path.endswith(".lhs")) if lines else {}
-            )
-        return self._declarations[name.module].get(name.name)
-
-    def _is_unchanged(self, path: str) -> bool:
-        return any(
-            image.is_newer_than(path)
-            for image, index, _ in self.program.indexed()
-            if path in index.facts.get("sources", {}).values()
-        )
 
 
 class _WithCaptured(Closure):
@@ -92,10 +50,17 @@ class _WithCaptured(Closure):
 class Inspector:
     """For one stop of the process."""
 
-    def __init__(self, knowledge: Knowledge, heap: Heap) -> None:
-        self.knowledge = knowledge
-        self.program = knowledge.program
+    def __init__(
+        self,
+        cache: ProgramCache,
+        heap: Heap,
+        library_form: Callable[[Closure, Limits], Node | None] = lambda closure, limits: None,
+    ) -> None:
+        """`library_form` decodes the constructors that have a printer of their own."""
+        self.program = cache.program
         self.heap = heap
+        self._cache = cache
+        self._library_form = library_form
 
     def closure(self, pointer: int) -> Closure:
         return Closure(self, pointer)
@@ -106,13 +71,13 @@ class Inspector:
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
         if type_name.startswith(RAW_TYPE):
-            return Known(Atom(unboxed.text(type_name, word, self.heap.layout)))
+            return Known(unboxed.number(type_name, word, self.heap.layout))
         if type_name == UNKNOWN_TYPE:
             return Known(Opaque("in a register that cannot be told"))
         return Raw(word) if type_name == SLOT_TYPE else None
 
     def constructor(self, table: InfoTable) -> ConstructorName:
-        known = self.knowledge.constructors
+        known = self._cache.constructors
         if table.address not in known:
             memory = self.heap.memory
             offset = memory.signed(extra_fields_end(table.address, self.heap.header) - WORD, 4)
@@ -125,34 +90,59 @@ class Inspector:
             known[table.address] = ConstructorName(parts[1] or "", module, parts[3])
         return known[table.address]
 
-    def decode_constructor(self, closure: Closure, limits: Limits) -> Node:
-        if printer := library.printer_for(closure.constructor):
-            try:
-                if (node := printer(closure, limits)) is not None:
-                    return node
-            except BadDataError:
-                raise
-            except DECODING_ERRORS:
-                pass  # This version of the type has other fields, so they are shown as they are.
+    def is_nullary(self, closure: Closure) -> bool:
+        """Return whether a constructor has no fields, though its table claims one raw word.
+
+        Every table claims at least one word, but a static object without fields has none.
+        """
+        mapping = self.program.mapping_at(closure.address)
+        if mapping is None or closure.constructor.endswith("#"):
+            return False
+        known = self._cache.nullary
+        if closure.address not in known:
+            following = self.heap.tables.table(self.heap.memory, self.heap.slot(closure.address, 0))
+            suffix = f"_{z_encode(self.constructor(closure.table).name)}_closure"
+            symbols = mapping.image.symbols.symbols_at(closure.address - mapping.bias)
+            known[closure.address] = following is not None or any(
+                symbol.endswith(suffix) for symbol in symbols
+            )
+        return known[closure.address]
+
+    def decode(self, closure: Closure, limits: Limits) -> Node:
+        if dictionary := self.dictionary_name(closure):
+            return Opaque(f"dictionary {printable(dictionary)}")
+        if closure.table.type not in CONSTRUCTORS:
+            return runtime_objects.decode(closure, limits)
+        if (node := self._library_form(closure, limits)) is not None:
+            return node
         name = self.constructor(closure.table)
-        return constructors.decode(closure, printable(name.name), self.knowledge.declared(name))
+        return constructors.decode(closure, printable(name.name), self._cache.declared(name))
 
     def dictionary_name(self, closure: Closure) -> str:
-        return dictionaries.dictionary_name(closure)
+        return dictionaries.dictionary_name(closure, self._cache.dictionaries)
 
     def provenance(self, table: int) -> info_table_map.Provenance | None:
-        if self.knowledge.provenance is None:
-            self.knowledge.provenance = info_table_map.read_all(self.program, self.heap)
-        return self.knowledge.provenance.get(table)
+        if self._cache.provenance is None:
+            self._cache.provenance = info_table_map.read_all(self.program, self.heap)
+        return self._cache.provenance.get(table)
+
+    def origin_of(self, value: Value) -> str:
+        """Return a value's type and where it was allocated, if an info table map tells."""
+        try:
+            known = self.provenance(value.table.address) if isinstance(value, Closure) else None
+            if known is None or not known.type:
+                return ""
+            return f"of type {known.type}" + (f", allocated at {known.span}" if known.span else "")
+        except BadDataError:
+            return ""
 
     def code_text(self, entry: int) -> str:
-        """The name, place and type of some code, each after a space."""
+        """Return the name, place and type of some code, each after a space."""
         place, known = self.program.place(entry), self.provenance(entry)
         text = ""
-        if place is not None and place.origin != Origin.RUNTIME:
-            name = place.name
-            text = " " + (name[1:-1].removeprefix("code ") if name.startswith("<code") else name)
-            text = "" if name.startswith("<unknown") else text
+        if place is not None and place.origin != Origin.RUNTIME and place.name != UNKNOWN_CODE:
+            owner = owner_in(place.name)
+            text = f" in {owner}" if owner else f" {place.name}"
         if place is not None and place.location:
             text += f" {place.location}"
         elif known and known.span:
@@ -170,31 +160,17 @@ class Inspector:
             address = memory.word(closure.address + self.heap.header + 3 * WORD)
         else:
             code = memory.read(entry, min(_LITERAL_THUNK_BYTES, place.end - entry))
-            found = _UNPACK.search(code)
-            if found is None or closure.raw or b"\xff\x23" in code[: found.start()]:
+            call = literal_call(code, entry)
+            if call is None or closure.raw:
                 return None
-
-            def operand(group: int, is_relative: bool) -> int:
-                return _signed(found[group]) + (entry + found.end(group)) * is_relative
-
-            # At -O0 the unpacker is called through its closure.
-            if found[3] or found[4]:
-                unpacker = memory.word(
-                    (operand(3, False) if found[3] else operand(4, True)) & ~TAG_MASK
-                )
-            else:
-                unpacker = operand(5, True)
+            unpacker = memory.word(call.closure & ~TAG_MASK) if call.closure else call.jumps_to
             target = self.program.place(unpacker)
             if target is None or target.name not in _UNPACKERS:
                 return None
-            address = operand(1, False) if found[1] else operand(2, True)
+            address = call.argument
         return literal_text(memory.c_string(address, MAX_LITERAL))
 
 
 def literal_text(raw: bytes) -> str:
     """GHC writes NUL in a literal as two bytes."""
     return decode(raw.replace(b"\xc0\x80", b"\0"))
-
-
-def _signed(raw: bytes) -> int:
-    return int.from_bytes(raw, "little", signed=True)

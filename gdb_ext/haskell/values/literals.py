@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-from gdb_ext.model.values import ATOMIC, Atom
+from gdb_ext.model.values import ATOMIC, Atom, Number
 
 _NEGATIVE = 6
 _CONTROL_NAMES = """NUL SOH STX ETX EOT ENQ ACK a b t n v f r SO SI DLE DC1 DC2 DC3 DC4 NAK SYN ETB
@@ -16,8 +16,10 @@ _DIGITS_AT_ONCE = 4000  # Python refuses to convert many more.
 DOUBLE, FLOAT = (53, -1074), (24, -149)
 
 
-def integer(value: int) -> Atom:
-    return Atom("-" + _decimal(-value), _NEGATIVE) if value < 0 else Atom(_decimal(value))
+def integer(value: int) -> Number:
+    if value < 0:
+        return Number("-" + _decimal(-value), _NEGATIVE, value)
+    return Number(_decimal(value), ATOMIC, value)
 
 
 def _decimal(value: int) -> str:
@@ -28,12 +30,16 @@ def _decimal(value: int) -> str:
     return _decimal(high) + _decimal(low).zfill(digits // 2)
 
 
-def real(value: float, precision: tuple[int, int]) -> Atom:
+def real(value: float, precision: tuple[int, int]) -> Number:
     if math.isnan(value):
-        return Atom("NaN")
+        return Number("NaN", ATOMIC)
     is_negative = math.copysign(1, value) < 0
     text = "Infinity" if math.isinf(value) else _magnitude(abs(value), precision)
-    return Atom("-" * is_negative + text, _NEGATIVE if is_negative else ATOMIC)
+    if is_negative:
+        text = "-" + text
+    # A Float stands for its shortest digits: 0.1 is to equal the 0.1 that a user types.
+    reading = value if precision == DOUBLE else float(text)
+    return Number(text, _NEGATIVE if is_negative else ATOMIC, reading)
 
 
 def _magnitude(value: float, precision: tuple[int, int]) -> str:
@@ -85,4 +91,4 @@ def string(codes: Iterable[int], is_cut: bool = False, ascii_only: bool = False)
         text, last = '\\"' if code == ord('"') else _escape(code, ascii_only), parts[-1]
         would_merge = (last[1:].isdigit() and text in "0123456789") or (last, text) == ("\\SO", "H")
         parts.append("\\&" + text if would_merge else text)
-    return Atom('"' + "".join(parts) + '"' + "..." * is_cut)
+    return Atom('"' + "".join(parts) + '"' + ("..." if is_cut else ""))

@@ -10,17 +10,9 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector, literal_text
+from gdb_ext.haskell.x86_64.code_references import addresses_in, up_to_collector_entry
 from gdb_ext.model.image import Place
 
-_RIP_OPERAND = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
-_REFERENCE = re.compile(
-    rb"(?=\xe9(....)|[\x48\x4c]\x8d%s(....)|(?:[\xb8-\xbf]|\xc7\x45.|\xc7\x44\x24.|\xc7\x04\x24)(....))"
-    % _RIP_OPERAND,
-    re.DOTALL,
-)
-_JUMP, _ABSOLUTE = 1, 3
-# Where a procedure's end is not known, it is taken to be its jump to the collector.
-_GIVES_UP = re.compile(rb"\x41\xff\x65[\xf0\xf8]")
 _MAX_CODE, _MAX_UNNAMED_CODE = 4096, 320
 _TEXT_AT_END = re.compile(rb"(?<=\0)[^\0]*\Z")
 _MAX_TEXT = 1000
@@ -41,22 +33,18 @@ def in_code(inspector: Inspector, start: int) -> References:
     place = program.place(start)
     if place is None:
         return found
-    code = heap.memory.read(
-        start, min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
-    )
-    if not place.symbol and (last := _GIVES_UP.search(code)):
-        code = code[: last.end()]
-    for match in _REFERENCE.finditer(code):
-        kind = match.lastindex or 0
-        address = int.from_bytes(match[kind], "little", signed=True)
-        address += 0 if kind == _ABSOLUTE else start + match.end(kind)
+    size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
+    code = heap.memory.read(start, size)
+    if not place.symbol:  # Then nothing says where the procedure ends.
+        code = up_to_collector_entry(code)
+    for address, is_jump in addresses_in(code, start):
         if target := program.place(address):
             if address == target.entry or (
                 not target.symbol and heap.tables.table(heap.memory, address)
             ):
                 found.code.append(target)
                 found.entries.append(address)
-        elif kind != _JUMP:
+        elif not is_jump:
             _add_data(inspector, address, found)
     return found
 
@@ -75,12 +63,10 @@ def _add_data(inspector: Inspector, address: int, found: References) -> None:
 def text_at(inspector: Inspector, address: int) -> str | None:
     """The string literal at an address, if that is among a file's constants."""
     mapping = inspector.program.mapping_at(address)
-    section = mapping and mapping.image.elf.sections.get(".rodata")
-    if (
-        not mapping
-        or not section
-        or not 0 <= address - mapping.bias - section.address < section.size
-    ):
+    if mapping is None:
+        return None
+    section = mapping.image.elf.sections.get(".rodata")
+    if section is None or not 0 <= address - mapping.bias - section.address < section.size:
         return None
     return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
 

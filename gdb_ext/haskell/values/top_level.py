@@ -5,7 +5,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
+from gdb_ext.binary.reading import whole_rows
 from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.index_schema import haskell_files, is_binding
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.rts import layout
@@ -14,7 +16,7 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.model.image import Image, Program
 
 _RELOCATION = struct.Struct("<QQq")
-_STATIC_LINK, _SAVED_CODE, _MARK_BITS = 1, 2, 3
+_MARK_BITS = 3  # STATIC_BITS in rts/sm/Storage.h.
 
 
 def find_closure(program: Program, name: str) -> int | None:
@@ -41,11 +43,7 @@ def _by_code(program: Program, name: str) -> Iterator[tuple[str, int]]:
     for image, index, bias in program.indexed():
         for address, target in index.targets():
             place = program.place(address + bias) if target == name else None
-            if (
-                place
-                and place.link("is_binding")
-                and (closure := _closure_of(image, place.entry - bias))
-            ):
+            if place and is_binding(place) and (closure := _closure_of(image, place.entry - bias)):
                 yield place.name, closure + bias
 
 
@@ -54,24 +52,21 @@ def _closure_of(image: Image, entry: int) -> int:
     at = data.find(entry.to_bytes(WORD, "little"))
     if section and at >= 0 and not at % WORD:
         return section.address + at
-    relocations = image.elf.data(".rela.dyn")
-    rows = _RELOCATION.iter_unpack(
-        relocations[: len(relocations) // _RELOCATION.size * _RELOCATION.size]
-    )
+    rows = whole_rows(_RELOCATION, image.elf.data(".rela.dyn"))
     return next((int(address) for address, _, addend in rows if addend == entry), 0)
 
 
 def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
     """The code of the top-level thunk that a black hole stands for; zero if it stands for none."""
-    for image, index, bias in program.indexed():
+    for image, facts, bias in haskell_files(program):
         section = image.elf.sections.get(".data")
-        if section is not None and index.facts.get("units"):
+        if section is not None and facts["units"]:
             at = heap.memory.read(section.address + bias, section.size).find(
                 hole.to_bytes(WORD, "little")
             )
             closure = section.address + bias + at - heap.header
             if at >= 0 and heap.find(closure, ClosureType.IND_STATIC):
-                return heap.slot(closure, _SAVED_CODE)
+                return heap.field(closure, layout.STATIC_SAVED_INFO)
     return 0
 
 
@@ -86,7 +81,7 @@ def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:
         oldest = heap.memory.word(program.symbol("oldest_gen"))
         if not heap.memory.unsigned(oldest + layout.GENERATION_COLLECTIONS, 4):
             return False
-        mark = heap.slot(closure, _STATIC_LINK) & _MARK_BITS
+        mark = heap.field(closure, layout.STATIC_LINK) & _MARK_BITS
         return mark not in (_MARK_BITS, heap.memory.unsigned(program.symbol("static_flag"), 4))
     except BadDataError:
         return True

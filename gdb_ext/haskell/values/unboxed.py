@@ -9,6 +9,7 @@ import re
 
 from gdb_ext.haskell.names.labels import RAW_TYPE
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, Layout
+from gdb_ext.model.values import ATOMIC, Number
 
 _SPELLINGS = {
     "Int8": "CChar CSChar",
@@ -27,19 +28,16 @@ def type_name(signature: str) -> str:
     return "_".join([RAW_TYPE, *sorted(kinds)])
 
 
-def text(name: str, word: int, layout: Layout) -> str:
+def number(name: str, word: int, layout: Layout) -> Number:
+    """Return a word of the type that `type_name` gave."""
     whole, kinds = _reading("Int64", word), name.split("_")[1:]
     # A newtype can hide a narrow type. A negative Int32 is the usual case, and is told by its size.
     if not kinds and layout.version >= FIRST_WITH_SMALL_FIELDS and word >> 31 == 1:
         kinds = ["Int32"]
-    others = [f"{value} as {kind}" for kind in kinds if (value := _reading(kind, word)) != whole]
-    return f"{whole}#" + (f" <or {', or '.join(others)}>" if others else "")
-
-
-def readings(shown: str) -> list[int]:
-    """The numbers that a value's text offers. Raises ValueError if it is not a number."""
-    whole, _, others = shown.partition("# <or ")
-    return [int(whole.rstrip("#")), *map(int, re.findall(r"(-?\d+) as ", others))]
+    others = {kind: value for kind in kinds if (value := _reading(kind, word)) != whole}
+    choices = ", or ".join(f"{value} as {kind}" for kind, value in others.items())
+    text = f"{whole}# <or {choices}>" if others else f"{whole}#"
+    return Number(text, ATOMIC, whole, *others.values())
 
 
 def _reading(kind: str, word: int) -> int:

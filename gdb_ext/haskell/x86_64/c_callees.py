@@ -6,16 +6,16 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+from gdb_ext.arch.x86_64 import RIP_OPERAND
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
-_RIP_OPERAND = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
 # A call, or a load of a function's address. This matches within other instructions too, so the
 # debugger checks that each result is the start of a function.
 _REFERENCE = re.compile(
     rb"(?=(?:\xe8|[\x48\x4c]\x8d%s)(....)|[\xb8-\xbf](....)|[\x48\x4c]\x8b%s(....))"
-    % (_RIP_OPERAND, _RIP_OPERAND),
+    % (RIP_OPERAND, RIP_OPERAND),
     re.DOTALL,
 )
 _RELATIVE, _ABSOLUTE = 1, 2
@@ -33,9 +33,9 @@ def c_callees(program: Program, memory: Memory) -> frozenset[int]:
 
 def _references(program: Program, memory: Memory) -> Iterator[int]:
     for image, index, bias in program.indexed():
-        firsts = index.column("unit_start")
+        firsts = index.unit_starts
         for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
-            if index.column("group")[first] < 0:
+            if index.groups[first] < 0:
                 continue
             start = index.starts[first]
             for match in _REFERENCE.finditer(image.elf.read(start, index.ends[after - 1] - start)):

@@ -7,6 +7,8 @@ import struct
 from bisect import bisect_right
 from collections.abc import Container, Iterator
 
+from gdb_ext.arch.x86_64 import RIP_OPERAND
+from gdb_ext.arch.x86_64_decoder import MAX_SIZE
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.haskell.rts.layout import TAG_MASK
 from gdb_ext.haskell.x86_64.register_flow import straight_line
@@ -40,9 +42,7 @@ _STORES_LABEL = re.compile(
     rb"\xc7(?:(?<=\x49\xc7)(?:\x44\x24.|\x04\x24|\x84\x24....)|(?<=\x48\xc7)(?:\x45.|\x85....))(....)",
     re.DOTALL,
 )
-_LOADS_LABEL = re.compile(
-    rb"\x8d(?<=[\x48\x4c]\x8d)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL
-)
+_LOADS_LABEL = re.compile(rb"\x8d(?<=[\x48\x4c]\x8d)%s(....)" % RIP_OPERAND, re.DOTALL)
 # Push a static closure as the last argument, move Sp, and jump.
 _PASSES_STATIC = re.compile(
     rb"(?:\x48\xc7\x45.(....)|\x48\x8d[\x05\x0d\x15\x1d](....)\x48\x89[\x45\x4d\x55\x5d].)"
@@ -50,7 +50,7 @@ _PASSES_STATIC = re.compile(
     re.DOTALL,
 )
 _SIGNED = struct.Struct("<i")
-_MAX_INSTRUCTION = 15
+JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
 
 
@@ -113,13 +113,13 @@ class Code:
 
     def jump_target(self, address: int) -> int:
         """Where the unconditional jump at `address` leads; zero for any other instruction."""
-        code = self.bytes_between(address, address + 5)
-        size = {b"\xeb": 2, b"\xe9": 5}.get(code[:1])
+        code = self.bytes_between(address, address + JUMP_SIZE)
+        size = {b"\xeb": 2, b"\xe9": JUMP_SIZE}.get(code[:1])
         return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
 
     def next_instruction(self, address: int) -> int:
         """The address after a plain instruction that does not branch; zero for any other."""
-        first = next(straight_line(self.bytes_between(address, address + _MAX_INSTRUCTION)), None)
+        first = next(straight_line(self.bytes_between(address, address + MAX_SIZE)), None)
         return address + first.end if first and (first.reads or first.writes is not None) else 0
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
@@ -159,7 +159,7 @@ class Code:
     def static_closure_code(self, address: int) -> int:
         """The info pointer of the closure at an address in .data; zero for any other address."""
         section = self._elf.sections.get(".data")
-        offset = address - section.address if section else -1
-        return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little") * (
-            offset >= 0
-        )
+        if section is None or address < section.address:
+            return 0
+        offset = address - section.address
+        return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little")

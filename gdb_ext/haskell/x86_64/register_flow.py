@@ -1,25 +1,40 @@
-"""Decodes the plain x86-64 instructions of GHC's code, to follow values through registers."""
+"""Follows values through registers in straight-line code, to find arguments and results.
+
+Registers go by their numbers in instructions here.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-# Registers by their number in the instruction set; xmm registers follow the sixteen others.
-RBX, RBP, RSI, RDI, R8, R9, R14, XMM = 3, 5, 6, 7, 8, 9, 14, 16
-_DWARF_NUMBERS = (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16), *range(17, 33))
+from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import XMM
+from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, Shape
+from gdb_ext.haskell.rts.layout import WORD
 
-_PREFIXES = re.compile(rb"([\x66\xf2\xf3]?)([\x40-\x4f]?)(\x0f?)", re.DOTALL)
-_SET_REGISTER = frozenset((0x8B, 0x8D, 0x63, 0x110, 0x128, 0x1B6, 0x1B7, 0x1BE, 0x1BF))
-_SET_OPERAND = frozenset((0x89, 0x111))
-_UPDATE_REGISTER = frozenset((0x03, 0x0B, 0x23, 0x2B, 0x33, 0x1AF, 0x158, 0x159, 0x15C, 0x15E))
-_UPDATE_OPERAND = frozenset((0x01, 0x09, 0x21, 0x29, 0x31))
-_COMPARE = frozenset((0x39, 0x3B, 0x85, 0x12E))
-_IMMEDIATE_SIZES = {0x81: 4, 0x83: 1, 0xC1: 1, 0xC7: 4, 0xF6: 1}
-_XMM_OPCODES = frozenset((0x110, 0x111, 0x128, 0x12E, 0x158, 0x159, 0x15C, 0x15E))
-_NO_INDEX = 4
+# From rts/include/stg/MachRegs.h.
+STACK_POINTER, CLOSURE = x86.RBP, x86.RBX
+WORD_ARGUMENTS = (x86.R14, x86.RSI, x86.RDI, x86.R8, x86.R9)
+REAL_ARGUMENTS = tuple(range(XMM + 1, XMM + 7))
+
+_MOVE_REAL, _STORE_REAL, _MOVE_ALIGNED, _COMPARE_REALS = (ESCAPE + n for n in (16, 17, 40, 46))
+_REAL_ARITHMETIC = {ESCAPE + code for code in (0x58, 0x59, 0x5C, 0x5E)}
+_EXTENSIONS = {x86.SIGN_EXTEND, *(ESCAPE + code for code in (0xB6, 0xB7, 0xBE, 0xBF))}
+_XOR, _SHIFT, _TEST_BYTE, _SINGLE = 0x31, 0xC1, 0xF6, 0xF3
+
+_MOVES = {x86.LOAD, _MOVE_REAL, _MOVE_ALIGNED}
+_SET_REGISTER = {*_MOVES, x86.LEA, *_EXTENSIONS}
+_SET_OPERAND = {x86.STORE, _STORE_REAL}
+_UPDATE_REGISTER = {0x03, 0x0B, 0x23, 0x2B, 0x33, ESCAPE + 0xAF, *_REAL_ARITHMETIC}
+_UPDATE_OPERAND = {0x01, 0x09, 0x21, 0x29, _XOR}
+_COMPARE = {0x39, 0x3B, 0x85, _COMPARE_REALS}
+_WITH_CONSTANT = {*x86.WITH_CONSTANT, _SHIFT, x86.STORE_CONSTANT, _TEST_BYTE}
+_ON_REALS = {_MOVE_REAL, _STORE_REAL, _MOVE_ALIGNED, _COMPARE_REALS, *_REAL_ARITHMETIC}
 _KNOWN = _SET_REGISTER | _SET_OPERAND | _UPDATE_REGISTER | _UPDATE_OPERAND | _COMPARE
+_COPY_OPCODE = re.compile(rb"[\x89\x8b\x10\x28]")
 
 
 class Instruction(NamedTuple):
@@ -31,86 +46,117 @@ class Instruction(NamedTuple):
     is_single: bool = False  # Whether it moves a Float rather than a Double.
 
 
-def dwarf_number(register: int) -> int:
-    return _DWARF_NUMBERS[register]
-
-
 def straight_line(code: bytes) -> Iterator[Instruction]:
-    """The instructions from the start, past branches not taken, up to one that is not plain."""
+    """Yield the instructions from the start, past branches, up to one whose effect is not known."""
     at = 0
-    try:
-        while (instruction := _decode(code, at)) and instruction.end <= len(code):
-            yield instruction
-            at = instruction.end
-    except IndexError:
-        return
+    while (shape := x86.try_decode(code, at)) and at + shape.size <= len(code):
+        instruction = _effect(shape, code, at)
+        if instruction is None:
+            return
+        yield instruction
+        at = instruction.end
 
 
-def _decode(code: bytes, at: int) -> Instruction | None:
-    prefixes = _PREFIXES.match(code, at)
-    assert prefixes is not None
-    rex, at = prefixes[2][0] if prefixes[2] else 0, prefixes.end()
-    opcode = code[at] | len(prefixes[3]) << 8
-    wide_immediate = 2 if prefixes[1] == b"\x66" and not rex & 8 else 4
-    if opcode >> 4 in (0x7, 0x18):
-        return Instruction(at + (2 if opcode < 0x100 else 5))
-    if opcode >> 3 == 0xB8 >> 3:
-        return Instruction(
-            at + 1 + (8 if rex & 8 else wide_immediate), writes=opcode & 7 | (rex & 1) << 3
-        )
-    if opcode not in _KNOWN and opcode not in _IMMEDIATE_SIZES:
+def _effect(shape: Shape, code: bytes, at: int) -> Instruction | None:
+    opcode, end = shape.opcode, at + shape.size
+    if shape.is_exotic:
         return None
-    mode, register, operand = code[at + 1] >> 6, code[at + 1] >> 3 & 7, code[at + 1] & 7
-    extension, at = register, at + 2
-    if opcode == 0xF6 and extension:  # Not a test, but arithmetic on a byte.
-        return None
-    bank = XMM if opcode in _XMM_OPCODES else 0
-    register |= (rex & 4) << 1 | bank
-    direct: int | None = None
-    address: tuple[int, ...] = ()
-    size = (0, 1, 4, 0)[mode]
-    if mode == 3:
-        direct = operand | (rex & 1) << 3 | bank
-    elif operand == 4:
-        base, index = code[at] & 7 | (rex & 1) << 3, code[at] >> 3 & 7 | (rex & 2) << 2
-        address = () if index == _NO_INDEX else (index,)
-        if mode == 0 and base & 7 == 5:
-            size = 4
-        else:
-            address = (base, *address)
-        at += 1
-    elif mode == 0 and operand == 5:
-        size = 4
-    else:
-        address = (operand | (rex & 1) << 3,)
-    displacement = int.from_bytes(code[at : at + size], "little", signed=True)
-    end = at + size + min(_IMMEDIATE_SIZES.get(opcode, 0), wide_immediate)
-    is_whole_copy = mode == 3 and bool(bank or rex & 8)
+    if shape.flow == x86.BRANCH and opcode not in x86.LOOPS:
+        return Instruction(end)
+    if opcode == x86.LOAD_CONSTANT:
+        return Instruction(end, writes=shape.direct)
+    bank = XMM if opcode in _ON_REALS else 0
+    direct = None if shape.direct == NO_REGISTER else shape.direct + bank
+    address = tuple(each for each in (shape.base, shape.scaled) if 0 <= each < x86.RIP)
     sources = address if direct is None else (direct,)
-    if opcode in _SET_REGISTER:
-        is_move = opcode in (0x8B, 0x110, 0x128)
-        offset = displacement if is_move and address == (RBP,) and operand == RBP else None
-        return Instruction(
-            end, sources, register, is_move and is_whole_copy, offset, prefixes[1] == b"\xf3"
+    if opcode in _WITH_CONSTANT:
+        operation = shape.register & 7
+        if opcode == _TEST_BYTE and operation:  # The opcode is shared with arithmetic on bytes.
+            return None
+        only_reads = opcode == _TEST_BYTE or (
+            opcode in x86.WITH_CONSTANT and operation == x86.COMPARE
         )
+        reads = address if opcode == x86.STORE_CONSTANT else sources
+        return Instruction(end, reads, None if only_reads else direct)
+    if opcode not in _KNOWN:
+        return None
+    register = shape.register + bank
+    is_whole_copy = direct is not None and (bool(bank) or shape.is_wide)
+    if opcode in _SET_REGISTER:
+        is_move = opcode in _MOVES
+        is_from_stack = is_move and (shape.base, shape.scaled) == (STACK_POINTER, NO_REGISTER)
+        offset = shape.displacement(code, at) if is_from_stack else None
+        is_single = shape.prefix == _SINGLE
+        return Instruction(end, sources, register, is_move and is_whole_copy, offset, is_single)
     if opcode in _SET_OPERAND:
         return Instruction(end, (register, *address), direct, is_whole_copy)
-    if opcode in _IMMEDIATE_SIZES:
-        only_reads = opcode == 0xF6 or (opcode in (0x81, 0x83) and extension == 7)
-        return Instruction(
-            end, address if opcode == 0xC7 else sources, None if only_reads else direct
-        )
-    if opcode == 0x31 and direct == register:
+    if opcode == _XOR and direct == register:
         return Instruction(end, (), register)
-    written = None if opcode in _COMPARE else register if opcode in _UPDATE_REGISTER else direct
-    return Instruction(end, (register, *sources), written)
+    if opcode in _COMPARE:
+        return Instruction(end, (register, *sources))
+    return Instruction(
+        end, (register, *sources), register if opcode in _UPDATE_REGISTER else direct
+    )
 
 
 def used_before_set(code: bytes) -> set[int]:
-    """The registers whose values on entry the code is seen to use."""
+    """Return the registers whose values on entry the code is seen to use."""
     used: set[int] = set()
     overwritten: set[int | None] = set()
     for instruction in straight_line(code):
         used.update(register for register in instruction.reads if register not in overwritten)
         overwritten.add(instruction.writes)
     return used
+
+
+def unboxed_result(used: set[int]) -> str:
+    """Describe a result that is not one word, given the registers that its receiver uses."""
+    if REAL_ARGUMENTS[0] in used:
+        return "an unboxed Double or Float, in $xmm1"
+    return "an unboxed tuple, in $rbx, $r14 and so on" if WORD_ARGUMENTS[0] in used else ""
+
+
+def moved_registers(code: bytes) -> tuple[tuple[int, int | None], ...]:
+    """For each register that the code disturbs, return where its value is now, or None if lost."""
+    return _moved_registers(code) if _COPY_OPCODE.search(code) else ()
+
+
+@lru_cache(maxsize=4096)
+def _moved_registers(code: bytes) -> tuple[tuple[int, int | None], ...]:
+    homes: dict[int, int | None] = {}
+    for instruction in straight_line(code):
+        target = instruction.writes
+        if target is not None:
+            owners = {homes.get(each, each): each for each in range(2 * XMM)}
+            if target in owners:
+                homes[owners[target]] = None
+            if instruction.is_copy and instruction.reads[0] in owners:
+                homes[owners[instruction.reads[0]]] = target
+    return tuple(homes.items())
+
+
+@lru_cache(maxsize=1024)
+def argument_loads(slow_entry: bytes) -> tuple[tuple[int, int, bool], ...]:
+    """Return the stack slot, the register and `is_single` of each argument of a function.
+
+    A function's slow entry loads each argument from the stack into its register. That is the only
+    record of which raw words are Doubles, and so travel in other registers.
+    """
+    held: dict[int, tuple[int, bool] | None] = {}
+    for each in straight_line(slow_entry):
+        if each.writes is not None and each.stack_offset is not None:
+            held[each.writes] = each.stack_offset // WORD, each.is_single
+        elif each.writes is not None:
+            held[each.writes] = held.get(each.reads[0]) if each.is_copy else None
+    registers = (*WORD_ARGUMENTS, *REAL_ARGUMENTS)
+    loads = []
+    last_slot, last_rank = -1, 0
+    for rank, register in enumerate(registers):
+        if found := held.get(register):
+            slot, is_single = found
+            # Registers are filled in order. One that is out of order was used in passing.
+            is_first = register in (WORD_ARGUMENTS[0], REAL_ARGUMENTS[0])
+            if is_first or (slot > last_slot and rank == last_rank + 1):
+                loads.append((slot, register, is_single))
+            last_slot, last_rank = slot, rank
+    return tuple(loads)

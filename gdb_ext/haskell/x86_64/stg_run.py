@@ -1,19 +1,46 @@
-"""StgRun, the hand-written function through which the scheduler enters Haskell code."""
+"""StgRun in rts/StgCRun.c, the assembly function through which the scheduler enters Haskell code.
+
+Its own unwind rows are wrong while it builds and removes its frame, so it is described here.
+"""
+
+from __future__ import annotations
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.model.memory import Memory
 
 # StgRun reserves this much C stack, then saves six registers below its return address.
-RESERVED_C_STACK = 0x4000
-STG_RUN_FRAME = RESERVED_C_STACK + 0x30
+_RESERVED_C_STACK = 0x4000
+STG_RUN_FRAME = _RESERVED_C_STACK + 0x30
 STG_RUN_PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
 STG_RETURN = 45  # Where in StgRun a thread goes to give control back.
-# How much C stack StgRun has taken, by the offset at which that stops being so.
-_STG_RUN_STACK_USE = ((4, 0), (14, 0x30), (55, STG_RUN_FRAME), (88, 0x30), (89, 0))
-# The functions from which the scheduler is entered.
-SCHEDULER = (
-    *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
-    *("rts_evalLazyIO", "rts_evalLazyIO_", "rts_evalStableIO", "rts_evalStableIOMain"),
-)
+_HAS_SAVED = STG_RETURN - 8  # From here on, the caller's registers are in the frame.
+# Each row is an offset in StgRun, and the bytes of C stack that it has taken before that offset.
+_STACK_USE = ((4, 0), (14, 0x30), (55, STG_RUN_FRAME), (88, 0x30), (89, 0))
+_ENDBR_SIZE = 4  # This instruction may come before the prologue.
 
 
-def stg_run_stack_use(offset: int) -> int | None:
-    """The bytes between rsp and the return address at an offset in StgRun; None outside it."""
-    return next((used for end, used in _STG_RUN_STACK_USE if 0 <= offset < end), None)
+def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
+    """For a pc at an offset in StgRun, return the C stack pointer that it gives Haskell code, and
+    whether the caller's registers are saved. Returns None for a pc outside StgRun."""
+    used = next((used for end, used in _STACK_USE if 0 <= offset < end), None)
+    if used is None:
+        return None
+    return sp + used - STG_RUN_FRAME, offset >= _HAS_SAVED and used > 0
+
+
+def caller_registers(memory: Memory, registers: Registers, base: int, saved: bool) -> Registers:
+    """Return the registers of the scheduler, which called StgRun."""
+    caller = {name: registers[name] for name in X86_64.preserved if name in registers}
+    if saved:
+        values = memory.words(base + _RESERVED_C_STACK, len(X86_64.callee_saved))
+        caller.update(zip(X86_64.callee_saved, values, strict=True))
+    caller.update(rip=memory.word(base + STG_RUN_FRAME), rsp=base + STG_RUN_FRAME + WORD)
+    return caller
+
+
+def follows_call_of(memory: Memory, address: int, stg_run: int) -> bool:
+    """Return whether the instruction before an address calls StgRun."""
+    target = address + memory.signed(address - 4, 4)
+    return 0 <= stg_run - target <= _ENDBR_SIZE

@@ -7,19 +7,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import X86_64, dwarf_number
 from gdb_ext.index.parallel import map_forked
-from gdb_ext.model.c_unwinder import DWARF_REGISTERS
 from gdb_ext.sml.indexing import tail_calls
-from gdb_ext.sml.readers.runtime_tables import Function, Tables
+from gdb_ext.sml.readers.runtime_tables import Function
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.stack_top import REGISTER_NAMES, Row, Top
+from gdb_ext.sml.rts.stack_top import Row, Top
 from gdb_ext.sml.x86_64 import slots_and_fields
 from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
 from gdb_ext.sml.x86_64.dataflow import Code, Flow
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 
-FRAME_POINTER = DWARF_REGISTERS.index("rbp")  # The unwinder puts a frame's start in it.
+# The unwinder tells gdb of a frame's start in this register.
+FRAME_POINTER = X86_64.dwarf_registers.index(X86_64.frame_pointer)
 _WORTH_SHARING = 100_000  # Less code than this is read sooner than a process is forked.
 
 # The slots that hold pointers, and the register and the offset from it at which their frame starts.
@@ -44,10 +45,10 @@ class Survey(NamedTuple):
 
 
 def survey_all(
-    tables: Tables, functions: list[Function], progress: Callable[[float], None]
+    code: Code, functions: list[Function], progress: Callable[[float], None]
 ) -> list[Survey]:
     """The first functions are read here, until they have hosts for every stand-in."""
-    code, nests, first = Code(tables), tables.nests, list[Survey]()
+    tables, nests, first = code.tables, code.tables.nests, list[Survey]()
     callers = set(map(nests.caller, range(len(nests.parents))))
     missing_hosts = len(callers) + (0 if tables.is_native else len(tables.frames))
     for function in functions:
@@ -122,12 +123,12 @@ def _add_call(found: Survey, flow: Flow, at: int) -> None:
     if known.top in (Top.SAVED_CALL, Top.UNSAVED_CALL) and known.register != x86.NO_REGISTER:
         frame = tables.frames[flow.returns[known.word].frame if tables.is_native else known.word]
         offset = known.offset if tables.is_native else known.offset - frame.size
-        register = DWARF_REGISTERS.index(REGISTER_NAMES[known.register])
+        register = dwarf_number(known.register)
         found.scopes.append((code.start + at, end, (frame.pointers, register, offset)))
 
 
 def _add_marks(found: Survey, flow: Flow) -> None:
-    nests, start, is_counted = flow.tables.nests, flow.code.start, flow.tables.profile == "count"
+    nests, start, is_counted = flow.tables.nests, flow.code.start, flow.code.profile == "count"
     starts: dict[int, set[int]] = defaultdict(set)
     clauses: dict[int, set[int]] = defaultdict(set)
     for at, after in flow.marks.items():

@@ -17,22 +17,24 @@ from itertools import chain
 from gdb_ext.binary.dwarf_lines import Position, position
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
-from gdb_ext.index.reader import (
-    FOR_BREAK,
-    FOR_STEP,
-    IndexBuilder,
-    Origin,
-    Routine,
-    SourceFile,
-    Variable,
+from gdb_ext.index.builder import IndexBuilder, Routine
+from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, Origin, SourceFile, Variable
+from gdb_ext.sml.index_schema import (
+    Calls,
+    Facts,
+    Marks,
+    NestColumns,
+    Returns,
+    Rows,
+    Types,
+    no_facts,
 )
 from gdb_ext.sml.indexing.function_survey import FRAME_POINTER, Slots, Survey, survey_all
 from gdb_ext.sml.readers.runtime_tables import Tables, UnknownLayoutError
 from gdb_ext.sml.readers.source_nests import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import FrameKind
-from gdb_ext.sml.rts.stack_top import Row
-from gdb_ext.sml.x86_64.dataflow import Return
+from gdb_ext.sml.x86_64.dataflow import Code, Return
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -40,18 +42,16 @@ _MAX_PARENT_FOLDERS = 4
 
 
 def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
-    builder = IndexBuilder()
-    symbols = debug if debug.has(".symtab") else elf
-    builder.facts.update(has_symbols=symbols.has(".symtab"), layout_mismatch="", state=0)
-    builder.facts.update(missed_marks=0, inlined=[])
-    if not builder.facts["has_symbols"]:
-        return builder.finish([])
-    try:
-        tables = Tables(elf, symbols)
-    except UnknownLayoutError as error:
-        builder.facts["layout_mismatch"] = str(error)
-        return builder.finish([])
-    return _Indexer(builder, tables, progress).run()
+    symbols, facts = debug if debug.has(".symtab") else elf, no_facts()
+    facts["has_symbols"] = symbols.has(".symtab")
+    if facts["has_symbols"]:
+        try:
+            tables = Tables(elf, symbols)
+        except UnknownLayoutError as error:
+            facts["layout_mismatch"] = str(error)
+        else:
+            return _Indexer(facts, tables, progress).run()
+    return IndexBuilder().finish([], facts)
 
 
 def _variables(slots: Slots) -> tuple[Variable, ...]:
@@ -60,14 +60,15 @@ def _variables(slots: Slots) -> tuple[Variable, ...]:
 
 
 class _Indexer:
-    def __init__(
-        self, builder: IndexBuilder, tables: Tables, progress: Callable[[float], None]
-    ) -> None:
-        self.builder = builder
+    def __init__(self, facts: Facts, tables: Tables, progress: Callable[[float], None]) -> None:
+        self.builder = IndexBuilder()
+        self.facts = facts
+        self._spot_nests: list[int] = []
         self.tables = tables
         self.nests = tables.nests
         self.functions = tables.functions()
-        self.surveys = survey_all(tables, self.functions, progress)
+        self.code = Code(tables)
+        self.surveys = survey_all(self.code, self.functions, progress)
         self.spots: dict[int, int] = {}  # The nest from each address on.
         self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
         self._stand_ins: dict[tuple[int, tuple[int, ...]], int] = {}
@@ -80,11 +81,11 @@ class _Indexer:
             self._add_survey(found)
         self._add_returns()
         self._add_facts()
-        if not self.builder.facts["has_marks"]:
+        if not self.facts["has_marks"]:
             self._add_entry_targets()
         routines = self._routines()
         self._add_columns()
-        return self.builder.finish(routines)
+        return self.builder.finish(routines, self.facts)
 
     def _add_survey(self, found: Survey) -> None:
         self.spots.update(found.spots)
@@ -115,7 +116,7 @@ class _Indexer:
             for source, count in copies.items()
             if source and not source.is_part and count > compiled[source]
         }
-        self.builder.facts["inlined"] = sorted(inlined)
+        self.facts["inlined"] = sorted(inlined)
         has_only_symbols = self.tables.is_native and not self.tables.sources
         for (start, _, symbol), found in zip(self.functions, self.surveys, strict=True):
             nest = found.own_nest
@@ -126,18 +127,22 @@ class _Indexer:
                 self._add_target(start, name_in_symbol(symbol))
 
     def _add_returns(self) -> None:
-        frames, add = self.tables.frames, self.builder.add_numbers
+        frames = self.tables.frames
         by_word = {each[0]: Return._make(each) for found in self.surveys for each in found.returns}
         if not self.tables.is_native:
             for number, frame in enumerate(frames):
                 if frame.kind != FrameKind.FUNCTION:
                     by_word.setdefault(number, Return(number, number))
         returns = sorted(by_word.values())
-        add("return_word", [each.word for each in returns])
-        add("return_size", [frames[each.frame].size for each in returns])
-        add("return_kind", [frames[each.frame].kind for each in returns])
-        add("return_resumes_at", [each.resumes_at for each in returns])
-        add("return_site", map(self._return_site, returns))
+        self.builder.add_columns(
+            Returns(
+                return_word=[each.word for each in returns],
+                return_size=[frames[each.frame].size for each in returns],
+                return_kind=[frames[each.frame].kind for each in returns],
+                return_site=[self._return_site(each) for each in returns],
+                return_resumes_at=[each.resumes_at for each in returns],
+            )
+        )
 
     def _return_site(self, point: Return) -> int:
         frame = self.tables.frames[point.frame]
@@ -176,7 +181,7 @@ class _Indexer:
         }
         described[_UNREADABLE] = _UNREADABLE_NAME, 0, 0
         origin = Origin.SOURCE if self.tables.sources else Origin.PROGRAM
-        addresses, routines, all_nests = sorted(self.spots), [], []
+        addresses, routines = sorted(self.spots), []
         for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
             described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
             inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
@@ -187,12 +192,11 @@ class _Indexer:
             nests = [nest if nest > 0 else NOWHERE for nest in nests]
             routine.group = self._group(nests)
             routines.append(routine)
-            all_nests += nests
-        self.builder.add_numbers("spot_nest", all_nests)
+            self._spot_nests += nests
         return routines
 
     def _group(self, nests: list[int]) -> int:
-        """gdb shortens file names by their unit's folder, so it had better be the user's."""
+        """gdb shortens file names by their instance's folder, so it had better be the user's."""
         sources = chain(map(self.nests.sources.__getitem__, nests), self.nests.sources)
         users = next((source for source in sources if source.is_users), None)
         return self._file(users) if users else -1
@@ -215,57 +219,60 @@ class _Indexer:
             if os.path.isfile(os.path.join(folder, name)):
                 return folder
             self.builder.depend_on_change_of(os.path.join(folder, name))
-        self.builder.facts.setdefault("without_source", []).append(name)
+        self.facts["without_source"].append(name)
         return "."
 
     def _add_facts(self) -> None:
-        tables, sources = self.tables, [each for each in self.tables.sources if each]
-        self.builder.facts.update(
-            state=tables.state,
-            is_native=tables.is_native,
-            profile=tables.profile,
-            has_marks=any(each.marks for each in self.surveys),
-            missed_marks=sum(each.missed_marks for each in self.surveys),
-            has_branches=any(each.part == "case" for each in sources),
-            file_count=len({each.file for each in sources if each.is_users}),
-            symbols={
-                name: tables.extent(name)
-                for name in ("frameInfos", "objectTypes", "c_stackP", "main")
-                if any(tables.extent(name))
-            },
-            unreadable=self._stand_in(_UNREADABLE),
-        )
+        tables, facts = self.tables, self.facts
+        sources = [each for each in tables.sources if each]
+        facts["state"] = tables.state
+        facts["is_native"] = tables.is_native
+        facts["profile"] = self.code.profile
+        facts["has_marks"] = any(each.marks for each in self.surveys)
+        facts["missed_marks"] = sum(each.missed_marks for each in self.surveys)
+        facts["has_branches"] = any(each.part == "case" for each in sources)
+        facts["file_count"] = len({each.file for each in sources if each.is_users})
+        facts["unreadable"] = self._stand_in(_UNREADABLE)
+        for name in ("frameInfos", "objectTypes", "c_stackP", "main"):
+            if any(extent := tables.extent(name)):
+                self.builder.symbols[name] = extent
 
     def _add_columns(self) -> None:
-        add, nests, surveys = self.builder.add_numbers, self.nests, self.surveys
-        rows, names = (
-            list(chain.from_iterable(each.rows for each in surveys)),
-            ("address", *Row._fields),
-        )
-        for part, name in enumerate(names):
-            add(f"row_{name}", rows[part :: len(names)])
-        add("call_end", [end for each in surveys for end in each.call_ends])
-        add("marker_word", [word for each in surveys for word in each.marker_words])
+        add, nests, surveys = self.builder.add_columns, self.nests, self.surveys
+        rows, width = list(chain.from_iterable(each.rows for each in surveys)), len(Rows._fields)
+        add(Rows._make(rows[field::width] for field in range(width)))
         marks = sorted(mark for each in surveys for mark in each.marks)
-        for part, name in enumerate(("mark_address", "mark_before", "mark_after")):
-            add(name, [mark[part] for mark in marks])
-        add("nest_parent", nests.parents)
-        add("nest_function", nests.functions)
-        add("nest_is_users", [source.is_users for source in nests.sources])
-        add("nest_is_part", [source.is_part for source in nests.sources])
-        add("nest_starts_line", map(nests.starts_line, range(len(nests.parents))))
-        self.builder.add_strings("nest_name", [source.function for source in nests.sources])
-        add("c_callee", sorted({callee for each in surveys for callee in each.callees}))
-        self._add_types()
+        add(Marks._make([mark[field] for mark in marks] for field in range(len(Marks._fields))))
+        add(
+            Calls(
+                call_end=[end for each in surveys for end in each.call_ends],
+                c_callee=sorted({callee for each in surveys for callee in each.callees}),
+                marker_word=[word for each in surveys for word in each.marker_words],
+            )
+        )
+        add(
+            NestColumns(
+                nest_parent=nests.parents,
+                nest_function=nests.functions,
+                nest_name=self.builder.intern(source.function for source in nests.sources),
+                nest_is_users=[source.is_users for source in nests.sources],
+                nest_is_part=[source.is_part for source in nests.sources],
+                nest_starts_line=[nests.starts_line(nest) for nest in range(len(nests.parents))],
+                spot_nest=self._spot_nests,
+            )
+        )
+        add(self._types())
 
-    def _add_types(self) -> None:
-        """A type's fields are known if all the allocations that were understood agree."""
+    def _types(self) -> Types:
+        """A type's fields are known only if all the allocations that were understood agree."""
         types = self.tables.object_types
-        for part, name in enumerate(layout.ObjectType._fields[:-1]):
-            self.builder.add_numbers(f"type_{name}", [int(each[part]) for each in types])
         seen: list[set[str]] = [set() for _ in types]
         for number, fields in chain.from_iterable(each.fields for each in self.surveys):
             seen[number].add(fields)
-        self.builder.add_strings(
-            "type_fields", (min(each) if len(each) == 1 else "" for each in seen)
+        return Types(
+            type_tag=[each.tag for each in types],
+            type_is_mutable=[each.is_mutable for each in types],
+            type_data_size=[each.data_size for each in types],
+            type_pointer_count=[each.pointer_count for each in types],
+            type_fields=self.builder.intern(min(each) if len(each) == 1 else "" for each in seen),
         )

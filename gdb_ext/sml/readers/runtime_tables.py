@@ -9,15 +9,15 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
+from gdb_ext.binary.reading import whole_rows
 from gdb_ext.errors import BadDataError
 from gdb_ext.sml.readers.source_nests import NOWHERE, Nests, Source, parse_source
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.layout import FrameKind, ObjectType, State, Tag
+from gdb_ext.sml.rts.layout import FrameKind, ObjectType, Tag
 from gdb_ext.text import decode
 
-_RELATIVE = 8
+_RELOCATION, _RELATIVE = struct.Struct("<QQQ"), 8
 _FILE, _TYPE = 0x04, 0x0F  # A local file symbol's info, and the mask of a symbol's type.
-_STORE_CONSTANT = re.compile(rb"(?=\xc7\x05(....)(....))", re.DOTALL)
 _CHUNK = re.compile(r"Chunk_\d+(\.cold)?")
 _NUMBERED = re.compile(r"\w+_\d+")
 _MAX_NAME, _MAX_NESTING = 1 << 12, 1 << 10
@@ -81,20 +81,6 @@ class Tables:
         """The nest that an index in `sourceSeqs` stands for."""
         return self._nest_of[sequence] if 0 <= sequence < len(self._nest_of) else NOWHERE
 
-    @cached_property
-    def profile(self) -> str:
-        """The argument of `-profile`; exception history is `call` too."""
-        if not self.sources:
-            return "no"
-        start, size = self.extent("MLton_main")
-        if not size:  # A library is set up by a function that is named after it.
-            start, size = self.code_start, len(self.code)
-        for store in _STORE_CONSTANT.finditer(self.elf.read(start, size)):
-            offset, value = struct.unpack("<iI", store[1] + store[2])
-            if start + store.start() + 10 + offset == self.state + State.PROFILE_KIND:
-                return layout.PROFILE_KINDS.get(value, "call")
-        return "call"
-
     def functions(self) -> list[Function]:
         """The generated code, in order of address."""
         table, names = self._symbols.symbol_tables()
@@ -135,15 +121,16 @@ class Tables:
 
     @cached_property
     def _relocations(self) -> dict[int, int]:
-        table = self.elf.data(".rela.dyn")
-        rows = struct.iter_unpack("<QQQ", table[: len(table) // 24 * 24])
+        rows = whole_rows(_RELOCATION, self.elf.data(".rela.dyn"))
         return {address: value for address, kind, value in rows if kind == _RELATIVE}
 
     def _rows(self, name: str, shape: struct.Struct) -> list[tuple[int, ...]]:
         address, size = self.extent(name)
         if size % shape.size:
             raise UnknownLayoutError(f"the entries of {name} do not have {shape.size} bytes")
-        return list(shape.iter_unpack(self.elf.read(address, size)))
+        data = self.elf.read(address, size)
+        _require(len(data) == size, f"{name} runs past the end of its section")
+        return list(shape.iter_unpack(data))
 
     def _pointers(self, name: str) -> list[int]:
         start = self.extent(name)[0]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.index.columns import find_row
 from gdb_ext.index.reader import Index
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
+from gdb_ext.sml.index_schema import Calls, NestColumns, Returns, Rows, Types, facts_of
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import Heap
 from gdb_ext.sml.rts.layout import WORD, ObjectType, State
@@ -24,20 +25,24 @@ class FrameShape(NamedTuple):
     kind: int
 
 
-class Unit:
+class Instance:
     def __init__(self, index: Index, bias: int) -> None:
         self.index = index
         self.bias = bias
-        self.state: int = index.facts["state"] + bias
-        self.is_native: bool = index.facts["is_native"]
+        self.facts = facts_of(index)
+        self.state = self.facts["state"] + bias
+        self.is_native = self.facts["is_native"]
+        self.nests = index.read(NestColumns)
+        self.returns = index.read(Returns)
+        self.calls = index.read(Calls)
+        self._rows = index.read(Rows)
         self._shapes: dict[int, FrameShape] = {}  # By return word, for those that have been met.
-        self._word_bias = bias if self.is_native else 0
-        self._row_addresses = index.column("row_address")
-        self._row_columns = [index.column(f"row_{name}") for name in Row._fields]
-        self._call_ends = index.column("call_end")
+        self._word_bias = (
+            bias if self.is_native else 0
+        )  # The C generator's words are not addresses.
 
     def symbol(self, name: str) -> int:
-        address: int = self.index.facts["symbols"].get(name, (0, 0))[0]
+        address, _ = self.index.facts["symbols"].get(name) or (0, 0)
         return address + self.bias
 
     def field(self, memory: Memory, field: State) -> int:
@@ -48,10 +53,12 @@ class Unit:
 
     @cached_property
     def _types(self) -> list[ObjectType]:
-        *columns, fields = (self.index.column(f"type_{name}") for name in ObjectType._fields)
-        return list(
-            map(ObjectType._make, zip(*columns, map(self.index.string, fields), strict=True))
-        )
+        return [
+            ObjectType(tag, is_mutable, data_size, pointer_count, self.index.string(fields))
+            for tag, is_mutable, data_size, pointer_count, fields in zip(
+                *self.index.read(Types), strict=True
+            )
+        ]
 
     def is_collecting(self, memory: Memory) -> bool:
         return bool(memory.unsigned(self.state + State.IS_COLLECTING, 1))
@@ -76,19 +83,19 @@ class Unit:
             raise BadDataError("the collector is moving objects")
         if memory.unsigned(self.state + State.ATOMIC_STATE, 4):
             word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
-            if word - self._word_bias in self.index.column("marker_word"):
+            if word - self._word_bias in self.calls.marker_word:
                 raise BadDataError("MLton.size or MLton.share is marking objects")
 
     def row_at(self, address: int) -> Row:
-        number = bisect_right(self._row_addresses, address - self.bias) - 1
-        top, register, offset, word = (column[number] for column in self._row_columns)
+        number = bisect_right(self._rows.row_address, address - self.bias) - 1
+        _, top, register, offset, word = (column[number] for column in self._rows)
         return Row(top, register, offset, word + self._word_bias)
 
     def follows_call(self, address: int) -> bool:
-        return _find(self._call_ends, address - self.bias) is not None
+        return find_row(self.calls.call_end, address - self.bias) is not None
 
     def nest_at(self, address: int) -> int:
-        return self.index.column("spot_nest")[self.index.spot_at(address - self.bias)]
+        return self.nests.spot_nest[self.index.spot_at(address - self.bias)]
 
     def sites(self, site: Site) -> tuple[Site, ...]:
         """A site, and one for each function that its code was inlined into."""
@@ -99,20 +106,12 @@ class Unit:
 
     def shape(self, word: int) -> FrameShape:
         if word not in self._shapes:
-            column = self.index.column
-            number = _find(column("return_word"), word - self._word_bias)
-            if number is None or not column("return_size")[number]:
+            row = find_row(self.returns.return_word, word - self._word_bias)
+            if row is None or not self.returns.return_size[row]:
                 raise BadDataError(f"a frame ends with {word:#x}, which is not a return point")
-            size, site, resumes_at, kind = (
-                column(f"return_{part}")[number] for part in ("size", "site", "resumes_at", "kind")
-            )
+            _, size, kind, site, resumes_at = (column[row] for column in self.returns)
             sites = self.sites(Site(site + self.bias, Kind.RETURN))
             self._shapes[word] = FrameShape(
                 size, sites, resumes_at and resumes_at + self.bias, kind
             )
         return self._shapes[word]
-
-
-def _find(column: Sequence[int], value: int) -> int | None:
-    number = bisect_left(column, value)
-    return number if number < len(column) and column[number] == value else None

@@ -17,7 +17,7 @@ STATE_SIZE = 1648
 
 
 class State(IntEnum):
-    """Offsets in `struct GC_state`."""
+    """Offsets in `struct GC_state`, in gc/gc_state.h."""
 
     STACK_TOP = 0x10
     IS_COLLECTING = 0x30
@@ -40,6 +40,8 @@ PROFILE_KINDS = {0: "alloc", 1: "count", 3: "time"}
 
 
 class FrameKind(IntEnum):
+    """`GC_frameKind` in gc/frame.h."""
+
     CONTINUATION = 0
     C_RETURN = 1
     FUNCTION = 2
@@ -47,6 +49,8 @@ class FrameKind(IntEnum):
 
 
 class Tag(IntEnum):
+    """`GC_objectTypeTag` in gc/object.h."""
+
     NORMAL = 0
     SEQUENCE = 1
     STACK = 2
@@ -64,17 +68,17 @@ class ObjectType(NamedTuple):
 
 
 POINTER = struct.Struct("<Q")
-FRAME_INFO = struct.Struct("<I4xQH2xI")  # Kind, pointer offsets, size, source sequence.
-SOURCE = struct.Struct("<II")  # Name, successors.
-OBJECT_TYPE = struct.Struct("<IBxHH2x")
+FRAME_INFO = struct.Struct("<I4xQH2xI")  # gc/frame.h: kind, pointer offsets, size, sequence.
+SOURCE = struct.Struct("<II")  # gc/sources.h: name, successors.
+OBJECT_TYPE = struct.Struct("<IBxHH2x")  # gc/object.h.
 
-# Object types that every program has.
+# The object types that every program has, from gc/object.h.
 STACK_TYPE, THREAD_TYPE, DEAD_WEAK_TYPE, REAL32_VECTOR, REAL64_VECTOR = range(5)
 WORD8_VECTOR, WORD32_VECTOR, WORD16_VECTOR, WORD64_VECTOR = range(5, 9)
 THREAD = ObjectType(Tag.NORMAL, 1, 16, 1)
-THREAD_STACK = 16
-STACK_RESERVED, STACK_USED, STACK_FRAMES = 16, 24, 32
-SEQUENCE_LENGTH = -16
+THREAD_STACK = 16  # gc/thread.h.
+STACK_RESERVED, STACK_USED, STACK_FRAMES = 16, 24, 32  # gc/stack.h.
+SEQUENCE_LENGTH = -16  # gc/sequence.h.
 TYPE_MASK = 0xFFFFE  # Of a header, whose lowest bit is set.
 MARK = 0x80000000
 
@@ -83,11 +87,6 @@ MARKERS = ("GC_size", "GC_sizeAll", "GC_share")
 
 # The native generator enters and leaves SML through these, which have no unwind rows.
 JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"
-C_FRAME_SIZE = 0x48
-OUTER_C_STACK = 0x10  # Where that frame keeps the `c_stackP` of the SML code further out.
-SAVED_REGISTERS = {"r15": 0x18, "r14": 0x20, "r13": 0x28, "r12": 0x30, "rbx": 0x38, "rbp": 0x40}
-JUMP_HAS_SAVED = 34  # Bytes of MLton_jumpToSML after which those are all in the frame.
-RETURN_HAS_FRAME, RETURN_HAS_POPPED = 7, 53  # The same for the states of Thread_returnToC.
 
 # The name of the type that gdb is given for a stack slot.
 VALUE_TYPE = "sml_value"

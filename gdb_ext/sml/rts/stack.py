@@ -14,7 +14,7 @@ from gdb_ext.model.frames import Batch, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import Heap, is_pointer
-from gdb_ext.sml.rts.instance import FrameShape, Unit
+from gdb_ext.sml.rts.instance import FrameShape, Instance
 from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, FrameKind, State, Tag
 
 SWITCHING = "the runtime is moving this stack or switching threads"
@@ -41,8 +41,10 @@ class Stack(NamedTuple):
         return self.field(memory, -WORD) & ~layout.MARK == layout.header_of(layout.STACK_TYPE)
 
 
-def saved_stack(unit: Unit, memory: Memory) -> Stack:
-    return Stack(unit.field(memory, State.STACK_BOTTOM), unit.field(memory, State.STACK_TOP))
+def saved_stack(instance: Instance, memory: Memory) -> Stack:
+    return Stack(
+        instance.field(memory, State.STACK_BOTTOM), instance.field(memory, State.STACK_TOP)
+    )
 
 
 def stack_of(memory: Memory, thread: int) -> Stack:
@@ -52,20 +54,20 @@ def stack_of(memory: Memory, thread: int) -> Stack:
     return Stack(bottom, bottom + memory.word(stack + layout.STACK_USED))
 
 
-def collected_stack(unit: Unit, memory: Memory) -> Stack:
+def collected_stack(instance: Instance, memory: Memory) -> Stack:
     """The current stack in a collection, which tells gcState of a move only when it ends.
 
     The thread is told before the move is made, and compaction then overwrites the old copy from
     below. So either is believed only if both of its ends are in place.
     """
-    saved = saved_stack(unit, memory)
+    saved = saved_stack(instance, memory)
 
     def is_in_place(stack: Stack) -> bool:
         is_sized = stack.field(memory, layout.STACK_USED) == saved.top - saved.bottom
-        return is_sized and unit.shape(memory.word(stack.top - WORD)).kind == FrameKind.C_RETURN
+        return is_sized and instance.shape(memory.word(stack.top - WORD)).kind == FrameKind.C_RETURN
 
     with contextlib.suppress(BadDataError):
-        moved = stack_of(memory, unit.field(memory, State.CURRENT_THREAD))
+        moved = stack_of(memory, instance.field(memory, State.CURRENT_THREAD))
         if moved.has_header(memory) and is_in_place(moved):
             return moved
     with contextlib.suppress(BadDataError):
@@ -74,17 +76,17 @@ def collected_stack(unit: Unit, memory: Memory) -> Stack:
     raise BadDataError(SWITCHING)
 
 
-def check_bounds(unit: Unit, memory: Memory, stack: Stack) -> None:
+def check_bounds(instance: Instance, memory: Memory, stack: Stack) -> None:
     """A false bottom would cut the frames short in silence, and a false top would invent some."""
     # The collector keeps its own links in headers.
-    if not stack.has_header(memory) and not unit.is_collecting(memory):
+    if not stack.has_header(memory) and not instance.is_collecting(memory):
         raise BadDataError(f"no SML stack starts at {stack.bottom:#x}")
     used = stack.top - stack.bottom
     if not 0 <= used <= stack.field(memory, layout.STACK_RESERVED) or used % ALIGNMENT:
         raise BadDataError(f"the stack top {stack.top:#x} is not in the current stack")
 
 
-def batches(unit: Unit, memory: Memory, stack: Stack) -> Iterator[Batch]:
+def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]:
     """The frames beneath the top. A frame's slot is its start."""
     bottom, top = stack
     calls: dict[int, FrameShape] = {}
@@ -99,7 +101,7 @@ def batches(unit: Unit, memory: Memory, stack: Stack) -> Iterator[Batch]:
                 (word,) = word_at(data, top - low)
                 shape = calls.get(word)
                 if shape is None:
-                    shape = unit.shape(word)
+                    shape = instance.shape(word)
                     if shape.kind == FrameKind.CONTINUATION:
                         calls[word] = shape
                     elif top != stack.top:  # A call to C or a handler has no frame above it.
@@ -117,11 +119,11 @@ def batches(unit: Unit, memory: Memory, stack: Stack) -> Iterator[Batch]:
         reach = min(4 * reach, _MAX_READ)
 
 
-def waiting_for_callbacks(unit: Unit, heap: Heap, current: Stack) -> list[Stack]:
+def waiting_for_callbacks(instance: Instance, heap: Heap, current: Stack) -> list[Stack]:
     """The stacks of threads that the current one can reach as a callback reaches its caller."""
     memory, stacks = heap.memory, [current]
-    seen = {unit.field(memory, State.CURRENT_THREAD)}
-    roots = [unit.field(memory, State.SAVED_THREAD)]
+    seen = {instance.field(memory, State.CURRENT_THREAD)}
+    roots = [instance.field(memory, State.SAVED_THREAD)]
     for bottom, top in stacks:
         slots = range(bottom, min(top - WORD, bottom + _SEARCHED_BYTES), ALIGNMENT)
         found = _threads_near(heap, [*roots, *map(memory.word, slots)], seen)

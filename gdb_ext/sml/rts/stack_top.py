@@ -5,12 +5,6 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-# By their numbers in instructions.
-REGISTER_NAMES = (
-    *("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"),
-    *(f"r{number}" for number in range(8, 16)),
-)
-
 
 class Top(IntEnum):
     UNKNOWN = 0
@@ -25,6 +19,6 @@ class Row(NamedTuple):
     """The counterpart of an unwind row."""
 
     top: int
-    register: int = 0
+    register: int = 0  # By its DWARF number.
     offset: int = 0
     word: int = 0  # In a call, what the pushed frame ends with.

@@ -16,11 +16,11 @@ from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import WORD, FrameKind, State
 from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.chunk_switch import destination
-from gdb_ext.sml.x86_64.dataflow import Code, Flow, Knowledge, Return
+from gdb_ext.sml.x86_64.dataflow import Code, Flow, FlowState, Return
 
-_CALLEE_SAVED = (x86.RBX, x86.RBP, 12, 13, 14, 15)
+_CALLEE_SAVED = (x86.RBX, x86.RBP, x86.R12, x86.R13, x86.R14, x86.R15)
 _CALLS = (Top.SAVED_CALL, Top.UNSAVED_CALL)
-_FIRST_ARGUMENT = 7  # rdi, in which a chunk is given gcState.
+_FIRST_ARGUMENT = x86.RDI  # A chunk is given gcState in it.
 
 
 class ChunkFlow(Flow):
@@ -28,8 +28,8 @@ class ChunkFlow(Flow):
 
     def __init__(self, code: Code, function: Function) -> None:
         super().__init__(code, function)
-        self._is_timed = self.tables.profile == "time"
-        self._idle = Knowledge(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
+        self._is_timed = code.profile == "time"
+        self._idle = FlowState(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
         announcements = self._find_announcements() if self._is_timed else {}
         self._state_registers = {each.base for each in announcements.values()} or {_FIRST_ARGUMENT}
         self.unreached = self._idle.row()
@@ -46,9 +46,9 @@ class ChunkFlow(Flow):
             self.during.update(dict.fromkeys(saved, self._idle))
 
     def _find_announcements(self) -> dict[int, Shape]:
-        code, at, found = self.code.bytes, self.extent.start, {}
+        at, found = self.extent.start, {}
         while at in self.extent:
-            shape = x86.decode(code, at)
+            shape = self.code.shape_at(at)
             if shape.displacement_size == 4 and self._announces(shape, at):
                 found[at] = shape
             at += shape.size
@@ -58,7 +58,7 @@ class ChunkFlow(Flow):
         """Every return point starts by popping its frame and saving the top."""
         at = destination(self.code, self.extent, number, self._is_event)
         frame = self.tables.frames[number]
-        shape = x86.decode(self.code.bytes, at)
+        shape = self.code.shape_at(at)
         if at and frame.kind != FrameKind.FUNCTION and self._saves_top(shape, at):
             shared = self._resumed.get(at, frame.nest)
             self._resumed[at] = self.tables.nests.common(shared, frame.nest)
@@ -81,7 +81,7 @@ class ChunkFlow(Flow):
         is_store = shape.opcode == x86.STORE and shape.is_wide
         return is_store and is_state and self._stores_at(shape, at, State.STACK_TOP)
 
-    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         if shape.flow == CALL:
             return self._call(shape, at, known)
         has_returned = known.top in _CALLS
@@ -107,7 +107,7 @@ class ChunkFlow(Flow):
             return known._replace(offset=known.offset - added)
         return known
 
-    def _store_constant(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _store_constant(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         """The last such store before a call is that of the frame's index."""
         number, frames = shape.constant(self.code.bytes, at), self.tables.frames
         idle = self._idle._replace(nest=known.nest)
@@ -118,7 +118,7 @@ class ChunkFlow(Flow):
         end = shape.displacement(self.code.bytes, at) + WORD
         return idle._replace(register=shape.base, offset=end, word=number)
 
-    def _save_top(self, at: int, known: Knowledge) -> Knowledge:
+    def _save_top(self, at: int, known: FlowState) -> FlowState:
         if at in self._resumed:
             return self._idle._replace(nest=self._resumed[at])
         if known.top in _CALLS:
@@ -128,7 +128,7 @@ class ChunkFlow(Flow):
             return known._replace(nest=NOWHERE, top=Top.SAVED)
         return self._idle
 
-    def _call(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _call(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         self.during.pop(at, None)
         is_saved = known.top == Top.SAVED
         if known.word < 0 or known.top in _CALLS or not (is_saved or known.register >= 0):
@@ -140,7 +140,7 @@ class ChunkFlow(Flow):
         self.during[at] = known._replace(nest=nest, top=top)
         return self.during[at]
 
-    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+    def _meet_tops(self, nest: int, first: FlowState, second: FlowState) -> FlowState:
         is_pushed = first.top in _CALLS or second.top in _CALLS
         return self._idle._replace(nest=NOWHERE if is_pushed else nest)
 

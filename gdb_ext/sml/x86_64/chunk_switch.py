@@ -27,22 +27,31 @@ def destination(
     for _ in range(_MAX_STEPS):
         if at not in chunk:
             break
-        shape = x86.decode(code.bytes, at)
+        shape = code.shape_at(at)
         if has_arrived(shape, at):
             return at
         try:
             at = machine.run(shape, at)
-        except KeyError:
+        except _UnknownError:
             break
     return 0
 
 
+class _UnknownError(Exception):
+    """The switch needs a value that does not follow from the frame index."""
+
+
+class _Registers(dict[int, int]):
+    def __missing__(self, register: int) -> int:
+        raise _UnknownError
+
+
 class _Machine:
-    """Knows only what follows from the index. Needing anything else is a KeyError."""
+    """Runs instructions, knowing only the values that follow from the frame index."""
 
     def __init__(self, code: Code, index: int) -> None:
         self._code = code
-        self._registers = {x86.RCX: index}
+        self._registers = _Registers({x86.RCX: index})
         self._compared: tuple[int, int] | None = None
 
     def run(self, shape: Shape, at: int) -> int:
@@ -61,8 +70,12 @@ class _Machine:
         return at + shape.size
 
     def _is_taken(self, shape: Shape) -> bool:
-        if self._compared is None:
-            raise KeyError("flags")
+        if (
+            self._compared is None
+            or shape.opcode in x86.LOOPS
+            or shape.opcode & 14 not in _CONDITIONS
+        ):
+            raise _UnknownError
         return bool(_CONDITIONS[shape.opcode & 14](*self._compared)) != bool(shape.opcode & 1)
 
     def _compute(self, shape: Shape, at: int) -> None:
@@ -76,7 +89,7 @@ class _Machine:
         if written != NO_REGISTER:
             try:
                 self._registers[written] = self._result(shape, at)
-            except KeyError:
+            except _UnknownError:
                 self._registers.pop(written, None)
 
     def _comparison(self, shape: Shape, at: int) -> tuple[int, int] | None:
@@ -103,7 +116,7 @@ class _Machine:
         if shape.opcode == x86.SIGN_EXTEND and shape.scaled != NO_REGISTER:
             entry = self._code.tables.elf.read(self._address(shape, at, 4), 4)
             return int.from_bytes(entry, "little", signed=True)
-        raise KeyError("result")
+        raise _UnknownError
 
     def _address(self, shape: Shape, at: int, scale: int) -> int:
         if shape.base == RIP:

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import RIP_OPERAND, dwarf_number
 from gdb_ext.arch.x86_64_decoder import (
     BRANCH,
     CALL,
@@ -27,8 +28,9 @@ from gdb_ext.sml.readers.runtime_tables import Function, Tables
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import MARKERS
 from gdb_ext.sml.rts.stack_top import Top
+from gdb_ext.sml.x86_64.profile_kind import profile_kind
 
-_TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
+_TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d%s(....)" % RIP_OPERAND, re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
 _MAX_CASES = 1 << 16
 _BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top.UNSAVED_CALL)
@@ -36,7 +38,7 @@ _BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top
 _NEVER_RETURN = ("MLton_bug", "MLton_heapCheckTooLarge", "MLton_allocTooLarge")
 
 
-class Knowledge(NamedTuple):
+class FlowState(NamedTuple):
     nest: int
     top: Top
     register: int = NO_REGISTER
@@ -46,7 +48,9 @@ class Knowledge(NamedTuple):
     def row(self) -> tuple[int, int, int, int]:
         """The fields of a `Row`, without what does not matter to it."""
         _, top, register, offset, word = self
-        if top not in _BY_REGISTER:
+        if top in _BY_REGISTER:
+            register = dwarf_number(register)
+        else:
             register = offset = 0
         return int(top), register, offset, word if top in _CALLS else 0
 
@@ -66,7 +70,9 @@ class Code:
         self.tables = tables
         self.bytes = tables.code
         self.start = tables.code_start
-        counter = tables.extent("GC_profileInc")[0] if tables.profile == "count" else 0
+        self.decoder = x86.Decoder()
+        self.profile = profile_kind(tables)
+        counter = tables.extent("GC_profileInc")[0] if self.profile == "count" else 0
         self.counter = counter - self.start
         self.markers = {tables.extent(name)[0] - self.start for name in MARKERS}
         self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
@@ -79,6 +85,9 @@ class Code:
         }
         starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
         return sorted(starts)
+
+    def shape_at(self, at: int) -> Shape:
+        return self.decoder.decode(self.bytes, at)
 
     def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
         """Where a jump table leads. It ends where the next data that code refers to begins."""
@@ -105,22 +114,22 @@ class Flow:
         self.calls: set[int] = set()
         self.jumps: dict[int, list[int]] = {}  # Where each instruction that may not go on can lead.
         self.ends: set[int] = set()  # The instructions that never go on to the next.
-        self.before: dict[int, Knowledge] = {}
+        self.before: dict[int, FlowState] = {}
         # An instruction that announces a source or makes a call counts as being in it already.
-        self.during: dict[int, Knowledge] = {}
+        self.during: dict[int, FlowState] = {}
         self.marks: dict[int, int] = {}  # The instructions that announce a nest.
         self.missed_marks = 0  # Those that are in the code, but on no path that was understood.
         self.returns: dict[int, Return] = {}
         self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
-        self.unreached = Knowledge(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
-        self._pending: list[tuple[int, Knowledge]] = []
+        self.unreached = FlowState(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
+        self._pending: list[tuple[int, FlowState]] = []
         self._addresses: dict[int, int] = {}  # The last that each register was given.
         self._constants: dict[int, int] = {}
 
-    def at(self, position: int) -> Knowledge:
+    def at(self, position: int) -> FlowState:
         return self.during.get(position) or self.before[position]
 
-    def changes(self) -> Iterator[tuple[int, Knowledge | None]]:
+    def changes(self) -> Iterator[tuple[int, FlowState | None]]:
         """Where what is known may differ from the byte before. It is None where no path leads."""
         before, during, shapes = self.before, self.during, self.shapes
         previous, following = None, self.extent.start
@@ -136,9 +145,10 @@ class Flow:
         if following < self.extent.stop:
             yield following, None
 
-    def follow(self, start: int, known: Knowledge) -> None:
+    def follow(self, start: int, known: FlowState) -> None:
         code, before, shapes, end = self.code.bytes, self.before, self.shapes, self.extent.stop
-        known_shape, advance, pending = x86.shapes.get, self._advance, self._pending
+        known_shape, decode = self.code.decoder.shapes.get, self.code.decoder.decode
+        advance, pending = self._advance, self._pending
         pending.append((start, known))
         while pending:
             at, known = pending.pop()
@@ -149,13 +159,13 @@ class Flow:
                     if known == earlier:
                         break
                 before[at] = known
-                shape = shapes[at] = known_shape(code[at : at + KEY_SIZE]) or x86.decode(code, at)
+                shape = shapes[at] = known_shape(code[at : at + KEY_SIZE]) or decode(code, at)
                 known = advance(shape, at, known)
                 if shape.flow and not self._transfer(shape, at, known):
                     break
                 at += shape.size
 
-    def _transfer(self, shape: Shape, at: int, known: Knowledge) -> bool:
+    def _transfer(self, shape: Shape, at: int, known: FlowState) -> bool:
         """Queue where a jump leads, and say whether the next instruction follows too."""
         if shape.flow == CALL:
             self.calls.add(at)
@@ -197,11 +207,11 @@ class Flow:
                 sources.setdefault(target, []).append(at)
         return sources
 
-    def _meet(self, first: Knowledge, second: Knowledge) -> Knowledge:
+    def _meet(self, first: FlowState, second: FlowState) -> FlowState:
         """What holds on both of two paths."""
         nest = self.tables.nests.common(first.nest, second.nest)
         if first[1:] == second[1:]:
-            return Knowledge(nest, *first[1:])
+            return FlowState(nest, *first[1:])
         return self._meet_tops(nest, first, second)
 
     def _note_operands(self, shape: Shape, at: int) -> None:
@@ -211,14 +221,14 @@ class Flow:
         elif shape.opcode == x86.LOAD_CONSTANT:
             self._constants[shape.direct] = shape.constant(self.code.bytes, at)
 
-    def _announce(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _announce(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         """A store to curSourceSeqIndex."""
         if shape.opcode == x86.STORE_CONSTANT:
             sequence = shape.constant(self.code.bytes, at)
         else:
             sequence = self._constants.get(shape.register, -1)
         self.marks[at] = self.tables.nest(sequence)
-        self.during[at] = known = Knowledge(self.marks[at], *known[1:])
+        self.during[at] = known = FlowState(self.marks[at], *known[1:])
         return known
 
     def _note_count(self, shape: Shape, at: int, nest: int) -> None:
@@ -226,10 +236,10 @@ class Flow:
         if shape.constant_size and shape.target(self.code.bytes, at) == self.code.counter:
             self.marks[at] = nest
 
-    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         raise NotImplementedError
 
-    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+    def _meet_tops(self, nest: int, first: FlowState, second: FlowState) -> FlowState:
         raise NotImplementedError
 
     def _cases(self, shape: Shape, at: int) -> Iterator[int]:

@@ -15,7 +15,7 @@ from gdb_ext.sml.readers.runtime_tables import FrameInfo, Function
 from gdb_ext.sml.readers.source_nests import NOWHERE, could_be_symbol_of
 from gdb_ext.sml.rts.layout import WORD, FrameKind, State
 from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64.dataflow import Code, Flow, Knowledge, Return
+from gdb_ext.sml.x86_64.dataflow import Code, Flow, FlowState, Return
 
 _INDEX_SIZE = 4
 _FRAMED = (Top.IN_REGISTER, Top.SAVED_CALL)
@@ -30,8 +30,8 @@ class NativeFlow(Flow):
         self.slot_stores: set[int] = set()
         self._stack_top = self.tables.state - code.start + State.STACK_TOP
         self._current_sources = self.tables.state - code.start + State.CURRENT_SOURCES
-        self._is_timed = self.tables.profile == "time"
-        self.follow(self.extent.start, Knowledge(NOWHERE, Top.IN_REGISTER, RBP))
+        self._is_timed = code.profile == "time"
+        self.follow(self.extent.start, FlowState(NOWHERE, Top.IN_REGISTER, RBP))
         self.own_nest = self._own_nest(function.symbol)
 
     def _own_nest(self, symbol: str) -> int:
@@ -43,8 +43,8 @@ class NativeFlow(Flow):
             nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
         )
 
-    def _advance(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
-        _, opcode, flow, _, is_wide, register, direct, base, _, _, _ = shape
+    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+        _, opcode, flow, _, is_wide, register, direct, base = shape[:8]
         if base == RIP:
             return self._use_global(shape, at, known)
         if base == RBP and opcode != x86.LOAD and x86.writes_operand(shape):
@@ -59,10 +59,10 @@ class NativeFlow(Flow):
         elif flow == CALL:
             self._note_count(shape, at, known.nest)
         elif flow == INDIRECT_JUMP and base == RBP and known.offset:
-            self.during[at] = Knowledge(known.nest, Top.UNKNOWN)  # To another thread.
+            self.during[at] = FlowState(known.nest, Top.UNKNOWN)  # To another thread.
         return known
 
-    def _use_global(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _use_global(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         if shape.opcode in _STORES:
             referent = shape.referent(self.code.bytes, at)
             if referent == self._current_sources and self._is_timed:
@@ -77,7 +77,7 @@ class NativeFlow(Flow):
             self._note_operands(shape, at)
         return self._use_top(shape, at, known) if shape.register == RBP else known
 
-    def _use_top(self, shape: Shape, at: int, known: Knowledge) -> Knowledge:
+    def _use_top(self, shape: Shape, at: int, known: FlowState) -> FlowState:
         if x86.written_register(shape) != RBP:
             return known
         added = shape.added_constant(self.code.bytes, at)
@@ -85,32 +85,32 @@ class NativeFlow(Flow):
             # Reloaded after a call, or, in code that is not optimised, advanced by way of a copy.
             return known._replace(offset=-self._frame(known.word).size)
         if added is None or known.top not in _FRAMED:
-            return Knowledge(known.nest, Top.RAISING)
+            return FlowState(known.nest, Top.RAISING)
         nest = known.nest
         if added < 0 and not self._is_timed:
             nest = self.tables.nests.outermost(nest)  # Nothing will tell when inlined code ends.
-        return Knowledge(nest, Top.IN_REGISTER, RBP, known.offset - added)
+        return FlowState(nest, Top.IN_REGISTER, RBP, known.offset - added)
 
-    def _name_return(self, at: int, label: int, known: Knowledge) -> Knowledge:
+    def _name_return(self, at: int, label: int, known: FlowState) -> FlowState:
         """The address of a return point or a handler is taken."""
         number = int.from_bytes(self.code.bytes[label - _INDEX_SIZE : label], "little")
         if number >= len(self.tables.frames):
             return known
         word, frame = self.code.start + label, self.tables.frames[number]
         self.returns[word] = Return(word, number, word)
-        self._pending.append((label, Knowledge(frame.nest, Top.IN_REGISTER, RBP, -frame.size)))
+        self._pending.append((label, FlowState(frame.nest, Top.IN_REGISTER, RBP, -frame.size)))
         if frame.kind == FrameKind.HANDLER or known.offset not in (0, -frame.size):
             return known
         self.pushes[at] = frame
-        return Knowledge(frame.nest, known.top, known.register, known.offset, word)
+        return FlowState(frame.nest, known.top, known.register, known.offset, word)
 
     def _frame(self, word: int) -> FrameInfo:
         return self.tables.frames[self.returns[word].frame]
 
-    def _meet_tops(self, nest: int, first: Knowledge, second: Knowledge) -> Knowledge:
+    def _meet_tops(self, nest: int, first: FlowState, second: FlowState) -> FlowState:
         if first.top in _FRAMED and second.top in _FRAMED and first.offset == second.offset:
-            return Knowledge(nest, Top.IN_REGISTER, RBP, first.offset)
-        return Knowledge(nest, Top.UNKNOWN)
+            return FlowState(nest, Top.IN_REGISTER, RBP, first.offset)
+        return FlowState(nest, Top.UNKNOWN)
 
     def _cases(self, shape: Shape, at: int) -> Iterator[int]:
         if shape.scaled != x86.NO_REGISTER:

@@ -63,7 +63,8 @@ def _kept_by(flow: NativeFlow, at: int) -> int:
         return -1
     size = WORD if shape.is_wide or shape.opcode >= ESCAPE else ALIGNMENT
     # A slot overlaps the store if it starts in it, or less than a word before it.
-    return ~((1 << size + WORD - 1) - 1 << offset + WORD >> 2 * WORD - 1)
+    first, after = max(offset - WORD + 1, 0), max(offset + size, 0)
+    return ~((1 << after) - (1 << first))
 
 
 @lru_cache(maxsize=1024)

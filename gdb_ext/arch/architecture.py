@@ -1,0 +1,43 @@
+"""What shared code needs to know about a processor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+# Values by register name. A register whose value is not known is absent.
+Registers = dict[str, int]
+
+
+class Architecture(NamedTuple):
+    name: str
+    elf_machine: int
+    pc: str
+    sp: str
+    frame_pointer: str  # We tell gdb where a language's frame is by this register.
+    thread_pointer: str
+    dwarf_registers: tuple[str, ...]  # In the order of their DWARF numbers.
+    kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
+    callee_saved: tuple[str, ...]
+    c_arguments: tuple[str, ...]
+    trap: bytes  # The breakpoint instruction.
+    pc_after_trap: int  # How far past that instruction the pc is when it has trapped.
+    # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
+    # the addresses that can run next.
+    successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]
+    # Given a reader of a C function's first bytes, says whether it starts by building a frame.
+    builds_frame: Callable[[Callable[[int], bytes]], bool]
+
+    @property
+    def preserved(self) -> tuple[str, ...]:
+        """The registers that are known in a caller's frame too."""
+        return self.pc, self.sp, *self.callee_saved, self.thread_pointer
+
+    @property
+    def at_call(self) -> tuple[str, ...]:
+        """The preserved registers, and those of a C function's first three arguments."""
+        return *self.preserved, *self.c_arguments[:3]
+
+    @property
+    def general(self) -> tuple[str, ...]:
+        return *self.dwarf_registers, self.thread_pointer

@@ -1,0 +1,81 @@
+"""x86-64 under Linux. The register numbers and conventions are those of the System V ABI."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gdb_ext.arch.architecture import Architecture, Registers
+
+_NUMBERED = tuple(f"r{number}" for number in range(8, 16))
+# Instructions and DWARF number the first eight registers differently.
+ENCODED_REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *_NUMBERED)
+_DWARF_REGISTERS = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *_NUMBERED, "rip")
+XMM = len(ENCODED_REGISTERS)  # We number xmm0 and the rest from here.
+_DWARF_XMM = 17
+# struct user_regs_struct in sys/user.h.
+_KERNEL_REGISTERS = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs
+    eflags rsp ss fs_base gs_base ds es fs gs""".split()
+_PUSH_RBP, _ENDBR_SIZE = 0x55, 4
+
+# A pattern for the ModRM byte of an operand that is relative to rip, with any register.
+RIP_OPERAND = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+
+
+def dwarf_number(register: int) -> int:
+    """Return the DWARF number of a register, given its number in instructions."""
+    if register >= XMM:
+        return register - XMM + _DWARF_XMM
+    return _DWARF_REGISTERS.index(ENCODED_REGISTERS[register])
+
+
+def _successors(code: bytes, registers: Registers, word_at: Callable[[int], int]) -> frozenset[int]:
+    from gdb_ext.arch import x86_64_decoder as x86
+
+    pc = registers["rip"]
+    following = pc + len(code)
+    shape = x86.try_decode(code, 0)
+    if shape is None or shape.size != len(code):
+        return frozenset([following])  # The decoder knows every instruction that branches.
+
+    def value(register: int) -> int:
+        if register == x86.NO_REGISTER:
+            return 0
+        return following if register == x86.RIP else registers[ENCODED_REGISTERS[register]]
+
+    if shape.opcode in x86.RETURNS:
+        return frozenset([word_at(registers["rsp"])])
+    if shape.flow in (x86.NEXT, x86.END):
+        return frozenset([following])
+    if shape.flow == x86.BRANCH:
+        return frozenset([pc + shape.target(code, 0), following])
+    # The bytes after a jump may be data, such as an info table, which a breakpoint would corrupt.
+    if shape.constant_size:
+        return frozenset([pc + shape.target(code, 0)])
+    if shape.direct != x86.NO_REGISTER:
+        return frozenset([value(shape.direct)])
+    address = shape.displacement(code, 0) + value(shape.base) + value(shape.scaled) * shape.scale
+    return frozenset([word_at(address % (1 << 64))])
+
+
+def _builds_frame(first_bytes: Callable[[int], bytes]) -> bool:
+    """Look for `push %rbp`, which may follow an `endbr64`."""
+    code = first_bytes(_ENDBR_SIZE + 1)
+    return _PUSH_RBP in (code[0], code[_ENDBR_SIZE])
+
+
+X86_64 = Architecture(
+    name="x86-64",
+    elf_machine=62,
+    pc="rip",
+    sp="rsp",
+    frame_pointer="rbp",
+    thread_pointer="fs_base",
+    dwarf_registers=_DWARF_REGISTERS,
+    kernel_registers=tuple(_KERNEL_REGISTERS),
+    callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
+    c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
+    trap=b"\xcc",
+    pc_after_trap=1,
+    successors=_successors,
+    builds_frame=_builds_frame,
+)

@@ -1,0 +1,64 @@
+"""The selected inferior's registers, memory and state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import gdb
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
+from gdb_ext.errors import MemoryFaultError
+from gdb_ext.model.memory import Memory
+
+WORD_MASK = (1 << 64) - 1
+
+
+def read_memory() -> Memory:
+    """Return a fresh view of memory, to be dropped before the inferior runs again."""
+    inferior = gdb.selected_inferior()
+
+    def read(address: int, size: int) -> bytes:
+        try:
+            return bytes(inferior.read_memory(address, size))
+        except (gdb.MemoryError, OverflowError):
+            raise MemoryFaultError(address) from None
+
+    return Memory(read)
+
+
+def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) -> Registers:
+    """Return those of a frame's registers that are known."""
+    found = {}
+    for name in names:
+        try:
+            found[name] = int(frame.read_register(name)) & WORD_MASK
+        except (gdb.error, ValueError):  # It was not saved, or this processor has no such register.
+            continue
+    return found
+
+
+def is_live() -> bool:
+    """Return whether there is a stopped process that can be resumed."""
+    thread, connection = gdb.selected_thread(), gdb.selected_inferior().connection
+    is_stopped = thread is not None and thread.is_stopped()
+    return is_stopped and connection is not None and connection.type != "core"
+
+
+def is_core() -> bool:
+    connection = gdb.selected_inferior().connection
+    return connection is not None and connection.type == "core"
+
+
+def is_code_breakpoint(breakpoint: gdb.Breakpoint) -> bool:
+    return breakpoint.type in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT)
+
+
+def breakpoints_hit(event: gdb.StopEvent) -> list[gdb.Breakpoint]:
+    return list(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else []
+
+
+def avoid_displaced_stepping() -> None:
+    """Work round a fault that these runtimes' timer signals make likely, unless the user chose."""
+    if CORRUPTS_DISPLACED_STEPS and gdb.parameter("displaced-stepping") is None:
+        gdb.execute("set displaced-stepping off")

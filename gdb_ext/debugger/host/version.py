@@ -1,0 +1,21 @@
+"""The version of gdb, and a name for each fault that depends on it."""
+
+import gdb
+
+OLDEST_GDB = 13
+VERSION = gdb.VERSION
+
+
+def _major_version() -> int:
+    """Distributions put words around the number, as in "Fedora Linux 13.1-3.fc38"."""
+    words = "".join(char if char.isdigit() or char == "." else " " for char in VERSION).split()
+    return next((int(word.partition(".")[0]) for word in words if word[0].isdigit()), OLDEST_GDB)
+
+
+MAJOR = _major_version()
+# It aborts when it unloads a file, if a breakpoint has its function from one debug file and its
+# line from another.
+ABORTS_ON_UNLOADING = MAJOR >= 16
+# It leaves a register overwritten if a signal arrives while it steps a displaced copy of an
+# instruction whose operand is relative to the pc.
+CORRUPTS_DISPLACED_STEPS = MAJOR == 13

@@ -1,0 +1,111 @@
+"""The whole stack of the selected thread, read in bulk and without gdb's unwinder."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import gdb
+
+from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.source_lines import source_excerpt
+from gdb_ext.index.schema import Location, SourceFile
+from gdb_ext.model.describe import SIGNAL_FRAME, Description, describe_site
+from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.trace import Trace
+from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
+
+
+class Options(NamedTuple):
+    frames: int = 0  # So many of the innermost or, if negative, of the outermost. Zero is all.
+    full: bool = False
+    symbols: bool = False
+
+
+class Backtrace:
+    """A trace, with gdb's knowledge of its C frames."""
+
+    def __init__(self, session: Session, trace: Trace, first_number: int = 0) -> None:
+        self._session = session
+        self._program = session.program
+        self._trace = trace
+        self._first_number = first_number
+        self._from_gdb: list[Description] = []
+
+    def follow_selected_thread(self) -> None:
+        """Let gdb unwind the C frames on top, as it knows of the vDSO, signals and tail calls."""
+        tracer, interrupted = self._session.tracer(), True
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while frame is not None and not self._trace.is_cut:
+            registers = self._session.registers(frame)
+            if frame.type() == gdb.NORMAL_FRAME and tracer.segment(registers, interrupted):
+                tracer.extend(
+                    self._trace, registers, interrupted, lambda at: len(_functions_at(at))
+                )
+                return
+            self._trace.add_site(Site(frame.pc(), Kind.RUNNING if interrupted else Kind.NATIVE))
+            self._from_gdb.append(_describe_frame(frame))
+            interrupted = frame.type() == gdb.SIGTRAMP_FRAME
+            frame = frame.older()
+
+    def _describe(self, number: int) -> Description:
+        if number < len(self._from_gdb):
+            return self._from_gdb[number]
+        site = self._trace.sites[number]
+        if description := describe_site(self._program, site):
+            return description
+        # A C frame is in the trace once for each function that was inlined there.
+        functions = _functions_at(site.address)
+        inner = 0
+        while inner < number and self._trace.sites[number - inner - 1] is site:
+            inner += 1
+        return functions[inner % len(functions)]
+
+    def lines(self, options: Options) -> list[str]:
+        console = self._session.console
+        style = console.style()
+
+        def render(number: int) -> list[str]:
+            description = self._describe(number)
+            lines = [frame_text(description, style, options.symbols)]
+            address = self._trace.sites[number].address
+            place = self._program.place(address)
+            if options.full and place and description.location:
+                lines += source_excerpt(console, place, address, description.location, "    ")
+            return lines
+
+        frames = trace_lines(self._trace, render, style, options.frames, self._first_number)
+        return [*frames, *problem_lines(self._trace)]
+
+
+def _location(symtab: gdb.Symtab | None, line: int) -> Location | None:
+    if symtab is None or not line:
+        return None
+    directory = symtab.fullname().removesuffix(symtab.filename)
+    return Location(SourceFile(symtab.filename, directory), line, 0)
+
+
+def _describe_frame(frame: gdb.Frame) -> Description:
+    if frame.type() == gdb.SIGTRAMP_FRAME:
+        return SIGNAL_FRAME
+    line = frame.find_sal()
+    return Description(frame.name() or _unnamed(frame.pc()), _location(line.symtab, line.line))
+
+
+def _functions_at(address: int) -> list[Description]:
+    """Return the C function at an address, after those that were inlined into it there."""
+    line = gdb.find_pc_line(address)
+    location = _location(line.symtab, line.line)
+    functions = []
+    block = gdb.block_for_pc(address)
+    while block is not None:
+        if block.function is not None:
+            functions.append(Description(block.function.print_name, location))
+            location = _location(block.function.symtab, block.function.line)
+        block = block.superblock
+    return functions or [Description(queries.symbol_covering(address) or _unnamed(address))]
+
+
+def _unnamed(address: int) -> str:
+    library = gdb.solib_name(address)
+    return f"<C code in {library.rpartition('/')[2]}>" if library else f"<C code at {address:#x}>"

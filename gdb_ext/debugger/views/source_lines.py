@@ -1,0 +1,40 @@
+"""Shows a source line, with the expression that is about to run marked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+
+import gdb
+
+from gdb_ext.debugger.host.console import Console
+from gdb_ext.index.schema import Location
+from gdb_ext.index.source_files import source_stamp
+from gdb_ext.model.image import Place
+from gdb_ext.render.excerpt import excerpt
+from gdb_ext.render.style import PLAIN
+
+
+def source_excerpt(
+    console: Console, place: Place, address: int, span: Location, indent: str = ""
+) -> list[str]:
+    """Return the line, from wherever `directory` and `set substitute-path` make gdb look."""
+    language = place.image.language
+    assert language is not None
+    symtab = gdb.find_pc_line(address).symtab
+    is_same_file = symtab is not None and symtab.filename.endswith(os.path.basename(span.file.name))
+    path = symtab.fullname() if is_same_file else span.file.path
+    colours = console.style() if gdb.parameter("style sources") else PLAIN
+    return excerpt(
+        _lines(language.source_lines, path, source_stamp(path)),
+        span,
+        language.lexer,
+        colours,
+        indent,
+    )
+
+
+@lru_cache(maxsize=16)
+def _lines(read: Callable[[str], list[str] | None], path: str, stamp: int) -> list[str]:
+    return read(path) or []

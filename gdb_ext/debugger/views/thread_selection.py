@@ -1,0 +1,112 @@
+"""Reads a language's threads at the current stop, and selects one of them in gdb."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import gdb
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.inferior import read_memory, read_registers
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.parked_thread import Overlay, ParkedThread, first_parked_level
+from gdb_ext.errors import InspectError
+from gdb_ext.model.image import Program
+from gdb_ext.model.threads import ThreadInfo, ThreadList
+
+_MAX_UNKNOWN_FRAMES = 8
+
+
+class ThreadSelection:
+    def __init__(self, session: Session, parked: ParkedThread, language: str) -> None:
+        access = session.runtime(language).threads
+        assert access is not None  # Only a language that has threads has the commands for them.
+        self.access = access
+        self._session = session
+        self._parked = parked
+        self._language = language
+
+    def read(self) -> ThreadList:
+        if gdb.selected_thread() is None:
+            raise InspectError("There is no process or core.")
+        return self.access.read(read_memory(), self._os_threads(), settings.is_on("runtime-frames"))
+
+    def selected(self, threads: ThreadList) -> ThreadInfo | None:
+        if overlay := self._parked.current():
+            return next((thread for thread in threads.all if thread.id == overlay.thread), None)
+        # With callbacks, an OS thread is in several threads. The innermost has the lowest base.
+        own = _os_id(gdb.selected_thread())
+        bases = {
+            each.running.base: each
+            for each in threads.all
+            if each.running and each.running.os_thread == own
+        }
+        return bases[min(bases)] if bases else None
+
+    def select(self, thread: ThreadInfo) -> None:
+        """Switch to the OS thread that is in this thread, or else lay it over the current one."""
+        if thread.running:
+            self._parked.show(None)
+            os_threads = {_os_id(each): each for each in gdb.selected_inferior().threads()}
+            os_threads[thread.running.os_thread].switch()
+            self._select_frame_at(thread.running.registers)
+        else:
+            self._parked.show(
+                Overlay(self._language, thread.id, gdb.selected_thread(), thread.trace)
+            )
+            _select_level(first_parked_level())
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Restore the selected thread and frame afterwards."""
+        thread, overlay = gdb.selected_thread(), self._parked.current()
+        level = gdb.selected_frame().level()
+        try:
+            yield
+        finally:
+            if thread.is_valid() and thread.is_stopped():
+                thread.switch()
+                self._parked.show(overlay)
+                _select_level(level)
+
+    def _os_threads(self) -> dict[int, Registers]:
+        program, found = self._session.program, {}
+        with self.kept():
+            self._parked.show(None)
+            for thread in gdb.selected_inferior().threads():
+                if thread.is_stopped():
+                    thread.switch()
+                    frame = _first_frame_in_a_file(program)
+                    found[_os_id(thread)] = read_registers(frame, program.arch.general)
+        return found
+
+    def _select_frame_at(self, registers: Registers) -> None:
+        sp = self._session.program.arch.sp
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while frame is not None and int(frame.read_register(sp)) < registers[sp]:
+            frame = frame.older()
+        (frame or gdb.newest_frame()).select()
+
+
+def _first_frame_in_a_file(program: Program) -> gdb.Frame:
+    """Only gdb can unwind the vDSO, which has no file."""
+    frame = gdb.newest_frame()
+    while not program.mapping_at(frame.pc()) and frame.level() < _MAX_UNKNOWN_FRAMES:
+        older = frame.older()
+        if older is None:
+            break
+        frame = older
+    return frame
+
+
+def _select_level(level: int) -> None:
+    frame = gdb.newest_frame()
+    for _ in range(level):
+        frame = frame.older() or frame
+    frame.select()
+
+
+def _os_id(thread: gdb.InferiorThread) -> int:
+    return thread.ptid[1] or thread.ptid[0]

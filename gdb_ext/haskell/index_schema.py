@@ -1,0 +1,88 @@
+"""What the index of a Haskell binary holds, beyond the parts that every language has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypedDict
+
+from gdb_ext.index.columns import Column
+from gdb_ext.index.reader import Index
+from gdb_ext.model.image import Image, Place, Program
+
+LANGUAGE_NAME = "Haskell"
+
+
+class Facts(TypedDict):
+    version: str  # Of GHC; empty if it is not known.
+    way: str  # The runtime's variant, such as rts_thr; empty if the runtime is in another file.
+    stg_run: int  # The address of StgRun; zero if the runtime is in another file.
+    layout_mismatch: str  # How the runtime differs from rts/layout.py, if it does.
+    packages: list[str]
+    has_symbols: bool
+    has_info_table_map: bool
+    by_llvm: bool
+    units: int  # The modules that have debug data.
+    has_notes: bool  # Source notes, which give the ends of spans.
+    has_blocks: bool  # -g1 leaves these out.
+    lacks_own_source: bool  # Whether a source file of the program's own is missing or has changed.
+    sources: dict[str, str]  # The path of each module whose source matches the binary.
+
+
+def no_facts() -> Facts:
+    return Facts(
+        version="",
+        way="",
+        stg_run=0,
+        layout_mismatch="",
+        packages=[],
+        has_symbols=False,
+        has_info_table_map=False,
+        by_llvm=False,
+        units=0,
+        has_notes=False,
+        has_blocks=False,
+        lacks_own_source=False,
+        sources={},
+    )
+
+
+class Procedures(NamedTuple):
+    """By routine. Each is zero for a routine without debug data."""
+
+    info_start: Column  # Where its entry starts and ends in .debug_info.
+    info_end: Column
+    abbreviations_at: Column  # Where the table for that entry is in .debug_abbrev.
+    parent: Column  # The procedure that allocates its closure.
+    awaited_action: Column  # If it is the rest of a do block: the statement before it.
+    is_binding: Column  # Whether it is a named function or value, and not just an expression.
+
+
+class Unwinding(NamedTuple):
+    rows_at: Column  # By routine: where its unwind rows are in .debug_frame, or zero.
+    # Sorted: each top-level closure that follows just one statement, and that statement.
+    continuation_closure: Column
+    continuation_action: Column
+
+
+def facts_of(index: Index) -> Facts:
+    facts: Facts = index.facts["language"]
+    return facts
+
+
+def haskell_files(program: Program) -> Iterator[tuple[Image, Facts, int]]:
+    """Yield each file that GHC made, its facts, and its bias."""
+    for image, index, bias in program.indexed():
+        if image.language and image.language.name == LANGUAGE_NAME:
+            yield image, facts_of(index), bias
+
+
+def parent_of(place: Place) -> int:
+    return place.relocated(place.index.read(Procedures).parent[place.routine])
+
+
+def awaited_action(place: Place) -> int:
+    return place.relocated(place.index.read(Procedures).awaited_action[place.routine])
+
+
+def is_binding(place: Place) -> bool:
+    return bool(place.index.read(Procedures).is_binding[place.routine])

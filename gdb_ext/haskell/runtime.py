@@ -1,0 +1,142 @@
+"""GHC's runtime within one program: joins frames, values, threads, exceptions and steps.
+
+A backtrace needs only the unwinder, so the other rooms are imported when they are first used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.names.labels import RAISE_TARGET
+from gdb_ext.model.frames import Frame, Segment
+from gdb_ext.model.image import Program
+from gdb_ext.model.language import Report
+from gdb_ext.model.memory import Memory
+
+if TYPE_CHECKING:
+    from gdb_ext.haskell.values.inspector import Inspector
+    from gdb_ext.haskell.values.program_cache import ProgramCache
+    from gdb_ext.model.exceptions import RaiseFilter, RaiseWatcher
+    from gdb_ext.model.stepping import Mode, Step
+    from gdb_ext.model.threads import Cause, ThreadList
+    from gdb_ext.model.values import Value
+
+_MAY_BE_FREED = "uncertain: the collector may have freed this value since it was computed"
+
+
+class HaskellRuntime:
+    locations = None  # gdb's own `break` needs no help.
+
+    def __init__(self, program: Program, report: Report) -> None:
+        self.program = program
+        self.unwinder = HaskellUnwinder(program)
+        self.threads = _Threads(self)
+        self.exceptions = _Exceptions(self)
+        self.names = _Names(self)
+        self._report = report
+        self._c_callees: frozenset[int] | None = None
+
+    def segment(
+        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+    ) -> Segment | None:
+        return self.unwinder.segment(memory, registers, interrupted, plumbing)
+
+    def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
+        from gdb_ext.haskell.frames.stopped_thread import StoppedThread
+        from gdb_ext.haskell.stepping.plans import HaskellStep
+
+        start = StoppedThread(self.unwinder, memory, registers)
+        return HaskellStep(mode, start, frame, self.inspector, partial(self._callees, memory))
+
+    def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
+        return self.inspector(memory).variable(type_name, word)
+
+    def inspector(self, memory: Memory) -> Inspector:
+        from gdb_ext.haskell.library.registry import library_form
+        from gdb_ext.haskell.values.inspector import Inspector
+
+        heap = self.unwinder.heap(memory)
+        return Inspector(self._cache, heap, partial(library_form, report=self._report))
+
+    @cached_property
+    def _cache(self) -> ProgramCache:
+        from gdb_ext.haskell.values.program_cache import ProgramCache
+
+        return ProgramCache(self.program)
+
+    def _callees(self, memory: Memory) -> frozenset[int]:
+        from gdb_ext.haskell.x86_64.c_callees import c_callees
+
+        if self._c_callees is None:
+            self._c_callees = c_callees(self.program, memory)
+        return self._c_callees
+
+
+class _Threads:
+    def __init__(self, runtime: HaskellRuntime) -> None:
+        self._runtime = runtime
+
+    def is_scheduling(self, pc: int) -> bool:
+        return self._runtime.unwinder.is_scheduling(pc)
+
+    def read(
+        self, memory: Memory, os_threads: Mapping[int, Registers], plumbing: bool = False
+    ) -> ThreadList:
+        from gdb_ext.haskell.threads.thread import Threads
+
+        return Threads(
+            self._runtime.unwinder, self._runtime.inspector(memory), os_threads, plumbing
+        )
+
+    def explain(self, threads: ThreadList) -> list[Cause]:
+        from gdb_ext.haskell.threads.hangs import explain
+        from gdb_ext.haskell.threads.thread import Threads
+
+        assert isinstance(threads, Threads)
+        return explain(threads)
+
+
+class _Exceptions:
+    raise_location = RAISE_TARGET
+    pause_location = "stg_returnToSched"
+
+    def __init__(self, runtime: HaskellRuntime) -> None:
+        self._runtime = runtime
+
+    def filter(self, type_name: str, only_uncaught: bool) -> RaiseFilter:
+        from gdb_ext.haskell.exceptions.filters import ExceptionFilter
+
+        # A shared runtime is not loaded until the program starts.
+        if self._runtime.unwinder.has_runtime and not self._runtime.program.symbol("stg_raisezh"):
+            raise InspectError(
+                "The runtime's symbols are stripped, so exceptions cannot be caught."
+            )
+        return ExceptionFilter(type_name, only_uncaught)
+
+    def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
+        from gdb_ext.haskell.exceptions.raises import History, Watcher
+
+        history = earlier.history if isinstance(earlier, Watcher) else History({}, {})
+        return Watcher(self._runtime.unwinder, self._runtime.inspector, history)
+
+
+class _Names:
+    def __init__(self, runtime: HaskellRuntime) -> None:
+        self._runtime = runtime
+
+    def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
+        from gdb_ext.haskell.values.top_level import find_closure, may_be_collected
+
+        program, heap = self._runtime.program, self._runtime.unwinder.heap(memory)
+        closure = find_closure(program, name)
+        if closure is None:
+            return None
+        return closure, _MAY_BE_FREED if may_be_collected(program, heap, closure) else ""
+
+    def origin_of(self, memory: Memory, value: Value) -> str:
+        return self._runtime.inspector(memory).origin_of(value)

@@ -1,0 +1,194 @@
+"""Collects what a language finds in a binary, and serialises it as an index."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
+
+from gdb_ext.binary.dwarf_lines import Position
+from gdb_ext.index.columns import TablesBuilder, as_column
+from gdb_ext.index.schema import IndexFacts, Origin, SourceFile, Variable
+from gdb_ext.index.source_files import source_stamp
+
+# The generated symbol file has small units, so that gdb reads little to name one frame.
+_MAX_UNIT_ROUTINES = 2000
+
+# Address, name, position, and for inlined code an address just past its caller's spot.
+Spot = tuple[int, str, Position, int]
+
+
+class Routine:
+    """A routine while the index is being built."""
+
+    __slots__ = (
+        "end",
+        "entry",
+        "group",
+        "links",
+        "origin",
+        "preceded_by",
+        "spots",
+        "start",
+        "symbol",
+    )
+
+    def __init__(
+        self, start: int, entry: int, end: int, origin: Origin, symbol: str = "", group: int = -1
+    ) -> None:
+        self.start = start
+        self.entry = entry
+        self.end = end
+        self.origin = origin
+        self.symbol = symbol
+        self.group = group  # The number of its own source file, if it has one.
+        self.spots: list[Spot] = []
+        self.links: tuple[int, ...] = ()  # Its row in the language's own columns.
+        self.preceded_by: Packed | None = None  # The routines that lead up to it without a gap.
+
+
+class Packed(NamedTuple):
+    """Routines as columns, which are cheap to pass between processes and to join."""
+
+    numbers: dict[str, bytes]
+    symbols: list[str]
+    spot_names: list[str]
+
+    def _column(self, name: str) -> Sequence[int]:
+        return memoryview(self.numbers[name]).cast("q")
+
+    @property
+    def starts(self) -> Sequence[int]:
+        return self._column("start")
+
+    @property
+    def entries(self) -> Sequence[int]:
+        return self._column("entry")
+
+    @property
+    def origins(self) -> Sequence[int]:
+        return self._column("origin")
+
+    @property
+    def spot_addresses(self) -> Sequence[int]:
+        return self._column("spot_address")
+
+    def unit_starts(self) -> list[int]:
+        """Return the first routine of each unit of the symbol file. No unit spans a gap."""
+        starts, ends, groups = self.starts, self._column("end"), self._column("group")
+        neighbours = zip(starts[1:], ends, groups[1:], groups, strict=False)
+        breaks = [
+            number
+            for number, (start, reached, group, before) in enumerate(neighbours, start=1)
+            if start != reached or group != before
+        ]
+        return [
+            first
+            for low, high in zip([0, *breaks], [*breaks, len(starts)], strict=True)
+            for first in range(low, high, _MAX_UNIT_ROUTINES)
+        ]
+
+
+def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
+    """Turn routines into columns. `links` names the language's own, which default to zero."""
+    columns: dict[str, Iterable[int]] = {
+        field: list(map(attrgetter(field), routines))
+        for field in ("start", "entry", "end", "origin", "group")
+    }
+    spots = [spot for routine in routines for spot in routine.spots]
+    for field, name in ((0, "spot_address"), (2, "spot_position"), (3, "spot_caller")):
+        columns[name] = list(map(itemgetter(field), spots))
+    nothing = (0,) * len(links)
+    rows = [routine.links or nothing for routine in routines]
+    for field, name in enumerate(links):
+        columns[name] = list(map(itemgetter(field), rows))
+    return Packed(
+        {name: as_column(values).tobytes() for name, values in columns.items()},
+        [routine.symbol for routine in routines],
+        list(map(itemgetter(1), spots)),
+    )
+
+
+def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
+    """Do as `pack` does, and include the routines that some of these are preceded by."""
+    parts: list[Packed] = []
+    first = 0
+    for number, routine in enumerate(routines):
+        if routine.preceded_by:
+            parts += pack(routines[first:number], links), routine.preceded_by
+            first = number
+    parts.append(pack(routines[first:], links))
+    return Packed(
+        {name: b"".join(part.numbers[name] for part in parts) for name in parts[0].numbers},
+        list(chain.from_iterable(part.symbols for part in parts)),
+        list(chain.from_iterable(part.spot_names for part in parts)),
+    )
+
+
+class IndexBuilder(TablesBuilder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
+        self.missing_files: list[SourceFile] = []
+        self.symbols: dict[str, tuple[int, int] | None] = {}
+        self.stops: list[tuple[int, Position, int]] = []  # Address, position and purpose.
+        self.targets: list[tuple[int, str]] = []
+        # Start, end, and the variables there. All of a scope must have one source name.
+        self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
+        self._warnings: list[str] = []
+        self._unusable_sources: dict[str, int] = {}
+
+    def file_number(self, file: SourceFile) -> int:
+        return self.files.setdefault(file, len(self.files))
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.append(message)
+
+    def depend_on_change_of(self, path: str) -> None:
+        """Have the index rebuilt once a missing or unusable source file changes."""
+        self._unusable_sources[path] = source_stamp(path)
+
+    def finish(self, routines: Sequence[Routine] | Packed, facts: Mapping[str, object]) -> bytes:
+        """Serialise the index. The routines are in order of address and do not overlap."""
+        packed = routines if isinstance(routines, Packed) else pack(routines)
+        for name, column in packed.numbers.items():
+            self.add_numbers(name, column)
+        self.add_numbers("unit_start", packed.unit_starts())
+        self.add_numbers("symbol", self.intern(packed.symbols))
+        self.add_numbers("spot_name", self.intern(packed.spot_names))
+        self._add_fields(sorted(self.stops), "stop_address", "stop_position", "stop_purpose")
+        type_names = self._add_scopes()
+        targets = sorted(dict.fromkeys(self.targets))
+        self._add_fields(targets, "target_address")
+        self.add_numbers("target_name", self.intern(map(itemgetter(1), targets)))
+        return self.to_bytes(
+            IndexFacts(
+                warnings=self._warnings,
+                files=list(self.files),
+                missing_files=list(self.missing_files),
+                unusable_sources=self._unusable_sources,
+                symbols=self.symbols,
+                type_names=type_names,
+                language=facts,
+            )
+        )
+
+    def _add_scopes(self) -> list[str]:
+        """Store each distinct list of variables once. Returns the names of their types."""
+        self.scopes.sort(key=itemgetter(0))
+        self._add_fields(self.scopes, "scope_start", "scope_end")
+        # Most scopes share the very same tuple, and its id is quicker to hash than its contents.
+        used = list(map(itemgetter(2), self.scopes))
+        by_id = dict(zip(map(id, used), used, strict=True))
+        distinct: dict[tuple[Variable, ...], int] = {}
+        numbers = {key: distinct.setdefault(each, len(distinct)) for key, each in by_id.items()}
+        self.add_numbers("scope_variables", [numbers[id(each)] for each in used])
+        self.add_numbers("variable_list", self.intern(map(json.dumps, distinct)))
+        return sorted({variable[1] for variables in distinct for variable in variables})
+
+    def _add_fields(self, rows: Sequence[tuple[Any, ...]], *names: str) -> None:
+        for field, name in enumerate(names):
+            self.add_numbers(name, list(map(itemgetter(field), rows)))

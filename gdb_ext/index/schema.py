@@ -1,0 +1,78 @@
+"""The parts of an index that every language shares. Addresses are link-time addresses.
+
+- A *routine* is one piece of compiled code.
+- A *spot* is a run of addresses in a routine that share a source name and position.
+- A *stop* is an address at which a source line begins to run.
+- A *target* is an address at which `break NAME` stops.
+- A *scope* is a range of addresses, with the variables that can be shown there.
+"""
+
+from __future__ import annotations
+
+import os
+from enum import IntEnum
+from typing import Any, NamedTuple, TypedDict
+
+from gdb_ext.text import printable
+
+# What a stop is for. A line has many places to step to, but a breakpoint must fire just once.
+FOR_STEP, FOR_BREAK = 1, 2
+# The types of variable that gdb prints by itself. Every other type is one word.
+C_REAL_SIZES = {"double": 8, "float": 4}
+
+
+class Origin(IntEnum):
+    """Whose code a routine is."""
+
+    FOREIGN = -1  # C code, which is indexed only to give gdb another name for it.
+    RUNTIME = 0
+    LIBRARY = 1
+    PROGRAM = 2  # The user's own code, without debug data.
+    SOURCE = 3  # Code with debug data.
+
+
+class SourceFile(NamedTuple):
+    name: str
+    directory: str
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.directory, self.name)
+
+
+class Location(NamedTuple):
+    file: SourceFile
+    line: int
+    column: int
+    end_line: int = 0  # The end is exclusive, and zero where it is not known.
+    end_column: int = 0
+
+    def __str__(self) -> str:
+        return f"{printable(self.file.name)}:{self.line}"
+
+
+class Variable(NamedTuple):
+    """A word that gdb's own commands can show. Its type's name chooses the pretty-printer."""
+
+    name: str
+    type_name: str
+    register: int  # By its DWARF number.
+    offset: int | None = None  # If given, the word is in memory, this far from the register.
+    is_argument: bool = False
+
+
+class IndexFacts(TypedDict):
+    """What an index stores as JSON, beside its columns."""
+
+    warnings: list[str]
+    files: list[tuple[str, str]]  # The fields of each `SourceFile`, by its number in positions.
+    missing_files: list[tuple[str, str]]  # The sources that were not found, or had changed.
+    unusable_sources: dict[str, int]  # The paths that were tried for those, with their stamps.
+    symbols: dict[str, tuple[int, int] | None]  # The address and size of some, for a quick start.
+    type_names: list[str]  # Of all the variables.
+    language: Any  # Typed by the language's own index_schema.py.
+
+
+def marker_name(first_routine: int) -> str:
+    """Return the function to ask gdb for, to make it read the symbol file's unit at a routine."""
+    return f"<unit {first_routine}>"

@@ -1,0 +1,69 @@
+"""Exceptions as they are raised, as the front ends see them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.trace import Trace
+
+
+class Raised(NamedTuple):
+    """What is known about an exception's value."""
+
+    types: tuple[str, ...]  # Outermost first, as in SomeAsyncException, AsyncException.
+    message: str
+    calls: tuple[str, ...]  # From a call stack that it carries.
+    made_by: int = 0  # The code of the user's thunk that is nearest within it.
+
+
+class Raise(NamedTuple):
+    """One raise of an exception."""
+
+    exception: Raised
+    pointer: int
+    thread: int  # Its id.
+    is_asynchronous: bool
+    is_uncaught: bool
+    is_rethrow: bool
+    trace: Trace  # Of the first raise, if this is a rethrow.
+    # If the exception reports a thunk that needs itself: the code of the thunks in that cycle,
+    # which is empty if they were not seen in time. None for any other exception.
+    cycle: tuple[int, ...] | None
+
+
+class RaiseFilter(Protocol):
+    """Which raises one catchpoint stops at."""
+
+    @property
+    def description(self) -> str:
+        """Such as `uncaught ErrorCall exceptions`."""
+
+    @property
+    def needs_pauses(self) -> bool:
+        """Whether `RaiseWatcher.observe_pause` must be called for it to be reported in full."""
+
+    def matches(self, found: Raise) -> bool: ...
+
+
+class RaiseWatcher(Protocol):
+    """Follows the raises in one process, to tell a new exception from one that is rethrown."""
+
+    def observe(self, memory: Memory, registers: Registers) -> Raise | None:
+        """Decode a stop at `raise_location`. Returns None if nothing is being raised after all."""
+
+    def observe_pause(self, memory: Memory, registers: Registers) -> None:
+        """At `pause_location`, note what the runtime is about to erase."""
+
+
+class ExceptionAccess(Protocol):
+    # These two are locations for gdb's `break`.
+    raise_location: str
+    pause_location: str
+
+    def filter(self, type_name: str, only_uncaught: bool) -> RaiseFilter:
+        """Return a filter for one type, or for all. Raises InspectError if none can be caught."""
+
+    def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
+        """Return a watcher, which carries on from an earlier one of the same process."""

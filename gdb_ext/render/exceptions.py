@@ -1,0 +1,63 @@
+"""Renders what a catchpoint says of the exception that it stopped at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.describe import describe_site
+from gdb_ext.model.exceptions import Raise
+from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.trace import Trace
+from gdb_ext.render.backtrace import frame_text
+from gdb_ext.render.style import Style
+
+_TRACE_LINES = 12
+
+
+def raise_lines(
+    program: Program,
+    language: str,
+    found: Raise,
+    style: Style,
+    backtrace: Callable[[Trace], list[str]],
+) -> Iterator[str]:
+    exception = found.exception
+    verb = "is sent" if found.is_asynchronous else "raises"
+    yield f"{language} thread {found.thread} {verb} {exception.types[-1]}: {exception.message}"
+    for call in exception.calls:
+        yield f"  from its CallStack: {call}"
+    if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
+        yield f"  part of it was made in {frame_text(maker, style)}"
+    if found.cycle is not None:
+        yield _cycle_line(program, found.cycle, style)
+    if found.is_rethrow or found.is_asynchronous:
+        if found.is_rethrow:
+            yield "It was first raised here, and handlers have rethrown it:"
+        else:
+            yield "That thread is here:"
+        lines = backtrace(found.trace)
+        yield from lines[:_TRACE_LINES]
+        if len(lines) > _TRACE_LINES:
+            yield "(More stack frames follow...)"
+        return
+    yield _nearest_frame_line(program, found.trace, style)
+    if not exception.calls and not exception.made_by:
+        yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
+
+
+def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:
+    if not cycle:
+        return "  the thunks in the cycle were not seen before the runtime erased their names"
+    thunks = (describe_site(program, Site(code, Kind.RUNNING)) for code in cycle)
+    named = {each.name: frame_text(each, style) for each in thunks if each and each.location}
+    return f"  these thunks need each other: {', '.join(named.values()) or 'none has debug data'}"
+
+
+def _nearest_frame_line(program: Program, trace: Trace, style: Style) -> str:
+    for number, site in enumerate(trace.sites, start=1):
+        place, description = program.place(site.address), describe_site(program, site)
+        if place and description and place.origin >= Origin.PROGRAM:
+            return f"  nearest frame of the program's: #{number} {frame_text(description, style)}"
+    return "  no frame of the program's is on the stack"

@@ -1,0 +1,104 @@
+"""What the index of an MLton binary holds, beyond the parts that every language has."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypedDict
+
+from gdb_ext.index.columns import Column
+from gdb_ext.index.reader import Index
+
+LANGUAGE_NAME = "Standard ML"
+
+
+class Facts(TypedDict):
+    has_symbols: bool
+    layout_mismatch: str  # How the runtime differs from rts/layout.py, if it does.
+    # The rest, and all the columns, are filled in only if gcState was found.
+    state: int  # The address of gcState, or zero.
+    is_native: bool
+    profile: str  # The argument of `-profile`.
+    has_marks: bool  # Whether the code announces each function and branch that it enters.
+    missed_marks: int  # The announcements that no understood path reaches.
+    has_branches: bool
+    file_count: int
+    unreadable: int  # The stand-in for frames that cannot be read.
+    inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
+    without_source: list[str]
+
+
+def no_facts() -> Facts:
+    return Facts(
+        has_symbols=False,
+        layout_mismatch="",
+        state=0,
+        is_native=False,
+        profile="no",
+        has_marks=False,
+        missed_marks=0,
+        has_branches=False,
+        file_count=0,
+        unreadable=0,
+        inlined=[],
+        without_source=[],
+    )
+
+
+class Returns(NamedTuple):
+    """The points that a frame can return to, sorted by the word that such a frame ends with."""
+
+    return_word: Column
+    return_size: Column
+    return_kind: Column
+    return_site: Column
+    return_resumes_at: Column
+
+
+class Rows(NamedTuple):
+    """How the stack top is found from each address on. See `Row`."""
+
+    row_address: Column
+    row_top: Column
+    row_register: Column
+    row_offset: Column
+    row_word: Column
+
+
+class Marks(NamedTuple):
+    """The instructions that announce a source, with the nests before and after each."""
+
+    mark_address: Column
+    mark_before: Column
+    mark_after: Column
+
+
+class NestColumns(NamedTuple):
+    nest_parent: Column
+    nest_function: Column  # The nest at which its function was entered.
+    nest_name: Column
+    nest_is_users: Column
+    nest_is_part: Column
+    nest_starts_line: Column
+    spot_nest: Column  # By spot, and not by nest.
+
+
+class Types(NamedTuple):
+    """By object type. See `ObjectType`."""
+
+    type_tag: Column
+    type_is_mutable: Column
+    type_data_size: Column
+    type_pointer_count: Column
+    type_fields: Column
+
+
+class Calls(NamedTuple):
+    """Three separate lists about calls to C."""
+
+    call_end: Column  # The return address of each, sorted.
+    c_callee: Column  # The functions that the user's code calls.
+    marker_word: Column  # The return words of calls to `layout.MARKERS`.
+
+
+def facts_of(index: Index) -> Facts:
+    facts: Facts = index.facts["language"]
+    return facts

@@ -1,0 +1,69 @@
+"""MLton's runtime within one program: joins frames, values, breakpoints and steps."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.model.frames import Frame, Segment
+from gdb_ext.model.image import Program
+from gdb_ext.model.language import LocationAccess
+from gdb_ext.model.memory import Memory
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.heap import is_pointer
+from gdb_ext.sml.rts.instance import Instance
+from gdb_ext.sml.unwinder import SmlUnwinder
+
+if TYPE_CHECKING:
+    from gdb_ext.model.stepping import Mode, Step
+    from gdb_ext.model.values import Value
+
+
+class SmlRuntime:
+    threads = exceptions = names = None
+
+    def __init__(self, program: Program) -> None:
+        self.unwinder = SmlUnwinder(program)
+        self._program = program
+
+    def segment(
+        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+    ) -> Segment | None:
+        return self.unwinder.segment(memory, registers, interrupted, plumbing)
+
+    def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
+        from gdb_ext.sml.stepping import begin
+
+        place = self._program.place(frame.site.address)
+        instance = self.unwinder.instances.get(place.image) if place else None
+        if instance is None:
+            raise InspectError("The selected frame is not an SML frame.")
+        return begin(self.unwinder, instance, mode, memory, registers, frame)
+
+    def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
+        if type_name != layout.VALUE_TYPE:
+            return None
+        from gdb_ext.sml.values import Objects
+
+        instances = self._instances("values")
+        instance = next((each for each in instances if _holds(each, memory, word)), instances[0])
+        return Objects(instance.heap(memory), lambda: instance.check_heap(memory)).value(word)
+
+    @property
+    def locations(self) -> LocationAccess:
+        from gdb_ext.sml.break_locations import Locations
+
+        return Locations([instance.index for instance in self._instances("code")])
+
+    def _instances(self, wanted: str) -> list[Instance]:
+        if not self.unwinder.instances:
+            raise InspectError(f"This program's SML {wanted} cannot be read; `sml info` says why.")
+        return list(self.unwinder.instances.values())
+
+
+def _holds(instance: Instance, memory: Memory, word: int) -> bool:
+    try:
+        return is_pointer(word) and instance.heap(memory).room(word) >= 0
+    except BadDataError:
+        return False

@@ -1,0 +1,173 @@
+"""What was released at 7fc41fb, used as other people's scripts use it. This may only grow."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.building import haskell, run
+from tests.support.debugging import debug, environment, inspect, running
+from tests.support.sml import sml
+
+pytestmark = pytest.mark.gdb
+
+FLAGS = {
+    "gdbinit": "",
+    "doctor": "",
+    "stacks": "-p --pid --json",
+    "demangle": "--compiler-names",
+    "addr2line": """-e --exe -a --addresses -f --functions -i --inlines -p --pretty-print
+        -s --basenames -C --demangle --compiler-names""",
+    "specialisations": "--copied --libraries --json",
+    "specializations": "--json",
+    "profile": """-p --pid -d --duration -r --rate --depth --top -o --output --svg --folded
+        --speedscope -q --quiet""",
+}
+PRINTERS = """
+from gdb_ext.haskell.library import printer
+from gdb_ext.model.values import Application, Atom, Infix, Items, Opaque, Record
+
+@printer("Shop.Cart", "Item")
+def item(value, limits):
+    cents = value.fields[1]
+    text, precedence = Atom(str(cents.raw[0] * 100))
+    return {
+        "atom": Atom(text, precedence),
+        "application": Application(value.constructor, [cents]),
+        "infix": Infix("+", 6, [cents, cents]),
+        "items": Items("{", "}", lambda: [cents] * limits.elements),
+        "record": Record("R", [("cents", cents)]),
+        "opaque": Opaque("item"),
+        "usual": None,
+    }[form]
+"""
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags(command):
+    done = inspect("help", command)
+    assert done.returncode == 0
+    assert set(FLAGS[command].split()) <= set(re.findall(r"(?<![\w-])--?\w[\w-]*", done.stdout))
+
+
+def test_the_two_programs():
+    folder, variables = Path(sys.executable).parent, environment()
+    assert run([folder / "fun-inspect", "--version"]).startswith("fun-gdb ")
+    assert run([folder / "fun-inspect", "gdbinit"]).endswith("/gdb_ext/load.py\n")
+    assert "hs bt" in run([folder / "fun-gdb", "-nx", "-batch", "-ex", "help hs"], env=variables)
+
+
+def test_the_json_of_stacks():
+    with running(haskell("hangs", "9.6", "-g -O0 -threaded"), "states", "1") as process:
+        report = json.loads(inspect("stacks", "--json", "-p", process.pid).stdout)
+    thread = next(each for each in report["threads"] if each["label"] == "sleeper")
+    for record, keys in (
+        (report, "threads os_threads findings problems paused_seconds"),
+        (thread, "id label state activity capability os_thread is_main is_runtime frames problems"),
+        (thread["frames"][0], "level name file line inferred_from times"),
+        (report["os_threads"][0], "os_thread frames problems"),
+        (report["findings"][0], "text threads is_inferred"),
+    ):
+        assert set(keys.split()) <= record.keys()
+    states = {"MVar", "STM", "black hole", "I/O", "delay", "foreign call", "throwTo"}
+    assert states <= {each["state"] for each in report["threads"]}
+
+
+def test_the_json_of_specialisations():
+    binary = haskell("specialise", "9.6", "-g -O1").binary
+    function = json.loads(inspect("specialisations", "--json", binary).stdout)[0]
+    assert {"function", "copies"} <= function.keys()
+    assert set("kind name module address size file line inferred".split()) <= set(
+        function["copies"][0]
+    )
+
+
+def check(program, expectations):
+    outputs = debug(program, *(command for command, _ in expectations))
+    for (command, pattern), output in zip(expectations, outputs, strict=True):
+        assert re.search(pattern, output), f"{command}: {output}"
+
+
+def test_the_haskell_commands():
+    check(
+        haskell("shop"),
+        [
+            ("hs catch -uncaught ErrorCall", "catches uncaught ErrorCall exceptions"),
+            ("break Main.checkout", "Breakpoint 2"),
+            ("run", r"Main.checkout \(arg1=\[Item "),
+            ("hs bt 2 full symbols", r"(?s)#0 +Main.checkout .*_info>.*#1 +Main.serve"),
+            ("hs bt -1", r"#\d+ +main"),
+            ("hs print -captured arg1.2.2", "= 4$"),
+            ("print $hs(arg1, 2, 2)", "= 4$"),
+            ("print $hs_is($hs(arg1, 2, 2), 4)", "= (1|true)$"),
+            ("print $hs_is($hs(arg1, 2, 2), 4.0)", "= (1|true)$"),
+            ('print $hs_is($hs(arg1, 2, 2), "4")', "= (1|true)$"),
+            ("print $hs_is($hs(arg1, 2, 2), 5)", "= (0|false)$"),
+            ('print $hs_is("7", 7)', "= (1|true)$"),
+            ("hs threads -group", r"^\* \d+.*running"),
+            ("hs thread", r"^Haskell thread \d+"),
+            ("hs thread apply all hs bt 1", "Main.checkout"),
+            ("hs thread none", "^$"),
+            ("hs why", "^Nothing found"),
+            ("hs info", r"compiler: +GHC 9\.6"),
+            ("set hs captured-values on", "^$"),
+            ("show hs captured-values", ": on"),
+            ("with hs runtime-frames on -- hs bt", "stg_stop_thread_info"),
+            ("hs next 2", "@checkout-call"),
+            ("hs step", "Shop.Cart.total'"),
+            ("hs finish", "Value returned is"),
+        ],
+    )
+
+
+def test_the_exception_variable():
+    check(
+        haskell("raising"),
+        [
+            ("hs catch", "catches"),
+            ("run throwIO", "Refusal"),
+            ("hs print -c $hs_exception", "Refusal"),
+        ],
+    )
+
+
+def test_the_sml_commands():
+    built = sml("queens")
+    check(
+        built,
+        [
+            (f"set cwd {built.folder}", "^$"),
+            ("sml break try if 1", "Breakpoint 1"),
+            ("run", "Board.place.try"),
+            ("delete", "^$"),
+            ("sml bt 2 full", r"#0 +Board.place.try"),
+            ("sml info", "compiler: +MLton"),
+            ("sml print 1", "<unboxed 0x1>"),
+            ("sml next", "@trying"),
+            ("sml step", "@clear"),
+            ("sml finish", r"Board\."),
+        ],
+    )
+
+
+def test_the_printer_interface(tmp_path):
+    (tmp_path / "printers.py").write_text(PRINTERS)
+    expected = {
+        "application": "Shop.Cart.Item 4",
+        "infix": "4 + 4",
+        "items": "{4,4}",
+        "record": "R {cents = 4}",
+        "opaque": "<item>",
+        "usual": "Item ",
+        "atom": "400",
+    }
+    setup = ["break Main.checkout", "run", f"source {tmp_path}/printers.py", "set print elements 2"]
+    forms = [each for form in expected for each in (f"python form = '{form}'", "hs print arg1.2")]
+    *outputs, matches = debug(
+        haskell("shop"), *setup, *forms, "output (int) $hs_is($hs(arg1, 2), 400)"
+    )
+    for output, text in zip(outputs[len(setup) + 1 :: 2], expected.values(), strict=True):
+        assert output.partition(" = ")[2].startswith(text), output
+    assert matches == "1"
