@@ -36,7 +36,7 @@ _DONE, _FAILED = b"\xfe", b"\xff"
 def load_index(
     image: Image, language: Language, say: Callable[[str], None], may_delegate: bool = False
 ) -> Index:
-    """Give an image its index. `say` hears of progress.
+    """Give an image its index, and report progress through `say`.
 
     With `may_delegate`, a large file is indexed by a helper process. That is for gdb, whose Python
     library is a third slower than the interpreter beside it, and which would keep the memory.

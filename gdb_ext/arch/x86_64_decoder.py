@@ -93,18 +93,18 @@ class Shape(NamedTuple):
         return int.from_bytes(code[end - self.constant_size : end], "little", signed=True)
 
     def target(self, code: bytes, at: int) -> int:
-        """Where a direct jump or call goes, as an offset in the code."""
+        """Return where a direct jump or call goes, as an offset in the code."""
         end = at + self.size
         return end + int.from_bytes(code[end - self.constant_size : end], "little", signed=True)
 
     def referent(self, code: bytes, at: int) -> int:
-        """What an operand that is relative to rip refers to, as an offset from the code's start."""
+        """Return the target of an operand that is relative to rip, as an offset in the code."""
         end = at + self.size
         last = end - self.constant_size
         return end + int.from_bytes(code[last - 4 : last], "little", signed=True)
 
     def added_constant(self, code: bytes, at: int) -> int | None:
-        """What is added to the register `direct`, if that is all that this does."""
+        """Return what is added to the register `direct`, if that is all that this does."""
         if self.opcode in WITH_CONSTANT and self.register in (ADD, SUBTRACT):
             return self.constant(code, at) * (1 if self.register == ADD else -1)
         return None
@@ -225,7 +225,7 @@ _TO_REGISTER = frozenset(
 
 
 def writes_operand(shape: Shape) -> bool:
-    """Whether `direct`, or the memory operand, may be changed. In doubt, it may."""
+    """Return whether `direct`, or the memory operand, may be changed. In doubt, return True."""
     if shape.opcode in (0x80, *WITH_CONSTANT):
         return shape.register != COMPARE
     if shape.opcode in (0xF6, 0xF7):
@@ -234,7 +234,7 @@ def writes_operand(shape: Shape) -> bool:
 
 
 def written_register(shape: Shape) -> int:
-    """The general register that an instruction names as its result, if it has one."""
+    """Return the general register that an instruction names as its result, if it has one."""
     if shape.opcode in _TO_REGISTER:
         return shape.register
     return shape.direct if shape.opcode < ESCAPE and writes_operand(shape) else NO_REGISTER

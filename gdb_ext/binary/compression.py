@@ -28,7 +28,10 @@ def _inflate(packed: bytes, size: int) -> bytes | None:
 
 
 def _unzstd(packed: bytes, size: int) -> bytes | None:
-    """Python has no zstd before 3.14, but gdb and binutils bring the library."""
+    """Expand zstd data with the system's libzstd.
+
+    Python has no zstd before 3.14, but gdb and binutils bring the library.
+    """
     import ctypes
     import mmap
 

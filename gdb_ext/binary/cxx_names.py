@@ -12,7 +12,7 @@ _MAX_SYMBOL = 4096  # The library recurses on the C stack.
 
 @cache
 def demangle(symbol: str) -> str:
-    """The symbol itself if it is not C++, or cannot be demangled."""
+    """Return the demangled name, or the symbol itself if it is not C++ or is malformed."""
     if not symbol.startswith("_Z") or len(symbol) > _MAX_SYMBOL:
         return symbol
     return _demangler()(symbol) or symbol

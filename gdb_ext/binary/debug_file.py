@@ -19,7 +19,7 @@ def has_dwarf(elf: Elf) -> bool:
 def find_debug_file(
     elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, first: str = ""
 ) -> Elf:
-    """The file that holds the debug data of `elf`: itself, unless a separate one is found."""
+    """Return the separate debug file of `elf`, or else `elf` itself."""
     if has_dwarf(elf):
         return elf
     for path in filter(None, (first, *_candidates(elf, directories))):

@@ -38,7 +38,7 @@ class Scope(NamedTuple):
 
 
 class UnitReader:
-    """pyelftools keeps every entry that it has read, so each unit gets a reader to itself."""
+    """Reads one unit. It is not shared, because pyelftools keeps every entry that it has read."""
 
     def __init__(self, elf: Elf, offset: int) -> None:
         sections: dict[str, Any] = dict.fromkeys(_PARAMETERS)
@@ -57,7 +57,7 @@ class UnitReader:
             return self._ranges(self._root)
 
     def scopes(self) -> list[Scope]:
-        """Each comes after the one that it lies within."""
+        """Return the unit's functions and inlined calls, each after the one that contains it."""
         found = []
         enclosing: list[Scope | None] = [None]
         with _as_bad_data():
@@ -101,7 +101,7 @@ class UnitReader:
 
 @contextlib.contextmanager
 def _as_bad_data() -> Iterator[None]:
-    """Damaged bytes make pyelftools raise errors of any type. Our own are left as they are."""
+    """Turn pyelftools' errors, which damaged bytes can give any type, into BadDataError."""
     try:
         yield
     except Exception as error:
@@ -112,7 +112,10 @@ def _as_bad_data() -> Iterator[None]:
 
 
 def _names(entry: DIE) -> tuple[str, str]:
-    """An inlined call or an optimised copy has its names on the entry that it refers to."""
+    """Return an entry's name and linkage name.
+
+    An inlined call or an optimised copy has them on the entry that it refers to.
+    """
     name = linkage_name = ""
     for _ in range(_MAX_ORIGINS):
         name = name or _text(entry, "DW_AT_name")

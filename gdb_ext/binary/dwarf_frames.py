@@ -84,7 +84,7 @@ class CallFrames:
         return _read_common(data, offset + 4 - unpack_at("<I", data, offset + 4)[0])
 
     def ranges(self) -> Iterator[tuple[int, int]]:
-        """The code that is covered."""
+        """Yield the address ranges that have unwind rows."""
         data = self._elf.data(".eh_frame")
         commons: dict[int, _Common] = {}
         for offset in self._offsets:
@@ -106,7 +106,7 @@ class CallFrames:
 
 
 def debug_frame_offsets(elf: Elf) -> dict[int, int]:
-    """Where in .debug_frame the entry that starts at each address is."""
+    """Return the offset of each entry in .debug_frame, by the address at which it starts."""
     data = elf.data(".debug_frame")
     return {
         int.from_bytes(data[offset + 8 : offset + 16], "little"): offset
@@ -116,7 +116,7 @@ def debug_frame_offsets(elf: Elf) -> dict[int, int]:
 
 
 def as_debug_frame(eh_frame: bytes) -> bytearray:
-    """The two sections differ only in how an entry refers to its common part."""
+    """Convert .eh_frame to .debug_frame. They differ only in how an entry refers to its CIE."""
     converted = bytearray(eh_frame)
     for offset, distance in _records(eh_frame):
         common = offset + 4 - distance if distance else -1
@@ -125,7 +125,7 @@ def as_debug_frame(eh_frame: bytes) -> bytearray:
 
 
 def debug_frame_entry(elf: Elf, offset: int) -> Entry:
-    """One entry with all its rows, even those beyond the length that it claims."""
+    """Return one entry with all its rows, even those beyond the length that it claims."""
     length, common_at = unpack_at("<II", elf.part(".debug_frame", offset, 8), 0)
     (common_length,) = unpack_at("<I", elf.part(".debug_frame", common_at, 4), 0)
     common = _read_common(elf.part(".debug_frame", common_at, 4 + common_length), 0)
@@ -171,7 +171,7 @@ def _pointer_format(encoding: int) -> str:
 
 
 def _bounds(data: bytes, offset: int, common: _Common, base: int) -> tuple[int, int, int]:
-    """An entry's start and end, and the position after them."""
+    """Return an entry's start and end, and the position after them."""
     shape = _pointer_format(common.encoding)
     start, size = unpack_at(shape + shape[1], data, offset + 8)
     if common.encoding & 0x70 == _PC_RELATIVE:

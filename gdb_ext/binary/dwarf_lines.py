@@ -35,13 +35,13 @@ def position(file: int, line: int, column: int) -> Position:
 
 
 def split_position(packed: Position) -> tuple[int, int, int]:
-    """File, line and column."""
+    """Return the file number, line and column."""
     return packed >> FILE_SHIFT, packed >> COLUMN_BITS & _MAX_LINE, packed & _MAX_COLUMN
 
 
 class LineTable(NamedTuple):
     files: list[str]  # By the numbers in `positions`; relative ones are under the unit's directory.
-    addresses: list[int]  # In the program's order.
+    addresses: list[int]  # In the order of the line program.
     positions: list[Position]  # Zero at the end of a sequence.
 
 
@@ -87,7 +87,7 @@ def _run(
     opcode_base, end = len(operand_counts), len(data)
     constant_advance = special[255][0]
     address, file, line, column = 0, 1, 1, 0
-    current: Position | None = None  # Until a row needs it.
+    current: Position | None = None  # Packed only when a row needs it.
     while at < end:
         opcode = data[at]
         at += 1

@@ -68,7 +68,7 @@ class Unit(NamedTuple):
 
 
 def read_abbreviations(data: bytes, position: int, until: int = 0) -> dict[int, Abbreviation]:
-    """The table at `position`, or its start as far as the code `until`."""
+    """Return the abbreviation table at `position`. With `until`, stop after that code."""
     table: dict[int, Abbreviation] = {}
     while until not in table:
         code, position = leb128.unsigned(data, position)
@@ -92,7 +92,7 @@ def read_abbreviations(data: bytes, position: int, until: int = 0) -> dict[int, 
 
 
 def read_value(elf: Elf, data: bytes, position: int, form: int) -> tuple[Value, int]:
-    """One attribute's value, and the position after it."""
+    """Return one attribute's value, and the position after it."""
     if form == FORM_INDIRECT:
         form, position = leb128.unsigned(data, position)
     if form in FIXED_SIZES:
@@ -130,7 +130,7 @@ def read_attributes(
 
 
 def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
-    """Every unit that can be read; `warn` hears of the others."""
+    """Yield every unit that can be read, and call `warn` for each of the others."""
     data = elf.data(".debug_info")
     offset = 0
     while offset + 11 <= len(data):

@@ -115,13 +115,13 @@ class Elf:
         return section is not None and section.type != SHT_NOBITS and section.size > 0
 
     def data(self, name: str) -> bytes:
-        """The whole of a section, decompressed; empty if the file lacks it."""
+        """Return the whole of a section, decompressed; empty if the file lacks it."""
         if name not in self._data:
             self._data[name] = self._load(name)
         return self._data[name]
 
     def part(self, name: str, offset: int, size: int) -> bytes:
-        """Some of a section, without reading the rest where that can be avoided."""
+        """Return part of a section, without reading the rest where that can be avoided."""
         section = self.sections.get(name)
         if section is None or section.flags & SHF_COMPRESSED or name in self._data:
             return self.data(name)[offset : offset + size]
@@ -144,7 +144,7 @@ class Elf:
         return b""
 
     def segments(self) -> list[tuple[int, ...]]:
-        """Program headers: type, flags, offset, address, physical, file size, size, alignment."""
+        """Return the program headers, each with the fields of Elf64_Phdr."""
         offset, count = self._segment_table
         table = self.read_file(offset, count * 56)
         return list(struct.iter_unpack("<IIQQQQQQ", table[: len(table) // 56 * 56]))
@@ -155,13 +155,13 @@ class Elf:
         return ""
 
     def symbol_tables(self) -> tuple[bytes, bytes]:
-        """The fullest symbol table and its strings."""
+        """Return the fullest symbol table and its strings."""
         table, names = (".symtab", ".strtab") if self.has(".symtab") else (".dynsym", ".dynstr")
         entries = self.data(table)
         return entries[: len(entries) - len(entries) % SYMBOL.size], self.data(names)
 
     def symbol(self, name: str) -> tuple[int, int] | None:
-        """The address and size of a defined symbol, found without decoding the table."""
+        """Return the address and size of a defined symbol, found without decoding the table."""
         if name not in self._symbols:
             self._symbols[name] = self._search_symbol(encode(name) + b"\0")
         return self._symbols[name]
@@ -179,7 +179,7 @@ class Elf:
                     yield address, size
 
     def symbols_ending(self, suffix: str) -> Iterator[tuple[str, int]]:
-        """The name and address of each defined symbol with this suffix."""
+        """Yield the name and address of each defined symbol with this suffix."""
         table, names = self.symbol_tables()
         # The linker may store one name as the tail of another.
         starts = {
@@ -206,7 +206,7 @@ def string_at(table: bytes, offset: int) -> str:
 
 
 def notes(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
-    """The owner, type and description of each note in a note section or segment."""
+    """Yield the owner, type and description of each note in a note section or segment."""
     position = 0
     while position + 12 <= len(data):
         name_size, size, kind = struct.unpack_from("<III", data, position)

@@ -11,7 +11,11 @@ _LOCAL = 0
 
 
 class FunctionSymbols:
-    """Only a symbol with a size counts: the nearest one before an address proves nothing."""
+    """Maps addresses to symbols.
+
+    Only symbols with a size are used, because an address need not belong to the nearest symbol
+    before it.
+    """
 
     def __init__(self, elf: Elf) -> None:
         table, self._names = elf.symbol_tables()
@@ -22,12 +26,12 @@ class FunctionSymbols:
         self._starts = sorted(self._symbols)
 
     def boundaries(self) -> set[int]:
-        """Every address at which the answer of `name_at` may change."""
+        """Return every address at which the answer of `name_at` may change."""
         ends = (start + size for start, each in self._symbols.items() for size, _, _ in each)
         return {*self._starts, *ends}
 
     def name_at(self, address: int) -> str:
-        """Of several names for one function, the most public; empty if none covers the address."""
+        """Return the most public name of the function at an address; empty if there is none."""
         number = bisect_right(self._starts, address) - 1
         if number < 0:
             return ""

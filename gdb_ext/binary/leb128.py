@@ -7,7 +7,7 @@ _MAX_SHIFT = 70
 
 
 def unsigned(data: bytes, position: int) -> tuple[int, int]:
-    """The number at `position`, and the position after it."""
+    """Return the number at `position`, and the position after it."""
     value = shift = 0
     while shift <= _MAX_SHIFT:
         if position >= len(data):

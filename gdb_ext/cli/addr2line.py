@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     for words in [given] if given else _batches(sys.stdin.fileno() if sys.stdin else -1):
         addresses, bad = _parse(words)
         texts = answers.of(addresses)
-        # A bad word is answered too: the reader at the other end counts lines.
+        # A bad word gets an answer too, because the program that reads our output counts lines.
         for number in bad:
             say(f'"{decode(words[number][:40])}" is not a hexadecimal address')
             texts[number], status = answers.unknown, 1
@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _batches(descriptor: int) -> Iterator[list[bytes]]:
-    """The lines that have arrived, without waiting for more."""
+    """Yield the lines that have arrived, without waiting for more."""
     rest = b""
     try:
         while chunk := os.read(descriptor, _CHUNK):
@@ -84,7 +84,7 @@ def _batches(descriptor: int) -> Iterator[list[bytes]]:
 
 
 def _parse(words: list[bytes]) -> tuple[list[int], list[int]]:
-    """The addresses, with zero for each word that is not one, and the places of those words."""
+    """Return the addresses, with zero for each word that is not one, and those words' indexes."""
     try:
         addresses = list(map(int, words, repeat(16)))
         if min(addresses) >= 0 and max(addresses) < _ADDRESS_LIMIT:

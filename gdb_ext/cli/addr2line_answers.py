@@ -18,7 +18,7 @@ from gdb_ext.model.image import Image
 from gdb_ext.render.progress import Progress
 from gdb_ext.text import printable
 
-# So many addresses at once touch most units anyway, so the table costs little more.
+# This many addresses touch most units anyway, so a table of all answers costs little more.
 _WORTH_A_TABLE = 1000
 _MAX_INLINING = 100
 _ADDRESS_LIMIT = 1 << 63
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
 
 class _Table(NamedTuple):
     start: Column  # The addresses at which the answer changes.
-    answer: Column  # One more than those: the first is for the addresses before any.
+    answer: Column  # Has one more row than `start`: the first row is for addresses below them all.
 
 
 class Answers:
@@ -54,7 +54,7 @@ class Answers:
         self._warn(image.index.facts["warnings"] if image.index else [])
 
     def of(self, addresses: Sequence[int]) -> list[str]:
-        """The lines for each address."""
+        """Return the lines for each address."""
         if self._table is None and len(addresses) >= _WORTH_A_TABLE:
             data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
             cache.store(self._cache_name, data)

@@ -87,6 +87,7 @@ def _compilers() -> Iterator[Finding]:
 def _binary(path: str) -> list[Finding]:
     image = open_image(path, say)
     if image.language is None:
-        image.elf.architecture()  # Another processor is the better explanation.
+        # Raises for another processor, which explains more than the error below.
+        image.elf.architecture()
         raise InspectError(f"{path} was not built by a supported compiler")
     return [Finding("file", path), *language_named(image.language.name).findings(image)]

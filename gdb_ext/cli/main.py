@@ -74,7 +74,7 @@ def main() -> int:
 
 
 def _discard_output() -> None:
-    """Python would try again to write what is buffered as it exits, and complain."""
+    """Drop buffered output. Python would otherwise try to write it again at exit, and complain."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

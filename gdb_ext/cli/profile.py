@@ -21,7 +21,8 @@ from gdb_ext.render.progress import Meter, Progress
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
 from gdb_ext.text import printable
 
-_FROM_TERMINAL = 0x80  # SI_KERNEL: the whole process group has had the signal.
+# SI_KERNEL: the terminal sent the signal, so the program has received it too.
+_FROM_TERMINAL = 0x80
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 _FORMATS: dict[str, tuple[str, Callable[[Profile, str], str]]] = {
     "svg": ("a flame graph", flame_graph),
@@ -90,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _require_writable(path: str) -> None:
-    """Better to fail now than after the run."""
+    """Check an output path before the run, so that a recording is not lost after it."""
     folder = os.path.dirname(path) or "."
     if not path or os.path.isdir(path) or not os.path.isdir(folder):
         raise InspectError(f'cannot write "{path}": it is not a file in a folder that exists')

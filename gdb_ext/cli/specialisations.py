@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     index = image.index
     if index is None or not isinstance(image.language, Haskell):
         raise InspectError(f"{arguments.binary} was not built by GHC")
-    # A library of its own has nothing but library code.
+    # If the file is itself a library, all its code counts as library code.
     found = copies_by_function(index, arguments.libraries) or copies_by_function(index, True)
     if not found:
         raise InspectError(f"{arguments.binary} has no Haskell symbols; use an unstripped build")

@@ -51,7 +51,10 @@ class _Group(NamedTuple):
 
 
 class StackReport:
-    """All that needs the process's memory. Naming the frames can wait until it runs again."""
+    """Reads what a report needs from a paused process.
+
+    Frames are named later, after the process has been resumed.
+    """
 
     def __init__(self, program: Program, lists_members: bool) -> None:
         self._lists_members = lists_members
@@ -124,7 +127,7 @@ def _fields(thread: ThreadInfo) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     if len(arguments.files) != (2 if arguments.pid is None else 0):
         raise InspectError("give either -p PID, or BINARY and CORE")
-    gc.disable()  # It would only lengthen the pause.
+    gc.disable()  # Python's collector would only lengthen the pause.
     report = (
         _from_core(arguments.files[0], arguments.files[1], arguments.json)
         if arguments.pid is None

@@ -43,8 +43,11 @@ class Catchpoints:
         )
 
     def stops_for(self, catchpoint: _Catchpoint) -> bool:
-        """Decide a hit. The raise is decoded once and shared by all catchpoints, so a second call
-        from the same one means a new raise."""
+        """Return whether a catchpoint stops at this hit.
+
+        The raise is decoded once and shared by all catchpoints, so a second call from the same one
+        means a new raise.
+        """
         if not self._askers or catchpoint.number in self._askers:
             self._current = self._watcher().observe(read_memory(), self._session.call_registers())
             self._askers.clear()
@@ -73,7 +76,10 @@ class Catchpoints:
         return [each for each in ours if each.owner is self]
 
     def _update_probe(self, deleted: gdb.Breakpoint | None = None) -> None:
-        """The probe is disabled and never deleted: gdb may be busy deleting other breakpoints."""
+        """Enable the pause probe only while a catchpoint needs it.
+
+        It is never deleted, because gdb may be in the middle of deleting other breakpoints.
+        """
         is_wanted = any(each is not deleted and each.wanted.needs_pauses for each in self._all())
         if self._probe is not None and self._probe.is_valid():
             if self._probe.enabled != is_wanted and deleted is not self._probe:

@@ -57,7 +57,7 @@ class Extension:
 
     @property
     def stepping(self) -> StepController:
-        """Made for the first step, so that gdb starts without importing that room."""
+        """The step controller. It is made on the first step, so that gdb starts without it."""
         if self._stepping is None:
             from gdb_ext.debugger.stepping.controller import StepController
 

@@ -45,7 +45,7 @@ def findings(image: Image) -> Iterator[Finding]:
     elif not facts["units"]:
         text = "no Haskell debug data, so frames have names but no lines"
         advice = "build with `ghc -g`" + (", without `-fllvm`" if facts["by_llvm"] else "")
-        # A warning says better why debug data that is there could not be read.
+        # If debug data exists but could not be read, the warning about that is shown instead.
         yield Finding("debug data", text, advice, not is_library and not warnings)
     else:
         yield from _debug_data(facts, image.index.facts["missing_files"])

@@ -112,7 +112,7 @@ def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
 
 
 def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
-    """Do as `pack` does, and include the routines that some of these are preceded by."""
+    """Do as `pack` does, and include the routines in each one's `preceded_by`."""
     parts: list[Packed] = []
     first = 0
     for number, routine in enumerate(routines):
@@ -180,7 +180,7 @@ class IndexBuilder(TablesBuilder):
         """Store each distinct list of variables once. Returns the names of their types."""
         self.scopes.sort(key=itemgetter(0))
         self._add_fields(self.scopes, "scope_start", "scope_end")
-        # Most scopes share the very same tuple, and its id is quicker to hash than its contents.
+        # Most scopes share the same tuple object, whose id is quicker to hash than its contents.
         used = list(map(itemgetter(2), self.scopes))
         by_id = dict(zip(map(id, used), used, strict=True))
         distinct: dict[tuple[Variable, ...], int] = {}

@@ -35,7 +35,7 @@ class Function(NamedTuple):
 
 
 class RangeMap(Generic[Owner]):
-    """Who owns each address. Where ranges overlap, the later one does."""
+    """Maps ranges of addresses to their owners. Where ranges overlap, the later one wins."""
 
     def __init__(self, ranges: Sequence[tuple[int, int, Owner]]) -> None:
         self.boundaries = sorted({bound for each in ranges for bound in each[:2]})
@@ -89,7 +89,7 @@ class ForeignCode:
         self._decoded: dict[int, _Unit] = {}
 
     def functions_at(self, address: int) -> list[Function]:
-        """The innermost inlined function first; nothing if nothing is known."""
+        """Return the known functions at an address, the innermost inlined one first."""
         header = self._headers.at(address)
         unit = self._unit(header) if header else _NO_UNIT
         location = unit.location(*split_position(unit.positions.at(address) or 0))
@@ -104,7 +104,7 @@ class ForeignCode:
         return [*functions, Function(symbol, symbol, location)] if symbol or location else functions
 
     def boundaries(self, progress: Callable[[float], None]) -> set[int]:
-        """Every address at which the answer may change. This decodes all the units."""
+        """Return every address at which the answer may change. This decodes all the units."""
         starts = self._headers.boundaries
         found = {*starts, *self.symbols.boundaries()}
         for number, start in enumerate(starts):
@@ -155,7 +155,7 @@ class ForeignCode:
             return []
 
     def _plain_range(self, unit: dwarf.Unit) -> list[tuple[int, int]]:
-        """Most units have one range, which their header gives at a tenth of the reader's cost."""
+        """Return a unit's single range from its header, at a tenth of the cost of pyelftools."""
         low, high = unit.number(dwarf.AT_LOW_PC), unit.number(dwarf.AT_HIGH_PC)
         if low is None or high is None or _AT_ADDR_BASE in unit.root:
             return []
@@ -170,7 +170,7 @@ class ForeignCode:
         return UnitReader(self._debug, offset)
 
     def _linked(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """What the linker discarded keeps its debug data, at address zero and onwards."""
+        """Drop the ranges of code that the linker discarded, which start near address zero."""
         return [
             (start, end)
             for start, end in ranges
@@ -203,7 +203,11 @@ class ForeignCode:
 
 
 def _line_ranges(table: LineTable, starts: set[int]) -> list[tuple[int, int, Position]]:
-    """A sequence at address zero was discarded; the next that was not begins at one of `starts`."""
+    """Return the ranges of a line table.
+
+    A sequence at address zero was discarded by the linker, and the next real one begins at one of
+    `starts`.
+    """
     ranges = []
     is_discarded, previous = False, 0
     for start, end, position in zip(

@@ -27,7 +27,7 @@ def directory() -> str:
 
 
 def key(files: Iterable[Elf]) -> str:
-    """A name that changes whenever one of the files, or the code that reads them, does.
+    """Return a name that changes whenever one of the files, or the code that reads them, does.
 
     A build id is not enough: strip and objcopy keep it. The change time cannot be set back.
     """
@@ -56,7 +56,7 @@ def path_of(name: str) -> str:
 
 
 def is_writable() -> bool:
-    """Whether the directory can be written to, or else made."""
+    """Return whether the directory can be written to, or else made."""
     existing = directory()
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
@@ -64,7 +64,7 @@ def is_writable() -> bool:
 
 
 def load(name: str) -> memoryview | None:
-    """The entry's contents, unless it is absent or damaged."""
+    """Return the entry's contents, unless it is absent or damaged."""
     try:
         descriptor = os.open(path_of(name), os.O_RDONLY | os.O_NONBLOCK)
         with open(descriptor, "rb") as file:

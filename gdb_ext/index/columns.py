@@ -66,7 +66,10 @@ class TablesBuilder:
 
 
 class Tables:
-    """Trusts its bytes: they were built just now, or have passed the cache's checksum."""
+    """Reads columns.
+
+    The bytes are trusted: they were just built, or passed the cache's checksum.
+    """
 
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = view = memoryview(data)

@@ -18,7 +18,7 @@ class Index(Tables):
 
     def __init__(self, data: bytes | memoryview) -> None:
         super().__init__(data)
-        # By routine.
+        # These columns have a row for each routine.
         self.starts = self.column("start")
         self.entries = self.column("entry")
         self.ends = self.column("end")

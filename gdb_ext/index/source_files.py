@@ -59,4 +59,4 @@ def read_lines(path: str) -> list[str] | None:
 def read_source(path: str) -> list[str] | None:
     """Return a file's lines with tabs expanded, so that columns are those that compilers count."""
     lines = read_lines(path)
-    return lines and [line.expandtabs(TAB_WIDTH) for line in lines]
+    return None if lines is None else [line.expandtabs(TAB_WIDTH) for line in lines]

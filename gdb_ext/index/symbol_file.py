@@ -113,7 +113,7 @@ class _Writer:
         self._type_names = sorted({value_type, *index.facts["type_names"]})
 
     def unit(self, first: int, after: int) -> tuple[bytes, bytes, int]:
-        """A unit's entries, its line program, and where in the entries that is referred to."""
+        """Return a unit's entries, its line program, and where the entries refer to that."""
         index, group = self._index, self._index.groups[first]
         start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
         spots = slice(index.spot_at(start), bisect_left(index.spot_addresses, end))
@@ -143,7 +143,10 @@ class _Writer:
         return bytes(unit), program, reference_at
 
     def _add_types(self, unit: bytearray) -> dict[str, bytes]:
-        """Each type is a name for one word, or for a C real. Returns a reference to each."""
+        """Add the variables' types, each a name for one word or a C real.
+
+        Return a reference to each.
+        """
         references = {}
         for name in self._type_names:
             word = struct.pack("<I", len(unit))
@@ -170,14 +173,14 @@ class _Writer:
         return self._spot_names[bisect_right(self._spot_addresses, address) - 1]
 
     def _own_name(self, address: int) -> Iterator[bytes]:
-        """A function one byte long, named as the code there is."""
+        """Yield a function one byte long, with the name of the code at an address."""
         yield self._function(self._name_at(address), address, address + 1)
 
     def _function(self, name: int, start: int, end: int) -> bytes:
         return b"%c%s%s" % (_FUNCTION, self._name(name), _RANGE.pack(start, end))
 
     def _pieces(self, first: int, after: int) -> Iterator[bytes]:
-        """A function for each run of spots that share a name within a routine."""
+        """Yield a function for each run of spots that share a name within a routine."""
         addresses, names = self._spot_addresses, self._spot_names
         spot, count = 0, len(addresses)
         for end in self._index.ends[first:after]:
@@ -191,7 +194,10 @@ class _Writer:
             yield self._function(name, start, end)
 
     def _repeated_stops(self, start: int, end: int) -> Iterator[bytes]:
-        """gdb breaks once per function on a line, so a line's later stops get functions too."""
+        """Yield a function for each later stop of a line.
+
+        gdb breaks on a line once per function.
+        """
         index = self._index
         seen = set()
         for stop in index.stops_between(start, end):
@@ -217,7 +223,10 @@ class _Writer:
                 self._renamed.append(address)
 
     def _line_program(self, start: int, end: int, spots: slice, directory: str) -> bytes:
-        """Only stops are statements, so that `break FILE:LINE` finds nothing else."""
+        """Return the line program.
+
+        Only stops are statements, so `break FILE:LINE` finds only those.
+        """
         index = self._index
         statements: dict[int, list[int]] = defaultdict(list)
         for stop in index.stops_between(start, end):
@@ -301,7 +310,7 @@ def _string(text: str) -> bytes:
 
 
 def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
-    """An ELF file that mirrors the original's sections, which gdb needs to relocate it."""
+    """Return an ELF file that mirrors the original's sections, which gdb needs to relocate it."""
     names, headers, body = bytearray(b"\0"), [bytes(64)], bytearray()
 
     def add(name: str, kind: int, flags: int, address: int, size: int, alignment: int) -> None:
@@ -311,7 +320,7 @@ def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
 
     for section in original.all_sections:
         if section.flags & SHF_ALLOC:
-            flags = section.flags & 0x407  # Those that refer to no other section.
+            flags = section.flags & 0x407  # Keep only the flags that refer to no other section.
             add(section.name, SHT_NOBITS, flags, section.address, section.size, section.alignment)
     for name, data in contents.items():
         # Unwind rows give addresses relative to their own.

@@ -33,7 +33,8 @@ def caller_of(
     The pc of a frame that was not interrupted is a return address, just past the call.
     """
     arch = program.arch
-    found = _entry_at(program, registers[arch.pc] - (not interrupted))
+    pc = registers[arch.pc]
+    found = _entry_at(program, pc if interrupted else pc - 1)
     if found is None:
         return None
     entry, address = found
@@ -66,7 +67,7 @@ def _entry_at(program: Program, address: int) -> tuple[cfi.Entry, int] | None:
         entry = mapping.image.call_frames.entry_at(address - mapping.bias)
     except BadDataError:
         return None
-    return entry and (entry, address - mapping.bias)
+    return (entry, address - mapping.bias) if entry else None
 
 
 class _Frame:

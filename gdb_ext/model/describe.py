@@ -52,7 +52,7 @@ def describe(program: Program, site: Site) -> list[Description]:
 
 
 def _source_name(name: str, linkage_name: str) -> str:
-    """A C++ function's own name lacks its class, which the linkage name has."""
+    """Return a C function's name. A C++ one's lacks its class, which the linkage name has."""
     from gdb_ext.binary import cxx_names
 
     demangled = cxx_names.demangle(linkage_name)

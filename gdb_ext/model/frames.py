@@ -14,9 +14,9 @@ from gdb_ext.arch.architecture import Registers
 
 
 class Kind(str, Enum):
-    """How a frame is known. The value is the mark on one that is inferred.
+    """How a frame is known. The value is the mark that is shown on an inferred frame.
 
-    A plain Enum is hashed by Python code, which a million frames would feel.
+    It is also a str, because a plain Enum is too slow to hash for a million frames.
     """
 
     RUNNING = "running"  # Its pc is the instruction about to run.
@@ -33,8 +33,8 @@ class Site(NamedTuple):
 
     @property
     def address(self) -> int:
-        """Where to look the frame up: a return address lies just past what it belongs to."""
-        return self.pc - (self.kind is not Kind.RUNNING)
+        """The address at which to look the frame up. A return address lies just past its call."""
+        return self.pc if self.kind is Kind.RUNNING else self.pc - 1
 
 
 class Frame(NamedTuple):

@@ -103,12 +103,12 @@ class Image:
         return self.debug if self.debug.has(".symtab") else self.elf
 
     def symbol(self, name: str) -> tuple[int, int] | None:
-        """Its address and size. The index has those that every backtrace needs."""
+        """Return a symbol's address and size. The index has those that every backtrace needs."""
         noted = self.index.facts["symbols"] if self.index else {}
         if name not in noted:
             return self.symbols.symbol(name)
         found = noted[name]
-        return found and (found[0], found[1])  # JSON has made a list of it.
+        return (found[0], found[1]) if found else None  # JSON has made a list of it.
 
 
 class Mapping(NamedTuple):
@@ -156,7 +156,7 @@ class Place:
     def line(self) -> tuple[str, int] | None:
         """The file's name and the line, which tell whether two places are on the same line."""
         location = self.location
-        return location and (location.file.name, location.line)
+        return (location.file.name, location.line) if location else None
 
     @property
     def inlined_from(self) -> int:
@@ -165,7 +165,7 @@ class Place:
 
     def relocated(self, address: int) -> int:
         """Return where an address from the index is in the process. Zero stays zero."""
-        return address and address + self.bias
+        return address + self.bias if address else 0
 
 
 class Program:
@@ -228,7 +228,10 @@ class Program:
 
 
 def _search_order(indexed: tuple[Image, Index, int]) -> tuple[bool, int]:
-    """The executable comes first, because its copy of a variable is the one in use. Small libraries
-    follow, because most symbols that we ask for are in the runtime's, which is the smallest."""
+    """Return the key by which files are searched for a symbol.
+
+    The executable comes first, because its copy of a variable is the one in use. Small libraries
+    follow, because most symbols that we ask for are in the runtime's, which is the smallest.
+    """
     image, index, _ = indexed
     return not image.elf.has(".interp"), len(index.starts)

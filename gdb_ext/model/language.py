@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.threads import ThreadAccess
     from gdb_ext.model.values import Value
 
-# Hears of a failure that the work can go on after, such as one in a user's printer.
+# Reports a failure after which the work goes on, such as one in a user's printer.
 Report = Callable[[InspectError], None]
 
 

@@ -63,7 +63,7 @@ class Memory:
         return int.from_bytes(self.read(address, size), "little", signed=True)
 
     def c_string(self, address: int, limit: int) -> bytes:
-        """The bytes before the first NUL, and at most `limit` of them."""
+        """Return the bytes before the first NUL, and at most `limit` of them."""
         text = b""
         while len(text) < limit:
             at = address + len(text)

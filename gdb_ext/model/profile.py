@@ -44,7 +44,7 @@ class Stack(NamedTuple):
     activity: Activity
 
     def functions(self) -> list[Call]:
-        """One call for each run of calls of the same function: the innermost."""
+        """Return the calls, keeping only the innermost of each run of calls to one function."""
         return [list(run)[-1] for _, run in groupby(self.calls, key=lambda call: call.name)]
 
 
@@ -77,7 +77,10 @@ class Profile:
         languages: Mapping[str, Profiling],
         progress: Callable[[float], None],
     ) -> None:
-        """`languages` has an entry, by name, for each language that the samples may be in."""
+        """Count samples.
+
+        `languages` has an entry, by name, for each language that they may be in.
+        """
         self._profilings = languages
         self.rate = rate
         self.stacks: Counter[Stack] = Counter()
@@ -87,7 +90,7 @@ class Profile:
         images = [image for program in programs for image, _, _ in program.indexed()]
         self.languages = sorted({image.language.name for image in images if image.language})
         self.has_lines = any(len(image.index.files) > 1 for image in images if image.index)
-        # Without its symbols, the collector is just more of the runtime.
+        # Without its symbols, the collector cannot be told from the rest of the runtime.
         self.knows_collector = not images or any(
             each.knows_collector(image) for image in images for each in languages.values()
         )
@@ -103,11 +106,11 @@ class Profile:
         return counts
 
     def by_function(self) -> dict[Call, Tally]:
-        """The runtime and the collector count as one function each."""
+        """Return the tally of each function. The runtime and the collector count as one each."""
         return self._tally(lambda calls: [call._replace(location=None) for call in calls])
 
     def by_line(self) -> dict[tuple[str, str], Tally]:
-        """By `FILE:LINE` and function. Time in code without lines is its caller's own."""
+        """Return tallies by `FILE:LINE` and function. Code without lines counts for its caller."""
         return self._tally(lambda calls: [(str(c.location), c.name) for c in calls if c.location])
 
     def _tally(self, keys_of: Callable[[Iterable[Call]], list[Key]]) -> dict[Key, Tally]:
@@ -147,7 +150,7 @@ class Profile:
         return Stack(tuple(reversed(calls)), activity)
 
     def _is_runtime_call(self, sample: RawSample, native: list[Call]) -> bool:
-        """Whether the language's code called the runtime, directly or through a primitive."""
+        """Return whether the language called the runtime, directly or through a primitive."""
         caller = next(filter(None, (sample.program.place(s.address) for s in sample.sites)), None)
         is_primitive = caller is not None and caller.origin == Origin.RUNTIME
         return is_primitive or any(call.activity is Activity.RUNTIME for call in native)
@@ -176,6 +179,6 @@ class Profile:
 
 
 def _apart(calls: list[Call], activity: Activity) -> Stack:
-    """A stack under a root of its own, so that no function of the program is charged for it."""
+    """Put a stack under its own root, so that no function of the program is charged for it."""
     inner = (call._replace(activity=activity) for call in reversed(calls))
     return Stack((Call(f"<{activity.value}>", None, activity), *inner), activity)

@@ -23,22 +23,26 @@ class Mode(Enum):
 
 class Wait(NamedTuple):
     addresses: frozenset[int] = frozenset()
-    any_line: bool = False  # Every stop that is for stepping, however many there are.
-    watch: int = 0  # A word that is read or written.
-    unless_watched: frozenset[int] = frozenset()  # Addresses, for a machine that cannot watch.
+    any_line: bool = False  # If set, wait for every line of every function.
+    watch: int = 0  # The address of a word whose reading or writing is waited for.
+    # Addresses to wait for instead, if the machine cannot watch.
+    unless_watched: frozenset[int] = frozenset()
 
 
 class Arrival(NamedTuple):
     note: str = ""  # Said before the new line is shown.
     returned: tuple[str, int] | None = None  # A type's name, as for a variable, and a word.
-    returned_text: str = ""  # Instead, if the value may have moved since it was returned.
+    returned_text: str = ""  # The value as text, if it may have moved since it was returned.
 
 
 class Step(Protocol):
     wait: Wait
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
-        """A thread, which may be any, has reached an address or touched the watched word."""
+        """Handle any thread that has reached an address or touched the watched word.
+
+        Return the arrival if the step is over.
+        """
 
 
 @runtime_checkable
@@ -54,4 +58,4 @@ class CallsC(Protocol):
     """A step that can enter C functions."""
 
     def c_callees(self) -> frozenset[int]:
-        """The functions that code with debug data calls directly."""
+        """Return the functions that code with debug data calls directly."""

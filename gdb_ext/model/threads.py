@@ -58,7 +58,7 @@ class ThreadInfo(Protocol):
 
     @property
     def shared_activity(self) -> str:
-        """The same, for a group of threads that each wait on an object of their own."""
+        """What it is doing, without naming the object that it waits on, for a group of threads."""
 
     @property
     def capability(self) -> int: ...

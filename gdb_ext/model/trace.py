@@ -23,7 +23,8 @@ class Trace:
         self.problems: list[str] = []
         self.limit = limit  # Reading stops once there are more frames than this.
         self._slots: list[int] = []
-        self._bottoms: list[tuple[int, int]] = []  # From which frame on each one holds.
+        # The number of a frame, and the bottom from that frame on.
+        self._bottoms: list[tuple[int, int]] = []
 
     @property
     def is_cut(self) -> bool:

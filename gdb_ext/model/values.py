@@ -32,7 +32,7 @@ class Value(Protocol):
         """Of its heap object, by which cycles are seen; zero if it has none."""
 
     def decode(self, limits: Limits) -> Node:
-        """May raise BadDataError, which is shown as a placeholder with its reason."""
+        """Decode one level. A BadDataError is shown as a placeholder, with its reason."""
 
 
 @runtime_checkable
@@ -130,7 +130,7 @@ def parts_of(node: Node) -> Iterable[Value]:
 
 
 def named_parts(value: Value, limits: Limits) -> Iterator[tuple[str, Value]]:
-    """A value's parts, by their field names or else numbered from 1."""
+    """Yield a value's parts, by their field names or else numbered from 1."""
     node = value.decode(limits)
     if isinstance(node, Record):
         return iter(node.fields)
@@ -138,7 +138,7 @@ def named_parts(value: Value, limits: Limits) -> Iterator[tuple[str, Value]]:
 
 
 def select_part(value: Value, selector: str) -> Value:
-    """The part with that name or number."""
+    """Return the part with that name or number."""
     wanted = int(selector) if selector.isdecimal() and len(selector) < 9 else 0
     parts = named_parts(value, Limits(elements=wanted + 1))
     for number, (name, part) in enumerate(islice(parts, wanted or _MAX_NAMED_FIELDS), start=1):

@@ -17,7 +17,8 @@ from gdb_ext.targets.live import ProcessEndedError
 
 # Reading a thread's stack may take this share of its time; beyond that, samples are spaced out.
 MAX_SHARE = 0.1
-_RECENT_ROUNDS = 6  # Their median is the cost: the first sight of any code is dear, but only once.
+# A sample's cost is the median of this many, since the first look at any code is slow.
+_RECENT_ROUNDS = 6
 _JITTER = 0.3  # Keeps samples from falling into step with a timer of the program's.
 
 
@@ -28,11 +29,14 @@ def stop_signals() -> set[signal.Signals]:
 
 
 class Recording:
-    """The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample."""
+    """Takes samples at a steady rate.
+
+    The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample.
+    """
 
     def __init__(self, rate: float) -> None:
         self.samples: Counter[RawSample] = Counter()
-        self.taken = 0  # Fewer than `samples` counts, if some had to stand for several.
+        self.taken = 0  # The samples really taken. A late one counts several times in `samples`.
         self.seconds = 0.0
         self.interruption: signal.struct_siginfo | None = None
         self.error: InspectError | None = None

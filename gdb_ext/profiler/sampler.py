@@ -25,15 +25,19 @@ class _CappedTrace(Trace):
     def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
         super().add_batches(batches, stand_in)
         if TOO_DEEP in self.problems:
-            self.sites.pop()  # The stand-in for unreadable frames: these were only left unread.
+            self.sites.pop()  # Drop the stand-in for unreadable frames: these were only not read.
             self.limit = 0
 
 
 class Sampler:
     def __init__(self, process: LiveProcess, depth: int, may_hold: bool) -> None:
-        """With `may_hold`, the process waits while its files are indexed, so no time is missed."""
+        """Make a sampler.
+
+        With `may_hold`, the process waits while its files are indexed, so that none of its time is
+        missed.
+        """
         self.has_ended = False
-        self.cost = 0.0  # The processor time that the last round took, for its dearest thread.
+        self.cost = 0.0  # The processor time that the last round spent on its slowest thread.
         self.languages: dict[str, Profiling] = {}  # By name, for each one that has been seen.
         self._process = process
         self._depth = depth
@@ -47,7 +51,10 @@ class Sampler:
             self._refresh()
 
     def take(self, seconds: float) -> list[RawSample]:
-        """A sample, to stand for `seconds`, of each running thread. Sleepers are not disturbed."""
+        """Sample each running thread, for an interval of `seconds`.
+
+        Sleeping threads are left alone.
+        """
         process = self._process
         process.release()
         self._rounds += 1
@@ -72,9 +79,10 @@ class Sampler:
         return samples
 
     def _has_earned(self, thread: int, seconds: float) -> bool:
-        """A thread that merely waits for a processor counts as running too, as a ticker often does.
+        """Return whether a thread has used enough processor time to be due a sample.
 
-        So each sample is charged to the time that its thread has really used.
+        The kernel also calls a thread running while it waits for a processor, as a ticker often
+        does.
         """
         used = self._process.processor_seconds(thread)
         if used is None:

@@ -55,7 +55,7 @@ def _function_text(call: Call) -> str:
 
 
 def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str]:
-    """Those with the most time of their own, and those of the program with the most in total."""
+    """Yield the rows with the most time of their own, and the program's with the most in total."""
     rows.sort(key=lambda row: (-row.tally.own, -row.tally.total, row.text))
     by_total = sorted((row for row in rows if row.is_own), key=lambda row: -row.tally.total)
     chosen = {*rows[:top], *by_total[:top]}
@@ -88,7 +88,7 @@ def _notes(profile: Profile) -> Iterator[str]:
 
 
 def folded(profile: Profile) -> str:
-    """One line for each stack, as flamegraph.pl and inferno read them."""
+    """Return one line for each stack, as flamegraph.pl and inferno read them."""
     counts: Counter[str] = Counter()
     for stack, count in profile.stacks.items():
         names = (printable(call.name).replace(";", r"\x3b") for call in stack.functions())

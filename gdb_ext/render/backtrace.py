@@ -20,7 +20,7 @@ _OUTER_FRAMES_FOLDED = 5000
 
 
 def span_text(span: Location) -> str:
-    """As GHC writes spans, with an inclusive end."""
+    """Format a span as GHC does, with an inclusive end."""
     text = str(span.line)
     if span.end_line > span.line:
         return f"({span.line},{span.column})-({span.end_line},{span.end_column - 1})"
@@ -47,9 +47,9 @@ def trace_lines(
     count: int = 0,
     first_number: int = 0,
 ) -> Iterator[str]:
-    """The innermost `count` frames, the outermost if it is negative, or with zero, all.
+    """Yield the innermost `count` frames, the outermost if it is negative, or all if it is zero.
 
-    `render` gives the lines for a frame by its number; its first is put after that number.
+    `render` gives the lines for a frame by its number. The first is put after that number.
     """
     total = len(trace.sites)
     sites = trace.sites[:count] if count > 0 else trace.sites

@@ -16,7 +16,7 @@ _MARK_ON, _RESET = "\x1b[1;4m", "\x1b[m"
 def excerpt(
     lines: list[str], span: Location, lexer: str, style: Style, indent: str = ""
 ) -> list[str]:
-    """The line at which `span` starts, numbered as gdb does, and a line of marks beneath it."""
+    """Return the line at which `span` starts, numbered as by gdb, and a line of marks."""
     if not 0 < span.line <= len(lines):
         return []
     text = lines[span.line - 1]
@@ -38,14 +38,16 @@ def _split(text: str, span: Location) -> tuple[str, str, str]:
     start = max(span.column - 1, 0)
     if span.end_line > span.line:
         end = len(text.rstrip())
-    else:
-        end = span.end_column - 1 if span.end_line else start + bool(span.column)
+    elif span.end_line:
+        end = span.end_column - 1
+    else:  # Only the start is known, so mark one character, or none without a column.
+        end = start + 1 if span.column else start
     end = max(start, end)
     return text[:start], text[start:end], text[end:]
 
 
 def _width(text: str) -> int:
-    """The terminal cells that text takes: compilers count characters instead."""
+    """Return the terminal cells that text takes. Compilers count characters instead."""
     return sum(
         0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
         for char in text

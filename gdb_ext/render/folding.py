@@ -23,7 +23,7 @@ class Fold(NamedTuple):
 
 
 def fold(frames: Sequence[Hashable], start: int = 0) -> Iterator[Fold]:
-    """Folds that cover the frames from `start`, in order; a frame on its own has `times` 1."""
+    """Yield folds that cover the frames from `start`. A lone frame has `times` 1."""
     while start < len(frames):
         found = _cycle_at(frames, start) or Fold(start, 1, 1)
         yield found
@@ -48,7 +48,7 @@ def _cycle_at(frames: Sequence[Hashable], start: int) -> Fold | None:
 
 
 def _times(frames: Sequence[Hashable], start: int, length: int) -> int:
-    """Compares ever longer slices, then ever shorter ones, to stay at C speed."""
+    """Return how often a cycle repeats. It compares whole slices, to stay at C speed."""
     times, step = 1, 1
     while step:
         end = start + times * length

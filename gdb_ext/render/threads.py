@@ -59,7 +59,7 @@ def list_lines(
 
 
 def cause_lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
-    """Only when every thread was read can we say that nothing is wrong."""
+    """Return the explanation. It says that nothing is wrong only if every thread was read."""
     if not causes and is_complete:
         return [_NOTHING_FOUND]
     return [f"{'Inferred' if cause.is_inferred else 'Known'}: {cause.text}" for cause in causes]

@@ -21,7 +21,7 @@ from gdb_ext.model.values import (
 )
 
 MAX_DEPTH = 150  # Python's own stack sets this, even when gdb's limit is lifted.
-# `elements` bounds each collection, as in gdb, and this many times it bounds the whole.
+# `elements` bounds each collection, as in gdb. The whole value gets this many times more.
 _WHOLE_FACTOR = 10
 _LINE_WIDTH = 80
 _MORE = "..."

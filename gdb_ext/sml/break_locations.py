@@ -15,7 +15,7 @@ _MAX_SUGGESTED = 8
 
 
 def _matching(names: set[str], wanted: str) -> list[str]:
-    """The name itself, or else those that it is the end of."""
+    """Return the name itself if it exists, or else the names that end with it."""
     return [wanted] if wanted in names else sorted(n for n in names if n.endswith(f".{wanted}"))
 
 
@@ -44,7 +44,10 @@ class Locations:
         raise InspectError(f"{reason}; build with {BEST_FLAGS}.")
 
     def require_line(self, file: str, line: int) -> None:
-        """Without this check gdb would move on to a later line, most likely in another function."""
+        """Raise unless a line can be stopped at.
+
+        gdb would move on to a later line, most likely in another function.
+        """
         lines = self._lines_in(file)
         if line in lines:
             return

@@ -62,7 +62,7 @@ class _StepIn:
 
 
 class _Outline:
-    """The nests of a instance, and the code that enters and leaves them."""
+    """The nests of an instance, and the code that enters and leaves them."""
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
@@ -87,7 +87,7 @@ class _Outline:
             yield address + self._instance.bias, before, after
 
     def lines(self, functions: set[int]) -> frozenset[int]:
-        """Where a line of one of the functions starts."""
+        """Return the addresses at which a line of one of the functions starts."""
         starts_line, found = self._nests.nest_starts_line, set()
         for address, before, nest in self._marks():
             kept = common_nest(self._parents, before, nest)
@@ -98,7 +98,7 @@ class _Outline:
         return frozenset(found)
 
     def outlined_branches(self, function: int) -> set[int]:
-        """The branches of a function that the compiler made into functions of their own."""
+        """Return the branches of a function that the compiler made into functions of their own."""
         names, is_part = self._nests.nest_name, self._nests.nest_is_part
         return {
             nest
@@ -107,7 +107,7 @@ class _Outline:
         }
 
     def exits(self, function: int) -> frozenset[int]:
-        """Where the code goes on after an inlined function."""
+        """Return the addresses at which the code goes on after an inlined function."""
         root = self.outermost(function)
         return frozenset(
             address
@@ -118,7 +118,7 @@ class _Outline:
         )
 
     def handlers(self, roots: set[int]) -> frozenset[int]:
-        """Those in the compiled functions that have these outermost nests."""
+        """Return the handlers in the compiled functions that have these outermost nests."""
         bias = self._instance.bias
         return frozenset(
             address + bias
@@ -170,7 +170,8 @@ class _StepOver:
         if mode in (Mode.NEXT, Mode.UNTIL):
             self._lines = outline.lines({self._function})
             self._branch_lines = outline.lines(outline.outlined_branches(self._function))
-        self._note: str | None = None  # Set once the frame is gone, and any line will do.
+        # Set once the frame is gone. From then on, any line ends the step.
+        self._note: str | None = None
         self.wait = self._everything()
 
     def seek(self, goals: frozenset[int]) -> None:
@@ -223,7 +224,11 @@ class _StepOver:
         return None
 
     def _is_other_thread(self, memory: Memory) -> bool:
-        """SML threads are known by address alone, so one that has been moved is taken on trust."""
+        """Return whether another SML thread is running.
+
+        A thread is known only by its address, so if the collector has moved ours, the running one
+        is assumed to be it.
+        """
         if self._instance.field(memory, State.CURRENT_THREAD) == self._thread:
             return False
         try:
@@ -260,7 +265,10 @@ class _StepOver:
         return Arrival(self._line_beneath(pc)) if pc in self._lines | self._branch_lines else None
 
     def _line_beneath(self, pc: int) -> str:
-        """A line that starts with an inlined call has no instruction of its own to stop at."""
+        """Return the line that starts with the inlined call at a pc.
+
+        It has no instruction of its own.
+        """
         for site in self._instance.sites(Site(pc, Kind.RUNNING))[1:]:
             place = self._unwinder.program.place(site.address)
             if (
@@ -271,7 +279,7 @@ class _StepOver:
         return ""
 
     def _go_on(self, note: str) -> Arrival | None:
-        """Neither the library nor a handler that the compiler added is a place to stop."""
+        """End the step, unless this is library code or a handler that the compiler added."""
         if not self._instance.facts["has_marks"]:
             return Arrival(note)
         self._note, self.wait = note, Wait(any_line=True)

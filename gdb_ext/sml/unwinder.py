@@ -39,7 +39,7 @@ class SmlUnwinder:
             return None
         pc, c_stack = registers[arch.pc], registers[arch.sp]
         # A call that never returns can be the last instruction of its function, in C or in SML.
-        place = self.program.place(pc - (not interrupted))
+        place = self.program.place(pc if interrupted else pc - 1)
         instance = self.instances.get(place.image) if place else None
         if instance and not interrupted and not instance.follows_call(pc):
             # Beneath a signal handler a frame is interrupted, whatever the caller believes.
@@ -76,7 +76,7 @@ class SmlUnwinder:
     def callers(
         self, instance: Instance, memory: Memory, registers: Registers, site: Site, base: int
     ) -> Stack:
-        """The stack up to the start of the frame whose code has these registers."""
+        """Return the stack up to the start of the frame whose code has these registers."""
         instance.check_layout(memory)
         row, found = instance.row_at(site.address), stack.saved_stack(instance, memory)
         if row.top in (Top.IN_REGISTER, Top.UNSAVED_CALL):
@@ -105,7 +105,10 @@ def _why_unknown(instance: Instance, top: int) -> str:
 
 
 def _calling_stack(instance: Instance, memory: Memory, saved: Stack, word: int, base: int) -> Stack:
-    """The stack of a call to C. If that has called back, the current one is another thread's."""
+    """Return the stack of a call to C.
+
+    If C has called back, the current stack is another thread's.
+    """
     if instance.is_collecting(memory):
         saved = stack.collected_stack(instance, memory)
     if instance.is_native:
@@ -129,5 +132,8 @@ def _calling_stack(instance: Instance, memory: Memory, saved: Stack, word: int, 
 
 
 def _has_climbed_past(instance: Instance, memory: Memory, c_stack: int) -> bool:
-    """Whether the running SML code is behind us. A stray address would lead round to it again."""
+    """Return whether the walk has passed the running SML code.
+
+    A stray address could otherwise lead round to it again.
+    """
     return 0 < c_stack - stubs.c_stack_base(instance, memory) < _MAX_C_STACK

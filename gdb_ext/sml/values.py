@@ -59,7 +59,7 @@ def _unpack(form: str, data: bytes, offset: int = 0) -> Value:
 
 
 class Objects:
-    """`check` raises BadDataError if the heap cannot be read just now."""
+    """Decodes heap objects. `check` raises BadDataError if the heap cannot be read just now."""
 
     def __init__(self, heap: Heap, check: Callable[[], None]) -> None:
         self._heap = heap
@@ -113,7 +113,7 @@ class Objects:
             return False
 
     def _tail_field(self, address: int, number: int, kind: ObjectType) -> int | None:
-        """The one pointer that links two or more like objects, and ends in nil.
+        """Return the one field that links two or more like objects, and ends in nil.
 
         A single cell looks like any other pair whose second part is a constant.
         """
@@ -148,7 +148,9 @@ class Objects:
             raise BadDataError(f"a sequence of {length} elements does not fit in the heap")
         if size == 1:
             shown = min(length, limits.elements, _MAX_TEXT)
-            text = string_literal(self._memory.read(address, shown)) + "..." * (shown < length)
+            text = string_literal(self._memory.read(address, shown))
+            if shown < length:
+                text += "..."
             return Atom(f"<array {text}>" if kind.is_mutable else text)
         if number == layout.WORD64_VECTOR and (big := self._big_integer(address, length)):
             return big
@@ -173,7 +175,7 @@ class Objects:
         return Items(opening, closing, elements, _SEPARATOR)
 
     def _big_integer(self, address: int, length: int) -> Atom | None:
-        """One is a vector of words: its sign, and then limbs too large to be unboxed."""
+        """Decode an IntInf. It is a vector of words: its sign, and then its limbs."""
         if length < 2:
             return None
         sign, last = self._memory.word(address), self._memory.word(address + WORD * (length - 1))

@@ -74,7 +74,7 @@ class Core:
             self.problems.append(f"the notes of {self._elf.path} are damaged")
 
     def _read_files(self, note: bytes) -> None:
-        """The note has a count and a page size, then a row for each mapping, then their paths."""
+        """Read NT_FILE: a count and a page size, then a row for each mapping, then their paths."""
         count, _ = unpack_at(_PAIR.format, note, 0)
         paths_at = _PAIR.size + _TRIPLE.size * count
         rows = whole_rows(_TRIPLE, note[_PAIR.size : paths_at])
@@ -103,7 +103,7 @@ class Core:
         return found
 
     def _matches(self, mapping: Mapping) -> bool:
-        """A core holds each file's first page, and with that its build id."""
+        """Return whether a file is the one that was mapped, by the build id in its first page."""
         elf = mapping.image.elf
         section = elf.sections.get(".note.gnu.build-id") or elf.sections.get(".dynsym")
         if section is None:
@@ -141,7 +141,10 @@ class Core:
 
 
 def _unchanging(image: Image, address: int, size: int) -> bytes:
-    """A core leaves out code and constants. Data that it lacks must not come from the file."""
+    """Read code or constants, which a core leaves out, from the file.
+
+    Never read writable data so.
+    """
     for section in image.elf.all_sections:
         if (
             section.flags & (SHF_ALLOC | SHF_WRITE) == SHF_ALLOC

@@ -66,7 +66,10 @@ class LiveProcess:
 
     @property
     def exit_status(self) -> int | None:
-        """As from waitpid, if the process ended during a pause, which uses that status up."""
+        """The status from waitpid, if the process ended during a pause.
+
+        Nobody else can collect it.
+        """
         return self._tracees.exit_statuses.get(self.pid)
 
     def threads(self) -> list[int]:
@@ -76,11 +79,11 @@ class LiveProcess:
             return []
 
     def state(self, thread: int) -> str:
-        """The letter that ps shows, such as R for running; empty if the thread is gone."""
+        """Return the letter that ps shows, such as R for running; empty if the thread is gone."""
         return decode(self._read(thread, "stat").rpartition(b") ")[2][:1])
 
     def processor_seconds(self, thread: int) -> float | None:
-        """How long a thread has run for; None if the kernel does not keep count."""
+        """Return how long a thread has run for; None if the kernel does not keep count."""
         nanoseconds = self._read(thread, "schedstat").partition(b" ")[0]
         return int(nanoseconds or 0) / 1e9 if _counts_processor_time() else None
 
@@ -88,7 +91,10 @@ class LiveProcess:
         return decode(self._read(thread, "comm")).removesuffix("\n")
 
     def program(self) -> Program:
-        """What is mapped now; the same object while that is unchanged. Call it before pausing."""
+        """Return what is mapped now: the same object while that is unchanged.
+
+        Call it before pausing.
+        """
         thread = self._living_thread()
         regions = self._regions(thread)
         if self._program is None or self._program[0] != regions:
@@ -98,11 +104,11 @@ class LiveProcess:
         return self._program[1]
 
     def has_remapped(self) -> bool:
-        """Whether `program` would now have files to open."""
+        """Return whether `program` would now have files to open."""
         return self._program is None or self._program[0] != self._regions(self._living_thread())
 
     def memory(self) -> Memory:
-        """A fresh view, to be dropped when the pause ends."""
+        """Return a fresh view, to be dropped when the pause ends."""
         if self._memory_file < 0:
             try:
                 path = f"/proc/{self.pid}/task/{self._living_thread()}/mem"
@@ -165,7 +171,10 @@ class LiveProcess:
         return InspectError(f"cannot attach to process {self.pid}: {reason}")
 
     def _living_thread(self) -> int:
-        """The main thread may end before the others, and its files in /proc are then empty."""
+        """Return a thread that is alive.
+
+        The main one may end first, and its /proc files are then empty.
+        """
         for thread in self.threads():
             if self.state(thread) not in ENDED_STATES:
                 return thread
@@ -235,7 +244,7 @@ class LiveProcess:
         return image
 
     def _ways_to(self, thread: int, region: _Region) -> Iterator[str]:
-        """Paths of the very file that is mapped: never one that has since taken its name."""
+        """Yield paths to the very file that is mapped, never one that has since taken its name."""
         folder = f"/proc/{self.pid}/task/{thread}"
         if not region.path.endswith(_DELETED):
             inside = f"{folder}/root{region.path}"  # It may be in a container.
@@ -248,7 +257,7 @@ class LiveProcess:
         yield f"/proc/{self.pid}/map_files/{region.start:x}-{region.end:x}"
 
     def _open_vdso(self, region: _Region) -> Image | None:
-        """The kernel's own library has no file, and a thread that reads the clock is in it."""
+        """Open the vDSO from memory. It has no file, and a thread that reads the clock is in it."""
         try:
             with open(os.memfd_create("vdso"), "wb", buffering=0) as copy:
                 copy.write(self.memory().read(region.start, region.end - region.start))
@@ -260,7 +269,7 @@ class LiveProcess:
 
 
 def _contents(path: str) -> bytes:
-    """A small file of /proc, or nothing if it is gone."""
+    """Return a small file of /proc, or nothing if it is gone."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -31,8 +31,10 @@ class Tracees:
 
     def __init__(self) -> None:
         self.stopping: set[int] = set()
-        self.exit_statuses: dict[int, int] = {}  # Of threads that ended while they were held.
-        self._stopped: dict[int, int] = {}  # The signal that each was about to receive, or zero.
+        # The statuses of the threads that ended while they were held.
+        self.exit_statuses: dict[int, int] = {}
+        # The signal that each stopped thread was about to receive, or zero.
+        self._stopped: dict[int, int] = {}
 
     def interrupt(self, thread: int) -> None:
         """Ask a thread to stop. Raises OSError if it is gone or may not be traced."""

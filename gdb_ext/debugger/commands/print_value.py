@@ -43,7 +43,7 @@ class _Evaluator:
         return value
 
     def evaluate(self, text: str) -> Value:
-        """A gdb expression or a top-level name, and after it any number of `.field`."""
+        """Evaluate a gdb expression or a top-level name, followed by any number of `.field`."""
         failure = f'No top-level value "{text}": it may be inlined, or data that is not exported.'
         selected = _SELECTOR.fullmatch(text)
         if not _QUALIFIED.match(text) and not selected:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from gdb_ext.debugger.extension import Extension
 
-# In each table, a name has the function in this package that runs it, and its help.
-# Every language has these commands, under its own prefix.
+# Each table maps a command's name to the function that runs it, and to its help. Every language has
+# the commands of this first table, under its own prefix.
 _SHARED_COMMANDS = {
     "bt": (
         "backtrace.run",

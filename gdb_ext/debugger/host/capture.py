@@ -49,7 +49,10 @@ def _configure_log(settings: dict[str, object]) -> None:
 
 @contextlib.contextmanager
 def standard_output(sink: io.StringIO) -> Iterator[None]:
-    """What gdb says of a stop, which `to_string` misses. The inferior's own output is not taken."""
+    """Capture what gdb prints at a stop, which `to_string` misses.
+
+    The inferior's own output is not captured.
+    """
     gdb.flush()
     original = os.dup(1)
     with _scratch_file(sink) as descriptor, gdb.with_parameter("pagination", False):

@@ -19,14 +19,14 @@ from gdb_ext.debugger.host.errors import Errors
 from gdb_ext.debugger.host.inferior import breakpoints_hit
 from gdb_ext.text import encode
 
-# What MI says of a stop at a silent breakpoint. Some editors cannot take it: it names no thread.
+# MI's record of a stop at a silent breakpoint. It names no thread, which breaks some editors.
 _SILENT_STOP = re.compile(rb"^\*stopped\n(?:\(gdb\) \n)?", re.MULTILINE)
 
 
 class _Mi:
     def __init__(self) -> None:
         self._owes_stop = False
-        self._output = -1  # The real one, while it is held.
+        self._output = -1  # A copy of the real standard output, while MI's output is held back.
         gdb.events.cont.connect(self._resumed)
 
     def hide_stop(self, trap: int) -> None:
@@ -101,7 +101,8 @@ class _Dap:
         gdb.events.cont.connect(self._resumed)
 
     def _is_for_client(self, event: str, body: Any) -> bool:
-        if event == "breakpoint":  # gdb passes on even its internal ones, which are negative.
+        # gdb also reports its internal breakpoints, whose numbers are negative.
+        if event == "breakpoint":
             return bool(body["breakpoint"].get("id", 0) >= 0)
         if event == "stopped" and (hits := body.get("hitBreakpointIds")):
             body["hitBreakpointIds"] = [number for number in hits if number > 0]
@@ -140,7 +141,7 @@ class EditorEvents:
             self._editor = _Mi()
 
     def hide_stop(self, trap: int) -> None:
-        """Keep from the editor the stop that gdb is about to make at the trap with this number."""
+        """Hide from the editor the stop that gdb is about to make at the trap with this number."""
         if self._editor:
             self._errors.contained(self._editor.hide_stop)(trap)
 

@@ -18,7 +18,7 @@ from gdb_ext.debugger.host.errors import Errors
 
 
 class _Seen(NamedTuple):
-    """A breakpoint when it last changed."""
+    """The state of a breakpoint when gdb last reported a change to it."""
 
     hits: int
     ignoring: int

@@ -18,7 +18,8 @@ _COMMAND = "maintenance fun-gdb-hook"
 class Hooks:
     def __init__(self) -> None:
         self._callbacks: dict[str, list[Callable[[], None]]] = {}  # By the argument of _COMMAND.
-        self._hooks: dict[str, bool] = {}  # Each hook that we are in, and whether we come last.
+        # The hooks that we have joined, and whether our callback comes last in each.
+        self._hooks: dict[str, bool] = {}
         Command(_COMMAND, "Used by fun-gdb's hooks on the stepping commands.", self._run)
         # A hook that the user defines later replaces ours, so ours is put back.
         self._add("hookpost-define", self._restore, comes_last=True)

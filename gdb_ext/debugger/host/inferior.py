@@ -59,6 +59,9 @@ def breakpoints_hit(event: gdb.StopEvent) -> list[gdb.Breakpoint]:
 
 
 def avoid_displaced_stepping() -> None:
-    """Work round a fault that these runtimes' timer signals make likely, unless the user chose."""
+    """Turn displaced stepping off on a gdb that gets it wrong, unless the user has set it.
+
+    These runtimes' timer signals make the fault likely.
+    """
     if CORRUPTS_DISPLACED_STEPS and gdb.parameter("displaced-stepping") is None:
         gdb.execute("set displaced-stepping off")

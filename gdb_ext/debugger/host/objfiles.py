@@ -11,7 +11,7 @@ from gdb_ext.errors import InspectError
 
 
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
-    """gdb's Python refuses a path that is not in the locale's character set."""
+    """Return a file's path, even one that is not in the locale's character set."""
     try:
         return file.filename or ""
     except UnicodeDecodeError as error:
@@ -27,16 +27,19 @@ def given_path_of(objfile: gdb.Objfile) -> str:
 
 
 def debug_file_of(objfile: gdb.Objfile) -> gdb.Objfile | None:
-    """The separate debug file that gdb found for it, if asked before ours is handed over."""
+    """Return the separate debug file that gdb found. Call this before ours is handed over."""
     return next((each for each in gdb.objfiles() if each.owner == objfile), None)
 
 
 def open_elf(objfile: gdb.Objfile) -> Elf | None:
-    """None for a separate debug file, the vDSO, or anything else that is not a local ELF file."""
+    """Open an objfile.
+
+    Return None for a separate debug file, the vDSO, or anything else that is not a local ELF file.
+    """
     if not objfile.is_valid() or objfile.owner is not None:
         return None
     try:
-        # gdbserver on this machine reports the very files that are here.
+        # With gdbserver on this same machine, the `target:` path is a local file.
         elf = Elf(path_of(objfile).removeprefix("target:"))
         return elf if elf.has(".text") or ".text" not in elf.sections else _executable(elf)
     except InspectError:
@@ -44,7 +47,7 @@ def open_elf(objfile: gdb.Objfile) -> Elf | None:
 
 
 def _executable(debug: Elf) -> Elf | None:
-    """The code that goes with a debug file, which `symbol-file` has loaded in its place."""
+    """Return the executable of a debug file that `symbol-file` has loaded in its place."""
     from gdb_ext.debugger.host.queries import executable_path
 
     elf = Elf(executable_path().removeprefix("target:"))

@@ -130,7 +130,7 @@ class StepController:
         gdb.execute("continue &")
 
     def _resume(self) -> None:
-        """Go on with the step that was waiting for the program to stop or end."""
+        """Continue the step that was waiting for the program to stop or end."""
         if self._when_stopped and (is_live() or not gdb.selected_inferior().pid):
             self._when_stopped.pop()()
 

@@ -22,7 +22,7 @@ class LineStarts:
 
     @cached_property
     def all(self) -> frozenset[int]:
-        """Those in indexed code."""
+        """The line starts in all indexed code."""
         return frozenset(
             address + bias
             for _, index, bias in self.program.indexed()

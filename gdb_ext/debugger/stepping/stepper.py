@@ -15,7 +15,7 @@ from gdb_ext.debugger.stepping.line_starts import LineStarts
 from gdb_ext.debugger.stepping.traps import Traps
 from gdb_ext.model.stepping import Arrival, CallsC, Step, Wait
 
-# Up to this many lines get ordinary breakpoints.
+# A step that waits for more lines than this uses a `Patch` instead of breakpoints.
 MAX_BREAKPOINTS = 400
 
 
@@ -36,7 +36,8 @@ class Stepper:
         self._thread = gdb.selected_thread()
         self._can_watch = True
         self._first_instruction: frozenset[int] = frozenset()
-        self._spared: set[int] = set()  # From the patch, so that gdb can step threads past them.
+        # Addresses that are left out of the patch, so that gdb can step threads past them.
+        self._spared: set[int] = set()
         self._event: gdb.StopEvent | None = None
         self._wanted_stop = False
         self._last_seen = session.call_registers()
@@ -57,7 +58,7 @@ class Stepper:
         self.was_interrupted |= any(each.visible for each in breakpoints_hit(event))
 
     def _decide(self, watched: bool) -> bool:
-        """Called by gdb at a trap. Most are dismissed here, which is far cheaper than a stop."""
+        """Return whether to stop at a trap. Declining here is far cheaper than a real stop."""
         try:
             registers = self._session.call_registers()
             if registers == self._last_seen and queries.may_be_back_from_signal_handler():
@@ -75,18 +76,18 @@ class Stepper:
         return self._wanted_stop
 
     def stop_after_one_instruction(self, successors: frozenset[int], command: str) -> None:
-        """Arm for gdb's own command, which is to do no more than start the step."""
+        """Set traps so that gdb's own command stops after one instruction."""
         self._first_instruction = successors
         self._armed = self.step.wait
         self._traps.set_addresses(successors)
         self._traps.then(command)
 
     def arm(self) -> None:
-        """Arm for a resumption that someone else makes."""
+        """Set the step's traps, for a caller that resumes the program itself."""
         self._arm(may_patch=False)
 
     def _arm(self, may_patch: bool) -> bool:
-        """Says whether the patch is to supply the lines."""
+        """Set the step's traps. Return whether a `Patch` is needed to cover every line."""
         if self._first_instruction:
             self._first_instruction = frozenset()
             self._traps.clear()
@@ -124,7 +125,7 @@ class Stepper:
                 self._traps.set_watch(0)
 
     def note_stop(self) -> None:
-        """After the process has stopped or ended: was that our doing?"""
+        """Record whether the stop, or the exit, that has just happened was caused by our traps."""
         self._event = None
         if not self._wanted_stop or not gdb.selected_inferior().pid:
             self.was_interrupted = True

@@ -50,7 +50,7 @@ class Steps:
         return self._latest is not None and not self._latest.is_closed
 
     def start_at(self, frame: gdb.Frame) -> StepStart | None:
-        """Return None for a C frame."""
+        """Return the start of a step from a frame, or None if it is a C frame."""
         tracer = self.session.tracer()
         first = frame
         while (newer := first.newer()) and newer.type() == gdb.NORMAL_FRAME:
@@ -63,7 +63,7 @@ class Steps:
             if segment := runtime.segment(memory, registers, first.level() == 0, tracer.plumbing):
                 frames = (each for batch in segment.batches for each in batch.frames())
                 found = next(islice(frames, frame.level() - first.level(), None), None)
-                return found and StepStart(runtime, memory, registers, found)
+                return StepStart(runtime, memory, registers, found) if found else None
         return None
 
     def start_for(self, mode: Mode) -> StepStart | None:

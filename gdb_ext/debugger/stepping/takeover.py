@@ -54,7 +54,10 @@ class Takeover:
         self._logging.close()
 
     def stop_listening(self) -> None:
-        """Call this once the program has stopped. At a prompt, that is later than the hook."""
+        """Stop capturing gdb's output.
+
+        Call this only once the program has stopped, which at a prompt is later than the hook.
+        """
         self._listeners.clear()
 
     def count(self) -> int:

@@ -12,7 +12,10 @@ _MAX_GAP = 1 << 16
 
 
 class _Trap(gdb.Breakpoint):
-    """Invisible and silent. `decide` hears whether a watch fired, and says whether to stop."""
+    """A breakpoint that the user does not see.
+
+    `decide` is told whether a watchpoint fired, and returns whether to stop.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Traps:
             trap.then(command)
 
     def set_watch(self, address: int) -> None:
-        """Raises gdb.error if the machine cannot watch a word."""
+        """Watch one word. Raises gdb.error if the machine cannot."""
         if self._watch and self._watch[0] != address:
             _delete(self._watch[1])
             self._watch = None
@@ -79,9 +82,9 @@ def _delete(trap: _Trap) -> None:
 
 
 class Patch:
-    """Trap instructions on a great many addresses, put in and taken out by a few large writes.
+    """Trap instructions at very many addresses, put in and taken out by a few large writes.
 
-    gdb needs time in the square of their number to set as many breakpoints.
+    Setting that many breakpoints would take gdb quadratic time.
     """
 
     def __init__(self, addresses: frozenset[int], trap: bytes) -> None:

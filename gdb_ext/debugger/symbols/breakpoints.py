@@ -22,7 +22,8 @@ class BreakpointKeeper:
     def __init__(self, session: Session, handover: Handover) -> None:
         self._session = session
         self._handover = handover
-        self._pruned: dict[int, list[int]] = {}  # The addresses of each when it was last pruned.
+        # Each breakpoint's addresses when we last pruned it.
+        self._pruned: dict[int, list[int]] = {}
         self._paused: list[gdb.Breakpoint] = []
         events, prune = gdb.events, session.errors.contained(self._prune)
         events.breakpoint_created.connect(prune)

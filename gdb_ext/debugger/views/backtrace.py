@@ -54,7 +54,7 @@ class Backtrace:
         site = self._trace.sites[number]
         if description := describe_site(self._program, site):
             return description
-        # A C frame is in the trace once for each function that was inlined there.
+        # A C frame appears in the trace once for each function that was inlined there.
         functions = _functions_at(site.address)
         inner = 0
         while inner < number and self._trace.sites[number - inner - 1] is site:

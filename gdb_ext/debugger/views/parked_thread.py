@@ -42,7 +42,10 @@ class ParkedThread:
 
 
 def first_parked_level() -> int:
-    """Return the level of a parked thread's first frame: after the host's, and what it inlines."""
+    """Return the level of a parked thread's first frame.
+
+    It follows the OS thread's innermost frame and the functions inlined there.
+    """
     frame = gdb.newest_frame()
     while frame.type() == gdb.INLINE_FRAME and (older := frame.older()):
         frame = older

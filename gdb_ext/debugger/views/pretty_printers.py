@@ -54,7 +54,7 @@ def decoded(session: Session, value: gdb.Value) -> Value | None:
 
 
 def as_gdb_value(value: Value) -> gdb.Value:
-    """A part of a value. One that has no word of its own in the process becomes its text."""
+    """Convert a part of a value. A part that has no word in the process becomes a string."""
     if isinstance(value, Stored):
         return typed_value(value.type_name, value.pointer)
     return gdb.Value(show(value, limits()))
@@ -79,7 +79,10 @@ class _Printer(getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
 
 
 class _ExpandablePrinter(_Printer):
-    """For editors. In the console, gdb would print the children after the text as well."""
+    """A printer with children, for editors only.
+
+    In the console, gdb would print the children again after the text.
+    """
 
     def children(self) -> Iterator[tuple[str, gdb.Value | str]]:
         shown, encodable = limits(), self._session.console.encodable
@@ -106,7 +109,7 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         try:
             found = decoded(self._session, value)
-        except gdb.error:  # gdb says best why the word itself cannot be read.
+        except gdb.error:  # The word itself cannot be read. Leave it to gdb to say why.
             return None
         if found is None:
             return None

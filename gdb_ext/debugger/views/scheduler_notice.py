@@ -20,7 +20,8 @@ class SchedulerNotice:
     def __init__(self, session: Session, is_stepping: Callable[[], bool]) -> None:
         self._session = session
         self._is_stepping = is_stepping
-        self._told: set[int] = set()  # Processes, until they next stop in the program's own code.
+        # The processes that we have warned, until they next stop in the program's own code.
+        self._told: set[int] = set()
         self._cores_seen: set[int] = set()
         gdb.events.stop.connect(session.errors.contained(self._stopped))
         gdb.events.before_prompt.connect(session.errors.contained(self._before_prompt))
@@ -30,7 +31,7 @@ class SchedulerNotice:
             self._check()
 
     def _before_prompt(self, *event: object) -> None:
-        """gdb sends no stop event when it opens a core."""
+        """Check for a core here, because gdb sends no stop event when it opens one."""
         pid = gdb.selected_inferior().pid
         if is_core() and pid not in self._cores_seen:
             self._cores_seen.add(pid)

@@ -36,7 +36,7 @@ class ThreadSelection:
     def selected(self, threads: ThreadList) -> ThreadInfo | None:
         if overlay := self._parked.current():
             return next((thread for thread in threads.all if thread.id == overlay.thread), None)
-        # With callbacks, an OS thread is in several threads. The innermost has the lowest base.
+        # Callbacks put several threads on one OS thread. The innermost has the lowest base.
         own = _os_id(gdb.selected_thread())
         bases = {
             each.running.base: each
@@ -46,7 +46,7 @@ class ThreadSelection:
         return bases[min(bases)] if bases else None
 
     def select(self, thread: ThreadInfo) -> None:
-        """Switch to the OS thread that is in this thread, or else lay it over the current one."""
+        """Switch to the OS thread that runs a thread. If none does, show it as a parked thread."""
         if thread.running:
             self._parked.show(None)
             os_threads = {_os_id(each): each for each in gdb.selected_inferior().threads()}
@@ -91,7 +91,7 @@ class ThreadSelection:
 
 
 def _first_frame_in_a_file(program: Program) -> gdb.Frame:
-    """Only gdb can unwind the vDSO, which has no file."""
+    """Skip the frames in the vDSO, which has no file and so only gdb can unwind."""
     frame = gdb.newest_frame()
     while not program.mapping_at(frame.pc()) and frame.level() < _MAX_UNKNOWN_FRAMES:
         older = frame.older()

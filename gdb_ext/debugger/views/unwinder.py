@@ -24,8 +24,11 @@ _FRAMES_PER_DEPTH = 64
 
 
 class _FrameId(NamedTuple):
-    """gdb wants frames to climb one stack. So all of a segment's have the C stack's address, and
-    differ in their depth, which the collector does not change."""
+    """A frame id.
+
+    gdb requires ids to climb one stack, so all the frames of a segment use the C stack's address.
+    They differ in their depth, which the collector does not change.
+    """
 
     sp: gdb.Value
     pc: gdb.Value
@@ -124,7 +127,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
                 return None
             registers = session.registers(pending)
             segment = session.tracer().segment(registers, interrupted=pending.level() == 0)
-        return segment and _Walk(program, segment, registers, self._warn_once)
+        return _Walk(program, segment, registers, self._warn_once) if segment else None
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

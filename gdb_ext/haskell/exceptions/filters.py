@@ -14,7 +14,7 @@ _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
 
 class ExceptionFilter:
     def __init__(self, type_name: str, only_uncaught: bool) -> None:
-        """An empty name stands for every type."""
+        """Make a filter for one type or, if the name is empty, for every type."""
         name = _TYPE.fullmatch(type_name)
         if type_name and name is None:
             raise InspectError(

@@ -46,8 +46,11 @@ class Watcher:
         self._inspector = inspector
 
     def observe_pause(self, memory: Memory, registers: Registers) -> None:
-        """Look for a cycle of thunks. The runtime is about to erase their code pointers, so in a
-        <<loop>> this is the last chance to name them."""
+        """Look for a cycle of thunks.
+
+        The runtime is about to erase their code pointers, so in a <<loop>> this is the last chance
+        to name them.
+        """
         stopped = StoppedThread(self._unwinder, memory, registers)
         with contextlib.suppress(BadDataError):
             is_blocked = why_blocked(stopped.heap, stopped.thread) == layout.ON_BLACK_HOLE
@@ -113,7 +116,10 @@ def _local_cycle(stopped: StoppedThread) -> tuple[int, ...]:
 
 
 def _top_level_cycle(stopped: StoppedThread) -> tuple[int, ...]:
-    """A top-level thunk becomes a black hole on entry, but keeps its code pointer aside."""
+    """Return the code of the top-level thunks in a cycle.
+
+    Such a thunk becomes a black hole on entry, but keeps its code pointer in another field.
+    """
     heap, found = stopped.heap, []
     awaited, _ = heap.closure(message_subject(heap, stopped.thread))
     for thunk in _thunks_under_evaluation(stopped):
@@ -131,7 +137,8 @@ def _is_same(exception: Closure, last: Raise) -> bool:
         earlier = exception.at(last.pointer)
         if exception.address == earlier.address:
             return True
-        if earlier.table.type in THUNKS:  # No handler has looked at it, so none has rethrown it.
+        # No handler has evaluated it, so none can have rethrown it.
+        if earlier.table.type in THUNKS:
             return False
         payload = earlier.fields[-1:] if earlier.constructor else []
         held = {each.address for each in (exception, *references.held_by(exception))}

@@ -39,19 +39,19 @@ _MAKERS = {
     "overflowException": "ArithException",
     "ratioZeroDenomException": "ArithException",
 }
-# Those that hold nothing but their message.
+# The exception types that hold nothing but their message.
 _ONLY_TEXT = {made for made in _MAKERS.values() if made not in ("IOException", "ArithException")}
 _MAX_DEPTH, _MAX_VISITED = 6, 60
 _LIMITS = Limits(elements=400, depth=6)
 
 
 class _Evidence:
-    """What lies near an unevaluated value, nearest first."""
+    """What can be reached from an unevaluated exception, nearest first."""
 
     def __init__(self, inspector: Inspector, root: Closure) -> None:
         self.type = ""
         self.payload: Closure | None = None
-        self.strings: list[str] = []  # Whole ones that it holds.
+        self.strings: list[str] = []  # The complete strings that it holds.
         self.fragments: list[str] = []  # Literals in code that has yet to run.
         self.made_by = 0
         self.calls: tuple[str, ...] = ()
@@ -90,7 +90,8 @@ class _Evidence:
         elif closure.constructor == "GHC.Types.:":
             if text := string_of(closure):
                 (self.strings if depth <= 1 else self.fragments).append(text)
-            else:  # Its start is evaluated, and the literals that it comes from tell the rest.
+            # The string is only partly evaluated. The literals that it comes from give the rest.
+            else:
                 self._pending.append((closure.field(1), depth))
         elif (
             closure.table.type in CONSTRUCTORS
@@ -116,7 +117,7 @@ class _Evidence:
         for target, address in zip(found.code, found.entries, strict=True):
             self._note_name(target.name)
             table = self._inspector.heap.tables.table(self._inspector.heap.memory, address)
-            # A thunk that it would allocate is part of it; a function that it would call is not.
+            # Follow the thunks that this code would allocate, but not the functions that it calls.
             if table and table.type in THUNKS and not target.name.startswith("stg_"):
                 self._pending.append((address, depth + 1))
 

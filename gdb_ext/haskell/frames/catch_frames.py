@@ -36,7 +36,7 @@ def first_catch(heap: Heap, stack: Stack) -> Catch | None:
 
 
 def user_code_in(program: Program, heap: Heap, handler: int) -> set[int]:
-    """The entries of the user's closures in a handler, which `catch` wraps in a type test."""
+    """Return the user's code within a handler, which `catch` wraps in a type test."""
     entries: set[int] = set()
     pointers = [handler] if handler else []
     for _ in range(_MAX_WRAPPING + 1):

@@ -21,13 +21,15 @@ from gdb_ext.model.stepping import Wait
 
 _TRANSIENT = (ClosureType.UPDATE_FRAME, ClosureType.UNDERFLOW_FRAME)
 _REJECTIONS_BEFORE_WATCHING = 2
-# These read a stack where it is. Anything else that touches it may be moving it.
+# These runtime functions read a stack in place. Any other that touches it may be moving it.
 _READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
 
 
 class Anchor(NamedTuple):
-    """A frame, by the words from it to the bottom. The runtime may squeeze update frames out
-    and put underflow frames in, so those are not counted."""
+    """Identifies a frame by its distance in words from the stack's bottom.
+
+    The runtime may remove update frames and add underflow frames, so those are not counted.
+    """
 
     height: int
     return_address: int
@@ -50,7 +52,7 @@ class StoppedThread:
         self.watched = watched
         self.is_in_c = unwinder.program.place(self.pc) is None
         self.raw_registers = registers
-        # Those of the Haskell code, which at the start of a C function is the caller.
+        # The registers of the Haskell code. At the start of a C function, that is its caller.
         self.registers = registers
         if self.is_in_c and (
             caller := c_unwinder.caller_of(unwinder.program, memory, registers, True)
@@ -79,7 +81,7 @@ class StoppedThread:
 
     @property
     def _is_running(self) -> bool:
-        """Haskell code lowers the C stack pointer only to call C."""
+        """Whether Haskell code is running. It lowers the C stack pointer only to call C."""
         return self._c_stack == self._base
 
     @cached_property
@@ -98,14 +100,14 @@ class StoppedThread:
 
     @cached_property
     def stack(self) -> Stack:
-        """From the frame that is being returned to, or else from the running code's caller."""
+        """The stack, from the frame being returned to or else from the running code's caller."""
         sp = self.registers[SP]
         if self._is_running and self.memory.word(sp) == self.pc:
             return Stack(self.heap, top_chunk(self.heap, self.thread), sp)
         return self.unwinder.callers(self.memory, self.registers, self._base)
 
     def frames(self) -> Iterator[Frame]:
-        """The visible frames, starting with the running code's, but without those of thunks."""
+        """Yield the visible frames from the running code's on, without those of thunks."""
         site = Site(self._haskell_pc, Kind.RUNNING if self._is_running else Kind.RETURN)
         callers = self.unwinder.callers(self.memory, self.registers, self._base)
         return self.frames_of(callers, self.unwinder.namer.code(site))
@@ -116,7 +118,10 @@ class StoppedThread:
             yield from batch.frames()
 
     def anchor(self, slot: int, within: Stack | None = None) -> Anchor:
-        """The frame at `slot`, or if that one is transient, the nearest beneath it."""
+        """Return an anchor for the frame at `slot`.
+
+        If the runtime may remove that frame, use the nearest one beneath it.
+        """
         last = Anchor(0, 0)
         for address, located in self._from_bottom(within or self.stack):
             last = located.anchor if located else last
@@ -145,7 +150,10 @@ class StoppedThread:
                 end = offset
 
     def stack_of(self, wanted: int) -> Stack | None:
-        """The stack of a thread by its id; stale if it runs on another capability."""
+        """Return the stack of the thread with an id.
+
+        It is stale if another capability runs the thread.
+        """
         if wanted == self.thread_id:
             return self.stack
         for thread in all_threads(self.unwinder.program, self.heap):

@@ -132,7 +132,7 @@ class HaskellUnwinder:
             yield from self.batches_of(self.heap(memory), callers, site, plumbing)
 
     def _alone(self, site: Site, error: BadDataError) -> Batch:
-        """Return the frames of running code whose callers cannot be read."""
+        """Return the one frame of running code whose callers cannot be read."""
         sites = self.namer.code(site).sites
         return Batch(list(sites), [0] * len(sites), 0, str(error))
 

@@ -44,7 +44,7 @@ class _Role(Enum):
 
 
 class _Held(Enum):
-    """The sorts of closure that a bind's frame may hold."""
+    """What a closure in a bind's frame is."""
 
     STATEMENTS = auto()  # The rest of a do block.
     EXPRESSION = auto()  # Other unnamed code of the program.
@@ -72,7 +72,7 @@ class FrameNamer:
         self._sorts: dict[int, _Held] = {}
 
     def code(self, site: Site) -> Shown:
-        """A frame, and after it the functions that its code was inlined into."""
+        """Return a frame, followed by the functions that its code was inlined into."""
         sites, place = [site], self._program.place(site.address)
         routine = place.entry if place and place.origin == Origin.SOURCE else 0
         while place and place.inlined_from and len(sites) < _MAX_INLINING:
@@ -89,7 +89,7 @@ class FrameNamer:
         plumbing: bool,
         thunks: bool = True,
     ) -> Iterator[Batch]:
-        """The visible frames, after `first`, which stands for the code that is running."""
+        """Yield the visible frames. `first` stands for the running code, and comes before them."""
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
         previous = first.routine
         roles, code, update = self._roles, _Role.CODE, _Role.UPDATE
@@ -123,7 +123,7 @@ class FrameNamer:
             sites, slots = [], []
 
     def _without_top_handler(self, heap: Heap, run: Run) -> list[int]:
-        """Every thread starts inside a `catch` that reports uncaught exceptions."""
+        """Drop the `catch` that every thread starts inside, which reports uncaught exceptions."""
         last = [heap.tables.table(heap.memory, run.words[offset]) for offset in run.offsets[-4:]]
         types = [table.type for table in last if table]
         if types[-1:] == [ClosureType.STOP_FRAME]:
@@ -152,7 +152,7 @@ class FrameNamer:
         return self._roles[return_address]
 
     def _infer(self, heap: Heap, role: _Role, run: Run, offset: int) -> Shown | None:
-        """The user's code that a frame of the runtime or a library is known to stand for."""
+        """Return the user's code that a frame of the runtime or a library is known to stand for."""
         try:
             if role is _Role.UPDATE:
                 # A thunk keeps its code pointer only until its thread first pauses.
@@ -185,19 +185,19 @@ class FrameNamer:
         return None
 
     def _bind(self, heap: Heap, run: Run, offset: int) -> tuple[list[int], bool]:
-        """Where a bind's frame has pointers, and whether there is just the continuation."""
+        """Return the pointer slots of a bind's frame, and whether it has only a continuation."""
         table = heap.tables.table(heap.memory, run.words[offset])
         assert table is not None
         size, raw = frame_bitmap(heap.memory, table)
         slots = [1 + slot for slot in range(size) if not raw >> slot & 1]
-        # The function that plain IO's bind holds is the continuation, whatever it looks like.
+        # Plain IO's bind holds only the continuation, so whatever function it holds must be that.
         is_certain = len(slots) == 1 and self._is_named(table.address, _BIND)
         return self._binds.setdefault(table.address, (slots, is_certain))
 
     def _sort(self, closure: InfoTable) -> _Held:
         place, sort = self._program.place(closure.address), _Held.OTHER
         if place and place.origin >= Origin.PROGRAM:
-            # A named function that is to run next has not called anything yet.
+            # A named function that is waiting to run has not started, so it is not a caller.
             is_named = is_binding(place) or (place.origin == Origin.PROGRAM and place.symbol)
             if awaited_action(place):
                 sort = _Held.STATEMENTS
@@ -208,7 +208,7 @@ class FrameNamer:
         return self._sorts.setdefault(closure.address, sort)
 
     def _static_continuation(self, closure: int) -> Shown | None:
-        """A top-level closure that just one statement of the program is followed by."""
+        """Return the statement that a top-level closure follows, if there is only one."""
         mapping = self._program.mapping_at(closure)
         if mapping is None or mapping.image.index is None:
             return None
@@ -230,7 +230,8 @@ class FrameNamer:
             shown = NOTHING
             if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
                 if place.origin >= Origin.PROGRAM or (kind is Kind.RETURN and place.symbol):
-                    # The statement that is waited for says more than the one that follows it.
+                    # Show the statement that is running, in preference to the one that will follow
+                    # it.
                     pc = (kind is Kind.CONTINUATION and awaited_action(place)) or code
                     shown = Shown((Site(pc, kind),), code)
             if table:
@@ -238,7 +239,7 @@ class FrameNamer:
         return shown if shown.sites else None
 
     def _is_same_activation(self, previous: int, inferred: Shown) -> bool:
-        """Whether the frame before is code within the very expression that this one waits for."""
+        """Return whether the previous frame is inside the expression that this one waits for."""
         key = previous, inferred.sites[0].pc
         if key not in self._repeats:
             outer, inner = self._program.place(key[1] - 1), self._program.place(previous)
@@ -246,7 +247,7 @@ class FrameNamer:
             repeats = False
             if outer and inner and outer.name == inner.name and kind is not Kind.RETURN:
                 repeats = outer.entry == key[1] and self._is_within(inner, outer.entry)
-                # In `f <$> action` the closure that is held stands beside the action.
+                # In `f <$> action`, the frame holds `f`, which does not enclose the action.
                 if kind is Kind.CONTINUATION and outer.entry == inferred.routine != previous:
                     repeats |= inner.line == outer.line
             self._repeats[key] = repeats

@@ -17,7 +17,10 @@ _MAX_MISMATCH = 0.05
 
 
 def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
-    """Whether the source agrees with the debug data: wholly, if it changed after the build."""
+    """Return whether a source file agrees with the debug data.
+
+    A file that changed after the build must agree at every position.
+    """
     checked = wrong = 0
     claims = Counter((each.blocks[0].position, each.procedure.label) for each in unit.members)
     for (packed, label), count in claims.items():
@@ -88,17 +91,18 @@ class Namer:
         return packed >> FILE_SHIFT in self._outlines
 
     def caller_of(self, block: Block) -> Block | None:
-        """If the block was inlined into another binding, that binding's nearest block.
+        """Return the calling block, if this block was inlined into another binding.
 
         Blocks nest in the order that they run, so an enclosing one may be an earlier call that was
-        inlined too. Only one whose source mentions the name is the caller.
+        inlined too. The caller is the nearest whose source mentions the name.
         """
         enclosing = []
         outer = block.parent
         while outer is not None and outer.owner is block.owner:
             enclosing.append(outer)
             outer = outer.parent
-        # What lies within its own binding, such as an argument, was not called from in between.
+        # Code inside its own binding, such as an argument, was not called by the blocks between the
+        # two.
         while any(each.name == block.name for each in enclosing):
             enclosing.pop(0)
         for each in enclosing:
@@ -143,7 +147,10 @@ class Namer:
         return self._qualify(entry.position >> FILE_SHIFT, self._instance(entry, label) + binding)
 
     def _local_function(self, member: Member) -> str:
-        """A local function is labelled like its parent, but its own thunks carry its name."""
+        """Return a local function's name.
+
+        GHC labels it like its parent, but labels the thunks inside it with its own name.
+        """
         label = member.procedure.label
         if not member.is_function:
             return ""
@@ -162,7 +169,7 @@ class Namer:
         return f"{label}.{local}" if not is_top_level and (confirmed or len(labels) > 1) else ""
 
     def _instance(self, entry: Block, label: str) -> str:
-        """The prefix of a method's name, from the source or the outermost procedure's symbol."""
+        """Return a method's instance, from the source or the outermost procedure's symbol."""
         file, line, column = split_position(entry.position)
         outline = self._outlines.get(file)
         if outline and (derived := outline.derived_instance_at((line, column))):

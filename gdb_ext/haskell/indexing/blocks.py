@@ -38,7 +38,7 @@ class Block:
 
 
 class Member:
-    """A procedure and its blocks. One that is all at one position is a single block."""
+    """A procedure of the unit, with its blocks. One that is all at one position has one block."""
 
     __slots__ = (
         "action",
@@ -93,7 +93,10 @@ class Unit:
 
     @property
     def parents_first(self) -> list[Member]:
-        """GHC writes a closure's code before the code that allocates it."""
+        """The procedures, each after the one that allocates it.
+
+        GHC writes them the other way round.
+        """
         return self.members[::-1]
 
     def release(self) -> None:
@@ -158,7 +161,8 @@ class Unit:
                 member.blocks.append(block)
                 entry.high = min(entry.high, low)
             by_offset[offset] = block
-            # The entry's notes are not written, but the other blocks of its scope repeat them.
+            # GHC writes no notes for the entry block, but the other blocks of its scope repeat
+            # them.
             if block.parent is entry and block.position == entry.position:
                 block = entry
             for note in notes:
@@ -167,7 +171,10 @@ class Unit:
                     block.notes = [*block.notes, at]
 
     def _add_rows(self, member: Member, first: int, after: int) -> None:
-        """With -g1 there are no blocks. A row then hangs from the first one at its position."""
+        """Make blocks from line rows, for -g1, which writes no blocks.
+
+        A row becomes a child of the first row at its position.
+        """
         entry = member.blocks[0]
         earliest = {entry.position: entry}
         for address in self._addresses[first:after]:
@@ -180,7 +187,7 @@ class Unit:
                 earliest.setdefault(at, member.blocks[-1])
 
     def link(self) -> None:
-        """Hang each procedure from the block that allocates it.
+        """Make each procedure a child of the block that allocates its closure.
 
         That is read from the code, as the debug data's own links have gaps and skip levels.
         """
@@ -196,7 +203,10 @@ class Unit:
                 member.root = host.root
 
     def _static_thunks(self) -> dict[int, tuple[int, int]]:
-        """The first statements of a top-level action are closures in .data, which it pushes."""
+        """Find the first statements of top-level actions.
+
+        They are closures in .data, which the action pushes.
+        """
         floated = {
             m.entry for m in self.members if m.entry not in self.stores and m.procedure.is_anonymous
         }

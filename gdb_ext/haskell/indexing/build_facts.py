@@ -18,7 +18,7 @@ _WAY = re.compile(rb"\0(rts(?:_(?:v|thr|debug|p|l|dyn))+)\0")
 _RUNTIME_VERSION_FORMAT = b"    (GHC version %s for %s)"
 _LINKED_PACKAGE = re.compile(r'"-lHS([^"]+?-\d[\d.]*)(?:[-_][^"]*)?"')
 
-# What the unwinder takes for granted, as info tables that every runtime has.
+# Info tables that every runtime has, with the closure types that the unwinder assumes.
 _EXPECTED_TYPES = {
     "stg_TSO_info": ClosureType.TSO,
     "stg_STACK_info": ClosureType.STACK,
@@ -57,7 +57,7 @@ def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
         strings = elf.data(".rodata")
         at = strings.find(_RUNTIME_VERSION_FORMAT)
         found = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
-        # The linker may have merged it with an equal string elsewhere, such as System.Info's.
+        # The linker may have merged the version with an equal string, such as System.Info's.
         if not found and len(set(_RELEASE.findall(strings))) == 1:
             found = _RELEASE.search(strings)
     return found[1].decode() if found else ""
@@ -66,7 +66,8 @@ def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
 def _packages(elf: Elf) -> list[str]:
     try:
         descriptions = b"".join(note for _, _, note in notes(elf.data(".debug-ghc-link-info")))
-    except BadDataError:  # It is compressed like the debug data, of which that is reported.
+    # It is compressed as the debug data is, and that failure is reported elsewhere.
+    except BadDataError:
         return []
     return sorted({printable(name) for name in _LINKED_PACKAGE.findall(decode(descriptions))})
 

@@ -19,7 +19,7 @@ _MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
 
 def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
-    """Give a body that starts on a line of its own the function's second instruction."""
+    """Put each body that starts on its own line at its function's second instruction."""
     for member in unit.members:
         entry = member.blocks[0]
         in_file, line, column = split_position(entry.position) if member.is_function else (0, 0, 0)
@@ -44,7 +44,10 @@ def link_statements(
     heads: Mapping[str, Position],
     binds: Container[int],
 ) -> None:
-    """In `action >>= rest`, the closure for `rest` is made just before that for `action`."""
+    """Link each statement of a do block to the one before it.
+
+    In `action >>= rest`, the closure for `rest` is allocated just before that for `action`.
+    """
     together: dict[tuple[Block, int], list[Member]] = defaultdict(list)
     for member in unit.members:
         if parent := member.blocks[0].parent:
@@ -67,7 +70,8 @@ def link_statements(
         if file not in outlines:
             continue
         if not (is_inherited or rest.is_function or outlines[file].is_last_statement(line)):
-            first_statements.setdefault(host.owner, following)  # It is the action; no rest is made.
+            # This closure is the action. None is allocated for the rest.
+            first_statements.setdefault(host.owner, following)
         elif bare := outlines[file].bare_statement_before(line):
             if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
                 block = Block(host.owner, jump, jump + JUMP_SIZE, position(file, *bare), host)
@@ -77,7 +81,10 @@ def link_statements(
 
 
 def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[int, int]]:
-    """In `action >>= named` no closure is made for the rest. For each: `named`, and the action."""
+    """Yield the closure `named` and the action of each `action >>= named`.
+
+    No closure is allocated for the rest of such a block.
+    """
     if not unit.members:
         return
     entries = [member.entry for member in unit.members]

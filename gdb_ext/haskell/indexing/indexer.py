@@ -88,7 +88,7 @@ class _Indexer:
         return [unit for unit in units if unit.number(dwarf.AT_LANGUAGE) == LANGUAGE_HASKELL]
 
     def _read_the_rest(self) -> None:
-        """All that does not depend on the units."""
+        """Do the work that does not depend on the units, while other processes read those."""
         c_code = []
         try:
             c_code = list(CallFrames(self._elf).ranges())
@@ -105,7 +105,7 @@ class _Indexer:
             last.preceded_by = Packed(*rest) if rest else None
             self._extents.append(Extent(start, end, last, header.package, header.module))
         for closure, action in result["continuations"]:
-            # One that follows two actions does not tell which is running.
+            # A closure that follows two different actions cannot tell us which one is running.
             self._continuations[closure] = 0 if closure in self._continuations else action
         out.stops += result["stops"]
         out.scopes += result["scopes"]
@@ -144,7 +144,7 @@ class _Indexer:
                         add((address, alias))
 
     def _stand_ins(self) -> Iterator[Routine]:
-        """Names for single bytes of the runtime's C code."""
+        """Yield the stand-ins: single bytes of the runtime's C code that we rename."""
         names_at = {}
         if stg_run := self._facts["stg_run"]:
             # Frames that cannot be read are shown as a return to StgReturn.

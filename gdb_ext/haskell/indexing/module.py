@@ -40,8 +40,8 @@ class Header(NamedTuple):
     module: str
 
 
-# Routines that follow each other without a gap: where they start; the entry, end, symbol, spots and
-# links of the last one; and the fields of a `Packed` that holds the others, if there are any.
+# A run of routines with no gap between them. The fields are the run's start; the entry, end,
+# symbol, spots and links of its last routine; and the fields of a `Packed` with any others.
 Run = tuple[
     int,
     tuple[int, int, str, list[Spot], tuple[int, ...]],
@@ -99,7 +99,10 @@ class UnitIndexer:
         return Header(unit, file, package, module)
 
     def _locate(self, name: str, host: SourceFile) -> SourceFile:
-        """Code inlined from another package is named relative to that package's directory."""
+        """Find a source file.
+
+        Code inlined from another package names it relative to that package.
+        """
         file = SourceFile(os.path.normpath(name), host.directory)
         known = self._by_name.get(file.name, ())
         return known[0] if known and file not in known else file
@@ -125,7 +128,8 @@ class UnitIndexer:
         data = self._debug.data(".debug_info")
         shapes = shapes_at(self._debug, header.unit.abbreviations_at)
         table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
-        # What gold discards keeps its offset within a section at address zero.
+        # The gold linker leaves discarded code in the debug data, at small offsets from address
+        # zero.
         procedures = [
             each
             for each in shapes.procedures(data, header.unit, table)
@@ -189,7 +193,8 @@ class UnitIndexer:
                 self._sources[path] = read_outline(path)
             if outline := self._sources[path]:
                 is_newer = not self._image.is_newer_than(path)
-                # Inlined code is too little to check another module's changed source against.
+                # Inlined code has too few positions to check another module's changed source
+                # against.
                 if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
                     self._paths[number] = path
                     return outline
@@ -235,7 +240,8 @@ def _spots(unit: Unit, member: Member, namer: Namer, allocations: list[Spot] | N
         return merged
     spots = [*merged, *(_spot(block, entry, namer) for block in blocks), *(allocations or ())]
     spots.sort()
-    # A caller is looked up just before its return address: give that byte to the call.
+    # gdb looks a caller up one byte before its return address, so that byte gets the call's
+    # position.
     for block in blocks:
         push = unit.stores.get(block.low)
         if push is not None and member.entry <= push[0] < member.end:

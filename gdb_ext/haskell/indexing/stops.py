@@ -20,7 +20,8 @@ class StopFinder:
     def __init__(self, unit: Unit, namer: Namer) -> None:
         self.stops: set[tuple[int, Position, int]] = set()
         self.targets: dict[str, list[int]] = {}
-        self.allocations: list[tuple[Block, int, Block]] = []  # In a block, at an address, of one.
+        # The allocating block, the address, and the allocated block.
+        self.allocations: list[tuple[Block, int, Block]] = []
         self._code = unit.code
         self._heads = namer.heads
         self._is_outlined = namer.is_outlined
@@ -102,12 +103,15 @@ class StopFinder:
 
     @staticmethod
     def _best(blocks: list[Block], entered: set[Block]) -> list[Block]:
-        """Leave out what the compiler floated to the top level, if anything else remains."""
+        """Drop the blocks that the compiler floated to the top level, if any others remain."""
         placed = [block for block in blocks if block.parent or block in entered]
         return placed or [min(blocks, key=lambda block: block.position)]
 
     def _stop_at_allocation(self, thunks: list[Block]) -> None:
-        """Several thunks on one line run any number of times, but are allocated just once."""
+        """Stop where a line's thunks are allocated.
+
+        That happens once, whereas each of them runs separately, or never.
+        """
         host, address = thunks[0].parent, max(thunk.owner.allocated_at for thunk in thunks)
         assert host is not None
         leftmost = min(thunks, key=lambda block: block.position)
@@ -115,7 +119,7 @@ class StopFinder:
         self.allocations.append((host, address, leftmost))
 
     def _add(self, block: Block, purpose: int) -> None:
-        # With the source at hand, what is in no binding is a constructor or a derived instance.
+        # The source is known, so code outside every binding is a constructor or a derived instance.
         if block.name not in self._heads and self._is_outlined(block.position):
             purpose &= ~FOR_STEP
         if purpose:
@@ -123,13 +127,16 @@ class StopFinder:
 
 
 def _is_lambda(block: Block) -> bool:
-    """A function on its parent's line. The rest of a do block only inherits its position."""
+    """Return whether a block is a function on its parent's line.
+
+    The rest of a do block does not count, since it only inherits that position.
+    """
     is_function = block.owner.is_function and block.is_entry
     return is_function and block.parent is not None and block.parent.position != block.position
 
 
 def _inner_starts(blocks: list[Block]) -> list[Block]:
-    """Where a local or inlined binding starts: in branches, or else in its earliest closure."""
+    """Return where a local or inlined binding starts: in branches, or in its first closure."""
     by_root: dict[Member, list[Block]] = defaultdict(list)
     for block in blocks:
         by_root[block.owner.root].append(block)
@@ -143,7 +150,7 @@ def _inner_starts(blocks: list[Block]) -> list[Block]:
 
 
 def _outer_starts(blocks: list[Block]) -> list[Block]:
-    """Of the top-level procedures at a binding's position, those that each call reaches once."""
+    """Return those top-level procedures at a binding's position that each call reaches once."""
     if len(blocks) == 1:
         return blocks
 

@@ -43,7 +43,7 @@ class Extent(NamedTuple):
 
 class SymbolReader:
     def __init__(self, elf: Elf, symbols: Elf, code: Code) -> None:
-        self.other_names: set[str] = set()  # Of all that is not Haskell.
+        self.other_names: set[str] = set()  # The names of all the symbols that are not Haskell's.
         self.noted: dict[str, tuple[int, int] | None] = dict.fromkeys(_ALWAYS_NEEDED)
         self._elf = elf
         self._symbols = symbols
@@ -81,7 +81,8 @@ class SymbolReader:
                 self._extents.append(Extent(start, routine.end, routine, "rts"))
             elif kind & 15 == STT_FUNC and not name.endswith("_info"):
                 self.other_names.add(name)
-                if size or name != "frame_dummy":  # Haskell code may follow that one at once.
+                # `frame_dummy` has no size, and Haskell code may follow it at once.
+                if size or name != "frame_dummy":
                     self._extents.append(Extent(address, address + (size or _UNSIZED_FUNCTION)))
         self._name_symbols(raw_names)
         self._choose_targets()
@@ -93,7 +94,7 @@ class SymbolReader:
                 symbol.name, classes, dictionaries.get(symbol.module, ())
             )
             self._names[address] = demangle.qualified(symbol.module, binding)
-        # `f1` is a piece of `f` where all that `f` does is jump to it.
+        # If `f` only jumps to `f1`, then `f1` is the compiler's piece of `f`.
         for address, (size, _, symbol) in self._haskell.items():
             target = self._code.jump_target(address) if size <= JUMP_SIZE else 0
             if target in self._haskell:
@@ -108,7 +109,7 @@ class SymbolReader:
             self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
 
     def _choose_targets(self) -> None:
-        """Of the routines that share a name, those that a call reaches once."""
+        """Of the routines that share a name, choose those that a call reaches once."""
         by_name: dict[str, list[int]] = defaultdict(list)
         for address, name in self._names.items():
             if self._haskell[address][2].suffix == "info":
@@ -127,7 +128,7 @@ class SymbolReader:
                 self._targets[address] = self._code.after_checks(address, address, end)
 
     def complete(self, known: list[Extent]) -> list[Routine]:
-        """All the routines of the binary, given those with debug data."""
+        """Return all the routines of the binary, given those with debug data."""
         # The sort is stable, so at one address the routine with debug data comes first, and wins.
         extents = sorted([*known, *self._extents], key=itemgetter(0))
         routines: list[Routine] = []
@@ -139,7 +140,7 @@ class SymbolReader:
         return routines
 
     def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
-        """The routines that a call to a binding reaches once, its name, and where to stop."""
+        """Yield each routine that a call to a binding reaches once, its name, and where to stop."""
         targets, spots = self._targets, routines.spot_addresses
         starts = routines.starts
         for number, entry in enumerate(routines.entries):
@@ -179,7 +180,10 @@ def _fill_gaps(extents: list[Extent]) -> Iterator[Routine]:
 
 
 def _gap(start: int, before: Extent, after: Extent) -> Routine:
-    """The linker keeps a module's code together, and a package's: nothing more is certain."""
+    """Return a routine for code without symbols.
+
+    It is named only after its module or package, whose code the linker keeps together.
+    """
     package = before.package if before.package == after.package else None
     if package is not None and before.module and before.module == after.module:
         name = code_in(demangle.familiar_module(before.module))

@@ -27,7 +27,7 @@ from gdb_ext.haskell.x86_64.register_flow import (
     moved_registers,
 )
 
-# The fields of binary.index.Variable, as plain data.
+# The fields of `Variable` in index/schema.py, as plain data.
 Variables = tuple[tuple[str, str, int, int | None, bool], ...]
 Scope = tuple[int, int, Variables]
 
@@ -44,7 +44,7 @@ def scopes(
     layout: Layout,
     outlines: Mapping[int, Outline],
 ) -> list[Scope]:
-    """`entered` and `stops` are where calls and lines are stopped at."""
+    """Return a unit's scopes. `entered` and `stops` are where calls and lines are stopped at."""
     code, found, header = unit.code, [], layout.header
     calls, lines = set(entered), set(stops)
     ordered = sorted(calls | lines)
@@ -112,11 +112,7 @@ def _on_entry(code: Code, member: Member, address: int, header: int) -> Variable
         layout = 0
     before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
     return _entry_variables(
-        moved_registers(before),
-        bitmap,
-        argument_loads(slow),
-        layout,
-        closure_at,
+        moved_registers(before), bitmap, argument_loads(slow), layout, closure_at
     )
 
 

@@ -35,7 +35,7 @@ def _name(value: Closure) -> str:
 
 
 def small_number(value: Closure) -> int | None:
-    """The value of an evaluated integer that fits in a word."""
+    """Return the value of an evaluated integer that fits in a word."""
     name = _name(value) if value.constructor.startswith("GHC.") else ""
     size = _SIGNED.get(name) or _UNSIGNED.get(name)
     if not size or not value.raw_bytes:
@@ -122,7 +122,7 @@ def _primitive_within(value: Closure, limits: Limits) -> Node | None:
 
 
 def _indices(low: Closure, high: Closure, depth: int = 0) -> Iterable[Value] | None:
-    """Every index within bounds, for the types whose order can be told from the bounds alone."""
+    """Return every index within an array's bounds, or None if the bounds do not show the order."""
     first, last = small_number(low), small_number(high)
     if first is not None and last is not None:
         return (Known(literals.integer(index)) for index in range(first, last + 1))
@@ -171,7 +171,7 @@ def _unboxed_array(value: Closure, limits: Limits) -> Node:
 
 
 def _source_position(place: Closure) -> str:
-    """A SrcLoc has a package, a module, a file and then numbers, which may be unpacked."""
+    """Format a SrcLoc. It has a package, a module, a file, and numbers that may be unpacked."""
     file = printable(string_of(place.field(2)) or "?")
     if place.raw:
         line, column, _, _ = place.raw_words(4)
@@ -180,7 +180,7 @@ def _source_position(place: Closure) -> str:
 
 
 def calls_of(stack: Closure) -> Iterator[str]:
-    """Each call of a CallStack, such as `error at Main.hs:3:5`."""
+    """Yield each call of a CallStack, such as `error at Main.hs:3:5`."""
     for _ in range(_MAX_CALLS):
         if stack.constructor.endswith(".FreezeCallStack"):
             stack = stack.field(0)

@@ -35,7 +35,7 @@ Expand = Callable[[Closure, int], Sequence[_Branch | Value]]
 
 
 def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
-    """A branch that is damaged or not evaluated stands as one item, and the rest still follow."""
+    """Yield a tree's elements. A damaged or unevaluated branch is one item, and the rest follow."""
     pending: list[tuple[_Branch | Value, tuple[int, ...]]] = [(_Branch(root), ())]
     while pending:
         item, above = pending.pop()
@@ -90,7 +90,10 @@ def _set(node: Closure, level: int) -> Sequence[_Branch | Value]:
 
 
 def _halves(node: Closure) -> Sequence[_Branch | Value]:
-    """Where a node splits on the sign bit, the negative keys are on its right."""
+    """Return a node's branches in key order.
+
+    If it splits on the sign bit, the negative keys are on its right.
+    """
     halves = [_Branch(field) for field in node.fields]
     return halves[::-1] if node.raw[-1:] == (-(1 << 63),) else halves
 

@@ -42,7 +42,7 @@ def _spine(cell: Closure, limit: int) -> _Spine:
 
 
 def characters(items: Sequence[Value]) -> list[int] | None:
-    """The code points, if every item is an evaluated Char."""
+    """Return the code points, if every item is an evaluated Char."""
     codes = []
     try:
         for item in items:
@@ -55,7 +55,7 @@ def characters(items: Sequence[Value]) -> list[int] | None:
 
 
 def string_of(value: Closure) -> str | None:
-    """A String that is wholly evaluated, or is a literal."""
+    """Return the text of a String that is wholly evaluated, or is a literal."""
     items, rest, is_cut = _spine(value, _MAX_STRING)
     codes = characters(items)
     tail = value.inspector.string_literal(rest) if isinstance(rest, Closure) else None
@@ -108,7 +108,7 @@ def _byte_chunk(value: Closure, limit: int) -> str:
 def _chunks(
     value: Closure, limits: Limits, read: Callable[[Closure, int], str], ascii_only: bool
 ) -> Node:
-    """A strict value is one chunk. A lazy one's last pointer leads to the next."""
+    """Decode a strict value, which is one chunk, or a lazy one, whose last pointer is the next."""
     text, rest, seen = "", None, set()
     while len(text) <= limits.elements and not value.constructor.endswith(".Empty"):
         if not value.constructor or value.address in seen:

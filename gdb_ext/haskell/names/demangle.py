@@ -51,7 +51,8 @@ STANDARD_CLASSES = frozenset(
 _ONE_PARAMETER_MONADS = frozenset(
     "Monad MonadCont MonadFail MonadFix MonadIO MonadPlus MonadTrans MonadZip".split()
 )
-# A digit after one of these is the compiler's. Others, such as liftA2 and foldr1, may own theirs.
+# A digit after one of these methods is the compiler's. In others, such as liftA2 and foldr1, it may
+# be part of the name.
 _METHODS_WITHOUT_DIGITS = frozenset(
     """abs compare div divMod elem enumFrom enumFromThen enumFromThenTo enumFromTo fmap foldMap
     fromEnum fromInteger gfoldl gmapM gmapMo gmapMp gmapQ gmapQi gmapQl gmapQr gmapT gunfold index
@@ -95,13 +96,13 @@ def _package(encoded: str) -> str:
 
 @lru_cache(maxsize=1)
 def classes_in(string_table: bytes) -> frozenset[str]:
-    """The standard classes, and those whose dictionaries a binary's symbols name."""
+    """Return the standard classes, and those whose dictionaries a binary's symbols name."""
     found = (z_decode(name.decode()) for name in set(_CLASS_SYMBOL.findall(string_table)))
     return STANDARD_CLASSES | {name for name in found if name}
 
 
 def dictionaries_in(string_table: bytes) -> dict[str, set[str]]:
-    """The names of the instances' dictionaries, by module."""
+    """Return the names of the instances' dictionaries, by module."""
     found: dict[str, set[str]] = {}
     for match in _DICTIONARY_SYMBOL.finditer(string_table):
         start = string_table.rfind(b"\0", 0, match.start()) + 1
@@ -111,7 +112,7 @@ def dictionaries_in(string_table: bytes) -> dict[str, set[str]]:
 
 
 def familiar_module(module: str) -> str:
-    """The name under which users import a module of ghc-internal."""
+    """Return the name under which users import a module of ghc-internal."""
     if not module.startswith("GHC.Internal."):
         return module
     rest = module.removeprefix("GHC.Internal.")
@@ -119,7 +120,7 @@ def familiar_module(module: str) -> str:
 
 
 def instance_head(joined: str, classes: Container[str] = STANDARD_CLASSES) -> str:
-    """`Num Int` for `NumInt`. Where the class's name cannot be told, the words stay joined."""
+    """Return `Num Int` for `NumInt`. If the class is not recognised, the words stay joined."""
     if _TRANSFORMER.fullmatch(joined):  # Not the class MonadState, and a type T.
         return "Monad " + joined.removeprefix("Monad")
     for end in range(len(joined) - 1, 0, -1):
@@ -142,7 +143,7 @@ def _can_follow(class_name: str, types: str) -> bool:
 def binding_name(
     name: str, classes: Container[str] = STANDARD_CLASSES, siblings: Container[str] = ()
 ) -> str:
-    """The source binding behind a compiler's name. `siblings` are the module's other names.
+    """Return the source binding behind a compiler's name. `siblings` are the module's other names.
 
     Digits at the end are kept unless they cannot be the programmer's.
     """
@@ -165,11 +166,11 @@ def binding_name(
 
 
 def _instance_part(name: str, classes: Container[str], siblings: Container[str]) -> str:
-    """A dictionary, a numbered piece of one, or a function that is merely used by one."""
+    """Name a dictionary, a numbered piece of one, or a function that is merely used by one."""
     if variable := _FLOATED_VARIABLE.search(name):
         return _without_operator_digits(name[variable.end() :])
     stem = name.rstrip(_DIGITS)
-    # A piece of the instance for Int8 is numbered like one of that for Int.
+    # The compiler's pieces of the Int instance are numbered, so `Int8` may be one of them.
     is_ambiguous = stem.endswith(("Int", "Word")) and stem + "64" in siblings
     if stem in siblings and not is_ambiguous:
         name = stem
@@ -198,7 +199,7 @@ def instance_in(name: str) -> str:
 
 
 def bare_name(binding: str) -> str:
-    """The last part of a path such as `main.go` or `(Num V).+`."""
+    """Return the last part of a path such as `main.go` or `(Num V).+`."""
     match = _BARE.fullmatch(binding)
     return match[1] if match else binding
 

@@ -16,7 +16,7 @@ _TUPLE = re.compile(r"\((,*)\)|\(#(,+)#\)")
 
 
 def z_decode(encoded: str) -> str | None:
-    """The name that `encoded` spells, or None if it is not Z-encoded."""
+    """Return the name that `encoded` spells, or None if it is not Z-encoded."""
     if "zz" not in encoded:  # Then every z starts an escape, and most names have only these.
         encoded = encoded.replace("zd", "$").replace("zu", "_").replace("zi", ".")
     if "z" not in encoded and "Z" not in encoded:

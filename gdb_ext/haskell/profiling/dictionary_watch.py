@@ -1,4 +1,4 @@
-"""Catches the program's functions in the act of holding class dictionaries.
+"""Finds the class dictionaries that the program's functions hold in each sample.
 
 Code that knows which instance it uses refers to it by address. So a dictionary in a function's
 stack frame, or among the free variables of one of its closures, reached it at run time.
@@ -21,7 +21,7 @@ from gdb_ext.haskell.x86_64.registers import R1, R2, R3
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
-# These may be stale, so they are only a way to find closures, whose code says who owns them.
+# These registers may be stale. They are used only to find closures, whose code names their owner.
 _REGISTERS = (R1, R2, R3)
 _FRAMES_EXAMINED, _FIELDS_EXAMINED = 6, 12
 
@@ -33,7 +33,7 @@ class DictionaryWatch:
         self._program = program
 
     def examine(self, inspector: Inspector, registers: Registers, run: Run) -> None:
-        """Look around the top of a paused thread's stack."""
+        """Record the dictionaries near the top of a paused thread's stack."""
         seen = set()
         for owner, pointer in set(self._held(inspector, registers, run)):
             with contextlib.suppress(BadDataError):
@@ -49,7 +49,7 @@ class DictionaryWatch:
     def _held(
         self, inspector: Inspector, registers: Registers, run: Run
     ) -> Iterator[tuple[str, int]]:
-        """Pointers, each with the function of the program that holds it."""
+        """Yield each pointer near the top of the stack, with the user's function that holds it."""
         roots = {registers[name] for name in _REGISTERS if name in registers}
         for offset in run.offsets[:_FRAMES_EXAMINED]:
             pointers = _frame_pointers(inspector.heap, run, offset)

@@ -68,7 +68,7 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
 
 
 def _sizes(index: Index, least: Origin) -> dict[int, int]:
-    """The bytes of each top-level routine, with those of all the closures that it allocates."""
+    """Return the size of each top-level routine, with all the closures that it allocates."""
     parents = index.read(Procedures).parent
     sizes: dict[int, int] = defaultdict(int)
     for routine, origin in enumerate(index.origins):
@@ -115,7 +115,10 @@ def _kind(
 def _adopt(
     strays: list[tuple[str, Copy]], functions: dict[str, list[Copy]]
 ) -> Iterator[tuple[str, Copy]]:
-    """A specialised copy is named after the module that uses it, not the one that defines it."""
+    """Match specialised copies to their functions by name.
+
+    GHC names a copy after the module that uses it, and not the one that defines it.
+    """
     homes = defaultdict(set)
     for name, copies in functions.items():
         for copy in copies:

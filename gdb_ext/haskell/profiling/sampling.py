@@ -73,7 +73,7 @@ class SamplingUnwinder(HaskellUnwinder):
 
     def __init__(self, program: Program, depth: int, dictionaries: DictionaryWatch) -> None:
         super().__init__(program)
-        # The program remembers each address that it is asked about, so keep heap pointers from it.
+        # `Program` caches each address that it is asked about, so filter out heap pointers first.
         self.tables = InfoTables(
             lambda word: bool(program.mapping_at(word) and program.place(word))
         )
@@ -101,7 +101,10 @@ class SamplingUnwinder(HaskellUnwinder):
 
     @staticmethod
     def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
-        """A run of frames near the top is proof enough; a full chunk holds two thousand."""
+        """Find the first frame from a few frames near the top.
+
+        Checking the whole chunk, of two thousand frames, would cost too much.
+        """
         near = sp + _WINDOW_BYTES
         if near < end and (expected or sp) < near - _WINDOW_BYTES // 2:
             start, is_exact = stack.first_frame(heap, sp, near, expected)
@@ -111,7 +114,10 @@ class SamplingUnwinder(HaskellUnwinder):
         return stack.first_frame(heap, sp, end, expected)
 
     def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
-        """Unlike a backtrace this needs no depths, so it never follows the chunks to their end."""
+        """Yield the stack's frames lazily.
+
+        A sample needs no depths, so later chunks are not read.
+        """
         room = self._depth
         try:
             while True:
@@ -133,7 +139,7 @@ class SamplingUnwinder(HaskellUnwinder):
             yield stack.Run(sp, (), [], end, str(error))
 
     def _worth_naming(self, heap: Heap, words: Sequence[int], offsets: list[int]) -> list[int]:
-        """A deep stack is mostly recursion, which counts once, and thunks that lost their names."""
+        """Drop the frames that add nothing to a profile: repeats, and nameless thunks."""
         if len(offsets) < _MANY_FRAMES:
             return offsets
         returns = [words[offset] for offset in offsets]

@@ -56,18 +56,22 @@ def advice_lines(
 
 
 def is_overloaded(function: str, dictionaries: list[str], images: Iterable[Image]) -> bool:
-    """At -O0, any function may hold a dictionary that it has built itself, such as `Eq [Char]`."""
+    """Return whether a function was passed a dictionary.
+
+    At -O0, any function may also hold one that it has built itself, such as `Eq [Char]`.
+    """
     module = _module(function)
     for image in images:
         path = facts_of(image.index)["sources"].get(module[:-1]) if image.index else None
         if outline := path and read_outline(path):
             if declared := outline.signatures.get(function.removeprefix(module)):
                 return "=>" in declared or "⇒" in declared
-    return any(" " in name for name in dictionaries)  # One that was built shows just its class.
+    # A dictionary that was built at run time is named by its class alone.
+    return any(" " in name for name in dictionaries)
 
 
 def top_level(name: str) -> str:
-    """`Main.f` for its local binding `Main.f.go`: that is where a pragma goes."""
+    """Return `Main.f` for its local binding `Main.f.go`, since that is where a pragma goes."""
     match = _NAME.fullmatch(name)
     return match[1] + (match[2] or match[3]) if match else name
 
@@ -118,7 +122,7 @@ def _cure(function: str, callers: list[str]) -> str:
 
 
 def _references(image: Image, function: str) -> Iterator[Caller]:
-    """The code that mentions a function. The stack cannot tell: a tail call leaves no frame."""
+    """Yield the code that mentions a function. The stack would miss tail calls."""
     index = image.index
     assert index is not None
     own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
@@ -137,7 +141,7 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
 
 
 def _addresses_of(image: Image, index: Index, own: list[int], function: str) -> Iterator[int]:
-    """The entries of its unspecialised copies, and their closures with any pointer tag."""
+    """Yield the entries of a function's unspecialised copies, and their closures with every tag."""
     for routine in own:
         entry, symbol = index.entries[routine], index.symbol(routine)
         if index.spot_name(index.spot_at(entry)) == function and "zds" not in symbol:

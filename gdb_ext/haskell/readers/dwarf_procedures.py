@@ -58,7 +58,10 @@ class Procedure:
 
     @property
     def is_anonymous(self) -> bool:
-        """Labels that start with `s` are for expressions, and not for top-level bindings."""
+        """Whether it is an expression and not a top-level binding.
+
+        GHC starts such labels with `s`.
+        """
         return self.symbol.startswith("s") and self.symbol.count("_") == 1
 
 
@@ -102,7 +105,7 @@ class Shapes:
         return Procedure(match)
 
     def procedures(self, data: bytes, unit: dwarf.Unit, lines: LineTable) -> list[Procedure]:
-        """The unit's procedures in order of address, with their true ranges."""
+        """Return the unit's procedures in order of address, with their true ranges."""
         found, offset = [], unit.children_at
         while offset < unit.end and data[offset]:
             procedure = self.procedure(data, offset, unit.end)
@@ -110,7 +113,7 @@ class Shapes:
             if 0 < procedure.entry <= procedure.end < 1 << 62:  # Else the linker dropped it.
                 found.append(procedure)
         found.sort(key=lambda procedure: procedure.entry)
-        # The unit's own range stops where its last procedure's does, so that is no help.
+        # The unit's own range is too short in the same way as its last procedure's.
         limit = _sequence_end(lines, found[-1].entry) if found else 0
         for procedure in reversed(found):
             if procedure.entry % 8 == 7:  # Since 9.2 a range is whole, and starts a byte early.
@@ -121,12 +124,15 @@ class Shapes:
         return found
 
     def note_lines(self, data: bytes, start: int, end: int) -> set[tuple[str, int]]:
-        """Quickly, the file and line of each note in a range, and perhaps a few that are none."""
+        """Return the file and line of each note in a range.
+
+        The search is quick, and may give a few false ones.
+        """
         found = set(self._note_start.findall(data, start, end)) if self._note_code else ()
         return {(decode(file), int.from_bytes(line, "little")) for file, line in found}
 
     def blocks(self, data: bytes, procedure: Procedure, with_notes: bool = True) -> list[RawBlock]:
-        """The procedure's blocks, each after its parent, starting with the procedure itself."""
+        """Return the procedure itself as a block, and then its blocks, each after its parent."""
         found = [RawBlock(procedure.offset, 0, procedure.entry, 0, [])]
         open_blocks = found[:]
         offset = procedure.children_at
@@ -150,7 +156,7 @@ class Shapes:
 
 
 def _sequence_end(lines: LineTable, address: int) -> int:
-    """The assembler ends a sequence of rows where its section of code ends."""
+    """Return the end of the sequence of rows at an address, where its section of code ends."""
     start = None
     for at, position in zip(lines.addresses, lines.positions, strict=True):
         if position:
@@ -168,7 +174,7 @@ def _note(file: bytes, span: bytes) -> Note:
 
 
 def exported_symbols(data: bytes, unit: dwarf.Unit) -> Iterator[str]:
-    """Quickly, the symbols in a unit that carry its module's name."""
+    """Yield the symbols in a unit that carry its module's name, without decoding its entries."""
     return (decode(match[1]) for match in _EXPORTED.finditer(data, unit.children_at, unit.end))
 
 

@@ -67,7 +67,7 @@ class Outline:
         return self._points[bisect_right(self._points, point) - 1] == point
 
     def mentions(self, point: Point, name: str) -> bool:
-        """Whether the rest of the line, or at a binding's head the whole binding, uses a name."""
+        """Return whether the rest of a line uses a name. At a binding's head, search all of it."""
         line, column = point
         binding, last = self.binding_at(point), line
         if binding and binding.head == point:
@@ -82,7 +82,7 @@ class Outline:
         return name in text and name in _NAME.findall(text)
 
     def signature_at(self, point: Point) -> str:
-        """The declared type of the top-level binding around a point; empty if it has none."""
+        """Return the declared type of the top-level binding around a point, or nothing."""
         binding = self.binding_at(point)
         return self.signatures.get(binding.path.partition(".")[0], "") if binding else ""
 
@@ -96,8 +96,10 @@ class Outline:
         }
 
     def body_start(self, head: Point) -> Point | None:
-        """Where the body of the function at `head` starts, if that is a later line, and no
-        pattern is matched or statement begun before it."""
+        """Return where the body of the function at `head` starts.
+
+        Return None unless that is on a later line, with no pattern match or statement before it.
+        """
         line, column = head
         binding = self.binding_at(head)
         if (
@@ -111,7 +113,7 @@ class Outline:
         return (following, first.end() + 1) if first else None
 
     def _neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
-        """The nearest line of code that is indented no further than `widest`, and its indent."""
+        """Return the nearest line of code with an indent of at most `widest`, and that indent."""
         line += direction
         while 0 < line <= len(self._lines):
             text = self._lines[line - 1]
@@ -128,7 +130,7 @@ class Outline:
         return indent < self._indent(line) or self._lines[following - 1].startswith("where", indent)
 
     def bare_statement_before(self, line: int) -> Point | None:
-        """The action of the statement before the one on `line`, if that is just a variable."""
+        """Return the action of the statement before a line, if that is just a variable."""
         own = self._indent(line)
         while True:
             after, (line, indent) = line, self._neighbour(line, -1, own)
@@ -143,7 +145,7 @@ class Outline:
                 )
 
     def derived_instance_at(self, point: Point) -> str:
-        """The label of the instance that the class named at `point` derives, if it does."""
+        """Return the label of the instance that the class named at `point` derives, if it does."""
         item = self._item_at(point)
         if not item.type_name:
             return item.prefix.removesuffix(".")
@@ -176,10 +178,10 @@ class _Block:
     def __init__(self, keyword: str, column: int, depth: int, outer: _Item) -> None:
         self.keyword = keyword
         self.column = column
-        self.depth = depth  # Of brackets, where the block opened.
+        self.depth = depth  # The depth of brackets at which the block opened.
         self.outer = outer
         self.item = outer
-        self.item_start = 0  # In the code.
+        self.item_start = 0  # An offset in the code.
 
 
 class _Scanner:
@@ -222,7 +224,7 @@ class _Scanner:
                     self._start_item((number, rest.start() + 1))
 
     def _ends_item(self, semicolon: int) -> bool:
-        """Whether a semicolon on this line is its block's, and not that of a `do` or `case`."""
+        """Return whether a semicolon belongs to this block, and not to a `do` or `case`."""
         block, end = self._blocks[-1], self._offset + semicolon
         if self._depth != block.depth:
             return False
@@ -288,7 +290,7 @@ def _declaration(text: str, point: Point) -> _Item:
 
 
 def _defined_name(text: str) -> str:
-    """The function or variable that a declaration defines; empty for any other declaration."""
+    """Return the function or variable that a declaration defines; empty if there is none."""
     if _PATTERN_SYNONYM.match(text):
         return ""
     if simple := _SIMPLE_HEAD.match(text):

@@ -1,5 +1,7 @@
-"""What a module's source says of its constructors, which the heap does not: the names, order and
-types of their fields, and their fixities."""
+"""Reads constructor declarations from a module's source.
+
+They give what the heap lacks: the names, order and types of fields, and fixities.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +25,7 @@ _OPENERS, _CLOSERS = "([{", ")]}"
 class Field(NamedTuple):
     name: str
     type: str
-    mark: str  # Of strictness: `!`, `~` or nothing.
+    mark: str  # The strictness mark: `!`, `~` or nothing.
 
 
 class Declared(NamedTuple):
@@ -46,19 +48,23 @@ def read_constructors(lines: list[str], literate: bool) -> dict[str, Declared]:
         for tokens in _split(_TOKEN.findall(body), "|"):
             if tokens and "=>" not in tokens and "forall" not in tokens:
                 name, declared = _constructor(tokens)
-                # Two of one name are under #if, and there is no telling which was compiled.
+                # Two constructors with one name must be under #if, and we cannot tell which was
+                # compiled.
                 declared = declared._replace(precedence=precedences.get(name, DEFAULT_PRECEDENCE))
                 found[name] = None if name in found else declared
     return {name: declared for name, declared in found.items() if declared}
 
 
 def _groups(tokens: list[str]) -> Iterator[list[str]]:
-    """Each token outside brackets, and each bracketed run."""
+    """Yield each token outside brackets, and each bracketed run."""
     group: list[str] = []
     depth = 0
     for token in tokens:
         group.append(token)
-        depth += (token in _OPENERS) - (token in _CLOSERS)
+        if token in _OPENERS:
+            depth += 1
+        elif token in _CLOSERS:
+            depth -= 1
         if depth <= 0:
             yield group
             group = []

@@ -14,7 +14,7 @@ _MAX_NESTING = 20
 
 
 def span_of(place: Place, start: Location | None) -> Location | None:
-    """`start` with its end, if a note of this procedure or of one around it begins there."""
+    """Return `start` with its end, if a note of this procedure or an enclosing one begins there."""
     if start is None or not facts_of(place.index)["has_notes"]:
         return start
     current: Place | None = place

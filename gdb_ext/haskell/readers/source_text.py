@@ -21,7 +21,7 @@ _NOT_CODE = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-# Looking for where that could match is faster than trying it everywhere.
+# Finding the few places where the pattern above could match is faster than trying it everywhere.
 _CANDIDATE = re.compile(r"""[{"'#\[-](?:(?<=["'#])|(?<=[{-])(?=-)|(?<=\[)(?=[A-Za-z]))""")
 _COMMENT_BRACKET = re.compile(r"\{-|-\}")
 _NOT_NEWLINE = re.compile(r"[^\n]")
@@ -36,18 +36,18 @@ def read_haskell(path: str) -> list[str] | None:
     if not is_literate(path):
         return read_source(path)
     lines = read_lines(path)
-    return lines and list(map(_expand_literate_tabs, lines))
+    return None if lines is None else list(map(_expand_literate_tabs, lines))
 
 
 def _expand_literate_tabs(line: str) -> str:
-    """GHC's unlit expands the tabs of a line that starts with `>`, and counts bytes as it does."""
+    """Expand the tabs of a line that starts with `>`, counting bytes, as GHC's unlit does."""
     if line.startswith(">"):
         return decode(encode(line).expandtabs(TAB_WIDTH))
     return line.expandtabs(TAB_WIDTH)
 
 
 def code_only(lines: list[str], literate: bool) -> str:
-    """Comments and prose become spaces, and a literal becomes zeros within spaces."""
+    """Return the code alone. Comments and prose become spaces, and a literal becomes zeros."""
     if literate:
         lines = _unlit(lines)
     text = "\n".join(lines)

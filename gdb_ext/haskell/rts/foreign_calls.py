@@ -30,7 +30,7 @@ class SuspendedCalls:
         self._tasks: dict[int, dict[int, int]] = defaultdict(dict)
 
     def thread(self, capability: int, os_thread: int, c_stack: int) -> int:
-        """The thread suspended by the Haskell code that runs at `c_stack`; zero if none is."""
+        """Return the thread that the Haskell code at `c_stack` has suspended, or zero."""
         if capability not in self._tasks:
             for call in self._calls(capability):
                 task = self._memory.word(call + layout.IN_CALL_TASK)
@@ -45,7 +45,7 @@ class SuspendedCalls:
             previous = self._memory.word(call + layout.IN_CALL_PREVIOUS)
             suspended = self._memory.word(call + layout.IN_CALL_SUSPENDED_TSO)
             if result > c_stack or not previous or (not result and suspended):
-                return suspended and self._heap.find(suspended, ClosureType.TSO)
+                return self._heap.find(suspended, ClosureType.TSO) if suspended else 0
             call = previous
         return 0
 

@@ -18,7 +18,7 @@ class Heap:
         self.header = layout.header
 
     def closure(self, pointer: int) -> tuple[int, InfoTable]:
-        """The untagged address of an object, after any move by the collector, and its table."""
+        """Return an object's untagged address, after any move by the collector, and its table."""
         address = pointer & ~TAG_MASK
         for _ in range(_MAX_FORWARDS):
             header = self.memory.word(address)
@@ -31,7 +31,7 @@ class Heap:
         raise BadDataError(f"no heap object at {pointer:#x}")
 
     def find(self, pointer: int, kind: ClosureType) -> int:
-        """The address of an object of this kind, or zero if the pointer leads to anything else."""
+        """Return the address of an object of this kind; zero for anything else."""
         try:
             address, table = self.closure(pointer)
         except BadDataError:
@@ -39,7 +39,7 @@ class Heap:
         return address if table.type == kind else 0
 
     def field(self, address: int, offset: int) -> int:
-        """The word at a byte offset from the end of an object's header."""
+        """Return the word at a byte offset from the end of an object's header."""
         return self.memory.word(address + self.header + offset)
 
     def slot(self, address: int, number: int) -> int:

@@ -62,11 +62,14 @@ class Arguments(NamedTuple):
     size: int
     raw: int
     floats: int = 0  # The bytes in its one argument, if that is a Float or a Double.
-    is_general: bool = False  # Then its raw words may be either.
+    is_general: bool = False  # If it is, each raw word may be an integer or a real.
 
 
 def extra_fields_end(entry: int, header: int) -> int:
-    """Functions and constructors have more fields before the table, which profiling lengthens."""
+    """Return where the extra fields of a function's or a constructor's table end.
+
+    Profiling moves them further from the entry.
+    """
     is_profiling = header != WORD
     return entry - _TABLE.size - (2 * WORD if is_profiling else 0)
 
@@ -74,7 +77,7 @@ def extra_fields_end(entry: int, header: int) -> int:
 def function_arguments(
     number: Callable[[int, int], int], entry: int, header: int
 ) -> tuple[Arguments, int, int]:
-    """A function's arguments, its arity, and its slow entry if it has one.
+    """Return a function's arguments, its arity, and its slow entry if it has one.
 
     `number` reads an unsigned integer of some size at an address.
     """
@@ -124,7 +127,7 @@ class InfoTables:
         return table
 
     def frame_size(self, memory: Memory, address: int) -> int:
-        """The words in a frame with this return address, or zero if it is not one."""
+        """Return the words in a frame with this return address; zero if it is not one."""
         size = self.frame_sizes.get(address)
         if size is None:
             table = self.table(memory, address)

@@ -53,7 +53,8 @@ BYTECODE_BITMAP = 32
 # From rts/storage/Closures.h.
 CATCH_STM_HANDLER = 8  # StgCatchSTMFrame.
 FUNCTION_FRAME_WORDS = 3  # StgRetFun starts with a return address, a size and a function.
-# MessageBlackHole and MessageThrowTo have a link, the sender, and then this: what they are about.
+# MessageBlackHole and MessageThrowTo have a link, the sender, and then the black hole or the target
+# thread.
 MESSAGE_SUBJECT = 16
 STATIC_LINK, STATIC_SAVED_INFO = 8, 16  # StgIndStatic, which a top-level thunk turns into.
 TRANSACTION_CHUNK = 8  # StgTRecHeader.
@@ -116,7 +117,7 @@ _LAYOUTS = (
 
 
 def nearest_layout(version: tuple[int, int], profiling: bool) -> Layout:
-    """The layout of this version, or else of the last known one before it."""
+    """Return the layout of this version, or else of the last known one before it."""
     earlier = [layout for layout in _LAYOUTS if layout.version <= version]
     layout = earlier[-1] if earlier else _LAYOUTS[0]
     return layout._replace(header=_PROFILING_HEADER) if profiling else layout

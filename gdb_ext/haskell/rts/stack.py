@@ -41,7 +41,7 @@ class Run(NamedTuple):
 
 
 def read_chunk(heap: Heap, pointer: int) -> Chunk:
-    """A chunk that the collector is moving is read where it is whole."""
+    """Read a stack chunk. If the collector is moving it, read the copy that is complete."""
     moved = heap.find(pointer, ClosureType.STACK)
     for address in (moved, pointer) if moved else ():
         start = address + heap.header + layout.STACK_WORDS
@@ -59,7 +59,7 @@ def top_chunk(heap: Heap, thread: int) -> Chunk:
 def frame_offsets(
     heap: Heap, words: Sequence[int], offset: int, most: int = MAX_CHUNK_WORDS
 ) -> tuple[list[int], bool]:
-    """The frames from `offset` on, and whether they end exactly as a chunk should."""
+    """Return the frames from `offset` on, and whether they end exactly as a chunk should."""
     offsets: list[int] = []
     add, known_size, count = offsets.append, heap.tables.frame_sizes.get, len(words)
     for _ in repeat(None, most):
@@ -92,7 +92,7 @@ def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
 
 
 def first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
-    """The first whole frame at or above the Sp of running code, and whether it is `expected`.
+    """Return the first whole frame above the Sp of running code, and whether it is `expected`.
 
     A procedure's own slots are not yet a frame. Without unwind rows to say how many they are, the
     first word from which the frames run exactly to the chunk's end is taken.
@@ -118,12 +118,12 @@ def first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[in
 
 
 def _could_be_slots(frames_passed: int, words_passed: int) -> bool:
-    """Whether what a scan passed over can be one procedure's slots, and not a damaged stack."""
+    """Return whether the words that a scan skipped can be one procedure's slots, and not damage."""
     return frames_passed <= 2 and words_passed <= 512
 
 
 def _next_chunk(heap: Heap, chunk: Chunk) -> int:
-    """Where the chunk's underflow frame leads; zero if it has none."""
+    """Return where the chunk's underflow frame leads; zero if it has none."""
     return_address, following = heap.memory.words(chunk.end - 2 * WORD, 2)
     return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
 
@@ -168,7 +168,7 @@ class Stack:
         return Run(chunk.sp, words, offsets, bottom, problem)
 
     def runs(self) -> Iterator[Run]:
-        """From the top, as far as the first damage."""
+        """Yield the frames of each chunk, from the top as far as the first damage."""
         for number in range(len(self._chunks)):
             run = self._run(number)
             yield run
@@ -179,7 +179,7 @@ class Stack:
         return map(self._run, reversed(range(len(self._chunks))))
 
     def frames(self) -> Iterator[tuple[int, InfoTable]]:
-        """The address and table of every frame, from the top."""
+        """Yield the address and table of every frame, from the top."""
         for run in self.runs():
             for offset in run.offsets:
                 if table := self._heap.tables.table(self._heap.memory, run.words[offset]):
@@ -187,6 +187,6 @@ class Stack:
 
 
 def saved_stack(heap: Heap, thread: int) -> Stack:
-    """The stack of a thread that is not running."""
+    """Return the stack of a thread that is not running."""
     top = top_chunk(heap, thread)
     return Stack(heap, top, top.sp)

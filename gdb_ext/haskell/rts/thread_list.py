@@ -39,7 +39,7 @@ def message_subject(heap: Heap, thread: int) -> int:
 
 
 def all_threads(program: Program, heap: Heap) -> Iterator[int]:
-    """Each thread once. Raises BadDataError, after the rest, if a list is damaged."""
+    """Yield each thread once. If a list is damaged, raise BadDataError after the other threads."""
     end = program.symbol("stg_END_TSO_QUEUE_closure")
     seen: set[int] = set()
     damage = None
@@ -78,7 +78,7 @@ def _list_heads(program: Program, heap: Heap, end: int) -> Iterator[int]:
 
 
 def _has_hidden_list(program: Program, memory: Memory) -> bool:
-    """GHC 9.0's shared runtime does not export the lists of the non-moving collector."""
+    """Return whether this is 9.0's shared runtime, which hides the non-moving collector's lists."""
     is_marking = program.symbol("nonmoving_write_barrier_enabled")
     return bool(is_marking and memory.word(is_marking)) and not all(map(program.symbol, _NONMOVING))
 

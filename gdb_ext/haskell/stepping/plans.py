@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Plan = Generator[Wait, StoppedThread, None]
 
 _UNWOUND = "An exception unwound the frame; stopped where it is handled."
-# A stop that is dismissed this often is in a loop, which must not pay for a trap on each turn.
+# A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
 _MAX_DISMISSALS = 20
 _MAX_FRAMES_COMPARED = 1000
 _WAITING = (Kind.RETURN, Kind.CONTINUATION)
@@ -66,7 +66,8 @@ class HaskellStep:
         self._result: Result | None = None
         self._goals: frozenset[int] = frozenset()
         self._frames = self._from_frame(stopped, frame)
-        self._guarded = Anchor(0, 0)  # An exception that is caught here or beneath ends the plan.
+        # An exception that is caught at or beneath this frame ends the plan.
+        self._guarded = Anchor(0, 0)
         self.wait = Wait()
         if mode is Mode.STEP:
             self._follow(self._step(stopped))
@@ -76,13 +77,13 @@ class HaskellStep:
             self._follow(self._next(stopped, self._frames))
 
     def _from_frame(self, stopped: StoppedThread, frame: Frame) -> list[Frame]:
-        """The frame, and the older ones that a step needs to know of."""
+        """Return the frame, and the older ones that a step needs to know of."""
         older = dropwhile(lambda each: each.depth > frame.depth, stopped.frames())
         frames = list(islice(older, _MAX_FRAMES_COMPARED))
         for number, each in enumerate(frames):
             if (each.site.pc, each.slot) == (frame.site.pc, frame.slot):
                 return frames[number:]
-        # It is a thunk's, which takes the place of the bind frame of its statement.
+        # The frame is a thunk's, and stands for the bind frame of its statement.
         if frames and frames[0].site == frame.site._replace(kind=Kind.CONTINUATION):
             del frames[0]
         return [frame, *frames]
@@ -214,7 +215,8 @@ class HaskellStep:
             address, above = stopped.pc, self._frames_above(stopped, base)
             if inner := self._recursion(stopped, above, name):
                 if dismissed[address] >= _MAX_DISMISSALS:
-                    # A loop is calling it, so the statement that runs the loop is stepped over.
+                    # A library loop is calling this code, so step over the statement that runs the
+                    # loop.
                     inner = self._awaiting_statement(stopped, base)
                     stops = stops if inner else frozenset()
                 if inner:
@@ -230,7 +232,7 @@ class HaskellStep:
             dismissed[address] += 1
 
     def _recursion(self, stopped: StoppedThread, above: list[Frame], name: str) -> Frame | None:
-        """If this stop is in a deeper call of the function, the frame which that returns to."""
+        """If this stop is in a deeper call of the function, return the frame that it returns to."""
         if above and self._is_call(stopped):
             return above[0]
         kinds = (Kind.CONTINUATION, Kind.RETURN) if self._goals else (Kind.CONTINUATION,)
@@ -238,11 +240,11 @@ class HaskellStep:
         return own[-1] if own else None
 
     def _awaiting_statement(self, stopped: StoppedThread, base: Anchor) -> Frame | None:
-        """The outermost frame above the caller's that has the user's code waiting in it."""
+        """Return the outermost frame above the caller's that has the user's code waiting in it."""
         return self._first_waiting(reversed(self._frames_above(stopped, base)))
 
     def _is_forced(self, stopped: StoppedThread, above: list[Frame], name: str) -> bool:
-        """Whether this is a thunk that another of the user's functions is forcing."""
+        """Return whether this is a thunk that another of the user's functions is forcing."""
         return not self._is_in_function(stopped, stopped.pc) and any(
             frame.site.kind is Kind.RETURN
             and self._user_place(frame.site)
@@ -251,7 +253,7 @@ class HaskellStep:
         )
 
     def _delivered(self, stopped: StoppedThread, caller: Frame) -> list[Frame]:
-        """After a return to `caller`: the frames to go on in, or none if the step ends here."""
+        """Return the frames to go on in after a return to `caller`; none if the step ends here."""
         if caller.site.kind is Kind.CONTINUATION:
             return list(islice(stopped.frames_of(stopped.stack), _MAX_FRAMES_COMPARED))
         return []
@@ -283,7 +285,10 @@ class HaskellStep:
             yield from self._next(stopped, frames, self._same_line_continuation(stopped, caller))
 
     def _same_line_continuation(self, stopped: StoppedThread, caller: Frame) -> frozenset[int]:
-        """In `action >>= f` the continuation starts no line, but is where the result arrives."""
+        """Return the entry of `f` in `action >>= f`.
+
+        It starts no line, but the result arrives there.
+        """
         entries = user_code_in(
             self._program, stopped.heap, stopped.memory.word(stopped.stack.sp + WORD)
         )
@@ -315,7 +320,7 @@ class HaskellStep:
                 return
 
     def _returns_to_c(self, stopped: StoppedThread) -> int:
-        """For a callback, the address in C to which its thread returns."""
+        """Return the address in C to which a callback's thread returns."""
         segment = self._unwinder.segment(stopped.memory, stopped.registers, True, False)
         address = segment.caller[self._unwinder.arch.pc] if segment and segment.caller else 0
         is_callback = stopped.heap.field(stopped.thread, stopped.heap.layout.bound)
@@ -348,7 +353,7 @@ class HaskellStep:
         return place.line if place else None
 
     def _stops_of(self, frames: list[Frame]) -> frozenset[int]:
-        """The stops of the first frame's binding, and of those that it was inlined into."""
+        """Return the stops of the first frame's binding, and of those that it was inlined into."""
         place = self._program.place(frames[0].site.address)
         assert place is not None
         hosts = takewhile(lambda frame: frame.site.kind is Kind.INLINED_INTO, frames[1:])
@@ -364,19 +369,19 @@ class HaskellStep:
         return next((frame for frame in waiting if self._user_place(frame.site)), None)
 
     def _beneath(self, stopped: StoppedThread, frames: list[Frame]) -> Anchor:
-        """The frame that the first one's activation returns to."""
+        """Return the frame that the first one's activation returns to."""
         for frame in frames[1:]:
             if frame.site.kind in _WAITING:
                 return stopped.anchor(frame.slot)
         return self._outermost(stopped)
 
     def _outermost(self, stopped: StoppedThread) -> Anchor:
-        """The thread's top handler, which is not shown."""
+        """Return the thread's top handler, which is not shown."""
         run = next(stopped.stack.runs_from_bottom())
         return stopped.anchor(run.sp + WORD * run.offsets[max(-2, -len(run.offsets))])
 
     def _frames_above(self, stopped: StoppedThread, base: Anchor) -> list[Frame]:
-        """The visible frames between the running code and the activation's caller."""
+        """Return the visible frames between the running code and the activation's caller."""
         located = stopped.locate(base)
         if located is None:
             return []

@@ -38,8 +38,10 @@ class Result(NamedTuple):
 
 
 def returned_at(stopped: StoppedThread, inspector: Inspector) -> Result | None:
-    """Return the result at a return point. Optimised code returns it in pieces, so this looks at
-    which registers the receiving code reads."""
+    """Return the result at a return point.
+
+    Optimised code returns it in pieces, so this looks at which registers the receiving code reads.
+    """
     unwinder, memory, word = stopped.unwinder, stopped.memory, stopped.registers[R1]
     place = unwinder.program.place(stopped.pc)
     if (

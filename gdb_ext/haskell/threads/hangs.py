@@ -110,7 +110,7 @@ class _Explainer:
         places = [place for site in sites if (place := self._program.place(site.address))]
         if not places:
             return _Where()
-        own = places[0].name + "."  # Its local functions are part of it.
+        own = places[0].name + "."  # The function's local functions count as part of it.
         caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
         return _Where(_frame_text(places[0]), _frame_text(caller) if caller else "")
 
@@ -128,7 +128,10 @@ class _Explainer:
         return ((group, where) for (where, _), group in groups.items())
 
     def _obstacles(self) -> Iterator[Cause]:
-        """A thread is paused only when it allocates, and not at all within an unsafe call."""
+        """Yield the threads that keep the others from running.
+
+        The runtime can pause a thread only when it allocates, and never within an unsafe call.
+        """
         sync = self._program.symbol("pending_sync")
         is_collecting = bool(sync and self._heap.memory.word(sync))
         for thread in self._by_state[ThreadState.RUNNING]:
@@ -143,7 +146,8 @@ class _Explainer:
                 result = f"while {name} stays there, {effect}"
                 cure = "import that function as `safe`"
             else:
-                doing = "is running"  # One look cannot tell a loop from code about to allocate.
+                # One sample cannot tell a loop from code that is about to allocate.
+                doing = "is running"
                 result = f"if {name} stays there, it is in a loop that does not allocate: {effect}"
                 cure = "build it with -fno-omit-yields"
             where = self._where(thread)
@@ -183,7 +187,8 @@ class _Explainer:
                 yield _cause(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
 
     def _mvars(self) -> Iterator[Cause]:
-        # Waits that are alike but for their MVar, as in a pool of workers, are told together.
+        # Threads that wait alike, each on its own MVar, as in a pool of workers, share one
+        # sentence.
         alone = [
             each[0]
             for mvar, each in self._mvar_waiters.items()

@@ -1,5 +1,8 @@
-"""Infers which thread holds an MVar. The runtime records no owner, but a thread that has taken an
-MVar usually has something on its stack that will put it back."""
+"""Infers which thread holds an MVar.
+
+The runtime records no owner, but a thread that has taken an MVar usually has something on its stack
+that will put it back.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,10 @@ class Holding(NamedTuple):
 
 
 def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> Iterator[Holding]:
-    """For those of `mvars` that are empty. A handler is better evidence than other code."""
+    """Yield the likely holders of the empty `mvars`.
+
+    A handler that puts one back is better evidence than other code.
+    """
     search = _Search(inspector)
     found: dict[tuple[int, Thread], str] = {}
     holds_nothing: set[Thread] = set()
@@ -48,7 +54,8 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
                 else 0
             )
             for mvar, evidence in evidences:
-                # A thread that is waiting to take an MVar has, of course, code to put it back.
+                # A thread that still waits to take an MVar also has code to put it back, so ignore
+                # that.
                 is_own_wait = evidence is _PENDING and mvar == awaited
                 if mvar in mvars and not is_own_wait and found.get((mvar, thread)) is not _HANDLER:
                     found[mvar, thread] = evidence
@@ -84,11 +91,11 @@ class _Search:
                     if not raw >> n & 1
                 ]
                 found = set(self._put_by(held, self._calls_put(table.address), 1))
-                # Of several MVars there is no telling which it will put.
+                # If the code holds several MVars, we cannot tell which it will put.
                 yield from ((mvar, _PENDING) for mvar in found if len(found) == 1)
 
     def _put_by(self, closures: list[Closure], puts: bool, depth: int) -> Iterator[int]:
-        """The MVars among `closures` if their holder `puts`, and so on for what those hold."""
+        """Yield the MVars that a caller of `putMVar` holds, directly or through closures."""
         for closure in closures:
             if closure.constructor == "GHC.MVar.MVar":
                 closure = closure.field(0)

@@ -30,7 +30,10 @@ class StackComparer:
         self._patterns: dict[tuple[int, int], list[_Pattern]] = {}
 
     def key(self, thread: int) -> Hashable:
-        """Equal for threads with the same frames and handlers. A deep stack is like no other."""
+        """Return a key that is equal for threads with the same frames and handlers.
+
+        A deep stack gets a key of its own.
+        """
         heap = self._heap
         chunk = stack.top_chunk(heap, thread)
         words = heap.memory.words(chunk.sp, (chunk.end - chunk.sp) // WORD)

@@ -31,7 +31,8 @@ from gdb_ext.text import decode, printable
 
 _MAX_LABEL = 200
 _FRAMES_FOR_STATE = 12
-# Not the threads for finalizers and signal handlers, which run the user's code.
+# The labels of the runtime's own threads. Finalizers and signal handlers run the user's code, so
+# they are not listed.
 _HELPER_LABELS = ("IOManager on cap", "TimerManager")
 _EVENT_MODULES = (
     "GHC.Event.Manager",
@@ -72,12 +73,12 @@ class Thread:
         self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = self._label()
         self._traces: dict[int, Trace] = {}
-        # The first thread with the same stack, which answers for all that follows from the stack.
+        # Parked threads with the same stack share a representative, which reads that stack once.
         is_parked = not self.running and (self._reason or not self._is_current)
         self.representative = threads.representative_of(self, self._reason) if is_parked else self
 
     def _is_off_its_queue(self) -> bool:
-        """Another capability has served it, and its own has yet to hear of that."""
+        """Return whether another capability has woken this thread, unseen yet by its own."""
         end = self._threads.program.symbol("stg_END_TSO_QUEUE_closure")
         return self._heap.field(self.address, layout.TSO_LINK) == end
 
@@ -188,7 +189,10 @@ class Thread:
 
     @cached_property
     def stack(self) -> stack.Stack:
-        """A running thread's saved pointer is stale, so its registers are used."""
+        """The thread's stack.
+
+        A running thread's saved pointer is stale, so its registers are used.
+        """
         if self.running:
             _, registers, base, _ = self.running
             return self._threads.unwinder.callers(self._heap.memory, registers, base)
@@ -197,7 +201,7 @@ class Thread:
         return stack.saved_stack(self._heap, self.address)
 
     def trace(self, limit: int = NO_LIMIT) -> Trace:
-        """Its own frames, after those of the C code that it is calling."""
+        """Return the thread's frames, after those of the C code that it is calling."""
         if limit not in self._traces:
             trace = self._traces[limit] = Trace(limit)
             unwinder, first = self._threads.unwinder, None
@@ -219,7 +223,7 @@ class Thread:
 
     @property
     def is_main(self) -> bool:
-        """Of the threads that C started, only the main one has nowhere to put its result."""
+        """Whether it is the main thread, the only one that C started without a result slot."""
         call = self._heap.field(self.address, self._heap.layout.bound)
         try:
             return bool(call) and not self._heap.memory.word(call + layout.IN_CALL_RESULT)
@@ -275,7 +279,7 @@ class Threads:
         self.program = unwinder.program
         self.heap = inspector.heap
         self.plumbing = plumbing
-        self.has_lost_one = False  # An OS thread, in C code that cannot be unwound.
+        self.has_lost_one = False  # True if some OS thread is in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}
         self._comparer = StackComparer(self.heap, unwinder.namer)
@@ -334,7 +338,10 @@ class Threads:
         return self._is_users[site]
 
     def event_wait(self, thread: Thread) -> ThreadState | None:
-        """With -threaded, delays and I/O wait on an MVar, under a handler that cancels the wait."""
+        """Return the state of a thread that waits for a delay or for I/O in the threaded runtime.
+
+        It waits on an MVar, under a handler that cancels the wait.
+        """
         for number, (slot, table) in enumerate(thread.stack.frames()):
             if table.type == ClosureType.CATCH_FRAME:
                 address, handler = self.heap.closure(

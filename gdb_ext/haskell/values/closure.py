@@ -190,7 +190,7 @@ class Closure:
         return [*self.fields, *(Raw(word % (1 << 64)) for word in self.raw)]
 
     def elements(self) -> Iterator[Closure]:
-        """Of a primitive array of pointers."""
+        """Yield the elements of a primitive array of pointers."""
         if self.table.type not in ARRAYS and self.table.type not in SMALL_ARRAYS:
             raise BadDataError(f"no array at {self.address:#x}")
         first = 2 if self.table.type in ARRAYS else 1
@@ -198,7 +198,7 @@ class Closure:
         return (self.at(self.heap.slot(self.address, first + number)) for number in range(count))
 
     def byte_range(self) -> range:
-        """The addresses of a ByteArray#'s contents."""
+        """Return the addresses of a ByteArray#'s contents."""
         size = self.heap.slot(self.address, 0)
         if self.table.type != ClosureType.ARR_WORDS or size > _MAX_ARRAY:
             raise BadDataError(f"no byte array at {self.address:#x}")
@@ -206,7 +206,7 @@ class Closure:
         return range(start, start + size)
 
     def owner(self) -> int:
-        """The thread that is evaluating a black hole; zero if that is not known."""
+        """Return the thread that is evaluating a black hole; zero if that is not known."""
         owner, table = self.heap.closure(self.heap.slot(self.address, 0))
         if table.type == ClosureType.BLOCKING_QUEUE:
             return self.heap.find(
@@ -215,8 +215,9 @@ class Closure:
         return owner if table.type == ClosureType.TSO else 0
 
     def contents(self) -> Closure | None:
-        """Of a primitive MVar, IORef or TVar. None if it is empty."""
-        is_mvar = self.table.type not in VARIABLES  # One that is locked has no type of its own.
+        """Return what a primitive MVar, IORef or TVar holds, or None if it is empty."""
+        # A locked MVar has another closure type for the moment.
+        is_mvar = self.table.type not in VARIABLES
         value = self.at(self.heap.field(self.address, layout.MVAR_VALUE if is_mvar else 0))
         is_empty = (
             is_mvar

@@ -58,10 +58,10 @@ def decode(closure: Closure, name: str, declared: Declared | None) -> Node:
 
 
 def _declared_values(closure: Closure, fields: list[Field]) -> Iterator[Value]:
-    """The fields in source order; nothing, unless the declaration accounts for every word."""
+    """Yield the fields in source order; nothing unless the declaration accounts for every word."""
     unboxed = [bool(closure.raw) and _is_unboxed(field) for field in fields]
     if unboxed.count(False) != len(closure.fields) and all(each.mark != "!" for each in fields):
-        # It can only be StrictData that has unpacked a field without a mark.
+        # If a field without a mark was unpacked, the module must use StrictData.
         unboxed = [_is_unboxed(field._replace(mark=field.mark or "!")) for field in fields]
     formats = [_format(closure, field) for field, raw in zip(fields, unboxed, strict=True) if raw]
     shape = struct.Struct("@" + "".join(formats) + "0q")
@@ -100,7 +100,7 @@ def _number(type_name: str, number: float) -> Atom:
 
 
 def _pointer(field: Field, value: Closure) -> Value:
-    """Only the declared type tells an empty string from any other empty list."""
+    """Return a pointer field, using its declared type to show an empty String as `""`."""
     return EmptyAsString(value.inspector, value.pointer) if field.type in _STRINGS else value
 
 

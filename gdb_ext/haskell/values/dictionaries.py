@@ -21,14 +21,14 @@ def dictionary_name(closure: Closure, known: dict[int, str]) -> str:
         class_name = name.removeprefix("C:")
         found = _from_symbol(closure, class_name, known) or _from_methods(closure, class_name)
         return found or class_name
-    # One that is not evaluated yet, or whose class has a single method, is known by its symbol.
+    # An unevaluated dictionary, or that of a class with one method, is known only by its symbol.
     return _from_symbol(closure, "", known) if kind in THUNKS or kind in FUNCTIONS else ""
 
 
 def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> str:
     address = closure.pointer & ~TAG_MASK
     if not closure.inspector.program.mapping_at(address):
-        address = closure.address  # An evaluated thunk that leads to it.
+        address = closure.address  # This is an evaluated thunk that leads to the dictionary.
     mapping = closure.inspector.program.mapping_at(address)
     if mapping is None:
         return ""
@@ -49,7 +49,7 @@ def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> st
 
 
 def _from_methods(closure: Closure, class_name: str) -> str:
-    """A dictionary built at run time holds methods that are named after its instance."""
+    """Name a dictionary that was built at run time, from its methods, which name their instance."""
     heads = set()
     for method in closure.fields:
         try:

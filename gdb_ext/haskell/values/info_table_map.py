@@ -23,7 +23,7 @@ _ENTRY = struct.Struct("<6I")
 
 
 class Provenance:
-    """Its strings are read when they are asked for."""
+    """The type and source span of one info table. Its strings are read on demand."""
 
     def __init__(self, text: Callable[[int], str], offsets: _Offsets) -> None:
         self._text = text
@@ -56,7 +56,10 @@ class _Offsets(NamedTuple):
 
 
 def read_all(program: Program, heap: Heap) -> dict[int, Provenance]:
-    """By the address of the info table. The strings never change, so any stop's memory serves."""
+    """Return every entry, by the address of its info table.
+
+    The strings never change, so the memory of any stop will do.
+    """
     found: dict[int, Provenance] = {}
     read = _entries if heap.layout.version >= _FIRST_WITH_SEPARATE_TABLES else _old_entries
     for image, facts, bias in haskell_files(program):

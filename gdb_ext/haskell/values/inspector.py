@@ -48,7 +48,7 @@ class _WithCaptured(Closure):
 
 
 class Inspector:
-    """For one stop of the process."""
+    """Decodes the heap during one stop of the process."""
 
     def __init__(
         self,
@@ -56,7 +56,10 @@ class Inspector:
         heap: Heap,
         library_form: Callable[[Closure, Limits], Node | None] = lambda closure, limits: None,
     ) -> None:
-        """`library_form` decodes the constructors that have a printer of their own."""
+        """Make an inspector.
+
+        `library_form` decodes the constructors that have their own printer.
+        """
         self.program = cache.program
         self.heap = heap
         self._cache = cache
@@ -150,7 +153,7 @@ class Inspector:
         return printable(text + (f" :: {known.type}" if known and known.type else ""))
 
     def string_literal(self, closure: Closure) -> str | None:
-        """The text of a thunk that does nothing but unpack a literal."""
+        """Return the text of a thunk that does nothing but unpack a literal."""
         memory, entry = self.heap.memory, closure.table.address
         place = self.program.place(entry)
         if place is None or closure.table.type not in THUNKS or closure.fields:
@@ -172,5 +175,5 @@ class Inspector:
 
 
 def literal_text(raw: bytes) -> str:
-    """GHC writes NUL in a literal as two bytes."""
+    """Decode the bytes of a string literal, in which GHC writes NUL as two bytes."""
     return decode(raw.replace(b"\xc0\x80", b"\0"))

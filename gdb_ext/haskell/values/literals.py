@@ -52,8 +52,11 @@ def _magnitude(value: float, precision: tuple[int, int]) -> str:
 
 
 def _shortest_digits(value: float, bits: int, smallest: int) -> tuple[str, int]:
-    """Digits d and e such that 0.d times ten to the e is strictly nearer to `value` than to its
-    neighbours. Python's own repr allows a tie, so it writes 1e23 where GHC does not."""
+    """Return the fewest digits d, and e, such that 0.d times ten to the e identifies `value`.
+
+    It must be strictly nearer to `value` than to its neighbours. Python's own repr allows a tie, so
+    it writes 1e23 where GHC does not.
+    """
     fraction, power = math.frexp(value)
     above = Fraction(2) ** (max(power - bits, smallest) - 1)
     below = above / 2 if fraction == 0.5 and power - bits > smallest else above

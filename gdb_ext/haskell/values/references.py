@@ -22,12 +22,12 @@ _MAX_HELD = 32
 class References(NamedTuple):
     code: list[Place]  # What it jumps to, or allocates closures for.
     entries: list[int]
-    closures: list[Closure]  # Static ones.
+    closures: list[Closure]  # The static closures that it names.
     texts: list[str]
 
 
 def in_code(inspector: Inspector, start: int) -> References:
-    """The references in a procedure, from `start` on."""
+    """Return the references in a procedure, from `start` on."""
     found = References([], [], [], [])
     program, heap = inspector.program, inspector.heap
     place = program.place(start)
@@ -35,7 +35,7 @@ def in_code(inspector: Inspector, start: int) -> References:
         return found
     size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
     code = heap.memory.read(start, size)
-    if not place.symbol:  # Then nothing says where the procedure ends.
+    if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
         code = up_to_collector_entry(code)
     for address, is_jump in addresses_in(code, start):
         if target := program.place(address):
@@ -61,7 +61,7 @@ def _add_data(inspector: Inspector, address: int, found: References) -> None:
 
 
 def text_at(inspector: Inspector, address: int) -> str | None:
-    """The string literal at an address, if that is among a file's constants."""
+    """Return the string literal at an address, if that is among a file's constants."""
     mapping = inspector.program.mapping_at(address)
     if mapping is None:
         return None
@@ -72,7 +72,10 @@ def text_at(inspector: Inspector, address: int) -> str | None:
 
 
 def text_around(inspector: Inspector, address: int) -> str | None:
-    """The whole of the literal that an address lies in, as it does while that is being unpacked."""
+    """Return the whole literal that an address lies in.
+
+    A literal that is being unpacked is pointed at in its middle.
+    """
     if text_at(inspector, address) is None:
         return None
     before = inspector.heap.memory.read(address - _MAX_TEXT, _MAX_TEXT)
@@ -85,7 +88,7 @@ def has_code(closure: Closure) -> bool:
 
 
 def held_by(closure: Closure) -> Iterator[Closure]:
-    """The objects that a closure, constructor or partial application points to, and that exist."""
+    """Yield the objects that a closure, constructor or partial application points to."""
     held = closure.fields[:_MAX_HELD]
     if closure.table.type == ClosureType.PAP:
         count = min(closure.heap.slot(closure.address, 0) >> 32, _MAX_HELD) + 1

@@ -64,7 +64,7 @@ def _thunk(thunk: Closure, limits: Limits) -> Node:
 
 
 def _application(closure: Closure) -> Node:
-    """StgPAP and StgAP in rts/storage/Closures.h: two counts, a function, and its arguments."""
+    """Decode StgPAP or StgAP of rts/storage/Closures.h: two counts, a function and arguments."""
     heap, is_partial = closure.heap, closure.table.type == ClosureType.PAP
     first = 0 if is_partial else 1
     count = min(heap.slot(closure.address, first) >> 32, MAX_FIELDS)

@@ -20,7 +20,10 @@ _MARK_BITS = 3  # STATIC_BITS in rts/sm/Storage.h.
 
 
 def find_closure(program: Program, name: str) -> int | None:
-    """`name` may lack its module if it is the user's. Raises InspectError if it is ambiguous."""
+    """Return the closure of a top-level binding.
+
+    The user's own may be named without its module. Raises InspectError if the name is ambiguous.
+    """
     found = dict(_by_symbol(program, name)) or dict(_by_code(program, name))
     if len(found) > 1:
         raise InspectError(f"{name} is ambiguous: {', '.join(sorted(found))}")
@@ -39,7 +42,7 @@ def _by_symbol(program: Program, name: str) -> Iterator[tuple[str, int]]:
 
 
 def _by_code(program: Program, name: str) -> Iterator[tuple[str, int]]:
-    """A binding that is not exported has no symbol, but its closure points to its code."""
+    """Find the closures of unexported bindings, which have no symbol but point to their code."""
     for image, index, bias in program.indexed():
         for address, target in index.targets():
             place = program.place(address + bias) if target == name else None
@@ -57,7 +60,7 @@ def _closure_of(image: Image, entry: int) -> int:
 
 
 def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
-    """The code of the top-level thunk that a black hole stands for; zero if it stands for none."""
+    """Return the code of the top-level thunk that a black hole stands for, or zero."""
     for image, facts, bias in haskell_files(program):
         section = image.elf.sections.get(".data")
         if section is not None and facts["units"]:
@@ -71,9 +74,10 @@ def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
 
 
 def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:
-    """A top-level thunk keeps pointing at its value after the collector has dropped that.
+    """Return whether the collector may have freed a top-level thunk's value.
 
-    A major collection marks those that it keeps, with a flag that alternates.
+    The thunk keeps pointing at it. A major collection marks those that it keeps, with a flag that
+    alternates.
     """
     try:
         if not heap.find(closure, ClosureType.IND_STATIC):

@@ -23,13 +23,16 @@ _NARROW = {name: kind for kind, names in _SPELLINGS.items() for name in (kind, *
 
 
 def type_name(signature: str) -> str:
-    """The type for the unboxed arguments of a function, which lists the narrow ones it declares."""
+    """Return the type name for a function's unboxed arguments.
+
+    It lists the narrow types that the signature declares.
+    """
     kinds = {_NARROW[word] for word in re.findall(r"\w+", signature) if word in _NARROW}
     return "_".join([RAW_TYPE, *sorted(kinds)])
 
 
 def number(name: str, word: int, layout: Layout) -> Number:
-    """Return a word of the type that `type_name` gave."""
+    """Return the number that a word holds, given a name from `type_name`."""
     whole, kinds = _reading("Int64", word), name.split("_")[1:]
     # A newtype can hide a narrow type. A negative Int32 is the usual case, and is told by its size.
     if not kinds and layout.version >= FIRST_WITH_SMALL_FIELDS and word >> 31 == 1:

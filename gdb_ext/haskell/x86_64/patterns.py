@@ -15,11 +15,14 @@ from gdb_ext.haskell.x86_64.register_flow import straight_line
 
 
 def _modrm() -> bytes:
-    """A pattern for a ModRM byte and the index and displacement bytes that it calls for."""
+    """Return a pattern for a ModRM byte and the index and displacement bytes that it calls for."""
     by_length: dict[int, list[int]] = {}
     for byte in range(256):
         mode, register = byte >> 6, byte & 7
-        length = (4 if register == 5 else 0, 1, 4, 0)[mode] + (register == 4 and mode != 3)
+        is_relative = mode == 0 and register == 5
+        length = 4 if is_relative or mode == 2 else 1 if mode == 1 else 0
+        if register == 4 and mode != 3:  # A SIB byte follows.
+            length += 1
         by_length.setdefault(length, []).append(byte)
     options = [b"[%s].{%d}" % (re.escape(bytes(found)), n) for n, found in by_length.items()]
     return b"(?:%s)" % b"|".join(options)
@@ -85,10 +88,10 @@ class Code:
         return self._bytes[at] if 0 <= at < len(self._bytes) else self.number(entry - 8, 1)
 
     def after_checks(self, address: int, start: int, end: int) -> int:
-        """The first address past the stack and heap checks at `address`, within a procedure.
+        """Return the first address past the stack and heap checks at `address`, within a procedure.
 
-        A failed check collects garbage and starts again, so only code beyond runs just once. At
-        the entry a jump is followed too: it leads to where a self tail call loops back.
+        A failed check collects garbage and starts again, so only code beyond runs just once. At the
+        entry a jump is followed too: it leads to where a self tail call loops back.
         """
         after = self._checked.get(address)
         if after is None:
@@ -112,18 +115,18 @@ class Code:
         return address
 
     def jump_target(self, address: int) -> int:
-        """Where the unconditional jump at `address` leads; zero for any other instruction."""
+        """Return where an unconditional jump leads; zero for any other instruction."""
         code = self.bytes_between(address, address + JUMP_SIZE)
         size = {b"\xeb": 2, b"\xe9": JUMP_SIZE}.get(code[:1])
         return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
 
     def next_instruction(self, address: int) -> int:
-        """The address after a plain instruction that does not branch; zero for any other."""
+        """Return the address after a plain instruction that does not branch; zero for any other."""
         first = next(straight_line(self.bytes_between(address, address + MAX_SIZE)), None)
         return address + first.end if first and (first.reads or first.writes is not None) else 0
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
-        """The jump to one of `targets` that ends the straight run of moves at `start`, or zero."""
+        """Return the jump to one of `targets` that ends the moves at `start`, or zero."""
         address = start
         while address < min(start + _MAX_CALL_SETUP, end) and (
             after := self.next_instruction(address)
@@ -132,7 +135,7 @@ class Code:
         return address if self.jump_target(address) in targets else 0
 
     def stores(self, start: int, end: int) -> dict[int, tuple[int, int]]:
-        """For each label that a range pushes or allocates: where first, and in which allocation."""
+        """Return the first address and the allocation of each label that a range stores."""
         code, signed = self.bytes_between(start, end), _SIGNED.unpack
         earliest = {match[1]: match for match in reversed(list(_STORES_LABEL.finditer(code)))}
         first = {signed(label)[0]: match.start() for label, match in earliest.items()}
@@ -147,7 +150,7 @@ class Code:
     def static_arguments(
         self, targets: Container[int], start: int, end: int
     ) -> Iterator[tuple[int, int]]:
-        """The end of each jump to one of `targets` whose last argument is static, and that."""
+        """Yield the end and the static last argument of each jump to one of `targets`."""
         for match in _PASSES_STATIC.finditer(self.bytes_between(start, end)):
             absolute, relative, jump = (
                 int.from_bytes(each or b"", "little", signed=True) for each in match.groups()
@@ -157,7 +160,7 @@ class Code:
                 yield start + match.end(), closure & ~TAG_MASK
 
     def static_closure_code(self, address: int) -> int:
-        """The info pointer of the closure at an address in .data; zero for any other address."""
+        """Return the info pointer of a closure in .data; zero for any other address."""
         section = self._elf.sections.get(".data")
         if section is None or address < section.address:
             return 0

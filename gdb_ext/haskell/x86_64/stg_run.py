@@ -22,8 +22,11 @@ _ENDBR_SIZE = 4  # This instruction may come before the prologue.
 
 
 def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
-    """For a pc at an offset in StgRun, return the C stack pointer that it gives Haskell code, and
-    whether the caller's registers are saved. Returns None for a pc outside StgRun."""
+    """Return the state of StgRun's frame at an offset in it; None for an offset outside it.
+
+    That is the C stack pointer that it gives Haskell code, and whether the caller's registers are
+    saved.
+    """
     used = next((used for end, used in _STACK_USE if 0 <= offset < end), None)
     if used is None:
         return None

@@ -30,8 +30,8 @@ Slots = tuple[tuple[int, ...], int, int]
 class Survey(NamedTuple):
     own_nest: int
     missed_marks: int
-    spots: dict[int, int]  # The nest from each address on.
-    rows: list[int]  # An address and then the fields of its `Row`, over and over.
+    spots: dict[int, int]  # The nest that each address starts.
+    rows: list[int]  # A flat list: each address is followed by the fields of its `Row`.
     marks: list[tuple[int, int, int]]  # Address, and the nests before and after.
     stops: list[tuple[int, int]]  # Address, and the nest whose line starts there.
     targets: list[tuple[int, int]]  # Address, and the nest of the function that is called there.
@@ -40,14 +40,17 @@ class Survey(NamedTuple):
     call_ends: list[int]
     callees: list[int]  # The C functions that the user's code calls.
     marker_words: list[int]  # The return words of calls to `layout.MARKERS`.
-    hosts: dict[int, int]  # Where a stand-in could be, and the nest there.
+    hosts: dict[int, int]  # The addresses that can serve as stand-ins, and the nest at each.
     fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
 
 
 def survey_all(
     code: Code, functions: list[Function], progress: Callable[[float], None]
 ) -> list[Survey]:
-    """The first functions are read here, until they have hosts for every stand-in."""
+    """Survey every function.
+
+    The first are read in this process, until they offer enough addresses for all the stand-ins.
+    """
     tables, nests, first = code.tables, code.tables.nests, list[Survey]()
     callers = set(map(nests.caller, range(len(nests.parents))))
     missing_hosts = len(callers) + (0 if tables.is_native else len(tables.frames))
@@ -112,7 +115,7 @@ def _add_hosts(found: Survey, flow: Flow) -> None:
 
 
 def _add_call(found: Survey, flow: Flow, at: int) -> None:
-    """A frame that calls C has a real pc, and the registers that the C code preserves."""
+    """Add a call to C. Its frame has a real pc, and the registers that the C code preserves."""
     code, tables, known, shape = flow.code, flow.tables, flow.at(at), flow.shapes[at]
     end, target = code.start + at + shape.size, shape.target(code.bytes, at)
     found.call_ends.append(end)
@@ -148,7 +151,7 @@ def _add_marks(found: Survey, flow: Flow) -> None:
 
 
 def _add_live_slots(found: Survey, flow: NativeFlow) -> None:
-    """At the places where a breakpoint can be."""
+    """Add the slots that hold pointers, at each place where a breakpoint can be."""
     sources = flow.tables.nests.sources
     stops = {flow.extent.start, *(at for at, nest in flow.marks.items() if sources[nest].is_users)}
     for at, slots in slots_and_fields.live_slots(flow, stops).items():

@@ -107,7 +107,10 @@ class _Indexer:
             self.builder.targets.append((address, name))
 
     def _add_entry_targets(self) -> None:
-        """Without marks, a breakpoint is offered only if no inlined copy could slip past it."""
+        """Add the targets of a build without marks.
+
+        A function with an inlined copy gets none, because a breakpoint would miss that copy.
+        """
         sources = self.nests.sources
         copies = Counter(self.tables.sources)
         compiled = Counter(sources[each.own_nest] for each in self.surveys if each.own_nest)
@@ -165,7 +168,10 @@ class _Indexer:
         return self._stand_ins[nest, slots]
 
     def _caller_stand_ins(self) -> dict[int, int]:
-        """For each nest that has a spot. A stand-in is itself a spot, whose nest has a caller."""
+        """Return the stand-in for the caller of each nest that has a spot.
+
+        A stand-in is itself a spot, so its nest needs one too.
+        """
         found = {_UNREADABLE: 0, NOWHERE: 0}
         for nest in sorted({*self.spots.values(), *(each.own_nest for each in self.surveys)}):
             while nest not in found:
@@ -196,7 +202,10 @@ class _Indexer:
         return routines
 
     def _group(self, nests: list[int]) -> int:
-        """gdb shortens file names by their instance's folder, so it had better be the user's."""
+        """Choose a routine's file.
+
+        gdb shortens file names by their unit's folder, so prefer the user's.
+        """
         sources = chain(map(self.nests.sources.__getitem__, nests), self.nests.sources)
         users = next((source for source in sources if source.is_users), None)
         return self._file(users) if users else -1
@@ -212,7 +221,10 @@ class _Indexer:
         return self._files.get(source.file, 0)
 
     def _folder_of(self, name: str) -> str:
-        """Names are relative to where the compiler ran, which is most often above the binary."""
+        """Return the folder that a source name is relative to.
+
+        That is where the compiler ran, which is most often above the binary.
+        """
         folder = os.path.realpath(self.tables.elf.path)
         for _ in range(_MAX_PARENT_FOLDERS):
             folder = os.path.dirname(folder)
@@ -264,7 +276,10 @@ class _Indexer:
         add(self._types())
 
     def _types(self) -> Types:
-        """A type's fields are known only if all the allocations that were understood agree."""
+        """Return the object types.
+
+        Fields are known only if all the understood allocations agree.
+        """
         types = self.tables.object_types
         seen: list[set[str]] = [set() for _ in types]
         for number, fields in chain.from_iterable(each.fields for each in self.surveys):

@@ -16,7 +16,7 @@ _MAX_INSTRUCTIONS = 500
 
 
 def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -> set[int]:
-    """The instructions that lead back into a function, given the marks of its start and clauses."""
+    """Return the jumps back into a function, given the marks of its start and its clauses."""
 
     def is_open(at: int) -> bool:
         return flow.marks.get(at, function) == function
@@ -28,12 +28,15 @@ def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -
     predecessors, between = cache(flow.predecessors), inside - starts
     head = _closure(clauses & opening, lambda at: between.intersection(predecessors(at)))
     jumps = {earlier for at in head - starts for earlier in predecessors(at)} - inside
-    # A C compiler may copy the top of a loop to its bottom, and so the clause's mark.
+    # A C compiler may copy the top of a loop to its bottom, and the clause's mark with it.
     return jumps | clauses - opening
 
 
 def _closure(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
-    """Empty if there is too much, since a part would give false edges."""
+    """Return all that `starts` lead to.
+
+    If that is too much, return nothing: a part would give false edges.
+    """
     seen, pending = set(starts), list(starts)
     while pending:
         if len(seen) > _MAX_INSTRUCTIONS:

@@ -78,11 +78,11 @@ class Tables:
         return self._symbols.symbol(name) or (0, 0)
 
     def nest(self, sequence: int) -> int:
-        """The nest that an index in `sourceSeqs` stands for."""
+        """Return the nest that an index in `sourceSeqs` stands for."""
         return self._nest_of[sequence] if 0 <= sequence < len(self._nest_of) else NOWHERE
 
     def functions(self) -> list[Function]:
-        """The generated code, in order of address."""
+        """Return the generated code, in order of address."""
         table, names = self._symbols.symbol_tables()
         text = range(self.code_start, self.code_start + len(self.code))
         sized, starts, is_localised = [], {}, False
@@ -116,7 +116,7 @@ class Tables:
         return entries
 
     def pointer(self, address: int) -> int:
-        """A pointer in the file's data, as the loader would leave it at the link-time address."""
+        """Return a pointer in the file's data, as it would be at the link-time address."""
         return self._relocations.get(address) or int.from_bytes(self.elf.read(address, 8), "little")
 
     @cached_property
@@ -138,14 +138,14 @@ class Tables:
         return [self._relocations.get(start + 8 * at, row[0]) for at, row in enumerate(rows)]
 
     def _constant(self, address: int) -> int:
-        """Where an address that a table holds is among the constants."""
+        """Return the offset among the file's constants of an address that a table holds."""
         at = address - self.elf.sections[".rodata"].address
         if not 0 <= at < len(self._constants):
             raise BadDataError(f"a table has the false pointer {address:#x}")
         return at
 
     def _counted(self, address: int, code: str, limit: int) -> tuple[int, ...] | None:
-        """An array whose first element is the number of the others, unless that is over a limit."""
+        """Return an array that starts with its length, or None if that is over the limit."""
         at, size = self._constant(address), struct.calcsize(code)
         count = int.from_bytes(self._constants[at : at + size], "little")
         if at + size * (count + 1) > len(self._constants):
@@ -157,7 +157,7 @@ class Tables:
         )
 
     def _sequence(self, address: int) -> tuple[int, ...]:
-        """Some list a source's callees and not a nesting, and only those can be very long."""
+        """Return a source sequence. A very long one lists a source's callees, and is not a nest."""
         numbers = self._counted(address, "I", _MAX_NESTING) or ()
         _require(max(numbers, default=-1) < len(self.sources), "a sequence has a false source")
         return numbers

@@ -43,7 +43,10 @@ class Source(NamedTuple):
 
 
 def parse_source(text: str) -> Source | None:
-    """None for the collector and C functions, which have real frames of their own."""
+    """Parse a source name.
+
+    Return None for the collector and C functions, which have real frames.
+    """
     found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
     if found is None:
         return Source(TOP_LEVEL) if text == TOP_LEVEL else None
@@ -54,7 +57,10 @@ def parse_source(text: str) -> Source | None:
 
 
 def name_in_symbol(symbol: str) -> str:
-    """`descend` for `descend_2`. A name that the compiler may have made up is left as it is."""
+    """Return `descend` for `descend_2`.
+
+    A name that the compiler may have made up is left as it is.
+    """
     name = _SERIAL.sub("", symbol)
     return symbol if name in _MADE_UP or not name else name
 
@@ -94,7 +100,7 @@ class Nests:
         return common_nest(self.parents, first, second)
 
     def caller(self, nest: int) -> int:
-        """Where the innermost function of a nest was inlined."""
+        """Return the nest into which the innermost function of a nest was inlined."""
         return self.parents[self.functions[nest]]
 
     def outermost(self, nest: int) -> int:
@@ -103,7 +109,7 @@ class Nests:
         return nest
 
     def entered(self, before: int, after: int) -> list[int]:
-        """The nests that begin on the way from one to another, outermost first."""
+        """Return the nests that begin on the way from one to another, outermost first."""
         kept, nests = self.common(before, after), []
         while after != kept:
             nests.append(after)
@@ -111,7 +117,7 @@ class Nests:
         return nests[::-1]
 
     def starts_line(self, nest: int) -> bool:
-        """False for a branch on a line that its function has reached already."""
+        """Return False for a branch on a line that its function has reached already."""
         line, function = self.sources[nest].line, self.functions[nest]
         while nest != function:
             nest = self.parents[nest]
@@ -121,7 +127,7 @@ class Nests:
 
 
 def common_nest(parents: Sequence[int], first: int, second: int) -> int:
-    """The longest prefix of two nests. A nest's number is greater than its parent's."""
+    """Return the longest prefix of two nests. A nest's number is greater than its parent's."""
     while first != second:
         if first > second:
             first = parents[first]

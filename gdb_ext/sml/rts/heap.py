@@ -12,7 +12,7 @@ from gdb_ext.sml.rts.layout import WORD, ObjectType, State
 
 
 def is_pointer(word: int) -> bool:
-    """Other words in a pointer's place are constant constructors and small big integers."""
+    """Return whether a word is a pointer, and not a constant constructor or a small IntInf."""
     return word % layout.ALIGNMENT == 0
 
 
@@ -31,7 +31,7 @@ class Heap:
         return [range(start, start + size + 1) for start, size in areas]  # The last may be empty.
 
     def room(self, address: int) -> int:
-        """The most bytes that an object at an address can have."""
+        """Return the most bytes that an object at an address can have."""
         for area in self._areas:
             if address in area:
                 return area.stop - 1 - address
@@ -46,5 +46,5 @@ class Heap:
         return number
 
     def pointers(self, address: int, kind: ObjectType) -> Sequence[int]:
-        """Those of a normal object, or of the element of a sequence that starts at `address`."""
+        """Return the pointers of a normal object, or of the sequence element at `address`."""
         return self.memory.words(address + kind.data_size, kind.pointer_count)

@@ -20,7 +20,8 @@ from gdb_ext.sml.rts.stack_top import Row
 
 class FrameShape(NamedTuple):
     size: int
-    sites: tuple[Site, ...]  # Its function's, after those of the functions inlined there.
+    # The site of each inlined function, and then that of the function itself.
+    sites: tuple[Site, ...]
     resumes_at: int
     kind: int
 
@@ -64,7 +65,7 @@ class Instance:
         return bool(memory.unsigned(self.state + State.IS_COLLECTING, 1))
 
     def check_layout(self, memory: Memory) -> None:
-        """gcState must point to the program's tables from where `layout` says that it does."""
+        """Raise unless gcState points to the program's tables from the offsets in `layout`."""
         fields = {"frameInfos": State.FRAME_INFOS, "objectTypes": State.OBJECT_TYPES}
         found = {name: self.field(memory, field) for name, field in fields.items()}
         if not any(found.values()) and not self.field(memory, State.STACK_TOP):
@@ -77,7 +78,10 @@ class Instance:
                 )
 
     def check_heap(self, memory: Memory) -> None:
-        """While objects are marked or moved, a pointer's place can hold a header or its parent."""
+        """Raise while the collector marks or moves objects.
+
+        A pointer's place can then hold a header or a link to its parent.
+        """
         self.check_layout(memory)
         if self.is_collecting(memory):
             raise BadDataError("the collector is moving objects")
@@ -98,7 +102,7 @@ class Instance:
         return self.nests.spot_nest[self.index.spot_at(address - self.bias)]
 
     def sites(self, site: Site) -> tuple[Site, ...]:
-        """A site, and one for each function that its code was inlined into."""
+        """Return a site, and one for each function that its code was inlined into."""
         sites, callers = [site], self.index.spot_callers
         while caller := callers[self.index.spot_at(sites[-1].address - self.bias)]:
             sites.append(Site(caller + self.bias, Kind.RETURN))

@@ -34,7 +34,7 @@ class Stack(NamedTuple):
             return False
 
     def field(self, memory: Memory, offset: int) -> int:
-        """A word of the object that holds the frames."""
+        """Return a word of the object that holds the frames."""
         return memory.word(self.bottom - layout.STACK_FRAMES + offset)
 
     def has_header(self, memory: Memory) -> bool:
@@ -48,17 +48,18 @@ def saved_stack(instance: Instance, memory: Memory) -> Stack:
 
 
 def stack_of(memory: Memory, thread: int) -> Stack:
-    """That of a thread that is not running, or is in the runtime."""
+    """Return the stack of a thread that is not running, or is in the runtime."""
     stack = memory.word(thread + layout.THREAD_STACK)
     bottom = stack + layout.STACK_FRAMES
     return Stack(bottom, bottom + memory.word(stack + layout.STACK_USED))
 
 
 def collected_stack(instance: Instance, memory: Memory) -> Stack:
-    """The current stack in a collection, which tells gcState of a move only when it ends.
+    """Return the current stack during a collection.
 
-    The thread is told before the move is made, and compaction then overwrites the old copy from
-    below. So either is believed only if both of its ends are in place.
+    gcState learns of a move only when the collection ends. The thread is updated before the move,
+    and compaction then overwrites the old copy from below. So either address is believed only if
+    both ends of the stack are in place there.
     """
     saved = saved_stack(instance, memory)
 
@@ -77,7 +78,10 @@ def collected_stack(instance: Instance, memory: Memory) -> Stack:
 
 
 def check_bounds(instance: Instance, memory: Memory, stack: Stack) -> None:
-    """A false bottom would cut the frames short in silence, and a false top would invent some."""
+    """Raise unless a stack's ends are right.
+
+    A false bottom would silently cut the frames short, and a false top would invent some.
+    """
     # The collector keeps its own links in headers.
     if not stack.has_header(memory) and not instance.is_collecting(memory):
         raise BadDataError(f"no SML stack starts at {stack.bottom:#x}")
@@ -87,7 +91,7 @@ def check_bounds(instance: Instance, memory: Memory, stack: Stack) -> None:
 
 
 def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]:
-    """The frames beneath the top. A frame's slot is its start."""
+    """Yield the frames beneath the top. A frame's slot is its start."""
     bottom, top = stack
     calls: dict[int, FrameShape] = {}
     word_at, reach = layout.POINTER.unpack_from, _FIRST_READ
@@ -120,7 +124,7 @@ def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]
 
 
 def waiting_for_callbacks(instance: Instance, heap: Heap, current: Stack) -> list[Stack]:
-    """The stacks of threads that the current one can reach as a callback reaches its caller."""
+    """Return the stacks of the threads that wait for the current thread's callbacks."""
     memory, stacks = heap.memory, [current]
     seen = {instance.field(memory, State.CURRENT_THREAD)}
     roots = [instance.field(memory, State.SAVED_THREAD)]

@@ -24,7 +24,7 @@ _FIRST_ARGUMENT = x86.RDI  # A chunk is given gcState in it.
 
 
 class ChunkFlow(Flow):
-    """While a frame is being pushed, `register` plus `offset` is where it will end."""
+    """Follows a chunk. While a frame is being pushed, it will end at `register` plus `offset`."""
 
     def __init__(self, code: Code, function: Function) -> None:
         super().__init__(code, function)
@@ -55,7 +55,10 @@ class ChunkFlow(Flow):
         return found
 
     def _find_resumption(self, number: int) -> int:
-        """Every return point starts by popping its frame and saving the top."""
+        """Return where a frame's code resumes.
+
+        It starts by popping the frame and saving the top.
+        """
         at = destination(self.code, self.extent, number, self._is_event)
         frame = self.tables.frames[number]
         shape = self.code.shape_at(at)
@@ -108,7 +111,7 @@ class ChunkFlow(Flow):
         return known
 
     def _store_constant(self, shape: Shape, at: int, known: FlowState) -> FlowState:
-        """The last such store before a call is that of the frame's index."""
+        """Note a constant that is stored. The last one before a call is the frame's index."""
         number, frames = shape.constant(self.code.bytes, at), self.tables.frames
         idle = self._idle._replace(nest=known.nest)
         if not 0 <= number < len(frames) or frames[number].kind != FrameKind.C_RETURN:

@@ -22,7 +22,7 @@ _CONDITIONS = {2: operator.lt, 4: operator.eq, 6: operator.le, 12: operator.lt, 
 def destination(
     code: Code, chunk: range, index: int, has_arrived: Callable[[Shape, int], bool]
 ) -> int:
-    """The first instruction for which `has_arrived` holds, or zero if the way there is unclear."""
+    """Return the first instruction for which `has_arrived` holds; zero if the way is unclear."""
     machine, at = _Machine(code, index), chunk.start
     for _ in range(_MAX_STEPS):
         if at not in chunk:
@@ -55,7 +55,7 @@ class _Machine:
         self._compared: tuple[int, int] | None = None
 
     def run(self, shape: Shape, at: int) -> int:
-        """Returns the next instruction."""
+        """Run one instruction, and return the address of the next."""
         code = self._code.bytes
         if shape.flow == JUMP or (shape.flow == BRANCH and self._is_taken(shape)):
             return shape.target(code, at)

@@ -46,7 +46,7 @@ class FlowState(NamedTuple):
     word: int = -1  # The return word of the frame that is being pushed.
 
     def row(self) -> tuple[int, int, int, int]:
-        """The fields of a `Row`, without what does not matter to it."""
+        """Return the fields of a `Row`, without what does not matter to it."""
         _, top, register, offset, word = self
         if top in _BY_REGISTER:
             register = dwarf_number(register)
@@ -90,7 +90,7 @@ class Code:
         return self.decoder.decode(self.bytes, at)
 
     def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
-        """Where a jump table leads. It ends where the next data that code refers to begins."""
+        """Yield where a jump table leads. It ends at the next data that any code refers to."""
         after = bisect_right(self._data_starts, table)
         ends = [*self._data_starts[after : after + 1], table + _MAX_CASES * entry_size]
         for entry in range(table, min(ends), entry_size):
@@ -118,19 +118,20 @@ class Flow:
         # An instruction that announces a source or makes a call counts as being in it already.
         self.during: dict[int, FlowState] = {}
         self.marks: dict[int, int] = {}  # The instructions that announce a nest.
-        self.missed_marks = 0  # Those that are in the code, but on no path that was understood.
+        self.missed_marks = 0  # The marks that are in the code, but on no path that was understood.
         self.returns: dict[int, Return] = {}
-        self.own_nest = NOWHERE  # Of the whole function, for where nothing finer is known.
+        # The nest of the whole function, used where nothing finer is known.
+        self.own_nest = NOWHERE
         self.unreached = FlowState(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
         self._pending: list[tuple[int, FlowState]] = []
-        self._addresses: dict[int, int] = {}  # The last that each register was given.
+        self._addresses: dict[int, int] = {}  # The last address that each register was given.
         self._constants: dict[int, int] = {}
 
     def at(self, position: int) -> FlowState:
         return self.during.get(position) or self.before[position]
 
     def changes(self) -> Iterator[tuple[int, FlowState | None]]:
-        """Where what is known may differ from the byte before. It is None where no path leads."""
+        """Yield each offset where the state may change, with the state; None if unreached."""
         before, during, shapes = self.before, self.during, self.shapes
         previous, following = None, self.extent.start
         for at in sorted(before):
@@ -208,7 +209,7 @@ class Flow:
         return sources
 
     def _meet(self, first: FlowState, second: FlowState) -> FlowState:
-        """What holds on both of two paths."""
+        """Return what holds on both of two paths."""
         nest = self.tables.nests.common(first.nest, second.nest)
         if first[1:] == second[1:]:
             return FlowState(nest, *first[1:])
@@ -222,7 +223,7 @@ class Flow:
             self._constants[shape.direct] = shape.constant(self.code.bytes, at)
 
     def _announce(self, shape: Shape, at: int, known: FlowState) -> FlowState:
-        """A store to curSourceSeqIndex."""
+        """Follow a store to curSourceSeqIndex, which says where the code is in the source."""
         if shape.opcode == x86.STORE_CONSTANT:
             sequence = shape.constant(self.code.bytes, at)
         else:
@@ -232,7 +233,7 @@ class Flow:
         return known
 
     def _note_count(self, shape: Shape, at: int, nest: int) -> None:
-        """With `-profile count`, each function and branch starts with a call that counts it."""
+        """Note a mark of `-profile count`, which starts each function and branch with a call."""
         if shape.constant_size and shape.target(self.code.bytes, at) == self.code.counter:
             self.marks[at] = nest
 

@@ -35,7 +35,7 @@ class NativeFlow(Flow):
         self.own_nest = self._own_nest(function.symbol)
 
     def _own_nest(self, symbol: str) -> int:
-        """The first source that the code names, unless that is of a function that it jumped to."""
+        """Return the first source that the code names, unless it jumped to that function."""
         nests = self.tables.nests
         named = self.marks or {at: frame.nest for at, frame in self.pushes.items()}
         nest = nests.outermost(named[min(named)]) if named else NOWHERE
@@ -59,7 +59,8 @@ class NativeFlow(Flow):
         elif flow == CALL:
             self._note_count(shape, at, known.nest)
         elif flow == INDIRECT_JUMP and base == RBP and known.offset:
-            self.during[at] = FlowState(known.nest, Top.UNKNOWN)  # To another thread.
+            # The code is switching to another thread.
+            self.during[at] = FlowState(known.nest, Top.UNKNOWN)
         return known
 
     def _use_global(self, shape: Shape, at: int, known: FlowState) -> FlowState:
@@ -92,7 +93,7 @@ class NativeFlow(Flow):
         return FlowState(nest, Top.IN_REGISTER, RBP, known.offset - added)
 
     def _name_return(self, at: int, label: int, known: FlowState) -> FlowState:
-        """The address of a return point or a handler is taken."""
+        """Follow an instruction that takes the address of a return point or a handler."""
         number = int.from_bytes(self.code.bytes[label - _INDEX_SIZE : label], "little")
         if number >= len(self.tables.frames):
             return known

@@ -12,7 +12,7 @@ from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, RBP, Shape
 from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, ObjectType, Tag
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 
-_MAX_PASSES = 4  # Each finds what is live round one more loop.
+_MAX_PASSES = 4  # Each pass finds what is live round one more loop.
 _MAX_FRAME = 1 << 16
 _MAX_INITIALISERS = 400
 _REAL_STORES = {(ESCAPE + 0x11, 0xF2): "d", (ESCAPE + 0x11, 0xF3): "f"}
@@ -21,7 +21,7 @@ _EXCHANGE = 0x87
 
 
 def live_slots(flow: NativeFlow, places: set[int]) -> dict[int, tuple[int, ...]]:
-    """The slots that surely hold pointers at some instructions.
+    """Return the slots that surely hold pointers at some instructions.
 
     The collector's tables cover only calls. But a slot that is live at a call, and is not written
     on some path from here to there, is live here too. A set of slots has a bit for each offset.
@@ -54,7 +54,7 @@ def live_slots(flow: NativeFlow, places: set[int]) -> dict[int, tuple[int, ...]]
 
 
 def _kept_by(flow: NativeFlow, at: int) -> int:
-    """The slots that a store to the frame leaves whole."""
+    """Return the slots that a store to the frame leaves whole."""
     shape, known = flow.shapes[at], flow.before[at]
     if known.register != RBP or shape.scaled != NO_REGISTER:
         return 0
@@ -78,7 +78,7 @@ def _as_offsets(bits: int) -> tuple[int, ...]:
 
 
 def initialised_fields(flow: NativeFlow) -> Iterator[tuple[int, str]]:
-    """For each allocation that is understood, the type and its fields as `ObjectType` has them.
+    """Yield the type and the fields, as `ObjectType` has them, of each understood allocation.
 
     The tables give only the total size of an object's unboxed fields, padding included. The code
     that makes an object stores its header, and each field with a store of its width.
@@ -95,7 +95,10 @@ def initialised_fields(flow: NativeFlow) -> Iterator[tuple[int, str]]:
 
 
 def _initialisers(flow: NativeFlow, at: int, holder: int, kind: ObjectType) -> dict[int, str]:
-    """Empty unless the last field was seen, since any other might then be stored later too."""
+    """Return the stores that fill a new object.
+
+    Return none unless the last field was seen, since any other might then be stored later too.
+    """
     stores: dict[int, str] = {}
     for _ in range(_MAX_INITIALISERS):
         if (shape := flow.shapes.get(at)) is None:
@@ -116,7 +119,7 @@ def _initialisers(flow: NativeFlow, at: int, holder: int, kind: ObjectType) -> d
 
 
 def _allocation(flow: NativeFlow, at: int, holder: int) -> int:
-    """The instruction after the one that pointed a register at a new object, or zero."""
+    """Return the instruction after the one that pointed a register at a new object, or zero."""
     for _ in range(_MAX_INITIALISERS):
         earlier = flow.predecessors(at)
         shape = flow.shapes[earlier[0]] if len(earlier) == 1 else None
