@@ -12,7 +12,7 @@ from gdb_ext.arch.architecture import Architecture
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file
 from gdb_ext.binary.dwarf_frames import CallFrames
-from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, Elf
+from gdb_ext.binary.elf import PT_LOAD, SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.index import cache
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
@@ -81,9 +81,17 @@ class Image:
 
     @cached_property
     def extent(self) -> range:
-        loaded = [each for each in self.elf.all_sections if each.flags & SHF_ALLOC]
-        start = min((section.address for section in loaded), default=0)
-        return range(start, max((section.address + section.size for section in loaded), default=0))
+        """The link-time addresses that it occupies.
+
+        The loader goes by the segments, so a damaged section cannot claim another file's code.
+        """
+        segments = self.elf.segments()
+        loaded = [(at, size) for kind, _, _, at, _, _, size, _ in segments if kind == PT_LOAD]
+        if not loaded:  # An object file has only sections.
+            sections = (each for each in self.elf.all_sections if each.flags & SHF_ALLOC)
+            loaded = [(section.address, section.size) for section in sections]
+        start = min((address for address, _ in loaded), default=0)
+        return range(start, max((address + size for address, size in loaded), default=0))
 
     @property
     def name(self) -> str:

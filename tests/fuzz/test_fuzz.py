@@ -4,6 +4,7 @@ The cores are taken afresh, so their addresses, and with them the damage, vary a
 """
 
 import contextlib
+import re
 
 import pytest
 
@@ -86,6 +87,21 @@ def test_damaged_binaries(series, rounds, name, tmp_path):
         return read_everything(damaged_copy(generator, binary, (start, size), tmp_path / "main"))
 
     assert any(fuzz(rounds, attempt)), "nothing was ever salvaged"
+
+
+@pytest.mark.parametrize("size", [0, 2])
+def test_procedures_whose_ranges_are_cut_short(size, tmp_path):
+    binary = haskell("steps", "9.10", "-g3 -O1 -dynamic -optl-Wl,--allow-shlib-undefined").binary
+    index, data = open_image(str(binary), quiet).index, binary.read_bytes()
+    section = Elf(str(binary)).sections[".debug_info"]
+    info = data[section.offset : section.offset + section.size]
+    for entry in index.entries:
+        low, high = ((entry - 1 + each).to_bytes(8, "little") for each in (0, size))
+        info = re.sub(re.escape(low) + b".{8}", lambda _, new=low + high: new, info, flags=re.S)
+    (tmp_path / "main").write_bytes(
+        data[: section.offset] + info + data[section.offset + len(info) :]
+    )
+    assert read_everything(tmp_path / "main")
 
 
 @pytest.mark.parametrize("method", ["zlib", "zstd"])

@@ -56,7 +56,11 @@ def damage(generator, data, start, size):
         at = start + generator.randrange(size if generator.random() < 0.8 else min(size, 64))
         count = min(generator.choice([1, 1, 1, 2, 4, 8]), start + size - at)
         fills = [generator.randbytes(count), b"\xff" * count, bytes(count), b"\x7f" * count]
-        data[at : at + count] = generator.choice(fills)
+        # A value that is nearly right, or right elsewhere, gets further than noise does.
+        other = start + generator.randrange(size - count + 1)
+        nearly = bytes([(data[at] + generator.choice([-8, -1, 1, 8])) % 256])
+        fill = generator.choice([*fills, data[other : other + count], nearly, nearly])
+        data[at : at + len(fill)] = fill
 
 
 class Overlay(Memory):

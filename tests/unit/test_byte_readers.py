@@ -22,6 +22,12 @@ def test_an_abbreviation_with_one_attribute_twice_is_damage():
         )
 
 
+def test_a_source_note_without_a_span_is_damage():
+    note = dwarf.Abbreviation(0x5B00, False, ((0x2B00, dwarf.FORM_STRING, 0),))
+    with pytest.raises(BadDataError, match="no span"):
+        dwarf_procedures.Shapes(((1, note),))
+
+
 def test_variable_length_integers():
     assert leb128.encode_unsigned(12857) == b"\xb9\x64"
     assert leb128.encode_signed(-129) == b"\xff\x7e"

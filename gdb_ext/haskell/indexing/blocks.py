@@ -194,10 +194,12 @@ class Unit:
         members, stores = self.members, self.stores
         entries = [member.entry for member in members]
         static = self._static_thunks()
-        for member in self.parents_first:
+        for number, member in reversed(list(enumerate(members))):
             store = stores.get(member.entry) or static.get(member.entry)
-            if store is not None and store[0] >= member.end:
-                host = members[bisect_right(entries, store[0]) - 1]
+            host_number = bisect_right(entries, store[0]) - 1 if store else -1
+            # Damaged ranges can overlap, and would otherwise make a procedure its own ancestor.
+            if store and store[0] >= member.end and host_number > number:
+                host = members[host_number]
                 member.allocated_at, member.allocation = store
                 member.blocks[0].parent = host.block_at(store[0])
                 member.root = host.root

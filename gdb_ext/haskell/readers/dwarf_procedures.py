@@ -88,6 +88,8 @@ class Shapes:
                 self._children[code] = re.compile(source, re.DOTALL)
                 if abbreviation.tag == _TAG_SOURCE_NOTE:
                     self._note_code = code & 0xFF
+                    if "span" not in self._children[code].groupindex:
+                        raise BadDataError("a source note has no span")
         self._note_start = re.compile(
             rb"\x%02x([^\0-\x1f]{3,})\0(...)\0" % self._note_code, re.DOTALL
         )
@@ -121,7 +123,7 @@ class Shapes:
             elif limit > procedure.end:  # Before, it ends with the first block.
                 procedure.end = limit
             limit = procedure.entry - _SMALLEST_INFO_TABLE
-        return found
+        return [procedure for procedure in found if procedure.entry < procedure.end]
 
     def note_lines(self, data: bytes, start: int, end: int) -> set[tuple[str, int]]:
         """Return the file and line of each note in a range.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from fractions import Fraction
 
 from gdb_ext.model.values import ATOMIC, Atom, Number
 
@@ -57,6 +56,8 @@ def _shortest_digits(value: float, bits: int, smallest: int) -> tuple[str, int]:
     It must be strictly nearer to `value` than to its neighbours. Python's own repr allows a tie, so
     it writes 1e23 where GHC does not.
     """
+    from fractions import Fraction  # It is slow to import, and most backtraces show no real.
+
     fraction, power = math.frexp(value)
     above = Fraction(2) ** (max(power - bits, smallest) - 1)
     below = above / 2 if fraction == 0.5 and power - bits > smallest else above
