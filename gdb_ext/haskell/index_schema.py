@@ -55,6 +55,8 @@ class Procedures(NamedTuple):
     parent: Column  # The procedure that allocates its closure.
     awaited_action: Column  # If it is the rest of a do block: the statement before it.
     is_binding: Column  # Whether it is a named function or value, and not just an expression.
+    # Whether it is a binding, or a statement of a do block that gives a binding's result.
+    is_on_spine: Column
 
 
 class Unwinding(NamedTuple):
@@ -86,3 +88,7 @@ def awaited_action(place: Place) -> int:
 
 def is_binding(place: Place) -> bool:
     return bool(place.index.read(Procedures).is_binding[place.routine])
+
+
+def is_on_spine(place: Place) -> bool:
+    return bool(place.index.read(Procedures).is_on_spine[place.routine])

@@ -25,6 +25,7 @@ class Kind(str, Enum):
     INLINED_INTO = "inlined into"
     CONTINUATION = "continuation"
     THUNK = "thunk"
+    SAME_CALL = "same call"  # A further continuation of the frame before. It is never shown.
 
 
 class Site(NamedTuple):

@@ -27,8 +27,8 @@ ORDER = {
     "targets": "live ptrace core images",
     "haskell": """language runtime doctor detect indexing profiling stepping threads exceptions
         library values frames x86_64 rts readers names index_schema""",
-    "haskell/indexing": """indexer build_facts module variables stops block_names do_statements
-        blocks symbol_table""",
+    "haskell/indexing": """indexer build_facts module variables stops inlined_calls do_statements
+        block_names blocks symbol_table""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": "hangs mvar_holders thread same_stack",

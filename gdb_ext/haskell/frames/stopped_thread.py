@@ -114,7 +114,7 @@ class StoppedThread:
 
     def frames_of(self, within: Stack, first: Shown = NOTHING) -> Iterator[Frame]:
         namer = self.unwinder.namer
-        for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, thunks=False):
+        for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, True):
             yield from batch.frames()
 
     def anchor(self, slot: int, within: Stack | None = None) -> Anchor:

@@ -28,10 +28,13 @@ _BIND = re.compile(
     r"GHC\.(?:Base|ST|Conc\.Sync)\."
     r"(?:\((?:Monad|Applicative|Functor) (?:IO|ST|STM)\d*\)|(?:bind|then)(?:IO|STM))"
 )
-_TRANSFORMER = re.compile(r"Control\.Monad\.Trans\.|package transformers$")
+_TRANSFORMER = re.compile(r"Control\.Monad\.Trans\.|package (?:transformers|mtl)$")
+_APPLICATION = re.compile(r"stg_ap_\d_upd_info")
 _MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, ClosureType.WHITEHOLE))
+_ALLOCATED_CODE = {*FUNCTIONS, *THUNKS} - {ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC}
 _MAX_INLINING = 15
-_MAX_WRAPPING = 4
+_MAX_WRAPPING = 16  # Each layer of a transformer stack adds up to three closures.
+_MAX_HELD = 8
 _MAX_NESTING = 200
 
 
@@ -87,9 +90,12 @@ class FrameNamer:
         first: Shown,
         first_slot: int,
         plumbing: bool,
-        thunks: bool = True,
+        for_stepping: bool = False,
     ) -> Iterator[Batch]:
-        """Yield the visible frames. `first` stands for the running code, and comes before them."""
+        """Yield the visible frames. `first` stands for the running code, and comes before them.
+
+        A step needs no frames for thunks, but does need every continuation of a call.
+        """
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
         previous = first.routine
         roles, code, update = self._roles, _Role.CODE, _Role.UPDATE
@@ -101,13 +107,16 @@ class FrameNamer:
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
                 if role is not code:
-                    if role is update and not thunks:
+                    if role is update and for_stepping:
                         continue
                     inferred = self._infer(heap, role, run, offset)
                     if inferred is not None and inferred.routine:
                         repeats = self._is_same_activation(previous, inferred)
                         previous = inferred.routine
-                        inferred = NOTHING if repeats else inferred
+                        if repeats and for_stepping:
+                            inferred = Shown((inferred.sites[0]._replace(kind=Kind.SAME_CALL),))
+                        elif repeats:
+                            inferred = NOTHING
                     if plumbing:
                         shown = Shown((*shown.sites, *(inferred or NOTHING).sites))
                     elif inferred is not None:
@@ -180,8 +189,11 @@ class FrameNamer:
                 if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
                     return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
                 if sort is _Held.TRANSFORMER:
-                    wrapped += heap.memory.words(address + heap.header, min(closure.pointers, 8))
-            held, is_certain = wrapped, False
+                    payload = address + heap.header + (WORD if closure.type in THUNKS else 0)
+                    wrapped += heap.memory.words(payload, min(closure.pointers, _MAX_HELD))
+            if not wrapped:
+                break
+            held, is_certain = wrapped[: _MAX_HELD * 2], False
         return None
 
     def _bind(self, heap: Heap, run: Run, offset: int) -> tuple[list[int], bool]:
@@ -203,7 +215,10 @@ class FrameNamer:
                 sort = _Held.STATEMENTS
             elif not is_named:
                 sort = _Held.EXPRESSION
-        elif closure.type in FUNCTIONS and self._is_named(closure.address, _TRANSFORMER):
+        elif closure.type in _ALLOCATED_CODE and (
+            self._is_named(closure.address, _TRANSFORMER)
+            or self._is_named(closure.address, _APPLICATION)
+        ):
             sort = _Held.TRANSFORMER
         return self._sorts.setdefault(closure.address, sort)
 

@@ -60,6 +60,7 @@ class Namer:
         self._classes = classes
         self._bare_names: dict[str, str] = {}
         self._by_position: dict[Position, str] = {}
+        self._functions: dict[Position, str] = {}
         self._children: dict[Member, list[Member]] = defaultdict(list)
 
     def name_blocks(self, unit: Unit) -> None:
@@ -90,6 +91,27 @@ class Namer:
     def is_outlined(self, packed: Position) -> bool:
         return packed >> FILE_SHIFT in self._outlines
 
+    def function_at(self, packed: Position) -> str:
+        """Return the innermost function around a position, passing over local values."""
+        name = self._functions.get(packed)
+        if name is None:
+            file, line, column = split_position(packed)
+            outline = self._outlines.get(file)
+            binding = outline.function_at((line, column)) if outline else None
+            name = self._from_source(position(file, *binding.head)) if binding else ""
+            self._functions[packed] = name
+        return name
+
+    def function_heads(self) -> set[Position]:
+        outlines = self._outlines.items()
+        return {position(file, *each.head) for file, o in outlines for each in o.functions}
+
+    def mentions(self, packed: Position, name: str) -> bool:
+        """Return whether the source from a position on uses a binding's name."""
+        file, line, column = split_position(packed)
+        outline = self._outlines.get(file)
+        return bool(outline and outline.mentions((line, column), self._bare_names.get(name, " ")))
+
     def caller_of(self, block: Block) -> Block | None:
         """Return the calling block, if this block was inlined into another binding.
 
@@ -105,12 +127,7 @@ class Namer:
         # two.
         while any(each.name == block.name for each in enclosing):
             enclosing.pop(0)
-        for each in enclosing:
-            file, line, column = split_position(each.position)
-            outline = self._outlines.get(file)
-            if outline and outline.mentions((line, column), self._bare_names.get(block.name, " ")):
-                return each
-        return None
+        return next((each for each in enclosing if self.mentions(each.position, block.name)), None)
 
     def _qualify(self, file: int, binding: str) -> str:
         module = self._modules.get(file, self._module)

@@ -7,19 +7,29 @@ the procedure's closure. So the tree follows the nesting of the source, across t
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT, LineTable, Position, position
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers.dwarf_procedures import Procedure, RawBlock, Shapes
-from gdb_ext.haskell.rts.layout import FUNCTIONS
+from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK
 from gdb_ext.haskell.x86_64.patterns import Code
 
 _NO_NOTES: list[Position] = []
 
 
 class Block:
-    __slots__ = ("high", "low", "name", "notes", "owner", "parent", "position")
+    __slots__ = (
+        "caller_pc",
+        "high",
+        "inlined_at",
+        "low",
+        "name",
+        "notes",
+        "owner",
+        "parent",
+        "position",
+    )
 
     def __init__(
         self, owner: Member, low: int, high: int, at: Position, parent: Block | None = None
@@ -31,10 +41,13 @@ class Block:
         self.parent = parent
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
         self.name = ""
+        # If it is the start of an inlined call: the caller, and an address just past its spot.
+        self.inlined_at: Block | None = None
+        self.caller_pc = 0
 
     @property
     def is_entry(self) -> bool:
-        return self.low == self.owner.entry
+        return self is self.owner.blocks[0]
 
 
 class Member:
@@ -47,7 +60,10 @@ class Member:
         "blocks",
         "end",
         "entry",
+        "is_action",
+        "is_bound",
         "is_function",
+        "is_static",
         "procedure",
         "root",
     )
@@ -62,6 +78,9 @@ class Member:
         self.allocated_at = 0  # The instruction that makes its closure.
         self.allocation = 0  # Closures that are made together share this number.
         self.action = 0  # If it is the rest of a do block: where the statement before it is.
+        self.is_bound = False  # Whether it is known to be the second argument of `>>=` or `>>`.
+        self.is_action = False  # Whether it is the first.
+        self.is_static = False  # Whether its closure is in .data, and so is only referred to.
 
     def block_at(self, address: int) -> Block:
         found = self.blocks[0]
@@ -82,12 +101,13 @@ class Unit:
         code: Code,
     ) -> None:
         self.code = code
-        self.has_notes = False
         self._data = data
         self._shapes = shapes
         self._file_number = file_number
         self._read_rows(table)
-        self._unlisted = self._lines_only_in_notes(procedures)
+        self._noted_lines = self._read_note_lines(procedures)
+        self.has_notes = bool(self._noted_lines)
+        self._unlisted = {note for note, at in self._noted_lines.items() if at not in self.lines}
         self.members = [self._member(procedure) for procedure in procedures]
         self.stores = code.stores(procedures[0].entry, procedures[-1].end) if procedures else {}
 
@@ -117,18 +137,16 @@ class Unit:
         self._positions = [self._rows[address] for address in self._addresses]
         self.lines = {packed >> COLUMN_BITS for packed in renumbered.values()}
 
-    def _lines_only_in_notes(self, procedures: list[Procedure]) -> set[tuple[str, int]]:
+    def _read_note_lines(self, procedures: list[Procedure]) -> dict[tuple[str, int], int]:
+        """Return the packed file and line of each file name and line that a note has."""
         if not procedures:
-            return set()
+            return {}
         start = min(procedure.offset for procedure in procedures)
         end = max(procedure.end_at for procedure in procedures)
-        noted = self._shapes.note_lines(self._data, start, end)
-        self.has_notes = any(self._file_number(file) for file, _ in noted)
         return {
-            (file, line)
-            for file, line in noted
+            (file, line): position(number, line, 0) >> COLUMN_BITS
+            for file, line in self._shapes.note_lines(self._data, start, end)
             if (number := self._file_number(file))
-            and position(number, line, 0) >> COLUMN_BITS not in self.lines
         }
 
     def _member(self, procedure: Procedure) -> Member:
@@ -186,6 +204,30 @@ class Unit:
                 )
                 earliest.setdefault(at, member.blocks[-1])
 
+    def notes_at(self, positions: Collection[Position]) -> dict[Block, list[Position]]:
+        """Return those of some positions at which each block has a source note, but its own."""
+        found: dict[Block, list[Position]] = {}
+        if not self.has_notes:
+            return found
+        lines = {packed >> COLUMN_BITS for packed in positions}
+        wanted = {note for note, line in self._noted_lines.items() if line in lines}
+        for member in self.members:
+            procedure, own = member.procedure, member.blocks[0].position >> COLUMN_BITS
+            noted = self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
+            if all(self._noted_lines[each] == own for each in noted & wanted):
+                continue
+            for raw in self._shapes.blocks(self._data, procedure):
+                block = member.block_at(raw.low + 1)
+                while (
+                    not block.is_entry and block.parent and block.parent.position == block.position
+                ):
+                    block = block.parent
+                for note in raw.notes:
+                    at = position(self._file_number(note.file), note.line, note.column)
+                    if raw.low and at in positions and at != block.position:
+                        found.setdefault(block, []).append(at)
+        return found
+
     def link(self) -> None:
         """Make each procedure a child of the block that allocates its closure.
 
@@ -201,6 +243,7 @@ class Unit:
             if store and store[0] >= member.end and host_number > number:
                 host = members[host_number]
                 member.allocated_at, member.allocation = store
+                member.is_static = member.entry not in stores
                 member.blocks[0].parent = host.block_at(store[0])
                 member.root = host.root
 
@@ -215,6 +258,7 @@ class Unit:
         if not floated:
             return {}
         found = (
-            (self.code.static_closure_code(label), store) for label, store in self.stores.items()
+            (self.code.static_closure_code(label & ~TAG_MASK), store)
+            for label, store in self.stores.items()
         )
         return {code: store for code, store in found if code in floated}

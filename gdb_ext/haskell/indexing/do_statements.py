@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 
 from gdb_ext.binary.dwarf_lines import Position, position, split_position
+from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
@@ -41,7 +42,7 @@ def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
 def link_statements(
     unit: Unit,
     outlines: Mapping[int, Outline],
-    heads: Mapping[str, Position],
+    namer: Namer,
     binds: Container[int],
 ) -> None:
     """Link each statement of a do block to the one before it.
@@ -55,13 +56,17 @@ def link_statements(
     first_statements: dict[Member, Position] = {}
     # Inner statements come first, as each level needs to know where the next one starts.
     for (host, _), closures in sorted(together.items(), key=lambda item: item[0][0].low):
-        closures.sort(key=lambda member: member.allocated_at)
+        # Static closures are only pushed, which happens in the order of the arguments.
+        closures.sort(key=lambda each: -each.allocated_at if each.is_static else each.allocated_at)
+        last = max(each.allocated_at for each in closures)
+        is_bind = unit.code.tail_call_after(last, host.owner.end) in binds
         closures = [
-            each for each in closures if not _is_let(each.blocks[0], host, heads)
+            each for each in closures if not _is_let(each.blocks[0], host, namer)
         ] or closures
         if len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0]):
-            closures[-2].action = closures[-1].entry
-            first_statements.setdefault(host.owner, closures[-1].blocks[0].position)
+            rest, action = closures[-2:]
+            rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
+            first_statements.setdefault(host.owner, action.blocks[0].position)
             continue
         rest, entry = closures[-1], closures[-1].blocks[0]
         is_inherited = entry.position == host.position
@@ -72,11 +77,12 @@ def link_statements(
         if not (is_inherited or rest.is_function or outlines[file].is_last_statement(line)):
             # This closure is the action. None is allocated for the rest.
             first_statements.setdefault(host.owner, following)
+            rest.is_action = is_bind
         elif bare := outlines[file].bare_statement_before(line):
             if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
                 block = Block(host.owner, jump, jump + JUMP_SIZE, position(file, *bare), host)
                 host.owner.blocks.append(block)
-                rest.action = block.high
+                rest.action, rest.is_bound = block.high, True
                 first_statements.setdefault(host.owner, block.position)
 
 
@@ -99,9 +105,13 @@ def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[in
         yield closure, action.entry if action and is_placed else end
 
 
-def _is_let(closure: Block, host: Block, heads: Mapping[str, Position]) -> bool:
-    is_named = closure.name != host.name and closure.position == heads.get(closure.name)
-    return is_named or closure.name.startswith(host.name + ".")
+def _is_let(closure: Block, host: Block, namer: Namer) -> bool:
+    """Return whether a closure is a local binding, or a part of a local value."""
+    if closure.name == host.name:
+        return False
+    if function := namer.function_at(closure.position):
+        return closure.name != function or closure.position == namer.heads.get(function)
+    return closure.name.startswith(host.name + ".")
 
 
 def _is_action(action: Block, rest: Block) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple, TypedDict
 
 from gdb_ext.binary import dwarf_units as dwarf
@@ -14,6 +16,7 @@ from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
 from gdb_ext.haskell.names import demangle
@@ -152,29 +155,29 @@ class UnitIndexer:
         unit.link()
         namer = Namer(header.module, self._modules, outlines, self._classes)
         namer.name_blocks(unit)
-        do_statements.link_statements(unit, outlines, namer.heads, self._binds)
+        do_statements.link_statements(unit, outlines, namer, self._binds)
         namer.name_added_blocks(unit)
+        restore_inlined_calls(unit, namer)
         finder = StopFinder(unit, namer)
         allocations: dict[Member, list[Spot]] = defaultdict(list)
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
-        routines = []
+        routines, spine = [], _spine(unit, finder)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
             routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
             routine.spots = _spots(unit, member, namer, allocations.get(member))
-            routine.links = _links(member, header.unit, finder, namer)
+            routine.links = (*_links(member, header.unit, finder, namer), member in spine)
             routines.append(routine)
-        entered = (address for addresses in finder.targets.values() for address in addresses)
+        targets = (address for addresses in finder.targets.values() for address in addresses)
+        stopped_at = {*targets, *(stop[0] for stop in finder.stops)}
         return {
             "runs": list(_runs(routines)),
             "continuations": list(do_statements.static_continuations(unit, self._binds)),
             "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,
-            "scopes": variables.scopes(
-                unit, entered, (stop[0] for stop in finder.stops), self._layout, outlines
-            ),
+            "scopes": variables.scopes(unit, finder.entered, stopped_at, self._layout, outlines),
             "has_notes": unit.has_notes,
             "has_blocks": any(
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
@@ -216,7 +219,7 @@ def _runs(routines: list[Routine]) -> Iterator[Run]:
 
 
 def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -> tuple[int, ...]:
-    """Return a procedure's row of `Procedures`."""
+    """Return a procedure's row of `Procedures`, but for the last column."""
     procedure, entry = member.procedure, member.blocks[0]
     parent = entry.parent.owner.entry if entry.parent else 0
     is_head = namer.heads.get(entry.name, 0 if parent else entry.position) == entry.position
@@ -231,6 +234,23 @@ def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -
     )
 
 
+def _spine(unit: Unit, finder: StopFinder) -> set[Member]:
+    """Return the bindings, and the statements of the do blocks that give their results."""
+    found: set[Member] = set()
+    for member in unit.parents_first:
+        entry = member.blocks[0]
+        is_statement = member.is_bound or member.is_action
+        parent = entry.parent
+        if parent is None:
+            is_on_spine = entry in finder.entered or not member.procedure.is_anonymous
+        else:
+            is_in_body = parent.owner in found or parent.inlined_at is not None
+            is_on_spine = entry in finder.entered or (is_statement and is_in_body)
+        if is_on_spine:
+            found.add(member)
+    return found
+
+
 def _spots(unit: Unit, member: Member, namer: Namer, allocations: list[Spot] | None) -> list[Spot]:
     entry, *blocks = member.blocks
     # A wrapper has no position of its own, and stands for the head of its function.
@@ -238,16 +258,27 @@ def _spots(unit: Unit, member: Member, namer: Namer, allocations: list[Spot] | N
     merged = [(member.entry - 1, entry.name, shown, 0)]
     if not blocks and not allocations:
         return merged
-    spots = [*merged, *(_spot(block, entry, namer) for block in blocks), *(allocations or ())]
+    whole = [block for block in blocks if not block.inlined_at]
+    spots = [*merged, *(_spot(block, entry, namer) for block in whole), *(allocations or ())]
     spots.sort()
+
+    def at(address: int, moved_to: int) -> Spot:
+        _, name, packed, caller = spots[bisect_right(spots, address, key=itemgetter(0)) - 1]
+        return moved_to, name, packed, caller
+
     # gdb looks a caller up one byte before its return address, so that byte gets the call's
     # position.
-    for block in blocks:
-        push = unit.stores.get(block.low)
-        if push is not None and member.entry <= push[0] < member.end:
-            call = max(spot for spot in spots if spot[0] <= push[0])
-            spots.append((block.low - 1, *call[1:]))
-    for spot in sorted(spots):
+    pushes = ((block, unit.stores.get(block.low)) for block in whole)
+    added = [
+        at(push[0], block.low - 1)
+        for block, push in pushes
+        if push and member.entry <= push[0] < member.end
+    ]
+    starts = [block for block in blocks if block.inlined_at]
+    added += [at(block.high, block.high) for block in starts]
+    added += [(block.low, block.name, block.position, block.caller_pc) for block in starts]
+    by_address = {spot[0]: spot for spot in (*spots, *added) if spot[0] < member.end}
+    for spot in sorted(by_address.values()):
         if spot[1:] != merged[-1][1:]:
             merged.append(spot)
     return merged

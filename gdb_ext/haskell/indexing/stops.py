@@ -55,6 +55,8 @@ class StopFinder:
                 enclosing[block] = seen
 
     def _address(self, block: Block) -> int:
+        if block.inlined_at:
+            return block.low
         return self._code.after_checks(block.low, block.owner.entry, block.owner.end)
 
     def _choose_targets(self) -> set[Block]:
@@ -155,7 +157,7 @@ def _outer_starts(blocks: list[Block]) -> list[Block]:
         return blocks
 
     def rank(block: Block) -> tuple[bool, bool]:
-        return block.owner.is_function, not block.owner.procedure.is_anonymous
+        return not block.owner.procedure.is_anonymous, block.owner.is_function
 
     best = max(map(rank, blocks))
     blocks = [block for block in blocks if rank(block) == best]

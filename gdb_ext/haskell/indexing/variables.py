@@ -6,12 +6,13 @@ GHC records no variables, so they are found from info tables, and named by posit
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 from gdb_ext.arch.x86_64 import dwarf_number
 from gdb_ext.binary.dwarf_lines import split_position
-from gdb_ext.haskell.indexing.blocks import Member, Unit
+from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
 from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
@@ -39,27 +40,29 @@ _MAX_TAG = 7
 
 def scopes(
     unit: Unit,
-    entered: Iterable[int],
-    stops: Iterable[int],
+    entered: Container[Block],
+    stops: set[int],
     layout: Layout,
     outlines: Mapping[int, Outline],
 ) -> list[Scope]:
-    """Return a unit's scopes. `entered` and `stops` are where calls and lines are stopped at."""
+    """Return a unit's scopes. Calls start at the blocks in `entered`."""
     code, found, header = unit.code, [], layout.header
-    calls, lines = set(entered), set(stops)
-    ordered = sorted(calls | lines)
+    ordered = sorted(stops)
     awaited = {member.action for member in unit.members}
     held: Variables = (("held", HELD_TYPE, _SP, WORD, False),)
     for member in unit.members:
         has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
         address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
-        if address in calls or address in lines:
-            if variables := _on_entry(code, member, address, header):
+        # A lambda's arguments are not those of the function that it is in.
+        is_call = member.blocks[0] in entered or not member.procedure.is_anonymous
+        inlined = sorted({block.low for block in _inlined_on_entry(member)} - {address})
+        for stop in (address, *inlined) if address in stops else inlined:
+            if variables := _on_entry(code, member, stop, header, is_call and stop == address):
                 if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
                     variables = _with_widths(variables, member, outlines)
-                found.append((address, address + 1, variables))
+                found.append((stop, stop + 1, variables))
         # A frame that is inferred from a closure is looked up just before that closure's code.
-        if header == WORD and member.allocated_at and (address in lines or member.entry in awaited):
+        if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
             found.append((member.entry - 1, member.entry, held))
     first, last = (unit.members[0].entry, unit.members[-1].end) if unit.members else (0, 0)
     for label in unit.stores:
@@ -71,6 +74,14 @@ def scopes(
             if variables := _in_frame(code.number(label - 16, 8)):
                 found.append((label - 1, label + 1, variables))
     return found
+
+
+def _inlined_on_entry(member: Member) -> Iterator[Block]:
+    """Yield the starts of the inlined calls that a procedure begins with."""
+    for previous, block in pairwise(member.blocks):
+        if not block.inlined_at or block.parent is not previous:
+            return
+        yield block
 
 
 def _with_widths(
@@ -98,7 +109,7 @@ def _in_frame(layout: int) -> Variables:
     )
 
 
-def _on_entry(code: Code, member: Member, address: int, header: int) -> Variables:
+def _on_entry(code: Code, member: Member, address: int, header: int, is_call: bool) -> Variables:
     entry = member.entry
     kind, layout = code.closure_type(entry), code.number(entry - 16, 8)
     bitmap, slow, closure_at = Arguments(0, 0), b"", header + WORD
@@ -112,7 +123,7 @@ def _on_entry(code: Code, member: Member, address: int, header: int) -> Variable
         layout = 0
     before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
     return _entry_variables(
-        moved_registers(before), bitmap, argument_loads(slow), layout, closure_at
+        moved_registers(before), bitmap, argument_loads(slow), layout, closure_at, is_call
     )
 
 
@@ -123,6 +134,7 @@ def _entry_variables(
     loads: tuple[tuple[int, int, bool], ...],
     layout: int,
     closure_at: int,
+    is_call: bool,
 ) -> Variables:
     homes = dict(moves)
     found: list[tuple[str, str, int, int | None, bool]] = []
@@ -130,7 +142,8 @@ def _entry_variables(
         home = homes.get(register, register)
         if home is None:
             type_name, home = UNKNOWN_TYPE, register
-        found.append((f"arg{number}", type_name, dwarf_number(home), offset, True))
+        name = f"arg{number}" if is_call else f"param{number}"
+        found.append((name, type_name, dwarf_number(home), offset, is_call))
     closure = homes.get(CLOSURE, CLOSURE)
     if closure is not None:
         pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32

@@ -24,6 +24,7 @@ _STRUCTURE = re.compile(
 )
 _HEAD_TOKEN = re.compile(rf"`[\w']+`|[\w']+#*|{_OPERATOR}|[()\[\]{{}};]")
 _SIMPLE_HEAD = re.compile(rf"({_VARIABLE})[\w'\s\[\]]*?\s(=|\||::)\s")
+_VALUE_HEAD = re.compile(rf"!?{_VARIABLE}\s*(?:\||=(?!\s*(?:m?do\b|\\)))")
 _PREFIX_OPERATOR = re.compile(rf"\(\s*({_OPERATOR})\s*\)")
 _INSTANCE = re.compile(r"instance\s+(?:(?:forall\b|∀)[^.]*\.)?(?:.*(?:=>|⇒))?(.*)", re.DOTALL)
 _TYPE_DECLARATION = re.compile(r"(?:data|newtype)\s+(?:instance\s+)?(?:[^=]*(?:=>|⇒)\s*)?([\w']+)")
@@ -47,6 +48,8 @@ _MAX_NESTING = 100
 class Binding(NamedTuple):
     path: str  # Such as `total.go` or `(Shape Item).area`.
     head: Point
+    outer: Binding | None = None
+    is_function: bool = True  # False for a local value: one without parameters or a do block.
 
 
 class Outline:
@@ -62,6 +65,16 @@ class Outline:
 
     def binding_at(self, point: Point) -> Binding | None:
         return self._item_at(point).binding
+
+    def function_at(self, point: Point) -> Binding | None:
+        binding = self.binding_at(point)
+        while binding and not binding.is_function:
+            binding = binding.outer
+        return binding
+
+    @cached_property
+    def functions(self) -> set[Binding]:
+        return {item.binding for item in self._items if item.binding and item.binding.is_function}
 
     def starts_declaration(self, point: Point) -> bool:
         return self._points[bisect_right(self._points, point) - 1] == point
@@ -272,7 +285,9 @@ class _Scanner:
         if not name:
             block.item = _declaration(text, point) if len(self._blocks) == 1 else block.outer
         elif not block.item.binding or block.item.binding.path != path:
-            block.item = _Item(Binding(path, point), path + ".")
+            outer = block.outer.binding
+            is_function = outer is None or not _VALUE_HEAD.match(text)
+            block.item = _Item(Binding(path, point, outer, is_function), path + ".")
         self.points.append(point)
         self.items.append(block.item)
 

@@ -14,6 +14,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch, user_code_in
 from gdb_ext.haskell.frames.stopped_thread import Anchor, Return, StoppedThread
+from gdb_ext.haskell.index_schema import is_on_spine
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
@@ -85,7 +86,7 @@ class HaskellStep:
                 return frames[number:]
         # The frame is a thunk's, and stands for the bind frame of its statement.
         if frames and frames[0].site == frame.site._replace(kind=Kind.CONTINUATION):
-            del frames[0]
+            frames[0] = frames[0]._replace(site=frame.site._replace(kind=Kind.SAME_CALL))
         return [frame, *frames]
 
     def seek(self, goals: frozenset[int]) -> None:
@@ -182,7 +183,7 @@ class HaskellStep:
             stopped, frames = caller
             if not frames:
                 return
-            also = frozenset()
+            also = self._goals = frozenset()  # `until` and `advance` end with their frame.
         # Nothing on the stack has lines, so the next line is wherever user code next runs.
         self._frames = []
         yield from self._step(stopped)
@@ -267,7 +268,7 @@ class HaskellStep:
                 return stopped
 
     def _finish(self, stopped: StoppedThread, frames: list[Frame]) -> Plan:
-        if len(frames) > 1 and frames[1].site.kind is Kind.INLINED_INTO:
+        if frames[1:] and frames[1].site.kind is Kind.INLINED_INTO:
             yield from self._next(stopped, frames[1:])
             return
         caller, receiver = self._first_waiting(frames[1:]), self._beneath(stopped, frames)
@@ -276,13 +277,35 @@ class HaskellStep:
                 '"finish" not meaningful: no caller with source lines is on the stack.'
             )
         anchor = stopped.anchor(caller.slot) if caller else Anchor(1, 0)
+        is_awaited = caller is not None and caller.site.kind is Kind.CONTINUATION
+        has_result = self._is_whole_call(frames) or (is_awaited and anchor == receiver)
         stopped = yield from self._return_to(receiver)
-        self._result = returned_at(stopped, self._inspector(stopped.memory))
+        if has_result:
+            self._result = returned_at(stopped, self._inspector(stopped.memory))
         if anchor != receiver:
             stopped = yield from self._return_to(anchor)
         if caller and caller.site.kind is Kind.CONTINUATION:
             frames = self._delivered(stopped, caller)
             yield from self._next(stopped, frames, self._same_line_continuation(stopped, caller))
+
+    def _is_whole_call(self, frames: list[Frame]) -> bool:
+        """Return whether what the first frame returns is its binding's result, and not a part's."""
+        place = self._program.place(frames[0].site.address)
+        if place is None or place.origin != Origin.SOURCE:
+            return True
+        own = self._own_frames(frames)[-1].site
+        routine = self._program.place(own.address)
+        if routine and own.kind in (Kind.CONTINUATION, Kind.SAME_CALL):
+            return is_on_spine(routine)
+        is_host = self._name(Site(place.entry, Kind.RUNNING)) == place.name
+        return is_host and is_on_spine(place)
+
+    def _own_frames(self, frames: list[Frame]) -> list[Frame]:
+        """Return the frames of the first one's call, with the library code that it waits in."""
+        caller = self._first_waiting(frames[1:])
+        inner = frames[: frames.index(caller, 1)] if caller else frames
+        own = (number for number, each in enumerate(inner) if each.site.kind is Kind.SAME_CALL)
+        return inner[: max(own, default=0) + 1]
 
     def _same_line_continuation(self, stopped: StoppedThread, caller: Frame) -> frozenset[int]:
         """Return the entry of `f` in `action >>= f`.
@@ -370,7 +393,7 @@ class HaskellStep:
 
     def _beneath(self, stopped: StoppedThread, frames: list[Frame]) -> Anchor:
         """Return the frame that the first one's activation returns to."""
-        for frame in frames[1:]:
+        for frame in frames[len(self._own_frames(frames)) :]:
             if frame.site.kind in _WAITING:
                 return stopped.anchor(frame.slot)
         return self._outermost(stopped)
@@ -385,9 +408,7 @@ class HaskellStep:
         located = stopped.locate(base)
         if located is None:
             return []
-        older = (
-            f for f in islice(stopped.frames(), 1, None) if f.site.kind is not Kind.INLINED_INTO
-        )
+        older = (f for f in islice(stopped.frames(), 1, None) if f.site.kind in _WAITING)
         return list(
             islice(
                 takewhile(lambda frame: frame.depth > located.depth, older), _MAX_FRAMES_COMPARED

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Container, Iterator
 
 from gdb_ext.arch.x86_64 import RIP_OPERAND
-from gdb_ext.arch.x86_64_decoder import MAX_SIZE
+from gdb_ext.arch.x86_64_decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.haskell.rts.layout import TAG_MASK
 from gdb_ext.haskell.x86_64.register_flow import straight_line
@@ -52,6 +52,7 @@ _PASSES_STATIC = re.compile(
     rb"\x48\x83\xc5.\xe9(....)",
     re.DOTALL,
 )
+_PUSHES_AND_JUMPS = re.compile(rb"\x48\x83\xc5.\xe9(....)", re.DOTALL)
 _SIGNED = struct.Struct("<i")
 JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
@@ -124,6 +125,17 @@ class Code:
         """Return the address after a plain instruction that does not branch; zero for any other."""
         first = next(straight_line(self.bytes_between(address, address + MAX_SIZE)), None)
         return address + first.end if first and (first.reads or first.writes is not None) else 0
+
+    def following_instruction(self, address: int, end: int) -> int:
+        """Return the instruction that always runs straight after another; zero if none does."""
+        shape = try_decode(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
+        is_straight = shape is not None and shape.flow == NEXT and address + shape.size < end
+        return address + shape.size if shape and is_straight else 0
+
+    def tail_call_after(self, start: int, end: int) -> int:
+        """Return the target of the first call after `start` that pushes its arguments, or zero."""
+        found = _PUSHES_AND_JUMPS.search(self.bytes_between(start, end))
+        return start + found.end() + _SIGNED.unpack(found[1])[0] if found else 0
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
         """Return the jump to one of `targets` that ends the moves at `start`, or zero."""
