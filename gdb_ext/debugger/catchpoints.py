@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gdb
 
+from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.backtrace import Backtrace, Options
@@ -41,6 +42,8 @@ class Catchpoints:
         self._session.console.write(
             [f"Breakpoint {catchpoint.number} catches {wanted.description}."]
         )
+        if wanted.warning:
+            say(wanted.warning)
 
     def stops_for(self, catchpoint: _Catchpoint) -> bool:
         """Return whether a catchpoint stops at this hit.

@@ -112,11 +112,12 @@ class _Exceptions:
         from gdb_ext.haskell.exceptions.filters import ExceptionFilter
 
         # A shared runtime is not loaded until the program starts.
-        if self._runtime.unwinder.has_runtime and not self._runtime.program.symbol("stg_raisezh"):
+        program = self._runtime.program if self._runtime.unwinder.has_runtime else None
+        if program and not program.symbol("stg_raisezh"):
             raise InspectError(
                 "The runtime's symbols are stripped, so exceptions cannot be caught."
             )
-        return ExceptionFilter(type_name, only_uncaught)
+        return ExceptionFilter(type_name, only_uncaught, program)
 
     def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
         from gdb_ext.haskell.exceptions.raises import History, Watcher

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
 
@@ -12,9 +13,13 @@ from gdb_ext.model.trace import Trace
 class Raised(NamedTuple):
     """What is known about an exception's value."""
 
-    types: tuple[str, ...]  # Outermost first, as in SomeAsyncException, AsyncException.
+    # If known, these are outermost first, as in SomeAsyncException, AsyncException. If inferred,
+    # they are the types that it may have.
+    types: tuple[str, ...]
+    certainty: Certainty
     message: str
-    calls: tuple[str, ...]  # From a call stack that it carries.
+    constructors: tuple[str, ...] = ()  # It has one of these. If there are none, it may have any.
+    calls: tuple[str, ...] = ()  # From a call stack that it carries.
     made_by: int = 0  # The code of the user's thunk that is nearest within it.
 
 
@@ -43,6 +48,10 @@ class RaiseFilter(Protocol):
     @property
     def needs_pauses(self) -> bool:
         """Whether `RaiseWatcher.observe_pause` must be called for it to be reported in full."""
+
+    @property
+    def warning(self) -> str:
+        """Why it may never stop; empty if there is no such reason."""
 
     def matches(self, found: Raise) -> bool: ...
 

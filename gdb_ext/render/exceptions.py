@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from gdb_ext.index.schema import Origin
+from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.describe import describe_site
-from gdb_ext.model.exceptions import Raise
+from gdb_ext.model.exceptions import Raise, Raised
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
@@ -25,7 +26,7 @@ def raise_lines(
 ) -> Iterator[str]:
     exception = found.exception
     verb = "is sent" if found.is_asynchronous else "raises"
-    yield f"{language} thread {found.thread} {verb} {exception.types[-1]}: {exception.message}"
+    yield f"{language} thread {found.thread} {verb} {_type_text(exception)}: {exception.message}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
     if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
@@ -45,6 +46,14 @@ def raise_lines(
     yield _nearest_frame_line(program, found.trace, style)
     if not exception.calls and not exception.made_by:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
+
+
+def _type_text(exception: Raised) -> str:
+    if exception.certainty is Certainty.KNOWN:
+        return exception.types[-1]
+    if exception.certainty is Certainty.INFERRED:
+        return f"an exception that is inferred to be {' or '.join(exception.types)}"
+    return "an exception whose type cannot be told yet"
 
 
 def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:

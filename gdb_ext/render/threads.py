@@ -81,6 +81,6 @@ def _id_ranges(threads: Sequence[ThreadInfo]) -> str:
 def _place(program: Program, thread: ThreadInfo, style: Style) -> str:
     site = next(thread.user_sites(FRAMES_COMPARED), None)
     description = site and describe_site(program, site)
-    text = ", in " + frame_text(description._replace(inferred=""), style) if description else ""
+    text = ", in " + frame_text(description, style) if description else ""
     problems = thread.trace(FRAMES_COMPARED).problems
     return text + "".join(f" (some frames are missing: {problem})" for problem in problems)

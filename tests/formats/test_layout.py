@@ -34,6 +34,7 @@ def test_offsets(series):
         "StgTSO_global_link": layout.TSO_GLOBAL_LINK,
         "StgTSO_stackobj": layout.TSO_STACK,
         "StgTSO_what_next": layout.TSO_WHAT_NEXT,
+        "StgTSO_flags": layout.TSO_FLAGS,
         "StgTSO_why_blocked": own.why_blocked,
         "StgTSO_block_info": own.block_info,
         "StgTSO_id": own.thread_id,

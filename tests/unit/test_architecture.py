@@ -27,15 +27,17 @@ ORDER = {
     "targets": "live ptrace core images",
     "haskell": """language runtime doctor detect indexing profiling stepping threads exceptions
         library values frames x86_64 rts readers names index_schema""",
-    "haskell/indexing": """indexer build_facts module variables stops inlined_calls do_statements
-        block_names blocks symbol_table""",
+    "haskell/indexing": """indexer build_facts module variables spots stops
+        inlined_calls|merged_calls|shared_code clues do_statements block_names blocks
+        symbol_table""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": "hangs mvar_holders thread same_stack",
-    "haskell/exceptions": "filters raises type_and_message",
+    "haskell/exceptions": "filters raises type_and_message evidence",
     "haskell/library": "containers base sequences registry",
-    "haskell/values": """references inspector program_cache constructors runtime_objects
-        dictionaries closure literals unboxed top_level info_table_map""",
+    "haskell/values": """references inspector program_cache constructors declarations
+        field_layout runtime_objects dictionaries closure
+        literals unboxed top_level info_table_map""",
     "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns code_references c_callees stg_run unwind_rows register_flow
         registers""",
@@ -52,7 +54,7 @@ ORDER = {
     "sml/rts": "stack instance heap stack_top layout",
     "render": "exceptions threads backtrace folding value excerpt findings progress style",
     "model": """language profile exceptions threads describe trace stepping frames c_unwinder image
-        memory values""",
+        memory values certainty""",
     "index": "symbol_file c_code reader builder schema columns cache parallel source_files",
     "binary": """dwarf_c_scopes dwarf_lines dwarf_frames dwarf_units leb128 reading function_symbols
         debug_file elf compression cxx_names""",

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gdb_ext.haskell.readers.source_bindings import Outline
-from gdb_ext.haskell.readers.source_data_types import read_constructors
+from gdb_ext.haskell.readers.source_data_types import read_declarations
 from gdb_ext.index.source_files import read_source
 from tests.support.limits import capped
 
@@ -130,7 +130,7 @@ def constructors(source):
     """Each constructor's fields, written as `name:!Type`."""
     return {
         name: " ".join(f"{each.name}:{each.mark}{each.type}" for each in found.fields)
-        for name, found in read_constructors(source.split("\n"), False).items()
+        for name, found in read_declarations(source.split("\n"), False).constructors.items()
     }
 
 
@@ -141,11 +141,12 @@ def constructors(source):
         ("data T\n  = A {-# UNPACK #-} !W.Word8 -- | B\n\n  | C [Char]\nx = 1",
          {"A": ":!Word8", "C": ":[Char]"}),
         ("data R = R { a, b :: !Double\n  , f :: Int -> Int, p :: (Int, Int) }",
-         {"R": "a:!Double b:!Double f: p:"}),
+         {"R": "a:!Double b:!Double f: p:(,)"}),
         ("data R = R { a ∷ Int, f :: Int → Int }", {"R": "a:Int f:"}),
         ("data Eq a => S a = a :| [a] | (:+) Int Int", {":|": ":a :[a]", ":+": ":Int :Int"}),
         ("data T\n\n  -- Why.\n  = A Int", {"A": ":Int"}),
-        ("data A = A Int; data B = B Char", {"A": ":Int"}),
+        ("data A = A Int; data B = B Char }", {"A": ":Int", "B": ":Char"}),
+        ("module M where {\n; newtype N = N (Maybe ())\n}", {"N": ":Maybe"}),
         ("data E = forall a. Show a => E a | Plain Int", {"Plain": ":Int"}),
         ("data E = ∀ a. Show a ⇒ E a", {}),
         ("data G a where\n  I :: Int -> G Int\n  S :: Show a => { v :: a } -> G a\nx = Y 1", {}),
@@ -160,7 +161,7 @@ def test_constructors(source, expected):
 
 def test_fixities():
     source = ["infixr 5 :+, `Plus`", "data E = E :+ E | E `Plus` E | E :* E"]
-    found = read_constructors(source, False)
+    found = read_declarations(source, False).constructors
     assert {name: each.precedence for name, each in found.items()} == {":+": 5, "Plus": 5, ":*": 9}
     assert all(each.is_infix for each in found.values())
 
@@ -188,5 +189,5 @@ def test_long_and_unfinished_text_is_read_to_its_end(start):
             outline = Outline(lines, False)
             outline.body_start((1, 1))
             outline.bare_statement_before(len(lines))
-            assert "last" not in read_constructors(lines, False)
+            assert "last" not in read_declarations(lines, False).constructors
         assert outline.binding_at((len(lines), 8)).path == "last", piece

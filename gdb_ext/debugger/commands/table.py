@@ -78,8 +78,8 @@ EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.
     "hs catch": (
         "catch.run",
         """Stop where a Haskell exception is raised, while the stack is intact.
-Usage: hs catch [-uncaught] [TYPE]
-TYPE is a name such as ErrorCall; without it, every exception stops.
+Usage: hs catch [-uncaught] [NAME]
+NAME is a type such as ErrorCall, or a constructor; without it, every exception stops.
 -uncaught stops only when no handler of the program's is left.
 This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.""",

@@ -15,7 +15,7 @@ from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import THUNKS, ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
-from gdb_ext.haskell.rts.thread_list import message_subject, thread_id, why_blocked
+from gdb_ext.haskell.rts.thread_list import is_masked, message_subject, thread_id, why_blocked
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
@@ -30,10 +30,16 @@ _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
 _MAX_FRAMES_SEARCHED = 400
 
 
+class _Seen(NamedTuple):
+    found: Raise
+    collections: int  # Until then.
+    handlers: int  # On the stack.
+
+
 class History(NamedTuple):
     """What has been seen in one process, by thread id."""
 
-    last_raises: dict[int, tuple[Raise, int]]  # Each with the number of collections until then.
+    last_raises: dict[int, _Seen]
     cycles: dict[int, tuple[int, ...]]
 
 
@@ -69,15 +75,24 @@ class Watcher:
             return None
         number, collections = thread_id(stopped.heap, thread), collections_so_far(program, memory)
         frames = stack.saved_stack(stopped.heap, thread) if is_asynchronous else stopped.stack
-        inspector, is_uncaught = self._inspector(memory), not _has_handler(frames)
+        inspector, handlers = self._inspector(memory), _count_handlers(frames)
+        is_uncaught = handlers <= 1  # Every thread starts inside one.
         exception = inspector.closure(pointer)
-        last, collections_then = self.history.last_raises.get(number, (None, 0))
-        may_be_rethrow = not is_asynchronous and collections == collections_then
-        if last and may_be_rethrow and _is_same(exception, last):
+        seen = self.history.last_raises.get(number)
+        # A rethrow has used up a handler. Two raises of a constant can share the same object too.
+        may_be_rethrow = seen and not is_asynchronous and handlers < max(seen.handlers, 2)
+        is_handling = is_masked(stopped.heap, thread)
+        if (
+            seen
+            and may_be_rethrow
+            and collections == seen.collections
+            and _is_same(exception, seen.found, is_handling)
+        ):
+            last = seen.found
             found = last._replace(
                 pointer=pointer, is_rethrow=True, is_asynchronous=False, is_uncaught=is_uncaught
             )
-            self.history.last_raises[number] = found, collections
+            self.history.last_raises[number] = _Seen(found, collections, handlers)
             # Report it as uncaught only once, though the runtime raises it again to deliver it.
             return found._replace(is_uncaught=is_uncaught and not last.is_uncaught)
         trace = Trace(MAX_FRAMES_KEPT)
@@ -85,14 +100,12 @@ class Watcher:
         described = describe(inspector, exception)
         cycle = self.history.cycles.pop(number, ()) if LOOP_TYPE in described.types else None
         found = Raise(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle)
-        self.history.last_raises[number] = found, collections
+        self.history.last_raises[number] = _Seen(found, collections, handlers)
         return found
 
 
-def _has_handler(frames: stack.Stack) -> bool:
-    """Return whether there is a handler besides the one that every thread starts with."""
-    handlers = (table for _, table in frames.frames() if table.type in _CATCHING)
-    return next(islice(handlers, 1, None), None) is not None
+def _count_handlers(frames: stack.Stack) -> int:
+    return sum(table.type in _CATCHING for _, table in frames.frames())
 
 
 def _thunks_under_evaluation(stopped: StoppedThread) -> Iterator[int]:
@@ -131,17 +144,25 @@ def _top_level_cycle(stopped: StoppedThread) -> tuple[int, ...]:
     return ()
 
 
-def _is_same(exception: Closure, last: Raise) -> bool:
-    """Return whether this is the last exception again, or a wrapper around what that held."""
+def _is_same(exception: Closure, last: Raise, is_handling: bool) -> bool:
+    """Return whether this is the last exception again, or a wrapper around what that held.
+
+    A constant may be raised again from anywhere, so it counts only within a handler.
+    """
+
+    def is_evidence(closure: Closure) -> bool:
+        mapping_at = exception.inspector.program.mapping_at
+        return is_handling or not (mapping_at(closure.pointer) or mapping_at(closure.address))
+
     try:
         earlier = exception.at(last.pointer)
         if exception.address == earlier.address:
-            return True
+            return is_evidence(earlier)
         # No handler has evaluated it, so none can have rethrown it.
         if earlier.table.type in THUNKS:
             return False
         payload = earlier.fields[-1:] if earlier.constructor else []
         held = {each.address for each in (exception, *references.held_by(exception))}
-        return any(each.address in held for each in (earlier, *payload))
+        return any(each.address in held and is_evidence(each) for each in (earlier, *payload))
     except BadDataError:
         return False

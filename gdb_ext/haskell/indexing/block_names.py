@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
+from functools import cached_property
 
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_position
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.names.labels import code_in
+from gdb_ext.haskell.names.labels import code_in, library_code_in
 from gdb_ext.haskell.readers.source_bindings import Outline
 
 _PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
@@ -61,6 +62,9 @@ class Namer:
         self._bare_names: dict[str, str] = {}
         self._by_position: dict[Position, str] = {}
         self._functions: dict[Position, str] = {}
+        self._first_effects: dict[str, Position] = {}
+        self._mentioned: dict[str, set[str]] = {}
+        self._reached: dict[str, set[str]] = {}
         self._children: dict[Member, list[Member]] = defaultdict(list)
 
     def name_blocks(self, unit: Unit) -> None:
@@ -112,22 +116,75 @@ class Namer:
         outline = self._outlines.get(file)
         return bool(outline and outline.mentions((line, column), self._bare_names.get(name, " ")))
 
+    def is_head(self, packed: Position) -> bool:
+        return bool(packed) and self.heads.get(self.function_at(packed)) == packed
+
+    def reaches(self, caller: str, callee: str) -> bool:
+        """Return whether a function mentions another, directly or through others."""
+        if caller not in self._reached:
+            reached = self._reached[caller] = {caller}
+            pending = [caller]
+            while pending:
+                found = self._mentioned_by(pending.pop()) - reached
+                reached |= found
+                pending += found
+        return callee in self._reached[caller]
+
+    def _mentioned_by(self, function: str) -> set[str]:
+        if function not in self._mentioned:
+            file, line, column = split_position(self.heads.get(function, 0))
+            outline = self._outlines.get(file)
+            words = outline.words_from((line, column)) if outline else ()
+            named = self._functions_by_word
+            self._mentioned[function] = {each for word in words for each in named.get(word, ())}
+        return self._mentioned[function]
+
+    @cached_property
+    def _functions_by_word(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in map(self.function_at, self.function_heads()):
+            found[self._bare_names.get(name, "")].append(name)
+        return found
+
+    def first_effect(self, function: str) -> Position:
+        """Return the end of the line on which an action's first effect is; zero if it is pure."""
+        if function not in self._first_effects:
+            file, *head = split_position(self.heads.get(function, 0))
+            outline = self._outlines.get(file)
+            line = outline.first_effect((head[0], head[1])) if outline else 0
+            self._first_effects[function] = position(file, line + 1, 0) if line else 0
+        return self._first_effects[function]
+
+    def is_in_effect(self, packed: Position) -> bool:
+        file, line, column = split_position(packed)
+        return file in self._outlines and self._outlines[file].is_in_effect((line, column))
+
+    def copies_of(self, packed: Position) -> list[Position]:
+        """Return the other places in a file that have the same expression as a position."""
+        file, line, column = split_position(packed)
+        outline = self._outlines.get(file)
+        return (
+            [position(file, *each) for each in outline.copies_of((line, column))] if outline else []
+        )
+
     def caller_of(self, block: Block) -> Block | None:
         """Return the calling block, if this block was inlined into another binding.
 
         Blocks nest in the order that they run, so an enclosing one may be an earlier call that was
-        inlined too. The caller is the nearest whose source mentions the name.
+        inlined too, and has returned. The procedure itself is always a caller. Another function is
+        one only if its source mentions the name, and that of no function further out does.
         """
+        entry, function = block.owner.blocks[0], self.function_at(block.position)
+        if not function or function == self.function_at(entry.position):
+            return None
         enclosing = []
         outer = block.parent
         while outer is not None and outer.owner is block.owner:
-            enclosing.append(outer)
+            if self.function_at(outer.position) not in ("", function):
+                enclosing.append(outer)
             outer = outer.parent
-        # Code inside its own binding, such as an argument, was not called by the blocks between the
-        # two.
-        while any(each.name == block.name for each in enclosing):
-            enclosing.pop(0)
-        return next((each for each in enclosing if self.mentions(each.position, block.name)), None)
+        callers = [each for each in enclosing if self.mentions(each.position, function)]
+        return next((each for each in callers if each.name == callers[-1].name), entry)
 
     def _qualify(self, file: int, binding: str) -> str:
         module = self._modules.get(file, self._module)
@@ -208,4 +265,19 @@ class Namer:
         for candidate in (binding, binding.rstrip("0123456789"), binding.rpartition("_")[0]):
             if demangle.qualified(symbol.module, candidate) in self.aliases:
                 return demangle.qualified(symbol.module, candidate)
+        if self._is_foreign(symbol, binding):
+            return library_code_in(self._module, binding)
         return demangle.qualified(symbol.module, binding)
+
+    def _is_foreign(self, symbol: demangle.Symbol, binding: str) -> bool:
+        """Return whether a procedure without a position is a copy of a library's code."""
+        files = (file for file, module in self._modules.items() if module == self._module)
+        outline = next(filter(None, map(self._outlines.get, files)), None)
+        if outline is None or symbol.module != self._module or symbol.name.startswith("$f"):
+            return False
+        is_defined = any(
+            each.path in (binding, binding.rstrip("0123456789")) for each in outline.functions
+        )
+        return not is_defined and (
+            symbol.name.startswith("$s") or (binding[:1].islower() and binding not in outline.words)
+        )

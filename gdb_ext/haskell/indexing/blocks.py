@@ -7,12 +7,12 @@ the procedure's closure. So the tree follows the nesting of the source, across t
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Container
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT, LineTable, Position, position
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers.dwarf_procedures import Procedure, RawBlock, Shapes
-from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK
+from gdb_ext.haskell.rts.layout import FRAMES, FUNCTIONS, TAG_MASK, WORD
 from gdb_ext.haskell.x86_64.patterns import Code
 
 _NO_NOTES: list[Position] = []
@@ -21,6 +21,7 @@ _NO_NOTES: list[Position] = []
 class Block:
     __slots__ = (
         "caller_pc",
+        "copies",
         "high",
         "inlined_at",
         "low",
@@ -40,6 +41,7 @@ class Block:
         self.position = at
         self.parent = parent
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
+        self.copies = _NO_NOTES  # The positions of equal expressions that share its code.
         self.name = ""
         # If it is the start of an inlined call: the caller, and an address just past its spot.
         self.inlined_at: Block | None = None
@@ -48,6 +50,19 @@ class Block:
     @property
     def is_entry(self) -> bool:
         return self is self.owner.blocks[0]
+
+    @property
+    def scope(self) -> Block:
+        """The block of this procedure from which it has inherited its position, or itself."""
+        block = self
+        while not block.is_entry and block.parent:
+            parent = block.parent
+            while parent.inlined_at and parent.parent:
+                parent = parent.parent
+            if not block.inlined_at and parent.position != block.position:
+                break
+            block = parent
+        return block
 
 
 class Member:
@@ -65,6 +80,7 @@ class Member:
         "is_function",
         "is_static",
         "procedure",
+        "return_points",
         "root",
     )
 
@@ -74,6 +90,7 @@ class Member:
         self.end = procedure.end
         self.is_function = is_function
         self.blocks: list[Block] = []  # Each after its parent.
+        self.return_points: list[int] = []  # In order of address.
         self.root = self  # The top-level procedure that it is within.
         self.allocated_at = 0  # The instruction that makes its closure.
         self.allocation = 0  # Closures that are made together share this number.
@@ -82,10 +99,17 @@ class Member:
         self.is_action = False  # Whether it is the first.
         self.is_static = False  # Whether its closure is in .data, and so is only referred to.
 
+    def add_start(self, previous: Block, low: int, high: int, name: str, head: Position) -> Block:
+        """Add the start of an inlined call. Its caller is the procedure, unless that is changed."""
+        start = Block(self, low, high, head, previous)
+        start.name, start.inlined_at, start.caller_pc = name, self.blocks[0], self.entry
+        self.blocks.insert(self.blocks.index(previous) + 1, start)
+        return start
+
     def block_at(self, address: int) -> Block:
         found = self.blocks[0]
         for block in self.blocks:
-            if found.low < block.low <= address:
+            if found.low < block.low <= address and not block.inlined_at:
                 found = block
         return found
 
@@ -110,6 +134,7 @@ class Unit:
         self._unlisted = {note for note, at in self._noted_lines.items() if at not in self.lines}
         self.members = [self._member(procedure) for procedure in procedures]
         self.stores = code.stores(procedures[0].entry, procedures[-1].end) if procedures else {}
+        self._find_return_points()
 
     @property
     def parents_first(self) -> list[Member]:
@@ -204,29 +229,30 @@ class Unit:
                 )
                 earliest.setdefault(at, member.blocks[-1])
 
-    def notes_at(self, positions: Collection[Position]) -> dict[Block, list[Position]]:
-        """Return those of some positions at which each block has a source note, but its own."""
-        found: dict[Block, list[Position]] = {}
-        if not self.has_notes:
-            return found
-        lines = {packed >> COLUMN_BITS for packed in positions}
-        wanted = {note for note, line in self._noted_lines.items() if line in lines}
-        for member in self.members:
-            procedure, own = member.procedure, member.blocks[0].position >> COLUMN_BITS
-            noted = self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
-            if all(self._noted_lines[each] == own for each in noted & wanted):
-                continue
-            for raw in self._shapes.blocks(self._data, procedure):
-                block = member.block_at(raw.low + 1)
-                while (
-                    not block.is_entry and block.parent and block.parent.position == block.position
-                ):
-                    block = block.parent
+    def has_note_on(self, member: Member, lines: Container[int]) -> bool:
+        """Return whether a procedure has a source note on one of some lines, but its own."""
+        procedure, own = member.procedure, member.blocks[0].position >> COLUMN_BITS
+        noted = self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
+        packed = (self._noted_lines.get(each, own) for each in noted)
+        return any(line != own and line in lines for line in packed)
+
+    def notes_of(self, member: Member) -> dict[Block, list[Position]]:
+        """Return a procedure's source notes in order, by the scope that they are in."""
+        found: dict[Block, dict[Position, None]] = {}
+        for raw in self._shapes.blocks(self._data, member.procedure) if self.has_notes else ():
+            if raw.low:
+                notes = found.setdefault(member.block_at(raw.low + 1).scope, {})
                 for note in raw.notes:
-                    at = position(self._file_number(note.file), note.line, note.column)
-                    if raw.low and at in positions and at != block.position:
-                        found.setdefault(block, []).append(at)
-        return found
+                    notes[position(self._file_number(note.file), note.line, note.column)] = None
+        return {scope: list(notes) for scope, notes in found.items()}
+
+    def _find_return_points(self) -> None:
+        entries = [member.entry for member in self.members]
+        for label in sorted(self.stores):
+            if entries and entries[0] < label < self.members[-1].end and not label % WORD:
+                member = self.members[bisect_right(entries, label) - 1]
+                if member.entry < label < member.end and self.code.closure_type(label) in FRAMES:
+                    member.return_points.append(label)
 
     def link(self) -> None:
         """Make each procedure a child of the block that allocates its closure.

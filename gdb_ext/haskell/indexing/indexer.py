@@ -16,7 +16,6 @@ from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import BOTTOM_OF_STACK, RAISE_TARGET, UNREADABLE_FRAMES
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
-from gdb_ext.haskell.rts.layout import layout_of
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
@@ -51,7 +50,7 @@ class _Indexer:
     def build(self, progress: Callable[[float], None]) -> bytes:
         out = self._out
         units = self._haskell_units()
-        indexer = UnitIndexer(self._image, self._code, units, layout_of(self._facts))
+        indexer = UnitIndexer(self._image, self._code, units, self._facts)
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
-from gdb_ext.binary.dwarf_lines import Position
+from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Unit
 
@@ -31,17 +32,41 @@ class _Restorer:
 
     def run(self) -> None:
         sites = list(self._sites())
-        noted = self._unit.notes_at(self._namer.function_heads())
+        noted = self._noted_heads()
         for site in reversed(sites):
             if site in self._children:
                 self._bodies[site] = self._body_of(site)
         # For each site, the functions that have started by then, and the one that it is in.
         started: dict[Block, tuple[str, ...]] = {}
         for site in sites:
-            outer = started.get(_site_of(site.parent), ()) if site.parent else ()
+            outer = started.get(site.parent.scope, ()) if site.parent else ()
             if site in self._inherits and outer and self._is_statement(site, outer[-1]):
                 self._move(site, outer[-1])
             started[site] = self._start_calls(site, outer, noted)
+
+    def _noted_heads(self) -> dict[Block, list[Position]]:
+        """Return the functions' heads that source notes put at the very start of each site."""
+        found: dict[Block, list[Position]] = {}
+        heads = self._namer.function_heads() if self._unit.has_notes else set()
+        lines = {head >> COLUMN_BITS for head in heads}
+        for member in self._unit.members if heads else ():
+            if self._unit.has_note_on(member, lines):
+                for site, notes in self._unit.notes_of(member).items():
+                    first = notes if _makes_no_call(site) else self._before_any_call(notes, heads)
+                    found[site] = [
+                        each for each in first if each in heads and each != site.position
+                    ]
+        return found
+
+    def _before_any_call(self, notes: list[Position], heads: set[Position]) -> list[Position]:
+        """Return the first notes, for as long as each is a head or the call of the next head."""
+        for number, (note, following) in enumerate(pairwise(notes)):
+            is_call = following in heads and self._namer.mentions(
+                note, self._namer.function_at(following)
+            )
+            if note not in heads and not is_call:
+                return notes[:number]
+        return notes
 
     def _sites(self) -> Iterator[Block]:
         """Yield the sites, each after its parent."""
@@ -51,7 +76,7 @@ class _Restorer:
                 is_same = parent is not None and parent.position == block.position
                 if block.position and (block.is_entry or not is_same):
                     if parent is not None:
-                        self._children[_site_of(parent)].append(block)
+                        self._children[parent.scope].append(block)
                     if is_same:
                         self._inherits.add(block)
                     yield block
@@ -73,6 +98,8 @@ class _Restorer:
                 if statement and statement not in self._inherits:
                     return self._function_of(statement) or self._function_of(rest)
                 return self._function_of(rest)
+        if not _makes_no_call(site):
+            return ""
         own = self._namer.function_at(site.position)
         found = {self._function_of(child) for child in children if child.name != site.name}
         found |= {self._bodies.get(child, "") for child in children if child in self._inherits}
@@ -131,24 +158,17 @@ class _Restorer:
         if not low or any(block.low == low for block in member.blocks[1:]):
             return previous
         high = code.following_instruction(low, member.end) or low + 1
-        start = Block(member, low, high, self._namer.heads[function], previous)
-        start.name = function
+        start = member.add_start(previous, low, high, function, self._namer.heads[function])
         is_nested = previous is not site and self._namer.mentions(previous.position, function)
         start.inlined_at = previous if is_nested or previous is site else previous.inlined_at
         start.caller_pc = low if start.inlined_at is previous else previous.caller_pc
         for block in member.blocks:
-            if block.parent is previous:
+            if block.parent is previous and block is not start:
                 block.parent = start
-        member.blocks.insert(member.blocks.index(previous) + 1, start)
         return start
 
 
-def _site_of(block: Block) -> Block:
-    while not block.is_entry and block.parent:
-        parent = block.parent
-        while parent.inlined_at and parent.parent:
-            parent = parent.parent
-        if not block.inlined_at and parent.position != block.position:
-            break
-        block = parent
-    return block
+def _makes_no_call(site: Block) -> bool:
+    """Return whether all that a site's position covers runs straight on from its start."""
+    member = site.owner
+    return all(member.block_at(label).scope is not site for label in member.return_points)

@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any, NamedTuple, TypedDict
 
 from gdb_ext.binary import dwarf_units as dwarf
-from gdb_ext.binary.dwarf_lines import FILE_SHIFT, read_file_names, read_line_table
+from gdb_ext.binary.dwarf_lines import (
+    FILE_SHIFT,
+    Position,
+    position,
+    read_file_names,
+    read_line_table,
+)
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Procedures
+from gdb_ext.haskell.index_schema import Facts, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
-from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexing.blocks import Member, Unit
+from gdb_ext.haskell.indexing.clues import Clues
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
+from gdb_ext.haskell.indexing.merged_calls import restore_merged_calls
+from gdb_ext.haskell.indexing.shared_code import rename_shared_code
+from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import exported_symbols, shapes_at
 from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
-from gdb_ext.haskell.rts.layout import Layout
+from gdb_ext.haskell.rts.layout import layout_of
+from gdb_ext.haskell.values import info_table_map
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import Routine, Spot, pack
 from gdb_ext.index.schema import Origin, SourceFile
@@ -66,13 +75,15 @@ class UnitResult(TypedDict):
 
 
 class UnitIndexer:
-    def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], layout: Layout) -> None:
+    def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], facts: Facts) -> None:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
         self._image = image
         self._debug = debug = image.debug
         self._search = image.search
         self._code = code
-        self._layout = layout
+        self._layout = layout = layout_of(facts)
+        has_map = facts["has_info_table_map"]
+        self._provenance = info_table_map.read_from_file(image, layout.version) if has_map else {}
         self._classes = demangle.classes_in(debug.symbol_tables()[1])
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
         self.headers = [self._header(unit) for unit in units]
@@ -158,15 +169,20 @@ class UnitIndexer:
         do_statements.link_statements(unit, outlines, namer, self._binds)
         namer.name_added_blocks(unit)
         restore_inlined_calls(unit, namer)
+        clues = Clues(unit, namer)
+        rename_shared_code(unit, namer, clues)
+        restore_merged_calls(unit, namer, clues)
         finder = StopFinder(unit, namer)
         allocations: dict[Member, list[Spot]] = defaultdict(list)
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
-        routines, spine = [], _spine(unit, finder)
+        calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
+        spot_finder = SpotFinder(unit, namer, clues, self._mapped_positions(header, unit))
+        routines, spine = [], _spine(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
             routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
-            routine.spots = _spots(unit, member, namer, allocations.get(member))
+            routine.spots = spot_finder.spots(member, allocations.get(member, []))
             routine.links = (*_links(member, header.unit, finder, namer), member in spine)
             routines.append(routine)
         targets = (address for addresses in finder.targets.values() for address in addresses)
@@ -177,7 +193,7 @@ class UnitIndexer:
             "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,
-            "scopes": variables.scopes(unit, finder.entered, stopped_at, self._layout, outlines),
+            "scopes": variables.scopes(unit, calls, stopped_at, self._layout, outlines),
             "has_notes": unit.has_notes,
             "has_blocks": any(
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
@@ -185,6 +201,16 @@ class UnitIndexer:
             "source": self._paths[own] if own in outlines else "",
             "unusable": unusable,
         }
+
+    def _mapped_positions(self, header: Header, unit: Unit) -> dict[int, Position]:
+        """Return the position that `-finfo-table-map` gives to each of a unit's return points."""
+        found = {}
+        for member in unit.members if self._provenance else ():
+            for label in member.return_points:
+                if label in self._provenance and (start := self._provenance[label].start):
+                    file = self.files.get(self._locate(start[0], header.file), 0)
+                    found[label] = position(file, *start[1:])
+        return found
 
     def _outline(
         self, number: int, unit: Unit, is_own: bool, unusable: list[str]
@@ -234,56 +260,23 @@ def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -
     )
 
 
-def _spine(unit: Unit, finder: StopFinder) -> set[Member]:
+def _starts_binding(member: Member, finder: StopFinder, namer: Namer) -> bool:
+    """Return whether a procedure is a binding's own code, and not a lambda or a thunk within it."""
+    entry = member.blocks[0]
+    if entry.position and namer.heads.get(entry.name, entry.position) != entry.position:
+        return False
+    is_shared = entry.name.startswith("<")
+    return entry in finder.entered or not (
+        entry.parent or member.procedure.is_anonymous or is_shared
+    )
+
+
+def _spine(unit: Unit, bindings: set[Member]) -> set[Member]:
     """Return the bindings, and the statements of the do blocks that give their results."""
-    found: set[Member] = set()
+    found = set(bindings)
     for member in unit.parents_first:
-        entry = member.blocks[0]
-        is_statement = member.is_bound or member.is_action
-        parent = entry.parent
-        if parent is None:
-            is_on_spine = entry in finder.entered or not member.procedure.is_anonymous
-        else:
-            is_in_body = parent.owner in found or parent.inlined_at is not None
-            is_on_spine = entry in finder.entered or (is_statement and is_in_body)
-        if is_on_spine:
+        parent = member.blocks[0].parent
+        is_in_body = parent and (parent.owner in found or parent.inlined_at)
+        if is_in_body and (member.is_bound or member.is_action):
             found.add(member)
     return found
-
-
-def _spots(unit: Unit, member: Member, namer: Namer, allocations: list[Spot] | None) -> list[Spot]:
-    entry, *blocks = member.blocks
-    # A wrapper has no position of its own, and stands for the head of its function.
-    shown = entry.position or (member.is_function and namer.heads.get(entry.name)) or 0
-    merged = [(member.entry - 1, entry.name, shown, 0)]
-    if not blocks and not allocations:
-        return merged
-    whole = [block for block in blocks if not block.inlined_at]
-    spots = [*merged, *(_spot(block, entry, namer) for block in whole), *(allocations or ())]
-    spots.sort()
-
-    def at(address: int, moved_to: int) -> Spot:
-        _, name, packed, caller = spots[bisect_right(spots, address, key=itemgetter(0)) - 1]
-        return moved_to, name, packed, caller
-
-    # gdb looks a caller up one byte before its return address, so that byte gets the call's
-    # position.
-    pushes = ((block, unit.stores.get(block.low)) for block in whole)
-    added = [
-        at(push[0], block.low - 1)
-        for block, push in pushes
-        if push and member.entry <= push[0] < member.end
-    ]
-    starts = [block for block in blocks if block.inlined_at]
-    added += [at(block.high, block.high) for block in starts]
-    added += [(block.low, block.name, block.position, block.caller_pc) for block in starts]
-    by_address = {spot[0]: spot for spot in (*spots, *added) if spot[0] < member.end}
-    for spot in sorted(by_address.values()):
-        if spot[1:] != merged[-1][1:]:
-            merged.append(spot)
-    return merged
-
-
-def _spot(block: Block, entry: Block, namer: Namer) -> Spot:
-    caller = namer.caller_of(block) if block.name != entry.name else None
-    return block.low, block.name, block.position, caller.high if caller else 0

@@ -23,6 +23,7 @@ class StopFinder:
         # The allocating block, the address, and the allocated block.
         self.allocations: list[tuple[Block, int, Block]] = []
         self._code = unit.code
+        self._namer = namer
         self._heads = namer.heads
         self._is_outlined = namer.is_outlined
         self._line_starts: dict[int, list[Block]] = defaultdict(list)
@@ -45,7 +46,9 @@ class StopFinder:
                     seen = seen | {line}
                 elif line and _is_lambda(block):
                     self._add(block, FOR_STEP)
-                if line and block.name not in seen:
+                for copy in block.copies:
+                    self.stops.add((self._address(block), copy, FOR_BREAK))
+                if line and (block.name not in seen or block.inlined_at):
                     self._binding_starts[block.name].append(block)
                     seen = seen | {block.name}
                 for note in block.notes:
@@ -61,7 +64,8 @@ class StopFinder:
 
     def _choose_targets(self) -> set[Block]:
         entered = set()
-        for name, blocks in self._binding_starts.items():
+        for name, starts in self._binding_starts.items():
+            blocks = self._in_time(name, starts)
             chosen = _inner_starts([block for block in blocks if block.parent])
             if outer := [block for block in blocks if not block.parent]:
                 first = min(block.position for block in outer)
@@ -69,13 +73,26 @@ class StopFinder:
                     chosen += _outer_starts([block for block in outer if block.position == first])
             self.targets[name] = [self._address(block) for block in chosen]
             entered.update(chosen)
-        # A note at a binding's first token marks where the whole of it was inlined.
-        by_head = {head: name for name, head in self._heads.items()}
+        # A note at a binding's first token marks where the whole of it was inlined. It may come
+        # early, so it will not do for a function with effects.
+        by_head = {
+            head: name for name, head in self._heads.items() if not self._namer.first_effect(name)
+        }
         for noted in self._noted.values():
             for name in {by_head[note] for _, note in noted if note in by_head}:
                 blocks = [block for block, note in noted if note == self._heads[name]]
                 self.targets[name] = [self._address(block) for block in self._best(blocks, entered)]
         return entered
+
+    def _in_time(self, name: str, blocks: list[Block]) -> list[Block]:
+        """Drop the blocks of a function that may run only after its first effect."""
+        is_restored = any(block.inlined_at for block in blocks)
+        head = self._heads.get(name)
+        if all(block.position == head for block in blocks):
+            return blocks
+        if is_restored or self._namer.first_effect(name):
+            return [block for block in blocks if block.position == head]
+        return blocks
 
     def _choose_stops(self, blocks: list[Block], noted: list[tuple[Block, Position]]) -> None:
         if not blocks:
@@ -122,7 +139,7 @@ class StopFinder:
 
     def _add(self, block: Block, purpose: int) -> None:
         # The source is known, so code outside every binding is a constructor or a derived instance.
-        if block.name not in self._heads and self._is_outlined(block.position):
+        if block.name not in self._heads and self._is_outlined(block.position) and not block.copies:
             purpose &= ~FOR_STEP
         if purpose:
             self.stops.add((self._address(block), block.position, purpose))

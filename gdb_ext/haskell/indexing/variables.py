@@ -40,12 +40,12 @@ _MAX_TAG = 7
 
 def scopes(
     unit: Unit,
-    entered: Container[Block],
+    bindings: Container[Member],
     stops: set[int],
     layout: Layout,
     outlines: Mapping[int, Outline],
 ) -> list[Scope]:
-    """Return a unit's scopes. Calls start at the blocks in `entered`."""
+    """Return a unit's scopes. Only the procedures in `bindings` have arguments."""
     code, found, header = unit.code, [], layout.header
     ordered = sorted(stops)
     awaited = {member.action for member in unit.members}
@@ -54,7 +54,7 @@ def scopes(
         has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
         address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
         # A lambda's arguments are not those of the function that it is in.
-        is_call = member.blocks[0] in entered or not member.procedure.is_anonymous
+        is_call = member in bindings
         inlined = sorted({block.low for block in _inlined_on_entry(member)} - {address})
         for stop in (address, *inlined) if address in stops else inlined:
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
@@ -64,14 +64,9 @@ def scopes(
         # A frame that is inferred from a closure is looked up just before that closure's code.
         if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
             found.append((member.entry - 1, member.entry, held))
-    first, last = (unit.members[0].entry, unit.members[-1].end) if unit.members else (0, 0)
-    for label in unit.stores:
-        if (
-            first < label < last
-            and not label % WORD
-            and code.closure_type(label) == ClosureType.RET_SMALL
-        ):
-            if variables := _in_frame(code.number(label - 16, 8)):
+        for label in member.return_points:
+            is_small = code.closure_type(label) == ClosureType.RET_SMALL
+            if is_small and (variables := _in_frame(code.number(label - 16, 8))):
                 found.append((label - 1, label + 1, variables))
     return found
 
@@ -79,7 +74,7 @@ def scopes(
 def _inlined_on_entry(member: Member) -> Iterator[Block]:
     """Yield the starts of the inlined calls that a procedure begins with."""
     for previous, block in pairwise(member.blocks):
-        if not block.inlined_at or block.parent is not previous:
+        if not block.inlined_at or block.parent is not previous or block.caller_pc == member.entry:
             return
         yield block
 

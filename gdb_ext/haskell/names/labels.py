@@ -9,6 +9,7 @@ RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnkn
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 BOTTOM_OF_STACK = "<start of thread>"
+_MAX_SHARERS = 4
 _CODE_IN = "<code in "
 UNKNOWN_CODE = "<unknown Haskell code>"
 FRAME_LABELS = {
@@ -32,6 +33,19 @@ def code_in(owner: str) -> str:
 def owner_in(name: str) -> str:
     """Return the owner that `code_in` was given; empty for any other name."""
     return name[len(_CODE_IN) : -1] if name.startswith(_CODE_IN) else ""
+
+
+def library_code_in(module: str, binding: str) -> str:
+    """Return the name for a library's code that GHC copied into a module."""
+    return f"<library code {binding}, copied into {module}>"
+
+
+def shared_by(functions: list[str]) -> str:
+    """Return the name for code that GHC has kept once for several functions."""
+    shown = (
+        functions if len(functions) <= _MAX_SHARERS else [*functions[: _MAX_SHARERS - 1], "others"]
+    )
+    return f"<merged code of {', '.join(shown[:-1])} or {shown[-1]}>"
 
 
 def is_label(name: str) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers.source_text import code_only, is_literate, read_haskell
@@ -37,10 +38,17 @@ _BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{_VARIABLE})\s
 _PATTERN_SYNONYM = re.compile(r"pattern\s+(?:[A-Z]|\(\s*:|[\w']+\s*[:`])")
 _STATEMENTS = re.compile(r"(?<![\w'])(?:m?do|of|(?<=\\)cases?)(?![\w'])(?!\s*\{)|[()\[\]{}]")
 _SIGNATURE = re.compile(r"^([\w'#, ]+?)\s*(?:::|∷)(.*(?:\n +.*)*)", re.MULTILINE)
+# With these blanked, a line in explicit braces reads like one in layout style.
+_AT_EDGE = re.compile(r"^ *[;{](?= )|[;{}][;} ]*$", re.MULTILINE)
 _NOT_BLANK = re.compile(r"\S")
 _KEYWORDS = frozenset(
     "class data default deriving foreign import infix infixl infixr instance newtype type".split()
 )
+_DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
+_NO_EFFECT = re.compile(r"let\s|[^=]*<-\s*(?:ask|asks|get|gets)\b")
+_NO_CALL = re.compile(r"(?:let|pure|return|put|modify'?|tell|write\w*Ref|modify\w*Ref'?)(?![\w'])")
+_MAX_HEAD_LINES = 2
+_SHORTEST_COPY = 6
 _MAX_HEAD = 600
 _MAX_NESTING = 100
 
@@ -56,7 +64,7 @@ class Outline:
     def __init__(self, lines: list[str], literate: bool) -> None:
         code = code_only(lines, literate)
         code = _MODULE_HEADER.sub(lambda header: re.sub(r"[^\n]", " ", header[0]), code)
-        self._lines = code.split("\n")
+        self._lines = _AT_EDGE.sub(lambda found: " " * len(found[0]), code).split("\n")
         scanner = _Scanner(code)
         self._points, self._items = scanner.points, scanner.items
 
@@ -80,7 +88,10 @@ class Outline:
         return self._points[bisect_right(self._points, point) - 1] == point
 
     def mentions(self, point: Point, name: str) -> bool:
-        """Return whether the rest of a line uses a name. At a binding's head, search all of it."""
+        return name in self.words_from(point)
+
+    def words_from(self, point: Point) -> set[str]:
+        """Return the names in the rest of a line or, at a binding's head, in all of the binding."""
         line, column = point
         binding, last = self.binding_at(point), line
         if binding and binding.head == point:
@@ -91,8 +102,8 @@ class Outline:
                     break
                 after += 1
             last = self._points[after][0] if after < len(self._points) else len(self._lines)
-        text = "\n".join(self._lines[line - 1 : last])[column - 1 :]
-        return name in text and name in _NAME.findall(text)
+            last = max(line, last - 1) if after < len(self._points) else last
+        return set(_NAME.findall("\n".join(self._lines[line - 1 : last])[column - 1 :]))
 
     def signature_at(self, point: Point) -> str:
         """Return the declared type of the top-level binding around a point, or nothing."""
@@ -104,7 +115,7 @@ class Outline:
         """The declared types of the top-level functions, but for operators."""
         return {
             name.strip(): declared
-            for names, declared in _SIGNATURE.findall("\n".join(self._lines))
+            for names, declared in _SIGNATURE.findall(self._text)
             for name in names.split(",")
         }
 
@@ -124,6 +135,62 @@ class Outline:
         following, indent = self._neighbour(line, 1)
         first = _BODY_TOKEN.match(self._lines[following - 1], indent) if indent >= column else None
         return (following, first.end() + 1) if first else None
+
+    def first_effect(self, head: Point) -> int:
+        """Return the line of the first statement of a function that may have an effect.
+
+        Return zero if its body is not a do block, or the statements cannot be told apart.
+        """
+        line = head[0]
+        for _ in range(_MAX_HEAD_LINES):
+            if 0 < line <= len(self._lines) and (opening := _DO.search(self._lines[line - 1])):
+                break
+            line = self._neighbour(line, 1)[0] if line else 0
+        else:
+            return 0
+        if self.function_at((line, opening.start() + 1)) != self.function_at(head):
+            return 0
+        if self._lines[line - 1][opening.end() :].strip():
+            return line
+        line, indent = self._neighbour(line, 1)
+        while line and _NO_EFFECT.match(self._lines[line - 1], indent):
+            line = self._neighbour(line, 1, indent)[0]
+        return line
+
+    def is_in_effect(self, point: Point) -> bool:
+        """Return whether a point is in a statement of a do block that may call something."""
+        function = self.function_at(point)
+        if function is None or function != self.binding_at(point) or point[0] == function.head[0]:
+            return False
+        text = self._lines[point[0] - 1].lstrip() if point[0] <= len(self._lines) else "let "
+        return bool(self.first_effect(function.head)) and not _NO_CALL.match(text)
+
+    def copies_of(self, point: Point) -> list[Point]:
+        """Return the other places that have the same text as the expression at a point."""
+        line, column = point
+        text = _expression("".join(self._lines[line - 1 : line])[column - 1 :])
+        if len(text) < _SHORTEST_COPY:
+            return []
+        found = (each.start() for each in re.finditer(re.escape(text), self._text))
+        lines = ((bisect_right(self._line_offsets, offset), offset) for offset in found)
+        points = [(number, at - self._line_offsets[number - 1] + 1) for number, at in lines]
+        return [
+            (number, start)
+            for number, start in points
+            if number != line and _expression(self._lines[number - 1][start - 1 :]) == text
+        ]
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(_NAME.findall(self._text))
+
+    @cached_property
+    def _text(self) -> str:
+        return "\n".join(self._lines)
+
+    @cached_property
+    def _line_offsets(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self._lines), initial=0))
 
     def _neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
         """Return the nearest line of code with an indent of at most `widest`, and that indent."""
@@ -171,6 +238,16 @@ class Outline:
         return f"({name[1]} {item.type_name})" if name and derives else ""
 
 
+def _expression(text: str) -> str:
+    """Return the start of some text, up to a bracket that it did not open."""
+    depth = 0
+    for bracket in re.finditer(r"[()\[\]]", text):
+        depth += 1 if bracket[0] in "([" else -1
+        if depth < 0:
+            return text[: bracket.start()].strip()
+    return text.strip()
+
+
 def read_outline(path: str) -> Outline | None:
     lines = read_haskell(path)
     return Outline(lines, is_literate(path)) if lines else None
@@ -190,7 +267,7 @@ class _Block:
 
     def __init__(self, keyword: str, column: int, depth: int, outer: _Item) -> None:
         self.keyword = keyword
-        self.column = column
+        self.column = column  # Zero if it has explicit braces.
         self.depth = depth  # The depth of brackets at which the block opened.
         self.outer = outer
         self.item = outer
@@ -206,6 +283,7 @@ class _Scanner:
         self._depth = 0
         self._opening = "module"  # The keyword whose block starts at the next token.
         self._offset = 0
+        self._awaits_item = False  # In explicit braces, after the `{` or a `;`.
         for number, line in enumerate(code.split("\n"), start=1):
             if first := _NOT_BLANK.search(line):
                 self._scan_line(number, line, first.start())
@@ -214,7 +292,11 @@ class _Scanner:
     def _scan_line(self, number: int, line: str, indent: int) -> None:
         point = number, indent + 1
         blocks = self._blocks
-        if self._opening and (not blocks or point[1] > blocks[-1].column):
+        if self._opening and line[indent] == "{":
+            pass  # The brace opens the block.
+        elif self._awaits_item:
+            self._await_item(line, number, indent)
+        elif self._opening and (not blocks or point[1] > blocks[-1].column):
             self._open(point)
         else:
             self._opening = ""
@@ -228,13 +310,22 @@ class _Scanner:
                 self._start_item(point)
         for token in _STRUCTURE.finditer(line, indent):
             self._scan_token(token[0], (number, token.start() + 1))
-            if (self._opening or token[0] == ";") and (
+            if token[0] == ";" and not blocks[-1].column and self._depth == blocks[-1].depth:
+                self._awaits_item = token.start() == indent or self._ends_item(token.start())
+            if (self._opening or self._awaits_item or token[0] == ";") and (
                 rest := _NOT_BLANK.search(line, token.end())
             ):
-                if self._opening and rest[0] != "{":
+                if self._awaits_item:
+                    self._await_item(line, number, rest.start())
+                elif self._opening and rest[0] != "{":
                     self._open((number, rest.start() + 1))
                 elif not self._opening and self._ends_item(token.start()):
                     self._start_item((number, rest.start() + 1))
+
+    def _await_item(self, line: str, number: int, offset: int) -> None:
+        if line[offset] not in ";}":
+            self._awaits_item = False
+            self._start_item((number, offset + 1))
 
     def _ends_item(self, semicolon: int) -> bool:
         """Return whether a semicolon belongs to this block, and not to a `do` or `case`."""
@@ -252,13 +343,17 @@ class _Scanner:
         blocks = self._blocks
         if token in "([{":
             self._depth += 1
+            if token == "{" and self._opening:
+                blocks.append(_Block(self._opening, 0, self._depth, self.items[-1]))
+                self._opening, self._awaits_item = "", True
         elif token in ")]}":
             self._depth -= 1
+            self._awaits_item = False
             while len(blocks) > 1 and blocks[-1].depth > self._depth:
                 self._close(point)
         elif token in ("let", "where"):
             self._opening = token if len(blocks) < _MAX_NESTING else ""
-        elif blocks[-1].keyword == "let" and blocks[-1].depth == self._depth:
+        elif blocks[-1].keyword == "let" and blocks[-1].column and blocks[-1].depth == self._depth:
             if token == "in" or (token == "," and self._depth > blocks[-2].depth):
                 self._close(point)
 

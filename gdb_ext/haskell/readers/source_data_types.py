@@ -6,53 +6,103 @@ They give what the heap lacks: the names, order and types of fields, and fixitie
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import takewhile
+from typing import NamedTuple, TypeVar
 
 from gdb_ext.haskell.readers.source_text import code_only
 
 DEFAULT_PRECEDENCE = 9
+UNPACK, NOUNPACK = "¤", "¢"  # Tokens that stand for the pragmas, which are otherwise comments.
 
 _DECLARATION = re.compile(
-    r"^( *)data\s(?:(?!\bwhere\b)[^=\n]|\n+\1 |=>)*?=(?![>=])(.*(?:\n(?:\1 .*| *$))*)", re.MULTILINE
+    r"^( *)(data|newtype|type)\s((?:(?!\bwhere\b)[^=\n]|\n+\1 |=>)*?)=(?![>=])"
+    r"(.*(?:\n(?:\1 .*| *$))*)",
+    re.MULTILINE,
 )
-_FIXITY = re.compile(r"^ *infix[lr]?\s+(\d)\s+(.*)", re.MULTILINE)
+_AFTER_SEPARATOR = re.compile(r"[;{] *(?=(?:data|newtype|type|import|infix[lr]?)\s)")
+_PRAGMA = re.compile(r"\{-#\s*(NO)?UNPACK\s*#-\}", re.IGNORECASE)
+_IMPORT = re.compile(r"^ *import\s+(?:safe\s+)?(?:qualified\s+)?(?:0+\s+)?([\w'.]+)", re.MULTILINE)
+_FIXITY = re.compile(r"^ *infix[lr]?\s+(\d)\s+([^;}\n]*)", re.MULTILINE)
 _TOKEN = re.compile(r"`[\w']+`|[\w'.]+#*|[()\[\]{},]|[^\w\s()\[\]{},`']+")
 _UNICODE_SYNTAX = str.maketrans({"∷": " :: ", "→": " -> ", "⇒": " => ", "∀": " forall "})
 _OPENERS, _CLOSERS = "([{", ")]}"
+_MAX_TYPE_TOKENS = 200  # This bounds the recursion into brackets.
+_T = TypeVar("_T")
+_MARKS = ("!", "~", UNPACK, NOUNPACK)
 
 
 class Field(NamedTuple):
     name: str
-    type: str
+    type: str  # Its outermost name, or a list type in full. It is empty for a function.
     mark: str  # The strictness mark: `!`, `~` or nothing.
+    pragma: str = ""
+    parts: tuple[Field, ...] = ()  # Of a tuple, whose type is named like `(,)`.
 
 
 class Declared(NamedTuple):
-    fields: list[Field]
+    """A constructor."""
+
+    fields: tuple[Field, ...]
     is_record: bool = False
     is_infix: bool = False
     precedence: int = DEFAULT_PRECEDENCE
+    type_name: str = ""
 
 
-def read_constructors(lines: list[str], literate: bool) -> dict[str, Declared]:
-    code = code_only(lines, literate).translate(_UNICODE_SYNTAX)
+class DataType(NamedTuple):
+    keyword: str  # "data", "newtype" or "type".
+    constructors: list[str]  # Empty for a synonym, and if some could not be read.
+    meaning: Field | None = None  # Of a synonym.
+
+
+class Declarations(NamedTuple):
+    constructors: dict[str, Declared]
+    types: dict[str, DataType]
+    imports: list[str]
+
+
+def read_declarations(lines: list[str], literate: bool) -> Declarations:
+    kept = [_PRAGMA.sub(lambda found: f" {NOUNPACK if found[1] else UNPACK} ", s) for s in lines]
+    code = _AFTER_SEPARATOR.sub("\n", code_only(kept, literate).translate(_UNICODE_SYNTAX))
     precedences = {
         name.strip(" `"): int(level)
         for level, names in _FIXITY.findall(code)
         for name in names.split(",")
     }
-    found: dict[str, Declared | None] = {}
-    for declaration in _DECLARATION.finditer(code):
-        body = re.split(r"\bderiving\b|;", declaration[2])[0]
-        for tokens in _split(_TOKEN.findall(body), "|"):
-            if tokens and "=>" not in tokens and "forall" not in tokens:
-                name, declared = _constructor(tokens)
-                # Two constructors with one name must be under #if, and we cannot tell which was
-                # compiled.
-                declared = declared._replace(precedence=precedences.get(name, DEFAULT_PRECEDENCE))
-                found[name] = None if name in found else declared
-    return {name: declared for name, declared in found.items() if declared}
+    constructors: list[tuple[str, Declared]] = []
+    types: list[tuple[str, DataType]] = []
+    for _, keyword, head, body in _DECLARATION.findall(code):
+        type_name = next(iter(head.rpartition("=>")[2].split()), "")
+        tokens = _balanced(_TOKEN.findall(re.split(r"\bderiving\b|;", body)[0]))
+        if keyword == "type":
+            types.append((type_name, DataType(keyword, [], _field("", tokens))))
+            continue
+        choices = _split(tokens, "|")
+        read = [
+            _constructor(each) for each in choices if each and {"=>", "forall"}.isdisjoint(each)
+        ]
+        for name, declared in read:
+            precedence = precedences.get(name, DEFAULT_PRECEDENCE)
+            constructors.append(
+                (name, declared._replace(precedence=precedence, type_name=type_name))
+            )
+        names = [name for name, _ in read] if len(read) == len(choices) else []
+        types.append((type_name, DataType(keyword, names)))
+    return Declarations(_unique(constructors), _unique(types), _IMPORT.findall(code))
+
+
+def _unique(named: list[tuple[str, _T]]) -> dict[str, _T]:
+    """Drop what is declared twice. It must be under #if, and we cannot tell which was compiled."""
+    counts = Counter(name for name, _ in named)
+    return {name: each for name, each in named if counts[name] == 1}
+
+
+def _balanced(tokens: list[str]) -> list[str]:
+    """Cut the tokens at the brace that closes a module."""
+    groups = takewhile(lambda group: group != ["}"], _groups(tokens))
+    return [token for group in groups for token in group]
 
 
 def _groups(tokens: list[str]) -> Iterator[list[str]]:
@@ -84,19 +134,20 @@ def _constructor(tokens: list[str]) -> tuple[str, Declared]:
     groups = list(_groups(tokens)) or [[""]]
     operators = [first for first, *rest in groups if not rest and first.startswith((":", "`"))]
     if len(operators) == 1:
-        fields = [_field("", side) for side in _split(tokens, operators[0])]
-        return operators[0].strip("`"), Declared(fields, is_infix=True)
+        sides = [_field("", side) for side in _split(tokens, operators[0])]
+        return operators[0].strip("`"), Declared(tuple(sides), is_infix=True)
     name = groups[0][len(groups[0]) // 2]
     if len(groups) == 2 and groups[1][0] == "{":
-        return name, Declared(list(_record_fields(groups[1][1:-1])), is_record=True)
-    fields, marks = [], []
+        return name, Declared(tuple(_record_fields(groups[1][1:-1])), is_record=True)
+    fields: list[Field] = []
+    marks: list[str] = []
     for group in groups[1:]:
-        if group in (["!"], ["~"]):
-            marks = group
+        if group[0] in _MARKS:
+            marks += group
         else:
             fields.append(_field("", marks + group))
             marks = []
-    return name, Declared(fields)
+    return name, Declared(tuple(fields))
 
 
 def _record_fields(tokens: list[str]) -> Iterator[Field]:
@@ -110,7 +161,19 @@ def _record_fields(tokens: list[str]) -> Iterator[Field]:
 
 
 def _field(name: str, tokens: list[str]) -> Field:
-    words = [token for token in tokens if token not in ("!", "~", "(", ")")]
-    type_name = "".join(words) if words[:1] == ["["] else "".join(words[:1]).rpartition(".")[2]
-    mark = tokens[0] if tokens[:1] in (["!"], ["~"]) else ""
-    return Field(name, "" if "->" in words or "," in words else type_name, mark)
+    marks = list(takewhile(lambda token: token in _MARKS, tokens))
+    mark = next((each for each in marks if each in "!~"), "")
+    pragma = next((each for each in marks if each not in "!~"), "")
+    groups = list(_groups(tokens[len(marks) :]))
+    if not groups or ["->"] in groups or ["=>"] in groups:
+        return Field(name, "", mark, pragma)
+    if groups[0][0] == "[":
+        return Field(name, "".join(groups[0]), mark, pragma)
+    if groups[0][0] != "(":
+        return Field(name, groups[0][0].rpartition(".")[2], mark, pragma)
+    if len(tokens) > _MAX_TYPE_TOKENS:
+        return Field(name, "", mark, pragma)
+    parts = tuple(_field("", each) for each in _split(groups[0][1:-1], ",") if each)
+    if len(parts) == 1:
+        return parts[0]._replace(name=name, mark=mark, pragma=pragma)
+    return Field(name, f"({',' * (len(parts) - 1)})", mark, pragma, parts)

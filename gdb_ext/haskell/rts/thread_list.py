@@ -27,6 +27,11 @@ def why_blocked(heap: Heap, thread: int) -> int:
     return heap.field(thread, heap.layout.why_blocked) & 0xFFFF
 
 
+def is_masked(heap: Heap, thread: int) -> bool:
+    """Return whether a thread has asynchronous exceptions masked, as it has in a handler."""
+    return bool(heap.field(thread, layout.TSO_FLAGS) & layout.FLAG_MASKED)
+
+
 def has_finished(heap: Heap, thread: int) -> bool:
     what_next = heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF
     return what_next in (layout.THREAD_KILLED, layout.THREAD_COMPLETE)

@@ -5,16 +5,21 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from gdb_ext.haskell.readers.source_data_types import DEFAULT_PRECEDENCE, Declared, Field
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, WORD
-from gdb_ext.haskell.values import literals
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.readers.source_data_types import Declared
+from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
+from gdb_ext.haskell.values import field_layout, literals
 from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.declarations import Constructor
+from gdb_ext.haskell.values.field_layout import FORMATS, Nested, Pointer, Stored, leaves
+from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.values import (
     APPLICATION,
     ATOMIC,
     Application,
     Atom,
     Infix,
+    Items,
     Known,
     Limits,
     Node,
@@ -24,65 +29,106 @@ from gdb_ext.model.values import (
     Value,
 )
 
-# How the types that GHC unpacks into a constructor are stored.
-_FORMATS = {
-    **dict(zip(("Int", "Int64", "Int32", "Int16", "Int8"), "qqihb", strict=True)),
-    **dict(zip(("Word", "Word64", "Word32", "Word16", "Word8"), "QQIHB", strict=True)),
-    "Char": "Q",
-    "Double": "d",
-    "Float": "f",
-}
-_STRINGS = ("String", "FilePath", "[Char]")
 _UNCERTAIN_ORDER = Known(Opaque("field order uncertain"))
 
 
-def decode(closure: Closure, name: str, declared: Declared | None) -> Node:
-    is_operator = name.startswith(":")
-    prefix = f"({name})" if is_operator else name
-    values = list(_declared_values(closure, declared.fields)) if declared else None
-    if declared is None or values is None or len(values) != len(declared.fields):
-        values = closure.captured()
-        if (closure.fields and closure.raw) or (declared and values):
-            return Application(prefix, [*values, _UNCERTAIN_ORDER])
-        if is_operator and len(values) == 2:
-            return Infix(name, DEFAULT_PRECEDENCE, values)
-    elif declared.is_infix:
-        return Infix(name if is_operator else f"`{name}`", declared.precedence, values)
-    elif declared.is_record and values:
-        return Record(
-            prefix,
-            [(field.name, value) for field, value in zip(declared.fields, values, strict=True)],
-            APPLICATION,
-        )
-    return Application(prefix, values) if values else Atom(prefix)
+def decode(closure: Closure, name: str, source: Constructor | None) -> Node:
+    fitting = [each for each in source.layouts if _fits(closure, each)] if source else []
+    # Layouts that differ only in which fields are strict read the same.
+    if source is None or len({_shape(each) for each in fitting}) != 1:
+        return _undeclared(closure, name, is_misfit=source is not None)
+    numbers = _unboxed(closure, fitting[0]).unpack(closure.raw_bytes)
+    values = _values(fitting[0], iter(closure.fields), iter(numbers))
+    mark = ""
+    if source.labels is Certainty.INFERRED:
+        mark = " <labels inferred>"
+    elif source.types is Certainty.INFERRED and (numbers or Nested in map(type, fitting[0])):
+        mark = " <field types inferred>"
+    return _applied(name, source.declared, values, mark)
 
 
-def _declared_values(closure: Closure, fields: list[Field]) -> Iterator[Value]:
-    """Yield the fields in source order; nothing unless the declaration accounts for every word."""
-    unboxed = [bool(closure.raw) and _is_unboxed(field) for field in fields]
-    if unboxed.count(False) != len(closure.fields) and all(each.mark != "!" for each in fields):
-        # If a field without a mark was unpacked, the module must use StrictData.
-        unboxed = [_is_unboxed(field._replace(mark=field.mark or "!")) for field in fields]
-    formats = [_format(closure, field) for field, raw in zip(fields, unboxed, strict=True) if raw]
-    shape = struct.Struct("@" + "".join(formats) + "0q")
-    if unboxed.count(False) != len(closure.fields) or shape.size != WORD * len(closure.raw):
-        return
-    pointers, numbers = iter(closure.fields), iter(shape.unpack(closure.raw_bytes))
-    for field, raw in zip(fields, unboxed, strict=True):
-        yield Known(_number(field.type, next(numbers))) if raw else _pointer(field, next(pointers))
+def _undeclared(closure: Closure, name: str, is_misfit: bool) -> Node:
+    """Show the fields in the heap's order, which puts the pointers first."""
+    values = closure.captured()
+    if (closure.fields and closure.raw) or (is_misfit and values):
+        return Application(_prefix(name), [*values, _UNCERTAIN_ORDER])
+    return _applied(name, Declared((), is_infix=name.startswith(":") and len(values) == 2), values)
 
 
-def _is_unboxed(field: Field) -> bool:
-    return field.type.removesuffix("#") in _FORMATS and (
-        field.mark == "!" or field.type.endswith("#")
+def _prefix(name: str) -> str:
+    return f"({name})" if name.startswith(":") else name
+
+
+def _applied(name: str, declared: Declared, values: list[Value], mark: str = "") -> Node:
+    if name.startswith("("):
+        return Items("(", ")", lambda: values)
+    if declared.is_infix:
+        return Infix(name if name.startswith(":") else f"`{name}`", declared.precedence, values)
+    if declared.is_record and values:
+        labels = (field.name for field in declared.fields)
+        return Record(_prefix(name) + mark, list(zip(labels, values, strict=True)), APPLICATION)
+    return Application(_prefix(name), values) if values else Atom(_prefix(name))
+
+
+def _shape(stored: tuple[Stored, ...]) -> tuple[object, ...]:
+    return tuple(
+        (each.name, _shape(each.parts)) if isinstance(each, Nested) else each[:1] for each in stored
     )
 
 
-def _format(closure: Closure, field: Field) -> str:
-    code = _FORMATS[field.type.removesuffix("#")]
-    if closure.heap.layout.version < FIRST_WITH_SMALL_FIELDS and code not in "df":
-        return "q" if code.islower() else "Q"
-    return code
+def _fits(closure: Closure, stored: tuple[Stored, ...]) -> bool:
+    """Return whether a layout accounts for every word, and each strict field is of its type."""
+    pointers = [each for each in leaves(stored) if isinstance(each, Pointer)]
+    if (len(pointers), _unboxed(closure, stored).size) != (
+        len(closure.fields),
+        len(closure.raw_bytes),
+    ):
+        return False
+    for pointer, value in zip(pointers, closure.fields, strict=True):
+        if pointer.constructors and _constructor_name(value) not in (None, *pointer.constructors):
+            return False
+    # An unpacked constructor cannot still be there.
+    slots = iter(closure.fields)
+    for each in stored:
+        held = [next(slots) for leaf in leaves((each,)) if isinstance(leaf, Pointer)]
+        if isinstance(each, Nested) and held and _constructor_name(held[0]) == each.name:
+            return False
+    return True
+
+
+def _constructor_name(value: Closure) -> str | None:
+    """Return a value's constructor: empty if it has none, and None if it cannot be read."""
+    try:
+        name = value.inspector.constructor(value.table).name if value.constructor else ""
+    except BadDataError:
+        return None
+    return "()" if name == "Unit" and value.constructor.startswith("GHC.Tuple") else name
+
+
+def _unboxed(closure: Closure, stored: tuple[Stored, ...]) -> struct.Struct:
+    numbers = (each for each in leaves(stored) if isinstance(each, field_layout.Number))
+    codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
+    if closure.heap.layout.version < FIRST_WITH_SMALL_FIELDS:
+        codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
+    return struct.Struct("@" + "".join(codes) + "0q")
+
+
+def _values(
+    stored: tuple[Stored, ...], pointers: Iterator[Closure], numbers: Iterator[float]
+) -> list[Value]:
+    values: list[Value] = []
+    for each in stored:
+        if isinstance(each, Nested):
+            inner = _values(each.parts, pointers, numbers)
+            values.append(Known(_applied(each.name, each.declared, inner)))
+        elif isinstance(each, Pointer):
+            value = next(pointers)
+            values.append(
+                EmptyAsString(value.inspector, value.pointer) if each.is_string else value
+            )
+        else:
+            values.append(Known(_number(each.type, next(numbers))))
+    return values
 
 
 def _number(type_name: str, number: float) -> Atom:
@@ -99,11 +145,8 @@ def _number(type_name: str, number: float) -> Atom:
     return atom
 
 
-def _pointer(field: Field, value: Closure) -> Value:
-    """Return a pointer field, using its declared type to show an empty String as `""`."""
-    return EmptyAsString(value.inspector, value.pointer) if field.type in _STRINGS else value
-
-
 class EmptyAsString(Closure):
+    """A field that is declared as a String. Only that tells `""` from any other empty list."""
+
     def decode(self, limits: Limits) -> Node:
         return Atom('""') if self.constructor.endswith(".[]") else super().decode(limits)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gdb_ext.errors import BadDataError
+from gdb_ext.binary.elf import ET_EXEC
+from gdb_ext.errors import BadDataError, MemoryFaultError
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.text import decode
 
@@ -42,6 +45,12 @@ class Provenance:
         return self._text(self._offsets.module)
 
     @property
+    def start(self) -> tuple[str, int, int] | None:
+        """The file, line and column at which its span starts."""
+        found = re.match(r"\(?(\d{1,7})[:,](\d{1,4})", self._text(self._offsets.span))
+        return (self._text(self._offsets.file), int(found[1]), int(found[2])) if found else None
+
+    @property
     def span(self) -> str:
         file, span = self._text(self._offsets.file), self._text(self._offsets.span)
         return f"{file}:{span}" if file and span else ""
@@ -61,14 +70,32 @@ def read_all(program: Program, heap: Heap) -> dict[int, Provenance]:
     The strings never change, so the memory of any stop will do.
     """
     found: dict[int, Provenance] = {}
-    read = _entries if heap.layout.version >= _FIRST_WITH_SEPARATE_TABLES else _old_entries
     for image, facts, bias in haskell_files(program):
         if facts["has_info_table_map"]:
-            for _, address in image.symbols.symbols_ending("_ipe_buf"):
-                try:
-                    found.update(read(heap.memory, address + bias))
-                except BadDataError:
-                    continue
+            found.update(_read(image, bias, heap.memory, heap.layout.version))
+    return found
+
+
+def read_from_file(image: Image, version: tuple[int, int]) -> dict[int, Provenance]:
+    """Return the entries of a file that is not running. Only one at a fixed address has any."""
+
+    def read(address: int, size: int) -> bytes:
+        data = image.elf.read(address, size)
+        if len(data) < size:
+            raise MemoryFaultError(address)
+        return data
+
+    return _read(image, 0, Memory(read), version) if image.elf.type == ET_EXEC else {}
+
+
+def _read(
+    image: Image, bias: int, memory: Memory, version: tuple[int, int]
+) -> dict[int, Provenance]:
+    found: dict[int, Provenance] = {}
+    read = _entries if version >= _FIRST_WITH_SEPARATE_TABLES else _old_entries
+    for _, address in image.symbols.symbols_ending("_ipe_buf"):
+        with contextlib.suppress(BadDataError):
+            found.update(read(memory, address + bias))
     return found
 
 

@@ -62,6 +62,7 @@ class Inspector:
         """
         self.program = cache.program
         self.heap = heap
+        self.declarations = cache.declarations
         self._cache = cache
         self._library_form = library_form
 
@@ -119,7 +120,8 @@ class Inspector:
         if (node := self._library_form(closure, limits)) is not None:
             return node
         name = self.constructor(closure.table)
-        return constructors.decode(closure, printable(name.name), self._cache.declared(name))
+        declared = self.declarations.constructor(name, self.heap.layout.version)
+        return constructors.decode(closure, printable(name.name), declared)
 
     def dictionary_name(self, closure: Closure) -> str:
         return dictionaries.dictionary_name(closure, self._cache.dictionaries)

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.arch.x86_64 import RIP_OPERAND
 
 # jmp; lea from rip; or a constant that is moved to a register, pushed, or stored in the heap.
@@ -30,6 +31,10 @@ _UNPACKS = re.compile(
     rb"(?:\xbb(?P<closure>....)|\x48\x8d\x1d(?P<closure_rip>....))?"
     rb"\x48\x83\xc5[\xf0\xe0]\xe9(?P<jump_rip>....)",
     re.DOTALL,
+)
+# A comparison with SpLim or HpLim, or the test of newCAF's result.
+_RUNTIME_TEST = re.compile(
+    rb"\x4c\x39[\xf8-\xfd]|\x4d\x3b\xa5\x58\x03\0\0|(?<=\x48\x83\xc4\x08)\x48\x85\xc0"
 )
 _ENTERS_R1 = b"\xff\x23"  # jmp *(%rbx)
 
@@ -54,6 +59,19 @@ def up_to_collector_entry(code: bytes) -> bytes:
     """Cut code after its jump to the collector, which is most likely where its procedure ends."""
     jump = _ENTERS_COLLECTOR.search(code)
     return code[: jump.end()] if jump else code
+
+
+def is_straight(code: bytes) -> bool:
+    """Return whether a thunk runs to one tail call or return, with no choice of its own."""
+    at, may_branch = 0, False
+    while shape := x86.try_decode(code, at):
+        if shape.flow == x86.BRANCH and not may_branch:
+            return False
+        if shape.flow not in (x86.NEXT, x86.BRANCH, x86.CALL):
+            return True
+        may_branch = _RUNTIME_TEST.match(code, at) is not None
+        at += shape.size
+    return False
 
 
 def offsets_that_mention(code: bytes, start: int, targets: Collection[int]) -> list[int]:

@@ -53,9 +53,18 @@ _PASSES_STATIC = re.compile(
     re.DOTALL,
 )
 _PUSHES_AND_JUMPS = re.compile(rb"\x48\x83\xc5.\xe9(....)", re.DOTALL)
+# A lea from rip, or a constant that is moved to a register or pushed.
+_TAKES_ADDRESS = re.compile(
+    rb"(?=[\x48\x4c]\x8d%s(....)|(?:[\xb8-\xbf]|\xc7\x45.)(....))" % RIP_OPERAND, re.DOTALL
+)
+_ANY_JUMP = re.compile(rb"(?=[\x70-\x7f\xeb](.)|(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SIGNED = struct.Struct("<i")
 JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
+
+
+def _number(raw: bytes) -> int:
+    return int.from_bytes(raw, "little", signed=True)
 
 
 class Code:
@@ -131,6 +140,36 @@ class Code:
         shape = try_decode(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
         is_straight = shape is not None and shape.flow == NEXT and address + shape.size < end
         return address + shape.size if shape and is_straight else 0
+
+    def instruction_around(self, start: int, address: int) -> int:
+        """Return the instruction that holds a byte, decoding from `start`; zero if that fails."""
+        code, at = self.bytes_between(start, address + MAX_SIZE), 0
+        while shape := try_decode(code, at):
+            if start + at + shape.size > address:
+                return start + at
+            at += shape.size
+        return 0
+
+    def end_of_run(self, address: int, end: int) -> int:
+        """Return where the straight run of instructions from an address ends."""
+        while following := self.following_instruction(address, end):
+            address = following
+        return address
+
+    def count_jumps_to(self, target: int, start: int, end: int) -> int:
+        """Return how many direct jumps and branches in a range lead to an address."""
+        jumps = _ANY_JUMP.finditer(self.bytes_between(start, end))
+        offsets = (
+            each.end(each.lastindex or 0) + _number(each[each.lastindex or 0]) for each in jumps
+        )
+        return sum(start + offset == target for offset in offsets)
+
+    def static_references(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Yield each address in a range that refers to a static closure, and its code."""
+        for match in _TAKES_ADDRESS.finditer(self.bytes_between(start, end)):
+            label = _number(match[1]) + start + match.end(1) if match[1] else _number(match[2])
+            if code := self.static_closure_code(label & ~TAG_MASK):
+                yield start + match.start(), code
 
     def tail_call_after(self, start: int, end: int) -> int:
         """Return the target of the first call after `start` that pushes its arguments, or zero."""

@@ -1,0 +1,151 @@
+"""What an unevaluated exception is made of: dictionaries, constructors, text and code."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.library.base import calls_of
+from gdb_ext.haskell.library.sequences import string_of
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS
+from gdb_ext.haskell.values import references
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.x86_64.code_references import is_straight
+from gdb_ext.index.schema import Origin
+
+INSTANCE = re.compile(r"(?:^|\.\()Exception \(?([\w']+)")
+# Library functions that make an exception of one type.
+MAKERS = {
+    "errorCall": "ErrorCall",
+    "errorWithoutStackTrace": "ErrorCall",
+    "patError": "PatternMatchFail",
+    "recSelError": "RecSelError",
+    "recConError": "RecConError",
+    "noMethodBindingError": "NoMethodError",
+    "assertError": "AssertionFailed",
+    "mkUserError": "IOException",
+    "divZeroException": "ArithException",
+    "overflowException": "ArithException",
+    "ratioZeroDenomException": "ArithException",
+}
+_CONTEXT = ("GHC.Exception.Backtrace", "GHC.Exception.Context", "GHC.Types.[]")
+_MAX_DEPTH, _MAX_VISITED = 6, 60
+_MAX_CODE = 4096
+
+
+class Evidence:
+    """What can be reached from a closure, nearest first."""
+
+    def __init__(self, inspector: Inspector, root: Closure) -> None:
+        self.types: dict[str, int] = {}  # Each exception type that is named, and how far away.
+        self.values: list[Closure] = []  # The constructors that the root itself refers to.
+        self.strings: list[str] = []  # The complete strings that it holds.
+        self.fragments: list[str] = []  # Literals in code that has yet to run.
+        self.made_by = 0
+        self.calls: tuple[str, ...] = ()
+        self.converts = False  # Whether the root's own code calls `toException`, or the like.
+        self._pending: deque[tuple[Closure | int, int]] = deque([(root, 0)])
+        self._inspector, self._root = inspector, root
+        seen: set[int] = set()
+        while self._pending and len(seen) < _MAX_VISITED:
+            item, depth = self._pending.popleft()
+            try:
+                key = item if isinstance(item, int) else item.address
+                if key not in seen and depth <= _MAX_DEPTH:
+                    seen.add(key)
+                    if isinstance(item, int):
+                        self._read_code(item, depth)
+                    else:
+                        self._visit(item, depth)
+            except BadDataError:
+                continue
+
+    @property
+    def is_librarys(self) -> bool:
+        """Whether the root is code of base, such as the thunk that `throwIO` or `error` makes."""
+        place = self._inspector.program.place(self._root.table.address)
+        return place is not None and place.origin == Origin.LIBRARY
+
+    @property
+    def certain_type(self) -> str:
+        """The type of exception that the root must give; empty if it has any choice."""
+        place = self._inspector.program.place(self._root.table.address)
+        nearest = [name for name, depth in self.types.items() if depth <= 1]
+        if place is None or len(nearest) != 1 or not self.converts:
+            return ""
+        if self.is_librarys:
+            return nearest[0]
+        entry = self._root.table.address
+        code = self._inspector.heap.memory.read(entry, min(place.end - entry, _MAX_CODE))
+        return nearest[0] if is_straight(code) else ""
+
+    def _visit(self, closure: Closure, depth: int) -> None:
+        if dictionary := self._inspector.dictionary_name(closure):
+            self._note_name(dictionary, depth)
+        elif closure.constructor.endswith("CallStack"):
+            self.calls = self.calls or tuple(calls_of(closure))
+        elif references.has_code(closure):
+            place = self._inspector.program.place(closure.table.address)
+            if place and place.location and not self.made_by:
+                self.made_by = closure.table.address
+            if text := self._inspector.string_literal(closure):
+                (self.strings if depth <= 1 else self.fragments).append(text)
+                return
+            self._pending += [(each, depth + 1) for each in references.held_by(closure)]
+            texts = (references.text_around(self._inspector, word) for word in closure.raw)
+            (self.strings if closure is self._root else self.fragments).extend(filter(None, texts))
+            self._read_code(closure.table.address, depth)
+        elif closure.constructor == "GHC.Types.:":
+            if text := string_of(closure):
+                (self.strings if depth <= 1 else self.fragments).append(text)
+            # The string is only partly evaluated. The literals that it comes from give the rest.
+            else:
+                self._pending.append((closure.field(1), depth))
+        elif closure.table.type in CONSTRUCTORS and not closure.constructor.startswith(_CONTEXT):
+            if depth <= 1:
+                self.values.append(closure)
+            if closure.constructor.endswith(".SomeException"):
+                self._pending.append((closure.field(0), depth + 1))
+
+    def _read_code(self, entry: int, depth: int) -> None:
+        place = self._inspector.program.place(entry)
+        if place is not None and place.symbol and not place.location:
+            self._note_code(place.name, depth)
+        found = references.in_code(self._inspector, entry)
+        self.fragments += filter(None, found.texts)
+        for closure in found.closures:
+            function = self._inspector.program.place(closure.table.address)
+            if function and _is_function(closure):
+                self._note_code(function.name, depth)
+            else:
+                self._pending.append((closure, depth + 1))
+        for target, address in zip(found.code, found.entries, strict=True):
+            self._note_code(target.name, depth)
+            table = self._inspector.heap.tables.table(self._inspector.heap.memory, address)
+            # Follow the thunks that this code would allocate, but not the functions that it calls.
+            if table and table.type in THUNKS and not target.name.startswith("stg_"):
+                self._pending.append((address, depth + 1))
+
+    def _note_code(self, name: str, depth: int) -> None:
+        """Note a function or a constructor that code at some depth refers to."""
+        names_a_type = self._note_name(name, depth + 1)
+        if not depth and (names_a_type or re.search(r"\.(toException|SomeException)", name)):
+            self.converts = True
+
+    def _note_name(self, name: str, depth: int) -> bool:
+        found = ""
+        if instance := INSTANCE.search(name):
+            found = instance[1]
+        elif name.startswith(("GHC.", "Control.Exception")):
+            bare = name.rpartition(".")[2]
+            found = next((made for maker, made in MAKERS.items() if bare.startswith(maker)), "")
+        # The instance for SomeException passes on an exception of any type.
+        if found and found != "SomeException":
+            self.types[found] = min(depth, self.types.get(found, depth))
+        return bool(found)
+
+
+def _is_function(closure: Closure) -> bool:
+    return closure.table.type in FUNCTIONS and not closure.inspector.dictionary_name(closure)
