@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
 from gdb_ext.index.columns import Column
@@ -46,6 +47,14 @@ def no_facts() -> Facts:
     )
 
 
+class Part(IntEnum):
+    """What a procedure is to the result of its binding."""
+
+    OTHER = 0
+    STATEMENT = 1  # A statement of the do block that gives the result, but not the last.
+    WHOLE = 2  # The binding itself, or the rest of that do block. Its result is the binding's.
+
+
 class Procedures(NamedTuple):
     """By routine. Each is zero for a routine without debug data."""
 
@@ -55,8 +64,7 @@ class Procedures(NamedTuple):
     parent: Column  # The procedure that allocates its closure.
     awaited_action: Column  # If it is the rest of a do block: the statement before it.
     is_binding: Column  # Whether it is a named function or value, and not just an expression.
-    # Whether it is a binding, or a statement of a do block that gives a binding's result.
-    is_on_spine: Column
+    part: Column  # A `Part`.
 
 
 class Unwinding(NamedTuple):
@@ -90,5 +98,5 @@ def is_binding(place: Place) -> bool:
     return bool(place.index.read(Procedures).is_binding[place.routine])
 
 
-def is_on_spine(place: Place) -> bool:
-    return bool(place.index.read(Procedures).is_on_spine[place.routine])
+def part_of(place: Place) -> Part:
+    return Part(place.index.read(Procedures).part[place.routine])

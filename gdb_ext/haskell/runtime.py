@@ -5,7 +5,7 @@ A backtrace needs only the unwinder, so the other rooms are imported when they a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,9 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.names.labels import RAISE_TARGET
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.x86_64.registers import BASE_REG
+from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Frame, Segment
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import Report
@@ -38,6 +41,7 @@ class HaskellRuntime:
         self.threads = _Threads(self)
         self.exceptions = _Exceptions(self)
         self.names = _Names(self)
+        self.history = _CostCentres(self.unwinder) if self.unwinder.is_profiling else None
         self._report = report
         self._c_callees: frozenset[int] | None = None
 
@@ -55,6 +59,11 @@ class HaskellRuntime:
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
         return self.inspector(memory).variable(type_name, word)
+
+    def caveats(self, addresses: Sequence[int]) -> list[str]:
+        from gdb_ext.haskell.breakpoint_caveats import caveats
+
+        return caveats(self.program, addresses)
 
     def inspector(self, memory: Memory) -> Inspector:
         from gdb_ext.haskell.library.registry import library_form
@@ -75,6 +84,28 @@ class HaskellRuntime:
         if self._c_callees is None:
             self._c_callees = c_callees(self.program, memory)
         return self._c_callees
+
+
+class _CostCentres:
+    title = "Cost-centre stack, which has the tail calls but folds recursion"
+
+    def __init__(self, unwinder: HaskellUnwinder) -> None:
+        self._unwinder = unwinder
+
+    def calls(self, memory: Memory, registers: Registers) -> list[Description]:
+        from gdb_ext.haskell.rts.cost_centres import cost_centres
+
+        unwinder, heap = self._unwinder, self._unwinder.heap(memory)
+        base = unwinder.c_stack_base(memory, registers[unwinder.arch.sp])
+        if not base:
+            return []
+        thread, is_suspended = unwinder.thread_at(memory, registers, base)
+        if is_suspended:
+            stack = heap.field(thread, heap.layout.cost_stack)
+        else:
+            stack = memory.word(registers[BASE_REG] + layout.REGISTER_COST_STACK)
+        found = cost_centres(memory, stack)
+        return [Description(f"{each.module}.{each.label} at {each.span}") for each in found]
 
 
 class _Threads:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
@@ -13,6 +13,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Unwinder
 
 if TYPE_CHECKING:
+    from gdb_ext.model.describe import Description
     from gdb_ext.model.exceptions import ExceptionAccess
     from gdb_ext.model.profile import Profiling
     from gdb_ext.model.stepping import Mode, Step
@@ -51,6 +52,15 @@ class LocationAccess(Protocol):
     def require_line(self, file: str, line: int) -> None: ...
 
 
+class HistoryAccess(Protocol):
+    """A record of calls that the runtime keeps apart from the stack, so that it has tail calls."""
+
+    title: str
+
+    def calls(self, memory: Memory, registers: Registers) -> list[Description]:
+        """Return the calls that led to the code with some registers, innermost first."""
+
+
 class Runtime(Unwinder, Protocol):
     """A language's runtime within one program. It caches only what the files determine.
 
@@ -62,6 +72,12 @@ class Runtime(Unwinder, Protocol):
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
         """Return what a word of one of the language's variable types stands for, or else None."""
+
+    def caveats(self, addresses: Sequence[int]) -> list[str]:
+        """Return how a breakpoint on a function will differ from one that fires at each call."""
+
+    @property
+    def history(self) -> HistoryAccess | None: ...
 
     @property
     def threads(self) -> ThreadAccess | None: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class SmlRuntime:
-    threads = exceptions = names = None
+    threads = exceptions = names = history = None
 
     def __init__(self, program: Program) -> None:
         self.unwinder = SmlUnwinder(program)
@@ -49,6 +50,9 @@ class SmlRuntime:
         instances = self._instances("values")
         instance = next((each for each in instances if _holds(each, memory, word)), instances[0])
         return Objects(instance.heap(memory), lambda: instance.check_heap(memory)).value(word)
+
+    def caveats(self, addresses: Sequence[int]) -> list[str]:
+        return []  # Only a start that every call reaches is a target.
 
     @property
     def locations(self) -> LocationAccess:

@@ -6,22 +6,27 @@ its caller, and its distance from the bottom of the SML stack, which the collect
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.index.source_files import read_lines
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
 from gdb_ext.sml.doctor import BEST_FLAGS
 from gdb_ext.sml.index_schema import Marks
+from gdb_ext.sml.readers.source_handlers import is_handler
 from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, FrameKind, State
 from gdb_ext.sml.unwinder import SmlUnwinder
 
+_RAISED = "An exception left the frame."
+_ADJACENT = 16  # Marks with no more bytes than this between them have no other code between them.
 _FRAMES_WITH_HANDLERS = 2000  # An exception passes through the handlers of the nearest ones.
 
 
@@ -258,11 +263,28 @@ class _StepOver:
             return Arrival()
         if pc in self._handlers:
             is_outside = self._is_inlined and not self._outline.contains(self._function, nest)
-            return self._go_on("An exception left the frame.") if is_lower or is_outside else None
+            return self._go_on(_RAISED) if is_lower or is_outside else None
+        if (is_lower or pc in self._exits) and self._enters_handler(pc):
+            # The compiler has turned a raise whose handler it could see into a jump.
+            is_there = self._unwinder.program.starts_line(pc)
+            return Arrival(_RAISED) if is_there else self._go_on(_RAISED)
         if is_lower or pc in self._exits:
             is_shown = self._mode is Mode.FINISH or self._outline.is_users[nest]
             return Arrival() if is_shown else self._go_on("")
         return Arrival(self._line_beneath(pc)) if pc in self._lines | self._branch_lines else None
+
+    def _enters_handler(self, pc: int) -> bool:
+        """Return whether the mark at a pc, or one that follows it at once, starts a handler."""
+        instance, program = self._instance, self._unwinder.program
+        marks = instance.index.read(Marks)
+        first = bisect_left(marks.mark_address, pc - instance.bias)
+        for number in range(first, min(first + 2, len(marks.mark_address))):
+            address, nest = marks.mark_address[number] + instance.bias, marks.mark_after[number]
+            place = program.place(address) if address - pc <= _ADJACENT else None
+            is_entered = not self._outline.contains(nest, marks.mark_before[number])
+            if place and place.location and is_entered and instance.nests.nest_is_part[nest]:
+                return is_handler(read_lines(place.location.file.path) or (), place.location.line)
+        return False
 
     def _line_beneath(self, pc: int) -> str:
         """Return the line that starts with the inlined call at a pc.

@@ -25,8 +25,8 @@ ORDER = {
         registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
     "targets": "live ptrace core images",
-    "haskell": """language runtime doctor detect indexing profiling stepping threads exceptions
-        library values frames x86_64 rts readers names index_schema""",
+    "haskell": """language runtime doctor detect breakpoint_caveats indexing profiling stepping
+        threads exceptions library values frames x86_64 rts readers names index_schema""",
     "haskell/indexing": """indexer build_facts module variables spots stops
         inlined_calls|merged_calls|shared_code clues do_statements block_names blocks
         symbol_table""",
@@ -41,7 +41,7 @@ ORDER = {
     "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns code_references c_callees stg_run unwind_rows register_flow
         registers""",
-    "haskell/rts": "thread_list foreign_calls stack heap info_tables layout",
+    "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
     "haskell/readers": """source_spans dwarf_procedures source_bindings source_data_types
         source_text""",
     "haskell/names": "demangle zencoding labels",
@@ -50,7 +50,7 @@ ORDER = {
     "sml/indexing": "indexer function_survey tail_calls",
     "sml/x86_64": """slots_and_fields native_codegen c_codegen chunk_switch dataflow profile_kind
         stubs""",
-    "sml/readers": "runtime_tables source_nests",
+    "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
     "render": "exceptions threads backtrace folding value excerpt findings progress style",
     "model": """language profile exceptions threads describe trace stepping frames c_unwinder image

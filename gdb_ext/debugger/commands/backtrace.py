@@ -22,7 +22,8 @@ def run(extension: Extension, language: str, argument: str) -> None:
     else:
         backtrace = Backtrace(session, Trace(options.frames if options.frames > 0 else NO_LIMIT))
         backtrace.follow_selected_thread()
-    session.console.write(backtrace.lines(options))
+    history = [] if options.frames else backtrace.history_lines(language)
+    session.console.write([*backtrace.lines(options), *history])
 
 
 def _parse(argument: str) -> Options:

@@ -54,6 +54,10 @@ class BreakpointKeeper:
                     location
                 )
         asked = queries.line_asked_for(breakpoint)
+        if is_new and asked is None:
+            for runtime in self._session.runtimes.values():
+                for caveat in runtime.caveats(addresses):
+                    say(caveat)
         if not wanted or asked is None:
             return
         for location in (*unwanted, *wanted):

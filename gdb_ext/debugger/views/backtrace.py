@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 import gdb
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_lines import source_excerpt
+from gdb_ext.errors import BadDataError
 from gdb_ext.index.schema import Location, SourceFile
 from gdb_ext.model.describe import SIGNAL_FRAME, Description, describe_site
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
+from gdb_ext.text import printable
 
 
 class Options(NamedTuple):
@@ -31,6 +35,7 @@ class Backtrace:
         self._trace = trace
         self._first_number = first_number
         self._from_gdb: list[Description] = []
+        self._first_registers: Registers | None = None  # Of the innermost frame of a language.
 
     def follow_selected_thread(self) -> None:
         """Let gdb unwind the C frames on top, as it knows of the vDSO, signals and tail calls."""
@@ -39,6 +44,7 @@ class Backtrace:
         while frame is not None and not self._trace.is_cut:
             registers = self._session.registers(frame)
             if frame.type() == gdb.NORMAL_FRAME and tracer.segment(registers, interrupted):
+                self._first_registers = registers
                 tracer.extend(
                     self._trace, registers, interrupted, lambda at: len(_functions_at(at))
                 )
@@ -76,6 +82,19 @@ class Backtrace:
 
         frames = trace_lines(self._trace, render, style, options.frames, self._first_number)
         return [*frames, *problem_lines(self._trace)]
+
+    def history_lines(self, language: str) -> list[str]:
+        """Return the runtime's own record of the calls, if this build keeps one."""
+        runtime = self._session.runtimes.get(language)
+        if runtime is None or runtime.history is None or self._first_registers is None:
+            return []
+        try:
+            calls = runtime.history.calls(read_memory(), self._first_registers)
+        except BadDataError as error:
+            return [f"{runtime.history.title}: {printable(str(error))}."]
+        style = self._session.console.style()
+        lines = [f"    {frame_text(each, style)}" for each in calls]
+        return [f"{runtime.history.title}:", *lines] if lines else []
 
 
 def _location(symtab: gdb.Symtab | None, line: int) -> Location | None:

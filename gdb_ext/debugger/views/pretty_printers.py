@@ -13,8 +13,10 @@ from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
-from gdb_ext.model.values import Limits, Stored, Value, named_parts, placeholder
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
 from gdb_ext.render.value import show
+from gdb_ext.text import printable
 
 UNLIMITED = 1 << 62
 MAX_CHILDREN = 100_000
@@ -106,9 +108,20 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
     def __call__(self, value: gdb.Value) -> _Printer | None:
         return self._find(value)
 
+    def _named_code(self, value: gdb.Value) -> Value | None:
+        """Describe a name that `break` takes, whose address could be mistaken for its value."""
+        if value.type.code != gdb.TYPE_CODE_FUNC or value.address is None:
+            return None
+        place = self._session.program.place(int(value.address))
+        if place is None or place.origin != Origin.SOURCE or not place.location:
+            return None
+        return Known(
+            Opaque(printable(f"the code of {place.name} at {place.location}, not its value"))
+        )
+
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         try:
-            found = decoded(self._session, value)
+            found = decoded(self._session, value) or self._named_code(value)
         except gdb.error:  # The word itself cannot be read. Leave it to gdb to say why.
             return None
         if found is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary import dwarf_frames as cfi
@@ -16,6 +16,7 @@ from gdb_ext.haskell.rts.foreign_calls import SuspendedCalls
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, layout_of
+from gdb_ext.haskell.rts.thread_list import why_blocked
 from gdb_ext.haskell.x86_64 import stg_run
 from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
 from gdb_ext.haskell.x86_64.unwind_rows import bytes_taken, may_move_sp, unwind_rows
@@ -31,6 +32,7 @@ class HaskellUnwinder:
     """Here, `base` is the C stack pointer that StgRun gave to the Haskell code."""
 
     _first_frame = staticmethod(stack.first_frame)
+    _shows_paused_thread = True
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -41,6 +43,7 @@ class HaskellUnwinder:
         self._facts, bias = next(runtimes, (no_facts(), 0))
         self._stg_run = self._facts["stg_run"] + bias
         self.has_runtime = bool(self._stg_run)
+        self.is_profiling = has_way(self._facts, "p")
         self.threaded = has_way(self._facts, "thr")
         self.layout = layout_of(self._facts)
         self._returns_from_stg_run: dict[int, bool] = {}
@@ -71,11 +74,38 @@ class HaskellUnwinder:
             caller = self._caller(memory, registers, *within, plumbing)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
-        if place is None or not (base := self.c_stack_base(memory, c_stack)):
+        if place is None:
+            # With plumbing, the walk passes through the scheduler beneath running code too.
+            is_wanted = self._shows_paused_thread and not (interrupted or plumbing)
+            is_wanted = is_wanted and any(pc - 1 in each for each in self._scheduler_callers)
+            return self._paused(memory, registers) if is_wanted else None
+        if not (base := self.c_stack_base(memory, c_stack)):
             return None
         batches = self._batches(memory, registers, site, base, plumbing)
         caller = self._caller(memory, registers, base, True, plumbing)
         return Segment(base, batches, caller, self._stg_run + stg_run.STG_RETURN, (BASE_REG,))
+
+    def _paused(self, memory: Memory, registers: Registers) -> Segment | None:
+        """Return the scheduler's caller, followed by the thread that it was last running."""
+        from gdb_ext.haskell.rts.scheduler import paused_thread
+
+        heap, c_stack = self.heap(memory), registers[self.arch.sp]
+        try:
+            self.require_known_layout()
+            thread = paused_thread(heap, registers.values(), c_stack, self.threaded)
+            if not thread:
+                return None
+            frames = stack.saved_stack(heap, thread)
+            is_waiting = why_blocked(heap, thread) != layout.NOT_BLOCKED
+        except BadDataError:
+            return None
+        mark = self._stg_run + (stg_run.WAITING_STAND_IN if is_waiting else stg_run.PAUSED_STAND_IN)
+        first = Batch(
+            [Site(registers[self.arch.pc], Kind.NATIVE), Site(mark, Kind.RETURN)], [0, 0], 0
+        )
+        batches = chain([first], self.batches_of(heap, frames))
+        caller = self._outside_scheduler(memory, registers)
+        return Segment(c_stack, batches, caller, self._stg_run + stg_run.STG_RETURN)
 
     def c_stack_base(self, memory: Memory, c_stack: int) -> int:
         """Return `base`, or zero. Haskell code goes below it only for the arguments of a C call."""
@@ -106,12 +136,18 @@ class HaskellUnwinder:
             caller = stg_run.caller_registers(memory, registers, base, saved)
         except BadDataError:
             return None
-        if not plumbing:
-            for level in islice(Tracer(self.program, (), memory).levels(caller, False), 1, None):
-                caller = level.registers
-                if not self.is_scheduling(level.site.pc):
-                    break
-        return caller
+        return caller if plumbing else self._outside_scheduler(memory, caller)
+
+    def _outside_scheduler(self, memory: Memory, registers: Registers) -> Registers:
+        for level in islice(Tracer(self.program, (), memory).levels(registers, False), 1, None):
+            registers = level.registers
+            if not self.is_scheduling(level.site.pc):
+                break
+        return registers
+
+    @cached_property
+    def _scheduler_callers(self) -> list[range]:
+        return [self.program.symbol_extent(name) for name in layout.SCHEDULER_CALLERS]
 
     @cached_property
     def _scheduler(self) -> list[range]:

@@ -42,8 +42,12 @@ class _Role(Enum):
     CODE = auto()
     PLUMBING = auto()
     UPDATE = auto()
+    ORIGINAL_THUNK = auto()  # `-forig-thunk-info` puts this beneath each update frame.
     BIND = auto()
     SAVED_CALL = auto()
+
+
+_THUNK_ROLES = (_Role.UPDATE, _Role.ORIGINAL_THUNK)
 
 
 class _Held(Enum):
@@ -51,7 +55,7 @@ class _Held(Enum):
 
     STATEMENTS = auto()  # The rest of a do block.
     EXPRESSION = auto()  # Other unnamed code of the program.
-    TRANSFORMER = auto()  # Library code that holds more closures.
+    WRAPPER = auto()  # Library code that holds more closures, such as a transformer's bind.
     OTHER = auto()
 
 
@@ -97,8 +101,8 @@ class FrameNamer:
         A step needs no frames for thunks, but does need every continuation of a call.
         """
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
-        previous = first.routine
-        roles, code, update = self._roles, _Role.CODE, _Role.UPDATE
+        previous, last = first.routine, NOTHING
+        roles, code = self._roles, _Role.CODE
         for run in runs:
             words = run.words
             offsets = (
@@ -107,12 +111,15 @@ class FrameNamer:
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
                 if role is not code:
-                    if role is update and for_stepping:
+                    if for_stepping and role in _THUNK_ROLES:
                         continue
                     inferred = self._infer(heap, role, run, offset)
                     if inferred is not None and inferred.routine:
-                        repeats = self._is_same_activation(previous, inferred)
-                        previous = inferred.routine
+                        # A second frame for the same closure's code is recursion.
+                        repeats = inferred is not last and self._is_same_activation(
+                            previous, inferred
+                        )
+                        previous, last = inferred.routine, inferred
                         if repeats and for_stepping:
                             inferred = Shown((inferred.sites[0]._replace(kind=Kind.SAME_CALL),))
                         elif repeats:
@@ -124,7 +131,7 @@ class FrameNamer:
                     elif role is not _Role.BIND:
                         continue
                 elif shown.routine:
-                    previous = shown.routine
+                    previous, last = shown.routine, NOTHING
                 for site in shown.sites:
                     sites.append(site)
                     slots.append(run.sp + WORD * offset)
@@ -163,7 +170,13 @@ class FrameNamer:
     def _infer(self, heap: Heap, role: _Role, run: Run, offset: int) -> Shown | None:
         """Return the user's code that a frame of the runtime or a library is known to stand for."""
         try:
+            if role is _Role.ORIGINAL_THUNK:
+                code = run.word(offset + heap.header // WORD)
+                return self._closure_frame(heap, code, Kind.THUNK)
             if role is _Role.UPDATE:
+                beneath = offset + heap.header // WORD + 1
+                if self._classify(heap, run.word(beneath))[0] is _Role.ORIGINAL_THUNK:
+                    return None
                 # A thunk keeps its code pointer only until its thread first pauses.
                 thunk = heap.memory.word(run.word(offset + heap.header // WORD) & ~TAG_MASK)
                 return self._closure_frame(heap, thunk, Kind.THUNK)
@@ -188,7 +201,7 @@ class FrameNamer:
                 sort = self._sorts.get(closure.address) or self._sort(closure)
                 if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
                     return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
-                if sort is _Held.TRANSFORMER:
+                if sort is _Held.WRAPPER:
                     payload = address + heap.header + (WORD if closure.type in THUNKS else 0)
                     wrapped += heap.memory.words(payload, min(closure.pointers, _MAX_HELD))
             if not wrapped:
@@ -215,11 +228,12 @@ class FrameNamer:
                 sort = _Held.STATEMENTS
             elif not is_named:
                 sort = _Held.EXPRESSION
-        elif closure.type in _ALLOCATED_CODE and (
-            self._is_named(closure.address, _TRANSFORMER)
-            or self._is_named(closure.address, _APPLICATION)
+        elif (
+            place
+            and closure.type in _ALLOCATED_CODE
+            and (place.origin == Origin.LIBRARY or _APPLICATION.match(place.name))
         ):
-            sort = _Held.TRANSFORMER
+            sort = _Held.WRAPPER
         return self._sorts.setdefault(closure.address, sort)
 
     def _static_continuation(self, closure: int) -> Shown | None:
@@ -283,6 +297,8 @@ def _role(table: InfoTable, place: Place) -> _Role:
         return _Role.SAVED_CALL
     if table.type in (ClosureType.UNDERFLOW_FRAME, ClosureType.STOP_FRAME):
         return _Role.PLUMBING
+    if place.symbol == "stg_orig_thunk_info_frame_info":
+        return _Role.ORIGINAL_THUNK
     if place.origin == Origin.RUNTIME:
         is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
         return _Role.CODE if is_meaningful else _Role.PLUMBING

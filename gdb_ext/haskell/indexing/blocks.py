@@ -133,7 +133,8 @@ class Unit:
         self.has_notes = bool(self._noted_lines)
         self._unlisted = {note for note, at in self._noted_lines.items() if at not in self.lines}
         self.members = [self._member(procedure) for procedure in procedures]
-        self.stores = code.stores(procedures[0].entry, procedures[-1].end) if procedures else {}
+        ends = {procedure.entry: procedure.end for procedure in procedures}
+        self.stores = code.stores(procedures[0].entry, procedures[-1].end, ends) if ends else {}
         self._find_return_points()
 
     @property

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 
-from gdb_ext.binary.dwarf_lines import Position, position, split_position
+from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position, position, split_position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.readers.source_bindings import Outline
@@ -43,7 +43,7 @@ def link_statements(
     unit: Unit,
     outlines: Mapping[int, Outline],
     namer: Namer,
-    binds: Container[int],
+    binds: Collection[int],
 ) -> None:
     """Link each statement of a do block to the one before it.
 
@@ -60,10 +60,28 @@ def link_statements(
         closures.sort(key=lambda each: -each.allocated_at if each.is_static else each.allocated_at)
         last = max(each.allocated_at for each in closures)
         is_bind = unit.code.tail_call_after(last, host.owner.end) in binds
-        closures = [
-            each for each in closures if not _is_let(each.blocks[0], host, namer)
-        ] or closures
-        if len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0]):
+        made, closures = (
+            closures,
+            [each for each in closures if not _is_let(each.blocks[0], host, namer)] or closures,
+        )
+        is_pair = len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0])
+        if (
+            is_bind
+            and len(made) > 1
+            and (not is_pair or closures[-1].blocks[0].position == host.position)
+        ):
+            # A dictionary, or an action that has lost its position: only the code tells them apart.
+            by_entry = {each.entry: each for each in made}
+            first = min(each.allocated_at for each in made)
+            passed = unit.code.pushed_closures(first, host.owner.end)
+            closures = [by_entry[each] for each in reversed(passed) if each in by_entry] or closures
+            is_pair = all(each in by_entry for each in passed)
+        elif is_pair and binds and not is_bind:
+            # Two arguments on one line are most likely no statements, unless it is `f <$> action`.
+            lines = {each.blocks[0].position >> COLUMN_BITS for each in closures[-2:]}
+            if len(lines) == 1 and not closures[-2].is_function:
+                continue
+        if is_pair:
             rest, action = closures[-2:]
             rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
             first_statements.setdefault(host.owner, action.blocks[0].position)

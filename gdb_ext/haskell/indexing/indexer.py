@@ -14,10 +14,16 @@ from gdb_ext.haskell.indexing.build_facts import describe_build
 from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.names.labels import BOTTOM_OF_STACK, RAISE_TARGET, UNREADABLE_FRAMES
+from gdb_ext.haskell.names.labels import (
+    BOTTOM_OF_STACK,
+    PAUSED,
+    RAISE_TARGET,
+    UNREADABLE_FRAMES,
+    WAITING,
+)
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
+from gdb_ext.haskell.x86_64.stg_run import PAUSED_STAND_IN, STG_RETURN, WAITING_STAND_IN
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.schema import Origin
@@ -124,7 +130,10 @@ class _Indexer:
 
     def _add_targets(self, routines: Packed) -> None:
         targets, origins = self._targets, routines.origins
-        named = {*targets, *(alias for each in self._aliases.values() for alias in each)}
+        lost = [name for name, addresses in targets.items() if not addresses]
+        for name in lost:
+            del targets[name]
+        named = {*targets, *(alias for name in targets for alias in self._aliases.get(name, ()))}
         for routine, name, address in self._symbols.targets(routines):
             if name not in named:
                 targets[name].append(address)
@@ -141,6 +150,12 @@ class _Indexer:
                 for alias in (name, *(aliases - taken)) if aliases else (name,):
                     for address in addresses:
                         add((address, alias))
+        # A function with no start is given one that never runs, so that `break` can say why.
+        if (start := self._symbols.noted["_start"]) and start[1]:
+            taken |= {name for _, name in self._out.targets}
+            for name in lost:
+                for alias in {name, *self._aliases[name]} - taken:
+                    add((sum(start) - 1, alias))
 
     def _stand_ins(self) -> Iterator[Routine]:
         """Yield the stand-ins: single bytes of the runtime's C code that we rename."""
@@ -148,6 +163,8 @@ class _Indexer:
         if stg_run := self._facts["stg_run"]:
             # Frames that cannot be read are shown as a return to StgReturn.
             names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
+            names_at[stg_run + PAUSED_STAND_IN - 1] = PAUSED, Origin.RUNTIME
+            names_at[stg_run + WAITING_STAND_IN - 1] = WAITING, Origin.RUNTIME
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN

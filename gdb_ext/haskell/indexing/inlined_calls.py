@@ -52,11 +52,18 @@ class _Restorer:
         for member in self._unit.members if heads else ():
             if self._unit.has_note_on(member, lines):
                 for site, notes in self._unit.notes_of(member).items():
-                    first = notes if _makes_no_call(site) else self._before_any_call(notes, heads)
-                    found[site] = [
-                        each for each in first if each in heads and each != site.position
-                    ]
+                    found[site] = self._heads_at_start(site, notes, heads)
         return found
+
+    def _heads_at_start(
+        self, site: Block, notes: list[Position], heads: set[Position]
+    ) -> list[Position]:
+        namer, first = self._namer, self._before_any_call(notes, heads)
+        called = [note for note in notes if note in heads and note != site.position]
+        if not _makes_no_call(site):
+            return [head for head in called if head in first]
+        # A pure function cannot be seen to start early.
+        return [h for h in called if h in first or not namer.first_effect(namer.function_at(h))]
 
     def _before_any_call(self, notes: list[Position], heads: set[Position]) -> list[Position]:
         """Return the first notes, for as long as each is a head or the call of the next head."""

@@ -16,7 +16,7 @@ from gdb_ext.binary.dwarf_lines import (
     read_line_table,
 )
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Facts, Procedures
+from gdb_ext.haskell.index_schema import Facts, Part, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
@@ -65,7 +65,7 @@ class UnitResult(TypedDict):
     runs: list[Run]
     continuations: list[tuple[int, int]]  # As `static_continuations` yields them.
     stops: list[tuple[int, int, int]]
-    targets: dict[str, list[int]]
+    targets: dict[str, list[int]]  # A function that has no start here has an empty list.
     aliases: dict[str, set[str]]  # The shorter names that `break` takes for each binding.
     scopes: list[Any]  # As the builder has them, but with plain tuples for variables.
     has_notes: bool
@@ -178,13 +178,16 @@ class UnitIndexer:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
         spot_finder = SpotFinder(unit, namer, clues, self._mapped_positions(header, unit))
-        routines, spine = [], _spine(unit, calls)
+        routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
             routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
             routine.spots = spot_finder.spots(member, allocations.get(member, []))
-            routine.links = (*_links(member, header.unit, finder, namer), member in spine)
+            routine.links = (*_links(member, header.unit, finder, namer), int(parts.get(member, 0)))
             routines.append(routine)
+        for head in namer.function_heads():
+            if head >> FILE_SHIFT == own:
+                finder.targets.setdefault(namer.function_at(head), [])
         targets = (address for addresses in finder.targets.values() for address in addresses)
         stopped_at = {*targets, *(stop[0] for stop in finder.stops)}
         return {
@@ -271,12 +274,11 @@ def _starts_binding(member: Member, finder: StopFinder, namer: Namer) -> bool:
     )
 
 
-def _spine(unit: Unit, bindings: set[Member]) -> set[Member]:
-    """Return the bindings, and the statements of the do blocks that give their results."""
-    found = set(bindings)
+def _parts(unit: Unit, bindings: set[Member]) -> dict[Member, Part]:
+    found = dict.fromkeys(bindings, Part.WHOLE)
     for member in unit.parents_first:
         parent = member.blocks[0].parent
-        is_in_body = parent and (parent.owner in found or parent.inlined_at)
+        is_in_body = parent and (found.get(parent.owner) is Part.WHOLE or parent.inlined_at)
         if is_in_body and (member.is_bound or member.is_action):
-            found.add(member)
+            found.setdefault(member, Part.STATEMENT if member.is_action else Part.WHOLE)
     return found

@@ -38,7 +38,7 @@ class SpotFinder:
         if len(member.blocks) == 1 and not allocations and not member.return_points:
             return merged
         spots = sorted([*merged, *allocations, *self._of_blocks(member)])
-        added = [*self._of_starts(member, spots), *self._of_calls(member)]
+        added = [*self._of_calls(member), *self._of_starts(member, spots)]
         by_address = {spot[0]: spot for spot in (*spots, *added) if spot[0] < member.end}
         for spot in sorted(by_address.values()):
             if spot[1:] != merged[-1][1:]:
@@ -79,7 +79,8 @@ class SpotFinder:
                 yield self._spot(entry, label - 1)  # Any number of statements may have run.
             else:
                 yield self._spot(self._owner(block), label - 1)
-            yield self._spot(self._owner(member.block_at(label)), label)
+            if (following := member.block_at(label)).low != label:
+                yield self._spot(self._owner(following), label)
 
     def _statement_of_call(self, member: Member, label: int, push: int) -> Position:
         """Return the statement of a do block that makes a call; zero if nothing tells."""

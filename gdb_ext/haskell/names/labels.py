@@ -8,6 +8,8 @@ RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnkn
 # The name under which one breakpoint covers both ways in which the runtime raises an exception.
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
+PAUSED = "<Haskell thread, paused for a collection or a switch of threads>"
+WAITING = "<Haskell thread, waiting while the scheduler runs>"
 BOTTOM_OF_STACK = "<start of thread>"
 _MAX_SHARERS = 4
 _CODE_IN = "<code in "

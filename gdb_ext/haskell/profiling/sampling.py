@@ -71,6 +71,8 @@ class HaskellProfiling:
 class SamplingUnwinder(HaskellUnwinder):
     """Reads only the top of a stack, so that a sample costs the same however deep that is."""
 
+    _shows_paused_thread = False  # It is not the one that the collector's time is due to.
+
     def __init__(self, program: Program, depth: int, dictionaries: DictionaryWatch) -> None:
         super().__init__(program)
         # `Program` caches each address that it is asked about, so filter out heap pointers first.

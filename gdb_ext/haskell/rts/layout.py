@@ -41,7 +41,7 @@ FRAMES = frozenset(
 
 # From DerivedConstants.h, and the same in every supported version. The structures are StgRegTable,
 # Capability, StgTSO, StgMVar, StgBlockingQueue, StgStack and StgBCO.
-REGISTER_HEAP_LIMIT, REGISTER_CURRENT_TSO = 856, 872
+REGISTER_HEAP_LIMIT, REGISTER_COST_STACK, REGISTER_CURRENT_TSO = 856, 864, 872
 CAPABILITY_REGISTERS = 24
 CAPABILITY_NUMBER = 944
 TSO_LINK, TSO_GLOBAL_LINK, TSO_STACK, TSO_WHAT_NEXT, TSO_FLAGS = 0, 8, 16, 24, 28
@@ -62,6 +62,9 @@ CHUNK_PREVIOUS, CHUNK_USED, CHUNK_ENTRIES = 0, 8, 16  # StgTRecChunk.
 TRANSACTION_CHUNK_ENTRIES = 16
 TRANSACTION_ENTRY_WORDS = 3  # TRecEntry. The threaded runtime adds a fourth.
 
+# CostCentreStack and CostCentre in rts/prof/CCS.h. The texts are a label, a module and a span.
+COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
+
 # The structure `generation` in rts/storage/GC.h.
 GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
 
@@ -77,17 +80,20 @@ ON_C_CALL, ON_INTERRUPTIBLE_C_CALL, ON_THROW_TO, MIGRATING, ON_MVAR_READ = range
 ON_IO_COMPLETION = 15
 
 # The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
+SCHEDULER_CALLERS = ("scheduleWaitThread", "scheduleWorker")
 SCHEDULER_ENTRIES = (
-    *("scheduleWaitThread", "scheduleWorker", "rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
+    *SCHEDULER_CALLERS,
+    *("rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),
     *("rts_evalLazyIO", "rts_evalLazyIO_", "rts_evalStableIO", "rts_evalStableIOMain"),
 )
 
 # From rts/Capability.h, which is not installed.
 CAPABILITY_IN_HASKELL = 960
+CAPABILITY_RUN_QUEUE = 976  # Its head, and then its tail.
 
 # InCall in rts/Task.h, which is not installed. What is read with these is checked as it is read.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32
-IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 40, 48, 64
+IN_CALL_TSO, IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 0, 40, 48, 64
 
 
 class Layout(NamedTuple):
@@ -103,6 +109,7 @@ class Layout(NamedTuple):
     capability: int
     transaction: int
     label: int | None
+    cost_stack: int  # Only with profiling.
     # StgCatchFrame in rts/storage/Closures.h. 9.6.4 removed the word before the handler.
     catch_handler: int
     header: int = WORD  # StgHeader, which profiling lengthens.
@@ -110,10 +117,10 @@ class Layout(NamedTuple):
 
 _PROFILING_HEADER = 3 * WORD
 _LAYOUTS = (
-    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 8),
-    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 8),
-    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 0),
-    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 0),
+    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 112, 8),
+    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 112, 8),
+    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 120, 0),
+    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 128, 0),
 )
 
 

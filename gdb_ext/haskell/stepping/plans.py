@@ -14,7 +14,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch, user_code_in
 from gdb_ext.haskell.frames.stopped_thread import Anchor, Return, StoppedThread
-from gdb_ext.haskell.index_schema import is_on_spine
+from gdb_ext.haskell.index_schema import Part, part_of
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
@@ -296,9 +296,9 @@ class HaskellStep:
         own = self._own_frames(frames)[-1].site
         routine = self._program.place(own.address)
         if routine and own.kind in (Kind.CONTINUATION, Kind.SAME_CALL):
-            return is_on_spine(routine)
+            return part_of(routine) is not Part.OTHER
         is_host = self._name(Site(place.entry, Kind.RUNNING)) == place.name
-        return is_host and is_on_spine(place)
+        return is_host and part_of(place) is Part.WHOLE
 
     def _own_frames(self, frames: list[Frame]) -> list[Frame]:
         """Return the frames of the first one's call, with the library code that it waits in."""

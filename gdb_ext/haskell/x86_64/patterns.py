@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_right
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from operator import itemgetter
 
+from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.arch.x86_64 import RIP_OPERAND
 from gdb_ext.arch.x86_64_decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
-from gdb_ext.haskell.rts.layout import TAG_MASK
-from gdb_ext.haskell.x86_64.register_flow import straight_line
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
+from gdb_ext.haskell.x86_64.register_flow import STACK_POINTER, straight_line
 
 
 def _modrm() -> bytes:
@@ -185,18 +187,52 @@ class Code:
             address = after
         return address if self.jump_target(address) in targets else 0
 
-    def stores(self, start: int, end: int) -> dict[int, tuple[int, int]]:
-        """Return the first address and the allocation of each label that a range stores."""
+    def stores(self, start: int, end: int, ends: Mapping[int, int]) -> dict[int, tuple[int, int]]:
+        """Return the first address and the allocation of each label that a range stores.
+
+        `ends` gives the end of each procedure. One that stores its own entry is passed over.
+        """
         code, signed = self.bytes_between(start, end), _SIGNED.unpack
-        earliest = {match[1]: match for match in reversed(list(_STORES_LABEL.finditer(code)))}
-        first = {signed(label)[0]: match.start() for label, match in earliest.items()}
+        found = [(signed(each[1])[0], each.start()) for each in _STORES_LABEL.finditer(code)]
         for match in _LOADS_LABEL.finditer(code):
-            at, label = match.start(), start + match.end() + signed(match[1])[0]
-            if at <= first.get(label, at):
-                first[label] = at
+            found.append((start + match.end() + signed(match[1])[0], match.start()))
+        found.sort(key=itemgetter(1), reverse=True)
+        first = {label: at for label, at in found if not label <= start + at < ends.get(label, 0)}
         # The closures that follow one growth of the heap are made together.
         growths = [match.start() for match in _GROWS_HEAP.finditer(code)]
         return {label: (start + at - 1, bisect_right(growths, at)) for label, at in first.items()}
+
+    def pushed_closures(self, start: int, end: int) -> list[int]:
+        """Follow code that allocates closures and passes them to a class method.
+
+        Return the code of each argument after the dictionary, or zero for one that was not made
+        here.
+        """
+        code, at = self.bytes_between(start, end), 0
+        # What each register, and each word by its base register and offset, holds the code of.
+        held: dict[int | tuple[int, int], int] = {}
+        moved = 0
+        while (shape := try_decode(code, at)) and shape.flow == NEXT:
+            operand = (
+                shape.direct if shape.direct >= 0 else (shape.base, shape.displacement(code, at))
+            )
+            if shape.opcode == x86.STORE_CONSTANT:
+                held[operand] = shape.constant(code, at)
+            elif shape.opcode == x86.STORE:
+                held[operand] = held.get(shape.register, 0)
+            elif shape.opcode == x86.LOAD:
+                held[shape.register] = held.get(operand, 0)
+            elif shape.opcode == x86.LEA and shape.base == x86.RIP:
+                held[shape.register] = start + shape.referent(code, at)
+            elif shape.opcode == x86.LEA:
+                held[shape.register] = held.get(
+                    (shape.base, shape.displacement(code, at) & ~TAG_MASK), 0
+                )
+            elif shape.direct == STACK_POINTER:
+                moved = shape.added_constant(code, at) or 0
+            at += shape.size
+        labels = [held.get((STACK_POINTER, moved + WORD * slot), 0) for slot in (1, 2)]
+        return [self.static_closure_code(label & ~TAG_MASK) or label for label in labels]
 
     def static_arguments(
         self, targets: Container[int], start: int, end: int

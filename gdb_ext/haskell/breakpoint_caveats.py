@@ -1,0 +1,70 @@
+"""Says when a breakpoint on a function will not fire once for each call, with its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from gdb_ext.binary.elf import ET_EXEC
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, parent_of
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
+from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Place, Program
+
+_KEEP = "`-O0 -fno-pre-inlining -funfolding-use-threshold=0` keeps every function"
+_NEVER = (
+    f"this breakpoint can never fire: GHC inlined the function, or dropped it as unused; {_KEEP}"
+)
+_WINDOW, _OVERLAP = 1 << 14, 8
+
+
+def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
+    if set(addresses) == {program.symbol_extent("_start").stop - 1}:
+        return [_NEVER]
+    places = [each for each in map(program.place, addresses) if each and _is_haskell(each)]
+    if not places or len(places) < len(addresses):
+        return []
+    if all(_is_unused(place) for place in places):
+        return [_NEVER]
+    return list(dict.fromkeys(filter(None, (_caveat(program, place) for place in places))))
+
+
+def _is_haskell(place: Place) -> bool:
+    language = place.image.language
+    return place.origin == Origin.SOURCE and language is not None and language.name == LANGUAGE_NAME
+
+
+def _caveat(program: Program, place: Place) -> str:
+    if place.inlined_from and (host := program.place(place.inlined_from - 1)):
+        return f"GHC inlined {place.name} into {host.name}, where it has no arguments of its own"
+    if _closure_type(place) == ClosureType.THUNK_STATIC and place.name != "Main.main":
+        return f"{place.name} is computed once, so this breakpoint fires only at its first use"
+    return ""
+
+
+def _closure_type(place: Place) -> int:
+    return int.from_bytes(place.image.elf.read(place.entry - place.bias - WORD, 1), "little")
+
+
+def _is_unused(place: Place) -> bool:
+    """Return whether a place is in a top-level function that nothing in its file refers to."""
+    elf, entry = place.image.elf, place.entry - place.bias
+    text, data = elf.sections.get(".text"), elf.sections.get(".data")
+    is_function = _closure_type(place) == ClosureType.FUN_STATIC and not parent_of(place)
+    # Another file may call into a library, and one that is relocated has no addresses in .data.
+    if not (is_function and text and data) or elf.type != ET_EXEC:
+        return False
+    static = elf.data(".data")
+    closure = data.address + static.find(entry.to_bytes(WORD, "little"))
+    targets = {entry, *(range(closure, closure + TAG_MASK + 1) if closure >= data.address else ())}
+    for start in _windows(text.address, text.address + text.size, place.end - place.bias):
+        offsets = offsets_that_mention(elf.read(start, _WINDOW + _OVERLAP), start, targets)
+        if any(not entry <= start + offset < place.end - place.bias for offset in offsets):
+            return False
+    return not any(each.to_bytes(WORD, "little") in static for each in targets - {entry})
+
+
+def _windows(start: int, end: int, first: int) -> Iterator[int]:
+    """Yield the parts of a range from an address on, since callers most often follow a callee."""
+    return chain(range(first, end, _WINDOW), range(start, first, _WINDOW))

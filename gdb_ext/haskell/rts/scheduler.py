@@ -1,0 +1,55 @@
+"""Finds the Haskell thread that an OS thread was running before it went back to the scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.thread_list import has_finished
+
+_TASK_WORDS_SEARCHED = 32
+_SCHEDULER_WORDS = 48  # The frame of `schedule`, and the registers that its callee saved.
+
+
+def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, is_threaded: bool) -> int:
+    """Return the thread, or zero if there is none or it cannot be told.
+
+    `saved` are the preserved registers of the function that called `schedule`, and `c_stack` is
+    its stack pointer. It keeps the Task in one or the other.
+    """
+    memory = heap.memory
+    fields = (_call_field(heap, word) for word in (*saved, *memory.words(c_stack, 8)))
+    field = next(filter(None, fields), 0)
+    if not field:
+        return 0
+    bound = heap.find(memory.word(memory.word(field) + layout.IN_CALL_TSO), ClosureType.TSO)
+    # With -threaded, an OS thread that has a bound thread runs no other.
+    if not (bound and is_threaded):
+        capability = memory.word(field - WORD)  # In a Task, `cap` comes just before `incall`.
+        ends = memory.words(capability + layout.CAPABILITY_RUN_QUEUE, 2)
+        queued = {heap.find(each, ClosureType.TSO) for each in ends} - {0}
+        if len(queued) > 1:
+            # It went to the front for a collection, or to the back when its time was up.
+            local = memory.words(c_stack - WORD * _SCHEDULER_WORDS, _SCHEDULER_WORDS)
+            queued &= {heap.find(word, ClosureType.TSO) for word in local}
+            return queued.pop() if len(queued) == 1 else 0
+        bound = queued.pop() if queued else bound
+    return bound if bound and not has_finished(heap, bound) else 0
+
+
+def _call_field(heap: Heap, task: int) -> int:
+    """Return the address of a Task's `incall`, which points back to it; zero if it is no Task."""
+    try:
+        words = heap.memory.words(task, _TASK_WORDS_SEARCHED) if not task % WORD else ()
+    except BadDataError:
+        return 0
+    for number, word in enumerate(words):
+        try:
+            if word and word != task and heap.memory.word(word + layout.IN_CALL_TASK) == task:
+                return task + WORD * number
+        except BadDataError:
+            continue
+    return 0
