@@ -185,9 +185,9 @@ def test_fields_are_never_swapped(series):
     program = haskell("misleading", series, "-g -O1")
     outputs = debug(program, "break inspect", "run", *["print arg1", "continue"] * 4)
     assert printed(outputs[2::2]) == [
-        "Account 5000 <raw 7> <field order uncertain>",
-        "Peer 5000 <raw 8080> <field order uncertain>",
-        "Job 5000 <raw 7> <field order uncertain>",
+        "Account {owner = UserId 7, balance = 5000}",
+        "Peer {port = 8080, retries = 5000}",
+        "Job {ticket = Ticket 7, cost = 5000}",
         "Span {from = 5000, to = 7}",
     ]
 

@@ -69,14 +69,23 @@ class Evidence:
         return place is not None and place.origin == Origin.LIBRARY
 
     @property
+    def is_conversion(self) -> bool:
+        """Whether the root is base's thunk for `toException e`: a dictionary, and `e`."""
+        dictionaries = [self._inspector.dictionary_name(each) for each in self._root.fields]
+        has_instance = any(INSTANCE.search(each) for each in dictionaries)
+        return self.is_librarys and len(dictionaries) == 2 and has_instance
+
+    @property
     def certain_type(self) -> str:
         """The type of exception that the root must give; empty if it has any choice."""
         place = self._inspector.program.place(self._root.table.address)
         nearest = [name for name, depth in self.types.items() if depth <= 1]
-        if place is None or len(nearest) != 1 or not self.converts:
+        if place is None or len(nearest) != 1:
             return ""
-        if self.is_librarys:
+        if self.is_librarys and (self.converts or self.is_conversion):
             return nearest[0]
+        if not self.converts:
+            return ""
         entry = self._root.table.address
         code = self._inspector.heap.memory.read(entry, min(place.end - entry, _MAX_CODE))
         return nearest[0] if is_straight(code) else ""

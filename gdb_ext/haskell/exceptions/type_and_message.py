@@ -69,8 +69,7 @@ def _passed_on(inspector: Inspector, thunk: Closure) -> Closure | None:
     dictionaries = [inspector.dictionary_name(each) for each in thunk.fields]
     if "Exception SomeException" not in dictionaries:
         return None
-    evidence = Evidence(inspector, thunk)
-    is_conversion = evidence.is_librarys and evidence.converts
+    is_conversion = Evidence(inspector, thunk).is_conversion
     return (
         thunk.fields[1 - dictionaries.index("Exception SomeException")] if is_conversion else None
     )
@@ -86,6 +85,8 @@ def _is_of_type(inspector: Inspector, value: Closure, type_name: str) -> bool:
     name = inspector.constructor(value.table)
     if declared := inspector.declarations.type_of(name):
         return declared == type_name
+    if type_name in _CONSTRUCTORS:
+        return name.name.startswith(_CONSTRUCTORS[type_name])
     # base's exceptions are declared in modules that are named after them.
     is_bases = "Exception" in name.module and not value.constructor.endswith(_WRAPPERS)
     return is_bases or name.name == type_name

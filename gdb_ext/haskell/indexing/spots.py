@@ -27,6 +27,7 @@ class SpotFinder:
         self._namer = namer
         self._clues = clues.by_member
         self._mapped = mapped
+        self._by_entry = {member.entry: member for member in unit.members}
         self._notes: dict[Member, dict[Block, list[Position]]] = {}
         self._confined: dict[Block, bool] = {}
 
@@ -75,6 +76,14 @@ class SpotFinder:
             if packed:
                 name = namer.function_at(packed)
                 yield label - 1, name, packed, 0 if name == host else member.entry
+            elif function := self._only_caller(block, push):
+                is_exact = not self._has_returned_since(block, push) and block.name == function
+                yield (
+                    label - 1,
+                    function,
+                    block.position if is_exact else namer.heads[function],
+                    member.entry,
+                )
             elif self._has_returned_since(block, push) and namer.first_effect(host):
                 yield self._spot(entry, label - 1)  # Any number of statements may have run.
             else:
@@ -96,6 +105,20 @@ class SpotFinder:
             if namer.is_in_effect(packed) and namer.reaches(host, function):
                 return packed
         return 0
+
+    def _only_caller(self, block: Block, push: int) -> str:
+        """Return a block's inlined function, if that mentions the callee and its host does not."""
+        namer, code, member = self._namer, self._unit.code, block.owner
+        function, host = (namer.function_at(each.position) for each in (block, member.blocks[0]))
+        if not function or not host or function == host:
+            return ""
+        callee = self._by_entry.get(code.jump_target(code.end_of_run(push, member.end)))
+        if callee is None:
+            return ""
+        own, hosts = (
+            namer.mentions(namer.heads[each], callee.blocks[0].name) for each in (function, host)
+        )
+        return function if own and not hosts else ""
 
     @staticmethod
     def _last_return(member: Member, address: int) -> int:

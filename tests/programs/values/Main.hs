@@ -11,6 +11,7 @@ import qualified Data.ByteString.Char8 as B
 import qualified Data.ByteString.Lazy.Char8 as L
 import Data.Complex
 import Data.IORef
+import Data.Monoid (Sum (..))
 import Data.Int
 import qualified Data.IntMap as IM
 import qualified Data.IntSet as IS
@@ -39,9 +40,8 @@ data Packed = Packed !Word8 Bool !Float !Int16 !Char !Word32 deriving (Show)
 
 data Odd = (:%%) Int Int | Int `With` Int deriving (Show)
 
-newtype Cents = Cents Int deriving (Show)
-
-data Mixed = Mixed !Cents Bool deriving (Show)
+-- The first field is unpacked, by the declaration of a library whose source is not at hand.
+data Mixed = Mixed !(Sum Int) Bool deriving (Show)
 
 inspect :: a -> IO ()
 inspect value = keep value >> pure () -- @inspect
@@ -113,7 +113,7 @@ unshowable n = do
   inspect $! (ref, full, empty, var)
   traced -- @traced
   try (throwIO Overflow) >>= \result -> forced (result :: Either SomeException ())
-  forced (Mixed (Cents n) True)
+  forced (Mixed (Sum n) True)
   forced (U.listArray (0, 1) [1, 2] :: U.UArray Int Word8)
   let big = M.fromList [(k, k) | k <- [1 .. 100000 * n]]
   _ <- evaluate (M.size big)
