@@ -39,8 +39,8 @@ ORDER = {
         field_layout runtime_objects dictionaries closure
         literals unboxed top_level info_table_map""",
     "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
-    "haskell/x86_64": """patterns code_references c_callees stg_run unwind_rows register_flow
-        registers""",
+    "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
+        register_flow registers""",
     "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
     "haskell/readers": """source_spans dwarf_procedures source_bindings source_data_types
         source_text""",

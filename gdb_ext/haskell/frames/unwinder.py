@@ -11,6 +11,7 @@ from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.visible_frames import NOTHING, FrameNamer
 from gdb_ext.haskell.index_schema import haskell_files, no_facts
+from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.foreign_calls import SuspendedCalls
 from gdb_ext.haskell.rts.heap import Heap
@@ -92,14 +93,15 @@ class HaskellUnwinder:
         heap, c_stack = self.heap(memory), registers[self.arch.sp]
         try:
             self.require_known_layout()
-            thread = paused_thread(heap, registers.values(), c_stack, self.threaded)
+            thread, is_inferred = paused_thread(heap, registers.values(), c_stack, self.threaded)
             if not thread:
                 return None
             frames = stack.saved_stack(heap, thread)
             is_waiting = why_blocked(heap, thread) != layout.NOT_BLOCKED
         except BadDataError:
             return None
-        mark = self._stg_run + (stg_run.WAITING_STAND_IN if is_waiting else stg_run.PAUSED_STAND_IN)
+        label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
+        mark = self._stg_run + stg_run.STAND_INS[labels.WAITING if is_waiting else label]
         first = Batch(
             [Site(registers[self.arch.pc], Kind.NATIVE), Site(mark, Kind.RETURN)], [0, 0], 0
         )

@@ -116,6 +116,16 @@ class Namer:
         outline = self._outlines.get(file)
         return bool(outline and outline.mentions((line, column), self._bare_names.get(name, " ")))
 
+    def is_call_of(self, packed: Position, name: str) -> bool:
+        """Return whether the expression at a position starts with a binding's name."""
+        file, line, column = split_position(packed)
+        word = self._outlines[file].word_at((line, column)) if file in self._outlines else ""
+        return word == self._bare_names.get(name) and not self.is_head(packed)
+
+    def is_used_once(self, function: str) -> bool:
+        bare = self._bare_names.get(function, "")
+        return sum(outline.count_uses(bare) for outline in self._outlines.values()) == 1
+
     def is_head(self, packed: Position) -> bool:
         return bool(packed) and self.heads.get(self.function_at(packed)) == packed
 
@@ -177,6 +187,8 @@ class Namer:
         entry, function = block.owner.blocks[0], self.function_at(block.position)
         if not function or function == self.function_at(entry.position):
             return None
+        if block.copies:
+            return entry
         enclosing = []
         outer = block.parent
         while outer is not None and outer.owner is block.owner:

@@ -106,6 +106,11 @@ class Member:
         self.blocks.insert(self.blocks.index(previous) + 1, start)
         return start
 
+    def last_return(self, address: int) -> int:
+        """Return the last return point at or before an address, or else the entry."""
+        number = bisect_right(self.return_points, address)
+        return self.return_points[number - 1] if number else self.entry
+
     def block_at(self, address: int) -> Block:
         found = self.blocks[0]
         for block in self.blocks:

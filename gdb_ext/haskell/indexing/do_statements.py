@@ -83,6 +83,8 @@ def link_statements(
                 continue
         if is_pair:
             rest, action = closures[-2:]
+            if is_bind and action.blocks[0].position == host.position:
+                _place_first_statement(action, host, outlines, namer)
             rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
             first_statements.setdefault(host.owner, action.blocks[0].position)
             continue
@@ -121,6 +123,20 @@ def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[in
         action = next(nearby, None)
         is_placed = action and action.blocks[0].position not in (0, host.position)
         yield closure, action.entry if action and is_placed else end
+
+
+def _place_first_statement(
+    action: Member, host: Block, outlines: Mapping[int, Outline], namer: Namer
+) -> None:
+    """Give back its position to a first statement, which GHC may merge into its function's head."""
+    outer, (file, *head) = host.owner.blocks[0].parent, split_position(host.position)
+    if not namer.is_head(host.position) or (outer and outer.position == host.position):
+        return
+    first = outlines[file].first_statement((head[0], head[1]))
+    if first and first[0] == outlines[file].first_effect((head[0], head[1])):
+        for block in action.blocks:
+            if block.position == host.position:
+                block.position = position(file, *first)
 
 
 def _is_let(closure: Block, host: Block, namer: Namer) -> bool:

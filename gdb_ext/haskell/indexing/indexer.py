@@ -16,14 +16,11 @@ from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     BOTTOM_OF_STACK,
-    PAUSED,
     RAISE_TARGET,
-    UNREADABLE_FRAMES,
-    WAITING,
 )
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.stg_run import PAUSED_STAND_IN, STG_RETURN, WAITING_STAND_IN
+from gdb_ext.haskell.x86_64.stg_run import STAND_INS
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.schema import Origin
@@ -161,10 +158,7 @@ class _Indexer:
         """Yield the stand-ins: single bytes of the runtime's C code that we rename."""
         names_at = {}
         if stg_run := self._facts["stg_run"]:
-            # Frames that cannot be read are shown as a return to StgReturn.
-            names_at[stg_run + STG_RETURN - 1] = UNREADABLE_FRAMES, Origin.RUNTIME
-            names_at[stg_run + PAUSED_STAND_IN - 1] = PAUSED, Origin.RUNTIME
-            names_at[stg_run + WAITING_STAND_IN - 1] = WAITING, Origin.RUNTIME
+            names_at = {stg_run + at - 1: (name, Origin.RUNTIME) for name, at in STAND_INS.items()}
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN

@@ -105,12 +105,13 @@ class _Restorer:
                 if statement and statement not in self._inherits:
                     return self._function_of(statement) or self._function_of(rest)
                 return self._function_of(rest)
-        if not _makes_no_call(site):
-            return ""
         own = self._namer.function_at(site.position)
         found = {self._function_of(child) for child in children if child.name != site.name}
         found |= {self._bodies.get(child, "") for child in children if child in self._inherits}
         others = [each for each in found - {"", own} if self._namer.mentions(site.position, each)]
+        is_action = self._namer.is_head(site.position) and self._namer.first_effect(own)
+        if others and (is_action or not _makes_no_call(site)):  # Other statements may run first.
+            others = [each for each in others if self._namer.is_call_of(site.position, each)]
         return others[0] if len(others) == 1 else ""
 
     def _is_statement(self, closure: Block, function: str) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
+from functools import cached_property
 
+from gdb_ext.binary.dwarf_lines import Position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexing.clues import Clue, Clues
+from gdb_ext.haskell.x86_64.flow_graph import FlowGraph
 
 
 def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
@@ -17,10 +19,47 @@ def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
             by_function: dict[str, list[Clue]] = defaultdict(list)
             for clue in (*_own_positions(unit, member), *clues.by_member.get(member, ())):
                 by_function[namer.function_at(clue.position)].append(clue)
-            started = _started(namer, member)
+            placer, started = _Placer(unit, namer, member), _started(namer, member)
             for function, found in by_function.items():
                 if function not in started:
-                    _add_starts(unit, namer, member, function, found)
+                    placer.add_starts(function, found)
+
+
+def restore_hosts(unit: Unit, namer: Namer) -> None:
+    """Rename each procedure that starts in an inlined function and goes on into its caller.
+
+    GHC makes one where the branches of an inlined function join. It belongs to the function that
+    jumps to it.
+    """
+    own = {each.blocks[0].name for each in unit.members if _is_function(each, namer)}
+    joins = {
+        member.entry: member
+        for member in unit.members
+        if member.return_points and member.is_function and member.root is member
+        if (name := member.blocks[0].name) not in own and namer.first_effect(name)
+    }
+    for source in unit.parents_first if joins else ():
+        host = namer.function_at(source.blocks[0].position)
+        for target in unit.code.jump_targets(source.entry, source.end) if host else ():
+            member = joins.get(target)
+            if member and member is not source and host != member.blocks[0].name:
+                _move_to_host(unit, namer, joins.pop(target), host)
+
+
+def _is_function(member: Member, namer: Namer) -> bool:
+    return member.is_function and member.root is member and namer.is_head(member.blocks[0].position)
+
+
+def _move_to_host(unit: Unit, namer: Namer, member: Member, host: str) -> None:
+    entry, code = member.blocks[0], unit.code
+    name, position = entry.name, entry.position
+    for block in [each for each in member.blocks if each.scope is entry]:
+        block.name, block.position = host, namer.heads[host]
+    first = code.after_checks(member.entry, member.entry, member.end)
+    if low := code.following_instruction(first, member.end):
+        member.add_start(
+            entry, low, code.following_instruction(low, member.end) or low + 1, name, position
+        )
 
 
 def _own_positions(unit: Unit, member: Member) -> list[Clue]:
@@ -41,20 +80,46 @@ def _started(namer: Namer, member: Member) -> set[str]:
     return started
 
 
-def _add_starts(unit: Unit, namer: Namer, member: Member, function: str, clues: list[Clue]) -> None:
-    """Start a function at its earliest clue, unless that may come after its first effect."""
-    host, effect = namer.function_at(member.blocks[0].position), namer.first_effect(function)
-    first = min(clue.position for clue in clues)
-    if namer.is_head(first) or (effect and first >= effect):
-        return
-    if host.startswith(f"{function}.") or not namer.reaches(host, function):
-        return
-    # It may have been inlined several times, but starts at most once between two returns.
-    labels, earliest = [member.entry, *member.return_points], dict[int, int]()
-    for address in sorted(clue.address for clue in clues if clue.position == first):
-        earliest.setdefault(labels[bisect_right(labels, address) - 1], address)
-    for label, address in earliest.items():
-        block = member.block_at(address)
-        if low := unit.code.instruction_around(max(label, block.low), address):
-            high = unit.code.following_instruction(low, member.end) or low + 1
-            member.add_start(block, low, high, function, namer.heads[function])
+class _Placer:
+    def __init__(self, unit: Unit, namer: Namer, member: Member) -> None:
+        self._unit = unit
+        self._namer = namer
+        self._member = member
+
+    def add_starts(self, function: str, clues: list[Clue]) -> None:
+        """Start a function before all its clues, unless those may come after its first effect."""
+        namer, member = self._namer, self._member
+        host, effect = namer.function_at(member.blocks[0].position), namer.first_effect(function)
+        first = min(clue.position for clue in clues)
+        if namer.is_head(first) or (effect and first >= effect):
+            return
+        if host.startswith(f"{function}.") or not namer.reaches(host, function):
+            return
+        for low in self._starts(function, clues, first):
+            high = self._unit.code.following_instruction(low, member.end) or low + 1
+            member.add_start(member.block_at(low), low, high, function, namer.heads[function])
+
+    def _starts(self, function: str, clues: list[Clue], first: Position) -> list[int]:
+        """Return one start for each copy of a function."""
+        earliest: dict[int, int] = {}
+        for address in sorted(clue.address for clue in clues if clue.position == first):
+            earliest.setdefault(self._member.last_return(address), address)
+        is_pure = not self._namer.first_effect(function)
+        if len(earliest) == 1 or (is_pure and self._namer.is_used_once(function)):
+            # Its first clue may be in just one of its branches.
+            instructions = {self._instruction(clue.address) for clue in clues} - {0}
+            common = self._graph.common_dominator(instructions) if len(instructions) > 1 else 0
+            # A call in between may be an effect of the caller's.
+            if common and (is_pure or self._member.last_return(common) in earliest):
+                return [common]
+        return list(filter(None, map(self._instruction, earliest.values())))
+
+    def _instruction(self, address: int) -> int:
+        known = max(self._member.last_return(address), self._member.block_at(address).low)
+        return self._unit.code.instruction_around(known, address)
+
+    @cached_property
+    def _graph(self) -> FlowGraph:
+        member, unit = self._member, self._unit
+        returns = {unit.stores[label][0]: label for label in member.return_points}
+        return FlowGraph(unit.code.bytes_between(member.entry, member.end), member.entry, returns)

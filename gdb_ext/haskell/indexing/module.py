@@ -22,7 +22,7 @@ from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
 from gdb_ext.haskell.indexing.clues import Clues
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
-from gdb_ext.haskell.indexing.merged_calls import restore_merged_calls
+from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
@@ -169,6 +169,7 @@ class UnitIndexer:
         do_statements.link_statements(unit, outlines, namer, self._binds)
         namer.name_added_blocks(unit)
         restore_inlined_calls(unit, namer)
+        restore_hosts(unit, namer)
         clues = Clues(unit, namer)
         rename_shared_code(unit, namer, clues)
         restore_merged_calls(unit, namer, clues)

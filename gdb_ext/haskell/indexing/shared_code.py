@@ -51,4 +51,4 @@ def _is_jumped_to(unit: Unit, namer: Namer, block: Block) -> bool:
     is_inside = namer.function_at(block.position) == block.name and not namer.is_head(
         block.position
     )
-    return is_inside and unit.code.count_jumps_to(block.low, member.entry, member.end) > 0
+    return is_inside and block.low in unit.code.jump_targets(member.entry, member.end)

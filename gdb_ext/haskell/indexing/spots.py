@@ -38,7 +38,9 @@ class SpotFinder:
         merged = [(member.entry - 1, entry.name, shown, 0)]
         if len(member.blocks) == 1 and not allocations and not member.return_points:
             return merged
-        spots = sorted([*merged, *allocations, *self._of_blocks(member)])
+        spots = sorted(
+            {each[0]: each for each in (*merged, *self._of_blocks(member), *allocations)}.values()
+        )
         added = [*self._of_calls(member), *self._of_starts(member, spots)]
         by_address = {spot[0]: spot for spot in (*spots, *added) if spot[0] < member.end}
         for spot in sorted(by_address.values()):
@@ -47,13 +49,17 @@ class SpotFinder:
         return merged
 
     def _of_blocks(self, member: Member) -> Iterator[Spot]:
-        for block in member.blocks[1:]:
-            if block.inlined_at:
-                continue
-            owner = self._owner(block)
-            yield self._spot(block if block.scope is block else owner, block.low)
-            if owner is not block and block.scope is block and (end := self._after_start(block)):
-                yield self._spot(owner, end)
+        """Yield a spot for each block. A later one for the same address replaces an earlier one."""
+        blocks = [block for block in member.blocks[1:] if not block.inlined_at]
+        for block in blocks:
+            yield self._spot(self._owner(block), block.low)
+        # A block's own position is sure to hold at its first instruction, where it is stopped at.
+        for block in blocks:
+            if block.scope is block and (owner := self._owner(block)) is not block:
+                first = self._unit.code.after_checks(block.low, member.entry, member.end)
+                if end := self._after_start(block):
+                    yield self._spot(owner, end)
+                yield from (self._spot(block, each) for each in (block.low, first))
 
     def _of_starts(self, member: Member, spots: list[Spot]) -> Iterator[Spot]:
         """Yield one instruction for the start of each inlined call, and what resumes after it."""
@@ -95,7 +101,7 @@ class SpotFinder:
         """Return the statement of a do block that makes a call; zero if nothing tells."""
         namer, code = self._namer, self._unit.code
         host = namer.function_at(member.blocks[0].position)
-        start, end = self._last_return(member, push), code.end_of_run(push, member.end)
+        start, end = member.last_return(push), code.end_of_run(push, member.end)
         clues = [each for each in self._clues.get(member, ()) if start <= each.address < end]
         found = [each.position for each in reversed(clues)]
         if label in self._mapped:
@@ -120,13 +126,8 @@ class SpotFinder:
         )
         return function if own and not hosts else ""
 
-    @staticmethod
-    def _last_return(member: Member, address: int) -> int:
-        number = bisect_right(member.return_points, address)
-        return member.return_points[number - 1] if number else member.entry
-
     def _has_returned_since(self, block: Block, address: int) -> bool:
-        return self._last_return(block.owner, address) > block.scope.low
+        return block.owner.last_return(address) > block.scope.low
 
     def _spot(self, block: Block, address: int) -> Spot:
         is_inlined = block.name != block.owner.blocks[0].name
@@ -141,12 +142,10 @@ class SpotFinder:
         return (self._after_start(block) if is_named else 0) or block.owner.entry
 
     def _after_start(self, block: Block) -> int:
-        """Return the end of a block's first instruction after its checks; zero if that ends it."""
+        """Return the end of a block's first instruction after its checks; zero if it jumps."""
         code, member = self._unit.code, block.owner
         first = code.after_checks(block.low, member.entry, member.end)
-        return (
-            code.following_instruction(first, block.high) if block.low <= first < block.high else 0
-        )
+        return code.following_instruction(first, member.end)
 
     def _owner(self, block: Block) -> Block:
         """Return the nearest block whose position is sure to hold for all of this one's code."""
@@ -173,6 +172,14 @@ class SpotFinder:
             or not namer.function_at(member.blocks[0].position)
         ):
             return True
+        # A thunk for a call holds nothing but that call.
+        entry, second = member.blocks[:2]
+        if (
+            not member.is_function
+            and second.inlined_at
+            and namer.is_call_of(entry.position, second.name)
+        ):
+            return scope.name == second.name
         # A block that allocates a local value goes on to make its function's next call.
         if scope.name != function or namer.first_effect(function):
             return False

@@ -9,6 +9,7 @@ RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnkn
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 PAUSED = "<Haskell thread, paused for a collection or a switch of threads>"
+LIKELY_PAUSED = "<Haskell thread, paused for a collection, and inferred to be the last that ran>"
 WAITING = "<Haskell thread, waiting while the scheduler runs>"
 BOTTOM_OF_STACK = "<start of thread>"
 _MAX_SHARERS = 4

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -136,25 +137,25 @@ class Outline:
         first = _BODY_TOKEN.match(self._lines[following - 1], indent) if indent >= column else None
         return (following, first.end() + 1) if first else None
 
-    def first_effect(self, head: Point) -> int:
-        """Return the line of the first statement of a function that may have an effect.
-
-        Return zero if its body is not a do block, or the statements cannot be told apart.
-        """
+    def first_statement(self, head: Point) -> Point | None:
+        """Return where the do block that is a function's body starts, if it has one."""
         line = head[0]
         for _ in range(_MAX_HEAD_LINES):
             if 0 < line <= len(self._lines) and (opening := _DO.search(self._lines[line - 1])):
-                break
+                if self.function_at((line, opening.start() + 1)) != self.function_at(head):
+                    return None
+                if rest := _NOT_BLANK.search(self._lines[line - 1], opening.end()):
+                    return line, rest.start() + 1
+                line, indent = self._neighbour(line, 1)
+                return (line, indent + 1) if line else None
             line = self._neighbour(line, 1)[0] if line else 0
-        else:
-            return 0
-        if self.function_at((line, opening.start() + 1)) != self.function_at(head):
-            return 0
-        if self._lines[line - 1][opening.end() :].strip():
-            return line
-        line, indent = self._neighbour(line, 1)
-        while line and _NO_EFFECT.match(self._lines[line - 1], indent):
-            line = self._neighbour(line, 1, indent)[0]
+        return None
+
+    def first_effect(self, head: Point) -> int:
+        """Return the line of a function's first statement that may have an effect, or zero."""
+        line, column = self.first_statement(head) or (0, 0)
+        while line and _NO_EFFECT.match(self._lines[line - 1], column - 1):
+            line = self._neighbour(line, 1, column - 1)[0]
         return line
 
     def is_in_effect(self, point: Point) -> bool:
@@ -180,9 +181,21 @@ class Outline:
             if number != line and _expression(self._lines[number - 1][start - 1 :]) == text
         ]
 
+    def word_at(self, point: Point) -> str:
+        found = _NAME.match("".join(self._lines[point[0] - 1 : point[0]]), point[1] - 1)
+        return found[0] if found else ""
+
+    def count_uses(self, name: str) -> int:
+        """Return how often a name occurs, other than at the start of its signature or a clause."""
+        return self.words[name] - self._first_words[name]
+
     @cached_property
-    def words(self) -> set[str]:
-        return set(_NAME.findall(self._text))
+    def _first_words(self) -> Counter[str]:
+        return Counter(map(self.word_at, set(self._points[1:])))
+
+    @cached_property
+    def words(self) -> Counter[str]:
+        return Counter(_NAME.findall(self._text))
 
     @cached_property
     def _text(self) -> str:

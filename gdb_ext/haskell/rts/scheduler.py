@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout
@@ -11,33 +12,41 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import has_finished
 
 _TASK_WORDS_SEARCHED = 32
+_FRAME_WORDS = 16  # Of the function that calls `schedule`, or has it inlined.
 _SCHEDULER_WORDS = 48  # The frame of `schedule`, and the registers that its callee saved.
 
 
-def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, is_threaded: bool) -> int:
-    """Return the thread, or zero if there is none or it cannot be told.
+class Paused(NamedTuple):
+    thread: int
+    is_inferred: bool = False
+
+
+def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, is_threaded: bool) -> Paused:
+    """Return the thread, which is zero if there is none.
 
     `saved` are the preserved registers of the function that called `schedule`, and `c_stack` is
     its stack pointer. It keeps the Task in one or the other.
     """
     memory = heap.memory
-    fields = (_call_field(heap, word) for word in (*saved, *memory.words(c_stack, 8)))
+    own = (*saved, *memory.words(c_stack, _FRAME_WORDS))
+    fields = (_call_field(heap, word) for word in own)
     field = next(filter(None, fields), 0)
     if not field:
-        return 0
+        return Paused(0)
     bound = heap.find(memory.word(memory.word(field) + layout.IN_CALL_TSO), ClosureType.TSO)
     # With -threaded, an OS thread that has a bound thread runs no other.
     if not (bound and is_threaded):
         capability = memory.word(field - WORD)  # In a Task, `cap` comes just before `incall`.
         ends = memory.words(capability + layout.CAPABILITY_RUN_QUEUE, 2)
-        queued = {heap.find(each, ClosureType.TSO) for each in ends} - {0}
+        first, last = (heap.find(each, ClosureType.TSO) for each in ends)
+        queued = {first, last} - {0}
         if len(queued) > 1:
             # It went to the front for a collection, or to the back when its time was up.
             local = memory.words(c_stack - WORD * _SCHEDULER_WORDS, _SCHEDULER_WORDS)
-            queued &= {heap.find(word, ClosureType.TSO) for word in local}
-            return queued.pop() if len(queued) == 1 else 0
+            queued &= {heap.find(word, ClosureType.TSO) for word in (*own, *local)}
+            return Paused(queued.pop()) if len(queued) == 1 else Paused(first, is_inferred=True)
         bound = queued.pop() if queued else bound
-    return bound if bound and not has_finished(heap, bound) else 0
+    return Paused(bound if bound and not has_finished(heap, bound) else 0)
 
 
 def _call_field(heap: Heap, task: int) -> int:

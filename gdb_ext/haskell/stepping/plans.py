@@ -268,25 +268,37 @@ class HaskellStep:
                 return stopped
 
     def _finish(self, stopped: StoppedThread, frames: list[Frame]) -> Plan:
-        if frames[1:] and frames[1].site.kind is Kind.INLINED_INTO:
+        is_inlined = bool(frames[1:]) and frames[1].site.kind is Kind.INLINED_INTO
+        if is_inlined and not self._is_expression(stopped, frames[0]):
             yield from self._next(stopped, frames[1:])
             return
         caller, receiver = self._first_waiting(frames[1:]), self._beneath(stopped, frames)
-        if caller is None and not self._returns_to_c(stopped):
-            raise InspectError(
-                '"finish" not meaningful: no caller with source lines is on the stack.'
-            )
-        anchor = stopped.anchor(caller.slot) if caller else Anchor(1, 0)
+        if caller:
+            anchor = stopped.anchor(caller.slot)
+        elif self._returns_to_c(stopped):
+            anchor = Anchor(1, 0)
+        elif receiver != self._outermost(stopped):
+            anchor = receiver  # Only library code waits, perhaps within a thunk of the user's.
+        else:
+            raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
         is_awaited = caller is not None and caller.site.kind is Kind.CONTINUATION
         has_result = self._is_whole_call(frames) or (is_awaited and anchor == receiver)
         stopped = yield from self._return_to(receiver)
-        if has_result:
+        if has_result and not is_inlined:
             self._result = returned_at(stopped, self._inspector(stopped.memory))
         if anchor != receiver:
             stopped = yield from self._return_to(anchor)
         if caller and caller.site.kind is Kind.CONTINUATION:
             frames = self._delivered(stopped, caller)
             yield from self._next(stopped, frames, self._same_line_continuation(stopped, caller))
+
+    def _is_expression(self, stopped: StoppedThread, frame: Frame) -> bool:
+        """Return whether a frame is in a thunk that library code is forcing for its value."""
+        beneath = next((each for each in self._frames[1:] if each.site.kind in _WAITING), None)
+        if beneath is None or self._is_in_function(stopped, frame.site.address):
+            return False
+        is_library = beneath.site.kind is Kind.RETURN and not self._user_place(beneath.site)
+        return is_library and not self._unwinder.namer.is_bind(stopped.heap, beneath.site.pc)
 
     def _is_whole_call(self, frames: list[Frame]) -> bool:
         """Return whether what the first frame returns is its binding's result, and not a part's."""

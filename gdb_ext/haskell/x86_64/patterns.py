@@ -158,13 +158,11 @@ class Code:
             address = following
         return address
 
-    def count_jumps_to(self, target: int, start: int, end: int) -> int:
-        """Return how many direct jumps and branches in a range lead to an address."""
-        jumps = _ANY_JUMP.finditer(self.bytes_between(start, end))
-        offsets = (
-            each.end(each.lastindex or 0) + _number(each[each.lastindex or 0]) for each in jumps
-        )
-        return sum(start + offset == target for offset in offsets)
+    def jump_targets(self, start: int, end: int) -> Iterator[int]:
+        """Yield where each direct jump or branch in a range may lead. Some may be false."""
+        for jump in _ANY_JUMP.finditer(self.bytes_between(start, end)):
+            group = 1 if jump[1] else 2
+            yield start + jump.end(group) + _number(jump[group])
 
     def static_references(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         """Yield each address in a range that refers to a static closure, and its code."""

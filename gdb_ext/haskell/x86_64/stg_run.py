@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.model.memory import Memory
 
@@ -15,8 +16,13 @@ _RESERVED_C_STACK = 0x4000
 STG_RUN_FRAME = _RESERVED_C_STACK + 0x30
 STG_RUN_PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
 STG_RETURN = 45  # Where in StgRun a thread goes to give control back.
-# Two more instructions of StgRun that follow one of several bytes, and so can be stand-ins.
-PAUSED_STAND_IN, WAITING_STAND_IN = 4, 14
+# Instructions of StgRun that follow one of several bytes, and so can be stand-ins.
+STAND_INS = {
+    labels.PAUSED: 4,
+    labels.LIKELY_PAUSED: 7,
+    labels.WAITING: 14,
+    labels.UNREADABLE_FRAMES: STG_RETURN,
+}
 _HAS_SAVED = STG_RETURN - 8  # From here on, the caller's registers are in the frame.
 # Each row is an offset in StgRun, and the bytes of C stack that it has taken before that offset.
 _STACK_USE = ((4, 0), (14, 0x30), (55, STG_RUN_FRAME), (88, 0x30), (89, 0))
