@@ -1,5 +1,7 @@
 """alex, from Debian's source package, stopped at arbitrary instructions."""
 
+import re
+
 import pytest
 
 from tests.support.building import build, toolchain
@@ -33,11 +35,17 @@ def test_alex_unwinds_from_anywhere(series, flags, tmp_path):
         DRIVER,
         "python stop_anywhere(300, 'Main.main', 'hs_exit_')",
     )
-    seen = traces(output)
+    seen, modules_of_alex = traces(output), {each.stem for each in (alex.folder / "src").rglob("*")}
     assert len(seen) >= 300, output[-2000:]
     for trace in seen:
         assert "??" not in trace, trace
         assert trace[-1] == "main", trace
         assert "<unreadable Haskell frames>" not in trace
+    # Once `main` has returned, there is no frame of the program's to show.
+    ending = re.compile("TopHandler|hs_exit|shutdownHaskell|exitScheduler")
+    for trace in (each for each in seen if not ending.search(" ".join(each))):
+        assert any(name.partition(".")[0] in modules_of_alex for name in trace), " ".join(trace)
+        if "GarbageCollect" in trace:
+            assert any("paused for a collection" in name for name in trace), " ".join(trace)
     modules = {name.partition(".")[0] for trace in seen for name in trace}
     assert len(modules & {"Main", "DFA", "DFAMin", "NFA", "Output", "Scan", "CharSet"}) >= 3

@@ -101,3 +101,11 @@ def test_finish_stays_in_its_own_sml_thread():
     outputs = debug(built, *commands)
     before, after = ([frame.name for frame in frames(outputs[at])] for at in (-3, -1))
     assert before.count("descend") == 6 and after == before[1:]
+
+
+@pytest.mark.parametrize("command", ["next", "finish"])
+def test_a_raise_that_became_a_jump_is_still_an_exception(command):
+    built = sml("local_raise")
+    raised = debug(built, "tbreak check", "run large", command)[-1]
+    assert raised.startswith("An exception left the frame.") and "@caught" in raised
+    assert "exception" not in debug(built, "tbreak check", "run", command)[-1]

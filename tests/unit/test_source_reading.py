@@ -7,6 +7,7 @@ import pytest
 from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.readers.source_data_types import read_declarations
 from gdb_ext.index.source_files import read_source
+from gdb_ext.sml.readers.source_handlers import is_handler
 from tests.support.limits import capped
 
 # Each «path» stands for an expression that belongs to that binding, or with no path, to none.
@@ -157,6 +158,11 @@ def constructors(source):
 )  # fmt: skip
 def test_constructors(source, expected):
     assert constructors(source) == expected
+
+
+def test_sml_handlers_are_told_from_other_branches():
+    source = ["f x", "handle A => 1", "  | B =>", "    2", "val y = case x of", "  C => 3"]
+    assert [line for line in range(1, 7) if is_handler(source, line)] == [2, 3, 4]
 
 
 def test_fixities():

@@ -131,6 +131,9 @@ class Namer:
 
     def reaches(self, caller: str, callee: str) -> bool:
         """Return whether a function mentions another, directly or through others."""
+        return callee in self.reached_from(caller)
+
+    def reached_from(self, caller: str) -> set[str]:
         if caller not in self._reached:
             reached = self._reached[caller] = {caller}
             pending = [caller]
@@ -138,7 +141,7 @@ class Namer:
                 found = self._mentioned_by(pending.pop()) - reached
                 reached |= found
                 pending += found
-        return callee in self._reached[caller]
+        return self._reached[caller]
 
     def _mentioned_by(self, function: str) -> set[str]:
         if function not in self._mentioned:

@@ -20,9 +20,10 @@ def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
             for clue in (*_own_positions(unit, member), *clues.by_member.get(member, ())):
                 by_function[namer.function_at(clue.position)].append(clue)
             placer, started = _Placer(unit, namer, member), _started(namer, member)
-            for function, found in by_function.items():
-                if function not in started:
-                    placer.add_starts(function, found)
+            # A callee is placed first, so that its caller can go before it.
+            inlined = by_function.keys() - started
+            for function in sorted(inlined, key=lambda each: (len(namer.reached_from(each)), each)):
+                placer.add_starts(function, by_function[function])
 
 
 def restore_hosts(unit: Unit, namer: Namer) -> None:
@@ -95,7 +96,12 @@ class _Placer:
             return
         if host.startswith(f"{function}.") or not namer.reaches(host, function):
             return
+        taken = {block.low for block in member.blocks if block.inlined_at}
         for low in self._starts(function, clues, first):
+            while low in taken and low > member.last_return(low):
+                low = self._unit.code.instruction_around(member.last_return(low), low - 1)
+            if low in taken or not low:
+                continue
             high = self._unit.code.following_instruction(low, member.end) or low + 1
             member.add_start(member.block_at(low), low, high, function, namer.heads[function])
 

@@ -88,7 +88,7 @@ SCHEDULER_ENTRIES = (
 )
 
 # From rts/Capability.h, which is not installed.
-CAPABILITY_IN_HASKELL = 960
+CAPABILITY_RUNNING_TASK, CAPABILITY_IN_HASKELL = 952, 960
 CAPABILITY_RUN_QUEUE = 976  # Its head, and then its tail.
 
 # InCall in rts/Task.h, which is not installed. What is read with these is checked as it is read.

@@ -57,8 +57,19 @@ def _call_field(heap: Heap, task: int) -> int:
         return 0
     for number, word in enumerate(words):
         try:
-            if word and word != task and heap.memory.word(word + layout.IN_CALL_TASK) == task:
+            points_back = (
+                word and word != task and heap.memory.word(word + layout.IN_CALL_TASK) == task
+            )
+            if points_back and number and _is_in_use(heap, task, words[number - 1], word):
                 return task + WORD * number
         except BadDataError:
             continue
     return 0
+
+
+def _is_in_use(heap: Heap, task: int, capability: int, call: int) -> bool:
+    """Return whether a bound thread or a capability confirms that something is a Task."""
+    thread = heap.find(heap.memory.word(call + layout.IN_CALL_TSO), ClosureType.TSO)
+    if thread and heap.field(thread, heap.layout.bound) == call:
+        return True
+    return heap.memory.word(capability + layout.CAPABILITY_RUNNING_TASK) == task

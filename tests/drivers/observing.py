@@ -1,0 +1,93 @@
+"""Sourced into gdb: runs a generated program several times, and records what each stop shows."""
+
+import json
+import re
+from pathlib import Path
+
+import gdb
+
+MAX_STEPS = 24
+
+
+def say(command):
+    try:
+        return gdb.execute(command, to_string=True)
+    except gdb.error as error:
+        return f"error: {error}"
+
+
+def is_running():
+    return bool(gdb.selected_inferior().pid)
+
+
+def arguments(frame):
+    try:
+        symbols = [each for each in frame.block() if each.is_argument]
+    except RuntimeError:
+        return {}
+    return {each.name: str(frame.read_var(each)) for each in symbols}
+
+
+def observe(output, **more):
+    frames, frame = [], gdb.newest_frame()
+    while frame is not None:
+        line = frame.find_sal()
+        frames.append(
+            [frame.name() or "", f"{line.symtab.filename}:{line.line}" if line.line else ""]
+        )
+        frame = frame.older()
+    said = output.read_bytes().count(b"\n")
+    return {"said": said, "frames": frames, "arguments": arguments(gdb.newest_frame()), **more}
+
+
+def each_stop(output, look):
+    say(f"run > {output}")
+    while is_running():
+        yield look()
+        say("continue")
+    say("delete")
+
+
+def from_first_call(output, name, commands):
+    """Yield the stop at a function's first call, and the stop after each command."""
+    if "error:" in say(f"tbreak '{name}'"):
+        return
+    say(f"run > {output}")
+    say("delete")
+    shown = ""
+    for command in (*commands, ""):
+        if not is_running():
+            return
+        yield observe(output, shown=shown)
+        is_outside = not (gdb.newest_frame().name() or "").startswith(name)
+        if not command or (shown and is_outside):
+            return
+        shown = say(command) or " "
+
+
+def observe_all(names, folder):
+    output = Path(folder) / "output"
+    gdb.execute("set print elements 2000")
+    gdb.execute("set startup-with-shell on")
+    found = {"notices": {name: say(f"break '{name}'") for name in names}}
+    found["calls"] = list(each_stop(output, lambda: observe(output)))
+    say("break write if $rdi == 1")
+    found["writes"] = list(each_stop(output, lambda: observe(output)))
+    found["nexts"] = {
+        each: list(from_first_call(output, each, ["next"] * MAX_STEPS)) for each in names
+    }
+    found["finishes"] = [
+        (each, list(from_first_call(output, each, commands)))
+        for each in names
+        for commands in (["finish"], ["next", "next", "finish"])
+    ]
+    say("hs catch")
+    found["raises"] = list(_raises(output))
+    (Path(folder) / "observed.json").write_text(json.dumps(found))
+
+
+def _raises(output):
+    shown = say(f"run > {output}")
+    while is_running():
+        yield observe(output, shown=re.search(r"Haskell thread \d+ .*|$", shown)[0])
+        shown = say("continue")

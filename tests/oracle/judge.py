@@ -1,0 +1,227 @@
+"""Compares what gdb showed with what the traced program reported.
+
+A stop is placed in the truth by the number of lines that the program had printed by then.
+"""
+
+import re
+from collections import Counter
+from itertools import groupby
+from typing import NamedTuple
+
+# What must never happen. Every other count is of something that was left unknown, or was right.
+WRONG = ("wrong name", "wrong value", "wrong exception", "late breakpoint", "early breakpoint")
+_USERS = ("Main.", "Store.")
+_MARKED = re.compile("uncertain|inferred")
+
+
+class Event(NamedTuple):
+    kind: str
+    chain: list  # FILE:LINE of the event, and then of each call that led to it.
+    values: list
+    said: int  # The outputs before it.
+
+
+def read_events(text):
+    events, said = [], 0
+    for line in text.splitlines():
+        kind, chain, *values = line.split("\t")
+        events.append(Event(kind, chain.replace("./", "").split(), values, said))
+        said += kind == "say"
+    return events
+
+
+def agrees(shown, true):
+    """Whether a value could be the true one, where each `<...>` stands for anything."""
+    shown = re.sub(r"(?<=[\d'])#+", "", shown)
+    while (simpler := re.sub(r"<[^<>]*>", "\0", shown)) != shown:
+        shown = simpler
+    if " : " in shown or "++" in shown:  # A list that is evaluated in part.
+        shown = re.sub(r"(?:(?:'.'|-?\d+|\0) : )+\0|\"[^\"]*\" \+\+ \0", "\0", shown)
+    # A newtype leaves nothing in the heap, and nor does the type of an empty list.
+    pattern, true = (re.sub(r"Age |[()]", "", each).replace('""', "[]") for each in (shown, true))
+    return re.fullmatch(".*".join(map(re.escape, pattern.split("\0"))), true) is not None
+
+
+def is_subsequence(part, whole):
+    rest = iter(whole)
+    return all(each in rest for each in part)
+
+
+class Judge:
+    def __init__(self, program, events, observed):
+        self.counts, self.faults = Counter(), []
+        self._lines, self._events = program.lines, events
+        self._paths = sorted({line.function for line in program.lines.values()}, key=len)
+        for stop in observed["writes"]:
+            self._check_write(stop)
+        self._check_calls(observed["calls"])
+        for name, stops in observed["nexts"].items():
+            self._check_walk(name, stops)
+        for name, stops in observed["finishes"]:
+            self._check_finish(name, stops)
+        self._check_raises(observed["raises"])
+
+    def _fault(self, kind, *details):
+        self.counts[kind] += 1
+        self.faults.append((kind, *details))
+
+    def _function(self, name):
+        """The generated function that a frame's name is, or is a `let` of."""
+        return next((each for each in self._paths[::-1] if f"{name}.".startswith(f"{each}.")), name)
+
+    def _users(self, stop):
+        frames = [(name, place) for name, place in stop["frames"] if name.startswith(_USERS)]
+        return [(self._function(name), place) for name, place in frames if "(Show" not in name]
+
+    def _chain(self, event):
+        return [self._lines[place].function for place in event.chain]
+
+    def _window(self, stop, *kinds):
+        return [each for each in self._events if each.said == stop["said"] and each.kind in kinds]
+
+    def _check_names(self, stop, events, where):
+        """Return an event whose call chain has the stop's frames."""
+        self.counts["stops"] += 1
+        shown = [name for name, _ in groupby(name for name, _ in self._users(stop))]
+        # A caller's thunk may be on top, if its callee is forcing it.
+        chains = ((each, self._chain(each)) for each in events)
+        found = next(
+            (
+                each
+                for each, chain in chains
+                if is_subsequence(shown, chain)
+                or (shown[0] in chain and is_subsequence(shown[1:], chain))
+            ),
+            None,
+        )
+        if found is None:
+            self._fault("wrong name", where, self._users(stop), [each.chain for each in events[:4]])
+        return found
+
+    def _check_write(self, stop):
+        event = self._check_names(stop, self._window(stop, "say"), "write")
+        if event is None:
+            return
+        users = self._users(stop)
+        for place in event.chain:
+            line = self._lines[place]
+            shown = [at for name, at in users if name == line.function]
+            if line.has_more:
+                self.counts["waiting callers"] += 1
+                if not shown:
+                    self._fault("missing caller", place, users, event.chain)
+            if shown:
+                self.counts["frames"] += 1
+                if not {place, *line.within} & set(shown):
+                    is_head = all(
+                        at not in self._lines or self._lines[at].kind == "head" for at in shown
+                    )
+                    self._fault("only the head's line" if is_head else "other line", place, shown)
+
+    def _check_calls(self, stops):
+        unseen = [each for each in self._events if each.kind == "enter"]
+        self.counts["calls"] += len(unseen)
+        for stop in stops:
+            name = self._function(stop["frames"][0][0])
+            events = [each for each in self._window(stop, "enter") if self._chain(each)[0] == name]
+            if not events:
+                self.counts["stops"] += 1
+                is_running = any(
+                    name in self._chain(each) for each in self._window(stop, "at", "say")
+                )
+                kind = "late breakpoint" if is_running else "early breakpoint"
+                self._fault(kind, stop["frames"][0], stop["said"])
+            elif event := self._check_names(
+                stop, [e for e in events if e in unseen] or events, "call"
+            ):
+                self._check_arguments(stop, event)
+                if event in unseen:
+                    unseen.remove(event)
+                else:
+                    self._fault("repeated breakpoint", stop["frames"][0], stop["said"])
+        for event in unseen:
+            self._fault("missed call", event.chain)
+
+    def _check_arguments(self, stop, event):
+        for name, shown in stop["arguments"].items():
+            self.counts["values"] += 1
+            if shown.startswith("<") or _MARKED.search(shown):
+                self._fault("unknown value", shown)
+            elif not any(agrees(shown, each) for each in event.values):
+                # A worker takes a record's fields, and a transformer's own arguments.
+                is_record = shown.startswith(("Order", "Parcel", "Account"))
+                kind = "wrong value" if is_record else "unchecked value"
+                self._fault(kind, stop["frames"][0], name, shown, event.values)
+
+    def _first_call(self, name, stop):
+        """Return the events of the call that a stop is at, and the events after that call."""
+        for start, event in enumerate(self._events):
+            if event in self._window(stop, "enter") and self._chain(event)[0] == name:
+                ends = (
+                    n for n, each in enumerate(self._events) if n > start and each.kind == "leave"
+                )
+                end = next(n for n in ends if self._events[n].chain == event.chain)
+                return self._events[start : end + 1], self._events[end + 1 :]
+        return [], []
+
+    def _check_walk(self, name, stops):
+        call, _ = self._first_call(name, stops[0]) if stops else ([], [])
+        if not call:
+            return
+        for stop in stops[1:]:
+            self._check_names(
+                stop, self._window(stop, "at", "enter", "leave", "say"), f"next {name}"
+            )
+        own = [each for each in call if each.kind == "at" and len(each.chain) == len(call[0].chain)]
+        visited = {stop["frames"][0][1] for stop in stops}
+        self.counts["statements"] += len({each.chain[0] for each in own})
+        for place in {each.chain[0] for each in own} - visited:
+            self._fault("skipped statement", name, place, [stop["frames"][0][1] for stop in stops])
+        inside = [stop for stop in stops if self._function(stop["frames"][0][0]) == name]
+        for stop in inside[1:]:
+            if (
+                stop["arguments"]
+                and stop["said"] <= call[-1].said
+                and stop["frames"][0] != stops[0]["frames"][0]
+            ):
+                self._fault("wrong value", "arguments within", stop["frames"][0], stop["arguments"])
+
+    def _check_finish(self, name, stops):
+        call, _ = self._first_call(name, stops[0]) if len(stops) in (2, 4) else ([], [])
+        if not call or self._function(stops[-2]["frames"][0][0]) != name:
+            return
+        stop = stops[-1]
+        self.counts["finishes"] += 1
+        if stop["shown"].startswith("error:"):
+            self._fault("refused finish", name, stop["shown"])
+            return
+        self._check_names(stop, self._window(stop, "at", "enter", "leave", "say"), f"finish {name}")
+        if stop["said"] < call[-1].said:
+            self._fault("finish within the function", name, stop["frames"][0])
+        elif stop["said"] > call[-1].said:
+            self._fault("late finish", name, stop["frames"][0], stops[-2]["frames"][:3])
+        value = re.search(r"Value returned is (?:\$\d+ = )?(.*)", stop["shown"])
+        (result,) = call[-1].values
+        bare = value and re.sub(r"^(Right )?\(?|,.*", "", value[1])
+        if not value or bare.startswith(("<", "(<")):
+            self._fault("unknown result", name)
+        elif not agrees(bare, result):
+            self._fault("wrong value", "finish", name, value[1], result, stops[-2]["frames"][:3])
+
+    def _check_raises(self, stops):
+        throws = [each for each in self._events if each.kind == "throw"]
+        self.counts["exceptions"] += len(throws)
+        if len(stops) != len(throws):
+            self._fault("wrong exception", "count", [stop["shown"] for stop in stops], len(throws))
+            return
+        for stop, event in zip(stops, throws, strict=True):
+            self._check_names(stop, [event], "raise")
+            type_name, text = event.values
+            heading, _, message = stop["shown"].partition(": ")
+            if not (named := re.fullmatch(r"Haskell thread \d+ raises (\w+)", heading)):
+                self._fault("unknown exception", stop["shown"], type_name)
+            elif named[1] != type_name:
+                self._fault("wrong exception", stop["shown"], type_name)
+            elif type_name in ("Refusal", "Timeout") and not message.startswith("not evaluated"):
+                if not agrees(message, text):
+                    self._fault("wrong value", "exception", message, text)
