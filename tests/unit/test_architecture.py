@@ -42,8 +42,8 @@ ORDER = {
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
     "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
-    "haskell/readers": """source_spans dwarf_procedures source_bindings source_data_types
-        source_text""",
+    "haskell/readers": """source_spans dwarf_procedures source_bindings source_layout
+        source_data_types source_text""",
     "haskell/names": "demangle zencoding labels",
     "sml": """language runtime detect profiling stepping break_locations doctor values unwinder
         indexing x86_64 readers rts index_schema""",

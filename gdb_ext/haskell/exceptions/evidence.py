@@ -32,6 +32,7 @@ MAKERS = {
 }
 _CONTEXT = ("GHC.Exception.Backtrace", "GHC.Exception.Context", "GHC.Types.[]")
 _MAX_DEPTH, _MAX_VISITED = 6, 60
+_APPLICATION = "stg_ap_2_upd_info"
 _MAX_CODE = 4096
 
 
@@ -80,13 +81,12 @@ class Evidence:
         """The type of exception that the root must give; empty if it has any choice."""
         place = self._inspector.program.place(self._root.table.address)
         nearest = [name for name, depth in self.types.items() if depth <= 1]
-        if place and place.symbol == "stg_ap_2_upd_info" and len(self.types) == 1:
-            # Before 9.2, `throw` applies its own thunk for `toException dictionary`.
-            held = self._root.field(0).fields
-            is_method = len(held) == 1 and INSTANCE.search(self._inspector.dictionary_name(held[0]))
-            function = self._inspector.program.place(self._root.field(0).table.address)
-            if is_method and function and not function.location:
-                return next(iter(self.types))
+        # At -O0 before GHC 9.2, `throw e` is a thunk that applies `toException dictionary` to `e`.
+        if place and place.symbol == _APPLICATION and len(self.types) == 1:
+            function = self._root.field(0)
+            code = self._inspector.program.place(function.table.address)
+            if code and not code.location and code.symbol != _APPLICATION:
+                return Evidence(self._inspector, function).certain_type
         if place is None or len(nearest) != 1:
             return ""
         if self.is_librarys and (self.converts or self.is_conversion):

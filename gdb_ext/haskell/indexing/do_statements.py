@@ -60,29 +60,11 @@ def link_statements(
         closures.sort(key=lambda each: -each.allocated_at if each.is_static else each.allocated_at)
         last = max(each.allocated_at for each in closures)
         is_bind = unit.code.tail_call_after(last, host.owner.end) in binds
-        made, closures = (
-            closures,
-            [each for each in closures if not _is_let(each.blocks[0], host, namer)] or closures,
-        )
-        is_pair = len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0])
-        if (
-            is_bind
-            and len(made) > 1
-            and (not is_pair or closures[-1].blocks[0].position == host.position)
-        ):
-            # A dictionary, or an action that has lost its position: only the code tells them apart.
-            by_entry = {each.entry: each for each in made}
-            first = min(each.allocated_at for each in made)
-            passed = unit.code.pushed_closures(first, host.owner.end)
-            closures = [by_entry[each] for each in reversed(passed) if each in by_entry] or closures
-            is_pair = all(each in by_entry for each in passed)
-        elif is_pair and binds and not is_bind:
-            # Two arguments on one line are most likely no statements, unless it is `f <$> action`.
-            lines = {each.blocks[0].position >> COLUMN_BITS for each in closures[-2:]}
-            if len(lines) == 1 and not closures[-2].is_function:
+        closures = _statements(unit, host, closures, namer, is_bind)
+        if len(closures) == 2:
+            rest, action = closures
+            if binds and not is_bind and _are_operands(rest, action):
                 continue
-        if is_pair:
-            rest, action = closures[-2:]
             if is_bind and action.blocks[0].position == host.position:
                 _place_first_statement(action, host, outlines, namer)
             rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
@@ -104,6 +86,27 @@ def link_statements(
                 host.owner.blocks.append(block)
                 rest.action, rest.is_bound = block.high, True
                 first_statements.setdefault(host.owner, block.position)
+
+
+def _statements(
+    unit: Unit, host: Block, made: list[Member], namer: Namer, is_bind: bool
+) -> list[Member]:
+    """Of closures that are made together, return the rest and the action, or just one of them."""
+    closures = [each for each in made if not _is_let(each.blocks[0], host, namer)] or made
+    is_pair = len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0])
+    is_clear = is_pair and closures[-1].blocks[0].position != host.position
+    if is_bind and len(made) > 1 and not is_clear:
+        # The last may be a dictionary, or an action without a position. Only the code tells.
+        by_entry = {each.entry: each for each in made}
+        passed = unit.code.pushed_closures(min(each.allocated_at for each in made), host.owner.end)
+        return [by_entry[each] for each in reversed(passed) if each in by_entry] or closures[-1:]
+    return closures[-2:] if is_pair else closures[-1:]
+
+
+def _are_operands(second: Member, first: Member) -> bool:
+    """Return whether two closures are plain arguments, unlike those of `f <$> action`."""
+    lines = {each.blocks[0].position >> COLUMN_BITS for each in (first, second)}
+    return len(lines) == 1 and not second.is_function
 
 
 def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[int, int]]:

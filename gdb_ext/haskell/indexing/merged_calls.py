@@ -37,7 +37,9 @@ def restore_hosts(unit: Unit, namer: Namer) -> None:
         member.entry: member
         for member in unit.members
         if member.return_points and member.is_function and member.root is member
-        if (name := member.blocks[0].name) not in own and namer.first_effect(name)
+        if member.blocks[0].position
+        and (name := member.blocks[0].name) not in own
+        and namer.first_effect(name)
     }
     for source in unit.parents_first if joins else ():
         host = namer.function_at(source.blocks[0].position)
