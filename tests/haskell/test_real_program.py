@@ -40,7 +40,11 @@ def test_alex_unwinds_from_anywhere(series, flags, tmp_path):
     for trace in seen:
         assert "??" not in trace, trace
         assert trace[-1] == "main", trace
-        assert "<unreadable Haskell frames>" not in trace
+    # For a few instructions, the runtime is rewriting the stack of a thread that it has paused.
+    unreadable = [each for each in seen if "<unreadable Haskell frames>" in each]
+    assert len(unreadable) <= 3
+    assert all("paused for a collection" in " ".join(each) for each in unreadable), unreadable
+    seen = [each for each in seen if each not in unreadable]
     # Once `main` has returned, there is no frame of the program's to show.
     ending = re.compile("TopHandler|hs_exit|shutdownHaskell|exitScheduler")
     for trace in (each for each in seen if not ending.search(" ".join(each))):

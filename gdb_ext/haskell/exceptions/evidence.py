@@ -84,8 +84,8 @@ class Evidence:
         # At -O0 before GHC 9.2, `throw e` is a thunk that applies `toException dictionary` to `e`.
         if place and place.symbol == _APPLICATION and len(self.types) == 1:
             function = self._root.field(0)
-            code = self._inspector.program.place(function.table.address)
-            if code and not code.location and code.symbol != _APPLICATION:
+            held = self._inspector.program.place(function.table.address)
+            if held and not held.location and held.symbol != _APPLICATION:
                 return Evidence(self._inspector, function).certain_type
         if place is None or len(nearest) != 1:
             return ""

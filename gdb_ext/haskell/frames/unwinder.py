@@ -93,7 +93,8 @@ class HaskellUnwinder:
         heap, c_stack = self.heap(memory), registers[self.arch.sp]
         try:
             self.require_known_layout()
-            thread, is_inferred = paused_thread(heap, registers.values(), c_stack, self.threaded)
+            os_thread = registers.get(self.arch.thread_pointer, -1) if self.threaded else None
+            thread, is_inferred = paused_thread(heap, registers.values(), c_stack, os_thread)
             if not thread:
                 return None
             frames = stack.saved_stack(heap, thread)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -21,32 +22,41 @@ class Paused(NamedTuple):
     is_inferred: bool = False
 
 
-def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, is_threaded: bool) -> Paused:
+def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int | None) -> Paused:
     """Return the thread, which is zero if there is none.
 
     `saved` are the preserved registers of the function that called `schedule`, and `c_stack` is
-    its stack pointer. It keeps the Task in one or the other.
+    its stack pointer. The two functions keep the Task or its capability in those or in their
+    frames. `os_thread` is the pthread id, or None without -threaded.
     """
-    memory = heap.memory
-    own = (*saved, *memory.words(c_stack, _FRAME_WORDS))
-    fields = (_call_field(heap, word) for word in own)
-    field = next(filter(None, fields), 0)
+    memory, below = heap.memory, c_stack - WORD * _SCHEDULER_WORDS
+    local = [*saved, *memory.words(below, _SCHEDULER_WORDS + _FRAME_WORDS)]
+    tasks = chain(local, (_word_or_zero(heap, at + layout.CAPABILITY_RUNNING_TASK) for at in local))
+    # With -threaded, a Task starts with the id of its OS thread.
+    own = (each for each in tasks if os_thread in (None, _word_or_zero(heap, each)))
+    field = next(filter(None, (_call_field(heap, each) for each in own)), 0)
     if not field:
         return Paused(0)
     bound = heap.find(memory.word(memory.word(field) + layout.IN_CALL_TSO), ClosureType.TSO)
     # With -threaded, an OS thread that has a bound thread runs no other.
-    if not (bound and is_threaded):
+    if not (bound and os_thread is not None):
         capability = memory.word(field - WORD)  # In a Task, `cap` comes just before `incall`.
         ends = memory.words(capability + layout.CAPABILITY_RUN_QUEUE, 2)
         first, last = (heap.find(each, ClosureType.TSO) for each in ends)
         queued = {first, last} - {0}
         if len(queued) > 1:
             # It went to the front for a collection, or to the back when its time was up.
-            local = memory.words(c_stack - WORD * _SCHEDULER_WORDS, _SCHEDULER_WORDS)
-            queued &= {heap.find(word, ClosureType.TSO) for word in (*own, *local)}
+            queued &= {heap.find(word, ClosureType.TSO) for word in local}
             return Paused(queued.pop()) if len(queued) == 1 else Paused(first, is_inferred=True)
         bound = queued.pop() if queued else bound
     return Paused(bound if bound and not has_finished(heap, bound) else 0)
+
+
+def _word_or_zero(heap: Heap, address: int) -> int:
+    try:
+        return heap.memory.word(address) if not address % WORD else 0
+    except BadDataError:
+        return 0
 
 
 def _call_field(heap: Heap, task: int) -> int:
