@@ -5,6 +5,7 @@ Registers go by their numbers in instructions. A test compares the results with 
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -24,6 +25,7 @@ ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
 
 KEY_SIZE = 4
 MAX_SIZE = 15
+_CACHED_HEAD = 6  # Enough for a width prefix, REX, a two-byte opcode, ModRM and SIB.
 _MAX_SHAPES = 200_000
 _WIDTH_PREFIXES = frozenset(b"\x66\xf2\xf3")
 _PREFIXES = _WIDTH_PREFIXES.union(b"\x26\x2e\x36\x3e\x64\x65\x67\xf0")
@@ -238,3 +240,14 @@ def written_register(shape: Shape) -> int:
     if shape.opcode in _TO_REGISTER:
         return shape.register
     return shape.direct if shape.opcode < ESCAPE and writes_operand(shape) else NO_REGISTER
+
+
+def try_decode_cached(code: bytes, start: int) -> Shape | None:
+    """Do as `try_decode` does, but faster on generated code, which repeats few first bytes."""
+    head = code[start : start + _CACHED_HEAD]
+    return _decode_head(head) if len(head) == _CACHED_HEAD else try_decode(code, start)
+
+
+@lru_cache(maxsize=1 << 14)
+def _decode_head(head: bytes) -> Shape | None:
+    return try_decode(head + bytes(MAX_SIZE), 0)

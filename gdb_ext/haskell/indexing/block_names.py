@@ -63,6 +63,7 @@ class Namer:
         self._by_position: dict[Position, str] = {}
         self._functions: dict[Position, str] = {}
         self._first_effects: dict[str, Position] = {}
+        self._copies: dict[tuple[int, str], list[Position]] = {}
         self._mentioned: dict[str, set[str]] = {}
         self._reached: dict[str, set[str]] = {}
         self._children: dict[Member, list[Member]] = defaultdict(list)
@@ -131,6 +132,8 @@ class Namer:
 
     def reaches(self, caller: str, callee: str) -> bool:
         """Return whether a function mentions another, directly or through others."""
+        if callee == caller or callee in self._mentioned_by(caller):
+            return True
         return callee in self.reached_from(caller)
 
     def reached_from(self, caller: str) -> set[str]:
@@ -172,13 +175,15 @@ class Namer:
         file, line, column = split_position(packed)
         return file in self._outlines and self._outlines[file].is_in_effect((line, column))
 
-    def copies_of(self, packed: Position) -> list[Position]:
-        """Return the other places in a file that have the same expression as a position."""
+    def copies_of(self, packed: Position, placed: Container[Position]) -> list[Position]:
+        """Return the places that have the same expression as a position, and no code."""
         file, line, column = split_position(packed)
         outline = self._outlines.get(file)
-        return (
-            [position(file, *each) for each in outline.copies_of((line, column))] if outline else []
-        )
+        key = file, outline.expression_at((line, column)) if outline else ""
+        if key not in self._copies:
+            found = (position(file, *each) for each in outline.places_of(key[1])) if outline else ()
+            self._copies[key] = [each for each in found if each not in placed]
+        return [each for each in self._copies[key] if split_position(each)[1] != line]
 
     def caller_of(self, block: Block) -> Block | None:
         """Return the calling block, if this block was inlined into another binding.

@@ -39,6 +39,9 @@ class _Restorer:
         # For each site, the functions that have started by then, and the one that it is in.
         started: dict[Block, tuple[str, ...]] = {}
         for site in sites:
+            is_leaf = site not in self._children and site not in noted
+            if is_leaf and site not in self._inherits:
+                continue
             outer = started.get(site.parent.scope, ()) if site.parent else ()
             if site in self._inherits and outer and self._is_statement(site, outer[-1]):
                 self._move(site, outer[-1])
@@ -105,6 +108,8 @@ class _Restorer:
                 if statement and statement not in self._inherits:
                     return self._function_of(statement) or self._function_of(rest)
                 return self._function_of(rest)
+        if all(child.name == site.name and child not in self._inherits for child in children):
+            return ""
         own = self._namer.function_at(site.position)
         found = {self._function_of(child) for child in children if child.name != site.name}
         found |= {self._bodies.get(child, "") for child in children if child in self._inherits}

@@ -22,7 +22,8 @@ def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
             placer, started = _Placer(unit, namer, member), _started(namer, member)
             # A callee is placed first, so that its caller can go before it.
             inlined = by_function.keys() - started
-            for function in sorted(inlined, key=lambda each: (len(namer.reached_from(each)), each)):
+            depths = {each: len(namer.reached_from(each)) for each in inlined if len(inlined) > 1}
+            for function in sorted(inlined, key=lambda each: (depths.get(each, 0), each)):
                 placer.add_starts(function, by_function[function])
 
 
@@ -112,6 +113,8 @@ class _Placer:
         earliest: dict[int, int] = {}
         for address in sorted(clue.address for clue in clues if clue.position == first):
             earliest.setdefault(self._member.last_return(address), address)
+        if len(earliest) == 1 and self._encloses_all(min(earliest.values()), clues):
+            return list(filter(None, map(self._instruction, earliest.values())))
         is_pure = not self._namer.first_effect(function)
         if len(earliest) == 1 or (is_pure and self._namer.is_used_once(function)):
             # Its first clue may be in just one of its branches.
@@ -121,6 +124,17 @@ class _Placer:
             if common and (is_pure or self._member.last_return(common) in earliest):
                 return [common]
         return list(filter(None, map(self._instruction, earliest.values())))
+
+    def _encloses_all(self, address: int, clues: list[Clue]) -> bool:
+        """Return whether the tree of blocks shows that every other clue comes after one."""
+        first = self._member.block_at(address).scope
+        for clue in clues:
+            block = self._member.block_at(clue.address)
+            while block is not first and not block.is_entry and block.parent:
+                block = block.parent
+            if block is not first or (first.is_entry and clue.address != address):
+                return False
+        return True
 
     def _instruction(self, address: int) -> int:
         known = max(self._member.last_return(address), self._member.block_at(address).low)

@@ -22,7 +22,7 @@ def rename_shared_code(unit: Unit, namer: Namer, clues: Clues) -> None:
     )
     shared: dict[Member, str] = {}
     for block in candidates:
-        copies = [each for each in namer.copies_of(block.position) if each not in placed]
+        copies = namer.copies_of(block.position, placed)
         own = namer.function_at(block.position)
         functions = {own, *map(namer.function_at, copies)}
         if block.is_entry and len(users := clues.users[block.owner]) > 1:

@@ -144,20 +144,18 @@ class Outline:
         text = self._lines[point[0] - 1].lstrip() if point[0] <= len(self._lines) else "let "
         return bool(self.first_effect(function.head)) and not _NO_CALL.match(text)
 
-    def copies_of(self, point: Point) -> list[Point]:
-        """Return the other places that have the same text as the expression at a point."""
+    def expression_at(self, point: Point) -> str:
         line, column = point
-        text = _expression("".join(self._lines[line - 1 : line])[column - 1 :])
-        if len(text) < _SHORTEST_COPY:
+        return _expression("".join(self._lines[line - 1 : line])[column - 1 :])
+
+    def places_of(self, expression: str) -> list[Point]:
+        """Return where an expression occurs; nowhere if it is too short to tell anything."""
+        if len(expression) < _SHORTEST_COPY:
             return []
-        found = (each.start() for each in re.finditer(re.escape(text), self._text))
+        found = (each.start() for each in re.finditer(re.escape(expression), self._text))
         lines = ((bisect_right(self._line_offsets, offset), offset) for offset in found)
-        points = [(number, at - self._line_offsets[number - 1] + 1) for number, at in lines]
-        return [
-            (number, start)
-            for number, start in points
-            if number != line and _expression(self._lines[number - 1][start - 1 :]) == text
-        ]
+        points = ((number, at - self._line_offsets[number - 1] + 1) for number, at in lines)
+        return [point for point in points if self.expression_at(point) == expression]
 
     def word_at(self, point: Point) -> str:
         found = _NAME.match("".join(self._lines[point[0] - 1 : point[0]]), point[1] - 1)

@@ -16,7 +16,7 @@ class FlowGraph:
         pending = [(start, 0)]
         while pending:
             address, label = pending.pop()
-            shape = x86.try_decode(code, address - start) if address >= start else None
+            shape = x86.try_decode_cached(code, address - start) if address >= start else None
             if shape is None or address in self._successors:
                 continue
             # The search for labels gives an address within the instruction's first bytes.

@@ -139,14 +139,14 @@ class Code:
 
     def following_instruction(self, address: int, end: int) -> int:
         """Return the instruction that always runs straight after another; zero if none does."""
-        shape = try_decode(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
+        shape = x86.try_decode_cached(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
         is_straight = shape is not None and shape.flow == NEXT and address + shape.size < end
         return address + shape.size if shape and is_straight else 0
 
     def instruction_around(self, start: int, address: int) -> int:
         """Return the instruction that holds a byte, decoding from `start`; zero if that fails."""
         code, at = self.bytes_between(start, address + MAX_SIZE), 0
-        while shape := try_decode(code, at):
+        while shape := x86.try_decode_cached(code, at):
             if start + at + shape.size > address:
                 return start + at
             at += shape.size
