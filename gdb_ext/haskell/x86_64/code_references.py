@@ -52,7 +52,7 @@ def addresses_in(code: bytes, start: int) -> Iterator[tuple[int, bool]]:
     for match in _REFERENCE.finditer(code):
         kind = match.lastindex or 0
         base = 0 if kind == _ABSOLUTE else start + match.end(kind)
-        yield base + _signed(match[kind]), kind == _JUMP
+        yield base + signed(match[kind]), kind == _JUMP
 
 
 def up_to_collector_entry(code: bytes) -> bytes:
@@ -79,7 +79,7 @@ def offsets_that_mention(code: bytes, start: int, targets: Collection[int]) -> l
     constants = [re.escape(struct.pack("<I", each)) for each in targets if each < 1 << 32]
     offsets = [found.start() for found in re.finditer(b"|".join(constants) or b"(?!)", code)]
     for found in _RELATIVE.finditer(code):
-        if start + found.end(2) + _signed(found[2]) in targets:
+        if start + found.end(2) + signed(found[2]) in targets:
             offsets.append(found.start())
     return offsets
 
@@ -91,13 +91,13 @@ def literal_call(code: bytes, start: int) -> LiteralCall | None:
         return None
 
     def relative(group: str) -> int:
-        return start + found.end(group) + _signed(found[group]) if found[group] else 0
+        return start + found.end(group) + signed(found[group]) if found[group] else 0
 
     def operand(group: str) -> int:
-        return _signed(found[group]) if found[group] else relative(f"{group}_rip")
+        return signed(found[group]) if found[group] else relative(f"{group}_rip")
 
     return LiteralCall(operand("text"), relative("jump_rip"), operand("closure"))
 
 
-def _signed(raw: bytes) -> int:
+def signed(raw: bytes) -> int:
     return int.from_bytes(raw, "little", signed=True)

@@ -13,6 +13,7 @@ from gdb_ext.arch.x86_64 import RIP_OPERAND
 from gdb_ext.arch.x86_64_decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
+from gdb_ext.haskell.x86_64.code_references import signed
 from gdb_ext.haskell.x86_64.register_flow import STACK_POINTER, straight_line
 
 
@@ -65,10 +66,6 @@ JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
 
 
-def _number(raw: bytes) -> int:
-    return int.from_bytes(raw, "little", signed=True)
-
-
 class Code:
     """The executable sections of a binary."""
 
@@ -117,7 +114,7 @@ class Code:
             if check := _CHECK.match(window):
                 after = address + check.end()
                 if (check[2] or check[4])[0] & 15 in _JUMPS_IF_ROOM:
-                    after += int.from_bytes(check[3] or check[5], "little", signed=True)
+                    after += signed(check[3] or check[5])
             else:
                 is_jump = is_entry and window[:1] in (b"\xeb", b"\xe9")
                 after = self.jump_target(address) if is_jump else 0
@@ -130,7 +127,7 @@ class Code:
         """Return where an unconditional jump leads; zero for any other instruction."""
         code = self.bytes_between(address, address + JUMP_SIZE)
         size = {b"\xeb": 2, b"\xe9": JUMP_SIZE}.get(code[:1])
-        return address + size + int.from_bytes(code[1:size], "little", signed=True) if size else 0
+        return address + size + signed(code[1:size]) if size else 0
 
     def next_instruction(self, address: int) -> int:
         """Return the address after a plain instruction that does not branch; zero for any other."""
@@ -162,12 +159,12 @@ class Code:
         """Yield where each direct jump or branch in a range may lead. Some may be false."""
         for jump in _ANY_JUMP.finditer(self.bytes_between(start, end)):
             group = 1 if jump[1] else 2
-            yield start + jump.end(group) + _number(jump[group])
+            yield start + jump.end(group) + signed(jump[group])
 
     def static_references(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         """Yield each address in a range that refers to a static closure, and its code."""
         for match in _TAKES_ADDRESS.finditer(self.bytes_between(start, end)):
-            label = _number(match[1]) + start + match.end(1) if match[1] else _number(match[2])
+            label = signed(match[1]) + start + match.end(1) if match[1] else signed(match[2])
             if code := self.static_closure_code(label & ~TAG_MASK):
                 yield start + match.start(), code
 
@@ -190,10 +187,10 @@ class Code:
 
         `ends` gives the end of each procedure. One that stores its own entry is passed over.
         """
-        code, signed = self.bytes_between(start, end), _SIGNED.unpack
-        found = [(signed(each[1])[0], each.start()) for each in _STORES_LABEL.finditer(code)]
+        code, unpack = self.bytes_between(start, end), _SIGNED.unpack
+        found = [(unpack(each[1])[0], each.start()) for each in _STORES_LABEL.finditer(code)]
         for match in _LOADS_LABEL.finditer(code):
-            found.append((start + match.end() + signed(match[1])[0], match.start()))
+            found.append((start + match.end() + unpack(match[1])[0], match.start()))
         found.sort(key=itemgetter(1), reverse=True)
         first = {label: at for label, at in found if not label <= start + at < ends.get(label, 0)}
         # The closures that follow one growth of the heap are made together.
@@ -237,9 +234,7 @@ class Code:
     ) -> Iterator[tuple[int, int]]:
         """Yield the end and the static last argument of each jump to one of `targets`."""
         for match in _PASSES_STATIC.finditer(self.bytes_between(start, end)):
-            absolute, relative, jump = (
-                int.from_bytes(each or b"", "little", signed=True) for each in match.groups()
-            )
+            absolute, relative, jump = (signed(each or b"") for each in match.groups())
             if start + match.end() + jump in targets:
                 closure = absolute or start + match.end(2) + relative
                 yield start + match.end(), closure & ~TAG_MASK
