@@ -20,8 +20,6 @@ class Architecture(NamedTuple):
     kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
-    trap: bytes  # The breakpoint instruction.
-    pc_after_trap: int  # How far past that instruction the pc is when it has trapped.
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
     # the addresses that can run next.
     successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]

@@ -74,8 +74,6 @@ X86_64 = Architecture(
     kernel_registers=tuple(_KERNEL_REGISTERS),
     callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
     c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
-    trap=b"\xcc",
-    pc_after_trap=1,
     successors=_successors,
     builds_frame=_builds_frame,
 )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
-import signal
 import sys
-from collections.abc import Sequence
-from importlib import import_module
 
 from gdb_ext import __version__
-from gdb_ext.cli.messages import say
-from gdb_ext.errors import InspectError, summarise, traceback_of
+
+# The rest is imported where Ctrl-C is caught.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from collections.abc import Sequence
 
 # Each is a module of this package with `add_arguments` and `run`, imported only when it is chosen.
 COMMANDS = {
@@ -24,10 +24,14 @@ COMMANDS = {
     "specialisations": "list the copies that GHC's optimiser made of each function",
     "profile": "sample the stacks of a running program, and show where its time goes",
 }
+_INTERRUPTED, _CLOSED_PIPE = 130, 141  # What a shell gives for SIGINT and SIGPIPE.
 _SPELLINGS = {"specializations": "specialisations"}
 
 
 def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    import argparse
+    from importlib import import_module
+
     parser = argparse.ArgumentParser(
         prog="fun-inspect", description="Inspect compiled functional programs."
     )
@@ -45,7 +49,35 @@ def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
 
 
 def main() -> int:
-    words = sys.argv[1:]
+    try:
+        return _report_errors()
+    except KeyboardInterrupt:
+        _discard_output()
+        os.write(2, b"fun-inspect: interrupted\n")
+        return _INTERRUPTED
+
+
+def _report_errors() -> int:
+    from gdb_ext.cli.messages import say
+    from gdb_ext.errors import InspectError
+
+    try:
+        try:
+            return _run(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
+    except InspectError as error:
+        say(str(error))
+        return 1
+    except OSError as error:  # Such as a full disk.
+        _discard_output()
+        say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+        return _CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1
+    except Exception as error:
+        return _report_bug(error)
+
+
+def _run(words: list[str]) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     words[:1] = [_SPELLINGS.get(word, word) for word in words[:1]]
@@ -53,23 +85,7 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     arguments = build_parser(words[:1]).parse_args(words)
-    try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
-    except InspectError as error:
-        say(str(error))
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        _discard_output()
-        return 128 + signal.SIGPIPE
-    except OSError as error:  # Such as a full disk.
-        _discard_output()
-        say(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror))
-        return 1
-    except Exception as error:
-        return _report_bug(error)
+    status: int = arguments.run(arguments)
     return status
 
 
@@ -79,6 +95,9 @@ def _discard_output() -> None:
 
 
 def _report_bug(error: Exception) -> int:
+    from gdb_ext.cli.messages import say
+    from gdb_ext.errors import summarise, traceback_of
+
     if os.environ.get("FUN_GDB_TRACEBACK"):
         print(traceback_of(error), end="", file=sys.stderr)
     say(f"internal error ({summarise(error)}); FUN_GDB_TRACEBACK=1 shows the traceback")

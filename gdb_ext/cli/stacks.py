@@ -7,7 +7,6 @@ import gc
 import json
 import os
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.render.folding import fold
 from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
 from gdb_ext.render.threads import cause_lines, grouped, heading
+from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.live import LiveProcess
 
@@ -51,10 +51,7 @@ class _Group(NamedTuple):
 
 
 class StackReport:
-    """Reads what a report needs from a paused process.
-
-    Frames are named later, after the process has been resumed.
-    """
+    """Reads what a report needs from memory. Frames are named later, from the files alone."""
 
     def __init__(self, program: Program, lists_members: bool) -> None:
         self._lists_members = lists_members
@@ -161,10 +158,9 @@ def _from_core(binary: str, path: str, lists_members: bool) -> StackReport:
 def _from_process(pid: int, lists_members: bool) -> StackReport:
     process = LiveProcess(pid, say)
     report = StackReport(process.program(), lists_members)
-    start = time.monotonic()
-    with process.paused() as os_threads:
-        report.read(process.memory(), os_threads)
-    report.paused_seconds = time.monotonic() - start
+    with BriefPause(process, report.program) as pause:
+        report.read(pause.memory, pause.threads)
+    report.paused_seconds = pause.seconds
     report.problems += [
         f"OS thread {thread} is in uninterruptible sleep" for thread in process.unstopped
     ]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import gdb
 
+from gdb_ext.debugger.catch_condition import caught_by, condition_for
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory
 from gdb_ext.debugger.session import Session
@@ -25,44 +28,66 @@ class Catchpoints:
         self._session = session
         self._parked = parked
         self._language = language
-        self._variable = f"{prefix}_exception"
+        self._prefix = prefix
         self._watchers: dict[int, RaiseWatcher] = {}  # For the current process, by its id.
+        self._filters: dict[str, RaiseFilter] = {}  # By the argument of the command.
+        self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
         self._current: Raise | None = None
-        self._askers: set[int] = set()  # The catchpoints that have been told of `_current`.
+        self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
         self._to_report: Raise | None = None
         self._probe: _PauseProbe | None = None
         gdb.events.stop.connect(self.errors.contained(self._report))
-        gdb.events.breakpoint_deleted.connect(self.errors.contained(self._update_probe))
+        gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
+        gdb.events.breakpoint_deleted.connect(self.errors.contained(self._deleted))
 
-    def add(self, type_name: str, only_uncaught: bool) -> None:
-        access = self._access()
-        wanted = access.filter(type_name, only_uncaught)
-        catchpoint = _Catchpoint(self, access.raise_location, wanted)
-        self._update_probe()
+    def add(self, argument: str) -> None:
+        argument = " ".join(argument.split())
+        wanted = self._filters[argument] = self._access().filter(argument)
+        catchpoint = gdb.Breakpoint(self._access().raise_location)
+        catchpoint.condition = condition_for(self._prefix, argument)
         self._session.console.write(
             [f"Breakpoint {catchpoint.number} catches {wanted.description}."]
         )
         if wanted.warning:
             say(wanted.warning)
 
-    def stops_for(self, catchpoint: _Catchpoint) -> bool:
-        """Return whether a catchpoint stops at this hit.
+    def adopt(self, breakpoint: gdb.Breakpoint) -> None:
+        """Take note of a change to a breakpoint, which may be a catchpoint from a saved file."""
+        if not breakpoint.is_valid():
+            return
+        prefix, argument = caught_by(breakpoint) or ("", "")
+        if prefix == self._prefix:
+            self._arguments[breakpoint.number] = argument
+            self._update_probe(may_create=True)
+        elif breakpoint.number in self._arguments:  # The user's condition has replaced ours.
+            ours = condition_for(self._prefix, self._arguments[breakpoint.number])
+            theirs = breakpoint.condition
+            breakpoint.condition = f"{ours} && ({theirs})" if theirs else ours
 
-        The raise is decoded once and shared by all catchpoints, so a second call from the same one
-        means a new raise.
+    def matches(self, argument: str) -> bool:
+        """Return whether the catchpoints with this argument stop at this hit.
+
+        The raise is decoded once and shared by all catchpoints, so more calls than there are
+        catchpoints mean a new raise.
         """
-        if not self._askers or catchpoint.number in self._askers:
+        if not self._asked or self._asked[argument] >= self._enabled().count(argument):
             self._current = self._watcher().observe(read_memory(), self._session.call_registers())
-            self._askers.clear()
-        self._askers.add(catchpoint.number)
-        if self._current is None or not catchpoint.wanted.matches(self._current):
+            self._asked.clear()
+        self._asked[argument] += 1
+        if self._current is None or not self._filter(argument).matches(self._current):
             return False
-        self._to_report = self._current
+        self._to_report, value_type = self._current, language_named(self._language).value_type
+        exception = typed_value(value_type, self._current.pointer)
+        gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
         return True
 
     def observe_pause(self) -> None:
-        if any(each.enabled and each.wanted.needs_pauses for each in self._all()):
-            self._watcher().observe_pause(read_memory(), self._session.registers())
+        self._watcher().observe_pause(read_memory(), self._session.registers())
+
+    def _filter(self, argument: str) -> RaiseFilter:
+        if argument not in self._filters:
+            self._filters[argument] = self._access().filter(argument)
+        return self._filters[argument]
 
     def _access(self) -> ExceptionAccess:
         access = self._session.runtime(self._language).exceptions
@@ -74,30 +99,39 @@ class Catchpoints:
         self._watchers = {process: self._access().watcher(self._watchers.get(process))}
         return self._watchers[process]
 
-    def _all(self) -> list[_Catchpoint]:
-        ours = (each for each in gdb.breakpoints() if isinstance(each, _Catchpoint))
-        return [each for each in ours if each.owner is self]
+    def _enabled(self) -> list[str]:
+        """Return the argument of each catchpoint that is enabled."""
+        ours = (each for each in gdb.breakpoints() if each.number in self._arguments)
+        return [self._arguments[each.number] for each in ours if each.enabled]
 
-    def _update_probe(self, deleted: gdb.Breakpoint | None = None) -> None:
+    def _deleted(self, breakpoint: gdb.Breakpoint) -> None:
+        if self._arguments.pop(breakpoint.number, None) is not None:
+            self._update_probe(may_create=False)
+
+    def _update_probe(self, may_create: bool) -> None:
         """Enable the pause probe only while a catchpoint needs it.
 
         It is never deleted, because gdb may be in the middle of deleting other breakpoints.
         """
-        is_wanted = any(each is not deleted and each.wanted.needs_pauses for each in self._all())
+        is_loaded = self._language in self._session.runtimes
+        is_wanted = is_loaded and any(self._filter(each).needs_pauses for each in self._enabled())
         if self._probe is not None and self._probe.is_valid():
-            if self._probe.enabled != is_wanted and deleted is not self._probe:
+            if self._probe.enabled != is_wanted:
                 self._probe.enabled = is_wanted
-        elif is_wanted and deleted is None:
+        elif is_wanted and may_create:
             self._probe = _PauseProbe(self, self._access().pause_location)
 
     def _report(self, event: gdb.StopEvent) -> None:
         found, self._to_report = self._to_report, None
-        self._askers.clear()
-        hit = [each for each in breakpoints_hit(event) if isinstance(each, _Catchpoint)]
+        self._asked.clear()
+        hit = [
+            each
+            for each in breakpoints_hit(event)
+            if each.is_valid() and each.number in self._arguments
+        ]
         if found is None or not hit:
             return
-        session, value_type = self._session, language_named(self._language).value_type
-        gdb.set_convenience_variable(self._variable, typed_value(value_type, found.pointer))
+        session = self._session
         if not all(each.silent for each in hit):
             style = session.console.style()
             session.console.write(
@@ -111,19 +145,6 @@ class Catchpoints:
 
     def _lines(self, trace: Trace) -> list[str]:
         return Backtrace(self._session, trace).lines(Options())
-
-
-class _Catchpoint(gdb.Breakpoint):
-    explains_its_stop = True
-
-    def __init__(self, owner: Catchpoints, location: str, wanted: RaiseFilter) -> None:
-        self.owner = owner
-        self.wanted = wanted
-        super().__init__(location)
-
-    def stop(self) -> bool:
-        stops = self.owner.errors.contained(self.owner.stops_for)(self)
-        return stops is not False  # After an error we stop, so that the user sees it.
 
 
 class _PauseProbe(gdb.Breakpoint):

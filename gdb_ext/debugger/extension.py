@@ -11,6 +11,7 @@ import gdb.printing
 import gdb.unwinder
 
 from gdb_ext.binary.elf import Elf
+from gdb_ext.debugger.catch_condition import caught_by
 from gdb_ext.debugger.host import python_path, queries
 from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.host.false_hits import FalseHits
@@ -22,6 +23,7 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
+from gdb_ext.debugger.views import frame_search
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import PrinterLookup
 from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
@@ -29,7 +31,7 @@ from gdb_ext.debugger.views.unwinder import StackUnwinder
 from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.indexing import load_index
-from gdb_ext.languages import entry_named
+from gdb_ext.languages import ENTRIES, entry_named
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 
@@ -109,6 +111,10 @@ class Extension:
         self._false_hits = FalseHits(session.errors, session.registers)
         self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
         self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
+        frame_search.register(session)
+        for command in ("backtrace", "frame", "up"):  # A script has no prompt.
+            self._hooks.before(command, unwinder.mend_interrupted)
+        gdb.events.breakpoint_modified.connect(session.errors.contained(self._notice_catchpoint))
         for command in _STEPPING_COMMANDS:
             self._hooks.before(command, partial(self._before_step, command))
             self._hooks.after(command, lambda: self.stepping.after())
@@ -116,6 +122,13 @@ class Extension:
     @cached_property
     def _hooks(self) -> Hooks:
         return Hooks()
+
+    def _notice_catchpoint(self, breakpoint: gdb.Breakpoint) -> None:
+        """Adopt the first catchpoint of a language, if it comes from a saved file."""
+        prefix, _ = caught_by(breakpoint) or ("", "")
+        for entry in ENTRIES:
+            if entry.prefix == prefix and entry.name not in self._catchpoints:
+                self.catchpoints(entry.name).adopt(breakpoint)
 
     def _before_step(self, command: str) -> None:
         self.stepping.before(command)

@@ -89,13 +89,18 @@ class Session:
     def _mappings(self) -> Iterator[Mapping]:
         self._images = {file: image for file, image in self._images.items() if file.is_valid()}
         text_addresses, space = queries.text_addresses(), gdb.current_progspace()
+        # After `symbol-file`, the file that is run is not among those with symbols.
+        with_symbols = {name(each) for each in gdb.objfiles() for name in (path_of, given_path_of)}
+        run = next((at for path, at in text_addresses.items() if path not in with_symbols), 0)
         for objfile in gdb.objfiles():
             image = self._image(objfile)
             if image is None or ".text" not in image.elf.sections:
                 continue
+            address = text_addresses.get(given_path_of(objfile)) or text_addresses.get(
+                path_of(objfile)
+            )
             is_main = space is not None and path_of(objfile) == path_of(space)
-            address = text_addresses.get("" if is_main else given_path_of(objfile))
-            if address := address or text_addresses.get(path_of(objfile)):
+            if address := address or (run if is_main else 0):
                 yield Mapping(image, address - image.elf.sections[".text"].address)
 
     def _image(self, objfile: gdb.Objfile) -> Image | None:

@@ -139,7 +139,7 @@ class _Exceptions:
     def __init__(self, runtime: HaskellRuntime) -> None:
         self._runtime = runtime
 
-    def filter(self, type_name: str, only_uncaught: bool) -> RaiseFilter:
+    def filter(self, argument: str) -> RaiseFilter:
         from gdb_ext.haskell.exceptions.filters import ExceptionFilter
 
         # A shared runtime is not loaded until the program starts.
@@ -148,7 +148,7 @@ class _Exceptions:
             raise InspectError(
                 "The runtime's symbols are stripped, so exceptions cannot be caught."
             )
-        return ExceptionFilter(type_name, only_uncaught, program)
+        return ExceptionFilter(argument, program)
 
     def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
         from gdb_ext.haskell.exceptions.raises import History, Watcher

@@ -19,6 +19,7 @@ from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary import leb128
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
+from gdb_ext.binary.elf_writer import NewSection, write_elf
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, Variable, marker_name
@@ -311,25 +312,16 @@ def _string(text: str) -> bytes:
 
 def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
     """Return an ELF file that mirrors the original's sections, which gdb needs to relocate it."""
-    names, headers, body = bytearray(b"\0"), [bytes(64)], bytearray()
-
-    def add(name: str, kind: int, flags: int, address: int, size: int, alignment: int) -> None:
-        fields = (len(names), kind, flags, address, 64 + len(body), size, 0, 0, alignment, 0)
-        headers.append(struct.pack("<IIQQQQIIQQ", *fields))
-        names.extend(encode(name) + b"\0")
-
-    for section in original.all_sections:
-        if section.flags & SHF_ALLOC:
-            flags = section.flags & 0x407  # Keep only the flags that refer to no other section.
-            add(section.name, SHT_NOBITS, flags, section.address, section.size, section.alignment)
+    sections = [
+        # Keep only the flags that refer to no other section.
+        NewSection(
+            each.name, b"", SHT_NOBITS, each.flags & 0x407, each.address, each.size, each.alignment
+        )
+        for each in original.all_sections
+        if each.flags & SHF_ALLOC
+    ]
     for name, data in contents.items():
         # Unwind rows give addresses relative to their own.
         address = original.sections[".eh_frame"].address if name == ".debug_frame" else 0
-        add(name, 1, 0, address, len(data), 1)
-        body += data
-    add(".shstrtab", 3, 0, 0, len(names) + len(".shstrtab") + 1, 1)
-    body += names + bytes(-(len(body) + len(names)) % 8)
-    header = b"\x7fELF\2\1\1" + bytes(9)
-    header += struct.pack("<HHIQQQ", original.type, original.machine, 1, 0, 0, 64 + len(body))
-    header += struct.pack("<IHHHHHH", 0, 64, 0, 0, 64, len(headers), len(headers) - 1)
-    return b"".join([header, body, *headers])
+        sections.append(NewSection(name, data, address=address))
+    return write_elf(original.type, original.machine, sections)

@@ -12,7 +12,12 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
+Shortcut = Callable[[Registers], Registers | None]
+
 _MASK = (1 << 64) - 1
+_MAX_STACK_PROBE = (
+    1 << 16
+)  # How far beneath the stack pointer code may touch a frame that it builds.
 # The DW_OP constants that signal frames and linkage tables use.
 _DEREF, _PLUS_UCONST = 0x06, 0x23
 _LITERALS, _BASE_REGISTERS = range(0x30, 0x50), range(0x70, 0x90)
@@ -47,6 +52,41 @@ def caller_of(
     # A signal handler may run on another stack. Any other caller is higher up the same one.
     is_plausible = entry.is_signal_frame or caller[arch.sp] > registers[arch.sp]
     return (caller, entry.is_signal_frame) if is_plausible else None
+
+
+def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:
+    """Return a fast `caller_of` for one return address, if its frame is of the plainest kind."""
+    arch, found = program.arch, _entry_at(program, pc - 1)
+    if found is None or found[0].is_signal_frame:
+        return None
+    _, cfa, rules = found[0].row_at(found[1])
+    names = dict(enumerate(arch.dwarf_registers))
+    saved = [
+        (names[number], offset)
+        for number, (kind, offset) in rules.items()
+        if kind == cfi.AT_OFFSET and isinstance(offset, int) and number in names
+    ]
+    if isinstance(cfa, bytes) or cfa[0] not in names or len(saved) < len(rules):
+        return None
+    base, distance, word = names[cfa[0]], cfa[1], memory.word
+
+    def caller(registers: Registers) -> Registers | None:
+        older = registers.copy()
+        top = older[arch.sp] = registers.get(base, 0) + distance
+        try:
+            for name, offset in saved:
+                older[name] = word(top + offset)
+        except BadDataError:
+            return None
+        return older if top > registers[arch.sp] and older[arch.pc] else None
+
+    return caller if arch.pc in dict(saved) else None
+
+
+def is_stack_overflow(program: Program, memory: Memory, registers: Registers, fault: int) -> bool:
+    """Return whether an address that the innermost frame could not reach is part of that frame."""
+    sp, older = registers[program.arch.sp], caller_of(program, memory, registers, True)
+    return sp - _MAX_STACK_PROBE <= fault < (older[0][program.arch.sp] if older else sp + 8)
 
 
 def has_rows(program: Program, address: int) -> bool:

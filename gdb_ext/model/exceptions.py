@@ -71,8 +71,8 @@ class ExceptionAccess(Protocol):
     raise_location: str
     pause_location: str
 
-    def filter(self, type_name: str, only_uncaught: bool) -> RaiseFilter:
-        """Return a filter for one type, or for all. Raises InspectError if none can be caught."""
+    def filter(self, argument: str) -> RaiseFilter:
+        """Return the filter that the argument of `catch` asks for, or raise InspectError."""
 
     def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
         """Return a watcher, which carries on from an earlier one of the same process."""

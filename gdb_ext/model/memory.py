@@ -23,6 +23,10 @@ class Memory:
         self._reader = reader
         self._pages: dict[int, bytes] = {}
 
+    def forget(self) -> None:
+        """Drop the pages that were read, so that the reader is asked again."""
+        self._pages.clear()
+
     def _page(self, start: int) -> bytes:
         if len(self._pages) >= _MAX_PAGES:
             self._pages.clear()

@@ -13,7 +13,7 @@ from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
-MAX_NATIVE_FRAMES = 100_000
+MAX_NATIVE_FRAMES = 4_000_000  # A stack of 64 MiB holds no more.
 NO_LIMIT = 1 << 62
 
 
@@ -97,16 +97,30 @@ class Tracer:
 
     def levels(self, registers: Registers, interrupted: bool) -> Iterator[Level]:
         """Walk outwards, for at most MAX_NATIVE_FRAMES levels. Every walk over C frames is this."""
+        program, memory = self.program, self.memory
+        # Recursion in C comes back to the same return addresses, and is unwound the short way.
+        passed: set[int] = set()
+        recurring: dict[int, tuple[Site, c_unwinder.Shortcut]] = {}
         for _ in range(MAX_NATIVE_FRAMES):
-            site = Site(
-                registers[self.program.arch.pc], Kind.RUNNING if interrupted else Kind.NATIVE
-            )
+            pc = registers[program.arch.pc]
+            if not interrupted and pc in recurring:
+                site, shortcut = recurring[pc]
+                yield Level(registers, site, None)
+                if (caller := shortcut(registers)) is None:
+                    return
+                registers = caller
+                continue
+            site = Site(pc, Kind.RUNNING if interrupted else Kind.NATIVE)
             segment = self.segment(registers, interrupted)
             yield Level(registers, site, segment)
             if segment:
                 older = (segment.caller, False) if segment.caller else None
+                passed.clear()
             else:
-                older = c_unwinder.caller_of(self.program, self.memory, registers, interrupted)
+                older = c_unwinder.caller_of(program, memory, registers, interrupted)
+                if pc in passed and (found := c_unwinder.shortcut_at(program, memory, pc)):
+                    recurring[pc] = Site(pc, Kind.NATIVE), found
+                passed.add(pc)
             if older is None:
                 return
             registers, interrupted = older
@@ -128,4 +142,4 @@ class Tracer:
             if trace.is_cut or (not segment and site.address in main):
                 return
             if count == MAX_NATIVE_FRAMES:
-                trace.problems.append(f"more than {MAX_NATIVE_FRAMES} C frames")
+                trace.problems.append(f"more than {MAX_NATIVE_FRAMES:,} C frames")

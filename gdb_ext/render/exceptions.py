@@ -58,7 +58,9 @@ def _type_text(exception: Raised) -> str:
 
 def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:
     if not cycle:
-        return "  the thunks in the cycle were not seen before the runtime erased their names"
+        return (
+            "  the thunks' names are erased by now; a catchpoint that names this type may see them"
+        )
     thunks = (describe_site(program, Site(code, Kind.RUNNING)) for code in cycle)
     named = {each.name: frame_text(each, style) for each in thunks if each and each.location}
     return f"  these thunks need each other: {', '.join(named.values()) or 'none has debug data'}"

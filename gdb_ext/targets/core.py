@@ -6,15 +6,16 @@ import os
 import struct
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, SHF_ALLOC, SHF_WRITE, Elf, notes
+from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, Elf, notes
 from gdb_ext.binary.reading import unpack_at, whole_rows
-from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
-from gdb_ext.model.image import Image, Mapping, Program
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.model.image import Mapping, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.targets.images import open_image
+from gdb_ext.targets.images import joined, open_image, unchanging_bytes
 from gdb_ext.text import decode
 
 _NT_PRSTATUS, _NT_AUXV, _NT_FILE = 1, 6, 0x46494C45
@@ -124,31 +125,9 @@ class Core:
         start, length, offset = self._loads[number]
         return self._elf.read_file(offset + address - start, min(size, start + length - address))
 
-    def _read(self, address: int, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            at, wanted = address + len(data), size - len(data)
-            part = self._from_core(at, wanted)
-            if not part and (mapping := self.program.mapping_at(at)):
-                part = _unchanging(mapping.image, at - mapping.bias, wanted)
-            if not part:
-                raise MemoryFaultError(at)
-            data += part
-        return data
+    def _read_part(self, address: int, size: int) -> bytes:
+        # A core leaves out code and constants.
+        return self._from_core(address, size) or unchanging_bytes(self.program, address, size)
 
     def memory(self) -> Memory:
-        return Memory(self._read)
-
-
-def _unchanging(image: Image, address: int, size: int) -> bytes:
-    """Read code or constants, which a core leaves out, from the file.
-
-    Never read writable data so.
-    """
-    for section in image.elf.all_sections:
-        if (
-            section.flags & (SHF_ALLOC | SHF_WRITE) == SHF_ALLOC
-            and 0 <= address - section.address < section.size
-        ):
-            return image.elf.read(address, size)
-    return b""
+        return Memory(partial(joined, self._read_part))

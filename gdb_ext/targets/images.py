@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.elf import SHF_ALLOC, SHF_WRITE, Elf
+from gdb_ext.errors import MemoryFaultError
 from gdb_ext.indexing import load_index
 from gdb_ext.languages import language_of
-from gdb_ext.model.image import Image
+from gdb_ext.model.image import Image, Program
 
 
 def open_image(path: str, say: Callable[[str], None]) -> Image:
@@ -16,3 +17,26 @@ def open_image(path: str, say: Callable[[str], None]) -> Image:
     if language := language_of(image.elf):
         load_index(image, language, say)
     return image
+
+
+def unchanging_bytes(program: Program, address: int, size: int) -> bytes:
+    """Read up to `size` bytes of code or constants from their file. Writable data gives none."""
+    if (mapping := program.mapping_at(address)) is None:
+        return b""
+    elf, address = mapping.image.elf, address - mapping.bias
+    for section in elf.all_sections:
+        is_constant = section.flags & (SHF_ALLOC | SHF_WRITE) == SHF_ALLOC
+        if is_constant and 0 <= address - section.address < section.size:
+            return elf.read(address, size)
+    return b""
+
+
+def joined(read_part: Callable[[int, int], bytes], address: int, size: int) -> bytes:
+    """Read exactly `size` bytes, by a function that gives as many as lie together."""
+    data = b""
+    while len(data) < size:
+        part = read_part(address + len(data), size - len(data))
+        if not part:
+            raise MemoryFaultError(address + len(data))
+        data += part
+    return data

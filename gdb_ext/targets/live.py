@@ -109,13 +109,21 @@ class LiveProcess:
 
     def memory(self) -> Memory:
         """Return a fresh view, to be dropped when the pause ends."""
+        self.memory_file()
+        return Memory(self.read_memory)
+
+    def memory_file(self) -> int:
+        """Return a descriptor in which an offset is an address of the process."""
         if self._memory_file < 0:
             try:
-                path = f"/proc/{self.pid}/task/{self._living_thread()}/mem"
-                self._memory_file = os.open(path, os.O_RDONLY)
+                self._memory_file = os.open(f"{self.folder()}/mem", os.O_RDONLY)
             except OSError as error:
                 raise self._refusal(self.pid, error) from None
-        return Memory(self._read_memory)
+        return self._memory_file
+
+    def folder(self) -> str:
+        """Return the folder in /proc that describes the process's memory."""
+        return f"/proc/{self.pid}/task/{self._living_thread()}"
 
     @contextlib.contextmanager
     def paused(self, only: Collection[int] | None = None) -> Iterator[dict[int, Registers]]:
@@ -187,7 +195,7 @@ class LiveProcess:
         rest = self._read(thread, "status").partition(f"\n{field}:".encode())[2]
         return decode(rest.split()[0]) if rest else ""
 
-    def _read_memory(self, address: int, size: int) -> bytes:
+    def read_memory(self, address: int, size: int) -> bytes:
         try:
             data = os.pread(self._memory_file, min(size, _MAX_READ), address)
         except (OSError, OverflowError):

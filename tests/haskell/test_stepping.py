@@ -307,3 +307,10 @@ def test_in_a_terminal(tmp_path):
         type_and_await("step 2", rf"> +{program.line('greet-1')} +putStrLn .hello.")
     finally:
         tmux("kill-server")
+
+
+@pytest.mark.parametrize("depth", [10, 100_000])
+def test_the_depth_of_the_stack_changes_nothing(depth):
+    shown = walk(steps(), f"sink {depth}", "sunk", "next;next;next;next;next")
+    assert shown.split()[:4] == ["sunk", "sunk-2", "sunk-3", "sunk-4"]
+    assert "rising" in shown

@@ -1,5 +1,6 @@
 """Builds the programs that the tests debug, with real compilers, and keeps them between runs."""
 
+import contextlib
 import fcntl
 import functools
 import hashlib
@@ -75,6 +76,15 @@ def run(command, folder=None, **options):
     return done.stdout
 
 
+@contextlib.contextmanager
+def locked(folder):
+    """Keep the other test processes out of a folder."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def build(sources, command):
     """Run `command`, which must write `main`, in a copy of the folder `sources`."""
     sources = PROGRAMS / sources
@@ -82,9 +92,7 @@ def build(sources, command):
     for path in sorted(path for path in sources.rglob("*") if path.is_file()):
         digest.update(path.name.encode() + path.read_bytes())
     folder = BUILDS / f"{sources.name}-{digest.hexdigest()[:12]}"
-    BUILDS.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder):
         if not (folder / ".built").exists():
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(sources, folder)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tests.support.building import BUILDS, ROOT
 
 LOAD = f"source {ROOT / 'gdb_ext/load.py'}"
+PATIENCE = int(os.environ.get("PATIENCE", 240))  # Seconds for one run of gdb.
 _SEPARATOR = "<<next command>>"
 _NOISE = re.compile(
     r"^(\[Thread debugging|Using host libthread_db|"
@@ -49,7 +50,9 @@ class Session(NamedTuple):
     outputs: list
 
 
-def session(target, *commands, load=True, gdb=None, timeout=240, expects_bugs=False, **variables):
+def session(
+    target, *commands, load=True, gdb=None, timeout=PATIENCE, expects_bugs=False, **variables
+):
     """Run commands on a built program, a path, or a list of gdb's arguments."""
     target = getattr(target, "binary", target)
     arguments = [gdb or gdb_program(), "-nx", "-q", "-batch"]

@@ -15,16 +15,17 @@ ORDER = {
         binary arch errors text""",
     "cli": """main gdbinit|doctor|stacks|profile|addr2line|demangle|specialisations
         addr2line_answers launcher messages""",
-    "debugger": "bootstrap commands extension catchpoints stepping views symbols session host",
+    "debugger": """bootstrap commands extension catchpoints stepping views symbols catch_condition
+        session host""",
     "debugger/commands": "table backtrace|print_value|info|catch|threads|set_breakpoint|step",
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
-    "debugger/views": """unwinder thread_selection parked_thread scheduler_notice pretty_printers
-        backtrace source_lines""",
+    "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
+        pretty_printers backtrace source_lines""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
-    "debugger/host": """hooks editor_events false_hits settings console capture inferior objfiles
-        registration errors queries python_path version""",
+    "debugger/host": """hooks stop_hook probes editor_events false_hits settings console capture
+        inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
-    "targets": "live ptrace core images",
+    "targets": "brief_pause memory_copy live ptrace core images",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing profiling stepping
         threads exceptions library values frames x86_64 rts readers names index_schema""",
     "haskell/indexing": """indexer build_facts module variables spots stops
@@ -35,9 +36,8 @@ ORDER = {
     "haskell/threads": "hangs mvar_holders thread same_stack",
     "haskell/exceptions": "filters raises type_and_message evidence",
     "haskell/library": "containers base sequences registry",
-    "haskell/values": """references inspector program_cache constructors declarations
-        field_layout runtime_objects dictionaries closure
-        literals unboxed top_level info_table_map""",
+    "haskell/values": """references inspector program_cache constructors declarations field_layout
+        runtime_objects dictionaries closure literals unboxed top_level info_table_map""",
     "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
@@ -57,7 +57,7 @@ ORDER = {
         memory values certainty""",
     "index": "symbol_file c_code reader builder schema columns cache parallel source_files",
     "binary": """dwarf_c_scopes dwarf_lines dwarf_frames dwarf_units leb128 reading function_symbols
-        debug_file elf compression cxx_names""",
+        debug_file elf_writer elf compression cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
 }
 LEVELS = {

@@ -22,6 +22,7 @@ def run(extension: Extension, language: str, argument: str) -> None:
     else:
         backtrace = Backtrace(session, Trace(options.frames if options.frames > 0 else NO_LIMIT))
         backtrace.follow_selected_thread()
+        session.console.write(backtrace.verdict_lines())
     history = [] if options.frames else backtrace.history_lines(language)
     session.console.write([*backtrace.lines(options), *history])
 

@@ -125,6 +125,12 @@ VALUE is an address, a register, a variable, or a top-level name in quotes.""",
 Usage: $hs_is(VALUE, NUMBER | "TEXT")
 For example: break Main.fib if $hs_is(arg1, 3)""",
     ),
+    "hs_catch": (
+        "catch.call_catch",
+        """Whether the exception that is being raised is one that "hs catch ARGUMENTS" stops for.
+Usage: $hs_catch("ARGUMENTS")
+This is the condition of each catchpoint, and means nothing elsewhere.""",
+    ),
 }
 
 

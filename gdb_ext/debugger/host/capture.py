@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 import tempfile
 from collections.abc import Iterator
 
@@ -45,21 +44,3 @@ def _configure_log(settings: dict[str, object]) -> None:
             text = ("on" if value else "off") if isinstance(value, bool) else value
             # Capturing the switch itself would undo it; the others may warn that a log is open.
             gdb.execute(f"set logging {name} {text}", to_string=name != "enabled")
-
-
-@contextlib.contextmanager
-def standard_output(sink: io.StringIO) -> Iterator[None]:
-    """Capture what gdb prints at a stop, which `to_string` misses.
-
-    The inferior's own output is not captured.
-    """
-    gdb.flush()
-    original = os.dup(1)
-    with _scratch_file(sink) as descriptor, gdb.with_parameter("pagination", False):
-        os.dup2(descriptor, 1)
-        try:
-            yield
-        finally:
-            gdb.flush()
-            os.dup2(original, 1)
-            os.close(original)

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import gdb
 
-from gdb_ext.debugger.host import queries
 from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
 
 _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
@@ -43,15 +42,11 @@ class Console:
         """Either "mi" or "dap", or empty at a console. gdb does not tell its Python which."""
         try:
             with open("/proc/self/cmdline", "rb") as file:
-                arguments = file.read().partition(b"\0--args\0")[0]
+                arguments = re.split(rb"(?<=\0)--?ar(?:gs?)?\0", file.read())[0]
         except OSError:
             return ""
         option = re.search(rb"\0--?(?:i|ui|int[a-z]*)[=\0](mi|dap)\d?\0", arguments)
         return option[1].decode() if option else ""
-
-    def is_plain_terminal(self) -> bool:
-        """Return whether neither a front end nor the TUI reads gdb's output."""
-        return not self.front_end and not queries.is_tui_active()
 
     def style(self) -> Style:
         is_terminal = os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Iterable
 
 import gdb
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Memory
@@ -40,14 +42,8 @@ def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) ->
 
 def is_live() -> bool:
     """Return whether there is a stopped process that can be resumed."""
-    thread, connection = gdb.selected_thread(), gdb.selected_inferior().connection
-    is_stopped = thread is not None and thread.is_stopped()
-    return is_stopped and connection is not None and connection.type != "core"
-
-
-def is_core() -> bool:
-    connection = gdb.selected_inferior().connection
-    return connection is not None and connection.type == "core"
+    thread = gdb.selected_thread()
+    return thread is not None and thread.is_stopped() and not queries.is_core()
 
 
 def is_code_breakpoint(breakpoint: gdb.Breakpoint) -> bool:
@@ -65,3 +61,22 @@ def avoid_displaced_stepping() -> None:
     """
     if CORRUPTS_DISPLACED_STEPS and gdb.parameter("displaced-stepping") is None:
         gdb.execute("set displaced-stepping off")
+
+
+def frame_at_level(level: int) -> gdb.Frame:
+    """Return the frame at a level, or the outermost if there are fewer."""
+    frame = gdb.newest_frame()
+    while frame.level() < level and (older := frame.older()):
+        frame = older
+    return frame
+
+
+def fault_address() -> int | None:
+    """Return the address that the selected thread could not reach, if it has just failed to."""
+    try:
+        with gdb.with_parameter("language", "c"):
+            details = gdb.parse_and_eval("$_siginfo")
+        is_fault = int(details["si_signo"]) == signal.SIGSEGV and int(details["si_code"]) > 0
+        return int(details["_sifields"]["_sigfault"]["si_addr"]) if is_fault else None
+    except gdb.error:  # This target, or this core, does not tell.
+        return None

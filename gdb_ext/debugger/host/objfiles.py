@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+from collections.abc import Sequence
 
 import gdb
 
@@ -26,9 +28,15 @@ def given_path_of(objfile: gdb.Objfile) -> str:
         return os.fsdecode(error.object)
 
 
+def loaded_with(objfile: gdb.Objfile) -> Sequence[gdb.Objfile]:
+    """Return the files of the same program, which during a fork is not the current one."""
+    assert objfile.progspace is not None
+    return objfile.progspace.objfiles()
+
+
 def debug_file_of(objfile: gdb.Objfile) -> gdb.Objfile | None:
     """Return the separate debug file that gdb found. Call this before ours is handed over."""
-    return next((each for each in gdb.objfiles() if each.owner == objfile), None)
+    return next((each for each in loaded_with(objfile) if each.owner == objfile), None)
 
 
 def open_elf(objfile: gdb.Objfile) -> Elf | None:
@@ -52,3 +60,14 @@ def _executable(debug: Elf) -> Elf | None:
 
     elf = Elf(executable_path().removeprefix("target:"))
     return elf if elf.build_id() == debug.build_id() and elf.has(".text") else None
+
+
+def temporary_file(contents: bytes, suffix: str) -> str:
+    """Return the path of a new file, which lasts until gdb exits."""
+    import tempfile
+
+    descriptor, path = tempfile.mkstemp(prefix="fun-gdb-", suffix=suffix)
+    atexit.register(os.unlink, path)
+    with open(descriptor, "wb") as file:
+        file.write(contents)
+    return path

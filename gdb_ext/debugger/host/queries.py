@@ -41,10 +41,16 @@ def path_substitutions() -> list[tuple[str, str]]:
 
 
 def text_addresses() -> dict[str, int]:
-    """Return where each library's .text is loaded, by its path. The program's path is empty."""
-    pattern = rb"(?m)^\s*0x([0-9a-f]+) - 0x[0-9a-f]+ is \.text(?: in (.*))?$"
-    found = re.findall(pattern, encode(_output_of("info files")))
-    return {os.fsdecode(path): int(start, 16) for start, path in found}
+    """Return where each file's .text is loaded, by its path.
+
+    `info files` would not do: it lists nothing in a child that gdb has followed.
+    """
+    found = {}
+    for listing in encode("\n" + _output_of("maintenance info target-sections")).split(b"\nFrom '"):
+        path, _, sections = listing.partition(b"', file type ")
+        if start := re.search(rb": \.text .*\n\s+Start: (0x[0-9a-f]+)", sections):
+            found[os.fsdecode(path)] = int(start[1], 16)
+    return found
 
 
 def executable_path() -> str:
@@ -77,22 +83,29 @@ def user_command_body(name: str) -> list[str]:
     return lines
 
 
-def is_tui_active() -> bool:
-    try:
-        return "not active" not in _output_of("info win")
-    except gdb.error:  # This gdb has no TUI.
-        return False
+def is_core() -> bool:
+    # `Inferior.connection` would tell, but once that is read, SIGTERM during a step aborts gdb 13.
+    return "\n  - core (" in _output_of("maintenance print target-stack")
+
+
+def runs_in_reverse() -> bool:
+    """Return whether gdb is going backwards. `reverse-finish` does so without the parameter."""
+    return "Reverse" in _output_of("show exec-direction")
+
+
+def _momentary_breakpoints() -> str:
+    """List the breakpoints that gdb makes for the command that is running. All have number 0."""
+    return _output_of("maintenance info breakpoints 0")
 
 
 def may_be_back_from_signal_handler() -> bool:
-    """Return whether the hit that gdb is considering may be the return from a handler. Slow."""
-    return "high-priority step resume" in _output_of("maintenance info breakpoints")
+    """Return whether the hit that gdb is considering may be the return from a handler."""
+    return "high-priority step resume" in _momentary_breakpoints()
 
 
 def until_addresses() -> list[int]:
     """Return the addresses that gdb's `until` or `advance`, which is running, would stop at."""
-    listing = _output_of("maintenance info breakpoints")
-    found = re.findall(r"(?m)^-?\d+ +until +\w+ +y +(0x[0-9a-f]+)", listing)
+    found = re.findall(r"(?m)^-?\d+ +until +\w+ +y +(0x[0-9a-f]+)", _momentary_breakpoints())
     return [int(address, 16) for address in found]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import gdb
 
+from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import is_live
 from gdb_ext.debugger.session import Session
@@ -44,8 +45,7 @@ class StepController:
     def before(self, command: str) -> None:
         self._abandon()
         mode, steps = Mode(command), self.steps
-        is_forward = gdb.parameter("exec-direction") == "forward"
-        if not (is_live() and self._session.runtimes and is_forward):
+        if not (is_live() and self._session.runtimes) or queries.runs_in_reverse():
             return
         if start := steps.start_for(mode):
             step = start.plan(mode)
@@ -77,13 +77,13 @@ class StepController:
             started.stop_listening()
             started.stepper.close()
         elif started:
-            started.traps.clear()
+            started.traps.close()
 
     def _complete(self, started: Takeover | ReturnFromC, in_background: bool) -> None:
         if isinstance(started, Takeover):
             self._complete_takeover(started, in_background)
             return
-        started.traps.clear()
+        started.traps.close()
         try:
             if (
                 started.has_returned
@@ -94,7 +94,7 @@ class StepController:
             elif started.has_returned:
                 self.steps.take(started.mode, 1)
         finally:
-            self.steps.editor.report_stop()
+            self.steps.keeper.editor.report_stop()
 
     def _complete_takeover(self, takeover: Takeover, in_background: bool) -> None:
         stepper = takeover.stepper
@@ -117,6 +117,7 @@ class StepController:
         """Resume without waiting, for a front end that stays responsive while the program runs."""
         if stepper.is_over:
             stepper.close()
+            self.steps.keeper.stop_hook.catch_up()
             if stepper.arrival and not stepper.was_interrupted:
                 self.steps.show_arrival(stepper.arrival, names_frame=True)
             return

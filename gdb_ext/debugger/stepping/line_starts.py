@@ -9,7 +9,7 @@ import gdb
 
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.inferior import read_memory
-from gdb_ext.debugger.stepping.traps import Patch
+from gdb_ext.debugger.host.probes import ProbeFile
 from gdb_ext.index.schema import FOR_STEP
 from gdb_ext.index.source_files import read_lines
 from gdb_ext.model.image import Program
@@ -18,6 +18,7 @@ from gdb_ext.model.image import Program
 class LineStarts:
     def __init__(self, program: Program) -> None:
         self.program = program
+        self._probes: ProbeFile | None = None
         self._in_c: dict[frozenset[int], frozenset[int]] = {}
 
     @cached_property
@@ -30,9 +31,11 @@ class LineStarts:
             if purpose & FOR_STEP
         )
 
-    @cached_property
-    def patch(self) -> Patch:
-        return Patch(self.all, self.program.arch.trap)
+    def probe_locations(self) -> list[str]:
+        """Return a few locations for `break` that together cover `all`."""
+        if self._probes is None or not self._probes.is_loaded():
+            self._probes = ProbeFile(self.all, self.program.arch.elf_machine)
+        return self._probes.locations
 
     def in_c(self, functions: frozenset[int]) -> frozenset[int]:
         """Return where `break` would stop in each of these C functions whose source is here."""

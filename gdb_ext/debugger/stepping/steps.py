@@ -9,10 +9,10 @@ import gdb
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
-from gdb_ext.debugger.host.editor_events import EditorEvents
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.line_starts import LineStarts
 from gdb_ext.debugger.stepping.stepper import Stepper
+from gdb_ext.debugger.stepping.traps import TrapKeeper
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.source_lines import source_excerpt
@@ -39,7 +39,7 @@ class StepStart(NamedTuple):
 class Steps:
     def __init__(self, session: Session, parked: ParkedThread) -> None:
         self.session = session
-        self.editor = EditorEvents(session.console, session.errors)
+        self.keeper = TrapKeeper(session)
         self._parked = parked
         self._lines: LineStarts | None = None
         self._latest: Stepper | None = None
@@ -74,9 +74,12 @@ class Steps:
         return self.start_at(gdb.newest_frame() if is_from_top else gdb.selected_frame())
 
     def begin(self, step: Step) -> Stepper:
-        if self._lines is None or self._lines.program is not self.session.program:
-            self._lines = LineStarts(self.session.program)
-        self._latest = Stepper(step, self.session, self.editor, self._lines)
+        program = self.session.program
+        if self._lines is None or self._lines.program.mappings != program.mappings:
+            self._lines = LineStarts(program)
+        if not step.wait.any_line:
+            self.keeper.drop_lines()
+        self._latest = Stepper(step, self.session, self.keeper, self._lines)
         return self._latest
 
     def take(
@@ -96,6 +99,8 @@ class Steps:
                 stepper.run()
             finally:
                 stepper.close()
+            if stepper.was_interrupted or done == count - 1:
+                self.keeper.stop_hook.catch_up()
             if stepper.was_interrupted:
                 return
             assert stepper.arrival is not None

@@ -31,7 +31,7 @@ class Takeover:
         self.stepper = steps.begin(step)
         self._logging = contextlib.ExitStack()
         self._log = io.StringIO()
-        self._listeners = Traps(self._note_goals, steps.editor)
+        self._listeners = Traps(steps.keeper, self._note_goals)
         self._return_address = 0
         self.stepper.stop_after_one_instruction(successors, resume)
         # A hook is not told the command's argument. But gdb can log the count as it parses it, and
@@ -54,11 +54,11 @@ class Takeover:
         self._logging.close()
 
     def stop_listening(self) -> None:
-        """Stop capturing gdb's output.
+        """Stop looking for the goals of `until` or `advance`.
 
         Call this only once the program has stopped, which at a prompt is later than the hook.
         """
-        self._listeners.clear()
+        self._listeners.close()
 
     def count(self) -> int:
         count = queries.parsed_count(self._log.getvalue())
@@ -77,7 +77,7 @@ class ReturnFromC:
         self._thread = gdb.selected_thread()
         self._sp_name = steps.session.program.arch.sp
         self._first_sp = self._sp()
-        self.traps = Traps(self._decide, steps.editor)
+        self.traps = Traps(steps.keeper, self._decide)
         self.traps.set_addresses(frozenset([address]))
         self.traps.then(resume)
 

@@ -1,67 +1,142 @@
-"""Stops the process wherever a step waits, and leaves nothing behind."""
+"""Stops the process wherever a step waits, and leaves nothing behind.
+
+Every trap is one of gdb's own breakpoints. So gdb takes it out of a forked child, and out of a
+process that it leaves for any reason, exactly as it does with the user's.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import gdb
 
 from gdb_ext.debugger.host.editor_events import EditorEvents
+from gdb_ext.debugger.host.stop_hook import StopHook
+from gdb_ext.debugger.session import Session
 
-_MAX_GAP = 1 << 16
+# Is told whether a watchpoint fired, and returns whether to stop.
+Decide = Callable[[bool], bool]
 
 
 class _Trap(gdb.Breakpoint):
-    """A breakpoint that the user does not see.
+    """A breakpoint that the user does not see."""
 
-    `decide` is told whether a watchpoint fired, and returns whether to stop.
-    """
-
-    def __init__(
-        self,
-        address: int,
-        decide: Callable[[bool], bool],
-        editor: EditorEvents,
-        watch: bool = False,
-    ) -> None:
-        self._decide, self._editor, self._watch = decide, editor, watch
+    def __init__(self, owner: Traps, location: str, watch: bool = False) -> None:
+        self.owner, self._watch = owner, watch
         if watch:
-            expression = f"*(unsigned long *) {address:#x}"
             with gdb.with_parameter("language", "c"):
-                super().__init__(expression, gdb.BP_WATCHPOINT, gdb.WP_ACCESS, True)
+                super().__init__(location, gdb.BP_WATCHPOINT, gdb.WP_ACCESS, True)
         else:
-            super().__init__(f"*{address:#x}", internal=True)
+            super().__init__(location, internal=True)
         self.silent = True
 
-    def then(self, command: str) -> None:
-        self.commands = f"silent\n{command}"
-
     def stop(self) -> bool:
-        stops = self._decide(self._watch)
-        if stops:
-            self._editor.hide_stop(self.number)
-        return stops
+        return self.owner.stops_at(self, self._watch)
+
+
+class TrapKeeper:
+    """Knows of every trap, and hides their stops from editors and from `hook-stop`."""
+
+    def __init__(self, session: Session) -> None:
+        self.editor = EditorEvents(session.console, session.errors)
+        self.stop_hook = StopHook()
+        self.sets: list[Traps] = []
+        # The traps on every line. They are slow to make, so they wait, disabled, for another step.
+        self._on_lines: list[_Trap] = []
+        self._line_locations: Sequence[str] = ()
+        self._is_forking = False
+        events, contained = gdb.events, session.errors.contained
+        events.new_inferior.connect(self._fork_began)
+        events.new_thread.connect(self._fork_ended)
+        events.cont.connect(contained(self._resumed))
+        events.clear_objfiles.connect(contained(self._program_replaced))
+
+    def trap_lines(self, owner: Traps, locations: Sequence[str]) -> None:
+        if locations != self._line_locations:
+            self.drop_lines()
+            for location in locations:
+                self._on_lines.append(_Trap(owner, location))
+            self._line_locations = locations
+        for trap in self._on_lines:
+            trap.owner = owner
+            if not trap.enabled:
+                trap.enabled = True
+
+    def rest_lines(self) -> None:
+        for trap in self._on_lines:
+            if trap.enabled:
+                trap.enabled = False
+
+    def drop_lines(self) -> None:
+        """Delete the traps on every line. Even disabled, they slow every other breakpoint."""
+        self._line_locations = ()
+        while self._on_lines:
+            _delete(self._on_lines.pop())
+
+    def _fork_began(self, event: object) -> None:
+        self._is_forking = True
+
+    def _fork_ended(self, event: object) -> None:
+        self._is_forking = False
+
+    def _resumed(self, event: object) -> None:
+        self._is_forking = False
+        for traps in [each for each in self.sets if each.is_closed]:
+            traps.close()  # Ctrl-C cut its first closing short.
+        if not self.sets:
+            self.drop_lines()
+
+    def _program_replaced(self, event: object) -> None:
+        """Delete every trap at an exec, as gdb would set it at the same address in the new program.
+
+        gdb sends the same event as it copies a program for a fork, before the child has a thread.
+        """
+        if not self._is_forking:
+            self.drop_lines()
+            for traps in list(self.sets):
+                traps.close()
 
 
 class Traps:
-    """gdb's own breakpoints, on a set of addresses and one watched word."""
+    """The traps of one step: on a set of addresses, on every line, and on one watched word."""
 
-    def __init__(self, decide: Callable[[bool], bool], editor: EditorEvents) -> None:
-        self._editor = editor
+    def __init__(self, keeper: TrapKeeper, decide: Decide) -> None:
+        self.is_closed = False
+        self._keeper = keeper
         self._decide = decide
         self._breakpoints: dict[int, _Trap] = {}
         self._watch: tuple[int, _Trap] | None = None
+        self._has_lines = False
+        keeper.sets.append(self)
+        keeper.stop_hook.prepare()
+
+    def stops_at(self, trap: _Trap, watched: bool) -> bool:
+        stops = not self.is_closed and self._decide(watched)
+        if stops:
+            self._keeper.editor.hide_stop(trap.number)
+            self._keeper.stop_hook.skip()
+        return stops
 
     def set_addresses(self, addresses: frozenset[int]) -> None:
         for address in self._breakpoints.keys() - addresses:
-            _delete(self._breakpoints.pop(address))
+            _delete(self._breakpoints[address])
+            del self._breakpoints[address]
         for address in addresses - self._breakpoints.keys():
-            self._breakpoints[address] = _Trap(address, self._decide, self._editor)
+            self._breakpoints[address] = _Trap(self, f"*{address:#x}")
+
+    def set_lines(self, locations: Sequence[str]) -> None:
+        """Trap every line, by the locations of a `ProbeFile`."""
+        if locations:
+            self._has_lines = True
+            self._keeper.trap_lines(self, locations)
+        elif self._has_lines:
+            self._keeper.rest_lines()
+            self._has_lines = False
 
     def then(self, command: str) -> None:
         """Have gdb run a command when it stops at one of the addresses, before it prompts."""
         for trap in self._breakpoints.values():
-            trap.then(command)
+            trap.commands = f"silent\n{command}"
 
     def set_watch(self, address: int) -> None:
         """Watch one word. Raises gdb.error if the machine cannot."""
@@ -69,58 +144,17 @@ class Traps:
             _delete(self._watch[1])
             self._watch = None
         if address and not self._watch:
-            self._watch = address, _Trap(address, self._decide, self._editor, watch=True)
+            self._watch = address, _Trap(self, f"*(unsigned long *) {address:#x}", watch=True)
 
-    def clear(self) -> None:
+    def close(self) -> None:
+        self.is_closed = True
+        self.set_lines(())
         self.set_addresses(frozenset())
         self.set_watch(0)
+        if self in self._keeper.sets:
+            self._keeper.sets.remove(self)
 
 
 def _delete(trap: _Trap) -> None:
     if trap.is_valid():
         trap.delete()
-
-
-class Patch:
-    """Trap instructions at very many addresses, put in and taken out by a few large writes.
-
-    Setting that many breakpoints would take gdb quadratic time.
-    """
-
-    def __init__(self, addresses: frozenset[int], trap: bytes) -> None:
-        self.addresses = addresses
-        self._size = len(trap)
-        inferior = gdb.selected_inferior()
-        self._spans: list[tuple[int, bytes, bytes]] = []
-        for group in _neighbours(sorted(addresses)):
-            start = group[0]
-            original = bytes(inferior.read_memory(start, group[-1] + len(trap) - start))
-            patched = bytearray(original)
-            for address in group:
-                patched[address - start : address - start + len(trap)] = trap
-            self._spans.append((start, original, bytes(patched)))
-
-    def apply(self, excepting: Iterable[int]) -> None:
-        spared = self.addresses.intersection(excepting)
-        for start, original, patched in self._spans:
-            contents = bytearray(patched)
-            for address in spared:
-                if 0 <= address - start < len(original):
-                    part = slice(address - start, address - start + self._size)
-                    contents[part] = original[part]
-            gdb.selected_inferior().write_memory(start, bytes(contents))
-
-    def remove(self) -> None:
-        if gdb.selected_inferior().pid:
-            for start, original, _ in self._spans:
-                gdb.selected_inferior().write_memory(start, original)
-
-
-def _neighbours(addresses: list[int]) -> Iterable[list[int]]:
-    group: list[int] = []
-    for address in addresses:
-        if group and address - group[-1] > _MAX_GAP:
-            yield group
-            group = []
-        group.append(address)
-    yield group

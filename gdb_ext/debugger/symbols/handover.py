@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
-import os
 from bisect import bisect_right
 
 import gdb
 
 from gdb_ext import indexing
+from gdb_ext.debugger.host.objfiles import loaded_with, temporary_file
 from gdb_ext.index import cache
 from gdb_ext.index.schema import Origin, marker_name
 from gdb_ext.model.image import Image, Place
@@ -28,11 +27,14 @@ class Handover:
         if cache.load(name) is None:
             contents = indexing.symbol_file(image)
             if not cache.store(name, contents):
-                path = _temporary_file(contents)
-        earlier = gdb.objfiles()
+                path = temporary_file(contents, ".debug")
+        earlier = loaded_with(objfile)
         objfile.add_separate_debug_file(path)
         self._files = {each: file for each, file in self._files.items() if file[0].is_valid()}
-        self._files[image] = next(each for each in gdb.objfiles() if each not in earlier), set()
+        self._files[image] = (
+            next(each for each in loaded_with(objfile) if each not in earlier),
+            set(),
+        )
         gdb.invalidate_cached_frames()
 
     def prefer_ours(self, place: Place) -> None:
@@ -45,13 +47,3 @@ class Handover:
         if first not in expanded and ours.is_valid():
             expanded.add(first)
             ours.lookup_global_symbol(marker_name(first))
-
-
-def _temporary_file(contents: bytes) -> str:
-    import tempfile
-
-    descriptor, path = tempfile.mkstemp(prefix="fun-gdb-", suffix=".debug")
-    atexit.register(os.unlink, path)
-    with open(descriptor, "wb") as file:
-        file.write(contents)
-    return path

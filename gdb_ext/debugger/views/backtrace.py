@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import gdb
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
-from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.host.inferior import fault_address, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.schema import Location, SourceFile
+from gdb_ext.model import c_unwinder
 from gdb_ext.model.describe import SIGNAL_FRAME, Description, describe_site
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.text import printable
+
+_FRAMES_BY_GDB = 64
+_C_STACK_USED_UP = (
+    "The C stack is used up. `ulimit -s` sets its size; the runtime's own options do not."
+)
 
 
 class Options(NamedTuple):
@@ -43,16 +50,31 @@ class Backtrace:
         frame: gdb.Frame | None = gdb.newest_frame()
         while frame is not None and not self._trace.is_cut:
             registers = self._session.registers(frame)
-            if frame.type() == gdb.NORMAL_FRAME and tracer.segment(registers, interrupted):
-                self._first_registers = registers
-                tracer.extend(
-                    self._trace, registers, interrupted, lambda at: len(_functions_at(at))
-                )
+            is_segment = frame.type() == gdb.NORMAL_FRAME and tracer.segment(registers, interrupted)
+            if is_segment or self._can_take_over(frame):
+                self._first_registers = registers if is_segment else None
+                count_functions = cache(lambda address: len(_functions_at(address)))
+                tracer.extend(self._trace, registers, interrupted, count_functions)
                 return
             self._trace.add_site(Site(frame.pc(), Kind.RUNNING if interrupted else Kind.NATIVE))
             self._from_gdb.append(_describe_frame(frame))
             interrupted = frame.type() == gdb.SIGTRAMP_FRAME
             frame = frame.older()
+
+    def _can_take_over(self, frame: gdb.Frame) -> bool:
+        """Return whether to unwind a deep run of C frames ourselves, which is much faster."""
+        newer = frame.newer() if frame.level() >= _FRAMES_BY_GDB else None
+        if newer is None or newer.type() != gdb.NORMAL_FRAME or frame.type() == gdb.TAILCALL_FRAME:
+            return False
+        return c_unwinder.has_rows(self._program, frame.pc() - 1)
+
+    def verdict_lines(self) -> list[str]:
+        """Return what the selected thread's fault says of its stack."""
+        fault, registers = fault_address(), self._session.registers()
+        if fault is None or self._program.arch.sp not in registers:
+            return []
+        is_overflow = c_unwinder.is_stack_overflow(self._program, read_memory(), registers, fault)
+        return [_C_STACK_USED_UP] if is_overflow else []
 
     def _describe(self, number: int) -> Description:
         if number < len(self._from_gdb):

@@ -7,8 +7,10 @@ from itertools import islice
 
 import gdb
 
+from gdb_ext.debugger.catch_condition import caught_by
+from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import breakpoints_hit, is_core, read_memory
+from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.trace import Tracer
 
@@ -27,13 +29,13 @@ class SchedulerNotice:
         gdb.events.before_prompt.connect(session.errors.contained(self._before_prompt))
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        if not any(hasattr(each, "explains_its_stop") for each in breakpoints_hit(event)):
+        if not any(map(caught_by, breakpoints_hit(event))):  # A catchpoint explains its own stop.
             self._check()
 
     def _before_prompt(self, *event: object) -> None:
         """Check for a core here, because gdb sends no stop event when it opens one."""
         pid = gdb.selected_inferior().pid
-        if is_core() and pid not in self._cores_seen:
+        if pid not in self._cores_seen and queries.is_core():
             self._cores_seen.add(pid)
             self._check()
 

@@ -9,7 +9,7 @@ import gdb
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import settings
-from gdb_ext.debugger.host.inferior import read_memory, read_registers
+from gdb_ext.debugger.host.inferior import frame_at_level, read_memory, read_registers
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.parked_thread import Overlay, ParkedThread, first_parked_level
 from gdb_ext.errors import InspectError
@@ -56,7 +56,7 @@ class ThreadSelection:
             self._parked.show(
                 Overlay(self._language, thread.id, gdb.selected_thread(), thread.trace)
             )
-            _select_level(first_parked_level())
+            frame_at_level(first_parked_level()).select()
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
@@ -69,7 +69,7 @@ class ThreadSelection:
             if thread.is_valid() and thread.is_stopped():
                 thread.switch()
                 self._parked.show(overlay)
-                _select_level(level)
+                frame_at_level(level).select()
 
     def _os_threads(self) -> dict[int, Registers]:
         program, found = self._session.program, {}
@@ -99,13 +99,6 @@ def _first_frame_in_a_file(program: Program) -> gdb.Frame:
             break
         frame = older
     return frame
-
-
-def _select_level(level: int) -> None:
-    frame = gdb.newest_frame()
-    for _ in range(level):
-        frame = frame.older() or frame
-    frame.select()
 
 
 def _os_id(thread: gdb.InferiorThread) -> int:

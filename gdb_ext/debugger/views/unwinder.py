@@ -11,7 +11,7 @@ import gdb.unwinder
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import read_memory, read_registers
+from gdb_ext.debugger.host.inferior import frame_at_level, read_memory, read_registers
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.views.parked_thread import ParkedThread
@@ -21,6 +21,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 
 _FRAMES_PER_DEPTH = 64
+_LEVELS_TO_INTERRUPT = 20  # Fewer are unwound too fast for Ctrl-C to fall among them.
 
 
 class _FrameId(NamedTuple):
@@ -75,13 +76,35 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         self._walk: _Walk | None = None
         self._is_busy = False  # Asking gdb for a symbol can make it unwind again.
         self._warned: set[str] = set()  # At this stop.
-        gdb.events.cont.connect(lambda event: self._warned.clear())
+        self._latest_level = 0  # Of the last frame that gdb asked about.
+        gdb.events.cont.connect(self._resumed)
+        gdb.events.before_prompt.connect(
+            lambda *_: session.errors.contained(self.mend_interrupted)()
+        )
+
+    def _resumed(self, event: object) -> None:
+        self._warned.clear()
+        self._latest_level = 0
+
+    def mend_interrupted(self) -> None:
+        """Make gdb forget its frames if Ctrl-C cut them short. It would take them for the whole."""
+        level, thread = self._latest_level, gdb.selected_thread()
+        if level >= _LEVELS_TO_INTERRUPT and thread is not None and thread.is_stopped():
+            last = frame_at_level(level + 1)
+            is_last = (
+                last.unwind_stop_reason() != gdb.FRAME_UNWIND_NO_REASON or last.name() == "main"
+            )
+            if last.level() <= level and not is_last:
+                selected = gdb.selected_frame().level()
+                gdb.invalidate_cached_frames()
+                frame_at_level(selected).select()
+        self._latest_level = 0
 
     def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
         if self._is_busy:
             return None
-        self._is_busy = True
         try:
+            self._is_busy, self._latest_level = True, pending_frame.level()
             return self._try_unwind(pending_frame)
         finally:
             self._is_busy = False

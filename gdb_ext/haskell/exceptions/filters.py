@@ -17,11 +17,14 @@ _EXITS = ("ExitCode", "ExitFailure", "ExitSuccess")
 
 
 class ExceptionFilter:
-    def __init__(self, text: str, only_uncaught: bool, program: Program | None) -> None:
-        """Make a filter for a type or a constructor or, if the text is empty, for everything.
+    def __init__(self, argument: str, program: Program | None) -> None:
+        """Make a filter for a type or a constructor or, if none is named, for everything.
 
         The name is looked up in `program`, which is None if its libraries are not loaded yet.
         """
+        words = argument.split()
+        only_uncaught = "-uncaught" in words
+        text = " ".join(word for word in words if word != "-uncaught")
         name = _NAME.fullmatch(text)
         if text and name is None:
             raise InspectError(
@@ -31,7 +34,7 @@ class ExceptionFilter:
         self._name = _SYNONYMS.get(given, given)
         self._only_uncaught = only_uncaught
         self.description = f"{'uncaught ' if only_uncaught else ''}{given or 'Haskell'} exceptions"
-        self.needs_pauses = self._name in ("", LOOP_TYPE)
+        self.needs_pauses = self._name == LOOP_TYPE
         self.warning = ""
         self._is_type = False
         if program and self._name:

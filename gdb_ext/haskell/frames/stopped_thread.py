@@ -26,13 +26,15 @@ _READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
 
 
 class Anchor(NamedTuple):
-    """Identifies a frame by its distance in words from the stack's bottom.
+    """Identifies a frame by its distance in words from the start of a stack chunk.
 
-    The runtime may remove update frames and add underflow frames, so those are not counted.
+    The runtime may remove update frames and add underflow frames, so those are not counted. It
+    leaves the older chunks alone while the frame lives, so their frames need not be read.
     """
 
     height: int
     return_address: int
+    floor: int = 0  # The bytes in those older chunks.
 
 
 class Located(NamedTuple):
@@ -122,22 +124,43 @@ class StoppedThread:
 
         If the runtime may remove that frame, use the nearest one beneath it.
         """
-        last = Anchor(0, 0)
-        for address, located in self._from_bottom(within or self.stack):
-            last = located.anchor if located else last
-            if address == slot:
-                break
-        return last
+        within = within or self.stack
+        for floor in within.floors_from(slot):
+            last = None
+            for address, located in self._upwards(within, floor):
+                last = located or last
+                if address == slot:
+                    break
+            if last:
+                return last.anchor
+        return Anchor(0, 0)
 
     def locate(self, anchor: Anchor, within: Stack | None = None) -> Located | None:
-        for _, located in self._from_bottom(within or self.stack):
-            if located and located.anchor.height >= anchor.height:
-                return located if located.anchor == anchor else None
-        return None
+        located = self._reaching(anchor, within or self.stack)
+        return located if located and located.anchor == anchor else None
 
-    def _from_bottom(self, within: Stack) -> Iterator[tuple[int, Located | None]]:
+    def is_above(self, slot: int, anchor: Anchor, within: Stack) -> bool:
+        """Return whether the frame at a slot is newer than the place where an anchor is or was."""
+        floor = next(within.floors_from(slot), 0)
+        if floor < anchor.floor:
+            return False
+        if not anchor.return_address:  # It stands for the stack's bottom.
+            return bool(floor) or self.anchor(slot, within).height > anchor.height
+        for address, located in self._upwards(within, anchor.floor):
+            if located and located.anchor.height > anchor.height:
+                return True
+            if address == slot:
+                return False
+        return True
+
+    def _reaching(self, anchor: Anchor, within: Stack) -> Located | None:
+        """Return the oldest frame that reaches an anchor's height."""
+        frames = (located for _, located in self._upwards(within, anchor.floor))
+        return next((each for each in frames if each and each.anchor.height >= anchor.height), None)
+
+    def _upwards(self, within: Stack, floor: int) -> Iterator[tuple[int, Located | None]]:
         height = 0
-        for run in within.runs_from_bottom():
+        for run in within.runs_upwards(floor):
             end = len(run.words)
             for offset in reversed(run.offsets):
                 slot = run.sp + WORD * offset
@@ -146,7 +169,10 @@ class StoppedThread:
                     yield slot, None
                 else:
                     height += end - offset
-                    yield slot, Located(Anchor(height, table.address), slot, run.bottom - slot)
+                    yield (
+                        slot,
+                        Located(Anchor(height, table.address, floor), slot, run.bottom - slot),
+                    )
                 end = offset
 
     def stack_of(self, wanted: int) -> Stack | None:

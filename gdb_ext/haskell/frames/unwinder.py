@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 
 from gdb_ext.arch.architecture import Registers
@@ -14,10 +14,10 @@ from gdb_ext.haskell.index_schema import haskell_files, no_facts
 from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.foreign_calls import SuspendedCalls
-from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.heap import ChunkDepths, Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, layout_of
-from gdb_ext.haskell.rts.thread_list import why_blocked
+from gdb_ext.haskell.rts.thread_list import collections, why_blocked
 from gdb_ext.haskell.x86_64 import stg_run
 from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
 from gdb_ext.haskell.x86_64.unwind_rows import bytes_taken, may_move_sp, unwind_rows
@@ -49,6 +49,7 @@ class HaskellUnwinder:
         self.layout = layout_of(self._facts)
         self._returns_from_stg_run: dict[int, bool] = {}
         self._rows: dict[int, list[cfi.Row]] = {}
+        self._depths: tuple[int, ChunkDepths] = -1, {}
         self._stopped: tuple[Heap, SuspendedCalls] | None = None
 
     def heap(self, memory: Memory) -> Heap:
@@ -56,9 +57,15 @@ class HaskellUnwinder:
 
     def _state(self, memory: Memory) -> tuple[Heap, SuspendedCalls]:
         if self._stopped is None or self._stopped[0].memory is not memory:
-            heap = Heap(memory, self.tables, self.layout)
+            heap = Heap(memory, self.tables, self.layout, partial(self._chunk_depths, memory))
             self._stopped = heap, SuspendedCalls(heap, self.threaded)
         return self._stopped
+
+    def _chunk_depths(self, memory: Memory) -> ChunkDepths:
+        count = collections(self.program, memory)
+        if count < 0 or count != self._depths[0]:
+            self._depths = count, {}
+        return self._depths[1]
 
     def require_known_layout(self) -> None:
         if mismatch := self._facts["layout_mismatch"]:

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.info_tables import InfoTable, InfoTables
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType, Layout
 from gdb_ext.model.memory import Memory
 
 _MAX_FORWARDS = 4
+# The bytes on a stack beneath a chunk, by its address and the stack pointer of the next one. They
+# cannot change while the chunk lives.
+ChunkDepths = dict[tuple[int, int], int]
 
 
 class Heap:
-    def __init__(self, memory: Memory, tables: InfoTables, layout: Layout) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        tables: InfoTables,
+        layout: Layout,
+        chunk_depths: Callable[[], ChunkDepths] = dict,
+    ) -> None:
+        self.chunk_depths = chunk_depths  # Returns those noted since the last collection.
         self.memory = memory
         self.tables = tables
         self.layout = layout

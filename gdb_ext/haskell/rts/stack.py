@@ -13,6 +13,7 @@ from gdb_ext.haskell.rts.info_tables import VARIABLE_SIZE, InfoTable
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 
 MAX_CHUNK_WORDS = 1 << 25
+_CHUNKS_AT_FIRST = 4
 _LAST_FRAMES = (ClosureType.STOP_FRAME, ClosureType.UNDERFLOW_FRAME)
 _LONGEST_LAST_FRAME = 4  # With a profiling header.
 
@@ -128,10 +129,10 @@ def _next_chunk(heap: Heap, chunk: Chunk) -> int:
     return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
 
 
-def _chain(heap: Heap, top: Chunk) -> tuple[list[Chunk], str]:
+def _chain(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
     chunks, seen = [top], {top.address}
     try:
-        while following := _next_chunk(heap, chunks[-1]):
+        while len(chunks) < most and (following := _next_chunk(heap, chunks[-1])):
             chunk = read_chunk(heap, following)
             if chunk.address in seen:
                 return chunks, f"the stack chunk at {chunk.address:#x} leads back to itself"
@@ -142,16 +143,49 @@ def _chain(heap: Heap, top: Chunk) -> tuple[list[Chunk], str]:
     return chunks, ""
 
 
+def _size(chunk: Chunk) -> int:
+    """Underflow frames come and go as the stack grows, so depths leave them out."""
+    return chunk.end - chunk.sp - 2 * WORD
+
+
 class Stack:
     """A thread's stack from `sp` down. Only the chunks that are asked for are read."""
 
     def __init__(self, heap: Heap, top: Chunk, sp: int) -> None:
         self._heap = heap
         self.sp = sp
-        self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp))
-        # Underflow frames come and go as the stack grows, so depths leave them out.
-        sizes = [chunk.end - chunk.sp - 2 * WORD for chunk in reversed(self._chunks[1:])]
-        self._beneath = list(accumulate(sizes, initial=0))[::-1]
+        self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp), _CHUNKS_AT_FIRST)
+        self._has_more = len(self._chunks) == _CHUNKS_AT_FIRST
+        known = heap.chunk_depths().get(self._key(-2)) if self._has_more else None
+        if known is not None:
+            self._measure(known - _size(self._chunks[-1]))
+        elif self._has_more:
+            self._read_all_chunks()
+        else:
+            self._measure(0)
+
+    def _key(self, number: int) -> tuple[int, int]:
+        return self._chunks[number].address, self._chunks[number + 1].sp
+
+    def _measure(self, beneath_last: int) -> None:
+        sizes = map(_size, reversed(self._chunks[1:]))
+        self._beneath = list(accumulate(sizes, initial=beneath_last))[::-1]
+
+    def _read_all_chunks(self) -> None:
+        if self._has_more:
+            self._has_more = False
+            self._chunks, self._broken_link = _chain(self._heap, self._chunks[0], MAX_CHUNK_WORDS)
+            self._measure(0)
+            if not self._broken_link:
+                keys = map(self._key, range(len(self._chunks) - 1))
+                self._heap.chunk_depths().update(zip(keys, self._beneath, strict=False))
+
+    def _numbers(self) -> Iterator[int]:
+        """Count through the chunks, from the top."""
+        first = len(self._chunks)
+        yield from range(first)
+        self._read_all_chunks()
+        yield from range(first, len(self._chunks))
 
     def _run(self, number: int) -> Run:
         heap, chunk = self._heap, self._chunks[number]
@@ -169,14 +203,24 @@ class Stack:
 
     def runs(self) -> Iterator[Run]:
         """Yield the frames of each chunk, from the top as far as the first damage."""
-        for number in range(len(self._chunks)):
+        for number in self._numbers():
             run = self._run(number)
             yield run
             if run.problem:
                 return
 
-    def runs_from_bottom(self) -> Iterator[Run]:
-        return map(self._run, reversed(range(len(self._chunks))))
+    def floors_from(self, slot: int) -> Iterator[int]:
+        """Yield the bytes beneath the chunk that holds a slot, and beneath each older one."""
+        is_found = False
+        for number in self._numbers():
+            is_found = is_found or self._chunks[number].sp <= slot < self._chunks[number].end
+            if is_found:
+                yield self._beneath[number]
+
+    def runs_upwards(self, floor: int = 0) -> Iterator[Run]:
+        """Yield the frames of the chunk with `floor` bytes beneath it, and of each newer one."""
+        last = next((each for each in self._numbers() if self._beneath[each] <= floor), 0)
+        return map(self._run, range(last, -1, -1) if self._beneath[last] == floor else ())
 
     def frames(self) -> Iterator[tuple[int, InfoTable]]:
         """Yield the address and table of every frame, from the top."""

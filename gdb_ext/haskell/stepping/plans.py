@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Plan = Generator[Wait, StoppedThread, None]
 
 _UNWOUND = "An exception unwound the frame; stopped where it is handled."
+_FORKED = "The child of forkProcess has no copy of this thread; stopped where it starts."
 # A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
 _MAX_DISMISSALS = 20
 _MAX_FRAMES_COMPARED = 1000
@@ -62,7 +63,9 @@ class HaskellStep:
         self._raise = program.symbol("stg_raisezh")
         self._raise_async = program.symbol("raiseAsync")
         self._stop_thread = program.symbol("stg_stop_thread_info")
-        self._always = frozenset((self._raise, self._raise_async, self._stop_thread)) - {0}
+        self._forked = program.symbol("rts_evalStableIOMain")  # Only forkProcess's child calls it.
+        diversions = (self._raise, self._raise_async, self._stop_thread, self._forked)
+        self._always = frozenset(diversions) - {0}
         self._note = ""
         self._result: Result | None = None
         self._goals: frozenset[int] = frozenset()
@@ -124,6 +127,8 @@ class HaskellStep:
             target, exception = stopped.sent_exception
             if target and exception and thread_id(heap, target) == self._thread:
                 self._check_exception(stopped, stack.saved_stack(heap, target))
+        elif stopped.pc == self._forked:
+            self._follow(self._any_thread(stopped, _FORKED))
         elif stopped.thread_id == self._thread:
             if stopped.pc == self._raise:
                 self._check_exception(stopped, stopped.stack)
@@ -132,7 +137,7 @@ class HaskellStep:
 
     def _check_exception(self, stopped: StoppedThread, within: stack.Stack) -> None:
         catch = first_catch(stopped.heap, within)
-        if catch and stopped.anchor(catch.slot, within).height <= self._guarded.height:
+        if catch and not stopped.is_above(catch.slot, self._guarded, within):
             self._note, self._result = _UNWOUND, None
             self._follow(self._handle(stopped, within, catch.slot, catch.handler))
 
@@ -370,8 +375,11 @@ class HaskellStep:
             while stopped.pc != address or stopped.os_thread != os_thread:
                 stopped = yield Wait(frozenset([address]))
             return
-        self._note = f"Haskell thread {self._thread} has finished; stopped in the next one to run."
-        self._result = None
+        note = f"Haskell thread {self._thread} has finished; stopped in the next one to run."
+        yield from self._any_thread(stopped, note)
+
+    def _any_thread(self, stopped: StoppedThread, note: str) -> Plan:
+        self._guarded, self._note, self._result = Anchor(0, 0), note, None
         while not self._starts_line(stopped, None):
             stopped = yield Wait(any_line=True)
 
@@ -412,7 +420,7 @@ class HaskellStep:
 
     def _outermost(self, stopped: StoppedThread) -> Anchor:
         """Return the thread's top handler, which is not shown."""
-        run = next(stopped.stack.runs_from_bottom())
+        run = next(stopped.stack.runs_upwards())
         return stopped.anchor(run.sp + WORD * run.offsets[max(-2, -len(run.offsets))])
 
     def _frames_above(self, stopped: StoppedThread, base: Anchor) -> list[Frame]:

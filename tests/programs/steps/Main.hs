@@ -141,9 +141,21 @@ main = do
     "recover" -> recover n
     "impatient" -> impatient n
     "calling" -> calling n
+    "sink" -> sink n >>= print
     "visit" -> mapM visit [1 .. n] >>= print . sum -- @visiting
     _ -> do
       done <- newEmptyMVar
       forM_ [1 .. n] (forkIO . worker done)
       replicateM_ n (takeMVar done) >> threadDelay 1000000 -- Until the last has finished.
   putStrLn "done" -- @main-last
+
+sink :: Int -> IO Int
+sink 0 = do
+  putStrLn "at the bottom" -- @sunk
+  putStrLn "still there" -- @sunk-2
+  _ <- evaluate (depth 100000) -- @sunk-3
+  putStrLn "leaving" -- @sunk-4
+  pure 0
+sink n = do
+  m <- sink (n - 1)
+  pure $! m + 1 -- @rising

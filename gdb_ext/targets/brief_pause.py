@@ -1,0 +1,73 @@
+"""Holds a process for no longer than twice the quicker way of reading it.
+
+A few threads in a large heap are quickest to decode in place, and many threads are quickest to
+copy. So decoding starts in place. Once that has taken as long as a copy would, the copy is made,
+the process is released, and decoding goes on in the copy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import time
+from functools import partial
+
+from gdb_ext.errors import MemoryFaultError
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+from gdb_ext.targets.images import joined, unchanging_bytes
+from gdb_ext.targets.live import LiveProcess
+from gdb_ext.targets.memory_copy import MemoryCopy, available_memory, size_of_copy
+
+_BYTES_COPIED_PER_SECOND = 1e9
+
+
+class BriefPause:
+    """Within its `with` block, `memory` and `threads` show the process at one moment."""
+
+    def __init__(self, process: LiveProcess, program: Program) -> None:
+        self.memory = Memory(partial(joined, self._read_part))
+        self.seconds = 0.0  # For which the process was held.
+        self._process = process
+        self._program = program
+        self._holding = contextlib.ExitStack()
+        self._copy: MemoryCopy | None = None
+        self._deadline = math.inf
+
+    def __enter__(self) -> BriefPause:
+        size = size_of_copy(self._process)
+        has_room = 2 * size < available_memory()
+        self._process.memory_file()
+        with contextlib.ExitStack() as holding:
+            holding.callback(self._note_release, time.monotonic())
+            self.threads = holding.enter_context(self._process.paused())
+            if has_room:
+                seconds = size / _BYTES_COPIED_PER_SECOND
+                self._deadline = time.monotonic() + seconds
+                # The clock is looked at only when a page is read, so make sure that one is.
+                earlier = signal.signal(signal.SIGALRM, lambda *_: self.memory.forget())
+                holding.callback(signal.signal, signal.SIGALRM, earlier)
+                holding.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+            self._holding = holding.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._holding.close()
+
+    def _note_release(self, start: float) -> None:
+        self.seconds, self._deadline = time.monotonic() - start, math.inf
+
+    def _read_part(self, address: int, size: int) -> bytes:
+        if time.monotonic() >= self._deadline:
+            self._deadline = math.inf
+            with contextlib.suppress(OSError):  # Without a copy, the process stays paused.
+                self._copy = MemoryCopy(self._process)
+                self._holding.close()
+        if self._copy and (part := self._copy.read_part(address, size)):
+            return part
+        try:
+            return self._process.read_memory(address, size)
+        except MemoryFaultError:  # It may have ended since its release.
+            return unchanging_bytes(self._program, address, size)
