@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from gdb_ext.arch.architecture import Registers
@@ -168,15 +169,14 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
 
 
 def as_text(report: StackReport, style: Style) -> Iterator[str]:
-    for group in report.groups:
+    @cache
+    def lines_of(site: Site) -> list[str]:
+        first, *hosts = (frame_text(each, style) for each in report.describe(site))
+        return [first, *(f"    inlined into {host}" for host in hosts)]
 
-        def render(number: int, sites: list[Site] = group.trace.sites) -> list[str]:
-            first, *hosts = (frame_text(each, style) for each in report.describe(sites[number]))
-            return [first, *(f"    inlined into {host}" for host in hosts)]
-
-        yield group.heading
-        yield from (f"  {line}" for line in trace_lines(group.trace, render, style))
-        yield from (f"  {line}" for line in problem_lines(group.trace))
+    for heading_line, trace, _ in report.groups:
+        render = partial(lambda sites, number: lines_of(sites[number]), trace.sites)
+        yield "\n  ".join([heading_line, *trace_lines(trace, render, style), *problem_lines(trace)])
         yield ""
     if report.causes is not None:
         yield from cause_lines(report.causes, not report.problems)

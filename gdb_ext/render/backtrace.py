@@ -10,7 +10,7 @@ from gdb_ext.index.schema import Location
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Site
 from gdb_ext.model.trace import Trace
-from gdb_ext.render.folding import Fold, fold
+from gdb_ext.render.folding import Fold, fold, stretches
 from gdb_ext.render.style import Style
 from gdb_ext.text import printable
 
@@ -59,9 +59,10 @@ def trace_lines(
             first, last = shown_to + first_number, each.start + first_number - 1
             yield style("metadata", f"    ... #{first} to #{last} are left out; a count shows them")
         for number in range(each.start, each.start + each.length):
-            heading, *rest = render(number)
-            yield f"#{number + first_number:<2} {heading}"
-            yield from rest
+            lines = render(number)
+            yield f"#{number + first_number:<2} {lines[0]}"
+            if len(lines) > 1:
+                yield from lines[1:]
         if each.times > 1:
             renumbered = each._replace(start=each.start + first_number)
             yield style("metadata", f"    ... {_repeats(renumbered)}")
@@ -75,8 +76,15 @@ def problem_lines(trace: Trace) -> list[str]:
 
 
 def _both_ends(sites: list[Site]) -> list[Fold]:
+    if len(sites) <= MAX_INNER:  # Nothing is left out, so lone frames can go together.
+        return [
+            each
+            for first, after, repeat in stretches(sites)
+            for each in (Fold(first, after - first, 1), repeat)
+            if each
+        ]
     inner = list(islice(fold(sites), MAX_INNER))
-    resume = max(inner[-1].end if inner else 0, len(sites) - _OUTER_FRAMES_FOLDED)
+    resume = max(inner[-1].end, len(sites) - _OUTER_FRAMES_FOLDED)
     return [*inner, *deque(fold(sites, resume), maxlen=MAX_OUTER)]
 
 

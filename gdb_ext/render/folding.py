@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 MAX_CYCLE = 64
 _MIN_TIMES = 3
 _MIN_HIDDEN = 3
+_WINDOW = 4 * MAX_CYCLE
+_LETTERS = [chr(number) for number in range(_WINDOW)]
+_THRICE = re.compile(rf"(?s)(.)\1\1\1|(.{{2,{MAX_CYCLE}}}?)\2\2")
 
 
 class Fold(NamedTuple):
@@ -24,10 +28,27 @@ class Fold(NamedTuple):
 
 def fold(frames: Sequence[Hashable], start: int = 0) -> Iterator[Fold]:
     """Yield folds that cover the frames from `start`. A lone frame has `times` 1."""
+    for first, after, found in stretches(frames, start):
+        yield from (Fold(number, 1, 1) for number in range(first, after))
+        if found:
+            yield found
+
+
+def stretches(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int, int, Fold | None]]:
+    """Yield the bounds of each run of lone frames, and the repeat that follows it, if one does."""
     while start < len(frames):
-        found = _cycle_at(frames, start) or Fold(start, 1, 1)
-        yield found
-        start = found.end
+        # A pattern finds the next candidate much faster than `_cycle_at` can rule out each frame.
+        window = frames[start : start + _WINDOW]
+        letters = dict(zip(window, _LETTERS, strict=False))
+        candidate = _THRICE.search("".join(map(letters.__getitem__, window)))
+        is_last = start + _WINDOW >= len(frames)
+        certain = len(window) if is_last else _WINDOW - _MIN_TIMES * MAX_CYCLE
+        after = start + min(candidate.start(), certain) if candidate else start + certain
+        found = _cycle_at(frames, after) if after < len(frames) else None
+        if found is None:
+            after = min(after + 1, len(frames))
+        yield start, after, found
+        start = found.end if found else after
 
 
 def _cycle_at(frames: Sequence[Hashable], start: int) -> Fold | None:

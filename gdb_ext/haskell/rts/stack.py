@@ -154,6 +154,7 @@ class Stack:
     def __init__(self, heap: Heap, top: Chunk, sp: int) -> None:
         self._heap = heap
         self.sp = sp
+        self._top: Run | None = None
         self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp), _CHUNKS_AT_FIRST)
         self._has_more = len(self._chunks) == _CHUNKS_AT_FIRST
         known = heap.chunk_depths().get(self._key(-2)) if self._has_more else None
@@ -188,6 +189,13 @@ class Stack:
         yield from range(first, len(self._chunks))
 
     def _run(self, number: int) -> Run:
+        if number:
+            return self._read_run(number)
+        if self._top is None:  # Most questions are about this one.
+            self._top = self._read_run(0)
+        return self._top
+
+    def _read_run(self, number: int) -> Run:
         heap, chunk = self._heap, self._chunks[number]
         bottom = chunk.end + self._beneath[number]
         try:

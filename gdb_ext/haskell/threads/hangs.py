@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ def _verb(threads: Sequence[Thread], plural: str) -> str:
     return plural + "s" if len(threads) == 1 else plural
 
 
+@lru_cache(maxsize=1024)
 def _frame_text(place: Place) -> str:
     return printable(place.name) + (f" at {place.location}" if place.location else "")
 
@@ -107,12 +109,12 @@ class _Explainer:
 
     def _where(self, thread: Thread) -> _Where:
         sites = thread.user_sites(_FRAMES_READ)
-        places = [place for site in sites if (place := self._program.place(site.address))]
-        if not places:
+        places = filter(None, (self._program.place(site.address) for site in sites))
+        if (first := next(places, None)) is None:
             return _Where()
-        own = places[0].name + "."  # The function's local functions count as part of it.
+        own = first.name + "."  # The function's local functions count as part of it.
         caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
-        return _Where(_frame_text(places[0]), _frame_text(caller) if caller else "")
+        return _Where(_frame_text(first), _frame_text(caller) if caller else "")
 
     def _grouped(
         self, threads: Iterable[Thread], detail: bool = False

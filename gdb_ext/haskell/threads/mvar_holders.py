@@ -7,11 +7,10 @@ that will put it back.
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.rts.info_tables import frame_bitmap
+from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, ClosureType
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.values import references
@@ -73,26 +72,41 @@ class _Search:
         self._inspector = inspector
         self._heap = inspector.heap
         self._puts: dict[int, bool] = {}
+        self._barren: set[int] = set()  # The return addresses of frames that can hold nothing.
+        self._by_handler: dict[int, list[tuple[int, str]]] = {}
 
     def on_stack(self, thread: Thread) -> Iterator[tuple[int, str]]:
+        heap, left = self._heap, _MAX_FRAMES
+        for run in thread.stack.runs():
+            for offset in run.offsets[:left]:
+                if run.words[offset] not in self._barren:
+                    table = heap.tables.table(heap.memory, run.words[offset])
+                    yield from self._in_frame(run.sp + WORD * offset, table) if table else ()
+            if (left := left - len(run.offsets)) <= 0:
+                return
+
+    def _in_frame(self, slot: int, table: InfoTable) -> list[tuple[int, str]]:
         heap, inspector = self._heap, self._inspector
-        for slot, table in islice(thread.stack.frames(), _MAX_FRAMES):
-            if table.type == ClosureType.CATCH_FRAME:
-                handler = inspector.closure(heap.field(slot, heap.layout.catch_handler))
-                yield from ((mvar, _HANDLER) for mvar in self._put_by([handler], False, _MAX_DEPTH))
-            elif table.type == ClosureType.RET_SMALL and table.layout % 64:
-                place = inspector.program.place(table.address)
-                if place is None or place.symbol.startswith("stg_"):
-                    continue
-                size, raw = frame_bitmap(heap.memory, table)
-                held = [
-                    inspector.closure(heap.memory.word(slot + WORD * (n + 1)))
-                    for n in range(size)
-                    if not raw >> n & 1
-                ]
-                found = set(self._put_by(held, self._calls_put(table.address), 1))
-                # If the code holds several MVars, we cannot tell which it will put.
-                yield from ((mvar, _PENDING) for mvar in found if len(found) == 1)
+        if table.type == ClosureType.CATCH_FRAME:
+            handler = heap.field(slot, heap.layout.catch_handler)
+            if handler not in self._by_handler:
+                mvars = self._put_by([inspector.closure(handler)], False, _MAX_DEPTH)
+                self._by_handler[handler] = [(mvar, _HANDLER) for mvar in mvars]
+            return self._by_handler[handler]
+        place = inspector.program.place(table.address)
+        has_slots = table.type == ClosureType.RET_SMALL and table.layout % 64
+        if not has_slots or place is None or place.symbol.startswith("stg_"):
+            self._barren.add(table.address)
+            return []
+        size, raw = frame_bitmap(heap.memory, table)
+        held = [
+            inspector.closure(heap.memory.word(slot + WORD * (n + 1)))
+            for n in range(size)
+            if not raw >> n & 1
+        ]
+        found = set(self._put_by(held, self._calls_put(table.address), 1))
+        # If the code holds several MVars, we cannot tell which it will put.
+        return [(mvar, _PENDING) for mvar in found if len(found) == 1]
 
     def _put_by(self, closures: list[Closure], puts: bool, depth: int) -> Iterator[int]:
         """Yield the MVars that a caller of `putMVar` holds, directly or through closures."""

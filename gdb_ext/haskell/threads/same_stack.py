@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 
 _MAX_PATTERNS = 8  # For one top frame and length.
+_MAX_MISSES = 64  # After so many in a row the stacks seem all to differ, and few get a pattern.
 
 
 class _Pattern(NamedTuple):
@@ -28,6 +30,7 @@ class StackComparer:
         self._heap = heap
         self._namer = namer
         self._patterns: dict[tuple[int, int], list[_Pattern]] = {}
+        self._misses: Counter[tuple[int, int]] = Counter()
 
     def key(self, thread: int) -> Hashable:
         """Return a key that is equal for threads with the same frames and handlers.
@@ -49,10 +52,15 @@ class StackComparer:
         return tuple(key)
 
     def _pattern(self, words: Sequence[int]) -> _Pattern | None:
-        known = self._patterns.setdefault((words[0], len(words)), [])
+        shape = words[0], len(words)
+        known = self._patterns.setdefault(shape, [])
         for pattern in known:
             if pattern.return_addresses_of(words) == pattern.return_addresses:
+                self._misses[shape] = 0
                 return pattern
+        self._misses[shape] += 1
+        if self._misses[shape] > _MAX_MISSES and self._misses[shape] % _MAX_MISSES:
+            return None
         heap = self._heap
         offsets, is_whole = stack.frame_offsets(heap, words, 0)
         tables = [heap.tables.table(heap.memory, words[offset]) for offset in offsets]

@@ -72,7 +72,7 @@ class Thread:
         # The word that says what it waits on: an object's address, or a file descriptor.
         self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = self._label()
-        self._traces: dict[int, Trace] = {}
+        self._trace: Trace | None = None
         # Parked threads with the same stack share a representative, which reads that stack once.
         is_parked = not self.running and (self._reason or not self._is_current)
         self.representative = threads.representative_of(self, self._reason) if is_parked else self
@@ -201,9 +201,10 @@ class Thread:
         return stack.saved_stack(self._heap, self.address)
 
     def trace(self, limit: int = NO_LIMIT) -> Trace:
-        """Return the thread's frames, after those of the C code that it is calling."""
-        if limit not in self._traces:
-            trace = self._traces[limit] = Trace(limit)
+        """Return at least `limit` frames, the first being those of C code that it is calling."""
+        trace = self._trace
+        if trace is None or (trace.is_cut and trace.limit < limit):
+            trace = self._trace = Trace(limit)
             unwinder, first = self._threads.unwinder, None
             if self.running:
                 for site in self.running.c_frames:
@@ -216,7 +217,7 @@ class Thread:
                 )
             except BadDataError as error:
                 trace.problems.append(str(error))
-        return self._traces[limit]
+        return trace
 
     def user_sites(self, limit: int = NO_LIMIT) -> Iterator[Site]:
         return filter(self._threads.is_users, self.representative.trace(limit).sites)
