@@ -135,7 +135,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(as_json(report)))
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        print("\n".join(as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN)))
+        for text in as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN):
+            print(text)
+    gc.freeze()  # Or Python would collect all those threads as it exits.
     problems = [
         *report.problems,
         *(problem for group in report.groups for problem in group.trace.problems),
