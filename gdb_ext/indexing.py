@@ -67,6 +67,7 @@ def symbol_file(image: Image) -> bytes:
         image.index,
         image.language.dwarf_language,
         image.language.value_type,
+        image.language.variable_namer(image),
         with_unwind_rows=image.debug is not image.elf,
     )
 

@@ -28,6 +28,12 @@ def dwarf_number(register: int) -> int:
     return _DWARF_REGISTERS.index(ENCODED_REGISTERS[register])
 
 
+def dwarf_number_of(name: str) -> int | None:
+    """Return the DWARF number of a register, given its name; None if there is no such one."""
+    names = (*_DWARF_REGISTERS, *(f"xmm{number}" for number in range(XMM)))
+    return names.index(name) if name in names else None
+
+
 def _successors(code: bytes, registers: Registers, word_at: Callable[[int], int]) -> frozenset[int]:
     from gdb_ext.arch import x86_64_decoder as x86
 

@@ -23,11 +23,12 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
-from gdb_ext.debugger.views import frame_search
+from gdb_ext.debugger.views import frame_search, printf
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import PrinterLookup
 from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.views.unwinder import StackUnwinder
+from gdb_ext.debugger.views.variable_advice import VariableAdvice
 from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.indexing import load_index
@@ -55,6 +56,7 @@ class Extension:
         self._handover = Handover()
         self._stepping: StepController | None = None
         self._catchpoints: dict[str, Catchpoints] = {}
+        self._has_own_printf = False
         self._said: set[tuple[str, str]] = set()
 
     @property
@@ -85,6 +87,9 @@ class Extension:
         image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
         index = load_index(image, language, say, may_delegate=True)
         self.session.add_image(objfile, image)
+        if index.facts["has_named_variables"] and not self._has_own_printf:
+            self._has_own_printf = True
+            printf.register(self.session)
         findings = language.findings(image)
         is_outranked = False
         if debug_file and not self._debug_files.schedule(objfile, elf, debug_file):
@@ -111,6 +116,7 @@ class Extension:
         self._false_hits = FalseHits(session.errors, session.registers)
         self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
         self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
+        self._variable_advice = VariableAdvice(session, self._hooks)
         frame_search.register(session)
         for command in ("backtrace", "frame", "up"):  # A script has no prompt.
             self._hooks.before(command, unwinder.mend_interrupted)

@@ -31,6 +31,7 @@ class Session:
         self.errors = errors
         self.console = Console()
         self.value_types: set[str] = set()  # The names of the types that a language prints.
+        self.last_read_frame: gdb.Frame | None = None  # Where a variable was last looked for.
         self._images: dict[gdb.Objfile, Image | None] = {}
         self._loaded: dict[gdb.Progspace | None, Loaded] = {}
         events = gdb.events

@@ -11,6 +11,7 @@ from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
 from gdb_ext.text import printable
 
+VARIABLES_ADVICE = "build with `fun-ghc` in place of `ghc`"
 _NOTES_NEED_G3 = (9, 2)
 _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
 
@@ -84,6 +85,14 @@ def _debug_data(facts: Facts, missing: list[tuple[str, str]]) -> Iterator[Findin
     else:
         flag = "-g3" if series_of(facts) >= _NOTES_NEED_G3 else "-g"
         yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
+    if recorded := len(facts["records"]):
+        lacking = max(count - recorded, 0)
+        text = (
+            f"named and typed, but for {lacking} of the modules" if lacking else "named and typed"
+        )
+        yield Finding("variables", text, VARIABLES_ADVICE if lacking else "")
+    else:
+        yield Finding("variables", "only parameters have names, on entry", VARIABLES_ADVICE)
     if missing:
         first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""

@@ -27,6 +27,8 @@ class Facts(TypedDict):
     has_blocks: bool  # -g1 leaves these out.
     lacks_own_source: bool  # Whether a source file of the program's own is missing or has changed.
     sources: dict[str, str]  # The path of each module whose source matches the binary.
+    # For each record in .debug_fun: its module, offset and size, and the number of its source file.
+    records: list[tuple[str, int, int, int]]
 
 
 def no_facts() -> Facts:
@@ -44,6 +46,7 @@ def no_facts() -> Facts:
         has_blocks=False,
         lacks_own_source=False,
         sources={},
+        records=[],
     )
 
 
@@ -79,10 +82,14 @@ def facts_of(index: Index) -> Facts:
     return facts
 
 
+def is_haskell(image: Image) -> bool:
+    return image.language is not None and image.language.name == LANGUAGE_NAME
+
+
 def haskell_files(program: Program) -> Iterator[tuple[Image, Facts, int]]:
     """Yield each file that GHC made, its facts, and its bias."""
     for image, index, bias in program.indexed():
-        if image.language and image.language.name == LANGUAGE_NAME:
+        if is_haskell(image):
             yield image, facts_of(index), bias
 
 

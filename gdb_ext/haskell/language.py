@@ -14,6 +14,7 @@ from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 
 if TYPE_CHECKING:
+    from gdb_ext.index.symbol_file import VariableNamer
     from gdb_ext.model.profile import Profiling
 
 
@@ -48,6 +49,11 @@ class Haskell:
         from gdb_ext.haskell.readers.source_spans import span_of
 
         return span_of(place, place.location)
+
+    def variable_namer(self, image: Image) -> VariableNamer:
+        from gdb_ext.haskell.variables.describing import Describer
+
+        return Describer(image).describe
 
     def source_lines(self, path: str) -> list[str] | None:
         from gdb_ext.haskell.readers.source_text import read_haskell

@@ -5,16 +5,19 @@ A backtrace needs only the unwinder, so the other rooms are imported when they a
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.index_schema import facts_of, is_haskell
 from gdb_ext.haskell.names.labels import RAISE_TARGET
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.x86_64.registers import BASE_REG
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Frame, Segment
 from gdb_ext.model.image import Program
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import Cause, ThreadList
     from gdb_ext.model.values import Value
+    from gdb_ext.model.variables import FrameView, Reading
 
 _MAY_BE_FREED = "uncertain: the collector may have freed this value since it was computed"
 
@@ -41,6 +45,7 @@ class HaskellRuntime:
         self.threads = _Threads(self)
         self.exceptions = _Exceptions(self)
         self.names = _Names(self)
+        self.variables = _Variables(self)
         self.history = _CostCentres(self.unwinder) if self.unwinder.is_profiling else None
         self._report = report
         self._c_callees: frozenset[int] | None = None
@@ -70,10 +75,10 @@ class HaskellRuntime:
         from gdb_ext.haskell.values.inspector import Inspector
 
         heap = self.unwinder.heap(memory)
-        return Inspector(self._cache, heap, partial(library_form, report=self._report))
+        return Inspector(self.cache, heap, partial(library_form, report=self._report))
 
     @cached_property
-    def _cache(self) -> ProgramCache:
+    def cache(self) -> ProgramCache:
         from gdb_ext.haskell.values.program_cache import ProgramCache
 
         return ProgramCache(self.program)
@@ -172,3 +177,29 @@ class _Names:
 
     def origin_of(self, memory: Memory, value: Value) -> str:
         return self._runtime.inspector(memory).origin_of(value)
+
+
+class _Variables:
+    def __init__(self, runtime: HaskellRuntime) -> None:
+        self._runtime = runtime
+
+    def read(
+        self,
+        memory: Memory,
+        key: str,
+        contents: list[float],
+        frame_with: Callable[[int], FrameView | None],
+    ) -> Reading:
+        from gdb_ext.haskell.variables.reading import VariableReader
+
+        inspector = self._runtime.inspector(memory)
+        return VariableReader(inspector, self._runtime.cache, frame_with).read(key, contents)
+
+    def advice(self, address: int) -> str:
+        place = self._runtime.program.place(address)
+        if place is None or place.origin < Origin.PROGRAM or not is_haskell(place.image):
+            return ""
+        own = place.index.groups[place.routine]
+        if any(file == own for *_, file in facts_of(place.index)["records"]):
+            return ""
+        return f"to print variables by their source names, {VARIABLES_ADVICE}"

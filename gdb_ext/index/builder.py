@@ -137,6 +137,8 @@ class IndexBuilder(TablesBuilder):
         self.targets: list[tuple[int, str]] = []
         # Start, end, and the variables there. All of a scope must have one source name.
         self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
+        self.more_types: set[str] = set()  # Those of words that no variable holds.
+        self.has_named_variables = False
         self._warnings: list[str] = []
         self._unusable_sources: dict[str, int] = {}
 
@@ -172,6 +174,7 @@ class IndexBuilder(TablesBuilder):
                 unusable_sources=self._unusable_sources,
                 symbols=self.symbols,
                 type_names=type_names,
+                has_named_variables=self.has_named_variables,
                 language=facts,
             )
         )
@@ -187,7 +190,7 @@ class IndexBuilder(TablesBuilder):
         numbers = {key: distinct.setdefault(each, len(distinct)) for key, each in by_id.items()}
         self.add_numbers("scope_variables", [numbers[id(each)] for each in used])
         self.add_numbers("variable_list", self.intern(map(json.dumps, distinct)))
-        return sorted({variable[1] for variables in distinct for variable in variables})
+        return sorted(self.more_types.union(each[1] for listed in distinct for each in listed))
 
     def _add_fields(self, rows: Sequence[tuple[Any, ...]], *names: str) -> None:
         for field, name in enumerate(names):

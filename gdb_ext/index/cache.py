@@ -17,6 +17,7 @@ from gdb_ext.binary.elf import Elf
 MAX_BYTES = 512 << 20
 MAX_ENTRIES = 2000
 _CHECKSUM_SIZE = 4
+_UNSTAMPED = ("__pycache__", "debugger", "compiler")  # No entry depends on these folders.
 
 
 def directory() -> str:
@@ -44,7 +45,7 @@ def key(files: Iterable[Elf]) -> str:
 def _code_stamp() -> int:
     stamp = 0
     for folder, subfolders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
-        subfolders[:] = [name for name in subfolders if name not in ("__pycache__", "debugger")]
+        subfolders[:] = [name for name in subfolders if name not in _UNSTAMPED]
         for name in names:
             status = os.stat(os.path.join(folder, name))
             stamp ^= zlib.crc32(f"{name}:{status.st_size}:{status.st_mtime_ns}".encode())

@@ -59,6 +59,16 @@ class Variable(NamedTuple):
     register: int  # By its DWARF number.
     offset: int | None = None  # If given, the word is in memory, this far from the register.
     is_argument: bool = False
+    source_name: str = ""  # If it is known, gdb lists this in place of `name`.
+    source_type: str = ""
+
+    def location(self) -> bytes:
+        """Return where it is, as a DWARF expression."""
+        from gdb_ext.binary import dwarf_expressions
+
+        if self.offset is None:
+            return dwarf_expressions.in_register(self.register)
+        return dwarf_expressions.register_plus(self.register, self.offset)
 
 
 class IndexFacts(TypedDict):
@@ -70,6 +80,7 @@ class IndexFacts(TypedDict):
     unusable_sources: dict[str, int]  # The paths that were tried for those, with their stamps.
     symbols: dict[str, tuple[int, int] | None]  # The address and size of some, for a quick start.
     type_names: list[str]  # Of all the variables.
+    has_named_variables: bool  # Whether the symbol file has any by their source names.
     language: Any  # Typed by the language's own index_schema.py.
 
 

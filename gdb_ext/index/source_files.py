@@ -53,6 +53,10 @@ def read_lines(path: str) -> list[str] | None:
             raw = file.read(status.st_size)
     except OSError:
         return None
+    return split_lines(raw)
+
+
+def split_lines(raw: bytes) -> list[str]:
     return [line.removesuffix("\r") for line in decode(raw.removeprefix(_UTF8_MARK)).split("\n")]
 
 

@@ -10,9 +10,10 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, lru_cache
-from itertools import chain, groupby
+from itertools import groupby
 
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.binary import dwarf_units as dwarf
@@ -20,171 +21,172 @@ from gdb_ext.binary import leb128
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.elf_writer import NewSection, write_elf
+from gdb_ext.index.entries import OFFSET, RANGE, Entry, abbreviations, string
+from gdb_ext.index.named_variables import Lists, NamedVariables
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, Variable, marker_name
-from gdb_ext.text import encode, printable
 
 _LINE_BITS = FILE_SHIFT - COLUMN_BITS
 _LINE_MASK = (1 << _LINE_BITS) - 1
 _END_SEQUENCE = b"\0\1\1"
 _NEGATE_STATEMENT = b"\6"
 _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
-_RANGE = struct.Struct("<QQ")
-
-_UNIT, _BARE_UNIT, _MARKER, _FUNCTION, _SCOPE, _ARGUMENT, _LOCAL, _WORD, _TYPE = range(1, 10)
 _WORTH_SHARING = 10_000  # Routines.
 _UNIT_HEADER_SIZE = 11
-_OP_REGISTER, _OP_BASE_REGISTER, _SIGNED = 0x50, 0x70, 5
-_REAL = 4
-_NAMED_RANGE = (
-    (dwarf.AT_NAME, dwarf.FORM_STRING),
-    (dwarf.AT_LOW_PC, dwarf.FORM_ADDR),
-    (dwarf.AT_HIGH_PC, dwarf.FORM_ADDR),
-)
-_UNIT_ATTRIBUTES = (*_NAMED_RANGE, (dwarf.AT_LANGUAGE, dwarf.FORM_DATA2))
-_LINE_ATTRIBUTES = (
-    (dwarf.AT_STMT_LIST, dwarf.FORM_SEC_OFFSET),
-    (dwarf.AT_COMP_DIR, dwarf.FORM_STRING),
-)
-_EXTERNAL = (dwarf.AT_EXTERNAL, dwarf.FORM_FLAG_PRESENT)
-_TYPED = ((dwarf.AT_NAME, dwarf.FORM_STRING), (dwarf.AT_TYPE, dwarf.FORM_REF4))
-_VARIABLE_ATTRIBUTES = (*_TYPED, (dwarf.AT_LOCATION, dwarf.FORM_EXPRLOC))
-_WORD_ATTRIBUTES = ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA1), (dwarf.AT_ENCODING, dwarf.FORM_DATA1))
-_ABBREVIATIONS = {
-    _UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT_ATTRIBUTES, *_LINE_ATTRIBUTES)),
-    _BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT_ATTRIBUTES),
-    _MARKER: (
-        dwarf.TAG_SUBPROGRAM,
-        True,
-        (*_NAMED_RANGE, (dwarf.AT_SIBLING, dwarf.FORM_REF4), _EXTERNAL),
-    ),
-    _FUNCTION: (dwarf.TAG_SUBPROGRAM, False, _NAMED_RANGE),
-    _SCOPE: (dwarf.TAG_SUBPROGRAM, True, _NAMED_RANGE),
-    _ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, _VARIABLE_ATTRIBUTES),
-    _LOCAL: (dwarf.TAG_VARIABLE, False, _VARIABLE_ATTRIBUTES),
-    _WORD: (dwarf.TAG_BASE_TYPE, False, _WORD_ATTRIBUTES),
-    _TYPE: (dwarf.TAG_TYPEDEF, False, _TYPED),
-}
+_LIST_SECTIONS = (".debug_line", ".debug_loc", ".debug_ranges")
+
+# Adds the source variables of a range of routines.
+VariableNamer = Callable[[range, NamedVariables], None]
 
 
 def write_symbol_file(
-    elf: Elf, index: Index, language: int, value_type: str, with_unwind_rows: bool = False
+    elf: Elf,
+    index: Index,
+    language: int,
+    value_type: str,
+    name_variables: VariableNamer | None = None,
+    with_unwind_rows: bool = False,
 ) -> bytes:
-    writer = _Writer(index, language, value_type)
+    writer = _Writer(index, language, value_type, name_variables)
     firsts = index.unit_starts
     bounds = [*firsts, len(index.starts)]
 
-    def write(number: int) -> tuple[bytes, bytes, int]:
+    def write(number: int) -> tuple[bytes, list[tuple[bytes, list[int]]]]:
         return writer.unit(bounds[number], bounds[number + 1])
 
     if len(index.starts) > _WORTH_SHARING:
         units = map_forked(write, len(firsts), lambda: None, lambda fraction: None)
     else:
         units = list(map(write, range(len(firsts))))
-    info, lines = bytearray(), bytearray()
-    for entries, program, reference_at in units:
-        info += entries
-        if program:
-            struct.pack_into("<I", info, len(info) - len(entries) + reference_at, len(lines))
-            lines += program
-    abbreviations = b"".join(
-        bytes([code, tag, children, *(byte for pair in attributes for byte in pair), 0, 0])
-        for code, (tag, children, attributes) in _ABBREVIATIONS.items()
-    )
-    sections = {
-        ".debug_info": info,
-        ".debug_abbrev": bytearray(abbreviations + b"\0"),
-        ".debug_line": lines,
-    }
+    sections = {name: bytearray() for name in (".debug_info", *_LIST_SECTIONS)}
+    for entries, parts in units:
+        unit = bytearray(entries)
+        for name, (data, references) in zip(_LIST_SECTIONS, parts, strict=True):
+            for at in references:
+                OFFSET.pack_into(unit, at, OFFSET.unpack_from(unit, at)[0] + len(sections[name]))
+            sections[name] += data
+        sections[".debug_info"] += unit
+    sections[".debug_abbrev"] = bytearray(abbreviations())
     if with_unwind_rows and elf.has(".eh_frame"):
         sections[".debug_frame"] = cfi.as_debug_frame(elf.data(".eh_frame"))
     return _debug_elf(elf, sections)
 
 
 class _Writer:
-    def __init__(self, index: Index, language: int, value_type: str) -> None:
+    def __init__(
+        self, index: Index, language: int, value_type: str, name_variables: VariableNamer | None
+    ) -> None:
+        self._name_variables = name_variables
         self._index = index
         self._language = language
         self._renamed: list[int] = []  # In this unit, where a target would name the frame.
-        self._name = cache(lambda number: _string(index.string(number)))
+        self._name = cache(lambda number: string(index.string(number)))
         self._spot_addresses: list[int] = []  # Of this unit; a list is faster to search.
         self._spot_names: list[int] = []
         self._variable_lists = index.variable_lists()
         self._type_names = sorted({value_type, *index.facts["type_names"]})
 
-    def unit(self, first: int, after: int) -> tuple[bytes, bytes, int]:
-        """Return a unit's entries, its line program, and where the entries refer to that."""
+    def unit(self, first: int, after: int) -> tuple[bytes, list[tuple[bytes, list[int]]]]:
+        """Return a unit's entries, its part of each other section, and its references to those."""
         index, group = self._index, self._index.groups[first]
-        start, end, entry = index.starts[first], index.ends[after - 1], index.entries[first]
+        start, end = index.starts[first], index.ends[after - 1]
         spots = slice(index.spot_at(start), bisect_left(index.spot_addresses, end))
         self._spot_addresses = list(index.spot_addresses[spots])
         self._spot_names = list(index.spot_names[spots])
         file = index.files[max(group, 0)]
-        unit = bytearray(_UNIT_HEADER_SIZE) + bytes([_BARE_UNIT if group < 0 else _UNIT])
-        unit += _string(file.name) + _RANGE.pack(start, end) + struct.pack("<H", self._language)
-        reference_at, program = len(unit), b""
+        unit = bytearray(_UNIT_HEADER_SIZE) + bytes([Entry.BARE_UNIT if group < 0 else Entry.UNIT])
+        unit += string(file.name) + RANGE.pack(start, end) + struct.pack("<H", self._language)
+        lines = Lists(bytearray(), [])
         if group >= 0:
-            unit += bytes(4) + _string(file.directory)
-            program = self._line_program(start, end, spots, file.directory)
-        types = self._add_types(unit)
-        # Of functions that start together, gdb names a frame after the one that it read last.
-        marker = bytes([_MARKER]) + _string(marker_name(first)) + _RANGE.pack(entry, entry + 1)
-        _add_marker(unit, marker, self._pieces(first, after), self._repeated_stops(start, end))
-        self._renamed.clear()
-        unit += b"".join(self._targets(start, end))
-        _add_marker(
-            unit,
-            marker,
-            *map(self._own_name, (entry, *self._renamed)),
-            self._scopes(start, end, types),
-        )
+            lines.references.append(len(unit))
+            unit += bytes(OFFSET.size) + string(file.directory)
+            lines.data.extend(self._line_program(start, end, spots, file.directory))
+        named = self._add_types(unit, range(first, after))
+        self._add_functions(unit, range(first, after), named)
         unit.append(0)
         struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
-        return bytes(unit), program, reference_at
+        parts = (lines, named.locations, named.ranges)
+        return bytes(unit), [(bytes(data), references) for data, references in parts]
 
-    def _add_types(self, unit: bytearray) -> dict[str, bytes]:
-        """Add the variables' types, each a name for one word or a C real.
+    def _add_functions(self, unit: bytearray, routines: range, named: NamedVariables) -> None:
+        index, first = self._index, routines.start
+        start, end, entry = index.starts[first], index.ends[routines[-1]], index.entries[first]
+        self._renamed.clear()
+        targets = list(self._targets(start, end))
+        pieces = [*self._pieces(routines), *map(self._own_name, sorted(named.repeated_stops))]
+        scopes = [*map(self._own_name, (entry, *self._renamed)), *self._scopes(start, end, named)]
 
-        Return a reference to each.
-        """
-        references = {}
+        # Of the functions that start together, gdb names a frame after the one that it read last.
+        # But if a unit has any scattered block, each address goes to the first that covers it.
+        if named.is_scattered():
+            with _marker(unit, marker_name(first), entry):
+                named.write_functions(unit)
+                unit += b"".join(reversed(scopes))
+            unit += b"".join(reversed(targets))
+            with _marker(unit, marker_name(first), entry):
+                unit += b"".join(reversed(pieces))
+        else:
+            with _marker(unit, marker_name(first), entry):
+                unit += b"".join(pieces)
+            unit += b"".join(targets)
+            with _marker(unit, marker_name(first), entry):
+                unit += b"".join(scopes)
+                named.write_functions(unit)
+
+    def _add_types(self, unit: bytearray, routines: range) -> NamedVariables:
+        """Add the variables' types. Those of the index's own are each one word, or a C real."""
+        start, end = self._index.starts[routines.start], self._index.ends[routines[-1]]
+        words = {}
         for name in self._type_names:
-            word = struct.pack("<I", len(unit))
-            encoding = _REAL if name in C_REAL_SIZES else _SIGNED
-            unit += bytes([_WORD, C_REAL_SIZES.get(name, 8), encoding])
-            references[name] = struct.pack("<I", len(unit))
-            unit += bytes([_TYPE]) + _string(name) + word
-        return references
+            word = OFFSET.pack(len(unit))
+            encoding = dwarf.ATE_FLOAT if name in C_REAL_SIZES else dwarf.ATE_SIGNED
+            unit += bytes([Entry.NUMBER, C_REAL_SIZES.get(name, 8), encoding])
+            words[name] = len(unit)
+            unit += bytes([Entry.TYPEDEF]) + string(name) + word
+        # The language's types would clash with C's, so they are local to a function. Its one byte
+        # is the last of an instruction, where nothing is looked up.
+        bare_size = len(unit)
+        with _marker(unit, marker_name(routines.start), end - 1):
+            named = NamedVariables(start, len(unit), words, self._repeated_stops(start, end))
+            if self._name_variables and self._index.groups[routines.start] >= 0:
+                self._name_variables(routines, named)
+            unit += named.types
+        if not named.types:
+            del unit[bare_size:]
+        named.write_unlisted(unit)
+        return named
 
-    def _scopes(self, start: int, end: int, types: dict[str, bytes]) -> Iterator[bytes]:
+    def _scopes(self, start: int, end: int, named: NamedVariables) -> Iterator[bytes]:
         index = self._index
         starts, ends, lists = index.scope_starts, index.scope_ends, index.scope_variables
         encoded: dict[int, bytes] = {}
         inside = slice(bisect_left(starts, start), bisect_left(starts, end))
         for low, high, number in zip(starts[inside], ends[inside], lists[inside], strict=True):
+            if low in named.starts:
+                continue
             if number not in encoded:
                 encoded[number] = b"".join(
-                    _variable(each, types) for each in self._variable_lists[number]
+                    _variable(each, named.word_types) for each in self._variable_lists[number]
                 )
             name = self._name(self._name_at(low))
-            yield b"%c%s%s%s\0" % (_SCOPE, name, _RANGE.pack(low, high), encoded[number])
+            yield b"%c%s%s%s\0" % (Entry.SCOPE, name, RANGE.pack(low, high), encoded[number])
 
     def _name_at(self, address: int) -> int:
         return self._spot_names[bisect_right(self._spot_addresses, address) - 1]
 
-    def _own_name(self, address: int) -> Iterator[bytes]:
-        """Yield a function one byte long, with the name of the code at an address."""
-        yield self._function(self._name_at(address), address, address + 1)
+    def _own_name(self, address: int) -> bytes:
+        """Return a function one byte long, with the name of the code at an address."""
+        return self._function(self._name_at(address), address, address + 1)
 
     def _function(self, name: int, start: int, end: int) -> bytes:
-        return b"%c%s%s" % (_FUNCTION, self._name(name), _RANGE.pack(start, end))
+        return b"%c%s%s" % (Entry.FUNCTION, self._name(name), RANGE.pack(start, end))
 
-    def _pieces(self, first: int, after: int) -> Iterator[bytes]:
+    def _pieces(self, routines: range) -> Iterator[bytes]:
         """Yield a function for each run of spots that share a name within a routine."""
         addresses, names = self._spot_addresses, self._spot_names
         spot, count = 0, len(addresses)
-        for end in self._index.ends[first:after]:
+        for end in self._index.ends[routines.start : routines.stop]:
             start, name = addresses[spot], names[spot]
             spot += 1
             while spot < count and addresses[spot] < end:
@@ -194,19 +196,17 @@ class _Writer:
                 spot += 1
             yield self._function(name, start, end)
 
-    def _repeated_stops(self, start: int, end: int) -> Iterator[bytes]:
-        """Yield a function for each later stop of a line.
-
-        gdb breaks on a line once per function.
-        """
+    def _repeated_stops(self, start: int, end: int) -> set[int]:
+        """Return the later stops of each line. gdb breaks on a line once for each block."""
         index = self._index
-        seen = set()
+        seen, repeated = set(), set()
         for stop in index.stops_between(start, end):
-            line, address = index.stop_positions[stop] >> COLUMN_BITS, index.stop_addresses[stop]
+            line = index.stop_positions[stop] >> COLUMN_BITS
             if index.stop_purposes[stop] & FOR_BREAK:
                 if line in seen:
-                    yield from self._own_name(address)
+                    repeated.add(index.stop_addresses[stop])
                 seen.add(line)
+        return repeated
 
     def _targets(self, start: int, end: int) -> Iterator[bytes]:
         index = self._index
@@ -247,7 +247,7 @@ class _Writer:
         files = [self._index.files[number] for number in program.files]
         names = [file.name if file.directory == directory else file.path for file in files]
         header = b"".join(
-            [_LINE_HEADER, b"\0", *(_string(name) + b"\0\0\0" for name in names), b"\0"]
+            [_LINE_HEADER, b"\0", *(string(name) + b"\0\0\0" for name in names), b"\0"]
         )
         size = 6 + len(header) + len(program.code)
         return struct.pack("<IHI", size, 3, len(header)) + header + program.code
@@ -290,24 +290,21 @@ def _row(size: int, lines: int, negates_statement: bool) -> bytes:
     return advance + _NEGATE_STATEMENT * negates_statement + b"\1"
 
 
-def _add_marker(unit: bytearray, marker: bytes, *contents: Iterable[bytes]) -> None:
-    body = b"".join([*chain(*contents), b"\0"])
-    unit += marker + struct.pack("<I", len(unit) + len(marker) + 4 + len(body)) + body
+@contextmanager
+def _marker(unit: bytearray, name: str, address: int) -> Iterator[None]:
+    """Make what is added meanwhile the children of a function, which gdb skips when it starts."""
+    unit += bytes([Entry.MARKER]) + string(name) + RANGE.pack(address, address + 1)
+    sibling_at = len(unit)
+    unit += bytes(OFFSET.size)
+    yield
+    unit.append(0)
+    OFFSET.pack_into(unit, sibling_at, len(unit))
 
 
-def _variable(variable: Variable, types: dict[str, bytes]) -> bytes:
-    if variable.offset is None:
-        location = bytes([_OP_REGISTER + variable.register])
-    else:
-        location = bytes([_OP_BASE_REGISTER + variable.register]) + leb128.encode_signed(
-            variable.offset
-        )
-    head = bytes([_ARGUMENT if variable.is_argument else _LOCAL]) + _string(variable.name)
-    return head + types[variable.type_name] + bytes([len(location)]) + location
-
-
-def _string(text: str) -> bytes:
-    return encode(printable(text)) + b"\0"
+def _variable(variable: Variable, types: Mapping[str, int]) -> bytes:
+    location = variable.location()
+    head = bytes([Entry.ARGUMENT if variable.is_argument else Entry.LOCAL]) + string(variable.name)
+    return head + OFFSET.pack(types[variable.type_name]) + bytes([len(location)]) + location
 
 
 def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:

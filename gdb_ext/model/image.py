@@ -20,6 +20,7 @@ from gdb_ext.index.source_files import SourceSearch, file_status
 
 if TYPE_CHECKING:
     from gdb_ext.index.c_code import ForeignCode
+    from gdb_ext.index.symbol_file import VariableNamer
 
 _ORIGINS = {int(origin): origin for origin in Origin}
 
@@ -34,6 +35,9 @@ class SourceLanguage(Protocol):
 
     def span(self, place: Place) -> Location | None:
         """Return the exact expression at a place, as far as the debug data tells."""
+
+    def variable_namer(self, image: Image) -> VariableNamer | None:
+        """Return what gives the symbol file an image's source variables, if it has any."""
 
     def source_lines(self, path: str) -> list[str] | None:
         """Return a file's lines, with the columns that the compiler counts."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import ThreadAccess
     from gdb_ext.model.values import Value
+    from gdb_ext.model.variables import VariableAccess
 
 # Reports a failure after which the work goes on, such as one in a user's printer.
 Report = Callable[[InspectError], None]
@@ -87,6 +88,9 @@ class Runtime(Unwinder, Protocol):
 
     @property
     def names(self) -> NameAccess | None: ...
+
+    @property
+    def variables(self) -> VariableAccess | None: ...
 
     @property
     def locations(self) -> LocationAccess | None: ...

@@ -49,6 +49,9 @@ class StandardMl:
     def span(self, place: Place) -> Location | None:
         return place.location
 
+    def variable_namer(self, image: Image) -> None:
+        return None
+
     def source_lines(self, path: str) -> list[str] | None:
         return read_source(path)
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class SmlRuntime:
-    threads = exceptions = names = history = None
+    threads = exceptions = names = history = variables = None
 
     def __init__(self, program: Program) -> None:
         self.unwinder = SmlUnwinder(program)

@@ -40,8 +40,8 @@ def observe(output, **more):
     return {"said": said, "frames": frames, "arguments": arguments(gdb.newest_frame()), **more}
 
 
-def each_stop(output, look):
-    say(f"run > {output}")
+def each_stop(output, look, arguments=""):
+    say(f"run {arguments} > {output}")
     while is_running():
         yield look()
         say("continue")
@@ -91,3 +91,60 @@ def _raises(output):
     while is_running():
         yield observe(output, shown=re.search(r"Haskell thread \d+ .*|$", shown)[0])
         shown = say("continue")
+
+
+def shown_value(symbol, frame):
+    try:
+        return str(symbol.value(frame))
+    except gdb.error as error:
+        return f"error: {error}"
+
+
+def variables(frame):
+    """What `info args` and `info locals` list, as they show it."""
+    found = {}
+    try:
+        block = frame.block()
+    except RuntimeError:
+        return found
+    while block.superblock is not None:
+        for symbol in block:
+            if symbol.is_argument or symbol.is_variable:
+                found.setdefault(symbol.name, shown_value(symbol, frame))
+        if block.function:
+            break
+        block = block.superblock
+    return found
+
+
+def observe_variables(lines, addresses, folder):
+    output = Path(folder) / "output"
+    gdb.execute("set print elements 2000")
+    gdb.execute("set startup-with-shell on")
+
+    def look(depth):
+        frames, frame = [], gdb.newest_frame()
+        while frame is not None and len(frames) < depth:
+            line = frame.find_sal()
+            if line.line and line.symtab.filename.endswith(".hs"):
+                frames.append([f"{line.symtab.filename}:{line.line}", variables(frame), frame.pc()])
+            frame = frame.older()
+        return {"said": output.read_bytes().count(b"\n"), "frames": frames}
+
+    def stops(locations, depth):
+        found = []
+
+        class Looking(gdb.Breakpoint):
+            def stop(self):
+                found.append(look(depth))
+
+        for location in locations:
+            Looking(location)
+        say(f"run +RTS -A8k -RTS > {output}")
+        say("delete")
+        return found
+
+    found = {"lines": stops(lines, 1), "places": stops([f"*{each}" for each in addresses], 3)}
+    say("break write if $rdi == 1")
+    found["writes"] = list(each_stop(output, lambda: look(100), "+RTS -A8k -RTS"))
+    (Path(folder) / "observed.json").write_text(json.dumps(found))

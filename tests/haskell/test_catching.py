@@ -113,7 +113,14 @@ def test_it_is_a_breakpoint_like_any_other():
 
 
 def test_deleting_a_catchpoint_and_making_another():
-    commands = ("hs catch NonTermination", "delete", "run head", "hs catch NonTermination", "run loop", "delete")
+    commands = (
+        "hs catch NonTermination",
+        "delete",
+        "run head",
+        "hs catch NonTermination",
+        "run loop",
+        "delete",
+    )
     _, _, uncaught, _, caught, _ = debug(haskell("raising"), *commands)
     assert "exited with code 01" in uncaught
     assert "these thunks need each other" in caught

@@ -7,14 +7,18 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
 from tests.oracle.judge import WRONG
-from tests.oracle.running import judge
+from tests.oracle.running import judge, judge_variables
 from tests.support.building import GHC_SERIES
 
 
 def one(job):
-    seed, series, level, more = job
-    # From GHC 9.2 on, only -g3 writes source notes, so the seeds take turns.
-    verdict = judge(seed, series, f"{'-g3' if seed % 2 else '-g'} -{level} {more}".strip())
+    seed, series, level, more, mode = job
+    if mode == "variables":
+        verdict = judge_variables(seed, series, f"-{level} {more}".strip())
+    else:
+        # From GHC 9.2 on, only -g3 writes source notes, so the seeds take turns.
+        flags = f"{'-g3' if seed % 2 else '-g'} -{level} {more}".strip()
+        verdict = judge(seed, series, flags, with_variables=mode == "fun-ghc")
     return verdict.folder, verdict.counts, verdict.faults
 
 
@@ -25,8 +29,16 @@ def main():
     parser.add_argument("--levels", nargs="+", default=["O0", "O1", "O2"])
     parser.add_argument("--show", nargs="*", default=WRONG, help="the kinds of fault to list")
     parser.add_argument("--flags", default="", help="more flags for GHC")
+    parser.add_argument(
+        "--mode",
+        choices=("ghc", "fun-ghc", "variables"),
+        default="ghc",
+        help="check frames and steps, as built by one of two compilers, or else variables",
+    )
     options = parser.parse_args()
-    jobs = list(product(options.seeds, options.ghc, options.levels, [options.flags]))
+    jobs = list(
+        product(options.seeds, options.ghc, options.levels, [options.flags], [options.mode])
+    )
     totals = defaultdict(Counter)
     with ProcessPoolExecutor() as pool:
         for job, (folder, counts, faults) in zip(jobs, pool.map(one, jobs), strict=True):

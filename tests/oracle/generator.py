@@ -73,8 +73,8 @@ tell :: MonadIO m => CallStack -> String -> [String] -> m ()
 tell stack kind values = liftIO (putStrLn (intercalate "\t" (kind : unwords places : values)))
   where places = [srcLocFile p ++ ":" ++ show (srcLocStartLine p) | (_, p) <- getCallStack stack]
 
-at :: (HasCallStack, MonadIO m) => m a -> m a
-at action = tell callStack "at" [] >> action
+at :: (HasCallStack, MonadIO m) => [String] -> m a -> m a
+at variables action = tell callStack "at" variables >> action
 
 entered :: (HasCallStack, MonadIO m) => [String] -> m Int -> m Int
 entered arguments body = do
@@ -115,6 +115,7 @@ class Line(NamedTuple):
     kind: str  # "head", "let" or "statement".
     has_more: bool = False  # Whether its function has statements left once it has run.
     within: tuple = ()  # The places of the statements that enclose it.
+    variables: tuple = ()  # Those in scope, in the order in which its event gives their values.
 
 
 @dataclass
@@ -212,7 +213,9 @@ class _Generator:
             local = Function(name, function.module, function.stack, function.record, "local")
             local.path, local.outputs = f"{function.path}.{name}", 6
         trace = f"«entered [show {number}, show {record}] $ »"
-        self.emit(indent, f"{head} = {trace}do", Line(function.path, "head"))
+        self.emit(
+            indent, f"{head} = {trace}do", Line(function.path, "head", variables=(number, record))
+        )
         scope = _Scope(function, [number], record, [local] if local else [], indent + 2)
         self.block(scope, self.chance.randint(2, 4), has_more=True)
         if local and not local.is_called:
@@ -230,9 +233,10 @@ class _Generator:
         self.emit(0, "")
         self.emit(0, "main :: IO ()")
         self.emit(0, "main = do", Line("Main.main", "head"))
-        scope = _Scope(function, ["start"], "", [], 2)
+        scope = _Scope(function, [], "", [], 2)
         self.statement(scope, "«at $ »hSetBuffering stdout LineBuffering", True)
         self.statement(scope, "start <- «at $ »length <$> getArgs", True)
+        scope.integers = ["start"]
         for callee in reversed(self.known):
             if not callee.is_called:
                 self.call(scope, callee, True)
@@ -246,7 +250,9 @@ class _Generator:
         return f"({self.chance.choice(scope.integers)} + {self.chance.randint(1, 90)})"
 
     def statement(self, scope, text, has_more):
-        line = Line(scope.function.path, "statement", has_more, scope.within)
+        variables = (*scope.integers, *filter(None, [scope.record]), *scope.items)
+        line = Line(scope.function.path, "statement", has_more, scope.within, variables)
+        text = text.replace("«at $ »", f"«at [{', '.join(f'show {n}' for n in variables)}] $ »")
         return self.emit(scope.indent, text, line)
 
     def in_io(self, scope, text):
@@ -271,6 +277,7 @@ class _Generator:
             record = self.fresh("item")
             value = callee.record.value(self.chance, self.integer(scope))
             self.emit(scope.indent, f"let {record} = {value}", Line(scope.function.path, "let"))
+            scope.items += (record,)
             self.say(scope, True, record)  # This evaluates it, so the callee's argument is shown.
         text = f"{callee.name} {self.integer(scope)} {record}"
         if callee.form == "operator":
@@ -353,3 +360,4 @@ class _Scope:
     indent: int
     within: tuple = ()
     repeats: int = 1
+    items: tuple = ()  # The records that `let` has made.

@@ -9,7 +9,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 # What must never happen. Every other count is of something that was left unknown, or was right.
-WRONG = ("wrong name", "wrong value", "wrong exception", "late breakpoint", "early breakpoint")
+WRONG = (
+    "wrong name",
+    "wrong value",
+    "wrong variable",
+    "wrong exception",
+    "late breakpoint",
+    "early breakpoint",
+)
 _USERS = ("Main.", "Store.")
 _MARKED = re.compile("uncertain|inferred")
 

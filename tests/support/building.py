@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +74,7 @@ class Built:
 def run(command, folder=None, **options):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    assert "fun-ghc:" not in done.stderr, done.stderr
     return done.stdout
 
 
@@ -101,12 +103,35 @@ def build(sources, command):
     return Built(folder)
 
 
-def ghc_command(sources, series, flags):
+@functools.cache
+def fun_ghc(series):
+    """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
+    sources = [
+        *(ROOT / "gdb_ext/compiler").rglob("*.py"),
+        ROOT / "gdb_ext/haskell/readers/debug_fun.py",
+    ]
+    digest = hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    settings = {
+        "GHC": toolchain(f"ghc-{series}"),
+        "PYTHONPATH": ROOT,
+        "XDG_CACHE_HOME": BUILDS / "cache",
+        "FUN_GDB_TRACEBACK": digest,
+    }
+    program = Path(sys.executable).with_name("fun-ghc")
+    return ["env", *(f"{name}={value}" for name, value in settings.items()), str(program)]
+
+
+def ghc_command(sources, series, flags, with_variables=False):
     inputs = [path.name for pattern in ("Main.*hs", "*.c") for path in sources.glob(pattern)]
-    compiler = str(toolchain(f"ghc-{series}"))
-    return [compiler, "-v0", "-rtsopts", "-optc-g", *flags.split(), *sorted(inputs), "-o", "main"]
+    compiler = fun_ghc(series) if with_variables else [str(toolchain(f"ghc-{series}"))]
+    return [*compiler, "-v0", "-rtsopts", "-optc-g", *flags.split(), *sorted(inputs), "-o", "main"]
 
 
 def haskell(name, series="9.6", flags="-g -O0"):
     """Build tests/programs/NAME."""
     return build(name, ghc_command(PROGRAMS / name, series, flags))
+
+
+def with_variables(name, series="9.6", flags="-O0"):
+    """Build tests/programs/NAME with `fun-ghc`."""
+    return build(name, ghc_command(PROGRAMS / name, series, flags, with_variables=True))

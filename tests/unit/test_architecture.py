@@ -11,8 +11,8 @@ PACKAGE = ROOT / "gdb_ext"
 # For each folder, what it holds, from the top. Imports point down only, and the names that are
 # joined by `|` do not import each other.
 ORDER = {
-    "": """load cli debugger profiler targets indexing languages haskell|sml render model index
-        binary arch errors text""",
+    "": """load cli compiler debugger profiler targets indexing languages haskell|sml render model
+        index binary arch errors text""",
     "cli": """main gdbinit|doctor|stacks|profile|addr2line|demangle|specialisations
         addr2line_answers launcher messages""",
     "debugger": """bootstrap commands extension catchpoints stepping views symbols catch_condition
@@ -20,15 +20,15 @@ ORDER = {
     "debugger/commands": "table backtrace|print_value|info|catch|threads|set_breakpoint|step",
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
-        pretty_printers backtrace source_lines""",
+        printf variable_advice pretty_printers source_variables backtrace source_lines""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
     "debugger/host": """hooks stop_hook probes editor_events false_hits settings console capture
         inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
     "targets": "brief_pause memory_copy live ptrace core images",
-    "haskell": """language runtime doctor detect breakpoint_caveats indexing profiling stepping
-        threads exceptions library values frames x86_64 rts readers names index_schema""",
-    "haskell/indexing": """indexer build_facts module variables spots stops
+    "haskell": """language runtime doctor detect breakpoint_caveats indexing variables profiling
+        stepping threads exceptions library values frames x86_64 rts readers names index_schema""",
+    "haskell/indexing": """indexer module build_facts records variables spots stops
         inlined_calls|merged_calls|shared_code clues do_statements block_names blocks
         symbol_table""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
@@ -36,15 +36,16 @@ ORDER = {
     "haskell/threads": "hangs mvar_holders thread same_stack",
     "haskell/exceptions": "filters raises type_and_message evidence",
     "haskell/library": "containers base sequences registry",
-    "haskell/values": """references inspector program_cache constructors declarations field_layout
-        runtime_objects dictionaries closure literals unboxed top_level info_table_map""",
+    "haskell/values": """references inspector program_cache constructors typed written declarations
+        recorded_types field_layout runtime_objects dictionaries closure literals unboxed top_level
+        info_table_map""",
     "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
     "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
-    "haskell/readers": """source_spans dwarf_procedures source_bindings source_layout
-        source_data_types source_text""",
-    "haskell/names": "demangle zencoding labels",
+    "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
+        source_bindings source_layout source_data_types source_text""",
+    "haskell/names": "types demangle zencoding labels",
     "sml": """language runtime detect profiling stepping break_locations doctor values unwinder
         indexing x86_64 readers rts index_schema""",
     "sml/indexing": "indexer function_survey tail_calls",
@@ -53,12 +54,18 @@ ORDER = {
     "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
     "render": "exceptions threads backtrace folding value excerpt findings progress style",
-    "model": """language profile exceptions threads describe trace stepping frames c_unwinder image
-        memory values certainty""",
-    "index": "symbol_file c_code reader builder schema columns cache parallel source_files",
-    "binary": """dwarf_c_scopes dwarf_lines dwarf_frames dwarf_units leb128 reading function_symbols
-        debug_file elf_writer elf compression cxx_names""",
+    "model": """language variables profile exceptions threads describe trace stepping frames
+        c_unwinder image memory values certainty""",
+    "index": """symbol_file named_variables entries c_code reader builder schema columns cache
+        parallel source_files""",
+    "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
+        reading function_symbols debug_file elf_writer elf compression cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
+    "compiler": """driver command_line assembler workspace annotating holdings flow cmm_facts
+        closures naming desugared classes source_variables x86_64 readers""",
+    "compiler/x86_64": "machine",
+    "compiler/readers": "hie cmm core assembly interface",
+    "haskell/variables": "reading describing same_call gdb_types scopes contents",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}

@@ -10,6 +10,7 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views import pretty_printers
+from gdb_ext.debugger.views.source_variables import key_of
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.values import Atom, Known, Limits, Number, Stored, Value, select_part
@@ -17,6 +18,7 @@ from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
 _SELECTOR = re.compile(r"(.+)\.([\w']+)")
+_NAME = re.compile(r"[^\W\d][\w']*#*|[!#%&*+/<=>?@\\^|~-]+")
 _OPTION = re.compile(r"-c(?:aptured)?\s+")
 _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
 _CONDITION_LIMITS = Limits(elements=10_000, depth=100)
@@ -32,7 +34,8 @@ class _Evaluator:
 
     def from_gdb(self, value: gdb.Value) -> Value:
         if (found := pretty_printers.decoded(self._session, value)) is not None:
-            return found
+            self.caution = found.doubt
+            return found.value
         if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
             raise InspectError(f"A value of type {value.type} is not an address.")
         return self._at(int(value) % (1 << 64))
@@ -58,7 +61,8 @@ class _Evaluator:
         raise InspectError(failure)
 
     def _from_expression(self, text: str) -> Value:
-        value = gdb.parse_and_eval(text)
+        value = _variable_named(text)
+        value = gdb.parse_and_eval(text) if value is None else value
         if value.type.code == gdb.TYPE_CODE_FUNC:  # It is one of the names that `break` takes.
             raise gdb.error(f'"{text}" is not a top-level value.')
         return self.from_gdb(value)
@@ -69,6 +73,14 @@ class _Evaluator:
             return None
         address, self.caution = found
         return self._at(address)
+
+
+def _variable_named(name: str) -> gdb.Value | None:
+    """Return a variable of the selected frame. gdb's parser would reject a name such as `x'`."""
+    try:
+        return gdb.selected_frame().read_var(name) if _NAME.fullmatch(name) else None
+    except (ValueError, gdb.error):
+        return None
 
 
 def run(extension: Extension, language: str, argument: str) -> None:
@@ -111,7 +123,7 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if len(arguments) != 2:
         raise InspectError("$hs_is needs a value, and the number or text to compare it with.")
     given, expected = arguments
-    if _is_real(given):
+    if _is_real(given) and not key_of(given):
         return bool(given == expected)
     value: Value
     if _is_text(given):  # `$hs` gives a part that has no word of its own as a string.

@@ -12,10 +12,16 @@ if TYPE_CHECKING:
 
 
 class Command(gdb.Command):
-    def __init__(self, name: str, documentation: str, run: Callable[[str], object]) -> None:
+    def __init__(
+        self,
+        name: str,
+        documentation: str,
+        run: Callable[[str], object],
+        kind: int = gdb.COMMAND_STACK,
+    ) -> None:
         self.__doc__ = documentation
         self._run = run
-        super().__init__(name, gdb.COMMAND_STACK, gdb.COMPLETE_SYMBOL)
+        super().__init__(name, kind, gdb.COMPLETE_SYMBOL)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         try:

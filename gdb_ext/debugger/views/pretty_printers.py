@@ -12,9 +12,11 @@ import gdb.printing
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
 from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.source_variables import read_variable
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
+from gdb_ext.model.variables import Reading
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
@@ -45,14 +47,16 @@ def typed_value(type_name: str, word: int) -> gdb.Value:
     return gdb.Value((word & WORD_MASK).to_bytes(8, "little"), symbol.type)
 
 
-def decoded(session: Session, value: gdb.Value) -> Value | None:
+def decoded(session: Session, value: gdb.Value) -> Reading | None:
     """Return what a gdb value of one of the languages' types stands for."""
     type_name = value.type.name if value.type.code == gdb.TYPE_CODE_TYPEDEF else None
-    if type_name is None or type_name not in session.value_types:
+    if type_name is None:
         return None
+    if (variable := read_variable(session, value)) or type_name not in session.value_types:
+        return variable
     memory, word = read_memory(), int(value) & WORD_MASK
     found = (runtime.value(memory, type_name, word) for runtime in session.runtimes.values())
-    return next((each for each in found if each is not None), None)
+    return next((Reading(each) for each in found if each is not None), None)
 
 
 def as_gdb_value(value: Value) -> gdb.Value:
@@ -63,13 +67,14 @@ def as_gdb_value(value: Value) -> gdb.Value:
 
 
 class _Printer(getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
-    def __init__(self, session: Session, value: Value) -> None:
+    def __init__(self, session: Session, reading: Reading) -> None:
         self._session = session
-        self._value = value
+        self._value = reading.value
+        self._mark = f" <{reading.doubt}>" if reading.doubt else ""
 
     def to_string(self) -> str:
         try:
-            return self._session.console.encodable(show(self._value, limits()))
+            return self._session.console.encodable(show(self._value, limits()) + self._mark)
         except Exception as error:
             return self._failure(error)
 
@@ -108,16 +113,15 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
     def __call__(self, value: gdb.Value) -> _Printer | None:
         return self._find(value)
 
-    def _named_code(self, value: gdb.Value) -> Value | None:
+    def _named_code(self, value: gdb.Value) -> Reading | None:
         """Describe a name that `break` takes, whose address could be mistaken for its value."""
         if value.type.code != gdb.TYPE_CODE_FUNC or value.address is None:
             return None
         place = self._session.program.place(int(value.address))
         if place is None or place.origin != Origin.SOURCE or not place.location:
             return None
-        return Known(
-            Opaque(printable(f"the code of {place.name} at {place.location}, not its value"))
-        )
+        text = f"the code of {place.name} at {place.location}, not its value"
+        return Reading(Known(Opaque(printable(text))))
 
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         try:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Facts, no_facts
+from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
 from gdb_ext.text import decode, printable
@@ -15,6 +17,7 @@ from gdb_ext.text import decode, printable
 _VERSION = rb"(\d{1,2}\.\d{1,2}\.\d{1,8}(?:\.\d+)?)"
 _RELEASE = re.compile(rb"([89](?<![\d.].)\.\d?[02468]\.\d)\0")
 _WAY = re.compile(rb"\0(rts(?:_(?:v|thr|debug|p|l|dyn))+)\0")
+_MODULE_NAME_SYMBOL = re.compile(rb"_zdtrModule(\d*)_(?:closure|bytes)\0")
 _RUNTIME_VERSION_FORMAT = b"    (GHC version %s for %s)"
 _LINKED_PACKAGE = re.compile(r'"-lHS([^"]+?-\d[\d.]*)(?:[-_][^"]*)?"')
 
@@ -46,6 +49,20 @@ def describe_build(elf: Elf, symbols: Elf) -> Facts:
     facts["has_info_table_map"] = b"_ipe_buf\0" in symbols.symbol_tables()[1]
     facts["by_llvm"] = b"_info$def\0" in symbols.symbol_tables()[1]
     return facts
+
+
+def unoptimised_modules(symbols: Elf) -> set[tuple[str, str]]:
+    """Return the package and name of each module that is known to be built at -O0.
+
+    Every module exports `$trModule`. With optimisation, it also exports the parts of that.
+    """
+    names = symbols.symbol_tables()[1]
+    parts: dict[bytes, set[bytes]] = defaultdict(set)
+    for found in _MODULE_NAME_SYMBOL.finditer(names):
+        parts[names[names.rfind(b"\0", 0, found.start()) + 1 : found.start()]].add(found[1])
+    plain = (owner for owner, numbers in parts.items() if numbers == {b""})
+    parsed = (demangle.parse_symbol(f"{decode(owner)}_x_closure") for owner in plain)
+    return {(each.package, each.module) for each in parsed if each}
 
 
 def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:

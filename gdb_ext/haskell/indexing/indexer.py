@@ -12,11 +12,13 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Procedures, Unwinding
 from gdb_ext.haskell.indexing.build_facts import describe_build
 from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
+from gdb_ext.haskell.indexing.records import Records
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     BOTTOM_OF_STACK,
     RAISE_TARGET,
+    TYPED_TYPE,
 )
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.x86_64.patterns import Code
@@ -46,6 +48,7 @@ class _Indexer:
         self._symbols = SymbolReader(image.elf, image.symbols, self._code)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
+        self._record_files: dict[int, int] = {}  # By offset in .debug_fun.
         self._unwind_rows: dict[int, int] = {}
         self._targets: dict[str, list[int]] = defaultdict(list)
         self._aliases: dict[str, set[str]] = defaultdict(set)
@@ -53,7 +56,8 @@ class _Indexer:
     def build(self, progress: Callable[[float], None]) -> bytes:
         out = self._out
         units = self._haskell_units()
-        indexer = UnitIndexer(self._image, self._code, units, self._facts)
+        records = Records(self._debug, out.warn)
+        indexer = UnitIndexer(self._image, self._code, units, self._facts, records)
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
@@ -65,10 +69,16 @@ class _Indexer:
                 out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
             else:
                 self._add_unit(header, result)
+        self._facts["records"] = [
+            (summary.module, offset, size, self._record_files.get(offset, -1))
+            for offset, size, summary in records.all
+        ]
         loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
         routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
         out.add_columns(self._unwinding(routines))
+        out.more_types.add(TYPED_TYPE)
+        out.has_named_variables = bool(self._facts["units"])
         out.symbols = self._symbols.noted
         return out.finish(routines, self._facts)
 
@@ -119,9 +129,11 @@ class _Indexer:
         self._facts["has_blocks"] |= result["has_blocks"]
         for path in result["unusable"]:
             out.depend_on_change_of(path)
+        if result["record_at"] is not None:
+            self._record_files[result["record_at"]] = group
         if result["source"]:
             self._facts["sources"][header.module] = result["source"]
-        else:
+        elif result["record_at"] is None:
             out.missing_files.append(header.file)
             self._facts["lacks_own_source"] |= not header.package
 

@@ -20,9 +20,11 @@ from gdb_ext.haskell.index_schema import Facts, Part, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
+from gdb_ext.haskell.indexing.build_facts import unoptimised_modules
 from gdb_ext.haskell.indexing.clues import Clues
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
+from gdb_ext.haskell.indexing.records import Record, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
@@ -71,11 +73,15 @@ class UnitResult(TypedDict):
     has_notes: bool
     has_blocks: bool
     source: str  # The path of its own source, if that matches the binary.
+    record_at: int | None  # Its offset in .debug_fun.
     unusable: list[str]  # The paths at which sources were missing, or did not match.
 
 
 class UnitIndexer:
-    def __init__(self, image: Image, code: Code, units: list[dwarf.Unit], facts: Facts) -> None:
+    def __init__(
+        self, image: Image, code: Code, units: list[dwarf.Unit], facts: Facts, records: Records
+    ) -> None:
+        self._records = records
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
         self._image = image
         self._debug = debug = image.debug
@@ -91,6 +97,8 @@ class UnitIndexer:
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._paths: dict[int, str] = {}
         self._sources: dict[str, Outline | None] = {}
+        self._recorded_outlines: dict[int, Outline] = {}
+        self._unoptimised = unoptimised_modules(debug)
         for header in self.headers:
             self._modules[self.files.setdefault(header.file, len(self.files))] = header.module
             self._by_name[header.file.name].append(header.file)
@@ -155,8 +163,10 @@ class UnitIndexer:
         own = self.files[header.file]
         unusable: list[str] = []
         files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
+        record = self._records.of_unit(header.file.name, {each.entry for each in unit.members})
         found = {
-            file: self._outline(file, unit, file == own, unusable)
+            file: self._recorded_outline(file, record if file == own else None)
+            or self._outline(file, unit, file == own, unusable)
             for file in files
             if file in self._modules
         }
@@ -178,7 +188,7 @@ class UnitIndexer:
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
-        spot_finder = SpotFinder(unit, namer, clues, self._mapped_positions(header, unit))
+        spot_finder = SpotFinder(unit, namer, clues, self._call_positions(header, unit, record))
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
@@ -197,24 +207,49 @@ class UnitIndexer:
             "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,
-            "scopes": variables.scopes(unit, calls, stopped_at, self._layout, outlines),
+            "scopes": variables.scopes(
+                unit, calls, stopped_at, self._layout, outlines, self._parameters(header, record)
+            ),
+            "record_at": record.offset if record else None,
             "has_notes": unit.has_notes,
             "has_blocks": any(
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
             ),
-            "source": self._paths[own] if own in outlines else "",
+            "source": self._paths.get(own, "") if own in outlines else "",
             "unusable": unusable,
         }
 
-    def _mapped_positions(self, header: Header, unit: Unit) -> dict[int, Position]:
-        """Return the position that `-finfo-table-map` gives to each of a unit's return points."""
-        found = {}
+    def _parameters(self, header: Header, record: Record | None) -> variables.Parameters:
+        """Return which functions are sure to take the parameters that their source shows."""
+        if record:
+            return variables.Parameters.NONE
+        is_plain = (header.package, header.module) in self._unoptimised
+        return variables.Parameters.ALL if is_plain else variables.Parameters.EXPORTED
+
+    def _call_positions(
+        self, header: Header, unit: Unit, record: Record | None
+    ) -> dict[int, Position]:
+        """Return the position that `fun-ghc` or `-finfo-table-map` gives to each return point."""
+        starts = {call.address: call[1:] for call in record.summary.calls} if record else {}
         for member in unit.members if self._provenance else ():
             for label in member.return_points:
                 if label in self._provenance and (start := self._provenance[label].start):
-                    file = self.files.get(self._locate(start[0], header.file), 0)
-                    found[label] = position(file, *start[1:])
-        return found
+                    starts.setdefault(label, start)
+        return {
+            label: position(self.files.get(self._locate(file, header.file), 0), line, column)
+            for label, (file, line, column) in starts.items()
+        }
+
+    def _recorded_outline(self, number: int, record: Record | None) -> Outline | None:
+        """Return the outline of the very source that was compiled, if `fun-ghc` has kept it."""
+        if number not in self._recorded_outlines:
+            name = self._file_list[number].name
+            if record is None and len(self._by_name[name]) == 1:
+                record = self._records.only_of(name)
+            if record is None:
+                return None
+            self._recorded_outlines[number] = Outline(record.summary.skeleton.split("\n"), False)
+        return self._recorded_outlines[number]
 
     def _outline(
         self, number: int, unit: Unit, is_own: bool, unusable: list[str]

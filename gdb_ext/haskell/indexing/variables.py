@@ -7,14 +7,18 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Mapping
+from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 from gdb_ext.arch.x86_64 import dwarf_number
 from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
 from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.readers.source_parameters import parameters_at
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
 from gdb_ext.haskell.values import unboxed
@@ -29,7 +33,7 @@ from gdb_ext.haskell.x86_64.register_flow import (
 )
 
 # The fields of `Variable` in index/schema.py, as plain data.
-Variables = tuple[tuple[str, str, int, int | None, bool], ...]
+Variables = tuple[tuple[Any, ...], ...]
 Scope = tuple[int, int, Variables]
 
 _SP = dwarf_number(STACK_POINTER)
@@ -38,12 +42,21 @@ _SLOW_ENTRY_BYTES = 160
 _MAX_TAG = 7
 
 
+class Parameters(Enum):
+    """Which of a unit's functions have their parameters named from the source."""
+
+    NONE = auto()
+    EXPORTED = auto()  # Any other may be a worker, which takes something else.
+    ALL = auto()
+
+
 def scopes(
     unit: Unit,
     bindings: Container[Member],
     stops: set[int],
     layout: Layout,
     outlines: Mapping[int, Outline],
+    named: Parameters,
 ) -> list[Scope]:
     """Return a unit's scopes. Only the procedures in `bindings` have arguments."""
     code, found, header = unit.code, [], layout.header
@@ -60,6 +73,8 @@ def scopes(
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
                 if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
                     variables = _with_widths(variables, member, outlines)
+                if is_call and stop == address and named is not Parameters.NONE:
+                    variables = _with_names(variables, member, outlines, named)
                 found.append((stop, stop + 1, variables))
         # A frame that is inferred from a closure is looked up just before that closure's code.
         if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
@@ -77,6 +92,22 @@ def _inlined_on_entry(member: Member) -> Iterator[Block]:
         if not block.inlined_at or block.parent is not previous or block.caller_pc == member.entry:
             return
         yield block
+
+
+def _with_names(
+    variables: Variables, member: Member, outlines: Mapping[int, Outline], named: Parameters
+) -> Variables:
+    file, *head = split_position(member.blocks[0].position)
+    if not member.is_function or member.blocks[0].parent or file not in outlines:
+        return variables
+    outline, point = outlines[file], (head[0], head[1])
+    symbol = demangle.parse_symbol(member.procedure.symbol)
+    is_itself = symbol.name == outline.word_at(point) if symbol else named is Parameters.ALL
+    if not is_itself or any(each[1] != VALUE_TYPE for each in variables):
+        return variables
+    parameters = parameters_at(outline, point)
+    count = min(len(parameters), sum(each[4] for each in variables))
+    return (*(variables[n] + parameters[n] for n in range(count)), *variables[count:])
 
 
 def _with_widths(

@@ -12,6 +12,7 @@ from collections import Counter
 from functools import cached_property
 from itertools import accumulate
 
+from gdb_ext.haskell.names.types import BUILT_IN
 from gdb_ext.haskell.readers.source_layout import (
     NOT_BLANK,
     OPERATOR,
@@ -36,6 +37,7 @@ _DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
 _NO_EFFECT = re.compile(r"let\s|[^=]*<-\s*(?:ask|asks|get|gets)\b")
 _NO_CALL = re.compile(r"(?:let|pure|return|put|modify'?|tell|write\w*Ref|modify\w*Ref'?)(?![\w'])")
 _MAX_HEAD_LINES = 2
+_MAX_PATTERN_LINES = 20
 _SHORTEST_COPY = 6
 
 
@@ -83,6 +85,30 @@ class Outline:
             is_last = after == len(self._points)
             last = len(self._lines) if is_last else max(line, self._points[after][0] - 1)
         return set(_NAME.findall("\n".join(self._lines[line - 1 : last])[column - 1 :]))
+
+    def clauses_at(self, head: Point) -> list[str]:
+        """Return the first lines of each clause of the top-level binding that starts at a point."""
+        binding, found = self.binding_at(head), []
+        if binding is None or binding.head != head or binding.path != self.word_at(head):
+            return []
+        for number in range(bisect_right(self._points, head) - 1, len(self._points)):
+            (line, column), item = self._points[number], self._items[number]
+            if column <= head[1] and item.binding != binding:
+                break
+            if column == head[1]:
+                text = "\n".join(self._lines[line - 1 : line + _MAX_PATTERN_LINES])
+                found.append(text[column - 1 :])
+        return found
+
+    def may_redefine(self, name: str) -> bool:
+        """Return whether a standard type's name may stand for another type in this module."""
+        return name in self._own_type_names and name in BUILT_IN.values()
+
+    @cached_property
+    def _own_type_names(self) -> set[str]:
+        hidden = " ".join(re.findall(r"hiding\s*\(((?:[^()]|\([^()]*\))*)", self._text))
+        declared = re.findall(r"(?m)^(?:data|newtype|type)\s+(\w+)", self._text)
+        return {*re.findall(r"\w+", hidden), *declared}
 
     def signature_at(self, point: Point) -> str:
         """Return the declared type of the top-level binding around a point, or nothing."""

@@ -2,7 +2,7 @@
 
 import re
 
-from gdb_ext.index.source_files import TAB_WIDTH, read_lines, read_source
+from gdb_ext.index.source_files import TAB_WIDTH, read_lines, split_lines
 from gdb_ext.text import decode, encode
 
 _NOT_CODE = re.compile(
@@ -33,10 +33,19 @@ def is_literate(path: str) -> bool:
 
 def read_haskell(path: str) -> list[str] | None:
     """Return a file's lines with tabs expanded, or None if it cannot be read."""
-    if not is_literate(path):
-        return read_source(path)
     lines = read_lines(path)
-    return None if lines is None else list(map(_expand_literate_tabs, lines))
+    return None if lines is None else _expand_tabs(lines, is_literate(path))
+
+
+def split_haskell(raw: bytes, literate: bool) -> list[str]:
+    """Do as `read_haskell` does, with the contents of a file."""
+    return _expand_tabs(split_lines(raw), literate)
+
+
+def _expand_tabs(lines: list[str], literate: bool) -> list[str]:
+    return [
+        _expand_literate_tabs(line) if literate else line.expandtabs(TAB_WIDTH) for line in lines
+    ]
 
 
 def _expand_literate_tabs(line: str) -> str:

@@ -69,6 +69,7 @@ COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
 GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
 
 # From rts/storage/InfoTables.h and rts/storage/FunTypes.h.
+INFO_TYPE, INFO_TAG = -8, -4  # From the code that follows the table. The tag is a constructor's.
 SMALL_BITMAP_SHIFT = 6
 ARG_GENERAL, ARG_LARGE, ARG_BYTECODE = 0, 1, 2
 

@@ -238,6 +238,22 @@ class Stack:
                     yield run.sp + WORD * offset, table
 
 
+def frames_from(heap: Heap, slot: int) -> Iterator[tuple[int, InfoTable]]:
+    """Yield the address and table of each frame from one on, without reading whole chunks."""
+    chunks = set()
+    while (table := heap.tables.table(heap.memory, heap.memory.word(slot))) is not None:
+        if table.type == ClosureType.STOP_FRAME or slot in chunks:
+            return
+        if table.type == ClosureType.UNDERFLOW_FRAME:
+            chunks.add(slot)
+            slot = read_chunk(heap, heap.memory.word(slot + WORD)).sp
+        elif size := _frame_size(heap, heap.memory.words(slot, 2), 0):
+            yield slot, table
+            slot += WORD * size
+        else:
+            return
+
+
 def saved_stack(heap: Heap, thread: int) -> Stack:
     """Return the stack of a thread that is not running."""
     top = top_chunk(heap, thread)

@@ -7,67 +7,49 @@ from collections.abc import Iterator
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers.source_data_types import Declared
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
-from gdb_ext.haskell.values import field_layout, literals
+from gdb_ext.haskell.values import field_layout, written
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.declarations import Constructor
-from gdb_ext.haskell.values.field_layout import FORMATS, Nested, Pointer, Stored, leaves
+from gdb_ext.haskell.values.field_layout import Nested, Pointer, Stored, leaves
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.values.typed import typed
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.values import (
-    APPLICATION,
-    ATOMIC,
     Application,
     Atom,
-    Infix,
-    Items,
     Known,
     Limits,
     Node,
-    Number,
     Opaque,
-    Record,
     Value,
 )
 
 _UNCERTAIN_ORDER = Known(Opaque("field order uncertain"))
 
 
-def decode(closure: Closure, name: str, source: Constructor | None) -> Node:
+def decode(closure: Closure, name: str, source: Constructor | None, types: RecordedTypes) -> Node:
     fitting = [each for each in source.layouts if _fits(closure, each)] if source else []
     # Layouts that differ only in which fields are strict read the same.
     if source is None or len({_shape(each) for each in fitting}) != 1:
         return _undeclared(closure, name, is_misfit=source is not None)
     numbers = _unboxed(closure, fitting[0]).unpack(closure.raw_bytes)
-    values = _values(fitting[0], iter(closure.fields), iter(numbers))
+    values = _values(fitting[0], iter(closure.fields), iter(numbers), types)
     mark = ""
     if source.labels is Certainty.INFERRED:
         mark = " <labels inferred>"
     elif source.types is Certainty.INFERRED and (numbers or Nested in map(type, fitting[0])):
         mark = " <field types inferred>"
-    return _applied(name, source.declared, values, mark)
+    return written.applied(name, source.declared, values, mark)
 
 
 def _undeclared(closure: Closure, name: str, is_misfit: bool) -> Node:
     """Show the fields in the heap's order, which puts the pointers first."""
     values = closure.captured()
     if (closure.fields and closure.raw) or (is_misfit and values):
-        return Application(_prefix(name), [*values, _UNCERTAIN_ORDER])
-    return _applied(name, Declared((), is_infix=name.startswith(":") and len(values) == 2), values)
-
-
-def _prefix(name: str) -> str:
-    return f"({name})" if name.startswith(":") else name
-
-
-def _applied(name: str, declared: Declared, values: list[Value], mark: str = "") -> Node:
-    if name.startswith("("):
-        return Items("(", ")", lambda: values)
-    if declared.is_infix:
-        return Infix(name if name.startswith(":") else f"`{name}`", declared.precedence, values)
-    if declared.is_record and values:
-        labels = (field.name for field in declared.fields)
-        return Record(_prefix(name) + mark, list(zip(labels, values, strict=True)), APPLICATION)
-    return Application(_prefix(name), values) if values else Atom(_prefix(name))
+        return Application(written.prefix(name), [*values, _UNCERTAIN_ORDER])
+    return written.applied(
+        name, Declared((), is_infix=name.startswith(":") and len(values) == 2), values
+    )
 
 
 def _shape(stored: tuple[Stored, ...]) -> tuple[object, ...]:
@@ -106,43 +88,30 @@ def _constructor_name(value: Closure) -> str | None:
 
 
 def _unboxed(closure: Closure, stored: tuple[Stored, ...]) -> struct.Struct:
-    numbers = (each for each in leaves(stored) if isinstance(each, field_layout.Number))
-    codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
-    if closure.heap.layout.version < FIRST_WITH_SMALL_FIELDS:
-        codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
-    return struct.Struct("@" + "".join(codes) + "0q")
+    return struct.Struct(f"@{field_layout.number_codes(stored, closure.heap.layout.version)}0q")
 
 
 def _values(
-    stored: tuple[Stored, ...], pointers: Iterator[Closure], numbers: Iterator[float]
+    stored: tuple[Stored, ...],
+    pointers: Iterator[Closure],
+    numbers: Iterator[float],
+    types: RecordedTypes,
 ) -> list[Value]:
     values: list[Value] = []
     for each in stored:
         if isinstance(each, Nested):
-            inner = _values(each.parts, pointers, numbers)
-            values.append(Known(_applied(each.name, each.declared, inner)))
+            inner = _values(each.parts, pointers, numbers, types)
+            values.append(Known(written.applied(each.name, each.declared, inner)))
         elif isinstance(each, Pointer):
             value = next(pointers)
             values.append(
-                EmptyAsString(value.inspector, value.pointer) if each.is_string else value
+                EmptyAsString(value.inspector, value.pointer)
+                if each.is_string
+                else typed(value, each.type, types)
             )
         else:
-            values.append(Known(_number(each.type, next(numbers))))
+            values.append(Known(written.number(each.type, next(numbers))))
     return values
-
-
-def _number(type_name: str, number: float) -> Atom:
-    kind = type_name.removesuffix("#")
-    if kind in ("Double", "Float"):
-        atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
-    elif kind == "Char":
-        return Atom(literals.character(int(number)).text + type_name.removeprefix(kind))
-    else:
-        atom = literals.integer(int(number))
-    if type_name.endswith("#"):
-        suffix = "##" if kind in ("Word", "Double") else "#"
-        return Number(atom.text + suffix, ATOMIC, *atom.readings)
-    return atom
 
 
 class EmptyAsString(Closure):

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.readers.source_data_types import Declarations, Declared, read_declarations
 from gdb_ext.haskell.readers.source_text import is_literate, read_haskell
-from gdb_ext.haskell.values import field_layout
+from gdb_ext.haskell.values import field_layout, recorded_types
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.field_layout import Stored, Type
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.image import Image, Program
@@ -55,8 +56,9 @@ class _Module:
 
 
 class SourceDeclarations:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, recorded: RecordedTypes) -> None:
         self._program = program
+        self._recorded = recorded
         self._modules: dict[str, _Module | None] = {}
         self._constructors: dict[ConstructorName, Constructor | None] = {}
 
@@ -67,6 +69,8 @@ class SourceDeclarations:
 
     def type_of(self, name: ConstructorName) -> str:
         """Return the type that a constructor belongs to; empty if its source is not at hand."""
+        if recorded := self._recorded.constructor(name.module, name.name):
+            return recorded[0].name
         module = self._module(name.module)
         declared = module.declarations.constructors.get(name.name) if module else None
         return declared.type_name if declared else ""
@@ -76,13 +80,24 @@ class SourceDeclarations:
         names = {name for _, facts, _ in haskell_files(self._program) for name in facts["sources"]}
         modules = filter(None, map(self._module, sorted(names)))
         types = [module.declarations.types.get(type_name) for module in modules]
-        return [
+        found = [
             name for each in types if each and each.keyword == "data" for name in each.constructors
         ]
+        for _, facts, _ in haskell_files(self._program):
+            for module_name, *_ in facts["records"]:
+                own = self._recorded.declaration((f"{module_name}.{type_name}",))
+                if own and own.keyword == "data":
+                    found += (each.name for each in own.constructors)
+        return found
 
     def _read_constructor(
         self, name: ConstructorName, version: tuple[int, int]
     ) -> Constructor | None:
+        if recorded := self._recorded.constructor(name.module, name.name):
+            layout = self._recorded.layout(recorded[1])
+            layouts = [] if layout is None else [layout]
+            known = Certainty.KNOWN
+            return Constructor(recorded_types.declared(recorded[1]), layouts, known, known)
         module = self._module(name.module)
         declared = module.declarations.constructors.get(name.name) if module else None
         if module is None or declared is None:

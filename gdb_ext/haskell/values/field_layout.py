@@ -12,7 +12,9 @@ from enum import Enum, auto
 from itertools import product
 from typing import NamedTuple
 
+from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.source_data_types import NOUNPACK, UNPACK, DataType, Declared, Field
+from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
 
 # The struct format of each type that is a boxed machine number.
 FORMATS = {
@@ -22,7 +24,7 @@ FORMATS = {
     "Double": "d",
     "Float": "f",
 }
-_C_TYPES = {
+C_TYPES = {
     "CInt": "Int32",
     "CUInt": "Word32",
     "CLong": "Int64",
@@ -45,6 +47,7 @@ _MAX_NESTING = 12
 class Pointer(NamedTuple):
     is_string: bool = False
     constructors: tuple[str, ...] = ()  # If it is strict, it is one of these, where they are known.
+    type: debug_fun.Type = debug_fun.UNKNOWN_TYPE  # In full, if `fun-ghc` has recorded it.
 
 
 class Number(NamedTuple):
@@ -104,6 +107,15 @@ def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | Number]:
             yield each
 
 
+def number_codes(stored: tuple[Stored, ...], version: tuple[int, int]) -> str:
+    """Return the unboxed fields as a format of the struct module. They follow the pointers."""
+    numbers = (each for each in leaves(stored) if isinstance(each, Number))
+    codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
+    if version < FIRST_WITH_SMALL_FIELDS:
+        codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
+    return "".join(codes)
+
+
 class _Flags(NamedTuple):
     unpacking: _Unpacking
     strict_data: bool
@@ -141,7 +153,7 @@ class _Flags(NamedTuple):
             if own and own.only_constructor:
                 parts = self.fields(own.only_constructor, own.lookup, depth + 1)
                 return Nested(own.declared.constructors[0], own.only_constructor, parts)
-            if not own and (name := _C_TYPES.get(field.type, field.type)) in FORMATS:
+            if not own and (name := C_TYPES.get(field.type, field.type)) in FORMATS:
                 return Number(name)
             if field.type.startswith("("):
                 pair = Declared(field.parts)

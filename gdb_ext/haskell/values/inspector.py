@@ -11,6 +11,7 @@ from gdb_ext.haskell.names.labels import (
     HELD_TYPE,
     RAW_TYPE,
     SLOT_TYPE,
+    TYPED_TYPE,
     UNKNOWN_CODE,
     UNKNOWN_TYPE,
     VALUE_TYPE,
@@ -25,6 +26,7 @@ from gdb_ext.haskell.values import (
     dictionaries,
     info_table_map,
     runtime_objects,
+    typed,
     unboxed,
 )
 from gdb_ext.haskell.values.closure import Closure, ConstructorName, Raw
@@ -63,6 +65,7 @@ class Inspector:
         self.program = cache.program
         self.heap = heap
         self.declarations = cache.declarations
+        self.types = cache.types
         self._cache = cache
         self._library_form = library_form
 
@@ -72,6 +75,9 @@ class Inspector:
     def variable(self, type_name: str, word: int) -> Value | None:
         if type_name == VALUE_TYPE:
             return self.closure(word)
+        if type_name == TYPED_TYPE:
+            pointer, of = typed.unpacked(word)
+            return typed.typed(self.closure(pointer), of, self.types)
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
         if type_name.startswith(RAW_TYPE):
@@ -121,7 +127,7 @@ class Inspector:
             return node
         name = self.constructor(closure.table)
         declared = self.declarations.constructor(name, self.heap.layout.version)
-        return constructors.decode(closure, printable(name.name), declared)
+        return constructors.decode(closure, printable(name.name), declared, self.types)
 
     def dictionary_name(self, closure: Closure) -> str:
         return dictionaries.dictionary_name(closure, self._cache.dictionaries)
@@ -133,6 +139,7 @@ class Inspector:
 
     def origin_of(self, value: Value) -> str:
         """Return a value's type and where it was allocated, if an info table map tells."""
+        value = typed.untyped(value)
         try:
             known = self.provenance(value.table.address) if isinstance(value, Closure) else None
             if known is None or not known.type:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
 from gdb_ext.haskell.values.info_table_map import Provenance
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.model.image import Program
 
 
@@ -15,4 +18,6 @@ class ProgramCache:
         self.nullary: dict[int, bool] = {}  # By static closure.
         self.dictionaries: dict[int, str] = {}  # By static closure.
         self.provenance: dict[int, Provenance] | None = None  # By info table.
-        self.declarations = SourceDeclarations(program)
+        self.recorded = {image: RecordedModules(image) for image, _, _ in haskell_files(program)}
+        self.types = RecordedTypes(list(self.recorded.values()))
+        self.declarations = SourceDeclarations(program, self.types)

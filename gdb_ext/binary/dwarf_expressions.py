@@ -1,0 +1,60 @@
+"""Writes DWARF expressions, which are programs for a stack machine. See DWARF 4, section 2.5."""
+
+from __future__ import annotations
+
+import struct
+
+from gdb_ext.binary import leb128
+
+DEREF, DUP, DROP, SWAP = b"\x06", b"\x12", b"\x13", b"\x16"
+AND, MINUS, OR, PLUS, SHIFT_LEFT, SHIFT_RIGHT = b"\x1a", b"\x1c", b"\x21", b"\x22", b"\x24", b"\x25"
+EQUAL, GREATER_OR_EQUAL, LESS = b"\x29", b"\x2a", b"\x2d"
+STACK_VALUE = b"\x9f"  # What is on top is the value, and not its address.
+_CONSTANT, _BRANCH, _SKIP, _LITERAL = 0x11, 0x28, 0x2F, 0x30
+_REGISTER, _BASE_REGISTER, _PIECE, _DEREF_SIZE, _CALL = 0x90, 0x92, 0x93, 0x94, 0x99
+_LITERALS = range(32)
+
+
+def constant(number: int) -> bytes:
+    if number in _LITERALS:
+        return bytes([_LITERAL + number])
+    return bytes([_CONSTANT]) + leb128.encode_signed(number)
+
+
+def plus(number: int) -> bytes:
+    return constant(number) + PLUS if number else b""
+
+
+def deref(size: int) -> bytes:
+    return bytes([_DEREF_SIZE, size])
+
+
+def in_register(register: int) -> bytes:
+    """Return the location that is a register itself."""
+    return bytes([_REGISTER, register])
+
+
+def register_plus(register: int, offset: int = 0) -> bytes:
+    return bytes([_BASE_REGISTER, register]) + leb128.encode_signed(offset)
+
+
+def piece(size: int) -> bytes:
+    """Take the location on top as the value's next bytes. With none, they are optimised out."""
+    return bytes([_PIECE]) + leb128.encode_unsigned(size)
+
+
+def call(entry: int) -> bytes:
+    return struct.pack("<BI", _CALL, entry)
+
+
+def choice(if_true: bytes, if_zero: bytes = b"") -> bytes:
+    """Pop a number, and go one of two ways."""
+    if if_true:
+        if_zero += struct.pack("<Bh", _SKIP, len(if_true))
+    return struct.pack("<Bh", _BRANCH, len(if_zero)) + if_zero + if_true
+
+
+def is_within(numbers: range) -> bytes:
+    """Replace the number on top with whether it is in a range."""
+    at_least = constant(numbers.start) + GREATER_OR_EQUAL
+    return DUP + at_least + SWAP + constant(numbers.stop) + LESS + AND

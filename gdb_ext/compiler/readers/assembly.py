@@ -1,0 +1,93 @@
+"""Reads the assembly that GHC writes for x86-64, as far as the blocks of each procedure."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts.info_tables import Bitmap, small_bitmap
+from gdb_ext.haskell.rts.layout import ClosureType
+
+SECTION_START = "\n.section "
+_LABEL = re.compile(r"\.L(?:blk_)?([cun][0-9A-Za-z]+)(?=:$)", re.MULTILINE)
+_TARGET = re.compile(r"\.L(?:blk_)?([cun][0-9A-Za-z]+)")
+_OPERANDS = re.compile(r"(?:[^,(]|\([^)]*\))+")
+_TABLE = re.compile(
+    r"(?m)^\.L(n\w+):\n((?:\t\.(?:quad|long|int)\s+(?:0|\.L(?:blk_)?[cu]\w+.*)\n)+)"
+)
+_UNIT_NAME = re.compile(r'\.section \.debug_info,(?:.*\n){1,9}?\t\.asciz "(.*)"\n')
+_ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
+
+
+class Instruction(NamedTuple):
+    line: int  # Its number within its section.
+    operation: str
+    operands: list[str]  # The source comes first.
+
+
+class Block:
+    def __init__(self, is_entered: bool = False) -> None:
+        self.instructions: list[Instruction] = []
+        self.falls_into = ""
+        self.is_entered = is_entered  # By a call or a return, and so it follows an info table.
+        self.frame: Bitmap | None = None  # If it is a return point with a small frame.
+
+
+def source_file(assembly: str) -> bytes | None:
+    """Return the path of the module's source; None if this is no Haskell with debug data."""
+    found = _UNIT_NAME.search(assembly, max(assembly.rfind(".section .debug_info,"), 0))
+    if found is None or "Glasgow Haskell" not in assembly[found.end() : found.end() + 100]:
+        return None
+    return _ESCAPE.sub(_unescaped, found[1].encode("latin-1"))
+
+
+def _unescaped(found: re.Match[bytes]) -> bytes:
+    return bytes([int(found[1], 8)]) if len(found[1]) == 3 else found[1]
+
+
+def entry_label(section: str) -> str:
+    """Return the label of a section's first block; empty if it has no code."""
+    found = _LABEL.search(section) if section.startswith((".text", "\t.text")) else None
+    return found[1] if found else ""
+
+
+def label_in(operand: str) -> str:
+    found = _TARGET.search(operand)
+    return found[1] if found else ""
+
+
+def jump_tables(assembly: str) -> dict[str, list[str]]:
+    """Return the blocks that each jump table leads to."""
+    return {
+        table: [label for label in _TARGET.findall(rows) if label != table]
+        for table, rows in _TABLE.findall(assembly)
+    }
+
+
+def parse(lines: list[str]) -> dict[str, Block]:
+    """Return the blocks of one procedure, by label. The entry comes first."""
+    blocks: dict[str, Block] = {}
+    current: Block | None = None
+    last, numbers = current, list[str]()
+    for number, line in enumerate(lines):
+        if line.startswith("\t."):
+            if line.startswith(("\t.quad", "\t.long")):
+                numbers.append(line[6:].strip())
+        elif line.startswith("\t"):
+            if current is None:
+                raise BadDataError(f"its assembly has `{line.strip()}` outside any block")
+            operation, _, operands = line[1:].partition(" ")
+            current.instructions.append(Instruction(number, operation, _OPERANDS.findall(operands)))
+        elif label := _LABEL.match(line):
+            # Within a block, a label that starts with n marks a place for the debug data.
+            if current is None or label[1][0] != "n":
+                current = blocks[label[1]] = Block(is_entered=bool(numbers))
+                if numbers[-2:-1] == [f"{ClosureType.RET_SMALL:d}"] and numbers[-3].isdigit():
+                    current.frame = small_bitmap(int(numbers[-3]))
+                if last is not None and not numbers:
+                    last.falls_into = label[1]
+                last, numbers = current, []
+        elif "_end:" in line and _TARGET.match(line):
+            current = None
+    return blocks

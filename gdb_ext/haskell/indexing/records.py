@@ -1,0 +1,45 @@
+"""Finds the record in `.debug_fun` that belongs to each unit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.readers import debug_fun
+from gdb_ext.haskell.readers.debug_fun import Summary
+
+
+class Record(NamedTuple):
+    offset: int
+    size: int
+    summary: Summary
+
+
+class Records:
+    def __init__(self, debug: Elf, warn: Callable[[str], None]) -> None:
+        self.all: list[Record] = []
+        self._by_file: dict[str, list[Record]] = defaultdict(list)
+        try:
+            self._section = section = debug.data(debug_fun.SECTION)
+            for offset, size in debug_fun.record_extents(section):
+                summary = debug_fun.read_summary(section[offset : offset + size])
+                self.all.append(Record(offset, size, summary))
+                self._by_file[summary.file].append(self.all[-1])
+        except BadDataError as error:
+            warn(f"{error}; variables go without their source names")
+
+    def of_unit(self, file: str, entries: set[int]) -> Record | None:
+        """Return a unit's record, given its source and the entries of its procedures."""
+        for record in self._by_file.get(file, ()):
+            data = self._section[record.offset : record.offset + record.size]
+            if not entries.isdisjoint(debug_fun.addresses_in(data)):
+                return record
+        return None
+
+    def only_of(self, file: str) -> Record | None:
+        """Return the record of a source file, unless several have its name."""
+        found = self._by_file.get(file, [])
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,67 @@
+"""Types, in the form that `.debug_fun` has them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gdb_ext.haskell.names.demangle import familiar_module
+
+LIST, FUNCTION, CONSTRAINED = "[]", "->", "=>"
+# The types that GHC knows by a number, from compiler/GHC/Builtin/Names.hs. We write them bare.
+_NUMBERED = {
+    1: """Addr# _ Array# Bool ByteArray# String Char# Char Double# Double Float# Float FUN Int# Int
+        Int8# Int8 Int16# Int16 Int32# Int32 Int64# Int64 Integer Natural [] _ Maybe Weak#
+        MutableArray# MutableByteArray# Ordering MVar# _ Ratio Rational RealWorld _ StablePtr""",
+    50: "State# _ _ _ _ _ MutVar# IO _ Word# Word Word8# Word8 Word16# Word16 Word32# Word32",
+    67: "Word64# Word64",
+    75: "ThreadId# _ Ptr FunPtr TVar# _ _ _ _ Either Void NonEmpty",
+}
+BUILT_IN = {
+    number: name
+    for first, names in _NUMBERED.items()
+    for number, name in enumerate(names.split(), start=first)
+    if name != "_"
+}
+_BUILT_IN_NAMES = frozenset(BUILT_IN.values())
+_WHOLE, _OPERAND, _ARGUMENT = range(3)
+
+
+def type_name(module: str, name: str) -> str:
+    module = familiar_module(module)
+    is_built_in = name in _BUILT_IN_NAMES and module.startswith(("GHC.", "Data.Either"))
+    return name if is_built_in else f"{module}.{name}"
+
+
+def bare(name: str) -> str:
+    """Return a name without its module."""
+    while name[:1].isupper() and (rest := name.partition(".")[2]):
+        name = rest
+    return name
+
+
+def is_tuple(name: str) -> bool:
+    return name.startswith("(")
+
+
+def substituted(of: tuple[Any, ...], meanings: Mapping[str, tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Return a type with its variables replaced."""
+    return (*meanings.get(of[0], of[:1]), *(substituted(each, meanings) for each in of[1:]))
+
+
+def type_text(of: tuple[Any, ...], context: int = _WHOLE) -> str:
+    """Write a type as the source would."""
+    name, *arguments = of
+    if name == LIST and len(arguments) == 1:
+        return f"[{type_text(arguments[0])}]"
+    if is_tuple(name) and len(arguments) == name.count(",") + 1:
+        inner = ", ".join(map(type_text, arguments))
+        return f"(# {inner} #)" if "#" in name else f"({inner})"
+    if not arguments:
+        return bare(name)
+    if len(arguments) == 2 and not (bare(name)[0].isalpha() or name[0] in "(_"):
+        right = type_text(arguments[1], _WHOLE if name in (FUNCTION, CONSTRAINED) else _OPERAND)
+        text = f"{type_text(arguments[0], _OPERAND)} {bare(name)} {right}"
+        return text if context == _WHOLE else f"({text})"
+    text = " ".join([bare(name), *(type_text(each, _ARGUMENT) for each in arguments)])
+    return f"({text})" if context == _ARGUMENT else text

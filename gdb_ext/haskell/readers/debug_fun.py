@@ -1,0 +1,273 @@
+"""The `.debug_fun` section, which `fun-ghc` writes. docs/debug-fun.md specifies it.
+
+The linker joins one record for each module. This is a stored format: a change that an older reader
+would misread needs a new `VERSION`, and this reader must go on reading the earlier ones.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+from gdb_ext.errors import BadDataError
+
+SECTION = ".debug_fun"
+VERSION = 1
+MAGIC = b"FUN\0"
+_START = struct.Struct("<4sI")  # The magic and the version. Any later version starts so too.
+_HEADER = struct.Struct("<4sIIII")  # Those, the number of addresses, and the sizes of two texts.
+_ADDRESSED = ("calls", "rows", "captures")  # In the order of their addresses in a record.
+_T = TypeVar("_T")
+
+Span = tuple[int, int, int, int]  # A line and a column, and those just past the end.
+# A name, and then any arguments. Names are qualified, but for type variables and GHC's own types.
+Type = tuple[Any, ...]
+UNKNOWN_TYPE: Type = ("_",)
+POINTER = "P64"  # Any other representation is a letter, I or F, and a number of bits.
+
+
+class SourceVariable(NamedTuple):
+    name: str
+    type: Type
+    file: str
+    scope: Span
+    is_parameter: bool  # Of a named function.
+    binding: Span | None  # All of its definition, if `let` or `where` binds it.
+    function: Span  # All the clauses of the innermost named binding that it is in.
+
+
+class Holding(NamedTuple):
+    """Where a variable's value is."""
+
+    variable: int  # Its number in the module.
+    representation: str
+    is_inferred: bool
+    # A register's name: for its value, or with an offset for the word at that distance from it.
+    # Hp with an offset stands for that sum itself. In a `Captures`, this is empty.
+    register: str
+    offset: int | None
+    loads: tuple[int, ...] = ()  # Then add each of these in turn, and read what is there.
+    is_in_thunk: bool = False  # If so, the first load holds only until the thunk is overwritten.
+
+
+class RowKind(IntEnum):
+    RUNNING = 0  # It holds from its address to that of the next row.
+    RETURN = 1  # It holds in a frame that waits to return to its address.
+
+
+class Row(NamedTuple):
+    address: int
+    kind: RowKind
+    holdings: tuple[Holding, ...]
+    caller_at: int | None  # How far above Sp the frame that the procedure returns to is.
+
+
+class Captures(NamedTuple):
+    """What the closures of one procedure hold."""
+
+    address: int
+    holdings: tuple[Holding, ...]  # Each offset is from the untagged closure.
+    # The numbers of the closures that wait to go on with the same call, innermost first.
+    continuations: tuple[int, ...]
+    is_continuation: bool
+    defines: tuple[int, ...]  # The variables that `let` or `where` binds to it.
+
+
+class Call(NamedTuple):
+    address: int  # That it returns to.
+    file: str
+    line: int
+    column: int
+
+
+class Field(NamedTuple):
+    label: str
+    type: Type
+    is_strict: bool
+    is_unpacked: bool
+
+
+class DataConstructor(NamedTuple):
+    name: str
+    fields: tuple[Field, ...]
+    is_infix: bool
+    precedence: int
+
+
+class TypeDeclaration(NamedTuple):
+    keyword: str  # "data", "newtype" or "type".
+    name: str
+    parameters: tuple[str, ...]
+    constructors: tuple[DataConstructor, ...]  # In the order of their tags.
+    meaning: Type | None = None  # Of a synonym.
+
+
+class Summary(NamedTuple):
+    module: str
+    file: str
+    skeleton: str  # The source, without its comments and literals.
+    declarations: list[TypeDeclaration]
+    calls: list[Call]
+
+
+class Places(NamedTuple):
+    variables: list[SourceVariable]
+    rows: list[Row]
+    captures: list[Captures]
+
+
+def encode(summary: Summary, places: Places) -> tuple[bytes, list[int], bytes]:
+    """Return a record's header, its addresses, and what follows them."""
+    addresses: list[int] = []
+    texts = []
+    for part in (summary, places):
+        fields = part._asdict()
+        for name in filter(fields.__contains__, _ADDRESSED):
+            addresses += (each[0] for each in fields[name])
+            fields[name] = [each[1:] for each in fields[name]]
+        texts.append(zlib.compress(json.dumps(fields, separators=(",", ":")).encode(), 3))
+    header = _HEADER.pack(MAGIC, VERSION, len(addresses), *map(len, texts))
+    return header, addresses, b"".join(texts)
+
+
+def record_extents(section: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the offset and the size of each module's record."""
+    at = 0
+    while at < len(section):
+        if len(section) - at < _HEADER.size or _START.unpack_from(section, at)[0] != MAGIC:
+            raise BadDataError(f"{SECTION} is damaged at offset {at:#x}")
+        _, version, count, *sizes = _HEADER.unpack_from(section, at)
+        if version > VERSION:
+            raise BadDataError(f"{SECTION} has version {version}, which needs a newer fun-gdb")
+        size = _HEADER.size + 8 * count + sum(sizes)
+        if at + size > len(section):
+            raise BadDataError(f"{SECTION} is cut short")
+        yield at, size
+        at += size
+
+
+def addresses_in(record: bytes) -> tuple[int, ...]:
+    return struct.unpack_from(f"<{_HEADER.unpack_from(record)[2]}Q", record, _HEADER.size)
+
+
+def read_summary(record: bytes) -> Summary:
+    with _part(record, 0) as fields:
+        calls = zip(addresses_in(record), fields["calls"], strict=False)
+        return Summary(
+            _of(str, fields["module"]),
+            _of(str, fields["file"]),
+            _of(str, fields["skeleton"]),
+            list(map(_declaration, fields["declarations"])),
+            [Call(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
+        )
+
+
+def read_places(record: bytes) -> Places:
+    with _part(record, 1) as fields:
+        variables = list(map(_variable, fields["variables"]))
+        rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
+        own = iter(addresses[len(addresses) - len(rows) - len(captures) :])
+
+        def holdings(listed: Any) -> tuple[Holding, ...]:
+            return tuple(_holding(each, len(variables)) for each in listed)
+
+        return Places(
+            variables,
+            [
+                Row(next(own), RowKind(kind), holdings(held), _optional(caller_at))
+                for kind, held, caller_at in rows
+            ],
+            [
+                Captures(
+                    next(own),
+                    holdings(held),
+                    tuple(range(len(captures))[each] for each in waiting),
+                    bool(is_continuation),
+                    _numbers(defines),
+                )
+                for held, waiting, is_continuation, defines in captures
+            ],
+        )
+
+
+@contextmanager
+def _part(record: bytes, number: int) -> Iterator[Any]:
+    """Give one of a record's texts as JSON. Any failure to make sense of it is damage."""
+    _, _, count, *sizes = _HEADER.unpack_from(record)
+    start = _HEADER.size + 8 * count + sum(sizes[:number])
+    try:
+        yield json.loads(zlib.decompress(record[start : start + sizes[number]]))
+    except (zlib.error, ValueError, TypeError, LookupError, StopIteration, RecursionError):
+        raise BadDataError(f"a record of {SECTION} is damaged") from None
+
+
+def _of(kind: type[_T], value: object) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _optional(number: object) -> int | None:
+    return None if number is None else _of(int, number)
+
+
+def _numbers(listed: Any, count: int | None = None) -> Any:
+    if count not in (None, len(listed)):
+        raise ValueError
+    return tuple(_of(int, each) for each in listed)
+
+
+def as_type(listed: Any) -> Type:
+    """Return a type from the lists that JSON has made of it."""
+    return (_of(str, listed[0]) or UNKNOWN_TYPE[0], *map(as_type, listed[1:]))
+
+
+def _variable(listed: Any) -> SourceVariable:
+    name, of, file, scope, is_parameter, binding, function = listed
+    return SourceVariable(
+        _of(str, name),
+        as_type(of),
+        _of(str, file),
+        _numbers(scope, 4),
+        bool(is_parameter),
+        _numbers(binding, 4) if binding else None,
+        _numbers(function, 4),
+    )
+
+
+def _holding(listed: Any, variables: int) -> Holding:
+    variable, representation, is_inferred, register, offset, loads, is_in_thunk = listed
+    return Holding(
+        range(variables)[variable],
+        _of(str, representation),
+        bool(is_inferred),
+        _of(str, register),
+        _optional(offset),
+        _numbers(loads),
+        bool(is_in_thunk),
+    )
+
+
+def _declaration(listed: Any) -> TypeDeclaration:
+    keyword, name, parameters, constructors, meaning = listed
+    return TypeDeclaration(
+        _of(str, keyword),
+        _of(str, name),
+        tuple(_of(str, each) for each in parameters),
+        tuple(map(_constructor, constructors)),
+        as_type(meaning) if meaning else None,
+    )
+
+
+def _constructor(listed: Any) -> DataConstructor:
+    name, fields, is_infix, precedence = listed
+    typed = tuple(
+        Field(_of(str, label), as_type(of), bool(is_strict), bool(is_unpacked))
+        for label, of, is_strict, is_unpacked in fields
+    )
+    return DataConstructor(_of(str, name), typed, bool(is_infix), _of(int, precedence))

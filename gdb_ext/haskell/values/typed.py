@@ -1,0 +1,130 @@
+"""A value whose type is known. That tells what the heap does not: a newtype, or an empty String."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
+from gdb_ext.haskell.names.labels import TYPED_TYPE
+from gdb_ext.haskell.names.types import LIST, is_tuple
+from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
+from gdb_ext.haskell.values import written
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.recorded_types import STRING, RecordedTypes, declared
+from gdb_ext.model.values import (
+    Application,
+    Atom,
+    Infix,
+    Items,
+    Limits,
+    Node,
+    Opaque,
+    Record,
+    Value,
+)
+
+_POINTER_BITS, _MAX_TYPES = 48, 1 << 15
+_PAIR = "(,)"
+_CELLS = ("GHC.IORef.IORef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar")
+# The types that have been kept in a gdb value, each with the number that stands for it there.
+_numbers: dict[Type, int] = {UNKNOWN_TYPE: 0}
+
+
+def typed(value: Value, of: Type, types: RecordedTypes) -> Value:
+    value = untyped(value)
+    if len(of) == 1 and types.expanded(of) == of and not types.declaration(of):
+        return value  # This type adds nothing.
+    return (_TypedClosure if isinstance(value, Closure) else _Typed)(value, of, types)
+
+
+def untyped(value: Value) -> Value:
+    return value.value if isinstance(value, _Typed) else value
+
+
+def unpacked(word: int) -> tuple[int, Type]:
+    """Return the pointer and the type that a word of `TYPED_TYPE` stands for."""
+    number, pointer = divmod(word, 1 << _POINTER_BITS)
+    return pointer, next((of for of, own in _numbers.items() if own == number), UNKNOWN_TYPE)
+
+
+class _Typed:
+    def __init__(self, value: Value, of: Type, types: RecordedTypes) -> None:
+        self.value = value
+        self._type = types.expanded(of)
+        self._types = types
+        self._wrapper = types.wrapper(self._type)
+
+    @property
+    def address(self) -> int:
+        return 0 if self._wrapper else self.value.address
+
+    def decode(self, limits: Limits) -> Node:
+        if self._wrapper:
+            inner = typed(self.value, self._wrapper.fields[0].type, self._types)
+            return written.applied(self._wrapper.name, declared(self._wrapper), [inner])
+        node = self.value.decode(limits)
+        if isinstance(node, Atom):
+            is_string = self._type[0] == LIST and self._element() == STRING[1]
+            return Atom('""') if is_string and node.text == "[]" else node
+        if isinstance(node, Items):
+            items, each = node.items, self._item_types
+            return node._replace(items=lambda: self._typed_parts(items(), each()))
+        if isinstance(node, Application):
+            return node._replace(arguments=self._fields(node.arguments))
+        if isinstance(node, Infix):
+            return node._replace(operands=self._fields(node.operands, node.operator))
+        if isinstance(node, Record):
+            labels, values = zip(*node.fields, strict=True) if node.fields else ((), ())
+            return node._replace(fields=list(zip(labels, self._fields(values), strict=True)))
+        assert isinstance(node, Opaque)
+        is_cell = self._type[0] in _CELLS and node.always_shows_parts
+        return node._replace(parts=[*self._typed_parts(node.parts, self._type[1:] * is_cell)])
+
+    def _element(self) -> Type:
+        return self._types.expanded(self._type[-1]) if self._type[1:] else UNKNOWN_TYPE
+
+    def _typed_parts(self, parts: Iterable[Value], types: Iterable[Type | None]) -> Iterable[Value]:
+        """Give each part its type. One that has none, or is beyond them, is left as it is."""
+        remaining = iter(types)
+        for part in parts:
+            of = next(remaining, None)
+            yield part if of is None else typed(part, of, self._types)
+
+    def _item_types(self) -> Iterable[Type]:
+        name, *arguments = self._type
+        if is_tuple(name):
+            return arguments
+        if name in (LIST, "Data.Set.Internal.Set"):
+            return repeat(self._element())
+        if name == "Data.IntMap.Internal.IntMap":
+            return repeat((_PAIR, UNKNOWN_TYPE, self._element()))
+        return repeat((_PAIR, *arguments)) if name == "Data.Map.Internal.Map" else ()
+
+    def _fields(self, parts: Sequence[Value], operator: str = "") -> list[Value]:
+        name, *arguments = self._type
+        types: Sequence[Type | None] = ()
+        if name == LIST and operator == ":":
+            types = [self._element()] * (len(parts) - 1)
+        elif name == "NonEmpty":
+            types = [self._element(), (LIST, self._element())]
+        elif isinstance(self.value, Closure) and self.value.constructor and arguments:
+            own = self.value.inspector.constructor(self.value.table).name
+            if name in ("Maybe", "Either"):
+                types = [arguments[0 if own == "Left" else -1]]
+            for each in self._types.constructors(self._type):
+                if each.name == own and len(each.fields) == len(parts):
+                    types = [None if field.is_unpacked else field.type for field in each.fields]
+        return list(self._typed_parts(parts, types))
+
+
+class _TypedClosure(_Typed):
+    """It can be kept in a gdb value, as one word that has both its pointer and its type."""
+
+    type_name = TYPED_TYPE
+
+    @property
+    def pointer(self) -> int:
+        assert isinstance(self.value, Closure)
+        if len(_numbers) < _MAX_TYPES:
+            _numbers.setdefault(self._type, len(_numbers))
+        return _numbers.get(self._type, 0) << _POINTER_BITS | self.value.pointer

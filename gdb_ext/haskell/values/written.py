@@ -1,0 +1,49 @@
+"""Constructors and unboxed numbers, as a derived `Show` instance writes them."""
+
+from __future__ import annotations
+
+from gdb_ext.haskell.readers.source_data_types import Declared
+from gdb_ext.haskell.values import literals
+from gdb_ext.model.values import (
+    APPLICATION,
+    ATOMIC,
+    Application,
+    Atom,
+    Infix,
+    Items,
+    Node,
+    Number,
+    Record,
+    Value,
+)
+from gdb_ext.text import printable
+
+
+def prefix(name: str) -> str:
+    return f"({name})" if name.startswith(":") else name
+
+
+def applied(name: str, declared: Declared, values: list[Value], mark: str = "") -> Node:
+    name = printable(name)
+    if name.startswith("("):
+        return Items("(", ")", lambda: values)
+    if declared.is_infix:
+        return Infix(name if name.startswith(":") else f"`{name}`", declared.precedence, values)
+    if declared.is_record and values:
+        labels = (printable(field.name) for field in declared.fields)
+        return Record(prefix(name) + mark, list(zip(labels, values, strict=True)), APPLICATION)
+    return Application(prefix(name), values) if values else Atom(prefix(name))
+
+
+def number(type_name: str, number: float) -> Atom:
+    kind = type_name.removesuffix("#")
+    if kind in ("Double", "Float"):
+        atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
+    elif kind == "Char":
+        return Atom(literals.character(int(number)).text + type_name.removeprefix(kind))
+    else:
+        atom = literals.integer(int(number))
+    if type_name.endswith("#"):
+        suffix = "##" if kind in ("Word", "Double") else "#"
+        return Number(atom.text + suffix, ATOMIC, *atom.readings)
+    return atom

@@ -1,0 +1,53 @@
+"""What gdb holds for a source variable, which our printer then reads.
+
+gdb works out conditions and `x.field` without asking us, so each variable has a C type:
+
+- A boxed number is a reference to the number in its box. If it is not evaluated, the reference
+  holds a *marked* word, which is no valid address: a condition then fails, rather than guess.
+- An unboxed number is that number.
+- Anything else is a structure. Its first member, which has no name, is the variable's word. The
+  others are its record fields, each of one of these kinds again.
+
+A variable's word is its pointer or, where the frame lacks it, a request to look further.
+"""
+
+from __future__ import annotations
+
+import json
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from gdb_ext.haskell.readers.debug_fun import Type, as_type
+from gdb_ext.model.variables import FINGERPRINT_BITS, KEY_PREFIX
+
+MARK = 1 << 62
+# A request also has the variable's number in its module, and the fingerprint of the frame.
+REQUEST = MARK | 1 << 61
+MAX_VARIABLES = 1 << 61 - FINGERPRINT_BITS
+
+
+class Form(str, Enum):
+    REFERENCE = "reference"
+    NUMBER = "number"
+    STRUCTURE = "structure"
+    # A variable that is named by position, and is of several types in one unit. This is a
+    # structure of its word, and the number of its type among those that `path` lists.
+    POSITIONAL = "positional"
+
+
+class Key(NamedTuple):
+    form: Form
+    type: Type  # Of the whole variable.
+    path: tuple[str, ...] = ()  # The labels that lead from there to this part.
+    is_inferred: bool = False  # Whether the variable's name is.
+    own_type: Type = ()  # Of this part.
+
+    def text(self) -> str:
+        return KEY_PREFIX + json.dumps(self, separators=(",", ":"))
+
+
+@lru_cache(maxsize=1024)
+def read_key(text: str) -> Key:
+    form, of, path, is_inferred, own = json.loads(text.removeprefix(KEY_PREFIX))
+    return Key(Form(form), as_type(of), tuple(path), is_inferred, as_type(own or of))

@@ -1,0 +1,195 @@
+"""Tells the symbol file which source variables each stretch of code has, and where they are."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import pairwise
+
+from gdb_ext.arch.x86_64 import dwarf_number_of
+from gdb_ext.binary import dwarf_expressions as dwarf
+from gdb_ext.haskell.index_schema import facts_of
+from gdb_ext.haskell.readers.debug_fun import POINTER, Holding
+from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModules
+from gdb_ext.haskell.rts.layout import THUNKS, WORD, layout_of
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST
+from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, GdbTypes
+from gdb_ext.haskell.variables.scopes import Scopes
+from gdb_ext.haskell.x86_64.registers import HP, PC, SP
+from gdb_ext.index.named_variables import Declared, NamedVariables
+from gdb_ext.index.schema import Variable
+from gdb_ext.model.image import Image
+from gdb_ext.model.variables import FINGERPRINT_BITS, FINGERPRINT_SHIFT
+
+_Extent = tuple[int, int]
+
+
+class Describer:
+    def __init__(self, image: Image) -> None:
+        assert image.index is not None
+        self.index = image.index
+        self.layout = layout_of(facts_of(image.index))
+        self.modules = RecordedModules(image)
+        self.types = RecordedTypes([self.modules])
+        self.variable_lists = self.index.variable_lists()
+        self.scopes_of = cache(lambda places: Scopes(places.variables))
+
+    def describe(self, routines: range, unit: NamedVariables) -> None:
+        describer = _UnitDescriber(self, unit, routines)
+        if places := self.modules.places(self.index.groups[routines.start]):
+            describer.add_recorded(places)
+        else:
+            describer.add_parameters()
+        describer.add_unlisted()
+
+
+class _UnitDescriber:
+    def __init__(self, whole: Describer, unit: NamedVariables, routines: range) -> None:
+        self._whole = whole
+        self._index = index = whole.index
+        self._unit = unit
+        self._routines = routines
+        self._types = GdbTypes(unit, whole.types, whole.layout)
+        self._unlisted: dict[str, list[tuple[_Extent, Variable]]] = defaultdict(list)
+        self._extent = index.starts[routines.start], index.ends[routines[-1]]
+        # The variables that are named by position, at each address. No scope is over two bytes.
+        self._positional = {
+            address: whole.variable_lists[index.scope_variables[scope]]
+            for scope in _between(index.scope_starts, *self._extent)
+            for address in range(index.scope_starts[scope], index.scope_ends[scope])
+        }
+
+    def _name_at(self, address: int) -> str:
+        return self._index.spot_name(self._index.spot_at(address))
+
+    def _by_position(self, variable: Variable) -> Declared:
+        return Declared(variable.name, self._unit.word_types[variable.type_name])
+
+    def add_parameters(self) -> None:
+        """Add the parameters that the source alone has named, at each function's entry."""
+        for address, variables in self._positional.items():
+            if not any(each.source_name for each in variables):
+                continue
+            extent, locations = (address, address + 1), {}
+            for each in variables:
+                if each.source_name:
+                    of, filling = self._types.boxed((each.source_type,), False)
+                    word = dwarf.register_plus(each.register, each.offset or 0)
+                    word += b"" if each.offset is None else dwarf.DEREF
+                    locations[Declared(each.source_name, of)] = word + filling
+                    self._unlisted[each.name].append((extent, each))
+                else:
+                    locations[self._by_position(each)] = each.location()
+            self._unit.add(extent, self._name_at(address), [tuple(locations)], locations)
+
+    def add_recorded(self, places: ModulePlaces) -> None:
+        index, scopes = self._index, self._whole.scopes_of(places)
+        spots = _between(index.spot_addresses, *self._extent)
+        # A function that other code was inlined into has a frame there, but no registers.
+        stand_ins = {index.spot_callers[spot] - 1 for spot in spots} - {-1}
+        rows = _between(places.row_addresses, *self._extent)
+        single = (*stand_ins, *self._positional, *self._unit.repeated_stops)
+        cuts = {
+            *index.spot_addresses[spots.start : spots.stop],
+            *places.row_addresses[rows.start : rows.stop],
+            *(each + size for each in single for size in (0, 1)),
+            *index.entries[self._routines.start : self._routines.stop],
+            self._extent[1],
+        }
+
+        @cache
+        def variables_at(position: int, holdings: tuple[Holding, ...]) -> _Variables:
+            location, held = index.location(position), {each.variable: each for each in holdings}
+            return self._declare(places, scopes.at(location, held) if location else [[]], held)
+
+        for extent in pairwise(sorted(cuts)):
+            start, routine = extent[0], index.routine_at(extent[0])
+            if routine is None or index.entries[routine] not in places.captures:
+                continue
+            row = None if start in stand_ins else places.row_at(start, index.entries[routine])
+            position = index.spot_positions[index.spot_at(start)]
+            nested, locations, registers = variables_at(position, row.holdings if row else ())
+            unnamed = {}
+            for each in self._positional.get(start, ()):
+                if each.is_argument and (each.register, each.offset) not in registers:
+                    unnamed[self._by_position(each)] = each.location()
+                else:
+                    self._unlisted[each.name].append((extent, each))
+            if unnamed:  # The arguments must be the same throughout a function, for `display`.
+                nested = [*nested, tuple(unnamed)] if nested[0] else [tuple(unnamed), *nested[1:]]
+                locations = locations | unnamed
+            if any(nested) or start in self._positional:
+                self._unit.add(extent, self._name_at(start), nested, locations)
+
+    def _declare(
+        self, places: ModulePlaces, scopes: list[list[int]], held: dict[int, Holding]
+    ) -> _Variables:
+        declared, locations, registers = {}, {}, set()
+        for number in (number for scope in scopes for number in scope):
+            name, of, *_ = places.variables[number]
+            holding = held.get(number)
+            register = dwarf_number_of(holding.register) if holding else None
+            holding = None if register is None else holding
+            is_inferred = bool(holding and holding.is_inferred)
+            if holding and holding.representation != POINTER:
+                own = self._types.unboxed(of, holding.representation, is_inferred)
+                declared[number], request, filling = Declared(name, own), b"", b""
+            else:
+                own, filling = self._types.boxed(of, is_inferred)
+                request = self._request(number)
+                declared[number] = Declared(name, own, request + filling)
+            if holding and register is not None:
+                locations[declared[number]] = _location(holding, register, request) + filling
+                if not holding.loads:
+                    registers.add((register, holding.offset))
+        return [tuple(map(declared.__getitem__, scope)) for scope in scopes], locations, registers
+
+    def _request(self, number: int) -> bytes:
+        mark = REQUEST | min(number, MAX_VARIABLES - 1) << FINGERPRINT_BITS
+        return self._fingerprint + dwarf.constant(mark) + dwarf.OR
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        slot, pc = (dwarf.register_plus(dwarf_number_of(each) or 0) for each in (SP, PC))
+        shifted = slot + dwarf.constant(FINGERPRINT_SHIFT) + dwarf.SHIFT_LEFT
+        return shifted + pc + dwarf.PLUS + dwarf.constant((1 << FINGERPRINT_BITS) - 1) + dwarf.AND
+
+    def add_unlisted(self) -> None:
+        """Keep the names by position working. Each is one variable of the whole unit."""
+        for name, uses in self._unlisted.items():
+            kinds = tuple(sorted({each.type_name for _, each in uses}))
+            for extent, each in uses:
+                declared, location = self._by_position(each), each.location()
+                if len(kinds) > 1:
+                    declared = Declared(name, self._types.positional(kinds))
+                    kind = dwarf.constant(kinds.index(each.type_name)) + dwarf.STACK_VALUE
+                    location += dwarf.piece(WORD) + kind + dwarf.piece(WORD)
+                self._unit.add_unlisted(declared, extent, location)
+
+
+# The scopes, the locations, and the registers and slots that hold a variable themselves.
+_Variables = tuple[list[tuple[Declared, ...]], dict[Declared, bytes], set[tuple[int, int | None]]]
+
+
+def _between(addresses: Sequence[int], start: int, end: int) -> range:
+    return range(bisect_left(addresses, start), bisect_left(addresses, end))
+
+
+def _location(holding: Holding, register: int, request: bytes) -> bytes:
+    """Return what computes a pointer, or else the location of an unboxed number."""
+    is_pointer = holding.representation == POINTER
+    if holding.offset is None and not holding.loads and not is_pointer:
+        return dwarf.in_register(register)
+    start = dwarf.register_plus(register, holding.offset or 0)
+    if holding.offset is not None and holding.register != HP and (is_pointer or holding.loads):
+        start += dwarf.DEREF
+    loads = dwarf.DEREF.join(map(dwarf.plus, holding.loads))
+    if holding.loads and is_pointer:
+        loads += dwarf.DEREF
+    if not holding.is_in_thunk:
+        return start + loads
+    lost = dwarf.DROP + (request or dwarf.piece(WORD))
+    return start + dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS) + dwarf.choice(loads, lost)

@@ -1,0 +1,199 @@
+"""Makes the C type of each variable, and the DWARF that fills it in from the variable's word."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.binary.dwarf_expressions import (
+    AND,
+    DEREF,
+    DROP,
+    DUP,
+    EQUAL,
+    OR,
+    SHIFT_RIGHT,
+    STACK_VALUE,
+    SWAP,
+    choice,
+    constant,
+    deref,
+    is_within,
+    piece,
+    plus,
+)
+from gdb_ext.haskell.names.types import type_text
+from gdb_ext.haskell.readers.debug_fun import Type
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, WORD, ClosureType, Layout
+from gdb_ext.haskell.values import field_layout
+from gdb_ext.haskell.values.field_layout import FORMATS, Pointer, Stored, leaves
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.variables.contents import MARK, Form, Key
+from gdb_ext.index.named_variables import NamedVariables
+
+# Those of `Integer` and `Natural` are for the first constructor, which holds a small number.
+NUMBER_FORMATS = FORMATS | {"Char": "I", "Integer": "q", "Natural": "Q", "Bool": "?"}
+MAX_DEPTH, MAX_MEMBERS = 3, 200
+_INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
+_MAX_INDIRECTIONS = 3
+_ADDRESS_BITS = 48
+_ZERO = DROP + constant(0)
+CLOSURE_TYPE = DEREF + plus(layout.INFO_TYPE) + deref(4)  # Of the object whose address is on top.
+_TAG = DEREF + plus(layout.INFO_TAG) + deref(4)
+_PIECE = STACK_VALUE + piece(WORD)
+
+
+class Described(NamedTuple):
+    type: int
+    filling: bytes  # It makes the variable's contents from the word on top.
+
+
+class _Part(NamedTuple):
+    """A variable, or a field within it."""
+
+    type: Type
+    # This turns the variable's word into an address, or into zero if the part is not there. It is
+    # the address of its evaluated closure or, if it is unpacked, of the closure that it is in.
+    route: bytes
+    offsets: tuple[int, ...] | None = None  # If it is unpacked: where each of its leaves is.
+
+
+class GdbTypes:
+    def __init__(self, unit: NamedVariables, types: RecordedTypes, runtime: Layout) -> None:
+        self._unit = unit
+        self._types = types
+        self._runtime = runtime
+        self._members_left = 0
+        self.boxed = cache(self._boxed)
+        self.unboxed = cache(self._unboxed)
+
+    def _named(self, key: Key, target: int) -> int:
+        keyed = self._unit.typedef(key.text(), target)
+        return self._unit.typedef(type_text(key.own_type or key.type), keyed)
+
+    def _unboxed(self, of: Type, stored: str, is_inferred: bool) -> int:
+        """Return the type of a variable that is a bare number, given how that is stored."""
+        kind = self._types.innermost(of)[0].removesuffix("#")
+        natural = {"F64": "Double", "F32": "Float"}.get(stored, "Int")
+        if kind not in FORMATS or (kind != natural and {kind, natural} & {"Double", "Float"}):
+            # GHC has specialised it, so its type is not the one that was declared.
+            kind, of = natural, (f"{natural}#",)
+        return self._number(kind, of, is_inferred)
+
+    def _number(self, kind: str, of: Type, is_inferred: bool) -> int:
+        code = NUMBER_FORMATS[kind]
+        encoding = dwarf.ATE_SIGNED if code.islower() else dwarf.ATE_UNSIGNED
+        encoding = {"d": dwarf.ATE_FLOAT, "f": dwarf.ATE_FLOAT}.get(code, encoding)
+        number = self._unit.number(kind, encoding, struct.calcsize(code))
+        return self._named(Key(Form.NUMBER, of, (), is_inferred), number)
+
+    def positional(self, type_names: tuple[str, ...]) -> int:
+        members = [("", self._word, WORD)] * 2
+        return self._named(Key(Form.POSITIONAL, ("_",), type_names), self._unit.structure(members))
+
+    @cached_property
+    def _word(self) -> int:
+        return self._unit.number("Word", dwarf.ATE_UNSIGNED, WORD)
+
+    def _boxed(self, of: Type, is_inferred: bool) -> Described:
+        self._members_left = MAX_MEMBERS
+        key = Key(Form.STRUCTURE, of, (), is_inferred)
+        whole, words = self._describe(key, _Part(of, self._evaluated))
+        if words == [b""]:
+            return Described(whole, STACK_VALUE)
+        if len(words) == 1:
+            return Described(whole, self._unit.procedure(words[0]) + STACK_VALUE)
+        return Described(
+            whole, self._unit.procedure(b"".join(DUP + each + _PIECE for each in words))
+        )
+
+    def _describe(self, key: Key, part: _Part) -> tuple[int, list[bytes]]:
+        """Return a part's type, and what makes each of its words from that of the variable."""
+        key = key._replace(own_type=part.type if key.path else ())
+        kind = self._types.innermost(part.type, past_labels=False)[0]
+        kind = kind.removesuffix("#") if part.offsets else kind
+        if kind in NUMBER_FORMATS:
+            number = self._number(kind, part.type, key.is_inferred)
+            reference = self._unit.reference(number, WORD)
+            address = part.route + DUP + choice(self._number_within(kind, part))
+            either = DUP + address + DUP + choice(SWAP + DROP, DROP + constant(MARK) + OR)
+            return self._named(key._replace(form=Form.REFERENCE), reference), [either]
+        members, words = [("", self._word, WORD)], [b""]
+        fields = dict(self._fields(part)) if len(key.path) < MAX_DEPTH else {}
+        # The variable's own fields are all there. Deeper ones are, for as long as there is room.
+        if not key.path or len(fields) <= self._members_left:
+            self._members_left -= len(fields)
+            for label, field in fields.items():
+                member, own = self._describe(key._replace(path=(*key.path, label)), field)
+                members.append((label, member, WORD * len(own)))
+                words += own
+        return self._named(key, self._unit.structure(members)), words
+
+    def _number_within(self, kind: str, part: _Part) -> bytes:
+        if part.offsets:
+            return plus(part.offsets[0])
+        if kind == "Bool":  # Its constructor's tag is its value.
+            return DEREF + plus(layout.INFO_TAG)
+        return DUP + _TAG + choice(_ZERO, plus(self._runtime.header))
+
+    def _fields(self, part: _Part) -> Iterator[tuple[str, _Part]]:
+        of = self._types.innermost(part.type, past_labels=False)
+        if wrapper := self._types.wrapper(of):
+            yield wrapper.fields[0].label, part._replace(type=wrapper.fields[0].type)
+            return
+        ways: dict[str, list[tuple[int, _Part]]] = {}
+        for tag, constructor in enumerate(self._types.constructors(of)):
+            stored = self._types.layout(constructor)
+            offsets = iter(part.offsets or self._offsets(stored or ()))
+            for number, field in enumerate(constructor.fields):
+                own = _Part(field.type, _ZERO)  # Where it is is not known.
+                if stored is not None:
+                    own = self._field(field.type, stored[number], offsets)
+                if field.label:
+                    ways.setdefault(field.label, []).append((tag, own))
+        for label, found in ways.items():
+            first, step = found[0][1], _ZERO
+            for tag, own in found:
+                if own.offsets == first.offsets:
+                    is_it = DUP + _TAG + constant(tag) + EQUAL
+                    step = own.route if part.offsets else is_it + choice(own.route, step)
+            yield label, first._replace(route=part.route + DUP + choice(step))
+
+    def _field(self, of: Type, stored: Stored, offsets: Iterator[int]) -> _Part:
+        """Return a field, with its route from the constructor that it is in."""
+        own = tuple(next(offsets) for _ in leaves((stored,)))
+        if isinstance(stored, Pointer):
+            return _Part(of, plus(own[0]) + DEREF + self._evaluated)
+        return _Part(of, b"", own) if own else _Part(of, _ZERO)
+
+    def _offsets(self, stored: tuple[Stored, ...]) -> Iterator[int]:
+        """Yield where each leaf is in a closure. The pointers come first."""
+        are_pointers = [isinstance(each, Pointer) for each in leaves(stored)]
+        codes = field_layout.number_codes(stored, self._runtime.version)
+        pointers = numbers = 0
+        for is_pointer in are_pointers:
+            if is_pointer:
+                yield self._runtime.header + WORD * pointers
+            else:
+                within = struct.calcsize(f"@{codes[:numbers]}0{codes[numbers]}")
+                yield self._runtime.header + WORD * sum(are_pointers) + within
+            pointers, numbers = pointers + is_pointer, numbers + (not is_pointer)
+
+    @cached_property
+    def _evaluated(self) -> bytes:
+        """Turns a word into the address of the constructor that it leads to, or into zero."""
+        is_indirection = constant(sum(1 << each for each in _INDIRECTIONS))
+        is_indirection += SWAP + SHIFT_RIGHT + constant(1) + AND
+        step = _ZERO
+        for _ in range(_MAX_INDIRECTIONS + 1):
+            following = plus(self._runtime.header) + DEREF + step
+            otherwise = DUP + CLOSURE_TYPE + is_indirection + choice(following, _ZERO)
+            examined = DUP + CLOSURE_TYPE + is_within(CONSTRUCTORS) + choice(b"", otherwise)
+            is_moved = DUP + DEREF + constant(1) + AND  # By a collection that is under way.
+            step = constant(~TAG_MASK) + AND + is_moved + choice(_ZERO, examined)
+        is_marked = DUP + constant(_ADDRESS_BITS) + SHIFT_RIGHT
+        return self._unit.procedure(is_marked + choice(_ZERO, step))

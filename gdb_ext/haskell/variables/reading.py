@@ -1,0 +1,106 @@
+"""From what gdb holds for a source variable, to its value."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.readers.debug_fun import POINTER, Type
+from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.values import written
+from gdb_ext.haskell.values.closure import Closure, Raw
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.program_cache import ProgramCache
+from gdb_ext.haskell.values.typed import typed, untyped
+from gdb_ext.haskell.variables.contents import MARK, MAX_VARIABLES, REQUEST, Form, Key, read_key
+from gdb_ext.haskell.variables.gdb_types import NUMBER_FORMATS
+from gdb_ext.haskell.variables.same_call import Found, SameCall
+from gdb_ext.model.values import Atom, Known, Opaque, Value, placeholder, select_part
+from gdb_ext.model.variables import FINGERPRINT_BITS, FrameView, Reading
+from gdb_ext.text import printable
+
+_INFERRED = "name inferred"
+_OPTIMISED_OUT = Known(Opaque("optimized out"))
+_C_REALS = {"double": "Double", "float": "Float"}
+
+
+class VariableReader:
+    def __init__(
+        self,
+        inspector: Inspector,
+        cache: ProgramCache,
+        frame_with: Callable[[int], FrameView | None],
+    ) -> None:
+        self._inspector = inspector
+        self._cache = cache
+        self._types = cache.types
+        self._frame_with = frame_with
+
+    def read(self, text: str, contents: list[float]) -> Reading:
+        key = read_key(text)
+        try:
+            value, is_inferred = self._read(key, contents)
+        except BadDataError as error:
+            return Reading(Known(placeholder(error)))
+        return Reading(value, _INFERRED * is_inferred)
+
+    def _read(self, key: Key, contents: list[float]) -> tuple[Value, bool]:
+        if key.form is Form.NUMBER:
+            return self._number(key.type, contents[0]), key.is_inferred
+        word = int(contents[0])
+        if key.form is Form.POSITIONAL:
+            return self._positional(key.path[int(contents[1])], word), False
+        if key.form is Form.REFERENCE and not word & MARK:
+            data = self._inspector.heap.memory.read(word, WORD)
+            return self._number_in(key.own_type, data), key.is_inferred
+        if word & REQUEST != REQUEST:
+            whole = typed(self._inspector.closure(word & ~MARK), key.type, self._types)
+            return _part(whole, key.path), key.is_inferred
+        found = self._look_further(*divmod(word & ~REQUEST, 1 << FINGERPRINT_BITS))
+        if found is None:
+            return _OPTIMISED_OUT, False
+        if found.holding.representation == POINTER:
+            whole = typed(self._inspector.closure(found.word), key.type, self._types)
+        else:
+            whole = self._number_in(key.type, found.word.to_bytes(WORD, "little"))
+        return _part(whole, key.path), found.holding.is_inferred
+
+    def _positional(self, type_name: str, word: int) -> Value:
+        if type_name in _C_REALS:
+            return self._number_in((_C_REALS[type_name],), word.to_bytes(WORD, "little"))
+        return self._inspector.variable(type_name, word) or _OPTIMISED_OUT
+
+    def _number_in(self, of: Type, data: bytes) -> Value:
+        code = NUMBER_FORMATS.get(self._types.innermost(of)[0].removesuffix("#"))
+        if code is None:
+            return Raw(int.from_bytes(data, "little"))
+        return self._number(of, struct.unpack_from(f"<{code}", data)[0])
+
+    def _number(self, of: Type, number: float) -> Value:
+        kind = self._types.innermost(of)[0]
+        atom = Atom(str(bool(number))) if kind == "Bool" else written.number(kind, number)
+        return typed(Known(atom), of, self._types)
+
+    def _look_further(self, variable: int, fingerprint: int) -> Found | None:
+        frame = self._frame_with(fingerprint)
+        place = self._inspector.program.place(frame.address) if frame else None
+        if frame is None or place is None or variable == MAX_VARIABLES - 1:
+            return None
+        modules = self._cache.recorded.get(place.image)
+        places = modules.places(place.index.groups[place.routine]) if modules else None
+        return SameCall(self._inspector, place, places, frame).find(variable) if places else None
+
+
+def _part(whole: Value, path: tuple[str, ...]) -> Value:
+    for label in path:
+        try:
+            whole = select_part(whole, label)
+        except BadDataError:
+            raise
+        except InspectError:
+            inner = untyped(whole)
+            is_lazy = isinstance(inner, Closure) and not inner.constructor
+            reason = "its record is not evaluated" if is_lazy else "its constructor has none"
+            return Known(Opaque(printable(f"no {label}: {reason}")))
+    return whole

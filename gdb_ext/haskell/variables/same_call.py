@@ -1,0 +1,186 @@
+"""Looks for a variable that a frame lacks, in what is known to belong to the same call.
+
+That is: the closures that the call's `let` and `where` have made; the rest of the do block, which
+waits beneath a statement; and any frame beneath a thunk that has that very thunk under its name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.readers.debug_fun import POINTER, Captures, Holding
+from gdb_ext.haskell.readers.recorded_modules import ModulePlaces
+from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
+from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.references import held_by
+from gdb_ext.haskell.x86_64.registers import HP, SP
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Place
+from gdb_ext.model.variables import FrameView
+
+MAX_FRAMES = 64
+_MAX_WRAPPERS = 200  # Closures of libraries, in one frame. Each layer of a monad adds a few.
+_WRAPPERS = {*FUNCTIONS, *THUNKS, ClosureType.PAP}
+
+
+class Found(NamedTuple):
+    word: int
+    holding: Holding
+
+
+_Known = dict[int, Found]  # By the variable's number.
+
+
+class SameCall:
+    def __init__(
+        self, inspector: Inspector, place: Place, places: ModulePlaces, frame: FrameView
+    ) -> None:
+        self._inspector = inspector
+        self._heap = inspector.heap
+        self._place = place
+        self._places = places
+        self._frame = frame
+        self._own = places.captures.get(place.entry - place.bias)
+
+    def find(self, variable: int) -> Found | None:
+        known: _Known = {}
+        try:
+            for more in self._sources(known):
+                known |= more | known
+                if variable in known:
+                    return known[variable]
+        except BadDataError:
+            pass
+        return None
+
+    def _sources(self, known: _Known) -> Iterator[_Known]:
+        """Yield more and more variables. `known` has those yielded so far."""
+        place, frame, own = self._place, self._frame, self._own
+        if own is None:
+            return
+        expected = [self._places.numbered_captures[each] for each in own.continuations]
+        if frame.address < place.entry:  # It is inferred from a closure that its slot holds.
+            slot = frame.slot
+            expected.insert(0, own)
+        else:
+            row = self._places.row_at(frame.address - place.bias, place.entry - place.bias)
+            if row is None:
+                return
+            yield self._with_definitions(self._read(row.holdings, frame.register))
+            if row.caller_at is None:
+                return
+            slot = frame.slot + row.caller_at
+        for address, table in islice(stack.frames_from(self._heap, slot), MAX_FRAMES):
+            if not expected and not own.defines:
+                return
+            is_first = address == frame.slot
+            for captures, found in self._in_frame(address, table):
+                if captures is own and not (is_first and frame.address < place.entry):
+                    continue
+                if captures in expected and self._agree(known, found):
+                    del expected[: expected.index(captures) + 1]
+                    yield found
+                elif self._has_this_thunk(known, found):
+                    yield found
+                elif captures is None or captures.is_continuation:
+                    expected.clear()  # All that follows belongs to another call.
+
+    def _in_frame(self, slot: int, table: InfoTable) -> Iterator[tuple[Captures | None, _Known]]:
+        """Yield the variables of a frame of the program's, or those of each closure in another."""
+        place = self._inspector.program.place(table.address)
+        if place and place.origin >= Origin.PROGRAM:
+            is_own = place.image is self._place.image
+            at, entry = table.address - place.bias, place.entry - place.bias
+            row = self._places.row_at(at - 1, entry) if is_own else None
+            found = self._read(row.holdings, {SP: slot}.get) if row else {}
+            yield None, self._with_definitions(found)
+            return
+        pending = [self._inspector.closure(each) for each in self._pointers(slot, table)]
+        for closure in islice(pending, _MAX_WRAPPERS):
+            try:
+                code = self._inspector.program.place(closure.table.address)
+            except BadDataError:
+                continue
+            if captures := self._captures_of(closure):
+                yield captures, self._with_definitions(self._captured(closure, captures))
+            elif closure.table.type in _WRAPPERS and code and code.origin < Origin.PROGRAM:
+                pending += held_by(closure)
+
+    def _pointers(self, slot: int, table: InfoTable) -> list[int]:
+        memory, header = self._heap.memory, self._heap.header
+        if table.type == ClosureType.UPDATE_FRAME:
+            return [memory.word(slot + header)]
+        if table.type == ClosureType.RET_FUN:
+            return [memory.word(slot + 2 * WORD)]
+        if table.type not in (ClosureType.RET_SMALL, ClosureType.RET_BIG):
+            return []
+        size, raw = frame_bitmap(memory, table)
+        return [memory.word(slot + WORD * (1 + n)) for n in range(size) if not raw >> n & 1]
+
+    def _captures_of(self, closure: Closure) -> Captures | None:
+        has_code = closure.table.type in FUNCTIONS or closure.table.type in THUNKS
+        address = closure.table.address - self._place.bias
+        return self._places.captures.get(address) if has_code else None
+
+    def _captured(self, closure: Closure, captures: Captures) -> _Known:
+        word = self._heap.memory.word
+        found = {
+            each.variable: Found(word(closure.address + (each.offset or 0)), each)
+            for each in captures.holdings
+        }
+        for variable in captures.defines:
+            found[variable] = Found(closure.address, Holding(variable, POINTER, False, "", None))
+        return found
+
+    def _read(self, holdings: Iterable[Holding], register: Callable[[str], int | None]) -> _Known:
+        found, memory = {}, self._heap.memory
+        for holding in holdings:
+            if (word := register(holding.register)) is None:
+                continue
+            if holding.offset is not None:
+                word += holding.offset
+                word = word if holding.register == HP else memory.word(word)
+            if holding.is_in_thunk and self._heap.closure(word)[1].type not in THUNKS:
+                continue
+            for offset in holding.loads:
+                word = memory.word(word + offset)
+            found[holding.variable] = Found(word, holding)
+        return found
+
+    def _with_definitions(self, found: _Known) -> _Known:
+        """Add what is captured by each variable that is still the closure of its own definition."""
+        pending = list(found.items())
+        for variable, (word, holding) in pending:
+            if holding.representation == POINTER and self._places.variables[variable].binding:
+                closure = self._inspector.closure(word)
+                captures = self._captures_of(closure)
+                if captures and variable in captures.defines:
+                    more = self._captured(closure, captures).items()
+                    new = [(number, each) for number, each in more if number not in found]
+                    found.update(new)
+                    pending += new
+        return found
+
+    def _is_same(self, one: Found, other: Found) -> bool:
+        if one.holding.representation != other.holding.representation:
+            return True  # They cannot be compared.
+        if one.word == other.word or one.holding.representation != POINTER:
+            return one.word == other.word
+        return len({self._inspector.closure(each.word).address for each in (one, other)}) == 1
+
+    def _agree(self, known: _Known, found: _Known) -> bool:
+        return all(self._is_same(known[each], found[each]) for each in known.keys() & found.keys())
+
+    def _has_this_thunk(self, known: _Known, found: _Known) -> bool:
+        """Each call makes its own thunk, so what has it under its name belongs to that call."""
+        for variable in self._own.defines if self._own else ():
+            if variable in known and variable in found and self._agree(known, found):
+                is_boxed = found[variable].holding.representation == POINTER
+                return is_boxed and not self._inspector.program.mapping_at(known[variable].word)
+        return False

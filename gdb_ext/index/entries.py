@@ -1,0 +1,82 @@
+"""The kinds of DWARF entry that the symbol file has, and how their fields are written."""
+
+from __future__ import annotations
+
+import struct
+from enum import IntEnum, auto
+
+from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.text import encode, printable
+
+RANGE, OFFSET = struct.Struct("<QQ"), struct.Struct("<I")
+
+
+class Entry(IntEnum):
+    """Each is the code of an abbreviation."""
+
+    UNIT = auto()
+    BARE_UNIT = auto()
+    MARKER = auto()
+    FUNCTION = auto()
+    SCOPE = auto()  # A function with variables.
+    SCATTERED_SCOPE = auto()
+    BLOCK = auto()
+    SCATTERED_BLOCK = auto()
+    ARGUMENT = auto()
+    LOCAL = auto()
+    MOVING_ARGUMENT = auto()  # It has a list of locations.
+    MOVING_LOCAL = auto()
+    NUMBER = auto()
+    NAMED_NUMBER = auto()
+    TYPEDEF = auto()
+    REFERENCE = auto()
+    STRUCTURE = auto()
+    MEMBER = auto()
+    PROCEDURE = auto()
+
+
+_NAME, _TYPE = (dwarf.AT_NAME, dwarf.FORM_STRING), (dwarf.AT_TYPE, dwarf.FORM_REF4)
+_BOUNDS = (dwarf.AT_LOW_PC, dwarf.FORM_ADDR), (dwarf.AT_HIGH_PC, dwarf.FORM_ADDR)
+_RANGES = (dwarf.AT_RANGES, dwarf.FORM_SEC_OFFSET)
+_UNIT = (_NAME, *_BOUNDS, (dwarf.AT_LANGUAGE, dwarf.FORM_DATA2))
+_LINES = (dwarf.AT_STMT_LIST, dwarf.FORM_SEC_OFFSET), (dwarf.AT_COMP_DIR, dwarf.FORM_STRING)
+_SKIPPABLE = (dwarf.AT_SIBLING, dwarf.FORM_REF4), (dwarf.AT_EXTERNAL, dwarf.FORM_FLAG_PRESENT)
+_LOCATION = (dwarf.AT_LOCATION, dwarf.FORM_EXPRLOC)
+_LOCATIONS = (dwarf.AT_LOCATION, dwarf.FORM_SEC_OFFSET)
+_SIZE = (dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA1)
+_NUMBER = _SIZE, (dwarf.AT_ENCODING, dwarf.FORM_DATA1)
+_POSITION = (dwarf.AT_DATA_MEMBER_LOCATION, dwarf.FORM_DATA2)
+# The tag of each, whether it has children, and its attributes.
+_SHAPES = {
+    Entry.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
+    Entry.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
+    Entry.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
+    Entry.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
+    Entry.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
+    Entry.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
+    Entry.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
+    Entry.SCATTERED_BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, (_RANGES,)),
+    Entry.ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATION)),
+    Entry.LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATION)),
+    Entry.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
+    Entry.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
+    Entry.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
+    Entry.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
+    Entry.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
+    Entry.REFERENCE: (dwarf.TAG_REFERENCE_TYPE, False, (_TYPE, _SIZE)),
+    Entry.STRUCTURE: (dwarf.TAG_STRUCTURE_TYPE, True, ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA2),)),
+    Entry.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
+    Entry.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
+}
+
+
+def abbreviations() -> bytes:
+    listed = (
+        bytes([code, tag, children, *(byte for pair in attributes for byte in pair), 0, 0])
+        for code, (tag, children, attributes) in _SHAPES.items()
+    )
+    return b"".join(listed) + b"\0"
+
+
+def string(text: str) -> bytes:
+    return encode(printable(text)) + b"\0"
