@@ -43,6 +43,10 @@ class CommandLine:
         return bool(levels) and levels[-1] != "-O0"
 
     @property
+    def has_preprocessor(self) -> bool:
+        return any(word == "-F" or word.startswith("-pgmF") for word in self.words)
+
+    @property
     def wants_hie_files(self) -> bool:
         return self._last("-fwrite-ide-info", "-fno-write-ide-info") == "-fwrite-ide-info"
 

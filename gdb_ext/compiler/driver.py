@@ -35,7 +35,6 @@ _DUMPING = (
     *(f"-ddump-{each}" for each in DUMPS),
     *(f"-dsuppress-{each}" for each in _SUPPRESSED.split()),
 )
-_ASSEMBLER = "gdb_ext.compiler.assembler"
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -101,7 +100,9 @@ def _prepare(
     workspace: Workspace, line: CommandLine, facts: dict[str, str], cleanup: contextlib.ExitStack
 ) -> list[str]:
     """Set up the assembler step and the tidying afterwards. Return the flags for GHC."""
-    flags = [*_DUMPING, "-dumpdir", str(workspace.dumps), "-pgma", _write_assembler(workspace)]
+    flags = [*_DUMPING, "-dumpdir", str(workspace.dumps), "-pgma", _step(workspace, "assembler")]
+    if not line.is_optimised and not line.has_preprocessor:
+        flags += ["-F", "-pgmF", _step(workspace, "preprocessor")]
     hie_folder = (
         line.value("-hiedir", "-outputdir") if line.wants_hie_files else _own_hie_folder(line)
     )
@@ -117,10 +118,13 @@ def _prepare(
     return flags
 
 
-def _write_assembler(workspace: Workspace) -> str:
+def _step(workspace: Workspace, name: str) -> str:
+    """Return a script by which GHC can run one of this package's modules."""
     root = os.path.dirname(os.path.dirname(os.path.abspath(gdb_ext.__file__)))
-    program = f"import sys; sys.path.append({root!r}); import {_ASSEMBLER} as step; step.main()"
-    script = workspace.folder / "assembler"
+    program = (
+        f"import sys; sys.path.append({root!r}); import {__package__}.{name} as step; step.main()"
+    )
+    script = workspace.folder / name
     script.write_text(
         f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", program])} "$@"\n'
     )

@@ -58,7 +58,7 @@ def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=
         str(built.line("checkout") + 1),
         "checkout-call",
     ]
-    assert is_first_stop_unnamed or "Main.checkout (arg1=[Item " in stop
+    assert is_first_stop_unnamed or "Main.checkout (items=[Item " in stop
     assert marked(built, frames(backtrace)[:4]) == STACK
     assert marked(built, fast_frames(fast)[:4]) == STACK
     assert arguments == "arg1 = 18"
@@ -73,7 +73,7 @@ def check_report(built, module, caller, target=None):
     )
     trace = marked(built, frames(backtrace))
     assert trace[:2] == [(f"{module}.report", "report"), (caller, "call")]
-    assert arguments == "arg1 = 3"
+    assert arguments == "n = 3"
     assert marks(f"{first}\n{second}") == ["first", "second"]
     assert f"in {module}.report at {built.at('second')}" in threads
     return trace

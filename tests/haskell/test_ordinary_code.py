@@ -160,7 +160,7 @@ def test_explicit_braces_read_like_layout():
         program, "break count", "run", "next", "next", f"break {program.at('worth')}", "c"
     )
     shown = re.search("^Till.*", stop, re.M)[0]
-    assert f"Main.count (arg1={shown})" in stop
+    assert f"Main.count (till={shown})" in stop
     assert marks("\n".join(steps)) == ["count-1", "count-2"]
     assert "Main.(Worth Till).worth" in method
 

@@ -200,7 +200,7 @@ def test_ignore_counts_calls_when_the_timer_is_a_signal():
     *_, stop = debug(
         steps("9.0", way=""), "break visit", "ignore 1 4999", "run visit 5000 +RTS -A16k"
     )
-    assert "Main.visit (arg1=5000)" in stop
+    assert "Main.visit (n=5000)" in stop
 
 
 def test_breakpoint_commands(tmp_path):

@@ -18,7 +18,7 @@ def values(series="9.6", level="-O0", *more):
 
 
 def printed(outputs):
-    return [re.sub(r"^(\$\d+|arg1) = ", "", output) for output in outputs]
+    return [re.sub(r"^(\$\d+|value) = ", "", output) for output in outputs]
 
 
 def unshowable(program, number, *commands):
@@ -114,9 +114,9 @@ def test_arguments(series, level):
         program, "break scale", "break seven", "run args", "info args", "continue", "info args"
     )
     # The Double and the Float are in registers of their own.
-    assert scale.splitlines() == ["arg1 = 2.5", "arg2 = 4#", "arg3 = [1]", "arg4 = 1.5"]
-    assert seven.splitlines()[:5] == [f"arg{n} = 1" for n in range(1, 6)]
-    assert seven.splitlines()[6:] == ["arg7 = 7"]
+    assert scale.splitlines() == ["arg1 = 2.5", "arg2 = 4#", "xs = [1]", "arg4 = 1.5"]
+    assert seven.splitlines()[:5] == [f"{name} = 1" for name in "abcde"]
+    assert seven.splitlines()[6:] == ["g = 7"]
 
 
 @every_ghc

@@ -96,7 +96,7 @@ def test_the_haskell_commands():
         [
             ("hs catch -uncaught ErrorCall", "catches uncaught ErrorCall exceptions"),
             ("break Main.checkout", "Breakpoint 2"),
-            ("run", r"Main.checkout \(arg1=\[Item "),
+            ("run", r"Main.checkout \(items=\[Item "),
             ("hs bt 2 full symbols", r"(?s)#0 +Main.checkout .*_info>.*#1 +Main.serve"),
             ("hs bt -1", r"#\d+ +main"),
             ("hs print -captured arg1.2.2", "= 4$"),

@@ -42,7 +42,7 @@ def shell(tmp_path):
     path = os.pathsep.join(map(str, (toolchain("ghc-9.6").parent, Path(sys.executable).parent)))
 
     def run(command, folder):
-        variables = environment(PATH=f"{path}:{os.environ['PATH']}")
+        variables = environment(PATH=f"{path}:{os.environ['PATH']}", PYTHONPATH=ROOT)
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(["bash", "-c", command], cwd=folder, env=variables, **streams)
         assert done.returncode == 0, done.stdout
@@ -51,7 +51,7 @@ def shell(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("title", ["A crash", "A hang", "An exception", "A slow program"])
+@pytest.mark.parametrize("title", SECTIONS)
 def test_the_tutorial(title, shell, tmp_path):
     (_, build, _), (_, start, shown), *in_gdb = exchanges(SECTIONS[title])
     assert shell(build, tmp_path) == ""

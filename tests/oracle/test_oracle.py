@@ -5,7 +5,8 @@ from itertools import product
 import pytest
 
 from tests.oracle.judge import WRONG, agrees
-from tests.oracle.running import judge
+from tests.oracle.running import judge, judge_variables
+from tests.oracle.variables import WRONG_VARIABLE
 from tests.support.building import GHC_SERIES
 
 BUILDS = list(enumerate(product(["-O0", "-O1", "-O2"], GHC_SERIES)))
@@ -22,6 +23,16 @@ def test_nothing_wrong_is_shown(seed, level, series):
     # Showing nothing would be a way to show nothing wrong.
     assert verdict.counts["stops"] > 50
     assert verdict.counts["frames"] > verdict.counts["waiting callers"] / 2
+
+
+@pytest.mark.gdb
+@pytest.mark.parametrize(("seed", "level", "series"), [(n, *build) for n, build in BUILDS[:6]])
+def test_no_variable_is_wrong(seed, level, series):
+    verdict = judge_variables(seed, series, level, every_place=False)
+    assert [each for each in verdict.faults if each[0] == WRONG_VARIABLE] == []
+    assert verdict.counts["values"] > 50
+    if level == "-O0":
+        assert verdict.counts["used on the line, lost"] < 0.1 * verdict.counts["used on the line"]
 
 
 def test_the_judge_can_tell_values_apart():

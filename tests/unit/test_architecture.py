@@ -61,8 +61,8 @@ ORDER = {
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
         reading function_symbols debug_file elf_writer elf compression cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
-    "compiler": """driver command_line assembler workspace annotating holdings flow cmm_facts
-        closures naming desugared classes source_variables x86_64 readers""",
+    "compiler": """driver command_line assembler preprocessor workspace annotating holdings flow
+        cmm_facts closures naming desugared classes source_variables x86_64 readers""",
     "compiler/x86_64": "machine",
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents",
@@ -162,7 +162,7 @@ def test_only_the_debugger_imports_gdb():
 
 def test_the_front_ends_import_no_language():
     importers = [module for module, other in imports() if other.startswith(("haskell/", "sml/"))]
-    assert outside("haskell/|sml/|languages", importers) == ["cli/demangle", "cli/specialisations"]
+    assert outside("haskell/|sml/|compiler/|languages", importers) == ["cli/demangle", "cli/specialisations"]
 
 
 def test_a_rooms_init_only_describes_it():
@@ -215,5 +215,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
         *("indexing", "index/parallel"),  # They pass it on to the parent process.
         *("binary/dwarf_c_scopes", "haskell/library/registry"),  # They call code that is not ours.
+        "compiler/assembler",  # The build must go on.
+        *("compiler/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.
         "debugger/host/console",  # An unknown character set is a LookupError.
     }

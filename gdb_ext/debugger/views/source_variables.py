@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -92,3 +93,26 @@ def _view(session: Session, frame: gdb.Frame) -> FrameView:
             break
         frame = newer
     return FrameView(_address(frame), _slot(session, frame), partial(_register, frame))
+
+
+_PATH = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w+|([^\W\d]\w*(?:\.[^\W\d]\w*)*)')
+
+
+def replace_numbers(expression: str, replace: Callable[[str, gdb.Value], str]) -> str:
+    """Rewrite each variable or field in an expression that is a number which gdb cannot read."""
+
+    def replaced(found: re.Match[str]) -> str:
+        try:
+            value = gdb.parse_and_eval(found[1]) if found[1] else None
+        except gdb.error:  # It is a keyword or a type.
+            return found[0]
+        if value is None or not key_of(value):
+            return found[0]
+        try:
+            if value.type.strip_typedefs().code == gdb.TYPE_CODE_REF:
+                value.referenced_value().fetch_lazy()
+        except gdb.MemoryError:
+            return replace(found[0], value)
+        return found[0]
+
+    return _PATH.sub(replaced, expression)

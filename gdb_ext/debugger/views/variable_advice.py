@@ -1,4 +1,4 @@
-"""After the first `print` that fails in code without source variables, says how to get them."""
+"""Explains a `print` or a condition that fails for want of a source variable."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ import gdb
 
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
+from gdb_ext.debugger.host.inferior import breakpoints_hit
 from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.source_variables import read_variable, replace_numbers
+from gdb_ext.model.values import Limits
+from gdb_ext.render.value import show
+
+_FOR_CONDITIONS = "`$hs_is` is false for such a value"
 
 
 class VariableAdvice:
@@ -20,6 +26,7 @@ class VariableAdvice:
         hooks.after("print", self._succeeded)
         for event in (gdb.events.before_prompt, gdb.events.cont, gdb.events.gdb_exiting):
             event.connect(self._give)
+        gdb.events.stop.connect(session.errors.contained(self._explain_conditions))
 
     def _starting(self) -> None:
         self._give()
@@ -37,3 +44,16 @@ class VariableAdvice:
         if self._pending:
             say(self._pending)
             self._pending, self._is_given = "", True
+
+    def _explain_conditions(self, event: gdb.StopEvent) -> None:
+        """gdb says only that it cannot access memory."""
+
+        def explain(name: str, value: gdb.Value) -> str:
+            if reading := read_variable(self._session, value):
+                shown = show(reading.value, Limits(elements=8, depth=2))
+                say(f"the condition cannot read {name}, which is {shown}; {_FOR_CONDITIONS}")
+            return name
+
+        for each in breakpoints_hit(event):
+            if each.is_valid() and each.condition and "$hs" not in each.condition:
+                replace_numbers(each.condition, explain)

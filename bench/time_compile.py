@@ -1,0 +1,39 @@
+"""`fun-ghc` against `ghc -g` on alex, and gdb's warm start on what it builds."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from bench.measuring import gdb_command, medians, report, seconds
+from tests.haskell.test_real_program import BUILD, PATHS_MODULE
+from tests.support.building import fun_ghc, toolchain
+
+TARGETS = {"-O0": 2.5, "-O1": 2}
+
+
+def _build(folder, compiler, level):
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(toolchain("alex"), folder)
+    script = f"cd {folder} && {BUILD.replace('exec ', '')}".rstrip() + " && echo built"
+    return seconds(["sh", "-c", script, PATHS_MODULE, *compiler, level], "built")
+
+
+def _measure(ours, theirs, level):
+    times = medians(
+        lambda: _build(ours, fun_ghc("9.6"), level),
+        lambda: _build(theirs, [toolchain("ghc-9.6")], level),
+        runs=1,
+    )
+    report(f"compile alex, GHC 9.6 {level}", *times, at_most=TARGETS[level])
+    target, run = [ours / "main"], f"run {ours}/examples/haskell.x -o /dev/null"
+    start = gdb_command(target, "break DFA.scanner2dfa", run, "bt")
+    stock = gdb_command(target, "break DFA_scanner2dfa_info", run, "bt", load=False)
+    seconds(start)
+    times = medians(lambda: seconds(start, "#1"), lambda: seconds(stock, "#0"), runs=9)
+    report("start, break, bt on that, warm", *times, at_most=1.5)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder:
+        for level in TARGETS:
+            _measure(Path(folder, "ours"), Path(folder, "theirs"), level)
