@@ -1,6 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest \
+  libraries-9.0 libraries-9.6 libraries-9.10
 
 .PHONY: demo test quick lint bench packages-demo packages-test toolchains clean
 

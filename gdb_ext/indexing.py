@@ -53,7 +53,7 @@ def load_index(
 
 
 def symbol_file_name(image: Image) -> str:
-    return image.cache_name + ".debug"
+    return image.cache_name + "-by-start" * image.orders_by_start + ".debug"
 
 
 def symbol_file(image: Image) -> bytes:
@@ -69,6 +69,7 @@ def symbol_file(image: Image) -> bytes:
         image.language.value_type,
         image.language.variable_namer(image),
         with_unwind_rows=image.debug is not image.elf,
+        orders_by_start=image.orders_by_start,
     )
 
 
@@ -138,7 +139,8 @@ def _spawn(image: Image, stdout: int, stderr: int) -> int:
     python = os.path.join(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
     flags = "-ISB" if sys.dont_write_bytecode else "-IS"
     parent = os.path.dirname(os.path.dirname(__file__))
-    arguments = parent, image.elf.path, image.debug.path, json.dumps(image.search)
+    options = json.dumps([image.orders_by_start, *image.search])
+    arguments = parent, image.elf.path, image.debug.path, options
     return os.posix_spawn(
         python,
         [python, flags, "-c", _MAIN, *arguments],
@@ -152,7 +154,7 @@ def _spawn(image: Image, stdout: int, stderr: int) -> int:
     )
 
 
-def main(path: str, debug_path: str, search: str) -> None:
+def main(path: str, debug_path: str, options: str) -> None:
     """Run as the helper process."""
 
     def progress(fraction: float) -> None:
@@ -160,7 +162,8 @@ def main(path: str, debug_path: str, search: str) -> None:
 
     try:
         image = Image(Elf(path), debug_path=debug_path)
-        image.search = SourceSearch(*json.loads(search))
+        image.orders_by_start, *search = json.loads(options)
+        image.search = SourceSearch(*search)
         if language := language_of(image.elf):
             _attach(image, language, _build_index(image, language, progress))
             cache.store(symbol_file_name(image), symbol_file(image))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gdb_ext.compiler.closures import Closures, closure_key
 from gdb_ext.compiler.cmm_facts import CmmFacts
 from gdb_ext.compiler.desugared import Desugared
-from gdb_ext.compiler.flow import Flow, Moment
+from gdb_ext.compiler.flow import Flow
 from gdb_ext.compiler.holdings import Locator, caller_at
 from gdb_ext.compiler.naming import Names, Naming
 from gdb_ext.compiler.readers import assembly, cmm, interface
@@ -161,15 +161,8 @@ class _Annotator:
         section, blocks, facts = procedure
         locator, rows = Locator(facts, self._names_in(key, facts)), list[Row]()
         moments = Flow(facts, blocks, self._tables).moments()
-        reached = {each.line for each in moments}
-        unreached = [
-            Moment(block.instructions[0].line, {}, frozenset(), is_waiting)
-            for block in blocks.values()
-            if block.instructions and block.instructions[0].line not in reached
-            for is_waiting in {block.is_entered, False}
-        ]
         last = None
-        for moment in sorted([*moments, *unreached], key=attrgetter("line")):
+        for moment in sorted(moments, key=attrgetter("line")):
             contents = locator.holdings(moment), caller_at(moment)
             if moment.is_waiting:
                 rows.append(Row(self._label(section, moment.line), RowKind.RETURN, *contents))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -74,8 +75,9 @@ def _annotated(workspace: Workspace, text: str, source: str) -> str:
 
 
 def _read_dump(stem: Path, kind: str) -> str:
-    """Under -dynamic-too, the second way's dump may have a file of its own."""
-    paths = [Path(f"{stem}{way}.dump-{kind}") for way in ("", ".dyn")]
-    if not any(each.exists() for each in paths):
-        raise InspectError(f"GHC wrote no {paths[0].name}")
-    return "\n".join(decode(each.read_bytes()) for each in paths if each.exists())
+    """The name of a dump may have the way in it. Under -dynamic-too, there may be two."""
+    pattern = re.compile(rf"{re.escape(stem.name)}(\.[a-z_]+)?\.dump-{kind}")
+    paths = sorted(each for each in stem.parent.glob("*.dump-*") if pattern.fullmatch(each.name))
+    if not paths:
+        raise InspectError(f"GHC wrote no {stem.name}.dump-{kind}")
+    return "\n".join(decode(each.read_bytes()) for each in paths)

@@ -41,13 +41,15 @@ class Flow:
         self._loaded_once: set[str] = set()
 
     def moments(self) -> list[Moment]:
-        """Return what holds at each instruction that can be reached, in no order."""
+        """Return what holds at each instruction, in no order."""
         entry = self._facts.entry
         caller: State = {(SP, self._facts.procedure.argument_bytes - WORD): frozenset([CALLER])}
         arrivals, pending = {entry: _Arrival(dict(caller), entry)}, {entry: None}
         seen: dict[str, list[Moment]] = {}
-        while pending:
-            label, _ = pending.popitem()
+        unreached = (label for label in self._blocks if label not in arrivals)
+        # A block that we cannot see the way to may still run, and join the others.
+        while label := pending.popitem()[0] if pending else next(unreached, ""):
+            arrivals.setdefault(label, _Arrival({}, ""))
             seen[label] = []
             for target, arrival in self._run(label, arrivals[label], seen[label]):
                 earlier = arrivals.get(target)

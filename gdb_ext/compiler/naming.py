@@ -190,9 +190,16 @@ class Naming:
         for unique in own:
             if numbers := self._source.by_unique.get(unique):
                 known[unique] = dict.fromkeys(numbers, False)
+        certain = {number for names in known.values() for number in names}
+        binders = {each.unique: each for named in survey.binders.values() for each in named}
         for place, unique in survey.noted:
-            if (used := self._source.used_at.get(place)) is not None and unique in own:
-                known[unique][used] = False
+            used = self._source.used_at.get(place)
+            if used is None or unique not in own or used in certain:
+                continue
+            # The note stays behind if GHC floats out a call on the variable, or selects a field.
+            is_result = binders[unique].kind.startswith(("lambda", "case", core.UNBOXED_TUPLE))
+            if is_result:
+                known[unique][used] = True
         for place, unique, constructors in survey.scrutinised:
             used = self._source.used_at.get(place)
             if used is not None and unique in own and not known[unique]:

@@ -39,6 +39,10 @@ class Loader:
         self._extension: Extension | None = None
         table.register(self.extension)
         settings.register()
+        if "gdb.dap.server" in sys.modules:
+            from gdb_ext.debugger.editors.dap_requests import DapRequests
+
+            DapRequests(self.extension, self._errors)
         examine = self._errors.contained(self._examine)
         gdb.events.new_objfile.connect(lambda event: examine(event.new_objfile))
         for objfile in gdb.objfiles():

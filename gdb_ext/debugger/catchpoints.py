@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 import gdb
@@ -14,6 +15,7 @@ from gdb_ext.debugger.views.backtrace import Backtrace, Options
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.thread_selection import ThreadSelection
+from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
 from gdb_ext.model.trace import Trace
@@ -34,7 +36,7 @@ class Catchpoints:
         self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
         self._current: Raise | None = None
         self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
-        self._to_report: Raise | None = None
+        self.to_report: Raise | None = None  # What the stop that gdb is making is for.
         self._probe: _PauseProbe | None = None
         gdb.events.stop.connect(self.errors.contained(self._report))
         gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
@@ -43,13 +45,20 @@ class Catchpoints:
     def add(self, argument: str) -> None:
         argument = " ".join(argument.split())
         wanted = self._filters[argument] = self._access().filter(argument)
-        catchpoint = gdb.Breakpoint(self._access().raise_location)
-        catchpoint.condition = condition_for(self._prefix, argument)
+        catchpoint = self.create(argument)
         self._session.console.write(
             [f"Breakpoint {catchpoint.number} catches {wanted.description}."]
         )
         if wanted.warning:
             say(wanted.warning)
+
+    def create(self, argument: str) -> gdb.Breakpoint:
+        """Make a catchpoint, even before a program is loaded."""
+        if not re.fullmatch(r"[\w'. -]*", argument):
+            raise InspectError(f'"{argument}" is not a list of types and constructors.')
+        catchpoint = gdb.Breakpoint(language_named(self._language).raise_location)
+        catchpoint.condition = condition_for(self._prefix, argument)
+        return catchpoint
 
     def adopt(self, breakpoint: gdb.Breakpoint) -> None:
         """Take note of a change to a breakpoint, which may be a catchpoint from a saved file."""
@@ -71,12 +80,13 @@ class Catchpoints:
         catchpoints mean a new raise.
         """
         if not self._asked or self._asked[argument] >= self._enabled().count(argument):
-            self._current = self._watcher().observe(read_memory(), self._session.call_registers())
+            memory, registers = self._session.memory_for_values(), self._session.call_registers()
+            self._current = self._watcher().observe(memory, registers)
             self._asked.clear()
         self._asked[argument] += 1
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
-        self._to_report, value_type = self._current, language_named(self._language).value_type
+        self.to_report, value_type = self._current, language_named(self._language).value_type
         exception = typed_value(value_type, self._current.pointer)
         gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
         return True
@@ -122,7 +132,7 @@ class Catchpoints:
             self._probe = _PauseProbe(self, self._access().pause_location)
 
     def _report(self, event: gdb.StopEvent) -> None:
-        found, self._to_report = self._to_report, None
+        found, self.to_report = self.to_report, None
         self._asked.clear()
         hit = [
             each

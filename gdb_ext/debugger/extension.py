@@ -18,12 +18,13 @@ from gdb_ext.debugger.host.false_hits import FalseHits
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.objfiles import debug_file_of, path_of
-from gdb_ext.debugger.host.version import ABORTS_ON_UNLOADING
+from gdb_ext.debugger.host.version import ABORTS_ON_UNLOADING, ORDERS_BLOCKS_BY_START
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
 from gdb_ext.debugger.views import frame_search, printf
+from gdb_ext.debugger.views.forced_conditions import ForcedConditions
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import PrinterLookup
 from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
@@ -39,6 +40,7 @@ from gdb_ext.model.language import Finding, Language
 if TYPE_CHECKING:
     from gdb_ext.debugger.catchpoints import Catchpoints
     from gdb_ext.debugger.stepping.controller import StepController
+    from gdb_ext.model.exceptions import Raise
 
 _STEPPING_COMMANDS = ("step", "next", "finish", "until", "advance")
 
@@ -76,6 +78,9 @@ class Extension:
             self._catchpoints[language] = Catchpoints(self.session, self.parked, language, prefix)
         return self._catchpoints[language]
 
+    def raise_to_report(self) -> Raise | None:
+        return next(filter(None, (each.to_report for each in self._catchpoints.values())), None)
+
     def adopt(self, objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
         """Index a file that gdb has loaded, and give gdb its names."""
         elf.architecture()  # Raises if the processor is not supported.
@@ -85,6 +90,7 @@ class Extension:
         debug_file = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
         image = Image(elf, directories, path_of(debug_file or objfile))
         image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
+        image.orders_by_start = ORDERS_BLOCKS_BY_START
         index = load_index(image, language, say, may_delegate=True)
         self.session.add_image(objfile, image)
         if index.facts["has_named_variables"] and not self._has_own_printf:
@@ -117,6 +123,7 @@ class Extension:
         self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
         self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
         self._variable_advice = VariableAdvice(session, self._hooks)
+        self._conditions = ForcedConditions(session)
         frame_search.register(session)
         for command in ("backtrace", "frame", "up"):  # A script has no prompt.
             self._hooks.before(command, unwinder.mend_interrupted)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import gdb
 
@@ -18,7 +19,11 @@ from gdb_ext.index.schema import C_REAL_SIZES
 from gdb_ext.languages import languages_in
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.language import Runtime
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
+
+if TYPE_CHECKING:
+    from gdb_ext.debugger.forcing import Forcing
 
 
 class Loaded(NamedTuple):
@@ -73,6 +78,17 @@ class Session:
         if language not in self.runtimes:
             raise InspectError(f"No {language} program is loaded.")
         return self.runtimes[language]
+
+    @cached_property
+    def forcing(self) -> Forcing:
+        from gdb_ext.debugger.forcing import Forcing
+
+        return Forcing(lambda: self.program)
+
+    def memory_for_values(self) -> Memory:
+        """Return memory in which thunks are evaluated, if the user has asked for that."""
+        is_wanted = settings.is_on("force") and gdb.selected_thread() is not None
+        return self.forcing.fresh() if is_wanted else read_memory()
 
     def tracer(self) -> Tracer:
         program, runtimes = self._current()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME
-from gdb_ext.haskell.names.labels import VALUE_TYPE
+from gdb_ext.haskell.names.labels import RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image, Place, Program
@@ -25,6 +25,7 @@ class Haskell:
     dwarf_language = 0x18
     value_type = VALUE_TYPE
     lexer = "haskell"
+    raise_location = RAISE_TARGET
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.haskell.indexing.indexer import build_index

@@ -13,8 +13,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
-from gdb_ext.haskell.index_schema import facts_of, is_haskell
-from gdb_ext.haskell.names.labels import RAISE_TARGET
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, is_haskell
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.x86_64.registers import BASE_REG
 from gdb_ext.index.schema import Origin
@@ -71,11 +70,24 @@ class HaskellRuntime:
         return caveats(self.program, addresses)
 
     def inspector(self, memory: Memory) -> Inspector:
-        from gdb_ext.haskell.library.registry import library_form
-        from gdb_ext.haskell.values.inspector import Inspector
+        from gdb_ext.haskell.library.registry import library_form, typed_form
+        from gdb_ext.haskell.values.inspector import Inspector, Library
 
-        heap = self.unwinder.heap(memory)
-        return Inspector(self.cache, heap, partial(library_form, report=self._report))
+        if memory.unforced is not memory:
+            return self._forcing_inspector(memory)
+        library = Library(partial(library_form, report=self._report), typed_form)
+        return Inspector(self.cache, self.unwinder.heap(memory), library)
+
+    def _forcing_inspector(self, memory: Memory) -> Inspector:
+        from gdb_ext.haskell.forcing.inspector import ForcingInspector
+        from gdb_ext.model.sandbox import ForcingMemory
+
+        assert isinstance(memory, ForcingMemory)
+        inspector = memory.evaluators.get(LANGUAGE_NAME)
+        if not isinstance(inspector, ForcingInspector):
+            inspector = ForcingInspector(self.inspector(memory.unforced), self.unwinder, memory)
+            memory.evaluators[LANGUAGE_NAME] = inspector
+        return inspector
 
     @cached_property
     def cache(self) -> ProgramCache:
@@ -120,6 +132,11 @@ class _Threads:
     def is_scheduling(self, pc: int) -> bool:
         return self._runtime.unwinder.is_scheduling(pc)
 
+    def id_on(self, memory: Memory, registers: Registers) -> int | None:
+        from gdb_ext.haskell.threads.thread import innermost_id
+
+        return innermost_id(self._runtime.unwinder, memory, registers)
+
     def read(
         self, memory: Memory, os_threads: Mapping[int, Registers], plumbing: bool = False
     ) -> ThreadList:
@@ -138,7 +155,6 @@ class _Threads:
 
 
 class _Exceptions:
-    raise_location = RAISE_TARGET
     pause_location = "stg_returnToSched"
 
     def __init__(self, runtime: HaskellRuntime) -> None:
@@ -169,7 +185,7 @@ class _Names:
     def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
         from gdb_ext.haskell.values.top_level import find_closure, may_be_collected
 
-        program, heap = self._runtime.program, self._runtime.unwinder.heap(memory)
+        program, heap = self._runtime.program, self._runtime.unwinder.heap(memory.unforced)
         closure = find_closure(program, name)
         if closure is None:
             return None

@@ -66,6 +66,7 @@ class NamedVariables:
         self.ranges = Lists(bytearray(), [])
         self.starts: set[int] = set()  # Of the stretches that were added.
         self.repeated_stops = repeated_stops  # Each needs a block of its own.
+        self.has_leaves = False  # Whether each stretch does, so that it starts last of all there.
         self._base = base
         self._types_at = types_at
         self._known: dict[bytes, int] = {}
@@ -115,8 +116,8 @@ class NamedVariables:
         for depth, variables in enumerate(scopes):
             block = block.child(variables if depth else (function, variables), variables, *extent)
             block.locate(start, end, locations)
-        if start in self.repeated_stops:
-            block.child(start, (), start, start + 1)
+        if self.has_leaves or start in self.repeated_stops:
+            block.child(start, (), start, end if self.has_leaves else start + 1)
 
     def add_unlisted(self, variable: Declared, extent: tuple[int, int], location: bytes) -> None:
         """Add a variable that can be printed, but is in no list of arguments or locals."""

@@ -47,8 +47,9 @@ def write_symbol_file(
     value_type: str,
     name_variables: VariableNamer | None = None,
     with_unwind_rows: bool = False,
+    orders_by_start: bool = False,
 ) -> bytes:
-    writer = _Writer(index, language, value_type, name_variables)
+    writer = _Writer(index, language, value_type, name_variables, orders_by_start)
     firsts = index.unit_starts
     bounds = [*firsts, len(index.starts)]
 
@@ -75,8 +76,14 @@ def write_symbol_file(
 
 class _Writer:
     def __init__(
-        self, index: Index, language: int, value_type: str, name_variables: VariableNamer | None
+        self,
+        index: Index,
+        language: int,
+        value_type: str,
+        name_variables: VariableNamer | None,
+        orders_by_start: bool,
     ) -> None:
+        self._orders_by_start = orders_by_start
         self._name_variables = name_variables
         self._index = index
         self._language = language
@@ -118,8 +125,9 @@ class _Writer:
         scopes = [*map(self._own_name, (entry, *self._renamed)), *self._scopes(start, end, named)]
 
         # Of the functions that start together, gdb names a frame after the one that it read last.
-        # But if a unit has any scattered block, each address goes to the first that covers it.
-        if named.is_scattered():
+        # But before gdb 18, if a unit has any scattered block, each address goes to the first that
+        # covers it.
+        if named.is_scattered() and not self._orders_by_start:
             with _marker(unit, marker_name(first), entry):
                 named.write_functions(unit)
                 unit += b"".join(reversed(scopes))
@@ -149,6 +157,7 @@ class _Writer:
         bare_size = len(unit)
         with _marker(unit, marker_name(routines.start), end - 1):
             named = NamedVariables(start, len(unit), words, self._repeated_stops(start, end))
+            named.has_leaves = self._orders_by_start
             if self._name_variables and self._index.groups[routines.start] >= 0:
                 self._name_variables(routines, named)
             unit += named.types

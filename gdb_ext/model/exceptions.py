@@ -36,6 +36,8 @@ class Raise(NamedTuple):
     # If the exception reports a thunk that needs itself: the code of the thunks in that cycle,
     # which is empty if they were not seen in time. None for any other exception.
     cycle: tuple[int, ...] | None
+    is_programs: bool  # Whether the program's own code first raised it, or called what did.
+    is_escaping: bool  # Whether it is that, and now passes the program's last handler.
 
 
 class RaiseFilter(Protocol):
@@ -67,9 +69,7 @@ class RaiseWatcher(Protocol):
 
 
 class ExceptionAccess(Protocol):
-    # These two are locations for gdb's `break`.
-    raise_location: str
-    pause_location: str
+    pause_location: str  # For gdb's `break`.
 
     def filter(self, argument: str) -> RaiseFilter:
         """Return the filter that the argument of `catch` asks for, or raise InspectError."""

@@ -54,6 +54,7 @@ class Image:
         self.index: Index | None = None
         self.cache_name = ""  # The cache key, and a checksum of the index.
         self.search = SourceSearch()
+        self.orders_by_start = False  # How the gdb that its symbol file is for orders blocks.
         self._directories = directories
         self._debug_path = debug_path
 

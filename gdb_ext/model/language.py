@@ -97,6 +97,8 @@ class Runtime(Unwinder, Protocol):
 
 
 class Language(SourceLanguage, Protocol):
+    raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
+
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 
     def runtime(self, program: Program, report: Report) -> Runtime: ...

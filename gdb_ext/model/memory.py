@@ -23,6 +23,11 @@ class Memory:
         self._reader = reader
         self._pages: dict[int, bytes] = {}
 
+    @property
+    def unforced(self) -> Memory:
+        """The process's own memory, in which nothing is evaluated."""
+        return self
+
     def forget(self) -> None:
         """Drop the pages that were read, so that the reader is asked again."""
         self._pages.clear()

@@ -97,6 +97,9 @@ class ThreadAccess(Protocol):
     def is_scheduling(self, pc: int) -> bool:
         """Return whether a C frame is one of those from which the scheduler is entered."""
 
+    def id_on(self, memory: Memory, registers: Registers) -> int | None:
+        """Return the thread that an OS thread is running, without reading any other."""
+
     def read(
         self, memory: Memory, os_threads: Mapping[int, Registers], plumbing: bool = False
     ) -> ThreadList:

@@ -97,6 +97,7 @@ class Opaque(NamedTuple):
     text: str
     parts: Sequence[Value] = ()
     always_shows_parts: bool = False
+    is_lazy: bool = False  # Whether evaluating it would tell more.
 
 
 Node = Atom | Application | Infix | Items | Record | Opaque

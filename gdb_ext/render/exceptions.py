@@ -26,7 +26,7 @@ def raise_lines(
 ) -> Iterator[str]:
     exception = found.exception
     verb = "is sent" if found.is_asynchronous else "raises"
-    yield f"{language} thread {found.thread} {verb} {_type_text(exception)}: {exception.message}"
+    yield f"{language} thread {found.thread} {verb} {summary_of(exception)}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
     if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
@@ -46,6 +46,10 @@ def raise_lines(
     yield _nearest_frame_line(program, found.trace, style)
     if not exception.calls and not exception.made_by:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
+
+
+def summary_of(exception: Raised) -> str:
+    return f"{_type_text(exception)}: {exception.message}"
 
 
 def _type_text(exception: Raised) -> str:

@@ -21,9 +21,9 @@ _ANY_THREAD = 0x40000000  # __WALL
 _RECHECK_SECONDS, _DYING_SECONDS = 0.01, 2.0
 _RegisterFile = ctypes.c_uint64 * len(NATIVE.kernel_registers)
 
-_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
-_ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
-_ptrace.restype = ctypes.c_long
+ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
+ptrace.restype = ctypes.c_long
 
 
 class Tracees:
@@ -39,11 +39,11 @@ class Tracees:
     def interrupt(self, thread: int) -> None:
         """Ask a thread to stop. Raises OSError if it is gone or may not be traced."""
         if thread not in self.stopping:
-            if _ptrace(_SEIZE, thread, None, None):
+            if ptrace(_SEIZE, thread, None, None):
                 code = ctypes.get_errno() or errno.EPERM
                 raise OSError(code, os.strerror(code))
             self.stopping.add(thread)
-            _ptrace(_INTERRUPT, thread, None, None)
+            ptrace(_INTERRUPT, thread, None, None)
 
     def wait(self, threads: set[int], seconds: float) -> None:
         """Wait for these threads to stop. One in uninterruptible sleep stays in `stopping`."""
@@ -70,7 +70,7 @@ class Tracees:
         found = {}
         values = _RegisterFile()
         for thread in sorted(self._stopped):
-            if not _ptrace(_GET_REGISTERS, thread, None, values):
+            if not ptrace(_GET_REGISTERS, thread, None, values):
                 found[thread] = dict(zip(NATIVE.kernel_registers, values[:], strict=True))
         return found
 
@@ -78,7 +78,7 @@ class Tracees:
         """Let every stopped thread go on, with the signal that it was about to receive."""
         stopped, self._stopped = self._stopped, {}
         killed = {
-            thread for thread in sorted(stopped) if _ptrace(_DETACH, thread, None, stopped[thread])
+            thread for thread in sorted(stopped) if ptrace(_DETACH, thread, None, stopped[thread])
         }
         # A thread that dies while held keeps its process from ending until it is collected.
         if killed:

@@ -59,7 +59,10 @@ def test_optimised_code_is_that_of_ghc(series):
     [
         ("9.0", "--make -j2 -dynamic-too"),
         ("9.10", "--make -j2 -dynamic-too -outputdir objects"),
-        ("9.6", "-split-sections -Wall -Werror"),
+        (
+            "9.6",
+            "-split-sections -Wall -Werror -Wno-name-shadowing",
+        ),
         ("9.0", "-dynamic"),
     ],
 )

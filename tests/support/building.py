@@ -135,3 +135,8 @@ def haskell(name, series="9.6", flags="-g -O0"):
 def with_variables(name, series="9.6", flags="-O0"):
     """Build tests/programs/NAME with `fun-ghc`."""
     return build(name, ghc_command(PROGRAMS / name, series, flags, with_variables=True))
+
+
+def libraries(series):
+    """The flag by which GHC finds aeson, vector and the like."""
+    return f"-package-db={toolchain(f'libraries-{series}')}"

@@ -153,5 +153,5 @@ def dap():
         pytest.skip("this gdb has no DAP server")
     with _gdb("dap") as process:
         client = DapClient(process)
-        client.ask("initialize", adapterID="gdb")
+        client.capabilities = client.ask("initialize", adapterID="gdb")
         yield client

@@ -15,31 +15,33 @@ ORDER = {
         index binary arch errors text""",
     "cli": """main gdbinit|doctor|stacks|profile|addr2line|demangle|specialisations
         addr2line_answers launcher messages""",
-    "debugger": """bootstrap commands extension catchpoints stepping views symbols catch_condition
-        session host""",
+    "debugger": """bootstrap commands editors extension catchpoints stepping views symbols
+        catch_condition session forcing host""",
     "debugger/commands": "table backtrace|print_value|info|catch|threads|set_breakpoint|step",
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
-        printf variable_advice pretty_printers source_variables backtrace source_lines""",
+        printf variable_advice forced_conditions pretty_printers source_variables backtrace
+        source_lines""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
-    "debugger/host": """hooks stop_hook probes editor_events false_hits settings console capture
-        inferior objfiles registration errors queries python_path version""",
+    "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
+        capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
-    "targets": "brief_pause memory_copy live ptrace core images",
-    "haskell": """language runtime doctor detect breakpoint_caveats indexing variables profiling
-        stepping threads exceptions library values frames x86_64 rts readers names index_schema""",
+    "targets": "ghost brief_pause memory_copy live x86_64 ptrace core images",
+    "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing variables
+        profiling stepping threads exceptions library values frames x86_64 rts readers names
+        index_schema""",
     "haskell/indexing": """indexer module build_facts records variables spots stops
         inlined_calls|merged_calls|shared_code clues do_statements block_names blocks
         symbol_table""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": "hangs mvar_holders thread same_stack",
-    "haskell/exceptions": "filters raises type_and_message evidence",
-    "haskell/library": "containers base sequences registry",
+    "haskell/exceptions": "filters raises type_and_message boundary evidence",
+    "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references inspector program_cache constructors typed written declarations
-        recorded_types field_layout runtime_objects dictionaries closure literals unboxed top_level
+        runtime_objects dictionaries closure recorded_types field_layout literals unboxed top_level
         info_table_map""",
-    "haskell/frames": "stopped_thread unwinder visible_frames catch_frames",
+    "haskell/frames": "stopped_thread collecting unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
     "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
@@ -54,7 +56,7 @@ ORDER = {
     "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
     "render": "exceptions threads backtrace folding value excerpt findings progress style",
-    "model": """language variables profile exceptions threads describe trace stepping frames
+    "model": """language sandbox variables profile exceptions threads describe trace stepping frames
         c_unwinder image memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
@@ -66,6 +68,9 @@ ORDER = {
     "compiler/x86_64": "machine",
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents",
+    "debugger/editors": "dap_requests dap_threads",
+    "targets/x86_64": "puppet",
+    "haskell/forcing": "inspector evaluator",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
@@ -162,7 +167,10 @@ def test_only_the_debugger_imports_gdb():
 
 def test_the_front_ends_import_no_language():
     importers = [module for module, other in imports() if other.startswith(("haskell/", "sml/"))]
-    assert outside("haskell/|sml/|compiler/|languages", importers) == ["cli/demangle", "cli/specialisations"]
+    assert outside("haskell/|sml/|compiler/|languages", importers) == [
+        "cli/demangle",
+        "cli/specialisations",
+    ]
 
 
 def test_a_rooms_init_only_describes_it():

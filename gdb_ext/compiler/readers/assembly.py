@@ -10,11 +10,11 @@ from gdb_ext.haskell.rts.info_tables import Bitmap, small_bitmap
 from gdb_ext.haskell.rts.layout import ClosureType
 
 SECTION_START = "\n.section "
-_LABEL = re.compile(r"\.L(?:blk_)?([cun][0-9A-Za-z]+)(?=:$)", re.MULTILINE)
-_TARGET = re.compile(r"\.L(?:blk_)?([cun][0-9A-Za-z]+)")
+_LABEL = re.compile(r"\.L(?:blk_)?([A-Za-z][0-9A-Za-z]+)(?=:$)", re.MULTILINE)
+_TARGET = re.compile(r"\.L(?:blk_)?([A-Za-z][0-9A-Za-z]+)")
 _OPERANDS = re.compile(r"(?:[^,(]|\([^)]*\))+")
 _TABLE = re.compile(
-    r"(?m)^\.L(n\w+):\n((?:\t\.(?:quad|long|int)\s+(?:0|\.L(?:blk_)?[cu]\w+.*)\n)+)"
+    r"(?m)^\.L(n\w+):\n((?:\t\.(?:quad|long|int)\s+(?:0|\.L(?:blk_)?[A-Za-z]\w+.*)\n)+)"
 )
 _UNIT_NAME = re.compile(r'\.section \.debug_info,(?:.*\n){1,9}?\t\.asciz "(.*)"\n')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")

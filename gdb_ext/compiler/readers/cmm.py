@@ -13,10 +13,10 @@ from gdb_ext.haskell.rts.layout import TAG_MASK
 
 _PROCEDURE = re.compile(r"(?m)^[\[ ]?(\S+)\(\) \{ //")
 _LOCAL = re.compile(r"\b_(\w+)::(\w+)")
-_BLOCK = re.compile(r"(?m)^ +([cu]\w+): //.*\n")
+_BLOCK = re.compile(r"(?m)^ +(\w+): //.*\n")
 _NOTE = re.compile(NOTE)
 _ASSIGNMENT = re.compile(r"(?m)^ +(?:_(\w+)::\w+|\w+\[Hp(?: - (\d+))?\]) =\s+([^;]*);")
-_JUMP = re.compile(r"(?:goto|returns\s+to)\s+([cu]\w+)")
+_JUMP = re.compile(r"(?:goto|returns\s+to)\s+(\w+)")
 _RETURN_ADDRESS = re.compile(rf"{NOTE}|\(young<(\w+)> \+ 8\)\] = |returns\s+to\s+(\w+)")
 _OPERAND = r"(?:_(\w+)::\w+|\(?(-?[\d.e-]+)\)?(?: :: W\d+)?)"
 _VALUE = re.compile(

@@ -25,6 +25,7 @@ _CLASSES = dict(
     )
 ) | {29: "MonadFail", 30: "MonadPlus", 33: "IsString", 34: "Applicative", 35: "Foldable"}
 _MAX_TYPE_SIZE = 200
+_FIRST_WITH_UNSIGNED_KEYS = 9100  # 9.10, as the file's header writes it.
 
 
 class Name(NamedTuple):
@@ -77,6 +78,7 @@ class _Reader:
             raise ValueError
         self._data = data
         self._has_offsets = has_offsets
+        self._key = self._word if int(magic[3:]) >= _FIRST_WITH_UNSIGNED_KEYS else self._int
         start = len(magic) + len(compiler) + 2
         strings_at = self._at = int.from_bytes(data[start : start + 4], "big")
         self._strings = self._list(lambda: decode(self._bytes()))
@@ -150,7 +152,7 @@ class _Reader:
     def _name_entry(self) -> Name:
         kind = self._byte()
         if kind == 2:
-            family, key = chr(self._word()), self._int()
+            family, key = chr(self._word()), self._key()
             if family == _TYPE_KEYS:  # Each type takes two keys.
                 key //= 2
             known = {_TYPE_KEYS: types.BUILT_IN, _CLASS_KEYS: _CLASSES}.get(family, {})

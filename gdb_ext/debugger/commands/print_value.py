@@ -7,12 +7,13 @@ import re
 import gdb
 
 from gdb_ext.debugger.extension import Extension
-from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views import pretty_printers
+from gdb_ext.debugger.views.forced_conditions import evaluate_forced
 from gdb_ext.debugger.views.source_variables import key_of
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.languages import language_named
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Atom, Known, Limits, Number, Stored, Value, select_part
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
@@ -24,16 +25,17 @@ _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
 _CONDITION_LIMITS = Limits(elements=10_000, depth=100)
 
 
-class _Evaluator:
-    def __init__(self, session: Session, language: str) -> None:
+class Evaluator:
+    def __init__(self, session: Session, language: str, memory: Memory) -> None:
         self.runtime = session.runtime(language)
-        self.memory = read_memory()
+        self.memory = memory
+        self.is_forcing = memory.unforced is not memory
         self._session = session
         self._value_type = language_named(language).value_type
         self.caution = ""
 
     def from_gdb(self, value: gdb.Value) -> Value:
-        if (found := pretty_printers.decoded(self._session, value)) is not None:
+        if (found := pretty_printers.decoded(self._session, value, self.memory)) is not None:
             self.caution = found.doubt
             return found.value
         if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
@@ -84,19 +86,35 @@ def _variable_named(name: str) -> gdb.Value | None:
 
 
 def run(extension: Extension, language: str, argument: str) -> None:
+    _print(extension.session, language, argument, extension.session.memory_for_values())
+
+
+def run_force(extension: Extension, language: str, argument: str) -> None:
+    if gdb.selected_thread() is None:
+        raise InspectError("There is no process or core.")
+    _print(extension.session, language, argument, extension.session.forcing.fresh())
+
+
+def _print(session: Session, language: str, argument: str, memory: Memory) -> None:
     option = _OPTION.match(argument)
     expression = argument[option.end() :] if option else argument
     if not expression:
         raise InspectError("Argument required: an address, a variable or a top-level name.")
-    evaluator = _Evaluator(extension.session, language)
+    evaluator = Evaluator(session, language, memory)
     value, limits = evaluator.evaluate(expression), pretty_printers.limits()
     text = show(value, limits._replace(captured=True) if option else limits)
-    if isinstance(value, Stored):
+    if isinstance(value, Stored) and not evaluator.is_forcing:
         text = f"${gdb.add_history(pretty_printers.as_gdb_value(value))} = {text}"
     notes = [evaluator.caution]
     if names := evaluator.runtime.names:
         notes.append(names.origin_of(evaluator.memory, value))
-    extension.session.console.write([text, *(f"  ({printable(note)})" for note in notes if note)])
+    session.console.write([text, *(f"  ({printable(note)})" for note in notes if note)])
+
+
+def call_forced(extension: Extension, language: str, *arguments: gdb.Value) -> gdb.Value:
+    if len(arguments) != 1 or not _is_text(arguments[0]):
+        raise InspectError("$hs_forced needs an expression in quotes.")
+    return evaluate_forced(extension.session, arguments[0].string())
 
 
 def _is_text(value: gdb.Value) -> bool:
@@ -112,10 +130,12 @@ def call_value(
 ) -> gdb.Value:
     if value is None:
         raise InspectError("$hs needs an address, a variable, or a name in quotes.")
-    evaluator = _Evaluator(extension.session, language)
+    evaluator = Evaluator(extension.session, language, extension.session.memory_for_values())
     found = evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
     for field in fields:
         found = select_part(found, field.string() if _is_text(field) else str(int(field)))
+    if evaluator.is_forcing and fields:  # Only the sandbox may have that part.
+        return gdb.Value(show(found, _CONDITION_LIMITS))
     return pretty_printers.as_gdb_value(found)
 
 
@@ -129,7 +149,8 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if _is_text(given):  # `$hs` gives a part that has no word of its own as a string.
         value = Known(Atom(given.string()))
     else:
-        value = _Evaluator(extension.session, language).from_gdb(given)
+        session = extension.session
+        value = Evaluator(session, language, session.memory_for_values()).from_gdb(given)
     if _is_text(expected):
         return show(value, _CONDITION_LIMITS) == expected.string()
     return _is_number(value, float(expected) if _is_real(expected) else int(expected))

@@ -65,9 +65,16 @@ _OWN_COMMANDS = {
         "print_value.run",
         """Print a Haskell value, without evaluating any of it.
 Usage: hs print [-captured] EXPR[.FIELD]...
-EXPR is an address, a register, a variable such as arg1, or a top-level name.
+EXPR is an address, a register, a variable, or a top-level name.
 FIELD is a number, from 1, or a record field's name.
 -captured also shows what functions and thunks hold.""",
+    ),
+    "hs force": (
+        "print_value.run_force",
+        """Print a Haskell value, evaluating as much of it as is shown.
+Usage: hs force EXPR[.FIELD]...
+EXPR and FIELD are as for "hs print". The program's code runs in a throw-away copy of
+the process, which can make no system call. The process itself is only read.""",
     ),
     "sml print": (
         "print_value.run",
@@ -78,9 +85,10 @@ EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.
     "hs catch": (
         "catch.run",
         """Stop where a Haskell exception is raised, while the stack is intact.
-Usage: hs catch [-uncaught] [NAME]
-NAME is a type such as ErrorCall, or a constructor; without it, every exception stops.
+Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...]
+NAME is a type such as ErrorCall, or a constructor; without any, every exception stops.
 -uncaught stops only when no handler of the program's is left.
+-escaping stops only for one that was raised under the program's own code, as it leaves that.
 This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.""",
     ),
@@ -124,6 +132,12 @@ VALUE is an address, a register, a variable, or a top-level name in quotes.""",
         """Whether a Haskell value is evaluated, and shows as the given number or text.
 Usage: $hs_is(VALUE, NUMBER | "TEXT")
 For example: break Main.fib if $hs_is(arg1, 3)""",
+    ),
+    "hs_forced": (
+        "print_value.call_forced",
+        """The value of an expression, with the Haskell numbers in it evaluated as by "hs force".
+Usage: $hs_forced("EXPRESSION")
+Under "set hs force on", the conditions of breakpoints are put in this form.""",
     ),
     "hs_catch": (
         "catch.call_catch",

@@ -89,7 +89,6 @@ class _Dap:
     def __init__(self, server: Any) -> None:
         self._owes_stop = False
         self._traps: set[int] = set()
-        self._announce = server.send_event
         send = server.Server._send_json
 
         def send_filtered(instance: object, message: dict[str, Any]) -> None:
@@ -126,7 +125,7 @@ class _Dap:
             self._owes_stop = False
             thread = gdb.selected_thread().global_num
             body = {"threadId": thread, "allThreadsStopped": True, "reason": "step"}
-            self._announce("stopped", body)
+            sys.modules["gdb.dap.events"].send_event("stopped", body)
 
 
 class EditorEvents:

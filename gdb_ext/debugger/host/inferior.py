@@ -11,9 +11,11 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
+from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 WORD_MASK = (1 << 64) - 1
+_MAX_UNKNOWN_FRAMES = 8
 
 
 def read_memory() -> Memory:
@@ -80,3 +82,34 @@ def fault_address() -> int | None:
         return int(details["_sifields"]["_sigfault"]["si_addr"]) if is_fault else None
     except gdb.error:  # This target, or this core, does not tell.
         return None
+
+
+def os_id(thread: gdb.InferiorThread) -> int:
+    return thread.ptid[1] or thread.ptid[0]
+
+
+def registers_by_thread(program: Program) -> dict[int, Registers]:
+    """Return those of each stopped OS thread. The selected thread and frame stay as they are."""
+    selected, level, found = gdb.selected_thread(), gdb.selected_frame().level(), {}
+    threads = [each for each in gdb.selected_inferior().threads() if each.is_stopped()]
+    try:
+        for thread in threads:
+            thread.switch()
+            found[os_id(thread)] = read_registers(
+                _first_frame_in_a_file(program), program.arch.general
+            )
+    finally:
+        selected.switch()
+        frame_at_level(level).select()
+    return found
+
+
+def _first_frame_in_a_file(program: Program) -> gdb.Frame:
+    """Skip the frames in the vDSO, which has no file and so only gdb can unwind."""
+    frame = gdb.newest_frame()
+    while not program.mapping_at(frame.pc()) and frame.level() < _MAX_UNKNOWN_FRAMES:
+        older = frame.older()
+        if older is None:
+            break
+        frame = older
+    return frame

@@ -1,5 +1,7 @@
 """The `set hs ...` parameters."""
 
+from collections.abc import Callable
+
 import gdb
 
 from gdb_ext.debugger.host.registration import Prefix
@@ -10,6 +12,11 @@ _SWITCHES = {
         "whether functions and thunks are printed with the values that they captured",
         '"hs print -captured" does the same for one value.',
     ),
+    "force": (
+        False,
+        "whether printing, conditions, catchpoints and editors evaluate thunks",
+        'They then work as "hs force" does. The arguments in a frame\'s heading are left alone.',
+    ),
     "runtime-frames": (
         False,
         "whether backtraces show the runtime's own frames",
@@ -19,15 +26,34 @@ _SWITCHES = {
 }
 
 
-class _Switch(gdb.Parameter):
-    def __init__(self, name: str, default: bool, summary: str, details: str) -> None:
+_NUMBERS = {
+    "force-memory": (
+        1024,
+        "the MiB that evaluating the thunks of one value may take",
+        "Nothing is collected. A thunk may take half of what is left. Stacks get a quarter more.",
+    ),
+    "force-seconds": (
+        2,
+        "the processor time that evaluating one thunk may take",
+        "After a thunk has run out, the next of the same value gets half as much.",
+    ),
+}
+listeners: list[Callable[[], object]] = []  # They hear of every change.
+
+
+class _Setting(gdb.Parameter):
+    def __init__(self, name: str, default: int, summary: str, details: str) -> None:
         self.set_doc, self.show_doc, self.__doc__ = f"Set {summary}.", f"Show {summary}.", details
-        self._summary = summary
-        super().__init__(f"hs {name}", gdb.COMMAND_STACK, gdb.PARAM_BOOLEAN)
+        self._name, self._summary = name, summary
+        kind = gdb.PARAM_BOOLEAN if isinstance(default, bool) else gdb.PARAM_ZUINTEGER
+        super().__init__(f"hs {name}", gdb.COMMAND_STACK, kind)
         self.value = default
 
     def get_set_string(self) -> str:
-        gdb.invalidate_cached_frames()
+        if self._name == "runtime-frames":
+            gdb.invalidate_cached_frames()
+        for listener in listeners:
+            listener()
         return ""
 
     def get_show_string(self, value: str) -> str:
@@ -37,8 +63,12 @@ class _Switch(gdb.Parameter):
 def register() -> None:
     Prefix("set hs", "Set how Haskell programs are debugged.")
     Prefix("show hs", "Show how Haskell programs are debugged.")
-    for name, fields in _SWITCHES.items():
-        _Switch(name, *fields)
+    for name, fields in (*_SWITCHES.items(), *_NUMBERS.items()):
+        _Setting(name, *fields)
+
+
+def number(name: str) -> int:
+    return int(str(gdb.parameter(f"hs {name}")))
 
 
 def is_on(name: str) -> bool:

@@ -19,3 +19,5 @@ ABORTS_ON_UNLOADING = MAJOR >= 16
 # It leaves a register overwritten if a signal arrives while it steps a displaced copy of an
 # instruction whose operand is relative to the pc.
 CORRUPTS_DISPLACED_STEPS = MAJOR == 13
+# Where blocks overlap, it takes the one that starts last, even if some are scattered.
+ORDERS_BLOCKS_BY_START = MAJOR >= 18

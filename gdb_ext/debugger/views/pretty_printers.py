@@ -9,12 +9,15 @@ from typing import Any
 import gdb
 import gdb.printing
 
+from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views.source_variables import read_variable
-from gdb_ext.errors import InspectError
+from gdb_ext.debugger.views.source_variables import key_of, read_variable
+from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.index.schema import Origin
+from gdb_ext.languages import language_named
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
 from gdb_ext.model.variables import Reading
 from gdb_ext.render.value import show
@@ -47,16 +50,26 @@ def typed_value(type_name: str, word: int) -> gdb.Value:
     return gdb.Value((word & WORD_MASK).to_bytes(8, "little"), symbol.type)
 
 
-def decoded(session: Session, value: gdb.Value) -> Reading | None:
+def is_ours(session: Session, value: gdb.Value) -> bool:
+    is_named = value.type.code == gdb.TYPE_CODE_TYPEDEF
+    return is_named and (value.type.name in session.value_types or bool(key_of(value)))
+
+
+def decoded(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
     """Return what a gdb value of one of the languages' types stands for."""
-    type_name = value.type.name if value.type.code == gdb.TYPE_CODE_TYPEDEF else None
-    if type_name is None:
+    if not is_ours(session, value):
         return None
-    if (variable := read_variable(session, value)) or type_name not in session.value_types:
+    if variable := read_variable(session, value, memory):
         return variable
-    memory, word = read_memory(), int(value) & WORD_MASK
+    word, type_name = int(value) & WORD_MASK, str(value.type.name)
+    if type_name == _handle_type(session) and (part := session.forcing.part_with(word)):
+        return Reading(part)
     found = (runtime.value(memory, type_name, word) for runtime in session.runtimes.values())
     return next((Reading(each) for each in found if each is not None), None)
+
+
+def _handle_type(session: Session) -> str:
+    return next((language_named(name).value_type for name in session.runtimes), "")
 
 
 def as_gdb_value(value: Value) -> gdb.Value:
@@ -94,14 +107,32 @@ class _ExpandablePrinter(_Printer):
     def children(self) -> Iterator[tuple[str, gdb.Value | str]]:
         shown, encodable = limits(), self._session.console.encodable
         try:
-            parts = named_parts(self._value, shown)
-            for name, part in islice(parts, min(shown.elements, MAX_CHILDREN)):
-                if isinstance(part, Stored):
-                    yield encodable(name), as_gdb_value(part)
-                else:
-                    yield encodable(name), encodable(show(part, shown))
+            for name, part in islice(self._parts(shown), min(shown.elements, MAX_CHILDREN)):
+                yield encodable(name), self._child(part)
         except Exception as error:
             yield "...", self._failure(error)
+
+    def _parts(self, shown: Limits) -> Iterator[tuple[str, Value]]:
+        return named_parts(self._value, shown)
+
+    def _child(self, part: Value) -> gdb.Value:
+        return typed_value(_handle_type(self._session), self._session.forcing.handle_for(part))
+
+
+class LazyPrinter(_ExpandablePrinter):
+    """A thunk under DAP. Its one child is its value, which is worked out when that is asked for."""
+
+    def num_children(self) -> int:
+        return 1
+
+    def _parts(self, shown: Limits) -> Iterator[tuple[str, Value]]:
+        word, memory = self._value, self._session.forcing.kept()
+        assert isinstance(word, Stored)
+        found = (
+            each.value(memory, word.type_name, word.pointer)
+            for each in self._session.runtimes.values()
+        )
+        return (("value", each) for each in islice(filter(None, found), 1))
 
 
 class PrinterLookup(gdb.printing.PrettyPrinter):
@@ -112,6 +143,12 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
 
     def __call__(self, value: gdb.Value) -> _Printer | None:
         return self._find(value)
+
+    def _memory(self) -> Memory:
+        session = self._session
+        if _print_options()["summary"] or not settings.is_on("force") or not gdb.selected_thread():
+            return read_memory()
+        return session.forcing.kept() if session.console.front_end else session.forcing.fresh()
 
     def _named_code(self, value: gdb.Value) -> Reading | None:
         """Describe a name that `break` takes, whose address could be mistaken for its value."""
@@ -124,15 +161,27 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
         return Reading(Known(Opaque(printable(text))))
 
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
+        session = self._session
         try:
-            found = decoded(self._session, value) or self._named_code(value)
+            is_value = is_ours(session, value)
+            found = decoded(session, value, self._memory()) if is_value else self._named_code(value)
         except gdb.error:  # The word itself cannot be read. Leave it to gdb to say why.
             return None
         if found is None:
             return None
-        if self._session.console.front_end and not _print_options()["summary"]:
-            expandable = _ExpandablePrinter(self._session, found)
+        if session.console.front_end and not _print_options()["summary"]:
+            if session.console.front_end == "dap" and _is_lazy(found.value):
+                return LazyPrinter(session, found)
+            expandable = _ExpandablePrinter(session, found)
             # If a printer offers children, even none, gdb 13 gives editors `{...}` for its text.
             if any(expandable.children()):
                 return expandable
-        return _Printer(self._session, found)
+        return _Printer(session, found)
+
+
+def _is_lazy(value: Value) -> bool:
+    try:
+        node = value.decode(_SUMMARY)
+    except BadDataError:
+        return False
+    return isinstance(node, Opaque) and node.is_lazy and isinstance(value, Stored)

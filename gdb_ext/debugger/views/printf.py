@@ -16,7 +16,7 @@ import gdb
 from gdb_ext.debugger.host.registration import Command
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.pretty_printers import limits
-from gdb_ext.debugger.views.source_variables import read_variable
+from gdb_ext.debugger.views.source_variables import key_of, read_variable
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.model.values import Number, Value
 from gdb_ext.render.value import show
@@ -68,7 +68,7 @@ def _split(text: str) -> Iterator[str]:
 
 def _plain(session: Session, value: gdb.Value, conversion: str) -> gdb.Value | float | str:
     """Return what gdb can format in place of a value."""
-    reading = read_variable(session, value)
+    reading = read_variable(session, value, session.memory_for_values()) if key_of(value) else None
     if reading is None:
         return value
     number = None if conversion == "s" else _number(reading.value)

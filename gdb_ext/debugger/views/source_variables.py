@@ -9,8 +9,9 @@ from itertools import chain
 
 import gdb
 
-from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory, read_registers
+from gdb_ext.debugger.host.inferior import WORD_MASK, read_registers
 from gdb_ext.debugger.session import Session
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.variables import KEY_PREFIX, FrameView, Reading, fingerprint
 
 _MAX_FRAMES = 100_000
@@ -29,12 +30,12 @@ def key_of(value: gdb.Value) -> str:
     return ""
 
 
-def read_variable(session: Session, value: gdb.Value) -> Reading | None:
+def read_variable(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
     if key := key_of(value):
         for runtime in session.runtimes.values():
             if runtime.variables:
                 frame_with = partial(_frame_with, session)
-                return runtime.variables.read(read_memory(), key, _contents(value), frame_with)
+                return runtime.variables.read(memory, key, _contents(value), frame_with)
     return None
 
 

@@ -9,14 +9,16 @@ import gdb
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import settings
-from gdb_ext.debugger.host.inferior import frame_at_level, read_memory, read_registers
+from gdb_ext.debugger.host.inferior import (
+    frame_at_level,
+    os_id,
+    read_memory,
+    registers_by_thread,
+)
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.parked_thread import Overlay, ParkedThread, first_parked_level
 from gdb_ext.errors import InspectError
-from gdb_ext.model.image import Program
 from gdb_ext.model.threads import ThreadInfo, ThreadList
-
-_MAX_UNKNOWN_FRAMES = 8
 
 
 class ThreadSelection:
@@ -31,13 +33,13 @@ class ThreadSelection:
     def read(self) -> ThreadList:
         if gdb.selected_thread() is None:
             raise InspectError("There is no process or core.")
-        return self.access.read(read_memory(), self._os_threads(), settings.is_on("runtime-frames"))
+        return self.access.read(read_memory(), self.os_threads(), settings.is_on("runtime-frames"))
 
     def selected(self, threads: ThreadList) -> ThreadInfo | None:
         if overlay := self._parked.current():
             return next((thread for thread in threads.all if thread.id == overlay.thread), None)
         # Callbacks put several threads on one OS thread. The innermost has the lowest base.
-        own = _os_id(gdb.selected_thread())
+        own = os_id(gdb.selected_thread())
         bases = {
             each.running.base: each
             for each in threads.all
@@ -49,7 +51,7 @@ class ThreadSelection:
         """Switch to the OS thread that runs a thread. If none does, show it as a parked thread."""
         if thread.running:
             self._parked.show(None)
-            os_threads = {_os_id(each): each for each in gdb.selected_inferior().threads()}
+            os_threads = {os_id(each): each for each in gdb.selected_inferior().threads()}
             os_threads[thread.running.os_thread].switch()
             self._select_frame_at(thread.running.registers)
         else:
@@ -71,16 +73,10 @@ class ThreadSelection:
                 self._parked.show(overlay)
                 frame_at_level(level).select()
 
-    def _os_threads(self) -> dict[int, Registers]:
-        program, found = self._session.program, {}
+    def os_threads(self) -> dict[int, Registers]:
         with self.kept():
             self._parked.show(None)
-            for thread in gdb.selected_inferior().threads():
-                if thread.is_stopped():
-                    thread.switch()
-                    frame = _first_frame_in_a_file(program)
-                    found[_os_id(thread)] = read_registers(frame, program.arch.general)
-        return found
+            return registers_by_thread(self._session.program)
 
     def _select_frame_at(self, registers: Registers) -> None:
         sp = self._session.program.arch.sp
@@ -88,18 +84,3 @@ class ThreadSelection:
         while frame is not None and int(frame.read_register(sp)) < registers[sp]:
             frame = frame.older()
         (frame or gdb.newest_frame()).select()
-
-
-def _first_frame_in_a_file(program: Program) -> gdb.Frame:
-    """Skip the frames in the vDSO, which has no file and so only gdb can unwind."""
-    frame = gdb.newest_frame()
-    while not program.mapping_at(frame.pc()) and frame.level() < _MAX_UNKNOWN_FRAMES:
-        older = frame.older()
-        if older is None:
-            break
-        frame = older
-    return frame
-
-
-def _os_id(thread: gdb.InferiorThread) -> int:
-    return thread.ptid[1] or thread.ptid[0]

@@ -6,13 +6,13 @@ import gdb
 
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
-from gdb_ext.debugger.host.inferior import breakpoints_hit
+from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_variables import read_variable, replace_numbers
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 
-_FOR_CONDITIONS = "`$hs_is` is false for such a value"
+_FOR_CONDITIONS = "`set hs force on` would evaluate it"
 
 
 class VariableAdvice:
@@ -49,7 +49,7 @@ class VariableAdvice:
         """gdb says only that it cannot access memory."""
 
         def explain(name: str, value: gdb.Value) -> str:
-            if reading := read_variable(self._session, value):
+            if reading := read_variable(self._session, value, read_memory()):
                 shown = show(reading.value, Limits(elements=8, depth=2))
                 say(f"the condition cannot read {name}, which is {shown}; {_FOR_CONDITIONS}")
             return name

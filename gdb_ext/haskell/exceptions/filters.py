@@ -13,54 +13,81 @@ from gdb_ext.model.image import Program
 
 _NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
+_USAGE = (
+    "Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...], "
+    "where NAME is a type or a constructor."
+)
 _EXITS = ("ExitCode", "ExitFailure", "ExitSuccess")
 
 
-class ExceptionFilter:
-    def __init__(self, argument: str, program: Program | None) -> None:
-        """Make a filter for a type or a constructor or, if none is named, for everything.
+class _Name:
+    """A type or a constructor. `program` is None if its libraries are not loaded yet."""
 
-        The name is looked up in `program`, which is None if its libraries are not loaded yet.
-        """
+    def __init__(self, word: str, program: Program | None) -> None:
+        found = _NAME.fullmatch(word)
+        if found is None:
+            raise InspectError(_USAGE)
+        self.given = found[1]
+        self.text = _SYNONYMS.get(self.given, self.given)
+        self.is_type = self.is_missing = False
+        if program and self.text:
+            encoded = z_encode(self.text)
+            self.is_type = _has_symbol(program, rf"_zdfException{encoded}[a-z]*_closure")
+            self.is_missing = not (self.is_type or _has_symbol(program, f"_{encoded}_con_info"))
+
+    def is_sure_of(self, exception: Raised) -> bool:
+        is_named = self.text in exception.types or set(exception.constructors) == {self.text}
+        return not self.text or (exception.certainty is Certainty.KNOWN and is_named)
+
+    def may_be(self, exception: Raised) -> bool:
+        if self.is_sure_of(exception) or exception.certainty is not Certainty.KNOWN:
+            return True
+        if exception.constructors:
+            return self.text in exception.constructors
+        return not self.is_type and not self.is_missing
+
+
+class ExceptionFilter:
+    """It passes over an exception only if that is known not to be wanted."""
+
+    def __init__(self, argument: str, program: Program | None) -> None:
         words = argument.split()
-        only_uncaught = "-uncaught" in words
-        text = " ".join(word for word in words if word != "-uncaught")
-        name = _NAME.fullmatch(text)
-        if text and name is None:
-            raise InspectError(
-                "Usage: hs catch [-uncaught] [NAME], where NAME is a type or a constructor."
-            )
-        given = name[1] if name else ""
-        self._name = _SYNONYMS.get(given, given)
-        self._only_uncaught = only_uncaught
-        self.description = f"{'uncaught ' if only_uncaught else ''}{given or 'Haskell'} exceptions"
-        self.needs_pauses = self._name == LOOP_TYPE
-        self.warning = ""
-        self._is_type = False
-        if program and self._name:
-            encoded = z_encode(self._name)
-            instance = rf"_zdfException{encoded}[a-z]*_closure"
-            self._is_type = _has_symbol(program, instance)
-            if not (self._is_type or _has_symbol(program, f"_{encoded}_con_info")):
-                self.warning = f"this program has no exception type or constructor named {given}"
+        self._only_uncaught, self._only_escaping = "-uncaught" in words, "-escaping" in words
+        words = [word for word in words if word not in ("-uncaught", "-escaping")]
+        cut = words.index("-except") if "-except" in words else len(words)
+        self._wanted = [_Name(word, program) for word in words[:cut]]
+        self._excepted = [_Name(word, program) for word in words[cut + 1 :]]
+        if words[cut:] == ["-except"]:
+            raise InspectError(_USAGE)
+        kinds = " or ".join(each.given for each in self._wanted) or "Haskell"
+        self.description = f"{'uncaught ' * self._only_uncaught}{kinds} exceptions"
+        if self._only_escaping:
+            self.description += " that leave the program's own code"
+        if self._excepted:
+            self.description += f", except {', '.join(each.given for each in self._excepted)}"
+        self.needs_pauses = any(each.text == LOOP_TYPE for each in self._wanted)
+        missing = " or ".join(
+            each.given for each in self._wanted + self._excepted if each.is_missing
+        )
+        self.warning = (
+            missing and f"this program has no exception type or constructor named {missing}"
+        )
 
     def matches(self, found: Raise) -> bool:
-        if self._name and not self._may_be_named(found.exception):
+        exception = found.exception
+        if self._wanted and not any(each.may_be(exception) for each in self._wanted):
             return False
-        if not self._only_uncaught:
+        if any(each.is_sure_of(exception) for each in self._excepted):
+            return False
+        if not self._only_uncaught and not self._only_escaping:
             return not found.is_rethrow
         # `exitWith` works by an exception that nothing catches, which is no failure.
-        is_exit = (
-            found.exception.certainty is Certainty.KNOWN and "ExitCode" in found.exception.types
+        is_exit = exception.certainty is Certainty.KNOWN and "ExitCode" in exception.types
+        if is_exit and not any(each.text in _EXITS for each in self._wanted):
+            return False
+        return (found.is_uncaught or not self._only_uncaught) and (
+            found.is_escaping or not self._only_escaping
         )
-        return found.is_uncaught and (not is_exit or self._name in _EXITS)
-
-    def _may_be_named(self, exception: Raised) -> bool:
-        if exception.certainty is not Certainty.KNOWN:
-            return True
-        if self._name in exception.types or self._name in exception.constructors:
-            return True
-        return not exception.constructors and not self._is_type and not self.warning
 
 
 def _has_symbol(program: Program, ending: str) -> bool:

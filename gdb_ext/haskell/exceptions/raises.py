@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.exceptions.boundary import Boundary
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
@@ -21,6 +22,7 @@ from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.haskell.x86_64.registers import R1
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.exceptions import Raise
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
@@ -28,6 +30,7 @@ from gdb_ext.model.trace import Trace
 MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
 _MAX_FRAMES_SEARCHED = 400
+_MAX_PARTS = 6
 
 
 class _Seen(NamedTuple):
@@ -65,6 +68,7 @@ class Watcher:
 
     def observe(self, memory: Memory, registers: Registers) -> Raise | None:
         """Decode a stop at `stg_raisezh` or `raiseAsync`, which also serves to suspend threads."""
+        given, memory = memory, memory.unforced
         program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
         is_asynchronous = stopped.pc == program.symbol("raiseAsync")
         if is_asynchronous:
@@ -77,7 +81,7 @@ class Watcher:
         frames = stack.saved_stack(stopped.heap, thread) if is_asynchronous else stopped.stack
         inspector, handlers = self._inspector(memory), _count_handlers(frames)
         is_uncaught = handlers <= 1  # Every thread starts inside one.
-        exception = inspector.closure(pointer)
+        exception, boundary = inspector.closure(pointer), Boundary(inspector, frames)
         seen = self.history.last_raises.get(number)
         # A rethrow has used up a handler. Two raises of a constant can share the same object too.
         may_be_rethrow = seen and not is_asynchronous and handlers < max(seen.handlers, 2)
@@ -89,19 +93,43 @@ class Watcher:
             and _is_same(exception, seen.found, is_handling)
         ):
             last = seen.found
-            found = last._replace(
-                pointer=pointer, is_rethrow=True, is_asynchronous=False, is_uncaught=is_uncaught
+            is_escaping = last.is_programs and not boundary.has_own_handler
+            found = last._replace(pointer=pointer, is_rethrow=True, is_asynchronous=False)
+            found = found._replace(
+                is_uncaught=is_uncaught, is_escaping=is_escaping or last.is_escaping
             )
             self.history.last_raises[number] = _Seen(found, collections, handlers)
             # Report it as uncaught only once, though the runtime raises it again to deliver it.
-            return found._replace(is_uncaught=is_uncaught and not last.is_uncaught)
+            return found._replace(
+                is_uncaught=is_uncaught and not last.is_uncaught,
+                is_escaping=is_escaping and not last.is_escaping,
+            )
         trace = Trace(MAX_FRAMES_KEPT)
         trace.add_batches(self._unwinder.batches_of(stopped.heap, frames))
-        described = describe(inspector, exception)
+        describer = self._inspector(given)
+        described = describe(describer, describer.closure(pointer))
         cycle = self.history.cycles.pop(number, ()) if LOOP_TYPE in described.types else None
-        found = Raise(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle)
+        # A tail call leaves no frame, but the exception itself may be of the program's making.
+        is_programs = not is_asynchronous and (boundary.is_under_program or _is_own(exception))
+        found = Raise(
+            *(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle),
+            is_programs=is_programs,
+            is_escaping=is_programs and not boundary.has_own_handler,
+        )
         self.history.last_raises[number] = _Seen(found, collections, handlers)
         return found
+
+
+def _is_own(exception: Closure) -> bool:
+    """Return whether the program's code or constructors are near the top of an exception."""
+    pending = [exception]
+    with contextlib.suppress(BadDataError):
+        for each in islice(pending, _MAX_PARTS):
+            place = each.inspector.program.place(each.table.address)
+            if place and place.origin >= Origin.PROGRAM:
+                return True
+            pending += references.held_by(each)
+    return False
 
 
 def _count_handlers(frames: stack.Stack) -> int:

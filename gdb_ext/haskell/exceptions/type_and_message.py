@@ -15,6 +15,7 @@ from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.exceptions import Raised
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
+from gdb_ext.text import decode, printable
 
 LOOP_TYPE = "NonTermination"  # Of <<loop>>.
 
@@ -75,7 +76,22 @@ def _passed_on(inspector: Inspector, thunk: Closure) -> Closure | None:
     )
 
 
+def _type_in(representation: Closure) -> str:
+    """Return the outermost name in an evaluated TypeRep."""
+    for _ in range(_MAX_WRAPPING):
+        if representation.constructor.endswith(".TrTyCon"):
+            name = representation.field(0).field(1)
+            if name.constructor.endswith(".TrNameS"):
+                return printable(decode(name.heap.memory.c_string(name.first_raw("Q"), 200)))
+        if not representation.constructor.endswith(".TrApp"):
+            break
+        representation = representation.field(0)
+    return ""
+
+
 def _type_of(inspector: Inspector, dictionary: Closure) -> str:
+    if dictionary.constructor and (name := _type_in(dictionary.field(0))):
+        return name
     if instance := INSTANCE.search(inspector.dictionary_name(dictionary)):
         return instance[1]
     return next(iter(Evidence(inspector, dictionary).types), "")

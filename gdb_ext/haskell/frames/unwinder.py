@@ -42,8 +42,8 @@ class HaskellUnwinder:
         self.namer = FrameNamer(program)
         runtimes = ((facts, bias) for _, facts, bias in haskell_files(program) if facts["stg_run"])
         self._facts, bias = next(runtimes, (no_facts(), 0))
-        self._stg_run = self._facts["stg_run"] + bias
-        self.has_runtime = bool(self._stg_run)
+        self.stg_run = self._facts["stg_run"] + bias
+        self.has_runtime = bool(self.stg_run)
         self.is_profiling = has_way(self._facts, "p")
         self.threaded = has_way(self._facts, "thr")
         self.layout = layout_of(self._facts)
@@ -78,7 +78,7 @@ class HaskellUnwinder:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
         site = Site(pc, Kind.RUNNING if interrupted else Kind.RETURN)
-        if within := stg_run.frame_within(pc - self._stg_run, c_stack):
+        if within := stg_run.frame_within(pc - self.stg_run, c_stack):
             caller = self._caller(memory, registers, *within, plumbing)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
@@ -91,7 +91,7 @@ class HaskellUnwinder:
             return None
         batches = self._batches(memory, registers, site, base, plumbing)
         caller = self._caller(memory, registers, base, True, plumbing)
-        return Segment(base, batches, caller, self._stg_run + stg_run.STG_RETURN, (BASE_REG,))
+        return Segment(base, batches, caller, self.stg_run + stg_run.STG_RETURN, (BASE_REG,))
 
     def _paused(self, memory: Memory, registers: Registers) -> Segment | None:
         """Return the scheduler's caller, followed by the thread that it was last running."""
@@ -109,13 +109,13 @@ class HaskellUnwinder:
         except BadDataError:
             return None
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
-        mark = self._stg_run + stg_run.STAND_INS[labels.WAITING if is_waiting else label]
+        mark = self.stg_run + stg_run.STAND_INS[labels.WAITING if is_waiting else label]
         first = Batch(
             [Site(registers[self.arch.pc], Kind.NATIVE), Site(mark, Kind.RETURN)], [0, 0], 0
         )
         batches = chain([first], self.batches_of(heap, frames))
         caller = self._outside_scheduler(memory, registers)
-        return Segment(c_stack, batches, caller, self._stg_run + stg_run.STG_RETURN)
+        return Segment(c_stack, batches, caller, self.stg_run + stg_run.STG_RETURN)
 
     def c_stack_base(self, memory: Memory, c_stack: int) -> int:
         """Return `base`, or zero. Haskell code goes below it only for the arguments of a C call."""
@@ -130,10 +130,10 @@ class HaskellUnwinder:
     def _follows_call_of_stg_run(self, memory: Memory, address: int) -> bool:
         known = self._returns_from_stg_run
         if address not in known:
-            if self.program.mapping_at(address) != self.program.mapping_at(self._stg_run):
+            if self.program.mapping_at(address) != self.program.mapping_at(self.stg_run):
                 return False
             try:
-                known[address] = stg_run.follows_call_of(memory, address, self._stg_run)
+                known[address] = stg_run.follows_call_of(memory, address, self.stg_run)
             except BadDataError:
                 return False
         return known[address]

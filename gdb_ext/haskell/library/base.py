@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gdb_ext.haskell.library.registry import printer
 from gdb_ext.haskell.library.sequences import string_of
+from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.values import literals
-from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.closure import Closure, ShapeError
+from gdb_ext.haskell.values.typed import typed
 from gdb_ext.model.values import (
     APPLICATION,
     Application,
@@ -18,6 +20,7 @@ from gdb_ext.model.values import (
     Known,
     Limits,
     Node,
+    Number,
     Opaque,
     Value,
 )
@@ -97,6 +100,18 @@ def _non_empty(value: Closure, limits: Limits) -> Node:
     return Infix(":|", 5, value.fields)
 
 
+def typed_as(owner: Closure, part: Value, of: Type) -> Value:
+    return typed(part, of, owner.inspector.types)
+
+
+def integer_of(value: Closure) -> int:
+    """Return an Integer that is a strict field, or that a newtype stands for."""
+    node = value.decode(Limits())
+    if not isinstance(node, Number) or not isinstance(node.readings[0], int):
+        raise ShapeError(value)
+    return node.readings[0]
+
+
 def tuple_of(*parts: Value) -> Items:
     return Items("(", ")", lambda: parts)
 
@@ -149,25 +164,22 @@ def _product(
             yield from _product(bounds, (*chosen, index))
 
 
-@printer("GHC.Arr", "Array", "STArray")
-def _array(value: Closure, limits: Limits) -> Node:
-    low, high, array = value.exact_fields(3)
+def array_of(low: Closure, high: Closure, elements: Callable[[], Iterable[Value]]) -> Node:
     bounds = Known(tuple_of(low, high))
     if _indices(low, high) is None:
-        return Application("listArray", [bounds, Known(Items("[", "]", array.elements))])
+        return Application("listArray", [bounds, Known(Items("[", "]", elements))])
 
     def associations() -> Iterator[Value]:
-        pairs = zip(array.elements(), _indices(low, high) or (), strict=False)
+        pairs = zip(elements(), _indices(low, high) or (), strict=False)
         return (Known(tuple_of(index, element)) for element, index in pairs)
 
     return Application("array", [bounds, Known(Items("[", "]", associations))])
 
 
-@printer("Data.Array.Base", "UArray", "STUArray")
-def _unboxed_array(value: Closure, limits: Limits) -> Node:
+@printer("GHC.Arr", "Array", "STArray")
+def _array(value: Closure, limits: Limits) -> Node:
     low, high, array = value.exact_fields(3)
-    parts: list[Value] = [Known(tuple_of(low, high)), array]
-    return Opaque("unboxed array, of a type that is not recorded:", parts, always_shows_parts=True)
+    return array_of(low, high, array.elements)
 
 
 def _source_position(place: Closure) -> str:

@@ -1,17 +1,20 @@
-"""Map, Set, IntMap, IntSet and Seq. Each is walked only as far as it is shown."""
+"""Map, Set, IntMap, IntSet, Seq, HashMap and HashSet. Each is walked only as far as it is shown."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.library.base import tuple_of
-from gdb_ext.haskell.library.registry import printer
+from gdb_ext.haskell.library.base import tuple_of, typed_as
+from gdb_ext.haskell.library.registry import printer, typed_printer
 from gdb_ext.haskell.library.sequences import characters
+from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.typed import untyped
 from gdb_ext.model.values import (
     APPLICATION,
     Application,
@@ -20,10 +23,12 @@ from gdb_ext.model.values import (
     Limits,
     Node,
     Value,
+    parts_of,
     placeholder,
 )
 
 _MAX_HEIGHT = 200
+_MAX_WIDTH = 1 << 20  # Of a node of a hash map. Only colliding keys make one wider than 32.
 
 
 class _Branch(NamedTuple):
@@ -53,6 +58,13 @@ def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
         pending += [(part, (*above, address)) for part in reversed(parts)]
 
 
+def _as_string(first: Sequence[Value], limits: Limits) -> Node | None:
+    if codes := characters(first):
+        text = literals.string(codes[: limits.elements], len(codes) > limits.elements)
+        return Application("fromList", [Known(text)])
+    return None
+
+
 def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
     def register(expand: Expand) -> Expand:
         def checked(node: Closure, level: int) -> Sequence[_Branch | Value]:
@@ -63,10 +75,8 @@ def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
         @printer(module, *constructors)
         def from_list(value: Closure, limits: Limits) -> Node:
             first = list(islice(_in_order(value, checked), limits.elements + 1))
-            if codes := characters(first):
-                text = literals.string(codes[: limits.elements], len(codes) > limits.elements)
-                return Application("fromList", [Known(text)])
-            return Items("fromList [", "]", lambda: _in_order(value, checked), ",", APPLICATION)
+            items = partial(_in_order, value, checked)
+            return _as_string(first, limits) or Items("fromList [", "]", items, ",", APPLICATION)
 
         return expand
 
@@ -121,3 +131,26 @@ def _sequence(node: Closure, level: int) -> Sequence[_Branch | Value]:
     if node.constructor.endswith(("Node2", "Node3")):
         level -= 1
     return [_Branch(field, level) if level > 0 else field for field in node.fields]
+
+
+@_register("Data.HashMap.Internal", "Empty", "BitmapIndexed", "Leaf", "Full", "Collision")
+def _hash_map(node: Closure, level: int) -> Sequence[_Branch | Value]:
+    if node.constructor.endswith((".Leaf", ".L")) and len(node.fields) == 2:
+        return [Known(tuple_of(*node.fields))]
+    if node.constructor.endswith(".Leaf"):
+        return [_Branch(node.field(0))]
+    return [_Branch(each) for array in node.fields for each in islice(array.elements(), _MAX_WIDTH)]
+
+
+@typed_printer("Data.HashSet.Internal.HashSet")
+def _hash_set(value: Closure, of: Type, limits: Limits) -> Node | None:
+    pairs = value.decode(limits)
+    if not isinstance(pairs, Items):
+        return None
+
+    def keys() -> Iterator[Value]:
+        for pair in pairs.items():
+            yield typed_as(value, next(iter(parts_of(pair.decode(limits))), pair), of[-1])
+
+    first = [untyped(each) for each in islice(keys(), limits.elements + 1)]
+    return _as_string(first, limits) or pairs._replace(items=keys)

@@ -7,7 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError, InspectError, summarise
-from gdb_ext.haskell.values.closure import Closure, ShapeError
+from gdb_ext.haskell.readers.debug_fun import Type
+from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.values.closure import LAZY, Closure, ShapeError
 from gdb_ext.model.language import Report
 from gdb_ext.model.values import Items, Limits, Node, Value
 
@@ -27,6 +29,30 @@ def printer(module: str, *constructors: str) -> Callable[[Printer], Printer]:
         return function
 
     return register
+
+
+TypedPrinter = Callable[[Closure, Type, Limits], Node | None]
+_typed_printers: dict[str, TypedPrinter] = {}
+
+
+def typed_printer(*type_names: str) -> Callable[[TypedPrinter], TypedPrinter]:
+    """Register a function for types that the heap does not show: newtypes, and unboxed arrays."""
+
+    def register(function: TypedPrinter) -> TypedPrinter:
+        _typed_printers.update(dict.fromkeys(type_names, function))
+        return function
+
+    return register
+
+
+def typed_form(closure: Closure, of: Type, limits: Limits) -> Node | None:
+    function = _typed_printers.get(of[0])
+    if function is None or closure.table.type in (*LAZY, ClosureType.BLACKHOLE):
+        return None
+    try:
+        return function(closure, of, limits)
+    except ShapeError:
+        return None
 
 
 def printer_for(qualified_name: str) -> Printer | None:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.library.registry import printer
+from gdb_ext.haskell.library.registry import printer, typed_printer
+from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure, ShapeError
 from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value, placeholder
@@ -64,7 +65,7 @@ def string_of(value: Closure) -> str | None:
     return "".join(map(chr, codes)) + (tail or "") + ("..." if is_cut else "")
 
 
-def _all_items(cell: Closure) -> Iterator[Value]:
+def all_items(cell: Closure) -> Iterator[Value]:
     while cell.constructor == _CONS:
         item, cell = cell.exact_fields(2)
         yield item
@@ -80,7 +81,7 @@ def _list(value: Closure, limits: Limits) -> Node:
         text = literals.string(codes, is_cut)
         return text if rest is None else Infix("++", _LIST_PRECEDENCE, [Known(text), rest])
     if rest is None:
-        return Items("[", "]", lambda: _all_items(value))
+        return Items("[", "]", lambda: all_items(value))
     return Infix(":", _LIST_PRECEDENCE, [*items, rest])
 
 
@@ -143,3 +144,9 @@ def _short_bytes(value: Closure, limits: Limits) -> Node:
     extent = value.field(0).byte_range()
     data = value.heap.memory.read(extent.start, min(len(extent), limits.elements))
     return literals.string(data, len(data) < len(extent), ascii_only=True)
+
+
+@typed_printer("Data.ByteString.Short.Internal.ShortByteString")
+def _short_bytes_newtype(value: Closure, of: Type, limits: Limits) -> Node | None:
+    """From bytestring 0.12 on, it is a newtype of ByteArray."""
+    return _short_bytes(value, limits)

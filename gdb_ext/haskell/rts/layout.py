@@ -42,6 +42,7 @@ FRAMES = frozenset(
 # From DerivedConstants.h, and the same in every supported version. The structures are StgRegTable,
 # Capability, StgTSO, StgMVar, StgBlockingQueue, StgStack and StgBCO.
 REGISTER_HEAP_LIMIT, REGISTER_COST_STACK, REGISTER_CURRENT_TSO = 856, 864, 872
+REGISTER_NURSERY, REGISTER_ALLOCATION_BLOCK, REGISTER_OUTCOME = 888, 896, 912
 CAPABILITY_REGISTERS = 24
 CAPABILITY_NUMBER = 944
 TSO_LINK, TSO_GLOBAL_LINK, TSO_STACK, TSO_WHAT_NEXT, TSO_FLAGS = 0, 8, 16, 24, 28
@@ -62,6 +63,12 @@ CHUNK_PREVIOUS, CHUNK_USED, CHUNK_ENTRIES = 0, 8, 16  # StgTRecChunk.
 TRANSACTION_CHUNK_ENTRIES = 16
 TRANSACTION_ENTRY_WORDS = 3  # TRecEntry. The threaded runtime adds a fourth.
 
+# The block descriptors at the start of each megablock, from rts/storage/Block.h.
+MEGABLOCK, BLOCK, DESCRIPTOR = 1 << 20, 4096, 64
+FIRST_BLOCK = 4  # The descriptors take up those before it.
+BLOCK_START, BLOCK_FREE, BLOCK_LINK, BLOCK_GENERATION = 0, 8, 16, 32
+BLOCK_FLAGS, BLOCK_COUNT = 46, 48
+
 # CostCentreStack and CostCentre in rts/prof/CCS.h. The texts are a label, a module and a span.
 COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
 
@@ -75,7 +82,9 @@ ARG_GENERAL, ARG_LARGE, ARG_BYTECODE = 0, 1, 2
 
 # A thread's flags, what_next and why_blocked, from rts/Constants.h.
 FLAG_MASKED = 4  # TSO_BLOCKEX.
-THREAD_KILLED, THREAD_COMPLETE = 3, 4
+THREAD_RUN, THREAD_KILLED, THREAD_COMPLETE = 1, 3, 4
+# Why a thread returns to the scheduler.
+HEAP_OVERFLOW, STACK_OVERFLOW, YIELDING, BLOCKED, FINISHED = range(1, 6)
 NOT_BLOCKED, ON_MVAR, ON_BLACK_HOLE, ON_READ, ON_WRITE, ON_DELAY, ON_STM = range(7)
 ON_C_CALL, ON_INTERRUPTIBLE_C_CALL, ON_THROW_TO, MIGRATING, ON_MVAR_READ = range(10, 15)
 ON_IO_COMPLETION = 15
@@ -113,15 +122,16 @@ class Layout(NamedTuple):
     cost_stack: int  # Only with profiling.
     # StgCatchFrame in rts/storage/Closures.h. 9.6.4 removed the word before the handler.
     catch_handler: int
+    context_switch: int  # In a Capability.
     header: int = WORD  # StgHeader, which profiling lengthens.
 
 
 _PROFILING_HEADER = 3 * WORD
 _LAYOUTS = (
-    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 112, 8),
-    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 112, 8),
-    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 120, 0),
-    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 128, 0),
+    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 112, 8, 1176),
+    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 112, 8, 1176),
+    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 120, 0, 1192),
+    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 128, 0, 1192),
 )
 
 

@@ -25,6 +25,7 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import Running, ThreadState
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 from gdb_ext.text import decode, printable
@@ -263,6 +264,15 @@ _ACTIVITIES = {
     ThreadState.MIGRATING: "moving to another capability",
     ThreadState.UNKNOWN: "in a state that is not known",
 }
+
+
+def innermost_id(unwinder: HaskellUnwinder, memory: Memory, registers: Registers) -> int | None:
+    for level in Tracer(unwinder.program, [unwinder], memory).levels(registers, True):
+        if level.segment and unwinder.program.place(level.site.pc):
+            with contextlib.suppress(BadDataError):
+                thread, _ = unwinder.thread_at(memory, level.registers, level.segment.base)
+                return thread_id(unwinder.heap(memory), thread)
+    return None
 
 
 class Threads:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Protocol
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.labels import VALUE_TYPE
+from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.values import literals
+from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.model.image import Program
 from gdb_ext.model.values import Limits, Node, Opaque, Value
 
@@ -31,6 +33,7 @@ VARIABLES = {
     ClosureType.MUT_VAR_DIRTY: "IORef",
     ClosureType.TVAR: "TVar",
 }
+LAZY = frozenset([*THUNKS, ClosureType.THUNK_SELECTOR, ClosureType.AP, ClosureType.AP_STACK])
 _MAX_ARRAY = 1 << 40
 
 
@@ -56,8 +59,14 @@ class Decoder(Protocol):
 
     program: Program
     heap: Heap
+    types: RecordedTypes
 
     def constructor(self, table: InfoTable) -> ConstructorName: ...
+
+    def evaluated(self, thunk: int) -> int:
+        """Return a thunk's value, or zero if it is to stay a thunk."""
+
+    def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None: ...
 
     def is_nullary(self, closure: Closure) -> bool: ...
 
@@ -100,6 +109,8 @@ class Closure:
         heap = self.heap
         address, table = heap.closure(self.pointer)
         for _ in range(_MAX_INDIRECTIONS):
+            if table.type in LAZY and (value := self.inspector.evaluated(address)):
+                address, table = heap.closure(value)
             if table.type not in _INDIRECTIONS:
                 return address, table
             target, target_table = heap.closure(heap.slot(address, 0))
@@ -189,13 +200,13 @@ class Closure:
     def captured(self) -> list[Value]:
         return [*self.fields, *(Raw(word % (1 << 64)) for word in self.raw)]
 
-    def elements(self) -> Iterator[Closure]:
+    def elements(self, start: int = 0) -> Iterator[Closure]:
         """Yield the elements of a primitive array of pointers."""
         if self.table.type not in ARRAYS and self.table.type not in SMALL_ARRAYS:
             raise BadDataError(f"no array at {self.address:#x}")
         first = 2 if self.table.type in ARRAYS else 1
         count = min(self.heap.slot(self.address, 0), _MAX_ARRAY)
-        return (self.at(self.heap.slot(self.address, first + number)) for number in range(count))
+        return (self.at(self.heap.slot(self.address, first + n)) for n in range(start, count))
 
     def byte_range(self) -> range:
         """Return the addresses of a ByteArray#'s contents."""

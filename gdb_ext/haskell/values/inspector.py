@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import demangle
@@ -18,6 +19,7 @@ from gdb_ext.haskell.names.labels import (
     owner_in,
 )
 from gdb_ext.haskell.names.zencoding import z_encode
+from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, extra_fields_end
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
@@ -29,7 +31,7 @@ from gdb_ext.haskell.values import (
     typed,
     unboxed,
 )
-from gdb_ext.haskell.values.closure import Closure, ConstructorName, Raw
+from gdb_ext.haskell.values.closure import LAZY, Closure, ConstructorName, Raw
 from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.haskell.x86_64.code_references import literal_call
 from gdb_ext.index.schema import Origin
@@ -49,25 +51,30 @@ class _WithCaptured(Closure):
         return node._replace(always_shows_parts=True) if isinstance(node, Opaque) else node
 
 
+class Library(NamedTuple):
+    """Decodes what has a printer of its own: by its constructor, or by its declared type."""
+
+    by_constructor: Callable[[Closure, Limits], Node | None] = lambda closure, limits: None
+    by_type: Callable[[Closure, Type, Limits], Node | None] = lambda closure, of, limits: None
+
+
 class Inspector:
     """Decodes the heap during one stop of the process."""
 
-    def __init__(
-        self,
-        cache: ProgramCache,
-        heap: Heap,
-        library_form: Callable[[Closure, Limits], Node | None] = lambda closure, limits: None,
-    ) -> None:
-        """Make an inspector.
-
-        `library_form` decodes the constructors that have their own printer.
-        """
+    def __init__(self, cache: ProgramCache, heap: Heap, library: Library | None = None) -> None:
         self.program = cache.program
         self.heap = heap
         self.declarations = cache.declarations
         self.types = cache.types
-        self._cache = cache
-        self._library_form = library_form
+        self.cache = cache
+        self.library = library or Library()
+        self.unforced = self  # One that sees the process's own heap, and evaluates nothing.
+
+    def evaluated(self, thunk: int) -> int:
+        return 0
+
+    def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None:
+        return self.library.by_type(closure, of, limits)
 
     def closure(self, pointer: int) -> Closure:
         return Closure(self, pointer)
@@ -87,7 +94,7 @@ class Inspector:
         return Raw(word) if type_name == SLOT_TYPE else None
 
     def constructor(self, table: InfoTable) -> ConstructorName:
-        known = self._cache.constructors
+        known = self.cache.constructors
         if table.address not in known:
             memory = self.heap.memory
             offset = memory.signed(extra_fields_end(table.address, self.heap.header) - WORD, 4)
@@ -108,7 +115,7 @@ class Inspector:
         mapping = self.program.mapping_at(closure.address)
         if mapping is None or closure.constructor.endswith("#"):
             return False
-        known = self._cache.nullary
+        known = self.cache.nullary
         if closure.address not in known:
             following = self.heap.tables.table(self.heap.memory, self.heap.slot(closure.address, 0))
             suffix = f"_{z_encode(self.constructor(closure.table).name)}_closure"
@@ -122,20 +129,22 @@ class Inspector:
         if dictionary := self.dictionary_name(closure):
             return Opaque(f"dictionary {printable(dictionary)}")
         if closure.table.type not in CONSTRUCTORS:
-            return runtime_objects.decode(closure, limits)
-        if (node := self._library_form(closure, limits)) is not None:
-            return node
+            node = runtime_objects.decode(closure, limits)
+            is_lazy = closure.table.type in LAZY
+            return node._replace(is_lazy=True) if is_lazy and isinstance(node, Opaque) else node
+        if (form := self.library.by_constructor(closure, limits)) is not None:
+            return form
         name = self.constructor(closure.table)
         declared = self.declarations.constructor(name, self.heap.layout.version)
         return constructors.decode(closure, printable(name.name), declared, self.types)
 
     def dictionary_name(self, closure: Closure) -> str:
-        return dictionaries.dictionary_name(closure, self._cache.dictionaries)
+        return dictionaries.dictionary_name(closure, self.cache.dictionaries)
 
     def provenance(self, table: int) -> info_table_map.Provenance | None:
-        if self._cache.provenance is None:
-            self._cache.provenance = info_table_map.read_all(self.program, self.heap)
-        return self._cache.provenance.get(table)
+        if self.cache.provenance is None:
+            self.cache.provenance = info_table_map.read_all(self.program, self.heap)
+        return self.cache.provenance.get(table)
 
     def origin_of(self, value: Value) -> str:
         """Return a value's type and where it was allocated, if an info table map tells."""

@@ -44,7 +44,11 @@ def real(value: float, precision: tuple[int, int]) -> Number:
 def _magnitude(value: float, precision: tuple[int, int]) -> str:
     if not value:
         return "0.0"
-    digits, exponent = _shortest_digits(value, *precision)
+    return decimal(*_shortest_digits(value, *precision))
+
+
+def decimal(digits: str, exponent: int) -> str:
+    """Write the number 0.DIGITS times ten to a power."""
     if not 0 <= exponent <= 7:
         return f"{digits[0]}.{digits[1:] or 0}e{exponent - 1}"
     return f"{digits[:exponent].ljust(exponent, '0') or 0}.{digits[exponent:] or 0}"
@@ -85,8 +89,14 @@ def _escape(code: int, ascii_only: bool = False) -> str:
     return chr(code) if is_readable else f"\\{code}"
 
 
+class Character(Atom):
+    code: int
+
+
 def character(code: int) -> Atom:
-    return Atom("'\\''" if code == ord("'") else f"'{_escape(code)}'")
+    atom = Character("'\\''" if code == ord("'") else f"'{_escape(code)}'")
+    atom.code = code
+    return atom
 
 
 def string(codes: Iterable[int], is_cut: bool = False, ascii_only: bool = False) -> Atom:

@@ -17,7 +17,10 @@ STRING: Type = (LIST, ("Char",))
 _SYNONYMS: dict[str, Type] = {"String": STRING, "GHC.IO.FilePath": STRING}
 _C_MODULES = ("Foreign.C.Types.", "System.Posix.Types.")
 # Each of these wraps one primitive object, which prints as the whole does.
-_REFERENCES = ("GHC.IORef.IORef", "GHC.STRef.STRef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar")
+_REFERENCES = (
+    *("GHC.IORef.IORef", "GHC.STRef.STRef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar"),
+    *("GHC.Conc.Sync.ThreadId", "Control.Concurrent.STM.TMVar.TMVar"),
+)
 _MAX_NESTING = 12
 
 

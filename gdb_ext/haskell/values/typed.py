@@ -25,6 +25,8 @@ from gdb_ext.model.values import (
 
 _POINTER_BITS, _MAX_TYPES = 48, 1 << 15
 _PAIR = "(,)"
+_SEQUENCES = (LIST, "Data.Set.Internal.Set", "Data.Sequence.Internal.Seq", "Data.Vector.Vector")
+_MAPS = ("Data.Map.Internal.Map", "Data.HashMap.Internal.HashMap")
 _CELLS = ("GHC.IORef.IORef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar")
 # The types that have been kept in a gdb value, each with the number that stands for it there.
 _numbers: dict[Type, int] = {UNKNOWN_TYPE: 0}
@@ -32,7 +34,7 @@ _numbers: dict[Type, int] = {UNKNOWN_TYPE: 0}
 
 def typed(value: Value, of: Type, types: RecordedTypes) -> Value:
     value = untyped(value)
-    if len(of) == 1 and types.expanded(of) == of and not types.declaration(of):
+    if len(of) == 1 and "." not in of[0] and types.expanded(of) == of:
         return value  # This type adds nothing.
     return (_TypedClosure if isinstance(value, Closure) else _Typed)(value, of, types)
 
@@ -62,6 +64,9 @@ class _Typed:
         if self._wrapper:
             inner = typed(self.value, self._wrapper.fields[0].type, self._types)
             return written.applied(self._wrapper.name, declared(self._wrapper), [inner])
+        if isinstance(self.value, Closure):
+            if form := self.value.inspector.typed_form(self.value, self._type, limits):
+                return form
         node = self.value.decode(limits)
         if isinstance(node, Atom):
             is_string = self._type[0] == LIST and self._element() == STRING[1]
@@ -94,11 +99,11 @@ class _Typed:
         name, *arguments = self._type
         if is_tuple(name):
             return arguments
-        if name in (LIST, "Data.Set.Internal.Set"):
+        if name in _SEQUENCES:
             return repeat(self._element())
         if name == "Data.IntMap.Internal.IntMap":
             return repeat((_PAIR, UNKNOWN_TYPE, self._element()))
-        return repeat((_PAIR, *arguments)) if name == "Data.Map.Internal.Map" else ()
+        return repeat((_PAIR, *arguments)) if name in _MAPS else ()
 
     def _fields(self, parts: Sequence[Value], operator: str = "") -> list[Value]:
         name, *arguments = self._type

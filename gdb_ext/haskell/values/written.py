@@ -40,7 +40,8 @@ def number(type_name: str, number: float) -> Atom:
     if kind in ("Double", "Float"):
         atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
     elif kind == "Char":
-        return Atom(literals.character(int(number)).text + type_name.removeprefix(kind))
+        character = literals.character(int(number))
+        return character if kind == type_name else Atom(character.text + "#")
     else:
         atom = literals.integer(int(number))
     if type_name.endswith("#"):

@@ -89,7 +89,11 @@ class VariableReader:
             return None
         modules = self._cache.recorded.get(place.image)
         places = modules.places(place.index.groups[place.routine]) if modules else None
-        return SameCall(self._inspector, place, places, frame).find(variable) if places else None
+        return (
+            SameCall(self._inspector.unforced, place, places, frame).find(variable)
+            if places
+            else None
+        )
 
 
 def _part(whole: Value, path: tuple[str, ...]) -> Value:

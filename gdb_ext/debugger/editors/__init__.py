@@ -1,0 +1,1 @@
+"""What an editor sees through gdb's DAP server. Start with dap_requests.py."""

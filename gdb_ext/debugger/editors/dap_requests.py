@@ -1,0 +1,124 @@
+"""Gives an editor a language's own threads, exception filters and lazy values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import gdb
+
+from gdb_ext.debugger.editors.dap_threads import DapThreads
+from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.host import dap_server
+from gdb_ext.debugger.host.dap_server import Json
+from gdb_ext.debugger.host.errors import Errors
+from gdb_ext.debugger.views.pretty_printers import LazyPrinter
+from gdb_ext.errors import InspectError
+from gdb_ext.render.exceptions import summary_of
+
+_LANGUAGE = "Haskell"
+# The label of each filter, and what `hs catch` is given for it.
+_FILTERS = {
+    "haskell": ("Haskell exceptions", ""),
+    "haskell-uncaught": ("Haskell exceptions, when uncaught", "-uncaught"),
+    "haskell-escaping": ("Haskell exceptions that leave your code", "-escaping"),
+}
+
+
+class DapRequests:
+    def __init__(self, extension: Callable[[], Extension], errors: Errors) -> None:
+        if not dap_server.is_extensible():
+            return
+        self._extension = extension()
+        self._threads = threads = DapThreads(self._extension, _LANGUAGE)
+        # The thread that each frame and each expandable variable belongs to.
+        self._owners: dict[tuple[str, int], int] = {}
+        self._own_frames: set[int] = set()  # Those that are not in C.
+        gdb.events.cont.connect(self._forget)
+        dap_server.add_exception_filters(
+            {key: each[0] for key, each in _FILTERS.items()}, self._catch
+        )
+        dap_server.mark_lazy(LazyPrinter)
+        dap_server.around_request("threads", dict, lambda _, answer: threads.listed() or answer)
+        dap_server.around_request("stackTrace", self._before_backtrace, self._note_frames)
+        for name in ("scopes", "variables", "evaluate"):
+            dap_server.around_request(name, self._select_owner, self._note_variables)
+        for name in ("next", "stepIn", "stepOut", "continue"):
+            dap_server.before_request(name, partial(self._before_running, name != "continue"))
+        change = errors.contained(self._change_event)
+        dap_server.filter_events(lambda event, body: (change(event, dict(body)) or [body])[0])
+        dap_server.filter_output(
+            lambda text: not (threads.is_used and "[Switching to Thread" in text)
+        )
+
+    def _forget(self, event: object) -> None:
+        self._owners.clear()
+        self._own_frames.clear()
+
+    def _catch(self, name: str, more: str) -> gdb.Breakpoint:
+        try:
+            argument = " ".join([*_FILTERS[name][1].split(), *more.split()])
+            return self._extension.catchpoints(_LANGUAGE).create(argument)
+        except InspectError as error:
+            raise dap_server.refusal(str(error)) from None
+
+    def _select(self, thread: int) -> int:
+        try:
+            return self._threads.select(thread)
+        except InspectError as error:
+            raise dap_server.refusal(str(error)) from None
+
+    def _before_backtrace(self, arguments: Json) -> Json:
+        if not self._threads.is_used:
+            return arguments
+        first = self._select(arguments["threadId"]) + arguments.get("startFrame", 0)
+        dap_server.forget_backtraces()
+        return {**arguments, "threadId": gdb.selected_thread().global_num, "startFrame": first}
+
+    def _note_frames(self, arguments: Json, answer: Json) -> Json:
+        if self._threads.is_used:
+            for frame in answer["stackFrames"]:
+                self._owners["frameId", frame["id"]] = arguments["threadId"]
+                pc = int(frame["instructionPointerReference"], 16)
+                if self._extension.session.program.place(pc):
+                    self._own_frames.add(frame["id"])
+        return answer
+
+    def _owner_of(self, arguments: Json) -> int | None:
+        keys = ((name, arguments.get(name, -1)) for name in ("frameId", "variablesReference"))
+        return next((self._owners[key] for key in keys if key in self._owners), None)
+
+    def _select_owner(self, arguments: Json) -> Json:
+        if (owner := self._owner_of(arguments)) is not None:
+            self._select(owner)
+        return arguments
+
+    def _note_variables(self, arguments: Json, answer: Json) -> Json:
+        if "scopes" in answer and arguments["frameId"] in self._own_frames:
+            # It would list the variables that go by position, which gdb cannot read there.
+            answer["scopes"] = [each for each in answer["scopes"] if each["name"] != "Globals"]
+        if (owner := self._owner_of(arguments)) is not None:
+            for each in answer.get("scopes") or answer.get("variables") or [answer]:
+                self._owners["variablesReference", each.get("variablesReference", 0)] = owner
+        return answer
+
+    def _before_running(self, is_step: bool, arguments: Json) -> Json:
+        thread = gdb.selected_thread()
+        if not self._threads.is_used or thread is None or not thread.is_stopped():
+            return arguments
+        if is_step and self._select(arguments["threadId"]):
+            raise dap_server.refusal("That thread is not running, so it cannot be stepped.")
+        self._extension.parked.show(None)
+        return {**arguments, "threadId": gdb.selected_thread().global_num}
+
+    def _change_event(self, event: str, body: Json) -> list[Json | None]:
+        if _LANGUAGE not in self._extension.session.runtimes or "threadId" not in body:
+            return [body]
+        if event == "thread":
+            return [None]
+        if event == "stopped":
+            raised = self._extension.raise_to_report()
+            self._threads.note_stop(raised.thread if raised else None)
+            if raised:
+                body.update(reason="exception", text=summary_of(raised.exception))
+        return [{**body, "threadId": self._threads.current or body["threadId"]}]

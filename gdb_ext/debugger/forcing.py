@@ -1,0 +1,98 @@
+"""Hands out memory in which thunks are evaluated, and ends the helper process behind it."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import gdb
+
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.inferior import read_memory, read_registers, registers_by_thread
+from gdb_ext.errors import InspectError
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.sandbox import Allowance, ForcingMemory, Sandbox
+from gdb_ext.model.values import Known, Opaque, Value
+
+if TYPE_CHECKING:
+    from gdb_ext.targets.ghost import Ghost
+
+_HANDLE = 0xFFFF << 48  # No pointer has these bits.
+
+
+class Forcing:
+    """gdb sends no event between two hits of a breakpoint, so each use starts from a new copy.
+
+    An editor is different: it asks for the parts of a value later, at the same stop.
+    """
+
+    def __init__(self, program: Callable[[], Program]) -> None:
+        self._program = program
+        self._ghosts: list[Ghost] = []
+        self._kept: ForcingMemory | None = None
+        self._parts: dict[int, Value] = {}
+        self._handles = itertools.count(_HANDLE)
+        self._said = ""
+        events = gdb.events
+        for event in (events.cont, events.stop, events.exited, events.memory_changed):
+            event.connect(self._end)
+        events.before_prompt.connect(lambda *_: None if self._kept else self._end())
+        atexit.register(self._end)
+
+    def fresh(self) -> ForcingMemory:
+        """Return memory that lasts until this is next called."""
+        self._end_ghosts()
+        allowance = Allowance(
+            settings.number("force-seconds"), settings.number("force-memory") << 20
+        )
+        real = read_memory()
+        return ForcingMemory(
+            real,
+            allowance,
+            lambda: self._start(real, allowance),
+            lambda: registers_by_thread(self._program()),
+            self._refuse,
+        )
+
+    def kept(self) -> Memory:
+        """Return memory that lasts until the program runs."""
+        if self._kept is None:
+            self._kept = self.fresh()
+        return self._kept
+
+    def handle_for(self, part: Value) -> int:
+        """Return a word that stands for a part of a value, which only the sandbox may have."""
+        self._parts[handle := next(self._handles)] = part
+        return handle
+
+    def part_with(self, word: int) -> Value | None:
+        if word < _HANDLE:
+            return None
+        return self._parts.get(word, Known(Opaque("evaluated at an earlier stop")))
+
+    def _start(self, real: Memory, allowance: Allowance) -> Sandbox:
+        from gdb_ext.targets.ghost import Ghost
+
+        name = self._program().arch.thread_pointer
+        ghost = Ghost(real, allowance, read_registers(gdb.newest_frame(), [name]).get(name, 0))
+        self._ghosts.append(ghost)
+        return ghost
+
+    def _refuse(self, error: InspectError) -> None:
+        if self._said != str(error):
+            self._said = str(error)
+            say(f"thunks cannot be evaluated: {error}")
+
+    def _end_ghosts(self) -> None:
+        self._kept = None
+        self._parts.clear()
+        while self._ghosts:
+            self._ghosts.pop().close()
+
+    def _end(self, event: object = None) -> None:
+        self._said = ""
+        self._end_ghosts()

@@ -1,0 +1,75 @@
+"""Under `set hs force on`, conditions go through `$hs_forced`. gdb reads numbers by itself."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import gdb
+
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.inferior import is_code_breakpoint
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.source_variables import read_variable, replace_numbers
+from gdb_ext.errors import InspectError
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.values import Atom, Limits, Number, Opaque, Value, parts_of
+from gdb_ext.render.value import show
+
+_WRAPPED = re.compile(r'\$hs_forced\("((?:[^"\\]|\\.)*)"\)')
+_LIMITS = Limits(elements=40, depth=3)
+
+
+class ForcedConditions:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._ours: set[int] = set()
+        update = session.errors.contained(self._update)
+        gdb.events.breakpoint_created.connect(update)
+        gdb.events.breakpoint_modified.connect(update)
+        settings.listeners.append(lambda: any(update(each) for each in gdb.breakpoints()))
+
+    def _update(self, breakpoint: gdb.Breakpoint) -> None:
+        if not breakpoint.is_valid() or not (condition := breakpoint.condition):
+            return
+        if not settings.is_on("force"):
+            if breakpoint.number in self._ours and (wrapped := _WRAPPED.fullmatch(condition)):
+                self._ours.discard(breakpoint.number)
+                breakpoint.condition = re.sub(r"\\(.)", r"\1", wrapped[1])
+        elif "$hs" not in condition and self._is_in_source(breakpoint):
+            self._ours.add(breakpoint.number)
+            escaped = re.sub(r'(["\\])', r"\\\1", condition)
+            breakpoint.condition = f'$hs_forced("{escaped}")'
+
+    def _is_in_source(self, breakpoint: gdb.Breakpoint) -> bool:
+        locations = breakpoint.locations if is_code_breakpoint(breakpoint) else []
+        places = (self._session.program.place(each.address) for each in locations)
+        return any(place and place.origin == Origin.SOURCE for place in places)
+
+
+def evaluate_forced(session: Session, expression: str) -> gdb.Value:
+    memory = session.forcing.fresh()
+
+    def literal(name: str, value: gdb.Value) -> str:
+        reading = read_variable(session, value, memory)
+        assert reading is not None
+        text = _as_c_literal(reading.value)
+        if text is None:
+            raise InspectError(f"{name} is {show(reading.value, _LIMITS)}")
+        return f"({text})"
+
+    return gdb.parse_and_eval(replace_numbers(expression, literal))
+
+
+def _as_c_literal(value: Value) -> str | None:
+    node = value.decode(_LIMITS)
+    if isinstance(node, Number):
+        number = node.readings[0] if node.readings else math.nan
+        if isinstance(number, int) and abs(number) < 1 << 63:
+            return str(number)
+        return repr(float(number)).replace("inf", "1.0/0").replace("nan", "0.0/0")
+    if isinstance(node, Atom):
+        code = getattr(node, "code", None)  # A character has one.
+        return str(code) if code is not None else {"True": "1", "False": "0"}.get(node.text)
+    inner = [] if isinstance(node, Opaque) else list(parts_of(node))  # Those of a newtype.
+    return _as_c_literal(inner[0]) if len(inner) == 1 else None

@@ -1,0 +1,1 @@
+"""Evaluates thunks in a sandbox, and never in the process. Start with inspector.py."""

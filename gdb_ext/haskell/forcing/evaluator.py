@@ -1,0 +1,168 @@
+"""Stands in for the runtime's scheduler within a sandbox, and runs one thunk at a time.
+
+The collector never runs, so no address changes.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from typing import NamedTuple
+
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.frames.collecting import is_collecting
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import BLOCK, DESCRIPTOR, MEGABLOCK, WORD, ClosureType
+from gdb_ext.haskell.rts.thread_list import all_threads, message_subject, why_blocked
+from gdb_ext.model.sandbox import ForcingMemory, StoppedError
+
+_SYMBOLS = """stg_returnToStackTop stg_enter_info stg_stop_thread_info stg_upd_frame_info
+    stg_STACK_info stg_TSO_info stg_END_TSO_QUEUE_closure stg_NO_TREC_closure""".split()
+# Without the first, an attempt that is given up leaves no black holes but in top-level thunks.
+# The others would hand the capability to another thread, for a safe foreign call.
+_DISABLED = ("threadPaused", "suspendThread", "resumeThread")
+_SETTINGS = {"large_alloc_lim": 1 << 60, "nonmoving_write_barrier_enabled": 0}
+_GROUP = 12  # Blocks. It divides the 252 of a megablock.
+_MAX_GROWTH = 16 * MEGABLOCK
+_THREAD_BYTES = 256
+_WORDS_SEARCHED = 4096
+
+
+class Outcome(NamedTuple):
+    value: int  # The result or the exception; zero if there is neither.
+    failure: str = ""  # Such as `throws`.
+
+
+class Evaluator:
+    def __init__(self, unwinder: HaskellUnwinder, memory: ForcingMemory) -> None:
+        """Start the sandbox, or raise InspectError to say why nothing can be evaluated."""
+        self._program = program = unwinder.program
+        self._heap = Heap(memory, unwinder.tables, unwinder.layout)
+        self._stg_run = unwinder.stg_run
+        self._capability = _usable_capability(unwinder, memory)
+        self._registers = self._capability + layout.CAPABILITY_REGISTERS
+        self._sandbox = sandbox = memory.sandbox
+        self._stack_size = memory.allowance.memory // 4 // MEGABLOCK * MEGABLOCK + MEGABLOCK
+        self._stack = sandbox.reserve(self._stack_size) + layout.FIRST_BLOCK * BLOCK
+        self._threads = sandbox.reserve(MEGABLOCK) + layout.FIRST_BLOCK * BLOCK
+        self._failures: dict[int, str] = {}  # Of each thread that was given up, by its address.
+        self._growth = MEGABLOCK
+        for function in filter(None, map(program.symbol, _DISABLED)):
+            sandbox.disable(function)
+        for name, value in _SETTINGS.items():
+            if address := program.symbol(name):
+                sandbox.write(address, value)
+        sandbox.write(self._capability + unwinder.layout.context_switch, 0)
+        sandbox.write(self._registers + layout.REGISTER_ALLOCATION_BLOCK, 0)
+        self._has_nursery = False
+
+    def evaluate(self, thunk: int) -> Outcome:
+        thread = self._threads + _THREAD_BYTES * len(self._failures)
+        if thread % MEGABLOCK == 0:
+            return Outcome(0, "comes after too many that failed")
+        self._sandbox.begin_attempt()
+        try:
+            if not self._has_nursery:
+                self._add_heap()
+            self._start(thread, thunk)
+            return self._run(thread)
+        except StoppedError as error:
+            self._failures[thread] = str(error)
+            # It has not said how much of the nursery it used, and older thunks may point there.
+            self._has_nursery, self._growth = False, MEGABLOCK
+            return Outcome(0, str(error))
+        finally:
+            self._heap.memory.forget()
+
+    def failure_of(self, thread: int) -> str:
+        """Return why one of our own threads was given up; empty for any other thread."""
+        return self._failures.get(thread, "")
+
+    def _start(self, thread: int, thunk: int) -> None:
+        symbol, write, shape = self._program.symbol, self._sandbox.write, self._heap.layout
+        end, words = symbol("stg_END_TSO_QUEUE_closure"), self._stack + WORD + layout.STACK_WORDS
+        size = self._stack_size // WORD - BLOCK
+        sp = words + WORD * (size - 3)
+        write(sp, symbol("stg_enter_info"), thunk, symbol("stg_stop_thread_info"))
+        write(self._stack, symbol("stg_STACK_info"), size | 1 << 32, sp)
+        write(thread, symbol("stg_TSO_info"), end, end, self._stack, layout.THREAD_RUN, *[0] * 20)
+        write(thread + WORD + shape.capability, self._capability, symbol("stg_NO_TREC_closure"))
+        # The queues of exceptions and of waiting threads follow.
+        write(thread + 2 * WORD + (shape.label or shape.transaction), end, end)
+        write(self._registers + layout.REGISTER_CURRENT_TSO, thread)
+
+    def _run(self, thread: int) -> Outcome:
+        heap, entry = self._heap, self._program.symbol("stg_returnToStackTop")
+        while True:
+            self._sandbox.call(self._stg_run, entry, self._registers)
+            heap.memory.forget()
+            outcome = heap.memory.word(self._registers + layout.REGISTER_OUTCOME)
+            if outcome == layout.FINISHED:
+                value = heap.memory.word(heap.field(self._stack, layout.STACK_SP) + WORD)
+                is_killed = (
+                    heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF == layout.THREAD_KILLED
+                )
+                return Outcome(value, "throws" * is_killed)
+            if outcome == layout.STACK_OVERFLOW:
+                raise StoppedError(self._overflow())
+            if outcome == layout.BLOCKED:
+                raise StoppedError(self._wait(thread))
+            if outcome == layout.HEAP_OVERFLOW:
+                self._add_heap()
+
+    def _overflow(self) -> str:
+        sp = self._heap.field(self._stack, layout.STACK_SP)
+        words = self._heap.memory.words(sp, _WORDS_SEARCHED)
+        update = self._program.symbol("stg_upd_frame_info")
+        entered = Counter(words[at + 1] for at in range(len(words) - 1) if words[at] == update)
+        if max(entered.values(), default=0) > 1:
+            return "depends on itself"
+        return f"needs more than {self._stack_size >> 20} MiB of stack"
+
+    def _wait(self, thread: int) -> str:
+        heap = self._heap
+        reason = why_blocked(heap, thread)
+        if reason in (layout.ON_READ, layout.ON_WRITE, layout.ON_DELAY):
+            return "would do I/O"
+        if reason != layout.ON_BLACK_HOLE:
+            return "would wait for another thread"
+        owner, table = heap.closure(heap.slot(heap.closure(message_subject(heap, thread))[0], 0))
+        if table.type == ClosureType.BLOCKING_QUEUE:
+            owner = heap.field(owner, layout.BLOCKING_QUEUE_OWNER)
+        if owner == thread:
+            return "depends on itself"
+        return self.failure_of(owner) or "needs one that is already under evaluation"
+
+    def _add_heap(self) -> None:
+        """Give the capability a new nursery, which is a chain of groups of blocks."""
+        size, self._growth = self._growth, min(2 * self._growth, _MAX_GROWTH)
+        start = self._sandbox.allocate(size)
+        numbers = range(layout.FIRST_BLOCK, MEGABLOCK // BLOCK, _GROUP)
+        link = 0
+        for megablock in reversed(range(start, start + size, MEGABLOCK)):
+            descriptors = bytearray(layout.FIRST_BLOCK * BLOCK)
+            for number in reversed(numbers):
+                block, at = megablock + BLOCK * number, DESCRIPTOR * number
+                struct.pack_into("<3Q", descriptors, at, block, block, link)
+                struct.pack_into("<I", descriptors, at + layout.BLOCK_COUNT, _GROUP)
+                link = megablock + at
+            self._sandbox.write_bytes(megablock, bytes(descriptors))
+        self._sandbox.write(self._registers + layout.REGISTER_NURSERY, link)
+        self._has_nursery = True
+
+
+def _usable_capability(unwinder: HaskellUnwinder, memory: ForcingMemory) -> int:
+    program, heap = unwinder.program, unwinder.heap(memory.unforced)
+    unwinder.require_known_layout()
+    if not all(map(program.symbol, _SYMBOLS)):
+        raise InspectError("the runtime's symbols are stripped")
+    if unwinder.is_profiling:
+        raise InspectError("this is a profiling build")
+    if is_collecting(unwinder, heap.memory, memory.os_threads().values()):
+        raise InspectError("the collector is at work; stop the program again a moment later")
+    # MainCapability is not used if there are several.
+    for thread in all_threads(program, heap):
+        return heap.field(thread, heap.layout.capability)
+    raise InspectError("the runtime has no thread")

@@ -1,0 +1,70 @@
+"""An inspector that evaluates each thunk as it is looked at, and so only what is shown."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.exceptions.type_and_message import describe
+from gdb_ext.haskell.forcing.evaluator import Evaluator, Outcome
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.model.sandbox import ForcingMemory
+from gdb_ext.model.values import Limits, Node, Opaque
+from gdb_ext.text import printable
+
+_MAX_NESTED_EXCEPTIONS = 3
+
+
+class ForcingInspector(Inspector):
+    def __init__(self, plain: Inspector, unwinder: HaskellUnwinder, memory: ForcingMemory) -> None:
+        super().__init__(plain.cache, Heap(memory, unwinder.tables, unwinder.layout), plain.library)
+        self.unforced = plain
+        self._unwinder = unwinder
+        self._memory = memory
+        self._failures: dict[int, Outcome] = {}  # By thunk.
+        self._nesting = 0
+
+    @cached_property
+    def _evaluator(self) -> Evaluator | None:
+        try:
+            return Evaluator(self._unwinder, self._memory)
+        except InspectError as error:
+            self._memory.refuse(error)
+            return None
+
+    def evaluated(self, thunk: int) -> int:
+        if thunk in self._failures or self._evaluator is None:
+            return 0
+        try:
+            outcome = self._evaluator.evaluate(thunk)
+        except InspectError as error:
+            self._memory.refuse(error)
+            self._evaluator = None
+            return 0
+        if outcome.failure:
+            self._failures[thunk] = outcome
+        return 0 if outcome.failure else outcome.value
+
+    def decode(self, closure: Closure, limits: Limits) -> Node:
+        if outcome := self._failures.get(closure.address):
+            return Opaque(f"thunk that {outcome.failure}{self._exception(outcome.value)}")
+        if closure.table.type == ClosureType.BLACKHOLE and vars(self).get("_evaluator"):
+            assert self._evaluator is not None
+            if failure := self._evaluator.failure_of(closure.owner()):
+                return Opaque(f"thunk that {failure}")
+        return super().decode(closure, limits)
+
+    def _exception(self, pointer: int) -> str:
+        if not pointer or self._nesting >= _MAX_NESTED_EXCEPTIONS:
+            return ""
+        self._nesting += 1
+        try:
+            raised = describe(self, self.closure(pointer))
+        finally:
+            self._nesting -= 1
+        name = printable(raised.types[-1]) if raised.types else "an exception"
+        return f" {name}: {raised.message}"

@@ -1,0 +1,93 @@
+"""Times, UUIDs, Scientific and JSON, as their `Show` instances write them."""
+
+from __future__ import annotations
+
+import datetime
+import uuid
+from itertools import islice
+
+from gdb_ext.haskell.library.base import integer_of
+from gdb_ext.haskell.library.registry import printer, typed_printer
+from gdb_ext.haskell.readers.debug_fun import Type
+from gdb_ext.haskell.values import literals
+from gdb_ext.haskell.values.closure import Closure, ShapeError
+from gdb_ext.model.values import (
+    APPLICATION,
+    ATOMIC,
+    Application,
+    Atom,
+    Items,
+    Known,
+    Limits,
+    Node,
+    parts_of,
+)
+
+_MODIFIED_JULIAN_EPOCH = datetime.date(1858, 11, 17).toordinal()
+_DAYS_IN_400_YEARS = 146_097
+_PICO = 10**12
+_NEGATIVE = 6
+
+
+def _date(day: int) -> str:
+    # Python's dates end with the year 9999, but the calendar repeats.
+    cycles, within = divmod(day + _MODIFIED_JULIAN_EPOCH - 1, _DAYS_IN_400_YEARS)
+    date = datetime.date.fromordinal(within + 1)
+    year = date.year + 400 * cycles
+    return f"{'-' * (year < 0)}{literals.integer(abs(year)).text:0>4}-{date:%m-%d}"
+
+
+def _seconds(picoseconds: int) -> str:
+    whole, fraction = divmod(abs(picoseconds), _PICO)
+    digits = f"{literals.integer(whole).text}.{fraction:012}".rstrip("0").rstrip(".")
+    return "-" * (picoseconds < 0) + digits
+
+
+@typed_printer("Data.Time.Calendar.Days.Day")
+def _day(value: Closure, of: Type, limits: Limits) -> Node:
+    return Atom(_date(integer_of(value)))
+
+
+@typed_printer(
+    "Data.Time.Clock.Internal.DiffTime.DiffTime",
+    "Data.Time.Clock.Internal.NominalDiffTime.NominalDiffTime",
+)
+def _difference(value: Closure, of: Type, limits: Limits) -> Node:
+    return Atom(_seconds(integer_of(value)) + "s")
+
+
+@printer("Data.Time.Clock.Internal.UTCTime", "UTCTime")
+def _time(value: Closure, limits: Limits) -> Node:
+    day, time = map(integer_of, value.exact_fields(2))
+    if time < 0:
+        raise ShapeError(value)
+    minutes = min(time // (60 * _PICO), 24 * 60 - 1)  # A leap second is the 60th.
+    rest = time - minutes * 60 * _PICO
+    seconds = "0" * (rest < 10 * _PICO) + _seconds(rest)
+    return Atom(f"{_date(day)} {minutes // 60:02}:{minutes % 60:02}:{seconds} UTC")
+
+
+@printer("Data.UUID.Types.Internal", "UUID")
+def _uuid(value: Closure, limits: Limits) -> Node:
+    high, low = (word % (1 << 64) for word in value.raw_words(2))
+    return Atom(str(uuid.UUID(int=high << 64 | low)))
+
+
+@printer("Data.Scientific", "Scientific")
+def _scientific(value: Closure, limits: Limits) -> Node:
+    (coefficient,), (exponent,) = map(integer_of, value.exact_fields(1)), value.raw_words(1)
+    digits = literals.integer(abs(coefficient)).text
+    text = literals.decimal(digits.rstrip("0"), len(digits) + exponent) if coefficient else "0.0"
+    return Atom("-" + text, _NEGATIVE) if coefficient < 0 else Atom(text, ATOMIC)
+
+
+@printer("Data.Aeson.Types.Internal", "Object")
+def _json_object(value: Closure, limits: Limits) -> Node | None:
+    """aeson sorts the keys, even if it keeps them in a hash map."""
+    (members,) = value.exact_fields(1)
+    node = members.decode(limits)
+    if not members.constructor.startswith("Data.HashMap") or not isinstance(node, Items):
+        return None
+    first = list(islice(node.items(), limits.elements + 1))
+    first.sort(key=lambda pair: str(next(iter(parts_of(pair.decode(limits))), pair).decode(limits)))
+    return Application("Object", [Known(Items("fromList [", "]", lambda: first, ",", APPLICATION))])

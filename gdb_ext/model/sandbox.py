@@ -1,0 +1,76 @@
+"""A throw-away copy of the process, in which a language may run the program's own code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import InspectError
+from gdb_ext.model.memory import Memory
+
+
+class StoppedError(InspectError):
+    """The code did not finish. The message says why, as in `would do I/O`."""
+
+
+class Allowance(NamedTuple):
+    seconds: float  # Of processor time.
+    memory: int  # Bytes.
+
+
+class Sandbox(Protocol):
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, *words: int) -> None: ...
+
+    def write_bytes(self, address: int, data: bytes) -> None: ...
+
+    def allocate(self, size: int) -> int:
+        """Return fresh, zeroed memory that starts and ends at a multiple of a megabyte."""
+
+    def reserve(self, size: int) -> int:
+        """Do as `allocate` does, for a stack. It is not counted against the allowance."""
+
+    def disable(self, function: int) -> None:
+        """Make a C function do nothing but return its first argument."""
+
+    def begin_attempt(self) -> None:
+        """Start counting time and memory anew."""
+
+    def call(self, function: int, *arguments: int) -> None:
+        """Run a C function to its end, or raise StoppedError."""
+
+
+class ForcingMemory(Memory):
+    """Memory in which thunks are evaluated when they are looked at. The process is only read.
+
+    The sandbox is started when it is first needed, and from then on it is what is read.
+    """
+
+    def __init__(
+        self,
+        real: Memory,
+        allowance: Allowance,
+        start: Callable[[], Sandbox],
+        os_threads: Callable[[], Mapping[int, Registers]],
+        refuse: Callable[[InspectError], None],
+    ) -> None:
+        super().__init__(lambda at, size: (self._sandbox or real).read(at, size))
+        self.allowance = allowance
+        self.os_threads = os_threads
+        self.refuse = refuse  # Tells the user that nothing can be evaluated, and why.
+        self.evaluators: dict[str, object] = {}  # What each language keeps for this sandbox.
+        self._real = real
+        self._start = start
+        self._sandbox: Sandbox | None = None
+
+    @property
+    def unforced(self) -> Memory:
+        return self._real
+
+    @property
+    def sandbox(self) -> Sandbox:
+        if self._sandbox is None:
+            self._sandbox = self._start()
+        return self._sandbox

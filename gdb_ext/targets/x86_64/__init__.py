@@ -1,0 +1,1 @@
+"""What reading or running a process needs to know of x86-64."""
