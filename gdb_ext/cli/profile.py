@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from gdb_ext.cli.messages import say
+from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
 from gdb_ext.model.profile import Profile
 from gdb_ext.profiler.flame_graph import flame_graph
@@ -35,19 +36,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] -- PROGRAM [ARGUMENT ...]\n       %(prog)s [OPTIONS] -p PID"
     add = parser.add_argument
     add("program", nargs=argparse.REMAINDER, metavar="PROGRAM", help="the command to run")
-    add("-p", "--pid", type=_whole(1, 1 << 30), help="sample a process that is already running")
+    add(
+        "-p",
+        "--pid",
+        type=whole_number(1, 1 << 30),
+        help="sample a process that is already running",
+    )
     add("-d", "--duration", type=_seconds, default=math.inf, metavar="SECONDS", help="then stop")
-    add("-r", "--rate", type=_whole(1, 1000), default=100, metavar="HZ", help="default: 100")
+    add("-r", "--rate", type=whole_number(1, 1000), default=100, metavar="HZ", help="default: 100")
     add(
         "--depth",
-        type=_whole(1, 10**7),
+        type=whole_number(1, 10**7),
         default=500,
         metavar="N",
         help="read the innermost N frames of each stack (500)",
     )
     add(
         "--top",
-        type=_whole(1, 10**9),
+        type=whole_number(1, 10**9),
         default=10,
         metavar="N",
         help="how many rows to show by self time, and by total (10)",
@@ -60,15 +66,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "A PROGRAM keeps standard output and gives its exit status, so the summary goes to "
         "standard error. With -p it goes to standard output."
     )
-
-
-def _whole(least: int, most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
-            raise argparse.ArgumentTypeError(f"expected a number from {least} to {most:,}")
-        return int(text)
-
-    return parse
 
 
 def _seconds(text: str) -> float:

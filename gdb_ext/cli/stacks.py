@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.cli.messages import say
+from gdb_ext.cli.target_options import add_target_arguments, open_core
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import languages_in
 from gdb_ext.model.describe import Description, describe
@@ -32,12 +33,7 @@ from gdb_ext.targets.live import LiveProcess
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "fun-inspect stacks [--json] (-p PID | BINARY CORE)"
-    parser.add_argument(
-        "files", nargs="*", metavar="BINARY CORE", help="a program, and a core dump of it"
-    )
-    parser.add_argument(
-        "-p", "--pid", type=int, help="a running process, which is paused only briefly"
-    )
+    add_target_arguments(parser)
     parser.add_argument(
         "--json", action="store_true", help="write JSON, with an entry for each thread"
     )
@@ -123,13 +119,10 @@ def _fields(thread: ThreadInfo) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if len(arguments.files) != (2 if arguments.pid is None else 0):
-        raise InspectError("give either -p PID, or BINARY and CORE")
+    core = open_core(arguments)
     gc.disable()  # Python's collector would only lengthen the pause.
     report = (
-        _from_core(arguments.files[0], arguments.files[1], arguments.json)
-        if arguments.pid is None
-        else _from_process(arguments.pid, arguments.json)
+        _from_core(core, arguments.json) if core else _from_process(arguments.pid, arguments.json)
     )
     if arguments.json:
         print(json.dumps(as_json(report)))
@@ -150,8 +143,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if report.problems else 0
 
 
-def _from_core(binary: str, path: str, lists_members: bool) -> StackReport:
-    core = Core(binary, path, say)
+def _from_core(core: Core, lists_members: bool) -> StackReport:
     report = StackReport(core.program, lists_members)
     report.problems += core.problems
     report.read(core.memory(), core.threads)

@@ -26,6 +26,7 @@ from gdb_ext.model.memory import Memory
 if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
     from gdb_ext.haskell.values.program_cache import ProgramCache
+    from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.exceptions import RaiseFilter, RaiseWatcher
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import Cause, ThreadList
@@ -88,6 +89,11 @@ class HaskellRuntime:
             inspector = ForcingInspector(self.inspector(memory.unforced), self.unwinder, memory)
             memory.evaluators[LANGUAGE_NAME] = inspector
         return inspector
+
+    def heap_access(self) -> HeapAccess:
+        from gdb_ext.haskell.heap.access import HaskellHeap
+
+        return HaskellHeap(self.unwinder, self.inspector)
 
     @cached_property
     def cache(self) -> ProgramCache:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 
 _PAGE = 4096
@@ -19,7 +20,8 @@ Reader = Callable[[int, int], bytes]
 class Memory:
     """Valid for as long as the process stays stopped."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, registers: Callable[[], Registers] = dict) -> None:
+        self.registers = registers  # Those of the selected thread, where there is one.
         self._reader = reader
         self._pages: dict[int, bytes] = {}
 

@@ -31,6 +31,8 @@ def raise_lines(
         yield f"  from its CallStack: {call}"
     if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
         yield f"  part of it was made in {frame_text(maker, style)}"
+    if "HeapOverflow" in exception.constructors:
+        yield "  this thread only happened to be told; `hs heap` says what fills the heap"
     if found.cycle is not None:
         yield _cycle_line(program, found.cycle, style)
     if found.is_rethrow or found.is_asynchronous:

@@ -1,8 +1,10 @@
 """Reports progress on work that turns out to take more than a second."""
 
+import contextlib
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _FIRST_AFTER, _THEN_EVERY = 1.0, 2.0
 _TERMINAL_EVERY, _LOG_EVERY = 1.0, 10.0
@@ -18,6 +20,24 @@ class Progress:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _THEN_EVERY
             self._say(f"{self._activity}: {fraction:.0%}")
+
+
+@contextlib.contextmanager
+def announced(activity: str, say: Callable[[str], object]) -> Iterator[None]:
+    """Say now and then that work is going on, which cannot tell how far it has come."""
+    start, is_done = time.monotonic(), threading.Event()
+
+    def speak() -> None:
+        while not is_done.wait(max(_THEN_EVERY, (time.monotonic() - start) / 2)):
+            say(f"{activity}: {time.monotonic() - start:.0f} s so far")
+
+    speaker = threading.Thread(target=speak, daemon=True)
+    speaker.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        speaker.join()
 
 
 class Meter:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
@@ -11,12 +12,14 @@ from gdb_ext.model.frames import Frame, Segment
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import LocationAccess
 from gdb_ext.model.memory import Memory
+from gdb_ext.sml.collector import require_heap_at_rest
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.unwinder import SmlUnwinder
 
 if TYPE_CHECKING:
+    from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.values import Value
 
@@ -49,10 +52,18 @@ class SmlRuntime:
 
         instances = self._instances("values")
         instance = next((each for each in instances if _holds(each, memory, word)), instances[0])
-        return Objects(instance.heap(memory), lambda: instance.check_heap(memory)).value(word)
+        check = cache(
+            lambda: require_heap_at_rest(self._program, instance, memory, memory.registers)
+        )
+        return Objects(instance.heap(memory), check).value(word)
 
     def caveats(self, addresses: Sequence[int]) -> list[str]:
         return []  # Only a start that every call reaches is a target.
+
+    def heap_access(self) -> HeapAccess:
+        from gdb_ext.sml.heap.access import SmlHeap
+
+        return SmlHeap(self.unwinder, self._instances("heap")[0])
 
     @property
     def locations(self) -> LocationAccess:

@@ -20,6 +20,7 @@ from gdb_ext.text import decode
 
 _NT_PRSTATUS, _NT_AUXV, _NT_FILE = 1, 6, 0x46494C45
 _AT_ENTRY = 9
+_WRITABLE = 2
 _STATUS_THREAD, _STATUS_REGISTERS = 32, 112  # struct elf_prstatus in sys/procfs.h.
 _PAGE = 4096
 _PAIR, _TRIPLE = struct.Struct("<QQ"), struct.Struct("<QQQ")
@@ -43,6 +44,9 @@ class Core:
         self._register_names = elf.architecture().kernel_registers
         segments = elf.segments()
         self._loads = sorted(_Load(s[3], s[5], s[2]) for s in segments if s[0] == PT_LOAD and s[5])
+        self.writable = [
+            range(s[3], s[3] + s[6]) for s in segments if s[0] == PT_LOAD and s[1] & _WRITABLE
+        ]
         self._starts = [load.address for load in self._loads]
         if (missing := max((s[2] + s[5] for s in segments), default=0) - elf.stat.st_size) > 0:
             self.problems.append(f"{path} is truncated: {missing:,} bytes are missing")

@@ -7,7 +7,7 @@ import mmap
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gdb_ext.targets.live import LiveProcess
@@ -45,13 +45,16 @@ def _kilobytes(path: str, *fields: str) -> int:
 class MemoryCopy:
     """Raises OSError if the process cannot be read, or there is no room."""
 
-    def __init__(self, process: LiveProcess) -> None:
+    def __init__(self, process: LiveProcess, most_of: Callable[[range], int] = len) -> None:
+        """`most_of` says how many bytes of a region to copy."""
         folder, source = process.folder(), process.memory_file()
         self._starts: list[int] = []
         self._regions: list[mmap.mmap] = []
         with open(f"{folder}/pagemap", "rb", buffering=0) as pagemap:
             for low, high, inode in _WRITABLE.findall(Path(folder, "maps").read_bytes()):
                 start, end = int(low, 16), int(high, 16)
+                if (end := min(end, start + most_of(range(start, end)))) == start:
+                    continue
                 copy = mmap.mmap(-1, end - start, flags=mmap.MAP_PRIVATE)
                 # A page that is not from a file holds zeros until it is touched, as ours does.
                 runs = [(start, end)] if int(inode) else _touched(pagemap.fileno(), start, end)

@@ -17,7 +17,15 @@ from tests.support.building import run, toolchain
 from tests.support.sml import EXACT, sml
 
 STATE_FIELDS = {
+    State.FRONTIER: "frontier",
     State.STACK_TOP: "stackTop",
+    State.EXCEPTION_STACK: "exnStack",
+    State.ALIGNMENT: "alignment",
+    State.CALLBACK_THREAD: "callFromCHandlerThread",
+    State.GLOBALS: "globals",
+    State.GLOBAL_COUNT: "globalsLength",
+    State.MAX_FRAME_SIZE: "maxFrameSize",
+    State.SIGNAL_THREAD: "signalHandlerThread",
     State.IS_COLLECTING: "amInGC",
     State.ATOMIC_STATE: "atomicState",
     State.CALLBACK_ARGUMENTS: "callFromCOpArgsResPtr",

@@ -11,13 +11,13 @@ PACKAGE = ROOT / "gdb_ext"
 # For each folder, what it holds, from the top. Imports point down only, and the names that are
 # joined by `|` do not import each other.
 ORDER = {
-    "": """load cli compiler debugger profiler targets indexing languages haskell|sml render model
-        index binary arch errors text""",
-    "cli": """main gdbinit|doctor|stacks|profile|addr2line|demangle|specialisations
-        addr2line_answers launcher messages""",
+    "": """load cli compiler debugger profiler targets indexing languages haskell|sml heap render
+        model index binary arch errors text""",
+    "cli": """main gdbinit|doctor|stacks|heap|profile|addr2line|demangle|specialisations
+        target_options addr2line_answers launcher messages""",
     "debugger": """bootstrap commands editors extension catchpoints stepping views symbols
         catch_condition session forcing host""",
-    "debugger/commands": "table backtrace|print_value|info|catch|threads|set_breakpoint|step",
+    "debugger/commands": "table heap backtrace|print_value|info|catch|threads|set_breakpoint|step",
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
         printf variable_advice forced_conditions pretty_printers source_variables backtrace
@@ -26,8 +26,8 @@ ORDER = {
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
-    "targets": "ghost brief_pause memory_copy live x86_64 ptrace core images",
-    "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing variables
+    "targets": "ghost heap_survey heap_copy brief_pause memory_copy live x86_64 ptrace core images",
+    "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
     "haskell/indexing": """indexer module build_facts records variables spots stops
@@ -38,26 +38,28 @@ ORDER = {
     "haskell/threads": "hangs mvar_holders thread same_stack",
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
-    "haskell/values": """references inspector program_cache constructors typed written declarations
-        runtime_objects dictionaries closure recorded_types field_layout literals unboxed top_level
-        info_table_map""",
+    "haskell/values": """references holding inspector program_cache constructors typed written
+        declarations runtime_objects dictionaries closure recorded_types field_layout literals
+        unboxed top_level info_table_map""",
     "haskell/frames": "stopped_thread collecting unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
-    "haskell/rts": "scheduler cost_centres thread_list foreign_calls stack heap info_tables layout",
+    "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
+        layout""",
     "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
         source_bindings source_layout source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
-    "sml": """language runtime detect profiling stepping break_locations doctor values unwinder
-        indexing x86_64 readers rts index_schema""",
+    "sml": """language runtime heap detect profiling stepping break_locations doctor values
+        collector unwinder indexing x86_64 readers rts index_schema""",
     "sml/indexing": "indexer function_survey tail_calls",
     "sml/x86_64": """slots_and_fields native_codegen c_codegen chunk_switch dataflow profile_kind
         stubs""",
     "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
-    "render": "exceptions threads backtrace folding value excerpt findings progress style",
-    "model": """language sandbox variables profile exceptions threads describe trace stepping frames
-        c_unwinder image memory values certainty""",
+    "render": """heap flame_graph exceptions threads backtrace folding value excerpt findings
+        progress style""",
+    "model": """language sandbox heap_report variables profile exceptions threads describe trace
+        stepping frames c_unwinder image memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
@@ -71,6 +73,9 @@ ORDER = {
     "debugger/editors": "dap_requests dap_threads",
     "targets/x86_64": "puppet",
     "haskell/forcing": "inspector evaluator",
+    "heap": "reporting access analysis dominators kernels graph snapshot remote_engine engines",
+    "haskell/heap": "access leaks naming roots tracing",
+    "sml/heap": "access tracing",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
@@ -221,7 +226,8 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
     assert catching == {
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
-        *("indexing", "index/parallel"),  # They pass it on to the parent process.
+        *("indexing", "index/parallel", "heap/remote_engine"),  # They pass it to their parent.
+        "render/heap",  # Any JSON may be given as a baseline.
         *("binary/dwarf_c_scopes", "haskell/library/registry"),  # They call code that is not ours.
         "compiler/assembler",  # The build must go on.
         *("compiler/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.

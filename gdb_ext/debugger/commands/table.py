@@ -45,6 +45,22 @@ This is what "next" does in such a frame. N repeats it.""",
 Usage: {prefix} finish
 This is what "finish" does in such a frame.""",
     ),
+    "heap": (
+        "heap.run_heap",
+        """Say what fills the heap, and who holds it.
+Usage: {prefix} heap [NAME]
+NAME is a row of the census, whose holders are then listed.""",
+    ),
+    "size": (
+        "heap.run_size",
+        """Say how much of the heap a value reaches, and how much it alone retains.
+Usage: {prefix} size EXPR[.FIELD]...""",
+    ),
+    "retainers": (
+        "heap.run_retainers",
+        """Show the shortest way from a root to a value, and what else points to it.
+Usage: {prefix} retainers EXPR[.FIELD]...""",
+    ),
     "info": (
         "info.run",
         """Report what the program offers for debugging, and the selected frame's {place}.

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import gdb
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
@@ -28,7 +29,7 @@ def read_memory() -> Memory:
         except (gdb.MemoryError, OverflowError):
             raise MemoryFaultError(address) from None
 
-    return Memory(read)
+    return Memory(read, lambda: read_registers(gdb.newest_frame(), NATIVE.preserved))
 
 
 def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) -> Registers:
@@ -113,3 +114,8 @@ def _first_frame_in_a_file(program: Program) -> gdb.Frame:
             break
         frame = older
     return frame
+
+
+def writable_regions() -> list[range]:
+    """Return the parts of a live process or of a core that hold data."""
+    return queries.core_sections() if queries.is_core() else queries.mappings()

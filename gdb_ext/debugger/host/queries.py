@@ -88,6 +88,19 @@ def is_core() -> bool:
     return "\n  - core (" in _output_of("maintenance print target-stack")
 
 
+def core_sections() -> list[range]:
+    listing = _output_of("maintenance info sections -all-objects").rpartition("Core file:")[2]
+    rows = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w* (.*)", listing)
+    return [range(int(a, 16), int(b, 16)) for a, b, flags in rows if "READONLY" not in flags]
+
+
+def mappings() -> list[range]:
+    rows = re.findall(
+        r"(?m)^ *(0x\w+) +(0x\w+) +0x\w+ +0x\w+ +rw", _output_of("info proc mappings")
+    )
+    return [range(int(start, 16), int(end, 16)) for start, end in rows]
+
+
 def runs_in_reverse() -> bool:
     """Return whether gdb is going backwards. `reverse-finish` does so without the parameter."""
     return "Reverse" in _output_of("show exec-direction")

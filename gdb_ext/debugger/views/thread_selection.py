@@ -33,7 +33,11 @@ class ThreadSelection:
     def read(self) -> ThreadList:
         if gdb.selected_thread() is None:
             raise InspectError("There is no process or core.")
-        return self.access.read(read_memory(), self.os_threads(), settings.is_on("runtime-frames"))
+        return self.access.read(
+            read_memory(),
+            os_threads_of(self._session, self._parked),
+            settings.is_on("runtime-frames"),
+        )
 
     def selected(self, threads: ThreadList) -> ThreadInfo | None:
         if overlay := self._parked.current():
@@ -73,14 +77,20 @@ class ThreadSelection:
                 self._parked.show(overlay)
                 frame_at_level(level).select()
 
-    def os_threads(self) -> dict[int, Registers]:
-        with self.kept():
-            self._parked.show(None)
-            return registers_by_thread(self._session.program)
-
     def _select_frame_at(self, registers: Registers) -> None:
         sp = self._session.program.arch.sp
         frame: gdb.Frame | None = gdb.newest_frame()
         while frame is not None and int(frame.read_register(sp)) < registers[sp]:
             frame = frame.older()
         (frame or gdb.newest_frame()).select()
+
+
+def os_threads_of(session: Session, parked: ParkedThread) -> dict[int, Registers]:
+    """Return each OS thread's own registers, whichever thread is laid over its frames."""
+    overlay, level = parked.current(), gdb.selected_frame().level()
+    parked.show(None)
+    try:
+        return registers_by_thread(session.program)
+    finally:
+        parked.show(overlay)
+        frame_at_level(level).select()

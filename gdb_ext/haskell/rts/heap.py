@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.rts.info_tables import InfoTable, InfoTables
+from gdb_ext.haskell.rts.info_tables import InfoTable, InfoTables, extra_fields_end
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType, Layout
 from gdb_ext.model.memory import Memory
+from gdb_ext.text import decode
 
 _MAX_FORWARDS = 4
+_MAX_NAME = 1024
 # The bytes on a stack beneath a chunk, by its address and the stack pointer of the next one. They
 # cannot change while the chunk lives.
 ChunkDepths = dict[tuple[int, int], int]
@@ -49,6 +51,11 @@ class Heap:
         except BadDataError:
             return 0
         return address if table.type == kind else 0
+
+    def description(self, table: InfoTable) -> str:
+        """Return a constructor's name as its table has it: `package:Module.Name`."""
+        offset = self.memory.signed(extra_fields_end(table.address, self.header) - WORD, 4)
+        return decode(self.memory.c_string(table.address + offset, _MAX_NAME))
 
     def field(self, address: int, offset: int) -> int:
         """Return the word at a byte offset from the end of an object's header."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError, MemoryFaultError
@@ -93,8 +94,20 @@ def function_arguments(
         slow_entry = entry + _signed(number(end - 24, 4))
         return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
     letters = _ARGUMENT_PATTERNS[pattern].strip("-")
-    raw = sum(1 << slot for slot, letter in enumerate(letters) if letter != "P")
-    return Arguments(len(letters), raw, {"F": 4, "D": 8}.get(letters, 0)), arity, 0
+    return (
+        Arguments(len(letters), pattern_bitmaps()[pattern], {"F": 4, "D": 8}.get(letters, 0)),
+        arity,
+        0,
+    )
+
+
+@cache
+def pattern_bitmaps() -> list[int]:
+    """Return the raw words of each standard pattern of arguments, by its number."""
+    patterns = (each.strip("-") for each in _ARGUMENT_PATTERNS)
+    return [
+        sum(1 << slot for slot, letter in enumerate(each) if letter != "P") for each in patterns
+    ]
 
 
 def _signed(offset: int) -> int:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
+from itertools import islice
 
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.blocks import first_generation
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.text import decode, printable
 
 MAX_THREADS = 10_000_000
+_MAX_LABEL = 200
 _MAX_GENERATIONS = 64
 _MAX_GENERATION_SIZE = 512
 _NONMOVING = ("nonmoving_threads", "nonmoving_old_threads")
@@ -21,6 +26,26 @@ _TSO = ClosureType.TSO
 def thread_id(heap: Heap, thread: int) -> int:
     # Before 9.0 it has 32 bits, with another field beside it.
     return heap.field(thread, heap.layout.thread_id) % (1 << heap.layout.thread_id_bits)
+
+
+def label_of(heap: Heap, thread: int) -> str:
+    pointer = heap.field(thread, heap.layout.label) if heap.layout.label is not None else 0
+    array = pointer and heap.find(pointer, ClosureType.ARR_WORDS)
+    if not array:
+        return ""
+    size = min(heap.slot(array, 0), _MAX_LABEL)
+    return printable(decode(heap.memory.read(array + heap.header + WORD, size)))
+
+
+def is_end_of_queue(heap: Heap, pointer: int) -> bool:
+    """Return whether this is stg_END_TSO_QUEUE. Its table names it, even with no symbols."""
+    try:
+        _, table = heap.closure(pointer)
+        return table.type == ClosureType.CONSTR_NOCAF and heap.description(table).endswith(
+            "END_TSO_QUEUE"
+        )
+    except BadDataError:
+        return False
 
 
 def why_blocked(heap: Heap, thread: int) -> int:
@@ -45,16 +70,18 @@ def message_subject(heap: Heap, thread: int) -> int:
 
 def all_threads(program: Program, heap: Heap) -> Iterator[int]:
     """Yield each thread once. If a list is damaged, raise BadDataError after the other threads."""
-    end = program.symbol("stg_END_TSO_QUEUE_closure")
+    is_end = cache(partial(is_end_of_queue, heap))
     seen: set[int] = set()
     damage = None
-    for thread in _list_heads(program, heap, end):
+    for thread in _list_heads(program, heap):
         visited = set()
-        while thread != end and thread not in visited and len(seen) < MAX_THREADS:
+        while thread not in visited and len(seen) < MAX_THREADS:
             visited.add(thread)
             moved = heap.find(thread, ClosureType.TSO)
             if not moved:
-                damage = f"the list of threads is damaged at {thread:#x}"
+                damage = (
+                    damage if is_end(thread) else f"the list of threads is damaged at {thread:#x}"
+                )
                 break
             if moved not in seen:
                 seen.add(moved)
@@ -62,21 +89,22 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
             # A thread that is being moved is relinked in its copy, so the original's link is read.
             thread = heap.field(thread, layout.TSO_GLOBAL_LINK)
         else:
-            if thread != end:
-                damage = f"the list of threads runs in a circle at {thread:#x}"
+            damage = f"the list of threads runs in a circle at {thread:#x}"
     if _has_hidden_list(program, heap.memory):
         damage = "the non-moving collector is at work, and holds the older threads until it ends"
     if damage:
         raise BadDataError(damage)
 
 
-def _list_heads(program: Program, heap: Heap, end: int) -> Iterator[int]:
+def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
     for generation in generations(program, heap.memory):
         yield heap.memory.word(generation + layout.GENERATION_THREADS)
         # A collection starts by moving that list to a later field, whose place varies.
         later = range(generation + layout.GENERATION_TO, generation + _MAX_GENERATION_SIZE, WORD)
         fields = map(heap.memory.word, later)
-        yield next((each for each in fields if each == end or heap.find(each, _TSO)), end)
+        yield from islice(
+            (each for each in fields if heap.find(each, _TSO) or is_end_of_queue(heap, each)), 1
+        )
     for name in _NONMOVING:
         if (address := program.symbol(name)) and (head := heap.memory.word(address)):
             yield head
@@ -90,9 +118,7 @@ def _has_hidden_list(program: Program, memory: Memory) -> bool:
 
 def generations(program: Program, memory: Memory) -> Iterator[int]:
     first = program.symbol("g0")
-    if not first:
-        raise InspectError("the runtime's symbols are stripped, so its threads cannot be found")
-    generation = memory.word(first)
+    generation = memory.word(first) if first else first_generation(memory)
     if not generation:
         raise InspectError("the Haskell runtime has not started, or has finished")
     for _ in range(_MAX_GENERATIONS):

@@ -11,10 +11,12 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.names.labels import owner_in
 from gdb_ext.haskell.rts import layout, stack
-from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import (
     all_threads,
     has_finished,
+    is_end_of_queue,
+    label_of,
     message_subject,
     thread_id,
     why_blocked,
@@ -28,9 +30,7 @@ from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import Running, ThreadState
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
-from gdb_ext.text import decode, printable
 
-_MAX_LABEL = 200
 _FRAMES_FOR_STATE = 12
 # The labels of the runtime's own threads. Finalizers and signal handlers run the user's code, so
 # they are not listed.
@@ -72,7 +72,7 @@ class Thread:
             self._reason = layout.NOT_BLOCKED
         # The word that says what it waits on: an object's address, or a file descriptor.
         self.blocked_on = heap.field(address, heap.layout.block_info)
-        self.label = self._label()
+        self.label = label_of(heap, address)
         self._trace: Trace | None = None
         # Parked threads with the same stack share a representative, which reads that stack once.
         is_parked = not self.running and (self._reason or not self._is_current)
@@ -80,17 +80,8 @@ class Thread:
 
     def _is_off_its_queue(self) -> bool:
         """Return whether another capability has woken this thread, unseen yet by its own."""
-        end = self._threads.program.symbol("stg_END_TSO_QUEUE_closure")
-        return self._heap.field(self.address, layout.TSO_LINK) == end
-
-    def _label(self) -> str:
-        heap, offset = self._heap, self._heap.layout.label
-        pointer = heap.field(self.address, offset) if offset is not None else 0
-        array = pointer and heap.find(pointer, ClosureType.ARR_WORDS)
-        if not array:
-            return ""
-        size = min(heap.slot(array, 0), _MAX_LABEL)
-        return printable(decode(heap.memory.read(array + heap.header + WORD, size)))
+        link = self._heap.field(self.address, layout.TSO_LINK)
+        return bool(self._threads.program.mapping_at(link)) and is_end_of_queue(self._heap, link)
 
     @cached_property
     def _capability(self) -> int:

@@ -21,7 +21,7 @@ from gdb_ext.haskell.names.labels import (
 from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.info_tables import InfoTable, extra_fields_end
+from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
 from gdb_ext.haskell.values import (
     constructors,
@@ -39,7 +39,6 @@ from gdb_ext.model.values import Known, Limits, Node, Opaque, Value
 from gdb_ext.text import decode, printable
 
 MAX_LITERAL = 1 << 20
-_MAX_NAME = 1024
 _DESCRIPTION = re.compile(r"(?:([^:]*):)?((?:[^\W\d_][\w']*\.)*)(.*)", re.DOTALL)
 _LITERAL_THUNK_BYTES = 128
 _UNPACKERS = ("GHC.CString.unpackCString#", "GHC.CString.unpackCStringUtf8#")
@@ -96,11 +95,7 @@ class Inspector:
     def constructor(self, table: InfoTable) -> ConstructorName:
         known = self.cache.constructors
         if table.address not in known:
-            memory = self.heap.memory
-            offset = memory.signed(extra_fields_end(table.address, self.heap.header) - WORD, 4)
-            parts = _DESCRIPTION.fullmatch(
-                decode(memory.c_string(table.address + offset, _MAX_NAME))
-            )
+            parts = _DESCRIPTION.fullmatch(self.heap.description(table))
             if parts is None or not parts[3]:
                 raise BadDataError(f"the constructor at {table.address:#x} has no name")
             module = demangle.familiar_module(parts[2].removesuffix("."))

@@ -55,6 +55,17 @@ def addresses_in(code: bytes, start: int) -> Iterator[tuple[int, bool]]:
         yield base + signed(match[kind]), kind == _JUMP
 
 
+def references_to(code: bytes, start: int, target: int) -> Iterator[int]:
+    """Yield the addresses in code at which another one is an operand."""
+    if target < 1 << 31:
+        for match in re.finditer(re.escape(target.to_bytes(4, "little")), code):
+            yield start + match.start()
+    else:
+        for match in re.finditer(rb"[\x48\x4c]\x8d%s(....)" % RIP_OPERAND, code, re.DOTALL):
+            if start + match.end() + signed(match[1]) == target:
+                yield start + match.start()
+
+
 def up_to_collector_entry(code: bytes) -> bytes:
     """Cut code after its jump to the collector, which is most likely where its procedure ends."""
     jump = _ENTERS_COLLECTOR.search(code)

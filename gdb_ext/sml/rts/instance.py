@@ -77,18 +77,12 @@ class Instance:
                     f"it does not point to {name}"
                 )
 
-    def check_heap(self, memory: Memory) -> None:
-        """Raise while the collector marks or moves objects.
-
-        A pointer's place can then hold a header or a link to its parent.
-        """
-        self.check_layout(memory)
-        if self.is_collecting(memory):
-            raise BadDataError("the collector is moving objects")
-        if memory.unsigned(self.state + State.ATOMIC_STATE, 4):
-            word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
-            if word - self._word_bias in self.calls.marker_word:
-                raise BadDataError("MLton.size or MLton.share is marking objects")
+    def is_marking(self, memory: Memory) -> bool:
+        """Return whether MLton.size or MLton.share is at work."""
+        if not memory.unsigned(self.state + State.ATOMIC_STATE, 4):
+            return False
+        word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
+        return word - self._word_bias in self.calls.marker_word
 
     def row_at(self, address: int) -> Row:
         number = bisect_right(self._rows.row_address, address - self.bias) - 1

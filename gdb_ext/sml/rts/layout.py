@@ -19,17 +19,25 @@ STATE_SIZE = 1648
 class State(IntEnum):
     """Offsets in `struct GC_state`, in gc/gc_state.h."""
 
+    FRONTIER = 0
     STACK_TOP = 0x10
+    EXCEPTION_STACK = 0x20
+    ALIGNMENT = 0x28
     IS_COLLECTING = 0x30
     ATOMIC_STATE = 0x44
+    CALLBACK_THREAD = 0x48
     CALLBACK_ARGUMENTS = 0x50
     CURRENT_THREAD = 0x388
     FRAME_INFOS = 0x390
+    GLOBALS = 0x3D0
+    GLOBAL_COUNT = 0x3D8
     HEAP_SIZE = 0x3F0
     HEAP_START = 0x3F8
+    MAX_FRAME_SIZE = 0x43C
     OBJECT_TYPES = 0x450
     PROFILE_KIND = 0x46C
     SAVED_THREAD = 0x480
+    SIGNAL_THREAD = 0x4C0
     CURRENT_SOURCES = 0x5D0
     STACK_BOTTOM = 0x608
     STATIC_HEAPS = 0x620  # Past the first, a template that is copied to the heap at the start.

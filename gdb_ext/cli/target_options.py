@@ -1,0 +1,32 @@
+"""The arguments that choose a running process or a core."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+from gdb_ext.cli.messages import say
+from gdb_ext.errors import InspectError
+from gdb_ext.targets.core import Core
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"expected a number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="BINARY CORE", help="a program, and a core dump of it")
+    add("-p", "--pid", type=int, help="a running process, which is paused only briefly")
+
+
+def open_core(arguments: argparse.Namespace) -> Core | None:
+    """Return None if a process was chosen."""
+    if len(arguments.files) != (2 if arguments.pid is None else 0):
+        raise InspectError("give either -p PID, or BINARY and CORE")
+    return Core(arguments.files[0], arguments.files[1], say) if arguments.files else None

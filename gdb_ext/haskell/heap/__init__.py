@@ -1,0 +1,1 @@
+"""The whole of GHC's heap: its roots, its objects and its usual leaks. Start with access.py."""

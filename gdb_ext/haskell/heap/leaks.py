@@ -1,0 +1,221 @@
+"""The usual leaks of a Haskell program, each with its usual cure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.heap import naming, tracing
+from gdb_ext.haskell.heap.roots import STABLE_POINTERS, RootFinder
+from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts.layout import BLOCK, WORD
+from gdb_ext.haskell.rts.thread_list import thread_id
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.heap import kernels
+from gdb_ext.heap.analysis import Analysis
+from gdb_ext.heap.graph import MAX_ROW, Row
+from gdb_ext.heap.reporting import SIGNIFICANT
+from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.heap_report import HeapFinding, Kind, amount
+from gdb_ext.model.trace import Trace
+from gdb_ext.model.values import Limits, Opaque
+
+_LONG_CHAIN = 50
+_MANY = 1000  # Threads, or stable pointers.
+_SAMPLED = 50
+_FRAMES_READ = 2000
+_STRICTNESS = (
+    "evaluate the value as it is stored: foldl', modifyIORef', a strict field, a bang pattern, "
+    "or the Strict module of a container or a monad"
+)
+
+
+class Survey(Protocol):
+    """What the findings need of the traced heap, beyond the analysis."""
+
+    inspector: Inspector
+    unwinder: HaskellUnwinder
+    snapshot: Snapshot
+    finder: RootFinder
+
+    def root_node(self, name: str) -> int: ...
+
+    def address(self, node: int) -> int: ...
+
+
+def cure_for(contents: Sequence[Row]) -> str:
+    if any(each.kind is Kind.THUNK for each in contents):
+        return f"its thunks may hold more than their values would, so {_STRICTNESS}"
+    return "bound it, drop what is no longer needed, or let it be consumed as it is made"
+
+
+class Leaks:
+    def __init__(self, survey: Survey, analysis: Analysis) -> None:
+        self._survey = survey
+        self._analysis = analysis
+        self._engine, self._nodes = analysis.engine, analysis.heap.nodes
+
+    def findings(self) -> Iterator[HeapFinding]:
+        for find in (
+            self._thunks,
+            self._stable_pointers,
+            self._threads,
+            self._stacks,
+            self._pinned,
+        ):
+            try:
+                yield from find()
+            except BadDataError:  # The damage is reported by itself.
+                continue
+
+    def _matters(self, size: int) -> bool:
+        return size >= max(SIGNIFICANT, self._analysis.live // 10)
+
+    def _rows(self, name: str) -> list[int]:
+        return [each for each in self._analysis.totals if self._analysis.row(each).name == name]
+
+    def _thunks(self) -> Iterator[HeapFinding]:
+        analysis, engine, nodes = self._analysis, self._engine, self._nodes
+        lazy = [each for each in analysis.totals if analysis.row(each).kind is Kind.THUNK]
+        if not self._matters(sum(analysis.totals[each][1] for each in lazy)):
+            return
+        is_member, depths, found = (
+            engine.array("B", MAX_ROW + 1),
+            analysis.array(),
+            engine.array("q", 2),
+        )
+        for each in lazy:
+            is_member[each] = 1
+        end = engine.run(
+            kernels.deepest_run, nodes, analysis.heap.count, is_member, depths, _LONG_CHAIN, found
+        )
+        chains, size, length = found[0], WORD * found[1], depths[end]
+        start = engine.run(kernels.start_of_run, nodes, end, depths)
+        engine.release(depths)
+        size = max(size, analysis.retained_by(start))
+        if chains and self._matters(size):
+            what = (
+                f"a chain of {length:,} thunks holds"
+                if chains == 1
+                else f"{chains:,} chains of up to {length:,} thunks hold"
+            )
+            text = f"{what} {amount(size)}, as each waits for the one before."
+            text += f" They are {self._makers(end)}."
+            yield HeapFinding("thunk chain", text, _STRICTNESS, size, analysis.path_to(start))
+
+    def _makers(self, node: int) -> str:
+        texts: Counter[str] = Counter()
+        for _ in range(_LONG_CHAIN):
+            closure = self._survey.inspector.closure(self._survey.address(node))
+            shown = closure.decode(Limits(elements=1))
+            if isinstance(shown, Opaque):
+                texts[f"<{shown.text}>"] += 1
+            node = self._nodes.parents[node]
+        return " and ".join(text for text, _ in texts.most_common(3))
+
+    def _stable_pointers(self) -> Iterator[HeapFinding]:
+        analysis, count = self._analysis, len(self._survey.finder.stable)
+        node = self._survey.root_node(STABLE_POINTERS)
+        if count >= _MANY:
+            size = analysis.retained_by(node)
+            group = next(each for each in analysis.tree.children if each.example == node)
+            names = " and ".join(analysis.row(each).name for each in analysis.contents(group))
+            text = f"{count:,} stable pointers hold {amount(size)}" + (
+                f", mostly {names}." if names else "."
+            )
+            cure = "call freeStablePtr for each, or freeHaskellFunPtr for each callback"
+            yield HeapFinding("stable pointers", text, cure, size)
+
+    def _places(self, threads: Sequence[int], most: int) -> Counter[str]:
+        """Count the program's own frames among the innermost of some threads."""
+        heap, unwinder, found = self._survey.inspector.heap, self._survey.unwinder, Counter[str]()
+        for thread in threads:
+            chunk, trace = stack.top_chunk(heap, thread), Trace(_FRAMES_READ)
+            tops = (
+                each for each in self._survey.finder.stack_tops if chunk.start <= each <= chunk.end
+            )
+            trace.add_batches(
+                unwinder.batches_of(heap, stack.Stack(heap, chunk, next(tops, chunk.sp)))
+            )
+            places = (unwinder.program.place(site.address) for site in trace.sites)
+            own = (each for each in places if each and each.origin >= Origin.PROGRAM)
+            found.update(
+                f"{each.name} at {each.location}" if each.location else each.name
+                for each in islice(own, most)
+            )
+        return found
+
+    def _threads(self) -> Iterator[HeapFinding]:
+        analysis, threads = self._analysis, self._survey.finder.threads
+        rows = self._rows(naming.THREAD)
+        size = sum(each.retained for each in analysis.tree.walk() if each.row in rows)
+        if len(threads) >= _MANY and self._matters(size):
+            places = self._places(threads[:: len(threads) // _SAMPLED], 1).most_common(1)
+            where = f" Most of those that were looked at are in {places[0][0]}." if places else ""
+            cure = "see in `fun-inspect stacks` what they wait for; end them, or bound their number"
+            yield HeapFinding(
+                "threads", f"{len(threads):,} threads hold {amount(size)}.{where}", cure, size
+            )
+
+    def _stacks(self) -> Iterator[HeapFinding]:
+        analysis, rows = self._analysis, self._rows(naming.STACK)
+        stacks = (each for each in analysis.tree.walk() if each.row in rows)
+        group = max(stacks, key=lambda each: each.own, default=None)
+        if (
+            group is None
+            or not self._matters(group.own)
+            or group.own < 16 * BLOCK // 4 * group.count
+        ):
+            return
+        thread = self._survey.address(self._nodes.parents[group.example])
+        places = self._places([thread], _FRAMES_READ).most_common(1)
+        number = thread_id(self._survey.inspector.heap, thread)
+        text = f"the stack of thread {number} takes {amount(group.own)}"
+        text += f", and is mostly frames of {places[0][0]}." if places else "."
+        cure = "make that recursion a tail call, with a strict accumulator"
+        yield HeapFinding("stack", text, cure, group.retained)
+
+    def _pinned(self) -> Iterator[HeapFinding]:
+        engine, space = self._engine, self._survey.snapshot.space
+        for row in self._rows(naming.BYTES):
+            live, found = (
+                engine.array("i", space.heap_words * WORD // BLOCK + 1),
+                engine.array("q", 2),
+            )
+            example = engine.run(
+                tracing.survey_pinned,
+                space,
+                self._nodes,
+                self._analysis.heap.count,
+                row,
+                live,
+                found,
+            )
+            size = BLOCK * found[0]
+            if self._matters(size):
+                text = (
+                    f"{amount(size)} is in {found[0]:,} pinned blocks that are nearly empty. "
+                    f"The {amount(WORD * found[1])} that lives in them keeps them from being freed"
+                )
+                cure = "keep small, long-lived ByteStrings as ShortByteString, which is not pinned"
+                yield HeapFinding(
+                    "pinned blocks",
+                    f"{text}{self._owner(example)}.",
+                    cure,
+                    size,
+                    self._analysis.path_to(example),
+                )
+
+    def _owner(self, node: int) -> str:
+        for _ in range(3):
+            node = self._nodes.parents[node]
+            row = self._nodes.rows[node]
+            if row and (places := self._analysis.heap.made_in(row)):
+                name = self._analysis.row(row).name
+                return f". It belongs to {name}, which the program's code makes in {places}"
+        return ""

@@ -1,0 +1,156 @@
+"""Names for the rows of the census, and for the steps of a path through the heap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
+from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts.info_tables import InfoTable
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.thread_list import label_of, thread_id
+from gdb_ext.haskell.values import holding
+from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.x86_64.code_references import references_to
+from gdb_ext.heap.graph import Row
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.heap_report import Kind
+
+BYTES, STACK, THREAD = "byte array", "stack", "thread"
+_RUNTIME_NAMES: dict[int, str] = {
+    **dict.fromkeys([*ARRAYS, *SMALL_ARRAYS], "array"),
+    **dict.fromkeys(MVARS, "MVar"),
+    **{int(kind): name for kind, name in VARIABLES.items()},
+    **dict.fromkeys(
+        [ClosureType.BLACKHOLE, ClosureType.IND, ClosureType.IND_STATIC], "indirection"
+    ),
+    ClosureType.ARR_WORDS: BYTES,
+    ClosureType.STACK: STACK,
+    ClosureType.TSO: THREAD,
+    ClosureType.WEAK: "weak pointer",
+    ClosureType.BCO: "interpreted code",
+    ClosureType.TREC_CHUNK: "STM log",
+}
+_OTHER_CODE = {
+    ClosureType.THUNK_SELECTOR: Row("thunk selecting a field", Kind.THUNK),
+    ClosureType.AP: Row("thunk applying a function", Kind.THUNK),
+    ClosureType.AP_STACK: Row("thunk that was interrupted", Kind.THUNK),
+    ClosureType.PAP: Row("partial application", Kind.FUNCTION),
+}
+_CONSTRUCTOR_NAMES = {"GHC.Types.:": "list cell"}
+_MAX_PLACES = 3
+_FRAMES_SEARCHED = 1 << 16
+
+
+def row_of(inspector: Inspector, table: InfoTable) -> Row:
+    known = inspector.provenance(table.address)
+    of, span = (known.type, known.span) if known else ("", "")
+    if table.type in CONSTRUCTORS:
+        try:
+            name = inspector.constructor(table)
+        except BadDataError:
+            return Row("<a constructor without a name>", Kind.CONSTRUCTOR)
+        of = of or inspector.declarations.type_of(name)
+        text = _CONSTRUCTOR_NAMES.get(name.qualified, name.qualified)
+        return Row(text, Kind.CONSTRUCTOR, span, of if of != name.name else "")
+    if table.type not in THUNKS and table.type not in FUNCTIONS:
+        return _OTHER_CODE.get(table.type) or Row(
+            _RUNTIME_NAMES.get(table.type, table.type.name), Kind.RUNTIME
+        )
+    kind, place = (
+        Kind.THUNK if table.type in THUNKS else Kind.FUNCTION,
+        inspector.program.place(table.address),
+    )
+    if place and place.symbol.startswith("stg_ap_"):
+        return _OTHER_CODE[ClosureType.AP]
+    if place is None or place.name == UNKNOWN_CODE or owner_in(place.name):
+        owner = f"{known.module}.{known.label}" if known else owner_in(place.name) if place else ""
+        return Row(f"{kind.value} in {owner or 'unnamed code'}", kind, span, of)
+    return Row(f"{kind.value} {place.name}", kind, str(place.location or span), of)
+
+
+def places_that_make(inspector: Inspector, table: InfoTable) -> str:
+    """Return the program's own code that stores a constructor's table, if there is little."""
+    program, found = inspector.program, dict[str, None]()
+    mapping = program.mapping_at(table.address)
+    text = mapping and mapping.image.elf.sections.get(".text")
+    if table.type not in CONSTRUCTORS or not mapping or not text:
+        return ""
+    if inspector.constructor(table).module.startswith("GHC."):  # Libraries make these everywhere.
+        return ""
+    start = text.address + mapping.bias
+    for address in references_to(mapping.image.elf.data(".text"), start, table.address):
+        place = program.place(address)
+        name = inspector.constructor(table).name
+        if place and place.origin >= Origin.PROGRAM and not place.name.endswith(f".{name}"):
+            found[f"{place.name} at {place.location}" if place.location else place.name] = None
+    return " and ".join(found) if len(found) <= _MAX_PLACES else ""
+
+
+class PathNamer:
+    def __init__(
+        self, inspector: Inspector, unwinder: HaskellUnwinder, stack_tops: Sequence[int]
+    ) -> None:
+        self._inspector = inspector
+        self._heap = inspector.heap
+        self._unwinder = unwinder
+        self._stack_tops = stack_tops
+
+    def step(self, address: int, following: int) -> str:
+        """Describe an object, and how it holds the next. An empty text is left out."""
+        try:
+            return self._step(address, following)
+        except BadDataError:
+            return "<unreadable>"
+
+    def _step(self, address: int, following: int) -> str:
+        inspector = self._inspector
+        _, table = self._heap.closure(address)
+        if inspector.program.mapping_at(address):
+            name = holding.top_level_name(inspector, address)
+            return f"the top-level value {name}" if name else "a top-level value"
+        if table.type == ClosureType.TSO:
+            label = label_of(self._heap, address)
+            return f"thread {thread_id(self._heap, address)}" + (f' "{label}"' if label else "")
+        if table.type == ClosureType.STACK and following:
+            return self._frame_holding(address, following)
+        if table.type in (ClosureType.BLACKHOLE, ClosureType.IND) and following:
+            return ""
+        row = row_of(inspector, table)
+        if table.type in CONSTRUCTORS:
+            record = inspector.closure(address)
+            label = holding.field_holding(record, following) if following else ""
+            return f"{row.name.rpartition('.')[2]}.{label}" if label else row.name
+        variable = following and holding.variable_in_closure(inspector, address, following)
+        return (
+            row.name
+            + (f" at {row.place}" if row.place else "")
+            + (f", variable {variable}" if variable else "")
+        )
+
+    def _frame_holding(self, address: int, target: int) -> str:
+        heap, chunk = self._heap, stack.read_chunk(self._heap, address)
+        sp = next((each for each in self._stack_tops if chunk.start <= each <= chunk.end), chunk.sp)
+        words = heap.memory.words(sp, (chunk.end - sp) // WORD)
+        offsets, _ = stack.frame_offsets(heap, words, 0, _FRAMES_SEARCHED)
+        for start, end in zip(offsets, [*offsets[1:], len(words)], strict=True):
+            for offset in range(start + 1, end):
+                if holding.points_to(self._inspector, words[offset], target):
+                    place = self._inspector.program.place(words[start] - 1)
+                    if (
+                        place is None
+                        or place.origin == Origin.RUNTIME
+                        or place.name == UNKNOWN_CODE
+                    ):
+                        return ""
+                    variable = holding.variable_in_frame(
+                        self._inspector, sp + WORD * start, sp + WORD * offset
+                    )
+                    where = f" at {place.location}" if place.location else ""
+                    return f"the frame of {place.name}{where}" + (
+                        f", variable {variable}" if variable else ""
+                    )
+        return ""

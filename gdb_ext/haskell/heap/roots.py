@@ -1,0 +1,140 @@
+"""What keeps GHC's objects alive. Each is found without a symbol, if need be."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished, thread_id
+from gdb_ext.haskell.x86_64.registers import HP, SP
+from gdb_ext.heap.graph import Root
+from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.model.describe import describe_site
+from gdb_ext.model.trace import Tracer
+
+THREADS, STABLE_POINTERS = "the threads", "the stable pointers"
+_GENERATION_WORDS, _CAPABILITY_WORDS = 64, 48  # Weak pointers are listed somewhere among these.
+_WEAK_LISTS = ("nonmoving_weak_ptr_list", "nonmoving_old_weak_ptr_list")
+_KEPT_THUNKS = ("dyn_caf_list", "revertible_caf_list")
+_FIRST_TABLE_SIZE, _MAX_TABLE_SIZE = 64, 1 << 28
+_RUNTIMES_OWN = 8  # At least so many stable pointers lead to static objects, from the start.
+_MAX_OWN_SLOTS = 1024
+
+
+class RootFinder:
+    def __init__(self, unwinder: HaskellUnwinder, snapshot: Snapshot) -> None:
+        self.problems: list[str] = []
+        self.stack_tops: list[int] = []  # The first whole frame of each running thread.
+        self._unwinder = unwinder
+        self._program = unwinder.program
+        self._snapshot = snapshot
+        self._heap = unwinder.heap(snapshot.memory)
+        self._memory = snapshot.memory
+        self.threads = list(self._threads())
+        self.stable = self._stable_pointers()  # By their numbers.
+
+    def _threads(self) -> Iterator[int]:
+        try:
+            threads = all_threads(self._program, self._heap)
+            yield from (each for each in threads if not has_finished(self._heap, each))
+        except BadDataError as error:
+            self.problems.append(str(error))
+
+    def certain(self, static_keyed: Sequence[int]) -> list[Root]:
+        return [
+            Root(THREADS, self.threads),
+            Root(STABLE_POINTERS, list(self.stable.values())),
+            Root("a weak pointer whose key is a top-level value", static_keyed),
+            Root("the loaded code", list(self._kept_thunks())),
+        ]
+
+    def running(self, os_threads: Mapping[int, Registers]) -> Iterator[Root]:
+        """Yield what each running procedure may hold in its registers and its own slots."""
+        unwinder, memory = self._unwinder, self._memory
+        for registers in os_threads.values():
+            for level in Tracer(self._program, [unwinder], memory).levels(registers, True):
+                description = level.segment and describe_site(self._program, level.site)
+                if not level.segment or not description:
+                    continue
+                with contextlib.suppress(BadDataError):
+                    own, base = level.registers, level.segment.base
+                    thread, is_suspended = unwinder.thread_at(memory, own, base)
+                    if is_suspended:
+                        continue
+                    top = unwinder.callers(memory, own, base).sp
+                    self.stack_tops.append(top)
+                    count = (top - own[SP]) // WORD
+                    held = [word for name, word in own.items() if name not in (SP, HP)]
+                    held += memory.words(own[SP], count) if 0 < count < _MAX_OWN_SLOTS else ()
+                    place = f" at {description.location}" if description.location else ""
+                    name = (
+                        f"thread {thread_id(self._heap, thread)}, running {description.name}{place}"
+                    )
+                    yield Root(name, held, is_uncertain=True)
+
+    def weak_pointers(self) -> Iterator[int]:
+        heap, memory, seen = self._heap, self._memory, set()
+        heads = [memory.word(at) for at in map(self._program.symbol, _WEAK_LISTS) if at]
+        with contextlib.suppress(BadDataError):
+            for generation in generations(self._program, memory):
+                heads += memory.words(generation, _GENERATION_WORDS)
+            for capability in {heap.field(each, heap.layout.capability) for each in self.threads}:
+                heads += memory.words(capability + layout.CAPABILITY_RUN_QUEUE, _CAPABILITY_WORDS)
+        for pointer in heads:
+            while pointer in self._snapshot.heap and pointer not in seen:
+                seen.add(pointer)
+                weak = heap.find(pointer, ClosureType.WEAK)
+                yield from [weak] if weak else []
+                pointer = heap.field(weak, layout.WEAK_LINK) if weak else 0
+
+    def _kept_thunks(self) -> Iterator[int]:
+        """The runtime keeps every top-level value of code that it has loaded, as GHCi does."""
+        for address in filter(None, map(self._program.symbol, _KEPT_THUNKS)):
+            thunk, seen = self._memory.word(address) & ~layout.TAG_MASK, set()
+            while thunk and thunk not in seen and self._heap.find(thunk, ClosureType.IND_STATIC):
+                seen.add(thunk)
+                yield thunk
+                thunk = self._heap.field(thunk, layout.STATIC_LINK) & ~layout.TAG_MASK
+
+    def _stable_pointers(self) -> dict[int, int]:
+        for table in self._stable_tables():
+            with contextlib.suppress(BadDataError):
+                if count := self._size_of(table):
+                    own = range(table, table + WORD * count)  # Free entries are linked there.
+                    entries = enumerate(self._memory.words(table, count))
+                    return {number: each for number, each in entries if each and each not in own}
+        self.problems.append(
+            "the table of stable pointers was not found, so what it holds is missing"
+        )
+        return {}
+
+    def _stable_tables(self) -> Iterator[int]:
+        if address := self._program.symbol("stable_ptr_table"):
+            yield self._memory.word(address)
+            return
+        runtime = self._program.mapping_at(self._unwinder.stg_run)
+        variables = runtime and runtime.image.elf.sections.get(".bss")
+        if runtime and variables:
+            for word in self._memory.words(
+                variables.address + runtime.bias, variables.size // WORD
+            ):
+                if word > 1 << 16 and not word % 16 and word not in self._snapshot.heap:
+                    with contextlib.suppress(BadDataError):
+                        for each in self._memory.words(word + WORD, _RUNTIMES_OWN):
+                            self._heap.closure(each)
+                        yield word
+
+    def _size_of(self, table: int) -> int:
+        if address := self._program.symbol("SPT_size"):
+            return min(self._memory.unsigned(address, 4), _MAX_TABLE_SIZE)
+        # malloc keeps the size just before, with a little added. The table only ever doubles.
+        words = self._memory.word(table - WORD) // WORD
+        count = 1 << max(words.bit_length() - 1, 0)
+        return (
+            count if _FIRST_TABLE_SIZE <= count <= _MAX_TABLE_SIZE and words - count < 1024 else 0
+        )

@@ -1,0 +1,59 @@
+"""What a language offers, so that its heap can be copied, traced and judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import InspectError
+from gdb_ext.heap.analysis import Analysis
+from gdb_ext.heap.engines import Engine
+from gdb_ext.heap.graph import TracedHeap
+from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.model.heap_report import HeapFinding
+from gdb_ext.model.language import Runtime
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.values import Value
+
+
+class Trust(NamedTuple):
+    doubt: str = ""  # Why the result may be off; empty if the heap is at rest.
+    is_broken: bool = False  # Whether that is certain.
+
+
+class HeapAccess(Protocol):
+    def extent(self, memory: Memory, regions: Sequence[range]) -> range:
+        """Return where the heap is, given the process's writable regions."""
+
+    def used(
+        self, memory: Memory, heap: range, os_threads: Mapping[int, Registers], is_thorough: bool
+    ) -> list[range]:
+        """Return the parts of it that must be copied. Unless thorough, that may be optimistic."""
+
+    def trust(self, memory: Memory, os_threads: Mapping[int, Registers]) -> Trust: ...
+
+    def trace(
+        self,
+        engine: Engine,
+        snapshot: Snapshot,
+        os_threads: Mapping[int, Registers],
+        wanted: Value | None,
+    ) -> TracedHeap:
+        """Find what is live. A `wanted` value is traced even if nothing else holds it."""
+
+    def findings(self, analysis: Analysis) -> Iterable[HeapFinding]:
+        """Yield those that take a knowledge of the language. The edges are gone by then."""
+
+
+@runtime_checkable
+class HasHeap(Protocol):
+    """A runtime whose heap can be analysed."""
+
+    def heap_access(self) -> HeapAccess: ...
+
+
+def access_of(runtime: Runtime) -> HeapAccess:
+    if not isinstance(runtime, HasHeap):
+        raise InspectError("this language's heap cannot be analysed")
+    return runtime.heap_access()

@@ -1,0 +1,187 @@
+"""From a traced heap to its census, its retained sizes and the structures that fill it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from gdb_ext.errors import InspectError
+from gdb_ext.heap import kernels
+from gdb_ext.heap.dominators import find_dominators
+from gdb_ext.heap.engines import Array, Engine
+from gdb_ext.heap.graph import MAX_ROW, Row, TracedHeap
+from gdb_ext.heap.snapshot import WORD, Snapshot, locate
+from gdb_ext.model.heap_report import CensusRow, Holder, Kind, Retention
+from gdb_ext.render.folding import fold
+
+_MAX_GROUPS = 1 << 16
+_LARGE = 200  # A node that retains this part of the heap is told apart from its siblings.
+_MAX_HOLDERS, _MAX_CONTENTS, _MAX_REFERRERS = 10, 3, 5
+_MAX_STEPS = 16
+_OTHERS = Row("<all other kinds>", Kind.RUNTIME)
+
+
+class Group:
+    def __init__(self, row: int, count: int, size: int, example: int) -> None:
+        self.row = row
+        self.count = count
+        self.own = size  # Bytes.
+        self.retained = size
+        self.example = example
+        self.children: list[Group] = []
+
+    def walk(self) -> Iterator[Group]:
+        pending = [self]
+        for each in pending:
+            pending += each.children
+            yield each
+
+
+class Analysis:
+    def __init__(self, engine: Engine, snapshot: Snapshot, heap: TracedHeap) -> None:
+        self.engine = engine
+        self.heap = heap
+        self.row = cache(lambda number: _OTHERS if number == MAX_ROW else heap.row(number))
+        self._snapshot = snapshot
+        objects, words = (engine.array("q", MAX_ROW + 1) for _ in range(2))
+        engine.run(kernels.count_rows, heap.nodes, heap.count, objects, words)
+        # The objects and the bytes, by the number of each row.
+        self.totals = {n: (each, WORD * words[n]) for n, each in enumerate(objects) if each}
+        self.objects = sum(objects)
+        self.live = WORD * sum(words)
+
+    def census(self) -> list[CensusRow]:
+        merged: dict[Row, list[int]] = defaultdict(lambda: [0, 0])
+        for number, (objects, size) in self.totals.items():
+            merged[self.row(number)][0] += objects
+            merged[self.row(number)][1] += size
+        rows = (CensusRow(*row, *amounts) for row, amounts in merged.items())
+        return sorted(rows, key=lambda each: (-each.bytes, each.name))
+
+    def array(self) -> Array:
+        """Return one with a number for each node."""
+        return self.engine.array(self.heap.nodes.at.format, self.heap.count)
+
+    @cached_property
+    def _dominators(self) -> Array:
+        return find_dominators(self.engine, self.heap.nodes, self.heap.count)
+
+    @cached_property
+    def _retained(self) -> Array:
+        dominators, retained = self._dominators, self.array()
+        self.engine.run(
+            kernels.add_up_retained, self.heap.nodes, self.heap.count, dominators, retained
+        )
+        return retained
+
+    def retained_by(self, node: int) -> int:
+        return WORD * self._retained[node]
+
+    @cached_property
+    def tree(self) -> Group:
+        engine, retained, own = self.engine, self._retained, self.array()
+        columns = kernels.Groups(*(engine.array("q", _MAX_GROUPS * n) for n in (1, 1, 1, 1, 1, 2)))
+        large = max(self.live // WORD // _LARGE, 1)
+        heap = self.heap
+        total = engine.run(
+            kernels.form_groups,
+            heap.nodes,
+            heap.count,
+            self._dominators,
+            retained,
+            large,
+            columns,
+            own,
+        )
+        engine.release(own)
+        parents, rows, counts, words, examples, _ = columns
+        groups = [Group(rows[n], counts[n], WORD * words[n], examples[n]) for n in range(total)]
+        for number in range(total - 1, 0, -1):
+            groups[parents[number]].retained += groups[number].retained
+            groups[parents[number]].children.append(groups[number])
+        return groups[0]
+
+    def path_to(self, node: int) -> tuple[str, ...]:
+        """Return the shortest way from a root, with its repeats folded."""
+        parents, rows, path = self.heap.nodes.parents, self.heap.nodes.rows, []
+        while node:
+            path.append(node)
+            node = parents[node]
+        path.reverse()
+        kept, notes = list[int](), dict[int, str]()
+        for each in fold([rows[node] for node in path]):
+            # A run is described by its last turn, which leads on to what follows.
+            kept += path[each.end - each.length : each.end]
+            if each.times > 1:
+                cycle = f"{each.length} steps, " if each.length > 1 else ""
+                notes[len(kept) - 1] = f" ({cycle}{each.times:,} times)"
+        steps = [text and text + notes.get(n, "") for n, text in enumerate(self.heap.steps(kept))]
+        steps = list(filter(None, steps))
+        if len(steps) > _MAX_STEPS:
+            steps[_MAX_STEPS // 2 : -_MAX_STEPS // 2] = ["..."]
+        return tuple(steps)
+
+    def contents(self, group: Group) -> list[int]:
+        """Return the rows that take up most of a group and all that it retains."""
+        sizes: Counter[int] = Counter()
+        for each in group.walk():
+            sizes[each.row] += each.own
+        return [row for row, size in sizes.most_common(_MAX_CONTENTS) if 20 * size > group.retained]
+
+    def holder(self, group: Group) -> Holder:
+        names = dict.fromkeys(self.row(each).name for each in self.contents(group))
+        name = self.row(group.row).name if group.row else ""
+        return Holder(name, group.count, group.retained, tuple(names), self.path_to(group.example))
+
+    def structures(self) -> list[Group]:
+        """Return the groups at which memory piles up: below a root, and no mere link on the way."""
+        found, pending = [], list(self.tree.children)
+        for group in pending:
+            if 100 * group.retained < self.live or not group.retained:
+                continue
+            large = [each for each in group.children if 100 * each.retained >= self.live]
+            is_link = group.count <= 2 and 2 * sum(each.retained for each in large) > group.retained
+            if is_link or (not group.row and large):
+                pending += large
+            else:
+                found.append(group)
+        return sorted(found, key=lambda each: -each.retained)[:_MAX_HOLDERS]
+
+    def holders_of(self, name: str) -> list[Holder]:
+        """Return who holds the objects of a row. Its name may lack its module."""
+        names = {number: self.row(number).name for number in self.totals}
+        rows = {n for n, each in names.items() if each == name}
+        rows = rows or {n for n, each in names.items() if each.endswith((f".{name}", f" {name}"))}
+        if not rows:
+            raise InspectError(f"the census has no row named {name}")
+        groups = (each for each in self.tree.walk() if each.row in rows)
+        return [
+            self.holder(each) for each in sorted(groups, key=lambda each: -each.own)[:_MAX_HOLDERS]
+        ]
+
+    def retention(self, address: int) -> Retention | None:
+        """Describe one object. This must come before all that needs the dominators."""
+        engine, nodes, count = self.engine, self.heap.nodes, self.heap.count
+        node = engine.run(
+            kernels.find_node, nodes, count, locate(self._snapshot.space, address, False)
+        )
+        if not node or (
+            address not in self._snapshot.heap and nodes.offsets[node] == nodes.offsets[node + 1]
+        ):
+            return None
+        objects, found = engine.array("q", 1), engine.array("q", _MAX_REFERRERS)
+        queue = self.array()
+        words = engine.run(kernels.reach, nodes, node, engine.array("B", count), queue, objects)
+        engine.release(queue)
+        referrers = engine.run(kernels.find_referrers, nodes, count, node, found)
+        paths = [
+            (*self.path_to(each), "it") for each in found[:referrers] if each != nodes.parents[node]
+        ]
+        return Retention(
+            objects[0],
+            WORD * words,
+            self.retained_by(node),
+            referrers,
+            (self.path_to(node), *paths),
+        )

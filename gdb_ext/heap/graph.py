@@ -1,0 +1,85 @@
+"""The live objects and the pointers between them, and what a language must say of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple, Protocol
+
+from gdb_ext.heap.engines import Array, Engine
+from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.model.heap_report import Kind
+from gdb_ext.model.values import Value
+
+MAX_ROW = 0xFFFF  # It stands for all further ones. Row zero is that of the roots.
+_FIRST_WIDE = 1 << 31
+
+
+class Nodes(NamedTuple):
+    """A language's kernel numbers them breadth first, from 1. Node zero is above every root."""
+
+    at: Array  # The index of each object in the snapshot. Root number r has -1 - r.
+    sizes: Array  # In words; zero outside the heap.
+    rows: Array
+    parents: Array  # The node from which each was first reached.
+    offsets: Array  # Where its edges start. Node zero has none: its children have it as parent.
+    edges: Array
+
+
+def new_nodes(engine: Engine, snapshot: Snapshot, spare: int) -> Nodes:
+    """Make room for the most objects that there can be, and for `spare` roots and their edges."""
+    most = len(snapshot.space.words) + spare + 2
+    code = "i" if most < _FIRST_WIDE else "q"
+    at, sizes, parents, offsets, edges = (engine.array(code, most) for _ in range(5))
+    return Nodes(at, sizes, engine.array("H", most), parents, offsets, edges)
+
+
+class Root(NamedTuple):
+    name: str
+    pointers: Sequence[int]
+    # If so, they may be stale or no pointers at all. They are followed last, and in silence.
+    is_uncertain: bool = False
+
+
+class Roots(NamedTuple):
+    pointers: Array
+    ends: Array  # Where those of each root end.
+    certain: int  # How many roots are.
+
+
+def packed_roots(engine: Engine, roots: Sequence[Root]) -> Roots:
+    """The uncertain ones must come last."""
+    pointers = (each for root in roots for each in root.pointers)
+    ends = accumulate(len(root.pointers) for root in roots)
+    return Roots(
+        engine.filled("q", (each if each < 1 << 63 else 0 for each in pointers)),
+        engine.filled("q", ends),
+        sum(not root.is_uncertain for root in roots),
+    )
+
+
+class Row(NamedTuple):
+    name: str
+    kind: Kind
+    place: str = ""  # Where its objects are made, if that is known.
+    type: str = ""
+
+
+class TracedHeap(Protocol):
+    nodes: Nodes
+    count: int  # Of the nodes, with node zero.
+    damaged: int  # Pointers that lead to no object, and objects that make no sense.
+    problems: list[str]
+
+    def row(self, number: int) -> Row: ...
+
+    def steps(self, path: Sequence[int]) -> Iterator[str]:
+        """Describe a path of nodes from a root, with each field and variable that it takes."""
+
+    def cure_for(self, contents: Sequence[Row]) -> str:
+        """Return what is usually done about a large structure that is made of these."""
+
+    def made_in(self, number: int) -> str:
+        """Return the places in the program's code that make a row's objects, if there are few."""
+
+    def address_of(self, value: Value) -> int: ...

@@ -1,0 +1,136 @@
+"""Kernels that add up a graph. A node's parent and its dominator both come before it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gdb_ext.heap.engines import Array
+from gdb_ext.heap.graph import Nodes
+
+_LONGEST_CYCLE = 6  # Of rows, in a structure that is folded.
+
+
+class Groups(NamedTuple):
+    """Group zero is that of node zero."""
+
+    parents: Array
+    rows: Array
+    counts: Array
+    words: Array
+    examples: Array  # The first node of each.
+    slots: Array  # A hash table of the groups by parent and row. Its size is a power of two.
+
+
+def count_rows(nodes: Nodes, count: int, objects: Array, words: Array) -> int:
+    for node in range(1, count):
+        if nodes.sizes[node]:
+            objects[nodes.rows[node]] += 1
+            words[nodes.rows[node]] += nodes.sizes[node]
+    return 0
+
+
+def add_up_retained(nodes: Nodes, count: int, dominators: Array, retained: Array) -> int:
+    for node in range(count - 1, 0, -1):
+        retained[node] += nodes.sizes[node]
+        retained[dominators[node]] += retained[node]
+    return retained[0]
+
+
+def form_groups(
+    nodes: Nodes,
+    count: int,
+    dominators: Array,
+    retained: Array,
+    large: int,
+    groups: Groups,
+    own: Array,
+) -> int:
+    """Put each node's group in `own`, and return how many there are.
+
+    A node joins a group of its row that is just above it. Otherwise one that retains `large` words
+    starts a group of its own, and the others share one with their siblings.
+    """
+    total, mask = 1, len(groups.slots) - 1
+    for node in range(1, count):
+        row, above = nodes.rows[node], own[dominators[node]]
+        group, steps = above, 0
+        while group and groups.rows[group] != row and steps < _LONGEST_CYCLE:
+            group, steps = groups.parents[group], steps + 1
+        if not row or groups.rows[group] != row:
+            is_alone = not row or retained[node] >= large
+            slot = (above * 40503 + row) & mask
+            while (group := groups.slots[slot]) and (
+                groups.parents[group] != above or groups.rows[group] != row
+            ):
+                slot = (slot + 1) & mask
+            if total == len(groups.rows):
+                group = group or above
+            elif is_alone or not group:
+                group, total = total, total + 1
+                groups.parents[group], groups.rows[group], groups.examples[group] = above, row, node
+                if not is_alone:
+                    groups.slots[slot] = group
+        own[node] = group
+        groups.counts[group] += 1
+        groups.words[group] += nodes.sizes[node]
+    return total
+
+
+def deepest_run(
+    nodes: Nodes, count: int, is_member: Array, depths: Array, least: int, found: Array
+) -> int:
+    """Return the end of the longest chain of nodes whose rows are members.
+
+    `found` gets the number of chains that reach `least` nodes, and the words from there on.
+    """
+    deepest = 0
+    for node in range(1, count):
+        if is_member[nodes.rows[node]]:
+            depth = depths[node] = depths[nodes.parents[node]] + 1
+            if depth > depths[deepest]:
+                deepest = node
+            if depth >= least:
+                found[0] += depth == least
+                found[1] += nodes.sizes[node]
+    return deepest
+
+
+def start_of_run(nodes: Nodes, end: int, depths: Array) -> int:
+    while depths[end] > 1:
+        end = nodes.parents[end]
+    return end
+
+
+def find_node(nodes: Nodes, count: int, index: int) -> int:
+    for node in range(1, count):
+        if nodes.at[node] == index:
+            return node
+    return 0
+
+
+def find_referrers(nodes: Nodes, count: int, target: int, found: Array) -> int:
+    """Return how many nodes point to one, and put the first of them in `found`."""
+    total = 0
+    for node in range(1, count):
+        for edge in range(nodes.offsets[node], nodes.offsets[node + 1]):
+            if nodes.edges[edge] == target:
+                if total < len(found):
+                    found[total] = node
+                total += 1
+                break
+    return total
+
+
+def reach(nodes: Nodes, start: int, seen: Array, queue: Array, objects: Array) -> int:
+    """Return the words that a node leads to."""
+    queue[0], seen[start] = start, 1
+    done, total, words = 0, 1, 0
+    while done < total:
+        node, done = queue[done], done + 1
+        words += nodes.sizes[node]
+        objects[0] += nodes.sizes[node] > 0
+        for edge in range(nodes.offsets[node], nodes.offsets[node + 1]):
+            if not seen[nodes.edges[edge]]:
+                seen[nodes.edges[edge]], queue[total] = 1, nodes.edges[edge]
+                total += 1
+    return words

@@ -1,0 +1,84 @@
+"""Puts a heap's report together, with the findings that hold for every language."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gdb_ext.heap.access import HeapAccess
+from gdb_ext.heap.analysis import Analysis, Group
+from gdb_ext.model.heap_report import Footprint, HeapFinding, HeapReport, amount
+from gdb_ext.render.flame_graph import Tree
+
+SIGNIFICANT = 1 << 20  # Bytes. Less is never a finding.
+_WORTH_A_GAP = 32 << 20
+
+
+def report_on(
+    analysis: Analysis, access: HeapAccess | None, footprint: Footprint, problems: list[str]
+) -> HeapReport:
+    """Without `access`, the report has only the census."""
+    problems = [*problems, *analysis.heap.problems]
+    if damaged := analysis.heap.damaged:
+        problems = [*problems, f"{damaged:,} objects or pointers are damaged, and were left out"]
+    report = HeapReport(
+        analysis.objects, analysis.live, footprint, [], analysis.census(), [], problems
+    )
+    if access is None:
+        return report
+    structures = analysis.structures()
+    own = list(access.findings(analysis))
+    explained = sum(each.bytes for each in own)
+    large = [each for each in structures if each.retained > max(analysis.live / 3, SIGNIFICANT)]
+    general = [_structure(analysis, each) for each in large if explained < each.retained / 2]
+    findings = [*own, *general, *_gap(analysis.live, footprint, explained)]
+    return report._replace(
+        findings=sorted(findings, key=lambda each: -each.bytes),
+        holders=[analysis.holder(each) for each in structures],
+    )
+
+
+def _structure(analysis: Analysis, group: Group) -> HeapFinding:
+    holder, rows = analysis.holder(group), analysis.contents(group)
+    text = (
+        f"one structure holds {amount(group.retained)}, {group.retained / analysis.live:.0%} "
+        f"of the live data. It is made of {' and '.join(holder.contents) or 'many kinds of object'}"
+    )
+    for row in rows:
+        if places := analysis.heap.made_in(row):
+            text += f". The program's code makes {analysis.row(row).name} in {places}"
+    cure = analysis.heap.cure_for([analysis.row(each) for each in rows])
+    return HeapFinding("structure", text + ".", cure, group.retained, holder.path)
+
+
+def _gap(live: int, footprint: Footprint, explained: int) -> Iterator[HeapFinding]:
+    outside = (footprint.process or 0) - footprint.heap
+    if outside > max(footprint.heap, _WORTH_A_GAP):
+        text = (
+            f"{amount(outside)} of the process's memory is outside this heap. That is C's: "
+            "`malloc`, or the stacks of OS threads."
+        )
+        cure = "look for a missing `free`, or for finalizers that wait for a collection"
+        yield HeapFinding("outside", text, cure, outside, is_inferred=True)
+    spare = footprint.heap - live
+    if spare - explained > max(2 * live, _WORTH_A_GAP):
+        text = (
+            f"the heap takes {amount(footprint.heap)} for {amount(live)} of live data. The rest is "
+            "the nursery, garbage that waits for a major collection, and the collector's reserve."
+        )
+        cure = "that is no leak; the runtime's options for its collector trade it for time"
+        yield HeapFinding("gap", text, cure, live, is_inferred=True)
+
+
+def flame_tree(analysis: Analysis) -> Tree:
+    """Return the retained sizes, with the roots at the bottom."""
+    root = Tree()
+    pending = [(analysis.tree, root)]
+    for group, node in pending:
+        node.count += group.retained
+        for each in group.children:
+            if each.retained:
+                row = analysis.row(each.row) if each.row and each.own else None
+                name = row.name if row else "".join(analysis.heap.steps([each.example]))
+                key = name, row.kind.value if row else ""
+                pending.append((each, node.children.setdefault(key, Tree())))
+    return root

@@ -1,0 +1,1 @@
+"""The whole of MLton's heap. Start with access.py."""
