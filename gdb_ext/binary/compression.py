@@ -6,15 +6,15 @@ import zlib
 
 from gdb_ext.errors import BadDataError
 
-_ZLIB, _ZSTD = 1, 2
+_ZLIB, ZSTD = 1, 2
 _MAX_EXPANSION = 1100  # The most that deflate can achieve, and far more than debug data allows.
 
 
 def expand(name: str, method: int, packed: bytes, size: int) -> bytes:
-    if method not in (_ZLIB, _ZSTD):
+    if method not in (_ZLIB, ZSTD):
         raise BadDataError(f"{name} is compressed by an unknown method; use -gz=zlib")
     size = min(size, len(packed) * _MAX_EXPANSION) or 1
-    expanded = _unzstd(packed, size) if method == _ZSTD else _inflate(packed, size)
+    expanded = _unzstd(packed, size) if method == ZSTD else _inflate(packed, size)
     if expanded is None:
         raise BadDataError(f"the compressed section {name} is damaged")
     return expanded
@@ -36,14 +36,19 @@ def _unzstd(packed: bytes, size: int) -> bytes | None:
     import mmap
 
     try:
-        decompress = ctypes.CDLL("libzstd.so.1").ZSTD_decompress
+        library = ctypes.CDLL("libzstd.so.1")
     except OSError:
         raise BadDataError("zstd sections need libzstd; install that, or use -gz=zlib") from None
-    decompress.argtypes = (ctypes.c_void_p, ctypes.c_size_t) * 2
-    decompress.restype = ctypes.c_size_t
+    decompress, measure = library.ZSTD_decompress, library.ZSTD_findFrameCompressedSize
+    measure.argtypes = ctypes.c_void_p, ctypes.c_size_t
+    decompress.argtypes = measure.argtypes * 2
+    decompress.restype = measure.restype = ctypes.c_size_t
     try:
         output = mmap.mmap(-1, size)  # If the size is false, most of this is never touched.
     except OSError:
         return None
     start = ctypes.addressof(ctypes.c_char.from_buffer(output))
-    return output[:] if decompress(start, size, packed, len(packed)) == size else None
+    # Other data may follow a single frame.
+    lengths = (len(packed), min(measure(packed, len(packed)), len(packed)))
+    is_whole = any(decompress(start, size, packed, length) == size for length in lengths)
+    return output[:] if is_whole else None

@@ -59,12 +59,12 @@ def form_groups(
         if not row or groups.rows[group] != row:
             is_alone = not row or retained[node] >= large
             slot = (above * 40503 + row) & mask
-            while (group := groups.slots[slot]) and (
-                groups.parents[group] != above or groups.rows[group] != row
-            ):
+            group = groups.slots[slot]
+            while group != 0 and (groups.parents[group] != above or groups.rows[group] != row):
                 slot = (slot + 1) & mask
+                group = groups.slots[slot]
             if total == len(groups.rows):
-                group = group or above
+                group = group if group else above
             elif is_alone or not group:
                 group, total = total, total + 1
                 groups.parents[group], groups.rows[group], groups.examples[group] = above, row, node
@@ -77,11 +77,18 @@ def form_groups(
 
 
 def deepest_run(
-    nodes: Nodes, count: int, is_member: Array, depths: Array, least: int, found: Array
+    nodes: Nodes,
+    count: int,
+    is_member: Array,
+    depths: Array,
+    least: int,
+    counted: Array,
+    found: Array,
 ) -> int:
     """Return the end of the longest chain of nodes whose rows are members.
 
-    `found` gets the number of chains that reach `least` nodes, and the words from there on.
+    `found` gets the number of chains that reach `least` nodes, and the words from there on. The
+    branches of one chain count once, as its start is marked in `counted`.
     """
     deepest = 0
     for node in range(1, count):
@@ -89,8 +96,11 @@ def deepest_run(
             depth = depths[node] = depths[nodes.parents[node]] + 1
             if depth > depths[deepest]:
                 deepest = node
+            if depth == least:
+                start = start_of_run(nodes, node, depths)
+                found[0] += 1 - counted[start]
+                counted[start] = 1
             if depth >= least:
-                found[0] += depth == least
                 found[1] += nodes.sizes[node]
     return deepest
 

@@ -8,6 +8,7 @@ from gdb_ext.heap.access import HeapAccess
 from gdb_ext.heap.analysis import Analysis, Group
 from gdb_ext.model.heap_report import Footprint, HeapFinding, HeapReport, amount
 from gdb_ext.render.flame_graph import Tree
+from gdb_ext.text import listed
 
 SIGNIFICANT = 1 << 20  # Bytes. Less is never a finding.
 _WORTH_A_GAP = 32 << 20
@@ -32,7 +33,7 @@ def report_on(
     general = [_structure(analysis, each) for each in large if explained < each.retained / 2]
     findings = [*own, *general, *_gap(analysis.live, footprint, explained)]
     return report._replace(
-        findings=sorted(findings, key=lambda each: -each.bytes),
+        findings=sorted(findings, key=lambda each: (each.kind == "gap", -each.bytes)),
         holders=[analysis.holder(each) for each in structures],
     )
 
@@ -41,7 +42,7 @@ def _structure(analysis: Analysis, group: Group) -> HeapFinding:
     holder, rows = analysis.holder(group), analysis.contents(group)
     text = (
         f"one structure holds {amount(group.retained)}, {group.retained / analysis.live:.0%} "
-        f"of the live data. It is made of {' and '.join(holder.contents) or 'many kinds of object'}"
+        f"of the live data. It is made of {listed([*holder.contents]) or 'many kinds of object'}"
     )
     for row in rows:
         if places := analysis.heap.made_in(row):

@@ -112,11 +112,13 @@ class Baseline:
         self.live = int(document["live_bytes"])
         self.rows: Counter[str] = Counter()
         self.holders: Counter[str] = Counter()
+        self.contents: dict[str, list[str]] = {}
         for row in document["census"]:
             self.rows[str(row["name"])] += int(row["bytes"])
         for holder in document["holders"]:
             path = re.sub(r" \([^()]* times\)", "", " > ".join(holder["path"]))
             self.holders[path] += int(holder["retained_bytes"])
+            self.contents[path] = holder["contents"]
 
 
 def read_baseline(data: bytes, path: str) -> Baseline:
@@ -141,10 +143,16 @@ def growth(report: HeapReport, earlier: Baseline) -> dict[str, Any]:
             key=lambda each: (-each["bytes"], each["name"]),
         )
 
+    def is_real(change: dict[str, Any]) -> bool:
+        """What has only come to be held in another way has not grown."""
+        rows = now.contents.get(change["name"], ())
+        return bool(2 * sum(now.rows[each] - earlier.rows[each] for each in rows) > change["bytes"])
+
+    holders = changes(now.holders, earlier.holders) if report.holders else []
     return {
         "live_bytes": now.live - earlier.live,
         "census": changes(now.rows, earlier.rows),
-        "holders": changes(now.holders, earlier.holders) if report.holders else [],
+        "holders": list(filter(is_real, holders)),
     }
 
 

@@ -40,14 +40,14 @@ ORDER = {
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written
         declarations runtime_objects dictionaries closure recorded_types field_layout literals
-        unboxed top_level info_table_map""",
+        unboxed top_level""",
     "haskell/frames": "stopped_thread collecting unwinder visible_frames catch_frames",
     "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
         register_flow registers""",
     "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
         layout""",
-    "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
-        source_bindings source_layout source_data_types source_text""",
+    "haskell/readers": """recorded_modules info_table_map debug_fun source_spans dwarf_procedures
+        source_parameters source_bindings source_layout source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
     "sml": """language runtime heap detect profiling stepping break_locations doctor values
         collector unwinder indexing x86_64 readers rts index_schema""",
@@ -63,7 +63,7 @@ ORDER = {
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
-        reading function_symbols debug_file elf_writer elf compression cxx_names""",
+        linked_data reading function_symbols debug_file elf_writer elf compression cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
     "compiler": """driver command_line assembler preprocessor workspace annotating holdings flow
         cmm_facts closures naming desugared classes source_variables x86_64 readers""",

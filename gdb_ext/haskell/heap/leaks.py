@@ -14,6 +14,8 @@ from gdb_ext.haskell.heap.roots import STABLE_POINTERS, RootFinder
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import BLOCK, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
+from gdb_ext.haskell.values import references
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.heap import kernels
 from gdb_ext.heap.analysis import Analysis
@@ -23,11 +25,14 @@ from gdb_ext.heap.snapshot import Snapshot
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.heap_report import HeapFinding, Kind, amount
 from gdb_ext.model.trace import Trace
-from gdb_ext.model.values import Limits, Opaque
+from gdb_ext.model.values import Limits
+from gdb_ext.render.value import show
+from gdb_ext.text import listed
 
 _LONG_CHAIN = 50
 _MANY = 1000  # Threads, or stable pointers.
 _SAMPLED = 50
+_HELD_SEARCHED = 12
 _FRAMES_READ = 2000
 _STRICTNESS = (
     "evaluate the value as it is stored: foldl', modifyIORef', a strict field, a bang pattern, "
@@ -52,6 +57,20 @@ def cure_for(contents: Sequence[Row]) -> str:
     if any(each.kind is Kind.THUNK for each in contents):
         return f"its thunks may hold more than their values would, so {_STRICTNESS}"
     return "bound it, drop what is no longer needed, or let it be consumed as it is made"
+
+
+def _described(thunk: Closure) -> str:
+    """Describe a thunk. For a library's, add the nearest code of the program's that it holds."""
+    pending, own = [thunk], thunk
+    for each in islice(pending, _HELD_SEARCHED):
+        place = thunk.inspector.program.place(each.table.address)
+        if place and place.origin >= Origin.PROGRAM and references.has_code(each):
+            own = each
+            break
+        pending += references.held_by(each)
+    text = show(thunk, Limits(elements=1))
+    name = thunk.inspector.code_text(own.table.address)
+    return text if name in text else f"{text} with code of{name}"
 
 
 class Leaks:
@@ -91,8 +110,10 @@ class Leaks:
         )
         for each in lazy:
             is_member[each] = 1
+        count = analysis.heap.count
+        counted = engine.array("B", count, is_dense=False)
         end = engine.run(
-            kernels.deepest_run, nodes, analysis.heap.count, is_member, depths, _LONG_CHAIN, found
+            kernels.deepest_run, nodes, count, is_member, depths, _LONG_CHAIN, counted, found
         )
         chains, size, length = found[0], WORD * found[1], depths[end]
         start = engine.run(kernels.start_of_run, nodes, end, depths)
@@ -111,12 +132,9 @@ class Leaks:
     def _makers(self, node: int) -> str:
         texts: Counter[str] = Counter()
         for _ in range(_LONG_CHAIN):
-            closure = self._survey.inspector.closure(self._survey.address(node))
-            shown = closure.decode(Limits(elements=1))
-            if isinstance(shown, Opaque):
-                texts[f"<{shown.text}>"] += 1
+            texts[_described(self._survey.inspector.closure(self._survey.address(node)))] += 1
             node = self._nodes.parents[node]
-        return " and ".join(text for text, _ in texts.most_common(3))
+        return listed([text for text, _ in texts.most_common(3)])
 
     def _stable_pointers(self) -> Iterator[HeapFinding]:
         analysis, count = self._analysis, len(self._survey.finder.stable)
@@ -212,10 +230,13 @@ class Leaks:
                 )
 
     def _owner(self, node: int) -> str:
+        """Name the nearest constructor above some bytes that is no part of a ForeignPtr."""
         for _ in range(3):
             node = self._nodes.parents[node]
-            row = self._nodes.rows[node]
-            if row and (places := self._analysis.heap.made_in(row)):
-                name = self._analysis.row(row).name
-                return f". It belongs to {name}, which the program's code makes in {places}"
+            number = self._nodes.rows[node]
+            row = self._analysis.row(number) if number else None
+            if row and row.kind is Kind.CONSTRUCTOR and not row.name.startswith("GHC.ForeignPtr"):
+                places = self._analysis.heap.made_in(number)
+                made = places and f", which the program's code makes in {places}"
+                return f". It belongs to {row.name}{made}"
         return ""

@@ -18,6 +18,7 @@ from gdb_ext.haskell.x86_64.code_references import references_to
 from gdb_ext.heap.graph import Row
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.heap_report import Kind
+from gdb_ext.text import listed
 
 BYTES, STACK, THREAD = "byte array", "stack", "thread"
 _RUNTIME_NAMES: dict[int, str] = {
@@ -33,6 +34,7 @@ _RUNTIME_NAMES: dict[int, str] = {
     ClosureType.WEAK: "weak pointer",
     ClosureType.BCO: "interpreted code",
     ClosureType.TREC_CHUNK: "STM log",
+    **dict.fromkeys([ClosureType.PRIM, ClosureType.MUT_PRIM], "runtime's queue entry or record"),
 }
 _OTHER_CODE = {
     ClosureType.THUNK_SELECTOR: Row("thunk selecting a field", Kind.THUNK),
@@ -85,9 +87,10 @@ def places_that_make(inspector: Inspector, table: InfoTable) -> str:
     for address in references_to(mapping.image.elf.data(".text"), start, table.address):
         place = program.place(address)
         name = inspector.constructor(table).name
-        if place and place.origin >= Origin.PROGRAM and not place.name.endswith(f".{name}"):
+        is_named = place and not place.name.startswith("<") and not place.name.endswith(f".{name}")
+        if place and is_named and place.origin >= Origin.PROGRAM:
             found[f"{place.name} at {place.location}" if place.location else place.name] = None
-    return " and ".join(found) if len(found) <= _MAX_PLACES else ""
+    return listed([*found]) if len(found) <= _MAX_PLACES else ""
 
 
 class PathNamer:

@@ -10,8 +10,10 @@ from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Facts, no_facts
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.readers.info_table_map import Provenance, read_map
+from gdb_ext.haskell.rts.layout import ClosureType, series_of
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
+from gdb_ext.model.image import Image
 from gdb_ext.text import decode, printable
 
 _VERSION = rb"(\d{1,2}\.\d{1,2}\.\d{1,8}(?:\.\d+)?)"
@@ -46,9 +48,20 @@ def describe_build(elf: Elf, symbols: Elf) -> Facts:
     facts["layout_mismatch"] = _layout_mismatch(elf, symbols)
     facts["packages"] = _packages(symbols)
     facts["has_symbols"] = symbols.has(".symtab")
-    facts["has_info_table_map"] = b"_ipe_buf\0" in symbols.symbol_tables()[1]
     facts["by_llvm"] = b"_info$def\0" in symbols.symbol_tables()[1]
     return facts
+
+
+def map_of(image: Image, facts: Facts) -> dict[int, Provenance]:
+    """Return a file's map. It is not searched for where the symbols show that there is none."""
+    if facts["has_symbols"]:
+        names = image.debug.symbol_tables()[1]
+        may_have = b"_ipe_buf\0" in names or b"_ipe\0" in names
+    else:
+        may_have = bool(facts["stg_run"]) or b"\0registerInfoProvList\0" in image.elf.data(
+            ".dynstr"
+        )
+    return read_map(image.elf, series_of(facts)) if may_have else {}
 
 
 def unoptimised_modules(symbols: Elf) -> set[tuple[str, str]]:

@@ -10,7 +10,7 @@ from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Procedures, Unwinding
-from gdb_ext.haskell.indexing.build_facts import describe_build
+from gdb_ext.haskell.indexing.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
 from gdb_ext.haskell.indexing.records import Records
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
@@ -46,6 +46,8 @@ class _Indexer:
         self._out = IndexBuilder()
         self._facts = describe_build(image.elf, image.debug)
         self._symbols = SymbolReader(image.elf, image.symbols, self._code)
+        self._mapped = map_of(image, self._facts)
+        self._facts["has_info_table_map"] = bool(self._mapped)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
         self._record_files: dict[int, int] = {}  # By offset in .debug_fun.
@@ -57,7 +59,7 @@ class _Indexer:
         out = self._out
         units = self._haskell_units()
         records = Records(self._debug, out.warn)
-        indexer = UnitIndexer(self._image, self._code, units, self._facts, records)
+        indexer = UnitIndexer(self._image, self._code, units, self._facts, records, self._mapped)
         out.files = indexer.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypedDict
 
 from gdb_ext.binary import dwarf_units as dwarf
@@ -31,9 +31,9 @@ from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import exported_symbols, shapes_at
+from gdb_ext.haskell.readers.info_table_map import Provenance
 from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
 from gdb_ext.haskell.rts.layout import layout_of
-from gdb_ext.haskell.values import info_table_map
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import Routine, Spot, pack
 from gdb_ext.index.schema import Origin, SourceFile
@@ -79,7 +79,13 @@ class UnitResult(TypedDict):
 
 class UnitIndexer:
     def __init__(
-        self, image: Image, code: Code, units: list[dwarf.Unit], facts: Facts, records: Records
+        self,
+        image: Image,
+        code: Code,
+        units: list[dwarf.Unit],
+        facts: Facts,
+        records: Records,
+        provenance: Mapping[int, Provenance],
     ) -> None:
         self._records = records
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
@@ -87,9 +93,8 @@ class UnitIndexer:
         self._debug = debug = image.debug
         self._search = image.search
         self._code = code
-        self._layout = layout = layout_of(facts)
-        has_map = facts["has_info_table_map"]
-        self._provenance = info_table_map.read_from_file(image, layout.version) if has_map else {}
+        self._layout = layout_of(facts)
+        self._provenance = provenance
         self._classes = demangle.classes_in(debug.symbol_tables()[1])
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
         self.headers = [self._header(unit) for unit in units]
@@ -233,8 +238,8 @@ class UnitIndexer:
         starts = {call.address: call[1:] for call in record.summary.calls} if record else {}
         for member in unit.members if self._provenance else ():
             for label in member.return_points:
-                if label in self._provenance and (start := self._provenance[label].start):
-                    starts.setdefault(label, start)
+                if (known := self._provenance.get(label)) and (bounds := known.bounds):
+                    starts.setdefault(label, (known.file, *bounds[:2]))
         return {
             label: position(self.files.get(self._locate(file, header.file), 0), line, column)
             for label, (file, line, column) in starts.items()

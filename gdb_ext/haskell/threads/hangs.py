@@ -19,7 +19,7 @@ from gdb_ext.model.image import Place
 from gdb_ext.model.threads import Cause, ThreadState
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
-from gdb_ext.text import printable
+from gdb_ext.text import listed, printable
 
 _MAX_NAMED = 4
 _MAX_LISTED = 12
@@ -56,7 +56,7 @@ def _names(threads: Sequence[Thread]) -> str:
     names = [_name(thread) for thread in threads[:_MAX_NAMED]]
     if len(threads) > _MAX_NAMED:
         names.append(f"{len(threads) - _MAX_NAMED:,} more")
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return listed(names)
 
 
 def _verb(threads: Sequence[Thread], plural: str) -> str:

@@ -20,13 +20,13 @@ from gdb_ext.haskell.names.labels import (
 )
 from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.readers.debug_fun import Type
+from gdb_ext.haskell.readers.info_table_map import Provenance
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
 from gdb_ext.haskell.values import (
     constructors,
     dictionaries,
-    info_table_map,
     runtime_objects,
     typed,
     unboxed,
@@ -136,9 +136,7 @@ class Inspector:
     def dictionary_name(self, closure: Closure) -> str:
         return dictionaries.dictionary_name(closure, self.cache.dictionaries)
 
-    def provenance(self, table: int) -> info_table_map.Provenance | None:
-        if self.cache.provenance is None:
-            self.cache.provenance = info_table_map.read_all(self.program, self.heap)
+    def provenance(self, table: int) -> Provenance | None:
         return self.cache.provenance.get(table)
 
     def origin_of(self, value: Value) -> str:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.readers.info_table_map import Provenance, read_map
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
+from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
-from gdb_ext.haskell.values.info_table_map import Provenance
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.model.image import Program
 
@@ -17,7 +20,16 @@ class ProgramCache:
         self.constructors: dict[int, ConstructorName] = {}  # By info table.
         self.nullary: dict[int, bool] = {}  # By static closure.
         self.dictionaries: dict[int, str] = {}  # By static closure.
-        self.provenance: dict[int, Provenance] | None = None  # By info table.
         self.recorded = {image: RecordedModules(image) for image, _, _ in haskell_files(program)}
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)
+
+    @cached_property
+    def provenance(self) -> dict[int, Provenance]:
+        """The entries of every info table map, by the address of their table."""
+        return {
+            table + bias: entry
+            for image, facts, bias in haskell_files(self.program)
+            if facts["has_info_table_map"]
+            for table, entry in read_map(image.elf, series_of(facts)).items()
+        }

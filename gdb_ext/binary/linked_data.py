@@ -1,0 +1,54 @@
+"""A file's code and data as they would be if it were loaded at its link-time addresses."""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_right
+
+from gdb_ext.binary.elf import ET_DYN, SHF_ALLOC, SHF_EXECINSTR, SYMBOL, Elf
+from gdb_ext.binary.reading import whole_rows
+from gdb_ext.text import decode
+
+_RELOCATION = struct.Struct("<QIIq")  # Elf64_Rela, with its type and its symbol apart.
+_ABSOLUTE, _RELATIVE = 1, 8  # R_X86_64_64 and R_X86_64_RELATIVE.
+_MAX_STRING = 4096
+
+
+class LinkedData:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        loaded = (
+            each for each in elf.all_sections if each.flags & SHF_ALLOC and elf.has(each.name)
+        )
+        self._sections = sorted(loaded, key=lambda each: each.address)
+        self._starts = [each.address for each in self._sections]
+        self._data = _relocated_data(elf) if elf.type == ET_DYN else elf.data(".data")
+        self._strings: dict[int, str] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        """Return up to `size` bytes, as far as the end of their section."""
+        if (number := bisect_right(self._starts, address) - 1) < 0:
+            return b""
+        name, into = self._sections[number].name, address - self._starts[number]
+        return (self._data if name == ".data" else self._elf.data(name))[into : into + size]
+
+    def is_code(self, address: int) -> bool:
+        number = bisect_right(self._starts, address) - 1
+        is_executable = number >= 0 and self._sections[number].flags & SHF_EXECINSTR
+        return bool(is_executable and self.read(address, 1))
+
+    def string(self, address: int) -> str:
+        if address not in self._strings:
+            self._strings[address] = decode(self.read(address, _MAX_STRING).partition(b"\0")[0])
+        return self._strings[address]
+
+
+def _relocated_data(elf: Elf) -> bytes:
+    data = bytearray(elf.data(".data"))
+    start = elf.sections[".data"].address if data else 0
+    values = [row[4] for row in whole_rows(SYMBOL, elf.data(".dynsym"))]
+    for address, kind, symbol, addend in whole_rows(_RELOCATION, elf.data(".rela.dyn")):
+        if 0 <= address - start <= len(data) - 8 and kind in (_ABSOLUTE, _RELATIVE):
+            value = addend + (values[symbol] if symbol < len(values) else 0)
+            struct.pack_into("<Q", data, address - start, value % (1 << 64))
+    return bytes(data)
