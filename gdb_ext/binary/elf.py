@@ -27,15 +27,16 @@ PT_LOAD, PT_NOTE = 1, 4
 
 SYMBOL = struct.Struct("<IBBHQQ")
 _ZLIB = 1
+_COUNT_IS_ELSEWHERE = 0xFFFF  # PN_XNUM: the first section's header has the count of segments.
 
 
 class Section:
-    __slots__ = ("address", "alignment", "flags", "name", "offset", "size", "type")
+    __slots__ = ("address", "alignment", "flags", "info", "name", "offset", "size", "type")
 
     def __init__(self, name: str, fields: tuple[int, ...]) -> None:
         self.name = name
         _, self.type, self.flags, self.address, self.offset, self.size = fields[:6]
-        self.alignment = fields[8]
+        self.info, self.alignment = fields[7:9]
 
 
 class Elf:
@@ -91,7 +92,7 @@ class Elf:
             raise BadDataError(f"{self.path} is truncated: its section table is missing")
         headers = list(shape.iter_unpack(table))
         if names_index >= len(headers):
-            return []
+            return [Section("", headers[0])] if self.type == ET_CORE else []
         names = self.read_file(*headers[names_index][4:6])
         return [Section(string_at(names, header[0]), header) for header in headers]
 
@@ -127,6 +128,13 @@ class Elf:
             return self.data(name)[offset : offset + size]
         return self.read_file(section.offset + offset, min(size, section.size - offset))
 
+    def constant_sections(self) -> list[Section]:
+        """Return .rodata and its like. mold keeps strings in sections of their own."""
+        return [each for each in self.all_sections if each.name.startswith(".rodata")]
+
+    def constants(self) -> bytes:
+        return b"\0".join(self.data(each.name) for each in self.constant_sections())
+
     def forget_data(self) -> None:
         self._data.clear()
 
@@ -146,6 +154,8 @@ class Elf:
     def segments(self) -> list[tuple[int, ...]]:
         """Return the program headers, each with the fields of Elf64_Phdr."""
         offset, count = self._segment_table
+        if count == _COUNT_IS_ELSEWHERE and self.all_sections:
+            count = self.all_sections[0].info
         table = self.read_file(offset, count * 56)
         return list(struct.iter_unpack("<IIQQQQQQ", table[: len(table) // 56 * 56]))
 

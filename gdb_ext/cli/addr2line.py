@@ -18,13 +18,18 @@ from gdb_ext.text import decode
 _CHUNK = 1 << 20
 _LONGEST_LINE = 4096
 _ADDRESS_LIMIT = 1 << 64
+_STYLES = ("none", "auto", "gnu-v3", "java", "gnat", "dlang", "rust")  # As binutils has them.
 _FLAGS = (
     ("-a", "--addresses", "print each address before its answer"),
     ("-f", "--functions", "print the function's name too"),
     ("-i", "--inlines", "also print the functions that the code was inlined into"),
     ("-p", "--pretty-print", "print each function and its place on one line"),
     ("-s", "--basenames", "leave out directories"),
-    ("-C", "--demangle", "demangle C++; Haskell and SML have their source names anyway"),
+    (
+        "-C",
+        "--demangle",
+        "demangle C++, also as --demangle=STYLE; Haskell and SML have their source names anyway",
+    ),
 )
 
 
@@ -38,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-e", "--exe", default="a.out", metavar="BINARY", help="the program or library (a.out)"
     )
+    parser.add_argument("-j", "--section", metavar="NAME", help="take offsets into that section")
+    parser.add_argument("--style-of-demangling", dest="style", help=argparse.SUPPRESS)
     for short, long, summary in _FLAGS:
         parser.add_argument(short, long, action="store_true", help=summary)
     parser.add_argument(
@@ -51,13 +58,23 @@ def run(arguments: argparse.Namespace) -> int:
     image.elf.architecture()  # Raises if the processor is not supported.
     if image.elf.type not in (ET_EXEC, ET_DYN):
         raise InspectError(f"{arguments.exe} is not a linked program or library")
+    if arguments.style is not None:
+        if arguments.style not in _STYLES:
+            raise InspectError(f'unknown demangling style "{arguments.style}"')
+        arguments.demangle = arguments.style in ("auto", "gnu-v3")
+    section = image.elf.sections.get(arguments.section)
+    if arguments.section is not None and section is None:
+        raise InspectError(f"{arguments.exe} has no section {arguments.section}")
     answers = Answers(image, Shape(*(getattr(arguments, name) for name in Shape._fields)))
     heading = "0x%016x: %s" if arguments.pretty_print else "0x%016x\n%s"
     status = 0
     given = [os.fsencode(word) for word in arguments.words]
     for words in [given] if given else _batches(sys.stdin.fileno() if sys.stdin else -1):
         addresses, bad = _parse(words)
-        texts = answers.of(addresses)
+        linked = addresses
+        if section:
+            linked = [section.address + at if at < section.size else 0 for at in addresses]
+        texts = answers.of(linked)
         # A bad word gets an answer too, because the program that reads our output counts lines.
         for number in bad:
             say(f'"{decode(words[number][:40])}" is not a hexadecimal address')

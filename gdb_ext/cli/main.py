@@ -85,6 +85,8 @@ def _run(words: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if words[:1] == ["addr2line"]:  # argparse cannot take a value only where "=" gives one.
+        words = [word.replace("--demangle=", "--style-of-demangling=", 1) for word in words]
     arguments = build_parser(words[:1]).parse_args(words)
     status: int = arguments.run(arguments)
     return status

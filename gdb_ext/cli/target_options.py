@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 
 from gdb_ext.cli.messages import say
@@ -23,10 +24,16 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="BINARY CORE", help="a program, and a core dump of it")
     add("-p", "--pid", type=int, help="a running process, which is paused only briefly")
+    add("--sysroot", metavar="DIR", help="for a core: the root under which its libraries are")
 
 
 def open_core(arguments: argparse.Namespace) -> Core | None:
     """Return None if a process was chosen."""
     if len(arguments.files) != (2 if arguments.pid is None else 0):
         raise InspectError("give either -p PID, or BINARY and CORE")
-    return Core(arguments.files[0], arguments.files[1], say) if arguments.files else None
+    if arguments.sysroot is not None and not arguments.files:
+        raise InspectError("--sysroot is for a core; a process's own files are found without it")
+    if arguments.sysroot is not None and not os.path.isdir(arguments.sysroot):
+        raise InspectError(f"the sysroot {arguments.sysroot} is not a directory")
+    sysroot = (arguments.sysroot or "").rstrip("/")
+    return Core(arguments.files[0], arguments.files[1], say, sysroot) if arguments.files else None

@@ -47,6 +47,12 @@ class Session:
             events.exited,
         ):
             event.connect(self._forget)
+        settings.listeners.append(self._follow_settings)
+
+    def _follow_settings(self) -> None:
+        is_on = settings.is_on("step-libraries")
+        if any(each.program.steps_into_libraries != is_on for each in self._loaded.values()):
+            self._forget()
 
     def _forget(self, event: object = None) -> None:
         self._loaded.clear()
@@ -61,7 +67,8 @@ class Session:
     def _current(self) -> Loaded:
         space = gdb.current_progspace()
         if space not in self._loaded:
-            program, report = Program(self._mappings()), self.errors.report_users_bug
+            program = Program(self._mappings(), settings.is_on("step-libraries"))
+            report = self.errors.report_users_bug
             runtimes = {each.name: each.runtime(program, report) for each in languages_in(program)}
             self._loaded[space] = Loaded(program, runtimes)
         return self._loaded[space]

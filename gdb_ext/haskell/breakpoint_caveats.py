@@ -9,7 +9,6 @@ from gdb_ext.binary.elf import ET_EXEC
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, parent_of
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
-from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Place, Program
 
 _KEEP = "`-O0 -fno-pre-inlining -funfolding-use-threshold=0` keeps every function"
@@ -32,7 +31,7 @@ def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
 
 def _is_haskell(place: Place) -> bool:
     language = place.image.language
-    return place.origin == Origin.SOURCE and language is not None and language.name == LANGUAGE_NAME
+    return place.has_debug_data and language is not None and language.name == LANGUAGE_NAME
 
 
 def _caveat(program: Program, place: Place) -> str:

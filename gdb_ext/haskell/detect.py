@@ -13,4 +13,4 @@ def is_haskell(elf: Elf) -> bool:
     if b"\0stg_" in elf.data(".dynstr") or b"\0libHS" in elf.data(".dynstr"):
         return True
     is_library = ".so" in elf.path.rpartition("/")[2]
-    return not is_library and _RUNTIME_MARK in elf.data(".rodata")
+    return not is_library and _RUNTIME_MARK in elf.constants()

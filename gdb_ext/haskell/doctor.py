@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gdb_ext.haskell.index_schema import Facts, facts_of
-from gdb_ext.haskell.rts.layout import layout_of, series_of
+from gdb_ext.haskell.index_schema import NEWEST_SERIES, Facts, facts_of
+from gdb_ext.haskell.rts.info_table_map import FIRST_WITH_MAPS
+from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
@@ -13,6 +14,8 @@ from gdb_ext.text import printable
 
 VARIABLES_ADVICE = "build with `fun-ghc` in place of `ghc`"
 _NOTES_NEED_G3 = (9, 2)
+_RUN = ((8, 10), (9, 0), (9, 6), (9, 10))
+_SIMULATED, _LAST_READ = (9, 12), (9, 14)
 _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
 
 
@@ -38,11 +41,17 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("runtime", "in a shared library")
     if facts["packages"]:
         yield Finding("packages", " ".join(facts["packages"]))
-    if not facts["has_symbols"] and not is_library:
-        text = "stripped, so Haskell frames can be counted but not named"
+    if facts["has_info_table_map"] and not facts["units"]:
+        text = "none, but the info table map gives frames their names and spans"
+        yield Finding("debug data", text, "build with `ghc -g` to step, and do not strip")
+    elif not facts["has_symbols"] and not is_library:
+        text = "stripped, so threads and values can be read, but frames have no names"
         if not facts["stg_run"]:
             text = "stripped, so only exported code and that of its libraries has names"
-        yield Finding("symbols", text, "keep an unstripped copy, or a separate debug file", True)
+        advice = "keep a separate debug file"
+        if series_of(facts) >= FIRST_WITH_MAPS:
+            advice = f"build with `-finfo-table-map`, or {advice}"
+        yield Finding("symbols", text, advice, True)
     elif not facts["units"]:
         text = "no Haskell debug data, so frames have names but no lines"
         advice = "build with `ghc -g`" + (", without `-fllvm`" if facts["by_llvm"] else "")
@@ -52,7 +61,7 @@ def findings(image: Image) -> Iterator[Finding]:
         yield from _debug_data(facts, image.index.facts["missing_files"])
     if facts["has_info_table_map"]:
         yield Finding("types", "an info table map is present")
-    elif series_of(facts) >= _NOTES_NEED_G3:
+    elif series_of(facts) >= FIRST_WITH_MAPS:
         yield Finding("types", "no info table map", "build with `-finfo-table-map` to see types")
     for warning in warnings:
         yield Finding("warning", warning, on_load=True)
@@ -60,15 +69,18 @@ def findings(image: Image) -> Iterator[Finding]:
 
 def _compiler(facts: Facts) -> Finding:
     name = f"GHC {facts['version'] or 'of an unknown version'}"
-    nearest = layout_of(facts).version
+    series = series_of(facts)
     if facts["layout_mismatch"]:
         text = f"{name} has a layout that is not known ({facts['layout_mismatch']})"
         return Finding("compiler", text + ", so its stacks are not read", on_load=True)
-    if nearest == series_of(facts):
+    if not facts["version"] and series != NEWEST_SERIES:
+        return Finding("compiler", f"{name}, with the features of {series[0]}.{series[1]}")
+    if series in _RUN:
         return Finding("compiler", name)
-    text = (
-        f"{name} is untested; trying the layout of {nearest[0]}.{nearest[1]}, checked as it is read"
-    )
+    if _RUN[0] < series <= _LAST_READ:
+        how = "simulated" if series == _SIMULATED else "taken from its source"
+        return Finding("compiler", f"{name}, for which support is {how}, and was never run")
+    text = f"{name} is untested; trying the nearest layout that is known, checked as it is read"
     return Finding("compiler", text, on_load=bool(facts["stg_run"]))
 
 

@@ -11,10 +11,13 @@ from gdb_ext.index.reader import Index
 from gdb_ext.model.image import Image, Place, Program
 
 LANGUAGE_NAME = "Haskell"
+NEWEST_SERIES = (99, 0)  # Stands for a version of which nothing is known.
 
 
 class Facts(TypedDict):
     version: str  # Of GHC; empty if it is not known.
+    series: list[int]  # Its first two numbers; else those of the oldest with the same features.
+    catch_words: int  # In a catch frame, after its header; zero if none was found.
     way: str  # The runtime's variant, such as rts_thr; empty if the runtime is in another file.
     stg_run: int  # The address of StgRun; zero if the runtime is in another file.
     layout_mismatch: str  # How the runtime differs from rts/layout.py, if it does.
@@ -34,6 +37,8 @@ class Facts(TypedDict):
 def no_facts() -> Facts:
     return Facts(
         version="",
+        series=list(NEWEST_SERIES),
+        catch_words=0,
         way="",
         stg_run=0,
         layout_mismatch="",
@@ -75,6 +80,13 @@ class Unwinding(NamedTuple):
     # Sorted: each top-level closure that follows just one statement, and that statement.
     continuation_closure: Column
     continuation_action: Column
+
+
+class MappedSpans(NamedTuple):
+    """Sorted: each spot that an info table map gave, and the position just after its span."""
+
+    mapped_spot: Column
+    mapped_end: Column
 
 
 def facts_of(index: Index) -> Facts:

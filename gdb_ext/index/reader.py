@@ -9,7 +9,15 @@ from functools import cached_property
 
 from gdb_ext.binary.dwarf_lines import Position, split_position
 from gdb_ext.index.columns import Tables, find_row
-from gdb_ext.index.schema import FOR_STEP, IndexFacts, Location, Origin, SourceFile, Variable
+from gdb_ext.index.schema import (
+    FOR_LIBRARY_STEP,
+    FOR_STEP,
+    IndexFacts,
+    Location,
+    Origin,
+    SourceFile,
+    Variable,
+)
 from gdb_ext.index.source_files import SourceSearch, source_stamp
 
 
@@ -56,6 +64,13 @@ class Index(Tables):
         is_inside = number >= 0 and address < self.ends[number]
         return number if is_inside and self.origins[number] != Origin.FOREIGN else None
 
+    def foreign_name(self, address: int) -> str:
+        """Return the name that a language gives to a whole C function; empty if it gives none."""
+        number = bisect_right(self.starts, address) - 1
+        is_inside = number >= 0 and self.starts[number] + 1 < self.ends[number] > address
+        is_foreign = is_inside and self.origins[number] == Origin.FOREIGN
+        return self.spot_name(self.spot_at(address)) if is_foreign else ""
+
     def symbol(self, routine: int) -> str:
         """Return the compiler's own name for a routine."""
         return self.string(self._symbols[routine])
@@ -76,9 +91,9 @@ class Index(Tables):
     def stops_between(self, start: int, end: int) -> range:
         return range(bisect_left(self.stop_addresses, start), bisect_left(self.stop_addresses, end))
 
-    def is_step_stop(self, address: int) -> bool:
+    def is_stop(self, address: int, purposes: int) -> bool:
         stops = self.stops_between(address, address + 1)
-        return any(self.stop_purposes[stop] & FOR_STEP for stop in stops)
+        return any(self.stop_purposes[stop] & purposes for stop in stops)
 
     def variable_lists(self) -> list[list[Variable]]:
         return [
@@ -91,7 +106,7 @@ class Index(Tables):
         """The addresses of the stops for stepping, by the binding that they are in."""
         found: dict[str, list[int]] = {}
         for address, purpose in zip(self.stop_addresses, self.stop_purposes, strict=True):
-            if purpose & FOR_STEP:
+            if purpose & (FOR_STEP | FOR_LIBRARY_STEP):
                 found.setdefault(self.spot_name(self.spot_at(address)), []).append(address)
         return found
 

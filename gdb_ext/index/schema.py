@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypedDict
 from gdb_ext.text import printable
 
 # What a stop is for. A line has many places to step to, but a breakpoint must fire just once.
-FOR_STEP, FOR_BREAK = 1, 2
+FOR_STEP, FOR_BREAK, FOR_LIBRARY_STEP = 1, 2, 4
 # The types of variable that gdb prints by itself. Every other type is one word.
 C_REAL_SIZES = {"double": 8, "float": 4}
 
@@ -26,9 +26,9 @@ class Origin(IntEnum):
 
     FOREIGN = -1  # C code, which is indexed only to give gdb another name for it.
     RUNTIME = 0
-    LIBRARY = 1
+    LIBRARY = 1  # With or without debug data.
     PROGRAM = 2  # The user's own code, without debug data.
-    SOURCE = 3  # Code with debug data.
+    SOURCE = 3  # The user's own code, with debug data.
 
 
 class SourceFile(NamedTuple):

@@ -43,6 +43,9 @@ def describe(program: Program, site: Site) -> list[Description]:
         return [Description(f"<unknown code at {site.pc:#x}>")]
     if c_unwinder.is_signal_return(program, site.address):
         return [SIGNAL_FRAME]
+    index = mapping.image.index
+    if index and (name := index.foreign_name(site.address - mapping.bias)):
+        return [Description(name)]
     unnamed = f"<C code in {mapping.image.name}>"
     functions = mapping.image.c_code.functions_at(site.address - mapping.bias)
     return [

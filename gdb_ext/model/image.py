@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Architecture
 from gdb_ext.arch.processors import NATIVE
-from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file
+from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file, has_dwarf
 from gdb_ext.binary.dwarf_frames import CallFrames
 from gdb_ext.binary.elf import PT_LOAD, SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.index import cache
 from gdb_ext.index.reader import Index
-from gdb_ext.index.schema import Location, Origin
+from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Location, Origin
 from gdb_ext.index.source_files import SourceSearch, file_status
 
 if TYPE_CHECKING:
@@ -55,12 +55,19 @@ class Image:
         self.cache_name = ""  # The cache key, and a checksum of the index.
         self.search = SourceSearch()
         self.orders_by_start = False  # How the gdb that its symbol file is for orders blocks.
+        self.may_download = False  # Whether to ask debuginfod. Within gdb, gdb does that.
         self._directories = directories
         self._debug_path = debug_path
 
     @cached_property
     def debug(self) -> Elf:
-        return find_debug_file(self.elf, self._directories, self._debug_path)
+        found = find_debug_file(self.elf, self._directories, self._debug_path)
+        if self.may_download and found is self.elf and not has_dwarf(found):
+            from gdb_ext.binary import debuginfod
+
+            if path := debuginfod.find("debuginfo", self.elf.build_id()):
+                return find_debug_file(self.elf, (), path)
+        return found
 
     @cached_property
     def cache_key(self) -> str:
@@ -154,6 +161,11 @@ class Place:
         return _ORIGINS[self.index.origins[self.routine]]
 
     @property
+    def has_debug_data(self) -> bool:
+        origin = self.origin
+        return origin == Origin.SOURCE or (origin == Origin.LIBRARY and self.location is not None)
+
+    @property
     def entry(self) -> int:
         return self.index.entries[self.routine] + self.bias
 
@@ -184,7 +196,9 @@ class Place:
 class Program:
     """All that a process has mapped. Valid until a file is loaded or unloaded."""
 
-    def __init__(self, mappings: Iterable[Mapping]) -> None:
+    def __init__(self, mappings: Iterable[Mapping], steps_into_libraries: bool = False) -> None:
+        self.steps_into_libraries = steps_into_libraries
+        self.step_purposes = FOR_STEP | (FOR_LIBRARY_STEP if steps_into_libraries else 0)
         self.mappings = sorted(mappings, key=lambda each: each.image.extent.start + each.bias)
         self._starts = [image.extent.start + bias for image, bias in self.mappings]
         self._places: dict[int, Place | None] = {}
@@ -223,7 +237,12 @@ class Program:
     def starts_line(self, address: int) -> bool:
         """Return whether a step may end at an address."""
         place = self.place(address)
-        return place is not None and place.index.is_step_stop(address - place.bias)
+        return place is not None and place.index.is_stop(address - place.bias, self.step_purposes)
+
+    def is_stepped(self, place: Place) -> bool:
+        """Return whether steps may end in a place's routine."""
+        is_wanted = self.steps_into_libraries and place.has_debug_data
+        return is_wanted or place.origin == Origin.SOURCE
 
     def symbol_extent(self, name: str) -> range:
         """Return the addresses that a symbol of the indexed files covers; `range(0)` if absent."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,10 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.model.frames import Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
+
+# Those that dump core, but for SIGTRAP, which debuggers use.
+_FATAL_SIGNALS = (3, 4, 6, 7, 8, 11, 24, 25, 31)
+_FROM_KERNEL = 0x80  # SI_KERNEL, which comes with no address.
 
 
 class ThreadState(Enum):
@@ -35,6 +39,44 @@ class Running(NamedTuple):
     registers: Registers  # Of the thread's innermost frame.
     base: int  # As in `Segment`.
     c_frames: list[Site]  # Those above that frame.
+
+
+class Signal(NamedTuple):
+    """One that ends a process."""
+
+    number: int
+    os_thread: int
+    address: int | None = None  # That the processor faulted on.
+    sender: int | None = None  # The id of another process that sent it.
+
+    @staticmethod
+    def if_fatal(number: int, code: int, detail: int, pid: int, os_thread: int) -> Signal | None:
+        """Decode a siginfo_t. `detail` is its first word after the code: an address, or a pid."""
+        if number not in _FATAL_SIGNALS:
+            return None
+        if code > 0:
+            return Signal(number, os_thread, detail if code != _FROM_KERNEL else None)
+        sender = detail & 0xFFFFFFFF
+        return Signal(number, os_thread, sender=sender if sender not in (0, pid) else None)
+
+
+class Surroundings(NamedTuple):
+    """What is known of a process besides its memory and registers."""
+
+    signal: Signal | None = None
+    now: int | None = None  # On its monotonic clock, in nanoseconds.
+    describe_descriptor: Callable[[int], str] = lambda descriptor: ""
+
+
+class Wait(NamedTuple):
+    """The particulars of what a thread waits for. The fields are released, as JSON keys."""
+
+    descriptor: int | None = None
+    direction: str | None = None  # "read" or "write".
+    resource: str | None = None  # What the descriptor is.
+    seconds_left: float | None = None
+    name: str | None = None  # Of the field or variable that holds the lock.
+    structure: str | None = None  # Such as "Chan".
 
 
 class ThreadInfo(Protocol):

@@ -12,4 +12,4 @@ def is_mlton(elf: Elf) -> bool:
     # import GMP, as the runtime does.
     if is_library and b"\0__gmp" not in elf.data(".dynstr"):
         return False
-    return _RUNTIME_MARK in elf.data(".rodata")
+    return _RUNTIME_MARK in elf.constants()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from gdb_ext.binary import debuginfod
+from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_WRITE, Elf
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.indexing import load_index
@@ -11,9 +13,13 @@ from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image, Program
 
 
-def open_image(path: str, say: Callable[[str], None]) -> Image:
+def open_image(path: str, say: Callable[[str], None], sysroot: str = "") -> Image:
     """Return the file, indexed if a supported compiler made it. `say` hears of progress."""
-    image = Image(Elf(path))
+    directories = [
+        root + each for root in dict.fromkeys((sysroot, "")) for each in DEFAULT_DIRECTORIES
+    ]
+    image = Image(Elf(path), directories)
+    image.may_download = debuginfod.is_configured()
     if language := language_of(image.elf):
         load_index(image, language, say)
     return image

@@ -172,10 +172,8 @@ class LiveProcess:
             reason = "it is this very command"
         elif os.geteuid() and self._status(thread, "Uid") != str(os.geteuid()):
             reason = "it belongs to another user; run this as that user, or as root"
-        elif scope:
-            reason = f"kernel.yama.ptrace_scope is {scope}; run this as root, or set that to 0"
         else:
-            reason = f"{error.strerror}; in a container, add the capability SYS_PTRACE"
+            reason = attach_advice(scope, is_root=not os.geteuid())
         return InspectError(f"cannot attach to process {self.pid}: {reason}")
 
     def _living_thread(self) -> int:
@@ -274,6 +272,17 @@ class LiveProcess:
             return None
         elf.path = _VDSO
         return Image(elf)
+
+
+def attach_advice(scope: int, is_root: bool) -> str:
+    """Say why a process of one's own cannot be traced, given Yama's setting."""
+    setting = f"kernel.yama.ptrace_scope is {scope}"
+    if scope >= 3:
+        return f"{setting}, so nothing may attach until a reboot; read a core of it instead"
+    if is_root or not scope:
+        return "permission denied; in a container, add the capability SYS_PTRACE"
+    who = "only a process's ancestors" if scope == 1 else "only root"
+    return f"{setting}, so {who} may attach; run this as root, or set that to 0"
 
 
 def _contents(path: str) -> bytes:

@@ -26,13 +26,14 @@ ORDER = {
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
-    "targets": "ghost heap_survey heap_copy brief_pause memory_copy live x86_64 ptrace core images",
+    "targets": """ghost heap_survey heap_copy brief_pause memory_copy live x86_64 ptrace core
+        core_files images""",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
     "haskell/indexing": """indexer module build_facts records variables spots stops
-        inlined_calls|merged_calls|shared_code clues do_statements block_names blocks
-        symbol_table""",
+        inlined_calls|merged_calls|shared_code clues do_statements block_names blocks mapped_code
+        folded_code symbol_table ownership""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": "hangs mvar_holders thread same_stack",
@@ -42,12 +43,12 @@ ORDER = {
         declarations runtime_objects dictionaries closure recorded_types field_layout literals
         unboxed top_level""",
     "haskell/frames": "stopped_thread collecting unwinder visible_frames catch_frames",
-    "haskell/x86_64": """patterns flow_graph code_references c_callees stg_run unwind_rows
-        register_flow registers""",
+    "haskell/x86_64": """runtime_shapes patterns flow_graph code_references c_callees rowless_c
+        stg_run unwind_rows register_flow registers""",
     "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
-        layout""",
-    "haskell/readers": """recorded_modules info_table_map debug_fun source_spans dwarf_procedures
-        source_parameters source_bindings source_layout source_data_types source_text""",
+        info_table_map layout""",
+    "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
+        source_bindings source_layout source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
     "sml": """language runtime heap detect profiling stepping break_locations doctor values
         collector unwinder indexing x86_64 readers rts index_schema""",
@@ -63,7 +64,8 @@ ORDER = {
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
-        linked_data reading function_symbols debug_file elf_writer elf compression cxx_names""",
+        linked_data reading function_symbols debuginfod debug_file elf_writer elf compression
+        cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
     "compiler": """driver command_line assembler preprocessor workspace annotating holdings flow
         cmm_facts closures naming desugared classes source_variables x86_64 readers""",

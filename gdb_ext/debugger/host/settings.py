@@ -23,6 +23,11 @@ _SWITCHES = {
         "These are update, apply and underflow frames, each thread's outermost handler,\n"
         "and the scheduler's C functions.",
     ),
+    "step-libraries": (
+        False,
+        "whether steps enter libraries that were built with debug data",
+        "A library is a package that came with the compiler, or that the build tool fetched.",
+    ),
 }
 
 

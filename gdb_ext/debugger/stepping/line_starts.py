@@ -10,7 +10,6 @@ import gdb
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.host.probes import ProbeFile
-from gdb_ext.index.schema import FOR_STEP
 from gdb_ext.index.source_files import read_lines
 from gdb_ext.model.image import Program
 
@@ -28,7 +27,7 @@ class LineStarts:
             address + bias
             for _, index, bias in self.program.indexed()
             for address, purpose in zip(index.stop_addresses, index.stop_purposes, strict=True)
-            if purpose & FOR_STEP
+            if purpose & self.program.step_purposes
         )
 
     def probe_locations(self) -> list[str]:

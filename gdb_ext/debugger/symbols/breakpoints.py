@@ -14,7 +14,7 @@ from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
-from gdb_ext.index.schema import FOR_BREAK, Origin
+from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.model.image import Place, Program
 
 
@@ -47,7 +47,7 @@ class BreakpointKeeper:
         unwanted: list[gdb.BreakpointLocation] = []
         for location in locations:
             place = program.place(location.address)
-            if place is not None and place.origin == Origin.SOURCE:
+            if place is not None and place.has_debug_data:
                 self._handover.prefer_ours(place)
                 line = location.source[1] if location.source else 0
                 (wanted if _starts_line(place, location.address, line) else unwanted).append(

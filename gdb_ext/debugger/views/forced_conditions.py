@@ -12,7 +12,6 @@ from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_variables import read_variable, replace_numbers
 from gdb_ext.errors import InspectError
-from gdb_ext.index.schema import Origin
 from gdb_ext.model.values import Atom, Limits, Number, Opaque, Value, parts_of
 from gdb_ext.render.value import show
 
@@ -44,7 +43,7 @@ class ForcedConditions:
     def _is_in_source(self, breakpoint: gdb.Breakpoint) -> bool:
         locations = breakpoint.locations if is_code_breakpoint(breakpoint) else []
         places = (self._session.program.place(each.address) for each in locations)
-        return any(place and place.origin == Origin.SOURCE for place in places)
+        return any(place and place.has_debug_data for place in places)
 
 
 def evaluate_forced(session: Session, expression: str) -> gdb.Value:

@@ -15,7 +15,6 @@ from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_variables import key_of, read_variable
 from gdb_ext.errors import BadDataError, InspectError
-from gdb_ext.index.schema import Origin
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
@@ -155,7 +154,7 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
         if value.type.code != gdb.TYPE_CODE_FUNC or value.address is None:
             return None
         place = self._session.program.place(int(value.address))
-        if place is None or place.origin != Origin.SOURCE or not place.location:
+        if place is None or not place.has_debug_data or not place.location:
             return None
         text = f"the code of {place.name} at {place.location}, not its value"
         return Reading(Known(Opaque(printable(text))))

@@ -150,6 +150,8 @@ class StackUnwinder(gdb.unwinder.Unwinder):
                 return None
             registers = session.registers(pending)
             segment = session.tracer().segment(registers, interrupted=pending.level() == 0)
+            if segment and segment.skips_c_frames and gdb.find_pc_line(pc).symtab:
+                return None  # Code with debug data has unwind rows there, which gdb reads.
         return _Walk(program, segment, registers, self._warn_once) if segment else None
 
     def _warn_once(self, message: str) -> None:

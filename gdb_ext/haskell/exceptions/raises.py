@@ -84,7 +84,11 @@ class Watcher:
         exception, boundary = inspector.closure(pointer), Boundary(inspector, frames)
         seen = self.history.last_raises.get(number)
         # A rethrow has used up a handler. Two raises of a constant can share the same object too.
-        may_be_rethrow = seen and not is_asynchronous and handlers < max(seen.handlers, 2)
+        # From 9.12 on, though, a handler runs under a catch frame of its own.
+        own_frame = stopped.heap.layout.version >= layout.FIRST_WITH_GUARDED_HANDLERS
+        may_be_rethrow = (
+            seen and not is_asynchronous and handlers < max(seen.handlers + own_frame, 2)
+        )
         is_handling = is_masked(stopped.heap, thread)
         if (
             seen

@@ -21,6 +21,7 @@ from gdb_ext.haskell.rts.thread_list import collections, why_blocked
 from gdb_ext.haskell.x86_64 import stg_run
 from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
 from gdb_ext.haskell.x86_64.unwind_rows import bytes_taken, may_move_sp, unwind_rows
+from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, Kind, Segment, Site
 from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
@@ -86,12 +87,31 @@ class HaskellUnwinder:
             # With plumbing, the walk passes through the scheduler beneath running code too.
             is_wanted = self._shows_paused_thread and not (interrupted or plumbing)
             is_wanted = is_wanted and any(pc - 1 in each for each in self._scheduler_callers)
-            return self._paused(memory, registers) if is_wanted else None
+            if is_wanted:
+                return self._paused(memory, registers)
+            return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
             return None
         batches = self._batches(memory, registers, site, base, plumbing)
         caller = self._caller(memory, registers, base, True, plumbing)
         return Segment(base, batches, caller, self.stg_run + stg_run.STG_RETURN, (BASE_REG,))
+
+    def _rowless(self, memory: Memory, registers: Registers, site: Site) -> Segment | None:
+        """Return a C frame of the program's file that has no unwind rows, if Haskell is beneath."""
+        program = self.program
+        if program.mapping_at(site.address) != program.mapping_at(self.stg_run):
+            return None
+        if c_unwinder.has_rows(program, site.address) or site.pc in program.symbol_extent("_start"):
+            return None
+        from gdb_ext.haskell.x86_64.rowless_c import haskell_caller
+
+        returns = partial(self._follows_call_of_stg_run, memory)
+        if (caller := haskell_caller(program, self.heap(memory), registers, returns)) is None:
+            return None
+        own = site if site.kind is Kind.RUNNING else site._replace(kind=Kind.NATIVE)
+        mark = Site(self.stg_run + stg_run.STAND_INS[labels.ROWLESS_C], Kind.RETURN)
+        batches = [Batch([own, mark], [0, 0], 0)]
+        return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
 
     def _paused(self, memory: Memory, registers: Registers) -> Segment | None:
         """Return the scheduler's caller, followed by the thread that it was last running."""

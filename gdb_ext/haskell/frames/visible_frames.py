@@ -81,7 +81,7 @@ class FrameNamer:
     def code(self, site: Site) -> Shown:
         """Return a frame, followed by the functions that its code was inlined into."""
         sites, place = [site], self._program.place(site.address)
-        routine = place.entry if place and place.origin == Origin.SOURCE else 0
+        routine = place.entry if place and self._program.is_stepped(place) else 0
         while place and place.inlined_from and len(sites) < _MAX_INLINING:
             sites.append(Site(place.inlined_from, Kind.INLINED_INTO))
             place = self._program.place(sites[-1].address)

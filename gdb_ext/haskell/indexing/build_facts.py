@@ -8,16 +8,20 @@ from collections import defaultdict
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Facts, no_facts
+from gdb_ext.haskell.index_schema import NEWEST_SERIES, Facts, no_facts
+from gdb_ext.haskell.indexing.symbol_table import StrippedRuntime
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.readers.info_table_map import Provenance, read_map
-from gdb_ext.haskell.rts.layout import ClosureType, series_of
+from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
+from gdb_ext.haskell.rts.info_tables import small_bitmap
+from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, series_of
+from gdb_ext.haskell.x86_64 import runtime_shapes
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
 from gdb_ext.model.image import Image
 from gdb_ext.text import decode, printable
 
 _VERSION = rb"(\d{1,2}\.\d{1,2}\.\d{1,8}(?:\.\d+)?)"
 _RELEASE = re.compile(rb"([89](?<![\d.].)\.\d?[02468]\.\d)\0")
+_CATCH = "stg_catch_frame_info"
 _WAY = re.compile(rb"\0(rts(?:_(?:v|thr|debug|p|l|dyn))+)\0")
 _MODULE_NAME_SYMBOL = re.compile(rb"_zdtrModule(\d*)_(?:closure|bytes)\0")
 _RUNTIME_VERSION_FORMAT = b"    (GHC version %s for %s)"
@@ -36,20 +40,42 @@ _EXPECTED_TYPES = {
 }
 
 
-def describe_build(elf: Elf, symbols: Elf) -> Facts:
+def describe_build(elf: Elf, symbols: Elf) -> tuple[Facts, StrippedRuntime]:
     text = elf.sections.get(".text")
     stg_run = elf.data(".text").find(STG_RUN_PROLOGUE)
     has_runtime = text is not None and stg_run >= 0
-    way = _WAY.search(elf.data(".rodata")) if has_runtime else None
+    strings = elf.constants() if has_runtime else b""
     facts = no_facts()
-    facts["version"] = _version(elf, symbols, has_runtime)
-    facts["way"] = way[1].decode() if way else ""
+    facts["version"] = _version(elf, symbols, strings)
+    facts["way"] = way[1].decode() if (way := _WAY.search(strings)) else ""
     facts["stg_run"] = text.address + stg_run if text and has_runtime else 0
     facts["layout_mismatch"] = _layout_mismatch(elf, symbols)
     facts["packages"] = _packages(symbols)
     facts["has_symbols"] = symbols.has(".symtab")
     facts["by_llvm"] = b"_info$def\0" in symbols.symbol_tables()[1]
-    return facts
+    runtime = StrippedRuntime(0, {})
+    catch, _ = symbols.symbol(_CATCH) or elf.symbol(_CATCH) or (0, 0)
+    if has_runtime and not catch and (after := runtime_shapes.end_of_packages(elf)):
+        runtime = StrippedRuntime(after, dict(runtime_shapes.runtime_symbols(elf, after)))
+        catch = runtime.symbols.get(_CATCH, 0)
+    if catch and (bitmap := elf.read(catch - 2 * WORD, 1)):
+        words = small_bitmap(bitmap[0]).size - 2 * has_way(facts, "p")
+        facts["catch_words"] = words if words in (1, 2) else 0
+    facts["series"] = list(_series(facts, strings))
+    return facts, runtime
+
+
+def _series(facts: Facts, strings: bytes) -> tuple[int, ...]:
+    """Without a version, take the oldest series that has the features of this runtime."""
+    if facts["version"]:
+        return tuple(map(int, facts["version"].split(".")[:2]))
+    if not strings:
+        return NEWEST_SERIES
+    if b"ghc-internal:" in strings:
+        return 9, 10
+    if b"no-automatic-heap-samples" in strings:
+        return (9, 6) if facts["catch_words"] == 1 else (9, 2)
+    return (9, 0) if b"ghc-bignum:" in strings else (8, 10)
 
 
 def map_of(image: Image, facts: Facts) -> dict[int, Provenance]:
@@ -78,13 +104,12 @@ def unoptimised_modules(symbols: Elf) -> set[tuple[str, str]]:
     return {(each.package, each.module) for each in parsed if each}
 
 
-def _version(elf: Elf, symbols: Elf, has_runtime: bool) -> str:
+def _version(elf: Elf, symbols: Elf, strings: bytes) -> str:
     found = re.search(rb"GHC " + _VERSION, elf.data(".comment") + symbols.data(".comment"))
     found = found or re.search(
         rb"-ghc" + _VERSION + rb"\.so", os.fsencode(elf.path) + elf.data(".dynstr")
     )
-    if not found and has_runtime:
-        strings = elf.data(".rodata")
+    if not found and strings:
         at = strings.find(_RUNTIME_VERSION_FORMAT)
         found = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
         # The linker may have merged the version with an equal string, such as System.Info's.

@@ -11,6 +11,8 @@ from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Procedures, Unwinding
 from gdb_ext.haskell.indexing.build_facts import describe_build, map_of
+from gdb_ext.haskell.indexing.folded_code import folded_extents
+from gdb_ext.haskell.indexing.mapped_code import MappedCode
 from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
 from gdb_ext.haskell.indexing.records import Records
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
@@ -21,11 +23,12 @@ from gdb_ext.haskell.names.labels import (
     TYPED_TYPE,
 )
 from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
+from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.stg_run import STAND_INS
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.parallel import map_forked
-from gdb_ext.index.schema import Origin
+from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
 from gdb_ext.model.image import Image
 from gdb_ext.text import printable
 
@@ -44,8 +47,8 @@ class _Indexer:
         self._debug = image.debug
         self._code = Code(image.elf)
         self._out = IndexBuilder()
-        self._facts = describe_build(image.elf, image.debug)
-        self._symbols = SymbolReader(image.elf, image.symbols, self._code)
+        self._facts, runtime = describe_build(image.elf, image.debug)
+        self._symbols = SymbolReader(image.elf, image.symbols, self._code, runtime)
         self._mapped = map_of(image, self._facts)
         self._facts["has_info_table_map"] = bool(self._mapped)
         self._extents: list[Extent] = []
@@ -66,6 +69,11 @@ class _Indexer:
         else:
             self._read_the_rest()
             results = [indexer.index(number) for number in range(len(units))]
+        if self._symbols.sharers:  # The linker has folded code, perhaps that of these units too.
+            indexer.folded = folded = folded_extents(indexer.claims(), self._symbols.sharers)
+            if folded:
+                self._extents += folded.values()
+                results = map_forked(indexer.index, len(units), lambda: None, progress)
         for header, result in zip(indexer.headers, results, strict=True):
             if isinstance(result, str):
                 out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
@@ -75,6 +83,9 @@ class _Indexer:
             (summary.module, offset, size, self._record_files.get(offset, -1))
             for offset, size, summary in records.all
         ]
+        mapped = MappedCode(self._mapped, self._code, self._symbols, out)
+        self._extents += list(mapped.extents(self._extents))
+        out.add_columns(mapped.spans())
         loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
         routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
@@ -114,14 +125,14 @@ class _Indexer:
     def _add_unit(self, header: Header, result: UnitResult) -> None:
         out, group = self._out, self._out.files[header.file]
         for start, (entry, end, symbol, spots, links), rest in result["runs"]:
-            last = Routine(entry - 1, entry, end, Origin.SOURCE, symbol, group)
+            last = Routine(entry - 1, entry, end, header.origin, symbol, group)
             last.spots, last.links = spots, links
             last.preceded_by = Packed(*rest) if rest else None
             self._extents.append(Extent(start, end, last, header.package, header.module))
         for closure, action in result["continuations"]:
             # A closure that follows two different actions cannot tell us which one is running.
             self._continuations[closure] = 0 if closure in self._continuations else action
-        out.stops += result["stops"]
+        out.stops += map(_in_library, result["stops"]) if header.is_library else result["stops"]
         out.scopes += result["scopes"]
         for name, addresses in result["targets"].items():
             self._targets[name] += addresses
@@ -135,7 +146,7 @@ class _Indexer:
             self._record_files[result["record_at"]] = group
         if result["source"]:
             self._facts["sources"][header.module] = result["source"]
-        elif result["record_at"] is None:
+        elif result["record_at"] is None and not header.is_library:
             out.missing_files.append(header.file)
             self._facts["lacks_own_source"] |= not header.package
 
@@ -176,12 +187,21 @@ class _Indexer:
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
-        for name in ("stg_raisezh", "raiseAsync"):
+        for name in ("stg_raisezh", "raiseAsync", *FATAL_FUNCTIONS):
             if found := self._symbols.noted[name]:
                 self._out.targets.append((found[0], RAISE_TARGET))
-                if name == "raiseAsync":
+                if name != "stg_raisezh":
                     names_at[found[0]] = name, Origin.FOREIGN
         for start, (name, origin) in names_at.items():
             routine = Routine(start, start, start + 1, origin)
             routine.spots.append((start, name, 0, 0))
             yield routine
+
+
+def _in_library(stop: tuple[int, int, int]) -> tuple[int, int, int]:
+    address, position, purpose = stop
+    return (
+        address,
+        position,
+        purpose ^ (FOR_STEP | FOR_LIBRARY_STEP) if purpose & FOR_STEP else purpose,
+    )

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_lines import (
     FILE_SHIFT,
+    LineTable,
     Position,
     position,
     read_file_names,
     read_line_table,
+    split_position,
 )
+from gdb_ext.binary.elf import SYMBOL, string_at
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Facts, Part, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
@@ -22,24 +28,32 @@ from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
 from gdb_ext.haskell.indexing.build_facts import unoptimised_modules
 from gdb_ext.haskell.indexing.clues import Clues
+from gdb_ext.haskell.indexing.folded_code import Claim
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
+from gdb_ext.haskell.indexing.ownership import is_library
 from gdb_ext.haskell.indexing.records import Record, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.readers.dwarf_procedures import exported_symbols, shapes_at
-from gdb_ext.haskell.readers.info_table_map import Provenance
+from gdb_ext.haskell.readers.dwarf_procedures import (
+    Procedure,
+    Shapes,
+    entries_named_by_block,
+    exported_symbols,
+    shapes_at,
+)
 from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
-from gdb_ext.haskell.rts.layout import layout_of
+from gdb_ext.haskell.rts.info_table_map import Provenance
+from gdb_ext.haskell.rts.layout import ClosureType, layout_of
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import Routine, Spot, pack
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 
-_SOURCE = Origin.SOURCE
+_STATIC_CODE = (ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC)
 _BINDS = tuple(
     f"{module}_{operator}_info"
     for module in ("base_GHCziBase", "ghczminternal_GHCziInternalziBase")
@@ -52,6 +66,11 @@ class Header(NamedTuple):
     file: SourceFile
     package: str
     module: str
+    is_library: bool
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.LIBRARY if self.is_library else Origin.SOURCE
 
 
 # A run of routines with no gap between them. The fields are the run's start; the entry, end,
@@ -97,7 +116,13 @@ class UnitIndexer:
         self._provenance = provenance
         self._classes = demangle.classes_in(debug.symbol_tables()[1])
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
-        self.headers = [self._header(unit) for unit in units]
+        self.folded: Container[int] = ()  # The entries of procedures that are to be left out.
+        headers = [self._header(unit) for unit in units]
+        own = {each.file.directory for each in headers if not each.package}
+        self.headers = [
+            each._replace(is_library=False) if each.file.directory in own else each
+            for each in headers
+        ]
         self._modules: dict[int, str] = {}
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._paths: dict[int, str] = {}
@@ -118,12 +143,28 @@ class UnitIndexer:
     def _header(self, unit: dwarf.Unit) -> Header:
         name = os.path.normpath(unit.text(dwarf.AT_NAME))
         file = SourceFile(name, os.path.normpath(unit.text(dwarf.AT_COMP_DIR)))
-        symbols = map(
-            demangle.parse_symbol, exported_symbols(self._debug.data(".debug_info"), unit)
-        )
-        own = next((each for each in symbols if each and not each.module.startswith(":")), None)
-        package, module = own[:2] if own else ("", os.path.basename(name).partition(".")[0])
-        return Header(unit, file, package, module)
+        data = self._debug.data(".debug_info")
+        by_address = (self._symbols.get(each, "") for each in entries_named_by_block(data, unit))
+        for symbol in chain(exported_symbols(data, unit), by_address):
+            if (own := demangle.parse_symbol(symbol)) and not own.module.startswith(":"):
+                is_foreign = own.package and is_library(demangle.unit_of(symbol), file.directory)
+                return Header(unit, file, own.package, own.module, bool(is_foreign))
+        return Header(unit, file, "", os.path.basename(name).partition(".")[0], False)
+
+    @cached_property
+    def _symbols(self) -> dict[int, str]:
+        """The symbols of procedures by their address, for debug data that does not have them."""
+        table, names = self._debug.symbol_tables()
+        found = ((row[4], string_at(names, row[0])) for row in SYMBOL.iter_unpack(table))
+        return {address: name for address, name in found if name.endswith(("_info", "_slow"))}
+
+    def claims(self) -> Iterator[Claim]:
+        """Yield every procedure of every unit that can be read."""
+        for header in self.headers:
+            with contextlib.suppress(BadDataError):
+                for each in self._procedures(header)[2]:
+                    name = demangle.qualified(header.module, demangle.binding_name(each.label))
+                    yield Claim(each.entry, each.end, name, header.is_library)
 
     def _locate(self, name: str, host: SourceFile) -> SourceFile:
         """Find a source file.
@@ -152,17 +193,29 @@ class UnitIndexer:
                 numbers[name] = self.files.get(self._locate(name, header.file), 0)
             return numbers[name]
 
-        data = self._debug.data(".debug_info")
+        shapes, table, procedures = self._procedures(header)
+        kept = [each for each in procedures if each.entry not in self.folded]
+        unit = Unit(self._debug.data(".debug_info"), shapes, kept, table, file_number, self._code)
+        for member in unit.members:
+            if member.procedure.is_named_by_block:
+                self._restore_symbol(member)
+        return unit
+
+    def _procedures(self, header: Header) -> tuple[Shapes, LineTable, list[Procedure]]:
         shapes = shapes_at(self._debug, header.unit.abbreviations_at)
         table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
+        found = shapes.procedures(self._debug.data(".debug_info"), header.unit, table)
         # The gold linker leaves discarded code in the debug data, at small offsets from address
         # zero.
-        procedures = [
-            each
-            for each in shapes.procedures(data, header.unit, table)
-            if each.entry >= self._code.start
-        ]
-        return Unit(data, shapes, procedures, table, file_number, self._code)
+        return shapes, table, [each for each in found if each.entry >= self._code.start]
+
+    def _restore_symbol(self, member: Member) -> None:
+        """Only an exported procedure has a symbol. Any other binding starts in the first column."""
+        procedure = member.procedure
+        procedure.symbol = self._symbols.get(member.entry, procedure.symbol)
+        is_static = self._code.closure_type(member.entry) in _STATIC_CODE
+        is_binding = is_static and split_position(member.blocks[0].position)[2] <= 1
+        procedure.is_anonymous = not is_binding and not demangle.parse_symbol(procedure.symbol)
 
     def _index(self, header: Header, unit: Unit) -> UnitResult:
         own = self.files[header.file]
@@ -197,7 +250,7 @@ class UnitIndexer:
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
-            routine = Routine(entry - 1, entry, member.end, _SOURCE, symbol, own)
+            routine = Routine(entry - 1, entry, member.end, header.origin, symbol, own)
             routine.spots = spot_finder.spots(member, allocations.get(member, []))
             routine.links = (*_links(member, header.unit, finder, namer), int(parts.get(member, 0)))
             routines.append(routine)

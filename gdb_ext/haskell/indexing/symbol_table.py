@@ -10,8 +10,14 @@ from typing import NamedTuple
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, STT_FUNC, SYMBOL, Elf
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.names.labels import FRAME_LABELS, UNKNOWN_CODE, code_in
-from gdb_ext.haskell.rts.layout import SCHEDULER_ENTRIES
+from gdb_ext.haskell.names.labels import (
+    FRAME_LABELS,
+    UNKNOWN_CODE,
+    callback_through,
+    code_in,
+    shared_by,
+)
+from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS, SCHEDULER_ENTRIES
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE, Code
 from gdb_ext.index.builder import Packed, Routine
 from gdb_ext.index.schema import Origin
@@ -25,6 +31,7 @@ _ALWAYS_NEEDED = (
     "_start",
     "stg_raisezh",
     "raiseAsync",
+    *FATAL_FUNCTIONS,
     "stg_BLACKHOLE_info",
 )
 # The start-up functions of the C library have neither a size nor unwind rows.
@@ -41,8 +48,17 @@ class Extent(NamedTuple):
     module: str = ""
 
 
+class StrippedRuntime(NamedTuple):
+    """What its shape tells of a runtime that has no symbols."""
+
+    after: int  # Haskell code that starts beyond this is the runtime's; zero if that is not known.
+    symbols: dict[str, int]
+
+
 class SymbolReader:
-    def __init__(self, elf: Elf, symbols: Elf, code: Code) -> None:
+    def __init__(self, elf: Elf, symbols: Elf, code: Code, runtime: StrippedRuntime) -> None:
+        self.sharers: dict[int, set[str]] = {}  # The functions that a linker folded together.
+        self._runtime = runtime
         self.other_names: set[str] = set()  # The names of all the symbols that are not Haskell's.
         self.noted: dict[str, tuple[int, int] | None] = dict.fromkeys(_ALWAYS_NEEDED)
         self._elf = elf
@@ -65,27 +81,47 @@ class SymbolReader:
             if name in self.noted and section:
                 self.noted[name] = self.noted[name] or (address, size)
             if section not in executable or address in c_starts:
-                if not name.endswith(("_closure", "_bytes")):
+                if section in executable and (wrapper := demangle.wrapper_import(name)):
+                    self._add_callback(address, size, wrapper)
+                elif not name.endswith(("_closure", "_bytes")):
                     self.other_names.add(name.partition("@")[0])
             elif (
                 size
                 and name.endswith(("_info", "_slow"))
                 and (symbol := demangle.parse_symbol(name))
             ):
+                if address in self._haskell:
+                    both = map(demangle.demangle, (name, self._haskell[address][1]))
+                    self.sharers.setdefault(address, set()).update(filter(None, both))
                 self._haskell[address] = size, name, symbol
             elif size and name.startswith(("stg_", "__stg_")):
-                # gdb looks a caller up one byte before its return address.
-                start = address - 1 if name.endswith("_info") else address
-                routine = Routine(start, address, address + size, Origin.RUNTIME, name)
-                routine.spots.append((start, FRAME_LABELS.get(name, name), 0, 0))
-                self._extents.append(Extent(start, routine.end, routine, "rts"))
+                self._add_runtime(name, address, size)
             elif kind & 15 == STT_FUNC and not name.endswith("_info"):
                 self.other_names.add(name)
                 # `frame_dummy` has no size, and Haskell code may follow it at once.
                 if size or name != "frame_dummy":
                     self._extents.append(Extent(address, address + (size or _UNSIZED_FUNCTION)))
+        for name, address in self._runtime.symbols.items():
+            self._add_runtime(name, address, 1)
         self._name_symbols(raw_names)
         self._choose_targets()
+
+    def named_at(self, address: int) -> tuple[str, str]:
+        """Return the symbol and the source name of a procedure; both are empty if it has none."""
+        found = self._haskell.get(address)
+        return (found[1], self._names[address]) if found else ("", "")
+
+    def _add_runtime(self, name: str, address: int, size: int) -> None:
+        # gdb looks a caller up one byte before its return address.
+        start = address - 1 if name.endswith("_info") else address
+        routine = Routine(start, address, address + size, Origin.RUNTIME, name)
+        routine.spots.append((start, FRAME_LABELS.get(name, name), 0, 0))
+        self._extents.append(Extent(start, routine.end, routine, "rts"))
+
+    def _add_callback(self, address: int, size: int, wrapper: str) -> None:
+        routine = Routine(address, address, address + size, Origin.FOREIGN)
+        routine.spots.append((address, callback_through(wrapper), 0, 0))
+        self._extents.insert(0, Extent(address, routine.end, routine))  # Before its unwind entry.
 
     def _name_symbols(self, strings: bytes) -> None:
         classes, dictionaries = demangle.classes_in(strings), demangle.dictionaries_in(strings)
@@ -105,7 +141,9 @@ class SymbolReader:
             origin = Origin.LIBRARY if symbol.package else Origin.PROGRAM
             start = address if symbol.suffix == "slow" else address - 1
             routine = Routine(start, address, address + size, origin, name)
-            routine.spots.append((start, self._names[address], 0, 0))
+            sharers = sorted(self.sharers.get(address, ()))
+            shown = shared_by(sharers) if sharers[1:] else self._names[address]
+            routine.spots.append((start, shown, 0, 0))
             self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
 
     def _choose_targets(self) -> None:
@@ -136,7 +174,8 @@ class SymbolReader:
             if section.flags & SHF_EXECINSTR and section.name.startswith(".text"):
                 start, end = section.address, section.address + section.size
                 inside = [each for each in extents if start - 1 <= each.start < end]
-                routines += _fill_gaps([Extent(start, start), *inside, Extent(end, end)])
+                bounded = [Extent(start, start), *inside, Extent(end, end)]
+                routines += _fill_gaps(bounded, self._runtime.after or end)
         return routines
 
     def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
@@ -156,7 +195,7 @@ def _workers_of(name: str) -> tuple[str, str]:
     return "$w" + name, "$w" + name.rstrip("0123456789")
 
 
-def _fill_gaps(extents: list[Extent]) -> Iterator[Routine]:
+def _fill_gaps(extents: list[Extent], runtime_after: int) -> Iterator[Routine]:
     before = extents[0]
     held: Routine | None = None
     for extent in extents[1:]:
@@ -173,18 +212,18 @@ def _fill_gaps(extents: list[Extent]) -> Iterator[Routine]:
             continue  # It is within the C function before it.
         reached = held.end if held is not None else before.end
         if extent.start - reached >= SMALLEST_GAP:
-            yield _gap(reached, before, extent)
+            yield _gap(reached, before, extent, is_runtime=reached > runtime_after)
         before, held = extent, extent.routine
     if held is not None:
         yield held
 
 
-def _gap(start: int, before: Extent, after: Extent) -> Routine:
+def _gap(start: int, before: Extent, after: Extent, is_runtime: bool) -> Routine:
     """Return a routine for code without symbols.
 
     It is named only after its module or package, whose code the linker keeps together.
     """
-    package = before.package if before.package == after.package else None
+    package = "rts" if is_runtime else before.package if before.package == after.package else None
     if package is not None and before.module and before.module == after.module:
         name = code_in(demangle.familiar_module(before.module))
     else:

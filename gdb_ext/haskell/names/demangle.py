@@ -25,6 +25,8 @@ _DICTIONARY_SYMBOL = re.compile(rb"_zdf(?:[A-Za-y0-9]|z[^u])+_closure(?=\0)")
 _FLOATED_VARIABLE = re.compile(r"_(?=[^A-Z\d_])")
 _SUPERCLASS = re.compile(r"\$cp\d+[A-Z]")
 _TRANSFORMER = re.compile(r"Monad(?:Accum|Cont|Error|Reader|RWS|Select|State|Writer)T\d*")
+# A unit and a module, and then the module again with the import's name.
+_WRAPPER_STUB = re.compile(r"\$[^$]+\$([\w.']+)\$\1_(.+)")
 _DIGITS = "0123456789"
 _INSTANCE_IN_NAME = re.compile(r"\.\(([^\W\d_].*?)\)(?:\.|$)")
 
@@ -116,6 +118,8 @@ def familiar_module(module: str) -> str:
     if not module.startswith("GHC.Internal."):
         return module
     rest = module.removeprefix("GHC.Internal.")
+    if rest in ("Bignum.Integer", "Bignum.Natural", "Bignum.BigNat"):  # Moved there in 9.14.
+        return rest.replace("Bignum", "GHC.Num")
     return rest if rest.partition(".")[0] in _BASE_ROOTS else "GHC." + rest
 
 
@@ -186,6 +190,17 @@ def _without_operator_digits(name: str) -> str:
     stem = name.rstrip(_DIGITS)
     is_operator = stem and not (stem[-1].isalnum() or stem[-1] in "_'")
     return stem if is_operator else name
+
+
+def wrapper_import(symbol: str) -> str:
+    """Return the `wrapper` import that a C function was made for; empty for any other."""
+    found = symbol.startswith("zd") and _WRAPPER_STUB.fullmatch(z_decode(symbol) or "")
+    return qualified(found[1], found[2]) if found else ""
+
+
+def unit_of(symbol: str) -> str:
+    """Return the package of a symbol that has one, with its version and hash."""
+    return z_decode(symbol.partition("_")[0]) or ""
 
 
 def qualified(module: str, binding: str) -> str:

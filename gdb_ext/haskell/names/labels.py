@@ -12,6 +12,7 @@ UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 PAUSED = "<Haskell thread, paused for a collection or a switch of threads>"
 LIKELY_PAUSED = "<Haskell thread, paused for a collection, and inferred to be the last that ran>"
 WAITING = "<Haskell thread, waiting while the scheduler runs>"
+ROWLESS_C = "<C code without unwind rows; its Haskell caller is inferred>"
 BOTTOM_OF_STACK = "<start of thread>"
 _MAX_SHARERS = 4
 _CODE_IN = "<code in "
@@ -50,6 +51,11 @@ def shared_by(functions: list[str]) -> str:
         functions if len(functions) <= _MAX_SHARERS else [*functions[: _MAX_SHARERS - 1], "others"]
     )
     return f"<merged code of {', '.join(shown[:-1])} or {shown[-1]}>"
+
+
+def callback_through(wrapper: str) -> str:
+    """Return the name for the C function that GHC makes for a `wrapper` import."""
+    return f"<callback through {wrapper}>"
 
 
 def is_label(name: str) -> bool:

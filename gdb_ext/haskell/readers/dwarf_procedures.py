@@ -33,6 +33,9 @@ _GROUPS = {
     _AT_NOTE_FILE: b"file",
 }
 _EXPORTED = re.compile(rb"\0([A-Za-z0-9]+_[A-Za-z0-9]+_\w*info)\0")
+# From 9.12 on, a procedure is described by its first block: that has its name and its range.
+_BLOCK_LABEL = "_blk_"
+_BLOCK_START = re.compile(rb"\0_blk_\w+\0.(.{8})", re.DOTALL)
 _SMALLEST_INFO_TABLE = 16
 
 
@@ -45,7 +48,16 @@ class Note(NamedTuple):
 
 
 class Procedure:
-    __slots__ = ("children_at", "end", "end_at", "entry", "label", "offset", "symbol")
+    __slots__ = (
+        "children_at",
+        "end",
+        "end_at",
+        "entry",
+        "is_anonymous",
+        "label",
+        "offset",
+        "symbol",
+    )
 
     def __init__(self, match: re.Match[bytes]) -> None:
         name, symbol, low, high = match.group("name", "symbol", "low", "high")
@@ -55,14 +67,12 @@ class Procedure:
         self.end = int.from_bytes(high, "little")
         self.offset, self.end_at = match.span()
         self.children_at = match.start("children")
+        # Whether it is an expression and not a top-level binding. GHC starts such labels with `s`.
+        self.is_anonymous = symbol.startswith(b"s") and symbol.count(b"_") == 1
 
     @property
-    def is_anonymous(self) -> bool:
-        """Whether it is an expression and not a top-level binding.
-
-        GHC starts such labels with `s`.
-        """
-        return self.symbol.startswith("s") and self.symbol.count("_") == 1
+    def is_named_by_block(self) -> bool:
+        return self.symbol.startswith(_BLOCK_LABEL)
 
 
 class RawBlock(NamedTuple):
@@ -118,9 +128,11 @@ class Shapes:
         # The unit's own range is too short in the same way as its last procedure's.
         limit = _sequence_end(lines, found[-1].entry) if found else 0
         for procedure in reversed(found):
-            if procedure.entry % 8 == 7:  # Since 9.2 a range is whole, and starts a byte early.
-                procedure.entry += 1
-            elif limit > procedure.end:  # Before, it ends with the first block.
+            # Since 9.2 a range starts a byte early. Up to 9.10 it is then whole, but otherwise it
+            # ends with the first block.
+            is_early = procedure.entry % 8 == 7
+            procedure.entry += is_early
+            if limit > procedure.end and (not is_early or procedure.is_named_by_block):
                 procedure.end = limit
             limit = procedure.entry - _SMALLEST_INFO_TABLE
         return [procedure for procedure in found if procedure.entry < procedure.end]
@@ -178,6 +190,12 @@ def _note(file: bytes, span: bytes) -> Note:
 def exported_symbols(data: bytes, unit: dwarf.Unit) -> Iterator[str]:
     """Yield the symbols in a unit that carry its module's name, without decoding its entries."""
     return (decode(match[1]) for match in _EXPORTED.finditer(data, unit.children_at, unit.end))
+
+
+def entries_named_by_block(data: bytes, unit: dwarf.Unit) -> Iterator[int]:
+    for match in _BLOCK_START.finditer(data, unit.children_at, unit.end):
+        start = int.from_bytes(match[1], "little")
+        yield start + (start % 8 == 7)
 
 
 def shapes_at(elf: Elf, abbreviations_at: int) -> Shapes:

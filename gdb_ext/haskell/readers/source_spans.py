@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 
+from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Procedures, facts_of
+from gdb_ext.haskell.index_schema import MappedSpans, Procedures, facts_of
 from gdb_ext.haskell.readers.dwarf_procedures import Note, shapes_at
+from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Place
 
@@ -15,7 +17,13 @@ _MAX_NESTING = 20
 
 def span_of(place: Place, start: Location | None) -> Location | None:
     """Return `start` with its end, if a note of this procedure or an enclosing one begins there."""
-    if start is None or not facts_of(place.index)["has_notes"]:
+    if start is None:
+        return None
+    mapped = place.index.read(MappedSpans)
+    if (row := find_row(mapped.mapped_spot, place.index.spot_addresses[place.spot])) is not None:
+        _, end_line, end_column = split_position(mapped.mapped_end[row])
+        return start._replace(end_line=end_line, end_column=end_column)
+    if not facts_of(place.index)["has_notes"]:
         return start
     current: Place | None = place
     for _ in range(_MAX_NESTING):

@@ -12,6 +12,7 @@ from gdb_ext.haskell.index_schema import Facts
 
 WORD = 8
 TAG_MASK = 7  # The low bits of a pointer, which say what it points to. From rts/Constants.h.
+FIRST_WITH_GUARDED_HANDLERS = (9, 12)  # `catch` then annotates what its handler throws.
 FIRST_WITH_SMALL_FIELDS = (9, 2)  # Before that, an Int8 took up a whole word.
 
 # From rts/storage/ClosureTypes.h.
@@ -84,13 +85,16 @@ SMALL_BITMAP_SHIFT = 6
 ARG_GENERAL, ARG_LARGE, ARG_BYTECODE = 0, 1, 2
 
 # A thread's flags, what_next and why_blocked, from rts/Constants.h.
-FLAG_MASKED = 4  # TSO_BLOCKEX.
+FLAG_MASKED, FLAG_INTERRUPTIBLE = 4, 8  # TSO_BLOCKEX and TSO_INTERRUPTIBLE.
 THREAD_RUN, THREAD_KILLED, THREAD_COMPLETE = 1, 3, 4
 # Why a thread returns to the scheduler.
 HEAP_OVERFLOW, STACK_OVERFLOW, YIELDING, BLOCKED, FINISHED = range(1, 6)
 NOT_BLOCKED, ON_MVAR, ON_BLACK_HOLE, ON_READ, ON_WRITE, ON_DELAY, ON_STM = range(7)
 ON_C_CALL, ON_INTERRUPTIBLE_C_CALL, ON_THROW_TO, MIGRATING, ON_MVAR_READ = range(10, 15)
 ON_IO_COMPLETION = 15
+
+# Where the runtime gives up: an internal error, and an exit that the program did not ask for.
+FATAL_FUNCTIONS = ("barf", "stg_exit")
 
 # The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
 SCHEDULER_CALLERS = ("scheduleWaitThread", "scheduleWorker")
@@ -133,6 +137,7 @@ _PROFILING_HEADER = 3 * WORD
 _LAYOUTS = (
     Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 112, 8, 1176),
     Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 112, 8, 1176),
+    Layout((9, 2), 26, 32, 40, 64, 56, 64, 72, None, 112, 8, 1192),
     Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 120, 0, 1192),
     Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 128, 0, 1192),
 )
@@ -141,16 +146,13 @@ _LAYOUTS = (
 def nearest_layout(version: tuple[int, int], profiling: bool) -> Layout:
     """Return the layout of this version, or else of the last known one before it."""
     earlier = [layout for layout in _LAYOUTS if layout.version <= version]
-    layout = earlier[-1] if earlier else _LAYOUTS[0]
+    layout = (earlier[-1] if earlier else _LAYOUTS[0])._replace(version=version)
     return layout._replace(header=_PROFILING_HEADER) if profiling else layout
 
 
 def series_of(facts: Facts) -> tuple[int, int]:
-    """Return the first two numbers of GHC's version. An unknown one counts as the newest."""
-    if not facts["version"]:
-        return 99, 0
-    major, minor = facts["version"].split(".")[:2]
-    return int(major), int(minor)
+    major, minor = facts["series"]
+    return major, minor
 
 
 def has_way(facts: Facts, way: str) -> bool:
@@ -158,4 +160,6 @@ def has_way(facts: Facts, way: str) -> bool:
 
 
 def layout_of(facts: Facts) -> Layout:
-    return nearest_layout(series_of(facts), profiling=has_way(facts, "p"))
+    layout = nearest_layout(series_of(facts), profiling=has_way(facts, "p"))
+    words = facts["catch_words"]  # The handler is the last of them.
+    return layout._replace(catch_handler=WORD * (words - 1)) if words else layout

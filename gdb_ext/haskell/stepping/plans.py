@@ -19,7 +19,6 @@ from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
 from gdb_ext.haskell.stepping.returned_value import Result, returned_at
-from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.image import Place
 from gdb_ext.model.memory import Memory
@@ -308,7 +307,7 @@ class HaskellStep:
     def _is_whole_call(self, frames: list[Frame]) -> bool:
         """Return whether what the first frame returns is its binding's result, and not a part's."""
         place = self._program.place(frames[0].site.address)
-        if place is None or place.origin != Origin.SOURCE:
+        if place is None or not self._program.is_stepped(place):
             return True
         own = self._own_frames(frames)[-1].site
         routine = self._program.place(own.address)
@@ -385,7 +384,7 @@ class HaskellStep:
 
     def _user_place(self, site: Site) -> Place | None:
         place = self._program.place(site.address)
-        return place if place and place.origin == Origin.SOURCE and place.location else None
+        return place if place and self._program.is_stepped(place) and place.location else None
 
     def _name(self, site: Site) -> str:
         place = self._program.place(site.address)

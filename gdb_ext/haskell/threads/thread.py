@@ -312,7 +312,7 @@ class Threads:
         memory = self.heap.memory
         c_frames: list[Site] = []
         for level in Tracer(self.program, [self.unwinder], memory).levels(registers, True):
-            if level.segment is None:
+            if level.segment is None or level.segment.skips_c_frames:
                 c_frames.append(level.site)
                 continue
             # The scheduler may be between two threads. Then both saved stacks are right.

@@ -20,8 +20,8 @@ from gdb_ext.haskell.names.labels import (
 )
 from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.readers.debug_fun import Type
-from gdb_ext.haskell.readers.info_table_map import Provenance
 from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
 from gdb_ext.haskell.values import (

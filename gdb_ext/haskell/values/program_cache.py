@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from gdb_ext.haskell.index_schema import haskell_files
-from gdb_ext.haskell.readers.info_table_map import Provenance, read_map
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
+from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations

@@ -65,8 +65,8 @@ def text_at(inspector: Inspector, address: int) -> str | None:
     mapping = inspector.program.mapping_at(address)
     if mapping is None:
         return None
-    section = mapping.image.elf.sections.get(".rodata")
-    if section is None or not 0 <= address - mapping.bias - section.address < section.size:
+    sections = mapping.image.elf.constant_sections()
+    if not any(0 <= address - mapping.bias - each.address < each.size for each in sections):
         return None
     return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
 

@@ -155,6 +155,17 @@ class Code:
             address = following
         return address
 
+    def end_of_code(self, address: int, limit: int) -> int:
+        """Return the end of the instructions that follow an address, or that they branch on to."""
+        code, at, furthest = self.bytes_between(address, limit), 0, 0
+        while shape := x86.try_decode_cached(code, at):
+            if shape.flow == x86.BRANCH and shape.target(code, at) < len(code):
+                furthest = max(furthest, shape.target(code, at))
+            at += shape.size
+            if shape.flow in (x86.JUMP, x86.INDIRECT_JUMP, x86.END) and at > furthest:
+                break
+        return address + at
+
     def jump_targets(self, start: int, end: int) -> Iterator[int]:
         """Yield where each direct jump or branch in a range may lead. Some may be false."""
         for jump in _ANY_JUMP.finditer(self.bytes_between(start, end)):

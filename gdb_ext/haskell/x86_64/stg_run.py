@@ -21,6 +21,7 @@ STAND_INS = {
     labels.PAUSED: 4,
     labels.LIKELY_PAUSED: 7,
     labels.WAITING: 14,
+    labels.ROWLESS_C: 17,
     labels.UNREADABLE_FRAMES: STG_RETURN,
 }
 _HAS_SAVED = STG_RETURN - 8  # From here on, the caller's registers are in the frame.

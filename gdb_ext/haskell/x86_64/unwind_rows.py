@@ -7,9 +7,8 @@ import itertools
 from gdb_ext.arch.x86_64 import X86_64
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Unwinding
+from gdb_ext.haskell.index_schema import Procedures, Unwinding
 from gdb_ext.haskell.x86_64.registers import SP
-from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Place
 
 _HASKELL_SP, _C_SP = map(X86_64.dwarf_registers.index, (SP, X86_64.sp))
@@ -19,7 +18,7 @@ _MOVES_SP = b"\x48\x83\xc5"  # add $n, %rbp
 def unwind_rows(place: Place) -> list[cfi.Row]:
     """Return the rows of a procedure; none if it has none, or they are damaged."""
     offset = place.index.read(Unwinding).rows_at[place.routine]
-    if not offset or place.origin != Origin.SOURCE:
+    if not offset or not place.index.read(Procedures).info_end[place.routine]:
         return []
     try:
         rows = cfi.debug_frame_entry(place.image.debug, offset).rows

@@ -1,0 +1,40 @@
+"""Routines for the procedures that a linker has folded into one, because their code is the same."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gdb_ext.haskell.indexing.symbol_table import Extent
+from gdb_ext.haskell.names.labels import shared_by
+from gdb_ext.index.builder import Routine
+from gdb_ext.index.schema import Origin
+
+
+class Claim(NamedTuple):
+    """What the debug data of one procedure says of it."""
+
+    entry: int
+    end: int
+    name: str
+    is_library: bool
+
+
+def folded_extents(claims: Iterable[Claim], sharers: dict[int, set[str]]) -> dict[int, Extent]:
+    """Return a routine for each entry that is claimed twice, or that has `sharers` by symbol.
+
+    It has no position, because nothing tells which of the procedures is running.
+    """
+    by_entry: dict[int, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        by_entry[claim.entry].append(claim)
+    found = {}
+    for entry, group in by_entry.items():
+        if len(group) > 1 or entry in sharers:
+            names = sorted({each.name for each in group}.union(sharers.get(entry, ())))
+            origin = Origin.LIBRARY if all(each.is_library for each in group) else Origin.PROGRAM
+            routine = Routine(entry - 1, entry, max(each.end for each in group), origin)
+            routine.spots.append((entry - 1, shared_by(names) if names[1:] else names[0], 0, 0))
+            found[entry] = Extent(routine.start, routine.end, routine)
+    return found

@@ -1,0 +1,72 @@
+"""Finds the Haskell code beneath C functions that have no unwind rows, as musl's have none.
+
+StgRun's return address gives the C stack pointer of the Haskell code, and its call is just beneath
+that. The registers that C must preserve are either still in place or pushed, so they are
+recognised by what they point to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.rts import layout, stack
+from gdb_ext.haskell.rts.heap import Heap
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
+from gdb_ext.haskell.x86_64.stg_run import STG_RUN_FRAME
+from gdb_ext.model.image import Program
+
+_MAX_C_STACK = 1 << 18
+_MAX_STACK_ARGUMENTS = 16
+_CALL_SIZES = ((5, b"\xe8"), (2, b"\xff"), (3, b"\x41\xff"))
+
+
+def haskell_caller(
+    program: Program, heap: Heap, registers: Registers, returns_from_stg_run: Callable[[int], bool]
+) -> Registers | None:
+    """Return the registers of the Haskell code that made the call; None if there is none."""
+    memory, sp = heap.memory, registers[X86_64.sp]
+    try:
+        bases = range(sp + WORD, sp + _MAX_C_STACK, WORD)
+        base = next(
+            (at for at in bases if returns_from_stg_run(memory.word(at + STG_RUN_FRAME))), 0
+        )
+        # The stack is aligned to two words at a call.
+        slots = range(base - 2 * WORD, max(sp - 1, base - WORD * _MAX_STACK_ARGUMENTS), -2 * WORD)
+        slot = next((at for at in slots if _follows_call(program, heap, memory.word(at))), 0)
+        if not slot:
+            return None
+        pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
+        table = next(_register_tables(program, heap, [*pushed, registers[BASE_REG]]), 0)
+        if not table:
+            return None
+        caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
+        caller[BASE_REG] = table
+        # A safe call has saved its stack pointer, and the thread is then no longer the current one.
+        if thread := heap.find(memory.word(table + layout.REGISTER_CURRENT_TSO), ClosureType.TSO):
+            chunk = stack.top_chunk(heap, thread)
+            within = (each for each in (*pushed, registers[SP]) if chunk.start <= each < chunk.end)
+            caller[SP] = next(within, 0)
+    except BadDataError:
+        return None
+    return caller
+
+
+def _follows_call(program: Program, heap: Heap, address: int) -> bool:
+    return program.place(address - 1) is not None and any(
+        heap.memory.read(address - size, len(start)) == start for size, start in _CALL_SIZES
+    )
+
+
+def _register_tables(program: Program, heap: Heap, words: list[int]) -> Iterator[int]:
+    """A capability starts with the addresses of three routines of the runtime."""
+    for word in words:
+        try:
+            routines = heap.memory.words(word - layout.CAPABILITY_REGISTERS, 3)
+        except BadDataError:
+            continue
+        if len(set(routines)) == 3 and all(map(program.place, routines)):
+            yield word

@@ -1,0 +1,62 @@
+"""Finds the runtime's own frames by their shape, for a binary that has no symbols."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gdb_ext.binary.elf import Elf
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.x86_64.patterns import Code
+
+_WINDOW = 1 << 18
+_TABLE = 2 * WORD
+# The layout and type of a constructor. The offset of its name comes a word or three before.
+_CONSTRUCTOR = re.compile(rb"\0\0\0.\0\0\0[\x01-\x07]\0\0\0..\0\0", re.DOTALL)
+_PACKAGED_NAME = re.compile(rb"[\w.-]+:[A-Z]")
+# The end of a small bitmap, and a frame type. What follows is code, and not another type.
+_FRAME = re.compile(rb"\0{6}([\x22\x37-\x39])\0{7}(?!.\0\0\0)", re.DOTALL)
+# In the order in which the runtime's sources define them.
+_FRAME_SYMBOLS = {
+    ClosureType.CATCH_FRAME: ["stg_catch_frame_info"],
+    ClosureType.ATOMICALLY_FRAME: [
+        "stg_atomically_frame_info",
+        "stg_atomically_waiting_frame_info",
+    ],
+    ClosureType.CATCH_RETRY_FRAME: ["stg_catch_retry_frame_info"],
+    ClosureType.CATCH_STM_FRAME: ["stg_catch_stm_frame_info"],
+}
+# A frame of two pointers that loads both, pops itself, and jumps. The frame that retries a throwTo
+# has the same code, and comes next.
+_RETRIES_PUT = re.compile(
+    rb"\x02\0{7}\x1e\0{7}\x4c\x8b\x75\x10\x48\x8b\x5d\x08\x48\x83\xc5\x18\xe9", re.DOTALL
+)
+
+
+def end_of_packages(elf: Elf) -> int:
+    """Return the last constructor of any package, or zero. The runtime is linked after them all."""
+    code, start = elf.data(".text"), elf.sections[".text"].address
+    for end in range(len(code), 0, -_WINDOW):
+        found = _CONSTRUCTOR.finditer(code, max(end - _WINDOW - _TABLE, 0), end)
+        for entry in reversed([each.end() for each in found if not (start + each.end()) % WORD]):
+            for at in (entry - 3 * WORD, entry - 5 * WORD):  # The second is for profiling.
+                offset = int.from_bytes(code[at : at + 4], "little", signed=True)
+                if offset and _PACKAGED_NAME.match(elf.read(start + entry + offset, 200)):
+                    return start + entry
+    return 0
+
+
+def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
+    """Yield the name and address of each symbol that can be told for sure."""
+    code, start = elf.data(".text"), elf.sections[".text"].address
+    by_type: dict[int, list[int]] = {}
+    for each in _FRAME.finditer(code, after - start):
+        if not (start + each.end()) % WORD:
+            by_type.setdefault(each[1][0], []).append(start + each.end())
+    for kind, names in _FRAME_SYMBOLS.items():
+        if len(by_type.get(kind, ())) == len(names):
+            yield from zip(names, by_type[kind], strict=True)
+    retries = list(_RETRIES_PUT.finditer(code, after - start))
+    if len(retries) == 2:
+        yield "stg_block_putmvar_info", start + retries[0].start() + _TABLE
+        yield "stg_putMVarzh", Code(elf).jump_target(start + retries[0].end() - 1)
