@@ -6,6 +6,7 @@ import argparse
 import gc
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
@@ -20,7 +21,14 @@ from gdb_ext.model.describe import Description, describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.threads import Cause, ThreadAccess, ThreadInfo
+from gdb_ext.model.threads import (
+    Cause,
+    Surroundings,
+    ThreadAccess,
+    ThreadInfo,
+    ThreadList,
+    ThreadState,
+)
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.render.folding import fold
@@ -29,11 +37,15 @@ from gdb_ext.render.threads import cause_lines, grouped, heading
 from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.live import LiveProcess
+from gdb_ext.targets.surroundings import surroundings_of
+
+_FRAMES_FOR_IDLENESS = 64
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "fun-inspect stacks [--json] (-p PID | BINARY CORE)"
+    parser.usage = "fun-inspect stacks [--json] [--all] (-p PID | [--sysroot DIR] BINARY CORE)"
     add_target_arguments(parser)
+    parser.add_argument("--all", action="store_true", help="show the runtime's idle threads too")
     parser.add_argument(
         "--json", action="store_true", help="write JSON, with an entry for each thread"
     )
@@ -45,6 +57,7 @@ class _Group(NamedTuple):
     heading: str
     trace: Trace
     members: list[dict[str, Any]]
+    idle: int = 0  # How many they are, if they are the runtime's and have nothing to do.
 
 
 class StackReport:
@@ -63,13 +76,18 @@ class StackReport:
         }
         if not self._runtimes:
             raise InspectError("that program was not built by a supported compiler")
+        self._idle_os_threads: set[int] = set()
         self._descriptions: dict[Site, list[Description]] = {}
 
-    def read(self, memory: Memory, os_threads: Mapping[int, Registers]) -> None:
+    def read(
+        self, memory: Memory, os_threads: Mapping[int, Registers], around: Surroundings
+    ) -> None:
         for language, runtime in self._runtimes.items():
             if runtime.threads:
                 try:
-                    self._read_threads(language, runtime.threads, memory, os_threads)
+                    self._add_threads(
+                        language, runtime.threads, runtime.threads.read(memory, os_threads, around)
+                    )
                 except InspectError as error:
                     self.problems.append(str(error))
         tracer = Tracer(self.program, list(self._runtimes.values()), memory)
@@ -80,22 +98,33 @@ class StackReport:
             alike.setdefault(tuple(trace.sites), _Group("", trace, [])).members.append(
                 {"os_thread": os_thread}
             )
+        schedulers = [each.threads for each in self._runtimes.values() if each.threads]
         for group in alike.values():
-            ids = ",".join(str(member["os_thread"]) for member in group.members)
-            self.groups.append(group._replace(heading=f"OS thread {ids}"))
+            ids = [member["os_thread"] for member in group.members]
+            is_idle = self._idle_os_threads.issuperset(ids) or any(
+                each.is_idle(group.trace.sites[:_FRAMES_FOR_IDLENESS]) for each in schedulers
+            )
+            title = f"OS thread {','.join(map(str, ids))}"
+            if around.signal and around.signal.os_thread in ids and around.signal.sender is None:
+                is_idle, title = (
+                    False,
+                    f"{title}, which got {signal.Signals(around.signal.number).name}",
+                )
+            self.groups.append(group._replace(heading=title, idle=len(ids) * is_idle))
 
-    def _read_threads(
-        self,
-        language: str,
-        access: ThreadAccess,
-        memory: Memory,
-        os_threads: Mapping[int, Registers],
-    ) -> None:
-        threads = access.read(memory, os_threads)
+    def _add_threads(self, language: str, access: ThreadAccess, threads: ThreadList) -> None:
         for group in grouped(threads.all, NO_LIMIT):
             members = [_fields(thread) for thread in group] if self._lists_members else []
             title = f"{language} thread {heading(group)}"
-            self.groups.append(_Group(title, group[0].representative.trace(), members))
+            is_idle = all(
+                each.is_helper and each.state is not ThreadState.RUNNING for each in group
+            )
+            if is_idle:
+                self._idle_os_threads.update(
+                    each.running.os_thread for each in group if each.running
+                )
+            trace = group[0].representative.trace()
+            self.groups.append(_Group(title, trace, members, len(group) * is_idle))
         self.causes = access.explain(threads)
         self.problems += threads.problems
 
@@ -115,6 +144,8 @@ def _fields(thread: ThreadInfo) -> dict[str, Any]:
         "os_thread": thread.running.os_thread if thread.running else None,
         "is_main": thread.is_main,
         "is_runtime": thread.is_helper,
+        "mask": thread.mask.value if thread.mask else None,
+        "wait": thread.wait._asdict(),
     }
 
 
@@ -128,7 +159,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(as_json(report)))
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        for text in as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN):
+        for text in as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN, arguments.all):
             print(text)
     gc.freeze()  # Or Python would collect all those threads as it exits.
     problems = [
@@ -146,7 +177,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _from_core(core: Core, lists_members: bool) -> StackReport:
     report = StackReport(core.program, lists_members)
     report.problems += core.problems
-    report.read(core.memory(), core.threads)
+    report.read(core.memory(), core.threads, Surroundings(core.signal))
     return report
 
 
@@ -154,7 +185,7 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
     process = LiveProcess(pid, say)
     report = StackReport(process.program(), lists_members)
     with BriefPause(process, report.program) as pause:
-        report.read(pause.memory, pause.threads)
+        report.read(pause.memory, pause.threads, surroundings_of(process.pid))
     report.paused_seconds = pause.seconds
     report.problems += [
         f"OS thread {thread} is in uninterruptible sleep" for thread in process.unstopped
@@ -162,18 +193,22 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
     return report
 
 
-def as_text(report: StackReport, style: Style) -> Iterator[str]:
+def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str]:
     @cache
     def lines_of(site: Site) -> list[str]:
         first, *hosts = (frame_text(each, style) for each in report.describe(site))
         return [first, *(f"    inlined into {host}" for host in hosts)]
 
-    for heading_line, trace, _ in report.groups:
+    if report.causes is not None and (lines := cause_lines(report.causes, not report.problems)):
+        yield from (*lines, "")
+    for heading_line, trace, _, idle in report.groups:
+        if idle and not shows_idle:
+            continue
         render = partial(lambda sites, number: lines_of(sites[number]), trace.sites)
         yield "\n  ".join([heading_line, *trace_lines(trace, render, style), *problem_lines(trace)])
         yield ""
-    if report.causes is not None:
-        yield from cause_lines(report.causes, not report.problems)
+    if not shows_idle and (count := sum(group.idle for group in report.groups)):
+        yield f"Idle threads of the runtime, which --all shows: {count:,}."
     if report.paused_seconds is not None:
         yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
 

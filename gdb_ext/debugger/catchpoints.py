@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import gdb
 
 from gdb_ext.debugger.catch_condition import caught_by, condition_for
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory
+from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.backtrace import Backtrace, Options
 from gdb_ext.debugger.views.parked_thread import ParkedThread
@@ -17,9 +18,10 @@ from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.thread_selection import ThreadSelection
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
-from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
+from gdb_ext.model.exceptions import FATAL_ERROR, ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.exceptions import raise_lines
+from gdb_ext.render.threads import cause_lines
 
 
 class Catchpoints:
@@ -84,6 +86,9 @@ class Catchpoints:
             self._current = self._watcher().observe(memory, registers)
             self._asked.clear()
         self._asked[argument] += 1
+        if self._current is FATAL_ERROR:
+            self.to_report = FATAL_ERROR
+            return True
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
         self.to_report, value_type = self._current, language_named(self._language).value_type
@@ -141,17 +146,32 @@ class Catchpoints:
         ]
         if found is None or not hit:
             return
-        session = self._session
-        if not all(each.silent for each in hit):
-            style = session.console.style()
-            session.console.write(
-                raise_lines(session.program, self._language, found, style, self._lines)
-            )
-        if found.is_asynchronous:
+        session, is_silent = self._session, all(each.silent for each in hit)
+        lines: Iterable[str] = []
+        if found is FATAL_ERROR:
+            lines = [f"The {self._language} runtime is about to end the process.", *self._why()]
+        elif not found.is_asynchronous:
+            lines = self._raise_lines(found, "")
+        else:
             selection = ThreadSelection(session, self._parked, self._language)
-            for thread in selection.read().all:
+            threads = selection.read()
+            sender = selection.access.sender(threads, found.thread, os_id(gdb.selected_thread()))
+            lines = list(self._raise_lines(found, sender))
+            for thread in threads.all:
                 if thread.id == found.thread:
                     selection.select(thread)
+        if not is_silent:
+            session.console.write(lines)
+
+    def _raise_lines(self, found: Raise, sender: str) -> Iterator[str]:
+        program, style = self._session.program, self._session.console.style()
+        return raise_lines(program, self._language, found, style, self._lines, sender)
+
+    def _why(self) -> list[str]:
+        if self._session.runtime(self._language).threads is None:
+            return []
+        selection = ThreadSelection(self._session, self._parked, self._language)
+        return cause_lines(selection.access.explain(selection.read()), is_complete=False)
 
     def _lines(self, trace: Trace) -> list[str]:
         return Backtrace(self._session, trace).lines(Options())

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
@@ -18,7 +19,7 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.x86_64.registers import BASE_REG
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
-from gdb_ext.model.frames import Frame, Segment
+from gdb_ext.model.frames import Frame, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.language import Report
 from gdb_ext.model.memory import Memory
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.exceptions import RaiseFilter, RaiseWatcher
     from gdb_ext.model.stepping import Mode, Step
-    from gdb_ext.model.threads import Cause, ThreadList
+    from gdb_ext.model.threads import Cause, Surroundings, ThreadList
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import FrameView, Reading
 
@@ -144,12 +145,16 @@ class _Threads:
         return innermost_id(self._runtime.unwinder, memory, registers)
 
     def read(
-        self, memory: Memory, os_threads: Mapping[int, Registers], plumbing: bool = False
+        self,
+        memory: Memory,
+        os_threads: Mapping[int, Registers],
+        around: Surroundings,
+        plumbing: bool = False,
     ) -> ThreadList:
         from gdb_ext.haskell.threads.thread import Threads
 
         return Threads(
-            self._runtime.unwinder, self._runtime.inspector(memory), os_threads, plumbing
+            self._runtime.unwinder, self._runtime.inspector(memory), os_threads, around, plumbing
         )
 
     def explain(self, threads: ThreadList) -> list[Cause]:
@@ -158,6 +163,22 @@ class _Threads:
 
         assert isinstance(threads, Threads)
         return explain(threads)
+
+    def sender(self, threads: ThreadList, target: int, os_thread: int) -> str:
+        from gdb_ext.haskell.threads.sent_exceptions import sender_of
+        from gdb_ext.haskell.threads.thread import Threads
+
+        assert isinstance(threads, Threads)
+        return sender_of(threads, target, os_thread)
+
+    def is_idle(self, sites: Sequence[Site]) -> bool:
+        program = self._runtime.program
+        if any(
+            program.is_within(sites, names) for names in (layout.COLLECTORS, layout.FATAL_FUNCTIONS)
+        ):
+            return False
+        above = takewhile(lambda site: program.place(site.address) is None, sites)
+        return program.is_within(list(above), layout.IDLE_FUNCTIONS)
 
 
 class _Exceptions:

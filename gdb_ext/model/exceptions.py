@@ -40,6 +40,13 @@ class Raise(NamedTuple):
     is_escaping: bool  # Whether it is that, and now passes the program's last handler.
 
 
+# Stands for a runtime that gives up. Every catchpoint stops for it, as the process is about to end.
+FATAL_ERROR = Raise(
+    Raised(("a fatal error",), Certainty.KNOWN, "the runtime is about to end the process"),
+    *(0, 0, False, True, False, Trace(), None, False, False),
+)
+
+
 class RaiseFilter(Protocol):
     """Which raises one catchpoint stops at."""
 

@@ -17,6 +17,7 @@ from gdb_ext.index import cache
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Location, Origin
 from gdb_ext.index.source_files import SourceSearch, file_status
+from gdb_ext.model.frames import Site
 
 if TYPE_CHECKING:
     from gdb_ext.index.c_code import ForeignCode
@@ -254,6 +255,11 @@ class Program:
                     self._symbols[name] = range(address + bias, address + bias + size)
                     break
         return self._symbols[name]
+
+    def is_within(self, sites: Sequence[Site], functions: Iterable[str]) -> bool:
+        """Return whether any of some frames is in one of the functions with these symbols."""
+        extents = list(filter(None, map(self.symbol_extent, functions)))
+        return any(site.address in extent for extent in extents for site in sites)
 
     def symbol(self, name: str) -> int:
         return self.symbol_extent(name).start

@@ -32,6 +32,13 @@ class ThreadState(Enum):
     UNKNOWN = "unknown"
 
 
+class Mask(Enum):
+    """How a thread holds off the exceptions of others. The values are released, in JSON."""
+
+    INTERRUPTIBLE = "interruptible"
+    UNINTERRUPTIBLE = "uninterruptible"
+
+
 class Running(NamedTuple):
     """The OS thread that is in a thread's code, or in a C function that this code has called."""
 
@@ -68,7 +75,7 @@ class Surroundings(NamedTuple):
     describe_descriptor: Callable[[int], str] = lambda descriptor: ""
 
 
-class Wait(NamedTuple):
+class Awaited(NamedTuple):
     """The particulars of what a thread waits for. The fields are released, as JSON keys."""
 
     descriptor: int | None = None
@@ -101,6 +108,20 @@ class ThreadInfo(Protocol):
     @property
     def shared_activity(self) -> str:
         """What it is doing, without naming the object that it waits on, for a group of threads."""
+
+    @property
+    def wait(self) -> Awaited: ...
+
+    @property
+    def detail(self) -> str:
+        """`wait` in words, to follow `activity`."""
+
+    @property
+    def mask(self) -> Mask | None: ...
+
+    @property
+    def shown_mask(self) -> Mask | None:
+        """The mask, unless it is only that which a library sets for the length of this wait."""
 
     @property
     def capability(self) -> int: ...
@@ -143,9 +164,19 @@ class ThreadAccess(Protocol):
         """Return the thread that an OS thread is running, without reading any other."""
 
     def read(
-        self, memory: Memory, os_threads: Mapping[int, Registers], plumbing: bool = False
+        self,
+        memory: Memory,
+        os_threads: Mapping[int, Registers],
+        around: Surroundings,
+        plumbing: bool = False,
     ) -> ThreadList:
         """Return the threads at this stop, given the registers of each OS thread by its id."""
 
     def explain(self, threads: ThreadList) -> list[Cause]:
-        """Return why the threads that `read` gave are not making progress."""
+        """Return why the threads that `read` gave are not making progress, or why they die."""
+
+    def sender(self, threads: ThreadList, target: int, os_thread: int) -> str:
+        """Say who sends the exception that an OS thread is delivering to a thread."""
+
+    def is_idle(self, sites: Sequence[Site]) -> bool:
+        """Return whether an OS thread with these frames is the runtime's, and waits for work."""

@@ -23,10 +23,13 @@ def raise_lines(
     found: Raise,
     style: Style,
     backtrace: Callable[[Trace], list[str]],
+    sender: str,
 ) -> Iterator[str]:
     exception = found.exception
     verb = "is sent" if found.is_asynchronous else "raises"
     yield f"{language} thread {found.thread} {verb} {summary_of(exception)}"
+    if sender:
+        yield f"  {sender}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
     if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
@@ -39,7 +42,7 @@ def raise_lines(
         if found.is_rethrow:
             yield "It was first raised here, and handlers have rethrown it:"
         else:
-            yield "That thread is here:"
+            yield f"Thread {found.thread} is here:"
         lines = backtrace(found.trace)
         yield from lines[:_TRACE_LINES]
         if len(lines) > _TRACE_LINES:

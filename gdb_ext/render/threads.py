@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.image import Program
-from gdb_ext.model.threads import Cause, ThreadInfo
+from gdb_ext.model.threads import Cause, Mask, ThreadInfo
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
 
 # How deep the list looks for a frame of the user's, and compares stacks to group them.
 FRAMES_COMPARED = 1000
 _MAX_RANGES = 8
+_MASKS = {
+    None: "",
+    Mask.INTERRUPTIBLE: ", masked",
+    Mask.UNINTERRUPTIBLE: ", masked uninterruptibly",
+}
 _NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
 
 
@@ -21,7 +26,7 @@ def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list
     by_stack: dict[object, list[ThreadInfo]] = {}
     by_representative: dict[object, list[ThreadInfo]] = {}
     for thread in threads:
-        activity = thread.shared_activity
+        activity = thread.shared_activity, thread.shown_mask
         key = thread.representative, activity
         if key not in by_representative:
             trace = thread.representative.trace(limit)
@@ -37,13 +42,14 @@ def heading(group: Sequence[ThreadInfo]) -> str:
     has_label = first.label and all(thread.label == first.label for thread in group)
     label = f' "{first.label}"' if has_label else ""
     role = " [runtime]" if first.is_helper else ""
+    mask = _MASKS[first.shown_mask]
     if len(group) == 1:
         if not role and first.is_main:
             role = " [main]"
-        return f"{first.id}{label}{role}: {first.activity}"
+        return f"{first.id}{label}{role}: {first.activity}{first.detail}{mask}"
     share_object = all(thread.blocked_on == first.blocked_on for thread in group)
-    activity = first.activity if share_object else first.shared_activity
-    return f"{_id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}"
+    activity = first.activity + first.detail if share_object else first.shared_activity
+    return f"{_id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}{mask}"
 
 
 def list_lines(

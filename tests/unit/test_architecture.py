@@ -26,8 +26,8 @@ ORDER = {
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording sampler flame_graph text_formats",
-    "targets": """ghost heap_survey heap_copy brief_pause memory_copy live x86_64 ptrace core
-        core_files images""",
+    "targets": """ghost heap_survey heap_copy brief_pause memory_copy surroundings live x86_64
+        ptrace core core_files images""",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
@@ -36,7 +36,8 @@ ORDER = {
         folded_code symbol_table ownership""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
-    "haskell/threads": "hangs mvar_holders thread same_stack",
+    "haskell/threads": """hangs deaths|sent_exceptions damage phrases mvar_holders thread neighbourhood
+        event_waits same_stack""",
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written

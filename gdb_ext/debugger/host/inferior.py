@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import signal
 from collections.abc import Iterable
 
@@ -14,6 +15,7 @@ from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.threads import Signal
 
 WORD_MASK = (1 << 64) - 1
 _MAX_UNKNOWN_FRAMES = 8
@@ -83,6 +85,28 @@ def fault_address() -> int | None:
         return int(details["_sifields"]["_sigfault"]["si_addr"]) if is_fault else None
     except gdb.error:  # This target, or this core, does not tell.
         return None
+
+
+def fatal_signal() -> Signal | None:
+    """Return the signal that is about to end the process, whichever thread has received it."""
+    selected, level, inferior = (
+        gdb.selected_thread(),
+        gdb.selected_frame().level(),
+        gdb.selected_inferior(),
+    )
+    try:
+        for thread in (each for each in inferior.threads()[::-1] if each.is_stopped()):
+            thread.switch()
+            with contextlib.suppress(gdb.error), gdb.with_parameter("language", "c"):
+                details = gdb.parse_and_eval("$_siginfo")
+                number, code = int(details["si_signo"]), int(details["si_code"])
+                detail = int(details["_sifields"]["_sigfault"]["si_addr"])
+                if found := Signal.if_fatal(number, code, detail, inferior.pid, os_id(thread)):
+                    return found
+    finally:
+        selected.switch()
+        frame_at_level(level).select()
+    return None
 
 
 def os_id(thread: gdb.InferiorThread) -> int:

@@ -88,6 +88,11 @@ def is_core() -> bool:
     return "\n  - core (" in _output_of("maintenance print target-stack")
 
 
+def is_native() -> bool:
+    """Return whether the inferior is a live process of this machine."""
+    return "\n  - native (" in _output_of("maintenance print target-stack")
+
+
 def core_sections() -> list[range]:
     listing = _output_of("maintenance info sections -all-objects").rpartition("Core file:")[2]
     rows = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w* (.*)", listing)

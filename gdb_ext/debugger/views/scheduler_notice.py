@@ -15,6 +15,8 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.model.trace import Tracer
 
 _MAX_FRAMES = 40
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
+_CRASH_NOTICE = "`hs why` explains this crash"
 _NOTICE = "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"
 
 
@@ -29,7 +31,10 @@ class SchedulerNotice:
         gdb.events.before_prompt.connect(session.errors.contained(self._before_prompt))
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        if not any(map(caught_by, breakpoints_hit(event))):  # A catchpoint explains its own stop.
+        if isinstance(event, gdb.SignalEvent) and event.stop_signal in _CRASHES:
+            if any(runtime.threads for runtime in self._session.runtimes.values()):
+                say(_CRASH_NOTICE)
+        elif not any(map(caught_by, breakpoints_hit(event))):  # A catchpoint explains its own stop.
             self._check()
 
     def _before_prompt(self, *event: object) -> None:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import gdb
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.inferior import (
+    fatal_signal,
     frame_at_level,
     os_id,
     read_memory,
@@ -18,7 +19,8 @@ from gdb_ext.debugger.host.inferior import (
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.parked_thread import Overlay, ParkedThread, first_parked_level
 from gdb_ext.errors import InspectError
-from gdb_ext.model.threads import ThreadInfo, ThreadList
+from gdb_ext.model.threads import Surroundings, ThreadInfo, ThreadList
+from gdb_ext.targets.surroundings import surroundings_of
 
 
 class ThreadSelection:
@@ -36,6 +38,7 @@ class ThreadSelection:
         return self.access.read(
             read_memory(),
             os_threads_of(self._session, self._parked),
+            _surroundings(),
             settings.is_on("runtime-frames"),
         )
 
@@ -94,3 +97,9 @@ def os_threads_of(session: Session, parked: ParkedThread) -> dict[int, Registers
     finally:
         parked.show(overlay)
         frame_at_level(level).select()
+
+
+def _surroundings() -> Surroundings:
+    if queries.is_native():
+        return surroundings_of(gdb.selected_inferior().pid, fatal_signal())
+    return Surroundings(fatal_signal())

@@ -11,6 +11,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions.boundary import Boundary
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
+from gdb_ext.haskell.frames.collecting import gives_up
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.rts import layout, stack
@@ -23,14 +24,15 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.exceptions import Raise
+from gdb_ext.model.exceptions import FATAL_ERROR, Raise
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.trace import Trace
+from gdb_ext.model.trace import Trace, Tracer
 
 MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
 _MAX_FRAMES_SEARCHED = 400
 _MAX_PARTS = 6
+_MAX_C_FRAMES = 64
 
 
 class _Seen(NamedTuple):
@@ -70,6 +72,9 @@ class Watcher:
         """Decode a stop at `stg_raisezh` or `raiseAsync`, which also serves to suspend threads."""
         given, memory = memory, memory.unforced
         program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
+        if stopped.pc in map(program.symbol, layout.FATAL_FUNCTIONS):
+            levels = islice(Tracer(program, (), memory).levels(registers, True), _MAX_C_FRAMES)
+            return FATAL_ERROR if gives_up(program, [each.site for each in levels]) else None
         is_asynchronous = stopped.pc == program.symbol("raiseAsync")
         if is_asynchronous:
             thread, pointer = stopped.sent_exception

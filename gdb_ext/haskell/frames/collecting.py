@@ -1,12 +1,15 @@
-"""Tells whether the collector is at work, from where the OS threads are."""
+"""Tells whether the runtime is collecting or giving up, from where the OS threads are."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.rts import layout
+from gdb_ext.model.frames import Site
+from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
 
@@ -49,3 +52,13 @@ def is_compacting(
     return any(
         each in compactor for stack in _c_stacks(unwinder, memory, os_threads) for each in stack
     )
+
+
+def gives_up(program: Program, sites: Sequence[Site]) -> bool:
+    """Return whether C frames show the runtime ending a process that did not ask to end."""
+    if program.is_within(sites, ["barf"]):
+        return True
+    # Finalizers run during an orderly exit too.
+    is_orderly = program.is_within(sites, layout.ORDERLY_EXITS)
+    is_orderly = is_orderly and not program.is_within(sites, layout.FINALIZER_RUNNERS)
+    return program.is_within(sites, ["stg_exit"]) and not is_orderly

@@ -15,7 +15,7 @@ WAITING = "<Haskell thread, waiting while the scheduler runs>"
 ROWLESS_C = "<C code without unwind rows; its Haskell caller is inferred>"
 BOTTOM_OF_STACK = "<start of thread>"
 _MAX_SHARERS = 4
-_CODE_IN = "<code in "
+_CODE_IN, _CALLBACK = "<code in ", "<callback through "
 UNKNOWN_CODE = "<unknown Haskell code>"
 FRAME_LABELS = {
     "stg_catch_frame_info": "<catch>",
@@ -55,7 +55,11 @@ def shared_by(functions: list[str]) -> str:
 
 def callback_through(wrapper: str) -> str:
     """Return the name for the C function that GHC makes for a `wrapper` import."""
-    return f"<callback through {wrapper}>"
+    return f"{_CALLBACK}{wrapper}>"
+
+
+def is_callback(name: str) -> bool:
+    return name.startswith(_CALLBACK)
 
 
 def is_label(name: str) -> bool:

@@ -95,6 +95,10 @@ ON_IO_COMPLETION = 15
 
 # Where the runtime gives up: an internal error, and an exit that the program did not ask for.
 FATAL_FUNCTIONS = ("barf", "stg_exit")
+ORDERLY_EXITS = ("shutdownHaskellAndExit", "shutdownHaskellAndSignal", "hs_init_ghc")
+COLLECTORS = ("GarbageCollect", "gcWorkerThread", "nonmovingMark")
+FINALIZER_RUNNERS = ("runCFinalizers", "runAllCFinalizers", "runSomeFinalizers")
+IDLE_FUNCTIONS = ("yieldCapability", "itimer_thread_func", "awaitEvent")
 
 # The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
 SCHEDULER_CALLERS = ("scheduleWaitThread", "scheduleWorker")
@@ -110,6 +114,7 @@ CAPABILITY_RUN_QUEUE = 976  # Its head, and then its tail.
 
 # InCall in rts/Task.h, which is not installed. What is read with these is checked as it is read.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32
+TASK_RUNS_FINALIZERS = 26  # In a Task, counted from `incall`.
 IN_CALL_TSO, IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 0, 40, 48, 64
 
 

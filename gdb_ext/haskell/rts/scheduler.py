@@ -35,7 +35,8 @@ def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int
     # With -threaded, a Task starts with the id of its OS thread.
     own = (each for each in tasks if os_thread in (None, _word_or_zero(heap, each)))
     field = next(filter(None, (_call_field(heap, each) for each in own)), 0)
-    if not field:
+    # A C finalizer has nothing to do with the thread that ran before it.
+    if not field or memory.unsigned(field + layout.TASK_RUNS_FINALIZERS, 1) == 1:
         return Paused(0)
     bound = heap.find(memory.word(memory.word(field) + layout.IN_CALL_TSO), ClosureType.TSO)
     # With -threaded, an OS thread that has a bound thread runs no other.

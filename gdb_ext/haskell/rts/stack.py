@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.info_tables import VARIABLE_SIZE, InfoTable
+from gdb_ext.haskell.rts.info_tables import VARIABLE_SIZE, InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 
 MAX_CHUNK_WORDS = 1 << 25
@@ -252,6 +252,14 @@ def frames_from(heap: Heap, slot: int) -> Iterator[tuple[int, InfoTable]]:
             slot += WORD * size
         else:
             return
+
+
+def pointer_slots(heap: Heap, frame: int, table: InfoTable) -> list[int]:
+    """Return the addresses of a frame's live pointers. A saved call's are left out."""
+    if table.type in (ClosureType.RET_FUN, ClosureType.RET_BCO, *_LAST_FRAMES):
+        return []
+    size, raw = frame_bitmap(heap.memory, table)
+    return [frame + WORD * (1 + number) for number in range(size) if not raw >> number & 1]
 
 
 def saved_stack(heap: Heap, thread: int) -> Stack:

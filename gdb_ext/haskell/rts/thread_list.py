@@ -13,6 +13,7 @@ from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.threads import Mask
 from gdb_ext.text import decode, printable
 
 MAX_THREADS = 10_000_000
@@ -55,6 +56,26 @@ def why_blocked(heap: Heap, thread: int) -> int:
 def is_masked(heap: Heap, thread: int) -> bool:
     """Return whether a thread has asynchronous exceptions masked, as it has in a handler."""
     return bool(heap.field(thread, layout.TSO_FLAGS) & layout.FLAG_MASKED)
+
+
+def mask_of(heap: Heap, thread: int) -> Mask | None:
+    flags = heap.field(thread, layout.TSO_FLAGS)
+    if not flags & layout.FLAG_MASKED:
+        return None
+    return Mask.INTERRUPTIBLE if flags & layout.FLAG_INTERRUPTIBLE else Mask.UNINTERRUPTIBLE
+
+
+def transaction_variables(heap: Heap, thread: int, threaded: bool) -> Iterator[int]:
+    """Yield the TVars that a thread's transaction has touched."""
+    record = heap.closure(heap.field(thread, heap.layout.transaction))[0]
+    pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
+    entry_size = WORD * (layout.TRANSACTION_ENTRY_WORDS + threaded)
+    while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
+        seen.add(chunk)
+        used = min(heap.field(chunk, layout.CHUNK_USED), layout.TRANSACTION_CHUNK_ENTRIES)
+        for entry in range(used):
+            yield heap.closure(heap.field(chunk, layout.CHUNK_ENTRIES + entry * entry_size))[0]
+        pointer = heap.field(chunk, layout.CHUNK_PREVIOUS)
 
 
 def has_finished(heap: Heap, thread: int) -> bool:

@@ -3,73 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.library.concurrency import unboxed
 from gdb_ext.haskell.rts import layout
-from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.stack import pointer_slots
+from gdb_ext.haskell.threads.deaths import callback_under_unsafe_call, deaths, sent_signal
 from gdb_ext.haskell.threads.mvar_holders import Holding, holdings
-from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.haskell.threads.phrases import (
+    MAX_NAMED,
+    Where,
+    cause,
+    name_of,
+    names_of,
+    verb,
+    where_is,
+)
+from gdb_ext.haskell.threads.sent_exceptions import obstacles_to_delivery
+from gdb_ext.haskell.threads.thread import Thread, Threads, structure_text
+from gdb_ext.haskell.values import references
 from gdb_ext.haskell.x86_64.registers import BASE_REG
-from gdb_ext.model.image import Place
-from gdb_ext.model.threads import Cause, ThreadState
+from gdb_ext.model.threads import Awaited, Cause, ThreadState
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
-from gdb_ext.text import listed, printable
 
-_MAX_NAMED = 4
 _MAX_LISTED = 12
-_FRAMES_READ = 200
+_MAX_WORKERS_SEARCHED, _FIRST_FRAMES = 1000, 4
 _LIMITS = Limits(elements=10, depth=3)
 
 
-class _Where(NamedTuple):
-    """A thread's innermost frame of the user's, and its nearest caller in another function."""
-
-    frame: str = ""
-    caller: str = ""
-
-    @property
-    def phrase(self) -> str:
-        if not self.frame:
-            return "with no frame of the program's own"
-        return f"in {self.frame}" + (f", called from {self.caller}" if self.caller else "")
-
-    def __str__(self) -> str:
-        """Return the phrase as it follows a verb."""
-        return f" {self.phrase}" if self.frame else f", {self.phrase}"
-
-
 def explain(threads: Threads) -> list[Cause]:
-    return list(_Explainer(threads).causes())
-
-
-def _name(thread: Thread) -> str:
-    return f'thread {thread.id} "{thread.label}"' if thread.label else f"thread {thread.id}"
-
-
-def _names(threads: Sequence[Thread]) -> str:
-    names = [_name(thread) for thread in threads[:_MAX_NAMED]]
-    if len(threads) > _MAX_NAMED:
-        names.append(f"{len(threads) - _MAX_NAMED:,} more")
-    return listed(names)
-
-
-def _verb(threads: Sequence[Thread], plural: str) -> str:
-    return plural + "s" if len(threads) == 1 else plural
-
-
-@lru_cache(maxsize=1024)
-def _frame_text(place: Place) -> str:
-    return printable(place.name) + (f" at {place.location}" if place.location else "")
-
-
-def _cause(text: str, threads: Iterable[Thread], is_inferred: bool = False) -> Cause:
-    return Cause(text + ".", tuple(thread.id for thread in threads), is_inferred)
+    return deaths(threads) or [*sent_signal(threads), *_Explainer(threads).causes()]
 
 
 def _effect(obstacle: Thread, is_collecting: bool) -> str:
@@ -89,38 +56,41 @@ class _Explainer:
         self._inspector = threads.inspector
         self._by_state: dict[ThreadState, list[Thread]] = defaultdict(list)
         self._mvar_waiters: dict[int, list[Thread]] = defaultdict(list)
+        self._on_structures: dict[Awaited, list[Thread]] = defaultdict(list)
         for thread in threads.all:
             with contextlib.suppress(BadDataError):
-                if not thread.is_helper:
+                is_on_variable = thread.state in (ThreadState.MVAR, ThreadState.STM)
+                if is_on_variable and thread.wait.structure:
+                    self._on_structures[thread.wait].append(thread)
+                elif not thread.is_helper:
                     self._by_state[thread.state].append(thread)
                     if thread.state is ThreadState.MVAR:
-                        self._mvar_waiters[self._heap.closure(thread.blocked_on)[0]].append(thread)
+                        self._mvar_waiters[thread.mvar].append(thread)
         self._holders: dict[int, list[Holding]] = defaultdict(list)
         if self._mvar_waiters:
             for holding in holdings(threads, self._inspector, self._mvar_waiters.keys()):
                 self._holders[holding.mvar].append(holding)
 
     def causes(self) -> Iterator[Cause]:
-        for find in (self._obstacles, self._cycles, self._mvars, self._retries, self._other_waits):
+        waits = self._mvars, self._structures, self._retries, self._other_waits
+        for find in (self._obstacles, self._cycles, *waits):
             try:
                 yield from find()
             except BadDataError as error:
                 self._threads.problems.append(str(error))
 
-    def _where(self, thread: Thread) -> _Where:
-        sites = thread.user_sites(_FRAMES_READ)
-        places = filter(None, (self._program.place(site.address) for site in sites))
-        if (first := next(places, None)) is None:
-            return _Where()
-        own = first.name + "."  # The function's local functions count as part of it.
-        caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
-        return _Where(_frame_text(first), _frame_text(caller) if caller else "")
+    def _where(self, thread: Thread) -> Where:
+        return where_is(self._threads, thread)
+
+    def _mvar_text(self, mvar: int) -> str:
+        name = self._threads.neighbourhood.name(mvar)
+        return f"MVar {mvar:#x}" + (f" ({name})" if name else "")
 
     def _grouped(
         self, threads: Iterable[Thread], detail: bool = False
-    ) -> Iterator[tuple[list[Thread], _Where]]:
-        groups: dict[tuple[_Where, str], list[Thread]] = defaultdict(list)
-        places: dict[Thread, _Where] = {}
+    ) -> Iterator[tuple[list[Thread], Where]]:
+        groups: dict[tuple[Where, str], list[Thread]] = defaultdict(list)
+        places: dict[Thread, Where] = {}
         for thread in threads:
             if thread.representative not in places:
                 places[thread.representative] = self._where(thread)
@@ -139,10 +109,13 @@ class _Explainer:
         for thread in self._by_state[ThreadState.RUNNING]:
             if thread.running is None:
                 continue
+            if callback := callback_under_unsafe_call(self._threads, thread):
+                yield callback
+                continue
             registers = thread.running.registers
             if self._heap.memory.word(registers[BASE_REG] + layout.REGISTER_HEAP_LIMIT):
                 continue  # It has not been asked to pause.
-            name, effect = _name(thread), _effect(thread, is_collecting)
+            name, effect = name_of(thread), _effect(thread, is_collecting)
             if thread.is_in_unsafe_call:
                 doing = "is in an unsafe foreign call"
                 result = f"while {name} stays there, {effect}"
@@ -153,16 +126,15 @@ class _Explainer:
                 result = f"if {name} stays there, it is in a loop that does not allocate: {effect}"
                 cure = "build it with -fno-omit-yields"
             where = self._where(thread)
-            yield _cause(
-                f"{name} {doing}{where}; it has been asked to pause, and has not", [thread]
-            )
-            yield _cause(f"{result}; to allow a pause, {cure}", [thread], True)
+            yield cause(f"{name} {doing}{where}; it has been asked to pause, and has not", [thread])
+            yield cause(f"{result}; to allow a pause, {cure}", [thread], True)
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
         if thread.state is ThreadState.MVAR and thread.mvar_operation != "put":
-            mvar = self._heap.closure(thread.blocked_on)[0]
-            holders = self._holders.get(mvar, ())
-            return (holders[0].thread, f"MVar {mvar:#x}, held by") if len(holders) == 1 else None
+            holders = self._holders.get(thread.mvar, ())
+            if len(holders) != 1:
+                return None
+            return holders[0].thread, f"{self._mvar_text(thread.mvar)}, held by"
         other = self._threads.by_address.get(thread.other_thread)
         what = "a thunk of" if thread.state is ThreadState.BLACK_HOLE else "its exception to reach"
         return (other, what) if other else None
@@ -180,13 +152,13 @@ class _Explainer:
             if thread in path:
                 cycle = list(path)[list(path).index(thread) :]
                 steps = [
-                    f"{_name(t)} waits for {path[t][1]} {_name(path[t][0])}"
+                    f"{name_of(t)} waits for {path[t][1]} {name_of(path[t][0])}"
                     for t in cycle[:_MAX_LISTED]
                 ]
                 if len(cycle) > _MAX_LISTED:
                     steps.append(f"and so on through {len(cycle):,} threads")
                 is_inferred = any(each.state is ThreadState.MVAR for each in cycle)
-                yield _cause(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
+                yield cause(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
 
     def _mvars(self) -> Iterator[Cause]:
         # Threads that wait alike, each on its own MVar, as in a pool of workers, share one
@@ -200,8 +172,8 @@ class _Explainer:
         for group, where in self._grouped(alone, detail=True):
             if len(group) > 1:
                 pooled.update(group)
-                yield _cause(
-                    f"{_names(group)} each wait to {group[0].mvar_operation} "
+                yield cause(
+                    f"{names_of(group)} each wait to {group[0].mvar_operation} "
                     f"an MVar of their own{where}",
                     group,
                 )
@@ -211,44 +183,87 @@ class _Explainer:
             contents = self._inspector.closure(mvar).contents()
             state = f"which holds {show(contents, _LIMITS)}" if contents else "which is empty"
             for group, where in self._grouped(waiters, detail=True):
-                wait = f"{_verb(group, 'wait')} to {group[0].mvar_operation} MVar {mvar:#x}"
-                yield _cause(f"{_names(group)} {wait}, {state}, {where.phrase}", group)
-            for holding in self._holders.get(mvar, [])[:_MAX_NAMED]:
+                wait = f"{verb(group, 'wait')} to {group[0].mvar_operation} {self._mvar_text(mvar)}"
+                yield cause(f"{names_of(group)} {wait}, {state}, {where.phrase}", group)
+            for holding in self._holders.get(mvar, [])[:MAX_NAMED]:
                 thread = holding.thread
-                text = f"{_name(thread)} holds MVar {mvar:#x}, as it has {holding.evidence}"
-                yield _cause(
-                    f"{text}; it is {thread.activity}{self._where(thread)}", [thread], True
+                text = (
+                    f"{name_of(thread)} holds {self._mvar_text(mvar)}, as it has {holding.evidence}"
+                )
+                yield cause(
+                    f"{text}; it is {thread.activity}{thread.detail}{self._where(thread)}",
+                    [thread],
+                    True,
                 )
 
     def _retries(self) -> Iterator[Cause]:
         for group, where in self._grouped(self._by_state[ThreadState.STM]):
-            tvars = list(islice(self._read_set(group[0]), _MAX_LISTED + 1))
+            tvars = group[0].read_set
             shown = [self._variable(tvar) for tvar in tvars[:_MAX_LISTED]]
-            whose = "it" if len(group) == 1 else _name(group[0])
+            whose = "it" if len(group) == 1 else name_of(group[0])
             if len(tvars) > _MAX_LISTED:
                 shown.append("and more")
             read = ", ".join(shown) or "no TVar, so nothing can wake it"
-            yield _cause(
-                f"{_names(group)} {_verb(group, 'wait')} in an STM retry{where}; "
+            yield cause(
+                f"{names_of(group)} {verb(group, 'wait')} in an STM retry{where}; "
                 f"{whose} read {read}",
                 group,
             )
+            # Inlining leaves a queue with neither a constructor nor code of its own.
+            if len(tvars) == 2 and all(map(self._is_empty_list, tvars)):
+                yield cause("those two TVars are what an empty TQueue is made of", group, True)
 
     def _variable(self, tvar: int) -> str:
         value = self._inspector.closure(self._heap.slot(tvar, 0))
-        return f"TVar {tvar:#x} = {show(value, _LIMITS)}"
+        name = self._threads.neighbourhood.name(tvar)
+        return f"TVar {tvar:#x}{f' ({name})' if name else ''} = {show(value, _LIMITS)}"
 
-    def _read_set(self, thread: Thread) -> Iterator[int]:
-        heap = self._heap
-        record = heap.closure(heap.field(thread.address, heap.layout.transaction))[0]
-        pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
-        entry_size = WORD * (layout.TRANSACTION_ENTRY_WORDS + self._threads.unwinder.threaded)
-        while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
-            seen.add(chunk)
-            used = min(heap.field(chunk, layout.CHUNK_USED), layout.TRANSACTION_CHUNK_ENTRIES)
-            for entry in range(used):
-                yield heap.closure(heap.field(chunk, layout.CHUNK_ENTRIES + entry * entry_size))[0]
-            pointer = heap.field(chunk, layout.CHUNK_PREVIOUS)
+    def _structures(self) -> Iterator[Cause]:
+        for waiters in self._on_structures.values():
+            wait = waiters[0].wait
+            for group, where in self._grouped(waiters):
+                waits = f"{names_of(group)} {verb(group, 'wait')} {self._purpose(group[0])}"
+                yield cause(f"{waits} {structure_text(wait)}{where}", group)
+                if wait.structure == "Async":
+                    yield from self._workers(group[0])
+
+    def _purpose(self, thread: Thread) -> str:
+        if thread.wait.structure == "Async":
+            return "for the result of"
+        if thread.wait.structure == "TBQueue" and not any(
+            map(self._is_empty_list, thread.read_set)
+        ):
+            return "for room in"
+        # A transaction may have read a queue, and then have retried for some other reason.
+        is_whole = thread.state is ThreadState.MVAR or len(thread.read_set) <= (
+            3 if thread.wait.structure == "TBQueue" else 2
+        )
+        return "for an item from" if is_whole else "in an STM retry that involves"
+
+    def _is_empty_list(self, tvar: int) -> bool:
+        return self._inspector.closure(self._heap.slot(tvar, 0)).constructor == "GHC.Types.[]"
+
+    def _workers(self, waiter: Thread) -> Iterator[Cause]:
+        """Yield the threads that will give an Async its result. Their outermost frames hold it."""
+        awaited = {waiter.mvar} if waiter.state is ThreadState.MVAR else set(waiter.read_set)
+        others = (each for each in self._threads.all[:_MAX_WORKERS_SEARCHED] if each is not waiter)
+        found = (each for each in others if not awaited.isdisjoint(self._held_at_start(each)))
+        for worker in islice(found, MAX_NAMED):
+            if (
+                worker.wait.structure != "Async"
+                or worker.representative is not waiter.representative
+            ):
+                doing = f"{worker.activity}{worker.detail}{self._where(worker)}"
+                text = f"{name_of(worker)} runs it, and is {doing}"
+                yield cause(text, [waiter, worker], True)
+
+    def _held_at_start(self, thread: Thread) -> Iterator[int]:
+        with contextlib.suppress(BadDataError):
+            for frame, table in deque(islice(thread.stack.frames(), 1000), maxlen=_FIRST_FRAMES):
+                for slot in pointer_slots(self._heap, frame, table):
+                    held = self._inspector.closure(self._heap.memory.word(slot))
+                    parts = references.held_by(held) if references.has_code(held) else ()
+                    yield from (unboxed(each).address for each in (held, *parts))
 
     def _other_waits(self) -> Iterator[Cause]:
         waiting: dict[tuple[ThreadState, int], list[Thread]] = defaultdict(list)
@@ -260,7 +275,7 @@ class _Explainer:
         for (state, address), waiters in waiting.items():
             other = self._threads.by_address.get(address)
             whom = (
-                f"{_name(other)}, which is {other.activity}{self._where(other)}"
+                f"{name_of(other)}, which is {other.activity}{other.detail}{self._where(other)}"
                 if other
                 else "a thread that is gone"
             )
@@ -270,4 +285,6 @@ class _Explainer:
                 else "to deliver an exception to"
             )
             for group, where in self._grouped(waiters):
-                yield _cause(f"{_names(group)} {_verb(group, 'wait')}{where}, {what} {whom}", group)
+                yield cause(f"{names_of(group)} {verb(group, 'wait')}{where}, {what} {whom}", group)
+            if other and state is ThreadState.THROW_TO:
+                yield from obstacles_to_delivery(self._threads, other)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
@@ -17,21 +18,26 @@ from gdb_ext.haskell.rts.thread_list import (
     has_finished,
     is_end_of_queue,
     label_of,
+    mask_of,
     message_subject,
     thread_id,
+    transaction_variables,
     why_blocked,
 )
+from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
+from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
 from gdb_ext.haskell.threads.same_stack import StackComparer
-from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.threads import Running, ThreadState
+from gdb_ext.model.threads import Awaited, Mask, Running, Surroundings, ThreadState
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 
 _FRAMES_FOR_STATE = 12
+_MAX_READ_SET = 32
+_NO_WAIT = Awaited()
 # The labels of the runtime's own threads. Finalizers and signal handlers run the user's code, so
 # they are not listed.
 _HELPER_LABELS = ("IOManager on cap", "TimerManager")
@@ -73,6 +79,7 @@ class Thread:
         # The word that says what it waits on: an object's address, or a file descriptor.
         self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = label_of(heap, address)
+        self.mask = mask_of(heap, address)
         self._trace: Trace | None = None
         # Parked threads with the same stack share a representative, which reads that stack once.
         is_parked = not self.running and (self._reason or not self._is_current)
@@ -112,8 +119,83 @@ class Thread:
             return ThreadState.RUNNING
         if state is ThreadState.MVAR and self._threads.unwinder.threaded:
             with contextlib.suppress(BadDataError):
-                return self._threads.event_wait(self) or state
+                return self._threads.events.state(self.stack, self.mvar) or state
         return state
+
+    @property
+    def mvar(self) -> int:
+        return self._heap.closure(self.blocked_on)[0]
+
+    @property
+    def shown_mask(self) -> Mask | None:
+        # The threaded runtime masks every wait for a delay or for I/O.
+        is_librarys = self._reason == layout.ON_MVAR and self.state is not ThreadState.MVAR
+        return (
+            None
+            if self.mask is Mask.INTERRUPTIBLE and (is_librarys or self.is_helper)
+            else self.mask
+        )
+
+    @cached_property
+    def wait(self) -> Awaited:
+        try:
+            if self.state in (ThreadState.DELAY, ThreadState.IO):
+                return self._event_wait()
+            if self.state in (ThreadState.MVAR, ThreadState.STM) and not self.is_helper:
+                return self._variable_wait()
+        except BadDataError:
+            pass
+        return _NO_WAIT
+
+    def _event_wait(self) -> Awaited:
+        around, found = self._threads.around, None
+        if self._reason == layout.ON_MVAR:
+            found = self._threads.events.registration(lambda: self.stack, self.mvar)
+        elif self._reason == layout.ON_DELAY:
+            found = Registration(self.state, deadline=self.blocked_on)
+        elif self._reason in (layout.ON_READ, layout.ON_WRITE):
+            is_write = self._reason == layout.ON_WRITE
+            found = Registration(self.state, None, self.blocked_on & 0xFFFFFFFF, is_write)
+        if found and found.descriptor is not None:
+            resource = around.describe_descriptor(found.descriptor) or None
+            return Awaited(found.descriptor, "write" if found.is_write else "read", resource)
+        if found and found.deadline is not None and around.now is not None:
+            return Awaited(seconds_left=max(found.deadline - around.now, 0) / 1e9)
+        return _NO_WAIT
+
+    def _variable_wait(self) -> Awaited:
+        near = self._threads.neighbourhood
+        variables = [self.mvar] if self.state is ThreadState.MVAR else self.read_set
+        for variable in variables:
+            if found := near.structure(variable):
+                return Awaited(name=near.name(variable) or None, structure=found[0])
+        if structure := self.representative._structure_by_code:
+            return Awaited(structure=structure)
+        name = near.name(variables[0]) if self.state is ThreadState.MVAR else ""
+        return Awaited(name=name) if name else _NO_WAIT
+
+    @cached_property
+    def _structure_by_code(self) -> str:
+        return structure_by_code(self._threads.inspector, self.stack)
+
+    @cached_property
+    def read_set(self) -> list[int]:
+        """The first TVars that it has touched, if it is in a transaction."""
+        found = transaction_variables(self._heap, self.address, self._threads.unwinder.threaded)
+        return list(islice(found, _MAX_READ_SET))
+
+    @property
+    def detail(self) -> str:
+        wait = self.wait
+        if wait.descriptor is not None:
+            where = f" on fd {wait.descriptor}" if self._reason == layout.ON_MVAR else ""
+            source = {"read": " from ", "write": " to "}[wait.direction or ""]
+            return f"{where}, to {wait.direction}{source + wait.resource if wait.resource else ''}"
+        if wait.seconds_left is not None:
+            return f" with {wait.seconds_left:,.1f} s left"
+        if wait.structure:
+            return f", on {structure_text(wait)}"
+        return f" ({wait.name})" if wait.name else ""
 
     @property
     def is_in_unsafe_call(self) -> bool:
@@ -257,6 +339,11 @@ _ACTIVITIES = {
 }
 
 
+def structure_text(wait: Awaited) -> str:
+    article = "an" if wait.structure == "Async" else "a"
+    return f"the {wait.structure} {wait.name}" if wait.name else f"{article} {wait.structure}"
+
+
 def innermost_id(unwinder: HaskellUnwinder, memory: Memory, registers: Registers) -> int | None:
     for level in Tracer(unwinder.program, [unwinder], memory).levels(registers, True):
         if level.segment and unwinder.program.place(level.site.pc):
@@ -274,8 +361,14 @@ class Threads:
         unwinder: HaskellUnwinder,
         inspector: Inspector,
         os_threads: Mapping[int, Registers],
+        around: Surroundings,
         plumbing: bool,
     ) -> None:
+        self.os_threads = os_threads
+        self.around = around
+        self.events = EventWaits(inspector)
+        # By OS thread: the C frames above its innermost Haskell frame, or all if it has none.
+        self.c_stacks: dict[int, list[Site]] = {}
         self.unwinder = unwinder
         self.inspector = inspector
         self.program = unwinder.program
@@ -287,7 +380,6 @@ class Threads:
         self._comparer = StackComparer(self.heap, unwinder.namer)
         self._representatives: dict[object, Thread] = {}
         self._is_users: dict[Site, bool] = {}
-        self._event_waits: dict[int, ThreadState | None] = {}
         unwinder.require_known_layout()
         for os_thread, registers in os_threads.items():
             self._follow(os_thread, registers)
@@ -310,17 +402,16 @@ class Threads:
     def _follow(self, os_thread: int, registers: Registers) -> None:
         """Note each Haskell thread whose code is on an OS thread's stack."""
         memory = self.heap.memory
-        c_frames: list[Site] = []
+        c_frames = self.c_stacks[os_thread] = []
         for level in Tracer(self.program, [self.unwinder], memory).levels(registers, True):
-            if level.segment is None or level.segment.skips_c_frames:
+            # The scheduler may be between two threads. Then both saved stacks are right.
+            if level.segment is None or not self.program.place(level.site.pc):
                 c_frames.append(level.site)
                 continue
-            # The scheduler may be between two threads. Then both saved stacks are right.
             with contextlib.suppress(BadDataError):
-                if self.program.place(level.site.pc):
-                    running = Running(os_thread, level.registers, level.segment.base, c_frames)
-                    thread, _ = self.unwinder.thread_at(memory, running.registers, running.base)
-                    self.running.setdefault(thread, running)
+                running = Running(os_thread, level.registers, level.segment.base, c_frames)
+                thread, _ = self.unwinder.thread_at(memory, running.registers, running.base)
+                self.running.setdefault(thread, running)
             c_frames = []
         if c_frames and not c_unwinder.has_rows(self.program, c_frames[-1].pc - 1):
             self.has_lost_one = True
@@ -339,31 +430,19 @@ class Threads:
             self._is_users[site] = place is not None and place.origin >= Origin.PROGRAM
         return self._is_users[site]
 
-    def event_wait(self, thread: Thread) -> ThreadState | None:
-        """Return the state of a thread that waits for a delay or for I/O in the threaded runtime.
+    def innermost_on(self, os_thread: int) -> Thread | None:
+        c_frames = self.c_stacks[os_thread]
+        found = (at for at, running in self.running.items() if running.c_frames is c_frames)
+        return self.by_address.get(next(found, 0))
 
-        It waits on an MVar, under a handler that cancels the wait.
-        """
-        for number, (slot, table) in enumerate(thread.stack.frames()):
-            if table.type == ClosureType.CATCH_FRAME:
-                address, handler = self.heap.closure(
-                    self.heap.field(slot, self.heap.layout.catch_handler)
-                )
-                if handler.address not in self._event_waits:
-                    self._event_waits[handler.address] = self._cancelled_wait(address)
-                return self._event_waits[handler.address]
-            if number >= 2:
-                break
-        return None
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self.inspector, self._stacks())
 
-    def _cancelled_wait(self, handler: int) -> ThreadState | None:
-        inspector = self.inspector
-        closure = inspector.closure(handler)
-        place = self.program.place(closure.table.address)
-        if place is None or place.origin != Origin.LIBRARY:
-            return None
-        names = [each.constructor for each in references.held_by(closure)]
-        names += [each.name for each in references.in_code(inspector, closure.table.address).code]
-        if any("GHC.Event.TimerManager" in name for name in names):
-            return ThreadState.DELAY
-        return ThreadState.IO if any("GHC.Event.Manager" in name for name in names) else None
+    def _stacks(self) -> Iterator[stack.Stack]:
+        """Yield one stack of each kind, and then the rest."""
+        for is_first in (True, False):
+            for thread in self.all:
+                with contextlib.suppress(BadDataError):
+                    if (thread.representative is thread) == is_first and not thread.is_helper:
+                        yield thread.stack

@@ -1,0 +1,155 @@
+"""What the program calls an MVar or a TVar, and which structure of a library it is part of.
+
+Neither is recorded, so the objects near the threads' stacks and the top-level values are searched.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.library.concurrency import result_variable, unboxed
+from gdb_ext.haskell.names.labels import is_label, owner_in
+from gdb_ext.haskell.rts.stack import Stack, pointer_slots
+from gdb_ext.haskell.values import holding, references
+from gdb_ext.haskell.values.closure import MVARS, VARIABLES, Closure
+from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.top_level import evaluated_values
+from gdb_ext.index.schema import Origin
+from gdb_ext.text import printable
+
+MAX_OBJECTS, MAX_STACKS = 4000, 100
+_MAX_FRAMES, _MAX_DEPTH, _MAX_WAYS = 40, 8, 8
+_FRAMES_OF_A_WAIT = 4
+_STRUCTURES = {
+    "Control.Concurrent.Chan": "Chan",
+    "Control.Concurrent.STM.TQueue": "TQueue",
+    "Control.Concurrent.STM.TBQueue": "TBQueue",
+    "Control.Concurrent.Async": "Async",
+    "package async": "Async",
+}
+
+
+class _Way(NamedTuple):
+    """How an object was reached: from another, from a frame's slot, or from a top-level value."""
+
+    closure: Closure
+    depth: int = 0
+    parent: _Way | None = None
+    frame: int = 0
+    slot: int = 0
+
+
+def _structure_named(name: str) -> str:
+    name = (owner_in(name) or name) + "."
+    return next((kind for module, kind in _STRUCTURES.items() if name.startswith(module + ".")), "")
+
+
+def _structure_of(closure: Closure) -> str:
+    kind = _structure_named(closure.constructor)
+    return kind if closure.constructor.endswith("." + kind) else ""
+
+
+def structure_by_code(inspector: Inspector, frames: Stack) -> str:
+    """Return the structure whose library has code in the frames that wait, or in their handlers."""
+    for frame, table in islice(frames.frames(), _FRAMES_OF_A_WAIT):
+        place = inspector.program.place(table.address)
+        places = [place]
+        if place and place.origin == Origin.RUNTIME:
+            held = map(inspector.heap.memory.word, pointer_slots(inspector.heap, frame, table))
+            closures = filter(references.has_code, map(inspector.closure, held))
+            places += [inspector.program.place(each.table.address) for each in closures]
+        elif place and place.origin >= Origin.PROGRAM:
+            break  # Whatever is beneath has called this code, and is not what waits.
+        for each in places:
+            if each and (kind := _structure_named(each.name)):
+                return kind
+    return ""
+
+
+class Neighbourhood:
+    def __init__(self, inspector: Inspector, stacks: Iterable[Stack]) -> None:
+        self._inspector = inspector
+        self._ways: dict[int, list[_Way]] = defaultdict(list)  # To each variable.
+        self._structures: dict[int, _Way] = {}  # By each of their variables.
+        self._names: dict[int, str] = {}
+        pending, seen = deque(self._roots(stacks)), set[int]()
+        while pending and len(seen) < MAX_OBJECTS:
+            way = pending.popleft()
+            with contextlib.suppress(BadDataError):
+                self._note(way)
+                if way.closure.address not in seen and way.depth < _MAX_DEPTH:
+                    seen.add(way.closure.address)
+                    pending += (_Way(each, way.depth + 1, way) for each in _parts(way.closure))
+
+    def _roots(self, stacks: Iterable[Stack]) -> Iterator[_Way]:
+        inspector, heap = self._inspector, self._inspector.heap
+        with contextlib.suppress(BadDataError):
+            for value in islice(evaluated_values(inspector.program, heap), MAX_OBJECTS // 2):
+                yield _Way(inspector.closure(value))
+        for frames in islice(stacks, MAX_STACKS):
+            with contextlib.suppress(BadDataError):
+                for frame, table in islice(frames.frames(), _MAX_FRAMES):
+                    for slot in pointer_slots(heap, frame, table):
+                        yield _Way(inspector.closure(heap.memory.word(slot)), 0, None, frame, slot)
+
+    def _note(self, way: _Way) -> None:
+        closure = unboxed(way.closure)
+        if _is_variable(closure):
+            self._ways[closure.address].append(way)
+        elif kind := _structure_of(closure):
+            self._ways[closure.address].append(way)
+            parts = [result_variable(closure)] if kind == "Async" else [*closure.fields, None]
+            if kind == "Chan":  # A reader waits on the hole that the next write will fill.
+                parts.append(unboxed(closure.field(1)).contents())
+            for part in filter(None, parts):
+                self._structures[unboxed(part).address] = way
+
+    def structure(self, variable: int) -> tuple[str, Closure] | None:
+        way = self._structures.get(variable)
+        return (_structure_of(way.closure), way.closure) if way else None
+
+    def name(self, variable: int) -> str:
+        """Return the name of a variable, or of its structure; a top-level one before any other."""
+        if variable not in self._names:
+            whole = self._structures.get(variable)
+            ways = self._ways.get(whole.closure.address if whole else variable, [])
+            ranked = sorted(ways, key=_rank)[: _MAX_WAYS * 4]
+            self._names[variable] = printable(next(filter(None, map(self._name, ranked)), ""))
+        return self._names[variable]
+
+    def _name(self, way: _Way) -> str:
+        inspector, target = self._inspector, way.closure.address
+        with contextlib.suppress(BadDataError):
+            if way.frame:
+                return holding.variable_in_frame(inspector, way.frame, way.slot)
+            if way.parent is None:
+                name = holding.top_level_name(inspector, way.closure.pointer).partition(" at ")[0]
+                return "" if is_label(name) else name
+            holder = way.parent.closure
+            if not holder.constructor:
+                return holding.variable_in_closure(inspector, holder.address, target)
+            if field := holding.field_holding(holder, target):
+                return f"{inspector.constructor(holder.table).name}.{field}"
+        return ""
+
+
+def _rank(way: _Way) -> int:
+    if way.parent is None:
+        return 2 if way.frame else 0
+    holder = way.parent.closure
+    return 3 if unboxed(holder) is not holder else 1 if holder.constructor else 2
+
+
+def _is_variable(closure: Closure) -> bool:
+    return closure.table.type in MVARS or closure.table.type in VARIABLES
+
+
+def _parts(closure: Closure) -> Iterable[Closure]:
+    if _is_variable(closure):
+        return filter(None, [closure.contents()])
+    return references.held_by(closure)

@@ -1,0 +1,87 @@
+"""How the sentences of an explanation name threads and places."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.model.describe import describe
+from gdb_ext.model.frames import Site
+from gdb_ext.model.image import Place, Program
+from gdb_ext.model.threads import Cause
+from gdb_ext.text import listed, printable
+
+MAX_NAMED = 4
+_FRAMES_READ = 200
+
+
+class Where(NamedTuple):
+    """A thread's innermost frame of the user's, and its nearest caller in another function."""
+
+    frame: str = ""
+    caller: str = ""
+    is_stripped: bool = False
+
+    @property
+    def phrase(self) -> str:
+        if not self.frame:
+            return (
+                "in code without names"
+                if self.is_stripped
+                else "with no frame of the program's own"
+            )
+        return f"in {self.frame}" + (f", called from {self.caller}" if self.caller else "")
+
+    def __str__(self) -> str:
+        """Return the phrase as it follows a verb."""
+        return f" {self.phrase}" if self.frame or self.is_stripped else f", {self.phrase}"
+
+
+def where_is(threads: Threads, thread: Thread) -> Where:
+    program = threads.program
+    places = filter(None, (program.place(site.address) for site in thread.user_sites(_FRAMES_READ)))
+    if (first := next(places, None)) is None:
+        files = (facts for _, facts, _ in haskell_files(program))
+        return Where(
+            is_stripped=not any(each["has_symbols"] or each["has_info_table_map"] for each in files)
+        )
+    own = first.name + "."  # The function's local functions count as part of it.
+    caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
+    return Where(_frame_text(first), _frame_text(caller) if caller else "")
+
+
+@lru_cache(maxsize=1024)
+def _frame_text(place: Place) -> str:
+    return printable(place.name) + (f" at {place.location}" if place.location else "")
+
+
+def function_at(program: Program, site: Site) -> str:
+    """Return the name of a C frame's function. That is the outermost, if others are inlined."""
+    return printable(describe(program, site)[-1].name)
+
+
+def c_frame_text(program: Program, site: Site) -> str:
+    name, location, *_ = describe(program, site)[0]
+    return printable(name) + (f" at {location}" if location else "")
+
+
+def name_of(thread: Thread) -> str:
+    return f'thread {thread.id} "{thread.label}"' if thread.label else f"thread {thread.id}"
+
+
+def names_of(threads: Sequence[Thread]) -> str:
+    names = [name_of(thread) for thread in threads[:MAX_NAMED]]
+    if len(threads) > MAX_NAMED:
+        names.append(f"{len(threads) - MAX_NAMED:,} more")
+    return listed(names)
+
+
+def verb(threads: Sequence[Thread], plural: str) -> str:
+    return plural + "s" if len(threads) == 1 else plural
+
+
+def cause(text: str, threads: Iterable[Thread] = (), is_inferred: bool = False) -> Cause:
+    return Cause(text + ".", tuple(thread.id for thread in threads), is_inferred)
