@@ -37,14 +37,23 @@ def run() -> None:
 
 
 def _compare(what: str, binary: str, code: range) -> None:
-    words = "".join(f"{each:#x}\n" for each in random.Random(1).choices(code, k=ADDRESSES))
+    chosen = random.Random(1).choices(code, k=ADDRESSES)
+    command = inspect_command("addr2line", "-fi", "-e", binary)
+    for addresses, amount in ((chosen, "100,000 addresses"), (chosen[:1], "one address")):
+        words = "".join(f"{each:#x}\n" for each in addresses)
+        with tempfile.TemporaryDirectory() as cache:
+            ours = partial(_seconds, command, words, cache)
+            peer = partial(_seconds, ["llvm-symbolizer", "-e", binary], words, cache)
+            ours()
+            cold, warm, theirs = medians(partial(_cold_seconds, command, words), ours, peer)
+        target = 1 if len(addresses) > 1 else None
+        report(f"addr2line, {amount} in {what}, warm", warm, theirs, at_most=target)
+        report(f"addr2line, {amount} in {what}, cold", cold, theirs, at_most=3)
+
+
+def _cold_seconds(command: list[str], words: str) -> float:
     with tempfile.TemporaryDirectory() as cache:
-        ours = partial(_seconds, inspect_command("addr2line", "-fi", "-e", binary), words, cache)
-        peer = partial(_seconds, ["llvm-symbolizer", "-e", binary], words, cache)
-        cold = ours()
-        warm, theirs = medians(ours, peer)
-    report(f"addr2line, 100,000 addresses in {what}, warm", warm, theirs, at_most=1)
-    report(f"addr2line, 100,000 addresses in {what}, cold", cold, theirs)
+        return _seconds(command, words, cache)
 
 
 def _seconds(command: list[str], words: str, cache: str) -> float:
@@ -52,6 +61,6 @@ def _seconds(command: list[str], words: str, cache: str) -> float:
     start = time.perf_counter()
     done = subprocess.run(command, input=words.encode(), capture_output=True, env=variables)
     elapsed = time.perf_counter() - start
-    if done.returncode or done.stdout.count(b"\n") < 2 * ADDRESSES:
+    if done.returncode or done.stdout.count(b"\n") < 2 * words.count("\n"):
         raise RuntimeError(f"{command} failed:\n{done.stderr.decode(errors='replace')}")
     return elapsed

@@ -6,12 +6,13 @@ path is written by hand and tested against it.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gdb_ext.binary import leb128
 from gdb_ext.binary.elf import Elf, string_at
-from gdb_ext.binary.reading import byte_at, string_end, unpack_at
+from gdb_ext.binary.reading import byte_at, string_end, unpack_at, whole_rows
 from gdb_ext.errors import BadDataError
 from gdb_ext.text import decode
 
@@ -42,9 +43,11 @@ FIXED_SIZES = {
 _LEB_FORMS = frozenset((0x0F, 0x15, 0x1A, 0x1B, 0x22, 0x23, 0x1F01, 0x1F02))
 _BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}
 _STRING_SECTIONS = {FORM_STRP: ".debug_str", FORM_LINE_STRP: ".debug_line_str"}
+_RANGE = struct.Struct("<QQ")
 _RESERVED_LENGTHS = 0xFFFFFFF0
 
 Value = int | str | bytes
+Values = dict[int, Value]  # By attribute.
 
 
 class Abbreviation(NamedTuple):
@@ -58,8 +61,9 @@ class Unit(NamedTuple):
     end: int
     version: int
     abbreviations_at: int
-    root: dict[int, Value]
+    root: Values
     children_at: int
+    forms: dict[int, int]  # Of the root's attributes.
 
     def number(self, attribute: int) -> int | None:
         value = self.root.get(attribute)
@@ -132,8 +136,8 @@ def read_attributes(
     return values, position
 
 
-def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
-    """Yield every unit that can be read, and call `warn` for each of the others."""
+def unit_extents(elf: Elf, warn: Callable[[str], None]) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of every unit of a known kind, and call `warn` for the others."""
     data = elf.data(".debug_info")
     offset = 0
     while offset + 11 <= len(data):
@@ -148,14 +152,36 @@ def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
         elif not 2 <= version <= 5:
             warn(f"units of the unknown DWARF version {version} were skipped")
         else:
-            try:
-                yield _read_unit(elf, data, offset, end, version)
-            except BadDataError:
-                warn("damaged units in .debug_info were skipped")
+            yield offset, end
         offset = end
 
 
-def _read_unit(elf: Elf, data: bytes, offset: int, end: int, version: int) -> Unit:
+def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
+    """Yield every unit that can be read, and call `warn` for each of the others."""
+    for offset, _ in unit_extents(elf, warn):
+        try:
+            yield unit_at(elf, offset)
+        except BadDataError:
+            warn("damaged units in .debug_info were skipped")
+
+
+def listed_ranges(elf: Elf) -> dict[int, list[tuple[int, int]]]:
+    """Return the ranges that .debug_aranges has for each unit. It need not have every unit."""
+    data, at, found = elf.data(".debug_aranges"), 0, {}
+    while at + 16 <= len(data):
+        length, version, unit, address_size = unpack_at("<IHIB", data, at)
+        if (version, address_size) != (2, 8):
+            break
+        rows = whole_rows(_RANGE, data[at + 16 : at + 4 + length])
+        found[unit] = [(start, start + size) for start, size in rows if size]
+        at += 4 + length
+    return found
+
+
+def unit_at(elf: Elf, offset: int) -> Unit:
+    data = elf.data(".debug_info")
+    length, version = unpack_at("<IH", data, offset)
+    end = min(offset + 4 + length, len(data))
     if version < 5:
         (abbreviations_at,) = unpack_at("<I", data, offset + 6)
         position = offset + 11
@@ -167,4 +193,5 @@ def _read_unit(elf: Elf, data: bytes, offset: int, end: int, version: int) -> Un
     if code not in table:
         raise BadDataError(f"unknown abbreviation {code}")
     root, position = read_attributes(elf, data, position, table[code])
-    return Unit(offset, end, version, abbreviations_at, root, position)
+    forms = {name: form for name, form, _ in table[code].attributes}
+    return Unit(offset, end, version, abbreviations_at, root, position, forms)

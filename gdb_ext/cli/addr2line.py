@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    gc.disable()  # Little becomes garbage, and looking for it takes a third of the time.
     image = open_image(arguments.exe, say)
     image.elf.architecture()  # Raises if the processor is not supported.
     if image.elf.type not in (ET_EXEC, ET_DYN):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from gdb_ext.binary import cxx_names
 from gdb_ext.cli.messages import say
 from gdb_ext.index import cache
 from gdb_ext.index.columns import Column, Tables, TablesBuilder
+from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image
@@ -20,6 +22,7 @@ from gdb_ext.text import printable
 
 # This many addresses touch most units anyway, so a table of all answers costs little more.
 _WORTH_A_TABLE = 1000
+_SHARES = 64  # The units are dealt into so many pieces of work.
 _MAX_INLINING = 100
 _ADDRESS_LIMIT = 1 << 63
 
@@ -77,19 +80,36 @@ class Answers:
                 say(f"{self._image.name}: {warning}")
 
     def _build_table(self, progress: Callable[[float], None]) -> bytes:
-        boundaries = self._image.c_code.boundaries(lambda done: progress(done * 0.8))
+        code = self._image.c_code
+        edges = {*code.units.boundaries, *code.symbols.boundaries()}
         if index := self._image.index:
-            boundaries.update(index.starts, index.ends, index.spot_addresses)
+            edges.update(index.starts, index.ends, index.spot_addresses)
+        by_unit: dict[int | None, list[int]] = defaultdict(list)
+        for address in edges:
+            by_unit[code.units.at(address)].append(address)
+        loose = by_unit.get(None, [])
+        units = [each for each in by_unit if each is not None]
+
+        def share(number: int) -> tuple[dict[int, str], list[str]]:
+            addresses = loose[number::_SHARES]
+            for unit in units[number::_SHARES]:
+                own = (at for at in code.boundaries_in(unit) if code.units.at(at) == unit)
+                addresses += (*by_unit[unit], *own)
+            return {at: self._render(self._frames(at)) for at in addresses}, code.warnings
+
+        found: dict[int, str] = {}
+        warnings: dict[str, None] = {}
+        for part, warned in map_forked(share, _SHARES, lambda: None, progress):
+            found.update(part)
+            warnings.update(dict.fromkeys(warned))
         starts, answers = [], [self.unknown]
-        for number, address in enumerate(sorted(boundaries)):
-            progress(0.8 + 0.2 * number / len(boundaries))
-            answer = self._render(self._frames(address))
-            if answer != answers[-1] and address < _ADDRESS_LIMIT:
+        for address in sorted(found):
+            if found[address] != answers[-1] and address < _ADDRESS_LIMIT:
                 starts.append(address)
-                answers.append(answer)
+                answers.append(found[address])
         table = TablesBuilder()
         table.add_columns(_Table(starts, table.intern(answers)))
-        return table.to_bytes({"warnings": self._image.c_code.warnings})
+        return table.to_bytes({"warnings": list(warnings)})
 
     def _frames(self, address: int) -> list[tuple[str, Location | None]]:
         index = self._image.index

@@ -76,6 +76,9 @@ class StackReport:
         }
         if not self._runtimes:
             raise InspectError("that program was not built by a supported compiler")
+        for runtime in self._runtimes.values():
+            if runtime.threads:
+                runtime.threads.prepare()
         self._idle_os_threads: set[int] = set()
         self._descriptions: dict[Site, list[Description]] = {}
 

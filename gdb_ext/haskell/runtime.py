@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -138,6 +139,10 @@ class _Threads:
 
     def is_scheduling(self, pc: int) -> bool:
         return self._runtime.unwinder.is_scheduling(pc)
+
+    def prepare(self) -> None:
+        for module in ("threads.hangs", "library.registry", "rts.scheduler"):
+            import_module(f"gdb_ext.haskell.{module}")
 
     def id_on(self, memory: Memory, registers: Registers) -> int | None:
         from gdb_ext.haskell.threads.thread import innermost_id

@@ -6,7 +6,7 @@ A unit is decoded when an address first falls in it.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
@@ -15,17 +15,13 @@ from gdb_ext.binary.dwarf_lines import LineTable, Position, read_line_table, spl
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.binary.function_symbols import FunctionSymbols
 from gdb_ext.errors import BadDataError
-from gdb_ext.index import cache
-from gdb_ext.index.columns import Column, Tables, TablesBuilder
 from gdb_ext.index.schema import Location, SourceFile
 
 if TYPE_CHECKING:
-    from gdb_ext.binary.dwarf_c_scopes import Scope, UnitReader
+    from gdb_ext.binary.dwarf_c_scopes import Scope, ScopeReader
 
 Owner = TypeVar("Owner")
-_WORTH_CACHING = 50  # Ranges; the C library has thousands.
 _LIMIT = 1 << 63
-_AT_ADDR_BASE = 0x73  # With it, a unit's addresses are indexes into a table.
 
 
 class Function(NamedTuple):
@@ -46,20 +42,6 @@ class RangeMap(Generic[Owner]):
 
     def at(self, address: int) -> Owner | None:
         return self._owners[bisect_right(self.boundaries, address)]
-
-
-class _Header(NamedTuple):
-    offset: int
-    lines_at: int
-
-
-class _UnitRanges(NamedTuple):
-    """The cached table of which unit covers which addresses."""
-
-    start: Column
-    end: Column
-    offset: Column
-    lines_at: Column
 
 
 class _Unit(NamedTuple):
@@ -90,8 +72,8 @@ class ForeignCode:
 
     def functions_at(self, address: int) -> list[Function]:
         """Return the known functions at an address, the innermost inlined one first."""
-        header = self._headers.at(address)
-        unit = self._unit(header) if header else _NO_UNIT
+        offset = self.units.at(address)
+        unit = _NO_UNIT if offset is None else self._unit(offset)
         location = unit.location(*split_position(unit.positions.at(address) or 0))
         scope = unit.scopes.at(address)
         functions = []
@@ -103,91 +85,66 @@ class ForeignCode:
         symbol = self.symbols.name_at(address)
         return [*functions, Function(symbol, symbol, location)] if symbol or location else functions
 
-    def boundaries(self, progress: Callable[[float], None]) -> set[int]:
-        """Return every address at which the answer may change. This decodes all the units."""
-        starts = self._headers.boundaries
-        found = {*starts, *self.symbols.boundaries()}
-        for number, start in enumerate(starts):
-            progress(number / len(starts))
-            if (header := self._headers.at(start)) is not None:
-                self._unit(header)
-        for unit in self._decoded.values():
-            found.update(unit.positions.boundaries, unit.scopes.boundaries)
-        return found
+    def boundaries_in(self, offset: int) -> set[int]:
+        """Return the addresses at which a unit's answers may change."""
+        unit = self._unit(offset)
+        return {*unit.positions.boundaries, *unit.scopes.boundaries}
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
 
     @cached_property
-    def _headers(self) -> RangeMap[_Header]:
-        name = cache.key([self._debug]) + ".units"
-        if data := cache.load(name):
-            table = Tables(data)
-            self.warnings += table.facts["warnings"]
-            rows: list[tuple[int, ...]] = list(zip(*table.read(_UnitRanges), strict=True))
-        elif len(rows := self._unit_ranges()) >= _WORTH_CACHING:
-            builder = TablesBuilder()
-            builder.add_columns(_UnitRanges._make(zip(*rows, strict=True)))
-            cache.store(name, builder.to_bytes({"warnings": self.warnings}))
-        return RangeMap([(start, end, _Header(*header)) for start, end, *header in rows])
-
-    def _unit_ranges(self) -> list[tuple[int, ...]]:
-        """Return the rows of `_UnitRanges`."""
-        ranges: list[tuple[int, ...]] = []
+    def units(self) -> RangeMap[int]:
+        """The offset of the unit that covers each address."""
+        ranges = []
         try:
-            for unit in dwarf.read_units(self._debug, self._warn):
-                is_indexed = self._indexed_language is not None and (
-                    unit.number(dwarf.AT_LANGUAGE) == self._indexed_language
-                )
-                lines_at = unit.number(dwarf.AT_STMT_LIST)
-                if lines_at is not None and 0 <= lines_at < _LIMIT and not is_indexed:
-                    ranges += [(*each, unit.offset, lines_at) for each in self._ranges_of(unit)]
+            # That table does not tell a unit's language.
+            listed = {} if self._indexed_language else dwarf.listed_ranges(self._debug)
+            for offset, _ in dwarf.unit_extents(self._debug, self._warn):
+                found = listed.get(offset) or self._ranges_of(offset)
+                ranges += [(start, end, offset) for start, end in self._linked(found)]
         except BadDataError as error:
             self._warn(str(error))
-        return ranges
+        return RangeMap(ranges)
 
-    def _ranges_of(self, unit: dwarf.Unit) -> list[tuple[int, int]]:
+    def _ranges_of(self, offset: int) -> list[tuple[int, int]]:
         try:
-            return self._linked(self._plain_range(unit) or self._reader(unit.offset).ranges())
+            unit = self._reader.unit(offset)
+            language = unit.header.number(dwarf.AT_LANGUAGE)
+            return [] if language and language == self._indexed_language else unit.ranges()
         except BadDataError:
             self._warn("damaged units in .debug_info were skipped")
             return []
 
-    def _plain_range(self, unit: dwarf.Unit) -> list[tuple[int, int]]:
-        """Return a unit's single range from its header, at a tenth of the cost of pyelftools."""
-        low, high = unit.number(dwarf.AT_LOW_PC), unit.number(dwarf.AT_HIGH_PC)
-        if low is None or high is None or _AT_ADDR_BASE in unit.root:
-            return []
-        # From version 4 the end may be a size or an address, and only its form says which.
-        if unit.version >= 4 and high > low:
-            return []
-        return [(low, high if unit.version < 4 else low + high)]
+    @cached_property
+    def _reader(self) -> ScopeReader:
+        from gdb_ext.binary.dwarf_c_scopes import ScopeReader
 
-    def _reader(self, offset: int) -> UnitReader:
-        from gdb_ext.binary.dwarf_c_scopes import UnitReader
-
-        return UnitReader(self._debug, offset)
+        return ScopeReader(self._debug)
 
     def _linked(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
         """Drop the ranges of code that the linker discarded, which start near address zero."""
         return [
             (start, end)
             for start, end in ranges
-            if start < end and any(start in code and end <= code.stop for code in self._code)
+            for code in self._code
+            if code.start <= start < end <= code.stop
         ]
 
-    def _unit(self, header: _Header) -> _Unit:
-        if header.offset not in self._decoded:
+    def _unit(self, offset: int) -> _Unit:
+        if offset not in self._decoded:
             try:
-                self._decoded[header.offset] = self._decode(header)
+                self._decoded[offset] = self._decode(offset)
             except BadDataError:
                 self._warn("damaged units in .debug_info were skipped")
-                self._decoded[header.offset] = _NO_UNIT
-        return self._decoded[header.offset]
+                self._decoded[offset] = _NO_UNIT
+        return self._decoded[offset]
 
-    def _decode(self, header: _Header) -> _Unit:
-        reader = self._reader(header.offset)
+    def _decode(self, offset: int) -> _Unit:
+        reader = self._reader.unit(offset)
+        if (lines_at := reader.header.number(dwarf.AT_STMT_LIST)) is None:
+            return _NO_UNIT
         ranges = []
         kept: set[int] = set()
         for scope in reader.scopes():
@@ -195,7 +152,7 @@ class ForeignCode:
                 for start, end in self._linked(scope.ranges):
                     ranges.append((start, end, scope))
                     kept.add(id(scope))
-        table = read_line_table(self._debug, header.lines_at)
+        table = read_line_table(self._debug, lines_at)
         starts = {start for start, _ in self._linked(reader.ranges())}
         starts.update(start for start, _, scope in ranges if scope.caller is None)
         files = [SourceFile(name, reader.directory) for name in table.files]

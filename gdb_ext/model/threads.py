@@ -160,6 +160,9 @@ class ThreadAccess(Protocol):
     def is_scheduling(self, pc: int) -> bool:
         """Return whether a C frame is one of those from which the scheduler is entered."""
 
+    def prepare(self) -> None:
+        """Load the code that `read` and `explain` need, so that a pause does not wait for it."""
+
     def id_on(self, memory: Memory, registers: Registers) -> int | None:
         """Return the thread that an OS thread is running, without reading any other."""
 

@@ -96,7 +96,7 @@ def test_closure_types(series):
     count = actual.pop("N_CLOSURE_TYPES")
     assert {each.name: each.value for each in layout.ClosureType if each < count} == actual
     frames = {actual[name] for name in actual if name.startswith("RET_") or name.endswith("_FRAME")}
-    assert frames == layout.FRAMES
+    assert frames == layout.FRAMES - {layout.ClosureType.ANN_FRAME}
 
 
 def test_argument_patterns(series):

@@ -119,14 +119,13 @@ def test_the_cached_table_gives_the_same_answers(tmp_path):
     assert ask(1) == direct
 
 
-def test_the_cached_ranges_of_many_units_give_the_same_answers(tmp_path):
+def test_many_units_give_the_same_answers_each_time(tmp_path):
     source = "".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(60))
     (tmp_path / "many.c").write_text(source + "int main(void) { return 0; }\n")
     run([tool("gcc"), "-g", "-ffunction-sections", "many.c", "-o", "main"], tmp_path)
     words = "addr2line", "-fps", "-e", tmp_path / "main", hex(extent(tmp_path / "main", "f41")[0])
     for _ in ("cold", "warm"):
         assert inspect(*words, XDG_CACHE_HOME=tmp_path).stdout == "f41 at many.c:42\n"
-        assert list(tmp_path.glob("*/*.units"))
 
 
 def test_haskell_and_c_in_one_binary():

@@ -36,8 +36,8 @@ ORDER = {
         folded_code symbol_table ownership""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
-    "haskell/threads": """hangs deaths|sent_exceptions damage phrases mvar_holders thread neighbourhood
-        event_waits same_stack""",
+    "haskell/threads": """hangs deaths|sent_exceptions damage phrases mvar_holders thread
+        neighbourhood event_waits same_stack""",
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written
@@ -61,7 +61,7 @@ ORDER = {
     "render": """heap flame_graph exceptions threads backtrace folding value excerpt findings
         progress style""",
     "model": """language sandbox heap_report variables profile exceptions threads describe trace
-        stepping frames c_unwinder image memory values certainty""",
+        stepping c_unwinder image frames memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
@@ -231,7 +231,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
         *("indexing", "index/parallel", "heap/remote_engine"),  # They pass it to their parent.
         "render/heap",  # Any JSON may be given as a baseline.
-        *("binary/dwarf_c_scopes", "haskell/library/registry"),  # They call code that is not ours.
+        "haskell/library/registry",  # It calls code that is not ours.
         "compiler/assembler",  # The build must go on.
         *("compiler/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.
         "debugger/host/console",  # An unknown character set is a LookupError.

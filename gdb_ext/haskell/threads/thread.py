@@ -10,7 +10,7 @@ from itertools import islice
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
-from gdb_ext.haskell.names.labels import owner_in
+from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import (
@@ -46,6 +46,8 @@ _EVENT_MODULES = (
     "GHC.Event.TimerManager",
     "GHC.Event.EPoll",
     "GHC.Event.Poll",
+    "GHC.Event.Array",
+    "GHC.Event.Internal.Backend",
 )
 
 
@@ -321,11 +323,16 @@ class Thread:
         sites = self.trace(_FRAMES_FOR_STATE).sites[:_FRAMES_FOR_STATE]
         if any(map(self._threads.is_users, sites)):
             return False
-        places = (self._threads.program.place(site.address) for site in sites)
-        return any(
-            place and (owner_in(place.name) or place.name).startswith(_EVENT_MODULES)
-            for place in places
-        )
+        places = [self._threads.program.place(site.address) for site in sites]
+        names = [owner_in(place.name) or place.name for place in places if place]
+        if UNKNOWN_CODE in names and self.state is ThreadState.FOREIGN_CALL:
+            with contextlib.suppress(BadDataError):  # The managers' loops hold their state.
+                for frame, table in islice(self.stack.frames(), _FRAMES_FOR_STATE):
+                    held = map(
+                        self._heap.memory.word, stack.pointer_slots(self._heap, frame, table)
+                    )
+                    names += [self._threads.inspector.closure(each).constructor for each in held]
+        return any(name.startswith(_EVENT_MODULES) for name in names)
 
 
 _ACTIVITIES = {
