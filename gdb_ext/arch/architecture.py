@@ -12,6 +12,7 @@ Registers = dict[str, int]
 class Architecture(NamedTuple):
     name: str
     elf_machine: int
+    perf_event_open: int  # The number of that system call.
     pc: str
     sp: str
     frame_pointer: str  # We tell gdb where a language's frame is by this register.

@@ -72,6 +72,7 @@ def _builds_frame(first_bytes: Callable[[int], bytes]) -> bool:
 X86_64 = Architecture(
     name="x86-64",
     elf_machine=62,
+    perf_event_open=298,
     pc="rip",
     sp="rsp",
     frame_pointer="rbp",

@@ -8,6 +8,7 @@ import os
 import shlex
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from gdb_ext.cli.messages import say
@@ -58,10 +59,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many rows to show by self time, and by total (10)",
     )
+    add("--wall", action="store_true", help="sample every Haskell thread, the waiting ones too")
+    add("--by-label", action="store_true", help="in the files below, put stacks under their labels")
     add("-o", "--output", metavar="FILE", help="write the summary there")
     for name, (what, _) in _FORMATS.items():
         add(f"--{name}", metavar="FILE", help=f"also write {what}")
-    add("-q", "--quiet", action="store_true", help="show no progress")
+    add("-q", "--quiet", action="store_true", help="print only the summary, and errors")
     parser.epilog = (
         "A PROGRAM keeps standard output and gives its exit status, so the summary goes to "
         "standard error. With -p it goes to standard output."
@@ -96,19 +99,26 @@ def _require_writable(path: str) -> None:
         raise InspectError(f'cannot write "{path}": permission denied')
 
 
+def _teller(arguments: argparse.Namespace) -> Callable[[str], None]:
+    return (lambda message: None) if arguments.quiet else say
+
+
+def _recording(arguments: argparse.Namespace, shares_terminal: bool) -> Recording:
+    meter = Meter(say, not arguments.quiet, shares_terminal)
+    return Recording(arguments.rate, arguments.wall, arguments.duration, meter)
+
+
 def _profile_process(arguments: argparse.Namespace) -> int:
-    process = LiveProcess(arguments.pid, say)
+    process = LiveProcess(arguments.pid, _teller(arguments))
     title = f"{process.thread_name(process.pid)}, process {process.pid}"
     sampler = Sampler(process, arguments.depth, may_hold=False)
     signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
-    recording = Recording(arguments.rate)
-    recording.run(
-        sampler, arguments.duration, Meter(say, not arguments.quiet, shares_terminal=False)
-    )
-    if recording.error and not recording.samples:
+    recording = _recording(arguments, shares_terminal=False)
+    recording.run(sampler)
+    if recording.error and not sampler.samples:
         raise recording.error
-    if sampler.has_ended:
-        say(f"process {process.pid} has ended")
+    if recording.has_ended:
+        _teller(arguments)(f"process {process.pid} has ended")
     return 0 if _report(arguments, recording, title) else 1
 
 
@@ -123,16 +133,14 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     except (OSError, ValueError) as error:
         say(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-    recording = Recording(arguments.rate)
+    recording = _recording(arguments, shares_terminal=sys.stdout.isatty())
     status = None
     try:
-        process = LiveProcess(child, say)
+        process = LiveProcess(child, _teller(arguments))
     except ProcessEndedError:
         pass
     else:
-        sampler = Sampler(process, arguments.depth, may_hold=True)
-        meter = Meter(say, not arguments.quiet, shares_terminal=sys.stdout.isatty())
-        recording.run(sampler, arguments.duration, meter)
+        recording.run(Sampler(process, arguments.depth, may_hold=True))
         status = process.exit_status
     if status is None and recording.interruption:
         _pass_on(recording.interruption, child)
@@ -162,9 +170,9 @@ def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> 
     is_whole = recording.error is None
     if recording.error:
         say(str(recording.error))
-    profile = Profile(
-        recording.samples, arguments.rate, recording.languages, Progress("naming the frames", say)
-    )
+    sampler, progress = recording.sampler, Progress("naming the frames", _teller(arguments))
+    samples, languages = (sampler.samples, sampler.languages) if sampler else (Counter(), {})
+    profile = Profile(samples, arguments.rate, languages, progress, arguments.by_label)
     summary = "".join(f"{line}\n" for line in _summary(arguments, recording, profile, title))
     files = [(arguments.output, summary)] if arguments.output else []
     for name, (_, render) in _FORMATS.items():
@@ -185,17 +193,27 @@ def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> 
 def _summary(
     arguments: argparse.Namespace, recording: Recording, profile: Profile, title: str
 ) -> Iterator[str]:
-    yield f"{recording.taken:,} samples in {recording.seconds:.1f} s of {printable(title)}"
+    taken = recording.sampler.taken if recording.sampler else 0
+    yield f"{taken:,} samples in {recording.seconds:.1f} s of {printable(title)}"
     if not profile.count:
         if recording.seconds * arguments.rate < 10:
             yield "It ended too soon to be sampled."
         else:
-            yield "No thread was running; `fun-inspect stacks` shows what a process waits for."
+            yield "No thread was running; --wall and `fun-inspect stacks` show what it waits for."
         return
     yield ""
     yield from summary_lines(profile, arguments.top)
-    if recording.taken < 0.9 * profile.count:
-        rate = arguments.rate * recording.taken / profile.count
+    if recording.refusal:
+        yield (
+            f"perf_event_open was refused ({recording.refusal}), so samples fell when this command "
+            "woke. Work in bursts of a few milliseconds can then be missed almost wholly, and "
+            "kernel time counts for its caller. A container's seccomp profile, or a "
+            "kernel.perf_event_paranoid above 2, is the usual cause."
+        )
+    if arguments.wall:
+        yield "These are shares of all the threads' time, whether they ran or waited."
+    if taken < 0.9 * profile.count:
+        rate = arguments.rate * taken / profile.count
         yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-    for language in recording.languages.values():
+    for language in recording.sampler.languages.values() if recording.sampler else ():
         yield from language.advice(profile)

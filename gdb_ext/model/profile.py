@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from itertools import groupby
@@ -24,12 +24,16 @@ class Activity(Enum):
     FOREIGN = "foreign code"
     COLLECTOR = "garbage collector"
     RUNTIME = "runtime"
+    KERNEL = "kernel"
+    WAITING = "waiting"
 
 
 class RawSample(NamedTuple):
     program: Program
-    sites: tuple[Site, ...]  # Innermost first.
+    sites: tuple[Site, ...]  # Innermost first. There are none for time in the kernel.
     is_cut: bool
+    label: str = ""  # Of the thread.
+    waits_for: str = ""
 
 
 class Call(NamedTuple):
@@ -57,9 +61,12 @@ class Profiling(Protocol):
     """A language's part in one recording."""
 
     def unwinder(self, program: Program) -> Unwinder:
-        """Return an unwinder for samples. It may stop early, with the problem TOO_DEEP."""
+        """Return an unwinder for samples. It may stop early, with the problem TOO_DEEP.
 
-    def activity_of(self, image: Image, function: str) -> Activity:
+        It is given a `Snapshot`, and its batches are read after the thread has gone on.
+        """
+
+    def activity_of(self, image: Image, function: str, address: int) -> Activity:
         """Return whether a C function is the collector's, the runtime's, or foreign code."""
 
     def knows_collector(self, image: Image) -> bool:
@@ -76,6 +83,7 @@ class Profile:
         rate: float,
         languages: Mapping[str, Profiling],
         progress: Callable[[float], None],
+        by_label: bool = False,
     ) -> None:
         """Count samples.
 
@@ -84,6 +92,8 @@ class Profile:
         self._profilings = languages
         self.rate = rate
         self.stacks: Counter[Stack] = Counter()
+        self.labelled: dict[str, Counter[Stack]] = defaultdict(Counter)
+        self._by_label = by_label
         self.count = sum(samples.values())
         self.cut = sum(count for sample, count in samples.items() if sample.is_cut)
         programs = {sample.program for sample in samples}
@@ -97,7 +107,15 @@ class Profile:
         self._calls: dict[tuple[Program, Site], list[Call]] = {}
         for number, (sample, count) in enumerate(samples.items()):
             progress(number / len(samples))
-            self.stacks[self._stack(sample)] += count
+            stack = self._stack(sample)
+            self.stacks[stack] += count
+            self.labelled[sample.label][stack] += count
+
+    def drawn_stacks(self) -> Iterator[tuple[list[Call], int]]:
+        """Yield the functions of each stack, and its count. They may start with a label."""
+        for label, stacks in self.labelled.items() if self._by_label else [("", self.stacks)]:
+            root = [Call(f"<{label_text(label)}>", None, Activity.RUNTIME)] * self._by_label
+            yield from ((root + stack.functions(), count) for stack, count in stacks.items())
 
     def by_activity(self) -> Counter[Activity]:
         counts: Counter[Activity] = Counter()
@@ -105,18 +123,20 @@ class Profile:
             counts[stack.activity] += count
         return counts
 
-    def by_function(self) -> dict[Call, Tally]:
+    def by_function(self, label: str | None = None) -> dict[Call, Tally]:
         """Return the tally of each function. The runtime and the collector count as one each."""
-        return self._tally(lambda calls: [call._replace(location=None) for call in calls])
+        return self._tally(lambda calls: [call._replace(location=None) for call in calls], label)
 
     def by_line(self) -> dict[tuple[str, str], Tally]:
         """Return tallies by `FILE:LINE` and function. Code without lines counts for its caller."""
         return self._tally(lambda calls: [(str(c.location), c.name) for c in calls if c.location])
 
-    def _tally(self, keys_of: Callable[[Iterable[Call]], list[Key]]) -> dict[Key, Tally]:
+    def _tally(
+        self, keys_of: Callable[[Iterable[Call]], list[Key]], label: str | None = None
+    ) -> dict[Key, Tally]:
         own: Counter[Key] = Counter()
         total: Counter[Key] = Counter()
-        for stack, count in self.stacks.items():
+        for stack, count in (self.stacks if label is None else self.labelled[label]).items():
             is_apart = stack.calls[0].activity in (Activity.COLLECTOR, Activity.RUNTIME)
             if keys := keys_of(stack.calls[:1] if is_apart else stack.calls):
                 own[keys[-1]] += count
@@ -125,6 +145,12 @@ class Profile:
 
     def _stack(self, sample: RawSample) -> Stack:
         calls = [call for site in sample.sites for call in self._calls_at(sample.program, site)]
+        if sample.waits_for:
+            cut = [Call(TOO_DEEP, None, Activity.LANGUAGE)] * sample.is_cut
+            leaf = Call(f"<waiting: {sample.waits_for}>", None, Activity.WAITING)
+            return Stack((*cut, *reversed(calls), leaf), Activity.WAITING)
+        if not calls:
+            return _apart([], Activity.KERNEL)
         in_language = [n for n, call in enumerate(calls) if call.activity is Activity.LANGUAGE]
         native = calls[: in_language[0]] if in_language else calls
         activities = [call.activity for call in native]
@@ -175,7 +201,13 @@ class Profile:
         symbol = image.c_code.symbols.name_at(site.address - mapping.bias)
         # The C compiler's partial copies of a function have names such as schedule.part.0.
         function = symbol.partition(".")[0]
-        return self._profilings[mapping.image.language.name].activity_of(image, function)
+        return self._profilings[mapping.image.language.name].activity_of(
+            image, function, site.address - mapping.bias
+        )
+
+
+def label_text(label: str) -> str:
+    return f'thread "{label}"' if label else "no label"
 
 
 def _apart(calls: list[Call], activity: Activity) -> Stack:

@@ -15,6 +15,7 @@ from gdb_ext.model.memory import Memory
 
 MAX_NATIVE_FRAMES = 4_000_000  # A stack of 64 MiB holds no more.
 NO_LIMIT = 1 << 62
+Shortcuts = dict[int, tuple[Site, c_unwinder.Shortcut]]  # By return address.
 
 
 class Trace:
@@ -81,7 +82,10 @@ class Tracer:
         unwinders: Sequence[Unwinder],
         memory: Memory,
         plumbing: bool = False,
+        shortcuts: Shortcuts | None = None,
     ) -> None:
+        """Make a tracer. Walks over one program may share their `shortcuts`."""
+        self._shortcuts = shortcuts
         self.program = program
         self.memory = memory
         self.plumbing = plumbing
@@ -100,7 +104,8 @@ class Tracer:
         program, memory = self.program, self.memory
         # Recursion in C comes back to the same return addresses, and is unwound the short way.
         passed: set[int] = set()
-        recurring: dict[int, tuple[Site, c_unwinder.Shortcut]] = {}
+        is_shared = self._shortcuts is not None
+        recurring = {} if self._shortcuts is None else self._shortcuts
         for _ in range(MAX_NATIVE_FRAMES):
             pc = registers[program.arch.pc]
             if not interrupted and pc in recurring:
@@ -118,7 +123,8 @@ class Tracer:
                 passed.clear()
             else:
                 older = c_unwinder.caller_of(program, memory, registers, interrupted)
-                if pc in passed and (found := c_unwinder.shortcut_at(program, memory, pc)):
+                recurs = pc in passed or (is_shared and not interrupted)
+                if recurs and (found := c_unwinder.shortcut_at(program, memory, pc)):
                     recurring[pc] = Site(pc, Kind.NATIVE), found
                 passed.add(pc)
             if older is None:
@@ -133,8 +139,16 @@ class Tracer:
         functions_at: Callable[[int], int] = lambda address: 1,
     ) -> None:
         """Add the frames from `registers` on. `functions_at` counts a C frame's inlined calls."""
+        self.add_levels(trace, self.levels(registers, interrupted), functions_at)
+
+    def add_levels(
+        self,
+        trace: Trace,
+        levels: Iterable[Level],
+        functions_at: Callable[[int], int] = lambda address: 1,
+    ) -> None:
         main = self.program.symbol_extent("main")
-        for count, (_, site, segment) in enumerate(self.levels(registers, interrupted), start=1):
+        for count, (_, site, segment) in enumerate(levels, start=1):
             if segment:
                 trace.add_batches(segment.batches, segment.stand_in)
             else:

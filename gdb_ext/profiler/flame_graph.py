@@ -11,15 +11,17 @@ _HUES = {
     Activity.FOREIGN.value: 120,
     Activity.COLLECTOR.value: 205,
     Activity.RUNTIME.value: 275,
+    Activity.KERNEL.value: 0,
+    Activity.WAITING.value: 175,
 }
 
 
 def flame_graph(profile: Profile, title: str) -> str:
     root = Tree()
-    for stack, count in profile.stacks.items():
+    for calls, count in profile.drawn_stacks():
         node = root
         node.count += count
-        for call in stack.functions():
+        for call in calls:
             node = node.children.setdefault((call.name, _kind(call)), Tree())
             node.count += count
     return draw(root, title, _HUES, lambda count: f"{count:,} samples")

@@ -1,25 +1,19 @@
-"""Runs a sampler against the clock until the process ends, time is up or the user interrupts."""
+"""Samples a process until it ends, time is up or the user interrupts."""
 
 from __future__ import annotations
 
-import math
-import random
 import signal
-import statistics
 import time
-from collections import Counter, deque
 
 from gdb_ext.errors import InspectError
-from gdb_ext.model.profile import Profiling, RawSample
+from gdb_ext.profiler import by_cpu_clock
+from gdb_ext.profiler.by_wall_clock import ByWallClock
 from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.render.progress import Meter
+from gdb_ext.targets import cpu_clock
 from gdb_ext.targets.live import ProcessEndedError
 
-# Reading a thread's stack may take this share of its time; beyond that, samples are spaced out.
-MAX_SHARE = 0.1
-# A sample's cost is the median of this many, since the first look at any code is slow.
-_RECENT_ROUNDS = 6
-_JITTER = 0.3  # Keeps samples from falling into step with a timer of the program's.
+_SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
 
 def stop_signals() -> set[signal.Signals]:
@@ -29,46 +23,59 @@ def stop_signals() -> set[signal.Signals]:
 
 
 class Recording:
-    """Takes samples at a steady rate.
+    """The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample."""
 
-    The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample.
-    """
-
-    def __init__(self, rate: float) -> None:
-        self.samples: Counter[RawSample] = Counter()
-        self.taken = 0  # The samples really taken. A late one counts several times in `samples`.
+    def __init__(self, rate: float, with_waiting: bool, duration: float, meter: Meter) -> None:
+        self.sampler: Sampler | None = None
         self.seconds = 0.0
+        self.has_ended = False  # Whether the process has.
         self.interruption: signal.struct_siginfo | None = None
         self.error: InspectError | None = None
-        self.languages: dict[str, Profiling] = {}
-        self._interval = 1 / rate
+        # Why there are no clocks of processor time, if they are wanted.
+        self.refusal = "" if with_waiting else cpu_clock.refusal()
+        self._rate, self._with_waiting, self._duration, self._meter = (
+            rate,
+            with_waiting,
+            duration,
+            meter,
+        )
+        self._start = 0.0
+        self._suspension = 0
+        self._signals = stop_signals() | _SUSPENDING
 
-    def run(self, sampler: Sampler, duration: float, meter: Meter) -> None:
-        self.languages, signals = sampler.languages, stop_signals()
-        start = due = time.monotonic()
-        costs = deque([0.0] * _RECENT_ROUNDS, maxlen=_RECENT_ROUNDS)
+    def run(self, sampler: Sampler) -> None:
+        self.sampler, self._start = sampler, time.monotonic()
+        clock: ByWallClock | by_cpu_clock.ByCpuClock
+        if self._with_waiting or self.refusal:
+            clock = ByWallClock(sampler, self._rate, self._with_waiting)
+        else:
+            clock = by_cpu_clock.ByCpuClock(sampler, self._rate)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SUSPENDING | by_cpu_clock.SIGNALS)
         try:
-            while not sampler.has_ended and self.seconds < duration:
-                # A sample that comes after a longer wait stands for all of that time.
-                weight = max(
-                    math.ceil(statistics.median_low(costs) / MAX_SHARE / self._interval), 1
-                )
-                now, gap = time.monotonic(), weight * self._interval
-                # The time that a sample takes is part of the gap, unless it was most of it.
-                due = max(due + gap, now + gap / 2)
-                wait = due - now + self._interval * random.uniform(-_JITTER, _JITTER)
-                self.interruption = signal.sigtimedwait(signals, wait)
-                self.seconds = time.monotonic() - start
-                if self.interruption:
-                    break
-                for sample in sampler.take(gap):
-                    self.samples[sample] += weight
-                    self.taken += 1
-                costs.append(sampler.cost)
-                meter.show(self.taken, self.seconds)
+            while not self.interruption and self.seconds < self._duration:
+                clock.run(self._wait)
+                if self._suspension:  # Ctrl-Z has waited until the process was let go.
+                    self._suspension = 0
+                    signal.raise_signal(signal.SIGSTOP)
         except ProcessEndedError:
-            sampler.has_ended = True
+            self.has_ended = True
         except InspectError as error:
             self.error = error
         finally:
-            meter.clear()
+            self._meter.clear()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _wait(self, seconds: float, others: set[int]) -> int | None:
+        """Return one of `others`, or zero after `seconds`; None if sampling must cease."""
+        assert self.sampler is not None
+        self._meter.show(self.sampler.taken, self.seconds)
+        seconds = max(min(seconds, self._duration - self.seconds), 0)
+        received = signal.sigtimedwait(self._signals | others, seconds)
+        self.seconds = time.monotonic() - self._start
+        if received and received.si_signo in _SUSPENDING:
+            self._suspension = received.si_signo
+        elif received and received.si_signo not in others:
+            self.interruption = received
+        elif self.seconds < self._duration:
+            return received.si_signo if received else 0
+        return None

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdb_ext import __version__
-from gdb_ext.model.profile import Activity, Call, Profile, Tally
+from gdb_ext.model.profile import Activity, Call, Profile, Tally, label_text
 from gdb_ext.text import printable
 
 _FEW_SAMPLES = 100
+_ALWAYS_SHOWN = (Activity.LANGUAGE, Activity.FOREIGN, Activity.COLLECTOR)
 _WITHOUT_SYMBOLS = {
     Activity.FOREIGN: "foreign code, or calls into the runtime",
     Activity.COLLECTOR: "",
@@ -29,7 +30,7 @@ def summary_lines(profile: Profile, top: int) -> Iterator[str]:
     activities = profile.by_activity()
     for activity in Activity:
         label = _label(profile, activity)
-        if label and (activities[activity] or activity is not Activity.RUNTIME):
+        if label and (activities[activity] or activity in _ALWAYS_SHOWN):
             yield f"{activities[activity] / profile.count:7.1%}  {label}"
     functions = profile.by_function().items()
     rows = [_Row(_function_text(call), tally, call.is_own) for call, tally in functions]
@@ -37,6 +38,7 @@ def summary_lines(profile: Profile, top: int) -> Iterator[str]:
     lines = profile.by_line().items()
     rows = [_Row(f"{place}  {printable(name)}", tally, True) for (place, name), tally in lines]
     yield from _table("line", rows, profile.count, top)
+    yield from _labels(profile, top)
     if notes := list(_notes(profile)):
         yield ""
         yield from notes
@@ -45,7 +47,8 @@ def summary_lines(profile: Profile, top: int) -> Iterator[str]:
 def _label(profile: Profile, activity: Activity) -> str:
     if activity is Activity.LANGUAGE:
         return " and ".join(profile.languages)
-    return str(activity.value) if profile.knows_collector else _WITHOUT_SYMBOLS[activity]
+    name = str(activity.value)
+    return name if profile.knows_collector else _WITHOUT_SYMBOLS.get(activity, name)
 
 
 def _function_text(call: Call) -> str:
@@ -69,6 +72,23 @@ def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str
         yield f"{'':17}... and {len(rows) - len(chosen):,} more; --top shows them"
 
 
+def _labels(profile: Profile, top: int) -> Iterator[str]:
+    """Yield the share of each thread label, and the function in which most of that is spent."""
+    if not any(profile.labelled):
+        return
+    yield ""
+    yield f"{'share':>7}  thread label, and its busiest function"
+    counts = Counter({label: sum(stacks.values()) for label, stacks in profile.labelled.items()})
+    for label, count in counts.most_common(top):
+        busiest, _ = max(profile.by_function(label).items(), key=lambda each: each[1].own)
+        yield (
+            f"{count / profile.count:7.1%}  {printable(label_text(label))}: "
+            f"{_function_text(busiest)}"
+        )
+    if len(counts) > top:
+        yield f"{'':9}... and {len(counts) - top:,} more; --top shows them"
+
+
 def _notes(profile: Profile) -> Iterator[str]:
     if not profile.languages:
         yield "No Haskell or SML was found in this process, and its children are not followed."
@@ -90,8 +110,8 @@ def _notes(profile: Profile) -> Iterator[str]:
 def folded(profile: Profile) -> str:
     """Return one line for each stack, as flamegraph.pl and inferno read them."""
     counts: Counter[str] = Counter()
-    for stack, count in profile.stacks.items():
-        names = (printable(call.name).replace(";", r"\x3b") for call in stack.functions())
+    for calls, count in profile.drawn_stacks():
+        names = (printable(call.name).replace(";", r"\x3b") for call in calls)
         counts[";".join(names)] += count
     return "".join(f"{stack} {count}\n" for stack, count in sorted(counts.items()))
 
@@ -110,8 +130,8 @@ def speedscope(profile: Profile, title: str) -> str:
             frames[numbers[key]].setdefault("file", printable(call.location.file.path))
         return numbers[key]
 
-    for stack, count in profile.stacks.items():
-        counts[tuple(map(number, stack.functions()))] += count
+    for calls, count in profile.drawn_stacks():
+        counts[tuple(map(number, calls))] += count
     sampled = {
         "type": "sampled",
         "name": printable(title),

@@ -38,7 +38,7 @@ class StandardMl:
     def profiling(self, depth: int) -> Profiling:
         from gdb_ext.sml.profiling import SmlProfiling
 
-        return SmlProfiling()
+        return SmlProfiling(depth)
 
     def findings(self, image: Image) -> list[Finding]:
         assert image.index is not None

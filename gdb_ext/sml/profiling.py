@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.model.frames import Segment
 from gdb_ext.model.image import Image, Program
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.profile import Activity, Profile
 from gdb_ext.sml.unwinder import SmlUnwinder
 
@@ -13,13 +16,33 @@ _COLLECTOR_ENTRY = "GC_collect"
 _RUNTIME = re.compile(r"MLton_\w+|GC_\w+")
 
 
-class SmlProfiling:
-    def unwinder(self, program: Program) -> SmlUnwinder:
-        return SmlUnwinder(
-            program
-        )  # It reads a stack in small batches, only as far as it is asked.
+class _EagerUnwinder(SmlUnwinder):
+    """Reads the top of a stack at once. That is one read, so there is nothing to put off."""
 
-    def activity_of(self, image: Image, function: str) -> Activity:
+    def __init__(self, program: Program, depth: int) -> None:
+        super().__init__(program)
+        self._depth = depth
+
+    def segment(
+        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+    ) -> Segment | None:
+        segment = super().segment(memory, registers, interrupted, plumbing)
+        batches, count = [], 0
+        for batch in segment.batches if segment else ():
+            batches.append(batch)
+            if (count := count + len(batch.sites)) > self._depth:
+                break
+        return segment and segment._replace(batches=batches)
+
+
+class SmlProfiling:
+    def __init__(self, depth: int) -> None:
+        self._depth = depth
+
+    def unwinder(self, program: Program) -> SmlUnwinder:
+        return _EagerUnwinder(program, self._depth)
+
+    def activity_of(self, image: Image, function: str, address: int) -> Activity:
         if function in (_COLLECTOR_ENTRY, "performGC"):
             return Activity.COLLECTOR
         return Activity.RUNTIME if _RUNTIME.fullmatch(function) else Activity.FOREIGN

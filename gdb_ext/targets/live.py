@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
@@ -72,6 +73,9 @@ class LiveProcess:
         """
         return self._tracees.exit_statuses.get(self.pid)
 
+    def note_exits(self, statuses: dict[int, int]) -> None:
+        self._tracees.exit_statuses.update(statuses)
+
     def threads(self) -> list[int]:
         try:
             return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
@@ -86,6 +90,14 @@ class LiveProcess:
         """Return how long a thread has run for; None if the kernel does not keep count."""
         nanoseconds = self._read(thread, "schedstat").partition(b" ")[0]
         return int(nanoseconds or 0) / 1e9 if _counts_processor_time() else None
+
+    def signals_in_use(self, thread: int) -> set[int]:
+        """Return the signals that a thread blocks, or that its process has a handler for."""
+        masks = re.findall(rb"\nSig(?:Blk|Cgt):\s*(\w+)", self._read(thread, "status"))
+        return {n + 1 for mask in masks for n in range(64) if int(mask, 16) >> n & 1}
+
+    def is_traced_by(self, thread: int, tracer: int) -> bool:
+        return self._status(thread, "TracerPid") in (str(tracer), str(os.getpid()))
 
     def thread_name(self, thread: int) -> str:
         return decode(self._read(thread, "comm")).removesuffix("\n")
@@ -118,7 +130,7 @@ class LiveProcess:
             try:
                 self._memory_file = os.open(f"{self.folder()}/mem", os.O_RDONLY)
             except OSError as error:
-                raise self._refusal(self.pid, error) from None
+                raise self.refusal(self.pid, error) from None
         return self._memory_file
 
     def folder(self) -> str:
@@ -159,9 +171,9 @@ class LiveProcess:
             self._tracees.interrupt(thread)
         except OSError as error:
             if self.state(thread) not in ENDED_STATES:
-                raise self._refusal(thread, error) from None
+                raise self.refusal(thread, error) from None
 
-    def _refusal(self, thread: int, error: OSError) -> InspectError:
+    def refusal(self, thread: int, error: OSError) -> InspectError:
         if not isinstance(error, PermissionError):
             return ProcessEndedError(self.pid)
         tracer, scope = self._status(thread, "TracerPid"), _ptrace_scope()
@@ -212,7 +224,7 @@ class LiveProcess:
             with open(f"/proc/{self.pid}/task/{thread}/maps", "rb") as file:
                 lines = file.read().split(b"\n")
         except OSError as error:
-            raise self._refusal(thread, error) from None
+            raise self.refusal(thread, error) from None
         regions = []
         for line in lines:
             fields = decode(line).split(None, 5)

@@ -16,14 +16,24 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
 
 # From sys/ptrace.h.
-_GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 12, 17, 0x4206, 0x4207
-_ANY_THREAD = 0x40000000  # __WALL
+_GET_REGISTERS, _DETACH, SEIZE, INTERRUPT = 12, 17, 0x4206, 0x4207
+ANY_THREAD = 0x40000000  # __WALL
+# Collecting a stop would drop its signal, were this process to die before it passed that on.
+PEEK = os.WEXITED | os.WSTOPPED | os.WNOWAIT | os.WNOHANG | ANY_THREAD
 _RECHECK_SECONDS, _DYING_SECONDS = 0.01, 2.0
 _RegisterFile = ctypes.c_uint64 * len(NATIVE.kernel_registers)
 
 ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
 ptrace.restype = ctypes.c_long
+
+
+def registers_of(thread: int) -> Registers:
+    """Return the registers of a stopped thread; none if it has been killed."""
+    values = _RegisterFile()
+    if ptrace(_GET_REGISTERS, thread, None, values):
+        return {}
+    return dict(zip(NATIVE.kernel_registers, values[:], strict=True))
 
 
 class Tracees:
@@ -39,11 +49,11 @@ class Tracees:
     def interrupt(self, thread: int) -> None:
         """Ask a thread to stop. Raises OSError if it is gone or may not be traced."""
         if thread not in self.stopping:
-            if ptrace(_SEIZE, thread, None, None):
+            if ptrace(SEIZE, thread, None, None):
                 code = ctypes.get_errno() or errno.EPERM
                 raise OSError(code, os.strerror(code))
             self.stopping.add(thread)
-            ptrace(_INTERRUPT, thread, None, None)
+            ptrace(INTERRUPT, thread, None, None)
 
     def wait(self, threads: set[int], seconds: float) -> None:
         """Wait for these threads to stop. One in uninterruptible sleep stays in `stopping`."""
@@ -56,23 +66,22 @@ class Tracees:
 
     def _has_settled(self, thread: int) -> bool:
         try:
-            changed, status = os.waitpid(thread, os.WNOHANG | _ANY_THREAD)
+            found = os.waitid(os.P_PID, thread, PEEK)
+            if found and found.si_code == os.CLD_TRAPPED:
+                is_ptrace_event = found.si_status >> 8
+                self._stopped[thread] = 0 if is_ptrace_event else found.si_status
+            elif found:
+                _, status = os.waitpid(thread, os.WNOHANG | os.WUNTRACED | ANY_THREAD)
+                if found.si_code == os.CLD_STOPPED:  # We hear of this as its parent.
+                    return False
+                self.exit_statuses[thread] = status
         except ChildProcessError:
             return True
-        if changed and os.WIFSTOPPED(status):
-            is_ptrace_event = status >> 16
-            self._stopped[thread] = 0 if is_ptrace_event else os.WSTOPSIG(status)
-        elif changed:
-            self.exit_statuses[thread] = status
-        return bool(changed)
+        return bool(found)
 
     def registers(self) -> dict[int, Registers]:
-        found = {}
-        values = _RegisterFile()
-        for thread in sorted(self._stopped):
-            if not ptrace(_GET_REGISTERS, thread, None, values):
-                found[thread] = dict(zip(NATIVE.kernel_registers, values[:], strict=True))
-        return found
+        found = ((thread, registers_of(thread)) for thread in sorted(self._stopped))
+        return {thread: registers for thread, registers in found if registers}
 
     def release(self) -> None:
         """Let every stopped thread go on, with the signal that it was about to receive."""

@@ -25,9 +25,9 @@ ORDER = {
     "debugger/symbols": "separate_debug_file breakpoints handover",
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
-    "profiler": "recording sampler flame_graph text_formats",
+    "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
     "targets": """ghost heap_survey heap_copy brief_pause memory_copy surroundings live x86_64
-        ptrace core core_files images""",
+        cpu_clock attachment ptrace core core_files images""",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",

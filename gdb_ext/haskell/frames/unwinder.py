@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary import dwarf_frames as cfi
-from gdb_ext.errors import BadDataError
+from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.frames.visible_frames import NOTHING, FrameNamer
 from gdb_ext.haskell.index_schema import haskell_files, no_facts
 from gdb_ext.haskell.names import labels
@@ -197,7 +197,7 @@ class HaskellUnwinder:
         else:
             yield from self.batches_of(self.heap(memory), callers, site, plumbing)
 
-    def _alone(self, site: Site, error: BadDataError) -> Batch:
+    def _alone(self, site: Site, error: InspectError) -> Batch:
         """Return the one frame of running code whose callers cannot be read."""
         sites = self.namer.code(site).sites
         return Batch(list(sites), [0] * len(sites), 0, str(error))
@@ -211,24 +211,28 @@ class HaskellUnwinder:
 
     def callers(self, memory: Memory, registers: Registers, base: int) -> stack.Stack:
         """Return the stack of the callers of the code that has these registers."""
-        return stack.Stack(self.heap(memory), *self._callers_start(memory, registers, base))
+        _, chunk, sp = self._top(memory, registers, base)
+        return stack.Stack(self.heap(memory), chunk, self._start_in(memory, registers, chunk, sp))
 
-    def _callers_start(
-        self, memory: Memory, registers: Registers, base: int
-    ) -> tuple[stack.Chunk, int]:
+    def _top(self, memory: Memory, registers: Registers, base: int) -> tuple[int, stack.Chunk, int]:
+        """Return the thread, its newest chunk, and its stack pointer."""
         self.require_known_layout()
-        heap, pc, sp = self.heap(memory), registers[self.arch.pc], registers[SP]
         thread, is_suspended = self.thread_at(memory, registers, base)
-        chunk = stack.top_chunk(heap, thread)
+        chunk, sp = stack.top_chunk(self.heap(memory), thread), registers[SP]
         if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
             sp = chunk.sp  # The runtime has moved the stack, or has yet to load Sp.
+        return thread, chunk, sp
+
+    def _start_in(self, memory: Memory, registers: Registers, chunk: stack.Chunk, sp: int) -> int:
+        """Return the first frame of a caller."""
+        heap, pc = self.heap(memory), registers[self.arch.pc]
         place = self.program.place(pc)
         size = self._own_bytes(place, pc) if place else None
         expected = None if size is None else sp + size
         start, is_exact = self._first_frame(heap, sp, chunk.end, expected)
         if not is_exact and place and start < chunk.end:
             start += self._own_frame_bytes(memory, place, pc, memory.word(start))
-        return chunk, start
+        return start
 
     def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
         """Return the thread that the code at `base` runs, and whether it is in a safe C call."""

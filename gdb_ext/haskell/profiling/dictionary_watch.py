@@ -32,8 +32,8 @@ class DictionaryWatch:
         self.sightings: dict[str, Counter[str]] = defaultdict(Counter)
         self._program = program
 
-    def examine(self, inspector: Inspector, registers: Registers, run: Run) -> None:
-        """Record the dictionaries near the top of a paused thread's stack."""
+    def examine(self, inspector: Inspector, registers: Registers, run: Run) -> set[tuple[str, str]]:
+        """Return the functions near the top of a stack, each with a dictionary that it holds."""
         seen = set()
         for owner, pointer in set(self._held(inspector, registers, run)):
             with contextlib.suppress(BadDataError):
@@ -43,6 +43,9 @@ class DictionaryWatch:
                 )
                 if name := max(map(inspector.dictionary_name, ends), key=len):
                     seen.add((owner, name))
+        return seen
+
+    def record(self, seen: set[tuple[str, str]]) -> None:
         for owner, name in seen:
             self.sightings[owner][name] += 1
 

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.errors import BadDataError
+from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
 from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
-from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.thread_list import generations, label_of
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.program_cache import ProgramCache
+from gdb_ext.haskell.x86_64.registers import R1
+from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.frames import Batch, Site
+from gdb_ext.model.frames import Batch, Kind, Segment, Site
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.memory import Memory
+from gdb_ext.model.memory import Memory, Reader, Snapshot
 from gdb_ext.model.profile import TOO_DEEP, Activity, Profile
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
@@ -39,26 +41,30 @@ _COLLECTOR = (
     "nonmovingConcurrentMark",
     "performGC",
 )
-_RUNTIME = re.compile(
-    r"hs_(main|init\w*|exit_?)|schedule\w*|workerStart|itimer_thread_func|(suspend|resume)Thread"
-    r"|newCAF|dirty_[A-Z_]+|Stg(Run|Return)"
-)
+# Some of the runtime's C functions. With its own Haskell-like code, they mark out its place.
+_LANDMARKS = (*_COLLECTOR, "hs_main", "hs_init_ghc", "newCAF", "initTicker", "rts_lock", "allocate")
+_BYTES_PER_FRAME = 64  # So much is copied for each frame of the depth.
+_WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
+_ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
+_FIRST_CAUTION, _MAX_CAUTION = 50, 5000  # In samples.
 
 
 class HaskellProfiling:
     def __init__(self, depth: int) -> None:
         self._depth = depth
+        self._runtimes: dict[Image, range] = {}
         self._watches: dict[Program, DictionaryWatch] = {}
 
     def unwinder(self, program: Program) -> SamplingUnwinder:
         self._watches[program] = DictionaryWatch(program)
         return SamplingUnwinder(program, self._depth, self._watches[program])
 
-    def activity_of(self, image: Image, function: str) -> Activity:
-        if function in _COLLECTOR:
-            return Activity.COLLECTOR
-        is_runtime = _RUNTIME.fullmatch(function) or image.name.startswith("libHSrts")
-        return Activity.RUNTIME if is_runtime else Activity.FOREIGN
+    def activity_of(self, image: Image, function: str, address: int) -> Activity:
+        if image not in self._runtimes:
+            self._runtimes[image] = _runtime_within(image)
+        if address not in self._runtimes[image]:
+            return Activity.FOREIGN
+        return Activity.COLLECTOR if function in _COLLECTOR else Activity.RUNTIME
 
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None
@@ -66,6 +72,24 @@ class HaskellProfiling:
     def advice(self, profile: Profile) -> Iterator[str]:
         sightings = {program: watch.sightings for program, watch in self._watches.items()}
         return advice_lines(profile, sightings)
+
+
+def _runtime_within(image: Image) -> range:
+    """Return the runtime's code in a file. The linker puts it together, after every package's."""
+    index = image.index
+    if index is None or not (stg_run := facts_of(index)["stg_run"]):
+        return range(0)
+    if image.name.startswith("libHSrts"):
+        return image.extent
+    routines = list(zip(index.origins, index.ends, strict=True))
+    marks = [stg_run, *(sum(found) for found in map(image.symbol, _LANDMARKS) if found)]
+    marks += [end for origin, end in routines if origin == Origin.RUNTIME]
+    named = (
+        n for n, (origin, end) in enumerate(routines) if origin > Origin.RUNTIME and end < stg_run
+    )
+    is_stripped = not facts_of(index)["has_symbols"]
+    last = max((n for n in named if is_stripped or index.symbol(n)), default=None)
+    return range(0 if last is None else index.ends[last], max(marks))
 
 
 class SamplingUnwinder(HaskellUnwinder):
@@ -83,23 +107,93 @@ class SamplingUnwinder(HaskellUnwinder):
         self._cache = ProgramCache(program)
         self._depth = depth
         self._walks = 0
+        # For so many samples all is decoded in the pause, because putting it off has lost frames.
+        self._caution, self._next_caution = 0, _FIRST_CAUTION
+        self._counters: list[int] = []  # Where each generation counts its collections.
         self._black_hole = program.symbol("stg_BLACKHOLE_info")
 
-    def _batches(
-        self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
-    ) -> Iterator[Batch]:
-        heap, first = self.heap(memory), self.namer.code(site)
+    def segment(
+        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+    ) -> Segment | None:
+        """Copy the top of a stack, and leave decoding it until its batches are asked for."""
+        assert isinstance(memory, Snapshot)
+        site = Site(registers[self.arch.pc], Kind.RUNNING if interrupted else Kind.RETURN)
+        is_haskell = self.has_runtime and self.program.place(site.address) is not None
+        if not is_haskell or not (base := self.c_stack_base(memory, registers[self.arch.sp])):
+            return super().segment(memory, registers, interrupted, plumbing)
+        heap, stand_in = self.heap(memory), self.stg_run + STG_RETURN
         try:
-            chunk, sp = self._callers_start(memory, registers, base)
+            thread, chunk, sp = self._top(memory, registers, base)
+            chunks = self._copy(memory, heap, chunk._replace(sp=sp), registers)
+            label, call = label_of(heap, thread), heap.field(thread, heap.layout.bound)
+            is_callback = bool(call and memory.word(call + layout.IN_CALL_RESULT))
+            count = self._collections(memory.read)
+        except InspectError as error:
+            return Segment(base, [self._alone(site, error)], None, stand_in)
+        batches: Iterable[Batch] = self._decode(memory, registers, site, chunks, count)
+        if self._caution:
+            self._caution, batches = self._caution - 1, list(batches)
+        # Beneath any other thread there is only the scheduler.
+        caller = self._caller(memory, registers, base, True, False) if is_callback else None
+        return Segment(base, batches, caller, stand_in, label=label)
+
+    def _copy(
+        self, memory: Snapshot, heap: Heap, top: stack.Chunk, registers: Registers
+    ) -> list[stack.Chunk]:
+        chunks, room = [top], self._depth * _BYTES_PER_FRAME
+        while True:
+            _, _, sp, end = chunks[-1]
+            memory.keep(sp, end)
+            if (room := room - (end - sp)) <= 0 or not (
+                following := stack.next_chunk(heap, chunks[-1])
+            ):
+                break
+            chunks.append(stack.read_chunk(heap, following))
+        words = memory.words(top.sp, min((top.end - top.sp) // WORD, _WORDS_FOLLOWED))
+        arena = top.sp >> _ARENA_BITS
+        memory.keep_pages(
+            [each for each in (*words, registers[R1]) if each >> _ARENA_BITS == arena]
+        )
+        return chunks
+
+    def _collections(self, read: Reader) -> list[bytes]:
+        if not self._counters and self._stopped:
+            found = generations(self.program, self._stopped[0].memory)
+            self._counters = [each + layout.GENERATION_COLLECTIONS for each in found]
+        return [read(each, 4) for each in self._counters]
+
+    def _decode(
+        self,
+        memory: Snapshot,
+        registers: Registers,
+        site: Site,
+        chunks: list[stack.Chunk],
+        count: list[bytes],
+    ) -> Iterator[Batch]:
+        """Objects that were not copied are read now. They hold until the next collection ends."""
+        heap, first = self.heap(memory), self.namer.code(site)
+
+        def attempt() -> tuple[stack.Run, list[Batch]]:
+            sp = self._start_in(memory, registers, chunks[0], chunks[0].sp)
+            runs = list(self._runs(heap, [chunks[0]._replace(sp=sp), *chunks[1:]]))
+            return runs[0], list(self.namer.batches(heap, runs, first, sp, False))
+
+        try:
+            top, batches = attempt()
+            self._walks, seen = self._walks + 1, set()
+            if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
+                seen = self._dictionaries.examine(Inspector(self._cache, heap), registers, top)
+            if not memory.late or self._collections(memory.read_again) == count:
+                self._dictionaries.record(seen)
+            else:
+                memory.refuse_late()
+                doubtful, (_, batches) = batches, attempt()
+                if doubtful != batches:
+                    self._caution = self._next_caution
+                    self._next_caution = min(2 * self._next_caution, _MAX_CAUTION)
         except BadDataError as error:
-            yield self._alone(site, error)
-            return
-        runs = self._runs(heap, sp, chunk.end)
-        top = next(runs)
-        self._walks += 1
-        if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
-            self._dictionaries.examine(Inspector(self._cache, heap), registers, top)
-        yield from self.namer.batches(heap, itertools.chain([top], runs), first, sp, plumbing)
+            batches = [self._alone(site, error)]
+        yield from batches
 
     @staticmethod
     def _first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
@@ -115,30 +209,22 @@ class SamplingUnwinder(HaskellUnwinder):
                 return start, is_exact
         return stack.first_frame(heap, sp, end, expected)
 
-    def _runs(self, heap: Heap, sp: int, end: int) -> Iterator[stack.Run]:
-        """Yield the stack's frames lazily.
-
-        A sample needs no depths, so later chunks are not read.
-        """
+    def _runs(self, heap: Heap, chunks: list[stack.Chunk]) -> Iterator[stack.Run]:
         room = self._depth
-        try:
-            while True:
-                words = heap.memory.words(sp, (end - sp) // WORD)
-                offsets, is_whole = stack.frame_offsets(heap, words, 0, room + 1)
-                if len(offsets) > room:
-                    problem = TOO_DEEP
-                else:
-                    problem = "" if is_whole else f"no frame above {sp:#x}"
-                yield stack.Run(
-                    sp, words, self._worth_naming(heap, words, offsets[:room]), end, problem
-                )
-                last = None if problem else heap.tables.table(heap.memory, words[offsets[-1]])
-                if last is None or last.type != ClosureType.UNDERFLOW_FRAME:
-                    return
-                room -= len(offsets)
-                _, _, sp, end = stack.read_chunk(heap, words[-1])
-        except BadDataError as error:
-            yield stack.Run(sp, (), [], end, str(error))
+        for _, _, sp, end in chunks:
+            words = heap.memory.words(sp, (end - sp) // WORD)
+            offsets, is_whole = stack.frame_offsets(heap, words, 0, room + 1)
+            last = heap.tables.table(heap.memory, words[offsets[-1]]) if is_whole else None
+            has_more = last is not None and last.type == ClosureType.UNDERFLOW_FRAME
+            problem = "" if is_whole else f"no frame above {sp:#x}"
+            if len(offsets) > room or (has_more and end == chunks[-1].end):
+                problem = TOO_DEEP
+            yield stack.Run(
+                sp, words, self._worth_naming(heap, words, offsets[:room]), end, problem
+            )
+            if problem:
+                return
+            room -= len(offsets)
 
     def _worth_naming(self, heap: Heap, words: Sequence[int], offsets: list[int]) -> list[int]:
         """Drop the frames that add nothing to a profile: repeats, and nameless thunks."""
@@ -151,10 +237,16 @@ class SamplingUnwinder(HaskellUnwinder):
                 own.add(address)
             elif (table := heap.tables.table(heap.memory, address)) and table.type == _UPDATE:
                 updates.add(address)
-        word, thunk = heap.memory.word, heap.header // WORD
+
+        def has_name(offset: int) -> bool:
+            try:
+                return heap.memory.word(words[offset + heap.header // WORD]) != self._black_hole
+            except BadDataError:
+                return False
+
         return [
             offset
             for offset, address, before in zip(offsets, returns, [0, *returns], strict=False)
             if (address != before or address not in own)
-            and (address not in updates or word(words[offset + thunk]) != self._black_hole)
+            and (address not in updates or has_name(offset))
         ]

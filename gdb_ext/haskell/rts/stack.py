@@ -123,7 +123,7 @@ def _could_be_slots(frames_passed: int, words_passed: int) -> bool:
     return frames_passed <= 2 and words_passed <= 512
 
 
-def _next_chunk(heap: Heap, chunk: Chunk) -> int:
+def next_chunk(heap: Heap, chunk: Chunk) -> int:
     """Return where the chunk's underflow frame leads; zero if it has none."""
     return_address, following = heap.memory.words(chunk.end - 2 * WORD, 2)
     return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
@@ -132,7 +132,7 @@ def _next_chunk(heap: Heap, chunk: Chunk) -> int:
 def _chain(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
     chunks, seen = [top], {top.address}
     try:
-        while len(chunks) < most and (following := _next_chunk(heap, chunks[-1])):
+        while len(chunks) < most and (following := next_chunk(heap, chunks[-1])):
             chunk = read_chunk(heap, following)
             if chunk.address in seen:
                 return chunks, f"the stack chunk at {chunk.address:#x} leads back to itself"

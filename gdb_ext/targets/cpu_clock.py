@@ -1,0 +1,82 @@
+"""A clock of one thread's processor time, which sends a signal each time that its period is up.
+
+The clock belongs to a descriptor of ours, so it stops if this process dies.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import struct
+
+from gdb_ext.arch.processors import NATIVE
+
+# From linux/perf_event.h. The attributes are a type, a size, a clock, a period, and some flags.
+_ATTRIBUTES = struct.Struct("<IIQQ16xQ16x")
+_SOFTWARE, _TASK_CLOCK = 1, 1
+_EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 5, 1 << 6
+_CLOSE_ON_EXEC = 8
+_NEARLY = 0.98
+_SET_PERIOD = 0x40082404
+_SET_OWNER, _OWNER_IS_THREAD = 15, 0  # F_SETOWN_EX and F_OWNER_TID.
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+
+
+class CpuClock:
+    """It counts time in the kernel too, but is silent when a period ends there.
+
+    That needs no privilege, and means that no system call is interrupted.
+    """
+
+    def __init__(self, thread: int, period: int) -> None:
+        """Start a clock, with a period in nanoseconds. Raises OSError if the kernel refuses."""
+        flags = _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR
+        attributes = _ATTRIBUTES.pack(_SOFTWARE, _ATTRIBUTES.size, _TASK_CLOCK, period, flags)
+        numbers = map(ctypes.c_long, (thread, -1, -1, _CLOSE_ON_EXEC))
+        buffer = ctypes.create_string_buffer(attributes)
+        self.descriptor: int = _syscall(NATIVE.perf_event_open, buffer, *numbers)
+        if self.descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self._period, self._counted = period, 0
+        self.receiver = 0
+
+    def send(self, signal: int, receiver: int) -> None:
+        """Have a signal sent to a thread at the end of each period."""
+        self.receiver = receiver
+        fcntl.fcntl(self.descriptor, fcntl.F_SETFL, 0)
+        fcntl.fcntl(self.descriptor, fcntl.F_SETSIG, signal)
+        fcntl.fcntl(self.descriptor, _SET_OWNER, struct.pack("ii", _OWNER_IS_THREAD, receiver))
+        fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_ASYNC)
+
+    def restart(self, period: int) -> float:
+        """Begin a new period, and return how many of the old have passed since the last restart."""
+        periods = self._periods()
+        fcntl.ioctl(self.descriptor, _SET_PERIOD, period.to_bytes(8, "little"))
+        self._period = period
+        return periods
+
+    def is_due(self) -> bool:
+        return self._nanoseconds() - self._counted >= self._period * _NEARLY
+
+    def _nanoseconds(self) -> int:
+        return int.from_bytes(os.read(self.descriptor, 8), "little")
+
+    def close(self) -> float:
+        periods = self._periods()
+        os.close(self.descriptor)
+        return periods
+
+    def _periods(self) -> float:
+        before, self._counted = self._counted, self._nanoseconds()
+        return (self._counted - before) / self._period
+
+
+def refusal() -> str:
+    """Return why this process may not have such clocks; empty if it may."""
+    try:
+        CpuClock(0, 10**9).close()
+    except OSError as error:
+        return error.strerror or "refused"
+    return ""
