@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import gdb
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.catch_condition import caught_by, condition_for
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory
+from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, read_registers
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.backtrace import Backtrace, Options
 from gdb_ext.debugger.views.parked_thread import ParkedThread
@@ -18,10 +20,13 @@ from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.thread_selection import ThreadSelection
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
-from gdb_ext.model.exceptions import FATAL_ERROR, ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
+from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
+from gdb_ext.model.sandbox import Allowance, Trial
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.exceptions import raise_lines
 from gdb_ext.render.threads import cause_lines
+
+_TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
 
 class Catchpoints:
@@ -86,8 +91,8 @@ class Catchpoints:
             self._current = self._watcher().observe(memory, registers)
             self._asked.clear()
         self._asked[argument] += 1
-        if self._current is FATAL_ERROR:
-            self.to_report = FATAL_ERROR
+        if self._current and self._current.is_fatal:
+            self.to_report = self._current
             return True
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
@@ -111,8 +116,18 @@ class Catchpoints:
 
     def _watcher(self) -> RaiseWatcher:
         process = gdb.selected_inferior().pid
-        self._watchers = {process: self._access().watcher(self._watchers.get(process))}
+        self._watchers = {process: self._access().watcher(self._watchers.get(process), self._trial)}
         return self._watchers[process]
+
+    @contextlib.contextmanager
+    def _trial(self, traps: Sequence[int]) -> Iterator[tuple[Trial, Registers]]:
+        from gdb_ext.targets.ghost import Ghost
+
+        arch = self._session.program.arch
+        registers = read_registers(gdb.newest_frame(), arch.general)
+        ghost = Ghost(read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps)
+        with contextlib.closing(ghost):
+            yield ghost, registers
 
     def _enabled(self) -> list[str]:
         """Return the argument of each catchpoint that is enabled."""
@@ -148,8 +163,13 @@ class Catchpoints:
             return
         session, is_silent = self._session, all(each.silent for each in hit)
         lines: Iterable[str] = []
-        if found is FATAL_ERROR:
-            lines = [f"The {self._language} runtime is about to end the process.", *self._why()]
+        if found.is_fatal:
+            ending = f": {found.exception.message}" if found.exception.message else "."
+            lines = [
+                f"The {self._language} runtime is about to end the process{ending}",
+                *found.notes,
+                *self._why(),
+            ]
         elif not found.is_asynchronous:
             lines = self._raise_lines(found, "")
         else:

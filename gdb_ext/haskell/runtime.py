@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.program_cache import ProgramCache
     from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.exceptions import RaiseFilter, RaiseWatcher
+    from gdb_ext.model.sandbox import Trials
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import Cause, Surroundings, ThreadList
     from gdb_ext.model.values import Value
@@ -203,7 +204,7 @@ class _Exceptions:
             )
         return ExceptionFilter(argument, program)
 
-    def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
+    def watcher(self, earlier: RaiseWatcher | None, trials: Trials) -> RaiseWatcher:
         from gdb_ext.haskell.exceptions.raises import History, Watcher
 
         history = earlier.history if isinstance(earlier, Watcher) else History({}, {})

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace
 
 
@@ -28,7 +29,7 @@ class Raise(NamedTuple):
 
     exception: Raised
     pointer: int
-    thread: int  # Its id.
+    thread: int  # Its id; zero in a language without numbered threads.
     is_asynchronous: bool
     is_uncaught: bool
     is_rethrow: bool
@@ -38,13 +39,14 @@ class Raise(NamedTuple):
     cycle: tuple[int, ...] | None
     is_programs: bool  # Whether the program's own code first raised it, or called what did.
     is_escaping: bool  # Whether it is that, and now passes the program's last handler.
+    notes: tuple[str, ...] = ()  # If there are any, they take the place of the nearest frame.
+    # The runtime gives up. Every catchpoint stops for that, as the process is about to end.
+    is_fatal: bool = False
 
 
-# Stands for a runtime that gives up. Every catchpoint stops for it, as the process is about to end.
-FATAL_ERROR = Raise(
-    Raised(("a fatal error",), Certainty.KNOWN, "the runtime is about to end the process"),
-    *(0, 0, False, True, False, Trace(), None, False, False),
-)
+def fatal_error(message: str = "", *notes: str) -> Raise:
+    error = Raised(("a fatal error",), Certainty.KNOWN, message)
+    return Raise(error, 0, 0, False, True, False, Trace(), None, False, False, notes, is_fatal=True)
 
 
 class RaiseFilter(Protocol):
@@ -81,5 +83,5 @@ class ExceptionAccess(Protocol):
     def filter(self, argument: str) -> RaiseFilter:
         """Return the filter that the argument of `catch` asks for, or raise InspectError."""
 
-    def watcher(self, earlier: RaiseWatcher | None) -> RaiseWatcher:
+    def watcher(self, earlier: RaiseWatcher | None, trials: Trials) -> RaiseWatcher:
         """Return a watcher, which carries on from an earlier one of the same process."""

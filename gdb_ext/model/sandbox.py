@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
@@ -40,6 +41,27 @@ class Sandbox(Protocol):
 
     def call(self, function: int, *arguments: int) -> None:
         """Run a C function to its end, or raise StoppedError."""
+
+
+class Outcome(NamedTuple):
+    """How a trial ended. Both are empty if it ran out of time, crashed, or wanted other I/O."""
+
+    registers: Registers  # At a trap.
+    complaint: bytes  # What it would write to standard error.
+
+
+class Trial(Protocol):
+    """A copy of the selected thread, to see what it will do next."""
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, *words: int) -> None: ...
+
+    def run(self, registers: Registers) -> Outcome: ...
+
+
+# Given the sorted addresses of traps, returns a trial, and the thread's registers.
+Trials = Callable[[Sequence[int]], AbstractContextManager[tuple[Trial, Registers]]]
 
 
 class ForcingMemory(Memory):

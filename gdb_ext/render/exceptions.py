@@ -27,7 +27,9 @@ def raise_lines(
 ) -> Iterator[str]:
     exception = found.exception
     verb = "is sent" if found.is_asynchronous else "raises"
-    yield f"{language} thread {found.thread} {verb} {summary_of(exception)}"
+    who = f"thread {found.thread}" if found.thread else "code"
+    yield f"{language} {who} {verb} {summary_of(exception)}"
+    yield from (f"  {note}" for note in found.notes)
     if sender:
         yield f"  {sender}"
     for call in exception.calls:
@@ -48,13 +50,15 @@ def raise_lines(
         if len(lines) > _TRACE_LINES:
             yield "(More stack frames follow...)"
         return
+    if found.notes:
+        return
     yield _nearest_frame_line(program, found.trace, style)
     if not exception.calls and not exception.made_by:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
 
 
 def summary_of(exception: Raised) -> str:
-    return f"{_type_text(exception)}: {exception.message}"
+    return _type_text(exception) + (f": {exception.message}" if exception.message else "")
 
 
 def _type_text(exception: Raised) -> str:

@@ -8,6 +8,8 @@ from gdb_ext.index.columns import Column
 from gdb_ext.index.reader import Index
 
 LANGUAGE_NAME = "Standard ML"
+# The name under which one breakpoint covers every raise, and the runtime's ways of giving up.
+RAISE_TARGET = "sml_exception"
 
 
 class Facts(TypedDict):
@@ -20,6 +22,7 @@ class Facts(TypedDict):
     has_marks: bool  # Whether the code announces each function and branch that it enters.
     missed_marks: int  # The announcements that no understood path reaches.
     has_branches: bool
+    has_raise_marks: bool
     file_count: int
     unreadable: int  # The stand-in for frames that cannot be read.
     inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
@@ -36,6 +39,7 @@ def no_facts() -> Facts:
         has_marks=False,
         missed_marks=0,
         has_branches=False,
+        has_raise_marks=False,
         file_count=0,
         unreadable=0,
         inlined=[],
@@ -97,6 +101,10 @@ class Calls(NamedTuple):
     call_end: Column  # The return address of each, sorted.
     c_callee: Column  # The functions that the user's code calls.
     marker_word: Column  # The return words of calls to `layout.MARKERS`.
+
+
+class Raises(NamedTuple):
+    raise_site: Column  # Sorted: where each raise that leaves its function moves the stack top.
 
 
 def facts_of(index: Index) -> Facts:

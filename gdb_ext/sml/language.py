@@ -10,7 +10,7 @@ from gdb_ext.index.source_files import read_source
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 from gdb_ext.sml import doctor
-from gdb_ext.sml.index_schema import LANGUAGE_NAME, facts_of
+from gdb_ext.sml.index_schema import LANGUAGE_NAME, RAISE_TARGET, facts_of
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.runtime import SmlRuntime
 
@@ -23,7 +23,7 @@ class StandardMl:
 
     name = LANGUAGE_NAME
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
-    raise_location = ""
+    raise_location = RAISE_TARGET
     lexer = "sml"
     value_type = layout.VALUE_TYPE
 

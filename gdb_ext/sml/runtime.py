@@ -20,12 +20,13 @@ from gdb_ext.sml.unwinder import SmlUnwinder
 
 if TYPE_CHECKING:
     from gdb_ext.heap.access import HeapAccess
+    from gdb_ext.model.exceptions import ExceptionAccess
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.values import Value
 
 
 class SmlRuntime:
-    threads = exceptions = names = history = variables = None
+    threads = names = history = variables = None
 
     def __init__(self, program: Program) -> None:
         self.unwinder = SmlUnwinder(program)
@@ -70,6 +71,12 @@ class SmlRuntime:
         from gdb_ext.sml.break_locations import Locations
 
         return Locations([instance.index for instance in self._instances("code")])
+
+    @property
+    def exceptions(self) -> ExceptionAccess:
+        from gdb_ext.sml.raises import Exceptions
+
+        return Exceptions(self.unwinder, self._instances("exceptions")[0])
 
     def _instances(self, wanted: str) -> list[Instance]:
         if not self.unwinder.instances:

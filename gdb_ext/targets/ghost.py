@@ -10,11 +10,13 @@ import mmap
 import signal
 import struct
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.sandbox import Allowance, StoppedError
+from gdb_ext.model.sandbox import Allowance, Outcome, StoppedError
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.x86_64 import puppet
 from gdb_ext.targets.x86_64.puppet import Puppet
@@ -31,7 +33,10 @@ _STANDARD_ERROR = 2
 class Ghost:
     """An attempt that runs out leaves the next half as much, so that a whole value is bounded."""
 
-    def __init__(self, real: Memory, allowance: Allowance, thread_pointer: int) -> None:
+    def __init__(
+        self, real: Memory, allowance: Allowance, thread_pointer: int, traps: Sequence[int] = ()
+    ) -> None:
+        self._traps = traps
         self._real = real
         self._thread_pointer = thread_pointer
         self._seconds, self._bytes_left = allowance
@@ -130,6 +135,9 @@ class Ghost:
         self._puppet.map(pages.start * _PAGE, len(pages) * _PAGE)
         self._puppet.write(pages.start * _PAGE, data)
         self._pages.update(pages)
+        first, after = (bisect_left(self._traps, at * _PAGE) for at in (pages.start, pages.stop))
+        for address in self._traps[first:after]:
+            self._puppet.write(address, puppet.TRAP)
 
     def call(self, function: int, *arguments: int) -> None:
         self._puppet.enter(function, arguments, self._c_stack, self._thread_pointer)
@@ -149,6 +157,27 @@ class Ghost:
             if self._ticks_left < 0 or time.monotonic() > self._deadline:
                 seconds, self._seconds = self._seconds, max(self._seconds / 2, _TICK)
                 raise StoppedError(f"runs for more than {seconds:.2g} s")
+
+    def run(self, registers: Registers) -> Outcome:
+        """Go on from some registers, until a trap or the first system call."""
+        self._puppet.go_to(registers)
+        with contextlib.suppress(StoppedError):
+            while (stop := self._puppet.resume()) in (signal.SIGSEGV, signal.SIGPROF):
+                address = self._puppet.fault_address()
+                if stop == signal.SIGSEGV and (
+                    self._has(address) or not self._copy_around(address)
+                ):
+                    break
+                self._ticks_left -= stop == signal.SIGPROF
+                if self._ticks_left < 0:
+                    break
+            if stop == signal.SIGTRAP:
+                return Outcome(self._puppet.registers_at_trap(), b"")
+            if stop == puppet.SYSTEM_CALL:
+                number, (descriptor, text, size, *_) = self._puppet.system_call()
+                if (number, descriptor) == (puppet.WRITE, _STANDARD_ERROR):
+                    return Outcome({}, self.read(text, min(size, _PAGE)))
+        return Outcome({}, b"")
 
     def _emulate(self, number: int, arguments: Sequence[int]) -> int:
         """Return the result of a call for more memory. Output of `trace` is dropped."""

@@ -51,17 +51,17 @@ ORDER = {
     "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
         source_bindings source_layout source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
-    "sml": """language runtime heap detect profiling stepping break_locations doctor values
+    "sml": """language runtime heap detect profiling raises stepping break_locations doctor values
         collector unwinder indexing x86_64 readers rts index_schema""",
     "sml/indexing": "indexer function_survey tail_calls",
-    "sml/x86_64": """slots_and_fields native_codegen c_codegen chunk_switch dataflow profile_kind
-        stubs""",
+    "sml/x86_64": """raise_sites slots_and_fields native_codegen c_codegen chunk_switch dataflow
+        profile_kind stubs""",
     "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
     "render": """heap flame_graph exceptions threads backtrace folding value excerpt findings
         progress style""",
     "model": """language sandbox heap_report variables profile exceptions threads describe trace
-        stepping c_unwinder image frames memory values certainty""",
+        stepping c_message c_unwinder image frames memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128

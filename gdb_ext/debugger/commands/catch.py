@@ -1,4 +1,4 @@
-"""`hs catch`, and `$hs_catch()`."""
+"""`hs catch` and `sml catch`, and the functions in their conditions."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import gdb
 
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import entry_named
 
 
 def run(extension: Extension, language: str, argument: str) -> None:
@@ -14,5 +15,6 @@ def run(extension: Extension, language: str, argument: str) -> None:
 
 def call_catch(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if len(arguments) != 1 or arguments[0].type.code != gdb.TYPE_CODE_ARRAY:
-        raise InspectError('$hs_catch needs what "hs catch" takes, in quotes.')
+        prefix = entry_named(language).prefix
+        raise InspectError(f'${prefix}_catch needs what "{prefix} catch" takes, in quotes.')
     return extension.catchpoints(language).matches(arguments[0].string())

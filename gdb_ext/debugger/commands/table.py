@@ -106,7 +106,16 @@ NAME is a type such as ErrorCall, or a constructor; without any, every exception
 -uncaught stops only when no handler of the program's is left.
 -escaping stops only for one that was raised under the program's own code, as it leaves that.
 This makes a breakpoint, which is listed, disabled and deleted like any other.
-At the stop, $hs_exception is the exception.""",
+At the stop, $hs_exception is the exception.
+It also stops where the runtime gives up, and says why.""",
+    ),
+    "sml catch": (
+        "catch.run",
+        """Stop where a Standard ML exception is raised, and where the runtime gives up.
+Usage: sml catch [-uncaught] [NAME]...
+NAME is an exception such as Subscript; without any, every exception stops.
+-uncaught stops only for one that will reach the top level.
+This makes a breakpoint, which is listed, disabled and deleted like any other.""",
     ),
     "hs threads": (
         "threads.run_threads",
@@ -123,7 +132,7 @@ If it is not running, its frames come after the OS thread's own innermost one.""
     ),
     "hs why": (
         "threads.run_why",
-        """Explain a hang: who waits on what, and who keeps the others from running.
+        """Explain a hang or a crash: who waits on what, who holds up the others, or what faulted.
 Usage: hs why
 Each sentence says whether it is known or inferred.""",
     ),
@@ -159,6 +168,12 @@ Under "set hs force on", the conditions of breakpoints are put in this form.""",
         "catch.call_catch",
         """Whether the exception that is being raised is one that "hs catch ARGUMENTS" stops for.
 Usage: $hs_catch("ARGUMENTS")
+This is the condition of each catchpoint, and means nothing elsewhere.""",
+    ),
+    "sml_catch": (
+        "catch.call_catch",
+        """Whether the exception that is being raised is one that "sml catch ARGUMENTS" stops for.
+Usage: $sml_catch("ARGUMENTS")
 This is the condition of each catchpoint, and means nothing elsewhere.""",
     ),
 }

@@ -24,7 +24,7 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.exceptions import FATAL_ERROR, Raise
+from gdb_ext.model.exceptions import Raise, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace, Tracer
 
@@ -74,7 +74,7 @@ class Watcher:
         program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
         if stopped.pc in map(program.symbol, layout.FATAL_FUNCTIONS):
             levels = islice(Tracer(program, (), memory).levels(registers, True), _MAX_C_FRAMES)
-            return FATAL_ERROR if gives_up(program, [each.site for each in levels]) else None
+            return fatal_error() if gives_up(program, [each.site for each in levels]) else None
         is_asynchronous = stopped.pc == program.symbol("raiseAsync")
         if is_asynchronous:
             thread, pointer = stopped.sent_exception

@@ -17,19 +17,18 @@ from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.damage import MAX_OBJECTS, Damage, find_damage, neighbour_before
 from gdb_ext.haskell.threads.phrases import c_frame_text, cause, function_at, name_of, where_is
 from gdb_ext.haskell.threads.thread import Thread, Threads
-from gdb_ext.model import c_unwinder
+from gdb_ext.model import c_message, c_unwinder
 from gdb_ext.model.frames import Site
 from gdb_ext.model.threads import Cause, Signal, ThreadState
 from gdb_ext.model.trace import Tracer
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
-from gdb_ext.text import decode, printable
+from gdb_ext.text import printable
 
 _FRAMES_SEARCHED = 64
 _TAKES_MEMORY = re.compile(
     r"MBlock|osCommitMemory|stg(Malloc|Realloc|Calloc)|eapOverflow|^allocate"
 )
-_CONVERSION = re.compile(r"%[-#\d.]*([lz]*)([dusxp])")
 _LIMITS = Limits(elements=4, depth=1)
 _WORDS_BEFORE_A_FIELD = 8
 
@@ -169,22 +168,10 @@ class _Death:
 
     def _complaint(self) -> str:
         """Return the message of `barf`, which is in the registers only at its first instruction."""
-        arch, memory = self._program.arch, self._heap.memory
-        if self._registers[arch.pc] != self._program.symbol("barf"):
-            return ""
-        arguments = (self._registers.get(name, 0) for name in arch.c_arguments)
-
-        def convert(found: re.Match[str]) -> str:
-            word = next(arguments, None)
-            if word is None or found[2] == "s":
-                return "?" if word is None else decode(memory.c_string(word, 200))
-            word = word if found[1] or found[2] == "p" else word & 0xFFFFFFFF
-            return f"{word:#x}" if found[2] in "xp" else str(word)
-
-        with contextlib.suppress(BadDataError):
-            pattern = decode(memory.c_string(next(arguments), 400))
-            return f': "{printable(_CONVERSION.sub(convert, pattern).strip())}"'
-        return ""
+        arch = self._program.arch
+        is_at_start = self._registers[arch.pc] == self._program.symbol("barf")
+        text = is_at_start and c_message.formatted(arch, self._heap.memory, self._registers)
+        return f': "{text}"' if text else ""
 
     def _in_foreign_call(self, thread: Thread) -> Iterator[Cause]:
         where, called = where_is(self._threads, thread), function_at(self._program, self._sites[-1])

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain
 
@@ -20,10 +20,12 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.index.builder import IndexBuilder, Routine
 from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, Origin, SourceFile, Variable
 from gdb_ext.sml.index_schema import (
+    RAISE_TARGET,
     Calls,
     Facts,
     Marks,
     NestColumns,
+    Raises,
     Returns,
     Rows,
     Types,
@@ -34,7 +36,9 @@ from gdb_ext.sml.readers.runtime_tables import Tables, UnknownLayoutError
 from gdb_ext.sml.readers.source_nests import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import FrameKind
+from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.dataflow import Code, Return
+from gdb_ext.sml.x86_64.raise_sites import MOVE_SIZE, raises_in
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -64,6 +68,7 @@ class _Indexer:
         self.builder = IndexBuilder()
         self.facts = facts
         self._spot_nests: list[int] = []
+        self._nest_by_spot: dict[int, int] = {}
         self.tables = tables
         self.nests = tables.nests
         self.functions = tables.functions()
@@ -83,7 +88,10 @@ class _Indexer:
         self._add_facts()
         if not self.facts["has_marks"]:
             self._add_entry_targets()
-        routines = self._routines()
+        routines = sorted([*self._routines(), *self._add_raises()], key=lambda each: each.start)
+        self._spot_nests = [
+            self._nest_by_spot.get(spot[0], NOWHERE) for each in routines for spot in each.spots
+        ]
         self._add_columns()
         return self.builder.finish(routines, self.facts)
 
@@ -128,6 +136,28 @@ class _Indexer:
                 self.builder.stops.append((start, self._position(nest), FOR_BREAK))
             elif has_only_symbols and symbol not in layout.STUBS:
                 self._add_target(start, name_in_symbol(symbol))
+
+    def _add_raises(self) -> Iterator[Routine]:
+        """Add the places where a catchpoint stops, and yield routines for those that are in C."""
+        tables, width = self.tables, len(Rows._fields)
+        rows = list(chain.from_iterable(each.rows for each in self.surveys))
+        jumps = {
+            at for at, top in zip(rows[::width], rows[1::width], strict=True) if top == Top.RAISING
+        }
+        found = raises_in(tables.code, tables.code_start) if tables.is_native else ()
+        sites = [each for each in found if each + MOVE_SIZE in jumps]
+        self.builder.add_columns(Raises(sites))
+        stops = (stop for each in self.surveys for stop in each.stops)
+        marks = [at for at, nest in stops if self.nests.sources[nest].part == "raise"]
+        self.facts["has_raise_marks"] = bool(marks)
+        self.builder.targets += [(at, RAISE_TARGET) for at in (*sites, *marks)]
+        for name in (*layout.FATAL_FUNCTIONS, layout.PRINT):
+            if start := tables.extent(name)[0]:
+                self.builder.symbols[name] = tables.extent(name)
+                self.builder.targets.append((start, RAISE_TARGET))
+                routine = Routine(start, start, start + 1, Origin.FOREIGN)
+                routine.spots.append((start, name, 0, 0))
+                yield routine
 
     def _add_returns(self) -> None:
         frames = self.tables.frames
@@ -198,7 +228,7 @@ class _Indexer:
             nests = [nest if nest > 0 else NOWHERE for nest in nests]
             routine.group = self._group(nests)
             routines.append(routine)
-            self._spot_nests += nests
+            self._nest_by_spot.update(zip(inside, nests, strict=True))
         return routines
 
     def _group(self, nests: list[int]) -> int:

@@ -93,6 +93,10 @@ MARK = 0x80000000
 # These reverse the pointers that they follow, as the collector does, but do not set IS_COLLECTING.
 MARKERS = ("GC_size", "GC_sizeAll", "GC_share")
 
+# The runtime's functions that take a message like printf's, and end the process.
+FATAL_FUNCTIONS = ("die", "diee")
+# The top-level handler gives this function a string that starts with these words.
+PRINT, UNHANDLED = "Stdio_print", b"unhandled exception: "
 # The native generator enters and leaves SML through these, which have no unwind rows.
 JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"
 

@@ -30,6 +30,7 @@ MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 _ALL_ACCESS = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
 
 SYSTEM_CALL = signal.SIGTRAP | 0x80  # What `resume` gives at one.
+TRAP = b"\xcc"
 RETURN_ARGUMENT = bytes.fromhex("4889f8 c3")  # mov %rdi,%rax; ret
 _STUB = bytes.fromhex("0f05 cc")  # syscall; int3
 _CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
@@ -121,6 +122,13 @@ class Puppet:
         self.write(stack - 8, struct.pack("<Q", self._stub + 2))
         given = dict(zip(X86_64.c_arguments, arguments, strict=False))
         self._set({**self._blank, **given, "rip": function, "rsp": stack - 8, "fs_base": thread})
+
+    def go_to(self, registers: Registers) -> None:
+        self._set({**self._blank, **registers})
+
+    def registers_at_trap(self) -> Registers:
+        registers = self._registers()
+        return {**registers, "rip": registers["rip"] - len(TRAP)}
 
     def resume(self) -> int:
         """Run until a signal, which is never delivered, or a system call, which is never made."""

@@ -1,0 +1,303 @@
+"""Follows SML exceptions as they are raised.
+
+MLton turns `exn` into a datatype, and keeps the names only in the code of the top-level handler.
+So a throw-away copy of the process is run on, to see where a raise leads and what that would print.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.index.columns import find_row
+from gdb_ext.index.schema import FOR_STEP
+from gdb_ext.model import c_message
+from gdb_ext.model.certainty import Certainty
+from gdb_ext.model.exceptions import Raise, Raised, RaiseWatcher, fatal_error
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.sandbox import Trials
+from gdb_ext.model.trace import Trace, Tracer
+from gdb_ext.sml.index_schema import Raises
+from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.heap import is_pointer
+from gdb_ext.sml.rts.instance import Instance
+from gdb_ext.sml.rts.layout import WORD, FrameKind, State
+from gdb_ext.sml.unwinder import SmlUnwinder
+from gdb_ext.sml.x86_64.raise_sites import MOVE_SIZE, STACK_TOP, passes_value, takes_value
+from gdb_ext.text import decode, printable
+
+_MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
+_NAME = re.compile(r"(?:[A-Za-z][\w']*\.)*([A-Za-z][\w']*)")
+_UNKNOWN = Raised((), Certainty.UNKNOWN, "")
+_BY_MARKS = "build with `-profile time -profile-raise true`"
+
+
+class Exceptions:
+    pause_location = ""
+
+    def __init__(self, unwinder: SmlUnwinder, instance: Instance) -> None:
+        self._unwinder = unwinder
+        self._instance = instance
+
+    def filter(self, argument: str) -> _Filter:
+        return _Filter(argument, self._instance)
+
+    def watcher(self, earlier: RaiseWatcher | None, trials: Trials) -> RaiseWatcher:
+        is_current = isinstance(earlier, _Watcher) and earlier.instance is self._instance
+        return (
+            earlier if earlier and is_current else _Watcher(self._unwinder, self._instance, trials)
+        )
+
+
+class _Filter:
+    """It passes over an exception only if that is known not to be wanted."""
+
+    needs_pauses = False
+
+    def __init__(self, argument: str, instance: Instance) -> None:
+        words = argument.split()
+        self._only_uncaught = "-uncaught" in words
+        found = [_NAME.fullmatch(word) for word in words if word != "-uncaught"]
+        self._names = [each[1] for each in found if each]
+        if len(self._names) < len(found):
+            raise InspectError(
+                "Usage: sml catch [-uncaught] [NAME]..., where NAME is an exception."
+            )
+        kinds = " or ".join(self._names) or "Standard ML"
+        self.description = f"{'uncaught ' * self._only_uncaught}{kinds} exceptions"
+        self.warning = ""
+        if not instance.facts["has_raise_marks"] and not instance.is_native:
+            self.warning = (
+                f"only uncaught exceptions will stop, as they are reported; {_BY_MARKS}, or "
+                "`-codegen amd64`"
+            )
+        elif not instance.facts["has_raise_marks"] and not self._only_uncaught:
+            self.warning = (
+                f"a raise that was compiled to a jump to its handler will not stop; {_BY_MARKS}"
+            )
+
+    def matches(self, found: Raise) -> bool:
+        exception = found.exception
+        if (
+            self._names
+            and exception.certainty is Certainty.KNOWN
+            and exception.types[0] not in self._names
+        ):
+            return False
+        return found.is_uncaught if self._only_uncaught else not found.is_rethrow
+
+
+class _Flight(NamedTuple):
+    """An exception on its way to a handler."""
+
+    frame: int  # The handler's.
+    value: int | None
+
+
+class _Watcher:
+    def __init__(self, unwinder: SmlUnwinder, instance: Instance, trials: Trials) -> None:
+        self.instance = instance
+        self._unwinder = unwinder
+        self._program = unwinder.program
+        self._trials = trials
+        self._sites = instance.index.read(Raises).raise_site
+        self._last: tuple[Raise, _Flight] | None = None
+        self._fates: dict[object, Raised | None] = {}
+        self._names: dict[int, Raised] = {}  # By constructor.
+
+    def observe_pause(self, memory: Memory, registers: Registers) -> None:
+        raise AssertionError("no filter asks for pauses")
+
+    def observe(self, memory: Memory, registers: Registers) -> Raise | None:
+        memory, arch = memory.unforced, self._program.arch
+        pc = registers[arch.pc]
+        if pc in map(self._program.symbol, layout.FATAL_FUNCTIONS):
+            message = c_message.formatted(arch, memory, registers)
+            return fatal_error(
+                message, *["`sml heap` says what fills the heap."] * ("memory" in message)
+            )
+        if pc == self._program.symbol(layout.PRINT):
+            return self._reported(memory, registers[arch.c_arguments[0]])
+        is_mark = not self._is_site(pc)
+        flight = _Flight(registers[STACK_TOP], None) if is_mark else self._flight(memory, pc)
+        earlier = (
+            self._last
+            if self._last
+            and not is_mark
+            and _continues(self._last[1], registers[STACK_TOP], flight)
+            else None
+        )
+        if earlier and earlier[0].is_uncaught:
+            found = earlier[0]._replace(is_rethrow=True, is_uncaught=False)
+            self._last = earlier[0], flight
+            return found
+        trace = Trace(_MAX_FRAMES)
+        Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
+        fate = self._fate(memory, pc, flight)
+        exception = fate or (
+            _UNKNOWN if flight.value is None else self._named(memory, registers, flight.value)
+        )
+        notes = (
+            *self._nearest_frame(trace),
+            "nothing will catch it" if fate else "a handler will get it",
+        )
+        found = Raise(
+            exception,
+            flight.value or 0,
+            0,
+            False,
+            bool(fate),
+            bool(earlier),
+            trace,
+            None,
+            True,
+            False,
+            notes,
+        )
+        if earlier:
+            found = found._replace(trace=earlier[0].trace)
+        self._last = found, flight
+        return found
+
+    def _is_site(self, pc: int) -> bool:
+        return find_row(self._sites, pc - self.instance.bias) is not None
+
+    def _flight(self, memory: Memory, site: int) -> _Flight:
+        top = self.instance.field(memory, State.STACK_TOP)
+        value = memory.word(top) if passes_value(memory.read, site, self.instance.state) else None
+        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, value)
+
+    def _reported(self, memory: Memory, string: int) -> Raise | None:
+        """The top-level handler is printing. Its exception may have come by a jump, unseen."""
+        size = min(memory.word(string + layout.SEQUENCE_LENGTH), 1000)
+        exception = _as_printed(memory.read(string, size))
+        if exception is None or (self._last and self._last[0].is_uncaught):
+            return None
+        note = (
+            f"nothing has caught it, and the frames of the raise are gone; to see them, {_BY_MARKS}"
+        )
+        return Raise(exception, 0, 0, False, True, False, Trace(), None, True, False, (note,))
+
+    def _nearest_frame(self, trace: Trace) -> Iterator[str]:
+        for number, site in enumerate(trace.sites):
+            place = self._program.place(site.address)
+            if place and place.location and not place.location.file.name.startswith(LIBRARY_PREFIX):
+                yield (
+                    f"nearest frame of the program's: #{number} {printable(place.name)} at "
+                    f"{place.location}"
+                )
+                return
+
+    @cached_property
+    def _traps(self) -> list[int]:
+        """A trial ends at the next raise, or where the user's own code goes on."""
+        index = self.instance.index
+        stops = zip(index.stop_addresses, index.stop_purposes, strict=True)
+        own = (address for address, purpose in stops if purpose & FOR_STEP)
+        return sorted(address + self.instance.bias for address in {*own, *self._sites})
+
+    def _fate(self, memory: Memory, pc: int, flight: _Flight) -> Raised | None:
+        """Return the exception if it will reach the top level."""
+        handler = self.instance.field(memory, State.EXCEPTION_STACK)
+        label = (
+            memory.word(self.instance.field(memory, State.STACK_BOTTOM) + handler - WORD)
+            if handler >> 63 == 0
+            else 0
+        )
+        key = pc, label, flight.value is not None and _constructor(memory, flight.value)
+        if self._fates.get(key, True):  # An uncaught one's message is its own.
+            self._fates[key] = self._run_on(pc, flight)
+        return self._fates[key]
+
+    def _run_on(self, pc: int, flight: _Flight) -> Raised | None:
+        arch = self._program.arch
+        traps = self._traps if self._is_site(pc) else [each for each in self._traps if each != pc]
+        with self._trials(traps) as (trial, registers):
+            for _ in range(_MAX_RERAISES):
+                if self._is_site(registers[arch.pc]):
+                    top = self.instance.field(Memory(trial.read), State.STACK_TOP)
+                    registers = {
+                        **registers,
+                        STACK_TOP: top,
+                        arch.pc: registers[arch.pc] + MOVE_SIZE,
+                    }
+                registers, complaint = trial.run(registers)
+                if not registers or not self._is_site(registers[arch.pc]):
+                    return _as_printed(complaint)
+                following = self._flight(Memory(trial.read), registers[arch.pc])
+                if not _continues(flight, registers[STACK_TOP], following):
+                    break
+                flight = following
+        return None
+
+    def _named(self, memory: Memory, registers: Registers, value: int) -> Raised:
+        """Name an exception that will be caught, by giving it to the outermost frame's handlers."""
+        constructor = _constructor(memory, value)
+        if constructor not in self._names:
+            names = set()
+            for label, top in self._outermost_handlers(memory, registers):
+                with self._trials(self._traps) as (trial, start):
+                    trial.write(top, value)
+                    outcome = trial.run({**start, STACK_TOP: top, self._program.arch.pc: label})
+                if printed := _as_printed(outcome.complaint):
+                    names.add(printed.types[0])
+            certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
+            self._names[constructor] = (
+                Raised(tuple(sorted(names)), certainty, "") if names else _UNKNOWN
+            )
+        return self._names[constructor]
+
+    def _outermost_handlers(self, memory: Memory, registers: Registers) -> list[tuple[int, int]]:
+        """Return the code of those that look at their exception, and the stack top of each."""
+        instance, trace = self.instance, Trace()
+        Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
+        frames = (trace.frame(number) for number in reversed(range(len(trace.sites))))
+        outermost = next((each for each in frames if each.slot), None)
+        if outermost is None:
+            return []
+        # Inlined functions have stand-ins elsewhere, so the frame's code is told by its first site.
+        same = (n for n in range(len(trace.sites)) if trace.frame(n).slot == outermost.slot)
+        if (place := self._program.place(trace.sites[next(same)].address)) is None:
+            return []
+        returns = instance.returns
+        handlers = (
+            (word + instance.bias, size)
+            for word, size, kind in zip(
+                returns.return_word, returns.return_size, returns.return_kind, strict=True
+            )
+            if kind == FrameKind.HANDLER and place.entry <= word + instance.bias < place.end
+        )
+        found = [
+            (at, outermost.slot + size)
+            for at, size in handlers
+            if takes_value(memory.read(at, 64), size)
+        ]
+        return found[:_MAX_HANDLERS_TRIED]
+
+
+def _continues(before: _Flight, frame: int, after: _Flight) -> bool:
+    """Return whether a raise from a frame only passes on what that frame's handler was given."""
+    return before.frame == frame and (
+        None in (before.value, after.value) or before.value == after.value
+    )
+
+
+def _constructor(memory: Memory, value: int) -> int:
+    """A constructor with fields has a header of its own. Any other is a constant."""
+    try:
+        return -memory.word(value - WORD) if is_pointer(value) else value
+    except BadDataError:
+        return value
+
+
+def _as_printed(complaint: bytes) -> Raised | None:
+    if not complaint.startswith(layout.UNHANDLED):
+        return None
+    line = decode(complaint.removeprefix(layout.UNHANDLED)).partition("\nwith history")[0].strip()
+    name, _, message = line.partition(": ")
+    return Raised((printable(name),), Certainty.KNOWN, printable(message))
