@@ -28,6 +28,7 @@ from gdb_ext.debugger.views.forced_conditions import ForcedConditions
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import PrinterLookup
 from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
+from gdb_ext.debugger.views.stack_at_exit import StackAtExit
 from gdb_ext.debugger.views.unwinder import StackUnwinder
 from gdb_ext.debugger.views.variable_advice import VariableAdvice
 from gdb_ext.index.schema import Origin
@@ -59,6 +60,7 @@ class Extension:
         self._stepping: StepController | None = None
         self._catchpoints: dict[str, Catchpoints] = {}
         self._has_own_printf = False
+        self._stacks_at_exit: dict[str, StackAtExit] = {}
         self._said: set[tuple[str, str]] = set()
 
     @property
@@ -108,6 +110,9 @@ class Extension:
                 self._handover.hand_over(objfile, image)
         finally:
             self._breakpoints.resume()
+        location = language.teardown_location
+        if location in index.facts["symbols"] and location not in self._stacks_at_exit:
+            self._stacks_at_exit[location] = StackAtExit(self.session, language)
         self._say_once(image, findings)
 
     def _activate(self) -> None:

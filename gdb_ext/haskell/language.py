@@ -26,6 +26,7 @@ class Haskell:
     value_type = VALUE_TYPE
     lexer = "haskell"
     raise_location = RAISE_TARGET
+    teardown_location = ""
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.haskell.indexing.indexer import build_index

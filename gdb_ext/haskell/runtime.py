@@ -73,6 +73,9 @@ class HaskellRuntime:
 
         return caveats(self.program, addresses)
 
+    def freed_stacks(self, memory: Memory) -> list[range]:
+        return []  # Every thread has ended before the runtime frees its memory.
+
     def inspector(self, memory: Memory) -> Inspector:
         from gdb_ext.haskell.library.registry import library_form, typed_form
         from gdb_ext.haskell.values.inspector import Inspector, Library

@@ -77,6 +77,9 @@ class Runtime(Unwinder, Protocol):
     def caveats(self, addresses: Sequence[int]) -> list[str]:
         """Return how a breakpoint on a function will differ from one that fires at each call."""
 
+    def freed_stacks(self, memory: Memory) -> list[range]:
+        """Return the stacks that the function at `teardown_location` is about to free."""
+
     @property
     def history(self) -> HistoryAccess | None: ...
 
@@ -98,6 +101,7 @@ class Runtime(Unwinder, Protocol):
 
 class Language(SourceLanguage, Protocol):
     raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
+    teardown_location: str  # The function that frees the stacks before `exit`, if there is one.
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 

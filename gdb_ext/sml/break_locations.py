@@ -8,7 +8,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.sml.doctor import BEST_FLAGS
-from gdb_ext.sml.index_schema import facts_of
+from gdb_ext.sml.index_schema import RAISE_TARGET, facts_of
 from gdb_ext.text import printable
 
 _MAX_SUGGESTED = 8
@@ -26,7 +26,7 @@ class Locations:
 
     def function(self, name: str) -> str:
         targets = {target for index in self._indexes for _, target in index.targets()}
-        found = _matching(targets, name)
+        found = _matching(targets - {RAISE_TARGET}, name)
         if len(found) == 1:
             return found[0]
         if found:

@@ -104,7 +104,7 @@ class Calls(NamedTuple):
 
 
 class Raises(NamedTuple):
-    raise_site: Column  # Sorted: where each raise that leaves its function moves the stack top.
+    raise_site: Column  # Sorted: where each raise that leaves its function starts.
 
 
 def facts_of(index: Index) -> Facts:

@@ -24,6 +24,7 @@ class StandardMl:
     name = LANGUAGE_NAME
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
     raise_location = RAISE_TARGET
+    teardown_location = layout.TEARDOWN
     lexer = "sml"
     value_type = layout.VALUE_TYPE
 

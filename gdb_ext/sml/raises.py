@@ -26,9 +26,9 @@ from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
-from gdb_ext.sml.rts.layout import WORD, FrameKind, State
+from gdb_ext.sml.rts.layout import WORD, FrameKind
 from gdb_ext.sml.unwinder import SmlUnwinder
-from gdb_ext.sml.x86_64.raise_sites import MOVE_SIZE, STACK_TOP, passes_value, takes_value
+from gdb_ext.sml.x86_64.raise_sites import STACK_TOP, Jump, jump_of, takes_value
 from gdb_ext.text import decode, printable
 
 _MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
@@ -107,7 +107,7 @@ class _Watcher:
         self._trials = trials
         self._sites = instance.index.read(Raises).raise_site
         self._last: tuple[Raise, _Flight] | None = None
-        self._fates: dict[object, Raised | None] = {}
+        self._caught: set[object] = set()  # The stacks and constructors that reached a handler.
         self._names: dict[int, Raised] = {}  # By constructor.
 
     def observe_pause(self, memory: Memory, registers: Registers) -> None:
@@ -124,7 +124,11 @@ class _Watcher:
         if pc == self._program.symbol(layout.PRINT):
             return self._reported(memory, registers[arch.c_arguments[0]])
         is_mark = not self._is_site(pc)
-        flight = _Flight(registers[STACK_TOP], None) if is_mark else self._flight(memory, pc)
+        flight = (
+            _Flight(registers[STACK_TOP], None)
+            if is_mark
+            else self._flight(memory, jump_of(memory.read, memory.read, memory.registers()))
+        )
         earlier = (
             self._last
             if self._last
@@ -138,7 +142,7 @@ class _Watcher:
             return found
         trace = Trace(_MAX_FRAMES)
         Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
-        fate = self._fate(memory, pc, flight)
+        fate = self._fate(memory, trace, pc, flight)
         exception = fate or (
             _UNKNOWN if flight.value is None else self._named(memory, registers, flight.value)
         )
@@ -167,10 +171,9 @@ class _Watcher:
     def _is_site(self, pc: int) -> bool:
         return find_row(self._sites, pc - self.instance.bias) is not None
 
-    def _flight(self, memory: Memory, site: int) -> _Flight:
-        top = self.instance.field(memory, State.STACK_TOP)
-        value = memory.word(top) if passes_value(memory.read, site, self.instance.state) else None
-        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, value)
+    def _flight(self, memory: Memory, jump: Jump) -> _Flight:
+        top = jump.registers[STACK_TOP]
+        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, jump.value)
 
     def _reported(self, memory: Memory, string: int) -> Raise | None:
         """The top-level handler is printing. Its exception may have come by a jump, unseen."""
@@ -201,38 +204,32 @@ class _Watcher:
         own = (address for address, purpose in stops if purpose & FOR_STEP)
         return sorted(address + self.instance.bias for address in {*own, *self._sites})
 
-    def _fate(self, memory: Memory, pc: int, flight: _Flight) -> Raised | None:
+    def _fate(self, memory: Memory, trace: Trace, pc: int, flight: _Flight) -> Raised | None:
         """Return the exception if it will reach the top level."""
-        handler = self.instance.field(memory, State.EXCEPTION_STACK)
-        label = (
-            memory.word(self.instance.field(memory, State.STACK_BOTTOM) + handler - WORD)
-            if handler >> 63 == 0
-            else 0
-        )
-        key = pc, label, flight.value is not None and _constructor(memory, flight.value)
-        if self._fates.get(key, True):  # An uncaught one's message is its own.
-            self._fates[key] = self._run_on(pc, flight)
-        return self._fates[key]
+        constructor = flight.value is not None and _constructor(memory, flight.value)
+        key = tuple(trace.sites), constructor
+        if len(trace.sites) < _MAX_FRAMES and key in self._caught:
+            return None
+        if (found := self._run_on(memory, pc, flight)) is None:
+            self._caught.add(key)
+        return found
 
-    def _run_on(self, pc: int, flight: _Flight) -> Raised | None:
+    def _run_on(self, memory: Memory, pc: int, flight: _Flight) -> Raised | None:
         arch = self._program.arch
         traps = self._traps if self._is_site(pc) else [each for each in self._traps if each != pc]
         with self._trials(traps) as (trial, registers):
-            for _ in range(_MAX_RERAISES):
+            for count in range(_MAX_RERAISES):
                 if self._is_site(registers[arch.pc]):
-                    top = self.instance.field(Memory(trial.read), State.STACK_TOP)
-                    registers = {
-                        **registers,
-                        STACK_TOP: top,
-                        arch.pc: registers[arch.pc] + MOVE_SIZE,
-                    }
+                    jump = jump_of(memory.read, trial.read, registers)
+                    following = self._flight(Memory(trial.read), jump)
+                    if count and not _continues(flight, registers[STACK_TOP], following):
+                        break
+                    flight, registers = following, jump.registers
+                    for address, word in jump.stored.items():
+                        trial.write(address, word)
                 registers, complaint = trial.run(registers)
                 if not registers or not self._is_site(registers[arch.pc]):
                     return _as_printed(complaint)
-                following = self._flight(Memory(trial.read), registers[arch.pc])
-                if not _continues(flight, registers[STACK_TOP], following):
-                    break
-                flight = following
         return None
 
     def _named(self, memory: Memory, registers: Registers, value: int) -> Raised:
@@ -244,7 +241,7 @@ class _Watcher:
                 with self._trials(self._traps) as (trial, start):
                     trial.write(top, value)
                     outcome = trial.run({**start, STACK_TOP: top, self._program.arch.pc: label})
-                if printed := _as_printed(outcome.complaint):
+                if (printed := _as_printed(outcome.complaint)) and printed.types[0]:
                     names.add(printed.types[0])
             certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
             self._names[constructor] = (

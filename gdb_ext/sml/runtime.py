@@ -16,6 +16,7 @@ from gdb_ext.sml.collector import require_heap_at_rest
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
+from gdb_ext.sml.rts.stack import saved_stack
 from gdb_ext.sml.unwinder import SmlUnwinder
 
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ class SmlRuntime:
 
     def caveats(self, addresses: Sequence[int]) -> list[str]:
         return []  # Only a start that every call reaches is a target.
+
+    def freed_stacks(self, memory: Memory) -> list[range]:
+        stacks = (saved_stack(each, memory) for each in self.unwinder.instances.values())
+        return [range(bottom - layout.STACK_FRAMES - layout.WORD, top) for bottom, top in stacks]
 
     def heap_access(self) -> HeapAccess:
         from gdb_ext.sml.heap.access import SmlHeap

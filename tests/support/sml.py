@@ -8,6 +8,7 @@ from tests.support.building import PROGRAMS, build, toolchain
 BRANCHES = ("-profile-branch", "true")
 FLAGS = {
     "time": ("-profile", "time", *BRANCHES),
+    "raise": ("-profile", "time", *BRANCHES, "-profile-raise", "true"),
     "count": ("-profile", "count", *BRANCHES),
     "history": ("-const", "Exn.keepHistory true"),
     "plain": (),

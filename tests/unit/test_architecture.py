@@ -21,7 +21,7 @@ ORDER = {
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
         printf variable_advice forced_conditions pretty_printers source_variables backtrace
-        source_lines""",
+        source_lines stack_at_exit""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",

@@ -19,6 +19,7 @@ from gdb_ext.model.threads import Signal
 
 WORD_MASK = (1 << 64) - 1
 _MAX_UNKNOWN_FRAMES = 8
+_kept: dict[tuple[int, int], bytes] = {}  # By process and address.
 
 
 def read_memory() -> Memory:
@@ -29,9 +30,20 @@ def read_memory() -> Memory:
         try:
             return bytes(inferior.read_memory(address, size))
         except (gdb.MemoryError, OverflowError):
+            for (process, start), data in _kept.items():
+                if process == inferior.pid and start <= address <= start + len(data) - size:
+                    return data[address - start : address - start + size]
             raise MemoryFaultError(address) from None
 
-    return Memory(read, lambda: read_registers(gdb.newest_frame(), NATIVE.preserved))
+    return Memory(read, lambda: read_registers(gdb.newest_frame(), NATIVE.general))
+
+
+def keep_memory(extent: range) -> None:
+    """Copy memory that is about to be unmapped. It goes on being read from the copy."""
+    running = {each.pid for each in gdb.inferiors()}
+    for key in [key for key in _kept if key[0] not in running]:
+        del _kept[key]
+    _kept[gdb.selected_inferior().pid, extent.start] = read_memory().read(extent.start, len(extent))
 
 
 def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) -> Registers:

@@ -18,6 +18,7 @@ from gdb_ext.sml.x86_64 import slots_and_fields
 from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
 from gdb_ext.sml.x86_64.dataflow import Code, Flow
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
+from gdb_ext.sml.x86_64.raise_sites import raises_in
 
 # The unwinder tells gdb of a frame's start in this register.
 FRAME_POINTER = X86_64.dwarf_registers.index(X86_64.frame_pointer)
@@ -42,6 +43,7 @@ class Survey(NamedTuple):
     marker_words: list[int]  # The return words of calls to `layout.MARKERS`.
     hosts: dict[int, int]  # The addresses that can serve as stand-ins, and the nest at each.
     fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
+    raises: list[int]
 
 
 def survey_all(
@@ -76,6 +78,8 @@ def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
     flow = NativeFlow(code, function) if code.tables.is_native else ChunkFlow(code, function)
     found = _blank(function, flow.own_nest, flow.missed_marks)
     found.returns.extend((word, frame, at) for word, frame, at in flow.returns.values())
+    if isinstance(flow, NativeFlow):
+        _add_raises(found, flow)
     _add_rows_and_spots(found, flow)
     for at in sorted(flow.calls):
         _add_call(found, flow, at)
@@ -90,7 +94,14 @@ def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
 
 def _blank(function: Function, own_nest: int, missed_marks: int) -> Survey:
     spots = {function.start: NOWHERE}
-    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [])
+    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [])
+
+
+def _add_raises(found: Survey, flow: NativeFlow) -> None:
+    for at in raises_in(flow):
+        found.raises.append(flow.code.start + at)
+        if at in flow.marks and not flow.tables.nests.entered(flow.before[at].nest, flow.marks[at]):
+            del flow.during[at]  # A stop at this mark is still in the function that it leaves.
 
 
 def _add_rows_and_spots(found: Survey, flow: Flow) -> None:

@@ -36,9 +36,7 @@ from gdb_ext.sml.readers.runtime_tables import Tables, UnknownLayoutError
 from gdb_ext.sml.readers.source_nests import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import FrameKind
-from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.dataflow import Code, Return
-from gdb_ext.sml.x86_64.raise_sites import MOVE_SIZE, raises_in
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -139,18 +137,16 @@ class _Indexer:
 
     def _add_raises(self) -> Iterator[Routine]:
         """Add the places where a catchpoint stops, and yield routines for those that are in C."""
-        tables, width = self.tables, len(Rows._fields)
-        rows = list(chain.from_iterable(each.rows for each in self.surveys))
-        jumps = {
-            at for at, top in zip(rows[::width], rows[1::width], strict=True) if top == Top.RAISING
-        }
-        found = raises_in(tables.code, tables.code_start) if tables.is_native else ()
-        sites = [each for each in found if each + MOVE_SIZE in jumps]
-        self.builder.add_columns(Raises(sites))
-        stops = (stop for each in self.surveys for stop in each.stops)
-        marks = [at for at, nest in stops if self.nests.sources[nest].part == "raise"]
-        self.facts["has_raise_marks"] = bool(marks)
-        self.builder.targets += [(at, RAISE_TARGET) for at in (*sites, *marks)]
+        tables, sources = self.tables, self.nests.sources
+        sites = {site for each in self.surveys for site in each.raises}
+        self.builder.add_columns(Raises(sorted(sites)))
+        # A raise that jumps to a handler in its own function shows only by its mark.
+        every_mark = [mark for each in self.surveys for mark in each.marks]
+        leaving = {before for at, before, _ in every_mark if at in sites}
+        raising = [(at, after) for at, _, after in every_mark if sources[after].part == "raise"]
+        marks = {at for at, nest in raising if nest not in leaving} - sites
+        self.facts["has_raise_marks"] = bool(raising)
+        self.builder.targets += [(at, RAISE_TARGET) for at in sorted(sites | marks)]
         for name in (*layout.FATAL_FUNCTIONS, layout.PRINT):
             if start := tables.extent(name)[0]:
                 self.builder.symbols[name] = tables.extent(name)
@@ -275,7 +271,7 @@ class _Indexer:
         facts["has_branches"] = any(each.part == "case" for each in sources)
         facts["file_count"] = len({each.file for each in sources if each.is_users})
         facts["unreadable"] = self._stand_in(_UNREADABLE)
-        for name in ("frameInfos", "objectTypes", "c_stackP", "main"):
+        for name in ("frameInfos", "objectTypes", "c_stackP", "main", layout.TEARDOWN):
             if any(extent := tables.extent(name)):
                 self.builder.symbols[name] = extent
 

@@ -95,6 +95,7 @@ MARKERS = ("GC_size", "GC_sizeAll", "GC_share")
 
 # The runtime's functions that take a message like printf's, and end the process.
 FATAL_FUNCTIONS = ("die", "diee")
+TEARDOWN = "GC_done"  # It unmaps the heap, and with it the stack, just before `exit`.
 # The top-level handler gives this function a string that starts with these words.
 PRINT, UNHANDLED = "Stdio_print", b"unhandled exception: "
 # The native generator enters and leaves SML through these, which have no unwind rows.

@@ -2,57 +2,146 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import X86_64
-from gdb_ext.sml.rts.layout import State
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.x86_64 import ENCODED_REGISTERS, X86_64
+from gdb_ext.errors import BadDataError
+from gdb_ext.sml.rts.layout import WORD, State
+from gdb_ext.sml.rts.stack_top import Top
+from gdb_ext.sml.x86_64.dataflow import Flow
 
 STACK_TOP = X86_64.frame_pointer
-MOVE_SIZE = 3  # Of the instruction that moves the stack top, before the jump.
-_RAISE = re.compile(rb"[\x48\x4c]\x89[\xc5\xcd\xd5\xdd\xe5\xf5\xfd\xed]\xff\x65\xf8")
-_LOADS_GLOBAL = re.compile(
-    rb"(?=[\x48\x4c][\x8b\x03][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL
-)
-_LONGEST_RAISE = 64
-_HANDLER_INSTRUCTIONS = 8
+_LONGEST_RAISE, _HANDLER_INSTRUCTIONS = 32, 8
+_ADD_TO_OPERAND, _ADD_TO_REGISTER = 0x01, 0x03
+_Read = Callable[[int, int], bytes]
 
 
-def raises_in(code: bytes, start: int) -> Iterator[int]:
-    return (start + each.start() for each in _RAISE.finditer(code))
+def raises_in(flow: Flow) -> Iterator[int]:
+    """Yield where each raise starts: before the mark with which it leaves its function."""
+    for at in flow.jumps:
+        if flow.shapes[at].flow == x86.INDIRECT_JUMP and flow.before[at].top == Top.RAISING:
+            run = list(islice(_straight_run_to(flow, at), _LONGEST_RAISE))
+            loads = [each for each in run if _loads_stack_bottom(flow, each)]
+            if loads:
+                yield from _marks_before(flow, loads[0], _LONGEST_RAISE) or loads[:1]
 
 
-def passes_value(read: Callable[[int, int], bytes], site: int, state: int) -> bool:
-    """Return whether a raise stores its exception. One that can raise only a constant does not."""
-    start = site - _LONGEST_RAISE
-    code = read(start, _LONGEST_RAISE)
-    loads = [
-        each.start()
-        for each in _LOADS_GLOBAL.finditer(code)
-        if start + each.end(1) + int.from_bytes(each[1], "little", signed=True)
-        == state + State.STACK_BOTTOM
-    ]
-    is_stored = False
-    for _, shape in _instructions(code, loads[0] if loads else len(code)):
-        is_stored = is_stored and shape.flow == x86.NEXT  # Else that was the end of another raise.
-        is_store = shape.opcode in (x86.STORE, x86.STORE_CONSTANT) and shape.direct < 0
-        is_stored |= is_store and shape.base not in (x86.RIP, x86.RBP)
-    return is_stored
+def _straight_run_to(flow: Flow, at: int) -> Iterator[int]:
+    while len(before := flow.predecessors(at)) == 1 and _only_goes_on(flow, before[0]):
+        yield (at := before[0])
+
+
+def _only_goes_on(flow: Flow, at: int) -> bool:
+    return flow.shapes[at].flow in (x86.NEXT, x86.JUMP)
+
+
+def _loads_stack_bottom(flow: Flow, at: int) -> bool:
+    shape, field = flow.shapes[at], flow.tables.state + State.STACK_BOTTOM
+    return shape.base == x86.RIP and flow.code.start + shape.referent(flow.code.bytes, at) == field
+
+
+def _marks_before(flow: Flow, at: int, reach: int) -> list[int]:
+    """Return the last mark on each path to an instruction; none if a path has a choice after it."""
+    found = []
+    for before in flow.predecessors(at):
+        if not reach or not _only_goes_on(flow, before):
+            return []
+        marks = [before] if before in flow.marks else _marks_before(flow, before, reach - 1)
+        if not marks:
+            return []
+        found += marks
+    return found
+
+
+class Jump(NamedTuple):
+    """The state in which a raise jumps to its handler."""
+
+    registers: Registers
+    stored: dict[int, int]  # Words, by address.
+
+    @property
+    def value(self) -> int | None:
+        """A raise that can only be of one constant exception does not store it."""
+        return self.stored.get(self.registers[STACK_TOP])
+
+
+def jump_of(read_code: _Read, read: _Read, registers: Registers) -> Jump:
+    """Work out what a raise is about to do, without running it."""
+    machine, pc = _Machine(read, registers), registers[X86_64.pc]
+    for _ in range(2 * _LONGEST_RAISE + 1):
+        code = read_code(pc, x86.MAX_SIZE)
+        if (shape := x86.try_decode(code, 0)) is None:
+            break
+        if shape.flow == x86.INDIRECT_JUMP and x86.RBP in machine.values:
+            known = {ENCODED_REGISTERS[n]: v for n, v in machine.values.items() if 0 <= n < x86.RIP}
+            return Jump({**registers, **known, X86_64.pc: pc}, machine.stored)
+        pc += shape.target(code, 0) if shape.flow == x86.JUMP else shape.size
+        machine.values[x86.RIP] = pc
+        machine.run(shape, code)
+    raise BadDataError("the code of a raise is not understood")
+
+
+class _Machine:
+    """Follows moves and additions. What any other instruction changes becomes unknown."""
+
+    def __init__(self, read: _Read, registers: Registers) -> None:
+        self._read = read
+        self.values = {n: registers[name] for n, name in enumerate(ENCODED_REGISTERS)}
+        self.values[x86.NO_REGISTER] = 0
+        self.stored: dict[int, int] = {}
+
+    def run(self, shape: x86.Shape, code: bytes) -> None:
+        written, mask = x86.written_register(shape), (1 << (64 if shape.is_wide else 32)) - 1
+        try:
+            result = self._result(shape, code) & mask
+            if written == x86.NO_REGISTER:
+                address = self._address(shape, code)
+                self.stored[address] = self._word(address) & ~mask | result
+            else:
+                self.values[written] = result
+        except KeyError:
+            if written != x86.NO_REGISTER:
+                self.values.pop(written, None)
+
+    def _result(self, shape: x86.Shape, code: bytes) -> int:
+        if shape.opcode == x86.LEA:
+            return self._address(shape, code)
+        if shape.opcode in (x86.LOAD_CONSTANT, x86.STORE_CONSTANT):
+            return shape.constant(code, 0)
+        if shape.opcode == x86.STORE:
+            return self.values[shape.register]
+        if shape.opcode == x86.LOAD:
+            return self._operand(shape, code)
+        if shape.opcode in (_ADD_TO_OPERAND, _ADD_TO_REGISTER):
+            return self._operand(shape, code) + self.values[shape.register]
+        if (added := shape.added_constant(code, 0)) is not None:
+            return self._operand(shape, code) + added
+        raise KeyError(shape.opcode)
+
+    def _operand(self, shape: x86.Shape, code: bytes) -> int:
+        is_direct = shape.direct != x86.NO_REGISTER
+        return self.values[shape.direct] if is_direct else self._word(self._address(shape, code))
+
+    def _address(self, shape: x86.Shape, code: bytes) -> int:
+        scaled = self.values[shape.scaled] * shape.scale
+        return (self.values[shape.base] + scaled + shape.displacement(code, 0)) % (1 << 64)
+
+    def _word(self, address: int) -> int:
+        return self.stored.get(address, int.from_bytes(self._read(address, WORD), "little"))
 
 
 def takes_value(code: bytes, frame_size: int) -> bool:
     """Return whether a handler starts by loading the exception, which lies just past its frame."""
-    return any(
-        shape.opcode == x86.LOAD
-        and shape.base == x86.RBP
-        and shape.displacement(code, at) == frame_size
-        for at, shape in islice(_instructions(code, 0), _HANDLER_INSTRUCTIONS)
-    )
-
-
-def _instructions(code: bytes, at: int) -> Iterator[tuple[int, x86.Shape]]:
-    while at < len(code) and (shape := x86.try_decode(code, at)):
-        yield at, shape
+    at = 0
+    for _ in range(_HANDLER_INSTRUCTIONS):
+        if (shape := x86.try_decode(code, at)) is None:
+            break
+        is_slot = shape.opcode == x86.LOAD and shape.base == x86.RBP
+        if is_slot and shape.displacement(code, at) == frame_size:
+            return True
         at += shape.size
+    return False

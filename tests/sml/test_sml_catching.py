@@ -1,0 +1,65 @@
+"""`sml catch`, and stops on the way out. The truth is what the program's handlers print."""
+
+import re
+
+import pytest
+
+from tests.support.debugging import debug, fast_frames, names
+from tests.support.sml import EXACT, marked, run, slots, sml
+
+pytestmark = pytest.mark.gdb
+RAISED = re.compile(r"^Standard ML code raises (.*)$", re.M)
+
+
+@pytest.mark.parametrize("kind", ["time", "raise", "plain"])
+def test_each_raise_stops_once_and_has_the_name_that_its_handler_prints(kind):
+    built = sml("raising", kind)
+    output = "\n".join(debug(built, "sml catch", *run(built), *["continue"] * 4))
+    caught = re.findall(r"^caught (\w+)$", output, re.M)
+    assert RAISED.findall(output) == caught == ["Late", "Gone", "Fail", "Subscript"]
+    assert output.count("a handler will get it") == 4 and "exited normally" in output
+
+
+def test_a_name_passes_over_other_exceptions():
+    built = sml("raising")
+    *_, stop, trace, end = debug(built, "sml catch Late", *run(built), "sml bt", "continue")
+    assert RAISED.findall(stop) == ["Late"] and "exited normally" in end
+    assert marked(built, fast_frames(trace))[:3] == ["book@late", "book@deeper", "book@deeper"]
+
+
+def test_an_uncaught_exception_stops_in_its_own_frames_though_the_same_raise_was_caught_before():
+    built = sml("raising")
+    *_, stop, trace, end = debug(built, "sml catch -uncaught", *run(built, 23), "sml bt", "c")
+    assert "caught Subscript" in stop and "nothing will catch it" in stop
+    assert marked(built, fast_frames(trace))[1:4] == ["Table.width@width", *["book@deeper"] * 2]
+    assert names(fast_frames(trace))[0] == "Table.cell"
+    assert f"unhandled exception: {RAISED.search(stop)[1]}\n" in end and "code 01" in end
+
+
+def test_a_build_whose_raises_cannot_be_found_names_the_flag_and_stops_at_the_report():
+    built = sml("raising", "c-time")
+    made, _, stop = debug(built, "sml catch -uncaught", *run(built, 22))
+    assert "only uncaught exceptions" in made and "-profile-raise true" in made
+    assert RAISED.findall(stop) == ["Fail: no seats"] and "frames of the raise are gone" in stop
+
+
+def test_a_bad_argument_gets_the_usage():
+    assert debug(sml("raising"), "sml catch -caught")[0].startswith("Usage: sml catch")
+
+
+def test_running_out_of_memory_stops_with_frames_and_values():
+    built = sml("out_of_memory")
+    start = run(built, "@MLton max-heap 20m --")
+    *_, stop, trace, full, end = debug(built, "sml catch", *start, "sml bt", "bt full", "continue")
+    assert re.search("about to end the process: (.*)", stop)[1] in end
+    assert {"Graph.walk", "reachable"} <= set(names(fast_frames(trace)))
+    assert any(value.startswith('["') for value in slots(full))
+
+
+@pytest.mark.parametrize("kind", EXACT)
+def test_a_stop_in_exit_has_the_stack_that_the_runtime_has_freed(kind):
+    built = sml("raising", kind)
+    setup = ["set breakpoint pending on", "break MLton_halt", "break exit", *run(built, "exit")]
+    before, _, after = debug(built, *setup, "sml bt", "continue", "sml bt")[-3:]
+    assert "missing" not in after and "<main>@exit" in marked(built, fast_frames(after))
+    assert fast_frames(after)[2:] == fast_frames(before)[1:]
