@@ -87,3 +87,7 @@ class IndexFacts(TypedDict):
 def marker_name(first_routine: int) -> str:
     """Return the function to ask gdb for, to make it read the symbol file's unit at a routine."""
     return f"<unit {first_routine}>"
+
+
+def is_marker(function: str) -> bool:
+    return function.startswith("<unit ")

@@ -13,7 +13,7 @@ from gdb_ext.debugger.host.inferior import fault_address, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import BadDataError
-from gdb_ext.index.schema import Location, SourceFile
+from gdb_ext.index.schema import Location, SourceFile, is_marker
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.describe import SIGNAL_FRAME, Description, describe_site
 from gdb_ext.model.frames import Kind, Site
@@ -140,7 +140,7 @@ def _functions_at(address: int) -> list[Description]:
     functions = []
     block = gdb.block_for_pc(address)
     while block is not None:
-        if block.function is not None:
+        if block.function is not None and not is_marker(block.function.name):
             functions.append(Description(block.function.print_name, location))
             location = _location(block.function.symtab, block.function.line)
         block = block.superblock

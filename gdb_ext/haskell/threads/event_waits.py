@@ -114,4 +114,5 @@ def _parts(closure: Closure, most: int) -> list[Closure]:
         return list(filter(None, [closure.contents()]))
     if kind in ARRAYS:
         return list(islice(closure.elements(), most))
-    return closure.fields if kind in CONSTRUCTORS else []
+    # `atomicModifyIORef` leaves the table behind a selector.
+    return closure.fields if kind in CONSTRUCTORS or kind == ClosureType.THUNK_SELECTOR else []

@@ -12,7 +12,7 @@ from gdb_ext.haskell.library.concurrency import unboxed
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.deaths import callback_under_unsafe_call, deaths, sent_signal
-from gdb_ext.haskell.threads.mvar_holders import Holding, holdings
+from gdb_ext.haskell.threads.mvar_holders import Holding, holdings, waits_as_read_chan_does
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
     Where,
@@ -185,6 +185,8 @@ class _Explainer:
             for group, where in self._grouped(waiters, detail=True):
                 wait = f"{verb(group, 'wait')} to {group[0].mvar_operation} {self._mvar_text(mvar)}"
                 yield cause(f"{names_of(group)} {wait}, {state}, {where.phrase}", group)
+                if waits_as_read_chan_does(self._inspector, group[0]):
+                    yield cause("that is how `readChan` waits for an item from a Chan", group, True)
             for holding in self._holders.get(mvar, [])[:MAX_NAMED]:
                 thread = holding.thread
                 text = (

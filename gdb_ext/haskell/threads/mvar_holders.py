@@ -7,6 +7,7 @@ that will put it back.
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -21,7 +22,7 @@ from gdb_ext.model.threads import ThreadState
 _HANDLER = "a pending handler that puts it back, as modifyMVar and withMVar leave"
 _PENDING = "code waiting on its stack that refers to it and calls putMVar"
 _PUTS = ("stg_putMVarzh", "GHC.MVar.putMVar")
-_MAX_FRAMES = 400
+_MAX_FRAMES, _FRAMES_OF_A_WAIT = 400, 4
 _MAX_DEPTH = 2
 _MAX_CODE_DEPTH = 2
 
@@ -52,6 +53,8 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
                 if thread.state is ThreadState.MVAR
                 else 0
             )
+            if search.is_value_to_put_back(thread, awaited):
+                evidences = [each for each in evidences if each[0] != awaited]
             for mvar, evidence in evidences:
                 # A thread that still waits to take an MVar also has code to put it back, so ignore
                 # that.
@@ -65,6 +68,13 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
         is_best = evidence is _HANDLER or mvar not in by_handler
         if is_best and inspector.closure(mvar).contents() is None:
             yield Holding(mvar, thread, evidence)
+
+
+def waits_as_read_chan_does(inspector: Inspector, thread: Thread) -> bool:
+    """`readChan` takes one MVar, and reads the MVar that was in it. Inlined, it has no name."""
+    awaited = inspector.heap.closure(thread.blocked_on)[0]
+    is_read = thread.mvar_operation == "read"
+    return is_read and _Search(inspector).is_value_to_put_back(thread, awaited)
 
 
 class _Search:
@@ -84,6 +94,15 @@ class _Search:
                     yield from self._in_frame(run.sp + WORD * offset, table) if table else ()
             if (left := left - len(run.offsets)) <= 0:
                 return
+
+    def is_value_to_put_back(self, thread: Thread, awaited: int) -> bool:
+        """Return whether the nearest handler holds an MVar beside another, which is empty."""
+        for slot, table in islice(thread.stack.frames(), _FRAMES_OF_A_WAIT if awaited else 0):
+            if table.type == ClosureType.CATCH_FRAME:
+                held = {mvar for mvar, _ in self._in_frame(slot, table)}
+                others = map(self._inspector.closure, held - {awaited})
+                return awaited in held and any(each.contents() is None for each in others)
+        return False
 
     def _in_frame(self, slot: int, table: InfoTable) -> list[tuple[int, str]]:
         heap, inspector = self._heap, self._inspector
