@@ -19,6 +19,7 @@ from gdb_ext.indexing import load_index
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Image, Mapping, Program
+from gdb_ext.model.threads import Surroundings
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.targets.core import Core
@@ -179,7 +180,9 @@ def fuzz_values(core, rounds, roots):
 
 def test_damaged_thunks_and_runtime_objects(core):
     threads = (
-        LANGUAGE.runtime(core.program, raise_again).threads.read(core.memory(), core.threads).all
+        LANGUAGE.runtime(core.program, raise_again)
+        .threads.read(core.memory(), core.threads, Surroundings())
+        .all
     )
     words = {word for thread in threads for run in thread.stack.runs() for word in run.words}
     assert "<stdin>" in fuzz_values(core, 15, sorted(words))

@@ -6,7 +6,13 @@ import pytest
 
 from tests.support.building import haskell
 from tests.support.debugging import Frame, debug, fast_frames, frames, names
-from tests.support.matrix import both_levels, both_ways, every_ghc, every_level, flags
+from tests.support.matrix import (
+    both_levels,
+    both_ways,
+    every_ghc_and_simulated,
+    every_level,
+    flags,
+)
 from tests.support.tracing import DRIVER, traces
 
 pytestmark = pytest.mark.gdb
@@ -18,7 +24,7 @@ def own(trace):
     return [f for i, f in enumerate(mine) if i == 0 or mine[i - 1].name != f.name]
 
 
-@every_ghc
+@every_ghc_and_simulated
 @every_level
 @both_ways
 def test_call_chain(series, level, way):
@@ -50,7 +56,7 @@ def test_call_chain(series, level, way):
     assert frames(frame) == trace[:1]
 
 
-@every_ghc
+@every_ghc_and_simulated
 @every_level
 @both_ways
 def test_mixed_with_c(series, level, way):
@@ -86,7 +92,7 @@ def test_mixed_with_c(series, level, way):
             assert all(name in remaining for name in expected), found
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_labelled_and_big_frames(series, level):
     program = haskell("frames", series, flags(level))
@@ -99,7 +105,7 @@ def test_labelled_and_big_frames(series, level):
     assert all(names(frames(trace))[-1] == "main" for trace in (stm, guarded, wide))
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_deep_stack_crosses_chunks_and_folds(series, level):
     program = haskell("frames", series, flags(level))
@@ -120,7 +126,7 @@ def test_deep_stack_crosses_chunks_and_folds(series, level):
     assert len(cycle.splitlines()) < 12
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_function_frame_of_a_collection(series):
     program = haskell("frames", series, flags("-O1"))
     *_, native = debug(
@@ -171,7 +177,7 @@ def test_exact_spans(series, debug_flag):
     assert source[marks.index("^") : len(marks)] == 'checkout [Item "tea" n, Item "jam" 4]'
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_callers_hold_at_every_instruction(series, level):
     """Whatever `prüfe` is doing, its callers are the same until it returns."""
@@ -192,7 +198,7 @@ def test_callers_hold_at_every_instruction(series, level):
     assert any(trace[0] == "Shop.Cart.prüfe" for trace in seen)
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_ways
 def test_through_the_scheduler_and_a_safe_call(series, way):
     program = haskell("ffi", series, flags("-O0", way))
@@ -216,7 +222,7 @@ def test_through_the_scheduler_and_a_safe_call(series, way):
     assert len(readable) > len(in_call) * 0.8
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_a_statement_that_is_followed_by_a_named_function(series):
     """No closure is made for the rest of the block, so only the place that passes it tells."""
     program = haskell("named_rest", series)

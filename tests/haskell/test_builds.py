@@ -58,7 +58,7 @@ def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=
         str(built.line("checkout") + 1),
         "checkout-call",
     ]
-    assert is_first_stop_unnamed or "Main.checkout (items=[Item " in stop
+    assert is_first_stop_unnamed or re.search(r"Main.checkout \((items|arg1)=\[Item ", stop)
     assert marked(built, frames(backtrace)[:4]) == STACK
     assert marked(built, fast_frames(fast)[:4]) == STACK
     assert arguments == "n = 18"
@@ -306,7 +306,7 @@ def test_a_program_from_the_distribution_is_stripped():
     assert re.search(r"^fun-gdb: shellcheck: stripped, .* a separate debug file$", start, re.M)
     assert "unknown version" not in start
     assert "<unknown Haskell code>" in backtrace
-    assert threads == "the runtime's symbols are stripped, so its threads cannot be found"
+    assert threads.startswith("* 1 [main]: running an unsafe foreign call")
 
 
 def test_attaching_to_the_compiler(tmp_path):

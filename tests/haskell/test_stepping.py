@@ -10,7 +10,7 @@ import pytest
 from bench.programs import write_haskell
 from tests.support.building import build, ghc_command, haskell
 from tests.support.debugging import LOAD, debug, environment, frames, gdb_program, names
-from tests.support.matrix import both_levels, every_ghc, flags
+from tests.support.matrix import both_levels, every_ghc_and_simulated, flags
 from tests.support.stepping import marks, walk
 
 pytestmark = pytest.mark.gdb
@@ -52,7 +52,7 @@ def steps(series="9.6", level="-O0", way="-threaded"):
     return haskell("steps", series, flags(level, way))
 
 
-@every_ghc
+@every_ghc_and_simulated
 @pytest.mark.parametrize(("arguments", "start", "commands", "expected"), SEQUENCES)
 def test_sequence(series, arguments, start, commands, expected):
     # GHC 9.0's plain runtime is the one whose timer is a signal.
@@ -65,7 +65,7 @@ def test_a_timer_signal_at_every_stop_is_not_taken_for_a_new_call():
     assert lines == "loop loop-do loop-1 loop-2 " * 2 + "loop main-last"
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_over_deep_recursion_in_the_same_function(series, level):
     program = steps(series, level)
@@ -84,7 +84,7 @@ def test_over_a_loop_of_a_million_turns(level):
     assert marks(stop) == ["main-last"] if level == "-O0" else "exited normally" in stop
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_optimised_code_steps_through_the_lines_that_it_kept(series):
     program = steps(series, "-O1")
     assert walk(program, "depth 2", "Main.depth", "step 5") == (
@@ -104,7 +104,7 @@ def test_until_passes_over_inner_calls():
     assert names(frames(trace)).count("Main.countdown") == 1
 
 
-@every_ghc
+@every_ghc_and_simulated
 @pytest.mark.parametrize("command", ["next", "step"])
 def test_stays_in_one_thread(series, command):
     program = steps(series)
@@ -183,7 +183,7 @@ def test_the_users_log_is_kept(tmp_path):
     assert "Operation" not in log.read_text()
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_breakpoints_fire_once_each_time(series, level):
     program = steps(series, level)

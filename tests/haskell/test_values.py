@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.building import haskell
 from tests.support.debugging import debug
-from tests.support.matrix import both_levels, every_ghc, flags
+from tests.support.matrix import both_levels, every_ghc_and_simulated, flags
 
 pytestmark = pytest.mark.gdb
 
@@ -18,7 +18,7 @@ def values(series="9.6", level="-O0", *more):
 
 
 def printed(outputs):
-    return [re.sub(r"^(\$\d+|value) = ", "", output) for output in outputs]
+    return [re.sub(r"^(\$\d+|value|arg1) = ", "", output) for output in outputs]
 
 
 def unshowable(program, number, *commands):
@@ -28,7 +28,7 @@ def unshowable(program, number, *commands):
     )
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_evaluated_data_reads_as_show_writes_it(series, level):
     """The last 150 values are generated from a seed."""
@@ -39,7 +39,7 @@ def test_evaluated_data_reads_as_show_writes_it(series, level):
     assert printed(outputs[3::2]) == expected
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_what_show_cannot_show(series):
     program = values(series)
     outputs = debug(program, "break inspect", "run unshowable", *["print arg1", "continue"] * 7)
@@ -61,7 +61,7 @@ def test_captured_values_on_request():
     assert once == always == f"<partial application of Main.add3 {program.at('add3')} 1>"
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_what_the_binary_cannot_tell_is_marked(series):
     program = values(series, "-O1")
     assert unshowable(program, 7, "print arg1") == ["Mixed True <raw 1> <field order uncertain>"]
@@ -106,7 +106,7 @@ def test_damage_is_confined_to_its_part():
     assert code.startswith("<unreadable: ")
 
 
-@every_ghc
+@every_ghc_and_simulated
 @both_levels
 def test_arguments(series, level):
     program = values(series, level)
@@ -119,13 +119,13 @@ def test_arguments(series, level):
     assert seven.splitlines()[6:] == ["g = 7"]
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_dictionaries(series):
     *_, arguments = debug(values(series), "break generic", "run args", "info args")
     assert arguments.splitlines()[0] == "arg1 = <dictionary Num Int>"
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_conditions_locals_and_results(series):
     program = values(series, "-O1")
     _, stop, _, result, _, _, full, boxed = debug(
@@ -147,7 +147,7 @@ def test_free_variables_and_what_a_bind_frame_holds():
     assert re.fullmatch(r"held = <function Main.block Main.hs:\d+.*>", held)
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_top_level_names(series):
     outputs = debug(
         values(series),
@@ -180,7 +180,7 @@ def test_info_table_map_gives_types_and_sites(series):
     )
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_fields_are_never_swapped(series):
     program = haskell("misleading", series, "-g -O1")
     outputs = debug(program, "break inspect", "run", *["print arg1", "continue"] * 4)
@@ -192,7 +192,7 @@ def test_fields_are_never_swapped(series):
     ]
 
 
-@every_ghc
+@every_ghc_and_simulated
 def test_a_narrow_argument_is_among_its_readings(series):
     program = haskell("misleading", series, "-g -O1")
     for function, value in (("descriptor", "-3"), ("octet", "100")):

@@ -19,6 +19,10 @@ BUILDS = ROOT / "build" / "tests"
 GHC_SERIES = ("9.0", "9.6", "9.10")
 
 
+class Simulated(str):
+    """A series whose debug data is given the shape of 9.12's."""
+
+
 def missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
@@ -124,6 +128,8 @@ def fun_ghc(series):
 def ghc_command(sources, series, flags, with_variables=False):
     inputs = [path.name for pattern in ("Main.*hs", "*.c") for path in sources.glob(pattern)]
     compiler = fun_ghc(series) if with_variables else [str(toolchain(f"ghc-{series}"))]
+    if isinstance(series, Simulated):
+        compiler += ["-pgma", str(ROOT / "tests/drivers/assemble_as_ghc_9_12.py")]
     return [*compiler, "-v0", "-rtsopts", "-optc-g", *flags.split(), *sorted(inputs), "-o", "main"]
 
 

@@ -10,6 +10,7 @@ import random
 from gdb_ext.cli.stacks import StackReport, as_text
 from gdb_ext.errors import InspectError
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.threads import Surroundings
 from gdb_ext.render.style import PLAIN
 from tests.support.limits import Runaway, capped
 
@@ -26,8 +27,8 @@ def raise_again(error):
 
 def stacks_of(core, memory):
     report = StackReport(core.program, lists_members=True)
-    report.read(memory, core.threads)
-    return "\n".join(as_text(report, PLAIN))
+    report.read(memory, core.threads, Surroundings(core.signal))
+    return "\n".join(as_text(report, PLAIN, shows_idle=True))
 
 
 def damaged_copy(generator, binary, area, path):

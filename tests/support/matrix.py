@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.support.building import GHC_SERIES
+from tests.support.building import GHC_SERIES, Simulated
 
 every_ghc = pytest.mark.parametrize("series", GHC_SERIES)
+SIMULATED = pytest.param(Simulated("9.10"), id="9.12-simulated")
+every_ghc_and_simulated = pytest.mark.parametrize("series", [*GHC_SERIES, SIMULATED])
 both_levels = pytest.mark.parametrize("level", ["-O0", "-O1"])
 every_level = pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
 both_ways = pytest.mark.parametrize("way", ["", "-threaded"], ids=["plain", "threaded"])

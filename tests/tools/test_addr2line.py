@@ -233,3 +233,11 @@ def test_damaged_debug_data_never_raises(tmp_path):
         )
         elf = Elf(str(patched(built, tmp_path, name, offset, chance.randbytes(3))))
         assert ForeignCode(elf, elf).functions_at(start)
+
+
+@pytest.mark.parametrize("options", [["-j", ".text"], ["--section=.text", "--demangle=gnu-v3"]])
+def test_offsets_in_a_section_and_a_style_are_as_binutils_has_them(options):
+    binary = c_program(flags="-O0 -g").binary
+    offset = extent(binary, "digest").start - Elf(str(binary)).sections[".text"].address
+    arguments = [*options, "-f", "-e", binary, hex(offset)]
+    assert inspect("addr2line", *arguments).stdout == run([tool("addr2line"), *arguments])
