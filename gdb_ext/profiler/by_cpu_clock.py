@@ -41,6 +41,8 @@ class ByCpuClock:
         self._attachment = Attachment()
         self._clocks: dict[int, CpuClock] = {}
         self._labels: dict[int, str] = {}  # What each OS thread last ran, for its kernel time.
+        # How far the scheduler's count was ahead of each clock: at first, and most recently.
+        self._leads: dict[int, tuple[float, float]] = {}
         self._interrupted: set[int] = set()
         self._pauses: list[float] = []
         self._since = time.monotonic(), time.process_time()
@@ -85,6 +87,7 @@ class ByCpuClock:
             if thread not in self._clocks:
                 self._seize(thread)
             self._aim(thread)
+            self._note_lead(thread)
         sampler.is_stale = process.has_remapped()
         return sampler.may_hold or not sampler.is_stale
 
@@ -115,9 +118,17 @@ class ByCpuClock:
     def _period(self) -> int:
         return int(self._weight * self._interval * random.uniform(1 - _JITTER, 1 + _JITTER))
 
+    def _note_lead(self, thread: int) -> None:
+        """A clock misses part of each switch of threads, which adds up if the bursts are short."""
+        if thread in self._clocks and (used := self._process.processor_seconds(thread)):
+            lead = used * 1e9 - self._clocks[thread].nanoseconds()
+            self._leads[thread] = self._leads.get(thread, (lead,))[0], lead
+
     def _drop(self, thread: int) -> None:
-        periods = int(self._clocks.pop(thread).close())
-        self._sampler.add_kernel_time(periods * self._weight, self._labels.pop(thread, ""))
+        first, last = self._leads.pop(thread, (0, 0))
+        samples = int(self._clocks.pop(thread).close()) * self._weight
+        samples += int(max(last - first, 0) / self._interval)
+        self._sampler.add_kernel_time(samples, self._labels.pop(thread, ""))
 
     def _interrupt_overdue(self) -> None:
         for thread, clock in self._clocks.items():

@@ -58,9 +58,9 @@ class CpuClock:
         return periods
 
     def is_due(self) -> bool:
-        return self._nanoseconds() - self._counted >= self._period * _NEARLY
+        return self.nanoseconds() - self._counted >= self._period * _NEARLY
 
-    def _nanoseconds(self) -> int:
+    def nanoseconds(self) -> int:
         return int.from_bytes(os.read(self.descriptor, 8), "little")
 
     def close(self) -> float:
@@ -69,7 +69,7 @@ class CpuClock:
         return periods
 
     def _periods(self) -> float:
-        before, self._counted = self._counted, self._nanoseconds()
+        before, self._counted = self._counted, self.nanoseconds()
         return (self._counted - before) / self._period
 
 

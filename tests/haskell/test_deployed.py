@@ -79,8 +79,9 @@ def test_an_info_table_map_names_the_frames_of_a_stripped_program(series, tmp_pa
         report = threads_of("-p", process.pid)
         (trace,) = debug(["-p", str(process.pid)], "hs thread apply all bt")
     found = {(f["name"], f["line"]) for each in report["threads"] for f in each["frames"]}
-    assert ("Main.audit", built.line("audit")) in found
-    assert ("Main.audit", built.at("audit")) in frames(trace)
+    head = built.line("audit") - 1  # GHC has merged the first statement with it.
+    assert ("Main.audit", head) in found
+    assert ("Main.audit", f"Main.hs:{head}") in frames(trace)
 
 
 def test_and_its_profile(tmp_path):
@@ -142,9 +143,10 @@ def test_c_code_without_unwind_rows_keeps_its_haskell_callers(tmp_path):
     built = haskell("ffi", "9.6", "-g -optc-g0 -optc-fno-asynchronous-unwind-tables -optc-O2")
     core = tmp_path / "core"
     *_, native, fast, _ = debug(built, "run unsafe", "bt", "hs bt", f"gcore {core}")
-    from_core = [each["name"] for each in threads_of(built.binary, core)["threads"][0]["frames"]]
+    from_core = [each["name"] for each in threads_of(built.binary, core)["os_threads"][0]["frames"]]
     for found in (names(frames(native)), names(fast_frames(fast)), from_core):
-        assert found[:3] == ["frame_checksum", "Main.checkUnsafe", "Main.verify"]
+        assert [found[0], *found[2:4]] == ["frame_checksum", "Main.checkUnsafe", "Main.verify"]
+        assert "its Haskell caller is inferred" in found[1]
 
 
 def test_a_library_with_debug_data_is_stepped_over_unless_asked_for():

@@ -25,7 +25,7 @@ def stopped_at(built, place, *commands, arguments=()):
     return outputs[3:]
 
 
-@pytest.mark.parametrize("kind", [*EXACT, "count", "c-call", "align-4"])
+@pytest.mark.parametrize("kind", [*EXACT, "count", "c-call", "align-4", "mold"])
 def test_frames_under_a_c_call_have_names_lines_and_inlined_functions(kind):
     built = sml("queens", kind)
     native, fast = stopped_at(built, "report", "bt", "sml bt 40")

@@ -14,6 +14,7 @@ FLAGS = {
     "plain": (),
     "c-time": ("-codegen", "c", "-profile", "time", *BRANCHES),
     "align-4": ("-align", "4", "-profile", "time", *BRANCHES),
+    "mold": ("-link-opt", "-fuse-ld=mold", "-profile", "time", *BRANCHES),
     "c-call": ("-codegen", "c", "-profile", "call", *BRANCHES),
 }
 EXACT = ("time", "c-time")

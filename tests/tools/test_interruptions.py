@@ -2,14 +2,17 @@
 
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.support.building import ROOT, haskell
-from tests.support.debugging import environment, inspect, inspect_command, running
+from tests.support.building import ROOT, build, haskell
+from tests.support.debugging import environment, eventually, inspect, inspect_command, running
 
 OUTPUTS = [["demangle", "Main_main_info"], ["--help"], ["gdbinit"]]
 
@@ -57,3 +60,25 @@ def test_stacks_that_are_read_after_the_release_show_one_moment():
         spelt.add(tuple((each["name"], each["times"], each["level"]) for each in frames))
     assert not report["problems"]
     assert len(spelt - {()}) >= 3000 - 1  # One may be between its stacks.
+
+
+@pytest.mark.parametrize("arguments", [[], ["handles-all"]])
+def test_a_killed_profiler_leaves_the_program_running_with_every_signal_and_no_more(arguments):
+    binary = build("counts_signals", ["gcc", "main.c", "-o", "main"]).binary
+    moments, variables = random.Random(1), environment(PYTHONPATH=ROOT)
+    with subprocess.Popen([binary, *arguments], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            process.stdout.readline()
+            status = Path(f"/proc/{process.pid}/status")
+            command = inspect_command("profile", "-q", "-r", 1000, "-p", process.pid)
+            for _ in range(8):
+                with subprocess.Popen(command, env=variables) as profiler:
+                    eventually(status.read_text, lambda text: "TracerPid:\t0" not in text)
+                    time.sleep(moments.uniform(0, 0.2))
+                    profiler.kill()
+                assert "TracerPid:\t0" in status.read_text()
+            process.terminate()
+            sent, received = process.communicate(timeout=60)[0].split()
+        finally:
+            process.kill()
+    assert sent == received != "0"

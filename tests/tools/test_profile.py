@@ -236,5 +236,5 @@ def test_a_pause_stops_every_thread_and_names_the_tracer_to_others():
 def test_a_signal_sent_during_a_pause_arrives():
     with running(mixed(), "foreign") as process:
         with LiveProcess(process.pid, print).paused():
-            process.send_signal(signal.SIGUSR1)
+            os.kill(process.pid, signal.SIGUSR1)  # `send_signal` would collect our own stop.
         assert process.wait(timeout=60) == -signal.SIGUSR1

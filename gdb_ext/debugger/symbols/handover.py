@@ -9,7 +9,7 @@ import gdb
 from gdb_ext import indexing
 from gdb_ext.debugger.host.objfiles import loaded_with, temporary_file
 from gdb_ext.index import cache
-from gdb_ext.index.schema import marker_name
+from gdb_ext.index.schema import Origin, marker_name
 from gdb_ext.model.image import Image, Place
 
 
@@ -39,7 +39,9 @@ class Handover:
 
     def prefer_ours(self, place: Place) -> None:
         """Have gdb read our unit for a place. It would otherwise use GHC's, if it had read that."""
-        if not place.has_debug_data or place.image not in self._files:
+        # GHC's data also covers code that the linker has folded, for which we have no position.
+        is_contested = place.has_debug_data or place.origin == Origin.PROGRAM
+        if not is_contested or place.image not in self._files:
             return
         ours, expanded = self._files[place.image]
         starts = place.index.unit_starts

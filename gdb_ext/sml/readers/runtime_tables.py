@@ -60,7 +60,8 @@ class Tables:
         if size != layout.STATE_SIZE:
             raise UnknownLayoutError(f"gcState has {size} bytes, not {layout.STATE_SIZE}")
         self.is_native = symbols.symbol(layout.JUMP_TO_SML) is not None
-        self.code, self._constants = elf.data(".text"), elf.data(".rodata")
+        self.code = elf.data(".text")
+        self._constants_start, self._constants = _constants_of(elf)
         _require(bool(self.code and self._constants), "it lacks its code or its constants")
         self.code_start = elf.sections[".text"].address
         self.sources = self._sources()
@@ -139,7 +140,7 @@ class Tables:
 
     def _constant(self, address: int) -> int:
         """Return the offset among the file's constants of an address that a table holds."""
-        at = address - self.elf.sections[".rodata"].address
+        at = address - self._constants_start
         if not 0 <= at < len(self._constants):
             raise BadDataError(f"a table has the false pointer {address:#x}")
         return at
@@ -188,3 +189,12 @@ class Tables:
         if not frames:
             raise UnknownLayoutError("it has no frameInfos")
         return frames
+
+
+def _constants_of(elf: Elf) -> tuple[int, bytes]:
+    """Return the address and the bytes of all constant sections, which linkers keep together."""
+    sections = sorted(elf.constant_sections(), key=lambda each: each.address)
+    if not sections:
+        return 0, b""
+    first, last = sections[0], sections[-1]
+    return first.address, elf.read_file(first.offset, last.address + last.size - first.address)

@@ -1,0 +1,109 @@
+"""The profiler's shares, against those that the program measures with its own processor clocks."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+import pytest
+
+from gdb_ext.targets import cpu_clock
+from tests.support.building import ROOT, build, haskell
+from tests.support.debugging import environment, inspect, inspect_command
+from tests.tools.test_profile import own, shares, total
+
+POINTS = 3
+# At 1,000 Hz, chance alone then moves a share by less than a point.
+SECONDS = 5
+
+needs_clocks = pytest.mark.skipif(
+    bool(cpu_clock.refusal()), reason="this machine refuses perf_event_open"
+)
+
+
+def known():
+    return haskell("profile_known", "9.6", "-g -O1 -threaded").binary
+
+
+def truth_of(done):
+    assert done.returncode == 0, done.stderr
+    return {name: float(share) for name, share in map(str.split, done.stdout.splitlines())}
+
+
+def profiled(load, burst, *runtime, options=("-r", 1000), seconds=SECONDS):
+    """The summary, and the program's own account."""
+    done = inspect("profile", "-q", *options, "--", known(), load, burst, seconds, *runtime)
+    return done.stderr, truth_of(done)
+
+
+def assert_haskell_is_right(summary, truth):
+    assert truth["Main.parse"] > 20
+    for name in ("Main.parse", "Main.render"):
+        assert own(summary)[name] == pytest.approx(truth[name], abs=POINTS), summary
+
+
+@needs_clocks
+def test_steady_work_and_c_that_is_named_like_the_runtime():
+    summary, truth = profiled("steady", 20)
+    assert_haskell_is_right(summary, truth)
+    in_c = pytest.approx(truth["schedule_jobs"], abs=POINTS)
+    assert (own(summary)["schedule_jobs [foreign]"], shares(summary)["foreign code"]) == (
+        in_c,
+        in_c,
+    )
+    assert summary.splitlines()[0].endswith(f"steady 20 {SECONDS}")  # Under -q, that comes first.
+
+
+@needs_clocks
+@pytest.mark.parametrize("milliseconds", [0.1, 5])
+def test_bursts(milliseconds):
+    assert_haskell_is_right(*profiled("bursts", milliseconds))
+
+
+@needs_clocks
+def test_kernel_time_is_apart():
+    summary, truth = profiled("calls", 1)
+    assert_haskell_is_right(summary, truth)
+    assert shares(summary)["kernel"] > truth["read_zeros"] / 2
+    in_calls = shares(summary)["kernel"] + shares(summary)["foreign code"]
+    assert in_calls == pytest.approx(truth["read_zeros"], abs=POINTS)
+
+
+@needs_clocks
+def test_threads_and_their_labels():
+    summary, truth = profiled("threads", 2, "+RTS", "-N2")
+    assert_haskell_is_right(summary, truth)
+    for label, name in (("parser", "Main.parse"), ("renderer", "Main.render")):
+        (share,) = re.findall(rf"([\d.]+)%  thread \"{label}\": {name}$", summary, re.M)
+        assert own(summary)[name] <= float(share) < truth[name] + 10
+
+
+@needs_clocks
+def test_a_loaded_machine():
+    with contextlib.ExitStack() as cleanup:
+        for _ in os.sched_getaffinity(0):
+            rival = cleanup.enter_context(subprocess.Popen(["sh", "-c", "while :; do :; done"]))
+            cleanup.callback(rival.kill)
+        assert_haskell_is_right(*profiled("bursts", 1))
+
+
+def test_without_the_clocks_steady_work_is_found_and_the_cost_is_said():
+    refusing = build("without_perf", ["gcc", "main.c", "-o", "main"]).binary
+    command = inspect_command("profile", "-q", "-r", 300, "--", known(), "steady", 20, 2)
+    done = subprocess.run(
+        [refusing, *command], capture_output=True, text=True, env=environment(PYTHONPATH=ROOT)
+    )
+    assert own(done.stderr)["Main.parse"] == pytest.approx(truth_of(done)["Main.parse"], abs=15)
+    assert "perf_event_open was refused (Operation not permitted)" in done.stderr
+
+
+def test_wall_shows_the_thread_that_waits(tmp_path):
+    options = ("--wall", "--by-label", "--folded", tmp_path / "folded")
+    summary, _ = profiled("request", 1, options=options, seconds=1.5)
+    # Three threads live throughout: main, the request and the backend.
+    assert total(summary)["Main.awaitReply"] == pytest.approx(33, abs=8)
+    stacks = (tmp_path / "folded").read_text().splitlines()
+    roots = {stack.split(";")[0] for stack in stacks if "Main.awaitReply" in stack}
+    assert len(roots) == 1
+    assert "request" in roots.pop()
+    assert total(profiled("request", 1, options=(), seconds=0.5)[0])["Main.awaitReply"] < 5
