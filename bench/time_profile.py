@@ -34,14 +34,14 @@ def run() -> None:
             _Run(*map(statistics.median, zip(*runs, strict=True)))
             for runs in zip(*pairs, strict=True)
         )
-        report(f"profile, {what} ({ours.rate:.0f} samples/s)", ours.wall, peer.wall, at_most=1.15)
+        report(f"profile, {what} ({ours.rate:.0f} samples/s)", ours.wall, peer.wall, at_most=1.03)
         report(
             "  the same, per second of the program's own processor time", ours.stretch, peer.stretch
         )
     command = [haskell("profile_cost", flags=CASES[0][1]).binary, 10, 1500]
     whole = partial(seconds, inspect_command("profile", "--", *command), "self", PYTHONPATH=ROOT)
     ours, peer = medians(whole, partial(seconds, command), runs=7)
-    report("profile, the whole command, with start and summary", ours, peer, at_most=1.15)
+    report("profile, the whole command, with start and summary", ours, peer)
 
 
 class _Run(NamedTuple):

@@ -1,4 +1,4 @@
-"""Start-up at ten times the size, against the same at the usual size."""
+"""Start-up at ten times the size, against stock gdb on that program."""
 
 import os
 import subprocess
@@ -10,12 +10,11 @@ from bench.time_start import MODULES, large_program
 from tests.support.debugging import environment
 
 
-def _measure(program, cache):
+def _measure(command, cache):
     """Seconds, and the most megabytes that any one process held."""
-    command = [str(word) for word in gdb_command([program.binary], "break M3.f0", "run", "bt")]
     start = time.perf_counter()
     process = subprocess.Popen(
-        command,
+        [str(word) for word in command],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env=environment(XDG_CACHE_HOME=cache),
@@ -25,12 +24,11 @@ def _measure(program, cache):
 
 
 def run():
-    small, large = (large_program("9.0", MODULES["9.0"] * factor) for factor in (1, 10))
+    target = [large_program("9.6", MODULES["9.6"] * 10).binary]
+    ours = gdb_command(target, "break M3.f0", "run", "bt")
+    stock = gdb_command(target, "break M3_f0_info", "run", "bt", load=False)
     with tempfile.TemporaryDirectory() as cache:
-        for state in ("cold", "warm"):
-            (small_time, small_memory), (large_time, large_memory) = (
-                _measure(small, cache),
-                _measure(large, cache),
-            )
-            work = f"ten times the size, {state} ({large_memory:.0f} MB against {small_memory:.0f})"
-            report(work, large_time, small_time, at_most=10)
+        for state, at_most in (("cold", 3), ("warm", 1.2)):
+            (seconds, memory), (peer, its) = _measure(ours, cache), _measure(stock, cache)
+            work = f"ten times the size, {state} ({memory:.0f} MB against {its:.0f})"
+            report(work, seconds, peer, at_most)

@@ -42,8 +42,8 @@ def run():
         program = large_program(series, modules)
         cold, warm, stock = _times(program)
         work = f"start, break, bt: GHC {series}, {_entries(program):,} DWARF entries"
-        report(f"{work}, warm", warm, stock, at_most=1.5)
-        report(f"{work}, cold", cold, stock, at_most=4)
+        report(f"{work}, warm", warm, stock, at_most=1.2)
+        report(f"{work}, cold", cold, stock, at_most=3)
     plain = build("plain", ["gcc", "-g", "plain.c", "-o", "main"])
     commands = [
         gdb_command([plain.binary], "break square", "run", "bt", load=load)

@@ -8,8 +8,8 @@ import json
 import os
 import signal
 import sys
-import zlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError, export_error, import_error
@@ -31,6 +31,11 @@ _MAIN = (
 # The helper process writes percentages as single bytes, and then one of these two. The second is
 # followed by its error, as JSON.
 _DONE, _FAILED = b"\xfe", b"\xff"
+
+
+class _Found(NamedTuple):
+    contents: Index
+    checksum: bytes  # It is in the names of what is derived from the index.
 
 
 def load_index(
@@ -73,19 +78,19 @@ def symbol_file(image: Image) -> bytes:
     )
 
 
-def _attach(image: Image, language: Language, index: Index) -> Index:
-    image.cache_name = f"{image.cache_key}-{zlib.crc32(index.data):x}"
-    image.language, image.index = language, index
-    return index
+def _attach(image: Image, language: Language, found: _Found) -> Index:
+    image.cache_name = f"{image.cache_key}-{found.checksum.hex()}"
+    image.language, image.index = language, found.contents
+    return found.contents
 
 
-def _cached_index(image: Image) -> Index | None:
-    data = cache.load(image.cache_key + ".index")
-    index = Index(data) if data else None
-    return index if index and index.is_current(image.search) else None
+def _cached_index(image: Image) -> _Found | None:
+    entry = cache.load_with_checksum(image.cache_key + ".index")
+    found = _Found(Index(entry[0]), entry[1]) if entry else None
+    return found if found and found.contents.is_current(image.search) else None
 
 
-def _build_index(image: Image, language: Language, progress: Callable[[float], None]) -> Index:
+def _build_index(image: Image, language: Language, progress: Callable[[float], None]) -> _Found:
     was_enabled = gc.isenabled()
     gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
     try:
@@ -97,8 +102,9 @@ def _build_index(image: Image, language: Language, progress: Callable[[float], N
         image.debug.forget_data()
         if was_enabled:
             gc.enable()
-    cache.store(image.cache_key + ".index", data)
-    return Index(data)
+    name = image.cache_key + ".index"
+    cache.store(name, data)
+    return _Found(Index(data), cache.checksum(name, data))
 
 
 def _delegate(image: Image, progress: Callable[[float], None]) -> str | None:

@@ -66,6 +66,11 @@ def is_writable() -> bool:
 
 def load(name: str) -> memoryview | None:
     """Return the entry's contents, unless it is absent or damaged."""
+    entry = load_with_checksum(name)
+    return entry[0] if entry else None
+
+
+def load_with_checksum(name: str) -> tuple[memoryview, bytes] | None:
     try:
         descriptor = os.open(path_of(name), os.O_RDONLY | os.O_NONBLOCK)
         with open(descriptor, "rb") as file:
@@ -73,13 +78,13 @@ def load(name: str) -> memoryview | None:
             data = memoryview(file.read(min(status.st_size, MAX_BYTES)) or b"")
     except OSError:
         return None
-    contents = data[:-_CHECKSUM_SIZE]
-    if data[-_CHECKSUM_SIZE:] != _checksum(name, contents):
+    contents, stored = data[:-_CHECKSUM_SIZE], bytes(data[-_CHECKSUM_SIZE:])
+    if stored != checksum(name, contents):
         return None
     with contextlib.suppress(OSError):
         # Eviction goes by access time. gdb objects if a symbol file's other time changes.
         os.utime(path_of(name), ns=(time.time_ns(), status.st_mtime_ns))
-    return contents
+    return contents, stored
 
 
 def store(name: str, contents: bytes) -> bool:
@@ -92,7 +97,7 @@ def store(name: str, contents: bytes) -> bool:
         _evict(room=len(contents) + _CHECKSUM_SIZE)
         with open(partial, "wb") as file:
             file.write(contents)
-            file.write(_checksum(name, contents))
+            file.write(checksum(name, contents))
         os.replace(partial, path_of(name))
     except OSError:
         with contextlib.suppress(OSError):
@@ -101,7 +106,7 @@ def store(name: str, contents: bytes) -> bool:
     return True
 
 
-def _checksum(name: str, contents: bytes | memoryview) -> bytes:
+def checksum(name: str, contents: bytes | memoryview) -> bytes:
     return zlib.crc32(contents, zlib.crc32(name.encode())).to_bytes(_CHECKSUM_SIZE, "little")
 
 
