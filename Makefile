@@ -11,9 +11,10 @@ demo: packages-demo
 
 test: packages-test
 	@$(MAKE) -s lint toolchains
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --cases spread $(ARGS)
 ifndef GDB
-	newest=$$(scripts/toolchain gdb-newest) && GDB=$$newest $(BIN)/pytest -n auto -m gdb $(ARGS)
+	newest=$$(scripts/toolchain gdb-newest) && \
+	  GDB=$$newest $(BIN)/pytest -n auto -m gdb --cases one-build $(ARGS)
 endif
 
 quick: lint

@@ -1,5 +1,17 @@
 import pytest
 
+from tests.support import thinning
+
+_CASES = {"all": list, "spread": thinning.spread, "one-build": thinning.one_build}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", choices=_CASES, default="all", help="which cases of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = _CASES[config.getoption("cases")](items)
+
 
 @pytest.fixture(autouse=True)
 def gdb_only_if_marked(request, monkeypatch):

@@ -15,7 +15,7 @@ from gdb_ext.text import printable
 VARIABLES_ADVICE = "build with `fun-ghc` in place of `ghc`"
 _NOTES_NEED_G3 = (9, 2)
 _RUN = ((8, 10), (9, 0), (9, 6), (9, 10))
-_SIMULATED, _LAST_READ = (9, 12), (9, 14)
+_SIMULATED, _READ = (9, 12), ((9, 2), (9, 4), (9, 8), (9, 14))
 _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
 
 
@@ -77,7 +77,7 @@ def _compiler(facts: Facts) -> Finding:
         return Finding("compiler", f"{name}, with the features of {series[0]}.{series[1]}")
     if series in _RUN:
         return Finding("compiler", name)
-    if _RUN[0] < series <= _LAST_READ:
+    if series in (_SIMULATED, *_READ):
         how = "simulated" if series == _SIMULATED else "taken from its source"
         return Finding("compiler", f"{name}, for which support is {how}, and was never run")
     text = f"{name} is untested; trying the nearest layout that is known, checked as it is read"

@@ -61,7 +61,8 @@ def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=
     assert is_first_stop_unnamed or re.search(r"Main.checkout \((items|arg1)=\[Item ", stop)
     assert marked(built, frames(backtrace)[:4]) == STACK
     assert marked(built, fast_frames(fast)[:4]) == STACK
-    assert arguments == "n = 18"
+    # A parameter's name comes from the source, as the program is loaded.
+    assert arguments == ("arg1 = 18" if "missing" in visit.start else "n = 18")
     assert re.search(rf"^\* \d+.*: running .* in Shop.Cart.f1 at {built.at('f1')}", threads, re.M)
     return visit.start
 

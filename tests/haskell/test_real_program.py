@@ -46,7 +46,7 @@ def test_alex_unwinds_from_anywhere(series, flags, tmp_path):
     assert all("paused for a collection" in " ".join(each) for each in unreadable), unreadable
     seen = [each for each in seen if each not in unreadable]
     # Once `main` has returned, there is no frame of the program's to show.
-    ending = re.compile("TopHandler|hs_exit|shutdownHaskell|exitScheduler")
+    ending = re.compile("^scheduleWaitThread|TopHandler|hs_exit|shutdownHaskell|exitScheduler")
     for trace in (each for each in seen if not ending.search(" ".join(each))):
         assert any(name.partition(".")[0] in modules_of_alex for name in trace), " ".join(trace)
         if "GarbageCollect" in trace:

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.model.threads import Surroundings
 from gdb_ext.targets.live import LiveProcess
 from tests.support.building import haskell
 from tests.support.debugging import (
@@ -61,8 +62,14 @@ def test_every_state(series, way):
             "shopper",
             rf"waiting in an STM retry, in Main.reserve at Main.hs:\(?{program.line('reserve')}",
         ),
-        ("sleeper", rf"waiting in threadDelay, in Main.nap at {program.at('nap')}"),
-        ("listener", rf"waiting for I/O( on fd 0)?, in Main.listen at {program.at('listen')}"),
+        (
+            "sleeper",
+            rf"waiting in threadDelay with \S+ s left, in Main.nap at {program.at('nap')}",
+        ),
+        (
+            "listener",
+            rf"waiting for I/O on fd 0, .*, in Main.listen at {program.at('listen')}",
+        ),
         ("putter", r"waiting to put MVar 0x"),
         ("owner", r"waiting to take MVar 0x"),
         ("borrower", r"waiting on a black hole of thread \d+"),
@@ -183,7 +190,7 @@ def test_a_busy_program_is_listed_whole_and_left_unharmed(series):
             time.sleep(0.001)
             with live.paused() as registers:
                 memory = live.memory()
-                threads = runtime.threads.read(memory, registers)
+                threads = runtime.threads.read(memory, registers, Surroundings())
                 own = [thread for thread in threads.all if not thread.is_helper]
                 assert (len(own), threads.problems) == (7, [])
                 assert [thread.trace().problems for thread in own] == [[]] * 7
@@ -262,7 +269,9 @@ def core(request, tmp_path_factory):
 def test_cores(core):
     program = hangs()
     report = stacks(program.binary, core)
-    assert report["findings"][0]["text"].startswith("a deadlock")
+    # The kernel's core comes of a SIGABRT, which is explained first.
+    findings = [each for each in report["findings"] if "was sent SIGABRT" not in each["text"]]
+    assert findings[0]["text"].startswith("a deadlock")
     billing = next(each for each in report["threads"] if each["label"] == "billing")
     assert ("Main.transfer", program.line("transfer")) in [
         (f["name"], f["line"]) for f in billing["frames"]
@@ -270,7 +279,7 @@ def test_cores(core):
     why, _, trace, full = debug(
         [str(program.binary), str(core)], "hs why", f"hs thread {billing['id']}", "bt", "bt full"
     )
-    assert why.splitlines()[0] == "Inferred: " + report["findings"][0]["text"]
+    assert "Inferred: " + findings[0]["text"] in why.splitlines()[:2]
     assert ("Main.transfer", program.at("transfer")) in frames(trace)
     assert re.search(r"held = <thunk Main.transfer \S+ 1000>", full)
 

@@ -114,7 +114,7 @@ def test_arguments(series, level):
         program, "break scale", "break seven", "run args", "info args", "continue", "info args"
     )
     # The Double and the Float are in registers of their own.
-    assert scale.splitlines() == ["arg1 = 2.5", "arg2 = 4#", "xs = [1]", "arg4 = 1.5"]
+    assert scale.splitlines() == ["arg1 = 2.5", "arg2 = 4#", "arg3 = [1]", "arg4 = 1.5"]
     assert seven.splitlines()[:5] == [f"{name} = 1" for name in "abcde"]
     assert seven.splitlines()[6:] == ["g = 7"]
 

@@ -100,8 +100,10 @@ def test_damage_is_counted_and_the_rest_is_analysed(tmp_path):
     smash = (
         "python inferior = gdb.selected_inferior(); "
         "table = int(gdb.parse_and_eval('(long)&Main_Session_con_info')).to_bytes(8, 'little'); "
-        "data = bytes(inferior.read_memory(0x4200000000, 20 << 20)); "
-        "inferior.write_memory(0x4200000000, data.replace(table, b'scribble'))"
+        "size = int(gdb.parse_and_eval('*(long *)&peak_mblocks_allocated')) << 20; "
+        "[inferior.write_memory(at, bytes(inferior.read_memory(at, 1 << 20))"
+        ".replace(table, b'scribble', 10)) "
+        "for at in range(0x4200000000, 0x4200000000 + size, 1 << 20)]"
     )
     with resting(built, "sessions") as (process, _):
         debug(["-p", str(process.pid)], smash, f"gcore {core}", "kill", load=False)

@@ -180,7 +180,7 @@ def rename_version(elf, contents):
 def test_unknown_version_is_tried_and_says_so(tmp_path):
     start, outputs = session(patched(tmp_path, haskell("shop"), rename_version), *STOP)
     assert re.fullmatch(
-        r"fun-gdb: main: GHC 9.7.1 is untested; trying the layout of 9.6, .*", start
+        r"fun-gdb: main: GHC 9.7.1 is untested; trying the nearest layout .*", start
     )
     assert_good_trace(outputs[-1])
 

@@ -15,7 +15,7 @@ MARKED = [*EXACT, "count"]
 def hits(built, places, *arguments):
     setup = [f"break {place}" for place in places]
     setup += [f"ignore {number} 1000000" for number in range(1, len(places) + 1)]
-    report = "python print([each.hit_count for each in gdb.breakpoints()])"
+    report = "python print([each.hit_count for each in gdb.breakpoints() if each.visible])"
     return [
         int(each)
         for each in re.findall(r"\d+", debug(built, *setup, *run(built, *arguments), report)[-1])

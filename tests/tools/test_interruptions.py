@@ -43,7 +43,9 @@ def test_a_closed_pipe(arguments):
 def test_an_interrupt_during_an_import(module):
     hook = f"event == 'import' and details[0] == {module!r} and os.kill(os.getpid(), 2)"
     *_, program = inspect_command()
-    program = f"import os, sys; sys.addaudithook(lambda event, details: {hook}); {program}"
+    # A shell has its background jobs ignore the signal, and the tests may be one.
+    setup = "import os, signal, sys; signal.signal(2, signal.default_int_handler)"
+    program = f"{setup}; sys.addaudithook(lambda event, details: {hook}); {program}"
     outcome = run_into(subprocess.DEVNULL, [sys.executable, "-c", program, "stacks", "-p", "0"])
     assert outcome == (128 + signal.SIGINT, "fun-inspect: interrupted\n")
 

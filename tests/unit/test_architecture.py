@@ -60,7 +60,7 @@ ORDER = {
     "sml/rts": "stack instance heap stack_top layout",
     "render": """heap flame_graph exceptions threads backtrace folding value excerpt findings
         progress style""",
-    "model": """language sandbox heap_report variables profile exceptions threads describe trace
+    "model": """language heap_report variables profile exceptions sandbox threads describe trace
         stepping c_message c_unwinder image frames memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
@@ -230,6 +230,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
         *("indexing", "index/parallel", "heap/remote_engine"),  # They pass it to their parent.
+        "targets/attachment",  # It passes it to the main thread.
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
         "compiler/assembler",  # The build must go on.

@@ -85,12 +85,21 @@ def jump_of(read_code: _Read, read: _Read, registers: Registers) -> Jump:
     raise BadDataError("the code of a raise is not understood")
 
 
+class _UnknownValueError(Exception):
+    pass
+
+
+class _Values(dict[int, int]):
+    def __missing__(self, register: int) -> int:
+        raise _UnknownValueError
+
+
 class _Machine:
     """Follows moves and additions. What any other instruction changes becomes unknown."""
 
     def __init__(self, read: _Read, registers: Registers) -> None:
         self._read = read
-        self.values = {n: registers[name] for n, name in enumerate(ENCODED_REGISTERS)}
+        self.values = _Values(enumerate(registers[name] for name in ENCODED_REGISTERS))
         self.values[x86.NO_REGISTER] = 0
         self.stored: dict[int, int] = {}
 
@@ -103,7 +112,7 @@ class _Machine:
                 self.stored[address] = self._word(address) & ~mask | result
             else:
                 self.values[written] = result
-        except KeyError:
+        except _UnknownValueError:
             if written != x86.NO_REGISTER:
                 self.values.pop(written, None)
 
@@ -120,7 +129,7 @@ class _Machine:
             return self._operand(shape, code) + self.values[shape.register]
         if (added := shape.added_constant(code, 0)) is not None:
             return self._operand(shape, code) + added
-        raise KeyError(shape.opcode)
+        raise _UnknownValueError
 
     def _operand(self, shape: x86.Shape, code: bytes) -> int:
         is_direct = shape.direct != x86.NO_REGISTER
