@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import math
 import os
 import shlex
+import shutil
 import signal
 import sys
 from collections import Counter
@@ -20,6 +22,7 @@ from gdb_ext.profiler.recording import Recording, stop_signals
 from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
 from gdb_ext.render.progress import Meter, Progress
+from gdb_ext.targets.images import open_image
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
 from gdb_ext.text import printable
 
@@ -122,7 +125,16 @@ def _profile_process(arguments: argparse.Namespace) -> int:
     return 0 if _report(arguments, recording, title) else 1
 
 
+def _prepare(arguments: argparse.Namespace, name: str) -> None:
+    """Index a program before it starts, or it would be held at its first sample for that long."""
+    if path := shutil.which(name):
+        with contextlib.suppress(InspectError):  # It may be a script.
+            if language := open_image(path, _teller(arguments)).language:
+                language.profiling(arguments.depth)
+
+
 def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
+    _prepare(arguments, command[0])
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit status is lost.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers.source_bindings import Outline
@@ -42,17 +43,18 @@ def parameters_at(outline: Outline, head: Point) -> list[Parameter]:
     return [*dictionaries, *map(Parameter, own, types)]
 
 
-def _atoms(text: str) -> list[tuple[int, int]]:
-    """Return the extent of each token outside brackets, and of each bracketed run."""
-    found: list[tuple[int, int]] = []
-    depth = 0
+def _atoms(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the extent of each token outside brackets, and of each bracketed run."""
+    depth = start = end = 0
     for token in _TOKEN.finditer(text):
-        start = found.pop()[0] if depth else token.start()
-        found.append((start, token.end()))
+        start, end = start if depth else token.start(), token.end()
         depth += (token[0] in "([{") - (token[0] in ")]}")
         if depth < 0:
-            return found[:-1]
-    return found
+            return
+        if not depth:
+            yield start, end
+    if depth:
+        yield start, end
 
 
 def _outermost(text: str) -> list[str]:
