@@ -13,9 +13,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from gdb_ext.binary.elf import Elf
 from gdb_ext.cli.messages import say
 from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import language_of
 from gdb_ext.model.profile import Profile
 from gdb_ext.profiler.flame_graph import flame_graph
 from gdb_ext.profiler.recording import Recording, stop_signals
@@ -129,8 +131,9 @@ def _prepare(arguments: argparse.Namespace, name: str) -> None:
     """Index a program before it starts, or it would be held at its first sample for that long."""
     if path := shutil.which(name):
         with contextlib.suppress(InspectError):  # It may be a script.
-            if language := open_image(path, _teller(arguments)).language:
-                language.profiling(arguments.depth)
+            open_image(path, _teller(arguments))
+            if language := language_of(Elf(path)):
+                language.profiling(arguments.depth)  # That imports what a sample needs.
 
 
 def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
