@@ -24,6 +24,7 @@ from gdb_ext.render.progress import Progress
 from gdb_ext.text import decode
 
 _WORTH_A_PROCESS = 2 << 20  # Bytes.
+_INDEX_SHARE = 70  # Of a helper's progress, in percent. The rest is for the symbol file.
 _MAIN = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from gdb_ext.indexing import main; main(*sys.argv[2:])"
@@ -61,7 +62,7 @@ def symbol_file_name(image: Image) -> str:
     return image.cache_name + "-by-start" * image.orders_by_start + ".debug"
 
 
-def symbol_file(image: Image) -> bytes:
+def symbol_file(image: Image, progress: Callable[[float], None] = lambda fraction: None) -> bytes:
     """Return the index in the form that gdb reads."""
     from gdb_ext.index.symbol_file import write_symbol_file
 
@@ -75,6 +76,7 @@ def symbol_file(image: Image) -> bytes:
         image.language.variable_namer(image),
         with_unwind_rows=image.debug is not image.elf,
         orders_by_start=image.orders_by_start,
+        progress=progress,
     )
 
 
@@ -163,16 +165,19 @@ def _spawn(image: Image, stdout: int, stderr: int) -> int:
 def main(path: str, debug_path: str, options: str) -> None:
     """Run as the helper process."""
 
-    def progress(fraction: float) -> None:
-        os.write(1, bytes([int(100 * fraction)]))
+    def progress(start: int, end: int) -> Callable[[float], None]:
+        def report(fraction: float) -> None:
+            os.write(1, bytes([start + int((end - start) * fraction)]))
+
+        return report
 
     try:
         image = Image(Elf(path), debug_path=debug_path)
         image.orders_by_start, *search = json.loads(options)
         image.search = SourceSearch(*search)
         if language := language_of(image.elf):
-            _attach(image, language, _build_index(image, language, progress))
-            cache.store(symbol_file_name(image), symbol_file(image))
+            _attach(image, language, _build_index(image, language, progress(0, _INDEX_SHARE)))
+            cache.store(symbol_file_name(image), symbol_file(image, progress(_INDEX_SHARE, 100)))
         outcome = _DONE
     except Exception as error:  # It is raised again in the parent.
         outcome = _FAILED + json.dumps(export_error(error)).encode()

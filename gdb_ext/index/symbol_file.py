@@ -48,6 +48,7 @@ def write_symbol_file(
     name_variables: VariableNamer | None = None,
     with_unwind_rows: bool = False,
     orders_by_start: bool = False,
+    progress: Callable[[float], None] = lambda fraction: None,
 ) -> bytes:
     writer = _Writer(index, language, value_type, name_variables, orders_by_start)
     firsts = index.unit_starts
@@ -57,7 +58,7 @@ def write_symbol_file(
         return writer.unit(bounds[number], bounds[number + 1])
 
     if len(index.starts) > _WORTH_SHARING:
-        units = map_forked(write, len(firsts), lambda: None, lambda fraction: None)
+        units = map_forked(write, len(firsts), lambda: None, progress)
     else:
         units = list(map(write, range(len(firsts))))
     sections = {name: bytearray() for name in (".debug_info", *_LIST_SECTIONS)}

@@ -7,10 +7,12 @@ from bisect import bisect_right
 import gdb
 
 from gdb_ext import indexing
+from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.objfiles import loaded_with, temporary_file
 from gdb_ext.index import cache
 from gdb_ext.index.schema import Origin, marker_name
 from gdb_ext.model.image import Image, Place
+from gdb_ext.render.progress import Progress
 
 
 class Handover:
@@ -25,7 +27,7 @@ class Handover:
         name = indexing.symbol_file_name(image)
         path = cache.path_of(name)
         if cache.load(name) is None:
-            contents = indexing.symbol_file(image)
+            contents = indexing.symbol_file(image, Progress(f"indexing {image.name}", say))
             if not cache.store(name, contents):
                 path = temporary_file(contents, ".debug")
         earlier = loaded_with(objfile)

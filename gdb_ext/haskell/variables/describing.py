@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from gdb_ext.arch.x86_64 import dwarf_number_of
 from gdb_ext.binary import dwarf_expressions as dwarf
@@ -54,6 +54,7 @@ class _UnitDescriber:
         self._routines = routines
         self._types = GdbTypes(unit, whole.types, whole.layout)
         self._unlisted: dict[str, list[tuple[_Extent, Variable]]] = defaultdict(list)
+        self._declarations: dict[tuple[int, Holding | None], tuple[Declared, bytes]] = {}
         self._extent = index.starts[routines.start], index.ends[routines[-1]]
         # The variables that are named by position, at each address. No scope is over two bytes.
         self._positional = {
@@ -118,8 +119,13 @@ class _UnitDescriber:
                     unnamed[self._by_position(each)] = each.location()
                 else:
                     self._unlisted[each.name].append((extent, each))
-            if unnamed:  # The arguments must be the same throughout a function, for `display`.
-                nested = [*nested, tuple(unnamed)] if nested[0] else [tuple(unnamed), *nested[1:]]
+            if unnamed:
+                # The arguments stay the same throughout a function, for `display`, unless they are
+                # parts of patterns that have yet to be matched.
+                if any(each in locations for each in nested[0]):
+                    nested = [*nested, tuple(unnamed)]
+                else:
+                    nested = [tuple(unnamed), *filter(None, nested)]
                 locations = locations | unnamed
             if any(nested) or start in self._positional:
                 self._unit.add(extent, self._name_at(start), nested, locations)
@@ -127,25 +133,44 @@ class _UnitDescriber:
     def _declare(
         self, places: ModulePlaces, scopes: list[list[int]], held: dict[int, Holding]
     ) -> _Variables:
-        declared, locations, registers = {}, {}, set()
-        for number in (number for scope in scopes for number in scope):
-            name, of, *_ = places.variables[number]
-            holding = held.get(number)
-            register = dwarf_number_of(holding.register) if holding else None
-            holding = None if register is None else holding
-            is_inferred = bool(holding and holding.is_inferred)
-            if holding and holding.representation != POINTER:
-                own = self._types.unboxed(of, holding.representation, is_inferred)
-                declared[number], request, filling = Declared(name, own), b"", b""
-            else:
-                own, filling = self._types.boxed(of, is_inferred)
-                request = self._request(number)
-                declared[number] = Declared(name, own, request + filling)
-            if holding and register is not None:
-                locations[declared[number]] = _location(holding, register, request) + filling
-                if not holding.loads:
-                    registers.add((register, holding.offset))
-        return [tuple(map(declared.__getitem__, scope)) for scope in scopes], locations, registers
+        known, declared, locations = self._declarations, [], {}
+        for scope in scopes:
+            for number in scope:
+                key = number, held.get(number)
+                if key not in known:
+                    known[key] = self._declaration(places, *key)
+                variable, location = known[key]
+                declared.append(variable)
+                if location:
+                    locations[variable] = location
+        listed = {number for scope in scopes for number in scope}
+        registers = {
+            (register, each.offset)
+            for number, each in held.items()
+            if number in listed and not each.loads
+            if (register := dwarf_number_of(each.register)) is not None
+        }
+        remaining = iter(declared)
+        return [tuple(islice(remaining, len(scope))) for scope in scopes], locations, registers
+
+    def _declaration(
+        self, places: ModulePlaces, number: int, holding: Holding | None
+    ) -> tuple[Declared, bytes]:
+        """Return a variable, and its location if this frame holds it."""
+        name, of, *_ = places.variables[number]
+        register = dwarf_number_of(holding.register) if holding else None
+        holding = None if register is None else holding
+        is_inferred = bool(holding and holding.is_inferred)
+        if holding and holding.representation != POINTER:
+            own = self._types.unboxed(of, holding.representation, is_inferred)
+            declared, request, filling = Declared(name, own), b"", b""
+        else:
+            own, filling = self._types.boxed(of, is_inferred)
+            request = self._request(number)
+            declared = Declared(name, own, request + filling)
+        if holding and register is not None:
+            return declared, _location(holding, register, request) + filling
+        return declared, b""
 
     def _request(self, number: int) -> bytes:
         mark = REQUEST | min(number, MAX_VARIABLES - 1) << FINGERPRINT_BITS
