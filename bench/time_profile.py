@@ -21,7 +21,7 @@ CASES = (
     ("-O1, a million frames", "-g -O1", 1_000_000, 350),
     ("-O0, 200 frames", "-g -O0", 200, 130),
 )
-RUNS = 31  # The effect is smaller than the variation of a shared machine's speed.
+RUNS = 15  # The effect is smaller than the variation of a shared machine's speed.
 
 
 def run() -> None:
