@@ -25,9 +25,10 @@ def _measure(ours, theirs, level):
         runs=1,
     )
     report(f"compile alex, GHC 9.6 {level}", *times, at_most=TARGETS[level])
-    target, run = [ours / "main"], f"run {ours}/examples/haskell.x -o /dev/null"
-    start = gdb_command(target, "break DFA.scanner2dfa", run, "bt")
-    stock = gdb_command(target, "break DFA_scanner2dfa_info", run, "bt", load=False)
+    # alex deletes its output if it fails, so that must be a file of our own.
+    target, run = [ours / "main"], (f"cd {ours}", "run examples/haskell.x -o scanner.hs")
+    start = gdb_command(target, "break DFA.scanner2dfa", *run, "bt")
+    stock = gdb_command(target, "break DFA_scanner2dfa_info", *run, "bt", load=False)
     seconds(start)
     times = medians(lambda: seconds(start, "#1"), lambda: seconds(stock, "#0"), runs=9)
     report("start, break, bt on that, warm", *times, at_most=1.5)
