@@ -44,7 +44,7 @@ def _compare(what: str, binary: str, code: range) -> None:
         with tempfile.TemporaryDirectory() as cache:
             ours = partial(_seconds, command, words, cache)
             peer = partial(_seconds, ["llvm-symbolizer", "-e", binary], words, cache)
-            ours()
+            ours(), ours()  # The second question about a binary caches its whole index.
             cold, warm, theirs = medians(partial(_cold_seconds, command, words), ours, peer)
         target = 1 if len(addresses) > 1 else None
         report(f"addr2line, {amount} in {what}, warm", warm, theirs, at_most=target)

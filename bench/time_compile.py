@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from bench.measuring import gdb_command, medians, report, seconds
-from tests.haskell.test_real_program import BUILD, PATHS_MODULE
+from tests.support.alex import BUILD, PATHS_MODULE
 from tests.support.building import fun_ghc, toolchain
 from tests.support.building import run as execute
 

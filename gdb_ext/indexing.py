@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import Elf
@@ -56,6 +56,24 @@ def load_index(
             reason = trouble or "could not store its result in the cache"
             say(f"{image.name}: indexing within gdb, because the helper process {reason}")
     return _attach(image, language, index or _build_index(image, language, progress))
+
+
+def load_excerpt(image: Image, language: Language, addresses: Sequence[int]) -> bool:
+    """Give an image an index for some addresses alone, unless the whole is the better choice.
+
+    Whoever asks twice will ask again, and the whole index is quicker once it is cached.
+    """
+    asked = image.cache_key + ".asked"
+    if any(os.path.exists(cache.path_of(name)) for name in (image.cache_key + ".index", asked)):
+        return False
+    cache.store(asked, b"")
+    try:
+        data = language.build_excerpt(image, addresses)
+    except BadDataError:  # Building the whole index reports it.
+        return False
+    if data:
+        _attach(image, language, _Found(Index(data), cache.checksum("excerpt", data)))
+    return bool(data)
 
 
 def symbol_file_name(image: Image) -> str:

@@ -13,7 +13,7 @@ from gdb_ext.binary.elf import ET_DYN, ET_EXEC
 from gdb_ext.cli.addr2line_answers import Answers, Shape
 from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
-from gdb_ext.targets.images import open_image
+from gdb_ext.targets.images import open_unindexed
 from gdb_ext.text import decode
 
 _CHUNK = 1 << 20
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     gc.disable()  # Little becomes garbage, and looking for it takes a third of the time.
-    image = open_image(arguments.exe, say)
+    image = open_unindexed(arguments.exe)
     image.elf.architecture()  # Raises if the processor is not supported.
     if image.elf.type not in (ET_EXEC, ET_DYN):
         raise InspectError(f"{arguments.exe} is not a linked program or library")

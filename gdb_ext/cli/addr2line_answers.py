@@ -16,6 +16,8 @@ from gdb_ext.index.columns import Column, Tables, TablesBuilder
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location
+from gdb_ext.indexing import load_excerpt, load_index
+from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 from gdb_ext.render.progress import Progress
 from gdb_ext.text import printable
@@ -49,15 +51,16 @@ class Answers:
         self._shape = shape
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
-        binary = image.cache_name or image.cache_key
-        self._cache_name = f"{binary}.answers{''.join(str(int(flag)) for flag in shape)}"
-        data = cache.load(self._cache_name)
-        self._table = Tables(data) if data else None
+        self._cache_name = ""  # Of the table. It is known once the whole index is.
+        self._table: Tables | None = None
         self.unknown = self._render([])
-        self._warn(image.index.facts["warnings"] if image.index else [])
 
     def of(self, addresses: Sequence[int]) -> list[str]:
         """Return the lines for each address."""
+        if not addresses:
+            return []
+        if not self._cache_name:
+            self._load(addresses)
         if self._table is None and len(addresses) >= _WORTH_A_TABLE:
             data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
             cache.store(self._cache_name, data)
@@ -72,6 +75,19 @@ class Answers:
             starts = list(starts)  # Searching a list takes half the time.
         rows = map(bisect_right, repeat(starts), addresses)
         return list(map(self._table.string, map(texts.__getitem__, rows)))
+
+    def _load(self, addresses: Sequence[int]) -> None:
+        """Only the first question may do with an excerpt: a second means that more will come."""
+        image, language = self._image, language_of(self._image.elf)
+        is_small_start = image.index is None and len(addresses) < _WORTH_A_TABLE
+        if not (language and is_small_start and load_excerpt(image, language, addresses)):
+            if language:
+                load_index(image, language, say)
+            flags = "".join(str(int(flag)) for flag in self._shape)
+            self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
+            data = cache.load(self._cache_name)
+            self._table = Tables(data) if data else None
+        self._warn(image.index.facts["warnings"] if image.index else [])
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

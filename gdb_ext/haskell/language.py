@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
@@ -32,6 +32,11 @@ class Haskell:
         from gdb_ext.haskell.indexing.indexer import build_index
 
         return build_index(image, progress)
+
+    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> bytes | None:
+        from gdb_ext.haskell.indexing.excerpt import build_excerpt
+
+        return build_excerpt(image, addresses)
 
     def runtime(self, program: Program, report: Report) -> HaskellRuntime:
         return HaskellRuntime(program, report)

@@ -105,6 +105,9 @@ class Language(SourceLanguage, Protocol):
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 
+    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> bytes | None:
+        """Return an index that names and places just some addresses, if that saves much time."""
+
     def runtime(self, program: Program, report: Report) -> Runtime: ...
 
     def profiling(self, depth: int) -> Profiling:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from gdb_ext.index.schema import Location
@@ -32,6 +32,9 @@ class StandardMl:
         from gdb_ext.sml.indexing.indexer import build_index
 
         return build_index(image.elf, image.debug, progress)
+
+    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> None:
+        """MLton compiles the whole program as one, so no part can be indexed alone."""
 
     def runtime(self, program: Program, report: Report) -> SmlRuntime:
         return SmlRuntime(program)

@@ -15,13 +15,18 @@ from gdb_ext.model.image import Image, Program
 
 def open_image(path: str, say: Callable[[str], None], sysroot: str = "") -> Image:
     """Return the file, indexed if a supported compiler made it. `say` hears of progress."""
+    image = open_unindexed(path, sysroot)
+    if language := language_of(image.elf):
+        load_index(image, language, say)
+    return image
+
+
+def open_unindexed(path: str, sysroot: str = "") -> Image:
     directories = [
         root + each for root in dict.fromkeys((sysroot, "")) for each in DEFAULT_DIRECTORIES
     ]
     image = Image(Elf(path), directories)
     image.may_download = debuginfod.is_configured()
-    if language := language_of(image.elf):
-        load_index(image, language, say)
     return image
 
 

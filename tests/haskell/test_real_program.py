@@ -4,30 +4,16 @@ import re
 
 import pytest
 
-from tests.support.building import build, toolchain
+from tests.support.alex import WAYS, build_alex
 from tests.support.debugging import debug
 from tests.support.tracing import DRIVER, traces
 
 pytestmark = pytest.mark.gdb
 
-PATHS_MODULE = """\
-module Paths_alex (version, getDataDir) where
-import Data.Version
-version = makeVersion [0]
-getDataDir = pure "data" :: IO FilePath
-"""
-BUILD = """\
-printf '%s' "$0" > src/Paths_alex.hs &&
-exec "$@" -v0 -g -w -rtsopts -XHaskell98 -XCPP -isrc -outputdir objects src/Main.hs -o main
-"""
 
-
-@pytest.mark.parametrize(
-    ("series", "flags"), [("9.0", "-O1"), ("9.6", "-O0"), ("9.10", "-O2 -threaded")]
-)
+@pytest.mark.parametrize(("series", "flags"), WAYS)
 def test_alex_unwinds_from_anywhere(series, flags, tmp_path):
-    compiler = str(toolchain(f"ghc-{series}"))
-    alex = build(toolchain("alex"), ["sh", "-c", BUILD, PATHS_MODULE, compiler, *flags.split()])
+    alex = build_alex(series, flags)
     *_, output = debug(
         alex,
         f"cd {alex.folder}",

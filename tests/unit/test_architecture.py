@@ -31,7 +31,7 @@ ORDER = {
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
-    "haskell/indexing": """indexer module build_facts records variables spots stops
+    "haskell/indexing": """indexer|excerpt module build_facts records variables spots stops
         inlined_calls|merged_calls|shared_code clues do_statements block_names blocks mapped_code
         folded_code symbol_table ownership""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
+from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.haskell.indexing.symbol_table import Extent
+from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import shared_by
 from gdb_ext.index.builder import Routine
 from gdb_ext.index.schema import Origin
@@ -19,6 +22,16 @@ class Claim(NamedTuple):
     end: int
     name: str
     is_library: bool
+
+
+def has_folded_code(symbols: Elf) -> bool:
+    """Return whether two procedures' symbols have one address, without reading most names."""
+    table, names = symbols.symbol_tables()
+    sized = [(row[4], row[0]) for row in SYMBOL.iter_unpack(table) if row[5]]
+    counts = Counter(map(itemgetter(0), sized))
+    shared = [(at, string_at(names, name_at)) for at, name_at in sized if counts[at] > 1]
+    entries = [at for at, name in shared if name.endswith("_info") and demangle.parse_symbol(name)]
+    return len(set(entries)) < len(entries)
 
 
 def folded_extents(claims: Iterable[Claim], sharers: dict[int, set[str]]) -> dict[int, Extent]:

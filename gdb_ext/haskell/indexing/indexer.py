@@ -6,14 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Procedures, Unwinding
 from gdb_ext.haskell.indexing.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexing.folded_code import folded_extents
 from gdb_ext.haskell.indexing.mapped_code import MappedCode
-from gdb_ext.haskell.indexing.module import Header, UnitIndexer, UnitResult
+from gdb_ext.haskell.indexing.module import (
+    Header,
+    UnitIndexer,
+    UnitResult,
+    extents_of,
+    haskell_units,
+)
 from gdb_ext.haskell.indexing.records import Records
 from gdb_ext.haskell.indexing.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.names import demangle
@@ -22,7 +27,6 @@ from gdb_ext.haskell.names.labels import (
     RAISE_TARGET,
     TYPED_TYPE,
 )
-from gdb_ext.haskell.readers.dwarf_procedures import LANGUAGE_HASKELL
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.stg_run import STAND_INS
@@ -60,7 +64,7 @@ class _Indexer:
 
     def build(self, progress: Callable[[float], None]) -> bytes:
         out = self._out
-        units = self._haskell_units()
+        units = haskell_units(self._debug, out.warn)
         records = Records(self._debug, out.warn)
         indexer = UnitIndexer(self._image, self._code, units, self._facts, records, self._mapped)
         out.files = indexer.files
@@ -104,14 +108,6 @@ class _Indexer:
             continuation_action=[action for _, action in continuations],
         )
 
-    def _haskell_units(self) -> list[dwarf.Unit]:
-        try:
-            units = list(dwarf.read_units(self._debug, self._out.warn))
-        except BadDataError as error:
-            self._out.warn(str(error))
-            return []
-        return [unit for unit in units if unit.number(dwarf.AT_LANGUAGE) == LANGUAGE_HASKELL]
-
     def _read_the_rest(self) -> None:
         """Do the work that does not depend on the units, while other processes read those."""
         c_code = []
@@ -124,11 +120,7 @@ class _Indexer:
 
     def _add_unit(self, header: Header, result: UnitResult) -> None:
         out, group = self._out, self._out.files[header.file]
-        for start, (entry, end, symbol, spots, links), rest in result["runs"]:
-            last = Routine(entry - 1, entry, end, header.origin, symbol, group)
-            last.spots, last.links = spots, links
-            last.preceded_by = Packed(*rest) if rest else None
-            self._extents.append(Extent(start, end, last, header.package, header.module))
+        self._extents += extents_of(header, group, result)
         for closure, action in result["continuations"]:
             # A closure that follows two different actions cannot tell us which one is running.
             self._continuations[closure] = 0 if closure in self._continuations else action

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict
@@ -20,7 +20,7 @@ from gdb_ext.binary.dwarf_lines import (
     read_line_table,
     split_position,
 )
-from gdb_ext.binary.elf import SYMBOL, string_at
+from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Facts, Part, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
@@ -36,9 +36,10 @@ from gdb_ext.haskell.indexing.records import Record, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
-from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP
+from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP, Extent
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import (
+    LANGUAGE_HASKELL,
     Procedure,
     Shapes,
     entries_named_by_block,
@@ -49,7 +50,7 @@ from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import ClosureType, layout_of
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.index.builder import Routine, Spot, pack
+from gdb_ext.index.builder import Packed, Routine, Spot, pack
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 
@@ -94,6 +95,24 @@ class UnitResult(TypedDict):
     source: str  # The path of its own source, if that matches the binary.
     record_at: int | None  # Its offset in .debug_fun.
     unusable: list[str]  # The paths at which sources were missing, or did not match.
+
+
+def haskell_units(debug: Elf, warn: Callable[[str], None]) -> list[dwarf.Unit]:
+    try:
+        units = list(dwarf.read_units(debug, warn))
+    except BadDataError as error:
+        warn(str(error))
+        return []
+    return [unit for unit in units if unit.number(dwarf.AT_LANGUAGE) == LANGUAGE_HASKELL]
+
+
+def extents_of(header: Header, group: int, result: UnitResult) -> Iterator[Extent]:
+    """Yield an extent for each run of a unit, whose own file has the number `group`."""
+    for start, (entry, end, symbol, spots, links), rest in result["runs"]:
+        last = Routine(entry - 1, entry, end, header.origin, symbol, group)
+        last.spots, last.links = spots, links
+        last.preceded_by = Packed(*rest) if rest else None
+        yield Extent(start, end, last, header.package, header.module)
 
 
 class UnitIndexer:
