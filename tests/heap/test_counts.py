@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.heap.access import access_of
@@ -97,9 +98,9 @@ def test_a_core_from_a_compaction_is_not_trusted(tmp_path):
 @pytest.mark.gdb
 def test_damage_is_counted_and_the_rest_is_analysed(tmp_path):
     built, core = leaks(), tmp_path / "core"
+    table = Elf(str(built.binary)).symbol("Main_Session_con_info")[0].to_bytes(8, "little")
     smash = (
-        "python inferior = gdb.selected_inferior(); "
-        "table = int(gdb.parse_and_eval('(long)&Main_Session_con_info')).to_bytes(8, 'little'); "
+        f"python inferior = gdb.selected_inferior(); table = {table!r}; "
         "size = int(gdb.parse_and_eval('*(long *)&peak_mblocks_allocated')) << 20; "
         "[inferior.write_memory(at, bytes(inferior.read_memory(at, 1 << 20))"
         ".replace(table, b'scribble', 10)) "
