@@ -4,6 +4,7 @@ import http.server
 import json
 import re
 import shutil
+import signal
 import subprocess
 import threading
 
@@ -12,7 +13,16 @@ import pytest
 from gdb_ext.binary.elf import Elf
 from tests.haskell.test_builds import STACK, check_shop, marked, script
 from tests.support.building import Built, build, haskell, run, toolchain
-from tests.support.debugging import debug, eventually, fast_frames, frames, inspect, names, running
+from tests.support.debugging import (
+    debug,
+    eventually,
+    fast_frames,
+    frames,
+    gdb_program,
+    inspect,
+    names,
+    running,
+)
 from tests.support.heaps import dump, heap, state_of
 from tests.support.stepping import marks
 
@@ -49,6 +59,8 @@ def test_without_symbols_the_threads_and_the_heap_are_the_same(series, flags, tm
     bare = stripped(built, tmp_path)
     with running(bare, "deadlock", "1", "+RTS", "-V0") as process:
         eventually(lambda: state_of(process), lambda state: state == "S")
+        process.send_signal(signal.SIGSTOP)  # Or its main thread may wake between our two looks.
+        eventually(lambda: state_of(process), lambda state: state == "T")
         live, core = threads_of("-p", process.pid), dump(process, tmp_path / "core")
     expected = threads_of(built.binary, core)
     assert len(expected["threads"]) > 2
@@ -115,6 +127,8 @@ def test_a_debug_file_from_debuginfod(tmp_path):
         trace = debug(target, "break Shop.Cart.f1", "run", "hs bt", **client)[-1]
         server.shutdown()
     assert answer.startswith("Shop.Cart.f1\n") and built.at("f1") in answer
+    if "--without-debuginfod" in run([gdb_program(), "--configuration"]):
+        pytest.skip("this gdb was built without debuginfod")
     assert marked(built, fast_frames(trace)[:4]) == STACK
 
 
