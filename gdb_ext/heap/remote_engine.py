@@ -22,6 +22,7 @@ from typing import Any
 import gdb_ext
 from gdb_ext.errors import InspectError, export_error, import_error
 from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, CompiledEngine, Engine, Kernel
+from gdb_ext.index.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
 _MAIN = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import serve; serve()"
@@ -45,7 +46,7 @@ def engine_for_gdb(say: Callable[[str], None]) -> Engine:
 
 class RemoteEngine(Engine):
     def __init__(self, command: list[str]) -> None:
-        self._file = os.memfd_create("fun-gdb heap")
+        self._file = unnamed_file()
         os.ftruncate(self._file, _FILE_SIZE)
         self._used = 0
         self._places: dict[int, tuple[mmap.mmap, int]] = {}  # By the id of each map.

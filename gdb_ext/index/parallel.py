@@ -100,12 +100,16 @@ def how_it_ended(status: int) -> str:
 
 
 def unnamed_file() -> int:
+    """Return the descriptor of a new file in memory."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("fun-gdb")
-    import tempfile
+    import ctypes  # conda's Python was built against a C library that lacked the call.
 
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"fun-gdb", 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    os.set_inheritable(descriptor, False)
+    return descriptor
 
 
 def _reap(child: int) -> int:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary.elf import PT_LOAD, Elf
 from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
+from gdb_ext.index.parallel import unnamed_file
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import open_image
@@ -277,7 +278,7 @@ class LiveProcess:
     def _open_vdso(self, region: _Region) -> Image | None:
         """Open the vDSO from memory. It has no file, and a thread that reads the clock is in it."""
         try:
-            with open(os.memfd_create("vdso"), "wb", buffering=0) as copy:
+            with open(unnamed_file(), "wb", buffering=0) as copy:
                 copy.write(self.memory().read(region.start, region.end - region.start))
                 elf = Elf(f"/proc/self/fd/{copy.fileno()}")
         except (OSError, BadDataError):

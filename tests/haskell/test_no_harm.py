@@ -130,6 +130,14 @@ def settle_with_traps(pid, clean):
     assert eventually(is_settled, bool)
 
 
+def kill_if_stuck(gdb):
+    """After a hangup, gdb 18 waits for ever for its gdbserver, with or without the extension."""
+    try:
+        gdb.wait(timeout=10)
+    except subprocess.TimeoutExpired:
+        gdb.kill()
+
+
 @both_sizes
 @pytest.mark.parametrize(
     ("ending", "connect"),
@@ -148,6 +156,8 @@ def test_ending_gdb_in_a_step(size, ending, connect):
             with waiting_in_a_step(program, process, f"{connect} {process.pid}", load) as gdb:
                 settle_with_traps(process.pid, clean)
                 gdb.send_signal(ending)
+                if connect != "attach":
+                    kill_if_stuck(gdb)
                 assert not re.search(b"Traceback|internal.error", gdb.communicate()[0])
             is_clean = code_of(process.pid) == clean
             outcomes.append((is_clean, process.communicate("")[0], process.returncode))
