@@ -162,8 +162,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(as_json(report)))
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        for text in as_text(report, Style(DEFAULT_CODES) if is_coloured else PLAIN, arguments.all):
-            print(text)
+        style = Style(DEFAULT_CODES) if is_coloured else PLAIN
+        print("\n".join(as_text(report, style, arguments.all)))
     gc.freeze()  # Or Python would collect all those threads as it exits.
     problems = [
         *report.problems,
