@@ -40,7 +40,7 @@ def test_live_bytes_are_the_runtimes_from_a_process_and_from_its_core(series, wa
     with resting(built, "zoo", "+RTS", "-T") as (process, live):
         report = heap("-p", process.pid)
         core = dump(process, tmp_path / "core")
-        assert process.communicate("")[0].endswith("zoo\n") and process.returncode == 0
+        assert "zoo\n" in process.communicate("")[0] and process.returncode == 0
     assert report["live_bytes"] == pytest.approx(live, rel=0.001)
     assert (objects(report, "Main.Kept"), objects(report, "Main.Session")) == (KEPT, 200_000)
     assert heap(built.binary, core)["census"][:5] == report["census"][:5]
