@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 # The parameters that choose how a program is built, and not what is done with it.
-_BUILD = ("series", "level", "way", "kind", "build", "flags", "size")
+_BUILD = ("series", "level", "way", "kind", "build", "flags", "size", "seed")
 
 
 def spread(items):
