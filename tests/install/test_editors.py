@@ -39,8 +39,9 @@ def test_mi_frames_have_names_levels_and_full_paths(shop, filters):
         assert int(client.ask("-stack-info-depth")["depth"]) == len(frames)
 
 
-def test_mi_variables_expand_a_level_at_a_time(shop):
-    with mi(shop) as client:
+@pytest.mark.parametrize("has_args", [False, True], ids=["plain", "--args"])
+def test_mi_variables_expand_a_level_at_a_time(shop, has_args):
+    with mi(shop, words=["--args", shop.binary, "-i=dap"] * has_args) as client:
         start(client, "Main.checkout")
         assert client.ask("-var-create items * arg1")["has_more"] == "1"
         items = client.ask("-var-list-children items")["children"]

@@ -124,9 +124,9 @@ class DapClient(_Client):
 
 
 @contextlib.contextmanager
-def _gdb(interpreter, **variables):
+def _gdb(interpreter, *words, **variables):
     command = [gdb_program(), "-nx", "-q", f"--interpreter={interpreter}"]
-    command += ["-iex", "set python print-stack full", "-iex", LOAD]
+    command += ["-iex", "set python print-stack full", "-iex", LOAD, *words]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen(command, env=environment(**variables), **pipes) as process:
         try:
@@ -136,9 +136,9 @@ def _gdb(interpreter, **variables):
 
 
 @contextlib.contextmanager
-def mi(built, *settings, **variables):
+def mi(built, *settings, words=(), **variables):
     """The program's own output is kept out of the stream, as an editor's terminal does."""
-    with _gdb("mi", **variables) as process:
+    with _gdb("mi", *words, **variables) as process:
         client = MiClient(process)
         for command in (*settings, "-enable-pretty-printing", "-exec-arguments >/dev/null"):
             client.ask(command)
