@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from gdb_ext.binary.elf import Elf
 from tests.support.building import haskell
 from tests.support.debugging import debug
 from tests.support.matrix import both_levels, every_ghc_and_simulated, flags
@@ -115,8 +116,11 @@ def test_arguments(series, level):
     )
     # The Double and the Float are in registers of their own.
     assert scale.splitlines() == ["arg1 = 2.5", "arg2 = 4#", "arg3 = [1]", "arg4 = 1.5"]
-    assert seven.splitlines()[:5] == [f"{name} = 1" for name in "abcde"]
-    assert seven.splitlines()[6:] == ["g = 7"]
+    # A worker need not take its function's parameters, so it does not get their names.
+    has_worker = Elf(str(program.binary)).symbol("Main_zdwseven_info")
+    called = [f"arg{n}" for n in range(1, 8)] if has_worker else "abcdefg"
+    assert seven.splitlines()[:5] == [f"{name} = 1" for name in called[:5]]
+    assert seven.splitlines()[6:] == [f"{called[6]} = 7"]
 
 
 @every_ghc_and_simulated
