@@ -33,7 +33,8 @@ def printed(line):
 def seen(request):
     """The numbers that the program printed, each named thread's line, and the reports."""
     built, pipes = waits(*request.param), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([built.binary], text=True, **pipes) as process:
+    # An idle collection would move the MVars between two reports.
+    with subprocess.Popen([built.binary, "+RTS", "-I0"], text=True, **pipes) as process:
         try:
             truth = printed(process.stdout.readline())
             listing, why = debug(["-p", str(process.pid)], "hs threads", "hs why")
