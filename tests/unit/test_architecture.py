@@ -37,7 +37,7 @@ ORDER = {
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": """hangs deaths|sent_exceptions damage phrases mvar_holders thread
-        neighbourhood event_waits same_stack""",
+        neighbourhood event_waits same_stack wait_text""",
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written

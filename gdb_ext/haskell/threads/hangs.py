@@ -23,7 +23,8 @@ from gdb_ext.haskell.threads.phrases import (
     where_is,
 )
 from gdb_ext.haskell.threads.sent_exceptions import obstacles_to_delivery
-from gdb_ext.haskell.threads.thread import Thread, Threads, structure_text
+from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.haskell.threads.wait_text import structure_text
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.x86_64.registers import BASE_REG
 from gdb_ext.model.threads import Awaited, Cause, ThreadState

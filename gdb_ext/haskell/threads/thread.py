@@ -27,6 +27,7 @@ from gdb_ext.haskell.rts.thread_list import (
 from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
 from gdb_ext.haskell.threads.same_stack import StackComparer
+from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
@@ -188,16 +189,7 @@ class Thread:
 
     @property
     def detail(self) -> str:
-        wait = self.wait
-        if wait.descriptor is not None:
-            where = f" on fd {wait.descriptor}" if self._reason == layout.ON_MVAR else ""
-            source = {"read": " from ", "write": " to "}[wait.direction or ""]
-            return f"{where}, to {wait.direction}{source + wait.resource if wait.resource else ''}"
-        if wait.seconds_left is not None:
-            return f" with {wait.seconds_left:,.1f} s left"
-        if wait.structure:
-            return f", on {structure_text(wait)}"
-        return f" ({wait.name})" if wait.name else ""
+        return wait_text(self.wait, with_descriptor=self._reason == layout.ON_MVAR)
 
     @property
     def is_in_unsafe_call(self) -> bool:
@@ -261,7 +253,7 @@ class Thread:
         if state is ThreadState.RUNNING:
             call = " an unsafe foreign call" if self.is_in_unsafe_call else ""
             return f"running{call}{where}, capability {self.capability}"
-        return _ACTIVITIES[state] + where
+        return ACTIVITIES[state] + where
 
     @cached_property
     def stack(self) -> stack.Stack:
@@ -333,22 +325,6 @@ class Thread:
                     )
                     names += [self._threads.inspector.closure(each).constructor for each in held]
         return any(name.startswith(_EVENT_MODULES) for name in names)
-
-
-_ACTIVITIES = {
-    ThreadState.RUNNABLE: "ready to run",
-    ThreadState.STM: "waiting in an STM retry",
-    ThreadState.IO: "waiting for I/O",
-    ThreadState.DELAY: "waiting in threadDelay",
-    ThreadState.FOREIGN_CALL: "in a foreign call",
-    ThreadState.MIGRATING: "moving to another capability",
-    ThreadState.UNKNOWN: "in a state that is not known",
-}
-
-
-def structure_text(wait: Awaited) -> str:
-    article = "an" if wait.structure == "Async" else "a"
-    return f"the {wait.structure} {wait.name}" if wait.name else f"{article} {wait.structure}"
 
 
 def innermost_id(unwinder: HaskellUnwinder, memory: Memory, registers: Registers) -> int | None:
