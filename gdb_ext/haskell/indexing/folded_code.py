@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
-from gdb_ext.haskell.indexing.symbol_table import Extent
+from gdb_ext.haskell.indexing.symbol_table import CODE_SUFFIXES, Extent
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import shared_by
 from gdb_ext.index.builder import Routine
@@ -30,7 +30,9 @@ def has_folded_code(symbols: Elf) -> bool:
     sized = [(row[4], row[0]) for row in SYMBOL.iter_unpack(table) if row[5]]
     counts = Counter(map(itemgetter(0), sized))
     shared = [(at, string_at(names, name_at)) for at, name_at in sized if counts[at] > 1]
-    entries = [at for at, name in shared if name.endswith("_info") and demangle.parse_symbol(name)]
+    entries = [
+        at for at, name in shared if name.endswith(CODE_SUFFIXES) and demangle.parse_symbol(name)
+    ]
     return len(set(entries)) < len(entries)
 
 

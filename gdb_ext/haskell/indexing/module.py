@@ -36,7 +36,7 @@ from gdb_ext.haskell.indexing.records import Record, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots import SpotFinder
 from gdb_ext.haskell.indexing.stops import StopFinder
-from gdb_ext.haskell.indexing.symbol_table import SMALLEST_GAP, Extent
+from gdb_ext.haskell.indexing.symbol_table import CODE_SUFFIXES, SMALLEST_GAP, Extent
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import (
     LANGUAGE_HASKELL,
@@ -175,7 +175,7 @@ class UnitIndexer:
         """The symbols of procedures by their address, for debug data that does not have them."""
         table, names = self._debug.symbol_tables()
         found = ((row[4], string_at(names, row[0])) for row in SYMBOL.iter_unpack(table))
-        return {address: name for address, name in found if name.endswith(("_info", "_slow"))}
+        return {address: name for address, name in found if name.endswith(CODE_SUFFIXES)}
 
     def claims(self) -> Iterator[Claim]:
         """Yield every procedure of every unit that can be read."""

@@ -25,6 +25,7 @@ from gdb_ext.index.schema import Origin
 _PACKAGE_ORIGINS: dict[str | None, Origin] = {"rts": Origin.RUNTIME, "": Origin.PROGRAM}
 # Anything less between two routines is just padding and the second one's info table.
 SMALLEST_GAP = 32
+CODE_SUFFIXES = ("_info", "_slow")  # Of the symbols of procedures.
 _ALWAYS_NEEDED = (
     *SCHEDULER_ENTRIES,
     "main",
@@ -85,11 +86,7 @@ class SymbolReader:
                     self._add_callback(address, size, wrapper)
                 elif not name.endswith(("_closure", "_bytes")):
                     self.other_names.add(name.partition("@")[0])
-            elif (
-                size
-                and name.endswith(("_info", "_slow"))
-                and (symbol := demangle.parse_symbol(name))
-            ):
+            elif size and name.endswith(CODE_SUFFIXES) and (symbol := demangle.parse_symbol(name)):
                 if address in self._haskell:
                     both = map(demangle.demangle, (name, self._haskell[address][1]))
                     self.sharers.setdefault(address, set()).update(filter(None, both))
