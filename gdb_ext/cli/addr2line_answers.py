@@ -48,6 +48,7 @@ class _Table(NamedTuple):
 class Answers:
     def __init__(self, image: Image, shape: Shape) -> None:
         self._image = image
+        self._language = language_of(image.elf)
         self._shape = shape
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
@@ -60,7 +61,9 @@ class Answers:
         if not addresses:
             return []
         if not self._cache_name:
-            self._load(addresses)
+            if not self._load_excerpt(addresses):
+                self._load_whole()
+            self._warn(self._image.index.facts["warnings"] if self._image.index else [])
         if self._table is None and len(addresses) >= _WORTH_A_TABLE:
             data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
             cache.store(self._cache_name, data)
@@ -76,18 +79,20 @@ class Answers:
         rows = map(bisect_right, repeat(starts), addresses)
         return list(map(self._table.string, map(texts.__getitem__, rows)))
 
-    def _load(self, addresses: Sequence[int]) -> None:
+    def _load_excerpt(self, addresses: Sequence[int]) -> bool:
         """Only the first question may do with an excerpt: a second means that more will come."""
-        image, language = self._image, language_of(self._image.elf)
-        is_small_start = image.index is None and len(addresses) < _WORTH_A_TABLE
-        if not (language and is_small_start and load_excerpt(image, language, addresses)):
-            if language:
-                load_index(image, language, say)
-            flags = "".join(str(int(flag)) for flag in self._shape)
-            self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
-            data = cache.load(self._cache_name)
-            self._table = Tables(data) if data else None
-        self._warn(image.index.facts["warnings"] if image.index else [])
+        if not self._language or self._image.index or len(addresses) >= _WORTH_A_TABLE:
+            return False
+        return load_excerpt(self._image, self._language, addresses)
+
+    def _load_whole(self) -> None:
+        image = self._image
+        if self._language:
+            load_index(image, self._language, say)
+        flags = "".join(str(int(flag)) for flag in self._shape)
+        self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
+        data = cache.load(self._cache_name)
+        self._table = Tables(data) if data else None
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:
