@@ -15,7 +15,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
-BUILDS = ROOT / "build" / "tests"
+BUILDS = (ROOT / "build").resolve() / "tests"  # As a compiler records it, if build/ is a link.
 GHC_SERIES = ("9.0", "9.6", "9.10")
 
 
