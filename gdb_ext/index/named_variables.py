@@ -123,12 +123,15 @@ class NamedVariables:
         """Add a variable that can be printed, but is in no list of arguments or locals."""
         self._unlisted.setdefault(variable, []).append((*extent, location))
 
-    def is_scattered(self) -> bool:
-        """Return whether any block has more than one range."""
-        blocks = [self._root]
-        for block in blocks:
-            blocks += block.children.values()
-        return any(len(block.ranges) > 1 for block in blocks)
+    def scatter(self) -> bool:
+        """Give some function more than one range, if any is long enough. Return whether it did."""
+        for block in self._root.children.values():
+            start, end = block.ranges[0]
+            if len(block.ranges) == 1 and end - start > 1:
+                block.ranges = [[start, start + 1], [start + 1, end]]
+            if len(block.ranges) > 1:
+                return True
+        return False
 
     def write_unlisted(self, unit: bytearray) -> None:
         for variable, locations in self._unlisted.items():

@@ -125,10 +125,10 @@ class _Writer:
         pieces = [*self._pieces(routines), *map(self._own_name, sorted(named.repeated_stops))]
         scopes = [*map(self._own_name, (entry, *self._renamed)), *self._scopes(start, end, named)]
 
-        # Of the functions that start together, gdb names a frame after the one that it read last.
-        # But before gdb 18, if a unit has any scattered block, each address goes to the first that
-        # covers it.
-        if named.is_scattered() and not self._orders_by_start:
+        # gdb gives an address to the function that starts last, and on a tie to the one that it
+        # read last. That would hide a function with variables behind the pieces within it. Before
+        # gdb 18, one scattered block makes it take the first function that covers the address.
+        if not self._orders_by_start and named.scatter():
             with _marker(unit, marker_name(first), entry):
                 named.write_functions(unit)
                 unit += b"".join(reversed(scopes))
