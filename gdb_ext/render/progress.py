@@ -1,20 +1,27 @@
-"""Reports progress on work that turns out to take more than a second."""
+"""Reports progress on work that turns out to take more than a second, on a terminal only."""
 
 import contextlib
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 _FIRST_AFTER, _THEN_EVERY = 1.0, 2.0
-_TERMINAL_EVERY, _LOG_EVERY = 1.0, 10.0
+_REDRAW_EVERY, _NEW_LINE_EVERY = 1.0, 10.0
+_NEVER = float("inf")
+
+
+def _is_watched() -> bool:
+    """Return whether standard error is a terminal. Within gdb, `sys.stderr` cannot tell."""
+    return os.isatty(2)
 
 
 class Progress:
     def __init__(self, activity: str, say: Callable[[str], None]) -> None:
         self._activity = activity
         self._say = say
-        self._due = time.monotonic() + _FIRST_AFTER
+        self._due = time.monotonic() + _FIRST_AFTER if _is_watched() else _NEVER
 
     def __call__(self, fraction: float) -> None:
         if time.monotonic() >= self._due:
@@ -25,6 +32,9 @@ class Progress:
 @contextlib.contextmanager
 def announced(activity: str, say: Callable[[str], object]) -> Iterator[None]:
     """Say now and then that work is going on, which cannot tell how far it has come."""
+    if not _is_watched():
+        yield
+        return
     start, is_done = time.monotonic(), threading.Event()
 
     def speak() -> None:
@@ -41,19 +51,19 @@ def announced(activity: str, say: Callable[[str], object]) -> Iterator[None]:
 
 
 class Meter:
-    """Counts samples: in one redrawn line on a terminal, and elsewhere in a line now and then."""
+    """Counts samples in one redrawn line, or in new lines if the program shares the terminal."""
 
     def __init__(self, say: Callable[[str], None], is_wanted: bool, shares_terminal: bool) -> None:
         self._say = say
         # Redrawing would erase what the program has written on the same line.
-        self._redraws = sys.stderr.isatty() and not shares_terminal
-        self._due = _TERMINAL_EVERY if is_wanted else float("inf")
+        self._redraws = not shares_terminal
+        self._due = _REDRAW_EVERY if is_wanted and _is_watched() else _NEVER
         self._is_drawn = False
 
     def show(self, samples: int, seconds: float) -> None:
         if seconds < self._due:
             return
-        self._due += _TERMINAL_EVERY if self._redraws else _LOG_EVERY
+        self._due += _REDRAW_EVERY if self._redraws else _NEW_LINE_EVERY
         text = f"{samples:,} samples in {seconds:.0f} s; Ctrl-C stops and keeps them"
         if self._redraws:
             print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)

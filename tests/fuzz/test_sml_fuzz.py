@@ -134,7 +134,7 @@ def test_the_commands_on_a_damaged_binary(waiting, tmp_path):
         cache = {"XDG_CACHE_HOME": tmp_path}
         for arguments in (["doctor", path], ["addr2line", "-fi", "-e", path, address]):
             done = inspect(*arguments, **cache)
-            complaints = [line for line in done.stderr.splitlines() if "indexing" not in line]
+            complaints = done.stderr.splitlines()
             assert (done.returncode, len(complaints)) in ((0, 0), (1, 1)), done.stderr
         commands = ["sml bt full", "bt full", "sml info", "sml break descend", "echo alive"]
         return debug([path, waiting.core_path], *commands, timeout=60, **cache)[-1]

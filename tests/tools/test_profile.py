@@ -16,6 +16,7 @@ from gdb_ext.targets.live import LiveProcess
 from tests.support.building import ROOT, Built, haskell, run
 from tests.support.debugging import environment, inspect, inspect_command, running
 from tests.support.sml import sml
+from tests.support.terminal import Terminal
 
 SVG = "{http://www.w3.org/2000/svg}"
 _ROW = re.compile(r"^ *([\d.]+)% +([\d.]+)%  (.+)$", re.M)
@@ -42,11 +43,11 @@ def shares(summary):
     return Counter({name: float(share) for share, name in _SHARE.findall(summary)})
 
 
-def start_profiler(*arguments, **options):
+def start_profiler(terminal, *arguments, **options):
     return subprocess.Popen(
         inspect_command("profile", *arguments),
         stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+        stderr=terminal.descriptor,
         text=True,
         env=environment(PYTHONPATH=ROOT),
         **options,
@@ -86,7 +87,7 @@ def test_output_and_exit_status_pass_through(seventy_thirty):
     done = seventy_thirty[1]
     assert (done.stdout, done.returncode) == ("started\n", 3)
     assert "finished\n" in done.stderr
-    assert re.search(r"\d+ samples in \d+ s; Ctrl-C", done.stderr)
+    assert "Ctrl-C" not in done.stderr  # Progress is for a terminal.
 
 
 def test_the_three_formats_agree(seventy_thirty):
@@ -177,18 +178,26 @@ def test_a_binary_that_was_replaced_is_still_read(tmp_path):
 
 @pytest.mark.parametrize("whole_group", [False, True])
 def test_an_interrupt_keeps_the_samples_and_reaches_the_program(whole_group):
-    with start_profiler("--", split().binary, 60000, 0, start_new_session=True) as profiler:
-        assert "samples in" in profiler.stderr.readline()
+    command = "--", split().binary, 60000, 0
+    with (
+        Terminal() as terminal,
+        start_profiler(terminal, *command, start_new_session=True) as profiler,
+    ):
+        terminal.wait_for("s; Ctrl-C")
         (os.killpg if whole_group else os.kill)(profiler.pid, signal.SIGINT)
-        assert own(profiler.stderr.read())["Main.spin"] > 50
+        assert own(terminal.everything())["Main.spin"] > 50
     assert profiler.returncode == 128 + signal.SIGINT
 
 
 def test_a_process_that_ends_early_keeps_its_samples():
-    with running(mixed(), "foreign") as process, start_profiler("-p", process.pid) as profiler:
-        assert "samples in" in profiler.stderr.readline()
+    with (
+        running(mixed(), "foreign") as process,
+        Terminal() as terminal,
+        start_profiler(terminal, "-p", process.pid) as profiler,
+    ):
+        terminal.wait_for("s; Ctrl-C")
         process.kill()
-        summary, messages = profiler.communicate()
+        messages, summary = terminal.everything(), profiler.stdout.read()
     assert f"process {process.pid} has ended" in messages
     assert (profiler.returncode, total(summary)["Main.inC"] > 80) == (0, True)
 
