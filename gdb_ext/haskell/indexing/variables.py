@@ -29,6 +29,7 @@ from gdb_ext.haskell.x86_64.register_flow import (
     STACK_POINTER,
     WORD_ARGUMENTS,
     argument_loads,
+    bits_used,
     moved_registers,
 )
 
@@ -72,7 +73,8 @@ def scopes(
         for stop in (address, *inlined) if address in stops else inlined:
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
                 if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
-                    variables = _with_widths(variables, member, outlines)
+                    following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
+                    variables = _with_widths(variables, member, outlines, following)
                 if is_call and stop == address and named is not Parameters.NONE:
                     variables = _with_names(variables, member, outlines, named)
                 found.append((stop, stop + 1, variables))
@@ -111,13 +113,24 @@ def _with_names(
 
 
 def _with_widths(
-    variables: Variables, member: Member, outlines: Mapping[int, Outline]
+    variables: Variables, member: Member, outlines: Mapping[int, Outline], code: bytes
 ) -> Variables:
-    if all(each[1] != RAW_TYPE for each in variables):
+    """Give each unboxed argument the type name that says how wide it may be."""
+    if all(variable[1] != RAW_TYPE for variable in variables):
         return variables
     file, line, column = split_position(member.blocks[0].position)
-    raw = unboxed.type_name(outlines[file].signature_at((line, column)) if file in outlines else "")
-    return tuple((each[0], raw, *each[2:]) if each[1] == RAW_TYPE else each for each in variables)
+    declared = RAW_TYPE
+    if file in outlines:
+        declared = unboxed.type_name(unboxed.signature_of(outlines[file], (line, column)))
+    whole = {
+        dwarf_number(register) for register in WORD_ARGUMENTS if bits_used(code, register) == 64
+    }
+    found = []
+    for name, type_name, register, *rest in variables:
+        if type_name == RAW_TYPE:
+            type_name = unboxed.WHOLE_TYPE if register in whole else declared
+        found.append((name, type_name, register, *rest))
+    return tuple(found)
 
 
 @lru_cache(maxsize=1024)

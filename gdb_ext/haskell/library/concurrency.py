@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from gdb_ext.haskell.library.base import integer_of, typed_as
 from gdb_ext.haskell.library.registry import printer, typed_printer
-from gdb_ext.haskell.library.sequences import all_items, string_of
+from gdb_ext.haskell.library.sequences import Gap, all_items, collection, string_of
 from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import thread_id
@@ -40,6 +40,9 @@ def _channel(value: Closure, limits: Limits) -> Node:
     def items() -> Iterator[Value]:
         item = _contents(stream)
         while item is not None:
+            if not item.constructor:
+                yield Gap(item)
+                return
             head, rest = item.exact_fields(2)
             yield head
             item = _contents(rest)
@@ -47,7 +50,7 @@ def _channel(value: Closure, limits: Limits) -> Node:
     return Items("<Chan [", "]>", items)
 
 
-def _queued(name: str, front: Closure, back: Closure) -> Node:
+def _queued(name: str, front: Closure, back: Closure, limits: Limits) -> Node:
     oldest, newest = _contents(front), _contents(back)
     assert oldest is not None and newest is not None  # A TVar is never empty.
 
@@ -55,7 +58,10 @@ def _queued(name: str, front: Closure, back: Closure) -> Node:
         items = list(islice(all_items(newest), _MAX_QUEUED))
         yield from reversed(items) if len(items) < _MAX_QUEUED else [Known(Atom("..."))]
 
-    return Items(f"<{name} [", "]>", lambda: chain(all_items(oldest), reverse()))
+    queued = collection(lambda: chain(all_items(oldest), reverse()), limits)
+    if isinstance(queued, Items):
+        return Items(f"<{name} [", "]>", queued.items)
+    return Opaque(name, [Known(queued)], always_shows_parts=True)
 
 
 def _require_tvars(value: Closure, variables: Sequence[Closure]) -> None:
@@ -65,8 +71,9 @@ def _require_tvars(value: Closure, variables: Sequence[Closure]) -> None:
 
 @printer("Control.Concurrent.STM.TQueue", "TQueue")
 def _queue(value: Closure, limits: Limits) -> Node:
-    _require_tvars(value, value.exact_fields(2))
-    return _queued("TQueue", *value.fields)
+    front, back = value.exact_fields(2)
+    _require_tvars(value, [front, back])
+    return _queued("TQueue", front, back, limits)
 
 
 @printer("Control.Concurrent.STM.TBQueue", "TBQueue")
@@ -74,7 +81,7 @@ def _bounded_queue(value: Closure, limits: Limits) -> Node:
     """Each of its two lists follows a count of the room in it."""
     *variables, size = value.exact_fields(5)
     _require_tvars(value, variables)
-    return _queued(f"TBQueue of {integer_of(size)}", variables[1], variables[3])
+    return _queued(f"TBQueue of {integer_of(size)}", variables[1], variables[3], limits)
 
 
 @typed_printer("Control.Concurrent.STM.TMVar.TMVar")

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.base import tuple_of, typed_as
 from gdb_ext.haskell.library.registry import printer, typed_printer
-from gdb_ext.haskell.library.sequences import characters
+from gdb_ext.haskell.library.sequences import Gap, characters, collection
 from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.typed import untyped
 from gdb_ext.model.values import (
-    APPLICATION,
     Application,
     Items,
     Known,
@@ -40,7 +39,7 @@ Expand = Callable[[Closure, int], Sequence[_Branch | Value]]
 
 
 def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
-    """Yield a tree's elements. A damaged or unevaluated branch is one item, and the rest follow."""
+    """Yield a tree's elements. A damaged branch is one item, and an unevaluated one is a gap."""
     pending: list[tuple[_Branch | Value, tuple[int, ...]]] = [(_Branch(root), ())]
     while pending:
         item, above = pending.pop()
@@ -51,7 +50,7 @@ def _in_order(root: Closure, expand: Expand) -> Iterator[Value]:
             address = item.node.address
             if address in above or len(above) > _MAX_HEIGHT:
                 raise BadDataError(f"the tree at {address:#x} contains itself")
-            parts = expand(*item) if item.node.constructor else [item.node]
+            parts = expand(*item) if item.node.constructor else [Gap(item.node)]
         except BadDataError as error:
             parts = [Known(placeholder(error))]
             address = 0
@@ -76,7 +75,7 @@ def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
         def from_list(value: Closure, limits: Limits) -> Node:
             first = list(islice(_in_order(value, checked), limits.elements + 1))
             items = partial(_in_order, value, checked)
-            return _as_string(first, limits) or Items("fromList [", "]", items, ",", APPLICATION)
+            return _as_string(first, limits) or collection(items, limits, "fromList")
 
         return expand
 

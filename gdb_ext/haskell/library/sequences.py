@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -11,10 +13,22 @@ from gdb_ext.haskell.library.registry import printer, typed_printer
 from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.values import literals
 from gdb_ext.haskell.values.closure import Closure, ShapeError
-from gdb_ext.model.values import Atom, Infix, Items, Known, Limits, Node, Value, placeholder
+from gdb_ext.model.values import (
+    APPLICATION,
+    ATOMIC,
+    Atom,
+    Infix,
+    Items,
+    Known,
+    Limits,
+    Node,
+    Opaque,
+    Value,
+    placeholder,
+)
 
 _CONS, _NIL, _CHAR = "GHC.Types.:", "GHC.Types.[]", "GHC.Types.C#"
-_LIST_PRECEDENCE = 5
+_LIST_PRECEDENCE, _APPEND_PRECEDENCE = 5, 6
 _MAX_STRING = 10_000
 _MAX_BYTES_PER_CHARACTER = 4
 
@@ -65,12 +79,48 @@ def string_of(value: Closure) -> str | None:
     return "".join(map(chr, codes)) + (tail or "") + ("..." if is_cut else "")
 
 
+class Gap(NamedTuple):
+    """An unevaluated part of a collection's spine. It may hold any number of elements, or none."""
+
+    thunk: Value
+    address: int = 0
+
+    def decode(self, limits: Limits) -> Node:
+        return Opaque("unevaluated elements:", [self.thunk], always_shows_parts=True)
+
+
+def collection(items: Callable[[], Iterable[Value]], limits: Limits, function: str = "") -> Node:
+    """Return a list of items, or its runs and gaps joined by an operator if a gap would be shown.
+
+    `function` is what makes the collection from a list, such as `fromList`.
+    """
+    run = partial(Items, "[", "]", precedence=ATOMIC)
+    operator, precedence = "++", _LIST_PRECEDENCE
+    if function:
+        run = partial(Items, f"{function} [", "]", precedence=APPLICATION)
+        operator, precedence = "<>", _APPEND_PRECEDENCE
+    first = list(islice(items(), limits.elements + 1))
+    if not any(isinstance(item, Gap) for item in first):
+        return run(items)
+    if len(first) > limits.elements:
+        first[-1] = Known(Atom("..."))
+    operands: list[Value] = []
+    for is_gap, group in groupby(first, key=lambda item: isinstance(item, Gap)):
+        if is_gap:
+            operands += (gap.thunk for gap in group if isinstance(gap, Gap))
+        else:
+            operands.append(Known(run(list(group).copy)))
+    if len(operands) == 1:
+        return operands[0].decode(limits)
+    return Infix(operator, precedence, operands)
+
+
 def all_items(cell: Closure) -> Iterator[Value]:
     while cell.constructor == _CONS:
         item, cell = cell.exact_fields(2)
         yield item
     if cell.constructor != _NIL:
-        yield cell
+        yield Gap(cell)
 
 
 @printer("GHC.Types", ":")
@@ -123,7 +173,7 @@ def _chunks(
     shown = literals.string(
         map(ord, text[: limits.elements]), len(text) > limits.elements, ascii_only
     )
-    return shown if rest is None else Infix("<>", 6, [Known(shown), rest])
+    return shown if rest is None else Infix("<>", _APPEND_PRECEDENCE, [Known(shown), rest])
 
 
 @printer("Data.Text.Internal", "Text")

@@ -18,7 +18,7 @@ from gdb_ext.haskell.index_schema import Part, part_of
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
-from gdb_ext.haskell.stepping.returned_value import Result, returned_at
+from gdb_ext.haskell.stepping.returned_value import Result, first_consumer, returned_at
 from gdb_ext.model.frames import Frame, Kind, Site
 from gdb_ext.model.image import Place
 from gdb_ext.model.memory import Memory
@@ -287,10 +287,12 @@ class HaskellStep:
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
         is_awaited = caller is not None and caller.site.kind is Kind.CONTINUATION
         has_result = self._is_whole_call(frames) or (is_awaited and anchor == receiver)
-        stopped = yield from self._return_to(receiver)
+        consumer = first_consumer(stopped, self._own_frames(frames)[-1].slot, receiver)
+        stopped = yield from self._return_to(consumer)
         if has_result and not is_inlined:
-            self._result = returned_at(stopped, self._inspector(stopped.memory))
-        if anchor != receiver:
+            function = self._program.place(frames[0].site.address)
+            self._result = returned_at(stopped, self._inspector(stopped.memory), function)
+        if anchor != consumer:
             stopped = yield from self._return_to(anchor)
         if caller and caller.site.kind is Kind.CONTINUATION:
             frames = self._delivered(stopped, caller)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import re
+from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.frames.stopped_thread import StoppedThread
+from gdb_ext.haskell.frames.stopped_thread import Anchor, StoppedThread
+from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.names.labels import RAW_TYPE, VALUE_TYPE
+from gdb_ext.haskell.readers.source_bindings import read_outline
+from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
-from gdb_ext.haskell.x86_64.register_flow import CLOSURE, unboxed_result, used_before_set
+from gdb_ext.haskell.values import unboxed
+from gdb_ext.haskell.x86_64.register_flow import CLOSURE, bits_used, unboxed_result, used_before_set
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival
 from gdb_ext.model.values import Limits
@@ -21,6 +28,9 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
 
 _CODE_READ = 200
+# The letters are the arguments: a `v` is the token that runs an action.
+_APPLICATION = re.compile(r"stg_ap_([pnvfdl]+)_(?:info|ret)")
+_PASSING = re.compile(r"stg_(?:orig_thunk_info_frame|restore_cccs|keepAlive_frame)")
 
 
 class Result(NamedTuple):
@@ -37,8 +47,39 @@ class Result(NamedTuple):
         return Arrival(note, returned_text=self.text)
 
 
-def returned_at(stopped: StoppedThread, inspector: Inspector) -> Result | None:
-    """Return the result at a return point.
+def first_consumer(stopped: StoppedThread, own: int, receiver: Anchor) -> Anchor:
+    """Return the first frame that does more with a function's result than pass it on.
+
+    The frames from the slot `own` to the receiver are the runtime's, which are not shown. One that
+    selects a field gives the receiver another value, and so does one that applies a thunk's value
+    to arguments. Running an action counts as part of the call.
+    """
+    located = stopped.locate(receiver)
+    application = 0
+    is_thunk = False
+    for slot, table in dropwhile(lambda frame: frame[0] != own, stopped.stack.frames()):
+        if located is None or slot == located.slot:
+            break
+        place = stopped.unwinder.program.place(table.address)
+        if place is None or place.origin != Origin.RUNTIME:
+            continue
+        arguments = _APPLICATION.fullmatch(place.symbol)
+        if table.type == ClosureType.UPDATE_FRAME:
+            is_thunk = True
+        elif arguments and "v" in arguments[1]:
+            application, is_thunk = 0, False
+        elif arguments:
+            if is_thunk and not application:
+                application = slot
+        elif table.type == ClosureType.RET_SMALL and not _PASSING.match(place.symbol):
+            return stopped.anchor(application or slot)
+    return stopped.anchor(application) if application else receiver
+
+
+def returned_at(
+    stopped: StoppedThread, inspector: Inspector, function: Place | None
+) -> Result | None:
+    """Return the result of a function at a return point.
 
     Optimised code returns it in pieces, so this looks at which registers the receiving code reads.
     """
@@ -49,14 +90,46 @@ def returned_at(stopped: StoppedThread, inspector: Inspector) -> Result | None:
         and place.origin != Origin.RUNTIME
         and not unwinder.namer.is_bind(stopped.heap, stopped.pc)
     ):
-        used = used_before_set(memory.read(stopped.pc, min(_CODE_READ, place.end - stopped.pc)))
+        code = memory.read(stopped.pc, min(_CODE_READ, place.end - stopped.pc))
+        used, bits = used_before_set(code), bits_used(code, CLOSURE)
         if text := unboxed_result(used):
             return Result(text)
+        if bits == 64:
+            return _number(inspector, unboxed.WHOLE_TYPE, word)
+        if bits:  # The stale bits of a narrow number may make it look like a pointer.
+            return _number(inspector, _result_type(function), word)
         if CLOSURE not in used:
             return None
     try:
         stopped.heap.closure(word)
     except BadDataError:
-        return Result("", RAW_TYPE, word)
+        return _number(inspector, _result_type(function), word)
     text = show(inspector.closure(word), Limits())
     return Result(text, VALUE_TYPE, word, collections_so_far(unwinder.program, memory))
+
+
+def _result_type(function: Place | None) -> str:
+    """Return the type name for a function's unboxed result, as far as its signature tells."""
+    if function is None or (location := function.location) is None:
+        return RAW_TYPE
+    path = os.path.normpath(location.file.path)
+    is_matching = path in map(os.path.normpath, facts_of(function.index)["sources"].values())
+    if not is_matching or (outline := read_outline(path)) is None:
+        return RAW_TYPE
+    binding = outline.binding_at((location.line, location.column))
+    signature = unboxed.signature_of(outline, binding.head) if binding else ""
+    return unboxed.type_name(signature.rpartition("->")[2])
+
+
+def _number(inspector: Inspector, type_name: str, word: int) -> Result:
+    """Return an unboxed result. It goes into gdb's history if gdb has a type that reads it so."""
+
+    def text_as(name: str) -> str:
+        return unboxed.number(name, word, inspector.heap.layout, inspector.cache.narrow_types).text
+
+    text = text_as(type_name)
+    for _, index, _ in inspector.program.indexed():
+        for name in index.facts["type_names"]:
+            if name.startswith(RAW_TYPE) and text_as(name) == text:
+                return Result(text, name, word)
+    return Result(text)

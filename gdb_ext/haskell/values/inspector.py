@@ -87,7 +87,7 @@ class Inspector:
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
         if type_name.startswith(RAW_TYPE):
-            return Known(unboxed.number(type_name, word, self.heap.layout))
+            return Known(unboxed.number(type_name, word, self.heap.layout, self.cache.narrow_types))
         if type_name == UNKNOWN_TYPE:
             return Known(Opaque("in a register that cannot be told"))
         return Raw(word) if type_name == SLOT_TYPE else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
@@ -11,6 +11,7 @@ from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.values.unboxed import narrow_types_in
 from gdb_ext.model.image import Program
 
 
@@ -23,6 +24,7 @@ class ProgramCache:
         self.recorded = {image: RecordedModules(image) for image, _, _ in haskell_files(program)}
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)
+        self.narrow_types = cache(partial(narrow_types_in, program))
 
     @cached_property
     def provenance(self) -> dict[int, Provenance]:

@@ -110,6 +110,8 @@ class _Typed:
         types: Sequence[Type | None] = ()
         if name == LIST and operator == ":":
             types = [self._element()] * (len(parts) - 1)
+        elif name in _SEQUENCES and operator == "<>":
+            types = [self._type] * len(parts)
         elif name == "NonEmpty":
             types = [self._element(), (LIST, self._element())]
         elif isinstance(self.value, Closure) and self.value.constructor and arguments:

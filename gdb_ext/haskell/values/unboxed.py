@@ -1,4 +1,4 @@
-"""Unboxed arguments. Since GHC 9.2 a narrow one leaves stale bits in the rest of its register.
+"""Unboxed numbers. Since GHC 9.2 a narrow one leaves stale bits in the rest of its register.
 
 Nothing in the binary records the width, so each reading that may be the right one is shown.
 """
@@ -6,9 +6,16 @@ Nothing in the binary records the width, so each reading that may be the right o
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Collection
 
+from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.names.labels import RAW_TYPE
+from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.readers.source_layout import Point
+from gdb_ext.haskell.readers.source_text import read_haskell
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, Layout
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Program
 from gdb_ext.model.values import ATOMIC, Number
 
 _SPELLINGS = {
@@ -20,27 +27,70 @@ _SPELLINGS = {
     "Word32": "CGid CMode CUInt CUid FileMode",
 }
 _NARROW = {name: kind for kind, names in _SPELLINGS.items() for name in (kind, *names.split())}
+# No narrow number is unpacked from these, unless it is among their arguments.
+_WIDE = frozenset(
+    """Int Word Int64 Word64 Char Double Float Integer Bool Ordering String FilePath Maybe Either
+    IO""".split()
+)
+_WORD = re.compile(r"\w+")
+_MAX_NAMED_READINGS = 2
+WHOLE_TYPE = f"{RAW_TYPE}_Int64"  # The type name of a number that is known to fill its word.
+
+
+def signature_of(outline: Outline, head: Point) -> str:
+    """Return the declared type of the function at a point. A local function has none here."""
+    binding = outline.binding_at(head)
+    if binding is None or binding.path != outline.word_at(head):
+        return ""
+    return outline.signature_at(head)
 
 
 def type_name(signature: str) -> str:
-    """Return the type name for a function's unboxed arguments.
+    """Return the type name for the unboxed numbers of a function with a signature.
 
-    It lists the narrow types that the signature declares.
+    It lists the types that they may have. `RAW_TYPE` alone stands for any type, as when the
+    signature is missing, or has a newtype or a variable.
     """
-    kinds = {_NARROW[word] for word in re.findall(r"\w+", signature) if word in _NARROW}
-    return "_".join([RAW_TYPE, *sorted(kinds)])
+    words = set(_WORD.findall(signature))
+    if not words or not words <= _WIDE | _NARROW.keys():
+        return RAW_TYPE
+    kinds = {_NARROW[word] for word in words if word in _NARROW}
+    return "_".join([RAW_TYPE, *sorted(kinds)]) if kinds else WHOLE_TYPE
 
 
-def number(name: str, word: int, layout: Layout) -> Number:
+def narrow_types_in(program: Program) -> set[str]:
+    """Return the narrow types that the program's sources name; all of them if one is missing."""
+    words: set[str] = set()
+    for image, facts, _ in haskell_files(program):
+        assert image.index is not None
+        is_own = any(origin >= Origin.PROGRAM for origin in image.index.origins)
+        if is_own and (facts["lacks_own_source"] or not facts["sources"]):
+            return set(_SPELLINGS)
+        for path in facts["sources"].values():
+            words.update(_WORD.findall("\n".join(read_haskell(path) or _SPELLINGS)))
+    if "ByteString" in words:
+        words.add("Word8")
+    return {_NARROW[word] for word in words if word in _NARROW}
+
+
+def number(
+    name: str, word: int, layout: Layout, types_in_use: Callable[[], Collection[str]]
+) -> Number:
     """Return the number that a word holds, given a name from `type_name`."""
     whole, kinds = _reading("Int64", word), name.split("_")[1:]
-    # A newtype can hide a narrow type. A negative Int32 is the usual case, and is told by its size.
-    if not kinds and layout.version >= FIRST_WITH_SMALL_FIELDS and word >> 31 == 1:
-        kinds = ["Int32"]
-    others = {kind: value for kind in kinds if (value := _reading(kind, word)) != whole}
-    choices = ", or ".join(f"{value} as {kind}" for kind, value in others.items())
-    text = f"{whole}# <or {choices}>" if others else f"{whole}#"
-    return Number(text, ATOMIC, whole, *others.values())
+    if not kinds and layout.version >= FIRST_WITH_SMALL_FIELDS and not 0 <= whole < 128:
+        # A negative Int32 is told by its size, even if it came from a library.
+        kinds = sorted({*types_in_use(), "Int32"} if word >> 31 == 1 else types_in_use())
+    others: dict[int, str] = {}
+    for kind in kinds:
+        others.setdefault(_reading(kind, word), kind)
+    others.pop(whole, None)
+    text = f"{whole}#"
+    if len(others) > _MAX_NAMED_READINGS:
+        text += f" <or {', '.join(map(str, sorted(others, key=abs)))} as a narrower type>"
+    elif others:
+        text += f" <or {', or '.join(f'{value} as {kind}' for value, kind in others.items())}>"
+    return Number(text, ATOMIC, whole, *others)
 
 
 def _reading(kind: str, word: int) -> int:

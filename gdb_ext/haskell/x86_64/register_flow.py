@@ -22,11 +22,15 @@ REAL_ARGUMENTS = tuple(range(XMM + 1, XMM + 7))
 
 _MOVE_REAL, _STORE_REAL, _MOVE_ALIGNED, _COMPARE_REALS = (ESCAPE + n for n in (16, 17, 40, 46))
 _REAL_ARITHMETIC = {ESCAPE + code for code in (0x58, 0x59, 0x5C, 0x5E)}
-_EXTENSIONS = {x86.SIGN_EXTEND, *(ESCAPE + code for code in (0xB6, 0xB7, 0xBE, 0xBF))}
-_XOR, _SHIFT, _TEST_BYTE, _SINGLE = 0x31, 0xC1, 0xF6, 0xF3
+_EXTENDED_BITS = {
+    **dict.fromkeys((ESCAPE + 0xB6, ESCAPE + 0xBE), 8),
+    **dict.fromkeys((ESCAPE + 0xB7, ESCAPE + 0xBF), 16),
+    x86.SIGN_EXTEND: 32,
+}
+_XOR, _STORE_BYTE, _SHIFT, _TEST_BYTE, _SINGLE = 0x31, 0x88, 0xC1, 0xF6, 0xF3
 
 _MOVES = {x86.LOAD, _MOVE_REAL, _MOVE_ALIGNED}
-_SET_REGISTER = {*_MOVES, x86.LEA, *_EXTENSIONS}
+_SET_REGISTER = {*_MOVES, x86.LEA, *_EXTENDED_BITS}
 _SET_OPERAND = {x86.STORE, _STORE_REAL}
 _UPDATE_REGISTER = {0x03, 0x0B, 0x23, 0x2B, 0x33, ESCAPE + 0xAF, *_REAL_ARITHMETIC}
 _UPDATE_OPERAND = {0x01, 0x09, 0x21, 0x29, _XOR}
@@ -107,6 +111,34 @@ def used_before_set(code: bytes) -> set[int]:
         used.update(register for register in instruction.reads if register not in overwritten)
         overwritten.add(instruction.writes)
     return used
+
+
+def bits_used(code: bytes, register: int) -> int:
+    """Return the width at which code first extends, compares or stores a register, or zero.
+
+    Only a comparison shows that all 64 bits count, because GHC copies narrow values whole.
+    """
+    at = 0
+    while (shape := x86.try_decode(code, at)) and not shape.is_exotic:
+        if shape.direct == register and shape.opcode in _EXTENDED_BITS:
+            return _EXTENDED_BITS[shape.opcode]
+        if shape.register == register and shape.opcode == _STORE_BYTE:
+            return 8
+        if shape.register == register and shape.opcode == x86.STORE and not shape.is_wide:
+            return 16 if shape.prefix else 32
+        instruction = _effect(shape, code, at)
+        if instruction is None or instruction.writes == register:
+            break
+        is_operand = register == shape.direct or (
+            register == shape.register and shape.opcode in _COMPARE
+        )
+        is_comparison = shape.opcode in _COMPARE - _ON_REALS or (
+            shape.opcode in x86.WITH_CONSTANT and shape.register & 7 == x86.COMPARE
+        )
+        if is_operand and is_comparison and shape.is_wide:
+            return 64
+        at = instruction.end
+    return 0
 
 
 def unboxed_result(used: set[int]) -> str:
