@@ -16,7 +16,10 @@ from gdb_ext.index import cache
 
 Array = memoryview
 Kernel = Callable[..., int]
-HOW_TO_SPEED_UP = "this is 30 times quicker with numba: pip install 'fun-gdb[heap]'"
+HOW_TO_SPEED_UP = (
+    "this is six times quicker with numba in fun-gdb's environment: "
+    "`pipx inject fun-gdb numba`, or that environment's `pip install numba`"
+)
 NO_RESERVE = 0x4000  # MAP_NORESERVE.
 _HUGE_PAGE = 2 << 20
 
@@ -56,6 +59,8 @@ class Engine:
 
 class CompiledEngine(Engine):
     def __init__(self) -> None:
+        with contextlib.suppress(OSError):  # numba would make it readable by all.
+            cache.make_directory()
         os.environ.setdefault("NUMBA_CACHE_DIR", cache.path_of("compiled"))
         import numba
         import numpy

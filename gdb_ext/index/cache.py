@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import time
 import zlib
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from gdb_ext.binary.elf import Elf
 MAX_BYTES = 512 << 20
 MAX_ENTRIES = 2000
 _CHECKSUM_SIZE = 4
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _UNSTAMPED = ("__pycache__", "debugger", "compiler")  # No entry depends on these folders.
 
 
@@ -25,6 +27,19 @@ def directory() -> str:
     if not os.path.isabs(base):
         base = os.path.expanduser("~/.cache")
     return os.path.join(base, "fun-gdb")
+
+
+def make_directory() -> None:
+    """Make the directory, or take away others' access to it: it holds the names in programs."""
+    os.makedirs(directory(), mode=0o700, exist_ok=True)
+    _keep_private()
+
+
+def _keep_private() -> None:
+    with contextlib.suppress(OSError):  # It may be another user's, or on a read-only disk.
+        mode = stat.S_IMODE(os.stat(directory()).st_mode)
+        if mode & _OTHERS:
+            os.chmod(directory(), mode & ~_OTHERS)
 
 
 def key(files: Iterable[Elf]) -> str:
@@ -81,6 +96,7 @@ def load_with_checksum(name: str) -> tuple[memoryview, bytes] | None:
     contents, stored = data[:-_CHECKSUM_SIZE], bytes(data[-_CHECKSUM_SIZE:])
     if stored != checksum(name, contents):
         return None
+    _keep_private()
     with contextlib.suppress(OSError):
         # Eviction goes by access time. gdb objects if a symbol file's other time changes.
         os.utime(path_of(name), ns=(time.time_ns(), status.st_mtime_ns))
@@ -93,7 +109,7 @@ def store(name: str, contents: bytes) -> bool:
         return False
     partial = path_of(f"{name}.{os.getpid()}.partial")
     try:
-        os.makedirs(directory(), mode=0o700, exist_ok=True)
+        make_directory()
         _evict(room=len(contents) + _CHECKSUM_SIZE)
         with open(partial, "wb") as file:
             file.write(contents)
