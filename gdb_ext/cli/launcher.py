@@ -6,6 +6,7 @@ import os
 import sys
 
 import gdb_ext
+from gdb_ext.inherited import inherited
 
 
 def source_line() -> str:
@@ -20,7 +21,7 @@ def gdb_program() -> str:
 def main() -> int:
     program = gdb_program()
     try:
-        os.execvp(program, [program, "-iex", source_line(), *sys.argv[1:]])
+        inherited().become([program, "-iex", source_line(), *sys.argv[1:]])
     except OSError as error:
         print(
             f"fun-gdb: cannot run {program}: {error.strerror}; install gdb or set GDB",

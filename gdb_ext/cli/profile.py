@@ -17,6 +17,7 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.cli.messages import say
 from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
+from gdb_ext.inherited import inherited
 from gdb_ext.languages import language_of
 from gdb_ext.model.profile import Profile
 from gdb_ext.profiler.flame_graph import flame_graph
@@ -138,16 +139,14 @@ def _prepare(arguments: argparse.Namespace, name: str) -> None:
 
 def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     _prepare(arguments, command[0])
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit status is lost.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
+    original = inherited()
+    signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     try:
-        ignored_by_python = signal.SIGPIPE, signal.SIGXFSZ
-        child = os.posix_spawnp(
-            command[0], command, os.environ, setsigmask=mask, setsigdef=ignored_by_python
-        )
+        program = original.start(command)
     except (OSError, ValueError) as error:
         say(f"cannot run {command[0]}: {getattr(error, 'strerror', error)}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+    child = program.pid
     recording = _recording(arguments, shares_terminal=sys.stdout.isatty())
     status = None
     try:
@@ -161,6 +160,7 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
         _pass_on(recording.interruption, child)
     is_whole = _report(arguments, recording, shlex.join(command))
     code = os.waitstatus_to_exitcode(_wait_for(child) if status is None else status)
+    program.returncode = code
     if code < 0 and not recording.interruption:
         say(f"{command[0]} was ended by a signal: {signal.strsignal(-code)}")
     return 128 - code if code < 0 else code or int(not is_whole)

@@ -52,6 +52,7 @@ def test_installed_elsewhere(origin, tmp_path):
     source.mkdir()
     for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
+    shutil.copytree(ROOT / "bin", source / "bin", symlinks=True)
     shutil.copytree(ROOT / "gdb_ext", source / "gdb_ext", ignore=shutil.ignore_patterns("*.pyc"))
     if origin == "wheel":
         run([sys.executable, "-m", "build", "--wheel", source])

@@ -1,10 +1,12 @@
 """Builds the programs that the tests debug, with real compilers, and keeps them between runs."""
 
+import ast
 import contextlib
 import fcntl
 import functools
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +19,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 BUILDS = (ROOT / "build").resolve() / "tests"  # As a compiler records it, if build/ is a link.
 GHC_SERIES = ("9.0", "9.6", "9.10")
+_ENTRY = (
+    f"import sys; sys.path[0] = {str(ROOT)!r}; from gdb_ext.entry import main; sys.exit(main())"
+)
 
 
 class Simulated(str):
@@ -108,12 +113,40 @@ def build(sources, command):
 
 
 @functools.cache
+def commands():
+    """A folder with this checkout's three commands. An editable install has only copies of them."""
+    python = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-c", _ENTRY])} "$@"\n'
+    scripts = {path.name: path.read_text() for path in (ROOT / "bin").iterdir()}
+    scripts["fun-gdb-python"] = python
+    folder = BUILDS / f"bin-{hashlib.sha1(repr(sorted(scripts.items())).encode()).hexdigest()[:12]}"
+    with locked(folder):
+        folder.mkdir(exist_ok=True)
+        for name, text in scripts.items():
+            if not os.access(folder / name, os.X_OK):
+                (folder / name).write_text(text)
+                (folder / name).chmod(0o755)
+    return folder
+
+
+def _imported_from(paths):
+    """Some files of the package, and all those that they import, directly or not."""
+    found, pending = set(), list(paths)
+    while pending:
+        path = pending.pop()
+        if path not in found and path.is_file():
+            found.add(path)
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.ImportFrom):
+                    module = ROOT.joinpath(*node.module.split("."))
+                    pending.append(module.with_suffix(".py"))
+                    pending += (module / f"{alias.name}.py" for alias in node.names)
+    return found
+
+
+@functools.cache
 def fun_ghc(series):
     """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
-    sources = [
-        *(ROOT / "gdb_ext/compiler").rglob("*.py"),
-        ROOT / "gdb_ext/haskell/readers/debug_fun.py",
-    ]
+    sources = _imported_from((ROOT / "gdb_ext/compiler").rglob("*.py"))
     digest = hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     settings = {
         "GHC": toolchain(f"ghc-{series}"),
@@ -121,7 +154,7 @@ def fun_ghc(series):
         "XDG_CACHE_HOME": BUILDS / "cache",
         "FUN_GDB_TRACEBACK": digest,
     }
-    program = Path(sys.executable).with_name("fun-ghc")
+    program = commands() / "fun-ghc"
     return ["env", *(f"{name}={value}" for name, value in settings.items()), str(program)]
 
 
