@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import gc
 import os
-import re
 import shlex
+import shutil
 import sys
 import tempfile
 import threading
 from pathlib import Path
 
-from gdb_ext.compiler.workspace import DUMPS, VARIABLE, Workspace
+from gdb_ext.compiler.command_line import CommandLine
+from gdb_ext.compiler.workspace import DUMPS, Workspace
 from gdb_ext.errors import InspectError, summarise, traceback_of
+from gdb_ext.inherited import inherited
 from gdb_ext.text import decode
 
 # A long do block is a deep tree of Core.
@@ -20,7 +22,7 @@ _MAX_RECURSION, _STACK_BYTES = 200_000, 1 << 29
 
 
 def main() -> None:
-    workspace, arguments = Workspace(os.environ[VARIABLE]), sys.argv[1:]
+    workspace, arguments = Workspace(sys.argv[1]), sys.argv[2:]
     if len(arguments) == 1 and arguments[0].startswith("@"):
         arguments = shlex.split(decode(Path(arguments[0][1:]).read_bytes()))
     sources = [number for number, each in enumerate(arguments) if each.endswith(".s")]
@@ -31,8 +33,7 @@ def main() -> None:
         worker = threading.Thread(target=_replace_source, args=(workspace, arguments, sources[0]))
         worker.start()
         worker.join()
-    assembler = workspace.settings().assembler
-    os.execvp(assembler[0], [*assembler, *arguments])
+    inherited().become([*workspace.settings().assembler, *arguments])
 
 
 def _replace_source(workspace: Workspace, arguments: list[str], position: int) -> None:
@@ -59,25 +60,41 @@ def _replace_source(workspace: Workspace, arguments: list[str], position: int) -
 
 def _annotated(workspace: Workspace, text: str, source: str) -> str:
     from gdb_ext.compiler.annotating import Dumps, annotate
+    from gdb_ext.compiler.readers.assembly import module_name
     from gdb_ext.compiler.readers.hie import read_hie
-    from gdb_ext.compiler.readers.interface import module_name
 
-    stem, settings = os.path.splitext(source)[0], workspace.settings()
-    dumps = Dumps(*(_read_dump(workspace.dumps / stem, kind) for kind in DUMPS))
-    if settings.hie_folder:
-        stem = os.path.join(settings.hie_folder, *module_name(dumps.hi).split("."))
-    path = f"{stem}.{settings.hie_suffix}"
-    workspace.note_hie_file(path)
+    module, settings = module_name(text), workspace.settings()
+    if module is None:  # It has no code.
+        return text
+    line = CommandLine(settings.words)
+    path = _hie_path(settings.hie_folder, module, source, line)
+    workspace.hie_files.add(path)
+    if workspace.hie_request(source).exists():
+        wanted = Path(_hie_path(line.hie_folder, module, source, line))
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, wanted)
+    folder = workspace.dumps_of(source)
+    if not folder.exists() and not settings.is_second_run:
+        workspace.postponed.add(path)
+        return text
+    if workspace.shared_dumps.exists():  # Under -dynamic-too, this may happen twice for a module.
+        folder.mkdir(exist_ok=True)
+        workspace.shared_dumps.rename(tempfile.mkdtemp(dir=folder))
+    dumps = Dumps(*(_read_dump(folder, kind) for kind in DUMPS))
     hie = read_hie(Path(path).read_bytes())
     if os.path.normpath(hie.source_path) != os.path.normpath(source):
         raise InspectError(f"another build has overwritten {path}")
     return annotate(text, hie, dumps)
 
 
-def _read_dump(stem: Path, kind: str) -> str:
+def _hie_path(folder: str, module: str, source: str, line: CommandLine) -> str:
+    stem = os.path.join(folder, *module.split(".")) if folder else os.path.splitext(source)[0]
+    return f"{stem}.{line.value('-hiesuf') or 'hie'}"
+
+
+def _read_dump(folder: Path, kind: str) -> str:
     """The name of a dump may have the way in it. Under -dynamic-too, there may be two."""
-    pattern = re.compile(rf"{re.escape(stem.name)}(\.[a-z_]+)?\.dump-{kind}")
-    paths = sorted(each for each in stem.parent.glob("*.dump-*") if pattern.fullmatch(each.name))
+    paths = sorted(folder.rglob(f"*.dump-{kind}"))
     if not paths:
-        raise InspectError(f"GHC wrote no {stem.name}.dump-{kind}")
-    return "\n".join(decode(each.read_bytes()) for each in paths)
+        raise InspectError(f"GHC wrote no dump-{kind}")
+    return "\n".join(decode(path.read_bytes()) for path in paths)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import shlex
 from pathlib import Path
@@ -15,13 +14,16 @@ _OTHER_MODE = re.compile(
     r"--(?:info|version|numeric-version|print-.*|supported-.*|show-.*|help|abi-hash|interactive|run"
     r"|frontend|backpack)|-(?:[eMECSV?]|fno-code|fbyte-code)"
 )
-_USERS_DUMP = re.compile(r"-ddump-(?!to-file|file-prefix|hi$).*|-dverbose-core2core")
-_SOURCE_SUFFIXES = (".hs", ".lhs")
+_USERS_DUMP = re.compile(
+    r"-ddump-(?!to-file|file-prefix).*|-dverbose-.*|-dth-dec-file|-dsource-stats|-v[4-9]"
+)
 
 
 class CommandLine:
-    def __init__(self, arguments: list[str]) -> None:
-        self.words = [word for argument in arguments for word in _expanded(argument)]
+    """A module's own flags may follow those of the command line, as they do for GHC."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
 
     @property
     def compiles(self) -> bool:
@@ -32,32 +34,32 @@ class CommandLine:
         """Why variables cannot be recorded in this build; empty if they can."""
         if self._last("-fllvm", "-fasm") == "-fllvm":
             return "-fllvm is not supported"
-        if dump := next(filter(_USERS_DUMP.fullmatch, self.words), ""):
-            return f"{dump} needs the dumps for itself"
-        locked = [each for each in self.absolute_folders if not os.access(each, os.W_OK)]
-        return f"GHC would write dumps in {locked[0]}; give it as a relative path" if locked else ""
+        if "-unit" in self.words and self.hie_folder and not self.wants_hie_files:
+            return "-unit is not supported with -outputdir or -hiedir"
+        return ""
+
+    @property
+    def wants_dumps(self) -> bool:
+        return any(map(_USERS_DUMP.fullmatch, self.words))
 
     @property
     def is_optimised(self) -> bool:
-        levels = [word for word in self.words if re.fullmatch(r"-O\d*", word)]
-        return bool(levels) and levels[-1] != "-O0"
+        levels = [word != "-O0" for word in self.words if re.fullmatch(r"-O\d*", word)]
+        if "-unit" in self.words:  # Each unit has its own level.
+            return any(levels)
+        return bool(levels) and levels[-1]
 
     @property
-    def has_preprocessor(self) -> bool:
-        return any(word == "-F" or word.startswith("-pgmF") for word in self.words)
+    def preprocessor(self) -> str:
+        return self.value("-pgmF") if "-F" in self.words else ""
 
     @property
     def wants_hie_files(self) -> bool:
         return self._last("-fwrite-ide-info", "-fno-write-ide-info") == "-fwrite-ide-info"
 
     @property
-    def absolute_folders(self) -> list[str]:
-        """The folders of sources with absolute paths, beside which some GHCs put their dumps."""
-        files = (os.path.dirname(word) for word in self.words if word.endswith(_SOURCE_SUFFIXES))
-        searched = (
-            each for word in self.words if word.startswith("-i") for each in word[2:].split(":")
-        )
-        return [each for each in (*files, *searched) if os.path.isabs(each) and os.path.isdir(each)]
+    def hie_folder(self) -> str:
+        return self.value("-hiedir", "-outputdir")
 
     def value(self, *flags: str) -> str:
         """Return the argument of the last of some flags; empty if there is none."""
@@ -70,6 +72,11 @@ class CommandLine:
 
     def _last(self, *flags: str) -> str:
         return next((word for word in reversed(self.words) if word in flags), "")
+
+
+def words_of(arguments: list[str]) -> list[str]:
+    """Return the arguments, with each response file replaced by what it holds."""
+    return [word for argument in arguments for word in _expanded(argument)]
 
 
 def _expanded(argument: str) -> list[str]:

@@ -1,4 +1,9 @@
-"""`fun-ghc`: ghc, with the flags and the assembler step that give a program `.debug_fun`."""
+"""`fun-ghc`: ghc, with the flags and the two steps that give a program `.debug_fun`.
+
+The preprocessor step gives each module the flags for the dumps that the assembler step reads. GHC
+has one format and one destination for all of a module's dumps. So a module whose dumps the user
+asks for is first compiled without ours, and then again in a second, silent run of GHC.
+"""
 
 from __future__ import annotations
 
@@ -12,30 +17,26 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NoReturn
 
 import gdb_ext
-from gdb_ext.compiler.command_line import CommandLine
-from gdb_ext.compiler.workspace import DUMPS, VARIABLE, Settings, Workspace, warn
+from gdb_ext.compiler.command_line import CommandLine, words_of
+from gdb_ext.compiler.workspace import Settings, Workspace, dump_flags, warn
 from gdb_ext.index import cache
+from gdb_ext.inherited import SIGNALS_VARIABLE, inherited
 
 SERIES = ("9.0", "9.6", "9.10")
 _DEBUG = "-g3"
-# Even at -O0, GHC inlines a function that is small or used once.
-_KEEP_FUNCTIONS = (
-    "-fno-pre-inlining",
-    "-funfolding-use-threshold=0",
-    "-funfolding-creation-threshold=0",
-)
-_SUPPRESSED = "idinfo coercions type-applications type-signatures var-kinds unfoldings timestamps"
-_DUMPING = (
-    "-ddump-to-file",
-    *(f"-ddump-{each}" for each in DUMPS),
-    *(f"-dsuppress-{each}" for each in _SUPPRESSED.split()),
-)
+_GHC_FAILED = 1  # Its exit status after an error in some module.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# The loop is that of bin/fun-gdb.
+_STEP = """#!/bin/sh
+export {signals}=
+[ -r /proc/self/status ] && while read -r field value; do
+  case $field in SigBlk: | SigIgn:) {signals}="${signals} $value" ;; esac
+done </proc/self/status
+exec {command} "$@"
+"""
 
 
 def main() -> int:
@@ -43,9 +44,9 @@ def main() -> int:
     if ghc is None:
         warn(f"cannot find {os.environ.get('GHC') or 'ghc'}; install it, or set GHC")
         return 127
-    line = CommandLine(arguments)
+    line = CommandLine(words_of(arguments))
     if not line.compiles:
-        _become(ghc, arguments)
+        inherited().become([ghc, *arguments])
     facts = _facts_of(ghc)
     version = facts.get("Project version", "of an unknown version")
     is_known = ".".join(version.split(".")[:2]) in SERIES and facts.get(
@@ -54,17 +55,19 @@ def main() -> int:
     obstacle = (
         line.obstacle if is_known else f"GHC {version} is not one of {', '.join(SERIES)} on x86-64"
     )
-    flags = [_DEBUG, *([] if line.is_optimised or not is_known else _KEEP_FUNCTIONS)]
+    command = [ghc, *arguments, *_end_of_runtime_options(arguments), _DEBUG]
     with contextlib.ExitStack() as cleanup:
-        try:
-            if not obstacle:
+        if not obstacle:
+            try:
                 folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fun-ghc-"))
-                flags += _prepare(Workspace(folder), line, facts, cleanup)
-        except OSError as error:
-            obstacle = f"{error.filename}: {error.strerror}"
-        if obstacle:
-            warn(f"compiling without variables: {obstacle}")
-        return _run([ghc, *_with_flags(arguments, flags)])
+                workspace = Workspace(os.path.abspath(folder))
+                flags = _prepare(workspace, line, facts, cleanup)
+            except OSError as error:
+                obstacle = f"{error.filename}: {error.strerror}"
+            else:
+                return _compile([*command, *flags], workspace)
+        warn(f"compiling without variables: {obstacle}")
+        return _wait_for(inherited().start(command))
 
 
 def _find_ghc() -> str | None:
@@ -79,38 +82,27 @@ def _find_ghc() -> str | None:
     return None
 
 
-def _become(ghc: str, arguments: list[str]) -> NoReturn:
-    os.execv(ghc, [ghc, *arguments])
-
-
 def _facts_of(ghc: str) -> dict[str, str]:
-    listing = subprocess.run(
-        [ghc, "--info"], capture_output=True, text=True, errors="replace"
-    ).stdout
-    return dict(re.findall(r'\("([^"]*)","([^"]*)"\)', listing))
+    query = inherited().start([ghc, "--info"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    return dict(re.findall(r'\("([^"]*)","([^"]*)"\)', os.fsdecode(query.communicate()[0])))
 
 
-def _with_flags(arguments: list[str], flags: list[str]) -> list[str]:
-    """Put our flags last, so that they win, but outside any options for GHC's own runtime."""
-    marks = [each for each in arguments if each in ("+RTS", "-RTS")]
-    return [*arguments, *(["-RTS"] if marks[-1:] == ["+RTS"] else []), *flags]
+def _end_of_runtime_options(arguments: list[str]) -> list[str]:
+    """Our flags go last, so that they win, but outside any options for GHC's own runtime."""
+    marks = [word for word in arguments if word in ("+RTS", "-RTS")]
+    return ["-RTS"] if marks[-1:] == ["+RTS"] else []
 
 
 def _prepare(
     workspace: Workspace, line: CommandLine, facts: dict[str, str], cleanup: contextlib.ExitStack
 ) -> list[str]:
-    """Set up the assembler step and the tidying afterwards. Return the flags for GHC."""
-    flags = [*_DUMPING, "-dumpdir", str(workspace.dumps), "-pgma", _step(workspace, "assembler")]
-    if not line.is_optimised and not line.has_preprocessor:
-        flags += ["-F", "-pgmF", _step(workspace, "preprocessor")]
-    hie_folder = (
-        line.value("-hiedir", "-outputdir") if line.wants_hie_files else _own_hie_folder(line)
-    )
+    """Set up the two steps and the tidying afterwards. Return the flags for GHC."""
+    flags = ["-F", "-pgmF", _step(workspace, "preprocessor")]
+    flags += ["-pgma", _step(workspace, "assembler")]
+    hie_folder = line.hie_folder if line.wants_hie_files else _own_hie_folder(line)
     default = [facts["C compiler command"], *facts.get("C compiler flags", "").split()]
     assembler = [line.value("-pgma")] if line.value("-pgma") else default
-    workspace.save(Settings(assembler, hie_folder, line.value("-hiesuf") or "hie"))
-    os.environ[VARIABLE] = str(workspace.folder)
-    cleanup.callback(_remove_stray_dumps, line.absolute_folders, time.time() - 1)
+    workspace.save(Settings(line.words, assembler, hie_folder))
     cleanup.callback(workspace.pass_on_warning)
     if not line.wants_hie_files:
         flags += ["-fwrite-ide-info", "-hiedir", hie_folder]
@@ -124,10 +116,9 @@ def _step(workspace: Workspace, name: str) -> str:
     program = (
         f"import sys; sys.path.append({root!r}); import {__package__}.{name} as step; step.main()"
     )
+    command = shlex.join([sys.executable, "-I", "-S", "-c", program, str(workspace.folder)])
     script = workspace.folder / name
-    script.write_text(
-        f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", program])} "$@"\n'
-    )
+    script.write_bytes(os.fsencode(_STEP.format(signals=SIGNALS_VARIABLE, command=command)))
     script.chmod(0o700)
     if not os.access(script, os.X_OK):
         raise PermissionError(0, "programs cannot run there; set TMPDIR", str(workspace.folder))
@@ -142,29 +133,45 @@ def _own_hie_folder(line: CommandLine) -> str:
     """
     build = repr((os.getcwd(), line.value("-hidir", "-outputdir"), line.value("-hisuf")))
     folder = Path(cache.directory(), "modules", hashlib.sha256(os.fsencode(build)).hexdigest()[:24])
+    cache.make_directory()
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()  # GHC would fail if it could not write there.
     return str(folder)
 
 
 def _empty_hie_files(workspace: Workspace) -> None:
-    for path in workspace.hie_files():
+    for path in workspace.hie_files.read():
         with contextlib.suppress(OSError):
             os.truncate(path, 0)
 
 
-def _remove_stray_dumps(folders: list[str], since: float) -> None:
-    for folder in dict.fromkeys(folders):
-        for path in Path(folder).rglob("*.dump-*"):
-            with contextlib.suppress(OSError):
-                if path.name.rpartition(".dump-")[2] in DUMPS and path.stat().st_mtime >= since:
-                    path.unlink()
+def _compile(command: list[str], workspace: Workspace) -> int:
+    status = _wait_for(inherited().start(command))
+    postponed = workspace.postponed.read()
+    for path in postponed:  # GHC has just written it, and compiles a module again that lacks it.
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+    if status not in (0, _GHC_FAILED) or not postponed:
+        return status
+    workspace.save(workspace.settings()._replace(is_second_run=True))
+    # Modules can share a folder for their dumps only if they are compiled one at a time.
+    command = [*command, *dump_flags(workspace.shared_dumps), "-j1"]
+    with tempfile.TemporaryFile(dir=workspace.folder) as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        second_status = _wait_for(inherited().start(command, **streams))
+        if second_status and not status:
+            output.seek(0)
+            shutil.copyfileobj(output, sys.stderr.buffer)
+    return status or second_status
 
 
-def _run(command: list[str]) -> int:
-    """Run GHC, and outlive it if we are told to end, so as to tidy up."""
-    with subprocess.Popen(command, close_fds=False) as process:
-        for each in _ENDING_SIGNALS:
-            signal.signal(each, lambda number, frame: process.send_signal(number))
-        status = process.wait()
+def _wait_for(ghc: subprocess.Popen[bytes]) -> int:
+    """Return GHC's exit status. If we are told to end, outlive it so as to tidy up."""
+    handlers = {
+        number: signal.signal(number, lambda received, frame: ghc.send_signal(received))
+        for number in _ENDING_SIGNALS
+    }
+    status = ghc.wait()
+    for number, handler in handlers.items():  # A second run must inherit those that were ignored.
+        signal.signal(number, handler)
     return status if status >= 0 else 128 - status

@@ -1,54 +1,79 @@
-"""GHC's source preprocessor at -O0. It marks top-level functions NOINLINE, at the same positions.
-
-The desugarer inlines a private function that is used once outside any lambda, such as one that
-only `main` calls. No flag turns that off.
-"""
+"""GHC's source preprocessor. It runs after CPP, and gives each module flags of its own."""
 
 from __future__ import annotations
 
 import codecs
-import re
+import os
 import sys
 from pathlib import Path
 
-from gdb_ext.haskell.readers.source_bindings import Outline
-from gdb_ext.haskell.readers.source_layout import VARIABLE
-from gdb_ext.haskell.readers.source_text import split_haskell
+from gdb_ext.compiler.command_line import CommandLine
+from gdb_ext.compiler.header import options_of
+from gdb_ext.compiler.workspace import Workspace, dump_flags
+from gdb_ext.inherited import inherited
 from gdb_ext.text import decode, encode
 
-_SIGNATURE = re.compile(rf"([ \t;{{]*)({VARIABLE})\s*(?:::|∷|$)")
-_PRAGMA = re.compile(r"(?s)\{-#.*?#-\}")
-_OPTIMISED = re.compile(r"OPTIONS\w*.*\s-O[12]?\s", re.DOTALL)
-# What such a quotation holds may be data, however much it looks like code.
-_QUOTATION = re.compile(r"(?s)\[[\w.']*\|(?=.*\|\]).*?\|\]")
+# Even at -O0, GHC inlines a function that is small or used once.
+_KEEP_FUNCTIONS = (
+    "-fno-pre-inlining",
+    "-funfolding-use-threshold=0",
+    "-funfolding-creation-threshold=0",
+)
 
 
 def main() -> None:
-    original, source, output = sys.argv[1:4]
-    name = original.replace("\\", "\\\\").replace('"', '\\"')
-    marked = with_pragmas(Path(source).read_bytes().removeprefix(codecs.BOM_UTF8))
-    Path(output).write_bytes(encode(f'{{-# LINE 1 "{name}" #-}}\n') + marked)
+    folder, original, source, output = sys.argv[1:5]
+    workspace = Workspace(folder)
+    settings, text = workspace.settings(), _read(source)
+    line = CommandLine(settings.words + options_of(text).words)
+    start = _line_pragma(original)
+    if line.preprocessor:
+        if status := inherited().start([line.preprocessor, *sys.argv[2:]]).wait():
+            sys.exit(status)
+        start, text = _line_pragma(output), _read(output)
+        line = CommandLine(settings.words + options_of(text).words)
+    flags: list[str] = []
+    if not line.is_optimised:
+        flags += _KEEP_FUNCTIONS
+        if not line.preprocessor:
+            from gdb_ext.compiler.noinline import with_pragmas
+
+            text = decode(with_pragmas(encode(text)))
+    if settings.is_second_run or not line.wants_dumps:
+        flags += dump_flags(workspace.dumps_of(original))
+    if not CommandLine(settings.words).wants_hie_files:
+        flags += ["-fwrite-ide-info", "-hiedir", settings.hie_folder]
+        if line.wants_hie_files:
+            workspace.hie_request(original).touch()
+    Path(output).write_bytes(encode(_with_flags(start, text, flags)))
 
 
-def with_pragmas(raw: bytes) -> bytes:
-    """Put a pragma before the signature of each function that has none yet."""
-    text = decode(raw)
-    pragmas, lines = _PRAGMA.findall(text), text.split("\n")
-    if any(map(_OPTIMISED.search, pragmas)):
-        return raw
-    taken = set(re.findall(VARIABLE, " ".join(pragmas)))
-    outline = Outline(split_haskell(raw, False), False)
-    unquoted = _QUOTATION.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
-    columns = {each.path: each.head[1] for each in outline.functions if each.outer is None}
-    for number, line in enumerate(lines):
-        found = _SIGNATURE.match(line)
-        if not found or found[2] in taken or not unquoted[number].startswith(found[0]):
-            continue
-        before, name = found.groups()
-        point = number + 1, len(before.expandtabs()) + 1
-        is_signature = outline.starts_declaration(point) and not outline.binding_at(point)
-        if is_signature and columns.get(name) == point[1]:
-            pragma = f"{{-# NOINLINE {name} #-}};{{-# COLUMN {point[1]} #-}}"
-            lines[number] = before + pragma + line[len(before) :]
-            taken.add(name)
-    return encode("\n".join(lines))
+def _read(path: str) -> str:
+    return decode(Path(path).read_bytes().removeprefix(codecs.BOM_UTF8))
+
+
+def _line_pragma(path: str) -> str:
+    name = path.replace("\\", "\\\\").replace('"', '\\"')
+    return f'{{-# LINE 1 "{name}" #-}}\n'
+
+
+def _with_flags(line_pragma: str, text: str, flags: list[str]) -> str:
+    """Put flags after the module's own, so that they win, and move no code."""
+    pragma = f"{{-# OPTIONS_GHC {' '.join(map(_quoted, flags))} #-}}"
+    end = options_of(text).end
+    if not end:
+        return pragma + line_pragma + text
+    before, after = text[:end], text[end:]
+    if after.partition("\n")[0].strip():
+        column = len(before.rpartition("\n")[2].expandtabs()) + 1
+        pragma += f"{{-# COLUMN {column} #-}}"
+    return line_pragma + before + pragma + after
+
+
+def _quoted(flag: str) -> str:
+    """Return a Haskell string. In any locale, GHC turns a surrogate back into its byte."""
+    characters = os.fsencode(flag).decode("ascii", "surrogateescape")
+    escaped = (
+        char if char.isalnum() or char in "-=/._" else f"\\{ord(char)}\\&" for char in characters
+    )
+    return f'"{"".join(escaped)}"'

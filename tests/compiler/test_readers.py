@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gdb_ext.compiler.preprocessor import with_pragmas
+from gdb_ext.compiler.noinline import with_pragmas
 from gdb_ext.compiler.readers import assembly, cmm, core, interface
 from gdb_ext.compiler.readers.hie import read_hie
 from gdb_ext.compiler.source_variables import variables_of
@@ -95,7 +95,6 @@ def test_assembly():
 def test_interface():
     item, name = interface.declarations(INTERFACE)
     record, operator = item.constructors
-    assert interface.module_name(INTERFACE) == "Shop"
     assert record.fields == (
         ("cents", ("Int",), True, True),
         ("tags", ("[]", ("a",)), False, False),
@@ -140,7 +139,6 @@ def test_a_damaged_hie_file_is_read_or_refused():
         ("f :: Int\nf = 1\ng\n  :: Int\ng = 2", ["f", "g"]),
         ("module M where {\n  f :: Int\n; f = 1\n; g :: Int\n; g = 2 }", ["f", "g"]),
         ("{-# INLINE f #-}\nf :: Int\nf = 1", []),
-        ("{-# OPTIONS_GHC -O2 #-}\nf :: Int\nf = 1", []),
         ("{-\nf :: Int\n-}\nf = 1", []),
         ("f\n  = 1\n  where\n    g :: Int\n    g = 2", []),
         ("f :: Int\n", []),

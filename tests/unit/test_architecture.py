@@ -11,8 +11,8 @@ PACKAGE = ROOT / "gdb_ext"
 # For each folder, what it holds, from the top. Imports point down only, and the names that are
 # joined by `|` do not import each other.
 ORDER = {
-    "": """load cli compiler debugger profiler targets indexing languages haskell|sml heap render
-        model index binary arch errors text""",
+    "": """load entry cli compiler debugger profiler targets indexing languages haskell|sml heap
+        render model index binary arch inherited errors text""",
     "cli": """main gdbinit|doctor|stacks|heap|profile|addr2line|demangle|specialisations
         target_options addr2line_answers launcher messages""",
     "debugger": """bootstrap commands editors extension catchpoints stepping views symbols
@@ -68,8 +68,9 @@ ORDER = {
         linked_data reading function_symbols debuginfod debug_file elf_writer elf compression
         cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
-    "compiler": """driver command_line assembler preprocessor workspace annotating holdings flow
-        cmm_facts closures naming desugared classes source_variables x86_64 readers""",
+    "compiler": """driver assembler preprocessor noinline header command_line workspace annotating
+        holdings flow cmm_facts closures naming desugared classes source_variables x86_64
+        readers""",
     "compiler/x86_64": "machine",
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents",

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.names.demangle import parse_symbol
 from gdb_ext.haskell.rts.info_tables import Bitmap, small_bitmap
 from gdb_ext.haskell.rts.layout import ClosureType
 
@@ -17,6 +18,7 @@ _TABLE = re.compile(
     r"(?m)^\.L(n\w+):\n((?:\t\.(?:quad|long|int)\s+(?:0|\.L(?:blk_)?[A-Za-z]\w+.*)\n)+)"
 )
 _UNIT_NAME = re.compile(r'\.section \.debug_info,(?:.*\n){1,9}?\t\.asciz "(.*)"\n')
+_EXPORTED = re.compile(r"(?m)^\.globl (\w+)$")
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
@@ -44,6 +46,15 @@ def source_file(assembly: str) -> bytes | None:
 
 def _unescaped(found: re.Match[bytes]) -> bytes:
     return bytes([int(found[1], 8)]) if len(found[1]) == 3 else found[1]
+
+
+def module_name(assembly: str) -> str | None:
+    """Return the module that the exported symbols are named after; None if there are none."""
+    for exported in _EXPORTED.finditer(assembly):
+        symbol = parse_symbol(exported[1])
+        if symbol and not symbol.module.startswith(":"):
+            return symbol.module
+    return None
 
 
 def entry_label(section: str) -> str:

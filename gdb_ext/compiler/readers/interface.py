@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import (
     UNKNOWN_TYPE,
@@ -19,7 +18,6 @@ from gdb_ext.haskell.readers.debug_fun import (
 )
 from gdb_ext.haskell.readers.source_data_types import DEFAULT_PRECEDENCE
 
-_MODULE = re.compile(r"(?m)^interface (?:\S+:)?(\S+)")
 _DECLARATION = re.compile(r"(?m)^  (data|newtype|type) (?!family|role|instance)(.*(?:\n   .*)*)")
 _FIXITIES = re.compile(r"(?m)^fixities (.*(?:\n .*)*)")
 _UNPACK = "{-# UNPACK #-}"
@@ -34,13 +32,6 @@ _QUALIFIED = re.compile(r"((?:[A-Z][\w']*\.)+)(.+)")
 
 class _UnreadableError(Exception):
     """A declaration has a form that we do not read. Its constructors are then left out."""
-
-
-def module_name(dump: str) -> str:
-    found = _MODULE.search(dump)
-    if found is None:
-        raise BadDataError("the dump of its interface names no module")
-    return found[1]
 
 
 def declarations(dump: str) -> list[TypeDeclaration]:

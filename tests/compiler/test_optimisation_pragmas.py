@@ -1,0 +1,75 @@
+"""A module's own `-O` flag decides how `fun-ghc` treats it."""
+
+import pytest
+
+from gdb_ext.binary.elf import Elf
+from gdb_ext.compiler.header import options_of
+from tests.support.building import fun_ghc, run, toolchain
+from tests.support.debugging import debug, environment, frames, names
+from tests.support.matrix import every_ghc
+
+LOOP = """\
+module {name} (total) where
+import Data.List (foldl')
+import Plain (limit)
+square :: Int -> Int
+square x = x * x
+total :: Int
+total = foldl' (+) 0 [square x `rem` 7 | x <- [1 .. limit], even x]
+"""
+HEADERS = {
+    "First": "{-# OPTIONS_GHC -O2 #-}\n",
+    "Listed": '-- | Hot.\n{-# options_ghc ["-Wall", "-O"]#-} {-# LANGUAGE LambdaCase #-}\n',
+    "Chosen": "{-# LANGUAGE CPP #-}\n#ifdef SLOW\n{-# OPTIONS_GHC -O0 #-}\n#else\n"
+    "{-# OPTIONS_GHC -O2 #-}\n#endif\n",
+}
+CALLS = """\
+{-# LANGUAGE CPP #-}
+{-# OPTIONS_GHC -O0 #-} {-# LANGUAGE LambdaCase #-}
+#if 0
+{-# OPTIONS_GHC -O2 #-}
+#endif
+-- {-# OPTIONS_GHC -O2 #-}
+module Main (main) where
+next :: Int -> Int
+next count = count + 1
+main :: IO ()
+main = print (next 20) >> (\\case () -> pure ()) ()
+"""
+
+
+@every_ghc
+def test_a_module_that_optimises_itself_has_the_code_of_ghc(tmp_path, series):
+    code = []
+    for name, compiler in (("a", [toolchain(f"ghc-{series}"), "-g"]), ("b", fun_ghc(series))):
+        folder = tmp_path / name
+        folder.mkdir()
+        (folder / "Plain.hs").write_text("module Plain where\nlimit :: Int\nlimit = 1000\n")
+        for module, header in HEADERS.items():
+            (folder / f"{module}.hs").write_text(header + LOOP.format(name=module))
+        run([*compiler, *HEADERS], folder, env=environment())
+        code.append([Elf(str(folder / f"{module}.o")).data(".text") for module in HEADERS])
+    assert all(code[0])
+    assert code[1] == code[0]
+
+
+@pytest.mark.gdb
+@every_ghc
+def test_a_module_that_turns_optimisation_off_keeps_its_functions(tmp_path, series):
+    (tmp_path / "Main.hs").write_text(CALLS)
+    run([*fun_ghc(series), "-O2", "Main.hs"], tmp_path, env=environment())
+    *_, trace, arguments = debug(tmp_path / "Main", "break next", "run", "bt", "info args")
+    assert (names(frames(trace))[0], arguments) == ("Main.next", "count = 20")
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("#!/usr/bin/env runghc\n{-# OPTIONS -O #-}\nmain = 1", ["-O"]),
+        ("{- {- a -} {-# OPTIONS_GHC -O #-} -}\n{-# OPTIONS_GHC\n  -w\n#-}", ["-w"]),
+        ("{-# OPTIONS_HADDOCK -O #-}\nmodule A where\n{-# OPTIONS_GHC -O #-}", []),
+        ("{- never closed", []),
+    ],
+)
+def test_only_pragmas_before_the_code_count(source, words):
+    assert options_of(source).words == words
