@@ -26,6 +26,12 @@ class Architecture(NamedTuple):
     successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]
     # Given a reader of a C function's first bytes, says whether it starts by building a frame.
     builds_frame: Callable[[Callable[[int], bytes]], bool]
+    # Given a C function's code from where it has set the frame pointer, returns how far below that
+    # it puts the stack pointer; None if that varies.
+    locals_size: Callable[[bytes], int | None]
+    # Given an address and the bytes before it, returns the target of the call that ends there: zero
+    # if that is computed, and None if there is no call.
+    call_before: Callable[[int, bytes], int | None]
 
     @property
     def preserved(self) -> tuple[str, ...]:

@@ -16,6 +16,8 @@ _DWARF_XMM = 17
 _KERNEL_REGISTERS = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs
     eflags rsp ss fs_base gs_base ds es fs gs""".split()
 _PUSH_RBP, _ENDBR_SIZE = 0x55, 4
+_PUSHES = range(0x50, 0x58)
+_CALL_SIZES = (5, 2, 3, 6, 7, 4)
 
 # A pattern for the ModRM byte of an operand that is relative to rip, with any register.
 RIP_OPERAND = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
@@ -69,6 +71,35 @@ def _builds_frame(first_bytes: Callable[[int], bytes]) -> bool:
     return _PUSH_RBP in (code[0], code[_ENDBR_SIZE])
 
 
+def _locals_size(code: bytes) -> int | None:
+    from gdb_ext.arch import x86_64_decoder as x86
+
+    size, at, is_prologue = 0, 0, True
+    while at < len(code):
+        if (shape := x86.try_decode(code, at)) is None:
+            return None
+        is_prologue = is_prologue and shape.flow == x86.NEXT
+        if x86.written_register(shape) == x86.RSP:
+            if (added := shape.added_constant(code, at)) is None:
+                return None
+            size -= added * is_prologue
+        elif shape.opcode in _PUSHES and is_prologue:
+            size += 8
+        at += shape.size
+    return size
+
+
+def _call_before(address: int, code: bytes) -> int | None:
+    from gdb_ext.arch import x86_64_decoder as x86
+
+    for size in _CALL_SIZES:
+        start = len(code) - size
+        shape = x86.try_decode(code, start)
+        if shape and (shape.flow, shape.size) == (x86.CALL, size):
+            return address + shape.constant(code, start) if shape.constant_size else 0
+    return None
+
+
 X86_64 = Architecture(
     name="x86-64",
     elf_machine=62,
@@ -83,4 +114,6 @@ X86_64 = Architecture(
     c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
     successors=_successors,
     builds_frame=_builds_frame,
+    locals_size=_locals_size,
+    call_before=_call_before,
 )

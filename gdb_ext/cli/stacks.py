@@ -36,7 +36,8 @@ from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
 from gdb_ext.render.threads import cause_lines, grouped, heading
 from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
-from gdb_ext.targets.live import LiveProcess
+from gdb_ext.targets.live import Held, LiveProcess
+from gdb_ext.targets.stop_guard import stop_guard
 from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64
@@ -186,13 +187,20 @@ def _from_core(core: Core, lists_members: bool) -> StackReport:
 
 def _from_process(pid: int, lists_members: bool) -> StackReport:
     process = LiveProcess(pid, say)
-    report = StackReport(process.program(), lists_members)
-    with BriefPause(process, report.program) as pause:
-        report.read(pause.memory, pause.threads, surroundings_of(process.pid))
+    program = process.program()
+    # Runtimes are made and their code is loaded before the pause.
+    reports = [StackReport(program, lists_members)]
+
+    def read(memory: Memory, held: Held) -> tuple[StackReport, Held]:
+        report = reports.pop() if reports else StackReport(program, lists_members)
+        report.read(memory, held.registers, surroundings_of(process.pid))
+        return report, held
+
+    pause = BriefPause(process, program)
+    with stop_guard():
+        report, held = pause.read(read)
     report.paused_seconds = pause.seconds
-    report.problems += [
-        f"OS thread {thread} is in uninterruptible sleep" for thread in process.unstopped
-    ]
+    report.problems += held.problems
     return report
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable
 
@@ -15,6 +16,8 @@ from gdb_ext.model.memory import Memory
 Shortcut = Callable[[Registers], Registers | None]
 
 _MASK = (1 << 64) - 1
+_WORD, _LONGEST_CALL = 8, 7
+_MAX_FUNCTION_SIZE, _MAX_FRAME_SEARCHED = 1 << 16, 1 << 18
 _MAX_STACK_PROBE = (
     1 << 16
 )  # How far beneath the stack pointer code may touch a frame that it builds.
@@ -33,25 +36,73 @@ _BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
 def caller_of(
     program: Program, memory: Memory, registers: Registers, interrupted: bool
 ) -> tuple[Registers, bool] | None:
+    """Do as `checked_caller_of` does, but return None for damage too."""
+    try:
+        return checked_caller_of(program, memory, registers, interrupted)
+    except BadDataError:
+        return None
+
+
+def checked_caller_of(
+    program: Program, memory: Memory, registers: Registers, interrupted: bool
+) -> tuple[Registers, bool] | None:
     """Return the caller's registers, and whether a signal interrupted it; None if there is none.
 
-    The pc of a frame that was not interrupted is a return address, just past the call.
+    The pc of a frame that was not interrupted is a return address, just past the call. Raises
+    BadDataError if there are unwind rows, and they cannot be followed.
     """
     arch = program.arch
     pc = registers[arch.pc]
-    found = _entry_at(program, pc if interrupted else pc - 1)
-    if found is None:
+    address = pc if interrupted else pc - 1
+    mapping = program.mapping_at(address)
+    entry = mapping and mapping.image.call_frames.entry_at(address - mapping.bias)
+    if not mapping or not entry:
         return None
-    entry, address = found
-    try:
-        caller = _Frame(arch, registers, memory).caller(entry.row_at(address))
-    except BadDataError:
-        return None
+    row = entry.row_at(address - mapping.bias)
+    if arch.frame_pointer not in registers and _is_based_on_frame_pointer(arch, row):
+        found = _find_frame_pointer(program, memory, registers, entry, mapping.bias)
+        registers = {**registers, arch.frame_pointer: found}
+    caller = _Frame(arch, registers, memory).caller(row)
     if not caller.get(arch.pc) or arch.sp not in caller:
         return None
-    # A signal handler may run on another stack. Any other caller is higher up the same one.
-    is_plausible = entry.is_signal_frame or caller[arch.sp] > registers[arch.sp]
-    return (caller, entry.is_signal_frame) if is_plausible else None
+    if entry.is_signal_frame:  # A signal handler may run on another stack.
+        return caller, True
+    # Any other caller is higher up the same one, and a frame that has made a call has its return
+    # address there. Rows that say otherwise could make a walk endless.
+    rule, _ = row.rules[arch.dwarf_registers.index(arch.pc)]
+    if caller[arch.sp] > registers[arch.sp] and (interrupted or rule == cfi.AT_OFFSET):
+        return caller, False
+    raise BadDataError(f"the unwind rows at {pc:#x} lead to no caller")
+
+
+def _is_based_on_frame_pointer(arch: Architecture, row: cfi.Row) -> bool:
+    return row.cfa == (arch.dwarf_registers.index(arch.frame_pointer), 2 * _WORD)
+
+
+def _find_frame_pointer(
+    program: Program, memory: Memory, registers: Registers, entry: cfi.Entry, bias: int
+) -> int:
+    """Work the frame pointer out from the stack pointer, for a thread that was not stopped."""
+    arch = program.arch
+    pc, sp = registers[arch.pc], registers[arch.sp]
+
+    def callee_above(frame: int) -> int | None:
+        return_address = memory.word(frame + _WORD)
+        if program.mapping_at(return_address - _LONGEST_CALL) is None:
+            return None
+        code = memory.read(return_address - _LONGEST_CALL, _LONGEST_CALL)
+        return arch.call_before(return_address, code)
+
+    body = bias + next(row.address for row in entry.rows if _is_based_on_frame_pointer(arch, row))
+    size = arch.locals_size(memory.read(body, min(pc - body, _MAX_FUNCTION_SIZE)))
+    if size is not None and callee_above(sp + size) is not None:
+        return sp + size
+    # The frame's size varies, so only a call of this very function shows where it ends.
+    with contextlib.suppress(BadDataError):
+        for frame in range(sp, sp + _MAX_FRAME_SEARCHED, _WORD):
+            if callee_above(frame) == entry.start + bias:
+                return frame
+    raise BadDataError(f"the frame at {pc:#x} cannot be measured without stopping its thread")
 
 
 def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:

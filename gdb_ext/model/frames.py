@@ -65,3 +65,4 @@ class Segment(NamedTuple):
     shared: tuple[str, ...] = ()  # The runtime's registers that are the same in all its frames.
     label: str = ""  # Of the thread. Only an unwinder for samples gives it.
     skips_c_frames: bool = False  # It stands for C frames that have no unwind rows.
+    registers: Registers | None = None  # Those given, if the unwinder has recovered more.

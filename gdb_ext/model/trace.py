@@ -8,12 +8,14 @@ from itertools import repeat
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import BadDataError
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 MAX_NATIVE_FRAMES = 4_000_000  # A stack of 64 MiB holds no more.
+_MAX_SIGNAL_FRAMES = 20_000
 NO_LIMIT = 1 << 62
 Shortcuts = dict[int, tuple[Site, c_unwinder.Shortcut]]  # By return address.
 
@@ -90,6 +92,7 @@ class Tracer:
         self.memory = memory
         self.plumbing = plumbing
         self._unwinders = unwinders
+        self._problem = ""  # Why the last walk ended early.
 
     def segment(self, registers: Registers, interrupted: bool) -> Segment | None:
         if self.program.arch.pc not in registers:  # gdb is debugging another kind of processor.
@@ -104,6 +107,9 @@ class Tracer:
         program, memory = self.program, self.memory
         # Recursion in C comes back to the same return addresses, and is unwound the short way.
         passed: set[int] = set()
+        # A plain C frame's caller is higher up the stack, so a circle needs another kind of step.
+        jumps: set[tuple[int, int]] = set()
+        signal_frames, self._problem = 0, ""
         is_shared = self._shortcuts is not None
         recurring = {} if self._shortcuts is None else self._shortcuts
         for _ in range(MAX_NATIVE_FRAMES):
@@ -117,19 +123,34 @@ class Tracer:
                 continue
             site = Site(pc, Kind.RUNNING if interrupted else Kind.NATIVE)
             segment = self.segment(registers, interrupted)
-            yield Level(registers, site, segment)
+            yield Level((segment and segment.registers) or registers, site, segment)
             if segment:
                 older = (segment.caller, False) if segment.caller else None
                 passed.clear()
             else:
-                older = c_unwinder.caller_of(program, memory, registers, interrupted)
+                older = self._c_caller(registers, interrupted)
                 recurs = pc in passed or (is_shared and not interrupted)
-                if recurs and (found := c_unwinder.shortcut_at(program, memory, pc)):
+                if older and recurs and (found := c_unwinder.shortcut_at(program, memory, pc)):
                     recurring[pc] = Site(pc, Kind.NATIVE), found
                 passed.add(pc)
             if older is None:
                 return
+            origin = pc, registers[program.arch.sp]
             registers, interrupted = older
+            if segment or interrupted:
+                target = registers[program.arch.pc], registers[program.arch.sp]
+                signal_frames += interrupted
+                if target == origin or target in jumps or signal_frames > _MAX_SIGNAL_FRAMES:
+                    self._problem = f"the unwind rows at {pc:#x} lead to no caller"
+                    return
+                jumps.add(target)
+
+    def _c_caller(self, registers: Registers, interrupted: bool) -> tuple[Registers, bool] | None:
+        try:
+            return c_unwinder.checked_caller_of(self.program, self.memory, registers, interrupted)
+        except BadDataError as error:
+            self._problem = str(error)
+            return None
 
     def extend(
         self,
@@ -157,3 +178,5 @@ class Tracer:
                 return
             if count == MAX_NATIVE_FRAMES:
                 trace.problems.append(f"more than {MAX_NATIVE_FRAMES:,} C frames")
+        if self._problem:
+            trace.problems.append(self._problem)

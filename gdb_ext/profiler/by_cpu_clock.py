@@ -2,13 +2,18 @@
 
 The clock signals the thread itself, which therefore stops where it is. The signal is one that the
 program ignores, so it does no harm if it arrives after all.
+
+A signal that the program ignores is dropped only if the thread that it is addressed to is not
+traced. So while it would spoil a system call, such a thread is left untraced until it runs again.
 """
 
 from __future__ import annotations
 
 import contextlib
 import math
+import os
 import random
+import resource
 import signal
 import threading
 import time
@@ -16,17 +21,23 @@ from collections.abc import Callable
 
 from gdb_ext.errors import InspectError
 from gdb_ext.profiler.sampler import Copy, Sampler
-from gdb_ext.targets.attachment import EXEC_EVENT, STOP_EVENT, Attachment, Stop, while_attached
+from gdb_ext.targets import ptrace
+from gdb_ext.targets.attachment import EXEC_EVENT, STOP_EVENT, Attachment
 from gdb_ext.targets.cpu_clock import CpuClock
-from gdb_ext.targets.live import ENDED_STATES, ProcessEndedError
-from gdb_ext.targets.ptrace import registers_of
+from gdb_ext.targets.live import ProcessEndedError
+from gdb_ext.targets.procfs import ENDED_STATES
+from gdb_ext.targets.ptrace import Stop
+from gdb_ext.targets.restarts import Restarts
+from gdb_ext.targets.sleepers import IGNORED_BY_DEFAULT
 
-_IGNORED_BY_DEFAULT = (signal.SIGURG, signal.SIGWINCH)
-# A thread that has a use for both is stopped by us, a moment after we get this.
+# A thread that has no signal to spare is stopped by us, a moment after we get this.
 _WAKES_US = signal.SIGRTMIN
 SIGNALS: set[int] = {signal.SIGCHLD, _WAKES_US}  # The caller blocks these.
 _JITTER = 0.3  # Keeps samples from falling into step with the program's own rhythm.
 _REVIEW_SECONDS = 0.25
+_MAX_REVIEW_SHARE = 0.02  # Of our time. With very many threads, reviews are spaced out.
+_WAKE_NANOSECONDS = 100_000  # How long an untraced thread runs before we hear of it.
+_OTHER_DESCRIPTORS = 100  # So many are kept for files.
 # Beyond these shares of a thread's time, and of our own, samples are spaced out.
 _MAX_PAUSED, _MAX_BUSY = 0.2, 0.8
 _SAMPLES_TO_JUDGE = 100
@@ -38,7 +49,13 @@ class ByCpuClock:
         self._process = sampler.process
         self._interval = 1e9 / rate
         self._weight = 1
-        self._attachment = Attachment()
+        self._tasks, self._sleepers = self._process.tasks, self._process.sleepers
+        self._attachment = Attachment(Restarts(self._tasks, self._sleepers))
+        self._traced: set[int] = set()
+        self._untraced: dict[int, CpuClock] = {}  # Each has a clock that tells us when it runs.
+        self._must_reattach = False
+        self._used: dict[int, float | None] = {}  # Each thread's processor time at the last review.
+        self._max_clocks = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
         self._clocks: dict[int, CpuClock] = {}
         self._labels: dict[int, str] = {}  # What each OS thread last ran, for its kernel time.
         # How far the scheduler's count was ahead of each clock: at first, and most recently.
@@ -54,9 +71,15 @@ class ByCpuClock:
         """
         if not self._sampler.may_hold:
             self._sampler.refresh()
+        self._must_reattach = True
         try:
-            while_attached(lambda: self._run(wait))
+            while self._must_reattach:
+                self._must_reattach = False
+                with ptrace.tracer_thread() as trace:
+                    trace(lambda: self._run(wait))
         finally:
+            for thread in list(self._clocks):
+                self._drop(thread)
             self._process.note_exits(self._attachment.exit_statuses)
 
     def _run(self, wait: Callable[[float, set[int]], int | None]) -> None:
@@ -65,62 +88,108 @@ class ByCpuClock:
             while True:
                 is_behind = self._sampler.is_stale and not self._sampler.may_hold
                 if is_behind or time.monotonic() >= review_at:
+                    start = time.thread_time()
                     if not self._review():
-                        return
-                    review_at = time.monotonic() + _REVIEW_SECONDS
+                        break
+                    cost = time.thread_time() - start
+                    review_at = time.monotonic() + max(_REVIEW_SECONDS, cost / _MAX_REVIEW_SHARE)
                 if (received := wait(_REVIEW_SECONDS, SIGNALS)) is None:
-                    return
+                    break
                 if received == _WAKES_US:
+                    self._attach_woken()
                     self._interrupt_overdue()
                 self._serve()
+            self._serve()  # A thread that is left in a stop would not have its call mended.
         finally:
-            for thread in list(self._clocks):
-                self._drop(thread)
+            for clock in self._untraced.values():
+                clock.close()
+            for known in (self._untraced, self._traced, self._interrupted, self._used):
+                known.clear()
 
     def _review(self) -> bool:
         """Look for new threads, signal handlers and files. Returns whether to stay attached."""
-        process, sampler = self._process, self._sampler
-        living = [each for each in process.threads() if process.state(each) not in ENDED_STATES]
-        if not living:
+        process, sampler, tasks = self._process, self._sampler, self._tasks
+        threads = tasks.ids()
+        if all(tasks.state(thread) in ENDED_STATES for thread in threads):
             raise ProcessEndedError(process.pid)
-        for thread in living:
-            if thread not in self._clocks:
+        spared = set(filter(self._sleepers.is_addressee, self._sleepers.spared_among(threads)))
+        if spared & self._traced:  # We can leave a sleeping thread only by leaving them all.
+            self._must_reattach = True
+            return False
+        # The main thread comes last, as tracing it lets ignored signals wake the others.
+        for thread in reversed(threads):
+            if thread not in spared or not self._watch(thread):
                 self._seize(thread)
+        before, self._used = self._used, {}
+        for thread in threads:
+            self._used[thread] = tasks.processor_seconds(thread)
+        active = [
+            thread
+            for thread in threads
+            if not self._used[thread] or self._used[thread] != before.get(thread)
+        ]
+        idle = self._clocks.keys() - active
+        for thread in sorted(active, key=lambda thread: -(self._used[thread] or 0)):
+            if thread not in self._clocks and idle and not self._has_room():
+                self._drop(idle.pop())
             self._aim(thread)
             self._note_lead(thread)
         sampler.is_stale = process.has_remapped()
         return sampler.may_hold or not sampler.is_stale
 
+    def _has_room(self) -> bool:
+        return len(self._clocks) + len(self._untraced) < self._max_clocks
+
+    def _watch(self, thread: int) -> bool:
+        """Arrange to hear when an untraced thread runs. Returns whether that could be done."""
+        if thread not in self._untraced:
+            with contextlib.suppress(OSError):
+                clock = self._untraced[thread] = CpuClock(thread, _WAKE_NANOSECONDS)
+                clock.send(_WAKES_US, threading.get_native_id())
+        return thread in self._untraced
+
+    def _attach_woken(self) -> None:
+        for thread, clock in list(self._untraced.items()):
+            if clock.is_due():
+                self._seize(thread)
+
     def _seize(self, thread: int) -> None:
+        if clock := self._untraced.pop(thread, None):
+            clock.close()
+        if thread in self._traced:
+            return
         try:
             self._attachment.seize(thread)
         except OSError as error:
-            is_ours = self._process.is_traced_by(thread, threading.get_native_id())
-            if not is_ours and self._process.state(thread) not in ENDED_STATES:
+            if self._tasks.state(thread) in ENDED_STATES:
+                return
+            if self._process.tracer_of(thread) != os.getpid():
                 raise self._process.refusal(thread, error) from None
+        self._traced.add(thread)
 
     def _aim(self, thread: int) -> None:
-        """See that a thread has a clock, and that this sends a signal that is free."""
+        """See that a thread has a clock, if there is room, and that its signal is a free one."""
         if thread not in self._clocks:
+            if not self._has_room():
+                return
             try:
                 self._clocks[thread] = CpuClock(thread, self._period())
             except ProcessLookupError:
                 return
             except OSError as error:
                 raise InspectError(f"cannot time thread {thread}: {error.strerror}") from None
-        in_use = self._process.signals_in_use(thread)
-        free = next((each for each in _IGNORED_BY_DEFAULT if each not in in_use), None)
         with contextlib.suppress(ProcessLookupError):
-            self._clocks[thread].send(
-                *((free, thread) if free else (_WAKES_US, threading.get_native_id()))
-            )
+            if free := self._sleepers.free_signal(thread):
+                self._clocks[thread].send(free, thread)
+            else:
+                self._clocks[thread].send(_WAKES_US, threading.get_native_id())
 
     def _period(self) -> int:
         return int(self._weight * self._interval * random.uniform(1 - _JITTER, 1 + _JITTER))
 
     def _note_lead(self, thread: int) -> None:
         """A clock misses part of each switch of threads, which adds up if the bursts are short."""
-        if thread in self._clocks and (used := self._process.processor_seconds(thread)):
+        if thread in self._clocks and (used := self._tasks.processor_seconds(thread)):
             lead = used * 1e9 - self._clocks[thread].nanoseconds()
             self._leads[thread] = self._leads.get(thread, (lead,))[0], lead
 
@@ -133,8 +202,12 @@ class ByCpuClock:
     def _interrupt_overdue(self) -> None:
         for thread, clock in self._clocks.items():
             if clock.receiver != thread and thread not in self._interrupted and clock.is_due():
-                self._interrupted.add(thread)
-                self._attachment.interrupt(thread)
+                call = self._sleepers.call_of(thread)
+                if thread in self._traced and not (
+                    call and self._sleepers.is_at_risk(thread, call)
+                ):
+                    self._interrupted.add(thread)
+                    ptrace.interrupt(thread)
 
     def _serve(self) -> None:
         """Let every stopped thread go on before anything is decoded."""
@@ -146,6 +219,7 @@ class ByCpuClock:
             self._drop(thread)
         if self._process.pid in self._attachment.exit_statuses:
             raise ProcessEndedError(self._process.pid)
+        self._traced.difference_update(self._attachment.exit_statuses)
         self._attachment.exit_statuses.clear()
         if len(self._pauses) >= _SAMPLES_TO_JUDGE:
             self._pace()
@@ -153,20 +227,21 @@ class ByCpuClock:
     def _copy_and_resume(self, stop: Stop) -> Copy | None:
         start, thread, clock = time.monotonic(), stop.thread, self._clocks.get(stop.thread)
         if clock is None and thread not in self._process.threads():
-            self._attachment.leave(stop)  # It was cloned, but is a process of its own.
+            ptrace.detach(stop)  # It was cloned, but is a process of its own.
             return None
         sender = (
-            self._attachment.descriptor_behind(stop) if stop.signal in _IGNORED_BY_DEFAULT else -1
+            self._attachment.descriptor_behind(stop) if stop.signal in IGNORED_BY_DEFAULT else -1
         )
         is_tick = clock is not None and sender == clock.descriptor
         is_asked = stop.event == STOP_EVENT and thread in self._interrupted
         self._interrupted.discard(thread)  # Any stop answers an interrupt.
         try:
             if clock is None:
+                self._traced.add(thread)
                 self._aim(thread)
             elif stop.event == EXEC_EVENT:
                 self._sampler.is_stale = True
-            elif (is_tick or is_asked) and (registers := registers_of(thread)):
+            elif (is_tick or is_asked) and (registers := ptrace.registers_of(thread)):
                 weight = self._weight
                 # The periods that ended in the kernel sent no signal.
                 missed = round(clock.restart(self._period())) - 1

@@ -7,14 +7,16 @@ import random
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import languages_in
 from gdb_ext.model.image import Program
 from gdb_ext.model.threads import Surroundings, ThreadAccess, ThreadState
+from gdb_ext.model.trace import Trace
 from gdb_ext.profiler.sampler import Sampler
-from gdb_ext.targets.live import ENDED_STATES, ProcessEndedError
+from gdb_ext.targets.live import Held, ProcessEndedError
+from gdb_ext.targets.procfs import ENDED_STATES
 
 # A thread may be paused for this share of its time; beyond that, samples are spaced out.
 _MAX_SHARE = 0.1
@@ -49,7 +51,6 @@ class ByWallClock:
             due = max(due + gap, now + gap / 2)
             if wait(due - now + self._interval * random.uniform(-_JITTER, _JITTER), set()) is None:
                 return
-            self._process.release()
             rounds = rounds + 1 if program is self._sampler.program else 0
             program = self._sampler.program
             self._sampler.is_stale |= rounds <= _EAGER_ROUNDS or not rounds % _ROUNDS_BETWEEN_CHECKS
@@ -67,10 +68,13 @@ class ByWallClock:
             if sampler.is_stale and not (sampler.may_hold and process.has_remapped()):
                 sampler.refresh()
             # The collector waits for a paused thread, so the others need not be paused too.
-            start = time.thread_time()
-            with process.paused([thread]) as stopped:
-                copy = sampler.copy(stopped[thread], weight) if thread in stopped else None
-            cost = max(cost, time.thread_time() - start)
+            start = time.process_time()
+            with process.paused([thread]) as held:
+                copy = None
+                # It may have gone to sleep instead of stopping.
+                if thread in held.registers and process.state(thread) == "t":
+                    copy = sampler.copy(held.registers[thread], weight)
+            cost = max(cost, time.process_time() - start)
             if copy:
                 sampler.decode(copy)
         return cost
@@ -81,7 +85,7 @@ class ByWallClock:
         The kernel also calls a thread running while it waits for a processor, as a ticker often
         does.
         """
-        used = self._process.processor_seconds(thread)
+        used = self._process.tasks.processor_seconds(thread)
         if used is None:
             return True
         charged = max(self._charged.get(thread, used), used - _MAX_OWED * seconds)
@@ -97,21 +101,33 @@ class ByWallClock:
         if not accesses:  # A wrapper has yet to start the program, or its threads are the OS's.
             return self._take_running(weight)
         start = time.monotonic()
-        with self._process.paused() as os_threads:
-            for access in accesses:
-                try:
-                    threads = access.read(self._process.memory(), os_threads, Surroundings())
-                except InspectError:  # The runtime is starting or ending.
-                    continue
-                for thread in (each for each in threads.all if not each.is_helper):
-                    waits_for = _WAITS.get(thread.state, thread.state.value)
-                    trace = thread.representative.trace(sampler.depth)
-                    if thread.state is ThreadState.FOREIGN_CALL and trace.sites:
-                        waits_for = ""
-                    if trace.sites or waits_for:
-                        sampler.add(sampler.program, trace, weight, thread.label, waits_for)
-                        sampler.taken += 1
+        with self._process.paused() as held:
+            found = list(self._read_threads(accesses, held))
+            while held.has_changed():
+                found = list(self._read_threads(accesses, held))
+        for trace, label, waits_for in found:
+            sampler.add(sampler.program, trace, weight, label, waits_for)
+            sampler.taken += 1
         return time.monotonic() - start
+
+    def _read_threads(
+        self, accesses: list[ThreadAccess], held: Held
+    ) -> Iterator[tuple[Trace, str, str]]:
+        """Yield each thread's frames and label, and what it waits for."""
+        for access in accesses:
+            try:
+                threads = access.read(self._process.memory(), held.registers, Surroundings())
+            except InspectError:  # The runtime is starting or ending.
+                continue
+            for thread in threads.all:
+                if thread.is_helper:
+                    continue
+                waits_for = _WAITS.get(thread.state, thread.state.value)
+                trace = thread.representative.trace(self._sampler.depth)
+                if thread.state is ThreadState.FOREIGN_CALL and trace.sites:
+                    waits_for = ""
+                if trace.sites or waits_for:
+                    yield trace, thread.label, waits_for
 
     def _accesses(self) -> list[ThreadAccess]:
         program = self._sampler.program

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import signal
 import time
 
@@ -12,6 +13,7 @@ from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.render.progress import Meter
 from gdb_ext.targets import cpu_clock
 from gdb_ext.targets.live import ProcessEndedError
+from gdb_ext.targets.stop_guard import stop_guard
 
 _SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
@@ -45,6 +47,9 @@ class Recording:
 
     def run(self, sampler: Sampler) -> None:
         self.sampler, self._start = sampler, time.monotonic()
+        # Each thread's clock takes a descriptor. A program that we start has started by now.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         clock: ByWallClock | by_cpu_clock.ByCpuClock
         if self._with_waiting or self.refusal:
             clock = ByWallClock(sampler, self._rate, self._with_waiting)
@@ -53,8 +58,9 @@ class Recording:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SUSPENDING | by_cpu_clock.SIGNALS)
         try:
             while not self.interruption and self.seconds < self._duration:
-                clock.run(self._wait)
-                if self._suspension:  # Ctrl-Z has waited until the process was let go.
+                with stop_guard():
+                    clock.run(self._wait)
+                if self._suspension:  # A stop has waited until the process was let go.
                     self._suspension = 0
                     signal.raise_signal(signal.SIGSTOP)
         except ProcessEndedError:

@@ -11,50 +11,59 @@ import contextlib
 import math
 import signal
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import joined, unchanging_bytes
-from gdb_ext.targets.live import LiveProcess
+from gdb_ext.targets.live import Held, LiveProcess
 from gdb_ext.targets.memory_copy import MemoryCopy, available_memory, size_of_copy
+
+Result = TypeVar("Result")
 
 _BYTES_COPIED_PER_SECOND = 1e9
 
 
-class BriefPause:
-    """Within its `with` block, `memory` and `threads` show the process at one moment."""
+class _OutdatedError(Exception):
+    """A thread woke while the process was being read in place."""
 
+
+class BriefPause:
     def __init__(self, process: LiveProcess, program: Program) -> None:
-        self.memory = Memory(partial(joined, self._read_part))
         self.seconds = 0.0  # For which the process was held.
         self._process = process
         self._program = program
+        self._memory = Memory(partial(joined, self._read_part))
         self._holding = contextlib.ExitStack()
+        self._held: Held | None = None
         self._copy: MemoryCopy | None = None
         self._deadline = math.inf
 
-    def __enter__(self) -> BriefPause:
+    def read(self, reader: Callable[[Memory, Held], Result]) -> Result:
+        """Return what `reader` makes of the process at one moment. It may be called again."""
         size = size_of_copy(self._process)
         has_room = 2 * size < available_memory()
         self._process.memory_file()
-        with contextlib.ExitStack() as holding:
+        with self._holding as holding:
             holding.callback(self._note_release, time.monotonic())
-            self.threads = holding.enter_context(self._process.paused())
+            held = self._held = holding.enter_context(self._process.paused())
             if has_room:
                 seconds = size / _BYTES_COPIED_PER_SECOND
                 self._deadline = time.monotonic() + seconds
                 # The clock is looked at only when a page is read, so make sure that one is.
-                earlier = signal.signal(signal.SIGALRM, lambda *_: self.memory.forget())
+                earlier = signal.signal(signal.SIGALRM, lambda *_: self._memory.forget())
                 holding.callback(signal.signal, signal.SIGALRM, earlier)
                 holding.callback(signal.setitimer, signal.ITIMER_REAL, 0)
                 signal.setitimer(signal.ITIMER_REAL, seconds)
-            self._holding = holding.pop_all()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._holding.close()
+            while True:
+                with contextlib.suppress(_OutdatedError):
+                    result = reader(self._memory, held)
+                    if self._copy or not held.has_changed():
+                        return result
+                self._memory = Memory(partial(joined, self._read_part))
 
     def _note_release(self, start: float) -> None:
         self.seconds, self._deadline = time.monotonic() - start, math.inf
@@ -62,12 +71,23 @@ class BriefPause:
     def _read_part(self, address: int, size: int) -> bytes:
         if time.monotonic() >= self._deadline:
             self._deadline = math.inf
-            with contextlib.suppress(OSError):  # Without a copy, the process stays paused.
-                self._copy = MemoryCopy(self._process)
-                self._holding.close()
+            self._copy_and_release()
         if self._copy and (part := self._copy.read_part(address, size)):
             return part
         try:
             return self._process.read_memory(address, size)
         except MemoryFaultError:  # It may have ended since its release.
             return unchanging_bytes(self._program, address, size)
+
+    def _copy_and_release(self) -> None:
+        assert self._held is not None
+        is_outdated = False
+        with contextlib.suppress(OSError):  # Without a copy, the process stays paused.
+            copy = MemoryCopy(self._process)
+            while self._held.has_changed():
+                del copy
+                copy, is_outdated = MemoryCopy(self._process), True
+            self._copy = copy
+            self._holding.close()
+        if is_outdated:
+            raise _OutdatedError

@@ -23,6 +23,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
 from gdb_ext.targets.memory_copy import MemoryCopy, available_memory, size_of_copy
+from gdb_ext.targets.stop_guard import stop_guard
 
 _WORKING_SPACE = 1.5  # What the analysis needs beside the copy, for a heap of small objects.
 _PIECE = 16 << 20
@@ -75,6 +76,13 @@ def from_process(
     engine: Engine, process: LiveProcess, access: HeapAccess, is_thorough: bool
 ) -> Taken:
     """Wait a while for a moment outside a collection."""
+    with stop_guard():
+        return _from_process(engine, process, access, is_thorough)
+
+
+def _from_process(
+    engine: Engine, process: LiveProcess, access: HeapAccess, is_thorough: bool
+) -> Taken:
     program, deadline = process.program(), time.monotonic() + _PATIENCE
     snapshot = None
     while True:
@@ -87,24 +95,45 @@ def from_process(
             )
             snapshot.touch(expected)
         start = time.monotonic()
-        with process.paused() as os_threads:
-            memory = process.memory()
-            trust, heap = access.trust(memory, os_threads), access.extent(memory, _regions(process))
-            fits = heap.start == snapshot.heap.start and heap.stop <= snapshot.heap.stop
-            if fits and (not trust.doubt or start > deadline):
-                used = access.used(memory, heap, os_threads, is_thorough)
-                snapshot.fill(used, partial(_fill, process))
-                snapshot.outside = _copy_of_the_rest(process, heap)
-                break
+        with process.paused() as held:
+            copied = _copy(process, access, snapshot, held.registers, is_thorough, start > deadline)
+            while copied and held.has_changed():
+                copied = _copy(
+                    process, access, snapshot, held.registers, is_thorough, start > deadline
+                )
+        if copied:
+            break
         if start > deadline + _PATIENCE:
             raise InspectError("the heap grows too fast to be copied")
         time.sleep(_BETWEEN_TRIES)
-    paused = time.monotonic() - start
+    paused, (heap, used, trust) = time.monotonic() - start, copied
     try:
         footprint = Footprint(_resident(process, heap), size_of_copy(process), paused)
     except (OSError, InspectError):  # It has ended since.
         footprint = Footprint(sum(map(len, used)), None, paused)
-    return Taken(snapshot, os_threads, trust, footprint)
+    if held.problems and not trust.doubt:
+        trust = trust._replace(doubt=held.problems[0])
+    return Taken(snapshot, held.registers, trust, footprint)
+
+
+def _copy(
+    process: LiveProcess,
+    access: HeapAccess,
+    snapshot: Snapshot,
+    os_threads: Mapping[int, Registers],
+    is_thorough: bool,
+    is_late: bool,
+) -> tuple[range, Sequence[range], Trust] | None:
+    """Fill a snapshot, and return the heap, its used parts and its trust; None at a bad moment."""
+    memory = process.memory()
+    trust, heap = access.trust(memory, os_threads), access.extent(memory, _regions(process))
+    fits = heap.start == snapshot.heap.start and heap.stop <= snapshot.heap.stop
+    if not fits or (trust.doubt and not is_late):
+        return None
+    used = access.used(memory, heap, os_threads, is_thorough)
+    snapshot.fill(used, partial(_fill, process))
+    snapshot.outside = _copy_of_the_rest(process, heap)
+    return heap, used, trust
 
 
 def _regions(process: LiveProcess) -> list[range]:

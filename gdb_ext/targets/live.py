@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import signal
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
@@ -17,16 +15,18 @@ from gdb_ext.index.parallel import unnamed_file
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import open_image
-from gdb_ext.targets.ptrace import Tracees
+from gdb_ext.targets.pause import Pause
+from gdb_ext.targets.procfs import ENDED_STATES, Tasks, contents
+from gdb_ext.targets.ptrace import tracer_thread
+from gdb_ext.targets.sleepers import Sleepers
 from gdb_ext.text import decode
 
-STOP_SECONDS = 2.0  # How long a thread in uninterruptible sleep is waited for.
+_MAX_REREADS = 4
 _MAX_READ = 1 << 30
 _PAGE = 4096
 _EXECUTABLE = 1
 _VDSO = "[vdso]"
 _DELETED = " (deleted)"
-ENDED_STATES = ("", "Z", "X")
 
 
 class ProcessEndedError(InspectError):
@@ -44,27 +44,57 @@ class _Region(NamedTuple):
     path: str
 
 
+class Held:
+    """A process that is paused."""
+
+    def __init__(self, pause: Pause, catch_up: Callable[[], None]) -> None:
+        self._pause = pause
+        self._catch_up = catch_up
+        self._rereads = 0
+        # Of each thread. One that was left asleep in a system call has only some.
+        self.registers: dict[int, Registers] = pause.registers
+
+    def has_changed(self) -> bool:
+        """Return whether a sleeper has woken, so that what was read must be read again.
+
+        That thread is held from then on. If others keep waking, `problems` names the last.
+        """
+        self._catch_up()
+        self._rereads += 1
+        return bool(self._pause.woken) and self._rereads <= _MAX_REREADS
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether a signal such as SIGSTOP had stopped the process already."""
+        return self._pause.is_group_stopped
+
+    @property
+    def problems(self) -> list[str]:
+        unstopped, woken = sorted(self._pause.unstopped), sorted(self._pause.woken)
+        return [
+            *(f"OS thread {thread} is in uninterruptible sleep" for thread in unstopped),
+            *(f"OS thread {thread} woke while the process was being read" for thread in woken),
+        ]
+
+
 class LiveProcess:
     def __init__(self, pid: int, say: Callable[[str], None]) -> None:
         self.pid = pid
         self._say = say
         self._memory_file = -1
-        self._tracees = Tracees()
+        self._exit_statuses: dict[int, int] = {}
         self._images: dict[tuple[str, str], Image | None] = {}
         self._program: tuple[list[_Region], Program] | None = None
-        group = self._status(pid, "Tgid")
+        group = Tasks(pid).status(pid, "Tgid")
         if not group:
             raise InspectError(f"there is no process {pid}")
         self.pid = int(group)  # A thread's id stands for its process.
+        self.tasks = Tasks(self.pid)
+        self.sleepers = Sleepers(self.tasks, self.read_memory)
         self._living_thread()
 
     def __del__(self) -> None:
         self._close_memory()
-
-    @property
-    def unstopped(self) -> list[int]:
-        """The threads that the last pause gave up on: they are in uninterruptible sleep."""
-        return sorted(self._tracees.stopping)
 
     @property
     def exit_status(self) -> int | None:
@@ -72,36 +102,24 @@ class LiveProcess:
 
         Nobody else can collect it.
         """
-        return self._tracees.exit_statuses.get(self.pid)
+        return self._exit_statuses.get(self.pid)
 
     def note_exits(self, statuses: dict[int, int]) -> None:
-        self._tracees.exit_statuses.update(statuses)
+        self._exit_statuses.update(statuses)
 
     def threads(self) -> list[int]:
-        try:
-            return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
-        except OSError:
-            return []
+        return self.tasks.ids()
 
     def state(self, thread: int) -> str:
-        """Return the letter that ps shows, such as R for running; empty if the thread is gone."""
-        return decode(self._read(thread, "stat").rpartition(b") ")[2][:1])
-
-    def processor_seconds(self, thread: int) -> float | None:
-        """Return how long a thread has run for; None if the kernel does not keep count."""
-        nanoseconds = self._read(thread, "schedstat").partition(b" ")[0]
-        return int(nanoseconds or 0) / 1e9 if _counts_processor_time() else None
-
-    def signals_in_use(self, thread: int) -> set[int]:
-        """Return the signals that a thread blocks, or that its process has a handler for."""
-        masks = re.findall(rb"\nSig(?:Blk|Cgt):\s*(\w+)", self._read(thread, "status"))
-        return {n + 1 for mask in masks for n in range(64) if int(mask, 16) >> n & 1}
-
-    def is_traced_by(self, thread: int, tracer: int) -> bool:
-        return self._status(thread, "TracerPid") in (str(tracer), str(os.getpid()))
+        return self.tasks.state(thread)
 
     def thread_name(self, thread: int) -> str:
-        return decode(self._read(thread, "comm")).removesuffix("\n")
+        return decode(self.tasks.read(thread, "comm")).removesuffix("\n")
+
+    def tracer_of(self, thread: int) -> int:
+        """Return the process that traces a thread; zero if none does."""
+        tracer = int(self.tasks.status(thread, "TracerPid") or 0)
+        return int(Tasks(tracer).status(tracer, "Tgid") or tracer)
 
     def program(self) -> Program:
         """Return what is mapped now: the same object while that is unchanged.
@@ -114,6 +132,7 @@ class LiveProcess:
             self._close_memory()  # After an exec, the old file reads nothing.
             mappings = [self._mapping(thread, region) for region in regions]
             self._program = regions, Program({mapping for mapping in mappings if mapping})
+            self.sleepers.program = self._program[1]
         return self._program[1]
 
     def has_remapped(self) -> bool:
@@ -139,51 +158,35 @@ class LiveProcess:
         return f"/proc/{self.pid}/task/{self._living_thread()}"
 
     @contextlib.contextmanager
-    def paused(self, only: Collection[int] | None = None) -> Iterator[dict[int, Registers]]:
-        """Stop every thread, or `only` some, and give the registers of those that stopped."""
+    def paused(self, only: Collection[int] | None = None) -> Iterator[Held]:
+        """Hold every thread, or `only` some."""
+        self.memory_file()
+        pause = Pause(self.tasks, self.sleepers, self.refusal)
         # Ctrl-Z has to wait, or the process would stay stopped for as long as this one does.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGTSTP])
         try:
-            asked: set[int] = set()
-            # A thread that has yet to stop may start another.
-            while fresh := set(self.threads() if only is None else only) - asked:
-                asked |= fresh
-                for thread in fresh:
-                    self._interrupt(thread)
-                self._tracees.wait(fresh, STOP_SECONDS)
-            registers = self._tracees.registers()
-            if only is not None:
-                registers = {thread: each for thread, each in registers.items() if thread in asked}
-            elif not registers and not self.unstopped:
-                raise ProcessEndedError(self.pid)
-            yield registers
+            with tracer_thread() as trace:
+                try:
+                    trace(lambda: pause.hold(only))
+                    if only is None and not pause.registers and not pause.unstopped:
+                        raise ProcessEndedError(self.pid)
+                    yield Held(pause, lambda: trace(pause.catch_up))
+                finally:
+                    trace(pause.release)
         finally:
-            self.release()
+            self.note_exits(pause.exit_statuses)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def release(self) -> None:
-        """Let go of all that has stopped, including threads that did so after their pause ended."""
-        if self._tracees.stopping:
-            self._tracees.wait(set(), 0)
-        self._tracees.release()
-
-    def _interrupt(self, thread: int) -> None:
-        try:
-            self._tracees.interrupt(thread)
-        except OSError as error:
-            if self.state(thread) not in ENDED_STATES:
-                raise self.refusal(thread, error) from None
 
     def refusal(self, thread: int, error: OSError) -> InspectError:
         if not isinstance(error, PermissionError):
             return ProcessEndedError(self.pid)
-        tracer, scope = self._status(thread, "TracerPid"), _ptrace_scope()
-        if tracer not in ("", "0"):
-            name = decode(_contents(f"/proc/{tracer}/comm")).strip()
+        tracer, scope = self.tracer_of(thread), _ptrace_scope()
+        if tracer:
+            name = decode(contents(f"/proc/{tracer}/comm")).strip()
             reason = f"process {tracer} ({name}) is already tracing it"
         elif self.pid == os.getpid():
             reason = "it is this very command"
-        elif os.geteuid() and self._status(thread, "Uid") != str(os.geteuid()):
+        elif os.geteuid() and self.tasks.status(thread, "Uid") != str(os.geteuid()):
             reason = "it belongs to another user; run this as that user, or as root"
         else:
             reason = attach_advice(scope, is_root=not os.geteuid())
@@ -198,13 +201,6 @@ class LiveProcess:
             if self.state(thread) not in ENDED_STATES:
                 return thread
         raise ProcessEndedError(self.pid)
-
-    def _read(self, thread: int, name: str) -> bytes:
-        return _contents(f"/proc/{self.pid}/task/{thread}/{name}")
-
-    def _status(self, thread: int, field: str) -> str:
-        rest = self._read(thread, "status").partition(f"\n{field}:".encode())[2]
-        return decode(rest.split()[0]) if rest else ""
 
     def read_memory(self, address: int, size: int) -> bytes:
         try:
@@ -298,26 +294,9 @@ def attach_advice(scope: int, is_root: bool) -> str:
     return f"{setting}, so {who} may attach; run this as root, or set that to 0"
 
 
-def _contents(path: str) -> bytes:
-    """Return a small file of /proc, or nothing if it is gone."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, _PAGE)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b""
-
-
-@cache
-def _counts_processor_time() -> bool:
-    return _contents("/proc/self/schedstat")[:1] not in (b"", b"0")
-
-
 def _is_readable(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _ptrace_scope() -> int:
-    return int(_contents("/proc/sys/kernel/yama/ptrace_scope") or 0)
+    return int(contents("/proc/sys/kernel/yama/ptrace_scope") or 0)

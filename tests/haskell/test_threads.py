@@ -188,9 +188,9 @@ def test_a_busy_program_is_listed_whole_and_left_unharmed(series):
         collecting = 0
         for _ in range(300):
             time.sleep(0.001)
-            with live.paused() as registers:
+            with live.paused() as held:
                 memory = live.memory()
-                threads = runtime.threads.read(memory, registers, Surroundings())
+                threads = runtime.threads.read(memory, held.registers, Surroundings())
                 own = [thread for thread in threads.all if not thread.is_helper]
                 assert (len(own), threads.problems) == (7, [])
                 assert [thread.trace().problems for thread in own] == [[]] * 7

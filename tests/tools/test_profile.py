@@ -231,7 +231,8 @@ def test_a_pause_stops_every_thread_and_names_the_tracer_to_others():
     with running(mixed(), "foreign") as process:
         live = LiveProcess(process.pid, print)
         program = live.program()
-        with live.paused() as threads:
+        with live.paused() as held:
+            threads = held.registers
             assert sorted(threads) == live.threads()
             assert {live.state(thread) for thread in threads} == {"t"}
             assert program.mapping_at(threads[process.pid]["rip"])

@@ -26,8 +26,9 @@ ORDER = {
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
-    "targets": """ghost heap_survey heap_copy brief_pause memory_copy surroundings live x86_64
-        cpu_clock attachment ptrace core core_files images""",
+    "targets": """ghost heap_survey heap_copy brief_pause memory_copy surroundings live pause
+        attachment restarts sleepers system_calls x86_64 cpu_clock stop_guard ptrace procfs core
+        core_files images""",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
@@ -43,7 +44,8 @@ ORDER = {
     "haskell/values": """references holding inspector program_cache constructors typed written
         declarations runtime_objects dictionaries closure recorded_types field_layout literals
         unboxed top_level""",
-    "haskell/frames": "stopped_thread collecting unwinder visible_frames catch_frames",
+    "haskell/frames": """stopped_thread collecting unwinder sleeping_caller visible_frames
+        catch_frames""",
     "haskell/x86_64": """runtime_shapes patterns flow_graph code_references c_callees rowless_c
         stg_run unwind_rows register_flow registers""",
     "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
@@ -75,7 +77,7 @@ ORDER = {
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents",
     "debugger/editors": "dap_requests dap_threads",
-    "targets/x86_64": "puppet",
+    "targets/x86_64": "puppet|system_calls",
     "haskell/forcing": "inspector evaluator",
     "heap": "reporting access analysis dominators kernels graph snapshot remote_engine engines",
     "haskell/heap": "access leaks naming roots tracing",
@@ -231,7 +233,6 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
         *("indexing", "index/parallel", "heap/remote_engine"),  # They pass it to their parent.
-        "targets/attachment",  # It passes it to the main thread.
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
         "compiler/assembler",  # The build must go on.

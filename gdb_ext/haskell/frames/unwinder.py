@@ -28,6 +28,10 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
 
 _MAX_C_ARGUMENT_WORDS = 128
+_NO_STACK_POINTER = (
+    "its unsafe call keeps the stack pointer in a register, and reading that would interrupt a "
+    "system call"
+)
 
 
 class HaskellUnwinder:
@@ -75,7 +79,7 @@ class HaskellUnwinder:
     def segment(
         self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
     ) -> Segment | None:
-        if not self.has_runtime or not registers.keys() >= {self.arch.sp, SP, BASE_REG}:
+        if not self.has_runtime or self.arch.sp not in registers:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
         site = Site(pc, Kind.RUNNING if interrupted else Kind.RETURN)
@@ -92,9 +96,23 @@ class HaskellUnwinder:
             return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
             return None
+        if not interrupted and not registers.keys() >= {BASE_REG, self.arch.thread_pointer}:
+            registers = self._recovered(memory, registers, base)
+        if BASE_REG not in registers:
+            return None
         batches = self._batches(memory, registers, site, base, plumbing)
         caller = self._caller(memory, registers, base, True, plumbing)
-        return Segment(base, batches, caller, self.stg_run + stg_run.STG_RETURN, (BASE_REG,))
+        stand_in = self.stg_run + stg_run.STG_RETURN
+        return Segment(base, batches, caller, stand_in, (BASE_REG,), registers=registers)
+
+    def _recovered(self, memory: Memory, registers: Registers, base: int) -> Registers:
+        from gdb_ext.haskell.frames.sleeping_caller import with_runtime_registers
+
+        try:
+            found = with_runtime_registers(self.heap(memory), registers, base, self.threaded)
+        except BadDataError:
+            return registers
+        return found or registers
 
     def _rowless(self, memory: Memory, registers: Registers, site: Site) -> Segment | None:
         """Return a C frame of the program's file that has no unwind rows, if Haskell is beneath."""
@@ -218,7 +236,9 @@ class HaskellUnwinder:
         """Return the thread, its newest chunk, and its stack pointer."""
         self.require_known_layout()
         thread, is_suspended = self.thread_at(memory, registers, base)
-        chunk, sp = stack.top_chunk(self.heap(memory), thread), registers[SP]
+        if not is_suspended and SP not in registers:
+            raise BadDataError(_NO_STACK_POINTER)
+        chunk, sp = stack.top_chunk(self.heap(memory), thread), registers.get(SP, 0)
         if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
             sp = chunk.sp  # The runtime has moved the stack, or has yet to load Sp.
         return thread, chunk, sp

@@ -24,6 +24,10 @@ _KEPT_THUNKS = ("dyn_caf_list", "revertible_caf_list")
 _FIRST_TABLE_SIZE, _MAX_TABLE_SIZE = 64, 1 << 28
 _RUNTIMES_OWN = 8  # At least so many stable pointers lead to static objects, from the start.
 _MAX_OWN_SLOTS = 1024
+_UNMEASURED = (
+    "thread {} is in an unsafe call that must not be interrupted, so the top of its stack is not "
+    "known, and what that holds may be miscounted"
+)
 
 
 class RootFinder:
@@ -65,6 +69,9 @@ class RootFinder:
                     own, base = level.registers, level.segment.base
                     thread, is_suspended = unwinder.thread_at(memory, own, base)
                     if is_suspended:
+                        continue
+                    if SP not in own:
+                        self.problems.append(_UNMEASURED.format(thread_id(self._heap, thread)))
                         continue
                     top = unwinder.callers(memory, own, base).sp
                     self.stack_tops.append(top)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -53,6 +53,13 @@ def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int
     return Paused(bound if bound and not has_finished(heap, bound) else 0)
 
 
+def tasks_among(heap: Heap, words: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Yield each word that points to a Task, with that Task's capability."""
+    for word in words:
+        if field := _call_field(heap, word):
+            yield word, heap.memory.word(field - WORD)
+
+
 def _word_or_zero(heap: Heap, address: int) -> int:
     try:
         return heap.memory.word(address) if not address % WORD else 0
@@ -79,8 +86,11 @@ def _call_field(heap: Heap, task: int) -> int:
 
 
 def _is_in_use(heap: Heap, task: int, capability: int, call: int) -> bool:
-    """Return whether a bound thread or a capability confirms that something is a Task."""
+    """Return whether a thread or a capability confirms that something is a Task."""
     thread = heap.find(heap.memory.word(call + layout.IN_CALL_TSO), ClosureType.TSO)
     if thread and heap.field(thread, heap.layout.bound) == call:
         return True
-    return heap.memory.word(capability + layout.CAPABILITY_RUNNING_TASK) == task
+    if heap.memory.word(capability + layout.CAPABILITY_RUNNING_TASK) == task:
+        return True
+    suspended = heap.find(heap.memory.word(call + layout.IN_CALL_SUSPENDED_TSO), ClosureType.TSO)
+    return bool(suspended) and heap.field(suspended, heap.layout.capability) == capability

@@ -40,16 +40,18 @@ def haskell_caller(
         if not slot:
             return None
         pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
-        table = next(_register_tables(program, heap, [*pushed, registers[BASE_REG]]), 0)
-        if not table:
-            return None
         caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
+        table = next(_register_tables(program, heap, [*pushed, registers.get(BASE_REG, 0)]), 0)
+        if not table:  # A thread that was read without a stop may have it still in place.
+            return None if BASE_REG in registers else caller
         caller[BASE_REG] = table
         # A safe call has saved its stack pointer, and the thread is then no longer the current one.
         if thread := heap.find(memory.word(table + layout.REGISTER_CURRENT_TSO), ClosureType.TSO):
             chunk = stack.top_chunk(heap, thread)
-            within = (each for each in (*pushed, registers[SP]) if chunk.start <= each < chunk.end)
-            caller[SP] = next(within, 0)
+            words = (*pushed, registers.get(SP, 0))
+            sp = next((word for word in words if chunk.start <= word < chunk.end), 0)
+            if sp or SP in registers:
+                caller[SP] = sp
     except BadDataError:
         return None
     return caller

@@ -1,0 +1,129 @@
+"""Watches the threads that sleep in system calls, and says which of them must not be disturbed."""
+
+from __future__ import annotations
+
+import math
+import signal
+import struct
+import time
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import MemoryFaultError
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Program
+from gdb_ext.targets.procfs import Tasks
+from gdb_ext.targets.system_calls import Cost, Risk, cost_of_stop
+from gdb_ext.targets.x86_64.system_calls import NAMES, registers_at_call
+
+IGNORED_BY_DEFAULT = (signal.SIGURG, signal.SIGWINCH)
+_FIELDS = 9  # Of /proc/PID/syscall: a number, six arguments, the stack pointer and the pc.
+_WRAPPER_FRAME = struct.Struct("16Q")
+
+
+class Call(NamedTuple):
+    name: str  # Empty for one that we do not know.
+    arguments: list[int]
+    sp: int
+    pc: int
+
+    @property
+    def registers(self) -> Registers:
+        """The only registers that can be read without a stop."""
+        return registers_at_call(self.arguments, self.sp, self.pc)
+
+
+class Sleep(NamedTuple):
+    """One unbroken sleep in a call."""
+
+    call: Call
+    cost: Cost
+    switches: int  # The thread's count of them, which grows if it wakes and sleeps again.
+    since: float  # When the call was first seen, on the monotonic clock.
+
+
+class Sleepers:
+    def __init__(self, tasks: Tasks, read: Callable[[int, int], bytes]) -> None:
+        self.program = Program([])  # As far as it is known.
+        self._tasks = tasks
+        self._read = read
+        self._sleeps: dict[int, Sleep] = {}
+        self._signal_waiters: set[int] = set()
+        # The threads that have been seen in a call that a stop would cut short.
+        self.transferring: set[int] = set()
+
+    def call_of(self, thread: int) -> Call | None:
+        """Return the call that a thread is in; None if it is running, or in no call."""
+        fields = self._tasks.read(thread, "syscall").split()
+        if len(fields) != _FIELDS:
+            return None
+        number, *arguments, sp, pc = (int(field, 0) for field in fields)
+        return Call(NAMES.get(number, ""), arguments, sp, pc)
+
+    def cost_of(self, call: Call) -> Cost:
+        cost = cost_of_stop(self._tasks.pid, call.name, call.arguments, self._read)
+        is_endless_poll = call.name.startswith("epoll_") and cost.timeout == math.inf
+        if is_endless_poll and self._is_made_by_a_library(call):
+            # An I/O manager retries after EINTR, and would wake too often to be left asleep.
+            return Cost(Risk.NONE)
+        return cost
+
+    def _is_made_by_a_library(self, call: Call) -> bool:
+        """Return whether the C wrapper of a call will return to a library of the language."""
+        try:
+            words = _WRAPPER_FRAME.unpack(self._read(call.sp, _WRAPPER_FRAME.size))
+        except MemoryFaultError:
+            return False
+        places = filter(None, map(self.program.place, words))
+        return any(place.origin < Origin.PROGRAM for place in places)
+
+    def sleep_of(self, thread: int) -> Sleep | None:
+        """Return a thread's sleep; None unless it is in a call, and a signal would wake it."""
+        switches, call = self._tasks.switches(thread), self.call_of(thread)
+        if call is None or self._tasks.state(thread) != "S":
+            return None
+        known = self._sleeps.get(thread)
+        if known and (known.call, known.switches) == (call, switches):
+            return known
+        sleep = self._sleeps[thread] = Sleep(call, self.cost_of(call), switches, time.monotonic())
+        if sleep.cost.risk is Risk.RESULT:
+            self.transferring.add(thread)
+        return sleep
+
+    def last_sleep_of(self, thread: int) -> Sleep | None:
+        return self._sleeps.get(thread)
+
+    def note_restart(self, thread: int, sleep: Sleep) -> None:
+        """Note that a thread has gone back to sleep in the very same call."""
+        self._sleeps[thread] = sleep._replace(switches=self._tasks.switches(thread))
+
+    def is_at_risk(self, thread: int, call: Call) -> bool:
+        if call.name == "rt_sigtimedwait":
+            self._signal_waiters.add(thread)
+        return self.cost_of(call).risk is not Risk.NONE
+
+    def free_signal(self, thread: int) -> int:
+        """Return a signal that a thread would not notice; zero if there is none."""
+        if thread in self._signal_waiters:  # While it waits for signals, they seem not blocked.
+            return 0
+        in_use = self._tasks.signals(thread, "Blk", "Cgt")
+        return next((number for number in IGNORED_BY_DEFAULT if number not in in_use), 0)
+
+    def is_addressee(self, thread: int) -> bool:
+        """Return whether the process's signals are addressed to a thread.
+
+        SIGCHLD goes to the child's parent, and the rest to the main thread. The kernel drops an
+        ignored signal only if that thread is not traced. Otherwise it may wake any thread.
+        """
+        return thread == self._tasks.pid or self._tasks.has_children(thread)
+
+    def spared_among(self, threads: Collection[int]) -> dict[int, Sleep]:
+        """Choose the sleepers whose calls are at risk, and with them the sleeping addressees."""
+        calls = {thread: self.call_of(thread) for thread in threads}
+        spared = {
+            thread for thread, call in calls.items() if call and self.is_at_risk(thread, call)
+        }
+        if spared:
+            spared.update(filter(self.is_addressee, threads))
+        return {thread: sleep for thread in spared if (sleep := self.sleep_of(thread))}
