@@ -42,8 +42,8 @@ ORDER = {
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written
-        declarations runtime_objects dictionaries closure recorded_types field_layout literals
-        unboxed top_level""",
+        declarations runtime_objects dictionaries top_level liveness closure recorded_types
+        field_layout literals unboxed""",
     "haskell/frames": """stopped_thread collecting unwinder sleeping_caller visible_frames
         catch_frames""",
     "haskell/x86_64": """runtime_shapes patterns flow_graph code_references c_callees rowless_c

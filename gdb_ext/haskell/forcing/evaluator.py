@@ -16,10 +16,12 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import BLOCK, DESCRIPTOR, MEGABLOCK, WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import all_threads, message_subject, why_blocked
+from gdb_ext.haskell.x86_64.code_references import jump
 from gdb_ext.model.sandbox import ForcingMemory, StoppedError
 
-_SYMBOLS = """stg_returnToStackTop stg_enter_info stg_stop_thread_info stg_upd_frame_info
-    stg_STACK_info stg_TSO_info stg_END_TSO_QUEUE_closure stg_NO_TREC_closure""".split()
+_SYMBOLS = """stg_returnToStackTop stg_returnToSched stg_enter_info stg_stop_thread_info
+    stg_upd_frame_info stg_STACK_info stg_TSO_info stg_END_TSO_QUEUE_closure
+    stg_NO_TREC_closure""".split()
 # Without the first, an attempt that is given up leaves no black holes but in top-level thunks.
 # The others would hand the capability to another thread, for a safe foreign call.
 _DISABLED = ("threadPaused", "suspendThread", "resumeThread")
@@ -48,6 +50,7 @@ class Evaluator:
         self._stack = sandbox.reserve(self._stack_size) + layout.FIRST_BLOCK * BLOCK
         self._threads = sandbox.reserve(MEGABLOCK) + layout.FIRST_BLOCK * BLOCK
         self._failures: dict[int, str] = {}  # Of each thread that was given up, by its address.
+        self._reverted: dict[int, int] = {}
         self._growth = MEGABLOCK
         for function in filter(None, map(program.symbol, _DISABLED)):
             sandbox.disable(function)
@@ -76,6 +79,21 @@ class Evaluator:
         finally:
             self._heap.memory.forget()
 
+    def revert(self, thunks: dict[int, int]) -> None:
+        """Make top-level values unevaluated again, given the code that each had."""
+        for thunk, code in thunks.items():
+            self._sandbox.write(thunk, code)
+        self._reverted = thunks
+        # `unsafePerformIO` starts with this primitive, which now comes back to us as a yield.
+        if primitive := self._program.symbol("stg_noDuplicatezh"):
+            scheduler = self._program.symbol("stg_returnToSched")
+            self._sandbox.write_bytes(primitive, jump(primitive, scheduler))
+        self._heap.memory.forget()
+
+    def _is_recomputing(self) -> bool:
+        word = self._heap.memory.word
+        return any(word(thunk) != code for thunk, code in self._reverted.items())
+
     def failure_of(self, thread: int) -> str:
         """Return why one of our own threads was given up; empty for any other thread."""
         return self._failures.get(thread, "")
@@ -96,6 +114,7 @@ class Evaluator:
     def _run(self, thread: int) -> Outcome:
         heap, entry = self._heap, self._program.symbol("stg_returnToStackTop")
         while True:
+            self._sandbox.write(self._registers + layout.REGISTER_OUTCOME, layout.YIELDING)
             self._sandbox.call(self._stg_run, entry, self._registers)
             heap.memory.forget()
             outcome = heap.memory.word(self._registers + layout.REGISTER_OUTCOME)
@@ -109,6 +128,9 @@ class Evaluator:
                 raise StoppedError(self._overflow())
             if outcome == layout.BLOCKED:
                 raise StoppedError(self._wait(thread))
+            if outcome == layout.YIELDING and self._is_recomputing():
+                # Running it again would give a new IORef, say, and not the program's.
+                raise StoppedError("needs state that the collector may have freed")
             if outcome == layout.HEAP_OVERFLOW:
                 self._add_heap()
 

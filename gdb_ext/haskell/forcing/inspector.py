@@ -12,6 +12,8 @@ from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.liveness import original_code
+from gdb_ext.haskell.values.top_level import evaluated_thunks
 from gdb_ext.model.sandbox import ForcingMemory
 from gdb_ext.model.values import Limits, Node, Opaque
 from gdb_ext.text import printable
@@ -27,6 +29,7 @@ class ForcingInspector(Inspector):
         self._memory = memory
         self._failures: dict[int, Outcome] = {}  # By thunk.
         self._nesting = 0
+        self._has_reverted = False
 
     @cached_property
     def _evaluator(self) -> Evaluator | None:
@@ -35,6 +38,27 @@ class ForcingInspector(Inspector):
         except InspectError as error:
             self._memory.refuse(error)
             return None
+
+    def is_usable(self, top_level: int) -> bool:
+        """Turn every value that may have been freed back into a thunk, if this one needs that.
+
+        The code of a thunk that the program can no longer reach may use any of them.
+        """
+        plain = self.unforced
+        if self._has_reverted or plain.liveness.is_alive(top_level):
+            return True
+        if self._evaluator is None:
+            return plain.is_usable(top_level)
+        thunks = evaluated_thunks(self.program, plain.heap, with_libraries=True)
+        self._evaluator.revert(
+            {
+                thunk: original_code(plain.heap, thunk)
+                for thunk in thunks
+                if not plain.liveness.is_alive(thunk)
+            }
+        )
+        self._has_reverted = True
+        return True
 
     def evaluated(self, thunk: int) -> int:
         if thunk in self._failures or self._evaluator is None:

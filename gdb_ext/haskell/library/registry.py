@@ -47,7 +47,11 @@ def typed_printer(*type_names: str) -> Callable[[TypedPrinter], TypedPrinter]:
 
 def typed_form(closure: Closure, of: Type, limits: Limits) -> Node | None:
     function = _typed_printers.get(of[0])
-    if function is None or closure.table.type in (*LAZY, ClosureType.BLACKHOLE):
+    if function is None or closure.table.type in (
+        *LAZY,
+        ClosureType.BLACKHOLE,
+        ClosureType.IND_STATIC,
+    ):
         return None
     try:
         return function(closure, of, limits)

@@ -22,6 +22,7 @@ from gdb_ext.model.values import Limits, Node, Opaque, Value
 MAX_FIELDS = 4096
 _MAX_INDIRECTIONS = 1000
 _INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
+_TOP_LEVEL_THUNKS = (ClosureType.THUNK_STATIC, ClosureType.IND_STATIC)
 _OWNERS = (ClosureType.TSO, ClosureType.BLOCKING_QUEUE)
 ARRAYS = range(ClosureType.MUT_ARR_PTRS_CLEAN, ClosureType.MUT_ARR_PTRS_FROZEN_CLEAN + 1)
 SMALL_ARRAYS = range(
@@ -66,6 +67,9 @@ class Decoder(Protocol):
     def evaluated(self, thunk: int) -> int:
         """Return a thunk's value, or zero if it is to stay a thunk."""
 
+    def is_usable(self, top_level: int) -> bool:
+        """Return whether a top-level thunk leads to nothing that the collector may have freed."""
+
     def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None: ...
 
     def is_nullary(self, closure: Closure) -> bool: ...
@@ -95,12 +99,17 @@ class Raw(NamedTuple):
 
 
 class Closure:
-    """A pointer to a heap object. Indirections are followed when it is first looked at."""
+    """A pointer to a heap object. Indirections are followed when it is first looked at.
+
+    `is_held` says that the program can reach it, and so that none of it has been freed. That is not
+    known of a static object that the user has asked for.
+    """
 
     type_name = VALUE_TYPE
 
-    def __init__(self, inspector: Decoder, pointer: int) -> None:
+    def __init__(self, inspector: Decoder, pointer: int, is_held: bool = True) -> None:
         self.inspector = inspector
+        self.is_held = is_held
         self.heap = inspector.heap
         self.pointer = pointer
 
@@ -109,8 +118,15 @@ class Closure:
         heap = self.heap
         address, table = heap.closure(self.pointer)
         for _ in range(_MAX_INDIRECTIONS):
+            if not self.is_held and table.type in _TOP_LEVEL_THUNKS:
+                if not self.inspector.is_usable(address):
+                    return address, table
+                address, table = heap.closure(address)  # It may have become a thunk again.
+            if not self.is_held and not self.inspector.program.mapping_at(address):
+                self.is_held = True
             if table.type in LAZY and (value := self.inspector.evaluated(address)):
                 address, table = heap.closure(value)
+                self.is_held = True
             if table.type not in _INDIRECTIONS:
                 return address, table
             target, target_table = heap.closure(heap.slot(address, 0))
@@ -119,6 +135,8 @@ class Closure:
             )
             if is_owned and not heap.slot(address, 0) & TAG_MASK:
                 return address, table
+            # A top-level thunk that is alive keeps its value alive. A mere alias does not.
+            self.is_held = self.is_held or bool(heap.field(address, layout.STATIC_SAVED_INFO))
             address, table = target, target_table
         raise BadDataError(f"the indirections from {self.pointer:#x} do not end")
 
@@ -138,7 +156,7 @@ class Closure:
         return self.inspector.constructor(self.table).qualified
 
     def at(self, pointer: int) -> Closure:
-        return Closure(self.inspector, pointer)
+        return Closure(self.inspector, pointer, self.is_held)
 
     @cached_property
     def _payload(self) -> int:

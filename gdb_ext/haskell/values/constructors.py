@@ -105,7 +105,7 @@ def _values(
         elif isinstance(each, Pointer):
             value = next(pointers)
             values.append(
-                EmptyAsString(value.inspector, value.pointer)
+                EmptyAsString(value.inspector, value.pointer, value.is_held)
                 if each.is_string
                 else typed(value, each.type, types)
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -23,7 +24,7 @@ from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.info_tables import InfoTable
-from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.values import (
     constructors,
     dictionaries,
@@ -32,6 +33,7 @@ from gdb_ext.haskell.values import (
     unboxed,
 )
 from gdb_ext.haskell.values.closure import LAZY, Closure, ConstructorName, Raw
+from gdb_ext.haskell.values.liveness import Liveness, original_code
 from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.haskell.x86_64.code_references import literal_call
 from gdb_ext.index.schema import Origin
@@ -72,18 +74,29 @@ class Inspector:
     def evaluated(self, thunk: int) -> int:
         return 0
 
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.program, self.heap, self.cache.survivors)
+
+    def is_usable(self, top_level: int) -> bool:
+        return not original_code(self.heap, top_level) or self.liveness.is_alive(top_level)
+
     def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None:
         return self.library.by_type(closure, of, limits)
 
     def closure(self, pointer: int) -> Closure:
         return Closure(self, pointer)
 
+    def asked_for(self, pointer: int) -> Closure:
+        """Return an object that the user has named, which the program may have let go of."""
+        return Closure(self, pointer, is_held=False)
+
     def variable(self, type_name: str, word: int) -> Value | None:
         if type_name == VALUE_TYPE:
-            return self.closure(word)
+            return self.asked_for(word)
         if type_name == TYPED_TYPE:
             pointer, of = typed.unpacked(word)
-            return typed.typed(self.closure(pointer), of, self.types)
+            return typed.typed(self.asked_for(pointer), of, self.types)
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
         if type_name.startswith(RAW_TYPE):
@@ -125,7 +138,7 @@ class Inspector:
             return Opaque(f"dictionary {printable(dictionary)}")
         if closure.table.type not in CONSTRUCTORS:
             node = runtime_objects.decode(closure, limits)
-            is_lazy = closure.table.type in LAZY
+            is_lazy = closure.table.type in (*LAZY, ClosureType.IND_STATIC)
             return node._replace(is_lazy=True) if is_lazy and isinstance(node, Opaque) else node
         if (form := self.library.by_constructor(closure, limits)) is not None:
             return form

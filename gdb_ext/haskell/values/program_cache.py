@@ -10,6 +10,7 @@ from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
+from gdb_ext.haskell.values.liveness import Survivors
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.values.unboxed import narrow_types_in
 from gdb_ext.model.image import Program
@@ -21,6 +22,7 @@ class ProgramCache:
         self.constructors: dict[int, ConstructorName] = {}  # By info table.
         self.nullary: dict[int, bool] = {}  # By static closure.
         self.dictionaries: dict[int, str] = {}  # By static closure.
+        self.survivors: Survivors = {}
         self.recorded = {image: RecordedModules(image) for image, _, _ in haskell_files(program)}
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)

@@ -19,6 +19,7 @@ from gdb_ext.haskell.values.closure import (
 from gdb_ext.model.values import APPLICATION, Atom, Items, Known, Limits, Node, Opaque
 
 _DESCRIPTIONS = {
+    ClosureType.IND_STATIC: "top-level value that the collector may have freed",
     ClosureType.AP_STACK: "thunk, interrupted while it ran",
     ClosureType.WHITEHOLE: "object that the runtime has locked",
     ClosureType.WEAK: "weak pointer",

@@ -14,6 +14,7 @@ from gdb_ext.haskell.names.zencoding import z_encode
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.values.liveness import Liveness, original_code
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Image, Program
 
@@ -75,21 +76,28 @@ def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
     return 0
 
 
-def evaluated_values(program: Program, heap: Heap) -> Iterator[int]:
-    """Yield the user's top-level thunks that have been evaluated, and whose values still live."""
+def evaluated_thunks(program: Program, heap: Heap, with_libraries: bool) -> Iterator[int]:
+    """Yield the top-level thunks that have been evaluated, whether or not their values live."""
     if not (header := program.symbol("stg_IND_STATIC_info")):
         return
     for image, _, bias in haskell_files(program):
         section = image.elf.sections.get(".data")
-        if section is None or image.index is None or image.name.startswith("libHS"):
+        if section is None or (image.name.startswith("libHS") and not with_libraries):
             continue
         data = heap.memory.read(section.address + bias, section.size)
         for found in re.finditer(re.escape(header.to_bytes(WORD, "little")), data):
             closure = section.address + bias + found.start()
-            place = program.place(heap.field(closure, layout.STATIC_SAVED_INFO))
-            is_own = place is not None and place.origin >= Origin.PROGRAM
-            if is_own and not may_be_collected(program, heap, closure):
+            if original_code(heap, closure):
                 yield closure
+
+
+def evaluated_values(program: Program, heap: Heap) -> Iterator[int]:
+    """Yield the user's top-level thunks that have been evaluated, and seem to be alive."""
+    liveness = Liveness(program, heap, {})
+    for closure in evaluated_thunks(program, heap, with_libraries=False):
+        place = program.place(original_code(heap, closure))
+        if place and place.origin >= Origin.PROGRAM and liveness.has_mark(closure):
+            yield closure
 
 
 def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:

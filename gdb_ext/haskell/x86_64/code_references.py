@@ -110,5 +110,10 @@ def literal_call(code: bytes, start: int) -> LiteralCall | None:
     return LiteralCall(operand("text"), relative("jump_rip"), operand("closure"))
 
 
+def jump(start: int, target: int) -> bytes:
+    """Return an instruction that jumps from one address to another, in the same file."""
+    return b"\xe9" + (target - start - 5).to_bytes(4, "little", signed=True)
+
+
 def signed(raw: bytes) -> int:
     return int.from_bytes(raw, "little", signed=True)
