@@ -71,13 +71,15 @@ class Procedures(NamedTuple):
     abbreviations_at: Column  # Where the table for that entry is in .debug_abbrev.
     parent: Column  # The procedure that allocates its closure.
     awaited_action: Column  # If it is the rest of a do block: the statement before it.
+    # Whether the code that makes its closure also starts the action that the closure waits for.
+    is_continuation: Column
     is_binding: Column  # Whether it is a named function or value, and not just an expression.
     part: Column  # A `Part`.
 
 
 class Unwinding(NamedTuple):
     rows_at: Column  # By routine: where its unwind rows are in .debug_frame, or zero.
-    # Sorted: each top-level closure that follows just one statement, and that statement.
+    # Sorted: each top-level closure whose only use is to follow a statement, and that statement.
     continuation_closure: Column
     continuation_action: Column
 
@@ -111,6 +113,10 @@ def parent_of(place: Place) -> int:
 
 def awaited_action(place: Place) -> int:
     return place.relocated(place.index.read(Procedures).awaited_action[place.routine])
+
+
+def is_continuation(place: Place) -> bool:
+    return bool(place.index.read(Procedures).is_continuation[place.routine])
 
 
 def is_binding(place: Place) -> bool:

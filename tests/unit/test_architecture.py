@@ -51,7 +51,7 @@ ORDER = {
     "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
         info_table_map layout""",
     "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
-        source_bindings source_layout source_data_types source_text""",
+        source_bindings source_statements source_layout source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
     "sml": """language runtime heap detect profiling raises stepping break_locations doctor values
         collector unwinder indexing x86_64 readers rts index_schema""",

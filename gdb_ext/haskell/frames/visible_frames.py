@@ -12,12 +12,19 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Unwinding, awaited_action, is_binding, parent_of
-from gdb_ext.haskell.names.labels import FRAME_LABELS, owner_in
+from gdb_ext.haskell.index_schema import (
+    Unwinding,
+    awaited_action,
+    is_binding,
+    is_continuation,
+    parent_of,
+)
+from gdb_ext.haskell.names.labels import FRAME_LABELS, is_label, owner_in
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.rts.stack import Run
+from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, Kind, Site
@@ -28,6 +35,7 @@ _BIND = re.compile(
     r"GHC\.(?:Base|ST|Conc\.Sync)\."
     r"(?:\((?:Monad|Applicative|Functor) (?:IO|ST|STM)\d*\)|(?:bind|then)(?:IO|STM))"
 )
+_BIND_METHOD = re.compile(r"GHC\.Base\.>>=?$")
 _TRANSFORMER = re.compile(r"Control\.Monad\.Trans\.|package (?:transformers|mtl)$")
 _APPLICATION = re.compile(r"stg_ap_\d_upd_info")
 _MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, ClosureType.WHITEHOLE))
@@ -77,6 +85,7 @@ class FrameNamer:
         self._repeats: dict[tuple[int, int], bool] = {}
         self._binds: dict[int, tuple[list[int], bool]] = {}
         self._sorts: dict[int, _Held] = {}
+        self._started: dict[int, bool] = {}
 
     def code(self, site: Site) -> Shown:
         """Return a frame, followed by the functions that its code was inlined into."""
@@ -98,7 +107,8 @@ class FrameNamer:
     ) -> Iterator[Batch]:
         """Yield the visible frames. `first` stands for the running code, and comes before them.
 
-        A step needs no frames for thunks, but does need every continuation of a call.
+        A step needs no frames for thunks. It does need every continuation of a call, and the
+        actions that are waiting to start, because those are where it will stop.
         """
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
         previous, last = first.routine, NOTHING
@@ -113,7 +123,7 @@ class FrameNamer:
                 if role is not code:
                     if for_stepping and role in _THUNK_ROLES:
                         continue
-                    inferred = self._infer(heap, role, run, offset)
+                    inferred = self._infer(heap, role, run, offset, for_stepping)
                     if inferred is not None and inferred.routine:
                         # A second frame for the same closure's code is recursion.
                         repeats = inferred is not last and self._is_same_activation(
@@ -167,7 +177,9 @@ class FrameNamer:
             self._roles[return_address] = role, self.code(Site(return_address, Kind.RETURN))
         return self._roles[return_address]
 
-    def _infer(self, heap: Heap, role: _Role, run: Run, offset: int) -> Shown | None:
+    def _infer(
+        self, heap: Heap, role: _Role, run: Run, offset: int, with_pending: bool = False
+    ) -> Shown | None:
         """Return the user's code that a frame of the runtime or a library is known to stand for."""
         try:
             if role is _Role.ORIGINAL_THUNK:
@@ -184,12 +196,12 @@ class FrameNamer:
                 function = heap.closure(run.word(offset + 2))[1].address
                 return self._closure_frame(heap, function, Kind.RETURN)
             if role is _Role.BIND:
-                return self._continuation(heap, run, offset)
+                return self._continuation(heap, run, offset, with_pending)
         except BadDataError:
             pass
         return None
 
-    def _continuation(self, heap: Heap, run: Run, offset: int) -> Shown | None:
+    def _continuation(self, heap: Heap, run: Run, offset: int, with_pending: bool) -> Shown | None:
         slots, is_certain = self._binds.get(run.words[offset]) or self._bind(heap, run, offset)
         held = [run.word(offset + slot) for slot in slots]
         if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
@@ -200,8 +212,9 @@ class FrameNamer:
                 address, closure = heap.closure(pointer)
                 sort = self._sorts.get(closure.address) or self._sort(closure)
                 if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
-                    return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
-                if sort is _Held.WRAPPER:
+                    if with_pending or self._has_started(closure.address):
+                        return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
+                elif sort is _Held.WRAPPER:
                     payload = address + heap.header + (WORD if closure.type in THUNKS else 0)
                     wrapped += heap.memory.words(payload, min(closure.pointers, _MAX_HELD))
             if not wrapped:
@@ -236,8 +249,24 @@ class FrameNamer:
             sort = _Held.WRAPPER
         return self._sorts.setdefault(closure.address, sort)
 
+    def _has_started(self, code: int) -> bool:
+        """Return whether a closure in a bind's frame is the rest of something that is running."""
+        if code not in self._started:
+            place = self._program.place(code)
+            assert place is not None
+            if place.has_debug_data:
+                self._started[code] = is_continuation(place)
+            else:
+                self._started[code] = is_label(place.name) or self._is_passed_to_bind(place)
+        return self._started[code]
+
+    def _is_passed_to_bind(self, place: Place) -> bool:
+        """Return whether the code that makes a closure goes on to call `>>=` or `>>`."""
+        callee = Code(place.image.elf).callee_given(place.entry - place.bias)
+        return self._is_named(callee + place.bias, _BIND_METHOD)
+
     def _static_continuation(self, closure: int) -> Shown | None:
-        """Return the statement that a top-level closure follows, if there is only one."""
+        """Return the statement that a top-level closure follows, if that is its only use."""
         mapping = self._program.mapping_at(closure)
         if mapping is None or mapping.image.index is None:
             return None

@@ -77,6 +77,7 @@ class Member:
         "entry",
         "is_action",
         "is_bound",
+        "is_continuation",
         "is_function",
         "is_static",
         "procedure",
@@ -97,6 +98,7 @@ class Member:
         self.action = 0  # If it is the rest of a do block: where the statement before it is.
         self.is_bound = False  # Whether it is known to be the second argument of `>>=` or `>>`.
         self.is_action = False  # Whether it is the first.
+        self.is_continuation = False  # Whether it is made to wait for an action that starts then.
         self.is_static = False  # Whether its closure is in .data, and so is only referred to.
 
     def add_start(self, previous: Block, low: int, high: int, name: str, head: Position) -> Block:

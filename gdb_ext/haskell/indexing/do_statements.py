@@ -7,12 +7,13 @@ no closure. The source says where they are, and the shape of the code says when 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position, position, split_position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
+from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 
@@ -109,16 +110,50 @@ def _are_operands(second: Member, first: Member) -> bool:
     return len(lines) == 1 and not second.is_function
 
 
-def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[int, int]]:
+def mark_continuations(unit: Unit, outlines: Mapping[int, Outline]) -> None:
+    """Mark the closures that are passed to a bind by the code that makes them.
+
+    A bind's frame may hold any action, such as one that was passed in as an argument. Only these
+    closures show that the function in which they are written is running.
+    """
+    for member in unit.members:
+        entry = member.blocks[0]
+        if entry.parent is None or member.is_action:
+            continue
+        file, line, column = split_position(entry.position)
+        if member.is_bound or entry.position == entry.parent.position:
+            member.is_continuation = True
+        elif file in outlines:
+            member.is_continuation = outlines[file].statements.follows_action((line, column))
+
+
+def static_continuations(
+    unit: Unit, namer: Namer, binds: Container[int]
+) -> Iterator[tuple[int, int]]:
     """Yield the closure `named` and the action of each `action >>= named`.
 
-    No closure is allocated for the rest of such a block.
+    No closure is allocated for the rest of such a block. So a frame that holds `named` is known to
+    be this statement's only if nothing else can have passed `named` to a bind.
     """
     if not unit.members:
         return
-    entries = [member.entry for member in unit.members]
+    start, limit = unit.members[0].entry, unit.members[-1].end
+    passed = list(unit.code.static_arguments(binds, start, limit))
+    if not passed:
+        return
+    by_entry = {member.entry: member for member in unit.members}
+    entries = list(by_entry)
+    uses = Counter(
+        code
+        for address, code in unit.code.static_references(start, limit)
+        # A function passes its own closure to the collector.
+        if code in by_entry and not code <= address < by_entry[code].end
+    )
     made = {member.allocated_at: member for member in unit.members if member.allocated_at}
-    for end, closure in unit.code.static_arguments(binds, entries[0], unit.members[-1].end):
+    for end, closure in passed:
+        named = by_entry.get(unit.code.static_closure_code(closure))
+        if named is None or uses[named.entry] != 1 or _may_have_other_uses(named, namer):
+            continue
         host = unit.members[bisect_right(entries, end - 1) - 1].block_at(end - 1)
         nearby = (
             made[at] for at in range(end, max(end - _MAX_SETUP, host.low - 1), -1) if at in made
@@ -126,6 +161,16 @@ def static_continuations(unit: Unit, binds: Container[int]) -> Iterator[tuple[in
         action = next(nearby, None)
         is_placed = action and action.blocks[0].position not in (0, host.position)
         yield closure, action.entry if action and is_placed else end
+
+
+def _may_have_other_uses(member: Member, namer: Namer) -> bool:
+    """Return whether static data, or another module, may refer to a top-level closure."""
+    symbol = demangle.parse_symbol(member.procedure.symbol)
+    if symbol and symbol.module != "Main":
+        return True
+    entry = member.blocks[0]
+    is_expression = member.procedure.is_anonymous and not namer.is_head(entry.position)
+    return not (is_expression or namer.is_used_once(entry.name))
 
 
 def _place_first_statement(

@@ -254,6 +254,7 @@ class UnitIndexer:
         namer = Namer(header.module, self._modules, outlines, self._classes)
         namer.name_blocks(unit)
         do_statements.link_statements(unit, outlines, namer, self._binds)
+        do_statements.mark_continuations(unit, outlines)
         namer.name_added_blocks(unit)
         restore_inlined_calls(unit, namer)
         restore_hosts(unit, namer)
@@ -280,7 +281,7 @@ class UnitIndexer:
         stopped_at = {*targets, *(stop[0] for stop in finder.stops)}
         return {
             "runs": list(_runs(routines)),
-            "continuations": list(do_statements.static_continuations(unit, self._binds)),
+            "continuations": list(do_statements.static_continuations(unit, namer, self._binds)),
             "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,
@@ -372,6 +373,7 @@ def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -
         unit.abbreviations_at,
         parent,
         member.action,
+        member.is_continuation,
         is_binding,
     )
 

@@ -22,6 +22,7 @@ from gdb_ext.haskell.readers.source_layout import (
     Point,
     Scanner,
 )
+from gdb_ext.haskell.readers.source_statements import Statements
 from gdb_ext.haskell.readers.source_text import code_only, is_literate, read_haskell
 
 _MODULE_HEADER = re.compile(r"\A\s*module\b.*?\bwhere\b", re.DOTALL)
@@ -46,6 +47,7 @@ class Outline:
         code = code_only(lines, literate)
         code = _MODULE_HEADER.sub(lambda header: re.sub(r"[^\n]", " ", header[0]), code)
         self._lines = _AT_EDGE.sub(lambda found: " " * len(found[0]), code).split("\n")
+        self.statements = Statements(self._lines)
         scanner = Scanner(code)
         self._points, self._items = scanner.points, scanner.items
 
@@ -137,7 +139,7 @@ class Outline:
             or not _PLAIN_HEAD.match(self._lines[line - 1], column - 1)
         ):
             return None
-        following, indent = self._neighbour(line, 1)
+        following, indent = self.statements.neighbour(line, 1)
         first = _BODY_TOKEN.match(self._lines[following - 1], indent) if indent >= column else None
         return (following, first.end() + 1) if first else None
 
@@ -150,16 +152,16 @@ class Outline:
                     return None
                 if rest := NOT_BLANK.search(self._lines[line - 1], opening.end()):
                     return line, rest.start() + 1
-                line, indent = self._neighbour(line, 1)
+                line, indent = self.statements.neighbour(line, 1)
                 return (line, indent + 1) if line else None
-            line = self._neighbour(line, 1)[0] if line else 0
+            line = self.statements.neighbour(line, 1)[0] if line else 0
         return None
 
     def first_effect(self, head: Point) -> int:
         """Return the line of a function's first statement that may have an effect, or zero."""
         line, column = self.first_statement(head) or (0, 0)
         while line and _NO_EFFECT.match(self._lines[line - 1], column - 1):
-            line = self._neighbour(line, 1, column - 1)[0]
+            line = self.statements.neighbour(line, 1, column - 1)[0]
         return line
 
     def is_in_effect(self, point: Point) -> bool:
@@ -207,35 +209,23 @@ class Outline:
     def _line_offsets(self) -> list[int]:
         return list(accumulate((len(line) + 1 for line in self._lines), initial=0))
 
-    def _neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
-        """Return the nearest line of code with an indent of at most `widest`, and that indent."""
-        line += direction
-        while 0 < line <= len(self._lines):
-            text = self._lines[line - 1]
-            if text.strip() and (indent := len(text) - len(text.lstrip())) <= widest:
-                return line, indent
-            line += direction
-        return 0, -1
-
-    def _indent(self, line: int) -> int:
-        return self._neighbour(line - 1, 1)[1]
-
     def is_last_statement(self, line: int) -> bool:
-        following, indent = self._neighbour(line, 1, self._indent(line))
-        return indent < self._indent(line) or self._lines[following - 1].startswith("where", indent)
+        own = self.statements.indent(line)
+        following, indent = self.statements.neighbour(line, 1, own)
+        return indent < own or self._lines[following - 1].startswith("where", indent)
 
     def bare_statement_before(self, line: int) -> Point | None:
         """Return the action of the statement before a line, if that is just a variable."""
-        own = self._indent(line)
+        own = self.statements.indent(line)
         while True:
-            after, (line, indent) = line, self._neighbour(line, -1, own)
+            after, (line, indent) = line, self.statements.neighbour(line, -1, own)
             if indent != own:
                 return None
             if not self._lines[line - 1].startswith("let ", indent):
                 bare = _BARE_STATEMENT.match(self._lines[line - 1], indent)
                 return (
                     (line, bare.start(1) + 1)
-                    if bare and self._neighbour(line, 1)[0] == after
+                    if bare and self.statements.neighbour(line, 1)[0] == after
                     else None
                 )
 

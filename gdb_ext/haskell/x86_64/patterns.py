@@ -64,6 +64,7 @@ _ANY_JUMP = re.compile(rb"(?=[\x70-\x7f\xeb](.)|(?:\xe9|\x0f[\x80-\x8f])(....))"
 _SIGNED = struct.Struct("<i")
 JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
+_MAX_DISTANCE_TO_MAKER = 1 << 14
 
 
 class Code:
@@ -183,6 +184,17 @@ class Code:
         """Return the target of the first call after `start` that pushes its arguments, or zero."""
         found = _PUSHES_AND_JUMPS.search(self.bytes_between(start, end))
         return start + found.end() + _SIGNED.unpack(found[1])[0] if found else 0
+
+    def callee_given(self, entry: int) -> int:
+        """Return the function that is called just after a closure is made; zero if none is found.
+
+        GHC writes the procedure that makes a closure after that closure's own code.
+        """
+        limit = entry + _MAX_DISTANCE_TO_MAKER
+        made_at, _ = self.stores(entry, limit, {}).get(entry, (0, 0))
+        if not made_at:
+            return 0
+        return self.jump_target(self.end_of_run(made_at, limit))
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
         """Return the jump to one of `targets` that ends the moves at `start`, or zero."""

@@ -1,0 +1,71 @@
+"""What the layout of Haskell source says about the statements of do blocks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from gdb_ext.haskell.readers.source_layout import Point
+
+_DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
+_PATTERN = re.compile(r"\s*(?:[^=]*<-\s*)?")
+_BIND_BEFORE = re.compile(r"(?:>>=?|\*>|<\*>?|>=>|<&>|\bfmap|\bliftM\d?)[\s(]*$")
+_BIND_AFTER = re.compile(r"<\$!?>|=<<")
+# Library functions that keep one argument on the stack while they run an action.
+_COMBINATOR = re.compile(
+    r"\b(?:forM|mapM|for|traverse|foldM|zipWithM|catchE|catchError|withExceptT)_?(?![\w'])"
+)
+
+
+class Statements:
+    def __init__(self, lines: Sequence[str]) -> None:
+        """Read lines of code, in which comments and strings are blank."""
+        self._lines = lines
+
+    def _text(self, line: int) -> str:
+        if 0 < line <= len(self._lines):
+            return self._lines[line - 1]
+        return ""
+
+    def neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
+        """Return the nearest line of code with an indent of at most `widest`, and that indent."""
+        line += direction
+        while 0 < line <= len(self._lines):
+            text = self._lines[line - 1]
+            if text.strip() and (indent := len(text) - len(text.lstrip())) <= widest:
+                return line, indent
+            line += direction
+        return 0, -1
+
+    def indent(self, line: int) -> int:
+        return self.neighbour(line - 1, 1)[1]
+
+    def encloses(self, outer: int, inner: int) -> bool:
+        """Return whether a line is another one, or one of the more indented lines after that."""
+        if inner <= outer:
+            return inner == outer
+        following, _ = self.neighbour(outer, 1, self.indent(outer))
+        return not following or inner < following
+
+    def is_later_statement(self, point: Point) -> bool:
+        """Return whether a point starts a statement of a do block, other than its first."""
+        line, column = point
+        if not _PATTERN.fullmatch(self._text(line)[: column - 1]):
+            return False
+        indent = self.indent(line)
+        opening, _ = self.neighbour(line, -1, indent - 1)
+        keywords = list(_DO.finditer(self._text(opening)))
+        if not keywords:
+            return False
+        starts_on_that_line = bool(self._text(opening)[keywords[-1].end() :].strip())
+        return starts_on_that_line or self.neighbour(line, -1, indent)[1] == indent
+
+    def follows_action(self, point: Point) -> bool:
+        """Return whether the expression at a point is given the result of an action beside it."""
+        line, column = point
+        before, after = self._text(line)[: column - 1], self._text(line)[column - 1 :]
+        if _COMBINATOR.search(before) or _BIND_AFTER.search(after):
+            return True
+        if not before.strip(" ("):
+            before = self._text(self.neighbour(line, -1)[0])
+        return bool(_BIND_BEFORE.search(before)) or self.is_later_statement(point)

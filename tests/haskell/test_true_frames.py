@@ -1,0 +1,58 @@
+"""A frame names only a function that is running, at a line that it is waiting in."""
+
+import pytest
+
+from tests.support.building import haskell
+from tests.support.debugging import debug, fast_frames, frames, names
+from tests.support.matrix import both_levels, every_ghc, flags
+
+pytestmark = pytest.mark.gdb
+
+# For each mode of the program, the marked lines that are under way when it calls `mark`.
+RUNNING = {
+    "named": {"gated", "main-named"},
+    "listed": {"gated", "main-listed"},
+    "returned": {"main-returned"},
+    "block": {"gated", "main-block"},
+    "pair": {"latter", "twoActions", "main-pair"},
+    "pair-in-state": {"latter", "twoActions", "main-pair-in-state"},
+    "evaluated": {"latter", "again", "main-evaluated"},
+    "after-let": {"afterLet", "main-after-let"},
+    "mapped": {"mapped", "main-mapped"},
+    "bound": {"bound", "main-bound"},
+}
+NOT_RUNNING = {"Main.wipe", "Main.save", "Main.prepare", "Main.shutdown", "Main.flush", "Main.tick"}
+
+
+def traces_at_mark(program):
+    """Return each mode's frames of the program's own, as `bt` and `hs bt` agree on them."""
+    commands = [command for mode in RUNNING for command in (f"run {mode}", "bt", "hs bt")]
+    outputs = debug(program, "break Main.mark", *commands)
+    return {
+        mode: [frame for frame in frames(plain) + fast_frames(fast) if "Main." in frame.name]
+        for mode, plain, fast in zip(RUNNING, outputs[2::3], outputs[3::3], strict=True)
+    }
+
+
+@every_ghc
+@both_levels
+def test_an_action_that_has_not_started_is_no_caller(series, level):
+    program = haskell("pending_actions", series, flags(level))
+    source = (program.folder / "Main.hs").read_text().split("\n")
+    traces = traces_at_mark(program)
+    for mode, trace in traces.items():
+        assert not NOT_RUNNING & set(names(trace)), (mode, trace)
+        for name, place in trace:
+            text = source[int(place.partition(":")[2]) - 1]
+            is_head = text.startswith(name.removeprefix("Main."))
+            assert is_head or program.mark_of(place) in RUNNING[mode], (mode, name, text)
+    # These do wait for the action, although they have no return address at -O0.
+    assert ("Main.main", program.at("main-mapped")) in traces["mapped"]
+    assert ("Main.bound", program.at("bound")) in traces["bound"]
+    assert "Main.afterLet" in names(traces["after-let"])
+
+
+def test_an_info_table_map_tells_continuations_from_other_actions():
+    traces = traces_at_mark(haskell("pending_actions", "9.6", "-O0 -finfo-table-map"))
+    assert not NOT_RUNNING & {name for trace in traces.values() for name in names(trace)}
+    assert "Main.afterLet" in names(traces["after-let"])
