@@ -17,8 +17,10 @@ class Architecture(NamedTuple):
     sp: str
     frame_pointer: str  # We tell gdb where a language's frame is by this register.
     thread_pointer: str
+    flags: str
     dwarf_registers: tuple[str, ...]  # In the order of their DWARF numbers.
     kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
+    vector_registers: tuple[str, ...]
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns

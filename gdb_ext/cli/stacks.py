@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -23,11 +23,13 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import (
     Cause,
+    Stall,
     Surroundings,
     ThreadAccess,
     ThreadInfo,
     ThreadList,
     ThreadState,
+    settled,
 )
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
@@ -37,10 +39,12 @@ from gdb_ext.render.threads import cause_lines, grouped, heading
 from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.live import Held, LiveProcess
-from gdb_ext.targets.stop_guard import stop_guard
+from gdb_ext.targets.pausing.stop_guard import stop_guard
+from gdb_ext.targets.stalls import lasts_in_copy, lasts_in_process
 from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64
+_STOPPED = "the process is stopped by a signal, so no thread runs; `kill -CONT {}` resumes it."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -132,6 +136,10 @@ class StackReport:
         self.causes = access.explain(threads)
         self.problems += threads.problems
 
+    def settle(self, lasts: Callable[[Stall], bool | None]) -> None:
+        if self.causes:
+            self.causes = settled(self.causes, lasts)
+
     def describe(self, site: Site) -> list[Description]:
         if site not in self._descriptions:
             self._descriptions[site] = describe(self.program, site)
@@ -182,6 +190,9 @@ def _from_core(core: Core, lists_members: bool) -> StackReport:
     report = StackReport(core.program, lists_members)
     report.problems += core.problems
     report.read(core.memory(), core.threads, Surroundings(core.signal))
+    report.settle(
+        lambda stall: lasts_in_copy(core.memory(), core.all_registers(stall.os_thread), stall)
+    )
     return report
 
 
@@ -201,6 +212,11 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
         report, held = pause.read(read)
     report.paused_seconds = pause.seconds
     report.problems += held.problems
+    if held.was_stopped:  # None of its threads is to blame for not pausing.
+        report.settle(lambda stall: False)
+        report.causes = [Cause(_STOPPED.format(process.pid), ()), *(report.causes or ())]
+    else:
+        report.settle(partial(lasts_in_process, process))
     return report
 
 
@@ -235,7 +251,10 @@ def as_json(report: StackReport) -> dict[str, Any]:
     return {
         "threads": sorted((each for each in threads if "id" in each), key=lambda each: each["id"]),
         "os_threads": [each for each in threads if "id" not in each],
-        "findings": [cause._asdict() for cause in report.causes or ()],
+        "findings": [
+            {"text": cause.text, "threads": cause.threads, "is_inferred": cause.is_inferred}
+            for cause in report.causes or ()
+        ],
         "problems": report.problems,
         "paused_seconds": report.paused_seconds,
     }

@@ -14,6 +14,7 @@ from gdb_ext.model.trace import Trace
 # Those that dump core, but for SIGTRAP, which debuggers use.
 _FATAL_SIGNALS = (3, 4, 6, 7, 8, 11, 24, 25, 31)
 _FROM_KERNEL = 0x80  # SI_KERNEL, which comes with no address.
+STALL_SECONDS = 0.25  # A healthy thread pauses within microseconds of being asked.
 
 
 class ThreadState(Enum):
@@ -140,12 +141,34 @@ class ThreadInfo(Protocol):
         """Yield the frames that are in the program's own code."""
 
 
+class Stall(NamedTuple):
+    """A thread that has been asked to pause, and has yet to."""
+
+    os_thread: int
+    unchanging: tuple[tuple[int, bytes], ...]  # Addresses, and what they hold until it pauses.
+    exit: int  # The code through which it leaves for the scheduler.
+    findings: tuple[Cause, ...]  # What to say if it goes on for STALL_SECONDS.
+
+
 class Cause(NamedTuple):
-    """One sentence of the explanation of a hang. The fields are released, as JSON keys."""
+    """One sentence of the explanation of a hang."""
 
     text: str
     threads: tuple[int, ...]
     is_inferred: bool = False
+    stall: Stall | None = None  # The question that the sentence leaves open.
+
+
+def settled(causes: Sequence[Cause], lasts: Callable[[Stall], bool | None]) -> list[Cause]:
+    """Replace each open question with its findings, or with nothing, if `lasts` can answer it."""
+    result: list[Cause] = []
+    for cause in causes:
+        answer = lasts(cause.stall) if cause.stall else None
+        if answer is None:
+            result.append(cause)
+        elif answer and cause.stall:
+            result += cause.stall.findings
+    return result
 
 
 class ThreadList(Protocol):
@@ -154,6 +177,10 @@ class ThreadList(Protocol):
     @property
     def all(self) -> Sequence[ThreadInfo]:
         """The living threads, in order of id."""
+
+    @property
+    def is_held_still(self) -> bool:
+        """Whether the OS threads that were given keep any others from changing the heap."""
 
 
 class ThreadAccess(Protocol):

@@ -13,7 +13,7 @@ from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.render.progress import Meter
 from gdb_ext.targets import cpu_clock
 from gdb_ext.targets.live import ProcessEndedError
-from gdb_ext.targets.stop_guard import stop_guard
+from gdb_ext.targets.pausing.stop_guard import stop_guard
 
 _SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 

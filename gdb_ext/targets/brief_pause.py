@@ -18,9 +18,10 @@ from typing import TypeVar
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.targets.free_memory import available_memory
 from gdb_ext.targets.images import joined, unchanging_bytes
 from gdb_ext.targets.live import Held, LiveProcess
-from gdb_ext.targets.memory_copy import MemoryCopy, available_memory, size_of_copy
+from gdb_ext.targets.memory_copy import MemoryCopy, size_of_copy
 
 Result = TypeVar("Result")
 

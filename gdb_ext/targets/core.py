@@ -24,12 +24,15 @@ from gdb_ext.targets.core_files import (
     is_same_file,
     path_by_build_id,
 )
-from gdb_ext.targets.images import joined, open_image, unchanging_bytes
+from gdb_ext.targets.images import joined, open_image, open_vdso, unchanging_bytes
+from gdb_ext.targets.x86_64.vector_state import vectors_in
 from gdb_ext.text import decode
 
 _NT_PRSTATUS, _NT_AUXV, _NT_FILE, _NT_SIGINFO = 1, 6, 0x46494C45, 0x53494749
 _NT_PRPSINFO, _PROCESS_ID = 3, 24  # struct elf_prpsinfo in sys/procfs.h.
-_AT_ENTRY = 9
+_NT_FPREGSET = 2
+_AT_ENTRY, _AT_SYSINFO_EHDR = 9, 33
+_MAX_VDSO_SIZE = 1 << 20
 _WRITABLE = 2
 _STATUS_THREAD, _STATUS_REGISTERS = 32, 112  # struct elf_prstatus in sys/procfs.h.
 _UNPACKERS = {
@@ -57,6 +60,8 @@ class Core:
         self._pid = 0
         self.problems: list[str] = []
         self.threads: dict[int, Registers] = {}
+        self._vector_states: dict[int, bytes] = {}
+        self._vdso_start = 0
         executable = open_image(binary, say, sysroot)
         _refuse_compressed(path)
         self._elf = elf = Elf(path)
@@ -84,7 +89,16 @@ class Core:
         if main.bias % PAGE or not is_same_file(main, own, self._from_core):
             raise InspectError(f"{path} is not a core of {binary}")
         libraries = (self._library(*each) for each in self._files.items() if each[1] is not own)
-        self.program = Program([main, *filter(None, libraries)])
+        self.program = Program([main, *filter(None, [*libraries, self._vdso()])])
+
+    def all_registers(self, thread: int) -> Registers:
+        """Return a thread's registers, the vector registers among them."""
+        return {**self.threads[thread], **vectors_in(self._vector_states.get(thread, b""))}
+
+    def _vdso(self) -> Mapping | None:
+        if image := open_vdso(self._from_core(self._vdso_start, _MAX_VDSO_SIZE)):
+            return Mapping(image, self._vdso_start - image.extent.start // PAGE * PAGE)
+        return None
 
     def _read_notes(self, data: bytes) -> None:
         try:
@@ -95,7 +109,11 @@ class Core:
                     (thread,) = unpack_at("<I", note, _STATUS_THREAD)
                     self.threads[thread] = dict(zip(names, values, strict=True))
                 elif kind == _NT_AUXV:
-                    self._entry = dict(whole_rows(_PAIR, note)).get(_AT_ENTRY, 0)
+                    facts = dict(whole_rows(_PAIR, note))
+                    self._entry = facts.get(_AT_ENTRY, 0)
+                    self._vdso_start = facts.get(_AT_SYSINFO_EHDR, 0)
+                elif kind == _NT_FPREGSET and self.threads:
+                    self._vector_states[next(reversed(self.threads))] = note
                 elif kind == _NT_PRPSINFO:
                     (self._pid,) = unpack_at("<I", note, _PROCESS_ID)
                 elif kind == _NT_SIGINFO and self.threads and not self.signal:

@@ -57,6 +57,10 @@ class Ghost:
         self._deadline = time.monotonic() + _WALL_FACTOR * self._seconds
         self._granted, self._taken = max(self._bytes_left // 2, 2 * _MEGABYTE), 0
 
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._ticks_left < 0
+
     def read(self, address: int, size: int) -> bytes:
         return joined(self._read_part, address, size)
 
@@ -154,7 +158,7 @@ class Ghost:
             elif stop != signal.SIGPROF:
                 raise StoppedError(f"would crash with {signal.strsignal(stop)}")
             self._ticks_left -= stop == signal.SIGPROF
-            if self._ticks_left < 0 or time.monotonic() > self._deadline:
+            if self.is_out_of_time or time.monotonic() > self._deadline:
                 seconds, self._seconds = self._seconds, max(self._seconds / 2, _TICK)
                 raise StoppedError(f"runs for more than {seconds:.2g} s")
 
@@ -169,7 +173,7 @@ class Ghost:
                 ):
                     break
                 self._ticks_left -= stop == signal.SIGPROF
-                if self._ticks_left < 0:
+                if self.is_out_of_time:
                     break
             if stop == signal.SIGTRAP:
                 return Outcome(self._puppet.registers_at_trap(), b"")

@@ -20,10 +20,11 @@ from gdb_ext.heap.snapshot import Snapshot, filler_from
 from gdb_ext.model.heap_report import Footprint, amount
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.targets.free_memory import available_memory
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
-from gdb_ext.targets.memory_copy import MemoryCopy, available_memory, size_of_copy
-from gdb_ext.targets.stop_guard import stop_guard
+from gdb_ext.targets.memory_copy import MemoryCopy, size_of_copy
+from gdb_ext.targets.pausing.stop_guard import stop_guard
 
 _WORKING_SPACE = 1.5  # What the analysis needs beside the copy, for a heap of small objects.
 _PIECE = 16 << 20

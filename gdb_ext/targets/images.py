@@ -7,10 +7,13 @@ from collections.abc import Callable
 from gdb_ext.binary import debuginfod
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_WRITE, Elf
-from gdb_ext.errors import MemoryFaultError
+from gdb_ext.errors import BadDataError, MemoryFaultError
+from gdb_ext.index.parallel import unnamed_file
 from gdb_ext.indexing import load_index
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image, Program
+
+VDSO = "[vdso]"
 
 
 def open_image(path: str, say: Callable[[str], None], sysroot: str = "") -> Image:
@@ -28,6 +31,18 @@ def open_unindexed(path: str, sysroot: str = "") -> Image:
     image = Image(Elf(path), directories)
     image.may_download = debuginfod.is_configured()
     return image
+
+
+def open_vdso(contents: bytes) -> Image | None:
+    """Open the vDSO from memory. It has no file, and a thread that reads the clock is in it."""
+    try:
+        with open(unnamed_file(), "wb", buffering=0) as copy:
+            copy.write(contents)
+            elf = Elf(f"/proc/self/fd/{copy.fileno()}")
+    except (OSError, BadDataError):
+        return None
+    elf.path = VDSO
+    return Image(elf)
 
 
 def unchanging_bytes(program: Program, address: int, size: int) -> bytes:

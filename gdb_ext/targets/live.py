@@ -11,21 +11,19 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary.elf import PT_LOAD, Elf
 from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
-from gdb_ext.index.parallel import unnamed_file
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.targets.images import open_image
-from gdb_ext.targets.pause import Pause
+from gdb_ext.targets.images import VDSO, open_image, open_vdso
+from gdb_ext.targets.pausing.pause import Pause
+from gdb_ext.targets.pausing.sleepers import Sleepers
 from gdb_ext.targets.procfs import ENDED_STATES, Tasks, contents
 from gdb_ext.targets.ptrace import tracer_thread
-from gdb_ext.targets.sleepers import Sleepers
 from gdb_ext.text import decode
 
 _MAX_REREADS = 4
 _MAX_READ = 1 << 30
 _PAGE = 4096
 _EXECUTABLE = 1
-_VDSO = "[vdso]"
 _DELETED = " (deleted)"
 
 
@@ -225,7 +223,7 @@ class LiveProcess:
         regions = []
         for line in lines:
             fields = decode(line).split(None, 5)
-            if len(fields) == 6 and "x" in fields[1] and fields[5].startswith(("/", _VDSO)):
+            if len(fields) == 6 and "x" in fields[1] and fields[5].startswith(("/", VDSO)):
                 start, end = (int(bound, 16) for bound in fields[0].split("-"))
                 path = fields[5].replace("\\012", "\n")
                 regions.append(_Region(start, end, int(fields[2], 16), fields[4], path))
@@ -243,8 +241,11 @@ class LiveProcess:
         return None
 
     def _open(self, thread: int, region: _Region) -> Image | None:
-        if region.path == _VDSO:
-            return self._open_vdso(region)
+        if region.path == VDSO:
+            try:
+                return open_vdso(self.memory().read(region.start, region.end - region.start))
+            except MemoryFaultError:
+                return None
         path = next(filter(_is_readable, self._ways_to(thread, region)), None)
         if path is None:
             self._say(f"cannot read {region.path}, so its frames will be missing")
@@ -270,17 +271,6 @@ class LiveProcess:
             if os.readlink(f"{folder}/exe") == region.path:
                 yield f"{folder}/exe"
         yield f"/proc/{self.pid}/map_files/{region.start:x}-{region.end:x}"
-
-    def _open_vdso(self, region: _Region) -> Image | None:
-        """Open the vDSO from memory. It has no file, and a thread that reads the clock is in it."""
-        try:
-            with open(unnamed_file(), "wb", buffering=0) as copy:
-                copy.write(self.memory().read(region.start, region.end - region.start))
-                elf = Elf(f"/proc/self/fd/{copy.fileno()}")
-        except (OSError, BadDataError):
-            return None
-        elf.path = _VDSO
-        return Image(elf)
 
 
 def attach_advice(scope: int, is_root: bool) -> str:

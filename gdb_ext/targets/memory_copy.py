@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import re
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gdb_ext.targets.live import LiveProcess
+from gdb_ext.targets.procfs import amount_in
 
 _PAGE = mmap.PAGESIZE
 _PAGES_AT_ONCE = 1 << 18
@@ -18,28 +18,10 @@ _PAGES_AT_ONCE = 1 << 18
 _WRITABLE = re.compile(rb"(?m)^(\w+)-(\w+) rw.p \w+ \S+ (\d+)")
 # The top bytes of the entries in /proc/PID/pagemap, for pages that are in memory or in swap.
 _TOUCHED = re.compile(rb"[\x40-\xff]+")
-_CGROUP_FILES = (
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.current"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.usage_in_bytes"),
-)
 
 
 def size_of_copy(process: LiveProcess) -> int:
-    return _kilobytes(f"{process.folder()}/status", "RssAnon", "VmSwap") * 1024
-
-
-def available_memory() -> int:
-    """Return how much this process can take without the machine or its container running out."""
-    amounts = [_kilobytes("/proc/meminfo", "MemAvailable") * 1024]
-    for limit, used in _CGROUP_FILES:
-        with contextlib.suppress(OSError, ValueError):  # There is no such limit.
-            amounts.append(int(Path(limit).read_text()) - int(Path(used).read_text()))
-    return min(amounts)
-
-
-def _kilobytes(path: str, *fields: str) -> int:
-    rows = re.findall(rb"(?m)^(\w+):\s+(\d+) kB", Path(path).read_bytes())
-    return sum(int(amount) for name, amount in rows if name.decode() in fields)
+    return amount_in(f"{process.folder()}/status", "RssAnon", "VmSwap")
 
 
 class MemoryCopy:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from functools import cache
+from pathlib import Path
 
 from gdb_ext.text import decode
 
@@ -22,6 +23,12 @@ def contents(path: str) -> bytes:
             os.close(descriptor)
     except OSError:
         return b""
+
+
+def amount_in(path: str, *fields: str) -> int:
+    """Return the sum, in bytes, of some fields of a file that gives them in kB."""
+    rows = re.findall(rb"(?m)^(\w+):\s+(\d+) kB", Path(path).read_bytes())
+    return 1024 * sum(int(amount) for name, amount in rows if name.decode() in fields)
 
 
 class Tasks:

@@ -28,7 +28,7 @@ def test_a_loop_in_a_function_that_allocates_elsewhere(series):
     assert known.startswith("Known: ")
     assert "is running in Main.worker" in known
     assert "loop" not in known
-    assert inferred.startswith("Inferred: if ")
+    assert inferred.startswith("Inferred: ")
     assert "a loop that does not allocate: the collector is waiting for it" in inferred
 
 

@@ -103,3 +103,13 @@ def test_more_mappings_than_the_header_can_count(tmp_path):
 )
 def test_advice_on_a_refused_attach(scope, is_root, advice):
     assert advice in attach_advice(scope, is_root)
+
+
+def test_a_thread_that_was_reading_the_clock_has_its_stack(tmp_path):
+    built, core = haskell("stalls", "9.6", "-g -O1 -threaded"), tmp_path / "core"
+    start = "break Main.poll", "run clock", "delete", "break *__vdso_clock_gettime thread 1"
+    debug(built, *start, "continue", "stepi 6", f"gcore {core}")
+    done = inspect("stacks", built.binary, core)
+    assert (done.returncode, done.stderr) == (0, "")
+    main = done.stdout.partition("[main]")[2].partition("\n\n")[0]
+    assert "clock_gettime" in main and "Main.poll" in main

@@ -26,9 +26,9 @@ ORDER = {
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture inferior objfiles registration errors queries python_path version""",
     "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
-    "targets": """ghost heap_survey heap_copy brief_pause memory_copy surroundings live pause
-        attachment restarts sleepers system_calls x86_64 cpu_clock stop_guard ptrace procfs core
-        core_files images""",
+    "targets": """stalls ghost heap_survey heap_copy brief_pause memory_copy surroundings live
+        pausing core x86_64 cpu_clock ptrace free_memory procfs core_files images""",
+    "targets/pausing": "pause|attachment|stop_guard restarts sleepers system_calls",
     "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
         profiling stepping threads exceptions library values frames x86_64 rts readers names
         index_schema""",
@@ -37,8 +37,8 @@ ORDER = {
         folded_code symbol_table ownership""",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
-    "haskell/threads": """hangs deaths|sent_exceptions damage phrases mvar_holders thread
-        neighbourhood event_waits same_stack wait_text""",
+    "haskell/threads": """hangs deaths|sent_exceptions|pause_requests damage phrases mvar_holders
+        thread neighbourhood event_waits same_stack wait_text""",
     "haskell/exceptions": "filters raises type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written
@@ -77,7 +77,7 @@ ORDER = {
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents",
     "debugger/editors": "dap_requests dap_threads",
-    "targets/x86_64": "puppet|system_calls",
+    "targets/x86_64": "puppet|system_calls vector_state",
     "haskell/forcing": "inspector evaluator",
     "heap": "reporting access analysis dominators kernels graph snapshot remote_engine engines",
     "haskell/heap": "access leaks naming roots tracing",

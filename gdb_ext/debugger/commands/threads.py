@@ -12,7 +12,7 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host.console import Console
 from gdb_ext.debugger.views.thread_selection import ThreadSelection
 from gdb_ext.errors import InspectError
-from gdb_ext.model.threads import ThreadInfo, ThreadList
+from gdb_ext.model.threads import ThreadInfo, ThreadList, settled
 from gdb_ext.render.threads import cause_lines, heading, list_lines
 
 
@@ -29,13 +29,23 @@ def _without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
+def _read(selection: ThreadSelection) -> ThreadList:
+    """Read the threads, unless some that run on in non-stop mode may be changing them."""
+    running = [thread for thread in gdb.selected_inferior().threads() if thread.is_running()]
+    if gdb.selected_thread() not in running:
+        threads = selection.read()
+        if not running or threads.is_held_still:
+            return threads
+    raise InspectError("Every thread must be stopped; use `interrupt -a`.")
+
+
 def run_threads(extension: Extension, language: str, argument: str) -> None:
     if argument not in ("", "-group", "-g"):
         raise InspectError(f'The only option is "-group", not "{argument}".')
     session = extension.session
     selection = ThreadSelection(session, extension.parked, language)
     with _without_garbage_collection():
-        threads = selection.read()
+        threads = _read(selection)
         selected = selection.selected(threads)
         style, marked = session.console.style(), selected.id if selected else None
         lines = list_lines(session.program, threads.all, style, bool(argument), marked)
@@ -50,8 +60,8 @@ def run_why(extension: Extension, language: str, argument: str) -> None:
         raise InspectError("This command takes no arguments.")
     selection = ThreadSelection(extension.session, extension.parked, language)
     with _without_garbage_collection():
-        threads = selection.read()
-        causes = selection.access.explain(threads)
+        threads = _read(selection)
+        causes = settled(selection.access.explain(threads), selection.lasts)
         extension.session.console.write(cause_lines(causes, is_complete=not threads.problems))
     _raise_problems(threads)
 
@@ -63,7 +73,7 @@ def run_thread(extension: Extension, language: str, argument: str) -> None:
         return
     console = extension.session.console
     selection = ThreadSelection(extension.session, extension.parked, language)
-    threads = selection.read()
+    threads = _read(selection)
     if not first:
         selected = selection.selected(threads)
         console.write(

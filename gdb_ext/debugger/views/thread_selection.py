@@ -14,12 +14,13 @@ from gdb_ext.debugger.host.inferior import (
     frame_at_level,
     os_id,
     read_memory,
+    read_registers,
     registers_by_thread,
 )
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.parked_thread import Overlay, ParkedThread, first_parked_level
 from gdb_ext.errors import InspectError
-from gdb_ext.model.threads import Surroundings, ThreadInfo, ThreadList
+from gdb_ext.model.threads import Stall, Surroundings, ThreadInfo, ThreadList
 from gdb_ext.targets.surroundings import surroundings_of
 
 
@@ -58,14 +59,30 @@ class ThreadSelection:
         """Switch to the OS thread that runs a thread. If none does, show it as a parked thread."""
         if thread.running:
             self._parked.show(None)
-            os_threads = {os_id(each): each for each in gdb.selected_inferior().threads()}
-            os_threads[thread.running.os_thread].switch()
+            _switch_to(thread.running.os_thread)
             self._select_frame_at(thread.running.registers)
         else:
             self._parked.show(
                 Overlay(self._language, thread.id, gdb.selected_thread(), thread.trace)
             )
             frame_at_level(first_parked_level()).select()
+
+    def lasts(self, stall: Stall) -> bool | None:
+        """Return whether a thread would go on without pausing; None if that cannot be told."""
+        from gdb_ext.targets.stalls import lasts_in_copy
+
+        arch = self._session.program.arch
+        with self.kept():
+            self._parked.show(None)
+            _switch_to(stall.os_thread)
+            frame = gdb.newest_frame()
+            registers = read_registers(frame, (*arch.general, arch.flags))
+            try:
+                for name in arch.vector_registers:
+                    registers[name] = _wide_number(frame.read_register(name)["uint128"])
+            except (gdb.error, ValueError):  # This target does not tell them.
+                return None
+        return lasts_in_copy(read_memory(), registers, stall)
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
@@ -86,6 +103,16 @@ class ThreadSelection:
         while frame is not None and int(frame.read_register(sp)) < registers[sp]:
             frame = frame.older()
         (frame or gdb.newest_frame()).select()
+
+
+def _switch_to(os_thread: int) -> None:
+    threads = gdb.selected_inferior().threads()
+    next(thread for thread in threads if os_id(thread) == os_thread).switch()
+
+
+def _wide_number(value: gdb.Value) -> int:
+    """Return a number of over 64 bits, which older gdbs can print but not convert."""
+    return int(value.format_string(format="x", raw=True), 16)
 
 
 def os_threads_of(session: Session, parked: ParkedThread) -> dict[int, Registers]:

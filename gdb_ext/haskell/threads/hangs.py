@@ -9,10 +9,10 @@ from itertools import chain, islice
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.concurrency import unboxed
-from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.deaths import callback_under_unsafe_call, deaths, sent_signal
 from gdb_ext.haskell.threads.mvar_holders import Holding, holdings, waits_as_read_chan_does
+from gdb_ext.haskell.threads.pause_requests import unanswered_request
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
     Where,
@@ -26,7 +26,6 @@ from gdb_ext.haskell.threads.sent_exceptions import obstacles_to_delivery
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.threads.wait_text import structure_text
 from gdb_ext.haskell.values import references
-from gdb_ext.haskell.x86_64.registers import BASE_REG
 from gdb_ext.model.threads import Awaited, Cause, ThreadState
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
@@ -38,15 +37,6 @@ _LIMITS = Limits(elements=10, depth=3)
 
 def explain(threads: Threads) -> list[Cause]:
     return deaths(threads) or [*sent_signal(threads), *_Explainer(threads).causes()]
-
-
-def _effect(obstacle: Thread, is_collecting: bool) -> str:
-    if is_collecting:
-        return "the collector is waiting for it, and every other thread for the collector"
-    return (
-        f"no other thread can run on capability {obstacle.capability}, "
-        "and the next collection will stop them all"
-    )
 
 
 class _Explainer:
@@ -101,34 +91,11 @@ class _Explainer:
         return ((group, where) for (where, _), group in groups.items())
 
     def _obstacles(self) -> Iterator[Cause]:
-        """Yield the threads that keep the others from running.
-
-        The runtime can pause a thread only when it allocates, and never within an unsafe call.
-        """
-        sync = self._program.symbol("pending_sync")
-        is_collecting = bool(sync and self._heap.memory.word(sync))
+        """Yield the threads that keep the others from running."""
         for thread in self._by_state[ThreadState.RUNNING]:
-            if thread.running is None:
-                continue
-            if callback := callback_under_unsafe_call(self._threads, thread):
-                yield callback
-                continue
-            registers = thread.running.registers
-            if self._heap.memory.word(registers[BASE_REG] + layout.REGISTER_HEAP_LIMIT):
-                continue  # It has not been asked to pause.
-            name, effect = name_of(thread), _effect(thread, is_collecting)
-            if thread.is_in_unsafe_call:
-                doing = "is in an unsafe foreign call"
-                result = f"while {name} stays there, {effect}"
-                cure = "import that function as `safe`"
-            else:
-                # One sample cannot tell a loop from code that is about to allocate.
-                doing = "is running"
-                result = f"if {name} stays there, it is in a loop that does not allocate: {effect}"
-                cure = "build it with -fno-omit-yields"
-            where = self._where(thread)
-            yield cause(f"{name} {doing}{where}; it has been asked to pause, and has not", [thread])
-            yield cause(f"{result}; to allow a pause, {cure}", [thread], True)
+            found = callback_under_unsafe_call(self._threads, thread)
+            if found := found or unanswered_request(self._threads, thread):
+                yield found
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
         if thread.state is ThreadState.MVAR and thread.mvar_operation != "put":

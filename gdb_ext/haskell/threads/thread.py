@@ -399,6 +399,16 @@ class Threads:
         if c_frames and not c_unwinder.has_rows(self.program, c_frames[-1].pc - 1):
             self.has_lost_one = True
 
+    @property
+    def is_held_still(self) -> bool:
+        """Whether they have every capability, without which no OS thread can run or collect."""
+        running = (thread for thread in self.all if thread.state is ThreadState.RUNNING)
+        held = {thread.capability for thread in running if thread.running}
+        if not self.unwinder.threaded:
+            return bool(self.running)
+        count = self.program.symbol("n_capabilities")
+        return bool(count) and len(held) == self.heap.memory.unsigned(count, 4)
+
     def representative_of(self, thread: Thread, reason: int) -> Thread:
         try:
             return self._representatives.setdefault(

@@ -20,10 +20,11 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64 import X86_64
 from gdb_ext.errors import InspectError
 from gdb_ext.targets.ptrace import ptrace
+from gdb_ext.targets.x86_64.vector_state import VECTOR_STATE_SIZE, with_vectors
 
 # From sys/ptrace.h, asm/unistd_64.h and sys/mman.h.
 _TRACE_ME, _SINGLE_STEP, _GET_REGISTERS, _SET_REGISTERS, _EMULATE_CALLS = 0, 9, 12, 13, 31
-_SET_OPTIONS, _GET_SIGNAL_INFO = 0x4200, 0x4202
+_GET_VECTORS, _SET_VECTORS, _SET_OPTIONS, _GET_SIGNAL_INFO = 14, 15, 0x4200, 0x4202
 _DIES_WITH_TRACER, _MARKS_CALLS = 0x100000, 1
 WRITE, MMAP, MPROTECT, MUNMAP, BRK, MADVISE, SETITIMER, FUTEX = 1, 9, 10, 11, 12, 28, 38, 202
 MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
@@ -52,7 +53,7 @@ class Puppet:
         try:
             # It stops before its first instruction, so any program would do.
             self._process = subprocess.Popen(
-                ["/bin/true"],
+                ["/proc/self/exe"],
                 env={},
                 preexec_fn=_ask_to_be_traced,
                 start_new_session=True,
@@ -125,6 +126,9 @@ class Puppet:
 
     def go_to(self, registers: Registers) -> None:
         self._set({**self._blank, **registers})
+        state = ctypes.create_string_buffer(VECTOR_STATE_SIZE)
+        self._request(_GET_VECTORS, state)
+        self._request(_SET_VECTORS, with_vectors(state.raw, registers))
 
     def registers_at_trap(self) -> Registers:
         registers = self._registers()

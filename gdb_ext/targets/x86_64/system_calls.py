@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.model.memory import Memory
 from gdb_ext.targets.ptrace import set_register
 
 # From asm/unistd_64.h.
@@ -59,6 +60,8 @@ NAMES = {
 PIDFD_GETFD = 438
 ARGUMENTS = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
 _RESULT, _NUMBER = "rax", "orig_rax"
+_SYSCALL = bytes.fromhex("0f05")
+_INTERRUPTED = (-4, -512, -513, -514, -516)  # EINTR, and the ERESTART codes of linux/errno.h.
 
 
 def registers_at_call(arguments: Sequence[int], sp: int, pc: int) -> Registers:
@@ -73,6 +76,13 @@ def number_of(registers: Registers) -> int:
 
 def result_of(registers: Registers) -> int:
     return _signed(registers[_RESULT])
+
+
+def was_asleep(memory: Memory, registers: Registers) -> bool:
+    """Return whether the stop, or the dump of a core, woke a thread from a system call."""
+    if result_of(registers) not in _INTERRUPTED:
+        return False
+    return memory.read(registers[X86_64.pc] - len(_SYSCALL), len(_SYSCALL)) == _SYSCALL
 
 
 def set_result(thread: int, result: int) -> None:

@@ -11,10 +11,10 @@ import signal
 import time
 
 from gdb_ext.targets import ptrace
+from gdb_ext.targets.pausing.sleepers import IGNORED_BY_DEFAULT, Sleep, Sleepers
+from gdb_ext.targets.pausing.system_calls import Risk
 from gdb_ext.targets.procfs import Tasks
 from gdb_ext.targets.ptrace import Stop
-from gdb_ext.targets.sleepers import IGNORED_BY_DEFAULT, Sleep, Sleepers
-from gdb_ext.targets.system_calls import Risk
 from gdb_ext.targets.x86_64.system_calls import NAMES, number_of, result_of, set_result
 
 # ERESTARTNOHAND in linux/errno.h. The kernel then makes the call again, unless a signal handler

@@ -15,11 +15,11 @@ from collections.abc import Callable, Collection
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.targets import ptrace
 from gdb_ext.targets.cpu_clock import CpuClock
+from gdb_ext.targets.pausing.restarts import Restarts
+from gdb_ext.targets.pausing.sleepers import Sleep, Sleepers
+from gdb_ext.targets.pausing.system_calls import RESUMED, Risk
 from gdb_ext.targets.procfs import ENDED_STATES, Tasks
 from gdb_ext.targets.ptrace import Stop
-from gdb_ext.targets.restarts import Restarts
-from gdb_ext.targets.sleepers import Sleep, Sleepers
-from gdb_ext.targets.system_calls import RESUMED, Risk
 
 _STOP_SECONDS = 2.0  # How long a thread in uninterruptible sleep is waited for.
 _TRANSFER_SECONDS = 0.05  # How long a thread that may be in a transfer is given to go to sleep.

@@ -8,8 +8,8 @@ import os
 import struct
 from collections.abc import Iterator
 
+from gdb_ext.targets.pausing.restarts import Restarts
 from gdb_ext.targets.ptrace import ANY_THREAD, PEEK, STOPPING, Stop, ptrace, seize
-from gdb_ext.targets.restarts import Restarts
 
 # From sys/ptrace.h.
 _CONTINUE, _GET_SIGNAL_INFO, _LISTEN = 7, 0x4202, 0x4208

@@ -13,8 +13,8 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
+from gdb_ext.targets.pausing.system_calls import Cost, Risk, cost_of_stop
 from gdb_ext.targets.procfs import Tasks
-from gdb_ext.targets.system_calls import Cost, Risk, cost_of_stop
 from gdb_ext.targets.x86_64.system_calls import NAMES, registers_at_call
 
 IGNORED_BY_DEFAULT = (signal.SIGURG, signal.SIGWINCH)
