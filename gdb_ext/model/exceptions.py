@@ -32,7 +32,7 @@ class Raise(NamedTuple):
     thread: int  # Its id; zero in a language without numbered threads.
     is_asynchronous: bool
     is_uncaught: bool
-    is_rethrow: bool
+    is_rethrow: bool  # Whether it is known to be one.
     trace: Trace  # Of the first raise, if this is a rethrow.
     # If the exception reports a thunk that needs itself: the code of the thunks in that cycle,
     # which is empty if they were not seen in time. None for any other exception.
@@ -42,6 +42,8 @@ class Raise(NamedTuple):
     notes: tuple[str, ...] = ()  # If there are any, they take the place of the nearest frame.
     # The runtime gives up. Every catchpoint stops for that, as the process is about to end.
     is_fatal: bool = False
+    # The trace is of an earlier raise, which is only inferred to be of the same exception.
+    has_inferred_origin: bool = False
 
 
 def fatal_error(message: str = "", *notes: str) -> Raise:

@@ -40,8 +40,10 @@ def raise_lines(
         yield "  this thread only happened to be told; `hs heap` says what fills the heap"
     if found.cycle is not None:
         yield _cycle_line(program, found.cycle, style)
-    if found.is_rethrow or found.is_asynchronous:
-        if found.is_rethrow:
+    if found.is_rethrow or found.has_inferred_origin or found.is_asynchronous:
+        if found.has_inferred_origin:
+            yield "It is inferred to be a rethrow of the one that was raised here:"
+        elif found.is_rethrow:
             yield "It was first raised here, and handlers have rethrown it:"
         else:
             yield f"Thread {found.thread} is here:"

@@ -39,7 +39,7 @@ ORDER = {
     "haskell/stepping": "plans returned_value",
     "haskell/threads": """hangs deaths|sent_exceptions|pause_requests damage phrases mvar_holders
         thread neighbourhood event_waits same_stack wait_text""",
-    "haskell/exceptions": "filters raises type_and_message boundary evidence",
+    "haskell/exceptions": "filters raises rethrows type_and_message boundary evidence",
     "haskell/library": "arrays|concurrency|formats containers base sequences registry",
     "haskell/values": """references holding inspector program_cache constructors typed written
         declarations runtime_objects dictionaries top_level liveness closure recorded_types

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.exceptions import rethrows
 from gdb_ext.haskell.exceptions.boundary import Boundary
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
 from gdb_ext.haskell.frames.collecting import gives_up
@@ -24,7 +25,7 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.exceptions import Raise, fatal_error
+from gdb_ext.model.exceptions import Raise, Raised, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace, Tracer
 
@@ -32,6 +33,7 @@ MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
 _MAX_FRAMES_SEARCHED = 400
 _MAX_PARTS = 6
+_MAX_RAISES_KEPT = 16  # For each thread.
 _MAX_C_FRAMES = 64
 
 
@@ -39,12 +41,14 @@ class _Seen(NamedTuple):
     found: Raise
     collections: int  # Until then.
     handlers: int  # On the stack.
+    shape: rethrows.Shape
 
 
 class History(NamedTuple):
     """What has been seen in one process, by thread id."""
 
-    last_raises: dict[int, _Seen]
+    # Those that may yet be rethrown, oldest first. A handler can raise and catch others.
+    raises: dict[int, list[_Seen]]
     cycles: dict[int, tuple[int, ...]]
 
 
@@ -87,36 +91,48 @@ class Watcher:
         inspector, handlers = self._inspector(memory), _count_handlers(frames)
         is_uncaught = handlers <= 1  # Every thread starts inside one.
         exception, boundary = inspector.closure(pointer), Boundary(inspector, frames)
-        seen = self.history.last_raises.get(number)
+        kept = self.history.raises.setdefault(number, [])
         # A rethrow has used up a handler. Two raises of a constant can share the same object too.
         # From 9.12 on, though, a handler runs under a catch frame of its own.
         own_frame = stopped.heap.layout.version >= layout.FIRST_WITH_GUARDED_HANDLERS
-        may_be_rethrow = (
-            seen and not is_asynchronous and handlers < max(seen.handlers + own_frame, 2)
-        )
-        is_handling = is_masked(stopped.heap, thread)
-        if (
+        candidates = [
             seen
-            and may_be_rethrow
-            and collections == seen.collections
-            and _is_same(exception, seen.found, is_handling)
-        ):
-            last = seen.found
-            is_escaping = last.is_programs and not boundary.has_own_handler
-            found = last._replace(pointer=pointer, is_rethrow=True, is_asynchronous=False)
-            found = found._replace(
-                is_uncaught=is_uncaught, is_escaping=is_escaping or last.is_escaping
-            )
-            self.history.last_raises[number] = _Seen(found, collections, handlers)
+            for seen in reversed(kept)
+            if not is_asynchronous and handlers < max(seen.handlers + own_frame, 2)
+        ]
+        is_handling = is_masked(stopped.heap, thread)
+
+        def note(found: Raise) -> None:
+            # One that was raised under more handlers can no longer be rethrown.
+            kept[:] = [seen for seen in kept[1 - _MAX_RAISES_KEPT :] if seen.handlers <= handlers]
+            kept.append(_Seen(found, collections, handlers, rethrows.shape_of(exception)))
+
+        def rethrow_of(first: Raise) -> Raise:
+            is_escaping = first.is_programs and not boundary.has_own_handler
+            found = first._replace(pointer=pointer, is_asynchronous=False, is_uncaught=is_uncaught)
+            note(found._replace(is_escaping=is_escaping or first.is_escaping))
             # Report it as uncaught only once, though the runtime raises it again to deliver it.
             return found._replace(
-                is_uncaught=is_uncaught and not last.is_uncaught,
-                is_escaping=is_escaping and not last.is_escaping,
+                is_uncaught=is_uncaught and not first.is_uncaught,
+                is_escaping=is_escaping and not first.is_escaping,
             )
-        trace = Trace(MAX_FRAMES_KEPT)
-        trace.add_batches(self._unwinder.batches_of(stopped.heap, frames))
+
+        for seen in candidates:
+            trusts_constants = is_handling and seen is kept[-1]
+            if seen.collections == collections:
+                if rethrows.is_same(exception, seen.found.pointer, trusts_constants):
+                    return rethrow_of(seen.found._replace(is_rethrow=True))
         describer = self._inspector(given)
         described = describe(describer, describer.closure(pointer))
+        for seen in candidates:
+            if _seems_rethrown(exception, described, seen, collections, is_handling):
+                return rethrow_of(
+                    seen.found._replace(
+                        exception=described, is_rethrow=False, has_inferred_origin=True
+                    )
+                )
+        trace = Trace(MAX_FRAMES_KEPT)
+        trace.add_batches(self._unwinder.batches_of(stopped.heap, frames))
         cycle = self.history.cycles.pop(number, ()) if LOOP_TYPE in described.types else None
         # A tail call leaves no frame, but the exception itself may be of the program's making.
         is_programs = not is_asynchronous and (boundary.is_under_program or _is_own(exception))
@@ -125,8 +141,19 @@ class Watcher:
             is_programs=is_programs,
             is_escaping=is_programs and not boundary.has_own_handler,
         )
-        self.history.last_raises[number] = _Seen(found, collections, handlers)
+        note(found)
         return found
+
+
+def _seems_rethrown(
+    exception: Closure, described: Raised, seen: _Seen, collections: int, is_handling: bool
+) -> bool:
+    """Return whether an exception is likely to be an earlier one, though that cannot be proved."""
+    if seen.collections == collections:
+        return rethrows.is_same(exception, seen.found.pointer, is_handling)
+    types = seen.found.exception.types
+    same_type = not types or not described.types or not set(types).isdisjoint(described.types)
+    return rethrows.may_have_moved(exception, seen.shape, is_handling, same_type)
 
 
 def _is_own(exception: Closure) -> bool:
@@ -179,27 +206,3 @@ def _top_level_cycle(stopped: StoppedThread) -> tuple[int, ...]:
         if hole == awaited:
             return tuple(reversed(found))
     return ()
-
-
-def _is_same(exception: Closure, last: Raise, is_handling: bool) -> bool:
-    """Return whether this is the last exception again, or a wrapper around what that held.
-
-    A constant may be raised again from anywhere, so it counts only within a handler.
-    """
-
-    def is_evidence(closure: Closure) -> bool:
-        mapping_at = exception.inspector.program.mapping_at
-        return is_handling or not (mapping_at(closure.pointer) or mapping_at(closure.address))
-
-    try:
-        earlier = exception.at(last.pointer)
-        if exception.address == earlier.address:
-            return is_evidence(earlier)
-        # No handler has evaluated it, so none can have rethrown it.
-        if earlier.table.type in THUNKS:
-            return False
-        payload = earlier.fields[-1:] if earlier.constructor else []
-        held = {each.address for each in (exception, *references.held_by(exception))}
-        return any(each.address in held and is_evidence(each) for each in (earlier, *payload))
-    except BadDataError:
-        return False

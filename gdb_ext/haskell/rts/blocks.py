@@ -59,6 +59,13 @@ def used_parts(memory: Memory, heap: range) -> list[range]:
     return parts
 
 
+def has_survived(memory: Memory, address: int) -> bool:
+    """Return whether a heap object is older than the last collection."""
+    descriptor = address & -MEGABLOCK | address % MEGABLOCK // BLOCK * DESCRIPTOR
+    flags = memory.unsigned(descriptor + layout.BLOCK_FLAGS, 2)
+    return bool(flags & (layout.BLOCK_EVACUATED | layout.BLOCK_NONMOVING))
+
+
 def first_generation(memory: Memory) -> int:
     """Return the youngest generation, or zero. Every block in use points to its own."""
     for generation in _generations_of_blocks(memory):

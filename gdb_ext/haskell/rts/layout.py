@@ -71,7 +71,7 @@ MEGABLOCK, BLOCK, DESCRIPTOR = 1 << 20, 4096, 64
 FIRST_BLOCK = 4  # The descriptors take up those before it.
 BLOCK_START, BLOCK_FREE, BLOCK_LINK, BLOCK_GENERATION = 0, 8, 16, 32
 BLOCK_FLAGS, BLOCK_COUNT = 46, 48
-BLOCK_PINNED = 4
+BLOCK_EVACUATED, BLOCK_PINNED, BLOCK_NONMOVING = 1, 4, 1024
 
 # CostCentreStack and CostCentre in rts/prof/CCS.h. The texts are a label, a module and a span.
 COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
