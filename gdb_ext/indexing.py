@@ -92,6 +92,7 @@ def symbol_file(image: Image, progress: Callable[[float], None] = lambda fractio
         image.language.dwarf_language,
         image.language.value_type,
         image.language.variable_namer(image),
+        image.language.stamping(image),
         with_unwind_rows=image.debug is not image.elf,
         orders_by_start=image.orders_by_start,
         progress=progress,

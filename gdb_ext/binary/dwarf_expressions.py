@@ -8,10 +8,12 @@ from gdb_ext.binary import leb128
 
 DEREF, DUP, DROP, SWAP = b"\x06", b"\x12", b"\x13", b"\x16"
 AND, MINUS, OR, PLUS, SHIFT_LEFT, SHIFT_RIGHT = b"\x1a", b"\x1c", b"\x21", b"\x22", b"\x24", b"\x25"
+TIMES, SHIFT_RIGHT_SIGNED = b"\x1e", b"\x26"
 EQUAL, GREATER_OR_EQUAL, LESS = b"\x29", b"\x2a", b"\x2d"
 STACK_VALUE = b"\x9f"  # What is on top is the value, and not its address.
 _CONSTANT, _BRANCH, _SKIP, _LITERAL = 0x11, 0x28, 0x2F, 0x30
 _REGISTER, _BASE_REGISTER, _PIECE, _DEREF_SIZE, _CALL = 0x90, 0x92, 0x93, 0x94, 0x99
+_ADDRESS, _BIT_PIECE, _CONVERT, _REINTERPRET = 0x03, 0x9D, 0xA8, 0xA9
 _LITERALS = range(32)
 
 
@@ -19,6 +21,11 @@ def constant(number: int) -> bytes:
     if number in _LITERALS:
         return bytes([_LITERAL + number])
     return bytes([_CONSTANT]) + leb128.encode_signed(number)
+
+
+def address(linked_at: int) -> bytes:
+    """Push an address, which the debugger relocates."""
+    return struct.pack("<BQ", _ADDRESS, linked_at)
 
 
 def plus(number: int) -> bytes:
@@ -41,6 +48,20 @@ def register_plus(register: int, offset: int = 0) -> bytes:
 def piece(size: int) -> bytes:
     """Take the location on top as the value's next bytes. With none, they are optimised out."""
     return bytes([_PIECE]) + leb128.encode_unsigned(size)
+
+
+def bit_piece(bits: int) -> bytes:
+    return bytes([_BIT_PIECE, bits, 0])
+
+
+def convert(base_type: int) -> bytes:
+    """Convert the number on top to the type with that entry. This is from DWARF 5."""
+    return bytes([_CONVERT]) + leb128.encode_unsigned(base_type)
+
+
+def reinterpret(base_type: int = 0) -> bytes:
+    """Give the bits on top another type of the same size, by default that of an address."""
+    return bytes([_REINTERPRET]) + leb128.encode_unsigned(base_type)
 
 
 def call(entry: int) -> bytes:

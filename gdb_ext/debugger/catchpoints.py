@@ -97,7 +97,7 @@ class Catchpoints:
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
         self.to_report, value_type = self._current, language_named(self._language).value_type
-        exception = typed_value(value_type, self._current.pointer)
+        exception = typed_value(self._session, value_type, self._current.pointer)
         gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
         return True
 

@@ -12,6 +12,11 @@ import gdb.unwinder
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.debugger.catch_condition import caught_by
+from gdb_ext.debugger.expressions.assignments import Assignments
+from gdb_ext.debugger.expressions.conditions import Conditions
+from gdb_ext.debugger.expressions.convenience import keep_assignable
+from gdb_ext.debugger.expressions.dprintf import Dprintfs
+from gdb_ext.debugger.expressions.watchpoints import Watchpoints
 from gdb_ext.debugger.host import python_path, queries
 from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.host.false_hits import FalseHits
@@ -23,7 +28,7 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
-from gdb_ext.debugger.views import frame_search, printf
+from gdb_ext.debugger.views import frame_search
 from gdb_ext.debugger.views.forced_conditions import ForcedConditions
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import PrinterLookup
@@ -59,7 +64,6 @@ class Extension:
         self._handover = Handover()
         self._stepping: StepController | None = None
         self._catchpoints: dict[str, Catchpoints] = {}
-        self._has_own_printf = False
         self._stacks_at_exit: dict[str, StackAtExit] = {}
         self._said: set[tuple[str, str]] = set()
 
@@ -95,9 +99,6 @@ class Extension:
         image.orders_by_start = ORDERS_BLOCKS_BY_START
         index = load_index(image, language, say, may_delegate=True)
         self.session.add_image(objfile, image)
-        if index.facts["has_named_variables"] and not self._has_own_printf:
-            self._has_own_printf = True
-            printf.register(self.session)
         findings = language.findings(image)
         is_outranked = False
         if debug_file and not self._debug_files.schedule(objfile, elf, debug_file):
@@ -113,6 +114,7 @@ class Extension:
         location = language.teardown_location
         if location in index.facts["symbols"] and location not in self._stacks_at_exit:
             self._stacks_at_exit[location] = StackAtExit(self.session, language)
+        self.dprintfs.update()
         self._say_once(image, findings)
 
     def _activate(self) -> None:
@@ -122,13 +124,19 @@ class Extension:
         avoid_displaced_stepping()
         unwinder = StackUnwinder(session, self._handover, self.parked)
         gdb.unwinder.register_unwinder(None, unwinder, replace=True)
-        gdb.printing.register_pretty_printer(None, PrinterLookup(session), replace=True)
+        keep_assignable(session.errors, self._hooks)
+        session.kept.follow_runs()
+        printers = PrinterLookup(session, Assignments(session.errors, self._hooks))
+        gdb.printing.register_pretty_printer(None, printers, replace=True)
         self._breakpoints = BreakpointKeeper(session, self._handover)
         self._false_hits = FalseHits(session.errors, session.registers)
         self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
         self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
-        self._variable_advice = VariableAdvice(session, self._hooks)
-        self._conditions = ForcedConditions(session)
+        self._variable_advice = VariableAdvice(session, self._hooks, printers, self._is_stepping)
+        self._conditions = Conditions(session)  # It must see a condition before that is wrapped.
+        self._forced_conditions = ForcedConditions(session)
+        self._watchpoints = Watchpoints(session, self._hooks)
+        self.dprintfs = Dprintfs(session, self._hooks)
         frame_search.register(session)
         for command in ("backtrace", "frame", "up"):  # A script has no prompt.
             self._hooks.before(command, unwinder.mend_interrupted)

@@ -14,6 +14,8 @@ from gdb_ext.debugger.host.console import Console
 from gdb_ext.debugger.host.errors import Errors
 from gdb_ext.debugger.host.inferior import read_memory, read_registers
 from gdb_ext.debugger.host.objfiles import given_path_of, open_elf, path_of
+from gdb_ext.debugger.host.words import key_in
+from gdb_ext.debugger.kept_values import KeptValues
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import C_REAL_SIZES
 from gdb_ext.languages import languages_in
@@ -36,7 +38,9 @@ class Session:
         self.errors = errors
         self.console = Console()
         self.value_types: set[str] = set()  # The names of the types that a language prints.
+        self.pointer_types: set[str] = set()  # Those of them whose words have a stamp.
         self.last_read_frame: gdb.Frame | None = None  # Where a variable was last looked for.
+        self.kept = KeptValues(errors, self._stamp, self.is_ours)
         self._images: dict[gdb.Objfile, Image | None] = {}
         self._loaded: dict[gdb.Progspace | None, Loaded] = {}
         events = gdb.events
@@ -62,6 +66,7 @@ class Session:
         self._images[objfile] = image
         self.value_types |= set(image.index.facts["type_names"]) - C_REAL_SIZES.keys()
         self.value_types.add(image.language.value_type)
+        self.pointer_types |= image.language.pointer_types
         self._forget()
 
     def _current(self) -> Loaded:
@@ -91,6 +96,20 @@ class Session:
         from gdb_ext.debugger.forcing import Forcing
 
         return Forcing(lambda: self.program)
+
+    def _stamp(self) -> int:
+        for runtime in self.runtimes.values():
+            if runtime.variables:
+                return runtime.variables.stamp(read_memory())
+        return 0
+
+    def is_ours(self, value: gdb.Value) -> bool:
+        """Return whether a value is of one of the languages' types."""
+        return self.is_our_type(value.type)
+
+    def is_our_type(self, of: gdb.Type) -> bool:
+        is_named = of.code == gdb.TYPE_CODE_TYPEDEF
+        return is_named and (of.name in self.value_types or bool(key_in(of)))
 
     def memory_for_values(self) -> Memory:
         """Return memory in which thunks are evaluated, if the user has asked for that."""

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME
-from gdb_ext.haskell.names.labels import RAISE_TARGET, VALUE_TYPE
+from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 
 if TYPE_CHECKING:
+    from gdb_ext.index.named_variables import Stamping
     from gdb_ext.index.symbol_file import VariableNamer
     from gdb_ext.model.profile import Profiling
 
@@ -24,6 +25,7 @@ class Haskell:
     name = LANGUAGE_NAME
     dwarf_language = 0x18
     value_type = VALUE_TYPE
+    pointer_types = POINTER_TYPES
     lexer = "haskell"
     raise_location = RAISE_TARGET
     teardown_location = ""
@@ -61,6 +63,12 @@ class Haskell:
         from gdb_ext.haskell.variables.describing import Describer
 
         return Describer(image).describe
+
+    def stamping(self, image: Image) -> Stamping:
+        from gdb_ext.haskell.variables.stamps import stamping_code
+        from gdb_ext.index.named_variables import Stamping
+
+        return Stamping(self.pointer_types, stamping_code(image))
 
     def source_lines(self, path: str) -> list[str] | None:
         from gdb_ext.haskell.readers.source_text import read_haskell

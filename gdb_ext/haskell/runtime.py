@@ -5,7 +5,7 @@ A backtrace needs only the unwinder, so the other rooms are imported when they a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import takewhile
@@ -17,7 +17,7 @@ from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, is_haskell
 from gdb_ext.haskell.rts import layout
-from gdb_ext.haskell.x86_64.registers import BASE_REG
+from gdb_ext.haskell.x86_64.registers import BASE_REG, HP
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Frame, Segment, Site
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import Cause, Surroundings, ThreadList
     from gdb_ext.model.values import Value
-    from gdb_ext.model.variables import FrameView, Reading
+    from gdb_ext.model.variables import Contents, Origins, Reading
 
 _MAY_BE_FREED = "uncertain: the collector may have freed this value since it was computed"
 
@@ -232,20 +232,21 @@ class _Names:
 
 
 class _Variables:
+    heap_pointer = HP
+
     def __init__(self, runtime: HaskellRuntime) -> None:
         self._runtime = runtime
 
-    def read(
-        self,
-        memory: Memory,
-        key: str,
-        contents: list[float],
-        frame_with: Callable[[int], FrameView | None],
-    ) -> Reading:
+    def read(self, memory: Memory, key: str, contents: Contents, origins: Origins) -> Reading:
         from gdb_ext.haskell.variables.reading import VariableReader
 
         inspector = self._runtime.inspector(memory)
-        return VariableReader(inspector, self._runtime.cache, frame_with).read(key, contents)
+        return VariableReader(inspector, self._runtime.cache, origins).read(key, contents)
+
+    def stamp(self, memory: Memory) -> int:
+        from gdb_ext.haskell.variables.stamps import current_stamp
+
+        return current_stamp(self._runtime.program, memory)
 
     def advice(self, address: int) -> str:
         place = self._runtime.program.place(address)

@@ -138,7 +138,6 @@ class IndexBuilder(TablesBuilder):
         # Start, end, and the variables there. All of a scope must have one source name.
         self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
         self.more_types: set[str] = set()  # Those of words that no variable holds.
-        self.has_named_variables = False
         self._warnings: list[str] = []
         self._unusable_sources: dict[str, int] = {}
 
@@ -174,7 +173,6 @@ class IndexBuilder(TablesBuilder):
                 unusable_sources=self._unusable_sources,
                 symbols=self.symbols,
                 type_names=type_names,
-                has_named_variables=self.has_named_variables,
                 language=facts,
             )
         )

@@ -18,6 +18,7 @@ class Entry(IntEnum):
     BARE_UNIT = auto()
     MARKER = auto()
     FUNCTION = auto()
+    TARGET = auto()  # A function that gdb finds by name, and must not call as if it were C.
     SCOPE = auto()  # A function with variables.
     SCATTERED_SCOPE = auto()
     BLOCK = auto()
@@ -27,9 +28,9 @@ class Entry(IntEnum):
     MOVING_ARGUMENT = auto()  # It has a list of locations.
     MOVING_LOCAL = auto()
     NUMBER = auto()
+    NARROW_NUMBER = auto()  # Only its low bits count.
     NAMED_NUMBER = auto()
     TYPEDEF = auto()
-    REFERENCE = auto()
     STRUCTURE = auto()
     MEMBER = auto()
     PROCEDURE = auto()
@@ -45,6 +46,8 @@ _LOCATION = (dwarf.AT_LOCATION, dwarf.FORM_EXPRLOC)
 _LOCATIONS = (dwarf.AT_LOCATION, dwarf.FORM_SEC_OFFSET)
 _SIZE = (dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA1)
 _NUMBER = _SIZE, (dwarf.AT_ENCODING, dwarf.FORM_DATA1)
+_BITS = (dwarf.AT_BIT_SIZE, dwarf.FORM_DATA1)
+_CONVENTION = (dwarf.AT_CALLING_CONVENTION, dwarf.FORM_DATA1)
 _POSITION = (dwarf.AT_DATA_MEMBER_LOCATION, dwarf.FORM_DATA2)
 # The tag of each, whether it has children, and its attributes.
 _SHAPES = {
@@ -52,6 +55,7 @@ _SHAPES = {
     Entry.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
     Entry.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
     Entry.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
+    Entry.TARGET: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS, _CONVENTION)),
     Entry.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
     Entry.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
     Entry.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
@@ -61,9 +65,9 @@ _SHAPES = {
     Entry.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
     Entry.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
     Entry.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
+    Entry.NARROW_NUMBER: (dwarf.TAG_BASE_TYPE, False, (*_NUMBER, _BITS)),
     Entry.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
     Entry.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
-    Entry.REFERENCE: (dwarf.TAG_REFERENCE_TYPE, False, (_TYPE, _SIZE)),
     Entry.STRUCTURE: (dwarf.TAG_STRUCTURE_TYPE, True, ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA2),)),
     Entry.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
     Entry.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_expressions, leb128
 from gdb_ext.index.entries import OFFSET, RANGE, Entry, string
+from gdb_ext.index.schema import Variable
 
 _END_OF_LIST = bytes(RANGE.size)
 _EVERYWHERE = RANGE.pack(0, 1 << 40)
@@ -22,6 +24,13 @@ class Declared(NamedTuple):
     name: str
     type: int  # The offset of its entry in the unit.
     elsewhere: bytes = b""  # Its location wherever no other is given.
+
+
+class Stamping(NamedTuple):
+    """How a language's pointers get the stamp that says when they were read."""
+
+    pointer_types: frozenset[str]
+    code: bytes  # A DWARF expression that stamps the word on top.
 
 
 class Lists(NamedTuple):
@@ -57,7 +66,12 @@ class _Block:
 
 class NamedVariables:
     def __init__(
-        self, base: int, types_at: int, word_types: Mapping[str, int], repeated_stops: set[int]
+        self,
+        base: int,
+        types_at: int,
+        word_types: Mapping[str, int],
+        repeated_stops: set[int],
+        stamping: Stamping | None,
     ) -> None:
         """`base` is the unit's first address, and `types_at` the offset that `types` will have."""
         self.word_types = word_types  # Those of the index's own variables, by name.
@@ -67,6 +81,7 @@ class NamedVariables:
         self.starts: set[int] = set()  # Of the stretches that were added.
         self.repeated_stops = repeated_stops  # Each needs a block of its own.
         self.has_leaves = False  # Whether each stretch does, so that it starts last of all there.
+        self._stamping = stamping
         self._base = base
         self._types_at = types_at
         self._known: dict[bytes, int] = {}
@@ -86,9 +101,6 @@ class NamedVariables:
     def typedef(self, name: str, target: int) -> int:
         return self._entry(Entry.TYPEDEF, string(name) + OFFSET.pack(target))
 
-    def reference(self, target: int, size: int) -> int:
-        return self._entry(Entry.REFERENCE, OFFSET.pack(target) + bytes([size]))
-
     def structure(self, members: Iterable[tuple[str, int, int]]) -> int:
         """Add a structure, given the name, type and size of each member."""
         body, at = b"", 0
@@ -101,6 +113,21 @@ class NamedVariables:
         """Store an expression once. Return one that calls it."""
         entry = self._entry(Entry.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
         return dwarf_expressions.call(entry)
+
+    @cached_property
+    def stamp(self) -> bytes:
+        """An expression that stamps the pointer on top."""
+        return self.procedure(self._stamping.code) if self._stamping else b""
+
+    def location_of(self, variable: Variable) -> bytes:
+        """Return the location of one of the index's own variables.
+
+        A language that stamps its pointers gets a copy of the word, which cannot be assigned.
+        """
+        if self._stamping is None:
+            return variable.location()
+        is_pointer = variable.type_name in self._stamping.pointer_types
+        return variable.word() + self.stamp * is_pointer + dwarf_expressions.STACK_VALUE
 
     def add(
         self,

@@ -19,6 +19,8 @@ from gdb_ext.text import printable
 FOR_STEP, FOR_BREAK, FOR_LIBRARY_STEP = 1, 2, 4
 # The types of variable that gdb prints by itself. Every other type is one word.
 C_REAL_SIZES = {"double": 8, "float": 4}
+# A pointer into a language's heap takes the low bits of a word, and its stamp the rest.
+POINTER_BITS = 48
 
 
 class Origin(IntEnum):
@@ -70,6 +72,13 @@ class Variable(NamedTuple):
             return dwarf_expressions.in_register(self.register)
         return dwarf_expressions.register_plus(self.register, self.offset)
 
+    def word(self) -> bytes:
+        """Return a DWARF expression that reads it."""
+        from gdb_ext.binary import dwarf_expressions
+
+        start = dwarf_expressions.register_plus(self.register, self.offset or 0)
+        return start if self.offset is None else start + dwarf_expressions.DEREF
+
 
 class IndexFacts(TypedDict):
     """What an index stores as JSON, beside its columns."""
@@ -80,7 +89,6 @@ class IndexFacts(TypedDict):
     unusable_sources: dict[str, int]  # The paths that were tried for those, with their stamps.
     symbols: dict[str, tuple[int, int] | None]  # The address and size of some, for a quick start.
     type_names: list[str]  # Of all the variables.
-    has_named_variables: bool  # Whether the symbol file has any by their source names.
     language: Any  # Typed by the language's own index_schema.py.
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import groupby
@@ -22,10 +22,10 @@ from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.elf_writer import NewSection, write_elf
 from gdb_ext.index.entries import OFFSET, RANGE, Entry, abbreviations, string
-from gdb_ext.index.named_variables import Lists, NamedVariables
+from gdb_ext.index.named_variables import Lists, NamedVariables, Stamping
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
-from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, Variable, marker_name
+from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, POINTER_BITS, Variable, marker_name
 
 _LINE_BITS = FILE_SHIFT - COLUMN_BITS
 _LINE_MASK = (1 << _LINE_BITS) - 1
@@ -46,11 +46,12 @@ def write_symbol_file(
     language: int,
     value_type: str,
     name_variables: VariableNamer | None = None,
+    stamping: Stamping | None = None,
     with_unwind_rows: bool = False,
     orders_by_start: bool = False,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> bytes:
-    writer = _Writer(index, language, value_type, name_variables, orders_by_start)
+    writer = _Writer(index, language, value_type, name_variables, stamping, orders_by_start)
     firsts = index.unit_starts
     bounds = [*firsts, len(index.starts)]
 
@@ -82,8 +83,10 @@ class _Writer:
         language: int,
         value_type: str,
         name_variables: VariableNamer | None,
+        stamping: Stamping | None,
         orders_by_start: bool,
     ) -> None:
+        self._stamping = stamping
         self._orders_by_start = orders_by_start
         self._name_variables = name_variables
         self._index = index
@@ -110,20 +113,22 @@ class _Writer:
             lines.references.append(len(unit))
             unit += bytes(OFFSET.size) + string(file.directory)
             lines.data.extend(self._line_program(start, end, spots, file.directory))
-        named = self._add_types(unit, range(first, after))
-        self._add_functions(unit, range(first, after), named)
+        named, scopes = self._add_types(unit, range(first, after))
+        self._add_functions(unit, range(first, after), named, scopes)
         unit.append(0)
         struct.pack_into("<IHIB", unit, 0, len(unit) - 4, 4, 0, 8)
         parts = (lines, named.locations, named.ranges)
         return bytes(unit), [(bytes(data), references) for data, references in parts]
 
-    def _add_functions(self, unit: bytearray, routines: range, named: NamedVariables) -> None:
+    def _add_functions(
+        self, unit: bytearray, routines: range, named: NamedVariables, scopes: list[bytes]
+    ) -> None:
         index, first = self._index, routines.start
         start, end, entry = index.starts[first], index.ends[routines[-1]], index.entries[first]
         self._renamed.clear()
         targets = list(self._targets(start, end))
         pieces = [*self._pieces(routines), *map(self._own_name, sorted(named.repeated_stops))]
-        scopes = [*map(self._own_name, (entry, *self._renamed)), *self._scopes(start, end, named)]
+        scopes = [*map(self._own_name, (entry, *self._renamed)), *scopes]
 
         # gdb gives an address to the function that starts last, and on a tie to the one that it
         # read last. That would hide a function with variables behind the pieces within it. Before
@@ -143,29 +148,37 @@ class _Writer:
                 unit += b"".join(scopes)
                 named.write_functions(unit)
 
-    def _add_types(self, unit: bytearray, routines: range) -> NamedVariables:
-        """Add the variables' types. Those of the index's own are each one word, or a C real."""
+    def _add_types(self, unit: bytearray, routines: range) -> tuple[NamedVariables, list[bytes]]:
+        """Add the variables' types. Return the source variables, and the scopes of the others.
+
+        The types of the index's own variables are each one word, or a C real.
+        """
         start, end = self._index.starts[routines.start], self._index.ends[routines[-1]]
         words = {}
         for name in self._type_names:
             word = OFFSET.pack(len(unit))
             encoding = dwarf.ATE_FLOAT if name in C_REAL_SIZES else dwarf.ATE_SIGNED
-            unit += bytes([Entry.NUMBER, C_REAL_SIZES.get(name, 8), encoding])
+            if self._stamping and name in self._stamping.pointer_types:
+                unit += bytes([Entry.NARROW_NUMBER, 8, dwarf.ATE_UNSIGNED, POINTER_BITS])
+            else:
+                unit += bytes([Entry.NUMBER, C_REAL_SIZES.get(name, 8), encoding])
             words[name] = len(unit)
             unit += bytes([Entry.TYPEDEF]) + string(name) + word
         # The language's types would clash with C's, so they are local to a function. Its one byte
         # is the last of an instruction, where nothing is looked up.
         bare_size = len(unit)
         with _marker(unit, marker_name(routines.start), end - 1):
-            named = NamedVariables(start, len(unit), words, self._repeated_stops(start, end))
+            repeated = self._repeated_stops(start, end)
+            named = NamedVariables(start, len(unit), words, repeated, self._stamping)
             named.has_leaves = self._orders_by_start
             if self._name_variables and self._index.groups[routines.start] >= 0:
                 self._name_variables(routines, named)
+            scopes = list(self._scopes(start, end, named))  # They can add to the types.
             unit += named.types
         if not named.types:
             del unit[bare_size:]
         named.write_unlisted(unit)
-        return named
+        return named, scopes
 
     def _scopes(self, start: int, end: int, named: NamedVariables) -> Iterator[bytes]:
         index = self._index
@@ -177,7 +190,7 @@ class _Writer:
                 continue
             if number not in encoded:
                 encoded[number] = b"".join(
-                    _variable(each, named.word_types) for each in self._variable_lists[number]
+                    _variable(variable, named) for variable in self._variable_lists[number]
                 )
             name = self._name(self._name_at(low))
             yield b"%c%s%s%s\0" % (Entry.SCOPE, name, RANGE.pack(low, high), encoded[number])
@@ -191,6 +204,10 @@ class _Writer:
 
     def _function(self, name: int, start: int, end: int) -> bytes:
         return b"%c%s%s" % (Entry.FUNCTION, self._name(name), RANGE.pack(start, end))
+
+    def _target(self, name: int, address: int) -> bytes:
+        bounds = RANGE.pack(address, address + 1)
+        return b"%c%s%s%c" % (Entry.TARGET, self._name(name), bounds, dwarf.CC_NO_CALL)
 
     def _pieces(self, routines: range) -> Iterator[bytes]:
         """Yield a function for each run of spots that share a name within a routine."""
@@ -227,9 +244,9 @@ class _Writer:
             aliases = [names[number] for number in together]
             for name in aliases:
                 if name != shown:
-                    yield self._function(name, address, address + 1)
+                    yield self._target(name, address)
             if shown in aliases:
-                yield self._function(shown, address, address + 1)
+                yield self._target(shown, address)
             else:
                 self._renamed.append(address)
 
@@ -311,8 +328,8 @@ def _marker(unit: bytearray, name: str, address: int) -> Iterator[None]:
     OFFSET.pack_into(unit, sibling_at, len(unit))
 
 
-def _variable(variable: Variable, types: Mapping[str, int]) -> bytes:
-    location = variable.location()
+def _variable(variable: Variable, named: NamedVariables) -> bytes:
+    location, types = named.location_of(variable), named.word_types
     head = bytes([Entry.ARGUMENT if variable.is_argument else Entry.LOCAL]) + string(variable.name)
     return head + OFFSET.pack(types[variable.type_name]) + bytes([len(location)]) + location
 

@@ -21,6 +21,7 @@ from gdb_ext.model.frames import Site
 
 if TYPE_CHECKING:
     from gdb_ext.index.c_code import ForeignCode
+    from gdb_ext.index.named_variables import Stamping
     from gdb_ext.index.symbol_file import VariableNamer
 
 _ORIGINS = {int(origin): origin for origin in Origin}
@@ -32,6 +33,7 @@ class SourceLanguage(Protocol):
     name: str
     dwarf_language: int
     value_type: str  # The type, as for a variable, of a plain pointer into its heap.
+    pointer_types: frozenset[str]  # The types whose words have a stamp: see `model/variables.py`.
     lexer: str  # Its name in Pygments.
 
     def span(self, place: Place) -> Location | None:
@@ -39,6 +41,9 @@ class SourceLanguage(Protocol):
 
     def variable_namer(self, image: Image) -> VariableNamer | None:
         """Return what gives the symbol file an image's source variables, if it has any."""
+
+    def stamping(self, image: Image) -> Stamping | None:
+        """Return how the symbol file stamps the words of `pointer_types`, if there are any."""
 
     def source_lines(self, path: str) -> list[str] | None:
         """Return a file's lines, with the columns that the compiler counts."""

@@ -2,25 +2,47 @@
 
 The symbol file gives each such variable a typedef of a *key*: a typedef whose name tells the
 language how to read the variable's contents.
+
+gdb keeps values, as `$1` or `$kept`, while the collector moves what they point to. So the top bits
+of a pointer hold a *stamp*, which changes at each collection. Zero is no stamp.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gdb_ext.model.memory import Memory
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from gdb_ext.model.values import Value
 
 KEY_PREFIX = "fun-gdb key "
-FINGERPRINT_BITS, FINGERPRINT_SHIFT = 40, 11
+# Both bytes of a stamp have a bit that is always set, as a record's field keeps only the low one.
+STAMP_COUNT_MASK, STAMP_FIXED_BITS = 0x3FFF, 0x4001
+# Assigning to a variable writes zero bytes at this address, plus the number of such writes to come.
+ASSIGNED_ADDRESS = 0xF09DB << 44
+GONE = "gone: the program has run on, and the collector may have moved this value"
+FINGERPRINT_BITS, FINGERPRINT_FACTOR = 32, 0x5851F42D4C957F2D
 
 
-def fingerprint(slot: int, pc: int) -> int:
-    """Return a number by which a variable's contents can say which frame it was read in."""
-    return ((slot << FINGERPRINT_SHIFT) + pc) & ((1 << FINGERPRINT_BITS) - 1)
+def fingerprint(slot: int, pc: int, heap_pointer: int) -> int:
+    """Return a number by which a variable's contents can say which frame it was read in.
+
+    The heap pointer tells a frame from that of an earlier call in the same place.
+    """
+    mixed = 0
+    for part in (slot, pc, heap_pointer):
+        mixed = (mixed + part) * FINGERPRINT_FACTOR % (1 << 64)
+    return mixed >> 64 - FINGERPRINT_BITS
+
+
+class Contents(NamedTuple):
+    """What gdb holds for a source variable."""
+
+    word: int | None  # None for a number that is evaluated.
+    number: float = 0  # That number, or else the member after the word.
 
 
 class FrameView(NamedTuple):
@@ -36,19 +58,22 @@ class Reading(NamedTuple):
     doubt: str = ""  # To be shown beside it.
 
 
-class VariableAccess(Protocol):
-    def read(
-        self,
-        memory: Memory,
-        key: str,
-        contents: list[float],
-        frame_with: Callable[[int], FrameView | None],
-    ) -> Reading:
-        """Return a variable's value.
+class Origins(Protocol):
+    """Says where and when a variable's contents were read."""
 
-        `contents` has a number, the address in a reference, or the unnamed members of a structure.
-        `frame_with` finds a frame by its fingerprint.
-        """
+    def frame_with(self, wanted: int, /) -> FrameView | None: ...
+
+    def unstamped(self, word: int) -> int | None:
+        """Return a pointer without its stamp; None if the collector may have moved it since."""
+
+
+class VariableAccess(Protocol):
+    heap_pointer: str  # The register that goes into a fingerprint.
+
+    def read(self, memory: Memory, key: str, contents: Contents, origins: Origins) -> Reading: ...
+
+    def stamp(self, memory: Memory) -> int:
+        """Return the stamp of a pointer that is read now."""
 
     def advice(self, address: int) -> str:
         """Return how to get the source variables of some code that lacks them, or nothing."""

@@ -27,6 +27,7 @@ class StandardMl:
     teardown_location = layout.TEARDOWN
     lexer = "sml"
     value_type = layout.VALUE_TYPE
+    pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.sml.indexing.indexer import build_index
@@ -55,6 +56,9 @@ class StandardMl:
         return place.location
 
     def variable_namer(self, image: Image) -> None:
+        return None
+
+    def stamping(self, image: Image) -> None:
         return None
 
     def source_lines(self, path: str) -> list[str] | None:

@@ -15,16 +15,19 @@ ORDER = {
         render model index binary arch inherited errors text""",
     "cli": """main gdbinit|doctor|stacks|heap|profile|addr2line|demangle|specialisations
         target_options addr2line_answers launcher messages""",
-    "debugger": """bootstrap commands editors extension catchpoints stepping views symbols
-        catch_condition session forcing host""",
-    "debugger/commands": "table heap backtrace|print_value|info|catch|threads|set_breakpoint|step",
+    "debugger": """bootstrap commands editors extension catchpoints stepping views expressions
+        symbols catch_condition session kept_values forcing host""",
+    "debugger/commands": """table heap
+        backtrace|print_value|printf|info|catch|threads|set_breakpoint|step""",
+    "debugger/expressions": """dprintf conditions watchpoints assignments convenience library_names
+        syntax""",
     "debugger/stepping": "controller takeover steps stepper line_starts traps",
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
-        printf variable_advice forced_conditions pretty_printers source_variables backtrace
+        variable_advice forced_conditions pretty_printers source_variables backtrace
         source_lines stack_at_exit""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
-        capture inferior objfiles registration errors queries python_path version""",
+        capture dprintfs words inferior objfiles registration errors queries python_path version""",
     "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
     "targets": """stalls ghost heap_survey heap_copy brief_pause memory_copy surroundings live
         pausing core x86_64 cpu_clock ptrace free_memory procfs core_files images""",
@@ -60,8 +63,8 @@ ORDER = {
         profile_kind stubs""",
     "sml/readers": "runtime_tables source_nests source_handlers",
     "sml/rts": "stack instance heap stack_top layout",
-    "render": """heap flame_graph exceptions threads backtrace folding value excerpt findings
-        progress style""",
+    "render": """heap flame_graph exceptions threads backtrace folding comparison value excerpt
+        findings progress style""",
     "model": """language heap_report variables profile exceptions sandbox threads describe trace
         stepping c_message c_unwinder image frames memory values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
@@ -75,7 +78,7 @@ ORDER = {
         readers""",
     "compiler/x86_64": "machine",
     "compiler/readers": "hie cmm core assembly interface",
-    "haskell/variables": "reading describing same_call gdb_types scopes contents",
+    "haskell/variables": "reading describing same_call gdb_types scopes contents pieces stamps",
     "debugger/editors": "dap_requests dap_threads",
     "targets/x86_64": "puppet|system_calls vector_state",
     "haskell/forcing": "inspector evaluator",

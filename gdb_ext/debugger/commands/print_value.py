@@ -6,15 +6,18 @@ import re
 
 import gdb
 
+from gdb_ext.debugger.expressions.library_names import library_with, selected_place
 from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.words import key_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views import pretty_printers
 from gdb_ext.debugger.views.forced_conditions import evaluate_forced
-from gdb_ext.debugger.views.source_variables import key_of
-from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.values import Atom, Known, Limits, Number, Stored, Value, select_part
+from gdb_ext.model.values import Atom, Known, Limits, Stored, Value, select_part
+from gdb_ext.render.comparison import COMPARED, is_number, shows_as
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
@@ -22,7 +25,6 @@ _SELECTOR = re.compile(r"(.+)\.([\w']+)")
 _NAME = re.compile(r"[^\W\d][\w']*#*|[!#%&*+/<=>?@\\^|~-]+")
 _OPTION = re.compile(r"-c(?:aptured)?\s+")
 _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
-_CONDITION_LIMITS = Limits(elements=10_000, depth=100)
 
 
 class Evaluator:
@@ -63,6 +65,10 @@ class Evaluator:
         raise InspectError(failure)
 
     def _from_expression(self, text: str) -> Value:
+        if _NAME.fullmatch(text) and selected_place(self._session):
+            block = gdb.block_for_pc(gdb.selected_frame().pc())
+            if library_with(self._session, text, block):
+                raise gdb.error(f'No symbol "{text}" in current context.')
         value = _variable_named(text)
         value = gdb.parse_and_eval(text) if value is None else value
         if value.type.code == gdb.TYPE_CODE_FUNC:  # It is one of the names that `break` takes.
@@ -104,7 +110,7 @@ def _print(session: Session, language: str, argument: str, memory: Memory) -> No
     value, limits = evaluator.evaluate(expression), pretty_printers.limits()
     text = show(value, limits._replace(captured=True) if option else limits)
     if isinstance(value, Stored) and not evaluator.is_forcing:
-        text = f"${gdb.add_history(pretty_printers.as_gdb_value(value))} = {text}"
+        text = f"${gdb.add_history(pretty_printers.as_gdb_value(session, value))} = {text}"
     notes = [evaluator.caution]
     if names := evaluator.runtime.names:
         notes.append(names.origin_of(evaluator.memory, value))
@@ -135,8 +141,8 @@ def call_value(
     for field in fields:
         found = select_part(found, field.string() if _is_text(field) else str(int(field)))
     if evaluator.is_forcing and fields:  # Only the sandbox may have that part.
-        return gdb.Value(show(found, _CONDITION_LIMITS))
-    return pretty_printers.as_gdb_value(found)
+        return pretty_printers.text_value(show(found, COMPARED))
+    return pretty_printers.as_gdb_value(extension.session, found)
 
 
 def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
@@ -152,21 +158,11 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
         session = extension.session
         value = Evaluator(session, language, session.memory_for_values()).from_gdb(given)
     if _is_text(expected):
-        return show(value, _CONDITION_LIMITS) == expected.string()
-    return _is_number(value, float(expected) if _is_real(expected) else int(expected))
-
-
-def _is_number(value: Value, expected: float) -> bool:
-    try:
-        node = value.decode(_CONDITION_LIMITS)
-    except BadDataError:
-        return False
-    if isinstance(node, Number):
-        return expected in node.readings
-    if not isinstance(node, Atom):
-        return False
-    # Any other atom that spells a number came from the user: as a string, or from their printer.
-    try:
-        return type(expected)(node.text.rstrip("#")) == expected
-    except ValueError:
-        return False
+        answer = shows_as(value, expected.string())
+    else:
+        answer = is_number(value, float(expected) if _is_real(expected) else int(expected))
+    if answer is None:
+        shown = show(value, Limits(elements=8, depth=3))
+        cure = "" if settings.is_on("force") else "; `set hs force on` evaluates thunks"
+        raise InspectError(f"$hs_is cannot tell, as the value is {shown}{cure}")
+    return answer

@@ -45,6 +45,13 @@ This is what "next" does in such a frame. N repeats it.""",
 Usage: {prefix} finish
 This is what "finish" does in such a frame.""",
     ),
+    "printf": (
+        "printf.run",
+        """Print as "printf" does, with values of any type among the arguments.
+Usage: {prefix} printf "FORMAT", EXPR...
+Under %s, or if it is not an evaluated number, a value is shown as "print" shows it.
+This is what "dprintf" runs in such code.""",
+    ),
     "heap": (
         "heap.run_heap",
         """Say what fills the heap, and who holds it.
@@ -144,7 +151,9 @@ FUNCTION may be the end of a name, where that is unambiguous.""",
     ),
 }
 
-
+_DPRINTF_HELP = """Whether a dprintf has been reached anew, and so should print.
+Usage: ${prefix}_dprintf("NUMBER")
+This is put in the condition of each dprintf in such code, and means nothing elsewhere."""
 _FUNCTIONS = {
     "hs": (
         "print_value.call_value",
@@ -154,8 +163,9 @@ VALUE is an address, a register, a variable, or a top-level name in quotes.""",
     ),
     "hs_is": (
         "print_value.call_is",
-        """Whether a Haskell value is evaluated, and shows as the given number or text.
+        """Whether a Haskell value shows as the given number or text.
 Usage: $hs_is(VALUE, NUMBER | "TEXT")
+It is an error if a thunk leaves that open. "set hs force on" evaluates the thunk.
 For example: break Main.fib if $hs_is(arg1, 3)""",
     ),
     "hs_forced": (
@@ -170,6 +180,8 @@ Under "set hs force on", the conditions of breakpoints are put in this form.""",
 Usage: $hs_catch("ARGUMENTS")
 This is the condition of each catchpoint, and means nothing elsewhere.""",
     ),
+    "hs_dprintf": ("printf.call_dprintf", _DPRINTF_HELP.format(prefix="hs")),
+    "sml_dprintf": ("printf.call_dprintf", _DPRINTF_HELP.format(prefix="sml")),
     "sml_catch": (
         "catch.call_catch",
         """Whether the exception that is being raised is one that "sml catch ARGUMENTS" stops for.

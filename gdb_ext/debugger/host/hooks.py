@@ -20,7 +20,7 @@ class Hooks:
         self._callbacks: dict[str, list[Callable[[], None]]] = {}  # By the argument of _COMMAND.
         # The hooks that we have joined, and whether our callback comes last in each.
         self._hooks: dict[str, bool] = {}
-        Command(_COMMAND, "Used by fun-gdb's hooks on the stepping commands.", self._run)
+        Command(_COMMAND, "Used by fun-gdb's hooks on gdb's commands.", self._run)
         # A hook that the user defines later replaces ours, so ours is put back.
         self._add("hookpost-define", self._restore, comes_last=True)
 
@@ -29,7 +29,8 @@ class Hooks:
         self._add(f"hook-{command}", callback, comes_last=True)
 
     def after(self, command: str, callback: Callable[[], None]) -> None:
-        self._add(f"hookpost-{command}", callback, comes_last=False)
+        *prefixes, name = command.split()
+        self._add(" ".join([*prefixes, f"hookpost-{name}"]), callback, comes_last=False)
 
     def command_for(self, name: str, callback: Callable[[], None]) -> str:
         """Return a gdb command that calls back, for use among a breakpoint's commands."""

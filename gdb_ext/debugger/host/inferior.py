@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import gdb
 
@@ -86,6 +86,29 @@ def frame_at_level(level: int) -> gdb.Frame:
     while frame.level() < level and (older := frame.older()):
         frame = older
     return frame
+
+
+def frames_from(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
+    """Yield a frame and its callers."""
+    while frame is not None and frame.is_valid():
+        yield frame
+        frame = frame.older()
+
+
+def variables_of(frame: gdb.Frame, with_unlisted: bool) -> Iterator[gdb.Value]:
+    """Yield a frame's variables, and if asked, those at the level of its file."""
+    try:
+        block: gdb.Block | None = frame.block()
+    except RuntimeError:  # The frame has no debug data.
+        return
+    while block is not None and not block.is_global and (with_unlisted or not block.is_static):
+        for symbol in block:
+            if symbol.is_variable or symbol.is_argument:
+                try:
+                    yield frame.read_var(symbol)
+                except gdb.error:
+                    continue
+        block = block.superblock
 
 
 def fault_address() -> int | None:

@@ -71,6 +71,18 @@ def linkage_stub_target(address: int) -> str:
     return found[1] if found else ""
 
 
+def convenience_variables() -> list[str]:
+    """Return the names of the user's convenience variables. gdb's own start with `_`."""
+    listing = _output_of("complete condition $")
+    if "max-completions" in listing:  # It was cut short.
+        limit = gdb.parameter("max-completions")
+        assert isinstance(limit, int)
+        gdb.execute("set max-completions unlimited")
+        listing = _output_of("complete condition $")
+        gdb.execute(f"set max-completions {limit:#x}")  # gdb reads it in the user's radix.
+    return re.findall(r"(?m)^condition \$([^_\s]\S*)$", listing)
+
+
 def user_command_body(name: str) -> list[str]:
     """Return the lines of a command made by `define`, fit to define it again; none if absent."""
     # A command that fails while `run` is loading a library would put `run` in the background.
@@ -111,9 +123,30 @@ def runs_in_reverse() -> bool:
     return "Reverse" in _output_of("show exec-direction")
 
 
+def breakpoint_table(number: int | None = None) -> str:
+    """Return the rows of `info breakpoints` with their addresses, for one breakpoint or for all."""
+    return _table(f"info breakpoints {'' if number is None else number}").partition("\n")[2]
+
+
 def _momentary_breakpoints() -> str:
     """List the breakpoints that gdb makes for the command that is running. All have number 0."""
-    return _output_of("maintenance info breakpoints 0")
+    return _table("maintenance info breakpoints 0")
+
+
+def _table(command: str) -> str:
+    """Return a table of breakpoints. Listing them sets `$_`, which is put back."""
+    last_address = gdb.convenience_variable("_")
+    try:
+        if gdb.parameter("print address"):
+            return _output_of(command)
+        return _output_of(f"with print address on -- {command}")
+    finally:
+        gdb.set_convenience_variable("_", last_address)
+
+
+def displayed_with_format() -> list[str]:
+    """Return the expressions that `display` shows in a format such as /x."""
+    return re.findall(r"(?m)^\d+: +y +/\w+ (.*)$", _output_of("info display"))
 
 
 def may_be_back_from_signal_handler() -> bool:
@@ -151,4 +184,6 @@ def parsed_count(log: str) -> int | None:
         return 1
     pattern = r"OP_LONG\s+Type: .*\s+Constant: (\w+)|OP_INTERNALVAR\s+Internalvar: (\$\w+)"
     given = re.match(pattern, dump)
-    return int(gdb.parse_and_eval(given[1] or given[2])) if given else None
+    if given is None:
+        return None
+    return int(given[1], 0) if given[1] else int(gdb.parse_and_eval(given[2]))

@@ -92,7 +92,7 @@ class Steps:
                 function = current_function()
                 start = self.start_for(mode)
                 if start is None:
-                    gdb.execute(f"{mode.value} {count - done}")
+                    gdb.execute(f"{mode.value} {count - done:#x}")
                     return
                 stepper = self.begin(start.plan(mode))
             try:
@@ -118,7 +118,7 @@ class Steps:
         if place and description and description.location:
             source = source_excerpt(console, place, pc, description.location) or source
         console.write([*lines, *source])
-        if gdb.parameter("print finish") and (result := _result_text(arrival)):
+        if gdb.parameter("print finish") and (result := _result_text(self.session, arrival)):
             console.write([f"Value returned is {result}"])
         gdb.execute("display")
 
@@ -127,8 +127,8 @@ def current_function() -> str:
     return gdb.newest_frame().name() or ""
 
 
-def _result_text(arrival: Arrival) -> str:
+def _result_text(session: Session, arrival: Arrival) -> str:
     if arrival.returned is None:
         return arrival.returned_text
-    value = typed_value(*arrival.returned)
+    value = typed_value(session, *arrival.returned)
     return f"${gdb.add_history(value)} = {value.format_string()}"

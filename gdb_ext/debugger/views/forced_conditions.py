@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
+from itertools import count
 
 import gdb
 
+from gdb_ext.debugger.expressions.syntax import with_c_not_equal
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.session import Session
@@ -47,28 +49,29 @@ class ForcedConditions:
 
 
 def evaluate_forced(session: Session, expression: str) -> gdb.Value:
-    memory = session.forcing.fresh()
+    memory, counter = session.forcing.fresh(), count()
 
-    def literal(name: str, value: gdb.Value) -> str:
+    def evaluated(name: str, value: gdb.Value) -> str:
+        """A literal would be read in the user's radix, so the number goes in a variable."""
         reading = read_variable(session, value, memory)
         assert reading is not None
-        text = _as_c_literal(reading.value)
-        if text is None:
+        number = _as_c_number(reading.value)
+        if number is None:
             raise InspectError(f"{name} is {show(reading.value, _LIMITS)}")
-        return f"({text})"
+        variable = f"_forced{next(counter)}"
+        gdb.set_convenience_variable(variable, number)
+        return f"${variable}"
 
-    return gdb.parse_and_eval(replace_numbers(expression, literal))
+    return gdb.parse_and_eval(replace_numbers(with_c_not_equal(expression), evaluated))
 
 
-def _as_c_literal(value: Value) -> str | None:
+def _as_c_number(value: Value) -> float | None:
     node = value.decode(_LIMITS)
     if isinstance(node, Number):
         number = node.readings[0] if node.readings else math.nan
-        if isinstance(number, int) and abs(number) < 1 << 63:
-            return str(number)
-        return repr(float(number)).replace("inf", "1.0/0").replace("nan", "0.0/0")
+        return number if -(1 << 63) <= number < 1 << 64 else float(number)
     if isinstance(node, Atom):
-        code = getattr(node, "code", None)  # A character has one.
-        return str(code) if code is not None else {"True": "1", "False": "0"}.get(node.text)
+        code: int | None = getattr(node, "code", None)  # A character has one.
+        return code if code is not None else {"True": 1, "False": 0}.get(node.text)
     inner = [] if isinstance(node, Opaque) else list(parts_of(node))  # Those of a newtype.
-    return _as_c_literal(inner[0]) if len(inner) == 1 else None
+    return _as_c_number(inner[0]) if len(inner) == 1 else None

@@ -37,7 +37,7 @@ def _run(session: Session, command: str, name: str) -> None:
         its_name, symbol = frame.name(), frame.function()
         file = symbol.symtab.filename if symbol and symbol.symtab else ""
         if its_name == name or not wanted.isdisjoint([(its_name, ""), (its_name, file)]):
-            gdb.execute(f"{command} level {frame.level()}")
+            gdb.execute(f"{command} level {frame.level():#x}")
             return
         frame = frame.older()
     raise InspectError(f'No frame for function "{name}".')

@@ -9,16 +9,19 @@ from typing import Any
 import gdb
 import gdb.printing
 
+from gdb_ext.debugger.expressions.assignments import Assignments
+from gdb_ext.debugger.expressions.library_names import library_of
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import WORD_MASK, read_memory
+from gdb_ext.debugger.host.words import contents_of, key_of
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views.source_variables import key_of, read_variable
+from gdb_ext.debugger.views.source_variables import read_variable
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
-from gdb_ext.model.variables import Reading
+from gdb_ext.model.variables import GONE, Reading
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
@@ -42,27 +45,35 @@ def limits() -> Limits:
     return Limits(elements, UNLIMITED if depth < 0 else depth, options["pretty_structs"], captured)
 
 
-def typed_value(type_name: str, word: int) -> gdb.Value:
+def typed_value(session: Session, type_name: str, word: int) -> gdb.Value:
+    """Return a word of the process as a gdb value, which can tell when it is out of date."""
+    has_room = type_name in session.pointer_types
+    return _word_of_type(type_name, session.kept.give(word & WORD_MASK, has_room))
+
+
+def _word_of_type(type_name: str, word: int) -> gdb.Value:
     symbol = gdb.lookup_static_symbol(type_name)
     if symbol is None or symbol.type is None:
         raise InspectError(f"gdb has no type {type_name}; the program has no symbols.")
-    return gdb.Value((word & WORD_MASK).to_bytes(8, "little"), symbol.type)
-
-
-def is_ours(session: Session, value: gdb.Value) -> bool:
-    is_named = value.type.code == gdb.TYPE_CODE_TYPEDEF
-    return is_named and (value.type.name in session.value_types or bool(key_of(value)))
+    return gdb.Value(word.to_bytes(8, "little"), symbol.type)
 
 
 def decoded(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
     """Return what a gdb value of one of the languages' types stands for."""
-    if not is_ours(session, value):
+    if not session.is_ours(value):
         return None
     if variable := read_variable(session, value, memory):
         return variable
-    word, type_name = int(value) & WORD_MASK, str(value.type.name)
+    word, type_name = contents_of(value).word, str(value.type.name)
+    assert word is not None
     if type_name == _handle_type(session) and (part := session.forcing.part_with(word)):
         return Reading(part)
+    if type_name in session.pointer_types:
+        word = session.kept.unstamped(word)
+    elif type_name == _handle_type(session) and not session.kept.is_current(word):
+        word = None
+    if word is None:
+        return Reading(Known(Opaque(GONE)))
     found = (runtime.value(memory, type_name, word) for runtime in session.runtimes.values())
     return next((Reading(each) for each in found if each is not None), None)
 
@@ -71,11 +82,19 @@ def _handle_type(session: Session) -> str:
     return next((language_named(name).value_type for name in session.runtimes), "")
 
 
-def as_gdb_value(value: Value) -> gdb.Value:
+def as_gdb_value(session: Session, value: Value) -> gdb.Value:
     """Convert a part of a value. A part that has no word in the process becomes a string."""
     if isinstance(value, Stored):
-        return typed_value(value.type_name, value.pointer)
-    return gdb.Value(show(value, limits()))
+        return typed_value(session, value.type_name, value.pointer)
+    return text_value(session.console.encodable(show(value, limits())))
+
+
+def text_value(text: str) -> gdb.Value:
+    """Return a string that `printf` can print without allocating a copy in the process."""
+    gdb.set_convenience_variable("_fun_gdb_text", text)
+    value = gdb.convenience_variable("_fun_gdb_text")
+    assert value is not None
+    return value
 
 
 class _Printer(getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
@@ -115,7 +134,7 @@ class _ExpandablePrinter(_Printer):
         return named_parts(self._value, shown)
 
     def _child(self, part: Value) -> gdb.Value:
-        return typed_value(_handle_type(self._session), self._session.forcing.handle_for(part))
+        return _word_of_type(_handle_type(self._session), self._session.forcing.handle_for(part))
 
 
 class LazyPrinter(_ExpandablePrinter):
@@ -135,9 +154,11 @@ class LazyPrinter(_ExpandablePrinter):
 
 
 class PrinterLookup(gdb.printing.PrettyPrinter):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, assignments: Assignments) -> None:
         super().__init__("fun-gdb")
+        self.values_shown = 0
         self._session = session
+        self._assignments = assignments
         self._find = session.errors.contained(self._printer_for)
 
     def __call__(self, value: gdb.Value) -> _Printer | None:
@@ -159,13 +180,28 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
         text = f"the code of {place.name} at {place.location}, not its value"
         return Reading(Known(Opaque(printable(text))))
 
+    def _library_variable(self, value: gdb.Value) -> Reading | None:
+        if _print_options()["summary"] or not (library := library_of(self._session, value)):
+            return None
+        text = f"no such variable here; `print -raw-values --` shows the C one of {library}"
+        return Reading(Known(Opaque(printable(text))))
+
+    def _reading(self, value: gdb.Value) -> Reading | None:
+        if not self._session.is_ours(value):
+            return self._named_code(value) or self._library_variable(value)
+        self.values_shown += 1
+        if self._assignments.was_refused_in_print:
+            return Reading(Known(Opaque("not assigned")))
+        return decoded(self._session, value, self._memory())
+
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         session = self._session
         try:
-            is_value = is_ours(session, value)
-            found = decoded(session, value, self._memory()) if is_value else self._named_code(value)
-        except gdb.error:  # The word itself cannot be read. Leave it to gdb to say why.
-            return None
+            found = self._reading(value)
+        except gdb.error as error:
+            if not key_of(value):  # The word itself cannot be read. Leave it to gdb to say why.
+                return None
+            found = Reading(Known(placeholder(explain(error))))  # gdb would show a bare word.
         if found is None:
             return None
         if session.console.front_end and not _print_options()["summary"]:

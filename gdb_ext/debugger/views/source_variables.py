@@ -3,74 +3,56 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import gdb
 
-from gdb_ext.debugger.host.inferior import WORD_MASK, read_registers
+from gdb_ext.debugger.host.inferior import frames_from, read_registers
+from gdb_ext.debugger.host.words import contents_of, is_unevaluated_number, key_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.variables import KEY_PREFIX, FrameView, Reading, fingerprint
+from gdb_ext.model.variables import FrameView, Reading, fingerprint
 
 _MAX_FRAMES = 100_000
 _NEARBY = 4
 
 
-def key_of(value: gdb.Value) -> str:
-    """Return the key of a source variable; empty for any other value."""
-    of = value.type
-    for _ in range(2):
-        if of.code != gdb.TYPE_CODE_TYPEDEF:
-            break
-        if of.name and of.name.startswith(KEY_PREFIX):
-            return of.name
-        of = of.target()
-    return ""
-
-
 def read_variable(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
     if key := key_of(value):
         for runtime in session.runtimes.values():
-            if runtime.variables:
-                frame_with = partial(_frame_with, session)
-                return runtime.variables.read(memory, key, _contents(value), frame_with)
+            if variables := runtime.variables:
+                origins = _Origins(session, variables.heap_pointer)
+                return variables.read(memory, key, contents_of(value), origins)
     return None
 
 
-def _contents(value: gdb.Value) -> list[float]:
-    of = value.type.strip_typedefs()
-    if of.code == gdb.TYPE_CODE_STRUCT:
-        return [int(value[field]) for field in of.fields() if not field.name]
-    if of.code == gdb.TYPE_CODE_REF:
-        assert value.address is not None  # That of a reference is what it holds.
-        return [int(value.address) & WORD_MASK]
-    return [float(value) if of.code == gdb.TYPE_CODE_FLT else int(value)]
+class _Origins:
+    def __init__(self, session: Session, heap_pointer: str) -> None:
+        self._session = session
+        self._heap_pointer = heap_pointer
 
+    def unstamped(self, word: int) -> int | None:
+        return self._session.kept.unstamped(word)
 
-def _outwards(frame: gdb.Frame | None, most: int) -> Iterator[gdb.Frame]:
-    for _ in range(most):
-        if frame is None or not frame.is_valid():
-            return
-        yield frame
-        frame = frame.older()
-
-
-def _frame_with(session: Session, wanted: int) -> FrameView | None:
-    """Find a frame by its fingerprint. gdb does not tell a printer which frame it is showing."""
-    if gdb.selected_thread() is None:
+    def frame_with(self, wanted: int, /) -> FrameView | None:
+        """Find a frame by its fingerprint. gdb does not tell a printer which one it is showing."""
+        session = self._session
+        if gdb.selected_thread() is None:
+            return None
+        candidates = chain(
+            [gdb.selected_frame()],
+            # A backtrace goes through the frames in order.
+            islice(frames_from(session.last_read_frame), _NEARBY),
+            islice(frames_from(gdb.newest_frame()), _MAX_FRAMES),
+        )
+        for frame in candidates:
+            heap_pointer = _register(frame, self._heap_pointer) or 0
+            if fingerprint(_slot(session, frame), frame.pc(), heap_pointer) == wanted:
+                session.last_read_frame = frame
+                return _view(session, frame)
         return None
-    candidates = chain(
-        [gdb.selected_frame()],
-        _outwards(session.last_read_frame, _NEARBY),  # A backtrace goes through them in order.
-        _outwards(gdb.newest_frame(), _MAX_FRAMES),
-    )
-    for frame in candidates:
-        if fingerprint(_slot(session, frame), frame.pc()) == wanted:
-            session.last_read_frame = frame
-            return _view(session, frame)
-    return None
 
 
 def _register(frame: gdb.Frame, name: str) -> int | None:
@@ -107,12 +89,7 @@ def replace_numbers(expression: str, replace: Callable[[str, gdb.Value], str]) -
             value = gdb.parse_and_eval(found[1]) if found[1] else None
         except gdb.error:  # It is a keyword or a type.
             return found[0]
-        if value is None or not key_of(value):
-            return found[0]
-        try:
-            if value.type.strip_typedefs().code == gdb.TYPE_CODE_REF:
-                value.referenced_value().fetch_lazy()
-        except gdb.MemoryError:
+        if value is not None and is_unevaluated_number(value):
             return replace(found[0], value)
         return found[0]
 

@@ -40,13 +40,17 @@ class _Walk:
     """A segment that gdb is part of the way through."""
 
     def __init__(
-        self, program: Program, segment: Segment, registers: Registers, warn: Callable[[str], None]
+        self, session: Session, segment: Segment, registers: Registers, warn: Callable[[str], None]
     ) -> None:
-        self.program = program
+        self.program = program = session.program
         self.segment = segment
         self.base = gdb.Value(segment.base)
         shared = (*segment.shared, program.arch.thread_pointer)
         self.shared = [(name, gdb.Value(registers[name])) for name in shared if name in registers]
+        for runtime in session.runtimes.values():
+            if runtime.variables:  # The variables of every frame need this register.
+                name = runtime.variables.heap_pointer
+                self.shared.append((name, gdb.Value(registers.get(name, 0))))
         self.frames = self._frames(warn)
         self.frame = next(self.frames)
         self.ordinal = 0  # Among the frames at the same depth.
@@ -152,7 +156,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
             segment = session.tracer().segment(registers, interrupted=pending.level() == 0)
             if segment and segment.skips_c_frames and gdb.find_pc_line(pc).symtab:
                 return None  # Code with debug data has unwind rows there, which gdb reads.
-        return _Walk(program, segment, registers, self._warn_once) if segment else None
+        return _Walk(session, segment, registers, self._warn_once) if segment else None
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

@@ -95,7 +95,6 @@ class _Indexer:
         self._add_targets(routines)
         out.add_columns(self._unwinding(routines))
         out.more_types.add(TYPED_TYPE)
-        out.has_named_variables = bool(self._facts["units"])
         out.symbols = self._symbols.noted
         return out.finish(routines, self._facts)
 

@@ -6,6 +6,7 @@ VALUE_TYPE, HELD_TYPE = "Haskell", "HaskellClosure"
 RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnknown"
 
 TYPED_TYPE = "HaskellTyped"  # A pointer, with the number of its type in the upper bits.
+POINTER_TYPES = frozenset([VALUE_TYPE, HELD_TYPE, TYPED_TYPE])
 # The name under which one breakpoint covers both ways in which the runtime raises an exception.
 RAISE_TARGET = "haskell_exception"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"

@@ -2,13 +2,13 @@
 
 gdb works out conditions and `x.field` without asking us, so each variable has a C type:
 
-- A boxed number is a reference to the number in its box. If it is not evaluated, the reference
-  holds a *marked* word, which is no valid address: a condition then fails, rather than guess.
-- An unboxed number is that number.
+- A number is a copy of that number, widened to a word. If it is not evaluated, it holds the
+  variable's word and counts as optimised out: a condition then fails, rather than guess.
 - Anything else is a structure. Its first member, which has no name, is the variable's word. The
   others are its record fields, each of one of these kinds again.
 
-A variable's word is its pointer or, where the frame lacks it, a request to look further.
+A variable's word is its pointer or, where the frame lacks it, a request to look further. Either has
+a stamp. No variable has an address, since a box may be shared by any number of others.
 """
 
 from __future__ import annotations
@@ -19,16 +19,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers.debug_fun import Type, as_type
+from gdb_ext.index.schema import POINTER_BITS
 from gdb_ext.model.variables import FINGERPRINT_BITS, KEY_PREFIX
 
-MARK = 1 << 62
 # A request also has the variable's number in its module, and the fingerprint of the frame.
-REQUEST = MARK | 1 << 61
-MAX_VARIABLES = 1 << 61 - FINGERPRINT_BITS
+REQUEST = 1 << POINTER_BITS - 1
+MAX_VARIABLES = REQUEST >> FINGERPRINT_BITS
 
 
 class Form(str, Enum):
-    REFERENCE = "reference"
     NUMBER = "number"
     STRUCTURE = "structure"
     # A variable that is named by position, and is of several types in one unit. This is a

@@ -22,7 +22,7 @@ from gdb_ext.haskell.x86_64.registers import HP, PC, SP
 from gdb_ext.index.named_variables import Declared, NamedVariables
 from gdb_ext.index.schema import Variable
 from gdb_ext.model.image import Image
-from gdb_ext.model.variables import FINGERPRINT_BITS, FINGERPRINT_SHIFT
+from gdb_ext.model.variables import FINGERPRINT_BITS, FINGERPRINT_FACTOR
 
 _Extent = tuple[int, int]
 
@@ -77,13 +77,12 @@ class _UnitDescriber:
             extent, locations = (address, address + 1), {}
             for each in variables:
                 if each.source_name:
-                    of, filling = self._types.boxed((each.source_type,), False)
-                    word = dwarf.register_plus(each.register, each.offset or 0)
-                    word += b"" if each.offset is None else dwarf.DEREF
-                    locations[Declared(each.source_name, of)] = word + filling
+                    described = self._types.boxed((each.source_type,), False)
+                    location = self._types.location(each.word() + self._unit.stamp, described)
+                    locations[Declared(each.source_name, described.type)] = location
                     self._unlisted[each.name].append((extent, each))
                 else:
-                    locations[self._by_position(each)] = each.location()
+                    locations[self._by_position(each)] = self._unit.location_of(each)
             self._unit.add(extent, self._name_at(address), [tuple(locations)], locations)
 
     def add_recorded(self, places: ModulePlaces) -> None:
@@ -116,7 +115,7 @@ class _UnitDescriber:
             unnamed = {}
             for each in self._positional.get(start, ()):
                 if each.is_argument and (each.register, each.offset) not in registers:
-                    unnamed[self._by_position(each)] = each.location()
+                    unnamed[self._by_position(each)] = self._unit.location_of(each)
                 else:
                     self._unlisted[each.name].append((extent, each))
             if unnamed:
@@ -161,16 +160,18 @@ class _UnitDescriber:
         register = dwarf_number_of(holding.register) if holding else None
         holding = None if register is None else holding
         is_inferred = bool(holding and holding.is_inferred)
-        if holding and holding.representation != POINTER:
-            own = self._types.unboxed(of, holding.representation, is_inferred)
-            declared, request, filling = Declared(name, own), b"", b""
-        else:
-            own, filling = self._types.boxed(of, is_inferred)
-            request = self._request(number)
-            declared = Declared(name, own, request + filling)
-        if holding and register is not None:
-            return declared, _location(holding, register, request) + filling
-        return declared, b""
+        if holding and register is not None and holding.representation != POINTER:
+            described = self._types.unboxed(of, holding.representation, is_inferred)
+            (step,) = described.steps
+            location = _word(holding, register, then=step, otherwise=dwarf.piece(WORD))
+            return Declared(name, described.type), location
+        described, stamp = self._types.boxed(of, is_inferred), self._unit.stamp
+        request = self._request(number)
+        declared = Declared(name, described.type, self._types.location(request + stamp, described))
+        if holding is None or register is None:
+            return declared, b""
+        word = _word(holding, register, then=b"", otherwise=request)
+        return declared, self._types.location(word + stamp, described)
 
     def _request(self, number: int) -> bytes:
         mark = REQUEST | min(number, MAX_VARIABLES - 1) << FINGERPRINT_BITS
@@ -178,16 +179,20 @@ class _UnitDescriber:
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        slot, pc = (dwarf.register_plus(dwarf_number_of(each) or 0) for each in (SP, PC))
-        shifted = slot + dwarf.constant(FINGERPRINT_SHIFT) + dwarf.SHIFT_LEFT
-        return shifted + pc + dwarf.PLUS + dwarf.constant((1 << FINGERPRINT_BITS) - 1) + dwarf.AND
+        """Works out `model.variables.fingerprint`."""
+        code = dwarf.constant(0)
+        for register in (SP, PC, HP):
+            code += dwarf.register_plus(dwarf_number_of(register) or 0) + dwarf.PLUS
+            code += dwarf.constant(FINGERPRINT_FACTOR) + dwarf.TIMES
+        code += dwarf.constant(64 - FINGERPRINT_BITS) + dwarf.SHIFT_RIGHT
+        return self._unit.procedure(code)
 
     def add_unlisted(self) -> None:
         """Keep the names by position working. Each is one variable of the whole unit."""
         for name, uses in self._unlisted.items():
             kinds = tuple(sorted({each.type_name for _, each in uses}))
             for extent, each in uses:
-                declared, location = self._by_position(each), each.location()
+                declared, location = self._by_position(each), self._unit.location_of(each)
                 if len(kinds) > 1:
                     declared = Declared(name, self._types.positional(kinds))
                     kind = dwarf.constant(kinds.index(each.type_name)) + dwarf.STACK_VALUE
@@ -203,18 +208,16 @@ def _between(addresses: Sequence[int], start: int, end: int) -> range:
     return range(bisect_left(addresses, start), bisect_left(addresses, end))
 
 
-def _location(holding: Holding, register: int, request: bytes) -> bytes:
-    """Return what computes a pointer, or else the location of an unboxed number."""
-    is_pointer = holding.representation == POINTER
-    if holding.offset is None and not holding.loads and not is_pointer:
-        return dwarf.in_register(register)
+def _word(holding: Holding, register: int, then: bytes, otherwise: bytes) -> bytes:
+    """Return what reads a variable's word and runs `then`.
+
+    It runs `otherwise` instead if the word was in a thunk that has since been overwritten.
+    """
     start = dwarf.register_plus(register, holding.offset or 0)
-    if holding.offset is not None and holding.register != HP and (is_pointer or holding.loads):
+    if holding.offset is not None and holding.register != HP:
         start += dwarf.DEREF
-    loads = dwarf.DEREF.join(map(dwarf.plus, holding.loads))
-    if holding.loads and is_pointer:
-        loads += dwarf.DEREF
+    loads = b"".join(dwarf.plus(offset) + dwarf.DEREF for offset in holding.loads)
     if not holding.is_in_thunk:
-        return start + loads
-    lost = dwarf.DROP + (request or dwarf.piece(WORD))
-    return start + dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS) + dwarf.choice(loads, lost)
+        return start + loads + then
+    is_thunk = dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS)
+    return start + is_thunk + dwarf.choice(loads + then, dwarf.DROP + otherwise)

@@ -14,16 +14,17 @@ from gdb_ext.binary.dwarf_expressions import (
     DROP,
     DUP,
     EQUAL,
-    OR,
+    SHIFT_LEFT,
     SHIFT_RIGHT,
-    STACK_VALUE,
+    SHIFT_RIGHT_SIGNED,
     SWAP,
     choice,
     constant,
+    convert,
     deref,
     is_within,
-    piece,
     plus,
+    reinterpret,
 )
 from gdb_ext.haskell.names.types import type_text
 from gdb_ext.haskell.readers.debug_fun import Type
@@ -32,7 +33,8 @@ from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, WORD, ClosureType
 from gdb_ext.haskell.values import field_layout
 from gdb_ext.haskell.values.field_layout import FORMATS, Pointer, Stored, leaves
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
-from gdb_ext.haskell.variables.contents import MARK, Form, Key
+from gdb_ext.haskell.variables.contents import REQUEST, Form, Key
+from gdb_ext.haskell.variables.pieces import UNEVALUATED, UNEVALUATED_FIELD, read_only
 from gdb_ext.index.named_variables import NamedVariables
 
 # Those of `Integer` and `Natural` are for the first constructor, which holds a small number.
@@ -40,16 +42,15 @@ NUMBER_FORMATS = FORMATS | {"Char": "I", "Integer": "q", "Natural": "Q", "Bool":
 MAX_DEPTH, MAX_MEMBERS = 3, 200
 _INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
 _MAX_INDIRECTIONS = 3
-_ADDRESS_BITS = 48
 _ZERO = DROP + constant(0)
 CLOSURE_TYPE = DEREF + plus(layout.INFO_TYPE) + deref(4)  # Of the object whose address is on top.
 _TAG = DEREF + plus(layout.INFO_TAG) + deref(4)
-_PIECE = STACK_VALUE + piece(WORD)
 
 
 class Described(NamedTuple):
     type: int
-    filling: bytes  # It makes the variable's contents from the word on top.
+    # DWARF expressions, each of which turns the variable's word into the next part of its contents.
+    steps: list[bytes]
 
 
 class _Part(NamedTuple):
@@ -75,21 +76,38 @@ class GdbTypes:
         keyed = self._unit.typedef(key.text(), target)
         return self._unit.typedef(type_text(key.own_type or key.type), keyed)
 
-    def _unboxed(self, of: Type, stored: str, is_inferred: bool) -> int:
-        """Return the type of a variable that is a bare number, given how that is stored."""
+    def location(self, word: bytes, described: Described) -> bytes:
+        """Return a variable's location, given an expression that reads its word."""
+        if len(described.steps) == 1:
+            return word + described.steps[0]
+        read = self._unit.procedure(word)
+        return self._unit.procedure(b"".join(read + step for step in described.steps))
+
+    def _unboxed(self, of: Type, stored: str, is_inferred: bool) -> Described:
+        """Describe a variable that is a bare number, given how that is stored."""
         kind = self._types.innermost(of)[0].removesuffix("#")
         natural = {"F64": "Double", "F32": "Float"}.get(stored, "Int")
         if kind not in FORMATS or (kind != natural and {kind, natural} & {"Double", "Float"}):
             # GHC has specialised it, so its type is not the one that was declared.
             kind, of = natural, (f"{natural}#",)
-        return self._number(kind, of, is_inferred)
+        number = self._named(Key(Form.NUMBER, of, (), is_inferred), self._number(kind))
+        return Described(number, [self._unit.procedure(self._widened(kind) + read_only())])
 
-    def _number(self, kind: str, of: Type, is_inferred: bool) -> int:
+    def _number(self, kind: str) -> int:
+        """Return a type of one word. As in C, a narrow unsigned number is widened to signed."""
+        encodings = {"d": dwarf.ATE_FLOAT, "f": dwarf.ATE_FLOAT, "Q": dwarf.ATE_UNSIGNED}
+        return self._unit.number(kind, encodings.get(NUMBER_FORMATS[kind], dwarf.ATE_SIGNED), WORD)
+
+    def _widened(self, kind: str) -> bytes:
+        """Return what widens the number in the low bytes of the word on top."""
         code = NUMBER_FORMATS[kind]
-        encoding = dwarf.ATE_SIGNED if code.islower() else dwarf.ATE_UNSIGNED
-        encoding = {"d": dwarf.ATE_FLOAT, "f": dwarf.ATE_FLOAT}.get(code, encoding)
-        number = self._unit.number(kind, encoding, struct.calcsize(code))
-        return self._named(Key(Form.NUMBER, of, (), is_inferred), number)
+        if code == "f":
+            bits = self._unit.number("Word32", dwarf.ATE_UNSIGNED, 4)
+            single = self._unit.number("Single", dwarf.ATE_FLOAT, 4)
+            return convert(bits) + reinterpret(single) + convert(self._number(kind)) + reinterpret()
+        unused = constant(8 * (WORD - struct.calcsize(code)))
+        shift_back = SHIFT_RIGHT_SIGNED if code.islower() else SHIFT_RIGHT
+        return unused + SHIFT_LEFT + unused + shift_back
 
     def positional(self, type_names: tuple[str, ...]) -> int:
         members = [("", self._word, WORD)] * 2
@@ -102,27 +120,22 @@ class GdbTypes:
     def _boxed(self, of: Type, is_inferred: bool) -> Described:
         self._members_left = MAX_MEMBERS
         key = Key(Form.STRUCTURE, of, (), is_inferred)
-        whole, words = self._describe(key, _Part(of, self._evaluated))
-        if words == [b""]:
-            return Described(whole, STACK_VALUE)
-        if len(words) == 1:
-            return Described(whole, self._unit.procedure(words[0]) + STACK_VALUE)
-        return Described(
-            whole, self._unit.procedure(b"".join(DUP + each + _PIECE for each in words))
-        )
+        whole, steps = self._describe(key, _Part(of, self._evaluated))
+        return Described(whole, [self._unit.procedure(step) for step in steps])
 
-    def _describe(self, key: Key, part: _Part) -> tuple[int, list[bytes]]:
-        """Return a part's type, and what makes each of its words from that of the variable."""
+    def _describe(self, key: Key, part: _Part) -> Described:
+        """Describe a part, with one step for each of its words."""
         key = key._replace(own_type=part.type if key.path else ())
         kind = self._types.innermost(part.type, past_labels=False)[0]
         kind = kind.removesuffix("#") if part.offsets else kind
         if kind in NUMBER_FORMATS:
-            number = self._number(kind, part.type, key.is_inferred)
-            reference = self._unit.reference(number, WORD)
             address = part.route + DUP + choice(self._number_within(kind, part))
-            either = DUP + address + DUP + choice(SWAP + DROP, DROP + constant(MARK) + OR)
-            return self._named(key._replace(form=Form.REFERENCE), reference), [either]
-        members, words = [("", self._word, WORD)], [b""]
+            size = struct.calcsize(NUMBER_FORMATS[kind])
+            evaluated = SWAP + DROP + deref(size) + self._widened(kind) + read_only()
+            unevaluated = DROP + (UNEVALUATED_FIELD if key.path else UNEVALUATED)
+            number = self._named(key._replace(form=Form.NUMBER), self._number(kind))
+            return Described(number, [DUP + address + DUP + choice(evaluated, unevaluated)])
+        members, steps = [("", self._word, WORD)], list[bytes]()
         fields = dict(self._fields(part)) if len(key.path) < MAX_DEPTH else {}
         # The variable's own fields are all there. Deeper ones are, for as long as there is room.
         if not key.path or len(fields) <= self._members_left:
@@ -130,8 +143,9 @@ class GdbTypes:
             for label, field in fields.items():
                 member, own = self._describe(key._replace(path=(*key.path, label)), field)
                 members.append((label, member, WORD * len(own)))
-                words += own
-        return self._named(key, self._unit.structure(members)), words
+                steps += own
+        structure = self._named(key, self._unit.structure(members))
+        return Described(structure, [read_only(len(steps)), *steps])
 
     def _number_within(self, kind: str, part: _Part) -> bytes:
         if part.offsets:
@@ -195,5 +209,6 @@ class GdbTypes:
             examined = DUP + CLOSURE_TYPE + is_within(CONSTRUCTORS) + choice(b"", otherwise)
             is_moved = DUP + DEREF + constant(1) + AND  # By a collection that is under way.
             step = constant(~TAG_MASK) + AND + is_moved + choice(_ZERO, examined)
-        is_marked = DUP + constant(_ADDRESS_BITS) + SHIFT_RIGHT
-        return self._unit.procedure(is_marked + choice(_ZERO, step))
+        is_request = DUP + constant(REQUEST) + AND
+        unstamped = constant(REQUEST - 1) + AND
+        return self._unit.procedure(is_request + choice(_ZERO, unstamped + step))

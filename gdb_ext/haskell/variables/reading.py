@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
 
 from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.names.labels import POINTER_TYPES
 from gdb_ext.haskell.readers.debug_fun import POINTER, Type
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.values import written
@@ -13,15 +13,16 @@ from gdb_ext.haskell.values.closure import Closure, Raw
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.haskell.values.typed import typed, untyped
-from gdb_ext.haskell.variables.contents import MARK, MAX_VARIABLES, REQUEST, Form, Key, read_key
+from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST, Form, Key, read_key
 from gdb_ext.haskell.variables.gdb_types import NUMBER_FORMATS
 from gdb_ext.haskell.variables.same_call import Found, SameCall
 from gdb_ext.model.values import Atom, Known, Opaque, Value, placeholder, select_part
-from gdb_ext.model.variables import FINGERPRINT_BITS, FrameView, Reading
+from gdb_ext.model.variables import FINGERPRINT_BITS, GONE, Contents, FrameView, Origins, Reading
 from gdb_ext.text import printable
 
 _INFERRED = "name inferred"
 _OPTIMISED_OUT = Known(Opaque("optimized out"))
+_GONE = Known(Opaque(GONE))
 _C_REALS = {"double": "Double", "float": "Float"}
 
 
@@ -30,14 +31,14 @@ class VariableReader:
         self,
         inspector: Inspector,
         cache: ProgramCache,
-        frame_with: Callable[[int], FrameView | None],
+        origins: Origins,
     ) -> None:
         self._inspector = inspector
         self._cache = cache
         self._types = cache.types
-        self._frame_with = frame_with
+        self._origins = origins
 
-    def read(self, text: str, contents: list[float]) -> Reading:
+    def read(self, text: str, contents: Contents) -> Reading:
         key = read_key(text)
         try:
             value, is_inferred = self._read(key, contents)
@@ -45,19 +46,22 @@ class VariableReader:
             return Reading(Known(placeholder(error)))
         return Reading(value, _INFERRED * is_inferred)
 
-    def _read(self, key: Key, contents: list[float]) -> tuple[Value, bool]:
-        if key.form is Form.NUMBER:
-            return self._number(key.type, contents[0]), key.is_inferred
-        word = int(contents[0])
+    def _read(self, key: Key, contents: Contents) -> tuple[Value, bool]:
+        if contents.word is None:
+            return self._number(key.own_type, contents.number), key.is_inferred
         if key.form is Form.POSITIONAL:
-            return self._positional(key.path[int(contents[1])], word), False
-        if key.form is Form.REFERENCE and not word & MARK:
-            data = self._inspector.heap.memory.read(word, WORD)
-            return self._number_in(key.own_type, data), key.is_inferred
-        if word & REQUEST != REQUEST:
-            whole = typed(self._inspector.closure(word & ~MARK), key.type, self._types)
+            return self._positional(key.path[int(contents.number)], contents.word), False
+        word = self._origins.unstamped(contents.word)
+        if word is None:
+            return _GONE, False
+        if not word & REQUEST:
+            whole = typed(self._inspector.closure(word), key.type, self._types)
             return _part(whole, key.path), key.is_inferred
-        found = self._look_further(*divmod(word & ~REQUEST, 1 << FINGERPRINT_BITS))
+        variable, fingerprint = divmod(word & ~REQUEST, 1 << FINGERPRINT_BITS)
+        frame = self._origins.frame_with(fingerprint)
+        if frame is None:
+            return _GONE, False
+        found = self._look_further(variable, frame)
         if found is None:
             return _OPTIMISED_OUT, False
         if found.holding.representation == POINTER:
@@ -69,7 +73,10 @@ class VariableReader:
     def _positional(self, type_name: str, word: int) -> Value:
         if type_name in _C_REALS:
             return self._number_in((_C_REALS[type_name],), word.to_bytes(WORD, "little"))
-        return self._inspector.variable(type_name, word) or _OPTIMISED_OUT
+        pointer = self._origins.unstamped(word) if type_name in POINTER_TYPES else word
+        if pointer is None:
+            return _GONE
+        return self._inspector.variable(type_name, pointer) or _OPTIMISED_OUT
 
     def _number_in(self, of: Type, data: bytes) -> Value:
         code = NUMBER_FORMATS.get(self._types.innermost(of)[0].removesuffix("#"))
@@ -82,10 +89,9 @@ class VariableReader:
         atom = Atom(str(bool(number))) if kind == "Bool" else written.number(kind, number)
         return typed(Known(atom), of, self._types)
 
-    def _look_further(self, variable: int, fingerprint: int) -> Found | None:
-        frame = self._frame_with(fingerprint)
-        place = self._inspector.program.place(frame.address) if frame else None
-        if frame is None or place is None or variable == MAX_VARIABLES - 1:
+    def _look_further(self, variable: int, frame: FrameView) -> Found | None:
+        place = self._inspector.program.place(frame.address)
+        if place is None or variable == MAX_VARIABLES - 1:
             return None
         modules = self._cache.recorded.get(place.image)
         places = modules.places(place.index.groups[place.routine]) if modules else None

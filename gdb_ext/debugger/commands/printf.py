@@ -1,0 +1,92 @@
+"""`hs printf` and `sml printf`, which give gdb's `printf` a string or a number for each value."""
+
+from __future__ import annotations
+
+import re
+
+import gdb
+
+from gdb_ext.debugger.expressions import syntax
+from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.words import contents_of, key_of
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.views.forced_conditions import evaluate_forced
+from gdb_ext.debugger.views.pretty_printers import decoded, limits
+from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.model.values import Number, Value
+from gdb_ext.render.value import show
+
+_CONVERSION = re.compile(r"%%|%(-?)[-+ #0']*(\d*)[.\dhlLzHD]*([a-zA-Z])")
+_NOT_EVALUATED = "<not evaluated, or optimized out>"
+
+
+def run(extension: Extension, language: str, argument: str) -> None:
+    parts = re.fullmatch(rf"({syntax.STRING})\s*(?:,(.*))?", argument, re.DOTALL)
+    if parts is None:
+        raise InspectError("Bad format string")
+    expressions, names = syntax.split_arguments(parts[2] or ""), list[str]()
+
+    def converted(conversion: re.Match[str]) -> str:
+        letter = conversion[3]
+        if not letter or (expression := next(expressions, None)) is None:
+            return conversion[0]
+        value = _argument(extension.session, syntax.with_c_not_equal(expression), letter)
+        names.append(f"$_printf{len(names)}")
+        gdb.set_convenience_variable(names[-1][1:], value)
+        return f"%{conversion[1]}{conversion[2]}s" if isinstance(value, str) else conversion[0]
+
+    form = _CONVERSION.sub(converted, parts[1])
+    gdb.execute(", ".join([f"printf {form}", *names, *expressions]))
+
+
+def call_dprintf(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
+    if len(arguments) != 1 or not extension.is_active:
+        raise InspectError("This function is only for the conditions that fun-gdb gives a dprintf.")
+    return extension.dprintfs.should_print(int(arguments[0].string()), language)
+
+
+def _argument(session: Session, expression: str, letter: str) -> gdb.Value | float | str:
+    """Return what gdb can format for an argument, given the letter of its conversion."""
+    try:
+        value = gdb.parse_and_eval(expression)
+    except gdb.error as error:
+        if "optimized out" not in str(error):
+            raise
+        # It computes with a thunk. An error would stop the program at a dprintf.
+        if not settings.is_on("force"):
+            return _NOT_EVALUATED
+        value = evaluate_forced(session, expression)
+    if not session.is_ours(value):
+        return _c_argument(value, letter)
+    try:
+        reading = decoded(session, value, session.memory_for_values())
+    except gdb.error:
+        return "<optimized out>"
+    if reading is None or letter in "pV":
+        return value
+    if letter != "s":
+        if key_of(value) and (contents := contents_of(value)).word is None:
+            return contents.number  # It may be a Char, a Bool or a newtype.
+        if (number := _number(reading.value)) is not None:
+            return number
+    mark = f" <{reading.doubt}>" if reading.doubt else ""
+    return session.console.encodable(show(reading.value, limits()) + mark)
+
+
+def _c_argument(value: gdb.Value, letter: str) -> gdb.Value:
+    """A convenience variable would hold a copy of an array, and lose its address."""
+    is_array = value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
+    start = value[0].address if is_array and letter != "V" and value.address else None
+    return value if start is None else start
+
+
+def _number(value: Value) -> float | None:
+    """Return the number that a value is, if there is no doubt and it fits in a word."""
+    try:
+        node = value.decode(limits())
+    except BadDataError:
+        return None
+    if isinstance(node, Number) and len(set(node.readings)) == 1:
+        return node.readings[0] if -(1 << 63) <= node.readings[0] < 1 << 64 else None
+    return None

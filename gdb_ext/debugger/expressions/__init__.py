@@ -1,0 +1,1 @@
+"""Keeps gdb's C expressions from harming a language's values, or from misreading them."""

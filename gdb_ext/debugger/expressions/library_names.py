@@ -1,0 +1,75 @@
+"""Recognises a C library's variable where the user most likely meant one of their own.
+
+If no variable in scope has a name, gdb goes on to every file that it has loaded. With the C
+library's debug data installed, it finds an `a`, a `one` and a `state` there.
+"""
+
+from __future__ import annotations
+
+import os
+
+import gdb
+
+from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.objfiles import path_of
+from gdb_ext.debugger.session import Session
+from gdb_ext.model.image import Place
+
+
+def selected_place(session: Session) -> Place | None:
+    """Return the selected frame's place, if that is in a language's code."""
+    try:
+        frame = gdb.selected_frame()
+        return session.program.place(frame.pc() - bool(frame.level()))
+    except gdb.error:  # There is no stack, or the thread is running.
+        return None
+
+
+def library_with(session: Session, name: str, block: gdb.Block | None) -> str:
+    """Return the C file or library whose symbol a name finds from a block; empty if none.
+
+    The program's own global C variables are meant to be seen from anywhere, and do not count.
+    """
+    symbol = gdb.lookup_symbol(name, block)[0] if name[:1].islower() and block else None
+    if symbol is None or symbol.symtab is None or symbol.type is None or symbol.needs_frame:
+        return ""
+    if not (symbol.is_variable or symbol.is_constant or symbol.is_function):
+        return ""
+    if session.is_our_type(symbol.type) or (symbol.is_function and _is_ours(session, symbol)):
+        return ""
+    if library := _library_name(symbol.symtab.objfile):
+        return library
+    is_global = gdb.lookup_global_symbol(name) is not None
+    return "" if is_global or symbol.is_function else os.path.basename(symbol.symtab.filename)
+
+
+def library_of(session: Session, value: gdb.Value) -> str:
+    """Return the library that a value is a variable of, if a language's frame is selected.
+
+    gdb does not tell a printer which expression gave a value, so this goes by the value alone.
+    """
+    of = value.type
+    if of.objfile is None or of.code == gdb.TYPE_CODE_FUNC or not selected_place(session):
+        return ""
+    if value.address is None:  # A constant has no address, and so no symbol to look up.
+        is_constant = str(of).startswith("const ") or of.code == gdb.TYPE_CODE_ENUM
+        return _library_name(of.objfile) if is_constant and of.code != gdb.TYPE_CODE_PTR else ""
+    address = int(value.address)
+    name = queries.symbol_covering(address).partition("@")[0]
+    block = gdb.block_for_pc(gdb.selected_frame().pc())
+    if not (library := library_with(session, name, block)):
+        return ""
+    symbol = gdb.lookup_symbol(name, block)[0]
+    is_whole = symbol is not None and symbol.type == of and symbol.value().address == address
+    return library if is_whole else ""
+
+
+def _is_ours(session: Session, function: gdb.Symbol) -> bool:
+    address = function.value().address
+    return address is not None and session.program.place(int(address)) is not None
+
+
+def _library_name(objfile: gdb.Objfile) -> str:
+    path = path_of(objfile.owner or objfile)
+    is_program = objfile.progspace is not None and path == path_of(objfile.progspace)
+    return "" if is_program else os.path.basename(path)

@@ -1,0 +1,42 @@
+"""The little of C's syntax that we need. Each pattern skips string and character literals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+STRING = r'"(?:[^"\\]|\\.)*"'
+_LITERAL = rf"{STRING}|'(?:[^'\\]|\\.)*'"
+_DIVIDE_AND_ASSIGN = re.compile(rf"{_LITERAL}|(/=)")
+_BRACKET_OR_COMMA = re.compile(rf"{_LITERAL}|[()\[\]{{}},]")
+_WORD = re.compile(rf"{_LITERAL}|(?:\$|\.|->|::)\s*\w+|\d[\w.]*|([^\W\d]\w*)(?!\w|\s*(?:\(|::))")
+_COMPARED_WITH_NUMBER = re.compile(
+    rf"{_LITERAL}|(?<![\w$.)])(\w+)\s*(?:[=!<>]=|[<>])\s*-?\d{{1,6}}\b"
+)
+
+
+def with_c_not_equal(expression: str) -> str:
+    """Write Haskell's `/=` as C's `!=`. To C it would divide and assign."""
+    return _DIVIDE_AND_ASSIGN.sub(lambda found: "!=" if found[1] else found[0], expression)
+
+
+def variables_in(expression: str) -> list[str]:
+    """Return the bare names in an expression, other than those of fields and called functions."""
+    return [name for name in _WORD.findall(expression) if name]
+
+
+def compared_with_small_numbers(expression: str) -> list[str]:
+    """Return the names that an expression compares with a number too small to be an address."""
+    return [name for name in _COMPARED_WITH_NUMBER.findall(expression) if name]
+
+
+def split_arguments(text: str) -> Iterator[str]:
+    """Yield the expressions of a list that is separated by commas."""
+    depth = start = 0
+    for token in _BRACKET_OR_COMMA.finditer(text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "," and not depth:
+            yield text[start : token.start()]
+            start = token.end()
+    if text[start:].strip():
+        yield text[start:]

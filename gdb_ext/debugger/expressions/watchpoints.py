@@ -1,0 +1,51 @@
+"""Refuses a watchpoint on a language's value, which the collector moves and whose frame ends.
+
+gdb would stop for changes that did not happen, and can abort.
+"""
+
+from __future__ import annotations
+
+import re
+
+import gdb
+
+from gdb_ext.debugger.expressions import syntax
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.hooks import Hooks
+from gdb_ext.debugger.session import Session
+from gdb_ext.languages import ENTRIES
+
+_OUR_FUNCTION = re.compile(rf"\$({'|'.join(entry.prefix for entry in ENTRIES)})(_\w+)?\s*\(")
+
+
+class Watchpoints:
+    def __init__(self, session: Session, hooks: Hooks) -> None:
+        self._session = session
+        self._refused: list[gdb.Breakpoint] = []
+        gdb.events.breakpoint_created.connect(session.errors.contained(self._created))
+        for command in ("watch", "rwatch", "awatch"):
+            hooks.after(command, self._delete)
+
+    def _created(self, watchpoint: gdb.Breakpoint) -> None:
+        expression = watchpoint.expression if watchpoint.visible else None
+        if expression and self._reads_our_value(expression):
+            # gdb is still using it, so it cannot be deleted yet.
+            watchpoint.enabled = False
+            self._refused.append(watchpoint)
+            if self._session.console.front_end:  # No hook runs after an editor's command.
+                gdb.post_event(self._delete)
+
+    def _reads_our_value(self, expression: str) -> bool:
+        symbols = (gdb.lookup_symbol(name)[0] for name in syntax.variables_in(expression))
+        types = (symbol.type for symbol in symbols if symbol and symbol.type)
+        return bool(_OUR_FUNCTION.search(expression)) or any(map(self._session.is_our_type, types))
+
+    def _delete(self) -> None:
+        while self._refused:
+            watchpoint = self._refused.pop()
+            if watchpoint.is_valid():
+                say(
+                    f"watchpoint {watchpoint.number} is deleted: `{watchpoint.expression}` cannot "
+                    "be watched, as the collector moves it; break where it is written instead"
+                )
+                watchpoint.delete()

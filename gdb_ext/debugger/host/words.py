@@ -1,0 +1,65 @@
+"""Reads the bits of gdb's values, including those that gdb leaves out of a number."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import gdb
+
+from gdb_ext.debugger.host.inferior import WORD_MASK
+from gdb_ext.model.variables import KEY_PREFIX, Contents
+
+_WORD = 8
+
+
+def key_of(value: gdb.Value) -> str:
+    """Return the key of a source variable; empty for any other value."""
+    return key_in(value.type)
+
+
+def key_in(of: gdb.Type) -> str:
+    for _ in range(2):
+        if of.code != gdb.TYPE_CODE_TYPEDEF:
+            break
+        if of.name and of.name.startswith(KEY_PREFIX):
+            return of.name
+        of = of.target()
+    return ""
+
+
+def contents_of(value: gdb.Value) -> Contents:
+    """Return what a source variable holds, or a value of one of the languages' types."""
+    of = value.type.strip_typedefs()
+    if of.code == gdb.TYPE_CODE_STRUCT:
+        word, *more = (int(value[field]) for field in of.fields() if not field.name)
+        return Contents(word & WORD_MASK, *more)
+    value.fetch_lazy()
+    if value.is_optimized_out or not key_of(value):
+        return Contents(_bits_of(value))
+    return Contents(None, float(value) if of.code == gdb.TYPE_CODE_FLT else int(value))
+
+
+def is_unevaluated_number(value: gdb.Value) -> bool:
+    is_structure = value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+    if not key_of(value) or is_structure or not value.is_optimized_out:
+        return False
+    return not _bytes_of(value)[0].is_optimized_out
+
+
+@cache
+def _byte_array() -> gdb.Type:
+    """Return an array of unknown length. gdb 18 casts a partly optimised-out value to no other."""
+    with gdb.with_parameter("language", "c"):
+        return gdb.parse_and_eval("(unsigned char (*)[]) 0").type.target()
+
+
+def _bytes_of(value: gdb.Value) -> gdb.Value:
+    value.fetch_lazy()  # gdb 13 aborts if it has to fetch it after the cast.
+    return gdb.Value(value).cast(_byte_array())  # This cast changes its operand, hence the copy.
+
+
+def _bits_of(value: gdb.Value) -> int:
+    """Return a word's bits. Its top byte is zero if that alone is optimised out."""
+    data = _bytes_of(value)
+    size = _WORD - data[_WORD - 1].is_optimized_out
+    return int.from_bytes(bytes(int(data[index]) for index in range(size)), "little")

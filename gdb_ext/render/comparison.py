@@ -1,0 +1,64 @@
+"""Compares a value with a number or a text. The answer is None if a thunk leaves it open."""
+
+from __future__ import annotations
+
+import re
+from itertools import islice
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.model.values import Atom, Limits, Number, Opaque, Value, parts_of
+from gdb_ext.render.value import show
+
+COMPARED = Limits(elements=10_000, depth=100)
+# Text that a thunk further on cannot change: constructors, labels and numbers. A list, a string or
+# a container is written in another way until all of it is evaluated.
+_SETTLED = re.compile(r"(?:\(*[A-Z][\w'.]* (?:\{\w+ = )?|\d+(?:,? )(?!:)(?:\w+ = )?)*")
+
+
+def is_number(value: Value, expected: float) -> bool | None:
+    try:
+        node = value.decode(COMPARED)
+    except BadDataError:
+        return None
+    if isinstance(node, Number):
+        return expected in node.readings
+    if isinstance(node, Opaque) and (node.is_lazy or not node.parts):
+        return None
+    if not isinstance(node, Atom):
+        return False
+    # Any other atom that spells a number came from the user: as a string, or from their printer.
+    try:
+        return type(expected)(node.text.rstrip("#")) == expected
+    except ValueError:
+        return None if node.text.startswith("<") else False
+
+
+def shows_as(value: Value, expected: str) -> bool | None:
+    shown = show(value, COMPARED)
+    if shown == expected:
+        return True
+    if not _has_unknown_part(value) and (expected.startswith("<") or not shown.startswith("<")):
+        return False
+    settled = _SETTLED.match(shown)
+    assert settled is not None
+    return None if expected.startswith(settled[0]) else False
+
+
+def _has_unknown_part(whole: Value) -> bool:
+    waiting, seen = [whole], set()
+    for _ in range(COMPARED.elements):
+        if not waiting:
+            return False
+        value = waiting.pop()
+        if value.address and value.address in seen:
+            continue
+        seen.add(value.address)
+        try:
+            node = value.decode(COMPARED)
+            if isinstance(node, Opaque) and node.is_lazy:
+                return True
+            if not isinstance(node, Opaque) or node.always_shows_parts:
+                waiting += islice(parts_of(node), COMPARED.elements)
+        except BadDataError:
+            return True
+    return False  # It is longer than any text that it could equal.
