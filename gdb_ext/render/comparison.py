@@ -11,8 +11,8 @@ from gdb_ext.render.value import show
 
 COMPARED = Limits(elements=10_000, depth=100)
 # Text that a thunk further on cannot change: constructors, labels and numbers. A list, a string or
-# a container is written in another way until all of it is evaluated.
-_SETTLED = re.compile(r"(?:\(*[A-Z][\w'.]* (?:\{\w+ = )?|\d+(?:,? )(?!:)(?:\w+ = )?)*")
+# a date is written in another way until all of it is evaluated.
+_SETTLED = re.compile(r"(?:\(*[A-Z][\w'.]* (?:\{\w+ = )?|\d+(?:,? )(?:\w+ = )?)*")
 
 
 def is_number(value: Value, expected: float) -> bool | None:
@@ -39,9 +39,13 @@ def shows_as(value: Value, expected: str) -> bool | None:
         return True
     if not _has_unknown_part(value) and (expected.startswith("<") or not shown.startswith("<")):
         return False
-    settled = _SETTLED.match(shown)
-    assert settled is not None
-    return None if expected.startswith(settled[0]) else False
+    ours, theirs = _settled_start(shown), _settled_start(expected + " ")
+    return None if ours.startswith(theirs) or theirs.startswith(ours) else False
+
+
+def _settled_start(text: str) -> str:
+    found = _SETTLED.match(text)
+    return found[0] if found else ""
 
 
 def _has_unknown_part(whole: Value) -> bool:
