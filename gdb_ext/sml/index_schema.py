@@ -22,7 +22,8 @@ class Facts(TypedDict):
     has_marks: bool  # Whether the code announces each function and branch that it enters.
     missed_marks: int  # The announcements that no understood path reaches.
     has_branches: bool
-    has_raise_marks: bool
+    has_raise_marks: bool  # The optimiser may remove all that `-profile-raise true` made.
+    has_history: bool  # Whether it was built with `Exn.keepHistory`.
     file_count: int
     unreadable: int  # The stand-in for frames that cannot be read.
     inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
@@ -40,6 +41,7 @@ def no_facts() -> Facts:
         missed_marks=0,
         has_branches=False,
         has_raise_marks=False,
+        has_history=False,
         file_count=0,
         unreadable=0,
         inlined=[],

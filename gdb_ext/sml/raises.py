@@ -21,7 +21,7 @@ from gdb_ext.model.exceptions import Raise, Raised, RaiseWatcher, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace, Tracer
-from gdb_ext.sml.index_schema import Raises
+from gdb_ext.sml.index_schema import Facts, Raises
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
@@ -34,7 +34,6 @@ from gdb_ext.text import decode, printable
 _MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
 _NAME = re.compile(r"(?:[A-Za-z][\w']*\.)*([A-Za-z][\w']*)")
 _UNKNOWN = Raised((), Certainty.UNKNOWN, "")
-_BY_MARKS = "build with `-profile time -profile-raise true`"
 
 
 class Exceptions:
@@ -70,16 +69,7 @@ class _Filter:
             )
         kinds = " or ".join(self._names) or "Standard ML"
         self.description = f"{'uncaught ' * self._only_uncaught}{kinds} exceptions"
-        self.warning = ""
-        if not instance.facts["has_raise_marks"] and not instance.is_native:
-            self.warning = (
-                f"only uncaught exceptions will stop, as they are reported; {_BY_MARKS}, or "
-                "`-codegen amd64`"
-            )
-        elif not instance.facts["has_raise_marks"] and not self._only_uncaught:
-            self.warning = (
-                f"a raise that was compiled to a jump to its handler will not stop; {_BY_MARKS}"
-            )
+        self.warning = _warning(instance.facts, self._only_uncaught)
 
     def matches(self, found: Raise) -> bool:
         exception = found.exception
@@ -90,6 +80,26 @@ class _Filter:
         ):
             return False
         return found.is_uncaught if self._only_uncaught else not found.is_rethrow
+
+
+def _warning(facts: Facts, only_uncaught: bool) -> str:
+    """Say which raises will not stop. A flag is advised only if the build is known to lack it."""
+    if facts["has_raise_marks"] or (facts["is_native"] and only_uncaught):
+        return ""
+    missed = "a raise that was compiled to a jump to its handler will not stop"
+    if not facts["is_native"]:
+        missed = "only uncaught exceptions will stop, as they are reported"
+    if facts["profile"] in ("time", "count"):
+        return f"{missed}: no mark of `-profile-raise true` is left in this build, if it had any"
+    return f"{missed}; build with `-profile time -profile-raise true`"
+
+
+def _way_to_frames(facts: Facts) -> str:
+    """Say how to learn where an exception came from, if its raise did not stop."""
+    if facts["has_history"]:
+        return "`continue` prints its history"
+    instead = "" if facts["profile"] == "no" else " in place of the `-profile` flags"
+    return f"a build with `-const 'Exn.keepHistory true'`{instead} prints them"
 
 
 class _Flight(NamedTuple):
@@ -181,9 +191,8 @@ class _Watcher:
         exception = _as_printed(memory.read(string, size))
         if exception is None or (self._last and self._last[0].is_uncaught):
             return None
-        note = (
-            f"nothing has caught it, and the frames of the raise are gone; to see them, {_BY_MARKS}"
-        )
+        advice = _way_to_frames(self.instance.facts)
+        note = f"nothing has caught it, and the frames of the raise are gone; {advice}"
         return Raise(exception, 0, 0, False, True, False, Trace(), None, True, False, (note,))
 
     def _nearest_frame(self, trace: Trace) -> Iterator[str]:

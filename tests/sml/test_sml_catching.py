@@ -43,6 +43,25 @@ def test_a_build_whose_raises_cannot_be_found_names_the_flag_and_stops_at_the_re
     assert RAISED.findall(stop) == ["Fail: no seats"] and "frames of the raise are gone" in stop
 
 
+@pytest.mark.parametrize("kind", ["time", "raise"])
+def test_an_overflow_that_jumps_to_its_handler_stops_in_its_own_frames(kind):
+    built = sml("jumps", kind)
+    *_, stop, trace, end = debug(built, "sml catch", *run(built), "sml bt", "continue")
+    assert RAISED.findall(stop) == ["Overflow"] and "nothing will catch it" in stop
+    assert "big 22 digits" in stop  # The overflows into a big integer did not stop.
+    assert marked(built, fast_frames(trace))[:3] == ["hash.fn@step", "hash@hash", "slot@slot"]
+    assert "unhandled exception: Overflow" in end and "code 01" in end
+
+
+@pytest.mark.parametrize("kind", ["raise", "history"])
+def test_the_advice_for_a_raise_that_was_not_seen_is_not_already_taken(kind):
+    built = sml("jumps", kind)
+    made, _, stop, end = debug(built, "sml catch -uncaught", *run(built, "index"), "continue")
+    assert RAISED.findall(stop) == ["Subscript"] and "-profile-raise" not in made + stop
+    assert ("keepHistory" in stop) == (kind == "raise")
+    assert ("prints its history" in stop) == ("with history:" in end) == (kind == "history")
+
+
 def test_a_bad_argument_gets_the_usage():
     assert debug(sml("raising"), "sml catch -caught")[0].startswith("Usage: sml catch")
 

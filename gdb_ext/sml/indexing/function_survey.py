@@ -18,7 +18,7 @@ from gdb_ext.sml.x86_64 import slots_and_fields
 from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
 from gdb_ext.sml.x86_64.dataflow import Code, Flow
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
-from gdb_ext.sml.x86_64.raise_sites import raises_in
+from gdb_ext.sml.x86_64.raise_sites import overflows_in, raises_in
 
 # The unwinder tells gdb of a frame's start in this register.
 FRAME_POINTER = X86_64.dwarf_registers.index(X86_64.frame_pointer)
@@ -44,6 +44,7 @@ class Survey(NamedTuple):
     hosts: dict[int, int]  # The addresses that can serve as stand-ins, and the nest at each.
     fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
     raises: list[int]
+    overflows: list[int]  # Those that jump to their handlers, and so are not among `raises`.
 
 
 def survey_all(
@@ -94,12 +95,15 @@ def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
 
 def _blank(function: Function, own_nest: int, missed_marks: int) -> Survey:
     spots = {function.start: NOWHERE}
-    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [])
+    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [], [])
 
 
 def _add_raises(found: Survey, flow: NativeFlow) -> None:
-    for at in raises_in(flow):
-        found.raises.append(flow.code.start + at)
+    raises = set(raises_in(flow))
+    overflows = set(overflows_in(flow, raises))
+    found.raises.extend(flow.code.start + at for at in raises)
+    found.overflows.extend(flow.code.start + at for at in overflows)
+    for at in raises | overflows:
         if at in flow.marks and not flow.tables.nests.entered(flow.before[at].nest, flow.marks[at]):
             del flow.during[at]  # A stop at this mark is still in the function that it leaves.
 

@@ -145,7 +145,11 @@ class _Indexer:
         leaving = {before for at, before, _ in every_mark if at in sites}
         raising = [(at, after) for at, _, after in every_mark if sources[after].part == "raise"]
         marks = {at for at, nest in raising if nest not in leaving} - sites
+        marks.update(at for survey in self.surveys for at in survey.overflows)
         self.facts["has_raise_marks"] = bool(raising)
+        self.facts["has_history"] = any(
+            layout.HISTORY in tables.elf.data(section) for section in (".data.rel.ro", ".data")
+        )
         self.builder.targets += [(at, RAISE_TARGET) for at in sorted(sites | marks)]
         for name in (*layout.FATAL_FUNCTIONS, layout.PRINT):
             if start := tables.extent(name)[0]:

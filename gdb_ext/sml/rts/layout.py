@@ -98,6 +98,7 @@ FATAL_FUNCTIONS = ("die", "diee")
 TEARDOWN = "GC_done"  # It unmaps the heap, and with it the stack, just before `exit`.
 # The top-level handler gives this function a string that starts with these words.
 PRINT, UNHANDLED = "Stdio_print", b"unhandled exception: "
+HISTORY = b"with history:\n"  # Its next words, which a build without exception history lacks.
 # The native generator enters and leaves SML through these, which have no unwind rows.
 JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"
 

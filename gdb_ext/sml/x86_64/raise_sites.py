@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from gdb_ext.sml.x86_64.dataflow import Flow
 STACK_TOP = X86_64.frame_pointer
 _LONGEST_RAISE, _HANDLER_INSTRUCTIONS = 32, 8
 _ADD_TO_OPERAND, _ADD_TO_REGISTER = 0x01, 0x03
+_ON_OVERFLOW = (b"\x70", b"\x0f\x80")  # The short and the long form of `jo`.
 _Read = Callable[[int, int], bytes]
 
 
@@ -28,6 +29,30 @@ def raises_in(flow: Flow) -> Iterator[int]:
             loads = [each for each in run if _loads_stack_bottom(flow, each)]
             if loads:
                 yield from _marks_before(flow, loads[0], _LONGEST_RAISE) or loads[:1]
+
+
+def overflows_in(flow: Flow, raises: Collection[int]) -> Iterator[int]:
+    """Yield the marks by which an arithmetic overflow jumps to a handler in its own function.
+
+    `-profile-raise` gives these no mark of their own. An overflow that only calls for a big
+    integer stays where it is in the source.
+    """
+    for at, nest in flow.marks.items():
+        jumps = flow.predecessors(at)
+        is_overflow = jumps and all(
+            flow.code.bytes.startswith(_ON_OVERFLOW, jump) and flow.jumps[jump] == [at]
+            for jump in jumps
+        )
+        if is_overflow and nest != flow.before[at].nest:
+            run = islice(_straight_run_from(flow, at), _LONGEST_RAISE)
+            if not any(later in raises for later in run):
+                yield at
+
+
+def _straight_run_from(flow: Flow, at: int) -> Iterator[int]:
+    yield at
+    while _only_goes_on(flow, at) and (following := flow.successors(at)):
+        yield (at := following[0])
 
 
 def _straight_run_to(flow: Flow, at: int) -> Iterator[int]:
