@@ -2,6 +2,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest \
   libraries-9.0 libraries-9.6 libraries-9.10
+PYTEST := $(BIN)/pytest --durations=30
+# ARGS may leave one of the runs with no test, for which pytest exits with 5.
+MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
 .PHONY: demo test quick lint bench packages-demo packages-test toolchains clean
 
@@ -11,10 +14,11 @@ demo: packages-demo
 
 test: packages-test
 	@$(MAKE) -s lint toolchains
-	$(BIN)/pytest -n auto --cases spread $(ARGS)
+	$(PYTEST) -n auto -m 'not alone' --cases spread $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -m alone --cases spread $(ARGS) $(MAY_BE_NONE)
 ifndef GDB
 	newest=$$(scripts/toolchain gdb-newest) && \
-	  GDB=$$newest $(BIN)/pytest -n auto -m gdb --cases one-build $(ARGS)
+	  GDB=$$newest $(PYTEST) -n auto -m gdb --cases one-build $(ARGS) $(MAY_BE_NONE)
 endif
 
 quick: lint
@@ -36,7 +40,7 @@ packages-demo packages-test: packages-%:
 toolchains:
 	@printf '%s\n' $(TOOLCHAINS) | xargs -P 3 -n 1 scripts/toolchain >/dev/null || true
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml bin/fun-gdb
 	python3 -m venv $(VENV)
 	$(BIN)/pip install -q -e .
 	@touch $@

@@ -3,7 +3,7 @@
 import re
 import signal
 import subprocess
-import time
+from pathlib import Path
 
 import pytest
 
@@ -130,6 +130,12 @@ def children_of(pid):
     return run(["sh", "-c", f"pgrep -P {pid} || true"]).split()
 
 
+def processor_ticks(pids):
+    """The time that some processes have spent in their own code."""
+    statuses = (Path(f"/proc/{pid}/stat").read_text() for pid in pids)
+    return sum(int(status.rpartition(") ")[2].split()[11]) for status in statuses)
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_the_helper_ends_with_ctrl_c_or_with_gdb(ending):
     commands = ["set hs force-seconds 200", "break peek", "ignore 1 2", "run troubles"]
@@ -142,7 +148,8 @@ def test_the_helper_ends_with_ctrl_c_or_with_gdb(ending):
             assert "started\n" in iter(gdb.stdout.readline, "")
             children = eventually(lambda: children_of(gdb.pid), lambda found: len(found) == 2)
             assert len(children) == 2
-            time.sleep(0.3)
+            spinning = processor_ticks(children) + 10  # Only the endless thunk takes so long.
+            assert eventually(lambda: processor_ticks(children) >= spinning, bool)
             gdb.send_signal(ending)
             rest = gdb.stdout.read()
         finally:

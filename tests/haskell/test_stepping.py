@@ -151,10 +151,14 @@ def test_the_end_of_the_program_ends_the_step():
 
 
 def test_an_interrupt_ends_the_step():
-    interrupt = (
-        "python import os; os.system(f'(sleep 0.3; kill -INT {gdb.selected_inferior().pid}) &')"
+    """The signal is sent once the step has brought the program into its long delay."""
+    script = (
+        "while grep -q State:.[^S] /proc/$1/status; do sleep 0.05; done; "
+        "grep -q State:.S /proc/$1/status && kill -INT $1"
     )
-    assert "SIGINT" in leftovers("tbreak sleepy", "run impatient 1", "next", interrupt, "next")
+    command = f"['sh', '-c', {script!r}, 'sh', str(gdb.selected_inferior().pid)]"
+    interrupt = f"python import subprocess; sender = subprocess.Popen({command})"
+    assert "SIGINT" in leftovers("tbreak sleepy", "run impatient 999", "next", interrupt, "next")
 
 
 def test_counts_may_be_variables():

@@ -27,6 +27,7 @@ from tests.support.debugging import (
 
 pytestmark = pytest.mark.gdb
 
+POSTDATE = "touch -d '2 seconds'"  # gdb compares a file's times in whole seconds.
 STOP = ("break Shop.Cart.prüfe", "run", "bt")
 
 
@@ -97,7 +98,7 @@ def test_sourcing_while_stopped():
 def plain_gdb_notices_a_rebuild(binary):
     command = ["gcc", "-g", str(PROGRAMS / "plain" / "plain.c"), "-o", str(binary)]
     run(command)
-    rebuild = f"shell sleep 1; {' '.join(command)}"
+    rebuild = f"shell {' '.join(command)}; {POSTDATE} {binary}"
     _, outputs = session(binary, "break main", "run", "kill", rebuild, "run", load=False)
     return "re-reading symbols" in outputs[-1]
 
@@ -109,7 +110,7 @@ def test_rebuilding_while_gdb_is_open(reload, tmp_path):
     shutil.copytree(PROGRAMS / "shop", tmp_path, dirs_exist_ok=True)
     command = ghc_command(tmp_path, "9.6", "-g")
     run(command, tmp_path, env=environment())
-    rebuild = f"shell sleep 1; sed -i '1a\\\\n' Shop/Cart.hs; {' '.join(command)}"
+    rebuild = f"shell sed -i '1a\\\\n' Shop/Cart.hs; {' '.join(command)}; {POSTDATE} main"
     _, _, _, before, _, _, _, rerun, after = debug(
         tmp_path / "main", f"cd {tmp_path}", *STOP, "kill", rebuild, reload, "run", "bt"
     )

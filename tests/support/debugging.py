@@ -13,9 +13,10 @@ from tests.support.building import BUILDS, ROOT
 LOAD = f"source {ROOT / 'gdb_ext/load.py'}"
 PATIENCE = int(os.environ.get("PATIENCE", 240))  # Seconds for one run of gdb.
 _SEPARATOR = "<<next command>>"
+# Before 14, gdb expects one size of a core's vector registers. AMD's is smaller, and AMX's larger.
 _NOISE = re.compile(
-    r"^(\[Thread debugging|Using host libthread_db|"
-    r"\[Switching to [^H]|\[Inferior 1 .* detached|warning: Section `.reg-xstate).*\n",
+    r"^(\[Thread debugging|Using host libthread_db|\[Switching to [^H]|\[Inferior 1 .* detached|"
+    r"warning: (?:Section|Unexpected size of section) `\.reg-xstate).*\n",
     re.M,
 )
 _FRAME = re.compile(

@@ -12,6 +12,8 @@ from tests.support.building import ROOT, build, haskell
 from tests.support.debugging import environment, inspect, inspect_command
 from tests.tools.test_profile import own, shares, total
 
+pytestmark = pytest.mark.alone
+
 POINTS = 3
 # At 1,000 Hz, chance alone then moves a share by less than a point.
 SECONDS = 8

@@ -100,7 +100,7 @@ sleepy n = do -- @sleepy
 
 impatient :: Int -> IO ()
 impatient n = do
-  _ <- timeout 1500000 (sleepy n)
+  _ <- timeout (n * 1500000) (sleepy n)
   putStrLn "gave up" -- @impatient-2
 
 foreign import ccall "twice" twice :: CInt -> IO CInt
