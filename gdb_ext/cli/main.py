@@ -74,8 +74,12 @@ def _report_errors() -> int:
         _discard_output()
         say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
         return _CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1
+    except MemoryError:
+        pass  # The memory is freed once the exception is.
     except Exception as error:
         return _report_bug(error)
+    say("there is not enough memory to go on")
+    return 1
 
 
 def _run(words: list[str]) -> int:

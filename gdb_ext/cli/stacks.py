@@ -8,8 +8,9 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gdb_ext.arch.architecture import Registers
@@ -44,6 +45,7 @@ from gdb_ext.targets.stalls import lasts_in_copy, lasts_in_process
 from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64
+_FRAMES_AT_ONCE = 4096  # Of JSON. A deep stack that does not fold is written in pieces.
 _STOPPED = "the process is stopped by a signal, so no thread runs; `kill -CONT {}` resumes it."
 
 
@@ -99,11 +101,11 @@ class StackReport:
                 except InspectError as error:
                     self.problems.append(str(error))
         tracer = Tracer(self.program, list(self._runtimes.values()), memory)
-        alike: dict[tuple[Site, ...], _Group] = {}
+        alike: dict[Hashable, _Group] = {}
         for os_thread, registers in sorted(os_threads.items()):
             trace = Trace()
             tracer.extend(trace, registers, interrupted=True)
-            alike.setdefault(tuple(trace.sites), _Group("", trace, [])).members.append(
+            alike.setdefault(trace.key(), _Group("", trace, [])).members.append(
                 {"os_thread": os_thread}
             )
         schedulers = [each.threads for each in self._runtimes.values() if each.threads]
@@ -168,7 +170,7 @@ def run(arguments: argparse.Namespace) -> int:
         _from_core(core, arguments.json) if core else _from_process(arguments.pid, arguments.json)
     )
     if arguments.json:
-        print(json.dumps(as_json(report)))
+        sys.stdout.writelines(as_json(report))
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         style = Style(DEFAULT_CODES) if is_coloured else PLAIN
@@ -240,24 +242,44 @@ def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str
         yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
 
 
-def as_json(report: StackReport) -> dict[str, Any]:
-    threads: list[dict[str, Any]] = []
-    for group in report.groups:
-        frames = list(_json_frames(report, group.trace))
-        threads += [
-            {**member, "frames": frames, "problems": group.trace.problems}
-            for member in group.members
-        ]
-    return {
-        "threads": sorted((each for each in threads if "id" in each), key=lambda each: each["id"]),
-        "os_threads": [each for each in threads if "id" not in each],
-        "findings": [
-            {"text": cause.text, "threads": cause.threads, "is_inferred": cause.is_inferred}
-            for cause in report.causes or ()
-        ],
+def as_json(report: StackReport) -> Iterator[str]:
+    """Yield the pieces of one line of JSON."""
+    entries = [(member, group.trace) for group in report.groups for member in group.members]
+    threads = sorted((entry for entry in entries if "id" in entry[0]), key=lambda it: it[0]["id"])
+    yield '{"threads": ['
+    yield from _json_threads(report, threads)
+    yield '], "os_threads": ['
+    yield from _json_threads(report, [entry for entry in entries if "id" not in entry[0]])
+    findings = [
+        {"text": cause.text, "threads": cause.threads, "is_inferred": cause.is_inferred}
+        for cause in report.causes or ()
+    ]
+    rest = {
+        "findings": findings,
         "problems": report.problems,
         "paused_seconds": report.paused_seconds,
     }
+    yield f"], {_without_brackets(rest)}}}\n"
+
+
+def _without_brackets(value: dict[str, Any] | list[dict[str, Any]]) -> str:
+    return json.dumps(value)[1:-1]
+
+
+def _json_threads(
+    report: StackReport, entries: list[tuple[dict[str, Any], Trace]]
+) -> Iterator[str]:
+    def pieces_of(trace: Trace) -> Iterator[str]:
+        frames, comma = _json_frames(report, trace), ""
+        while piece := list(islice(frames, _FRAMES_AT_ONCE)):
+            yield comma + _without_brackets(piece)
+            comma = ", "
+
+    whole = cache(lambda trace: list(pieces_of(trace)))  # Many threads may share a stack.
+    for number, (member, trace) in enumerate(entries):
+        yield f'{", " if number else ""}{{{_without_brackets(member)}, "frames": ['
+        yield from whole(trace) if len(trace.sites) <= _FRAMES_AT_ONCE else pieces_of(trace)
+        yield f'], "problems": {json.dumps(trace.problems)}}}'
 
 
 def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:

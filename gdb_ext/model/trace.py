@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.packed import BLOCK, PackedAddresses, PackedList
 
 MAX_NATIVE_FRAMES = 4_000_000  # A stack of 64 MiB holds no more.
 _MAX_SIGNAL_FRAMES = 20_000
@@ -22,10 +23,13 @@ Shortcuts = dict[int, tuple[Site, c_unwinder.Shortcut]]  # By return address.
 
 class Trace:
     def __init__(self, limit: int = NO_LIMIT) -> None:
-        self.sites: list[Site] = []
+        self._new_sites: list[Site] = []
+        self._new_slots: list[int] = []
+        # These are plain lists until there are many frames. The newest then stay in the lists.
+        self.sites: Sequence[Site] = self._new_sites
+        self._slots: Sequence[int] = self._new_slots
         self.problems: list[str] = []
         self.limit = limit  # Reading stops once there are more frames than this.
-        self._slots: list[int] = []
         # The number of a frame, and the bottom from that frame on.
         self._bottoms: list[tuple[int, int]] = []
 
@@ -39,14 +43,34 @@ class Trace:
         return Frame(self.sites[number], slot, self._bottoms[batch][1] - slot if slot else 0)
 
     def add_site(self, site: Site, count: int = 1) -> None:
-        self.sites += repeat(site, count)
-        self._slots += repeat(0, count)
+        self._new_sites += repeat(site, count)
+        self._new_slots += repeat(0, count)
+        if len(self._new_sites) > BLOCK:
+            self._pack()
+
+    def drop_last(self) -> None:
+        del self._new_sites[-1], self._new_slots[-1]
+
+    def key(self, limit: int = NO_LIMIT) -> Hashable:
+        """Return a value that is equal for traces whose first `limit` frames are."""
+        if isinstance(self.sites, PackedList) and limit == NO_LIMIT:
+            return self.sites.key()
+        return tuple(self.sites[:limit])
+
+    def _pack(self) -> None:
+        if self.sites is self._new_sites:
+            self.sites, self._slots = PackedList(self._new_sites), PackedAddresses(self._new_slots)
+        for column in (self.sites, self._slots):
+            assert isinstance(column, PackedList)
+            column.pack()
 
     def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
         for batch in batches:
             self._bottoms.append((len(self.sites), batch.bottom))
-            self.sites += batch.sites
-            self._slots += batch.slots
+            self._new_sites += batch.sites
+            self._new_slots += batch.slots
+            if len(self._new_sites) > BLOCK:
+                self._pack()
             if batch.problem:
                 self.problems.append(batch.problem)
                 if stand_in:

@@ -22,7 +22,7 @@ class _CappedTrace(Trace):
     def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
         super().add_batches(batches, stand_in)
         if TOO_DEEP in self.problems:
-            self.sites.pop()  # Drop the stand-in for unreadable frames: these were only not read.
+            self.drop_last()  # Drop the stand-in for unreadable frames: these were only not read.
             self.limit = 0
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from gdb_ext.index.schema import Location
@@ -75,7 +75,7 @@ def problem_lines(trace: Trace) -> list[str]:
     return [f"Some frames are missing: {problem}." for problem in trace.problems]
 
 
-def _both_ends(sites: list[Site]) -> list[Fold]:
+def _both_ends(sites: Sequence[Site]) -> list[Fold]:
     if len(sites) <= MAX_INNER:  # Nothing is left out, so lone frames can go together.
         return [
             each

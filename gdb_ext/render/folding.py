@@ -10,6 +10,7 @@ MAX_CYCLE = 64
 _MIN_TIMES = 3
 _MIN_HIDDEN = 3
 _WINDOW = 4 * MAX_CYCLE
+_MOST_COMPARED = 4096  # Frames at once, as a slice is a copy.
 _LETTERS = [chr(number) for number in range(_WINDOW)]
 _THRICE = re.compile(rf"(?s)(.)\1\1\1|(.{{2,{MAX_CYCLE}}}?)\2\2")
 
@@ -76,7 +77,7 @@ def _times(frames: Sequence[Hashable], start: int, length: int) -> int:
         size = step * length
         if step <= times and frames[end : end + size] == frames[start : start + size]:
             times += step
-            step *= 2
+            step *= 2 if size < _MOST_COMPARED else 1
         else:
             step //= 2
     return times

@@ -30,7 +30,7 @@ def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list
         key = thread.representative, activity
         if key not in by_representative:
             trace = thread.representative.trace(limit)
-            stack = activity, tuple(trace.sites[:limit]), tuple(trace.problems)
+            stack = activity, trace.key(limit), tuple(trace.problems)
             by_representative[key] = by_stack.setdefault(stack, [])
         by_representative[key].append(thread)
     return list(by_stack.values())

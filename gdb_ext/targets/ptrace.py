@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
+from gdb_ext.errors import InspectError
 
 # From sys/ptrace.h.
 _POKE_USER, _GET_REGISTERS, _DETACH, _RUN_TO_CALL, _SEIZE, _INTERRUPT = (
@@ -71,7 +72,10 @@ def tracer_thread() -> Iterator[Callable[[Callable[[], None]], None]]:
     tracer = 0
     try:
         with ThreadPoolExecutor(1) as pool:
-            tracer = pool.submit(threading.get_native_id).result()
+            try:
+                tracer = pool.submit(threading.get_native_id).result()
+            except RuntimeError:
+                raise InspectError("cannot start a thread, for want of memory or of ids") from None
             yield lambda work: pool.submit(work).result()
     finally:
         while os.path.exists(f"/proc/self/task/{tracer}"):

@@ -66,7 +66,7 @@ ORDER = {
     "render": """heap flame_graph exceptions threads backtrace folding comparison value excerpt
         findings progress style""",
     "model": """language heap_report variables profile exceptions sandbox threads describe trace
-        stepping c_message c_unwinder image frames memory values certainty""",
+        stepping c_message c_unwinder image frames memory packed values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
     "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
