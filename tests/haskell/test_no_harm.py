@@ -26,6 +26,7 @@ from tests.support.stepping import marks
 pytestmark = pytest.mark.gdb
 
 both_steps = pytest.mark.parametrize("command", ["step", "next"])
+TRAP = b"\xcc"
 COUNTED = "1\n2\n3\n"
 
 
@@ -164,6 +165,21 @@ def test_ending_gdb_in_a_step(size, ending, connect):
     stock, ours = outcomes
     # gdb cannot detach from a program that runs under gdbserver in all-stop mode.
     assert ours == (True, COUNTED, 0) or (connect != "attach" and ours == stock)
+
+
+@pytest.mark.parametrize("attempt", range(4))
+def test_terminating_gdb_while_a_step_writes_its_traps(attempt):
+    """The signal does harm only just after a write, so each attempt may or may not meet that."""
+    program = processes("large")
+    with running(program, "wait") as process:
+        clean = code_of(process.pid)
+        with waiting_in_a_step(program, process, f"attach {process.pid}", True) as gdb:
+            while gdb.poll() is None and code_of(process.pid).count(TRAP) < clean.count(TRAP) + 20:
+                pass
+            gdb.terminate()
+            assert not re.search(b"Traceback|internal.error", gdb.communicate()[0])
+        assert code_of(process.pid) == clean
+        assert (process.communicate("")[0], process.returncode) == (COUNTED, 0)
 
 
 @both_sizes

@@ -27,7 +27,8 @@ ORDER = {
         source_lines stack_at_exit""",
     "debugger/symbols": "separate_debug_file breakpoints handover",
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
-        capture dprintfs words inferior objfiles registration errors queries python_path version""",
+        capture dprintfs termination words inferior objfiles registration errors queries python_path
+        version""",
     "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
     "targets": """stalls ghost heap_survey heap_copy brief_pause memory_copy surroundings live
         pausing core x86_64 cpu_clock ptrace free_memory procfs core_files images""",

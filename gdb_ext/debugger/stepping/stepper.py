@@ -7,6 +7,7 @@ import gdb
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import breakpoints_hit, is_live, read_memory
+from gdb_ext.debugger.host.termination import HeldTermination
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.line_starts import LineStarts
 from gdb_ext.debugger.stepping.traps import TrapKeeper, Traps
@@ -34,6 +35,7 @@ class Stepper:
         self._first_instruction: frozenset[int] = frozenset()
         self._wanted_stop = False
         self._last_seen = session.call_registers()
+        self._termination = HeldTermination()
         gdb.events.stop.connect(self._stopped)
 
     @property
@@ -43,8 +45,11 @@ class Stepper:
     def close(self) -> None:
         self.is_closed = True
         gdb.events.stop.disconnect(self._stopped)
-        self._traps.close()
-        self._editor.report_stop()
+        try:
+            self._traps.close()
+            self._editor.report_stop()
+        finally:
+            self._termination.release()
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         self.was_interrupted |= any(each.visible for each in breakpoints_hit(event))
@@ -58,6 +63,8 @@ class Stepper:
             if registers == self._last_seen and queries.may_be_back_from_signal_handler():
                 return False
             self._last_seen = registers
+            if self._termination.is_pending:
+                self.arrival = Arrival("Terminated.")
             if self.arrival is None:
                 self.arrival = self.step.observe(read_memory(), registers, watched)
             is_first = registers[self._arch.pc] in self._first_instruction
