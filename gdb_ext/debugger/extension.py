@@ -124,6 +124,7 @@ class Extension:
         avoid_displaced_stepping()
         unwinder = StackUnwinder(session, self._handover, self.parked)
         gdb.unwinder.register_unwinder(None, unwinder, replace=True)
+        gdb.events.cont.connect(session.errors.contained(self._resumed))  # It must be the first.
         keep_assignable(session.errors, self._hooks)
         session.kept.follow_runs()
         printers = PrinterLookup(session, Assignments(session.errors, self._hooks))
@@ -158,6 +159,10 @@ class Extension:
 
     def _before_step(self, command: str) -> None:
         self.stepping.before(command)
+
+    def _resumed(self, event: object) -> None:
+        if self._stepping is not None:
+            self._stepping.note_resume()
 
     def _is_stepping(self) -> bool:
         return self._stepping is not None and self._stepping.steps.is_stepping

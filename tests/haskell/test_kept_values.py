@@ -52,6 +52,19 @@ def test_a_number_is_kept_for_good_and_a_pointer_until_the_next_collection():
     assert outputs[-3:] == ["3", "1", GONE]
 
 
+def test_a_runtime_in_a_shared_library():
+    """The symbol file cannot reach its count of collections."""
+    check_over_collections(with_variables("expressions", "9.0", "-O0 -dynamic"), "order")
+
+
+def test_a_kept_value_does_not_disturb_a_step():
+    built = with_variables("expressions", flags="-O1")
+    *_, stepped, counted = debug(
+        built, "break report", RUN, "print order", "set $kept = order", "next", "next 2"
+    )
+    assert "@report" in stepped and len(re.findall(r"(?m)^\d+\t", counted)) == 2
+
+
 def test_a_value_from_an_earlier_run_is_gone():
     built = with_variables("expressions")
     *_, kept = debug(built, "break report", RUN, "print order", "delete", "break cost", RUN, "p $1")

@@ -55,6 +55,10 @@ class StepController:
             if self._session.program.place(caller.pc()) and steps.start_at(caller):
                 self._starting = ReturnFromC(steps, mode, caller.pc(), self._resume_command)
 
+    def note_resume(self) -> None:
+        if isinstance(self._starting, Takeover):
+            self._starting.note_resume()
+
     def after(self) -> None:
         started, thread = self._end_start(), gdb.selected_thread()
         if started and thread is not None and thread.is_running():

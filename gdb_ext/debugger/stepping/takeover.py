@@ -50,6 +50,11 @@ class Takeover:
         self.goals = set(addresses)
         return False
 
+    def note_resume(self) -> None:
+        """Log a count of one. It comes after any that was given, and before what handlers parse."""
+        if gdb.parameter("debug expression"):
+            gdb.parse_and_eval("1")
+
     def stop_logging(self) -> None:
         self._logging.close()
 
