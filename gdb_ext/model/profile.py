@@ -167,7 +167,7 @@ class Profile:
                 calls[: len(native)] = [call._replace(activity=activity) for call in native]
             else:
                 activity = Activity.FOREIGN
-        elif Activity.RUNTIME in activities or not self.knows_collector:
+        elif Activity.RUNTIME in activities:
             return _apart(native, Activity.RUNTIME)
         else:
             activity = Activity.FOREIGN
@@ -178,7 +178,10 @@ class Profile:
     def _is_runtime_call(self, sample: RawSample, native: list[Call]) -> bool:
         """Return whether the language called the runtime, directly or through a primitive."""
         caller = next(filter(None, (sample.program.place(s.address) for s in sample.sites)), None)
-        is_primitive = caller is not None and caller.origin == Origin.RUNTIME
+        # A stand-in for C frames that cannot be unwound is one byte long, and calls nothing.
+        is_primitive = bool(
+            caller and caller.origin == Origin.RUNTIME and caller.end - caller.entry > 1
+        )
         return is_primitive or any(call.activity is Activity.RUNTIME for call in native)
 
     def _calls_at(self, program: Program, site: Site) -> list[Call]:

@@ -109,12 +109,14 @@ class RootFinder:
                 thunk = self._heap.field(thunk, layout.STATIC_LINK) & ~layout.TAG_MASK
 
     def _stable_pointers(self) -> dict[int, int]:
-        for table in self._stable_tables():
+        # The runtime keeps the tables that it has outgrown, until the next collection.
+        sizes = {table: self._size_of(table) for table in self._stable_tables()}
+        for table, count in sorted(sizes.items(), key=lambda item: -item[1]):
             with contextlib.suppress(BadDataError):
-                if count := self._size_of(table):
+                if count:
                     own = range(table, table + WORD * count)  # Free entries are linked there.
                     entries = enumerate(self._memory.words(table, count))
-                    return {number: each for number, each in entries if each and each not in own}
+                    return {number: word for number, word in entries if word and word not in own}
         self.problems.append(
             "the table of stable pointers was not found, so what it holds is missing"
         )
@@ -139,9 +141,21 @@ class RootFinder:
     def _size_of(self, table: int) -> int:
         if address := self._program.symbol("SPT_size"):
             return min(self._memory.unsigned(address, 4), _MAX_TABLE_SIZE)
-        # malloc keeps the size just before, with a little added. The table only ever doubles.
-        words = self._memory.word(table - WORD) // WORD
-        count = 1 << max(words.bit_length() - 1, 0)
-        return (
-            count if _FIRST_TABLE_SIZE <= count <= _MAX_TABLE_SIZE and words - count < 1024 else 0
-        )
+        # The table only ever doubles, so it ends before the first half that is not all entries.
+        count, has_ended_list = 0, False
+        with contextlib.suppress(BadDataError):
+            while count < _MAX_TABLE_SIZE:
+                first, size = count or 1, 2 * count or _FIRST_TABLE_SIZE  # Entry 0 may be unused.
+                for entry in self._memory.words(table + WORD * first, size - first):
+                    if not entry and not has_ended_list:
+                        has_ended_list = True
+                    elif not self._could_be_entry(table, entry):
+                        return count
+                count = size
+        return count
+
+    def _could_be_entry(self, table: int, word: int) -> bool:
+        """Return whether a word points to an object, or to the next free entry."""
+        if word in self._snapshot.heap or self._program.mapping_at(word):
+            return True
+        return word in range(table, table + WORD * _MAX_TABLE_SIZE, WORD)

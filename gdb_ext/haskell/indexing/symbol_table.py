@@ -19,6 +19,7 @@ from gdb_ext.haskell.names.labels import (
 )
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS, SCHEDULER_ENTRIES
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE, Code
+from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows
 from gdb_ext.index.builder import Packed, Routine
 from gdb_ext.index.schema import Origin
 
@@ -73,6 +74,10 @@ class SymbolReader:
     def read(self, c_code: Iterable[tuple[int, int]]) -> None:
         self._extents = [Extent(start, end) for start, end in c_code]
         c_starts = {extent.start for extent in self._extents}
+        if self._runtime.after:
+            with_rows = [(extent.start, extent.end) for extent in self._extents]
+            found = c_without_rows(self._elf, self._runtime.after, with_rows)
+            self._extents += [Extent(start, end) for start, end in found]
         table, raw_names = self._symbols.symbol_tables()
         strings = raw_names.decode("latin-1")
         sections = enumerate(self._symbols.all_sections)

@@ -98,7 +98,11 @@ FATAL_FUNCTIONS = ("barf", "stg_exit")
 ORDERLY_EXITS = ("shutdownHaskellAndExit", "shutdownHaskellAndSignal", "hs_init_ghc")
 COLLECTORS = ("GarbageCollect", "gcWorkerThread", "nonmovingMark")
 FINALIZER_RUNNERS = ("runCFinalizers", "runAllCFinalizers", "runSomeFinalizers")
-IDLE_FUNCTIONS = ("yieldCapability", "itimer_thread_func", "awaitEvent")
+# In 9.12, rts/IOManager.c has awaitCompletedTimeoutsOrIO in place of awaitEvent.
+IDLE_FUNCTIONS = (
+    *("yieldCapability", "itimer_thread_func", "awaitEvent"),
+    *("awaitCompletedTimeoutsOrIO", "awaitCompletedTimeoutsOrIOSelect"),
+)
 
 # The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
 SCHEDULER_CALLERS = ("scheduleWaitThread", "scheduleWorker")

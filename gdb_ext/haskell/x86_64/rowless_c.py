@@ -18,6 +18,7 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_FRAME
 from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
 
 _MAX_C_STACK = 1 << 18
 _MAX_STACK_ARGUMENTS = 16
@@ -30,10 +31,7 @@ def haskell_caller(
     """Return the registers of the Haskell code that made the call; None if there is none."""
     memory, sp = heap.memory, registers[X86_64.sp]
     try:
-        bases = range(sp + WORD, sp + _MAX_C_STACK, WORD)
-        base = next(
-            (at for at in bases if returns_from_stg_run(memory.word(at + STG_RUN_FRAME))), 0
-        )
+        base = _base_above(memory, registers, returns_from_stg_run)
         # The stack is aligned to two words at a call.
         slots = range(base - 2 * WORD, max(sp - 1, base - WORD * _MAX_STACK_ARGUMENTS), -2 * WORD)
         slot = next((at for at in slots if _follows_call(program, heap, memory.word(at))), 0)
@@ -42,8 +40,8 @@ def haskell_caller(
         pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
         caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
         table = next(_register_tables(program, heap, [*pushed, registers.get(BASE_REG, 0)]), 0)
-        if not table:  # A thread that was read without a stop may have it still in place.
-            return None if BASE_REG in registers else caller
+        if not table:  # The unwinder can still find it by way of the scheduler's Task.
+            return {name: value for name, value in caller.items() if name not in (BASE_REG, SP)}
         caller[BASE_REG] = table
         # A safe call has saved its stack pointer, and the thread is then no longer the current one.
         if thread := heap.find(memory.word(table + layout.REGISTER_CURRENT_TSO), ClosureType.TSO):
@@ -55,6 +53,24 @@ def haskell_caller(
     except BadDataError:
         return None
     return caller
+
+
+def _base_above(
+    memory: Memory, registers: Registers, returns_from_stg_run: Callable[[int], bool]
+) -> int:
+    """Return the C stack pointer of the nearest Haskell code on this stack, or zero.
+
+    Another thread's stack may be next to it. In between lies the thread's control block, which
+    starts with its own address.
+    """
+    sp, control_block = registers[X86_64.sp], registers.get(X86_64.thread_pointer)
+    for at in range(sp + WORD, sp + _MAX_C_STACK, WORD):
+        word = memory.word(at)
+        if word == at and control_block in (at, None):
+            break
+        if at > sp + STG_RUN_FRAME and returns_from_stg_run(word):
+            return at - STG_RUN_FRAME
+    return 0
 
 
 def _follows_call(program: Program, heap: Heap, address: int) -> bool:

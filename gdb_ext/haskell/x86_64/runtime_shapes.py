@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
+from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.x86_64.patterns import Code
@@ -31,6 +33,8 @@ _FRAME_SYMBOLS = {
 _RETRIES_PUT = re.compile(
     rb"\x02\0{7}\x1e\0{7}\x4c\x8b\x75\x10\x48\x8b\x5d\x08\x48\x83\xc5\x18\xe9", re.DOTALL
 )
+_ANY_FRAME = re.compile(rb"\0{4}[\x1d-\x24\x37-\x39]\0{7}")
+_MAX_CMM_WITHOUT_FRAMES = 1 << 14
 
 
 def end_of_packages(elf: Elf) -> int:
@@ -60,3 +64,42 @@ def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
     if len(retries) == 2:
         yield "stg_block_putmvar_info", start + retries[0].start() + _TABLE
         yield "stg_putMVarzh", Code(elf).jump_target(start + retries[0].end() - 1)
+
+
+def c_without_rows(
+    elf: Elf, after: int, with_rows: Iterable[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
+    """Yield the stretches beyond the packages that are C or assembly, and have no unwind rows.
+
+    All of musl is like that, and so is the runtime's Cmm. But only Cmm has the info tables of
+    frames, and it has no `ret`.
+    """
+    text, code = elf.sections[".text"], Code(elf)
+    bounds = sorted([*with_rows, (text.address + text.size,) * 2])
+    is_beyond_runtime = True
+    for (end, _), (_, start) in pairwise(reversed(bounds)):
+        if not after < start < end <= text.address + text.size:
+            continue
+        gap = code.bytes_between(start, end)
+        ends = (table.end() for table in _ANY_FRAME.finditer(gap))
+        last_frame = max((at for at in ends if not (start + at) % WORD), default=0)
+        if last_frame:
+            is_beyond_runtime = False
+            may_end_in_c = len(gap) - last_frame > _MAX_CMM_WITHOUT_FRAMES
+            if may_end_in_c and (block := _first_block_that_returns(gap, last_frame)):
+                yield start + block, end
+        elif is_beyond_runtime or _first_block_that_returns(gap, 0) is not None:
+            yield start, end
+
+
+def _first_block_that_returns(code: bytes, at: int) -> int | None:
+    """Return where the code starts that runs on, without a jump, into the first `ret`."""
+    block = at
+    while at < len(code):
+        shape = x86.try_decode(code, at)
+        if shape and shape.opcode in x86.RETURNS:
+            return block
+        at += shape.size if shape else 1
+        if shape is None or shape.flow in (x86.JUMP, x86.INDIRECT_JUMP):
+            block = at
+    return None

@@ -1,0 +1,25 @@
+/* It behaves as musl does: it has no unwind rows. */
+#include <pthread.h>
+
+void spin(void) {
+  for (volatile int count = 0; count < 1000000; count++) {}
+}
+
+static void *spin_for_ever(void *unused) {
+  for (;;) spin();
+}
+
+void spin_in_a_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, spin_for_ever, NULL);
+}
+
+/* Reads a byte, with GHC's BaseReg put to other use. */
+void await_input(void) {
+  char byte;
+  long call = 0;
+  __asm__ volatile("mov %%r13, %%r9; mov $-1, %%r13; syscall; mov %%r9, %%r13"
+                   : "+a"(call)
+                   : "D"(0), "S"(&byte), "d"(1)
+                   : "rcx", "r9", "r11", "memory");
+}

@@ -1,0 +1,40 @@
+"""A program that is linked statically and stripped, so that its C has neither names nor a file."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support.building import build, toolchain
+from tests.support.debugging import eventually, inspect, running
+from tests.tools.test_profile import attached, shares
+
+
+def program():
+    ghc = shlex.quote(str(toolchain("ghc-9.0")))
+    steps = [
+        "gcc -O1 -fno-asynchronous-unwind-tables -c library.c",
+        f"{ghc} -v0 -O -threaded -optl-static -optl-pthread -pgml ./link Main.hs -o main",
+        "strip main",
+    ]
+    return build("static", ["sh", "-ec", "\n".join(steps)])
+
+
+@pytest.mark.parametrize("work", ["libc", "rowless", "thread"])
+def test_its_foreign_code_is_neither_haskell_nor_the_runtime(work):
+    found = shares(attached(work, built=program()))
+    assert found["foreign code, or calls into the runtime"] > 80, found
+
+
+def test_its_threads_and_stable_pointers_are_found():
+    with running(program(), "input") as process:
+        call = Path(f"/proc/{process.pid}/syscall")
+        eventually(call.read_text, lambda text: text.startswith("0 0x0 "))
+        stacks, heap = (inspect(tool, "--json", "-p", process.pid) for tool in ("stacks", "heap"))
+    assert (stacks.returncode, stacks.stderr, heap.returncode) == (0, "", 0), heap.stderr
+    (main,) = (thread for thread in json.loads(stacks.stdout)["threads"] if thread["is_main"])
+    assert (main["state"], main["os_thread"]) == ("foreign call", process.pid)
+    assert main["frames"][0]["name"] == "<C code in main>"
+    census = {row["name"]: row["objects"] for row in json.loads(heap.stdout)["census"]}
+    assert 3001 <= census["GHC.Types.I#"] < 3100
