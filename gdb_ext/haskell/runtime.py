@@ -36,8 +36,6 @@ if TYPE_CHECKING:
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import Contents, Origins, Reading
 
-_MAY_BE_FREED = "uncertain: the collector may have freed this value since it was computed"
-
 
 class HaskellRuntime:
     locations = None  # gdb's own `break` needs no help.
@@ -218,14 +216,10 @@ class _Names:
     def __init__(self, runtime: HaskellRuntime) -> None:
         self._runtime = runtime
 
-    def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
-        from gdb_ext.haskell.values.top_level import find_closure, may_be_collected
+    def top_level(self, name: str) -> int | None:
+        from gdb_ext.haskell.values.top_level import find_closure
 
-        program, heap = self._runtime.program, self._runtime.unwinder.heap(memory.unforced)
-        closure = find_closure(program, name)
-        if closure is None:
-            return None
-        return closure, _MAY_BE_FREED if may_be_collected(program, heap, closure) else ""
+        return find_closure(self._runtime.program, name)
 
     def origin_of(self, memory: Memory, value: Value) -> str:
         return self._runtime.inspector(memory).origin_of(value)

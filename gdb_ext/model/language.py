@@ -37,8 +37,8 @@ class Finding(NamedTuple):
 class NameAccess(Protocol):
     """Finds values by their source names."""
 
-    def top_level(self, memory: Memory, name: str) -> tuple[int, str] | None:
-        """Return the address of a top-level value, and any doubt about it."""
+    def top_level(self, name: str) -> int | None:
+        """Return the address of a top-level value."""
 
     def origin_of(self, memory: Memory, value: Value) -> str:
         """Return the value's type and where it was allocated, if the program records that."""

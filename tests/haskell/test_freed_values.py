@@ -31,7 +31,7 @@ def check(program, arguments, stops):
     outputs = debug(program, "break Main.pause", f"run {arguments}", *commands)[2:]
     for command, output in zip(commands, outputs, strict=True):
         if command in EXPECTED:
-            shown = re.sub(r"^\$\d+ = ", "", output).splitlines()[0]
+            shown = re.sub(r"^\$\d+ = ", "", output)
             assert (command, shown) == (command, EXPECTED[command])
 
 

@@ -164,7 +164,7 @@ def test_top_level_names(series):
     assert (owner, element) == ('"ops"', "5")
     assert qualified.startswith('No top-level value "Main.absent"')
     assert bare == 'No symbol "absent" in current context.'
-    assert "uncertain: the collector may have freed this value" in collected
+    assert collected == "<top-level value that the collector may have freed>"
 
 
 def test_a_top_level_value_that_is_not_exported():

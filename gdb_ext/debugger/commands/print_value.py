@@ -76,11 +76,8 @@ class Evaluator:
         return self.from_gdb(value)
 
     def _top_level(self, name: str) -> Value | None:
-        found = self.runtime.names.top_level(self.memory, name) if self.runtime.names else None
-        if found is None:
-            return None
-        address, self.caution = found
-        return self._at(address)
+        address = self.runtime.names.top_level(name) if self.runtime.names else None
+        return None if address is None else self._at(address)
 
 
 def _variable_named(name: str) -> gdb.Value | None:

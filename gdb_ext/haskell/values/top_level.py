@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 
 from gdb_ext.binary.reading import whole_rows
-from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.errors import InspectError
 from gdb_ext.haskell.index_schema import haskell_files, is_binding
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.zencoding import z_encode
@@ -19,7 +19,6 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Image, Program
 
 _RELOCATION = struct.Struct("<QQq")
-_MARK_BITS = 3  # STATIC_BITS in rts/sm/Storage.h.
 
 
 def find_closure(program: Program, name: str) -> int | None:
@@ -98,21 +97,3 @@ def evaluated_values(program: Program, heap: Heap) -> Iterator[int]:
         place = program.place(original_code(heap, closure))
         if place and place.origin >= Origin.PROGRAM and liveness.has_mark(closure):
             yield closure
-
-
-def may_be_collected(program: Program, heap: Heap, closure: int) -> bool:
-    """Return whether the collector may have freed a top-level thunk's value.
-
-    The thunk keeps pointing at it. A major collection marks those that it keeps, with a flag that
-    alternates.
-    """
-    try:
-        if not heap.find(closure, ClosureType.IND_STATIC):
-            return False
-        oldest = heap.memory.word(program.symbol("oldest_gen"))
-        if not heap.memory.unsigned(oldest + layout.GENERATION_COLLECTIONS, 4):
-            return False
-        mark = heap.field(closure, layout.STATIC_LINK) & _MARK_BITS
-        return mark not in (_MARK_BITS, heap.memory.unsigned(program.symbol("static_flag"), 4))
-    except BadDataError:
-        return True
