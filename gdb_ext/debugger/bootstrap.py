@@ -10,7 +10,9 @@ from gdb_ext.debugger.host.version import MAJOR, OLDEST_GDB
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from gdb_ext.binary.elf import Elf
     from gdb_ext.debugger.extension import Extension
+    from gdb_ext.model.language import Language
 
 OLDEST_PYTHON = (3, 10)
 loader: Loader | None = None  # The root of all our state in gdb.
@@ -37,6 +39,8 @@ class Loader:
 
         self._errors = Errors()
         self._extension: Extension | None = None
+        self._attached: set[int] = set()  # The processes whose executables have been checked.
+        self._refused: list[tuple[gdb.Objfile, Elf, Language]] = []
         table.register(self.extension)
         settings.register()
         if "gdb.dap.server" in sys.modules:
@@ -45,6 +49,8 @@ class Loader:
             DapRequests(self.extension, self._errors)
         examine = self._errors.contained(self._examine)
         gdb.events.new_objfile.connect(lambda event: examine(event.new_objfile))
+        gdb.events.stop.connect(self._errors.contained(self._check_executable))
+        gdb.events.exited.connect(self._errors.contained(self._process_gone))
         for objfile in gdb.objfiles():
             examine(objfile)
 
@@ -62,5 +68,29 @@ class Loader:
         elf = open_elf(objfile)
         if elf is None or (objfile.build_id or "") != elf.build_id():
             return
-        if language := language_of(elf):
+        if (language := language_of(elf)) is None:
+            return
+        from gdb_ext.debugger.host.errors import say
+        from gdb_ext.debugger.process_files import is_in_process
+
+        if is_in_process(objfile, elf):
             self.extension().adopt(objfile, elf, language)
+        else:
+            self._refused.append((objfile, elf, language))
+            say(f"{elf.path} is not the file that the process has mapped, so it is not read")
+
+    def _check_executable(self, event: gdb.StopEvent) -> None:
+        inferior = gdb.selected_inferior()
+        if inferior.was_attached and inferior.pid not in self._attached:
+            from gdb_ext.debugger.process_files import load_own_executable
+
+            self._attached.add(inferior.pid)
+            load_own_executable()
+
+    def _process_gone(self, event: gdb.ExitedEvent) -> None:
+        """A file that was refused may be the one that is run next."""
+        self._attached.clear()
+        waiting, self._refused = self._refused, []
+        for objfile, elf, language in waiting:
+            if objfile.is_valid() and objfile.progspace == gdb.current_progspace():
+                self.extension().adopt(objfile, elf, language)

@@ -16,6 +16,7 @@ from gdb_ext.debugger.host.inferior import read_memory, read_registers
 from gdb_ext.debugger.host.objfiles import given_path_of, open_elf, path_of
 from gdb_ext.debugger.host.words import key_in
 from gdb_ext.debugger.kept_values import KeptValues
+from gdb_ext.debugger.process_files import is_in_process
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import C_REAL_SIZES
 from gdb_ext.languages import languages_in
@@ -149,5 +150,5 @@ class Session:
     def _image(self, objfile: gdb.Objfile) -> Image | None:
         if objfile not in self._images:
             elf = open_elf(objfile)
-            self._images[objfile] = Image(elf) if elf else None
+            self._images[objfile] = Image(elf) if elf and is_in_process(objfile, elf) else None
         return self._images[objfile]

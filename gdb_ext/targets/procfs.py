@@ -31,6 +31,24 @@ def amount_in(path: str, *fields: str) -> int:
     return 1024 * sum(int(amount) for name, amount in rows if name.decode() in fields)
 
 
+def executable(pid: int) -> tuple[str, bool]:
+    """Return a path to the file that a process runs, and whether that file has been deleted."""
+    link = f"/proc/{pid}/exe"
+    try:
+        return link, os.readlink(link).endswith(" (deleted)")
+    except OSError:
+        return link, False
+
+
+def mapped_paths(pid: int) -> set[str]:
+    """Return the paths of a process's files. That of a deleted one ends in ` (deleted)`."""
+    try:
+        rows = Path(f"/proc/{pid}/maps").read_bytes().split(b"\n")
+    except OSError:
+        return set()
+    return {os.fsdecode(row[row.index(b"/") :]) for row in rows if b"/" in row}
+
+
 class Tasks:
     """The folder /proc/PID/task. A thread that is gone gives empty answers."""
 

@@ -16,7 +16,7 @@ ORDER = {
     "cli": """main gdbinit|doctor|stacks|heap|profile|addr2line|demangle|specialisations
         target_options addr2line_answers launcher messages""",
     "debugger": """bootstrap commands editors extension catchpoints stepping views expressions
-        symbols catch_condition session kept_values forcing host""",
+        symbols catch_condition session process_files kept_values forcing host""",
     "debugger/commands": """table heap
         backtrace|print_value|printf|info|catch|threads|set_breakpoint|step""",
     "debugger/expressions": """dprintf conditions watchpoints assignments convenience library_names
