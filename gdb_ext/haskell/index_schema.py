@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
-from gdb_ext.index.columns import Column
+from gdb_ext.index.columns import Column, find_row
 from gdb_ext.index.reader import Index
 from gdb_ext.model.image import Image, Place, Program
 
@@ -84,6 +84,12 @@ class Unwinding(NamedTuple):
     continuation_action: Column
 
 
+class UnplacedCalls(NamedTuple):
+    """Sorted: the calls that go by their function's head, because their own line is unknown."""
+
+    unplaced_return: Column
+
+
 class MappedSpans(NamedTuple):
     """Sorted: each spot that an info table map gave, and the position just after its span."""
 
@@ -117,6 +123,11 @@ def awaited_action(place: Place) -> int:
 
 def is_continuation(place: Place) -> bool:
     return bool(place.index.read(Procedures).is_continuation[place.routine])
+
+
+def is_unplaced_call(place: Place, return_address: int) -> bool:
+    returns = place.index.read(UnplacedCalls).unplaced_return
+    return find_row(returns, return_address - place.bias) is not None
 
 
 def is_binding(place: Place) -> bool:

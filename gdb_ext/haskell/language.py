@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
-from gdb_ext.haskell.index_schema import LANGUAGE_NAME
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call
 from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location
@@ -58,6 +58,9 @@ class Haskell:
         from gdb_ext.haskell.readers.source_spans import span_of
 
         return span_of(place, place.location)
+
+    def is_line_known(self, place: Place, return_address: int) -> bool:
+        return not is_unplaced_call(place, return_address)
 
     def variable_namer(self, image: Image) -> VariableNamer:
         from gdb_ext.haskell.variables.describing import Describer

@@ -16,7 +16,8 @@ class Description(NamedTuple):
     name: str
     location: Location | None = None
     symbol: str = ""
-    inferred: str = ""  # What the frame is inferred from, if it has no return address of its own.
+    # What the frame is inferred from, if it has no return address of its own; or "line unknown".
+    inferred: str = ""
 
 
 SIGNAL_FRAME = Description("<signal handler called>")
@@ -28,6 +29,8 @@ def describe_site(program: Program, site: Site) -> Description | None:
     if place is None or place.image.language is None:
         return None
     inferred = site.kind.value if site.kind in _INFERRED else ""
+    if site.kind is Kind.RETURN and not place.image.language.is_line_known(place, site.pc):
+        inferred = "line unknown"
     return Description(place.name, place.image.language.span(place), place.symbol, inferred)
 
 

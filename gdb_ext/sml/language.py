@@ -55,6 +55,9 @@ class StandardMl:
     def span(self, place: Place) -> Location | None:
         return place.location
 
+    def is_line_known(self, place: Place, return_address: int) -> bool:
+        return True
+
     def variable_namer(self, image: Image) -> None:
         return None
 

@@ -56,3 +56,28 @@ def test_an_info_table_map_tells_continuations_from_other_actions():
     traces = traces_at_mark(haskell("pending_actions", "9.6", "-O0 -finfo-table-map"))
     assert not NOT_RUNNING & {name for trace in traces.values() for name in names(trace)}
     assert "Main.afterLet" in names(traces["after-let"])
+
+
+@every_ghc
+def test_a_caller_is_not_shown_in_a_loop_that_has_finished(series):
+    program = haskell("after_loop", series, flags("-O1"))
+    *_, plain, fast = debug(program, "hs catch -uncaught", "run", "bt", "hs bt")
+    for trace in (frames(plain), fast_frames(fast)):
+        assert {place for name, place in trace if name == "Main.main"} == {program.at("load")}
+    assert "<code in Main> [inlined into]" not in fast
+
+
+def test_a_call_whose_line_is_unknown_is_marked():
+    program = haskell("after_loop", "9.6", "-g -O1")
+    # The first `putStrLn` passes nothing that has a position.
+    *_, trace = debug(program, "break GHC.IO.Handle.Text.hPutStr2", "run", "hs bt")
+    (shown,) = (line for line in trace.splitlines() if "Main.main" in line)
+    assert shown.endswith(f"Main.main at {program.at('main')}:1 [line unknown]")
+
+
+@every_ghc
+def test_a_value_is_not_inlined_into_the_selector_that_it_uses(series):
+    program = haskell("inlined_selector", series, flags("-O1"))
+    *_, trace = debug(program, "hs catch -uncaught", "run", "hs bt")
+    assert ("Main.ship.cost", program.at("cost")) in fast_frames(trace)
+    assert "Main.grams" not in trace

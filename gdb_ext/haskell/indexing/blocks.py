@@ -81,6 +81,7 @@ class Member:
         "is_function",
         "is_static",
         "procedure",
+        "resumes_host",
         "return_points",
         "root",
     )
@@ -99,6 +100,7 @@ class Member:
         self.is_bound = False  # Whether it is known to be the second argument of `>>=` or `>>`.
         self.is_action = False  # Whether it is the first.
         self.is_continuation = False  # Whether it is made to wait for an action that starts then.
+        self.resumes_host = False  # Whether it has its function's head, but starts in mid-call.
         self.is_static = False  # Whether its closure is in .data, and so is only referred to.
 
     def add_start(self, previous: Block, low: int, high: int, name: str, head: Position) -> Block:

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Procedures, Unwinding
+from gdb_ext.haskell.index_schema import Procedures, UnplacedCalls, Unwinding
 from gdb_ext.haskell.indexing.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexing.folded_code import folded_extents
 from gdb_ext.haskell.indexing.mapped_code import MappedCode
@@ -57,6 +57,7 @@ class _Indexer:
         self._facts["has_info_table_map"] = bool(self._mapped)
         self._extents: list[Extent] = []
         self._continuations: dict[int, int] = {}
+        self._unplaced: list[int] = []
         self._record_files: dict[int, int] = {}  # By offset in .debug_fun.
         self._unwind_rows: dict[int, int] = {}
         self._targets: dict[str, list[int]] = defaultdict(list)
@@ -94,6 +95,7 @@ class _Indexer:
         routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
         out.add_columns(self._unwinding(routines))
+        out.add_columns(UnplacedCalls(sorted(self._unplaced)))
         out.more_types.add(TYPED_TYPE)
         out.symbols = self._symbols.noted
         return out.finish(routines, self._facts)
@@ -124,6 +126,7 @@ class _Indexer:
             # A closure that follows two different actions cannot tell us which one is running.
             self._continuations[closure] = 0 if closure in self._continuations else action
         out.stops += map(_in_library, result["stops"]) if header.is_library else result["stops"]
+        self._unplaced += result["unplaced"]
         out.scopes += result["scopes"]
         for name, addresses in result["targets"].items():
             self._targets[name] += addresses

@@ -57,6 +57,7 @@ def _is_function(member: Member, namer: Namer) -> bool:
 def _move_to_host(unit: Unit, namer: Namer, member: Member, host: str) -> None:
     entry, code = member.blocks[0], unit.code
     name, position = entry.name, entry.position
+    member.resumes_host = member.procedure.is_anonymous = True
     for block in [each for each in member.blocks if each.scope is entry]:
         block.name, block.position = host, namer.heads[host]
     first = code.after_checks(member.entry, member.entry, member.end)

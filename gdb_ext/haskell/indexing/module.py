@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 
@@ -27,7 +27,7 @@ from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
 from gdb_ext.haskell.indexing.build_facts import unoptimised_modules
-from gdb_ext.haskell.indexing.clues import Clues
+from gdb_ext.haskell.indexing.clues import Callee, Clues, Mentions
 from gdb_ext.haskell.indexing.folded_code import Claim
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
@@ -86,6 +86,7 @@ Run = tuple[
 class UnitResult(TypedDict):
     runs: list[Run]
     continuations: list[tuple[int, int]]  # As `static_continuations` yields them.
+    unplaced: list[int]  # The return addresses of the calls whose line is unknown.
     stops: list[tuple[int, int, int]]
     targets: dict[str, list[int]]  # A function that has no start here has an empty list.
     aliases: dict[str, set[str]]  # The shorter names that `break` takes for each binding.
@@ -142,6 +143,9 @@ class UnitIndexer:
             each._replace(is_library=False) if each.file.directory in own else each
             for each in headers
         ]
+        self._module_files = {(header.package, header.module): header.file for header in headers}
+        self._callees: dict[int, Callee] = {}
+        self._mentions: dict[int, Mentions | None] = {}
         self._modules: dict[int, str] = {}
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._paths: dict[int, str] = {}
@@ -169,6 +173,30 @@ class UnitIndexer:
                 is_foreign = own.package and is_library(demangle.unit_of(symbol), file.directory)
                 return Header(unit, file, own.package, own.module, bool(is_foreign))
         return Header(unit, file, "", os.path.basename(name).partition(".")[0], False)
+
+    @cached_property
+    def _symbol_names(self) -> dict[int, int]:
+        """Where the name of the symbol at each address is in the string table."""
+        rows = SYMBOL.iter_unpack(self._debug.symbol_tables()[0])
+        return {row[4]: row[0] for row in rows}
+
+    def _callee_at(self, unit: Unit, address: int) -> Callee:
+        """Return the function at an address, if the source of its module is here."""
+        if address not in self._callees:
+            name = string_at(self._debug.symbol_tables()[1], self._symbol_names.get(address, 0))
+            symbol, callee = demangle.parse_symbol(name), Callee()
+            file = self._module_files.get((symbol.package, symbol.module)) if symbol else None
+            # A numbered piece may serve other functions too.
+            if symbol and file and not symbol.name[-1:].isdigit():
+                number = self.files[file]
+                if number not in self._mentions:
+                    outline = self._outline(number, unit, False, [])
+                    self._mentions[number] = Mentions({number: outline}) if outline else None
+                if mentions := self._mentions[number]:
+                    bare = demangle.bare_name(demangle.binding_name(symbol.name, self._classes))
+                    callee = Callee(bare, frozenset(mentions.leads_to(bare)))
+            self._callees[address] = callee
+        return self._callees[address]
 
     @cached_property
     def _symbols(self) -> dict[int, str]:
@@ -266,7 +294,10 @@ class UnitIndexer:
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
-        spot_finder = SpotFinder(unit, namer, clues, self._call_positions(header, unit, record))
+        mapped = self._call_positions(header, unit, record)
+        spot_finder = SpotFinder(
+            unit, namer, outlines, clues, mapped, partial(self._callee_at, unit)
+        )
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
@@ -282,6 +313,7 @@ class UnitIndexer:
         return {
             "runs": list(_runs(routines)),
             "continuations": list(do_statements.static_continuations(unit, namer, self._binds)),
+            "unplaced": spot_finder.unplaced,
             "stops": sorted(finder.stops),
             "targets": finder.targets,
             "aliases": namer.aliases,

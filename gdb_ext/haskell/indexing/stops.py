@@ -41,6 +41,8 @@ class StopFinder:
             for block in member.blocks:
                 seen = enclosing[block.parent]
                 line = block.position >> COLUMN_BITS
+                if member.resumes_host and block.is_entry:
+                    seen = seen | {line, block.name}
                 if line and line not in seen:
                     self._line_starts[line].append(block)
                     seen = seen | {line}

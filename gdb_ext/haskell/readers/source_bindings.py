@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Container
 from functools import cached_property
 from itertools import accumulate
 
@@ -75,6 +76,27 @@ class Outline:
 
     def words_from(self, point: Point) -> set[str]:
         """Return the names in the rest of a line or, at a binding's head, in all of the binding."""
+        return set(_NAME.findall(self._text, *self._extent_from(point)))
+
+    def uses_from(self, point: Point, names: Container[str]) -> list[Point]:
+        """Return where some names are used in that same text, but for clauses and signatures."""
+        words = _NAME.finditer(self._text, *self._extent_from(point))
+        found = (self._point_at(word.start()) for word in words if word[0] in names)
+        return [use for use in found if not self.starts_declaration(use)]
+
+    def _point_at(self, offset: int) -> Point:
+        line = bisect_right(self._line_offsets, offset)
+        return line, offset - self._line_offsets[line - 1] + 1
+
+    def _extent_from(self, point: Point) -> tuple[int, int]:
+        line, column = point
+        if not 0 < line <= len(self._lines):
+            return 0, 0
+        offsets = self._line_offsets
+        return offsets[line - 1] + max(column - 1, 0), offsets[self.last_line_from(point)]
+
+    def last_line_from(self, point: Point) -> int:
+        """Return the last line of the binding whose head is at a point; else the point's line."""
         line, column = point
         binding, last = self.binding_at(point), line
         if binding and binding.head == point:
@@ -86,7 +108,8 @@ class Outline:
                 after += 1
             is_last = after == len(self._points)
             last = len(self._lines) if is_last else max(line, self._points[after][0] - 1)
-        return set(_NAME.findall("\n".join(self._lines[line - 1 : last])[column - 1 :]))
+            last = max(line, self.statements.neighbour(last + 1, -1)[0])
+        return last
 
     def clauses_at(self, head: Point) -> list[str]:
         """Return the first lines of each clause of the top-level binding that starts at a point."""
@@ -180,9 +203,8 @@ class Outline:
         """Return where an expression occurs; nowhere if it is too short to tell anything."""
         if len(expression) < _SHORTEST_COPY:
             return []
-        found = (each.start() for each in re.finditer(re.escape(expression), self._text))
-        lines = ((bisect_right(self._line_offsets, offset), offset) for offset in found)
-        points = ((number, at - self._line_offsets[number - 1] + 1) for number, at in lines)
+        found = re.finditer(re.escape(expression), self._text)
+        points = (self._point_at(match.start()) for match in found)
         return [point for point in points if self.expression_at(point) == expression]
 
     def word_at(self, point: Point) -> str:

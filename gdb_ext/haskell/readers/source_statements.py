@@ -15,6 +15,9 @@ _BIND_AFTER = re.compile(r"<\$!?>|=<<")
 _COMBINATOR = re.compile(
     r"\b(?:forM|mapM|for|traverse|foldM|zipWithM|catchE|catchError|withExceptT)_?(?![\w'])"
 )
+_RESULT_OPENING = re.compile(r"(?<!\S)(?:=|->|then|else|in)(?!\S)")
+_CONTINUING = re.compile(r"\s*(?:[.,$<>+:&*`)\]}]|in\b)")
+_UNFINISHED = re.compile(r"(?:[.,$<>+:&*`=]|\b(?:do|of|in))\s*$")
 
 
 class Statements:
@@ -59,6 +62,38 @@ class Statements:
             return False
         starts_on_that_line = bool(self._text(opening)[keywords[-1].end() :].strip())
         return starts_on_that_line or self.neighbour(line, -1, indent)[1] == indent
+
+    def is_followed(self, line: int, head: int) -> bool:
+        """Return whether a line is in a statement that is not the last, within the function that
+        starts on the line `head`."""
+        while line > head:
+            indent = self.indent(line)
+            following, next_indent = self.neighbour(line, 1, indent)
+            if next_indent == indent and self.is_later_statement((following, indent + 1)):
+                return not self._text(following).startswith("where", indent)
+            line, _ = self.neighbour(line, -1, indent - 1)
+        return False
+
+    def is_whole(self, line: int) -> bool:
+        """Return whether no expression that starts on a line goes on to the next."""
+        following, indent = self.neighbour(line, 1)
+        text = self._text(following)
+        if text.startswith("where", indent):
+            return True
+        is_continued = _CONTINUING.match(text) or _UNFINISHED.search(self._text(line))
+        return indent <= self.indent(line) and not is_continued
+
+    def is_in_result(self, point: Point) -> bool:
+        """Return whether a point starts a clause's or a branch's result, or is in a short one."""
+        line, column = point
+        before = self._text(line)[: column - 1]
+        if not before.strip():
+            before = self._text(self.neighbour(line, -1)[0])
+        elif _RESULT_OPENING.search(before) and self.is_whole(line):
+            return True
+        return any(
+            not before[opening.end() :].strip(" (") for opening in _RESULT_OPENING.finditer(before)
+        )
 
     def follows_action(self, point: Point) -> bool:
         """Return whether the expression at a point is given the result of an action beside it."""

@@ -156,6 +156,15 @@ class Code:
             address = following
         return address
 
+    def after_last_jump(self, start: int, end: int) -> int:
+        """Return the address after the last unconditional jump in a range, or else its start."""
+        code, at, after = self.bytes_between(start, end), 0, start
+        while shape := x86.try_decode_cached(code, at):
+            at += shape.size
+            if shape.flow in (x86.JUMP, x86.INDIRECT_JUMP):
+                after = start + at
+        return after
+
     def end_of_code(self, address: int, limit: int) -> int:
         """Return the end of the instructions that follow an address, or that they branch on to."""
         code, at, furthest = self.bytes_between(address, limit), 0, 0
