@@ -173,7 +173,9 @@ class ByCpuClock:
             if not self._has_room():
                 return
             try:
-                self._clocks[thread] = CpuClock(thread, self._period())
+                # The first sample may fall at any time, so that a short life has its fair chance.
+                first = max(int(self._period() * random.random()), _WAKE_NANOSECONDS)
+                self._clocks[thread] = CpuClock(thread, first)
             except ProcessLookupError:
                 return
             except OSError as error:
@@ -195,7 +197,8 @@ class ByCpuClock:
 
     def _drop(self, thread: int) -> None:
         first, last = self._leads.pop(thread, (0, 0))
-        samples = int(self._clocks.pop(thread).close()) * self._weight
+        overrun = self._clocks.pop(thread).close()
+        samples = max(1 + int(overrun // (self._weight * self._interval)), 0) * self._weight
         samples += int(max(last - first, 0) / self._interval)
         self._sampler.add_kernel_time(samples, self._labels.pop(thread, ""))
 
@@ -244,7 +247,7 @@ class ByCpuClock:
             elif (is_tick or is_asked) and (registers := ptrace.registers_of(thread)):
                 weight = self._weight
                 # The periods that ended in the kernel sent no signal.
-                missed = round(clock.restart(self._period())) - 1
+                missed = round(clock.restart(self._period()) / (weight * self._interval))
                 self._sampler.add_kernel_time(missed * weight, self._labels.get(thread, ""))
                 copy = self._sampler.copy(registers, weight)
                 self._pauses.append(time.monotonic() - start)

@@ -50,12 +50,12 @@ class CpuClock:
         fcntl.fcntl(self.descriptor, _SET_OWNER, struct.pack("ii", _OWNER_IS_THREAD, receiver))
         fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_ASYNC)
 
-    def restart(self, period: int) -> float:
-        """Begin a new period, and return how many of the old have passed since the last restart."""
-        periods = self._periods()
+    def restart(self, period: int) -> int:
+        """Begin a new period, and return by how many nanoseconds the old one has been overrun."""
+        overrun = self._overrun()
         fcntl.ioctl(self.descriptor, _SET_PERIOD, period.to_bytes(8, "little"))
         self._period = period
-        return periods
+        return overrun
 
     def is_due(self) -> bool:
         return self.nanoseconds() - self._counted >= self._period * _NEARLY
@@ -63,14 +63,15 @@ class CpuClock:
     def nanoseconds(self) -> int:
         return int.from_bytes(os.read(self.descriptor, 8), "little")
 
-    def close(self) -> float:
-        periods = self._periods()
+    def close(self) -> int:
+        """Return the overrun, which is negative if the period is not yet up."""
+        overrun = self._overrun()
         os.close(self.descriptor)
-        return periods
+        return overrun
 
-    def _periods(self) -> float:
+    def _overrun(self) -> int:
         before, self._counted = self._counted, self.nanoseconds()
-        return (self._counted - before) / self._period
+        return self._counted - before - self._period
 
 
 def refusal() -> str:

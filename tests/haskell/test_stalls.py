@@ -58,7 +58,7 @@ def test_an_unsafe_call_that_sleeps_is_found_in_gdb_and_in_a_core(tmp_path):
 
 
 def test_threads_that_wait_for_a_processor_are_not_accused():
-    with running(program(), "busy", "+RTS", "-N4") as process:
+    with running(program(), "busy", "+RTS", "-N4", "-qg") as process:
         live = LiveProcess(process.pid, print)
         for thread in live.threads():
             os.sched_setaffinity(thread, [min(os.sched_getaffinity(0))])

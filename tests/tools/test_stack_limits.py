@@ -1,4 +1,4 @@
-"""`fun-inspect stacks` on a stack that is very deep, or whose unwind rows are damaged."""
+"""`fun-inspect stacks` on unusual stacks: very deep, damaged, or from a newer runtime."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import sys
 from types import SimpleNamespace
 
 from tests.support.building import ROOT, haskell, run
-from tests.support.debugging import environment, inspect, running
+from tests.support.debugging import environment, eventually, inspect, running
 
 FRAMES = 2_000_000
 # These run fun-inspect. The first prints its peak memory, and the second starts with none to spare.
@@ -73,3 +73,14 @@ def test_an_unwind_entry_that_runs_into_the_next_ones(tmp_path):
         done = inspect("stacks", "--all", "-p", process.pid)
     assert "Main.count" in done.stdout
     assert re.search(r"Some frames are missing: the unwind rows at \w+ lead to no", done.stdout)
+
+
+def test_the_idle_thread_is_known_by_the_name_that_ghc_9_12_gives_its_wait(tmp_path):
+    renaming = "--redefine-sym=awaitEvent=awaitCompletedTimeoutsOrIOSelect"
+    run(["objcopy", renaming, haskell("deep_stack", "9.6", "-g -O1").binary, tmp_path / "main"])
+    with running(SimpleNamespace(binary=tmp_path / "main"), "3") as process:
+        assert "awaitCompleted" in eventually(
+            lambda: inspect("stacks", "--all", "-p", process.pid).stdout,
+            lambda text: "awaitCompleted" in text,
+        )
+        assert "OS thread" not in inspect("stacks", "-p", process.pid).stdout

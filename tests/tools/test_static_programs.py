@@ -27,6 +27,11 @@ def test_its_foreign_code_is_neither_haskell_nor_the_runtime(work):
     assert found["foreign code, or calls into the runtime"] > 80, found
 
 
+def test_threads_that_live_for_less_than_an_interval_are_sampled():
+    summary = attached("brief", built=program(), options=["-r", 50, "-d", 3])
+    assert shares(summary)["foreign code, or calls into the runtime"] > 30, summary
+
+
 def test_its_threads_and_stable_pointers_are_found():
     with running(program(), "input") as process:
         call = Path(f"/proc/{process.pid}/syscall")

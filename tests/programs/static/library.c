@@ -14,6 +14,17 @@ void spin_in_a_thread(void) {
   pthread_create(&thread, NULL, spin_for_ever, NULL);
 }
 
+static void *spin_once(void *unused) {
+  spin();
+  return NULL;
+}
+
+void spin_in_a_brief_thread(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, spin_once, NULL);
+  pthread_join(thread, NULL);
+}
+
 /* Reads a byte, with GHC's BaseReg put to other use. */
 void await_input(void) {
   char byte;
