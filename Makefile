@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick oracle lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -23,6 +23,10 @@ endif
 
 quick: lint
 	$(BIN)/pytest tests/unit $(ARGS)
+
+oracle: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools toolchains
+	$(BIN)/python -m tests.oracle $(ARGS)
 
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .

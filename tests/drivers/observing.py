@@ -72,7 +72,7 @@ def observe_all(names, folder):
     found = {"notices": {name: say(f"break '{name}'") for name in names}}
     found["calls"] = list(each_stop(output, lambda: observe(output)))
     say("break write if $rdi == 1")
-    found["writes"] = list(each_stop(output, lambda: observe(output)))
+    found["writes"] = list(each_stop(output, lambda: observe(output, trace=say("hs bt"))))
     found["nexts"] = {
         each: list(from_first_call(output, each, ["next"] * MAX_STEPS)) for each in names
     }

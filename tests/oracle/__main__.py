@@ -6,43 +6,43 @@ from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 
+from tests.oracle import scores
 from tests.oracle.judge import WRONG
-from tests.oracle.running import judge, judge_variables
+from tests.oracle.running import run_name, run_oracle
 from tests.support.building import GHC_SERIES
 
 
 def one(job):
-    seed, series, level, more, mode = job
-    if mode == "variables":
-        verdict = judge_variables(seed, series, f"-{level} {more}".strip())
-    else:
-        # From GHC 9.2 on, only -g3 writes source notes, so the seeds take turns.
-        flags = f"{'-g3' if seed % 2 else '-g'} -{level} {more}".strip()
-        verdict = judge(seed, series, flags, with_variables=mode == "fun-ghc")
+    verdict = run_oracle(*job)
     return verdict.folder, verdict.counts, verdict.faults
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.oracle", description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(7))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(14))
     parser.add_argument("--ghc", nargs="+", default=GHC_SERIES)
     parser.add_argument("--levels", nargs="+", default=["O0", "O1", "O2"])
     parser.add_argument("--show", nargs="*", default=WRONG, help="the kinds of fault to list")
     parser.add_argument("--flags", default="", help="more flags for GHC")
     parser.add_argument(
         "--mode",
-        choices=("ghc", "fun-ghc", "variables"),
+        choices=("ghc", "fun-ghc", "variables", "variables-at-lines"),
         default="ghc",
         help="check frames and steps, as built by one of two compilers, or else variables",
     )
+    parser.add_argument("--record", action="store_true", help="store the scores in scores.json")
     options = parser.parse_args()
     jobs = list(
         product(options.seeds, options.ghc, options.levels, [options.flags], [options.mode])
     )
-    totals = defaultdict(Counter)
+    totals, by_run, has_dropped = defaultdict(Counter), {}, False
     with ProcessPoolExecutor() as pool:
         for job, (folder, counts, faults) in zip(jobs, pool.map(one, jobs), strict=True):
             totals[job[2]] += counts
+            by_run[run_name(*job)] = counts
+            for drop in () if options.record else scores.drops(run_name(*job), counts):
+                print(f"{run_name(*job)}: {drop}", flush=True)
+                has_dropped = True
             if listed := [each for each in faults if each[0] in options.show]:
                 print(*job, folder)
                 for fault in dict.fromkeys(" ".join(map(str, each)) for each in listed):
@@ -50,7 +50,9 @@ def main():
     print(f"{'':28}", *(f"{level:>7}" for level in totals))
     for kind in sorted({*WRONG, *(kind for counts in totals.values() for kind in counts)}):
         print(f"{kind:28}", *(f"{counts[kind]:7}" for counts in totals.values()))
-    return any(counts[kind] for counts in totals.values() for kind in WRONG)
+    if options.record:
+        scores.record(by_run)
+    return has_dropped or any(counts[kind] for counts in totals.values() for kind in WRONG)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ WRONG = (
     "wrong exception",
     "late breakpoint",
     "early breakpoint",
+    "other line",
+    "unmarked head",
+    "late finish",
+    "early finish",
 )
 _USERS = ("Main.", "Store.")
 _MARKED = re.compile("uncertain|inferred")
@@ -52,6 +56,12 @@ def agrees(shown, true):
 def is_subsequence(part, whole):
     rest = iter(whole)
     return all(each in rest for each in part)
+
+
+def _is_marked(function, trace):
+    """Whether `hs bt` marks each of a function's frames."""
+    lines = (line for line in trace.splitlines() if f" {function} at " in line)
+    return all(line.endswith("]") for line in lines)
 
 
 class Judge:
@@ -124,6 +134,8 @@ class Judge:
                         at not in self._lines or self._lines[at].kind == "head" for at in shown
                     )
                     self._fault("only the head's line" if is_head else "other line", place, shown)
+                    if is_head and not _is_marked(line.function, stop["trace"]):
+                        self._fault("unmarked head", place, stop["trace"])
 
     def _check_calls(self, stops):
         unseen = [each for each in self._events if each.kind == "enter"]
@@ -203,10 +215,17 @@ class Judge:
             self._fault("refused finish", name, stop["shown"])
             return
         self._check_names(stop, self._window(stop, "at", "enter", "leave", "say"), f"finish {name}")
-        if stop["said"] < call[-1].said:
-            self._fault("finish within the function", name, stop["frames"][0])
-        elif stop["said"] > call[-1].said:
-            self._fault("late finish", name, stop["frames"][0], stops[-2]["frames"][:3])
+        if stop["said"] != call[-1].said:
+            if stop["shown"].startswith("Inferred:"):
+                kind = "inferred finish elsewhere"
+            elif stop["said"] > call[-1].said:
+                kind = "late finish"
+            elif self._function(stop["frames"][0][0]) == name:
+                kind = "finish within the function"  # As from a lambda.
+            else:
+                kind = "early finish"
+            self._fault(kind, name, stop["frames"][0], stops[-2]["frames"][:3])
+        self.counts["inferred finishes"] += stop["shown"].startswith("Inferred:")
         value = re.search(r"Value returned is (?:\$\d+ = )?(.*)", stop["shown"])
         (result,) = call[-1].values
         bare = value and re.sub(r"^(Right )?\(?|,.*", "", value[1])

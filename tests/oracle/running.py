@@ -55,6 +55,18 @@ def judge_variables(seed, series, flags, every_place=True):
     return verdict
 
 
+def run_name(seed, series, level, more, mode):
+    return f"{mode} {series} -{level} seed {seed:02} {more}".strip()
+
+
+def run_oracle(seed, series, level, more, mode):
+    if mode.startswith("variables"):
+        return judge_variables(seed, series, f"-{level} {more}".strip(), mode == "variables")
+    # From GHC 9.2 on, only -g3 writes source notes, so the seeds take turns.
+    flags = f"{'-g3' if seed % 2 else '-g'} -{level} {more}".strip()
+    return judge(seed, series, flags, with_variables=mode == "fun-ghc")
+
+
 def _row_addresses(binary):
     section = Elf(str(binary)).data(debug_fun.SECTION)
     records = (section[at : at + size] for at, size in debug_fun.record_extents(section))

@@ -1,38 +1,51 @@
 """The quick run of the oracle: one program for each compiler and level."""
 
+from collections import Counter
 from itertools import product
 
 import pytest
 
+from tests.oracle import scores
 from tests.oracle.judge import WRONG, agrees
-from tests.oracle.running import judge, judge_variables
+from tests.oracle.running import run_name, run_oracle
 from tests.oracle.variables import WRONG_VARIABLE
 from tests.support.building import GHC_SERIES
 
-BUILDS = list(enumerate(product(["-O0", "-O1", "-O2"], GHC_SERIES)))
+BUILDS = list(enumerate(product(["O0", "O1", "O2"], GHC_SERIES)))
+
+
+def checked_for_drops(*job):
+    verdict = run_oracle(*job)
+    assert scores.is_recorded(run_name(*job))
+    assert scores.drops(run_name(*job), verdict.counts) == []
+    return verdict
 
 
 @pytest.mark.gdb
 @pytest.mark.parametrize(("seed", "level", "series"), [(seed, *build) for seed, build in BUILDS])
 def test_nothing_wrong_is_shown(seed, level, series):
-    verdict = judge(seed, series, f"{'-g3' if seed % 2 else '-g'} {level}")
+    verdict = checked_for_drops(seed, series, level, "", "ghc")
     forbidden = WRONG
-    if level == "-O0":
-        forbidden += ("missing caller", "missed call", "skipped statement", "late finish")
+    if level == "O0":
+        forbidden += ("missing caller", "missed call", "skipped statement")
+        forbidden += ("inferred finish elsewhere",)
     assert [each for each in verdict.faults if each[0] in forbidden] == []
-    # Showing nothing would be a way to show nothing wrong.
-    assert verdict.counts["stops"] > 50
-    assert verdict.counts["frames"] > verdict.counts["waiting callers"] / 2
 
 
 @pytest.mark.gdb
 @pytest.mark.parametrize(("seed", "level", "series"), [(n, *build) for n, build in BUILDS[:6]])
 def test_no_variable_is_wrong(seed, level, series):
-    verdict = judge_variables(seed, series, level, every_place=False)
+    verdict = checked_for_drops(seed, series, level, "", "variables-at-lines")
     assert [each for each in verdict.faults if each[0] == WRONG_VARIABLE] == []
-    assert verdict.counts["values"] > 50
-    if level == "-O0":
+    if level == "O0":
         assert verdict.counts["used on the line, lost"] < 0.1 * verdict.counts["used on the line"]
+
+
+def test_a_drop_in_a_score_is_noticed():
+    run = run_name(3, "9.0", "O1", "", "ghc")
+    assert any(drop.startswith("callers fell") for drop in scores.drops(run, Counter()))
+    halved = Counter({"waiting callers": 10_000, "missing caller": 9_990})
+    assert any(drop.endswith(" to 10") for drop in scores.drops(run, halved))
 
 
 def test_the_judge_can_tell_values_apart():
