@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from gdb_ext.binary.elf import ET_EXEC
-from gdb_ext.haskell.index_schema import LANGUAGE_NAME, parent_of
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, parent_of
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
 from gdb_ext.model.image import Place, Program
@@ -36,10 +36,19 @@ def _is_haskell(place: Place) -> bool:
 
 def _caveat(program: Program, place: Place) -> str:
     if place.inlined_from and (host := program.place(place.inlined_from - 1)):
-        return f"GHC inlined {place.name} into {host.name}, where it has no arguments of its own"
+        inlined = f"GHC inlined {place.name} into {host.name}"
+        return (
+            inlined if _has_variables(place) else f"{inlined}, where it has no arguments of its own"
+        )
     if _closure_type(place) == ClosureType.THUNK_STATIC and place.name != "Main.main":
         return f"{place.name} is computed once, so this breakpoint fires only at its first use"
     return ""
+
+
+def _has_variables(place: Place) -> bool:
+    """Return whether `fun-ghc` built a place's module. It keeps the variables of inlined code."""
+    file = place.index.groups[place.routine]
+    return any(record[-1] == file for record in facts_of(place.index)["records"])
 
 
 def _closure_type(place: Place) -> int:

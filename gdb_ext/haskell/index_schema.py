@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple, TypedDict
@@ -128,6 +129,13 @@ def is_continuation(place: Place) -> bool:
 def is_unplaced_call(place: Place, return_address: int) -> bool:
     returns = place.index.read(UnplacedCalls).unplaced_return
     return find_row(returns, return_address - place.bias) is not None
+
+
+def has_unplaced_calls(place: Place) -> bool:
+    """Return whether a place's procedure makes calls whose line is unknown."""
+    returns = place.index.read(UnplacedCalls).unplaced_return
+    first, after = (bisect_left(returns, bound - place.bias) for bound in (place.entry, place.end))
+    return first < after
 
 
 def is_binding(place: Place) -> bool:

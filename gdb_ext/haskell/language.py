@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ from gdb_ext.haskell import doctor
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call
 from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
-from gdb_ext.index.schema import Location
+from gdb_ext.index.schema import Location, Origin
+from gdb_ext.model.frames import Kind, Site
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
     from gdb_ext.index.named_variables import Stamping
     from gdb_ext.index.symbol_file import VariableNamer
     from gdb_ext.model.profile import Profiling
+
+# `$sf` is a specialised copy of `f`, which may be a library's, and `poly_f` was a local function.
+_GENERATED = re.compile(r"_(?:zdw)?(?:zds|polyzu)|zuzds")
 
 
 class Haskell:
@@ -59,8 +64,12 @@ class Haskell:
 
         return span_of(place, place.location)
 
-    def is_line_known(self, place: Place, return_address: int) -> bool:
-        return not is_unplaced_call(place, return_address)
+    def doubt(self, place: Place, site: Site) -> str:
+        if place.origin == Origin.PROGRAM and place.symbol:
+            is_generated = _GENERATED.search(place.symbol) or place.name[-1:].isdigit()
+            return "name may be generated" if is_generated else ""
+        is_unplaced = site.kind is Kind.RETURN and is_unplaced_call(place, site.pc)
+        return "line unknown" if is_unplaced else ""
 
     def variable_namer(self, image: Image) -> VariableNamer:
         from gdb_ext.haskell.variables.describing import Describer

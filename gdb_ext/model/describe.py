@@ -16,7 +16,7 @@ class Description(NamedTuple):
     name: str
     location: Location | None = None
     symbol: str = ""
-    # What the frame is inferred from, if it has no return address of its own; or "line unknown".
+    # What the frame is inferred from, if it has no return address; else what is in doubt.
     inferred: str = ""
 
 
@@ -28,9 +28,9 @@ def describe_site(program: Program, site: Site) -> Description | None:
     place = program.place(site.address)
     if place is None or place.image.language is None:
         return None
-    inferred = site.kind.value if site.kind in _INFERRED else ""
-    if site.kind is Kind.RETURN and not place.image.language.is_line_known(place, site.pc):
-        inferred = "line unknown"
+    inferred = (
+        site.kind.value if site.kind in _INFERRED else place.image.language.doubt(place, site)
+    )
     return Description(place.name, place.image.language.span(place), place.symbol, inferred)
 
 

@@ -39,8 +39,8 @@ class SourceLanguage(Protocol):
     def span(self, place: Place) -> Location | None:
         """Return the exact expression at a place, as far as the debug data tells."""
 
-    def is_line_known(self, place: Place, return_address: int) -> bool:
-        """Return False if a call's position is only that of the function that it is in."""
+    def doubt(self, place: Place, site: Site) -> str:
+        """Return the mark for a frame whose name or line is not certain; else nothing."""
 
     def variable_namer(self, image: Image) -> VariableNamer | None:
         """Return what gives the symbol file an image's source variables, if it has any."""

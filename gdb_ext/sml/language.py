@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from gdb_ext.index.schema import Location
 from gdb_ext.index.source_files import read_source
+from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 from gdb_ext.sml import doctor
@@ -55,8 +56,8 @@ class StandardMl:
     def span(self, place: Place) -> Location | None:
         return place.location
 
-    def is_line_known(self, place: Place, return_address: int) -> bool:
-        return True
+    def doubt(self, place: Place, site: Site) -> str:
+        return ""
 
     def variable_namer(self, image: Image) -> None:
         return None

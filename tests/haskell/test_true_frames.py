@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.building import haskell
+from tests.support.building import haskell, with_variables
 from tests.support.debugging import debug, fast_frames, frames, names
 from tests.support.matrix import both_levels, every_ghc, flags
+from tests.support.stepping import marks
 
 pytestmark = pytest.mark.gdb
 
@@ -81,3 +82,30 @@ def test_a_value_is_not_inlined_into_the_selector_that_it_uses(series):
     *_, trace = debug(program, "hs catch -uncaught", "run", "hs bt")
     assert ("Main.ship.cost", program.at("cost")) in fast_frames(trace)
     assert "Main.grams" not in trace
+
+
+@every_ghc
+def test_leaving_an_inlined_clause_stops_at_its_callers_next_statement(series):
+    program = haskell("inlined_in_loop", series, flags("-O1"))
+    to_clause = f"tbreak {program.at('empty')}", "run"
+    outputs = debug(program, *to_clause, "finish", *to_clause, "next")
+    assert marks(outputs[2]) == marks(outputs[5]) == ["use"]
+
+
+@every_ghc
+def test_finish_returns_although_a_tail_call_pops_a_mask_frame(series):
+    program = haskell("masked_tail_call", series, flags("-O1"))
+    *_, finished = debug(program, "break Main.report", "run", "delete", "finish")
+    assert "Main.main ()" in finished and "exited" not in finished
+
+
+def test_an_inlined_function_is_not_said_to_lack_the_arguments_that_it_shows():
+    notice, stop = debug(with_variables("inlined_step", "9.0"), "break add", "run")
+    assert "Main.total.add (acc=0, x=1)" in stop
+    assert "no arguments" not in notice
+
+
+def test_a_name_from_a_symbol_that_ghc_may_have_made_up_is_marked():
+    program = haskell("inlined_selector", "9.6", "-O1")
+    *_, trace = debug(program, "break Main.fromList", "run", "hs bt")
+    assert "#0  Main.fromList [name may be generated]" in trace

@@ -39,6 +39,7 @@ ORDER = {
     "haskell/indexing": """indexer|excerpt module build_facts records variables spots stops
         inlined_calls|merged_calls|shared_code clues do_statements block_names blocks mapped_code
         folded_code symbol_table ownership""",
+    "haskell/indexing/spots": "finder calls hosts mentions source_facts",
     "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
     "haskell/stepping": "plans returned_value",
     "haskell/threads": """hangs deaths|sent_exceptions|pause_requests damage phrases mvar_holders

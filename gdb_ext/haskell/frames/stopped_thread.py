@@ -20,6 +20,12 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Wait
 
 _TRANSIENT = (ClosureType.UPDATE_FRAME, ClosureType.UNDERFLOW_FRAME)
+# A tail call that changes the mask pops one of these, as in stg_maskAsyncExceptionszh.
+_MASK_FRAMES = (
+    "stg_maskAsyncExceptionszh_ret_info",
+    "stg_maskUninterruptiblezh_ret_info",
+    "stg_unmaskAsyncExceptionszh_ret_info",
+)
 _REJECTIONS_BEFORE_WATCHING = 2
 # These runtime functions read a stack in place. Any other that touches it may be moving it.
 _READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
@@ -28,8 +34,8 @@ _READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
 class Anchor(NamedTuple):
     """Identifies a frame by its distance in words from the start of a stack chunk.
 
-    The runtime may remove update frames and add underflow frames, so those are not counted. It
-    leaves the older chunks alone while the frame lives, so their frames need not be read.
+    The runtime may remove update and mask frames and add underflow frames, so those are not
+    counted. It leaves the older chunks alone while the frame lives, so their frames are not read.
     """
 
     height: int
@@ -159,13 +165,13 @@ class StoppedThread:
         return next((each for each in frames if each and each.anchor.height >= anchor.height), None)
 
     def _upwards(self, within: Stack, floor: int) -> Iterator[tuple[int, Located | None]]:
-        height = 0
+        height, masks = 0, set(map(self.unwinder.program.symbol, _MASK_FRAMES))
         for run in within.runs_upwards(floor):
             end = len(run.words)
             for offset in reversed(run.offsets):
                 slot = run.sp + WORD * offset
                 table = self.heap.tables.table(self.memory, run.words[offset])
-                if table is None or table.type in _TRANSIENT:
+                if table is None or table.type in _TRANSIENT or table.address in masks:
                     yield slot, None
                 else:
                     height += end - offset

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 
-from gdb_ext.binary.dwarf_lines import Position
+from gdb_ext.binary.dwarf_lines import Position, split_position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexing.clues import Clue, Clues
+from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.x86_64.flow_graph import FlowGraph
 
 
@@ -27,7 +29,7 @@ def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
                 placer.add_starts(function, by_function[function])
 
 
-def restore_hosts(unit: Unit, namer: Namer) -> None:
+def restore_hosts(unit: Unit, namer: Namer, outlines: Mapping[int, Outline]) -> None:
     """Rename each procedure that starts in an inlined function and goes on into its caller.
 
     GHC makes one where the branches of an inlined function join. It belongs to the function that
@@ -47,7 +49,21 @@ def restore_hosts(unit: Unit, namer: Namer) -> None:
         for target in unit.code.jump_targets(source.entry, source.end) if host else ():
             member = joins.get(target)
             if member and member is not source and host != member.blocks[0].name:
-                _move_to_host(unit, namer, joins.pop(target), host)
+                if not _is_called_lambda(unit, outlines, source, member):
+                    _move_to_host(unit, namer, joins.pop(target), host)
+
+
+def _is_called_lambda(
+    unit: Unit, outlines: Mapping[int, Outline], caller: Member, member: Member
+) -> bool:
+    """Return whether a procedure is a lambda, such as a loop's body, that returns to its caller."""
+    file, line, column = split_position(member.blocks[0].position)
+    if file not in outlines or outlines[file].word_at((line, column)) != "\\":
+        return False
+    jumps = (
+        unit.code.end_of_run(unit.stores[label][0], caller.end) for label in caller.return_points
+    )
+    return member.entry in map(unit.code.jump_target, jumps)
 
 
 def _is_function(member: Member, namer: Namer) -> bool:

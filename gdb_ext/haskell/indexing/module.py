@@ -27,14 +27,16 @@ from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
 from gdb_ext.haskell.indexing.build_facts import unoptimised_modules
-from gdb_ext.haskell.indexing.clues import Callee, Clues, Mentions
+from gdb_ext.haskell.indexing.clues import Clues
 from gdb_ext.haskell.indexing.folded_code import Claim
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
 from gdb_ext.haskell.indexing.ownership import is_library
 from gdb_ext.haskell.indexing.records import Record, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
-from gdb_ext.haskell.indexing.spots import SpotFinder
+from gdb_ext.haskell.indexing.spots.calls import Calls
+from gdb_ext.haskell.indexing.spots.finder import SpotFinder
+from gdb_ext.haskell.indexing.spots.mentions import Callee, Mentions
 from gdb_ext.haskell.indexing.stops import StopFinder
 from gdb_ext.haskell.indexing.symbol_table import CODE_SUFFIXES, SMALLEST_GAP, Extent
 from gdb_ext.haskell.names import demangle
@@ -285,7 +287,7 @@ class UnitIndexer:
         do_statements.mark_continuations(unit, outlines)
         namer.name_added_blocks(unit)
         restore_inlined_calls(unit, namer)
-        restore_hosts(unit, namer)
+        restore_hosts(unit, namer, outlines)
         clues = Clues(unit, namer)
         rename_shared_code(unit, namer, clues)
         restore_merged_calls(unit, namer, clues)
@@ -295,9 +297,8 @@ class UnitIndexer:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
         mapped = self._call_positions(header, unit, record)
-        spot_finder = SpotFinder(
-            unit, namer, outlines, clues, mapped, partial(self._callee_at, unit)
-        )
+        placed = Calls(unit, namer, outlines, clues, mapped, partial(self._callee_at, unit))
+        spot_finder = SpotFinder(unit, namer, placed)
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
@@ -314,7 +315,7 @@ class UnitIndexer:
             "runs": list(_runs(routines)),
             "continuations": list(do_statements.static_continuations(unit, namer, self._binds)),
             "unplaced": spot_finder.unplaced,
-            "stops": sorted(finder.stops),
+            "stops": sorted({*finder.stops, *spot_finder.stops}),
             "targets": finder.targets,
             "aliases": namer.aliases,
             "scopes": variables.scopes(

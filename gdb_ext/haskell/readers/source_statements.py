@@ -16,6 +16,7 @@ _COMBINATOR = re.compile(
     r"\b(?:forM|mapM|for|traverse|foldM|zipWithM|catchE|catchError|withExceptT)_?(?![\w'])"
 )
 _RESULT_OPENING = re.compile(r"(?<!\S)(?:=|->|then|else|in)(?!\S)")
+_LAZY_RETURN = re.compile(r"(?:return|pure)\b(?!.*(?:\$!|>>|<\*|\*>|`)).*")
 _CONTINUING = re.compile(r"\s*(?:[.,$<>+:&*`)\]}]|in\b)")
 _UNFINISHED = re.compile(r"(?:[.,$<>+:&*`=]|\b(?:do|of|in))\s*$")
 
@@ -94,6 +95,26 @@ class Statements:
         return any(
             not before[opening.end() :].strip(" (") for opening in _RESULT_OPENING.finditer(before)
         )
+
+    def only_returns(self, point: Point) -> bool:
+        """Return whether all of a clause or branch is a `return` or `pure` that forces nothing."""
+        line, column = point
+        before, after = self._text(line)[: column - 1], self._text(line)[column - 1 :]
+        is_result = before.rstrip().endswith((" =", "->")) and self.is_whole(line)
+        return is_result and _LAZY_RETURN.fullmatch(after) is not None
+
+    def statement_after(self, point: Point) -> Point | None:
+        """Return the statement, other than a `let`, after the one whose action is at a point."""
+        line, column = point
+        if not _PATTERN.fullmatch(self._text(line)[: column - 1]):
+            return None
+        indent = self.indent(line)
+        while True:
+            line, next_indent = self.neighbour(line, 1, indent)
+            if next_indent != indent or not self.is_later_statement((line, indent + 1)):
+                return None
+            if not self._text(line).startswith("let ", indent):
+                return None if self._text(line).startswith("where", indent) else (line, indent + 1)
 
     def follows_action(self, point: Point) -> bool:
         """Return whether the expression at a point is given the result of an action beside it."""

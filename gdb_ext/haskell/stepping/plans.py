@@ -14,7 +14,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch, user_code_in
 from gdb_ext.haskell.frames.stopped_thread import Anchor, Return, StoppedThread
-from gdb_ext.haskell.index_schema import Part, part_of
+from gdb_ext.haskell.index_schema import Part, has_unplaced_calls, part_of
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
@@ -31,6 +31,7 @@ Plan = Generator[Wait, StoppedThread, None]
 
 _UNWOUND = "An exception unwound the frame; stopped where it is handled."
 _FORKED = "The child of forkProcess has no copy of this thread; stopped where it starts."
+_MERGED = "Inferred: the function has returned. GHC merged it with its caller's statements."
 # A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
 _MAX_DISMISSALS = 20
 _MAX_FRAMES_COMPARED = 1000
@@ -66,6 +67,7 @@ class HaskellStep:
         diversions = (self._raise, self._raise_async, self._stop_thread, self._forked)
         self._always = frozenset(diversions) - {0}
         self._note = ""
+        self._leaves_inlined = False
         self._result: Result | None = None
         self._goals: frozenset[int] = frozenset()
         self._frames = self._from_frame(stopped, frame)
@@ -250,12 +252,13 @@ class HaskellStep:
 
     def _is_forced(self, stopped: StoppedThread, above: list[Frame], name: str) -> bool:
         """Return whether this is a thunk that another of the user's functions is forcing."""
-        return not self._is_in_function(stopped, stopped.pc) and any(
-            frame.site.kind is Kind.RETURN
-            and self._user_place(frame.site)
-            and self._name(frame.site) != name
-            for frame in above
-        )
+        if self._is_in_function(stopped, stopped.pc):
+            return False
+        waiting = (frame.site for frame in above if frame.site.kind is Kind.RETURN)
+        forcing = {self._name(site) for site in waiting if self._user_place(site)}
+        # An inlined function's calls may go by its host's name, and force the host's thunks.
+        is_hosts = self._leaves_inlined or self._name(Site(stopped.pc, Kind.RUNNING)) != name
+        return bool(forcing if is_hosts else forcing - {name})
 
     def _delivered(self, stopped: StoppedThread, caller: Frame) -> list[Frame]:
         """Return the frames to go on in after a return to `caller`; none if the step ends here."""
@@ -274,7 +277,11 @@ class HaskellStep:
     def _finish(self, stopped: StoppedThread, frames: list[Frame]) -> Plan:
         is_inlined = bool(frames[1:]) and frames[1].site.kind is Kind.INLINED_INTO
         if is_inlined and not self._is_expression(stopped, frames[0]):
+            self._leaves_inlined = True
             yield from self._next(stopped, frames[1:])
+            place = self._program.place(frames[0].site.address)
+            if place and has_unplaced_calls(place):
+                self._note = self._note or _MERGED
             return
         caller, receiver = self._first_waiting(frames[1:]), self._beneath(stopped, frames)
         if caller:
