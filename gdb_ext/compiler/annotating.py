@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from gdb_ext.compiler.binding_spans import binding_spans
 from gdb_ext.compiler.closures import Closures, closure_key
 from gdb_ext.compiler.cmm_facts import CmmFacts
 from gdb_ext.compiler.desugared import Desugared
+from gdb_ext.compiler.file_names import source_path
 from gdb_ext.compiler.flow import Flow
 from gdb_ext.compiler.holdings import Locator, caller_at
 from gdb_ext.compiler.naming import Names, Naming
@@ -21,7 +23,8 @@ from gdb_ext.compiler.source_variables import variables_of
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.debug_fun import Call, Captures, Holding, Places, Row, RowKind, Summary
-from gdb_ext.haskell.readers.source_text import code_only, is_literate, split_haskell
+from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.readers.source_text import code_digest, is_literate, split_haskell
 from gdb_ext.haskell.rts.layout import TAG_MASK
 
 _BYTES_PER_LINE = 256
@@ -47,16 +50,26 @@ def annotate(text: str, hie: HieFile, dumps: Dumps) -> str:
     """Return the assembly, with labels and a section added. Its code is unchanged."""
     annotator = _Annotator(text, hie, dumps)
     literate = is_literate(hie.source_path)
+    lines = split_haskell(hie.source, literate)
+    file = os.path.normpath(hie.source_path)
+    tree = {_path(name): tree for name, tree in hie.trees.items()}.get(file)
     summary = Summary(
         hie.module,
-        os.path.normpath(hie.source_path),
-        code_only(split_haskell(hie.source, literate), literate),
+        file,
+        code_digest(lines, literate),
+        binding_spans(Outline(lines, literate), tree) if tree else [],
         interface.declarations(dumps.hi),
         annotator.calls,
     )
-    variables = [each.record for each in annotator.variables]
+    variables = [
+        found.record._replace(file=_path(found.record.file)) for found in annotator.variables
+    ]
     places = Places(variables, annotator.rows, annotator.captures)
     return annotator.labelled_text() + _section(*debug_fun.encode(summary, places))
+
+
+def _path(written: str) -> str:
+    return os.path.normpath(source_path(written))
 
 
 def _section(header: bytes, labels: list[int], packed: bytes) -> str:
@@ -133,7 +146,7 @@ class _Annotator:
             each[0]: each for each in cmm.calls_in(text)
         }.items():
             if (start := self._start_of(procedure, label)) is not None:
-                self.calls.append(Call(start, os.path.normpath(file), line, column))
+                self.calls.append(Call(start, _path(file), line, column))
 
     def _add_captures(self) -> None:
         numbers = {key: number for number, key in enumerate(self._procedures)}

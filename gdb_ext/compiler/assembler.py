@@ -37,18 +37,18 @@ def main() -> None:
 
 
 def _replace_source(workspace: Workspace, arguments: list[str], position: int) -> None:
+    from gdb_ext.compiler.file_names import with_real_paths
     from gdb_ext.compiler.readers.assembly import source_file
 
     source = arguments[position]
     try:
-        text = Path(source).read_text("latin-1")
-        if (path := source_file(text)) is not None:
-            source = os.fsdecode(path)
-            annotated = _annotated(workspace, text, source)
-            descriptor, copy = tempfile.mkstemp(".s", dir=workspace.folder)
-            with open(descriptor, "w", encoding="latin-1") as file:
-                file.write(annotated)
-            arguments[position] = copy
+        original = Path(source).read_bytes().decode("latin-1")
+        if source_file(original) is not None:
+            text = with_real_paths(original)
+            source = os.fsdecode(source_file(text) or b"")
+            if text != original:  # This is needed even if the rest fails.
+                arguments[position] = _saved(workspace, text)
+            arguments[position] = _saved(workspace, _annotated(workspace, text, source))
     except (InspectError, OSError) as error:
         workspace.warn_once(f"{source} is compiled without its variables: {error}")
     except Exception as error:  # This is a bug of ours, but the build must go on.
@@ -56,6 +56,13 @@ def _replace_source(workspace: Workspace, arguments: list[str], position: int) -
         workspace.warn_once(
             f"{source} is compiled without its variables: internal error ({details})"
         )
+
+
+def _saved(workspace: Workspace, assembly: str) -> str:
+    descriptor, path = tempfile.mkstemp(".s", dir=workspace.folder)
+    with open(descriptor, "wb") as file:
+        file.write(assembly.encode("latin-1"))
+    return path
 
 
 def _annotated(workspace: Workspace, text: str, source: str) -> str:
@@ -82,7 +89,7 @@ def _annotated(workspace: Workspace, text: str, source: str) -> str:
         workspace.shared_dumps.rename(tempfile.mkdtemp(dir=folder))
     dumps = Dumps(*(_read_dump(folder, kind) for kind in DUMPS))
     hie = read_hie(Path(path).read_bytes())
-    if os.path.normpath(hie.source_path) != os.path.normpath(source):
+    if os.path.normpath(hie.source_path) != os.path.normpath(decode(os.fsencode(source))):
         raise InspectError(f"another build has overwritten {path}")
     return annotate(text, hie, dumps)
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from gdb_ext.compiler.command_line import CommandLine
+from gdb_ext.compiler.file_names import line_pragma, undropped
 from gdb_ext.compiler.header import options_of
 from gdb_ext.compiler.workspace import Workspace, dump_flags
 from gdb_ext.inherited import inherited
@@ -22,15 +23,16 @@ _KEEP_FUNCTIONS = (
 
 
 def main() -> None:
-    folder, original, source, output = sys.argv[1:5]
-    workspace = Workspace(folder)
-    settings, text = workspace.settings(), _read(source)
+    workspace, output = Workspace(sys.argv[1]), sys.argv[4]
+    settings = workspace.settings()
+    original, source = (undropped(path, settings.words) for path in sys.argv[2:4])
+    text = _read(source)
     line = CommandLine(settings.words + options_of(text).words)
-    start = _line_pragma(original)
+    start = line_pragma(original)
     if line.preprocessor:
         if status := inherited().start([line.preprocessor, *sys.argv[2:]]).wait():
             sys.exit(status)
-        start, text = _line_pragma(output), _read(output)
+        start, text = line_pragma(output), _read(output)
         line = CommandLine(settings.words + options_of(text).words)
     flags: list[str] = []
     if not line.is_optimised:
@@ -52,22 +54,17 @@ def _read(path: str) -> str:
     return decode(Path(path).read_bytes().removeprefix(codecs.BOM_UTF8))
 
 
-def _line_pragma(path: str) -> str:
-    name = path.replace("\\", "\\\\").replace('"', '\\"')
-    return f'{{-# LINE 1 "{name}" #-}}\n'
-
-
-def _with_flags(line_pragma: str, text: str, flags: list[str]) -> str:
+def _with_flags(start: str, text: str, flags: list[str]) -> str:
     """Put flags after the module's own, so that they win, and move no code."""
     pragma = f"{{-# OPTIONS_GHC {' '.join(map(_quoted, flags))} #-}}"
     end = options_of(text).end
     if not end:
-        return pragma + line_pragma + text
+        return pragma + start + text
     before, after = text[:end], text[end:]
     if after.partition("\n")[0].strip():
         column = len(before.rpartition("\n")[2].expandtabs()) + 1
         pragma += f"{{-# COLUMN {column} #-}}"
-    return line_pragma + before + pragma + after
+    return start + before + pragma + after
 
 
 def _quoted(flag: str) -> str:

@@ -55,8 +55,9 @@ ORDER = {
         stg_run unwind_rows register_flow registers""",
     "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
         info_table_map layout""",
-    "haskell/readers": """recorded_modules debug_fun source_spans dwarf_procedures source_parameters
-        source_bindings source_statements source_layout source_data_types source_text""",
+    "haskell/readers": """recorded_modules recorded_bindings ghc_paths debug_fun source_spans
+        dwarf_procedures source_parameters source_bindings source_statements source_layout
+        source_data_types source_text""",
     "haskell/names": "types demangle zencoding labels",
     "sml": """language runtime heap detect profiling raises stepping break_locations doctor values
         collector unwinder indexing x86_64 readers rts index_schema""",
@@ -76,8 +77,8 @@ ORDER = {
         cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",
     "compiler": """driver assembler preprocessor noinline header command_line workspace annotating
-        holdings flow cmm_facts closures naming desugared classes source_variables x86_64
-        readers""",
+        file_names binding_spans holdings flow cmm_facts closures naming desugared classes
+        source_variables x86_64 readers""",
     "compiler/x86_64": "machine",
     "compiler/readers": "hie cmm core assembly interface",
     "haskell/variables": "reading describing same_call gdb_types scopes contents pieces stamps",

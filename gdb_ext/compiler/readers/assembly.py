@@ -41,10 +41,14 @@ def source_file(assembly: str) -> bytes | None:
     found = _UNIT_NAME.search(assembly, max(assembly.rfind(".section .debug_info,"), 0))
     if found is None or "Glasgow Haskell" not in assembly[found.end() : found.end() + 100]:
         return None
-    return _ESCAPE.sub(_unescaped, found[1].encode("latin-1"))
+    return unescaped(found[1])
 
 
-def _unescaped(found: re.Match[bytes]) -> bytes:
+def unescaped(string: str) -> bytes:
+    return _ESCAPE.sub(_escaped_byte, string.encode("latin-1"))
+
+
+def _escaped_byte(found: re.Match[bytes]) -> bytes:
     return bytes([int(found[1], 8)]) if len(found[1]) == 3 else found[1]
 
 

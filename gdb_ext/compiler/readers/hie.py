@@ -12,6 +12,7 @@ from gdb_ext.binary import leb128
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Span, Type
+from gdb_ext.haskell.readers.ghc_paths import real_path
 from gdb_ext.text import decode
 
 _T = TypeVar("_T")
@@ -91,7 +92,8 @@ class _Reader:
         self._sizes: list[int] = []
 
     def file(self) -> HieFile:
-        path = "".join(self._list(lambda: chr(self._word())))
+        characters = "".join(self._list(lambda: chr(self._word())))
+        path = real_path(decode(characters.encode("utf-8", "surrogatepass")))
         module = self._module()
         self._int(), self._int()  # The bounds of the array of types.
         for _ in range(self._int()):

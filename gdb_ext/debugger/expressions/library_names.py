@@ -11,7 +11,7 @@ import os
 import gdb
 
 from gdb_ext.debugger.host import queries
-from gdb_ext.debugger.host.objfiles import path_of
+from gdb_ext.debugger.host.objfiles import path_of, source_name_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.image import Place
 
@@ -40,7 +40,9 @@ def library_with(session: Session, name: str, block: gdb.Block | None) -> str:
     if library := _library_name(symbol.symtab.objfile):
         return library
     is_global = gdb.lookup_global_symbol(name) is not None
-    return "" if is_global or symbol.is_function else os.path.basename(symbol.symtab.filename)
+    if is_global or symbol.is_function:
+        return ""
+    return os.path.basename(source_name_of(symbol.symtab))
 
 
 def library_of(session: Session, value: gdb.Value) -> str:

@@ -17,6 +17,7 @@ import gdb
 from gdb_ext.debugger.host.console import Console
 from gdb_ext.debugger.host.errors import Errors
 from gdb_ext.debugger.host.inferior import breakpoints_hit
+from gdb_ext.debugger.host.objfiles import source_name_of, source_path_of
 from gdb_ext.text import encode
 
 # MI's record of a stop at a silent breakpoint. It names no thread, which breaks some editors.
@@ -75,8 +76,8 @@ def _mi_frame(frame: gdb.Frame) -> str:
     fields = [f'addr="{frame.pc():#018x}"', f"func={_mi_string(frame.name() or '??')}", "args=[]"]
     line = frame.find_sal()
     if line.symtab:
-        fields.append(f"file={_mi_string(line.symtab.filename)}")
-        fields += [f"fullname={_mi_string(line.symtab.fullname())}", f'line="{line.line}"']
+        fields.append(f"file={_mi_string(source_name_of(line.symtab))}")
+        fields += [f"fullname={_mi_string(source_path_of(line.symtab))}", f'line="{line.line}"']
     return "{" + ",".join(fields) + "}"
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gdb
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import InspectError
+from gdb_ext.text import decode
 
 
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
@@ -26,6 +27,35 @@ def given_path_of(objfile: gdb.Objfile) -> str:
         return objfile.username or ""
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
+
+
+def source_name_of(symtab: gdb.Symtab) -> str:
+    """Return a source file's path as the debug data has it."""
+    return _any_bytes(lambda: symtab.filename)
+
+
+def source_path_of(symtab: gdb.Symtab) -> str:
+    """Return the path at which gdb reads a source file."""
+    return _any_bytes(symtab.fullname)
+
+
+def _any_bytes(read: Callable[[], str]) -> str:
+    """A path can be any bytes, but gdb decodes it strictly, in the host's character set."""
+    try:
+        path = read()
+    except UnicodeDecodeError as error:
+        return decode(error.object)
+    return path if path.isascii() else decode(path.encode(gdb.host_charset()))
+
+
+def line_of(location: gdb.BreakpointLocation) -> int:
+    """Return the line of a breakpoint's location, or zero. gdb gives it only with the path."""
+    try:
+        source = location.source
+    except UnicodeDecodeError:
+        with gdb.with_parameter("host-charset", "ISO-8859-1"):  # Any bytes are text in it.
+            source = location.source
+    return source[1] if source else 0
 
 
 def loaded_with(objfile: gdb.Objfile) -> Sequence[gdb.Objfile]:

@@ -9,6 +9,7 @@ import gdb
 
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.host.objfiles import source_path_of
 from gdb_ext.debugger.host.probes import ProbeFile
 from gdb_ext.index.source_files import read_lines
 from gdb_ext.model.image import Program
@@ -62,5 +63,5 @@ def _entries_with_source(address: int) -> list[int]:
     return [
         line.pc
         for line in lines or ()
-        if line.symtab and line.pc and read_lines(line.symtab.fullname())
+        if line.symtab and line.pc and read_lines(source_path_of(line.symtab))
     ]

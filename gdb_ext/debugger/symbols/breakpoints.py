@@ -12,6 +12,7 @@ from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
+from gdb_ext.debugger.host.objfiles import line_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.index.schema import FOR_BREAK
@@ -49,7 +50,7 @@ class BreakpointKeeper:
             place = program.place(location.address)
             if place is not None and place.has_debug_data:
                 self._handover.prefer_ours(place)
-                line = location.source[1] if location.source else 0
+                line = line_of(location)
                 (wanted if _starts_line(place, location.address, line) else unwanted).append(
                     location
                 )
@@ -63,7 +64,7 @@ class BreakpointKeeper:
         for location in (*unwanted, *wanted):
             if location.enabled != (location in wanted):
                 location.enabled = location in wanted
-        _, line = wanted[0].source or ("", 0)
+        line = line_of(wanted[0])
         place = program.place(wanted[0].address)
         if is_new and place and place.location and line != asked:
             where = f"{place.name} at {place.location._replace(line=line)}"

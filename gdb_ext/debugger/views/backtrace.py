@@ -10,6 +10,7 @@ import gdb
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.inferior import fault_address, read_memory
+from gdb_ext.debugger.host.objfiles import source_name_of, source_path_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import BadDataError
@@ -122,8 +123,8 @@ class Backtrace:
 def _location(symtab: gdb.Symtab | None, line: int) -> Location | None:
     if symtab is None or not line:
         return None
-    directory = symtab.fullname().removesuffix(symtab.filename)
-    return Location(SourceFile(symtab.filename, directory), line, 0)
+    name = source_name_of(symtab)
+    return Location(SourceFile(name, source_path_of(symtab).removesuffix(name)), line, 0)
 
 
 def _describe_frame(frame: gdb.Frame) -> Description:

@@ -11,6 +11,7 @@ from functools import partial
 import gdb
 
 from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.objfiles import source_name_of
 from gdb_ext.debugger.host.registration import Command
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
@@ -35,7 +36,7 @@ def _run(session: Session, command: str, name: str) -> None:
     wanted = _functions_named(session, name)
     while frame is not None:
         its_name, symbol = frame.name(), frame.function()
-        file = symbol.symtab.filename if symbol and symbol.symtab else ""
+        file = source_name_of(symbol.symtab) if symbol and symbol.symtab else ""
         if its_name == name or not wanted.isdisjoint([(its_name, ""), (its_name, file)]):
             gdb.execute(f"{command} level {frame.level():#x}")
             return
@@ -57,7 +58,7 @@ def _functions_named(session: Session, name: str) -> set[tuple[str, str]]:
         if place := session.program.place(line.pc):
             found.add((place.name, ""))
         elif block and block.function and block.function.symtab:
-            found.add((block.function.name, block.function.symtab.filename))
+            found.add((block.function.name, source_name_of(block.function.symtab)))
         else:
             found.add((queries.symbol_covering(line.pc), ""))
     return found

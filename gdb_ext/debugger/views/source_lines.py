@@ -9,6 +9,7 @@ from functools import lru_cache
 import gdb
 
 from gdb_ext.debugger.host.console import Console
+from gdb_ext.debugger.host.objfiles import source_name_of, source_path_of
 from gdb_ext.index.schema import Location
 from gdb_ext.index.source_files import source_stamp
 from gdb_ext.model.image import Place
@@ -23,8 +24,9 @@ def source_excerpt(
     language = place.image.language
     assert language is not None
     symtab = gdb.find_pc_line(address).symtab
-    is_same_file = symtab is not None and symtab.filename.endswith(os.path.basename(span.file.name))
-    path = symtab.fullname() if is_same_file else span.file.path
+    path = span.file.path
+    if symtab is not None and source_name_of(symtab).endswith(os.path.basename(span.file.name)):
+        path = source_path_of(symtab)
     colours = console.style() if gdb.parameter("style sources") else PLAIN
     return excerpt(
         _lines(language.source_lines, path, source_stamp(path)),

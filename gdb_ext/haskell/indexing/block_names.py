@@ -11,6 +11,7 @@ from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_pos
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in, library_code_in
+from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
 from gdb_ext.haskell.readers.source_bindings import Outline
 
 _PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
@@ -50,14 +51,17 @@ class Namer:
         module: str,
         modules: Mapping[int, str],
         outlines: Mapping[int, Outline],
+        recorded: Mapping[int, RecordedBindings],
         classes: Container[str],
     ) -> None:
+        """`recorded` is for the files that have no outline. It names only whole procedures."""
         self.heads: dict[str, Position] = {}  # Where each binding starts, if the source tells.
         self.aliases: dict[str, set[str]] = {}
         self._module = module
         self._unnamed = code_in(demangle.familiar_module(module))
         self._modules = modules
         self._outlines = outlines
+        self._recorded = recorded
         self._classes = classes
         self._bare_names: dict[str, str] = {}
         self._by_position: dict[Position, str] = {}
@@ -76,7 +80,8 @@ class Namer:
         for member in unit.parents_first:
             entry = member.blocks[0]
             if entry.position:
-                entry.name = self._from_source(entry.position) or self._from_label(member)
+                entry.name = self._from_source(entry.position) or self._from_record(entry.position)
+                entry.name = entry.name or self._from_label(member)
             else:
                 lineless.append(member)
             for block in member.blocks[1:]:
@@ -228,6 +233,12 @@ class Namer:
             if binding:
                 self.heads[name] = position(file, *binding.head)
         return name
+
+    def _from_record(self, packed: Position) -> str:
+        file, line, column = split_position(packed)
+        bindings = self._recorded.get(file)
+        binding = bindings.binding_at((line, column)) if bindings else None
+        return self._qualify(file, binding.path) if binding else ""
 
     def _from_label(self, member: Member) -> str:
         entry, label = member.blocks[0], member.procedure.label

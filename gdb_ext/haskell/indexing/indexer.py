@@ -84,9 +84,10 @@ class _Indexer:
                 out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
             else:
                 self._add_unit(header, result)
+        files = self._record_files
         self._facts["records"] = [
-            (summary.module, offset, size, self._record_files.get(offset, -1))
-            for offset, size, summary in records.all
+            (found.summary.module, found.offset, found.size, files.get(found.offset, -1))
+            for found in records.all
         ]
         mapped = MappedCode(self._mapped, self._code, self._symbols, out)
         self._extents += list(mapped.extents(self._extents))
@@ -140,7 +141,7 @@ class _Indexer:
             self._record_files[result["record_at"]] = group
         if result["source"]:
             self._facts["sources"][header.module] = result["source"]
-        elif result["record_at"] is None and not header.is_library:
+        elif result["lacks_source"] and not header.is_library:
             out.missing_files.append(header.file)
             self._facts["lacks_own_source"] |= not header.package
 

@@ -48,6 +48,8 @@ from gdb_ext.haskell.readers.dwarf_procedures import (
     exported_symbols,
     shapes_at,
 )
+from gdb_ext.haskell.readers.ghc_paths import LineTablePaths, real_path
+from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
 from gdb_ext.haskell.readers.source_bindings import Outline, read_outline
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import ClosureType, layout_of
@@ -96,6 +98,7 @@ class UnitResult(TypedDict):
     has_notes: bool
     has_blocks: bool
     source: str  # The path of its own source, if that matches the binary.
+    lacks_source: bool
     record_at: int | None  # Its offset in .debug_fun.
     unusable: list[str]  # The paths at which sources were missing, or did not match.
 
@@ -140,6 +143,9 @@ class UnitIndexer:
         self._binds = {found[0] for name in _BINDS if (found := debug.symbol(name))}
         self.folded: Container[int] = ()  # The entries of procedures that are to be left out.
         headers = [self._header(unit) for unit in units]
+        self._line_table_paths = LineTablePaths(
+            (header.unit.text(dwarf.AT_NAME), header.file.directory) for header in headers
+        )
         own = {each.file.directory for each in headers if not each.package}
         self.headers = [
             each._replace(is_library=False) if each.file.directory in own else each
@@ -152,7 +158,6 @@ class UnitIndexer:
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._paths: dict[int, str] = {}
         self._sources: dict[str, Outline | None] = {}
-        self._recorded_outlines: dict[int, Outline] = {}
         self._unoptimised = unoptimised_modules(debug)
         for header in self.headers:
             self._modules[self.files.setdefault(header.file, len(self.files))] = header.module
@@ -166,8 +171,9 @@ class UnitIndexer:
         self._file_list = list(self.files)
 
     def _header(self, unit: dwarf.Unit) -> Header:
-        name = os.path.normpath(unit.text(dwarf.AT_NAME))
-        file = SourceFile(name, os.path.normpath(unit.text(dwarf.AT_COMP_DIR)))
+        directory = os.path.normpath(real_path(unit.text(dwarf.AT_COMP_DIR)))
+        name = os.path.normpath(real_path(unit.text(dwarf.AT_NAME), directory))
+        file = SourceFile(name, directory)
         data = self._debug.data(".debug_info")
         by_address = (self._symbols.get(each, "") for each in entries_named_by_block(data, unit))
         for symbol in chain(exported_symbols(data, unit), by_address):
@@ -192,7 +198,7 @@ class UnitIndexer:
             if symbol and file and not symbol.name[-1:].isdigit():
                 number = self.files[file]
                 if number not in self._mentions:
-                    outline = self._outline(number, unit, False, [])
+                    outline = self._outline(number, unit, False, self._record_of(number), [])
                     self._mentions[number] = Mentions({number: outline}) if outline else None
                 if mentions := self._mentions[number]:
                     bare = demangle.bare_name(demangle.binding_name(symbol.name, self._classes))
@@ -220,7 +226,7 @@ class UnitIndexer:
 
         Code inlined from another package names it relative to that package.
         """
-        file = SourceFile(os.path.normpath(name), host.directory)
+        file = SourceFile(self._line_table_paths.real(name, host.directory), host.directory)
         known = self._by_name.get(file.name, ())
         return known[0] if known and file not in known else file
 
@@ -269,19 +275,12 @@ class UnitIndexer:
     def _index(self, header: Header, unit: Unit) -> UnitResult:
         own = self.files[header.file]
         unusable: list[str] = []
-        files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
         record = self._records.of_unit(header.file.name, {each.entry for each in unit.members})
-        found = {
-            file: self._recorded_outline(file, record if file == own else None)
-            or self._outline(file, unit, file == own, unusable)
-            for file in files
-            if file in self._modules
-        }
-        outlines = {file: outline for file, outline in found.items() if outline}
+        outlines, recorded = self._sources_of(unit, own, record, unusable)
         if own in outlines:
             do_statements.add_bodies(unit, own, outlines[own])
         unit.link()
-        namer = Namer(header.module, self._modules, outlines, self._classes)
+        namer = Namer(header.module, self._modules, outlines, recorded, self._classes)
         namer.name_blocks(unit)
         do_statements.link_statements(unit, outlines, namer, self._binds)
         do_statements.mark_continuations(unit, outlines)
@@ -327,6 +326,7 @@ class UnitIndexer:
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
             ),
             "source": self._paths.get(own, "") if own in outlines else "",
+            "lacks_source": own not in outlines,
             "unusable": unusable,
         }
 
@@ -351,19 +351,28 @@ class UnitIndexer:
             for label, (file, line, column) in starts.items()
         }
 
-    def _recorded_outline(self, number: int, record: Record | None) -> Outline | None:
-        """Return the outline of the very source that was compiled, if `fun-ghc` has kept it."""
-        if number not in self._recorded_outlines:
-            name = self._file_list[number].name
-            if record is None and len(self._by_name[name]) == 1:
-                record = self._records.only_of(name)
-            if record is None:
-                return None
-            self._recorded_outlines[number] = Outline(record.summary.skeleton.split("\n"), False)
-        return self._recorded_outlines[number]
+    def _sources_of(
+        self, unit: Unit, own: int, own_record: Record | None, unusable: list[str]
+    ) -> tuple[dict[int, Outline], dict[int, RecordedBindings]]:
+        """Return the outline of each file in a unit or, failing that, its recorded bindings."""
+        outlines, recorded = {}, {}
+        files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
+        for file in files & self._modules.keys():
+            record = (own_record if file == own else None) or self._record_of(file)
+            if record and record.outline:
+                outlines[file] = record.outline
+            elif outline := self._outline(file, unit, file == own, record, unusable):
+                outlines[file] = outline
+            elif record:
+                recorded[file] = record.bindings
+        return outlines, recorded
+
+    def _record_of(self, file: int) -> Record | None:
+        name = self._file_list[file].name
+        return self._records.only_of(name) if len(self._by_name[name]) == 1 else None
 
     def _outline(
-        self, number: int, unit: Unit, is_own: bool, unusable: list[str]
+        self, number: int, unit: Unit, is_own: bool, record: Record | None, unusable: list[str]
     ) -> Outline | None:
         file = self._file_list[number]
         beside = os.path.join(os.path.dirname(self._image.elf.path), file.name)
@@ -372,9 +381,12 @@ class UnitIndexer:
                 self._sources[path] = read_outline(path)
             if outline := self._sources[path]:
                 is_newer = not self._image.is_newer_than(path)
-                # Inlined code has too few positions to check another module's changed source
-                # against.
-                if (is_own or not is_newer) and outline_fits(outline, unit, number, is_newer):
+                if record:
+                    fits = record.was_compiled_from(path)
+                else:  # Inlined code has too few positions to check a changed source against.
+                    is_checkable = is_own or not is_newer
+                    fits = is_checkable and outline_fits(outline, unit, number, is_newer)
+                if fits:
                     self._paths[number] = path
                     return outline
             unusable.append(path)

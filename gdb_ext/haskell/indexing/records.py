@@ -4,18 +4,40 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.debug_fun import Summary
+from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
+from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.readers.source_text import code_digest, is_literate, read_haskell
 
 
-class Record(NamedTuple):
-    offset: int
-    size: int
-    summary: Summary
+class Record:
+    def __init__(self, offset: int, size: int, summary: Summary) -> None:
+        self.offset = offset
+        self.size = size
+        self.summary = summary
+        self._verdicts: dict[str, bool] = {}
+
+    @cached_property
+    def bindings(self) -> RecordedBindings:
+        return RecordedBindings(self.summary.bindings)
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        """The outline of the source, which only version 1 holds."""
+        skeleton = self.summary.skeleton
+        return Outline(skeleton.split("\n"), False) if skeleton else None
+
+    def was_compiled_from(self, path: str) -> bool:
+        """Return whether a file has the code that was compiled, at the same positions."""
+        if path not in self._verdicts:
+            digest = code_digest(read_haskell(path) or [], is_literate(path))
+            self._verdicts[path] = digest == self.summary.digest
+        return self._verdicts[path]
 
 
 class Records:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from gdb_ext.errors import BadDataError
 
 SECTION = ".debug_fun"
-VERSION = 1
+VERSION = 2
 MAGIC = b"FUN\0"
 _START = struct.Struct("<4sI")  # The magic and the version. Any later version starts so too.
 _HEADER = struct.Struct("<4sIIII")  # Those, the number of addresses, and the sizes of two texts.
@@ -107,12 +107,19 @@ class TypeDeclaration(NamedTuple):
     meaning: Type | None = None  # Of a synonym.
 
 
+class BindingSpan(NamedTuple):
+    name: str  # Such as `total.go` or `(Shape Item).area`.
+    span: Span
+
+
 class Summary(NamedTuple):
     module: str
     file: str
-    skeleton: str  # The source, without its comments and literals.
+    digest: str  # The source's `code_digest`. Empty in version 1.
+    bindings: list[BindingSpan]  # Empty in version 1.
     declarations: list[TypeDeclaration]
     calls: list[Call]
+    skeleton: str = ""  # Only in version 1: the source, without its comments and strings.
 
 
 class Places(NamedTuple):
@@ -127,6 +134,7 @@ def encode(summary: Summary, places: Places) -> tuple[bytes, list[int], bytes]:
     texts = []
     for part in (summary, places):
         fields = part._asdict()
+        fields.pop("skeleton", None)
         for name in filter(fields.__contains__, _ADDRESSED):
             addresses += (each[0] for each in fields[name])
             fields[name] = [each[1:] for each in fields[name]]
@@ -158,12 +166,18 @@ def addresses_in(record: bytes) -> tuple[int, ...]:
 def read_summary(record: bytes) -> Summary:
     with _part(record, 0) as fields:
         calls = zip(addresses_in(record), fields["calls"], strict=False)
+        if _START.unpack_from(record)[1] == 1:
+            digest, bindings, skeleton = "", [], _of(str, fields["skeleton"])
+        else:
+            digest, bindings, skeleton = _of(str, fields["digest"]), fields["bindings"], ""
         return Summary(
             _of(str, fields["module"]),
             _of(str, fields["file"]),
-            _of(str, fields["skeleton"]),
+            digest,
+            list(map(_binding_span, bindings)),
             list(map(_declaration, fields["declarations"])),
             [Call(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
+            skeleton,
         )
 
 
@@ -225,6 +239,11 @@ def _numbers(listed: Any, count: int | None = None) -> Any:
 def as_type(listed: Any) -> Type:
     """Return a type from the lists that JSON has made of it."""
     return (_of(str, listed[0]) or UNKNOWN_TYPE[0], *map(as_type, listed[1:]))
+
+
+def _binding_span(listed: Any) -> BindingSpan:
+    name, span = listed
+    return BindingSpan(_of(str, name), _numbers(span, 4))
 
 
 def _variable(listed: Any) -> SourceVariable:

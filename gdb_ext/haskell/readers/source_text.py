@@ -1,5 +1,6 @@
 """Haskell source text with only its code left, at the lines and columns that GHC counts."""
 
+import hashlib
 import re
 
 from gdb_ext.index.source_files import TAB_WIDTH, read_lines, split_lines
@@ -72,6 +73,12 @@ def code_only(lines: list[str], literate: bool) -> str:
         parts += [text[position : match.start()], blank]
         position = end
     return "".join(parts) + text[position:]
+
+
+def code_digest(lines: list[str], literate: bool) -> str:
+    """Return a hash of the code and its positions. Comments and strings do not count."""
+    code = "\n".join(line.rstrip() for line in code_only(lines, literate).split("\n"))
+    return hashlib.sha256(encode(code.rstrip())).hexdigest()[:32]
 
 
 def _next_not_code(text: str, position: int) -> re.Match[str] | None:
