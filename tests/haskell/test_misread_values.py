@@ -1,10 +1,12 @@
 """Values that are easy to misread: results of `finish`, lazy spines and narrow numbers."""
 
+import os
 import re
+import shutil
 
 import pytest
 
-from tests.support.building import haskell
+from tests.support.building import PROGRAMS, ghc_command, haskell, run
 from tests.support.debugging import debug
 from tests.support.matrix import every_ghc, flags
 
@@ -59,3 +61,13 @@ def test_a_narrow_number_is_among_its_readings_and_an_int_has_one(series):
     assert 44 in numbers(returned(bumped))
     assert 5536 in numbers(returned(lowered))
     assert returned(doubled) == "40000#"
+
+
+def test_a_field_whose_type_was_edited_is_marked_though_the_source_seems_older(tmp_path):
+    folder = shutil.copytree(PROGRAMS / "braces", tmp_path / "braces")
+    run(ghc_command(folder, "9.6", "-g -O1 -fno-worker-wrapper"), folder)
+    source = folder / "Main.hs"
+    source.write_text(source.read_text().replace("notes :: !Int", "notes :: !Double"))
+    os.utime(source, (1, 1))
+    *_, value = debug(folder / "main", "break count", "run", "print arg1")
+    assert value.startswith("$1 = Till <field types inferred> {clerk = 'a', coins = 10, ")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator
 
@@ -25,6 +26,7 @@ from gdb_ext.model.values import (
 )
 
 _UNCERTAIN_ORDER = Known(Opaque("field order uncertain"))
+_SMALLEST_REAL, _ORDINARY_REAL = 1e-300, 1e15
 
 
 def decode(closure: Closure, name: str, source: Constructor | None, types: RecordedTypes) -> Node:
@@ -34,12 +36,25 @@ def decode(closure: Closure, name: str, source: Constructor | None, types: Recor
         return _undeclared(closure, name, is_misfit=source is not None)
     numbers = _unboxed(closure, fitting[0]).unpack(closure.raw_bytes)
     values = _values(fitting[0], iter(closure.fields), iter(numbers), types)
+    is_unpacked = bool(numbers) or Nested in map(type, fitting[0])
+    is_suspect = not source.is_recorded and any(map(_looks_retyped, numbers))
     mark = ""
     if source.labels is Certainty.INFERRED:
         mark = " <labels inferred>"
-    elif source.types is Certainty.INFERRED and (numbers or Nested in map(type, fitting[0])):
+    elif is_suspect or (is_unpacked and source.types is Certainty.INFERRED):
         mark = " <field types inferred>"
     return written.applied(name, source.declared, values, mark)
+
+
+def _looks_retyped(number: float) -> bool:
+    """Return whether a real has the bits of an ordinary integer, or an integer those of a real.
+
+    A source that was edited after the build seems the older if the binary has been copied since.
+    """
+    if isinstance(number, float):
+        return 0 < abs(number) < _SMALLEST_REAL or math.isnan(number)
+    (real,) = struct.unpack("<d", (number % (1 << 64)).to_bytes(8, "little"))
+    return 1 / _ORDINARY_REAL < abs(real) < _ORDINARY_REAL
 
 
 def _undeclared(closure: Closure, name: str, is_misfit: bool) -> Node:

@@ -22,6 +22,7 @@ class Constructor(NamedTuple):
     layouts: list[tuple[Stored, ...]]
     labels: Certainty
     types: Certainty  # These decide the order and the meaning of unboxed fields.
+    is_recorded: bool = False  # By `fun-ghc`, and not read from the source.
 
 
 class _Module:
@@ -97,7 +98,7 @@ class SourceDeclarations:
             layout = self._recorded.layout(recorded[1])
             layouts = [] if layout is None else [layout]
             known = Certainty.KNOWN
-            return Constructor(recorded_types.declared(recorded[1]), layouts, known, known)
+            return Constructor(recorded_types.declared(recorded[1]), layouts, known, known, True)
         module = self._module(name.module)
         declared = module.declarations.constructors.get(name.name) if module else None
         if module is None or declared is None:

@@ -27,12 +27,12 @@ def applied(name: str, declared: Declared, values: list[Value], mark: str = "") 
     name = printable(name)
     if name.startswith("("):
         return Items("(", ")", lambda: values)
-    if declared.is_infix:
+    if declared.is_infix and not mark:
         return Infix(name if name.startswith(":") else f"`{name}`", declared.precedence, values)
     if declared.is_record and values:
         labels = (printable(field.name) for field in declared.fields)
         return Record(prefix(name) + mark, list(zip(labels, values, strict=True)), APPLICATION)
-    return Application(prefix(name), values) if values else Atom(prefix(name))
+    return Application(prefix(name) + mark, values) if values else Atom(prefix(name))
 
 
 def number(type_name: str, number: float) -> Atom:
