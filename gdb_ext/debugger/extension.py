@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -22,12 +21,14 @@ from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.host.false_hits import FalseHits
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
-from gdb_ext.debugger.host.objfiles import debug_file_of, path_of
-from gdb_ext.debugger.host.version import ABORTS_ON_UNLOADING, ORDERS_BLOCKS_BY_START
+from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
-from gdb_ext.debugger.symbols.separate_debug_file import OUTRANKED, SeparateDebugFiles
+from gdb_ext.debugger.symbols.library_debug_files import debug_directories
+from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
+from gdb_ext.debugger.symbols.rebuilds import Rebuilds
+from gdb_ext.debugger.symbols.separate_debug_file import SeparateDebugFiles
 from gdb_ext.debugger.views import frame_search
 from gdb_ext.debugger.views.forced_conditions import ForcedConditions
 from gdb_ext.debugger.views.parked_thread import ParkedThread
@@ -36,7 +37,6 @@ from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.views.stack_at_exit import StackAtExit
 from gdb_ext.debugger.views.unwinder import StackUnwinder
 from gdb_ext.debugger.views.variable_advice import VariableAdvice
-from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.indexing import load_index
 from gdb_ext.languages import ENTRIES, entry_named
@@ -92,25 +92,20 @@ class Extension:
         elf.architecture()  # Raises if the processor is not supported.
         if not self.is_active:
             self._activate()
-        directories = str(gdb.parameter("debug-file-directory") or "").split(os.pathsep)
-        debug_file = debug_file_of(objfile)  # gdb has more ways than we do, such as debuginfod.
-        image = Image(elf, directories, path_of(debug_file or objfile))
+        image = Image(elf, debug_directories(), self._debug_files.path_for(objfile))
         image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
         image.orders_by_start = ORDERS_BLOCKS_BY_START
         index = load_index(image, language, say, may_delegate=True)
         self.session.add_image(objfile, image)
         findings = language.findings(image)
-        is_outranked = False
-        if debug_file and not self._debug_files.schedule(objfile, elf, debug_file):
-            is_outranked = Origin.SOURCE in index.origins
-        if is_outranked:
-            findings.append(Finding("debug data", OUTRANKED, "`hs bt` is not affected", True))
         try:
-            if not (is_outranked and ABORTS_ON_UNLOADING):
-                self._breakpoints.pause()
+            if self._debug_files.arrange(objfile, image, language):
+                self._paused.pause()
                 self._handover.hand_over(objfile, image)
         finally:
-            self._breakpoints.resume()
+            self._paused.resume()
+        if self._rebuilds:
+            self._rebuilds.note(objfile)
         location = language.teardown_location
         if location in index.facts["symbols"] and location not in self._stacks_at_exit:
             self._stacks_at_exit[location] = StackAtExit(self.session, language)
@@ -130,9 +125,13 @@ class Extension:
         printers = PrinterLookup(session, Assignments(session.errors, self._hooks))
         gdb.printing.register_pretty_printer(None, printers, replace=True)
         self._breakpoints = BreakpointKeeper(session, self._handover)
+        self._paused = PausedBreakpoints(session.errors)
         self._false_hits = FalseHits(session.errors, session.registers)
         self._scheduler_notice = SchedulerNotice(session, self._is_stepping)
-        self._debug_files = SeparateDebugFiles(session, self._hooks, self._is_stepping)
+        self._debug_files = SeparateDebugFiles(
+            session, self._hooks, self._paused, self._is_stepping
+        )
+        self._rebuilds = Rebuilds(session.errors, self._hooks) if MISSES_REBUILDS else None
         self._variable_advice = VariableAdvice(session, self._hooks, printers, self._is_stepping)
         self._conditions = Conditions(session)  # It must see a condition before that is wrapped.
         self._forced_conditions = ForcedConditions(session)

@@ -7,7 +7,6 @@ the process started.
 from __future__ import annotations
 
 import os
-import shlex
 
 import gdb
 
@@ -36,8 +35,7 @@ def load_own_executable() -> None:
     is_chosen = bool(path) and gdb.parameter("exec-file-mismatch") != "ask"
     if is_lost and not is_chosen and not _is_same_build(own, _open(path.removeprefix("target:"))):
         say(f"the program's path no longer leads to the file that it runs, so {link} is read")
-        with gdb.with_parameter("confirm", False):
-            queries.run_quietly(f"file {shlex.quote(link)}")
+        queries.load("file", link)
 
 
 def is_in_process(objfile: gdb.Objfile, elf: Elf) -> bool:

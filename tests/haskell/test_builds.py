@@ -38,7 +38,7 @@ def marked(built, trace):
     return [(frame.name, built.mark_of(frame.place)) for frame in trace]
 
 
-def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=False, **options):
+def check_shop(built, target=None, setup=(), start="run", **options):
     """The same short visit must go the same way for every build. Gives what loading printed."""
     # A breakpoint by line makes gdb read the compiler's own debug data, which must not then win.
     unreached = f"break Shop/Cart.hs:{built.line('go-call')} if 0"
@@ -58,7 +58,7 @@ def check_shop(built, target=None, setup=(), start="run", is_first_stop_unnamed=
         str(built.line("checkout") + 1),
         "checkout-call",
     ]
-    assert is_first_stop_unnamed or re.search(r"Main.checkout \((items|arg1)=\[Item ", stop)
+    assert re.search(r"Main.checkout \((items|arg1)=\[Item ", stop)
     assert marked(built, frames(backtrace)[:4]) == STACK
     assert marked(built, fast_frames(fast)[:4]) == STACK
     # A parameter's name comes from the source, as the program is loaded.
@@ -78,10 +78,6 @@ def check_report(built, module, caller, target=None):
     assert marks(f"{first}\n{second}") == ["first", "second"]
     assert f"in {module}.report at {built.at('second')}" in threads
     return trace
-
-
-def gdb_version():
-    return int(debug([], "output $_gdb_major")[0])
 
 
 def shop_in(folder, flags="-g"):
@@ -118,6 +114,15 @@ def shop():
 )
 def test_compiler_flags(series, flags):
     assert check_shop(haskell("shop", series, flags)) == ""
+
+
+def test_enable_count_outlasts_the_loading_of_libraries():
+    built = haskell("freed_values", "9.0", "-g -dynamic")
+    # The runtime's timer fires during each stop, which makes gdb count a false hit.
+    onwards = ["hs threads", "continue"] * 3
+    outputs = debug(built, "break Main.pause", "enable count 3 1", "run", *onwards)
+    assert re.findall(r"Main.pause \(n=(\d)\)", "".join(outputs)) == ["1", "2", "3"]
+    assert "exited normally" in outputs[-1]
 
 
 def test_the_llvm_back_end_writes_no_lines():
@@ -157,16 +162,55 @@ def test_a_separate_debug_file(tmp_path, way, flags):
     target = ["-iex", f"set debug-file-directory {tmp_path}", binary]
 
     core = tmp_path / "core"
-    if "-pie" in flags and gdb_version() >= 16:
-        *_, native, fast = debug(target, "break Shop.Cart.f1", "run", "bt", "hs bt")
-        assert "so `bt` can be wrong" in native
-        assert marked(built, fast_frames(fast)[:4]) == STACK
-    else:
-        for setup in ([], ["break Shop.Cart.f1", "run", "bt", "delete"]):
-            assert check_shop(built, target, setup, is_first_stop_unnamed="-pie" in flags) == ""
+    for setup in ([], ["set disable-randomization off", "break Shop.Cart.f1", "run", "delete"]):
+        assert check_shop(built, target, setup) == ""
     debug(target, "break Shop.Cart.f1", "run", f"gcore {core}")
     (backtrace,) = debug([*target, core], "bt")
     assert marked(built, frames(backtrace)[:4]) == STACK
+
+    # Each of these unloads a file, under breakpoints by line and by name.
+    stops = [f"break {built.at('checkout')} if 0", f"break {built.at('go-call')} if 0", "break f1"]
+    for again in ([f"file {binary}", "run"], [f"core-file {core}"], [f"target core {core}"]):
+        *_, backtrace, _ = debug(target, *stops, "run", "kill", *again, "bt", "file")
+        assert marked(built, frames(backtrace)[:4]) == STACK, again
+
+
+def split(built, name, folder, *options):
+    """Copy a built file to a folder, with its debug data in a file of its own."""
+    run(["objcopy", "--only-keep-debug", *options, built.folder / name, f"{name}.debug"], folder)
+    link = f"--add-gnu-debuglink={name}.debug"
+    run(["objcopy", "--strip-unneeded", link, built.folder / name, name], folder)
+
+
+def test_a_linked_library_with_a_separate_debug_file(tmp_path):
+    ghc = [toolchain("ghc-9.0"), "-v0", "-g", "-dynamic"]
+    commands = script(
+        [*ghc, "-shared", "-fPIC", "Shop/Cart.hs", "-o", "libcart.so"],
+        [*ghc, "-c", "Main.hs"],
+        [*ghc, "Main.o", "-L.", "-lcart", "-optl-Wl,-rpath,$ORIGIN", "-o", "main"],
+    )
+    built = build("shop", commands)
+    shutil.copy(built.binary, tmp_path)
+    split(built, "libcart.so", tmp_path, "--compress-debug-sections")
+    stops = ["set breakpoint pending on", f"break {built.at('go-call')} if 0", "break f1"]
+    *_, stop, first, _, second = debug(tmp_path / "main", *stops, "run", "bt", "run", "bt")
+    assert "Shop.Cart.f1 (n=18)" in stop and "fun-gdb:" not in stop
+    assert marked(built, frames(first)[:4]) == marked(built, frames(second)[:4]) == STACK
+
+
+def test_an_opened_library_with_a_separate_debug_file(tmp_path):
+    built = opened_library()
+    shutil.copy(built.binary, tmp_path)
+    split(built, "libcounter.so", tmp_path)
+    stops = ["set breakpoint pending on", f"break {built.at('first')}", "break report"]
+    commands = [*stops[:2], "run", "bt", "info line tally", stops[2], "run", "bt"]
+    *_, first, c_line, _, _, second = debug(tmp_path / "main", *commands)
+    assert marked(built, frames(first)[:2]) == [
+        ("Counter.report", "first"),
+        ("Counter.count", "call"),
+    ]
+    assert marked(built, frames(second)[:1]) == [("Counter.report", "report")]
+    assert c_line.startswith('Line 1 of "tally.c"')
 
 
 def test_c_frames_unwind_as_before_with_a_separate_debug_file(tmp_path):
@@ -236,14 +280,18 @@ def test_literate_and_preprocessed_sources(series):
     check_report(haskell("builds_sources", series), "Report", "Main.main")
 
 
-def test_a_haskell_library_that_a_c_program_opens():
+def opened_library():
     flags = ["-v0", "-g", "-dynamic", "-shared", "-fPIC", "-flink-rts"]
     commands = script(
-        [toolchain("ghc-9.0"), *flags, "Counter.hs", "-o", "libcounter.so"],
+        [toolchain("ghc-9.0"), *flags, "-optc-g", "Counter.hs", "tally.c", "-o", "libcounter.so"],
         # These libraries ask for an executable stack, which dlopen refuses since glibc 2.41.
         ["gcc", "-g", "host.c", "-Wl,-rpath,$ORIGIN,-z,execstack", "-o", "main"],
     )
-    trace = check_report(build("builds_library", commands), "Counter", "Counter.count")
+    return build("builds_library", commands)
+
+
+def test_a_haskell_library_that_a_c_program_opens():
+    trace = check_report(opened_library(), "Counter", "Counter.count")
     assert trace[-1] == ("main", "host")
 
 

@@ -95,18 +95,8 @@ def test_sourcing_while_stopped():
     assert "Main.verify" in names(frames(trace))
 
 
-def plain_gdb_notices_a_rebuild(binary):
-    command = ["gcc", "-g", str(PROGRAMS / "plain" / "plain.c"), "-o", str(binary)]
-    run(command)
-    rebuild = f"shell {' '.join(command)}; {POSTDATE} {binary}"
-    _, outputs = session(binary, "break main", "run", "kill", rebuild, "run", load=False)
-    return "re-reading symbols" in outputs[-1]
-
-
 @pytest.mark.parametrize("reload", ["echo", "file main"])
 def test_rebuilding_while_gdb_is_open(reload, tmp_path):
-    if reload == "echo" and not plain_gdb_notices_a_rebuild(tmp_path / "plain"):
-        pytest.skip("this gdb keeps the old symbols of any rebuilt program until `file`")
     shutil.copytree(PROGRAMS / "shop", tmp_path, dirs_exist_ok=True)
     command = ghc_command(tmp_path, "9.6", "-g")
     run(command, tmp_path, env=environment())

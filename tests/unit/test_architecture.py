@@ -25,7 +25,8 @@ ORDER = {
     "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
         variable_advice forced_conditions pretty_printers source_variables backtrace
         source_lines stack_at_exit""",
-    "debugger/symbols": "separate_debug_file breakpoints handover",
+    "debugger/symbols": """separate_debug_file library_debug_files rebuilds pausing breakpoints
+        handover""",
     "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
         capture dprintfs termination words inferior objfiles registration errors queries python_path
         version""",
@@ -72,7 +73,8 @@ ORDER = {
         stepping c_message c_unwinder image frames memory packed values certainty""",
     "index": """symbol_file named_variables entries c_code reader builder schema columns cache
         parallel source_files""",
-    "binary": """dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
+    "binary": """hidden_units needed_libraries
+        dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
         linked_data reading function_symbols debuginfod debug_file elf_writer elf compression
         cxx_names""",
     "arch": "processors x86_64 x86_64_decoder architecture",

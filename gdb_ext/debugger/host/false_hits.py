@@ -1,4 +1,4 @@
-"""Gives back the `ignore` counts that false hits of a breakpoint use up.
+"""Gives back the `ignore` and `enable` counts that false hits of a breakpoint use up.
 
 If a signal is pending when gdb steps past a breakpoint, gdb runs its handler first, and takes the
 return from that for another hit. It does not stop there, but it does count it. A runtime whose
@@ -46,3 +46,8 @@ class FalseHits:
         self._seen[breakpoint.number] = _Seen(breakpoint.hit_count, breakpoint.ignore_count, now)
         if was_ignored and before in (now, {}) and queries.may_be_back_from_signal_handler():
             breakpoint.ignore_count = ignoring
+        would_stop = breakpoint.hit_count == hits + 1 and not was_ignored
+        if would_stop and queries.may_be_back_from_signal_handler():
+            if left := queries.enable_count(breakpoint):
+                count = left + 1 if breakpoint.enabled else 1
+                queries.run_quietly(f"enable count {count} {breakpoint.number}")

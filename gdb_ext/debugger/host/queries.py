@@ -29,6 +29,14 @@ def run_quietly(command: str) -> None:
     _output_of(command)
 
 
+def load(command: str, path: str) -> None:
+    """Run `file` or `symbol-file`, without its questions."""
+    import shlex
+
+    with gdb.with_parameter("confirm", False):
+        run_quietly(f"{command} {shlex.quote(path)}")
+
+
 def source_directories() -> list[str]:
     """Return what was given to `directory`."""
     listed = _output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
@@ -57,6 +65,26 @@ def executable_path() -> str:
     """Return the file that is run, which after `symbol-file` is not the one with the symbols."""
     line = _output_of("info files").partition("Local exec file:\n\t`")[2]
     return os.fsdecode(encode(line.partition("',")[0]))
+
+
+def entry_address() -> int:
+    """Return where the kernel has put the program's entry point; zero if that is not known."""
+    try:
+        found = re.search(r"(?m)^9 +AT_ENTRY .* (0x[0-9a-f]+)$", _output_of("info auxv"))
+    except gdb.error:
+        return 0
+    return int(found[1], 16) if found else 0
+
+
+def enable_count(breakpoint: gdb.Breakpoint) -> int:
+    """Return the hits that `enable count` or `enable once` has left, which is at least 1.
+
+    Zero means that there is no such limit.
+    """
+    listing = _output_of(f"info breakpoints {breakpoint.number}")
+    if found := re.search(r"(?m)^\tdisable after (?:next|additional) (\d+) hits$", listing):
+        return int(found[1])
+    return 1 if re.search(r"(?m)^\d+ +[a-z ]+? dis +[yn] ", listing) else 0
 
 
 def symbol_covering(address: int) -> str:

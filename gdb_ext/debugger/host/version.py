@@ -16,6 +16,8 @@ MAJOR = _major_version()
 # It aborts when it unloads a file, if a breakpoint has its function from one debug file and its
 # line from another.
 ABORTS_ON_UNLOADING = MAJOR >= 16
+# On `run`, it does not notice that the program has been rebuilt.
+MISSES_REBUILDS = MAJOR >= 16
 # It leaves a register overwritten if a signal arrives while it steps a displaced copy of an
 # instruction whose operand is relative to the pc.
 CORRUPTS_DISPLACED_STEPS = MAJOR == 13

@@ -25,17 +25,13 @@ class BreakpointKeeper:
         self._handover = handover
         # Each breakpoint's addresses when we last pruned it.
         self._pruned: dict[int, list[int]] = {}
-        self._paused: list[gdb.Breakpoint] = []
         events, prune = gdb.events, session.errors.contained(self._prune)
         events.breakpoint_created.connect(prune)
         events.breakpoint_modified.connect(prune)
         events.breakpoint_deleted.connect(lambda deleted: self._pruned.pop(deleted.number, None))
-        events.clear_objfiles.connect(session.errors.contained(self.pause))
-        events.new_objfile.connect(self._file_loaded)
-        events.before_prompt.connect(lambda *_: self.resume())
 
     def _prune(self, breakpoint: gdb.Breakpoint) -> None:
-        if not _is_by_source(breakpoint):
+        if not is_by_source(breakpoint):
             return
         locations = breakpoint.locations
         addresses = [location.address for location in locations]
@@ -70,34 +66,13 @@ class BreakpointKeeper:
             where = f"{place.name} at {place.location._replace(line=line)}"
             say(f"line {asked} has no code of its own; breaking in {where}")
 
-    def pause(self, event: object = None) -> None:
-        """Disable the breakpoints until `resume`, because gdb is about to look them up again.
-
-        It does that before it has our names or every library. It gives up on an enabled breakpoint
-        that it cannot find, but lets a disabled one wait.
-        """
-        for breakpoint in gdb.breakpoints():
-            if _is_by_source(breakpoint) and breakpoint.enabled:
-                self._paused.append(breakpoint)
-                breakpoint.enabled = False
-
-    def resume(self) -> None:
-        while self._paused:
-            breakpoint = self._paused.pop()
-            if breakpoint.is_valid():
-                breakpoint.enabled = True
-
-    def _file_loaded(self, event: gdb.NewObjFileEvent) -> None:
-        if event.new_objfile.owner is None:
-            self.resume()
-
 
 def any_by_name(program: Program) -> bool:
     """Return whether a breakpoint is on one of the functions that we name."""
     return any(
         program.place(location.address)
         for breakpoint in gdb.breakpoints()
-        if _is_by_source(breakpoint) and queries.line_asked_for(breakpoint) is None
+        if is_by_source(breakpoint) and queries.line_asked_for(breakpoint) is None
         for location in breakpoint.locations
     )
 
@@ -116,7 +91,8 @@ def line_starts_among(program: Program, addresses: set[int]) -> frozenset[int]:
     return frozenset(kept or addresses)
 
 
-def _is_by_source(breakpoint: gdb.Breakpoint) -> bool:
+def is_by_source(breakpoint: gdb.Breakpoint) -> bool:
+    """Return whether a breakpoint is the user's, and is on a function or a line."""
     if not breakpoint.is_valid() or not breakpoint.visible:
         return False
     return is_code_breakpoint(breakpoint) and not (breakpoint.location or "*").startswith("*")
