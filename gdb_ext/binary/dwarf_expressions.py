@@ -8,7 +8,7 @@ from gdb_ext.binary import leb128
 
 DEREF, DUP, DROP, SWAP = b"\x06", b"\x12", b"\x13", b"\x16"
 AND, MINUS, OR, PLUS, SHIFT_LEFT, SHIFT_RIGHT = b"\x1a", b"\x1c", b"\x21", b"\x22", b"\x24", b"\x25"
-TIMES, SHIFT_RIGHT_SIGNED = b"\x1e", b"\x26"
+TIMES, XOR = b"\x1e", b"\x27"
 EQUAL, GREATER_OR_EQUAL, LESS = b"\x29", b"\x2a", b"\x2d"
 STACK_VALUE = b"\x9f"  # What is on top is the value, and not its address.
 _CONSTANT, _BRANCH, _SKIP, _LITERAL = 0x11, 0x28, 0x2F, 0x30

@@ -24,7 +24,9 @@ STAMP_COUNT_MASK, STAMP_FIXED_BITS = 0x3FFF, 0x4001
 # Assigning to a variable writes zero bytes at this address, plus the number of such writes to come.
 ASSIGNED_ADDRESS = 0xF09DB << 44
 GONE = "gone: the program has run on, and the collector may have moved this value"
-FINGERPRINT_BITS, FINGERPRINT_FACTOR = 32, 0x5851F42D4C957F2D
+# No product has more than 63 bits, since gdb 14 to 17 lose the sign of one that overflows.
+FINGERPRINT_BITS, FINGERPRINT_FACTOR, FINGERPRINT_SHIFT = 32, 0x5851F42D, 16
+FINGERPRINT_MASK = (1 << FINGERPRINT_BITS) - 1
 
 
 def fingerprint(slot: int, pc: int, heap_pointer: int) -> int:
@@ -34,8 +36,8 @@ def fingerprint(slot: int, pc: int, heap_pointer: int) -> int:
     """
     mixed = 0
     for part in (slot, pc, heap_pointer):
-        mixed = (mixed + part) * FINGERPRINT_FACTOR % (1 << 64)
-    return mixed >> 64 - FINGERPRINT_BITS
+        mixed = (mixed + part & FINGERPRINT_MASK) * FINGERPRINT_FACTOR >> FINGERPRINT_SHIFT
+    return mixed & FINGERPRINT_MASK
 
 
 class Contents(NamedTuple):

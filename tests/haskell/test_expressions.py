@@ -33,7 +33,7 @@ def test_not_equal_is_not_an_assignment(series, tmp_path):
     *_, hits = debug(
         built, "break cost if qty /= 3", "ignore 1 100", f"run >{output}", "info breakpoints"
     )
-    assert "stop only if qty != 3" in hits and "already hit 3 times" in hits
+    assert "stop only if qty != 3" in hits and "ignore next 97 hits" in hits
     assert output.read_text() == run([built.binary])
 
 

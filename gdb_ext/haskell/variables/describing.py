@@ -22,7 +22,12 @@ from gdb_ext.haskell.x86_64.registers import HP, PC, SP
 from gdb_ext.index.named_variables import Declared, NamedVariables
 from gdb_ext.index.schema import Variable
 from gdb_ext.model.image import Image
-from gdb_ext.model.variables import FINGERPRINT_BITS, FINGERPRINT_FACTOR
+from gdb_ext.model.variables import (
+    FINGERPRINT_BITS,
+    FINGERPRINT_FACTOR,
+    FINGERPRINT_MASK,
+    FINGERPRINT_SHIFT,
+)
 
 _Extent = tuple[int, int]
 
@@ -180,12 +185,12 @@ class _UnitDescriber:
     @cached_property
     def _fingerprint(self) -> bytes:
         """Works out `model.variables.fingerprint`."""
-        code = dwarf.constant(0)
+        code, low_bits = dwarf.constant(0), dwarf.constant(FINGERPRINT_MASK) + dwarf.AND
         for register in (SP, PC, HP):
             code += dwarf.register_plus(dwarf_number_of(register) or 0) + dwarf.PLUS
-            code += dwarf.constant(FINGERPRINT_FACTOR) + dwarf.TIMES
-        code += dwarf.constant(64 - FINGERPRINT_BITS) + dwarf.SHIFT_RIGHT
-        return self._unit.procedure(code)
+            code += low_bits + dwarf.constant(FINGERPRINT_FACTOR) + dwarf.TIMES
+            code += dwarf.constant(FINGERPRINT_SHIFT) + dwarf.SHIFT_RIGHT
+        return self._unit.procedure(code + low_bits)
 
     def add_unlisted(self) -> None:
         """Keep the names by position working. Each is one variable of the whole unit."""

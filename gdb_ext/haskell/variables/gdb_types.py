@@ -14,10 +14,10 @@ from gdb_ext.binary.dwarf_expressions import (
     DROP,
     DUP,
     EQUAL,
-    SHIFT_LEFT,
+    MINUS,
     SHIFT_RIGHT,
-    SHIFT_RIGHT_SIGNED,
     SWAP,
+    XOR,
     choice,
     constant,
     convert,
@@ -105,9 +105,11 @@ class GdbTypes:
             bits = self._unit.number("Word32", dwarf.ATE_UNSIGNED, 4)
             single = self._unit.number("Single", dwarf.ATE_FLOAT, 4)
             return convert(bits) + reinterpret(single) + convert(self._number(kind)) + reinterpret()
-        unused = constant(8 * (WORD - struct.calcsize(code)))
-        shift_back = SHIFT_RIGHT_SIGNED if code.islower() else SHIFT_RIGHT
-        return unused + SHIFT_LEFT + unused + shift_back
+        bits = 8 * struct.calcsize(code)
+        if bits == 8 * WORD:
+            return b""
+        low_bits, sign = constant((1 << bits) - 1) + AND, constant(1 << bits - 1)
+        return low_bits + sign + XOR + sign + MINUS if code.islower() else low_bits
 
     def positional(self, type_names: tuple[str, ...]) -> int:
         members = [("", self._word, WORD)] * 2
