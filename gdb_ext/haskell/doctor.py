@@ -108,9 +108,10 @@ def _debug_data(facts: Facts, missing: list[tuple[str, str]]) -> Iterator[Findin
     if missing:
         first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        unnamed = "inlined" if len(facts["records"]) >= count else "local and inlined"
         text = (
             f"{first}{more}: missing or changed since the build, "
-            "so local and inlined functions have no names of their own"
+            f"so {unnamed} functions have no names of their own"
         )
         advice = "use `directory` or `set substitute-path`, then `file`"
         yield Finding("sources", text, advice, facts["lacks_own_source"])

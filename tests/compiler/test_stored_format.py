@@ -32,7 +32,7 @@ otherEdition k = k + 1 where otherHelper = 2
 /* a C comment */
 data Box = Box Int
 instance Show Box where
-  show (Box size) = wrap (negate size) -- a remark
+  show (Box size) = wrap (negate size) ++ wrap size -- a remark
     where
       wrap inner = "private words" ++ show inner
       {-# NOINLINE wrap #-}
@@ -106,8 +106,8 @@ def test_names_outlive_the_source_and_a_changed_one_is_not_trusted(tmp_path):
             tmp_path / "Main", "break wrap", "run", "bt", "info args", XDG_CACHE_HOME=cache
         )
         assert frames(trace)[0] == ("Main.(Show Box).show.wrap", "Main.hs:16")
-        assert arguments.startswith("inner = ")
-        return "missing or changed" in start
+        assert arguments.startswith("inner = <thunk")
+        return "changed since the build, so inlined functions have" in start
 
     source.write_text(SECRETS.replace("a remark", "another remark"))
     assert not visit()
