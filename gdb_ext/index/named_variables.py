@@ -70,7 +70,7 @@ class NamedVariables:
         base: int,
         types_at: int,
         word_types: Mapping[str, int],
-        repeated_stops: set[int],
+        break_stops: set[int],
         stamping: Stamping | None,
     ) -> None:
         """`base` is the unit's first address, and `types_at` the offset that `types` will have."""
@@ -79,7 +79,7 @@ class NamedVariables:
         self.locations = Lists(bytearray(), [])
         self.ranges = Lists(bytearray(), [])
         self.starts: set[int] = set()  # Of the stretches that were added.
-        self.repeated_stops = repeated_stops  # Each needs a block of its own.
+        self.break_stops = break_stops  # Each needs a block of its own.
         self.has_leaves = False  # Whether each stretch does, so that it starts last of all there.
         self._stamping = stamping
         self._base = base
@@ -143,7 +143,7 @@ class NamedVariables:
         for depth, variables in enumerate(scopes):
             block = block.child(variables if depth else (function, variables), variables, *extent)
             block.locate(start, end, locations)
-        if self.has_leaves or start in self.repeated_stops:
+        if self.has_leaves or start in self.break_stops:
             block.child(start, (), start, end if self.has_leaves else start + 1)
 
     def add_unlisted(self, variable: Declared, extent: tuple[int, int], location: bytes) -> None:

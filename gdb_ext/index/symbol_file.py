@@ -127,7 +127,7 @@ class _Writer:
         start, end, entry = index.starts[first], index.ends[routines[-1]], index.entries[first]
         self._renamed.clear()
         targets = list(self._targets(start, end))
-        pieces = [*self._pieces(routines), *map(self._own_name, sorted(named.repeated_stops))]
+        pieces = [*self._pieces(routines), *map(self._own_name, sorted(named.break_stops))]
         scopes = [*map(self._own_name, (entry, *self._renamed)), *scopes]
 
         # gdb gives an address to the function that starts last, and on a tie to the one that it
@@ -168,8 +168,8 @@ class _Writer:
         # is the last of an instruction, where nothing is looked up.
         bare_size = len(unit)
         with _marker(unit, marker_name(routines.start), end - 1):
-            repeated = self._repeated_stops(start, end)
-            named = NamedVariables(start, len(unit), words, repeated, self._stamping)
+            stops = self._break_stops(start, end)
+            named = NamedVariables(start, len(unit), words, stops, self._stamping)
             named.has_leaves = self._orders_by_start
             if self._name_variables and self._index.groups[routines.start] >= 0:
                 self._name_variables(routines, named)
@@ -223,17 +223,14 @@ class _Writer:
                 spot += 1
             yield self._function(name, start, end)
 
-    def _repeated_stops(self, start: int, end: int) -> set[int]:
-        """Return the later stops of each line. gdb breaks on a line once for each block."""
+    def _break_stops(self, start: int, end: int) -> set[int]:
+        """Return where lines start. gdb breaks on a line just once for each block, and may take
+        the compiler's row before ours."""
         index = self._index
-        seen, repeated = set(), set()
-        for stop in index.stops_between(start, end):
-            line = index.stop_positions[stop] >> COLUMN_BITS
-            if index.stop_purposes[stop] & FOR_BREAK:
-                if line in seen:
-                    repeated.add(index.stop_addresses[stop])
-                seen.add(line)
-        return repeated
+        stops = index.stops_between(start, end)
+        return {
+            index.stop_addresses[stop] for stop in stops if index.stop_purposes[stop] & FOR_BREAK
+        }
 
     def _targets(self, start: int, end: int) -> Iterator[bytes]:
         index = self._index

@@ -96,6 +96,13 @@ def test_callers_live_and_in_a_core_without_sources(series, tmp_path):
     assert debug([*hidden, tmp_path / "main", tmp_path / "core"], "bt full 2") == [live]
 
 
+def test_the_first_breakpoint_in_a_module_is_where_later_ones_are():
+    built = program()
+    *_, listed = debug(built, *[f"break {built.at('last')}"] * 2, "info breakpoints")
+    first, second = re.findall(r" y +(0x\w+)", listed)
+    assert first == second
+
+
 def test_display_and_dprintf():
     built = program()
     logged = f'dprintf {built.at("last")},"log %d %.1f %s\\n", count, gross, order.customer'

@@ -96,7 +96,7 @@ class _UnitDescriber:
         # A function that other code was inlined into has a frame there, but no registers.
         stand_ins = {index.spot_callers[spot] - 1 for spot in spots} - {-1}
         rows = _between(places.row_addresses, *self._extent)
-        single = (*stand_ins, *self._positional, *self._unit.repeated_stops)
+        single = (*stand_ins, *self._positional, *self._unit.break_stops)
         cuts = {
             *index.spot_addresses[spots.start : spots.stop],
             *places.row_addresses[rows.start : rows.stop],
