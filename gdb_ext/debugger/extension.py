@@ -22,6 +22,7 @@ from gdb_ext.debugger.host.false_hits import FalseHits
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
+from gdb_ext.debugger.host.words import byte_array
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
@@ -117,6 +118,7 @@ class Extension:
         python_path.make_importable()
         session.console.widen_ascii()
         avoid_displaced_stepping()
+        byte_array()
         unwinder = StackUnwinder(session, self._handover, self.parked)
         gdb.unwinder.register_unwinder(None, unwinder, replace=True)
         gdb.events.cont.connect(session.errors.contained(self._resumed))  # It must be the first.

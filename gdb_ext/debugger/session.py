@@ -19,7 +19,7 @@ from gdb_ext.debugger.kept_values import KeptValues
 from gdb_ext.debugger.process_files import is_in_process
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import C_REAL_SIZES
-from gdb_ext.languages import languages_in
+from gdb_ext.languages import language_named, languages_in
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
@@ -44,6 +44,7 @@ class Session:
         self.kept = KeptValues(errors, self._stamp, self.is_ours)
         self._images: dict[gdb.Objfile, Image | None] = {}
         self._loaded: dict[gdb.Progspace | None, Loaded] = {}
+        self._text_addresses: dict[gdb.Progspace | None, dict[str, int]] = {}
         events = gdb.events
         for event in (
             events.new_objfile,
@@ -51,7 +52,9 @@ class Session:
             events.clear_objfiles,
             events.exited,
         ):
-            event.connect(self._forget)
+            event.connect(self._files_changed)
+        events.new_objfile.connect(self._look_ahead)
+        events.cont.connect(self._look_ahead)
         settings.listeners.append(self._follow_settings)
 
     def _follow_settings(self) -> None:
@@ -59,7 +62,21 @@ class Session:
         if any(each.program.steps_into_libraries != is_on for each in self._loaded.values()):
             self._forget()
 
-    def _forget(self, event: object = None) -> None:
+    def _files_changed(self, event: object) -> None:
+        self._text_addresses.clear()
+        self._forget()
+
+    def _look_ahead(self, event: object) -> None:
+        """Ask where the files are before the next stop, if a breakpoint has commands.
+
+        gdb runs those after any command of ours, even in the middle of reporting the stop.
+        """
+        space = gdb.current_progspace()
+        if self._images and space not in self._text_addresses:
+            if any(breakpoint.commands for breakpoint in gdb.breakpoints()):
+                self._text_addresses[space] = queries.text_addresses()
+
+    def _forget(self) -> None:
         self._loaded.clear()
 
     def add_image(self, objfile: gdb.Objfile, image: Image) -> None:
@@ -112,6 +129,12 @@ class Session:
         is_named = of.code == gdb.TYPE_CODE_TYPEDEF
         return is_named and (of.name in self.value_types or bool(key_in(of)))
 
+    def is_break_name(self, of: gdb.Type) -> bool:
+        """Return whether a type is that of a function in one of our symbol files."""
+        file = of.objfile if of.code == gdb.TYPE_CODE_FUNC else None
+        types = (language_named(name).value_type for name in self.runtimes)
+        return file is not None and any(map(file.lookup_static_symbol, types))
+
     def memory_for_values(self) -> Memory:
         """Return memory in which thunks are evaluated, if the user has asked for that."""
         is_wanted = settings.is_on("force") and gdb.selected_thread() is not None
@@ -132,7 +155,8 @@ class Session:
 
     def _mappings(self) -> Iterator[Mapping]:
         self._images = {file: image for file, image in self._images.items() if file.is_valid()}
-        text_addresses, space = queries.text_addresses(), gdb.current_progspace()
+        space = gdb.current_progspace()
+        text_addresses = self._text_addresses.get(space) or queries.text_addresses()
         # After `symbol-file`, the file that is run is not among those with symbols.
         with_symbols = {name(each) for each in gdb.objfiles() for name in (path_of, given_path_of)}
         run = next((at for path, at in text_addresses.items() if path not in with_symbols), 0)

@@ -13,6 +13,7 @@ COMPARED = Limits(elements=10_000, depth=100)
 # Text that a thunk further on cannot change: constructors, labels and numbers. A list, a string or
 # a date is written in another way until all of it is evaluated.
 _SETTLED = re.compile(r"(?:\(*[A-Z][\w'.]* (?:\{\w+ = )?|\d+(?:,? )(?:\w+ = )?)*")
+_QUALIFIER = re.compile(r"""("(?:[^"\\]|\\.)*")|\b(?:[A-Z][\w']*\.)+(?=[A-Z])""")
 
 
 def is_number(value: Value, expected: float) -> bool | None:
@@ -35,7 +36,9 @@ def is_number(value: Value, expected: float) -> bool | None:
 
 def shows_as(value: Value, expected: str) -> bool | None:
     shown = show(value, COMPARED)
-    if shown == expected:
+    if shown in (expected, f'"{expected}"'):  # A string may be given without its own quotes.
+        return True
+    if shown == (expected := _QUALIFIER.sub(lambda found: found[1] or "", expected)):
         return True
     if not _has_unknown_part(value) and (expected.startswith("<") or not shown.startswith("<")):
         return False

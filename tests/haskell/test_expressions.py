@@ -151,7 +151,6 @@ def test_dprintf_from_an_editor_and_from_a_saved_file(tmp_path):
     built, saved = program(), tmp_path / "saved"
     with mi(built) as gdb:
         gdb.ask(f'-dprintf-insert {built.at("reported")} "log %s\\n" order.quantity')
-        gdb.ask(f"save breakpoints {saved}")
         gdb.ask("-break-insert bump")
         gdb.resume("-exec-run")
         gdb.ask(f"save breakpoints {saved}")
@@ -168,14 +167,13 @@ def test_a_watchpoint_on_a_haskell_value_is_refused():
     )[2:]
     assert all("cannot be watched" in refusal for refusal in refusals), refusals
     assert listed == "No watchpoints." and "exited normally" in ended
+    *_, refused, internal = debug(built, "tbreak bump", QUIET_RUN, "awatch var", "maint info break")
+    assert "cannot be" in refused and "watchpoint scope" not in internal
     with mi(built) as gdb:
         gdb.ask("-break-insert -t bump")
         gdb.resume("-exec-run")
         gdb.ask("-break-watch var")
-        gdb.ask("-exec-continue")
-        while not gdb.stops:
-            gdb._record()
-        assert gdb.stops[0]["reason"] == "exited-normally"
+        assert gdb.resume("-exec-continue")["reason"] == "exited-normally"
 
 
 def test_a_comparison_with_a_thunk_is_not_false():
@@ -196,14 +194,14 @@ def test_a_thunk_in_another_format_is_said_to_be_one():
         *("break charge", QUIET_RUN, "print/x amount", "display/x amount", "print amount + 1"),
         'print $hs_forced("amount + 1")',
     )
-    assert "that is not the number, but the address of <thunk" in printed
-    assert "what is displayed for amount is the address of <thunk" in displayed
+    assert "that is not the number, which gdb cannot read; it is <thunk" in printed
+    assert "what is displayed for amount is not the number; it is <thunk" in displayed
     assert "optimized out" in computed and "$hs_forced" in advice and advice.endswith(" = 11")
 
 
 def test_an_address_is_not_compared_with_a_number():
     said, stop = debug(haskell("expressions"), "break cost if arg1 == 300", QUIET_RUN)
-    assert "has no condition now: `arg1` is the address of a value; compare it by $hs_is" in said
+    assert "has no condition now: `arg1` is not a number to gdb; compare it by $hs_is" in said
     assert "Main.cost" in stop
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 
 import gdb
 
@@ -32,9 +33,18 @@ def run(extension: Extension, language: str, argument: str) -> None:
         if not letter or (expression := next(expressions, None)) is None:
             return conversion[0]
         value = _argument(extension.session, syntax.with_c_not_equal(expression), letter)
+        if letter == "c" and isinstance(value, int) and 0 < value <= sys.maxunicode:
+            value = extension.session.console.encodable(chr(value))
         names.append(f"$_printf{len(names)}")
         gdb.set_convenience_variable(names[-1][1:], value)
-        return f"%{conversion[1]}{conversion[2]}s" if isinstance(value, str) else conversion[0]
+        if isinstance(value, str):
+            return f"%{conversion[1]}{conversion[2]}s"
+        is_word = isinstance(value, int) or (
+            isinstance(value, gdb.Value) and value.type.sizeof == 8
+        )
+        if is_word and letter in "diouxX" and conversion[0][-2] not in "hlLz":
+            return f"{conversion[0][:-1]}l{letter}"  # C's %d would cut an Int to 32 bits.
+        return conversion[0]
 
     form = _CONVERSION.sub(converted, parts[1])
     gdb.execute(", ".join([f"printf {form}", *names, *expressions]))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import gdb
 
 from gdb_ext.debugger.expressions import syntax
 from gdb_ext.debugger.expressions.library_names import library_with
+from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
+from gdb_ext.debugger.host.words import key_in
 from gdb_ext.debugger.session import Session
 
 
@@ -43,25 +45,60 @@ def correct(session: Session, number: int, condition: str, addresses: Iterable[i
     if not ours:
         return condition
     condition = syntax.with_c_not_equal(condition)
-    blocks = [gdb.block_for_pc(address) for address in ours]
-    if reason := _library_name(session, condition, blocks) or _address(session, condition, blocks):
-        say(f"breakpoint {number} has no condition now: {reason}")
-        return ""
-    return condition
+    blocks = [block for block in map(gdb.block_for_pc, ours) if block]
+    for check in (_library_name, _top_level_name, _compared_address):
+        if reason := check(session, condition, blocks):
+            say(f"breakpoint {number} has no condition now: {reason}")
+            return ""
+    if syntax.has_caret(condition):
+        say(f"in the condition of breakpoint {number}, ^ is C's exclusive or, and not a power")
+    operands = syntax.operands_in(condition)
+    kinds = {of.strip_typedefs().name for path in operands for of in _types_of(path, blocks)}
+    # As in Haskell, a literal has the type of what it is compared with: 0.1 is not 0.1f.
+    is_single = "Float" in kinds and "Double" not in kinds
+    return syntax.with_single_precision(condition) if is_single else condition
 
 
-def _library_name(session: Session, condition: str, blocks: list[gdb.Block | None]) -> str:
+def _types_of(path: str, blocks: list[gdb.Block]) -> Iterator[gdb.Type]:
+    """Yield the type that `variable.field` has in each block that knows of it."""
+    name, *labels = path.split(".")
+    for block in blocks:
+        symbol = gdb.lookup_symbol(name, block)[0]
+        of = symbol.type if symbol else None
+        for label in labels:
+            is_record = of is not None and of.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+            fields = of.fields() if of is not None and is_record else []
+            of = next((field.type for field in fields if field.name == label), None)
+        if of is not None:
+            yield of
+
+
+def _library_name(session: Session, condition: str, blocks: list[gdb.Block]) -> str:
     for name in syntax.variables_in(condition):
         libraries = [library_with(session, name, block) for block in blocks]
-        if all(libraries):
+        if libraries and all(libraries):
             return f"no variable `{name}` is known there, and gdb took that of {libraries[0]}"
     return ""
 
 
-def _address(session: Session, condition: str, blocks: list[gdb.Block | None]) -> str:
-    for name in syntax.compared_with_small_numbers(condition):
-        symbols = [gdb.lookup_symbol(name, block)[0] for block in blocks if block]
-        types = {symbol.type.name for symbol in symbols if symbol and symbol.type}
-        if types and types <= session.pointer_types:
-            return f"`{name}` is the address of a value; compare it by $hs_is({name}, NUMBER)"
+def _top_level_name(session: Session, condition: str, blocks: list[gdb.Block]) -> str:
+    if settings.is_on("force"):
+        return ""
+    for name in syntax.variables_in(condition):
+        if {of.code for of in _types_of(name, blocks)} == {gdb.TYPE_CODE_FUNC}:
+            cure = "after `set hs force on`, a condition can use a top-level number"
+            return f"gdb takes `{name}` for the address of code; {cure}"
+    return ""
+
+
+def _compared_address(session: Session, condition: str, blocks: list[gdb.Block]) -> str:
+    def is_address(of: gdb.Type) -> bool:
+        is_structure = of.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+        return of.name in session.pointer_types or (is_structure and bool(key_in(of)))
+
+    for path in syntax.compared_with_constants(condition):
+        types = list(_types_of(path, blocks))
+        if types and all(map(is_address, types)):
+            cure = f'$hs_is({path}, NUMBER) or $hs_is({path}, "TEXT")'
+            return f"`{path}` is not a number to gdb; compare it by {cure}"
     return ""

@@ -7,10 +7,10 @@ library's debug data installed, it finds an `a`, a `one` and a `state` there.
 from __future__ import annotations
 
 import os
+import re
 
 import gdb
 
-from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.objfiles import path_of, source_name_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.image import Place
@@ -35,7 +35,7 @@ def library_with(session: Session, name: str, block: gdb.Block | None) -> str:
         return ""
     if not (symbol.is_variable or symbol.is_constant or symbol.is_function):
         return ""
-    if session.is_our_type(symbol.type) or (symbol.is_function and _is_ours(session, symbol)):
+    if session.is_our_type(symbol.type) or session.is_break_name(symbol.type):
         return ""
     if library := _library_name(symbol.symtab.objfile):
         return library
@@ -57,18 +57,13 @@ def library_of(session: Session, value: gdb.Value) -> str:
         is_constant = str(of).startswith("const ") or of.code == gdb.TYPE_CODE_ENUM
         return _library_name(of.objfile) if is_constant and of.code != gdb.TYPE_CODE_PTR else ""
     address = int(value.address)
-    name = queries.symbol_covering(address).partition("@")[0]
+    name = re.sub(r"^\w+ ?<?|[@+>].*", "", gdb.format_address(address))
     block = gdb.block_for_pc(gdb.selected_frame().pc())
     if not (library := library_with(session, name, block)):
         return ""
     symbol = gdb.lookup_symbol(name, block)[0]
     is_whole = symbol is not None and symbol.type == of and symbol.value().address == address
     return library if is_whole else ""
-
-
-def _is_ours(session: Session, function: gdb.Symbol) -> bool:
-    address = function.value().address
-    return address is not None and session.program.place(int(address)) is not None
 
 
 def _library_name(objfile: gdb.Objfile) -> str:

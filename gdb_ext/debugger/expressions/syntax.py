@@ -10,9 +10,14 @@ _LITERAL = rf"{STRING}|'(?:[^'\\]|\\.)*'"
 _DIVIDE_AND_ASSIGN = re.compile(rf"{_LITERAL}|(/=)")
 _BRACKET_OR_COMMA = re.compile(rf"{_LITERAL}|[()\[\]{{}},]")
 _WORD = re.compile(rf"{_LITERAL}|(?:\$|\.|->|::)\s*\w+|\d[\w.]*|([^\W\d]\w*)(?!\w|\s*(?:\(|::))")
-_COMPARED_WITH_NUMBER = re.compile(
-    rf"{_LITERAL}|(?<![\w$.)])(\w+)\s*(?:[=!<>]=|[<>])\s*-?\d{{1,6}}\b"
+_PATH = r"(?<![\w$.)])([^\W\d][\w.]*)"
+_COMPARISON = r"(?:[=!<>]=|[<>])"
+_OPERAND = re.compile(rf"{_LITERAL}|{_PATH}(?![\w.]|\s*\()")
+_COMPARED_WITH_CONSTANT = re.compile(
+    rf"""{_LITERAL}|{_PATH}\s*{_COMPARISON}\s*(?=-?\d{{1,6}}\b|["'])"""
 )
+_REAL = re.compile(rf"{_LITERAL}|(?<![\w.])(\d+\.\d+(?:e-?\d+)?)(?![\w.])")
+_CARET = re.compile(rf"{_LITERAL}|(\^)")
 
 
 def with_c_not_equal(expression: str) -> str:
@@ -25,9 +30,23 @@ def variables_in(expression: str) -> list[str]:
     return [name for name in _WORD.findall(expression) if name]
 
 
-def compared_with_small_numbers(expression: str) -> list[str]:
-    """Return the names that an expression compares with a number too small to be an address."""
-    return [name for name in _COMPARED_WITH_NUMBER.findall(expression) if name]
+def operands_in(expression: str) -> list[str]:
+    """Return the variables in an expression, each with the fields that are taken from it."""
+    return [path for path in _OPERAND.findall(expression) if path]
+
+
+def compared_with_constants(expression: str) -> list[str]:
+    """Return the operands that are compared with text, or a number too small to be an address."""
+    return [path for path in _COMPARED_WITH_CONSTANT.findall(expression) if path]
+
+
+def with_single_precision(expression: str) -> str:
+    """Make each real number a C `float`."""
+    return _REAL.sub(lambda found: f"{found[1]}f" if found[1] else found[0], expression)
+
+
+def has_caret(expression: str) -> bool:
+    return any(_CARET.findall(expression))
 
 
 def split_arguments(text: str) -> Iterator[str]:

@@ -10,9 +10,13 @@ import re
 import gdb
 
 from gdb_ext.debugger.expressions import syntax
+from gdb_ext.debugger.expressions.library_names import selected_place
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
+from gdb_ext.debugger.host.inferior import variables_of
+from gdb_ext.debugger.host.version import LEAKS_FAILED_WATCHPOINTS
 from gdb_ext.debugger.session import Session
+from gdb_ext.errors import InspectError
 from gdb_ext.languages import ENTRIES
 
 _OUR_FUNCTION = re.compile(rf"\$({'|'.join(entry.prefix for entry in ENTRIES)})(_\w+)?\s*\(")
@@ -25,6 +29,14 @@ class Watchpoints:
         gdb.events.breakpoint_created.connect(session.errors.contained(self._created))
         for command in ("watch", "rwatch", "awatch"):
             hooks.after(command, self._delete)
+        if LEAKS_FAILED_WATCHPOINTS:
+            hooks.before("rwatch", self._refuse_in_our_frame)
+            hooks.before("awatch", self._refuse_in_our_frame)
+
+    def _refuse_in_our_frame(self) -> None:
+        """A hook is not told the expression, and these commands fail on any of our variables."""
+        if selected_place(self._session) and list(variables_of(gdb.selected_frame(), False)):
+            raise InspectError("This frame's variables cannot be watched; select a C frame first.")
 
     def _created(self, watchpoint: gdb.Breakpoint) -> None:
         expression = watchpoint.expression if watchpoint.visible else None

@@ -18,6 +18,9 @@ MAJOR = _major_version()
 ABORTS_ON_UNLOADING = MAJOR >= 16
 # On `run`, it does not notice that the program has been rebuilt.
 MISSES_REBUILDS = MAJOR >= 16
+# If `rwatch` or `awatch` fails on a local variable, it keeps a pointer to the freed watchpoint, and
+# can hang later.
+LEAKS_FAILED_WATCHPOINTS = MAJOR < 16
 # It leaves a register overwritten if a signal arrives while it steps a displaced copy of an
 # instruction whose operand is relative to the pc.
 CORRUPTS_DISPLACED_STEPS = MAJOR == 13

@@ -47,15 +47,19 @@ def is_unevaluated_number(value: gdb.Value) -> bool:
 
 
 @cache
-def _byte_array() -> gdb.Type:
-    """Return an array of unknown length. gdb 18 casts a partly optimised-out value to no other."""
+def byte_array() -> gdb.Type:
+    """Return an array of unknown length. gdb 18 casts a partly optimised-out value to no other.
+
+    The first call runs a command, and so must not come from a printer: gdb would take that moment
+    to run the commands of the breakpoint that it is reporting.
+    """
     with gdb.with_parameter("language", "c"):
         return gdb.parse_and_eval("(unsigned char (*)[]) 0").type.target()
 
 
 def _bytes_of(value: gdb.Value) -> gdb.Value:
     value.fetch_lazy()  # gdb 13 aborts if it has to fetch it after the cast.
-    return gdb.Value(value).cast(_byte_array())  # This cast changes its operand, hence the copy.
+    return gdb.Value(value).cast(byte_array())  # This cast changes its operand, hence the copy.
 
 
 def _bits_of(value: gdb.Value) -> int:

@@ -11,9 +11,12 @@ import gdb
 from gdb_ext.debugger.expressions.syntax import with_c_not_equal
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
+from gdb_ext.debugger.host.words import is_unevaluated_number
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.views.source_variables import read_variable, replace_numbers
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import language_named
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Atom, Limits, Number, Opaque, Value, parts_of
 from gdb_ext.render.value import show
 
@@ -54,15 +57,27 @@ def evaluate_forced(session: Session, expression: str) -> gdb.Value:
     def evaluated(name: str, value: gdb.Value) -> str:
         """A literal would be read in the user's radix, so the number goes in a variable."""
         reading = read_variable(session, value, memory)
-        assert reading is not None
-        number = _as_c_number(reading.value)
+        found = reading.value if reading else _top_level(session, name, memory)
+        number = _as_c_number(found)
         if number is None:
-            raise InspectError(f"{name} is {show(reading.value, _LIMITS)}")
+            raise InspectError(f"{name} is {show(found, _LIMITS)}")
         variable = f"_forced{next(counter)}"
         gdb.set_convenience_variable(variable, number)
         return f"${variable}"
 
-    return gdb.parse_and_eval(replace_numbers(with_c_not_equal(expression), evaluated))
+    def is_unknown_to_gdb(value: gdb.Value) -> bool:
+        return session.is_break_name(value.type) or is_unevaluated_number(value)
+
+    expression = replace_numbers(with_c_not_equal(expression), evaluated, is_unknown_to_gdb)
+    return gdb.parse_and_eval(expression)
+
+
+def _top_level(session: Session, name: str, memory: Memory) -> Value:
+    for language, runtime in session.runtimes.items():
+        if runtime.names and (address := runtime.names.top_level(name)):
+            if value := runtime.value(memory, language_named(language).value_type, address):
+                return value
+    raise InspectError(f'No top-level value "{name}": it may be inlined, or not exported.')
 
 
 def _as_c_number(value: Value) -> float | None:

@@ -175,9 +175,12 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
         if value.type.code != gdb.TYPE_CODE_FUNC or value.address is None:
             return None
         place = self._session.program.place(int(value.address))
-        if place is None or not place.has_debug_data or not place.location:
+        if place and place.has_debug_data and place.location:
+            text = f"the code of {place.name} at {place.location}, not its value"
+        elif self._session.is_break_name(value.type):
+            text = "a name for `break`, not its value"
+        else:
             return None
-        text = f"the code of {place.name} at {place.location}, not its value"
         return Reading(Known(Opaque(printable(text))))
 
     def _library_variable(self, value: gdb.Value) -> Reading | None:

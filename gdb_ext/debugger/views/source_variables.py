@@ -81,7 +81,11 @@ def _view(session: Session, frame: gdb.Frame) -> FrameView:
 _PATH = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w+|([^\W\d]\w*(?:\.[^\W\d]\w*)*)')
 
 
-def replace_numbers(expression: str, replace: Callable[[str, gdb.Value], str]) -> str:
+def replace_numbers(
+    expression: str,
+    replace: Callable[[str, gdb.Value], str],
+    is_unreadable: Callable[[gdb.Value], bool] = is_unevaluated_number,
+) -> str:
     """Rewrite each variable or field in an expression that is a number which gdb cannot read."""
 
     def replaced(found: re.Match[str]) -> str:
@@ -89,7 +93,7 @@ def replace_numbers(expression: str, replace: Callable[[str, gdb.Value], str]) -
             value = gdb.parse_and_eval(found[1]) if found[1] else None
         except gdb.error:  # It is a keyword or a type.
             return found[0]
-        if value is not None and is_unevaluated_number(value):
+        if value is not None and is_unreadable(value):
             return replace(found[0], value)
         return found[0]
 

@@ -19,6 +19,7 @@ from gdb_ext.languages import entry_named
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 
+_DISPLAY_COMMANDS = ("undisplay", "delete display", "disable display", "enable display")
 _FOR_THUNKS = (
     'gdb calls a thunk "optimized out" when it computes with one; '
     '$hs_forced("EXPRESSION") evaluates it first'
@@ -45,7 +46,11 @@ class VariableAdvice:
         hooks.after("print", self._print_succeeded)
         hooks.before("printf", self._printf_starting)
         hooks.after("printf", self._succeeded)
-        hooks.after("display", self._explain_displays)
+        # Any command that is run at a stop would run the breakpoint's commands early.
+        self._formatted_displays: list[str] = []
+        for command in _DISPLAY_COMMANDS:
+            hooks.after(command, self._displays_changed)
+        hooks.after("display", self._display_added)
         for event in (gdb.events.before_prompt, gdb.events.cont, gdb.events.gdb_exiting):
             event.connect(self._give)
         gdb.events.stop.connect(session.errors.contained(self._stopped))
@@ -68,7 +73,7 @@ class VariableAdvice:
         history_count, values_shown = self._before_print
         is_raw = gdb.history_count() > history_count and self._printers.values_shown == values_shown
         if is_raw and _is_unevaluated(value := gdb.history(0)):
-            say(f"that is not the number, but the address of {self._shown(value)}")
+            say(f"that is not the number, which gdb cannot read; it is {self._shown(value)}")
 
     def _printf_starting(self) -> None:
         self._give()
@@ -91,8 +96,9 @@ class VariableAdvice:
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         def explain(name: str, value: gdb.Value) -> str:
-            cure = "`set hs force on` would evaluate it"
-            say(f"the condition cannot read {name}, which is {self._shown(value)}; {cure}")
+            shown = self._shown(value)
+            cure = "" if shown == "<optimized out>" else "; with `set hs force on` it can"
+            say(f"the condition cannot read {name}, which is {shown}{cure}")
             return name
 
         for breakpoint in breakpoints_hit(event):
@@ -102,14 +108,21 @@ class VariableAdvice:
         if not self._is_stepping():
             self._explain_displays()
 
+    def _displays_changed(self) -> None:
+        self._formatted_displays = queries.displayed_with_format()
+
+    def _display_added(self) -> None:
+        self._displays_changed()
+        self._explain_displays()
+
     def _explain_displays(self) -> None:
         """In a format such as /x, gdb prints a number without asking our printer."""
 
         def explain(name: str, value: gdb.Value) -> str:
-            say(f"what is displayed for {name} is the address of {self._shown(value)}")
+            say(f"what is displayed for {name} is not the number; it is {self._shown(value)}")
             return name
 
-        for expression in queries.displayed_with_format():
+        for expression in self._formatted_displays:
             replace_numbers(expression, explain)
 
 

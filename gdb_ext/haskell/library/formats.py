@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 import uuid
 from itertools import islice
 
@@ -20,6 +21,7 @@ from gdb_ext.model.values import (
     Known,
     Limits,
     Node,
+    Number,
     parts_of,
 )
 
@@ -27,6 +29,9 @@ _MODIFIED_JULIAN_EPOCH = datetime.date(1858, 11, 17).toordinal()
 _DAYS_IN_400_YEARS = 146_097
 _PICO = 10**12
 _NEGATIVE = 6
+# The decimal places of each synonym for a `Fixed`.
+_PLACES = {"Uni": 0, "Deci": 1, "Centi": 2, "Milli": 3, "Micro": 6, "Nano": 9, "Pico": 12}
+_RESOLUTIONS = {f"Data.Fixed.{name}": places for name, places in _PLACES.items()}
 
 
 def _date(day: int) -> str:
@@ -54,6 +59,20 @@ def _day(value: Closure, of: Type, limits: Limits) -> Node:
 )
 def _difference(value: Closure, of: Type, limits: Limits) -> Node:
     return Atom(_seconds(integer_of(value)) + "s")
+
+
+@typed_printer("Data.Fixed.Fixed", *_RESOLUTIONS)
+def _fixed(value: Closure, of: Type, limits: Limits) -> Node:
+    resolution = re.fullmatch(r"Data\.Fixed\.E(\d+)", of[-1][0]) if of[1:] else None
+    places = int(resolution[1]) if resolution else _RESOLUTIONS.get(of[0])
+    if places is None:
+        return Application("MkFixed", [value])
+    scaled = integer_of(value)
+    whole, fraction = divmod(abs(scaled), 10**places)
+    digits = literals.integer(whole).text + f".{fraction:0{places}}" * (places > 0)
+    if scaled < 0:
+        return Number(f"-{digits}", _NEGATIVE, -float(digits))
+    return Number(digits, ATOMIC, float(digits))
 
 
 @printer("Data.Time.Clock.Internal.UTCTime", "UTCTime")

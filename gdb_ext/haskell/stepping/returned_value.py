@@ -23,6 +23,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
+from gdb_ext.text import printable
 
 if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
@@ -94,31 +95,42 @@ def returned_at(
         used, bits = used_before_set(code), bits_used(code, CLOSURE)
         if text := unboxed_result(used):
             return Result(text)
-        if bits == 64:
-            return _number(inspector, unboxed.WHOLE_TYPE, word)
         if bits:  # The stale bits of a narrow number may make it look like a pointer.
-            return _number(inspector, _result_type(function), word)
+            return _unboxed(inspector, function, word, fills_word=bits == 64)
         if CLOSURE not in used:
             return None
     try:
         stopped.heap.closure(word)
     except BadDataError:
-        return _number(inspector, _result_type(function), word)
+        return _unboxed(inspector, function, word, fills_word=False)
     text = show(inspector.closure(word), Limits())
     return Result(text, VALUE_TYPE, word, collections_so_far(unwinder.program, memory))
 
 
+def _unboxed(inspector: Inspector, function: Place | None, word: int, fills_word: bool) -> Result:
+    of = _result_type(function)
+    name = unboxed.type_name(of)
+    if fills_word and not name.endswith("_Word64"):
+        name = unboxed.WHOLE_TYPE
+    result = _number(inspector, name, word)
+    if unboxed.is_one_number(of):
+        return result
+    # A worker returns the fields of a constructor, and its caller builds that if it has to.
+    doubt = f"from within the {of.strip()}" if of else "the result, or a part of it"
+    return Result(f"{result.text} <{printable(doubt)}>")
+
+
 def _result_type(function: Place | None) -> str:
-    """Return the type name for a function's unboxed result, as far as its signature tells."""
+    """Return the type of a function's result, as its signature has it; empty if that is unknown."""
     if function is None or (location := function.location) is None:
-        return RAW_TYPE
+        return ""
     path = os.path.normpath(location.file.path)
     is_matching = path in map(os.path.normpath, facts_of(function.index)["sources"].values())
     if not is_matching or (outline := read_outline(path)) is None:
-        return RAW_TYPE
+        return ""
     binding = outline.binding_at((location.line, location.column))
     signature = unboxed.signature_of(outline, binding.head) if binding else ""
-    return unboxed.type_name(signature.rpartition("->")[2])
+    return signature.rpartition("->")[2]
 
 
 def _number(inspector: Inspector, type_name: str, word: int) -> Result:

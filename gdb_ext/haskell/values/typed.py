@@ -6,22 +6,25 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 from gdb_ext.haskell.names.labels import TYPED_TYPE
-from gdb_ext.haskell.names.types import LIST, is_tuple
+from gdb_ext.haskell.names.types import LIST, bare, is_tuple
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
 from gdb_ext.haskell.values import written
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.recorded_types import STRING, RecordedTypes, declared
 from gdb_ext.model.values import (
+    APPLICATION,
     Application,
     Atom,
     Infix,
     Items,
     Limits,
     Node,
+    Number,
     Opaque,
     Record,
     Value,
 )
+from gdb_ext.text import printable
 
 _POINTER_BITS, _MAX_TYPES = 48, 1 << 15
 _PAIR = "(,)"
@@ -68,6 +71,9 @@ class _Typed:
             if form := self.value.inspector.typed_form(self.value, self._type, limits):
                 return form
         node = self.value.decode(limits)
+        if isinstance(node, Number) and self._is_unknown_type():
+            text = f"{node.text} <inside a {printable(bare(self._type[0]))}>"
+            return Number(text, APPLICATION, *node.readings)
         if isinstance(node, Atom):
             is_string = self._type[0] == LIST and self._element() == STRING[1]
             return Atom('""') if is_string and node.text == "[]" else node
@@ -84,6 +90,11 @@ class _Typed:
         assert isinstance(node, Opaque)
         is_cell = self._type[0] in _CELLS and node.always_shows_parts
         return node._replace(parts=[*self._typed_parts(node.parts, self._type[1:] * is_cell)])
+
+    def _is_unknown_type(self) -> bool:
+        """Return whether the type is a library's, which may be a newtype with its own meaning."""
+        is_own = self._types.declaration(self._type) is not None
+        return "." in self._types.innermost(self._type)[0] and not is_own
 
     def _element(self) -> Type:
         return self._types.expanded(self._type[-1]) if self._type[1:] else UNKNOWN_TYPE

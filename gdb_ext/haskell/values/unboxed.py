@@ -55,7 +55,16 @@ def type_name(signature: str) -> str:
     if not words or not words <= _WIDE | _NARROW.keys():
         return RAW_TYPE
     kinds = {_NARROW[word] for word in words if word in _NARROW}
+    if words & {"Word", "Word64"}:
+        kinds.add("Word64")
     return "_".join([RAW_TYPE, *sorted(kinds)]) if kinds else WHOLE_TYPE
+
+
+def is_one_number(of: str) -> bool:
+    """Return whether a type, or the result of an action of that type, is a plain integer."""
+    *action, name = _WORD.findall(of) or [""]
+    is_plain = name in _NARROW or name in ("Int", "Word", "Int64", "Word64", "Char")
+    return is_plain and action in ([], ["IO"]) and "[" not in of
 
 
 def narrow_types_in(program: Program) -> set[str]:
