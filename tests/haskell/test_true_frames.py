@@ -109,3 +109,9 @@ def test_a_name_from_a_symbol_that_ghc_may_have_made_up_is_marked():
     program = haskell("inlined_selector", "9.6", "-O1")
     *_, trace = debug(program, "break Main.fromList", "run", "hs bt")
     assert "#0  Main.fromList [name may be generated]" in trace
+
+
+def test_a_breakpoint_on_a_merged_line_says_that_it_comes_early():
+    program = haskell("after_loop", "9.0", "-g -O1")
+    (notice,) = debug(program, f"break {program.at('last')}")
+    assert "the lines before it may not have run" in notice

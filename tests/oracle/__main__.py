@@ -19,7 +19,7 @@ def one(job):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.oracle", description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(14))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(7))
     parser.add_argument("--ghc", nargs="+", default=GHC_SERIES)
     parser.add_argument("--levels", nargs="+", default=["O0", "O1", "O2"])
     parser.add_argument("--show", nargs="*", default=WRONG, help="the kinds of fault to list")

@@ -12,6 +12,7 @@ from tests.oracle.variables import WRONG_VARIABLE
 from tests.support.building import GHC_SERIES
 
 BUILDS = list(enumerate(product(["O0", "O1", "O2"], GHC_SERIES)))
+BUILDS.append((19, ("O1", "9.6")))  # A statement without a note comes before an inlined call.
 
 
 def checked_for_drops(*job):

@@ -15,7 +15,7 @@ from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.host.objfiles import line_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
-from gdb_ext.index.schema import FOR_BREAK
+from gdb_ext.index.schema import FOR_BREAK, FOR_STEP
 from gdb_ext.model.image import Place, Program
 
 
@@ -65,6 +65,11 @@ class BreakpointKeeper:
         if is_new and place and place.location and line != asked:
             where = f"{place.name} at {place.location._replace(line=line)}"
             say(f"line {asked} has no code of its own; breaking in {where}")
+        elif is_new and place and place.location and _is_merged(place, wanted[0].address, asked):
+            say(
+                f"line {asked} was merged into the code of {place.name} at {place.location}; "
+                "when this stops, the lines before it may not have run"
+            )
 
 
 def any_by_name(program: Program) -> bool:
@@ -96,6 +101,12 @@ def is_by_source(breakpoint: gdb.Breakpoint) -> bool:
     if not breakpoint.is_valid() or not breakpoint.visible:
         return False
     return is_code_breakpoint(breakpoint) and not (breakpoint.location or "*").startswith("*")
+
+
+def _is_merged(place: Place, address: int, line: int) -> bool:
+    """Return whether a line's breakpoint is at the start of the code of an earlier line."""
+    assert place.location is not None
+    return place.location.line < line and place.index.is_stop(address - place.bias, FOR_STEP)
 
 
 def _starts_line(place: Place, address: int, line: int) -> bool:

@@ -298,14 +298,19 @@ class Namer:
                 return demangle.qualified(symbol.module, candidate)
         if self._is_foreign(symbol, binding):
             return library_code_in(self._module, binding)
+        # GHC names what it floats out of an instance after that instance, whoever wrote it.
+        if symbol.name.startswith("$f") and symbol.name[-1].isdigit() and ")." not in binding:
+            return self._unnamed
         return demangle.qualified(symbol.module, binding)
 
     def _is_foreign(self, symbol: demangle.Symbol, binding: str) -> bool:
         """Return whether a procedure without a position is a copy of a library's code."""
         files = (file for file, module in self._modules.items() if module == self._module)
         outline = next(filter(None, map(self._outlines.get, files)), None)
-        if outline is None or symbol.module != self._module or symbol.name.startswith("$f"):
+        if outline is None or symbol.module != self._module:
             return False
+        if symbol.name.startswith("$f"):  # A method of the module's own would have a position.
+            return "_$s$f" in symbol.name
         is_defined = any(
             each.path in (binding, binding.rstrip("0123456789")) for each in outline.functions
         )

@@ -74,6 +74,10 @@ class _Restorer:
             is_call = following in heads and self._namer.mentions(
                 note, self._namer.function_at(following)
             )
+            if is_call and number and note not in heads:
+                # A statement before this call may have run without leaving a note.
+                effect = self._namer.first_effect(self._namer.function_at(note))
+                is_call = not effect or note < effect
             if note not in heads and not is_call:
                 return notes[:number]
         return notes

@@ -17,6 +17,7 @@ _COMBINATOR = re.compile(
 )
 _RESULT_OPENING = re.compile(r"(?<!\S)(?:=|->|then|else|in)(?!\S)")
 _LAZY_RETURN = re.compile(r"(?:return|pure)\b(?!.*(?:\$!|>>|<\*|\*>|`)).*")
+_RETURN_BEFORE = re.compile(r"\b(?:return|pure)[\s($]*$")
 _CONTINUING = re.compile(r"\s*(?:[.,$<>+:&*`)\]}]|in\b)")
 _UNFINISHED = re.compile(r"(?:[.,$<>+:&*`=]|\b(?:do|of|in))\s*$")
 
@@ -95,6 +96,12 @@ class Statements:
         return any(
             not before[opening.end() :].strip(" (") for opening in _RESULT_OPENING.finditer(before)
         )
+
+    def is_returned(self, point: Point) -> bool:
+        """Return whether a point starts a `return` or `pure`, or what that is given."""
+        line, column = point
+        before, after = self._text(line)[: column - 1], self._text(line)[column - 1 :]
+        return bool(_RETURN_BEFORE.search(before) or _LAZY_RETURN.fullmatch(after))
 
     def only_returns(self, point: Point) -> bool:
         """Return whether all of a clause or branch is a `return` or `pure` that forces nothing."""

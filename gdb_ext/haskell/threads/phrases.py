@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.index_schema import haskell_files, is_unplaced_call
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
@@ -42,20 +42,24 @@ class Where(NamedTuple):
 
 def where_is(threads: Threads, thread: Thread) -> Where:
     program = threads.program
-    places = filter(None, (program.place(site.address) for site in thread.user_sites(_FRAMES_READ)))
-    if (first := next(places, None)) is None:
+    sites = thread.user_sites(_FRAMES_READ)
+    frames = ((place, site) for site in sites if (place := program.place(site.address)))
+    if (first := next(frames, None)) is None:
         files = (facts for _, facts, _ in haskell_files(program))
         return Where(
             is_stripped=not any(each["has_symbols"] or each["has_info_table_map"] for each in files)
         )
-    own = first.name + "."  # The function's local functions count as part of it.
-    caller = next((each for each in places if not f"{each.name}.".startswith(own)), None)
-    return Where(_frame_text(first), _frame_text(caller) if caller else "")
+    own = first[0].name + "."  # The function's local functions count as part of it.
+    caller = next((frame for frame in frames if not f"{frame[0].name}.".startswith(own)), None)
+    return Where(_frame_text(*first), _frame_text(*caller) if caller else "")
 
 
 @lru_cache(maxsize=1024)
-def _frame_text(place: Place) -> str:
-    return printable(place.name) + (f" at {place.location}" if place.location else "")
+def _frame_text(place: Place, site: Site) -> str:
+    if place.location is None:
+        return printable(place.name)
+    mark = " [line unknown]" if is_unplaced_call(place, site.pc) else ""
+    return f"{printable(place.name)} at {place.location}{mark}"
 
 
 def function_at(program: Program, site: Site) -> str:

@@ -103,11 +103,16 @@ class Calls:
                 return spot, True
             is_local = source.binding_at(use) == source.binding_at(owner.position)
             return (address, owner.name if is_local else running, use, spot[3]), True
+        if running != function and not self._mentions.may_call(namer.heads.get(running, 0), callee):
+            if use := self._mentions.only_use(namer.heads.get(function, 0), callee):
+                return (address, function, use, 0), True  # The inlined function has returned.
         if is_fresh and (packed := self._statement_after_return(block)):
             return (address, function, packed, 0), True
         is_sure = is_fresh and owner is block and source.is_in_binding(block)
         if is_sure and not (target and source.is_between_effects(block)):
-            return spot, not (namer.is_head(block.position) and namer.first_effect(running))
+            # A head evaluates its patterns, but a call there is that of any line beneath it.
+            is_head = namer.is_head(block.position) and (target or namer.first_effect(running))
+            return spot, not is_head and source.word_at(block) not in ("do", "let")
         return hosts.enclosing(block, address), False
 
     def _statement_after_return(self, block: Block) -> Position:

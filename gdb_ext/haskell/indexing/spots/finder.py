@@ -99,6 +99,9 @@ class SpotFinder:
         """Yield a spot for each call that is the only sign of its statement, and make it a stop."""
         for jump, _, (_, name, packed, caller), is_placed in calls if member.is_function else ():
             if jump and is_placed and self._namer.is_in_effect(packed):
+                has_returned = self._source.is_plain_return(member.block_at(jump).position)
+                if _has_just_started_another(member, jump, name) and not has_returned:
+                    continue
                 around = _spot_at(spots, jump)
                 if around[2] >> COLUMN_BITS != packed >> COLUMN_BITS and around[0] != jump:
                     self.stops.append((jump, packed, FOR_STEP))
@@ -138,6 +141,13 @@ class SpotFinder:
         # A value that was inlined may have been computed already, even if it is on one line.
         is_inlined_value = name not in (member.blocks[0].name, self._namer.function_at(packed))
         return is_inlined_value or self._source.has_more_lines(packed)
+
+
+def _has_just_started_another(member: Member, jump: int, name: str) -> bool:
+    """Return whether an inlined function starts before a call, and so may be what makes it."""
+    since = member.last_return(jump)
+    starts = [block for block in member.blocks if block.inlined_at and since <= block.low <= jump]
+    return bool(starts) and all(start.name != name for start in starts)
 
 
 def _latest(*spots: Spot) -> list[Spot]:

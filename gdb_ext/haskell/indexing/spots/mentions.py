@@ -29,6 +29,13 @@ class Mentions:
     def has(self, function: Position, name: str) -> bool:
         return name in self._words.get(function, ())
 
+    def may_call(self, function: Position, callee: Callee) -> bool:
+        """Return False if neither a function nor anything that it uses mentions a callee."""
+        if function not in self._words or callee.name in ("", self._names[function]):
+            return True
+        names = (callee.name, *callee.callers)
+        return any(self.leads_to(name) & self._words[function] for name in names)
+
     def only_use(self, function: Position, callee: Callee) -> Position:
         """Return the one place in a function that can lead to a call, or zero."""
         if not callee.name or function not in self._words:

@@ -95,4 +95,8 @@ class SourceFacts:
         if not block.owner.is_function or namer.is_head(block.position):
             return False
         is_action = namer.first_effect(namer.function_at(block.position))
-        return bool(is_action) and not namer.is_in_effect(block.position)
+        if not is_action:
+            return False
+        file, line, column = split_position(block.position)
+        is_returned = self._outlines[file].statements.is_returned((line, column))
+        return is_returned or not namer.is_in_effect(block.position)
