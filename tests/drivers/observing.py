@@ -22,9 +22,12 @@ def is_running():
 
 def arguments(frame):
     try:
-        symbols = [each for each in frame.block() if each.is_argument]
+        block = frame.block()
     except RuntimeError:
         return {}
+    while block.function is None and block.superblock is not None:
+        block = block.superblock
+    symbols = [symbol for symbol in block if symbol.is_argument]
     return {each.name: str(frame.read_var(each)) for each in symbols}
 
 

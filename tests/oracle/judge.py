@@ -228,7 +228,7 @@ class Judge:
         self.counts["inferred finishes"] += stop["shown"].startswith("Inferred:")
         value = re.search(r"Value returned is (?:\$\d+ = )?(.*)", stop["shown"])
         (result,) = call[-1].values
-        bare = value and re.sub(r"^(Right )?\(?|,.*", "", value[1])
+        bare = value and re.sub(r"^(Right )?\(?| <the result, or .*|,.*", "", value[1])
         if not value or bare.startswith(("<", "(<")):
             self._fault("unknown result", name)
         elif not agrees(bare, result):
