@@ -105,6 +105,7 @@ def waiting_in_a_step(program, process, connect, load):
     words = [gdb_program(), "-nx", "-q", "-batch", *(["-iex", LOAD] if load else [])]
     words += [word for command in commands for word in ("-ex", command)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    words = ["env", "--default-signal", *words]  # The tests may be run under nohup.
     with subprocess.Popen([*words, program.binary], env=environment(), **pipes) as gdb:
         watchdog = threading.Timer(PATIENCE, gdb.kill)
         watchdog.start()

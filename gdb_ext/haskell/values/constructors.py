@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from collections.abc import Iterator
 
@@ -52,7 +51,8 @@ def _looks_retyped(number: float) -> bool:
     A source that was edited after the build seems the older if the binary has been copied since.
     """
     if isinstance(number, float):
-        return 0 < abs(number) < _SMALLEST_REAL or math.isnan(number)
+        is_small_and_negative = struct.pack("<d", number).endswith(b"\xff" * 4)
+        return 0 < abs(number) < _SMALLEST_REAL or is_small_and_negative
     (real,) = struct.unpack("<d", (number % (1 << 64)).to_bytes(8, "little"))
     return 1 / _ORDINARY_REAL < abs(real) < _ORDINARY_REAL
 

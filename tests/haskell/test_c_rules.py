@@ -32,12 +32,12 @@ def test_conditions_as_they_would_be_written_in_haskell():
         '$hs_is(cash, "-0.50")': "2",
         '$hs_forced("turn > limit")': "3",
     }
-    assert turns(with_variables("literals"), *conditions) == list(conditions.values())
+    assert turns(with_variables("c_rules"), *conditions) == list(conditions.values())
 
 
 def test_conditions_that_cannot_mean_that():
     limit, name, power, _, _, _, stop, printed = debug(
-        with_variables("literals"),
+        with_variables("c_rules"),
         *("break visit if turn > limit", 'break visit if name == "n2"', "tb visit if turn^2 == 9"),
         *("delete", "set hs force on", "break visit if turn > limit", RUN, "print limit"),
     )
@@ -48,7 +48,7 @@ def test_conditions_that_cannot_mean_that():
 
 
 def test_formats_and_library_newtypes():
-    built = with_variables("literals")
+    built = with_variables("c_rules")
     *_, formatted, cash, summed = debug(
         built,
         *("break visit", RUN, 'hs printf "%d %x %c\\n", bytes, bytes + 1, letter'),
@@ -60,7 +60,7 @@ def test_formats_and_library_newtypes():
 
 
 def test_an_optimised_result_is_not_taken_for_the_whole_or_for_signed():
-    built = with_variables("literals", flags="-O1")
+    built = with_variables("c_rules", flags="-O1")
     *_, part, _, word = debug(
         built, "break tally", "break fromTop", RUN, "finish", "continue", "finish"
     )
@@ -71,5 +71,5 @@ def test_an_optimised_result_is_not_taken_for_the_whole_or_for_signed():
 def test_a_breakpoints_commands_run_after_its_stop_is_shown(tmp_path):
     script = tmp_path / "script"
     script.write_text("tbreak visit\ncommands\necho commands\\n\nend\ndisplay/x 1\n" + RUN)
-    (output,) = debug(with_variables("literals"), f"source {script}")
+    (output,) = debug(with_variables("c_rules"), f"source {script}")
     assert re.search(r"Main.visit \(turn=1, .*\n.*\n1: /x 1 = 0x1\ncommands$", output), output
