@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Iterator
 
 from gdb_ext.errors import BadDataError
@@ -25,7 +26,7 @@ from gdb_ext.model.values import (
 )
 
 _UNCERTAIN_ORDER = Known(Opaque("field order uncertain"))
-_SMALLEST_REAL, _ORDINARY_REAL = 1e-300, 1e15
+_ORDINARY_REAL = 1e15
 
 
 def decode(closure: Closure, name: str, source: Constructor | None, types: RecordedTypes) -> Node:
@@ -52,7 +53,7 @@ def _looks_retyped(number: float) -> bool:
     """
     if isinstance(number, float):
         is_small_and_negative = struct.pack("<d", number).endswith(b"\xff" * 4)
-        return 0 < abs(number) < _SMALLEST_REAL or is_small_and_negative
+        return 0 < abs(number) < sys.float_info.min or is_small_and_negative
     (real,) = struct.unpack("<d", (number % (1 << 64)).to_bytes(8, "little"))
     return 1 / _ORDINARY_REAL < abs(real) < _ORDINARY_REAL
 
