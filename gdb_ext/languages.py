@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.language import Language
 
 
-class Entry:
+class LanguageEntry:
     def __init__(
         self,
         name: str,
@@ -39,8 +39,8 @@ class Entry:
 
 
 ENTRIES = (
-    Entry("Haskell", "GHC", "hs", "haskell", is_haskell, has_spans=True),
-    Entry("Standard ML", "MLton", "sml", "sml", is_mlton, has_spans=False),
+    LanguageEntry("Haskell", "GHC", "hs", "haskell", is_haskell, has_spans=True),
+    LanguageEntry("Standard ML", "MLton", "sml", "sml", is_mlton, has_spans=False),
 )
 
 
@@ -48,7 +48,7 @@ def language_of(elf: Elf) -> Language | None:
     return next((entry.load() for entry in ENTRIES if entry.detects(elf)), None)
 
 
-def entry_named(name: str) -> Entry:
+def entry_named(name: str) -> LanguageEntry:
     (entry,) = (each for each in ENTRIES if each.name == name)
     return entry
 

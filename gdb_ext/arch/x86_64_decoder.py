@@ -69,7 +69,7 @@ _FLOWS_OF_FF = {2: CALL, 4: INDIRECT_JUMP}
 _VEX_MAPS = {1: ESCAPE, 2: 0x380F00, 3: 0x3A0F00}
 
 
-class Shape(NamedTuple):
+class InstructionShape(NamedTuple):
     """An instruction without its displacement and constant, which are read from the code."""
 
     size: int
@@ -112,13 +112,13 @@ class Shape(NamedTuple):
         return None
 
 
-class Decoder:
+class InstructionDecoder:
     """Decodes a whole program quickly, by remembering what an instruction's first bytes imply."""
 
     def __init__(self) -> None:
-        self.shapes: dict[bytes, Shape] = {}  # By the first `KEY_SIZE` bytes.
+        self.shapes: dict[bytes, InstructionShape] = {}  # By the first `KEY_SIZE` bytes.
 
-    def decode(self, code: bytes, at: int) -> Shape:
+    def decode(self, code: bytes, at: int) -> InstructionShape:
         key = code[at : at + KEY_SIZE]
         shape = self.shapes.get(key)
         if shape is None:
@@ -131,7 +131,7 @@ class Decoder:
         return shape
 
 
-def try_decode(code: bytes, start: int) -> Shape | None:
+def try_decode(code: bytes, start: int) -> InstructionShape | None:
     """Return the instruction at `start`, or None if its opcode or operand is cut off or unknown."""
     code = code[start : start + MAX_SIZE]
     available = len(code)
@@ -172,7 +172,7 @@ def try_decode(code: bytes, start: int) -> Shape | None:
         opcode, direct = LOAD_CONSTANT, opcode & 7 | (rex & 1) << 3
     size = at + displacement_size + constant_size
     operands = register, direct, base, scaled, scale, displacement_size, constant_size
-    return Shape(size, opcode, flow, prefix, is_wide, *operands, is_exotic)
+    return InstructionShape(size, opcode, flow, prefix, is_wide, *operands, is_exotic)
 
 
 def _opcode(code: bytes) -> tuple[int, int, int, int, bool] | None:
@@ -226,7 +226,7 @@ _TO_REGISTER = frozenset(
 )
 
 
-def writes_operand(shape: Shape) -> bool:
+def writes_operand(shape: InstructionShape) -> bool:
     """Return whether `direct`, or the memory operand, may be changed. In doubt, return True."""
     if shape.opcode in (0x80, *WITH_CONSTANT):
         return shape.register != COMPARE
@@ -235,19 +235,19 @@ def writes_operand(shape: Shape) -> bool:
     return shape.opcode not in _ONLY_READS and shape.opcode not in _TO_REGISTER and not shape.flow
 
 
-def written_register(shape: Shape) -> int:
+def written_register(shape: InstructionShape) -> int:
     """Return the general register that an instruction names as its result, if it has one."""
     if shape.opcode in _TO_REGISTER:
         return shape.register
     return shape.direct if shape.opcode < ESCAPE and writes_operand(shape) else NO_REGISTER
 
 
-def try_decode_cached(code: bytes, start: int) -> Shape | None:
+def try_decode_cached(code: bytes, start: int) -> InstructionShape | None:
     """Do as `try_decode` does, but faster on generated code, which repeats few first bytes."""
     head = code[start : start + _CACHED_HEAD]
     return _decode_head(head) if len(head) == _CACHED_HEAD else try_decode(code, start)
 
 
 @lru_cache(maxsize=1 << 14)
-def _decode_head(head: bytes) -> Shape | None:
+def _decode_head(head: bytes) -> InstructionShape | None:
     return try_decode(head + bytes(MAX_SIZE), 0)

@@ -103,7 +103,7 @@ class ScopeReader:
 
 
 class UnitReader:
-    def __init__(self, reader: ScopeReader, unit: dwarf.Unit) -> None:
+    def __init__(self, reader: ScopeReader, unit: dwarf.CompilationUnit) -> None:
         self.header = unit
         self._reader = reader
         self._elf = reader.elf

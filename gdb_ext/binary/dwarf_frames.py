@@ -28,19 +28,19 @@ _ADVANCE_SIZES = {0x02: 1, 0x03: 2, 0x04: 4}
 _MAX_REMEMBERED = 100
 
 
-class Row(NamedTuple):
+class UnwindRow(NamedTuple):
     address: int
     cfa: tuple[int, int] | bytes  # A register and an offset, or an expression.
     rules: dict[int, Rule]
 
 
-class Entry(NamedTuple):
+class FrameDescription(NamedTuple):
     start: int
     end: int
-    rows: list[Row]
+    rows: list[UnwindRow]
     is_signal_frame: bool
 
-    def row_at(self, address: int) -> Row:
+    def row_at(self, address: int) -> UnwindRow:
         return self.rows[max(bisect_right(self.rows, address, key=lambda row: row[0]) - 1, 0)]
 
 
@@ -57,7 +57,7 @@ class CallFrames:
 
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        self._entries: dict[int, Entry] = {}
+        self._entries: dict[int, FrameDescription] = {}
         section = elf.sections.get(".eh_frame")
         self._address = section.address if section else 0
         header = elf.data(".eh_frame_hdr")
@@ -93,7 +93,7 @@ class CallFrames:
                 commons[key] = self._common(offset)
             yield _bounds(data, offset, commons[key], self._address)[:2]
 
-    def entry_at(self, address: int) -> Entry | None:
+    def entry_at(self, address: int) -> FrameDescription | None:
         index = bisect_right(self._starts, address) - 1
         if index < 0:
             return None
@@ -124,7 +124,7 @@ def as_debug_frame(eh_frame: bytes) -> bytearray:
     return converted
 
 
-def debug_frame_entry(elf: Elf, offset: int) -> Entry:
+def debug_frame_entry(elf: Elf, offset: int) -> FrameDescription:
     """Return one entry with all its rows, even those beyond the length that it claims."""
     length, common_at = unpack_at("<II", elf.part(".debug_frame", offset, 8), 0)
     (common_length,) = unpack_at("<I", elf.part(".debug_frame", common_at, 4), 0)
@@ -179,7 +179,7 @@ def _bounds(data: bytes, offset: int, common: _Common, base: int) -> tuple[int, 
     return start, start + size, offset + 8 + 2 * struct.calcsize(shape)
 
 
-def _read_entry(data: bytes, offset: int, common: _Common, base: int) -> Entry:
+def _read_entry(data: bytes, offset: int, common: _Common, base: int) -> FrameDescription:
     start, end, at = _bounds(data, offset, common, base)
     if common.augmentation.startswith(b"z"):
         size, at = leb128.unsigned(data, at)
@@ -189,24 +189,24 @@ def _read_entry(data: bytes, offset: int, common: _Common, base: int) -> Entry:
     machine.initial = dict(machine.rules)
     machine.run(data[at : offset + 4 + unpack_at("<I", data, offset)[0]])
     machine.move_to(end)
-    return Entry(start, end, machine.rows, b"S" in common.augmentation)
+    return FrameDescription(start, end, machine.rows, b"S" in common.augmentation)
 
 
 class _Machine:
     """Runs call frame instructions, collecting a row at each change of address."""
 
     def __init__(self, common: _Common, start: int) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[UnwindRow] = []
         self.rules: dict[int, Rule] = {}
         self.initial: dict[int, Rule] = {}
         self._common = common
         self._address = start
         self._cfa: tuple[int, int] | bytes = (0, 0)
-        self._remembered: list[Row] = []
+        self._remembered: list[UnwindRow] = []
         self._data, self._at = b"", 0
 
     def move_to(self, address: int) -> None:
-        self.rows.append(Row(self._address, self._cfa, dict(self.rules)))
+        self.rows.append(UnwindRow(self._address, self._cfa, dict(self.rules)))
         self._address = address
 
     def run(self, data: bytes) -> None:
@@ -227,7 +227,7 @@ class _Machine:
             elif opcode in (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13):
                 self._define_cfa(opcode)
             elif opcode == 0x0A and len(self._remembered) < _MAX_REMEMBERED:
-                self._remembered.append(Row(0, self._cfa, dict(self.rules)))
+                self._remembered.append(UnwindRow(0, self._cfa, dict(self.rules)))
             elif opcode == 0x0B:
                 if not self._remembered:
                     raise BadDataError("the unwind rows restore a state that they never saved")

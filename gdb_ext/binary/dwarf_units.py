@@ -57,7 +57,7 @@ class Abbreviation(NamedTuple):
     attributes: tuple[tuple[int, int, int], ...]  # Name, form, and the value of an implicit form.
 
 
-class Unit(NamedTuple):
+class CompilationUnit(NamedTuple):
     offset: int
     end: int
     version: int
@@ -157,7 +157,7 @@ def unit_extents(elf: Elf, warn: Callable[[str], None]) -> Iterator[tuple[int, i
         offset = end
 
 
-def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[Unit]:
+def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[CompilationUnit]:
     """Yield every unit that can be read, and call `warn` for each of the others."""
     for offset, _ in unit_extents(elf, warn):
         try:
@@ -179,7 +179,7 @@ def listed_ranges(elf: Elf) -> dict[int, list[tuple[int, int]]]:
     return found
 
 
-def unit_at(elf: Elf, offset: int) -> Unit:
+def unit_at(elf: Elf, offset: int) -> CompilationUnit:
     data = elf.data(".debug_info")
     length, version = unpack_at("<IH", data, offset)
     end = min(offset + 4 + length, len(data))
@@ -195,4 +195,4 @@ def unit_at(elf: Elf, offset: int) -> Unit:
         raise BadDataError(f"unknown abbreviation {code}")
     root, position = read_attributes(elf, data, position, table[code])
     forms = {name: form for name, form, _ in table[code].attributes}
-    return Unit(offset, end, version, abbreviations_at, root, position, forms)
+    return CompilationUnit(offset, end, version, abbreviations_at, root, position, forms)

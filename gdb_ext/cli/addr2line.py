@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from gdb_ext.binary.elf import ET_DYN, ET_EXEC
-from gdb_ext.cli.addr2line_answers import Answers, Shape
+from gdb_ext.cli.addr2line_answers import AnswerOptions, Answers
 from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
 from gdb_ext.targets.images import open_unindexed
@@ -67,7 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
     section = image.elf.sections.get(arguments.section)
     if arguments.section is not None and section is None:
         raise InspectError(f"{arguments.exe} has no section {arguments.section}")
-    answers = Answers(image, Shape(*(getattr(arguments, name) for name in Shape._fields)))
+    answers = Answers(
+        image, AnswerOptions(*(getattr(arguments, name) for name in AnswerOptions._fields))
+    )
     heading = "0x%016x: %s" if arguments.pretty_print else "0x%016x\n%s"
     status = 0
     given = [os.fsencode(word) for word in arguments.words]

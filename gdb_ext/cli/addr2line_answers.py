@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gdb_ext.binary import cxx_names
 from gdb_ext.cli.messages import say
 from gdb_ext.index import cache
-from gdb_ext.index.columns import Column, Tables, TablesBuilder
+from gdb_ext.index.columns import Column, ColumnReader, TablesBuilder
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location
@@ -29,7 +29,7 @@ _MAX_INLINING = 100
 _ADDRESS_LIMIT = 1 << 63
 
 
-class Shape(NamedTuple):
+class AnswerOptions(NamedTuple):
     """The options that change an answer."""
 
     functions: bool
@@ -46,14 +46,14 @@ class _Table(NamedTuple):
 
 
 class Answers:
-    def __init__(self, image: Image, shape: Shape) -> None:
+    def __init__(self, image: Image, shape: AnswerOptions) -> None:
         self._image = image
         self._language = language_of(image.elf)
         self._shape = shape
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
         self._cache_name = ""  # Of the table. It is known once the whole index is.
-        self._table: Tables | None = None
+        self._table: ColumnReader | None = None
         self.unknown = self._render([])
 
     def of(self, addresses: Sequence[int]) -> list[str]:
@@ -67,7 +67,7 @@ class Answers:
         if self._table is None and len(addresses) >= _WORTH_A_TABLE:
             data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
             cache.store(self._cache_name, data)
-            self._table = Tables(data)
+            self._table = ColumnReader(data)
         if self._table is None:
             answers = [self._render(self._frames(address)) for address in addresses]
             self._warn(self._image.c_code.warnings)
@@ -92,7 +92,7 @@ class Answers:
         flags = "".join(str(int(flag)) for flag in self._shape)
         self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
         data = cache.load(self._cache_name)
-        self._table = Tables(data) if data else None
+        self._table = ColumnReader(data) if data else None
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

@@ -15,16 +15,16 @@ from gdb_ext.heap.access import HeapAccess, access_of
 from gdb_ext.heap.engines import Engine, local_engine
 from gdb_ext.heap.reporting import flame_tree
 from gdb_ext.languages import languages_in
-from gdb_ext.model.heap_report import Kind, amount
+from gdb_ext.model.heap_report import ObjectKind, amount
 from gdb_ext.model.image import Program
 from gdb_ext.render import heap as render
 from gdb_ext.render.flame_graph import draw
 from gdb_ext.render.progress import announced
 from gdb_ext.targets import heap_copy
-from gdb_ext.targets.heap_survey import Survey, survey
+from gdb_ext.targets.heap_survey import HeapSurvey, survey
 from gdb_ext.targets.live import LiveProcess
 
-_HUES = dict(zip((each.value for each in Kind), (28, 205, 120, 275), strict=True))
+_HUES = dict(zip((each.value for each in ObjectKind), (28, 205, 120, 275), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,7 @@ def _access(program: Program) -> HeapAccess:
     raise InspectError("that program was not built by a supported compiler")
 
 
-def _survey(arguments: argparse.Namespace, engine: Engine) -> Survey:
+def _survey(arguments: argparse.Namespace, engine: Engine) -> HeapSurvey:
     core = open_core(arguments)
     if core is None:
         process = LiveProcess(arguments.pid, say)

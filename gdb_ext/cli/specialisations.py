@@ -10,7 +10,7 @@ from gdb_ext.cli.messages import say
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.language import Haskell
-from gdb_ext.haskell.profiling.optimised_copies import Copy, copies_by_function
+from gdb_ext.haskell.profiling.optimised_copies import OptimisedCopy, copies_by_function
 from gdb_ext.targets.images import open_image
 from gdb_ext.text import printable
 
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if functions else 1
 
 
-def _lines(name: str, copies: list[Copy]) -> Iterator[str]:
+def _lines(name: str, copies: list[OptimisedCopy]) -> Iterator[str]:
     yield printable(name)
     for copy in copies:
         place = f" at {copy.location}" if copy.location else ""
@@ -71,7 +71,7 @@ def _lines(name: str, copies: list[Copy]) -> Iterator[str]:
         yield f"  {copy.kind:<19} {copy.size:>7,} bytes  {origin}{place}{mark}"
 
 
-def _record(name: str, copies: list[Copy]) -> dict[str, object]:
+def _record(name: str, copies: list[OptimisedCopy]) -> dict[str, object]:
     records = [
         {
             "kind": copy.kind,

@@ -13,16 +13,24 @@ from gdb_ext.compiler.closures import Closures, closure_key
 from gdb_ext.compiler.cmm_facts import CmmFacts
 from gdb_ext.compiler.desugared import Desugared
 from gdb_ext.compiler.file_names import source_path
-from gdb_ext.compiler.flow import Flow
+from gdb_ext.compiler.flow import VariableFlow
 from gdb_ext.compiler.holdings import Locator, caller_at
 from gdb_ext.compiler.naming import Names, Naming
 from gdb_ext.compiler.readers import assembly, cmm, interface
-from gdb_ext.compiler.readers.cmm import Source
+from gdb_ext.compiler.readers.cmm import CmmOperand
 from gdb_ext.compiler.readers.hie import HieFile
 from gdb_ext.compiler.source_variables import variables_of
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.haskell.readers.debug_fun import Call, Captures, Holding, Places, Row, RowKind, Summary
+from gdb_ext.haskell.readers.debug_fun import (
+    Captures,
+    LocationRow,
+    Places,
+    RecordedCall,
+    RowKind,
+    Summary,
+    VariableLocation,
+)
 from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.readers.source_text import code_digest, is_literate, split_haskell
 from gdb_ext.haskell.rts.layout import TAG_MASK
@@ -42,7 +50,7 @@ class Dumps(NamedTuple):
 
 class _Procedure(NamedTuple):
     section: int
-    blocks: dict[str, assembly.Block]
+    blocks: dict[str, assembly.AssemblyBlock]
     facts: CmmFacts
 
 
@@ -90,9 +98,9 @@ class _Annotator:
 
     def __init__(self, text: str, hie: HieFile, dumps: Dumps) -> None:
         self.variables = variables_of(hie)
-        self.rows: list[Row] = []
+        self.rows: list[LocationRow] = []
         self.captures: list[Captures] = []
-        self.calls: list[Call] = []
+        self.calls: list[RecordedCall] = []
         self._sections = text.split(assembly.SECTION_START)
         self._tables = assembly.jump_tables(text)
         self._labels: dict[int, dict[int, int]] = {}  # By section and line.
@@ -146,7 +154,7 @@ class _Annotator:
             each[0]: each for each in cmm.calls_in(text)
         }.items():
             if (start := self._start_of(procedure, label)) is not None:
-                self.calls.append(Call(start, _path(file), line, column))
+                self.calls.append(RecordedCall(start, _path(file), line, column))
 
     def _add_captures(self) -> None:
         numbers = {key: number for number, key in enumerate(self._procedures)}
@@ -164,23 +172,29 @@ class _Annotator:
                 )
             )
 
-    def _captured(self, facts: CmmFacts) -> Iterator[Holding]:
+    def _captured(self, facts: CmmFacts) -> Iterator[VariableLocation]:
         for local, offset in facts.captured.items():
             stored = facts.procedure.representations[local]
             for variable, is_inferred in self._naming.names.get(local, {}).items():
-                yield Holding(variable, stored, is_inferred, "", offset + facts.procedure.tag)
+                yield VariableLocation(
+                    variable, stored, is_inferred, "", offset + facts.procedure.tag
+                )
 
     def _add_rows(self, key: str, procedure: _Procedure) -> None:
         section, blocks, facts = procedure
-        locator, rows = Locator(facts, self._names_in(key, facts)), list[Row]()
-        moments = Flow(facts, blocks, self._tables).moments()
+        locator, rows = Locator(facts, self._names_in(key, facts)), list[LocationRow]()
+        moments = VariableFlow(facts, blocks, self._tables).moments()
         last = None
         for moment in sorted(moments, key=attrgetter("line")):
             contents = locator.holdings(moment), caller_at(moment)
             if moment.is_waiting:
-                rows.append(Row(self._label(section, moment.line), RowKind.RETURN, *contents))
+                rows.append(
+                    LocationRow(self._label(section, moment.line), RowKind.RETURN, *contents)
+                )
             elif contents != last:
-                rows.append(Row(self._label(section, moment.line), RowKind.RUNNING, *contents))
+                rows.append(
+                    LocationRow(self._label(section, moment.line), RowKind.RUNNING, *contents)
+                )
                 last = contents
         self.rows += rows
 
@@ -197,7 +211,7 @@ class _Annotator:
         times = Counter(value for block in blocks for value in block.stores.values())
         for block in blocks:
             for each in block.assignments:
-                if each.source is not Source.HEAP:
+                if each.source is not CmmOperand.HEAP:
                     continue
                 start = each.number & ~TAG_MASK
                 table = block.stores.get(start, "")

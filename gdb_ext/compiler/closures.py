@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from gdb_ext.compiler.desugared import split_binder
 from gdb_ext.compiler.readers import core
-from gdb_ext.compiler.readers.core import Application, Expression, Lambda, Let
+from gdb_ext.compiler.readers.core import CoreApplication, Expression, Lambda, Let
 from gdb_ext.haskell.names.types import bare
 
 _BINDS = (">>", ">>=")
@@ -48,7 +48,7 @@ class Closures:
         return found
 
     def _visit(self, expression: Expression, closure: str) -> None:
-        if isinstance(expression, Application):
+        if isinstance(expression, CoreApplication):
             self._note_call(expression, closure)
         elif isinstance(expression, Let) and not expression.is_join:
             for binder, value in expression.bindings:
@@ -60,7 +60,7 @@ class Closures:
 
     def _define(self, binder: str, value: Expression, parent: str) -> None:
         unique = split_binder(binder)[1]
-        if isinstance(value, Application) and isinstance(head := value.parts[0], str):
+        if isinstance(value, CoreApplication) and isinstance(head := value.parts[0], str):
             self.constructed[parent].append((bare(head), unique))
         self._visit(value, unique)
         self._heads[binder] = self._head(value)
@@ -69,7 +69,7 @@ class Closures:
         """Return the library function that an expression applies, past `$` and temporaries."""
         while isinstance(value, Let):
             value = core.without_notes(value.body)
-        parts = value.parts if isinstance(value, Application) else [value]
+        parts = value.parts if isinstance(value, CoreApplication) else [value]
         for part in map(core.without_notes, parts[:2]):
             if not isinstance(part, str):
                 break
@@ -79,7 +79,7 @@ class Closures:
                 return bare(part)
         return ""
 
-    def _note_call(self, application: Application, closure: str) -> None:
+    def _note_call(self, application: CoreApplication, closure: str) -> None:
         head = self._head(application)
         if head not in _COMBINATORS or isinstance(application.parts[0], Lambda):
             return

@@ -10,14 +10,14 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from functools import cache
 
-from gdb_ext.compiler.readers.cmm import Assignment, Procedure, Source
+from gdb_ext.compiler.readers.cmm import Assignment, CmmOperand, CmmProcedure
 
 _MAX_PATHS = 200
 
 
 class CmmFacts:
     def __init__(
-        self, procedure: Procedure, labels: Container[str], fields: Container[str]
+        self, procedure: CmmProcedure, labels: Container[str], fields: Container[str]
     ) -> None:
         """`labels` are those of the final code, and `fields` the locals that cannot change."""
         self.procedure = procedure
@@ -35,11 +35,11 @@ class CmmFacts:
         self.copies: dict[str, list[str]] = defaultdict(list)
         self.results: dict[tuple[object, ...], list[str]] = defaultdict(list)
         for local, each in self.definitions.items():
-            if each.source is Source.COPY:
+            if each.source is CmmOperand.COPY:
                 self.copies[each.name].append(local)
-            elif each.source is Source.OPERATION:
+            elif each.source is CmmOperand.OPERATION:
                 self.results[(each.name, *each.operands)].append(local)
-            elif each.source is Source.LOAD:
+            elif each.source is CmmOperand.LOAD:
                 self.results[each.name, each.number].append(local)
                 if each.name == self.closure:
                     self.captured[local] = each.number
@@ -51,7 +51,7 @@ class CmmFacts:
 
     def _own_closure(self) -> str:
         first = self._blocks[self.entry].assignments
-        own = (each for each in first if each.source is Source.REGISTER and each.name == "R1")
+        own = (each for each in first if each.source is CmmOperand.REGISTER and each.name == "R1")
         return next((each.local for each in own), "")
 
     def _find_defined(self) -> dict[str, frozenset[str]]:

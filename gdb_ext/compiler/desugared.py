@@ -13,8 +13,8 @@ from functools import lru_cache
 
 from gdb_ext.compiler.classes import Classes
 from gdb_ext.compiler.readers import core
-from gdb_ext.compiler.readers.core import Application, Case, Expression, Lambda, Let, Note
-from gdb_ext.compiler.source_variables import Variable, contains
+from gdb_ext.compiler.readers.core import Case, CoreApplication, CoreTick, Expression, Lambda, Let
+from gdb_ext.compiler.source_variables import UsedVariable, contains
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers.debug_fun import Span
 
@@ -29,7 +29,7 @@ def split_binder(binder: str) -> tuple[str, str]:
     return name, unique
 
 
-def place_of(note: Note) -> Place:
+def place_of(note: CoreTick) -> Place:
     return _normal(note.file), note.span
 
 
@@ -40,11 +40,11 @@ def first_note(expression: Expression) -> Place | None:
     """Return the note that a definition starts with, past its parameters and its dictionaries."""
     while isinstance(expression, Lambda | Let):
         expression = expression.body
-    return place_of(expression) if isinstance(expression, Note) else None
+    return place_of(expression) if isinstance(expression, CoreTick) else None
 
 
 class Desugared:
-    def __init__(self, variables: Sequence[Variable]) -> None:
+    def __init__(self, variables: Sequence[UsedVariable]) -> None:
         self.variables = variables
         self.by_unique: dict[str, set[int]] = defaultdict(set)  # To numbers in `variables`.
         # The variables that each parameter of a function is, by the span of its definition.
@@ -89,11 +89,11 @@ class Desugared:
         if parameters := self.parameters.get(first_note(value) or _NOWHERE):
             self._functions[binder] = parameters
 
-    def _note_call(self, application: Application) -> None:
+    def _note_call(self, application: CoreApplication) -> None:
         head, *arguments = application.parts
         if not isinstance(head := core.without_notes(head), str):
             return
-        places = [place_of(each) for each in arguments if isinstance(each, Note)]
+        places = [place_of(each) for each in arguments if isinstance(each, CoreTick)]
         self._calls.append((head, places))
         if (
             bare(head) == ">>="
@@ -125,7 +125,7 @@ class Desugared:
 
     def _visit(self, expression: Expression, note: Place | None) -> None:
         while not isinstance(expression, str):
-            if isinstance(expression, Application):
+            if isinstance(expression, CoreApplication):
                 self._note_call(expression)
                 for part in expression.parts:
                     self._visit(part, note)
@@ -133,7 +133,7 @@ class Desugared:
             if isinstance(expression, Case):
                 self._visit_case(expression, note)
                 return
-            if isinstance(expression, Note):
+            if isinstance(expression, CoreTick):
                 note = place_of(expression)
             elif isinstance(expression, Lambda):
                 self._visit_lambda(expression, note)
@@ -145,7 +145,7 @@ class Desugared:
 
     def _visit_lambda(self, function: Lambda, note: Place | None) -> None:
         self._bind(function.binders, function.body, note)
-        if isinstance(function.body, Note):
+        if isinstance(function.body, CoreTick):
             own = [split_binder(each)[1] for each in function.binders if not each.startswith("$")]
             self.parameters.setdefault(place_of(function.body), own)
 
@@ -158,7 +158,7 @@ class Desugared:
                 self.by_unique[unique].add(number)
             inner = value
             while isinstance(
-                inner, Let | Note
+                inner, Let | CoreTick
             ):  # A polymorphic binding wraps a plain copy of itself.
                 inner = inner.body
             if isinstance(inner, str):

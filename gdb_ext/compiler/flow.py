@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gdb_ext.compiler.cmm_facts import CmmFacts
-from gdb_ext.compiler.readers.assembly import Block, Instruction, label_in
-from gdb_ext.compiler.readers.cmm import REAL_LITERAL, Assignment, Source
+from gdb_ext.compiler.readers.assembly import AssemblyBlock, AssemblyInstruction, label_in
+from gdb_ext.compiler.readers.cmm import REAL_LITERAL, Assignment, CmmOperand
 from gdb_ext.compiler.x86_64 import machine
 from gdb_ext.compiler.x86_64.machine import NOTHING, Held, Machine, State
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
@@ -30,9 +30,9 @@ class _Arrival(NamedTuple):
     origin: str  # The last block with a label in Cmm. The optimiser adds others.
 
 
-class Flow:
+class VariableFlow:
     def __init__(
-        self, facts: CmmFacts, blocks: dict[str, Block], tables: Mapping[str, list[str]]
+        self, facts: CmmFacts, blocks: dict[str, AssemblyBlock], tables: Mapping[str, list[str]]
     ) -> None:
         self._facts = facts
         self._blocks = blocks
@@ -104,28 +104,28 @@ class Flow:
         """Name the arguments, results and copies. Return what must wait for the block's end."""
         facts, state = self._facts, runner.state
         assignments = list(facts.assignments_in(run))
-        loads = [(each.name, each.number) for each in assignments if each.source is Source.LOAD]
+        loads = [(each.name, each.number) for each in assignments if each.source is CmmOperand.LOAD]
         self._loaded_once = {
             each.local
             for each in assignments
-            if each.source is Source.LOAD and loads.count((each.name, each.number)) == 1
+            if each.source is CmmOperand.LOAD and loads.count((each.name, each.number)) == 1
         }
         own = {each.local for each in facts.assignments_in(run[:1])} if is_entered else set()
         changes = []
         for each in assignments:
-            if each.local in own and each.source in (Source.REGISTER, Source.STACK):
-                if each.source is Source.STACK:
+            if each.local in own and each.source in (CmmOperand.REGISTER, CmmOperand.STACK):
+                if each.source is CmmOperand.STACK:
                     cell: machine.Cell = SP, facts.procedure.argument_bytes - each.number
                 else:
                     cell = machine.ARGUMENTS.get(each.name, ""), None
-                if cell[0] and (each.source is Source.REGISTER or run[0] == facts.entry):
+                if cell[0] and (each.source is CmmOperand.REGISTER or run[0] == facts.entry):
                     self._assign(state, each.local, "")
                     state[cell] = state.get(cell, NOTHING) | {each.local}
             elif each.local in facts.changing:
                 changes.append(each)
-            elif each.source is Source.COPY and not changes:
+            elif each.source is CmmOperand.COPY and not changes:
                 self._assign(state, each.local, each.name)
-            elif each.source is Source.COPY:
+            elif each.source is CmmOperand.COPY:
                 changes.append(each)
         return changes
 
@@ -135,7 +135,7 @@ class Flow:
         made = {
             each.number: each.local
             for each in facts.assignments_in(run)
-            if each.source is Source.HEAP
+            if each.source is CmmOperand.HEAP
         }
         runner.allocating = {offset: self._with_copies([local]) for offset, local in made.items()}
         starts = sorted(offset & ~TAG_MASK for offset in made)
@@ -179,7 +179,7 @@ class Flow:
         return int(stored[1:]) if stored[1:].isdigit() else 64
 
     def _targets(
-        self, jump: Instruction, state: State, tables: list[str]
+        self, jump: AssemblyInstruction, state: State, tables: list[str]
     ) -> Iterator[tuple[str, State]]:
         target = label_in(jump.operands[0]) if not jump.operands[0].startswith("*") else ""
         if target in self._blocks and not jump.operands[0].endswith("_info"):
@@ -209,7 +209,7 @@ class Flow:
         if path is None:
             state = {cell: held - facts.changing for cell, held in state.items()}
         for each in (*changes, *facts.assignments_in(path or [])):
-            if each.source is Source.COPY:
+            if each.source is CmmOperand.COPY:
                 self._assign(state, each.local, each.name)
             elif each.local in facts.changing:
                 self._assign(state, each.local, "")

@@ -12,12 +12,12 @@ _OPTIONS = re.compile(r"\{-#\s*OPTIONS(?:_GHC)?\s(.*)#-\}", re.IGNORECASE | re.D
 _WORD = re.compile(r'[^\s"\[\],]+')  # The flags may be written as a list of strings.
 
 
-class Options(NamedTuple):
+class PragmaOptions(NamedTuple):
     words: list[str]
     end: int  # The offset after the last pragma; zero if there is none.
 
 
-def options_of(source: str) -> Options:
+def options_of(source: str) -> PragmaOptions:
     words: list[str] = []
     end = position = 0
     while True:
@@ -25,7 +25,7 @@ def options_of(source: str) -> Options:
         assert skipped is not None
         start = skipped.end()
         if not source.startswith("{-", start):
-            return Options(words, end)
+            return PragmaOptions(words, end)
         position = _comment_end(source, start)
         if pragma := _OPTIONS.fullmatch(source, start, position):
             words += _WORD.findall(pragma[1])

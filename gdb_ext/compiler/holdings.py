@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from gdb_ext.compiler.cmm_facts import CmmFacts
 from gdb_ext.compiler.flow import CALLER, Moment
 from gdb_ext.compiler.naming import Names
-from gdb_ext.compiler.readers.cmm import Source
+from gdb_ext.compiler.readers.cmm import CmmOperand
 from gdb_ext.compiler.x86_64.machine import Cell
-from gdb_ext.haskell.readers.debug_fun import POINTER, Holding
+from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
 from gdb_ext.haskell.x86_64.registers import HP, SP
 
 _MAX_LOADS = 4
@@ -23,18 +23,18 @@ class Locator:
         self._facts = facts
         self._names = names
 
-    def holdings(self, moment: Moment) -> tuple[Holding, ...]:
+    def holdings(self, moment: Moment) -> tuple[VariableLocation, ...]:
         cells: dict[str, Cell] = {}
         for cell, held in moment.state.items():
             for local in held:
                 if local not in cells or _durability(cell) > _durability(cells[local]):
                     cells[local] = cell
-        best: dict[int, Holding] = {}
+        best: dict[int, VariableLocation] = {}
         for local, names in self._names.items():
             if local in moment.defined and (route := self._route(local, cells, _MAX_LOADS)):
                 stored = self._facts.procedure.representations[local]
                 for variable, is_inferred in names.items():
-                    holding = Holding(variable, stored, is_inferred, *route[0], *route[1:])
+                    holding = VariableLocation(variable, stored, is_inferred, *route[0], *route[1:])
                     if variable not in best or _cost(holding) < _cost(best[variable]):
                         best[variable] = holding
         return tuple(sorted(best.values()))
@@ -46,7 +46,7 @@ class Locator:
         definition = facts.definitions.get(local)
         if definition is None or not loads_left or definition.name in facts.changing - cells.keys():
             return None
-        if definition.source is Source.COPY:
+        if definition.source is CmmOperand.COPY:
             return self._route(definition.name, cells, loads_left - 1)
         if local in facts.is_loadable and (
             route := self._route(definition.name, cells, loads_left - 1)
@@ -65,7 +65,7 @@ def _durability(cell: Cell) -> int:
     return 2 if cell[0] == HP else 1 if cell[0] == SP and (cell[1] or 0) >= 0 else 0
 
 
-def _cost(holding: Holding) -> tuple[bool, bool, bool, int]:
+def _cost(holding: VariableLocation) -> tuple[bool, bool, bool, int]:
     """Prefer a number to its box, which may be an old thunk, and then the shortest way."""
     return (
         holding.is_inferred,

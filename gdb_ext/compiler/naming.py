@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gdb_ext.compiler.classes import Classes
 from gdb_ext.compiler.desugared import Desugared, Place, first_note, place_of, split_binder
 from gdb_ext.compiler.readers import core
-from gdb_ext.compiler.readers.core import Application, Case, Expression, Lambda, Let, Note
+from gdb_ext.compiler.readers.core import Case, CoreApplication, CoreTick, Expression, Lambda, Let
 from gdb_ext.compiler.source_variables import contains
 from gdb_ext.haskell.names.types import bare
 
@@ -67,14 +67,14 @@ class _Survey:
             self.defined.append((place, binder, inner))
         if isinstance(inner, Lambda) and _WORKER.match(binder):
             self.workers.append(inner)
-        if isinstance(inner, Application) and len(inner.parts) == 2:
+        if isinstance(inner, CoreApplication) and len(inner.parts) == 2:
             box, number = inner.parts[0], core.without_notes(inner.parts[1])
             if isinstance(box, str) and isinstance(number, str) and _BOX.fullmatch(box):
                 self.boxes.append((unique, split_binder(number)[1]))
         self._visit(value, around)
 
     def _visit(self, expression: Expression, around: Place | None) -> None:
-        if isinstance(expression, Note):
+        if isinstance(expression, CoreTick):
             self._visit_note(expression, around)
         elif isinstance(expression, Case):
             self._visit_case(expression, around)
@@ -86,12 +86,12 @@ class _Survey:
             for binder in expression.binders:
                 self._bind(binder, "lambda", first_note(expression), around)
             self._visit(expression.body, around)
-        elif isinstance(expression, Application):
+        elif isinstance(expression, CoreApplication):
             for part in expression.parts:
                 if not isinstance(part, str):
                     self._visit(part, around)
 
-    def _visit_note(self, note: Note, around: Place | None) -> None:
+    def _visit_note(self, note: CoreTick, around: Place | None) -> None:
         place, body = place_of(note), note.body
         if isinstance(body, str):
             self.noted.append((place, split_binder(body)[1]))

@@ -12,7 +12,7 @@ _NOWHERE: Span = (0, 0, 0, 0)
 _BINDERS = ("Match", "GRHS", "BindStmt", "LetStmt", "HsLet")
 
 
-class Variable(NamedTuple):
+class UsedVariable(NamedTuple):
     record: SourceVariable
     uses: list[Span]
 
@@ -32,8 +32,8 @@ def contains(outer: Span, inner: Span) -> bool:
     return outer[:2] <= inner[:2] and inner[2:] <= outer[2:]
 
 
-def variables_of(hie: HieFile) -> list[Variable]:
-    found: list[Variable] = []
+def variables_of(hie: HieFile) -> list[UsedVariable]:
+    found: list[UsedVariable] = []
     for file, tree in hie.trees.items():
         finder = _Finder(os.path.normpath(file))
         finder.visit(tree, _Around())
@@ -45,7 +45,7 @@ def variables_of(hie: HieFile) -> list[Variable]:
 
 class _Finder:
     def __init__(self, file: str) -> None:
-        self.bound: dict[Name, Variable] = {}
+        self.bound: dict[Name, UsedVariable] = {}
         self.uses: dict[Name, list[Span]] = {}
         self._file = file
         self._outside: dict[Span, _Around] = {}  # What is around each named binding.
@@ -84,7 +84,7 @@ class _Finder:
         record = SourceVariable(
             name.text, identifier.type, self._file, scope, is_parameter, whole, around.function
         )
-        self.bound[name] = Variable(record, [])
+        self.bound[name] = UsedVariable(record, [])
 
 
 def _entered(node: Node, around: _Around) -> _Around:

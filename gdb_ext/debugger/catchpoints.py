@@ -14,7 +14,7 @@ from gdb_ext.debugger.catch_condition import caught_by, condition_for
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, read_registers
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views.backtrace import Backtrace, Options
+from gdb_ext.debugger.views.backtrace import Backtrace, BacktraceOptions
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.thread_selection import ThreadSelection
@@ -194,7 +194,7 @@ class Catchpoints:
         return cause_lines(selection.access.explain(selection.read()), is_complete=False)
 
     def _lines(self, trace: Trace) -> list[str]:
-        return Backtrace(self._session, trace).lines(Options())
+        return Backtrace(self._session, trace).lines(BacktraceOptions())
 
 
 class _PauseProbe(gdb.Breakpoint):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gdb_ext.haskell.index_schema import NEWEST_SERIES, Facts, facts_of
+from gdb_ext.haskell.index_schema import NEWEST_SERIES, GhcFacts, facts_of
 from gdb_ext.haskell.rts.info_table_map import FIRST_WITH_MAPS
 from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.index.schema import Origin, SourceFile
@@ -67,7 +67,7 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("warning", warning, on_load=True)
 
 
-def _compiler(facts: Facts) -> Finding:
+def _compiler(facts: GhcFacts) -> Finding:
     name = f"GHC {facts['version'] or 'of an unknown version'}"
     series = series_of(facts)
     if facts["layout_mismatch"]:
@@ -84,7 +84,7 @@ def _compiler(facts: Facts) -> Finding:
     return Finding("compiler", text, on_load=bool(facts["stg_run"]))
 
 
-def _debug_data(facts: Facts, missing: list[tuple[str, str]]) -> Iterator[Finding]:
+def _debug_data(facts: GhcFacts, missing: list[tuple[str, str]]) -> Iterator[Finding]:
     count = facts["units"]
     modules = f"{count} Haskell module{'' if count == 1 else 's'}"
     if facts["has_blocks"]:

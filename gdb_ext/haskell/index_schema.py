@@ -15,7 +15,7 @@ LANGUAGE_NAME = "Haskell"
 NEWEST_SERIES = (99, 0)  # Stands for a version of which nothing is known.
 
 
-class Facts(TypedDict):
+class GhcFacts(TypedDict):
     version: str  # Of GHC; empty if it is not known.
     series: list[int]  # Its first two numbers; else those of the oldest with the same features.
     catch_words: int  # In a catch frame, after its header; zero if none was found.
@@ -35,8 +35,8 @@ class Facts(TypedDict):
     records: list[tuple[str, int, int, int]]
 
 
-def no_facts() -> Facts:
-    return Facts(
+def no_facts() -> GhcFacts:
+    return GhcFacts(
         version="",
         series=list(NEWEST_SERIES),
         catch_words=0,
@@ -98,8 +98,8 @@ class MappedSpans(NamedTuple):
     mapped_end: Column
 
 
-def facts_of(index: Index) -> Facts:
-    facts: Facts = index.facts["language"]
+def facts_of(index: Index) -> GhcFacts:
+    facts: GhcFacts = index.facts["language"]
     return facts
 
 
@@ -107,7 +107,7 @@ def is_haskell(image: Image) -> bool:
     return image.language is not None and image.language.name == LANGUAGE_NAME
 
 
-def haskell_files(program: Program) -> Iterator[tuple[Image, Facts, int]]:
+def haskell_files(program: Program) -> Iterator[tuple[Image, GhcFacts, int]]:
     """Yield each file that GHC made, its facts, and its bias."""
     for image, index, bias in program.indexed():
         if is_haskell(image):

@@ -11,7 +11,7 @@ from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call
 from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location, Origin
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Image, Place, Program
 from gdb_ext.model.language import Finding, Report
 
@@ -68,7 +68,7 @@ class Haskell:
         if place.origin == Origin.PROGRAM and place.symbol:
             is_generated = _GENERATED.search(place.symbol) or place.name[-1:].isdigit()
             return "name may be generated" if is_generated else ""
-        is_unplaced = site.kind is Kind.RETURN and is_unplaced_call(place, site.pc)
+        is_unplaced = site.kind is FrameKind.RETURN and is_unplaced_call(place, site.pc)
         return "line unknown" if is_unplaced else ""
 
     def variable_namer(self, image: Image) -> VariableNamer:

@@ -10,7 +10,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.heap.analysis import Analysis
 from gdb_ext.heap.engines import Engine
 from gdb_ext.heap.graph import TracedHeap
-from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.heap.snapshot import HeapSnapshot
 from gdb_ext.model.heap_report import HeapFinding
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
@@ -36,7 +36,7 @@ class HeapAccess(Protocol):
     def trace(
         self,
         engine: Engine,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         os_threads: Mapping[int, Registers],
         wanted: Value | None,
     ) -> TracedHeap:

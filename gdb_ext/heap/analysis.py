@@ -10,16 +10,16 @@ from gdb_ext.errors import InspectError
 from gdb_ext.heap import kernels
 from gdb_ext.heap.dominators import find_dominators
 from gdb_ext.heap.engines import Array, Engine
-from gdb_ext.heap.graph import MAX_ROW, Row, TracedHeap
-from gdb_ext.heap.snapshot import WORD, Snapshot, locate
-from gdb_ext.model.heap_report import CensusRow, Holder, Kind, Retention
+from gdb_ext.heap.graph import MAX_ROW, RowLabel, TracedHeap
+from gdb_ext.heap.snapshot import WORD, HeapSnapshot, locate
+from gdb_ext.model.heap_report import CensusRow, Holder, ObjectKind, Retention
 from gdb_ext.render.folding import fold
 
 _MAX_GROUPS = 1 << 16
 _LARGE = 200  # A node that retains this part of the heap is told apart from its siblings.
 _MAX_HOLDERS, _MAX_CONTENTS, _MAX_REFERRERS = 10, 3, 5
 _MAX_STEPS = 16
-_OTHERS = Row("<all other kinds>", Kind.RUNTIME)
+_OTHERS = RowLabel("<all other kinds>", ObjectKind.RUNTIME)
 
 
 class Group:
@@ -39,7 +39,7 @@ class Group:
 
 
 class Analysis:
-    def __init__(self, engine: Engine, snapshot: Snapshot, heap: TracedHeap) -> None:
+    def __init__(self, engine: Engine, snapshot: HeapSnapshot, heap: TracedHeap) -> None:
         self.engine = engine
         self.heap = heap
         self.row = cache(lambda number: _OTHERS if number == MAX_ROW else heap.row(number))
@@ -52,7 +52,7 @@ class Analysis:
         self.live = WORD * sum(words)
 
     def census(self) -> list[CensusRow]:
-        merged: dict[Row, list[int]] = defaultdict(lambda: [0, 0])
+        merged: dict[RowLabel, list[int]] = defaultdict(lambda: [0, 0])
         for number, (objects, size) in self.totals.items():
             merged[self.row(number)][0] += objects
             merged[self.row(number)][1] += size

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 from gdb_ext.heap.engines import Array, Engine
-from gdb_ext.heap.snapshot import Snapshot
-from gdb_ext.model.heap_report import Kind
+from gdb_ext.heap.snapshot import HeapSnapshot
+from gdb_ext.model.heap_report import ObjectKind
 from gdb_ext.model.values import Value
 
 MAX_ROW = 0xFFFF  # It stands for all further ones. Row zero is that of the roots.
@@ -26,7 +26,7 @@ class Nodes(NamedTuple):
     edges: Array
 
 
-def new_nodes(engine: Engine, snapshot: Snapshot, spare: int) -> Nodes:
+def new_nodes(engine: Engine, snapshot: HeapSnapshot, spare: int) -> Nodes:
     """Make room for the most objects that there can be, and for `spare` roots and their edges."""
     most = len(snapshot.space.words) + spare + 2
     code = "i" if most < _FIRST_WIDE else "q"
@@ -58,9 +58,9 @@ def packed_roots(engine: Engine, roots: Sequence[Root]) -> Roots:
     )
 
 
-class Row(NamedTuple):
+class RowLabel(NamedTuple):
     name: str
-    kind: Kind
+    kind: ObjectKind
     place: str = ""  # Where its objects are made, if that is known.
     type: str = ""
 
@@ -71,12 +71,12 @@ class TracedHeap(Protocol):
     damaged: int  # Pointers that lead to no object, and objects that make no sense.
     problems: list[str]
 
-    def row(self, number: int) -> Row: ...
+    def row(self, number: int) -> RowLabel: ...
 
     def steps(self, path: Sequence[int]) -> Iterator[str]:
         """Describe a path of nodes from a root, with each field and variable that it takes."""
 
-    def cure_for(self, contents: Sequence[Row]) -> str:
+    def cure_for(self, contents: Sequence[RowLabel]) -> str:
         """Return what is usually done about a large structure that is made of these."""
 
     def made_in(self, number: int) -> str:

@@ -45,7 +45,7 @@ def locate(space: Space, address: int, wants_code: int) -> int:
     return -1
 
 
-class Snapshot:
+class HeapSnapshot:
     """It has the heap, and the files of the program's language. `outside` reads all else."""
 
     def __init__(self, engine: Engine, program: Program, heap: range, outside: Memory) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gdb_ext.binary.dwarf_lines import Position
 from gdb_ext.index.columns import TablesBuilder, as_column
-from gdb_ext.index.schema import IndexFacts, Origin, SourceFile, Variable
+from gdb_ext.index.schema import IndexedVariable, IndexFacts, Origin, SourceFile
 from gdb_ext.index.source_files import source_stamp
 
 # The generated symbol file has small units, so that gdb reads little to name one frame.
@@ -136,7 +136,7 @@ class IndexBuilder(TablesBuilder):
         self.stops: list[tuple[int, Position, int]] = []  # Address, position and purpose.
         self.targets: list[tuple[int, str]] = []
         # Start, end, and the variables there. All of a scope must have one source name.
-        self.scopes: list[tuple[int, int, tuple[Variable, ...]]] = []
+        self.scopes: list[tuple[int, int, tuple[IndexedVariable, ...]]] = []
         self.more_types: set[str] = set()  # Those of words that no variable holds.
         self._warnings: list[str] = []
         self._unusable_sources: dict[str, int] = {}
@@ -184,7 +184,7 @@ class IndexBuilder(TablesBuilder):
         # Most scopes share the same tuple object, whose id is quicker to hash than its contents.
         used = list(map(itemgetter(2), self.scopes))
         by_id = dict(zip(map(id, used), used, strict=True))
-        distinct: dict[tuple[Variable, ...], int] = {}
+        distinct: dict[tuple[IndexedVariable, ...], int] = {}
         numbers = {key: distinct.setdefault(each, len(distinct)) for key, each in by_id.items()}
         self.add_numbers("scope_variables", [numbers[id(each)] for each in used])
         self.add_numbers("variable_list", self.intern(map(json.dumps, distinct)))

@@ -24,7 +24,7 @@ Owner = TypeVar("Owner")
 _LIMIT = 1 << 63
 
 
-class Function(NamedTuple):
+class CFunction(NamedTuple):
     name: str  # Empty if it is not known.
     linkage_name: str
     location: Location | None
@@ -70,7 +70,7 @@ class ForeignCode:
         ]
         self._decoded: dict[int, _Unit] = {}
 
-    def functions_at(self, address: int) -> list[Function]:
+    def functions_at(self, address: int) -> list[CFunction]:
         """Return the known functions at an address, the innermost inlined one first."""
         offset = self.units.at(address)
         unit = _NO_UNIT if offset is None else self._unit(offset)
@@ -78,12 +78,14 @@ class ForeignCode:
         scope = unit.scopes.at(address)
         functions = []
         while scope is not None and scope.caller is not None:
-            functions.append(Function(scope.name, scope.linkage_name, location))
+            functions.append(CFunction(scope.name, scope.linkage_name, location))
             location, scope = unit.location(*scope.call), scope.caller
         if scope is not None and scope.name:
-            return [*functions, Function(scope.name, scope.linkage_name, location)]
+            return [*functions, CFunction(scope.name, scope.linkage_name, location)]
         symbol = self.symbols.name_at(address)
-        return [*functions, Function(symbol, symbol, location)] if symbol or location else functions
+        return (
+            [*functions, CFunction(symbol, symbol, location)] if symbol or location else functions
+        )
 
     def boundaries_in(self, offset: int) -> set[int]:
         """Return the addresses at which a unit's answers may change."""

@@ -65,7 +65,7 @@ class TablesBuilder:
         return b"".join([struct.pack("<Q", len(header)), header, *columns, b"".join(pool)])
 
 
-class Tables:
+class ColumnReader:
     """Reads columns.
 
     The bytes are trusted: they were just built, or passed the cache's checksum.

@@ -11,7 +11,7 @@ from gdb_ext.text import encode, printable
 RANGE, OFFSET = struct.Struct("<QQ"), struct.Struct("<I")
 
 
-class Entry(IntEnum):
+class Abbreviation(IntEnum):
     """Each is the code of an abbreviation."""
 
     UNIT = auto()
@@ -51,26 +51,30 @@ _CONVENTION = (dwarf.AT_CALLING_CONVENTION, dwarf.FORM_DATA1)
 _POSITION = (dwarf.AT_DATA_MEMBER_LOCATION, dwarf.FORM_DATA2)
 # The tag of each, whether it has children, and its attributes.
 _SHAPES = {
-    Entry.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
-    Entry.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
-    Entry.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
-    Entry.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
-    Entry.TARGET: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS, _CONVENTION)),
-    Entry.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
-    Entry.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
-    Entry.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
-    Entry.SCATTERED_BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, (_RANGES,)),
-    Entry.ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATION)),
-    Entry.LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATION)),
-    Entry.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
-    Entry.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
-    Entry.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
-    Entry.NARROW_NUMBER: (dwarf.TAG_BASE_TYPE, False, (*_NUMBER, _BITS)),
-    Entry.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
-    Entry.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
-    Entry.STRUCTURE: (dwarf.TAG_STRUCTURE_TYPE, True, ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA2),)),
-    Entry.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
-    Entry.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
+    Abbreviation.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
+    Abbreviation.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
+    Abbreviation.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
+    Abbreviation.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
+    Abbreviation.TARGET: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS, _CONVENTION)),
+    Abbreviation.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
+    Abbreviation.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
+    Abbreviation.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
+    Abbreviation.SCATTERED_BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, (_RANGES,)),
+    Abbreviation.ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATION)),
+    Abbreviation.LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATION)),
+    Abbreviation.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
+    Abbreviation.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
+    Abbreviation.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
+    Abbreviation.NARROW_NUMBER: (dwarf.TAG_BASE_TYPE, False, (*_NUMBER, _BITS)),
+    Abbreviation.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
+    Abbreviation.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
+    Abbreviation.STRUCTURE: (
+        dwarf.TAG_STRUCTURE_TYPE,
+        True,
+        ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA2),),
+    ),
+    Abbreviation.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
+    Abbreviation.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
 }
 
 

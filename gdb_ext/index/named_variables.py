@@ -12,15 +12,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_expressions, leb128
-from gdb_ext.index.entries import OFFSET, RANGE, Entry, string
-from gdb_ext.index.schema import Variable
+from gdb_ext.index.entries import OFFSET, RANGE, Abbreviation, string
+from gdb_ext.index.schema import IndexedVariable
 
 _END_OF_LIST = bytes(RANGE.size)
 _EVERYWHERE = RANGE.pack(0, 1 << 40)
 _LENGTH = struct.Struct("<H")
 
 
-class Declared(NamedTuple):
+class DeclaredVariable(NamedTuple):
     name: str
     type: int  # The offset of its entry in the unit.
     elsewhere: bytes = b""  # Its location wherever no other is given.
@@ -43,13 +43,15 @@ class Lists(NamedTuple):
 class _Block:
     __slots__ = ("children", "locations", "ranges", "variables")
 
-    def __init__(self, variables: Sequence[Declared]) -> None:
+    def __init__(self, variables: Sequence[DeclaredVariable]) -> None:
         self.variables = variables
         self.ranges: list[list[int]] = []
         self.locations: list[list[tuple[int, int, bytes]]] = [[] for _ in variables]
         self.children: dict[object, _Block] = {}
 
-    def child(self, key: object, variables: Sequence[Declared], start: int, end: int) -> _Block:
+    def child(
+        self, key: object, variables: Sequence[DeclaredVariable], start: int, end: int
+    ) -> _Block:
         block = self.children.get(key) or self.children.setdefault(key, _Block(variables))
         if block.ranges and block.ranges[-1][1] == start:
             block.ranges[-1][1] = end
@@ -57,7 +59,7 @@ class _Block:
             block.ranges.append([start, end])
         return block
 
-    def locate(self, start: int, end: int, locations: Mapping[Declared, bytes]) -> None:
+    def locate(self, start: int, end: int, locations: Mapping[DeclaredVariable, bytes]) -> None:
         for variable, known in zip(self.variables, self.locations, strict=True):
             if location := locations.get(variable):
                 is_same = known and known[-1][1:] == (start, location)
@@ -86,9 +88,9 @@ class NamedVariables:
         self._types_at = types_at
         self._known: dict[bytes, int] = {}
         self._root = _Block(())
-        self._unlisted: dict[Declared, list[tuple[int, int, bytes]]] = {}
+        self._unlisted: dict[DeclaredVariable, list[tuple[int, int, bytes]]] = {}
 
-    def _entry(self, kind: Entry, fields: bytes) -> int:
+    def _entry(self, kind: Abbreviation, fields: bytes) -> int:
         entry = bytes([kind]) + fields
         if entry not in self._known:
             self._known[entry] = self._types_at + len(self.types)
@@ -96,22 +98,22 @@ class NamedVariables:
         return self._known[entry]
 
     def number(self, name: str, encoding: int, size: int) -> int:
-        return self._entry(Entry.NAMED_NUMBER, string(name) + bytes([size, encoding]))
+        return self._entry(Abbreviation.NAMED_NUMBER, string(name) + bytes([size, encoding]))
 
     def typedef(self, name: str, target: int) -> int:
-        return self._entry(Entry.TYPEDEF, string(name) + OFFSET.pack(target))
+        return self._entry(Abbreviation.TYPEDEF, string(name) + OFFSET.pack(target))
 
     def structure(self, members: Iterable[tuple[str, int, int]]) -> int:
         """Add a structure, given the name, type and size of each member."""
         body, at = b"", 0
         for name, of, size in members:
-            body += bytes([Entry.MEMBER]) + string(name) + OFFSET.pack(of) + _LENGTH.pack(at)
+            body += bytes([Abbreviation.MEMBER]) + string(name) + OFFSET.pack(of) + _LENGTH.pack(at)
             at += size
-        return self._entry(Entry.STRUCTURE, _LENGTH.pack(at) + body + b"\0")
+        return self._entry(Abbreviation.STRUCTURE, _LENGTH.pack(at) + body + b"\0")
 
     def procedure(self, code: bytes) -> bytes:
         """Store an expression once. Return one that calls it."""
-        entry = self._entry(Entry.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
+        entry = self._entry(Abbreviation.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
         return dwarf_expressions.call(entry)
 
     @cached_property
@@ -119,7 +121,7 @@ class NamedVariables:
         """An expression that stamps the pointer on top."""
         return self.procedure(self._stamping.code) if self._stamping else b""
 
-    def location_of(self, variable: Variable) -> bytes:
+    def location_of(self, variable: IndexedVariable) -> bytes:
         """Return the location of one of the index's own variables.
 
         A language that stamps its pointers gets a copy of the word, which cannot be assigned.
@@ -133,8 +135,8 @@ class NamedVariables:
         self,
         extent: tuple[int, int],
         function: str,
-        scopes: Sequence[tuple[Declared, ...]],
-        locations: Mapping[Declared, bytes],
+        scopes: Sequence[tuple[DeclaredVariable, ...]],
+        locations: Mapping[DeclaredVariable, bytes],
     ) -> None:
         """Add a stretch of code, after any earlier ones. The first scope has the arguments."""
         start, end = extent
@@ -146,7 +148,9 @@ class NamedVariables:
         if self.has_leaves or start in self.break_stops:
             block.child(start, (), start, end if self.has_leaves else start + 1)
 
-    def add_unlisted(self, variable: Declared, extent: tuple[int, int], location: bytes) -> None:
+    def add_unlisted(
+        self, variable: DeclaredVariable, extent: tuple[int, int], location: bytes
+    ) -> None:
         """Add a variable that can be printed, but is in no list of arguments or locals."""
         self._unlisted.setdefault(variable, []).append((*extent, location))
 
@@ -162,7 +166,7 @@ class NamedVariables:
 
     def write_unlisted(self, unit: bytearray) -> None:
         for variable, locations in self._unlisted.items():
-            self._write_variable(unit, Entry.MOVING_LOCAL, variable, locations)
+            self._write_variable(unit, Abbreviation.MOVING_LOCAL, variable, locations)
 
     def write_functions(self, unit: bytearray) -> None:
         for key, block in self._root.children.items():
@@ -171,16 +175,19 @@ class NamedVariables:
 
     def _write_block(self, unit: bytearray, block: _Block, name: bytes = b"") -> None:
         if len(block.ranges) == 1:
-            unit += bytes([Entry.SCOPE if name else Entry.BLOCK]) + name
+            unit += bytes([Abbreviation.SCOPE if name else Abbreviation.BLOCK]) + name
             unit += RANGE.pack(*block.ranges[0])
         else:
-            unit += bytes([Entry.SCATTERED_SCOPE if name else Entry.SCATTERED_BLOCK]) + name
+            unit += (
+                bytes([Abbreviation.SCATTERED_SCOPE if name else Abbreviation.SCATTERED_BLOCK])
+                + name
+            )
             _refer(unit, self.ranges, [self._range(*each) for each in block.ranges])
-        kind = Entry.MOVING_ARGUMENT if name else Entry.MOVING_LOCAL
+        kind = Abbreviation.MOVING_ARGUMENT if name else Abbreviation.MOVING_LOCAL
         for variable, locations in zip(block.variables, block.locations, strict=True):
             self._write_variable(unit, kind, variable, locations)
         if not name and not block.variables:  # gdb drops a block that declares nothing.
-            unit += bytes([Entry.TYPEDEF]) + string("<stop>")
+            unit += bytes([Abbreviation.TYPEDEF]) + string("<stop>")
             unit += OFFSET.pack(next(iter(self.word_types.values())))
         for child in block.children.values():
             self._write_block(unit, child)
@@ -189,8 +196,8 @@ class NamedVariables:
     def _write_variable(
         self,
         unit: bytearray,
-        kind: Entry,
-        variable: Declared,
+        kind: Abbreviation,
+        variable: DeclaredVariable,
         locations: list[tuple[int, int, bytes]],
     ) -> None:
         listed = [self._range(start, end) + _counted(code) for start, end, code in locations]

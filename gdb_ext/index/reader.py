@@ -8,20 +8,20 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gdb_ext.binary.dwarf_lines import Position, split_position
-from gdb_ext.index.columns import Tables, find_row
+from gdb_ext.index.columns import ColumnReader, find_row
 from gdb_ext.index.schema import (
     FOR_LIBRARY_STEP,
     FOR_STEP,
+    IndexedVariable,
     IndexFacts,
     Location,
     Origin,
     SourceFile,
-    Variable,
 )
 from gdb_ext.index.source_files import SourceSearch, source_stamp
 
 
-class Index(Tables):
+class Index(ColumnReader):
     facts: IndexFacts
 
     def __init__(self, data: bytes | memoryview) -> None:
@@ -95,9 +95,9 @@ class Index(Tables):
         stops = self.stops_between(address, address + 1)
         return any(self.stop_purposes[stop] & purposes for stop in stops)
 
-    def variable_lists(self) -> list[list[Variable]]:
+    def variable_lists(self) -> list[list[IndexedVariable]]:
         return [
-            [Variable(*fields) for fields in json.loads(self.string(text))]
+            [IndexedVariable(*fields) for fields in json.loads(self.string(text))]
             for text in self.column("variable_list")
         ]
 

@@ -53,7 +53,7 @@ class Location(NamedTuple):
         return f"{printable(self.file.name)}:{self.line}"
 
 
-class Variable(NamedTuple):
+class IndexedVariable(NamedTuple):
     """A word that gdb's own commands can show. Its type's name chooses the pretty-printer."""
 
     name: str

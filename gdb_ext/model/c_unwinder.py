@@ -75,12 +75,12 @@ def checked_caller_of(
     raise BadDataError(f"the unwind rows at {pc:#x} lead to no caller")
 
 
-def _is_based_on_frame_pointer(arch: Architecture, row: cfi.Row) -> bool:
+def _is_based_on_frame_pointer(arch: Architecture, row: cfi.UnwindRow) -> bool:
     return row.cfa == (arch.dwarf_registers.index(arch.frame_pointer), 2 * _WORD)
 
 
 def _find_frame_pointer(
-    program: Program, memory: Memory, registers: Registers, entry: cfi.Entry, bias: int
+    program: Program, memory: Memory, registers: Registers, entry: cfi.FrameDescription, bias: int
 ) -> int:
     """Work the frame pointer out from the stack pointer, for a thread that was not stopped."""
     arch = program.arch
@@ -149,7 +149,7 @@ def is_signal_return(program: Program, address: int) -> bool:
     return found is not None and found[0].is_signal_frame
 
 
-def _entry_at(program: Program, address: int) -> tuple[cfi.Entry, int] | None:
+def _entry_at(program: Program, address: int) -> tuple[cfi.FrameDescription, int] | None:
     """Return the unwind entry that covers an address, and the address as it was linked."""
     mapping = program.mapping_at(address)
     if mapping is None:
@@ -167,7 +167,7 @@ class _Frame:
         self._registers = registers
         self._memory = memory
 
-    def caller(self, row: cfi.Row) -> Registers:
+    def caller(self, row: cfi.UnwindRow) -> Registers:
         arch, names = self._arch, self._arch.dwarf_registers
         if isinstance(row.cfa, bytes):
             cfa = self._evaluate(row.cfa, [])

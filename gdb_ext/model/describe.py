@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gdb_ext.index.schema import Location
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Program
 
-_INFERRED = (Kind.CONTINUATION, Kind.THUNK, Kind.INLINED_INTO)
+_INFERRED = (FrameKind.CONTINUATION, FrameKind.THUNK, FrameKind.INLINED_INTO)
 
 
 class Description(NamedTuple):

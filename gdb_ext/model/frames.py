@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 
 
-class Kind(str, Enum):
+class FrameKind(str, Enum):
     """How a frame is known. The value is the mark that is shown on an inferred frame.
 
     It is also a str, because a plain Enum is too slow to hash for a million frames.
@@ -30,12 +30,12 @@ class Kind(str, Enum):
 
 class Site(NamedTuple):
     pc: int
-    kind: Kind
+    kind: FrameKind
 
     @property
     def address(self) -> int:
         """The address at which to look the frame up. A return address lies just past its call."""
-        return self.pc if self.kind is Kind.RUNNING else self.pc - 1
+        return self.pc if self.kind is FrameKind.RUNNING else self.pc - 1
 
 
 class Frame(NamedTuple):

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-class Kind(str, Enum):
+class ObjectKind(str, Enum):
     CONSTRUCTOR = "constructor"
     THUNK = "thunk"
     FUNCTION = "function"
@@ -15,7 +15,7 @@ class Kind(str, Enum):
 
 class CensusRow(NamedTuple):
     name: str
-    kind: Kind
+    kind: ObjectKind
     place: str
     type: str
     objects: int

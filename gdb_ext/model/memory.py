@@ -88,7 +88,7 @@ class Memory:
         return text
 
 
-class Snapshot(Memory):
+class SampledMemory(Memory):
     """Memory of which some was read while a thread stood still, and the rest after it went on."""
 
     def __init__(self, reader: Reader, is_constant: Callable[[int], bool]) -> None:

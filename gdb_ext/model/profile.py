@@ -36,18 +36,18 @@ class RawSample(NamedTuple):
     waits_for: str = ""
 
 
-class Call(NamedTuple):
+class ProfileFrame(NamedTuple):
     name: str
     location: Location | None
     activity: Activity
     is_own: bool = False  # In the program's own modules, and not in a library.
 
 
-class Stack(NamedTuple):
-    calls: tuple[Call, ...]  # Outermost first.
+class ProfileStack(NamedTuple):
+    calls: tuple[ProfileFrame, ...]  # Outermost first.
     activity: Activity
 
-    def functions(self) -> list[Call]:
+    def functions(self) -> list[ProfileFrame]:
         """Return the calls, keeping only the innermost of each run of calls to one function."""
         return [list(run)[-1] for _, run in groupby(self.calls, key=lambda call: call.name)]
 
@@ -91,8 +91,8 @@ class Profile:
         """
         self._profilings = languages
         self.rate = rate
-        self.stacks: Counter[Stack] = Counter()
-        self.labelled: dict[str, Counter[Stack]] = defaultdict(Counter)
+        self.stacks: Counter[ProfileStack] = Counter()
+        self.labelled: dict[str, Counter[ProfileStack]] = defaultdict(Counter)
         self._by_label = by_label
         self.count = sum(samples.values())
         self.cut = sum(count for sample, count in samples.items() if sample.is_cut)
@@ -104,17 +104,17 @@ class Profile:
         self.knows_collector = not images or any(
             each.knows_collector(image) for image in images for each in languages.values()
         )
-        self._calls: dict[tuple[Program, Site], list[Call]] = {}
+        self._calls: dict[tuple[Program, Site], list[ProfileFrame]] = {}
         for number, (sample, count) in enumerate(samples.items()):
             progress(number / len(samples))
             stack = self._stack(sample)
             self.stacks[stack] += count
             self.labelled[sample.label][stack] += count
 
-    def drawn_stacks(self) -> Iterator[tuple[list[Call], int]]:
+    def drawn_stacks(self) -> Iterator[tuple[list[ProfileFrame], int]]:
         """Yield the functions of each stack, and its count. They may start with a label."""
         for label, stacks in self.labelled.items() if self._by_label else [("", self.stacks)]:
-            root = [Call(f"<{label_text(label)}>", None, Activity.RUNTIME)] * self._by_label
+            root = [ProfileFrame(f"<{label_text(label)}>", None, Activity.RUNTIME)] * self._by_label
             yield from ((root + stack.functions(), count) for stack, count in stacks.items())
 
     def by_activity(self) -> Counter[Activity]:
@@ -123,7 +123,7 @@ class Profile:
             counts[stack.activity] += count
         return counts
 
-    def by_function(self, label: str | None = None) -> dict[Call, Tally]:
+    def by_function(self, label: str | None = None) -> dict[ProfileFrame, Tally]:
         """Return the tally of each function. The runtime and the collector count as one each."""
         return self._tally(lambda calls: [call._replace(location=None) for call in calls], label)
 
@@ -132,7 +132,7 @@ class Profile:
         return self._tally(lambda calls: [(str(c.location), c.name) for c in calls if c.location])
 
     def _tally(
-        self, keys_of: Callable[[Iterable[Call]], list[Key]], label: str | None = None
+        self, keys_of: Callable[[Iterable[ProfileFrame]], list[Key]], label: str | None = None
     ) -> dict[Key, Tally]:
         own: Counter[Key] = Counter()
         total: Counter[Key] = Counter()
@@ -143,12 +143,12 @@ class Profile:
                 total.update(dict.fromkeys(keys, count))
         return {key: Tally(own[key], count) for key, count in total.items()}
 
-    def _stack(self, sample: RawSample) -> Stack:
+    def _stack(self, sample: RawSample) -> ProfileStack:
         calls = [call for site in sample.sites for call in self._calls_at(sample.program, site)]
         if sample.waits_for:
-            cut = [Call(TOO_DEEP, None, Activity.LANGUAGE)] * sample.is_cut
-            leaf = Call(f"<waiting: {sample.waits_for}>", None, Activity.WAITING)
-            return Stack((*cut, *reversed(calls), leaf), Activity.WAITING)
+            cut = [ProfileFrame(TOO_DEEP, None, Activity.LANGUAGE)] * sample.is_cut
+            leaf = ProfileFrame(f"<waiting: {sample.waits_for}>", None, Activity.WAITING)
+            return ProfileStack((*cut, *reversed(calls), leaf), Activity.WAITING)
         if not calls:
             return _apart([], Activity.KERNEL)
         in_language = [n for n, call in enumerate(calls) if call.activity is Activity.LANGUAGE]
@@ -172,10 +172,10 @@ class Profile:
         else:
             activity = Activity.FOREIGN
         if sample.is_cut:
-            calls.append(Call(TOO_DEEP, None, calls[-1].activity))
-        return Stack(tuple(reversed(calls)), activity)
+            calls.append(ProfileFrame(TOO_DEEP, None, calls[-1].activity))
+        return ProfileStack(tuple(reversed(calls)), activity)
 
-    def _is_runtime_call(self, sample: RawSample, native: list[Call]) -> bool:
+    def _is_runtime_call(self, sample: RawSample, native: list[ProfileFrame]) -> bool:
         """Return whether the language called the runtime, directly or through a primitive."""
         caller = next(filter(None, (sample.program.place(s.address) for s in sample.sites)), None)
         # A stand-in for C frames that cannot be unwound is one byte long, and calls nothing.
@@ -184,15 +184,17 @@ class Profile:
         )
         return is_primitive or any(call.activity is Activity.RUNTIME for call in native)
 
-    def _calls_at(self, program: Program, site: Site) -> list[Call]:
+    def _calls_at(self, program: Program, site: Site) -> list[ProfileFrame]:
         key = program, site
         if key not in self._calls:
             if place := program.place(site.address):
                 is_own = place.origin >= Origin.PROGRAM
-                calls = [Call(place.name, place.location, Activity.LANGUAGE, is_own)]
+                calls = [ProfileFrame(place.name, place.location, Activity.LANGUAGE, is_own)]
             else:
                 activity = self._c_activity(program, site)
-                calls = [Call(d.name, d.location, activity) for d in describe(program, site)]
+                calls = [
+                    ProfileFrame(d.name, d.location, activity) for d in describe(program, site)
+                ]
             self._calls[key] = calls
         return self._calls[key]
 
@@ -213,7 +215,7 @@ def label_text(label: str) -> str:
     return f'thread "{label}"' if label else "no label"
 
 
-def _apart(calls: list[Call], activity: Activity) -> Stack:
+def _apart(calls: list[ProfileFrame], activity: Activity) -> ProfileStack:
     """Put a stack under its own root, so that no function of the program is charged for it."""
     inner = (call._replace(activity=activity) for call in reversed(calls))
-    return Stack((Call(f"<{activity.value}>", None, activity), *inner), activity)
+    return ProfileStack((ProfileFrame(f"<{activity.value}>", None, activity), *inner), activity)

@@ -43,7 +43,7 @@ class Sandbox(Protocol):
         """Run a C function to its end, or raise StoppedError."""
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     """How a trial ended. Both are empty if it ran out of time, crashed, or wanted other I/O."""
 
     registers: Registers  # At a trap.
@@ -57,7 +57,7 @@ class Trial(Protocol):
 
     def write(self, address: int, *words: int) -> None: ...
 
-    def run(self, registers: Registers) -> Outcome: ...
+    def run(self, registers: Registers) -> TrialOutcome: ...
 
 
 # Given the sorted addresses of traps, returns a trial, and the thread's registers.

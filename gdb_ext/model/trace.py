@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, Frame, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.packed import BLOCK, PackedAddresses, PackedList
@@ -74,7 +74,7 @@ class Trace:
             if batch.problem:
                 self.problems.append(batch.problem)
                 if stand_in:
-                    self.add_site(Site(stand_in, Kind.RETURN))
+                    self.add_site(Site(stand_in, FrameKind.RETURN))
             if self.is_cut:
                 return
 
@@ -145,7 +145,7 @@ class Tracer:
                     return
                 registers = caller
                 continue
-            site = Site(pc, Kind.RUNNING if interrupted else Kind.NATIVE)
+            site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.NATIVE)
             segment = self.segment(registers, interrupted)
             yield Level((segment and segment.registers) or registers, site, segment)
             if segment:
@@ -155,7 +155,7 @@ class Tracer:
                 older = self._c_caller(registers, interrupted)
                 recurs = pc in passed or (is_shared and not interrupted)
                 if older and recurs and (found := c_unwinder.shortcut_at(program, memory, pc)):
-                    recurring[pc] = Site(pc, Kind.NATIVE), found
+                    recurring[pc] = Site(pc, FrameKind.NATIVE), found
                 passed.add(pc)
             if older is None:
                 return

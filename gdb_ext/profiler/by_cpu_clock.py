@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 
 from gdb_ext.errors import InspectError
-from gdb_ext.profiler.sampler import Copy, Sampler
+from gdb_ext.profiler.sampler import Sampler, ThreadCopy
 from gdb_ext.targets import ptrace
 from gdb_ext.targets.cpu_clock import CpuClock
 from gdb_ext.targets.live import ProcessEndedError
@@ -227,7 +227,7 @@ class ByCpuClock:
         if len(self._pauses) >= _SAMPLES_TO_JUDGE:
             self._pace()
 
-    def _copy_and_resume(self, stop: Stop) -> Copy | None:
+    def _copy_and_resume(self, stop: Stop) -> ThreadCopy | None:
         start, thread, clock = time.monotonic(), stop.thread, self._clocks.get(stop.thread)
         if clock is None and thread not in self._process.threads():
             ptrace.detach(stop)  # It was cloned, but is a process of its own.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gdb_ext.model.profile import Activity, Call, Profile
+from gdb_ext.model.profile import Activity, Profile, ProfileFrame
 from gdb_ext.render.flame_graph import Tree, draw
 
 _HUES = {
@@ -27,7 +27,7 @@ def flame_graph(profile: Profile, title: str) -> str:
     return draw(root, title, _HUES, lambda count: f"{count:,} samples")
 
 
-def _kind(call: Call) -> str:
+def _kind(call: ProfileFrame) -> str:
     if call.activity is Activity.LANGUAGE:
         return "own code" if call.is_own else "libraries"
     return str(call.activity.value)

@@ -12,7 +12,7 @@ from gdb_ext.arch.processors import NATIVE
 from gdb_ext.languages import languages_in
 from gdb_ext.model.frames import Batch
 from gdb_ext.model.image import Program
-from gdb_ext.model.memory import Snapshot
+from gdb_ext.model.memory import SampledMemory
 from gdb_ext.model.profile import TOO_DEEP, Profiling, RawSample
 from gdb_ext.model.trace import Level, Shortcuts, Trace, Tracer, Unwinder
 from gdb_ext.targets.live import LiveProcess
@@ -26,7 +26,7 @@ class _CappedTrace(Trace):
             self.limit = 0
 
 
-class Copy(NamedTuple):
+class ThreadCopy(NamedTuple):
     """What was taken from a thread while it stood still."""
 
     tracer: Tracer
@@ -54,18 +54,18 @@ class Sampler:
         if not may_hold:
             self.refresh()
 
-    def copy(self, registers: Registers, weight: int) -> Copy:
+    def copy(self, registers: Registers, weight: int) -> ThreadCopy:
         """Do the part that needs the thread to stand still."""
         self.is_stale |= self.program.mapping_at(registers[NATIVE.pc]) is None
         if self.is_stale and self.may_hold:
             self.refresh()
-        memory = Snapshot(self.process.read_memory, self._is_in_a_file)
+        memory = SampledMemory(self.process.read_memory, self._is_in_a_file)
         tracer = Tracer(self.program, self._unwinders, memory, shortcuts=self._shortcuts)
         levels = list(islice(tracer.levels(registers, True), self.depth + 1))
         memory.is_paused = False
-        return Copy(tracer, levels, weight)
+        return ThreadCopy(tracer, levels, weight)
 
-    def decode(self, copy: Copy) -> str:
+    def decode(self, copy: ThreadCopy) -> str:
         """Count a sample, and return the label of its thread."""
         trace = _CappedTrace(self.depth)
         copy.tracer.add_levels(trace, copy.levels)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdb_ext import __version__
-from gdb_ext.model.profile import Activity, Call, Profile, Tally, label_text
+from gdb_ext.model.profile import Activity, Profile, ProfileFrame, Tally, label_text
 from gdb_ext.text import printable
 
 _FEW_SAMPLES = 100
@@ -51,7 +51,7 @@ def _label(profile: Profile, activity: Activity) -> str:
     return name if profile.knows_collector else _WITHOUT_SYMBOLS.get(activity, name)
 
 
-def _function_text(call: Call) -> str:
+def _function_text(call: ProfileFrame) -> str:
     is_marked = call.activity is not Activity.LANGUAGE and not call.name.startswith("<")
     mark = "foreign" if call.activity is Activity.FOREIGN else "runtime"
     return printable(call.name) + (f" [{mark}]" if is_marked else "")
@@ -121,7 +121,7 @@ def speedscope(profile: Profile, title: str) -> str:
     frames: list[dict[str, object]] = []
     counts: Counter[tuple[int, ...]] = Counter()
 
-    def number(call: Call) -> int:
+    def number(call: ProfileFrame) -> int:
         key = call.name, call.activity
         if key not in numbers:
             numbers[key] = len(frames)

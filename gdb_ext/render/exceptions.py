@@ -8,7 +8,7 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.exceptions import Raise, Raised
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.backtrace import frame_text
@@ -34,7 +34,7 @@ def raise_lines(
         yield f"  {sender}"
     for call in exception.calls:
         yield f"  from its CallStack: {call}"
-    if maker := describe_site(program, Site(exception.made_by, Kind.RUNNING)):
+    if maker := describe_site(program, Site(exception.made_by, FrameKind.RUNNING)):
         yield f"  part of it was made in {frame_text(maker, style)}"
     if "HeapOverflow" in exception.constructors:
         yield "  this thread only happened to be told; `hs heap` says what fills the heap"
@@ -76,7 +76,7 @@ def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:
         return (
             "  the thunks' names are erased by now; a catchpoint that names this type may see them"
         )
-    thunks = (describe_site(program, Site(code, Kind.RUNNING)) for code in cycle)
+    thunks = (describe_site(program, Site(code, FrameKind.RUNNING)) for code in cycle)
     named = {each.name: frame_text(each, style) for each in thunks if each and each.location}
     return f"  these thunks need each other: {', '.join(named.values()) or 'none has debug data'}"
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gdb_ext.model.language import Finding
-from gdb_ext.sml.index_schema import Facts
+from gdb_ext.sml.index_schema import MltonFacts
 from gdb_ext.sml.rts import layout
 
 BEST_FLAGS = "`-profile time -profile-branch true`"
 
 
-def findings(facts: Facts) -> Iterator[Finding]:
+def findings(facts: MltonFacts) -> Iterator[Finding]:
     if not facts["has_symbols"]:
         yield Finding("compiler", "MLton")
         text = "stripped, so SML frames cannot be found"
@@ -26,7 +26,7 @@ def findings(facts: Facts) -> Iterator[Finding]:
         yield from _names(facts) if facts["profile"] != "no" else _no_names(facts)
 
 
-def _no_names(facts: Facts) -> Iterator[Finding]:
+def _no_names(facts: MltonFacts) -> Iterator[Finding]:
     if facts["is_native"]:
         text = "no source names, so SML frames go by their symbols, without lines or inlined calls"
     else:
@@ -34,7 +34,7 @@ def _no_names(facts: Facts) -> Iterator[Finding]:
     yield Finding("debug data", text, f"build with {BEST_FLAGS}", True)
 
 
-def _names(facts: Facts) -> Iterator[Finding]:
+def _names(facts: MltonFacts) -> Iterator[Finding]:
     profile, count = facts["profile"], facts["file_count"]
     flag = "`-profile call` or exception history" if profile == "call" else f"`-profile {profile}`"
     yield Finding(

@@ -12,7 +12,7 @@ LANGUAGE_NAME = "Standard ML"
 RAISE_TARGET = "sml_exception"
 
 
-class Facts(TypedDict):
+class MltonFacts(TypedDict):
     has_symbols: bool
     layout_mismatch: str  # How the runtime differs from rts/layout.py, if it does.
     # The rest, and all the columns, are filled in only if gcState was found.
@@ -30,8 +30,8 @@ class Facts(TypedDict):
     without_source: list[str]
 
 
-def no_facts() -> Facts:
-    return Facts(
+def no_facts() -> MltonFacts:
+    return MltonFacts(
         has_symbols=False,
         layout_mismatch="",
         state=0,
@@ -97,7 +97,7 @@ class Types(NamedTuple):
     type_fields: Column
 
 
-class Calls(NamedTuple):
+class CallsToC(NamedTuple):
     """Three separate lists about calls to C."""
 
     call_end: Column  # The return address of each, sorted.
@@ -109,6 +109,6 @@ class Raises(NamedTuple):
     raise_site: Column  # Sorted: where each raise that leaves its function starts.
 
 
-def facts_of(index: Index) -> Facts:
-    facts: Facts = index.facts["language"]
+def facts_of(index: Index) -> MltonFacts:
+    facts: MltonFacts = index.facts["language"]
     return facts

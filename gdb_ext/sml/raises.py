@@ -21,12 +21,12 @@ from gdb_ext.model.exceptions import Raise, Raised, RaiseWatcher, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace, Tracer
-from gdb_ext.sml.index_schema import Facts, Raises
+from gdb_ext.sml.index_schema import MltonFacts, Raises
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
-from gdb_ext.sml.rts.layout import WORD, FrameKind
+from gdb_ext.sml.rts.layout import WORD, MltonFrameKind
 from gdb_ext.sml.unwinder import SmlUnwinder
 from gdb_ext.sml.x86_64.raise_sites import STACK_TOP, Jump, jump_of, takes_value
 from gdb_ext.text import decode, printable
@@ -82,7 +82,7 @@ class _Filter:
         return found.is_uncaught if self._only_uncaught else not found.is_rethrow
 
 
-def _warning(facts: Facts, only_uncaught: bool) -> str:
+def _warning(facts: MltonFacts, only_uncaught: bool) -> str:
     """Say which raises will not stop. A flag is advised only if the build is known to lack it."""
     if facts["has_raise_marks"] or (facts["is_native"] and only_uncaught):
         return ""
@@ -94,7 +94,7 @@ def _warning(facts: Facts, only_uncaught: bool) -> str:
     return f"{missed}; build with `-profile time -profile-raise true`"
 
 
-def _way_to_frames(facts: Facts) -> str:
+def _way_to_frames(facts: MltonFacts) -> str:
     """Say how to learn where an exception came from, if its raise did not stop."""
     if facts["has_history"]:
         return "`continue` prints its history"
@@ -276,7 +276,7 @@ class _Watcher:
             for word, size, kind in zip(
                 returns.return_word, returns.return_size, returns.return_kind, strict=True
             )
-            if kind == FrameKind.HANDLER and place.entry <= word + instance.bias < place.end
+            if kind == MltonFrameKind.HANDLER and place.entry <= word + instance.bias < place.end
         )
         found = [
             (at, outermost.slot + size)

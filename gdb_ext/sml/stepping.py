@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.index.source_files import read_lines
-from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
 from gdb_ext.sml.doctor import BEST_FLAGS
@@ -22,7 +22,7 @@ from gdb_ext.sml.index_schema import Marks
 from gdb_ext.sml.readers.source_handlers import is_handler
 from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest
 from gdb_ext.sml.rts.instance import Instance
-from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, FrameKind, State
+from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, MltonFrameKind, State
 from gdb_ext.sml.unwinder import SmlUnwinder
 
 _RAISED = "An exception left the frame."
@@ -128,7 +128,7 @@ class _Outline:
         return frozenset(
             address + bias
             for _, _, kind, site, address in zip(*self._instance.returns, strict=True)
-            if kind == FrameKind.HANDLER
+            if kind == MltonFrameKind.HANDLER
             and address
             and self.outermost(self._instance.nest_at(site + bias - 1)) in {NOWHERE, *roots}
         )
@@ -291,7 +291,7 @@ class _StepOver:
 
         It has no instruction of its own.
         """
-        for site in self._instance.sites(Site(pc, Kind.RUNNING))[1:]:
+        for site in self._instance.sites(Site(pc, FrameKind.RUNNING))[1:]:
             place = self._unwinder.program.place(site.address)
             if (
                 place

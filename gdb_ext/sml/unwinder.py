@@ -8,14 +8,14 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Batch, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml.index_schema import LANGUAGE_NAME, facts_of
 from gdb_ext.sml.rts import stack
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, State
-from gdb_ext.sml.rts.stack import SWITCHING, Stack
+from gdb_ext.sml.rts.stack import SWITCHING, MltonStack
 from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64 import stubs
 
@@ -50,7 +50,7 @@ class SmlUnwinder:
             return None
         if place.origin == Origin.RUNTIME:
             return stubs.stub_segment(instance, memory, registers, place)
-        site = Site(pc, Kind.RUNNING if interrupted else Kind.RETURN)
+        site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         if instance.is_native:
             base = stubs.c_stack_base(instance, memory, 0 if interrupted else c_stack)
             caller = stubs.caller_of_sml(memory, registers, base)
@@ -75,7 +75,7 @@ class SmlUnwinder:
 
     def callers(
         self, instance: Instance, memory: Memory, registers: Registers, site: Site, base: int
-    ) -> Stack:
+    ) -> MltonStack:
         """Return the stack up to the start of the frame whose code has these registers."""
         instance.check_layout(memory)
         row, found = instance.row_at(site.address), stack.saved_stack(instance, memory)
@@ -83,7 +83,7 @@ class SmlUnwinder:
             name = self.program.arch.dwarf_registers[row.register]
             if name not in registers:
                 raise BadDataError(f"the stack top is in {name}, which has not been saved")
-            found = Stack(found.bottom, registers[name] + row.offset)
+            found = MltonStack(found.bottom, registers[name] + row.offset)
         elif row.top == Top.SAVED_CALL:
             found = _calling_stack(instance, memory, found, row.word, base)
         elif row.top != Top.SAVED:
@@ -91,7 +91,7 @@ class SmlUnwinder:
         if row.top in (Top.SAVED_CALL, Top.UNSAVED_CALL):
             if not found.ends_with(memory, row.word):
                 raise BadDataError(SWITCHING)
-            found = Stack(found.bottom, found.top - instance.shape(row.word).size)
+            found = MltonStack(found.bottom, found.top - instance.shape(row.word).size)
         stack.check_bounds(instance, memory, found)
         return found
 
@@ -104,7 +104,9 @@ def _why_unknown(instance: Instance, top: int) -> str:
     return "the C generator does not save the stack top here; build with `-profile time`"
 
 
-def _calling_stack(instance: Instance, memory: Memory, saved: Stack, word: int, base: int) -> Stack:
+def _calling_stack(
+    instance: Instance, memory: Memory, saved: MltonStack, word: int, base: int
+) -> MltonStack:
     """Return the stack of a call to C.
 
     If C has called back, the current stack is another thread's.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.model.values import Application, Atom, Items, Known, Limits, Node, Opaque, Value
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.heap import Heap, is_pointer
+from gdb_ext.sml.rts.heap import MltonHeap, is_pointer
 from gdb_ext.sml.rts.layout import WORD, ObjectType, Tag
 
 NIL = 1
@@ -61,7 +61,7 @@ def _unpack(form: str, data: bytes, offset: int = 0) -> Value:
 class Objects:
     """Decodes heap objects. `check` raises BadDataError if the heap cannot be read just now."""
 
-    def __init__(self, heap: Heap, check: Callable[[], None]) -> None:
+    def __init__(self, heap: MltonHeap, check: Callable[[], None]) -> None:
         self._heap = heap
         self._memory = heap.memory
         self._check = check

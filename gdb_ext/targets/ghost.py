@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.sandbox import Allowance, Outcome, StoppedError
+from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.x86_64 import puppet
 from gdb_ext.targets.x86_64.puppet import Puppet
@@ -162,7 +162,7 @@ class Ghost:
                 seconds, self._seconds = self._seconds, max(self._seconds / 2, _TICK)
                 raise StoppedError(f"runs for more than {seconds:.2g} s")
 
-    def run(self, registers: Registers) -> Outcome:
+    def run(self, registers: Registers) -> TrialOutcome:
         """Go on from some registers, until a trap or the first system call."""
         self._puppet.go_to(registers)
         with contextlib.suppress(StoppedError):
@@ -176,12 +176,12 @@ class Ghost:
                 if self.is_out_of_time:
                     break
             if stop == signal.SIGTRAP:
-                return Outcome(self._puppet.registers_at_trap(), b"")
+                return TrialOutcome(self._puppet.registers_at_trap(), b"")
             if stop == puppet.SYSTEM_CALL:
                 number, (descriptor, text, size, *_) = self._puppet.system_call()
                 if (number, descriptor) == (puppet.WRITE, _STANDARD_ERROR):
-                    return Outcome({}, self.read(text, min(size, _PAGE)))
-        return Outcome({}, b"")
+                    return TrialOutcome({}, self.read(text, min(size, _PAGE)))
+        return TrialOutcome({}, b"")
 
     def _emulate(self, number: int, arguments: Sequence[int]) -> int:
         """Return the result of a call for more memory. Output of `trace` is dropped."""

@@ -16,7 +16,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import HeapAccess, Trust
 from gdb_ext.heap.engines import Array, Engine
-from gdb_ext.heap.snapshot import Snapshot, filler_from
+from gdb_ext.heap.snapshot import HeapSnapshot, filler_from
 from gdb_ext.model.heap_report import Footprint, amount
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
@@ -38,7 +38,7 @@ _read_vector.restype = ctypes.c_ssize_t
 
 
 class Taken(NamedTuple):
-    snapshot: Snapshot
+    snapshot: HeapSnapshot
     os_threads: Mapping[int, Registers]
     trust: Trust
     footprint: Footprint
@@ -66,7 +66,7 @@ def from_memory(
     heap = access.extent(memory, regions)
     used = access.used(memory, heap, os_threads, is_thorough)
     _require_room(used)
-    snapshot = Snapshot(engine, program, heap, memory)
+    snapshot = HeapSnapshot(engine, program, heap, memory)
     snapshot.fill(used, filler_from(memory))
     return Taken(
         snapshot, os_threads, access.trust(memory, os_threads), Footprint(sum(map(len, used)))
@@ -91,7 +91,7 @@ def _from_process(
         if snapshot is None or heap.start != snapshot.heap.start or heap.stop > snapshot.heap.stop:
             expected = access.used(process.memory(), heap, {}, is_thorough)
             _require_room(expected)
-            snapshot = Snapshot(
+            snapshot = HeapSnapshot(
                 engine, program, range(heap.start, heap.stop + _SPARE), process.memory()
             )
             snapshot.touch(expected)
@@ -120,7 +120,7 @@ def _from_process(
 def _copy(
     process: LiveProcess,
     access: HeapAccess,
-    snapshot: Snapshot,
+    snapshot: HeapSnapshot,
     os_threads: Mapping[int, Registers],
     is_thorough: bool,
     is_late: bool,

@@ -15,7 +15,7 @@ from gdb_ext.render.progress import announced
 from gdb_ext.targets.heap_copy import Taken
 
 
-class Survey(NamedTuple):
+class HeapSurvey(NamedTuple):
     analysis: Analysis
     access: HeapAccess
     footprint: Footprint
@@ -32,7 +32,7 @@ def survey(
     take: Callable[[bool], Taken],
     say: Callable[[str], object],
     wanted: Value | None = None,
-) -> Survey:
+) -> HeapSurvey:
     """`take` is told whether to be thorough."""
     for is_thorough in (False, True):
         snapshot, os_threads, trust, footprint = take(is_thorough)
@@ -42,4 +42,4 @@ def survey(
             break
         engine.release(snapshot.space.words, *heap.nodes)
     doubts = [trust.doubt] if trust.is_broken or (trust.doubt and heap.damaged) else []
-    return Survey(Analysis(engine, snapshot, heap), access, footprint, doubts)
+    return HeapSurvey(Analysis(engine, snapshot, heap), access, footprint, doubts)

@@ -76,9 +76,9 @@ def test_cmm():
     procedure = cmm.parse(name, text)
     assert (name, entry, procedure.tag, procedure.argument_bytes) == ("f", "c1", 1, 8)
     assert procedure.blocks["c1"].assignments == [
-        cmm.Assignment("s1", cmm.Source.REGISTER, "R2"),
-        cmm.Assignment("s2", cmm.Source.LOAD, "s1", 7),
-        cmm.Assignment("s3", cmm.Source.OPERATION, "+", operands=("s2", "#1")),
+        cmm.Assignment("s1", cmm.CmmOperand.REGISTER, "R2"),
+        cmm.Assignment("s2", cmm.CmmOperand.LOAD, "s1", 7),
+        cmm.Assignment("s3", cmm.CmmOperand.OPERATION, "+", operands=("s2", "#1")),
     ]
     assert (procedure.blocks["c1"].successors, procedure.blocks["c2"].stores) == (["c2"], {0: "s3"})
 

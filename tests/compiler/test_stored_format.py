@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.indexing.records import Record
+from gdb_ext.haskell.indexing.records import ModuleRecord
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.indexing import load_index, symbol_file
 from gdb_ext.languages import language_of
@@ -58,7 +58,7 @@ def test_the_sample_of_each_version_opens_whole(version):
     assert labels == ["customer", "quantity", "unitPrice"]
     held = {places.variables[held.variable][:2] for row in places.rows for held in row.holdings}
     assert held >= {("order", ("Main.Order",)), ("gross", ("Double",))}
-    record = Record(at, size, summary)
+    record = ModuleRecord(at, size, summary)
     gross = next(variable for variable in places.variables if variable.name == "gross")
     binding = (record.outline or record.bindings).binding_at(gross.binding[:2])
     assert (binding.path, binding.outer.path) == ("invoice.gross", "invoice")

@@ -68,10 +68,10 @@ def test_the_layout_is_that_of_the_compilers_headers(tmp_path):
         "WORD16_VECTOR_TYPE_INDEX": layout.WORD16_VECTOR,
         "WORD32_VECTOR_TYPE_INDEX": layout.WORD32_VECTOR,
         "WORD64_VECTOR_TYPE_INDEX": layout.WORD64_VECTOR,
-        "CONT_FRAME": layout.FrameKind.CONTINUATION,
-        "CRETURN_FRAME": layout.FrameKind.C_RETURN,
-        "FUNC_FRAME": layout.FrameKind.FUNCTION,
-        "HANDLER_FRAME": layout.FrameKind.HANDLER,
+        "CONT_FRAME": layout.MltonFrameKind.CONTINUATION,
+        "CRETURN_FRAME": layout.MltonFrameKind.C_RETURN,
+        "FUNC_FRAME": layout.MltonFrameKind.FUNCTION,
+        "HANDLER_FRAME": layout.MltonFrameKind.HANDLER,
     }
     checks = (f'_Static_assert(({text}) == {value:d}, "{text}");' for text, value in facts.items())
     head = ["#define MLTON_GC_INTERNAL_TYPES", '#include "platform.h"']
@@ -93,7 +93,7 @@ def test_instruction_lengths_agree_with_objdump():
     listing = run(["objdump", "-d", "-j", ".text", "--insn-width=15", binary])
     rows = re.findall(r"^ +([0-9a-f]+):\t([0-9a-f ]+)\t(.*)", listing, re.MULTILINE)
     assert len(rows) > 10_000
-    decoder = x86.Decoder()
+    decoder = x86.InstructionDecoder()
     wrong = [
         text
         for address, raw, text in rows

@@ -17,7 +17,7 @@ from gdb_ext.haskell.rts.layout import CONSTRUCTORS
 from gdb_ext.index.symbol_file import write_symbol_file
 from gdb_ext.indexing import load_index
 from gdb_ext.model.describe import describe
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.threads import Surroundings
 from gdb_ext.model.values import Limits
@@ -59,7 +59,7 @@ def read_everything(path):
     LANGUAGE.findings(image)
     program = Program([Mapping(image, 0)])
     for address in index.stop_addresses[::5]:
-        describe(program, Site(address, Kind.RUNNING))
+        describe(program, Site(address, FrameKind.RUNNING))
         if place := program.place(address):
             LANGUAGE.span(place)
     return len(index.starts)

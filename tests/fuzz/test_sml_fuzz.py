@@ -10,13 +10,13 @@ from typing import NamedTuple
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.cli.addr2line_answers import Answers, Shape
+from gdb_ext.cli.addr2line_answers import AnswerOptions, Answers
 from gdb_ext.errors import InspectError
 from gdb_ext.index.symbol_file import write_symbol_file
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.sml.language import LANGUAGE
-from gdb_ext.sml.readers.runtime_tables import Tables
+from gdb_ext.sml.readers.runtime_tables import RuntimeTables
 from gdb_ext.sml.rts import layout, stack
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.images import open_image
@@ -66,7 +66,7 @@ def waiting(request, tmp_path_factory):
 def area_of(binary, name):
     """The offset in the file and the size of a table, of what its entries point to, or of code."""
     elf = Elf(str(binary))
-    tables = Tables(elf, elf)
+    tables = RuntimeTables(elf, elf)
     if name == "section table":
         offset = int.from_bytes(elf.read_file(0x28, 8), "little")
         return offset, elf.stat.st_size - offset
@@ -102,7 +102,7 @@ def read_everything(path, core_path):
         return "refused"
     if image.index.starts:
         write_symbol_file(image.elf, image.index, LANGUAGE.dwarf_language, layout.VALUE_TYPE)
-    Answers(image, Shape(*[True] * 2, *[False] * 4)).of(image.index.spot_addresses[::97])
+    Answers(image, AnswerOptions(*[True] * 2, *[False] * 4)).of(image.index.spot_addresses[::97])
     assert LANGUAGE.findings(image)[0].topic == "compiler"
     core = Core(str(path), str(core_path), quiet)
     return stacks_of(core, core.memory())

@@ -44,7 +44,7 @@ def test_any_bytes_decode_or_are_refused():
     chance = random.Random(3)
     for _ in range(3000):
         try:
-            assert 1 <= x86.Decoder().decode(chance.randbytes(15), 0).size < 30
+            assert 1 <= x86.InstructionDecoder().decode(chance.randbytes(15), 0).size < 30
         except BadDataError as error:
             assert "cannot be decoded" in str(error)
 

@@ -8,7 +8,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.heap import Heap
+from gdb_ext.sml.rts.heap import MltonHeap
 from gdb_ext.sml.rts.layout import ObjectType, State, Tag
 from gdb_ext.sml.values import Objects, number_literal, string_literal
 
@@ -64,7 +64,7 @@ class MadeUpHeap:
 
     def show(self, word, **limits):
         types = [ObjectType(*TYPES.get(number, TYPES[NODE])) for number in range(max(TYPES) + 1)]
-        objects = Objects(Heap(Memory(self.read), self.STATE, types), lambda: None)
+        objects = Objects(MltonHeap(Memory(self.read), self.STATE, types), lambda: None)
         return show(objects.value(word), Limits(**limits))
 
 

@@ -8,7 +8,7 @@ import pytest
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.zencoding import z_decode, z_encode
 from gdb_ext.haskell.profiling.specialisation_advice import top_level
-from gdb_ext.sml.readers.source_nests import Nests, Source, name_in_symbol, parse_source
+from gdb_ext.sml.readers.source_nests import Nests, SourceFunction, name_in_symbol, parse_source
 
 ENCODINGS = {
     "foo": "foo",
@@ -133,15 +133,15 @@ def test_symbols(symbol, name):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Board.place.try\tboard.sml: 20", Source("Board.place.try", "board.sml", 20)),
-        ("A.f my dir/a.sml 8.5", Source("A.f", "my dir/a.sml", 8, 5)),
-        ("f.<case f (d  ...> a.sml 9.31", Source("f", "a.sml", 9, 31, "case")),
-        ('f.<case ["a.b", n]>\ta.sml: 3', Source("f", "a.sml", 3, 0, "case")),
-        ("f.<raise> a.sml 2.7", Source("f", "a.sml", 2, 7, "raise")),
-        ("<case true>\ta.sml: 3", Source("<main>", "a.sml", 3, 0, "case")),
-        ("Pretty.<+>\tp.sml: 4", Source("Pretty.<+>", "p.sml", 4)),
-        ("_res_Integer.scan\tint.sml: 1", Source("Integer.scan", "int.sml", 1)),
-        ("<main>", Source("<main>")),
+        ("Board.place.try\tboard.sml: 20", SourceFunction("Board.place.try", "board.sml", 20)),
+        ("A.f my dir/a.sml 8.5", SourceFunction("A.f", "my dir/a.sml", 8, 5)),
+        ("f.<case f (d  ...> a.sml 9.31", SourceFunction("f", "a.sml", 9, 31, "case")),
+        ('f.<case ["a.b", n]>\ta.sml: 3', SourceFunction("f", "a.sml", 3, 0, "case")),
+        ("f.<raise> a.sml 2.7", SourceFunction("f", "a.sml", 2, 7, "raise")),
+        ("<case true>\ta.sml: 3", SourceFunction("<main>", "a.sml", 3, 0, "case")),
+        ("Pretty.<+>\tp.sml: 4", SourceFunction("Pretty.<+>", "p.sml", 4)),
+        ("_res_Integer.scan\tint.sml: 1", SourceFunction("Integer.scan", "int.sml", 1)),
+        ("<main>", SourceFunction("<main>")),
         ("<gc>", None),
         ("<report>", None),
     ],
@@ -156,7 +156,14 @@ def test_only_the_programmers_names_lose_their_number():
 
 
 def test_nests_tell_branches_from_inlined_calls():
-    nests = Nests([Source("f", "a", 1), Source("f", "a", 2, 0, "case"), Source("g", "a", 9), None])
+    nests = Nests(
+        [
+            SourceFunction("f", "a", 1),
+            SourceFunction("f", "a", 2, 0, "case"),
+            SourceFunction("g", "a", 9),
+            None,
+        ]
+    )
     branch, inlined = nests.add([0, 1]), nests.add([0, 1, 2, 3])
     assert nests.caller(inlined) == branch and nests.caller(branch) == 0
     assert nests.entered(nests.add([0]), inlined) == [branch, inlined]

@@ -5,7 +5,7 @@ import random
 
 from gdb_ext.index import cache
 from gdb_ext.index.c_code import RangeMap
-from gdb_ext.index.columns import Tables, TablesBuilder
+from gdb_ext.index.columns import ColumnReader, TablesBuilder
 
 
 def test_tables_come_back_as_they_were_stored():
@@ -15,7 +15,7 @@ def test_tables_come_back_as_they_were_stored():
     builder.add_numbers("empty", [])
     builder.add_numbers("numbers", numbers)
     builder.add_numbers("strings", builder.intern(strings))
-    tables = Tables(builder.to_bytes({"path": "\udcff"}))
+    tables = ColumnReader(builder.to_bytes({"path": "\udcff"}))
     assert tables.facts == {"path": "\udcff"}
     assert (list(tables.column("empty")), list(tables.column("numbers"))) == ([], numbers)
     assert [tables.string(number) for number in tables.column("strings")] == strings

@@ -5,7 +5,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from gdb_ext.haskell.values import literals
-from gdb_ext.model.profile import Activity, Call, Profile, Stack
+from gdb_ext.model.profile import Activity, Profile, ProfileFrame, ProfileStack
 from gdb_ext.profiler.flame_graph import flame_graph
 from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
 
@@ -25,7 +25,9 @@ def test_integers_beyond_what_python_converts():
 def test_names_stay_text_in_every_format():
     name = '</text><script>"&;\x1b[2J\udcff]]>'
     profile = Profile(Counter(), 100, {}, print)
-    profile.stacks[Stack((Call(name, None, Activity.LANGUAGE),), Activity.LANGUAGE)] = 1
+    profile.stacks[
+        ProfileStack((ProfileFrame(name, None, Activity.LANGUAGE),), Activity.LANGUAGE)
+    ] = 1
     profile.count = 1
     shown = '</text><script>"&;\\x1b[2J\\xff]]>'
     picture = ElementTree.fromstring(flame_graph(profile, name).encode())

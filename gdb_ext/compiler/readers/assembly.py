@@ -22,15 +22,15 @@ _EXPORTED = re.compile(r"(?m)^\.globl (\w+)$")
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
-class Instruction(NamedTuple):
+class AssemblyInstruction(NamedTuple):
     line: int  # Its number within its section.
     operation: str
     operands: list[str]  # The source comes first.
 
 
-class Block:
+class AssemblyBlock:
     def __init__(self, is_entered: bool = False) -> None:
-        self.instructions: list[Instruction] = []
+        self.instructions: list[AssemblyInstruction] = []
         self.falls_into = ""
         self.is_entered = is_entered  # By a call or a return, and so it follows an info table.
         self.frame: Bitmap | None = None  # If it is a return point with a small frame.
@@ -80,10 +80,10 @@ def jump_tables(assembly: str) -> dict[str, list[str]]:
     }
 
 
-def parse(lines: list[str]) -> dict[str, Block]:
+def parse(lines: list[str]) -> dict[str, AssemblyBlock]:
     """Return the blocks of one procedure, by label. The entry comes first."""
-    blocks: dict[str, Block] = {}
-    current: Block | None = None
+    blocks: dict[str, AssemblyBlock] = {}
+    current: AssemblyBlock | None = None
     last, numbers = current, list[str]()
     for number, line in enumerate(lines):
         if line.startswith("\t."):
@@ -93,11 +93,13 @@ def parse(lines: list[str]) -> dict[str, Block]:
             if current is None:
                 raise BadDataError(f"its assembly has `{line.strip()}` outside any block")
             operation, _, operands = line[1:].partition(" ")
-            current.instructions.append(Instruction(number, operation, _OPERANDS.findall(operands)))
+            current.instructions.append(
+                AssemblyInstruction(number, operation, _OPERANDS.findall(operands))
+            )
         elif label := _LABEL.match(line):
             # Within a block, a label that starts with n marks a place for the debug data.
             if current is None or label[1][0] != "n":
-                current = blocks[label[1]] = Block(is_entered=bool(numbers))
+                current = blocks[label[1]] = AssemblyBlock(is_entered=bool(numbers))
                 if numbers[-2:-1] == [f"{ClosureType.RET_SMALL:d}"] and numbers[-3].isdigit():
                     current.frame = small_bitmap(int(numbers[-3]))
                 if last is not None and not numbers:

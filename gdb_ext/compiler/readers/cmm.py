@@ -34,7 +34,7 @@ _REAL_OPERATORS = {"Add": "+", "Sub": "-", "Mul": "*", "Quot": "/"}
 REAL_LITERAL = "#real"
 
 
-class Source(Enum):
+class CmmOperand(Enum):
     """Where an assignment takes its value from. Each comment says what its operands are."""
 
     COPY = auto()  # A local.
@@ -48,13 +48,13 @@ class Source(Enum):
 
 class Assignment(NamedTuple):
     local: str
-    source: Source
+    source: CmmOperand
     name: str = ""
     number: int = 0
     operands: tuple[str, ...] = ()
 
 
-class Block(NamedTuple):
+class CmmBlock(NamedTuple):
     assignments: list[Assignment]
     stores: dict[int, str]  # What is written to new objects, by offset from Hp: a label or a local.
     successors: list[str]
@@ -62,12 +62,12 @@ class Block(NamedTuple):
     checks_stack: bool
 
 
-class Procedure(NamedTuple):
+class CmmProcedure(NamedTuple):
     name: str
     is_thunk: bool
     tag: int  # Of the pointer to its own closure: a function's arity, if that is small.
     argument_bytes: int  # On the stack, with the return address.
-    blocks: dict[str, Block]  # The entry comes first.
+    blocks: dict[str, CmmBlock]  # The entry comes first.
     representations: dict[str, str]  # By local.
 
 
@@ -95,7 +95,7 @@ def calls_in(text: str) -> Iterator[tuple[str, str, int, int]]:
                 yield found[9] or found[10], note[1], *note_span(note)[:2]
 
 
-def parse(name: str, text: str) -> Procedure:
+def parse(name: str, text: str) -> CmmProcedure:
     head, *parts = _BLOCK.split(text)
     space = re.search(r"arg_space: (\d+)", head)
     if space is None or not parts:
@@ -104,10 +104,10 @@ def parse(name: str, text: str) -> Procedure:
     is_thunk = re.search(r"\{\s*Thunk", head) is not None
     arity = re.search(r"arity: (\d+)", head)
     tag = int(arity[1]) if arity and int(arity[1]) <= TAG_MASK else 0
-    return Procedure(name, is_thunk, tag, int(space[1]), blocks, locals_in(text))
+    return CmmProcedure(name, is_thunk, tag, int(space[1]), blocks, locals_in(text))
 
 
-def _block(text: str) -> Block:
+def _block(text: str) -> CmmBlock:
     assignments, stores = [], {}
     for local, offset, value in _ASSIGNMENT.findall(text):
         if local:
@@ -116,26 +116,28 @@ def _block(text: str) -> Block:
             stored = _LOCAL.fullmatch(value)
             stores[-int(offset or 0)] = stored[1] if stored else value
     is_call = re.search(r"returns\s+to", text) is not None
-    return Block(assignments, stores, _JUMP.findall(text), is_call, "<highSp>" in text)
+    return CmmBlock(assignments, stores, _JUMP.findall(text), is_call, "<highSp>" in text)
 
 
 def _assignment(local: str, value: str) -> Assignment:
     if found := _VALUE.match(value):
         if found["copy"]:
-            return Assignment(local, Source.COPY, found[2])
+            return Assignment(local, CmmOperand.COPY, found[2])
         if found["register"]:
-            return Assignment(local, Source.REGISTER, value)
+            return Assignment(local, CmmOperand.REGISTER, value)
         if found["stack"]:
-            return Assignment(local, Source.STACK, number=int(found[5]))
+            return Assignment(local, CmmOperand.STACK, number=int(found[5]))
         if found["load"]:
-            return Assignment(local, Source.LOAD, found[7], int(found[8] or 0))
+            return Assignment(local, CmmOperand.LOAD, found[7], int(found[8] or 0))
         if found["heap"]:
-            return Assignment(local, Source.HEAP, number=int(f"{found[10] or ''}{found[11] or 0}"))
-        return Assignment(local, Source.COPY, f"#{found['constant']}")
+            return Assignment(
+                local, CmmOperand.HEAP, number=int(f"{found[10] or ''}{found[11] or 0}")
+            )
+        return Assignment(local, CmmOperand.COPY, f"#{found['constant']}")
     if found := _INFIX.match(value):
         operands = found[1] or f"#{found[2]}", found[4] or f"#{found[5]}"
-        return Assignment(local, Source.OPERATION, found[3], operands=operands)
+        return Assignment(local, CmmOperand.OPERATION, found[3], operands=operands)
     if found := _REAL.match(value):
         operands = found[2] or REAL_LITERAL, found[4] or REAL_LITERAL
-        return Assignment(local, Source.OPERATION, _REAL_OPERATORS[found[1]], operands=operands)
-    return Assignment(local, Source.OTHER)
+        return Assignment(local, CmmOperand.OPERATION, _REAL_OPERATORS[found[1]], operands=operands)
+    return Assignment(local, CmmOperand.OTHER)

@@ -26,13 +26,13 @@ _OPENERS, _CLOSERS = ("(", "(#", "{"), (")", "#)", "}")
 UNBOXED_TUPLE = "(#"
 
 
-class Note(NamedTuple):
+class CoreTick(NamedTuple):
     file: str
     span: Span
     body: Expression
 
 
-class Application(NamedTuple):
+class CoreApplication(NamedTuple):
     parts: list[Expression]  # The function comes first. That of a tuple is its opening bracket.
 
 
@@ -59,7 +59,7 @@ class Case(NamedTuple):
     alternatives: list[Alternative]
 
 
-Expression = Union[str, Note, Application, Lambda, Let, Case]  # noqa: UP007
+Expression = Union[str, CoreTick, CoreApplication, Lambda, Let, Case]  # noqa: UP007
 
 
 def note_span(found: re.Match[str]) -> Span:
@@ -84,7 +84,7 @@ def parse(text: str) -> Expression:
 
 
 def children(expression: Expression) -> Iterator[Expression]:
-    if isinstance(expression, Application):
+    if isinstance(expression, CoreApplication):
         yield from expression.parts
     elif isinstance(expression, Case):
         yield expression.scrutinee
@@ -96,7 +96,7 @@ def children(expression: Expression) -> Iterator[Expression]:
 
 
 def without_notes(expression: Expression) -> Expression:
-    while isinstance(expression, Note):
+    while isinstance(expression, CoreTick):
         expression = expression.body
     return expression
 
@@ -132,13 +132,13 @@ class _Parser:
             elif token in _LETS and tokens[-1] == "{":
                 parts.append(self._let(token))
             elif token.startswith("src<") and (note := _NOTE.fullmatch(token)):
-                parts.append(Note(note[1], note_span(note), self.expression()))
+                parts.append(CoreTick(note[1], note_span(note), self.expression()))
             elif token == "TYPE:":
                 self._skip_type()
             elif token != "jump" and not token.startswith(("scc<", "tick<", "scctick<", "hpc<")):
                 parts.append(token)
         tokens.append(token)
-        return parts[0] if len(parts) == 1 else Application(parts or ["()"])
+        return parts[0] if len(parts) == 1 else CoreApplication(parts or ["()"])
 
     def _bracketed(self, opening: str) -> Expression:
         parts = [self.expression()]
@@ -146,7 +146,9 @@ class _Parser:
             parts.append(self.expression())
         if token not in (")", "#)"):
             raise BadDataError(f"its Core has `{token}` where a bracket should close")
-        return parts[0] if len(parts) == 1 and opening == "(" else Application([opening, *parts])
+        return (
+            parts[0] if len(parts) == 1 and opening == "(" else CoreApplication([opening, *parts])
+        )
 
     def _skip_type(self) -> None:
         depth = 0

@@ -35,7 +35,7 @@ class Name(NamedTuple):
     defined_at: Span | None
 
 
-class Binding(NamedTuple):
+class HieBinding(NamedTuple):
     is_pattern: bool
     scopes: tuple[Span, ...]
     whole: Span | None  # All of the definition.
@@ -45,7 +45,7 @@ class Identifier(NamedTuple):
     name: Name
     type: Type
     is_use: bool
-    binding: Binding | None
+    binding: HieBinding | None
 
 
 class Node(NamedTuple):
@@ -254,14 +254,16 @@ class _Reader:
             return None
         return Identifier(name, of, is_use, binding)
 
-    def _binding(self, is_pattern: bool) -> Binding | None:
+    def _binding(self, is_pattern: bool) -> HieBinding | None:
         """Read how a name is bound. Return None if that is in an instance or at the top level."""
         is_method = not is_pattern and self._byte()
         scopes = [self._scope() for _ in range(2 if is_pattern else 1)]
         whole = self._maybe(self._span)
         if is_method or True in scopes:
             return None
-        return Binding(is_pattern, tuple(each for each in scopes if isinstance(each, tuple)), whole)
+        return HieBinding(
+            is_pattern, tuple(each for each in scopes if isinstance(each, tuple)), whole
+        )
 
     def _scope(self) -> Span | bool:
         """Return a span, or whether the scope is the whole module."""

@@ -12,7 +12,7 @@ from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import (
     UNKNOWN_TYPE,
     DataConstructor,
-    Field,
+    RecordedField,
     Type,
     TypeDeclaration,
 )
@@ -114,9 +114,9 @@ def _unbracketed(tokens: list[str]) -> str:
     return "".join(token for token in tokens if token not in "()")
 
 
-def _field(label: str, tokens: list[str]) -> Field:
+def _field(label: str, tokens: list[str]) -> RecordedField:
     marks = list(takewhile(lambda token: token in ("!", _UNPACK), tokens))
-    return Field(label, _type(tokens[len(marks) :]), bool(marks), _UNPACK in marks)
+    return RecordedField(label, _type(tokens[len(marks) :]), bool(marks), _UNPACK in marks)
 
 
 def _type(tokens: list[str]) -> Type:

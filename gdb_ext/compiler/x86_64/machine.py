@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from gdb_ext.arch.x86_64 import ENCODED_REGISTERS
-from gdb_ext.compiler.readers.assembly import Instruction, label_in
+from gdb_ext.compiler.readers.assembly import AssemblyInstruction, label_in
 from gdb_ext.compiler.readers.cmm import REAL_LITERAL
 from gdb_ext.haskell.x86_64.registers import HP, SP
 
@@ -75,12 +75,12 @@ def shifted(state: State, register: str, by: int) -> State:
     }
 
 
-def heap_offset_written(instruction: Instruction) -> int | None:
+def heap_offset_written(instruction: AssemblyInstruction) -> int | None:
     base, offset, _ = _address(instruction.operands[-1]) if instruction.operands else ("", 0, "")
     return offset if base == HP and instruction.operation in _MOVES else None
 
 
-def suspends_thread(instruction: Instruction) -> bool:
+def suspends_thread(instruction: AssemblyInstruction) -> bool:
     """Return whether it starts a safe foreign call, during which everything may move."""
     return instruction.operation == "call" and "suspendThread" in instruction.operands[0]
 
@@ -100,12 +100,12 @@ class Machine:
         self._result_of = result_of
         self._bits_of = bits_of
 
-    def prepare(self, instruction: Instruction) -> None:
+    def prepare(self, instruction: AssemblyInstruction) -> None:
         """Forget what a C function may overwrite. Its caller's frame is looked up at the call."""
         if instruction.operation == "call":
             self._forget(lambda cell: cell[1] is None and cell[0] not in _KEPT_BY_C)
 
-    def run(self, instruction: Instruction) -> None:
+    def run(self, instruction: AssemblyInstruction) -> None:
         _, operation, operands = instruction
         if operation in _MOVES:
             self._write(operands[1], self._narrowed(self._read(operands[0]), _MOVES[operation]))

@@ -7,7 +7,7 @@ import re
 import gdb
 
 from gdb_ext.debugger.extension import Extension
-from gdb_ext.debugger.views.backtrace import Backtrace, Options
+from gdb_ext.debugger.views.backtrace import Backtrace, BacktraceOptions
 from gdb_ext.debugger.views.parked_thread import first_parked_level
 from gdb_ext.errors import InspectError
 from gdb_ext.model.trace import NO_LIMIT, Trace
@@ -27,8 +27,8 @@ def run(extension: Extension, language: str, argument: str) -> None:
     session.console.write([*backtrace.lines(options), *history])
 
 
-def _parse(argument: str) -> Options:
-    options = Options()
+def _parse(argument: str) -> BacktraceOptions:
+    options = BacktraceOptions()
     for word in argument.split():
         if word.lstrip("-") == "full":
             options = options._replace(full=True)

@@ -9,7 +9,7 @@ from functools import partial
 
 import gdb
 
-from gdb_ext.debugger.commands.print_value import Evaluator
+from gdb_ext.debugger.commands.print_value import ExpressionEvaluator
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import read_memory, writable_regions
@@ -21,13 +21,15 @@ from gdb_ext.model.heap_report import Retention
 from gdb_ext.model.values import Value
 from gdb_ext.render import heap as render
 from gdb_ext.targets.heap_copy import from_memory
-from gdb_ext.targets.heap_survey import Survey, survey
+from gdb_ext.targets.heap_survey import HeapSurvey, survey
 
 _ROWS = 10
 
 
 @contextlib.contextmanager
-def _surveyed(extension: Extension, language: str, wanted: Value | None = None) -> Iterator[Survey]:
+def _surveyed(
+    extension: Extension, language: str, wanted: Value | None = None
+) -> Iterator[HeapSurvey]:
     session = extension.session
     access = access_of(session.runtime(language))
     if gdb.selected_thread() is None:
@@ -60,7 +62,7 @@ def run_heap(extension: Extension, language: str, argument: str) -> None:
 def _retention(extension: Extension, language: str, argument: str) -> Retention:
     if not argument:
         raise InspectError("Argument required: an address, a variable or a top-level name.")
-    value = Evaluator(extension.session, language, read_memory()).evaluate(argument)
+    value = ExpressionEvaluator(extension.session, language, read_memory()).evaluate(argument)
     with _surveyed(extension, language, value) as (analysis, _, _, problems):
         found = analysis.retention(analysis.heap.address_of(value))
     for problem in problems:

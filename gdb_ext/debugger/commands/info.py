@@ -12,7 +12,7 @@ from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.describe import describe_site
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.language import Finding
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.findings import report_lines
@@ -46,7 +46,7 @@ def run(extension: Extension, language: str, argument: str) -> None:
 
 def _selected_frame(session: Session) -> list[str]:
     frame, program = gdb.selected_frame(), session.program
-    site = Site(frame.pc(), Kind.RETURN if frame.level() else Kind.RUNNING)
+    site = Site(frame.pc(), FrameKind.RETURN if frame.level() else FrameKind.RUNNING)
     place, description = program.place(site.address), describe_site(program, site)
     if place is None or description is None:
         return []

@@ -27,7 +27,7 @@ _OPTION = re.compile(r"-c(?:aptured)?\s+")
 _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
 
 
-class Evaluator:
+class ExpressionEvaluator:
     def __init__(self, session: Session, language: str, memory: Memory) -> None:
         self.runtime = session.runtime(language)
         self.memory = memory
@@ -103,7 +103,7 @@ def _print(session: Session, language: str, argument: str, memory: Memory) -> No
     expression = argument[option.end() :] if option else argument
     if not expression:
         raise InspectError("Argument required: an address, a variable or a top-level name.")
-    evaluator = Evaluator(session, language, memory)
+    evaluator = ExpressionEvaluator(session, language, memory)
     value, limits = evaluator.evaluate(expression), pretty_printers.limits()
     text = show(value, limits._replace(captured=True) if option else limits)
     if isinstance(value, Stored) and not evaluator.is_forcing:
@@ -133,7 +133,9 @@ def call_value(
 ) -> gdb.Value:
     if value is None:
         raise InspectError("$hs needs an address, a variable, or a name in quotes.")
-    evaluator = Evaluator(extension.session, language, extension.session.memory_for_values())
+    evaluator = ExpressionEvaluator(
+        extension.session, language, extension.session.memory_for_values()
+    )
     found = evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
     for field in fields:
         found = select_part(found, field.string() if _is_text(field) else str(int(field)))
@@ -153,7 +155,7 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
         value = Known(Atom(given.string()))
     else:
         session = extension.session
-        value = Evaluator(session, language, session.memory_for_values()).from_gdb(given)
+        value = ExpressionEvaluator(session, language, session.memory_for_values()).from_gdb(given)
     if _is_text(expected):
         answer = shows_as(value, expected.string())
     else:

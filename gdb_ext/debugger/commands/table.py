@@ -6,7 +6,7 @@ from importlib import import_module
 
 import gdb
 
-from gdb_ext.debugger.host.registration import Command, Function, Prefix
+from gdb_ext.debugger.host.registration import Command, ConvenienceFunction, Prefix
 from gdb_ext.languages import ENTRIES
 
 TYPE_CHECKING = False
@@ -212,4 +212,4 @@ def register(extension: Callable[[], Extension]) -> None:
                 Command(name, text, runner(target, entry.name))
         for name, (target, text) in _FUNCTIONS.items():
             if name.partition("_")[0] == prefix:
-                Function(name, text, runner(target, entry.name))
+                ConvenienceFunction(name, text, runner(target, entry.name))

@@ -30,7 +30,7 @@ class Command(gdb.Command):
             raise gdb.GdbError(explain(error)) from None
 
 
-class Function(gdb.Function):
+class ConvenienceFunction(gdb.Function):
     def __init__(self, name: str, documentation: str, run: Callable[..., gdb.Value]) -> None:
         self.__doc__ = documentation
         self._run = run

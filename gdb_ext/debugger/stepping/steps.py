@@ -18,7 +18,7 @@ from gdb_ext.debugger.views.pretty_printers import typed_value
 from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import InspectError
 from gdb_ext.model.describe import describe_site
-from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Step
@@ -54,7 +54,7 @@ class Steps:
         tracer = self.session.tracer()
         first = frame
         while (newer := first.newer()) and newer.type() == gdb.NORMAL_FRAME:
-            site = Site(newer.pc(), Kind.RETURN if newer.level() else Kind.RUNNING)
+            site = Site(newer.pc(), FrameKind.RETURN if newer.level() else FrameKind.RUNNING)
             if tracer.program.place(site.address) is None:
                 break
             first = newer
@@ -114,7 +114,7 @@ class Steps:
         if names_frame or arrival.note:
             name = current_function()
             lines.append(heading.replace(name, console.style()("function", name), 1))
-        place, description = program.place(pc), describe_site(program, Site(pc, Kind.RUNNING))
+        place, description = program.place(pc), describe_site(program, Site(pc, FrameKind.RUNNING))
         if place and description and description.location:
             source = source_excerpt(console, place, pc, description.location) or source
         console.write([*lines, *source])

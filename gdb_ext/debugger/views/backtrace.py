@@ -17,7 +17,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.index.schema import Location, SourceFile, is_marker
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.describe import SIGNAL_FRAME, Description, describe_site
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.text import printable
@@ -28,7 +28,7 @@ _C_STACK_USED_UP = (
 )
 
 
-class Options(NamedTuple):
+class BacktraceOptions(NamedTuple):
     frames: int = 0  # So many of the innermost or, if negative, of the outermost. Zero is all.
     full: bool = False
     symbols: bool = False
@@ -57,7 +57,9 @@ class Backtrace:
                 count_functions = cache(lambda address: len(_functions_at(address)))
                 tracer.extend(self._trace, registers, interrupted, count_functions)
                 return
-            self._trace.add_site(Site(frame.pc(), Kind.RUNNING if interrupted else Kind.NATIVE))
+            self._trace.add_site(
+                Site(frame.pc(), FrameKind.RUNNING if interrupted else FrameKind.NATIVE)
+            )
             self._from_gdb.append(_describe_frame(frame))
             interrupted = frame.type() == gdb.SIGTRAMP_FRAME
             frame = frame.older()
@@ -90,7 +92,7 @@ class Backtrace:
             inner += 1
         return functions[inner % len(functions)]
 
-    def lines(self, options: Options) -> list[str]:
+    def lines(self, options: BacktraceOptions) -> list[str]:
         console = self._session.console
         style = console.style()
 

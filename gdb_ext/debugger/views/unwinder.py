@@ -16,7 +16,7 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Batch, Frame, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, Frame, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 
@@ -61,7 +61,7 @@ class _Walk:
             yield from batch.frames()
             if batch.problem:
                 warn(f"some frames are missing: {batch.problem}")
-                yield Frame(Site(self.segment.stand_in, Kind.RETURN), 0, -1)
+                yield Frame(Site(self.segment.stand_in, FrameKind.RETURN), 0, -1)
 
     def is_at(self, pending: gdb.PendingFrame) -> bool:
         pc = self.program.arch.pc
@@ -172,7 +172,7 @@ def _overlaid(program: Program, registers: Registers, trace: Trace) -> Segment |
     last = program.symbol_extent("_start").stop or image.elf.entry + bias + 1
     if registers[arch.pc] == last:
         return None
-    own = Batch([Site(registers[arch.pc], Kind.RUNNING)], [0], -1)
+    own = Batch([Site(registers[arch.pc], FrameKind.RUNNING)], [0], -1)
     frames = map(trace.frame, range(len(trace.sites)))
     batches = (Batch([site], [slot], slot + depth) for site, slot, depth in frames)
     # The innermost frame keeps its true base, from which gdb finds its variables.

@@ -41,7 +41,7 @@ class _Seen(NamedTuple):
     found: Raise
     collections: int  # Until then.
     handlers: int  # On the stack.
-    shape: rethrows.Shape
+    shape: rethrows.ValueShape
 
 
 class History(NamedTuple):

@@ -19,23 +19,23 @@ from gdb_ext.haskell.values.closure import LAZY, Closure
 _DEPTH, _WIDTH = 3, 6
 
 
-class Shape(NamedTuple):
+class ValueShape(NamedTuple):
     """What a collection does not change in the top of a value."""
 
     table: int
     is_lazy: bool
     raw: bytes = b""
-    parts: tuple[Shape, ...] = ()
+    parts: tuple[ValueShape, ...] = ()
 
 
-def shape_of(value: Closure, depth: int = _DEPTH) -> Shape:
+def shape_of(value: Closure, depth: int = _DEPTH) -> ValueShape:
     try:
         is_lazy = value.table.type in (*LAZY, ClosureType.BLACKHOLE)
         fields = value.fields[-_WIDTH:] if depth and not _is_constant(value) else []
         parts = tuple(shape_of(field, depth - 1) for field in fields)
-        return Shape(value.table.address, is_lazy, value.raw_bytes, parts)
+        return ValueShape(value.table.address, is_lazy, value.raw_bytes, parts)
     except BadDataError:
-        return Shape(0, False)
+        return ValueShape(0, False)
 
 
 def is_same(exception: Closure, pointer: int, trusts_constants: bool) -> bool:
@@ -61,7 +61,9 @@ def is_same(exception: Closure, pointer: int, trusts_constants: bool) -> bool:
         return False
 
 
-def may_have_moved(exception: Closure, earlier: Shape, is_handling: bool, same_type: bool) -> bool:
+def may_have_moved(
+    exception: Closure, earlier: ValueShape, is_handling: bool, same_type: bool
+) -> bool:
     """Return whether a collection may have turned an earlier exception into this one.
 
     As for `is_same`, this one may also be a wrapper. `same_type` says that their types agree.
@@ -91,18 +93,18 @@ def _parts(value: Closure, depth: int = 0) -> Iterator[tuple[Closure, int]]:
             yield from _parts(field, depth + 1)
 
 
-def _inner_thunks(shape: Shape) -> Iterator[Shape]:
+def _inner_thunks(shape: ValueShape) -> Iterator[ValueShape]:
     for part in shape.parts:
         if part.is_lazy and part.parts:
             yield part
         yield from _inner_thunks(part)
 
 
-def _fits_any(value: Closure, shapes: list[Shape]) -> bool:
+def _fits_any(value: Closure, shapes: list[ValueShape]) -> bool:
     return any(shape.table == value.table.address and _fits(value, shape) for shape in shapes)
 
 
-def _fits(value: Closure, shape: Shape) -> bool:
+def _fits(value: Closure, shape: ValueShape) -> bool:
     if value.table.address != shape.table:
         return shape.is_lazy
     pairs = zip(value.fields[-_WIDTH:], shape.parts, strict=False)

@@ -32,12 +32,12 @@ _THREAD_BYTES = 256
 _WORDS_SEARCHED = 4096
 
 
-class Outcome(NamedTuple):
+class Evaluation(NamedTuple):
     value: int  # The result or the exception; zero if there is neither.
     failure: str = ""  # Such as `throws`.
 
 
-class Evaluator:
+class ThunkEvaluator:
     def __init__(self, unwinder: HaskellUnwinder, memory: ForcingMemory) -> None:
         """Start the sandbox, or raise InspectError to say why nothing can be evaluated."""
         self._program = program = unwinder.program
@@ -61,10 +61,10 @@ class Evaluator:
         sandbox.write(self._registers + layout.REGISTER_ALLOCATION_BLOCK, 0)
         self._has_nursery = False
 
-    def evaluate(self, thunk: int) -> Outcome:
+    def evaluate(self, thunk: int) -> Evaluation:
         thread = self._threads + _THREAD_BYTES * len(self._failures)
         if thread % MEGABLOCK == 0:
-            return Outcome(0, "comes after too many that failed")
+            return Evaluation(0, "comes after too many that failed")
         self._sandbox.begin_attempt()
         try:
             if not self._has_nursery:
@@ -75,7 +75,7 @@ class Evaluator:
             self._failures[thread] = str(error)
             # It has not said how much of the nursery it used, and older thunks may point there.
             self._has_nursery, self._growth = False, MEGABLOCK
-            return Outcome(0, str(error))
+            return Evaluation(0, str(error))
         finally:
             self._heap.memory.forget()
 
@@ -111,7 +111,7 @@ class Evaluator:
         write(thread + 2 * WORD + (shape.label or shape.transaction), end, end)
         write(self._registers + layout.REGISTER_CURRENT_TSO, thread)
 
-    def _run(self, thread: int) -> Outcome:
+    def _run(self, thread: int) -> Evaluation:
         heap, entry = self._heap, self._program.symbol("stg_returnToStackTop")
         while True:
             self._sandbox.write(self._registers + layout.REGISTER_OUTCOME, layout.YIELDING)
@@ -123,7 +123,7 @@ class Evaluator:
                 is_killed = (
                     heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF == layout.THREAD_KILLED
                 )
-                return Outcome(value, "throws" * is_killed)
+                return Evaluation(value, "throws" * is_killed)
             if outcome == layout.STACK_OVERFLOW:
                 raise StoppedError(self._overflow())
             if outcome == layout.BLOCKED:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.exceptions.type_and_message import describe
-from gdb_ext.haskell.forcing.evaluator import Evaluator, Outcome
+from gdb_ext.haskell.forcing.evaluator import Evaluation, ThunkEvaluator
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import ClosureType
@@ -27,14 +27,14 @@ class ForcingInspector(Inspector):
         self.unforced = plain
         self._unwinder = unwinder
         self._memory = memory
-        self._failures: dict[int, Outcome] = {}  # By thunk.
+        self._failures: dict[int, Evaluation] = {}  # By thunk.
         self._nesting = 0
         self._has_reverted = False
 
     @cached_property
-    def _evaluator(self) -> Evaluator | None:
+    def _evaluator(self) -> ThunkEvaluator | None:
         try:
-            return Evaluator(self._unwinder, self._memory)
+            return ThunkEvaluator(self._unwinder, self._memory)
         except InspectError as error:
             self._memory.refuse(error)
             return None

@@ -15,7 +15,7 @@ from gdb_ext.haskell.rts.stack import Stack, saved_stack, top_chunk
 from gdb_ext.haskell.rts.thread_list import all_threads, thread_id
 from gdb_ext.haskell.x86_64.registers import SP
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Wait
 
@@ -116,7 +116,7 @@ class StoppedThread:
 
     def frames(self) -> Iterator[Frame]:
         """Yield the visible frames from the running code's on, without those of thunks."""
-        site = Site(self._haskell_pc, Kind.RUNNING if self._is_running else Kind.RETURN)
+        site = Site(self._haskell_pc, FrameKind.RUNNING if self._is_running else FrameKind.RETURN)
         callers = self.unwinder.callers(self.memory, self.registers, self._base)
         return self.frames_of(callers, self.unwinder.namer.code(site))
 
@@ -194,7 +194,7 @@ class StoppedThread:
         return None
 
 
-class Return:
+class AwaitedReturn:
     """Waits for a thread to return to one frame.
 
     A breakpoint on the return address is free until other frames share that address, as in

@@ -22,7 +22,7 @@ from gdb_ext.haskell.x86_64 import stg_run
 from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
 from gdb_ext.haskell.x86_64.unwind_rows import bytes_taken, may_move_sp, unwind_rows
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Batch, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
@@ -53,7 +53,7 @@ class HaskellUnwinder:
         self.threaded = has_way(self._facts, "thr")
         self.layout = layout_of(self._facts)
         self._returns_from_stg_run: dict[int, bool] = {}
-        self._rows: dict[int, list[cfi.Row]] = {}
+        self._rows: dict[int, list[cfi.UnwindRow]] = {}
         self._depths: tuple[int, ChunkDepths] = -1, {}
         self._stopped: tuple[Heap, SuspendedCalls] | None = None
 
@@ -82,7 +82,7 @@ class HaskellUnwinder:
         if not self.has_runtime or self.arch.sp not in registers:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
-        site = Site(pc, Kind.RUNNING if interrupted else Kind.RETURN)
+        site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         if within := stg_run.frame_within(pc - self.stg_run, c_stack):
             caller = self._caller(memory, registers, *within, plumbing)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
@@ -126,8 +126,8 @@ class HaskellUnwinder:
         returns = partial(self._follows_call_of_stg_run, memory)
         if (caller := haskell_caller(program, self.heap(memory), registers, returns)) is None:
             return None
-        own = site if site.kind is Kind.RUNNING else site._replace(kind=Kind.NATIVE)
-        mark = Site(self.stg_run + stg_run.STAND_INS[labels.ROWLESS_C], Kind.RETURN)
+        own = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
+        mark = Site(self.stg_run + stg_run.STAND_INS[labels.ROWLESS_C], FrameKind.RETURN)
         batches = [Batch([own, mark], [0, 0], 0)]
         return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
 
@@ -149,7 +149,9 @@ class HaskellUnwinder:
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
         mark = self.stg_run + stg_run.STAND_INS[labels.WAITING if is_waiting else label]
         first = Batch(
-            [Site(registers[self.arch.pc], Kind.NATIVE), Site(mark, Kind.RETURN)], [0, 0], 0
+            [Site(registers[self.arch.pc], FrameKind.NATIVE), Site(mark, FrameKind.RETURN)],
+            [0, 0],
+            0,
         )
         batches = chain([first], self.batches_of(heap, frames))
         caller = self._outside_scheduler(memory, registers)

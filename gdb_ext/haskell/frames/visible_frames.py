@@ -27,7 +27,7 @@ from gdb_ext.haskell.rts.stack import Run
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.frames import Batch, Kind, Site
+from gdb_ext.model.frames import Batch, FrameKind, Site
 from gdb_ext.model.image import Place, Program
 
 # Library code whose frames wait to run a closure that the user passed in.
@@ -81,7 +81,7 @@ class FrameNamer:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._roles: dict[int, tuple[_Role, Shown]] = {}
-        self._inferred: dict[tuple[int, Kind], Shown] = {}
+        self._inferred: dict[tuple[int, FrameKind], Shown] = {}
         self._repeats: dict[tuple[int, int], bool] = {}
         self._binds: dict[int, tuple[list[int], bool]] = {}
         self._sorts: dict[int, _Held] = {}
@@ -92,7 +92,7 @@ class FrameNamer:
         sites, place = [site], self._program.place(site.address)
         routine = place.entry if place and self._program.is_stepped(place) else 0
         while place and place.inlined_from and len(sites) < _MAX_INLINING:
-            sites.append(Site(place.inlined_from, Kind.INLINED_INTO))
+            sites.append(Site(place.inlined_from, FrameKind.INLINED_INTO))
             place = self._program.place(sites[-1].address)
         return Shown(tuple(sites), routine)
 
@@ -131,7 +131,9 @@ class FrameNamer:
                         )
                         previous, last = inferred.routine, inferred
                         if repeats and for_stepping:
-                            inferred = Shown((inferred.sites[0]._replace(kind=Kind.SAME_CALL),))
+                            inferred = Shown(
+                                (inferred.sites[0]._replace(kind=FrameKind.SAME_CALL),)
+                            )
                         elif repeats:
                             inferred = NOTHING
                     if plumbing:
@@ -174,7 +176,7 @@ class FrameNamer:
             table = heap.tables.table(heap.memory, return_address)
             place = self._program.place(return_address)
             role = _role(table, place) if table and place else _Role.CODE
-            self._roles[return_address] = role, self.code(Site(return_address, Kind.RETURN))
+            self._roles[return_address] = role, self.code(Site(return_address, FrameKind.RETURN))
         return self._roles[return_address]
 
     def _infer(
@@ -184,17 +186,17 @@ class FrameNamer:
         try:
             if role is _Role.ORIGINAL_THUNK:
                 code = run.word(offset + heap.header // WORD)
-                return self._closure_frame(heap, code, Kind.THUNK)
+                return self._closure_frame(heap, code, FrameKind.THUNK)
             if role is _Role.UPDATE:
                 beneath = offset + heap.header // WORD + 1
                 if self._classify(heap, run.word(beneath))[0] is _Role.ORIGINAL_THUNK:
                     return None
                 # A thunk keeps its code pointer only until its thread first pauses.
                 thunk = heap.memory.word(run.word(offset + heap.header // WORD) & ~TAG_MASK)
-                return self._closure_frame(heap, thunk, Kind.THUNK)
+                return self._closure_frame(heap, thunk, FrameKind.THUNK)
             if role is _Role.SAVED_CALL:
                 function = heap.closure(run.word(offset + 2))[1].address
-                return self._closure_frame(heap, function, Kind.RETURN)
+                return self._closure_frame(heap, function, FrameKind.RETURN)
             if role is _Role.BIND:
                 return self._continuation(heap, run, offset, with_pending)
         except BadDataError:
@@ -213,7 +215,7 @@ class FrameNamer:
                 sort = self._sorts.get(closure.address) or self._sort(closure)
                 if sort is _Held.STATEMENTS or (sort is _Held.EXPRESSION and is_certain):
                     if with_pending or self._has_started(closure.address):
-                        return self._closure_frame(heap, closure.address, Kind.CONTINUATION)
+                        return self._closure_frame(heap, closure.address, FrameKind.CONTINUATION)
                 elif sort is _Held.WRAPPER:
                     payload = address + heap.header + (WORD if closure.type in THUNKS else 0)
                     wrapped += heap.memory.words(payload, min(closure.pointers, _MAX_HELD))
@@ -275,22 +277,22 @@ class FrameNamer:
         if row is None:
             return None
         action = columns.continuation_action[row]
-        return Shown((Site(action + mapping.bias, Kind.CONTINUATION),), closure)
+        return Shown((Site(action + mapping.bias, FrameKind.CONTINUATION),), closure)
 
     def _is_named(self, address: int, pattern: re.Pattern[str]) -> bool:
         place = self._program.place(address)
         return bool(place and pattern.match(owner_in(place.name) or place.name))
 
-    def _closure_frame(self, heap: Heap, code: int, kind: Kind) -> Shown | None:
+    def _closure_frame(self, heap: Heap, code: int, kind: FrameKind) -> Shown | None:
         shown = self._inferred.get((code, kind))
         if shown is None:
             table, place = heap.tables.table(heap.memory, code), self._program.place(code)
             shown = NOTHING
             if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
-                if place.origin >= Origin.PROGRAM or (kind is Kind.RETURN and place.symbol):
+                if place.origin >= Origin.PROGRAM or (kind is FrameKind.RETURN and place.symbol):
                     # Show the statement that is running, in preference to the one that will follow
                     # it.
-                    pc = (kind is Kind.CONTINUATION and awaited_action(place)) or code
+                    pc = (kind is FrameKind.CONTINUATION and awaited_action(place)) or code
                     shown = Shown((Site(pc, kind),), code)
             if table:
                 self._inferred[code, kind] = shown
@@ -303,10 +305,10 @@ class FrameNamer:
             outer, inner = self._program.place(key[1] - 1), self._program.place(previous)
             kind = inferred.sites[0].kind
             repeats = False
-            if outer and inner and outer.name == inner.name and kind is not Kind.RETURN:
+            if outer and inner and outer.name == inner.name and kind is not FrameKind.RETURN:
                 repeats = outer.entry == key[1] and self._is_within(inner, outer.entry)
                 # In `f <$> action`, the frame holds `f`, which does not enclose the action.
-                if kind is Kind.CONTINUATION and outer.entry == inferred.routine != previous:
+                if kind is FrameKind.CONTINUATION and outer.entry == inferred.routine != previous:
                     repeats |= inner.line == outer.line
             self._repeats[key] = repeats
         return self._repeats[key]

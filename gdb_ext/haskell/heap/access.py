@@ -19,9 +19,9 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.heap.access import Trust
 from gdb_ext.heap.analysis import Analysis
 from gdb_ext.heap.engines import Engine
-from gdb_ext.heap.graph import MAX_ROW, Root, Row, new_nodes, packed_roots
-from gdb_ext.heap.snapshot import Snapshot
-from gdb_ext.model.heap_report import HeapFinding, Kind
+from gdb_ext.heap.graph import MAX_ROW, Root, RowLabel, new_nodes, packed_roots
+from gdb_ext.heap.snapshot import HeapSnapshot
+from gdb_ext.model.heap_report import HeapFinding, ObjectKind
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Value
 
@@ -52,26 +52,26 @@ class HaskellHeap:
     def trace(
         self,
         engine: Engine,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         os_threads: Mapping[int, Registers],
         wanted: Value | None,
-    ) -> Traced:
-        return Traced(
+    ) -> TracedGhcHeap:
+        return TracedGhcHeap(
             self._unwinder, self._inspector(snapshot.memory), engine, snapshot, os_threads, wanted
         )
 
     def findings(self, analysis: Analysis) -> Iterable[HeapFinding]:
-        assert isinstance(analysis.heap, Traced)
+        assert isinstance(analysis.heap, TracedGhcHeap)
         return leaks.Leaks(analysis.heap, analysis).findings()
 
 
-class Traced:
+class TracedGhcHeap:
     def __init__(
         self,
         unwinder: HaskellUnwinder,
         inspector: Inspector,
         engine: Engine,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         os_threads: Mapping[int, Registers],
         wanted: Value | None,
     ) -> None:
@@ -124,9 +124,9 @@ class Traced:
                 others += kept
         return sorted(keyed), others
 
-    def _rules(self, engine: Engine, keyed: list[tuple[int, int]]) -> tracing.Rules:
+    def _rules(self, engine: Engine, keyed: list[tuple[int, int]]) -> tracing.GhcTracingRules:
         shape, start = self.unwinder.layout, self.snapshot.heap.start
-        return tracing.Rules(
+        return tracing.GhcTracingRules(
             why_blocked_byte=WORD + shape.why_blocked,
             block_info=1 + shape.block_info // WORD,
             transaction=1 + shape.transaction // WORD,
@@ -143,10 +143,12 @@ class Traced:
         heap = self.inspector.heap
         return heap.tables.table(heap.memory, self._tables[2 * row]) if row < MAX_ROW else None
 
-    def row(self, number: int) -> Row:
+    def row(self, number: int) -> RowLabel:
         table = self._table(number)
         return (
-            naming.row_of(self.inspector, table) if table else Row("<unknown code>", Kind.RUNTIME)
+            naming.row_of(self.inspector, table)
+            if table
+            else RowLabel("<unknown code>", ObjectKind.RUNTIME)
         )
 
     def made_in(self, number: int) -> str:
@@ -177,7 +179,7 @@ class Traced:
             return f"stable pointer {next(numbers, '')}"
         return "" if name == THREADS and target else name
 
-    def cure_for(self, contents: Sequence[Row]) -> str:
+    def cure_for(self, contents: Sequence[RowLabel]) -> str:
         return leaks.cure_for(contents)
 
     def address_of(self, value: Value) -> int:

@@ -19,11 +19,11 @@ from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.heap import kernels
 from gdb_ext.heap.analysis import Analysis
-from gdb_ext.heap.graph import MAX_ROW, Row
+from gdb_ext.heap.graph import MAX_ROW, RowLabel
 from gdb_ext.heap.reporting import SIGNIFICANT
-from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.heap.snapshot import HeapSnapshot
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.heap_report import HeapFinding, Kind, amount
+from gdb_ext.model.heap_report import HeapFinding, ObjectKind, amount
 from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
@@ -40,12 +40,12 @@ _STRICTNESS = (
 )
 
 
-class Survey(Protocol):
+class LeakEvidence(Protocol):
     """What the findings need of the traced heap, beyond the analysis."""
 
     inspector: Inspector
     unwinder: HaskellUnwinder
-    snapshot: Snapshot
+    snapshot: HeapSnapshot
     finder: RootFinder
 
     def root_node(self, name: str) -> int: ...
@@ -53,8 +53,8 @@ class Survey(Protocol):
     def address(self, node: int) -> int: ...
 
 
-def cure_for(contents: Sequence[Row]) -> str:
-    if any(each.kind is Kind.THUNK for each in contents):
+def cure_for(contents: Sequence[RowLabel]) -> str:
+    if any(each.kind is ObjectKind.THUNK for each in contents):
         return f"its thunks may hold more than their values would, so {_STRICTNESS}"
     return "bound it, drop what is no longer needed, or let it be consumed as it is made"
 
@@ -74,7 +74,7 @@ def _described(thunk: Closure) -> str:
 
 
 class Leaks:
-    def __init__(self, survey: Survey, analysis: Analysis) -> None:
+    def __init__(self, survey: LeakEvidence, analysis: Analysis) -> None:
         self._survey = survey
         self._analysis = analysis
         self._engine, self._nodes = analysis.engine, analysis.heap.nodes
@@ -100,7 +100,7 @@ class Leaks:
 
     def _thunks(self) -> Iterator[HeapFinding]:
         analysis, engine, nodes = self._analysis, self._engine, self._nodes
-        lazy = [each for each in analysis.totals if analysis.row(each).kind is Kind.THUNK]
+        lazy = [each for each in analysis.totals if analysis.row(each).kind is ObjectKind.THUNK]
         if not self._matters(sum(analysis.totals[each][1] for each in lazy)):
             return
         is_member, depths, found = (
@@ -235,7 +235,11 @@ class Leaks:
             node = self._nodes.parents[node]
             number = self._nodes.rows[node]
             row = self._analysis.row(number) if number else None
-            if row and row.kind is Kind.CONSTRUCTOR and not row.name.startswith("GHC.ForeignPtr"):
+            if (
+                row
+                and row.kind is ObjectKind.CONSTRUCTOR
+                and not row.name.startswith("GHC.ForeignPtr")
+            ):
                 places = self._analysis.heap.made_in(number)
                 made = places and f", which the program's code makes in {places}"
                 return f". It belongs to {row.name}{made}"

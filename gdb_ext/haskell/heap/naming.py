@@ -15,9 +15,9 @@ from gdb_ext.haskell.values import holding
 from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.x86_64.code_references import references_to
-from gdb_ext.heap.graph import Row
+from gdb_ext.heap.graph import RowLabel
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.heap_report import Kind
+from gdb_ext.model.heap_report import ObjectKind
 from gdb_ext.text import listed
 
 BYTES, STACK, THREAD = "byte array", "stack", "thread"
@@ -37,41 +37,41 @@ _RUNTIME_NAMES: dict[int, str] = {
     **dict.fromkeys([ClosureType.PRIM, ClosureType.MUT_PRIM], "runtime's queue entry or record"),
 }
 _OTHER_CODE = {
-    ClosureType.THUNK_SELECTOR: Row("thunk selecting a field", Kind.THUNK),
-    ClosureType.AP: Row("thunk applying a function", Kind.THUNK),
-    ClosureType.AP_STACK: Row("thunk that was interrupted", Kind.THUNK),
-    ClosureType.PAP: Row("partial application", Kind.FUNCTION),
+    ClosureType.THUNK_SELECTOR: RowLabel("thunk selecting a field", ObjectKind.THUNK),
+    ClosureType.AP: RowLabel("thunk applying a function", ObjectKind.THUNK),
+    ClosureType.AP_STACK: RowLabel("thunk that was interrupted", ObjectKind.THUNK),
+    ClosureType.PAP: RowLabel("partial application", ObjectKind.FUNCTION),
 }
 _CONSTRUCTOR_NAMES = {"GHC.Types.:": "list cell"}
 _MAX_PLACES = 3
 _FRAMES_SEARCHED = 1 << 16
 
 
-def row_of(inspector: Inspector, table: InfoTable) -> Row:
+def row_of(inspector: Inspector, table: InfoTable) -> RowLabel:
     known = inspector.provenance(table.address)
     of, span = (known.type, known.span) if known else ("", "")
     if table.type in CONSTRUCTORS:
         try:
             name = inspector.constructor(table)
         except BadDataError:
-            return Row("<a constructor without a name>", Kind.CONSTRUCTOR)
+            return RowLabel("<a constructor without a name>", ObjectKind.CONSTRUCTOR)
         of = of or inspector.declarations.type_of(name)
         text = _CONSTRUCTOR_NAMES.get(name.qualified, name.qualified)
-        return Row(text, Kind.CONSTRUCTOR, span, of if of != name.name else "")
+        return RowLabel(text, ObjectKind.CONSTRUCTOR, span, of if of != name.name else "")
     if table.type not in THUNKS and table.type not in FUNCTIONS:
-        return _OTHER_CODE.get(table.type) or Row(
-            _RUNTIME_NAMES.get(table.type, table.type.name), Kind.RUNTIME
+        return _OTHER_CODE.get(table.type) or RowLabel(
+            _RUNTIME_NAMES.get(table.type, table.type.name), ObjectKind.RUNTIME
         )
     kind, place = (
-        Kind.THUNK if table.type in THUNKS else Kind.FUNCTION,
+        ObjectKind.THUNK if table.type in THUNKS else ObjectKind.FUNCTION,
         inspector.program.place(table.address),
     )
     if place and place.symbol.startswith("stg_ap_"):
         return _OTHER_CODE[ClosureType.AP]
     if place is None or place.name == UNKNOWN_CODE or owner_in(place.name):
         owner = f"{known.module}.{known.label}" if known else owner_in(place.name) if place else ""
-        return Row(f"{kind.value} in {owner or 'unnamed code'}", kind, span, of)
-    return Row(f"{kind.value} {place.name}", kind, str(place.location or span), of)
+        return RowLabel(f"{kind.value} in {owner or 'unnamed code'}", kind, span, of)
+    return RowLabel(f"{kind.value} {place.name}", kind, str(place.location or span), of)
 
 
 def places_that_make(inspector: Inspector, table: InfoTable) -> str:

@@ -13,7 +13,7 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished, thread_id
 from gdb_ext.haskell.x86_64.registers import HP, SP
 from gdb_ext.heap.graph import Root
-from gdb_ext.heap.snapshot import Snapshot
+from gdb_ext.heap.snapshot import HeapSnapshot
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.trace import Tracer
 
@@ -31,7 +31,7 @@ _UNMEASURED = (
 
 
 class RootFinder:
-    def __init__(self, unwinder: HaskellUnwinder, snapshot: Snapshot) -> None:
+    def __init__(self, unwinder: HaskellUnwinder, snapshot: HeapSnapshot) -> None:
         self.problems: list[str] = []
         self.stack_tops: list[int] = []  # The first whole frame of each running thread.
         self._unwinder = unwinder

@@ -37,7 +37,7 @@ HASH_SIZE = 1 << 20
 DAMAGED, TABLES = range(2)
 
 
-class Rules(NamedTuple):
+class GhcTracingRules(NamedTuple):
     """What differs between runtimes. The fields of a thread are in words, but for the first."""
 
     why_blocked_byte: int
@@ -60,7 +60,7 @@ class Work(NamedTuple):
     results: Array
 
 
-def trace(space: Space, rules: Rules, roots: Roots, work: Work, nodes: Nodes) -> int:
+def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes: Nodes) -> int:
     """Return the number of nodes. A static object is a root of its own, however it was reached."""
     words, heap_start, heap_words = space.words, space.heap_start, space.heap_words
     numbers, pending, tables = work.numbers, work.pending, work.tables
@@ -168,7 +168,7 @@ def _is_frame(kind: int) -> bool:
 
 
 def _plain_fields(
-    words: Array, start: int, kind: int, shape: int, rules: Rules
+    words: Array, start: int, kind: int, shape: int, rules: GhcTracingRules
 ) -> tuple[int, int, int]:
     """Return the bounds of an object's run of pointers, and its size."""
     first, second = words[start + 1], words[start + 2]
@@ -206,7 +206,9 @@ def _plain_fields(
     return start + low, start + low + count, size
 
 
-def _other_fields(space: Space, rules: Rules, work: Work, start: int, kind: int, size: int) -> int:
+def _other_fields(
+    space: Space, rules: GhcTracingRules, work: Work, start: int, kind: int, size: int
+) -> int:
     """List the pointers that only a bitmap or a state tells. Return how many, or -1."""
     words, pending, listed = space.words, work.pending, 0
     if kind in (_PAP, _AP):
@@ -262,7 +264,13 @@ def _relative(space: Space, info: int, word: int) -> int:
 
 
 def _arguments(
-    space: Space, rules: Rules, pending: Array, listed: int, function: int, first: int, count: int
+    space: Space,
+    rules: GhcTracingRules,
+    pending: Array,
+    listed: int,
+    function: int,
+    first: int,
+    count: int,
 ) -> int:
     words, at = space.words, locate(space, function & ~7, 0)
     if at >= 0 and words[at] & 1:
@@ -284,7 +292,7 @@ def _arguments(
     return _by_bitmap(words, pending, listed, first, count, bits, -1)
 
 
-def _frames(space: Space, rules: Rules, pending: Array, frame: int, end: int) -> int:
+def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, end: int) -> int:
     words, listed = space.words, 0
     while frame < end and listed >= 0:
         table = locate(space, words[frame], 1)
@@ -324,7 +332,7 @@ def _frames(space: Space, rules: Rules, pending: Array, frame: int, end: int) ->
     return listed if frame == end else -1
 
 
-def _weak_values(rules: Rules, pending: Array, listed: int, key: int) -> int:
+def _weak_values(rules: GhcTracingRules, pending: Array, listed: int, key: int) -> int:
     keys = rules.weak_keys
     low, high = 0, len(keys)
     while low < high:

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import NEWEST_SERIES, Facts, no_facts
+from gdb_ext.haskell.index_schema import NEWEST_SERIES, GhcFacts, no_facts
 from gdb_ext.haskell.indexing.symbol_table import StrippedRuntime
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
@@ -40,7 +40,7 @@ _EXPECTED_TYPES = {
 }
 
 
-def describe_build(elf: Elf, symbols: Elf) -> tuple[Facts, StrippedRuntime]:
+def describe_build(elf: Elf, symbols: Elf) -> tuple[GhcFacts, StrippedRuntime]:
     text = elf.sections.get(".text")
     stg_run = elf.data(".text").find(STG_RUN_PROLOGUE)
     has_runtime = text is not None and stg_run >= 0
@@ -65,7 +65,7 @@ def describe_build(elf: Elf, symbols: Elf) -> tuple[Facts, StrippedRuntime]:
     return facts, runtime
 
 
-def _series(facts: Facts, strings: bytes) -> tuple[int, ...]:
+def _series(facts: GhcFacts, strings: bytes) -> tuple[int, ...]:
     """Without a version, take the oldest series that has the features of this runtime."""
     if facts["version"]:
         return tuple(map(int, facts["version"].split(".")[:2]))
@@ -78,7 +78,7 @@ def _series(facts: Facts, strings: bytes) -> tuple[int, ...]:
     return (9, 0) if b"ghc-bignum:" in strings else (8, 10)
 
 
-def map_of(image: Image, facts: Facts) -> dict[int, Provenance]:
+def map_of(image: Image, facts: GhcFacts) -> dict[int, Provenance]:
     """Return a file's map. It is not searched for where the symbols show that there is none."""
     if facts["has_symbols"]:
         names = image.debug.symbol_tables()[1]

@@ -47,9 +47,9 @@ def build_excerpt(image: Image, addresses: Sequence[int]) -> bytes | None:
     return out.finish(join(routines, Procedures._fields), facts)
 
 
-def code_of(unit: dwarf.Unit) -> range:
+def code_of(unit: dwarf.CompilationUnit) -> range:
     return range(unit.number(dwarf.AT_LOW_PC) or 0, unit.number(dwarf.AT_HIGH_PC) or 0)
 
 
-def _size(units: Sequence[dwarf.Unit]) -> int:
+def _size(units: Sequence[dwarf.CompilationUnit]) -> int:
     return sum(unit.end - unit.offset for unit in units)

@@ -22,7 +22,7 @@ from gdb_ext.binary.dwarf_lines import (
 )
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Facts, Part, Procedures
+from gdb_ext.haskell.index_schema import GhcFacts, Part, Procedures
 from gdb_ext.haskell.indexing import do_statements, variables
 from gdb_ext.haskell.indexing.block_names import Namer, outline_fits
 from gdb_ext.haskell.indexing.blocks import Member, Unit
@@ -32,7 +32,7 @@ from gdb_ext.haskell.indexing.folded_code import Claim
 from gdb_ext.haskell.indexing.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexing.merged_calls import restore_hosts, restore_merged_calls
 from gdb_ext.haskell.indexing.ownership import is_library
-from gdb_ext.haskell.indexing.records import Record, Records
+from gdb_ext.haskell.indexing.records import ModuleRecord, Records
 from gdb_ext.haskell.indexing.shared_code import rename_shared_code
 from gdb_ext.haskell.indexing.spots.calls import Calls
 from gdb_ext.haskell.indexing.spots.finder import SpotFinder
@@ -67,7 +67,7 @@ _BINDS = tuple(
 
 
 class Header(NamedTuple):
-    unit: dwarf.Unit
+    unit: dwarf.CompilationUnit
     file: SourceFile
     package: str
     module: str
@@ -103,7 +103,7 @@ class UnitResult(TypedDict):
     unusable: list[str]  # The paths at which sources were missing, or did not match.
 
 
-def haskell_units(debug: Elf, warn: Callable[[str], None]) -> list[dwarf.Unit]:
+def haskell_units(debug: Elf, warn: Callable[[str], None]) -> list[dwarf.CompilationUnit]:
     try:
         units = list(dwarf.read_units(debug, warn))
     except BadDataError as error:
@@ -126,8 +126,8 @@ class UnitIndexer:
         self,
         image: Image,
         code: Code,
-        units: list[dwarf.Unit],
-        facts: Facts,
+        units: list[dwarf.CompilationUnit],
+        facts: GhcFacts,
         records: Records,
         provenance: Mapping[int, Provenance],
     ) -> None:
@@ -170,7 +170,7 @@ class UnitIndexer:
                 continue  # It is reported when the unit is read.
         self._file_list = list(self.files)
 
-    def _header(self, unit: dwarf.Unit) -> Header:
+    def _header(self, unit: dwarf.CompilationUnit) -> Header:
         directory = os.path.normpath(real_path(unit.text(dwarf.AT_COMP_DIR)))
         name = os.path.normpath(real_path(unit.text(dwarf.AT_NAME), directory))
         file = SourceFile(name, directory)
@@ -330,7 +330,7 @@ class UnitIndexer:
             "unusable": unusable,
         }
 
-    def _parameters(self, header: Header, record: Record | None) -> variables.Parameters:
+    def _parameters(self, header: Header, record: ModuleRecord | None) -> variables.Parameters:
         """Return which functions are sure to take the parameters that their source shows."""
         if record:
             return variables.Parameters.NONE
@@ -338,7 +338,7 @@ class UnitIndexer:
         return variables.Parameters.ALL if is_plain else variables.Parameters.EXPORTED
 
     def _call_positions(
-        self, header: Header, unit: Unit, record: Record | None
+        self, header: Header, unit: Unit, record: ModuleRecord | None
     ) -> dict[int, Position]:
         """Return the position that `fun-ghc` or `-finfo-table-map` gives to each return point."""
         starts = {call.address: call[1:] for call in record.summary.calls} if record else {}
@@ -352,7 +352,7 @@ class UnitIndexer:
         }
 
     def _sources_of(
-        self, unit: Unit, own: int, own_record: Record | None, unusable: list[str]
+        self, unit: Unit, own: int, own_record: ModuleRecord | None, unusable: list[str]
     ) -> tuple[dict[int, Outline], dict[int, RecordedBindings]]:
         """Return the outline of each file in a unit or, failing that, its recorded bindings."""
         outlines, recorded = {}, {}
@@ -367,12 +367,17 @@ class UnitIndexer:
                 recorded[file] = record.bindings
         return outlines, recorded
 
-    def _record_of(self, file: int) -> Record | None:
+    def _record_of(self, file: int) -> ModuleRecord | None:
         name = self._file_list[file].name
         return self._records.only_of(name) if len(self._by_name[name]) == 1 else None
 
     def _outline(
-        self, number: int, unit: Unit, is_own: bool, record: Record | None, unusable: list[str]
+        self,
+        number: int,
+        unit: Unit,
+        is_own: bool,
+        record: ModuleRecord | None,
+        unusable: list[str],
     ) -> Outline | None:
         file = self._file_list[number]
         beside = os.path.join(os.path.dirname(self._image.elf.path), file.name)
@@ -406,7 +411,9 @@ def _runs(routines: list[Routine]) -> Iterator[Run]:
         first = number + 1
 
 
-def _links(member: Member, unit: dwarf.Unit, finder: StopFinder, namer: Namer) -> tuple[int, ...]:
+def _links(
+    member: Member, unit: dwarf.CompilationUnit, finder: StopFinder, namer: Namer
+) -> tuple[int, ...]:
     """Return a procedure's row of `Procedures`, but for the last column."""
     procedure, entry = member.procedure, member.blocks[0]
     parent = entry.parent.owner.entry if entry.parent else 0

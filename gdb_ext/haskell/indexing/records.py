@@ -15,7 +15,7 @@ from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.haskell.readers.source_text import code_digest, is_literate, read_haskell
 
 
-class Record:
+class ModuleRecord:
     def __init__(self, offset: int, size: int, summary: Summary) -> None:
         self.offset = offset
         self.size = size
@@ -42,18 +42,18 @@ class Record:
 
 class Records:
     def __init__(self, debug: Elf, warn: Callable[[str], None]) -> None:
-        self.all: list[Record] = []
-        self._by_file: dict[str, list[Record]] = defaultdict(list)
+        self.all: list[ModuleRecord] = []
+        self._by_file: dict[str, list[ModuleRecord]] = defaultdict(list)
         try:
             self._section = section = debug.data(debug_fun.SECTION)
             for offset, size in debug_fun.record_extents(section):
                 summary = debug_fun.read_summary(section[offset : offset + size])
-                self.all.append(Record(offset, size, summary))
+                self.all.append(ModuleRecord(offset, size, summary))
                 self._by_file[summary.file].append(self.all[-1])
         except BadDataError as error:
             warn(f"{error}; variables go without their source names")
 
-    def of_unit(self, file: str, entries: set[int]) -> Record | None:
+    def of_unit(self, file: str, entries: set[int]) -> ModuleRecord | None:
         """Return a unit's record, given its source and the entries of its procedures."""
         for record in self._by_file.get(file, ()):
             data = self._section[record.offset : record.offset + record.size]
@@ -61,7 +61,7 @@ class Records:
                 return record
         return None
 
-    def only_of(self, file: str) -> Record | None:
+    def only_of(self, file: str) -> ModuleRecord | None:
         """Return the record of a source file, unless several have its name."""
         found = self._by_file.get(file, [])
         return found[0] if len(found) == 1 else None

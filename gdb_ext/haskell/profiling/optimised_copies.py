@@ -18,7 +18,7 @@ _MAX_NESTING = 1000
 _MARKS = re.compile(r"(?:^|_)((?:\$[ws])+)(?=.)")
 
 
-class Copy(NamedTuple):
+class OptimisedCopy(NamedTuple):
     kind: str
     compiler_name: str
     module: str  # Whose object code it is in.
@@ -32,21 +32,21 @@ class Copy(NamedTuple):
         return "specialised" in self.kind or self.kind == "worker"
 
 
-def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Copy]]:
+def copies_by_function(index: Index, libraries: bool) -> dict[str, list[OptimisedCopy]]:
     least = Origin.LIBRARY if libraries else Origin.PROGRAM
     sizes = _sizes(index, least)
     symbols = {routine: demangle.parse_symbol(index.symbol(routine)) for routine in sizes}
     known = {(symbol.module, symbol.name) for symbol in symbols.values() if symbol}
     groups = index.groups
     modules = {groups[r]: s.module for r, s in symbols.items() if s and ":" not in s.module}
-    functions: dict[str, list[Copy]] = defaultdict(list)
+    functions: dict[str, list[OptimisedCopy]] = defaultdict(list)
     strays = []
     for routine, symbol in symbols.items():
         spot = index.spot_at(index.entries[routine])
         name, location = index.spot_name(spot), index.location(index.spot_positions[spot])
         if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
             continue
-        copy = Copy(
+        copy = OptimisedCopy(
             _kind(symbol, name, location is not None, known),
             symbol.name if symbol else index.symbol(routine).removesuffix("_info"),
             demangle.familiar_module(symbol.module if symbol else modules.get(groups[routine], "")),
@@ -113,8 +113,8 @@ def _kind(
 
 
 def _adopt(
-    strays: list[tuple[str, Copy]], functions: dict[str, list[Copy]]
-) -> Iterator[tuple[str, Copy]]:
+    strays: list[tuple[str, OptimisedCopy]], functions: dict[str, list[OptimisedCopy]]
+) -> Iterator[tuple[str, OptimisedCopy]]:
     """Match specialised copies to their functions by name.
 
     GHC names a copy after the module that uses it, and not the one that defines it.

@@ -20,9 +20,9 @@ from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.frames import Batch, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.memory import Memory, Reader, Snapshot
+from gdb_ext.model.memory import Memory, Reader, SampledMemory
 from gdb_ext.model.profile import TOO_DEEP, Activity, Profile
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
@@ -116,8 +116,8 @@ class SamplingUnwinder(HaskellUnwinder):
         self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
     ) -> Segment | None:
         """Copy the top of a stack, and leave decoding it until its batches are asked for."""
-        assert isinstance(memory, Snapshot)
-        site = Site(registers[self.arch.pc], Kind.RUNNING if interrupted else Kind.RETURN)
+        assert isinstance(memory, SampledMemory)
+        site = Site(registers[self.arch.pc], FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         is_haskell = self.has_runtime and self.program.place(site.address) is not None
         if not is_haskell or not (base := self.c_stack_base(memory, registers[self.arch.sp])):
             return super().segment(memory, registers, interrupted, plumbing)
@@ -138,7 +138,7 @@ class SamplingUnwinder(HaskellUnwinder):
         return Segment(base, batches, caller, stand_in, label=label)
 
     def _copy(
-        self, memory: Snapshot, heap: Heap, top: stack.Chunk, registers: Registers
+        self, memory: SampledMemory, heap: Heap, top: stack.Chunk, registers: Registers
     ) -> list[stack.Chunk]:
         chunks, room = [top], self._depth * _BYTES_PER_FRAME
         while True:
@@ -164,7 +164,7 @@ class SamplingUnwinder(HaskellUnwinder):
 
     def _decode(
         self,
-        memory: Snapshot,
+        memory: SampledMemory,
         registers: Registers,
         site: Site,
         chunks: list[stack.Chunk],

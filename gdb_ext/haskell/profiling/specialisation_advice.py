@@ -14,7 +14,7 @@ from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.profile import Call, Profile
+from gdb_ext.model.profile import Profile, ProfileFrame
 from gdb_ext.text import printable
 
 _HOT_SHARE = 0.05
@@ -81,7 +81,7 @@ def _module(name: str) -> str:
     return match[1] if match else ""
 
 
-def _next_function(own: list[Call], function: str) -> Call | None:
+def _next_function(own: list[ProfileFrame], function: str) -> ProfileFrame | None:
     return next((call for call in reversed(own) if top_level(call.name) != function), None)
 
 

@@ -41,7 +41,7 @@ class SourceVariable(NamedTuple):
     function: Span  # All the clauses of the innermost named binding that it is in.
 
 
-class Holding(NamedTuple):
+class VariableLocation(NamedTuple):
     """Where a variable's value is."""
 
     variable: int  # Its number in the module.
@@ -60,10 +60,10 @@ class RowKind(IntEnum):
     RETURN = 1  # It holds in a frame that waits to return to its address.
 
 
-class Row(NamedTuple):
+class LocationRow(NamedTuple):
     address: int
     kind: RowKind
-    holdings: tuple[Holding, ...]
+    holdings: tuple[VariableLocation, ...]
     caller_at: int | None  # How far above Sp the frame that the procedure returns to is.
 
 
@@ -71,21 +71,21 @@ class Captures(NamedTuple):
     """What the closures of one procedure hold."""
 
     address: int
-    holdings: tuple[Holding, ...]  # Each offset is from the untagged closure.
+    holdings: tuple[VariableLocation, ...]  # Each offset is from the untagged closure.
     # The numbers of the closures that wait to go on with the same call, innermost first.
     continuations: tuple[int, ...]
     is_continuation: bool
     defines: tuple[int, ...]  # The variables that `let` or `where` binds to it.
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     address: int  # That it returns to.
     file: str
     line: int
     column: int
 
 
-class Field(NamedTuple):
+class RecordedField(NamedTuple):
     label: str
     type: Type
     is_strict: bool
@@ -94,7 +94,7 @@ class Field(NamedTuple):
 
 class DataConstructor(NamedTuple):
     name: str
-    fields: tuple[Field, ...]
+    fields: tuple[RecordedField, ...]
     is_infix: bool
     precedence: int
 
@@ -118,13 +118,13 @@ class Summary(NamedTuple):
     digest: str  # The source's `code_digest`. Empty in version 1.
     bindings: list[BindingSpan]  # Empty in version 1.
     declarations: list[TypeDeclaration]
-    calls: list[Call]
+    calls: list[RecordedCall]
     skeleton: str = ""  # Only in version 1: the source, without its comments and strings.
 
 
 class Places(NamedTuple):
     variables: list[SourceVariable]
-    rows: list[Row]
+    rows: list[LocationRow]
     captures: list[Captures]
 
 
@@ -176,7 +176,7 @@ def read_summary(record: bytes) -> Summary:
             digest,
             list(map(_binding_span, bindings)),
             list(map(_declaration, fields["declarations"])),
-            [Call(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
+            [RecordedCall(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
             skeleton,
         )
 
@@ -187,13 +187,13 @@ def read_places(record: bytes) -> Places:
         rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
         own = iter(addresses[len(addresses) - len(rows) - len(captures) :])
 
-        def holdings(listed: Any) -> tuple[Holding, ...]:
+        def holdings(listed: Any) -> tuple[VariableLocation, ...]:
             return tuple(_holding(each, len(variables)) for each in listed)
 
         return Places(
             variables,
             [
-                Row(next(own), RowKind(kind), holdings(held), _optional(caller_at))
+                LocationRow(next(own), RowKind(kind), holdings(held), _optional(caller_at))
                 for kind, held, caller_at in rows
             ],
             [
@@ -259,9 +259,9 @@ def _variable(listed: Any) -> SourceVariable:
     )
 
 
-def _holding(listed: Any, variables: int) -> Holding:
+def _holding(listed: Any, variables: int) -> VariableLocation:
     variable, representation, is_inferred, register, offset, loads, is_in_thunk = listed
-    return Holding(
+    return VariableLocation(
         range(variables)[variable],
         _of(str, representation),
         bool(is_inferred),
@@ -286,7 +286,7 @@ def _declaration(listed: Any) -> TypeDeclaration:
 def _constructor(listed: Any) -> DataConstructor:
     name, fields, is_infix, precedence = listed
     typed = tuple(
-        Field(_of(str, label), as_type(of), bool(is_strict), bool(is_unpacked))
+        RecordedField(_of(str, label), as_type(of), bool(is_strict), bool(is_unpacked))
         for label, of, is_strict, is_unpacked in fields
     )
     return DataConstructor(_of(str, name), typed, bool(is_infix), _of(int, precedence))

@@ -39,7 +39,7 @@ _BLOCK_START = re.compile(rb"\0_blk_\w+\0.(.{8})", re.DOTALL)
 _SMALLEST_INFO_TABLE = 16
 
 
-class Note(NamedTuple):
+class SourceNote(NamedTuple):
     file: str
     line: int
     column: int
@@ -80,7 +80,7 @@ class RawBlock(NamedTuple):
     parent_at: int
     low: int  # Zero if the block was merged into another.
     high: int
-    notes: list[Note]
+    notes: list[SourceNote]
 
 
 class Shapes:
@@ -116,7 +116,9 @@ class Shapes:
             raise BadDataError("an entry of a shape that GHC does not write")
         return Procedure(match)
 
-    def procedures(self, data: bytes, unit: dwarf.Unit, lines: LineTable) -> list[Procedure]:
+    def procedures(
+        self, data: bytes, unit: dwarf.CompilationUnit, lines: LineTable
+    ) -> list[Procedure]:
         """Return the unit's procedures in order of address, with their true ranges."""
         found, offset = [], unit.children_at
         while offset < unit.end and data[offset]:
@@ -183,16 +185,16 @@ def _sequence_end(lines: LineTable, address: int) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _note(file: bytes, span: bytes) -> Note:
-    return Note(decode(file), *_NOTE_SPAN.unpack(span))
+def _note(file: bytes, span: bytes) -> SourceNote:
+    return SourceNote(decode(file), *_NOTE_SPAN.unpack(span))
 
 
-def exported_symbols(data: bytes, unit: dwarf.Unit) -> Iterator[str]:
+def exported_symbols(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[str]:
     """Yield the symbols in a unit that carry its module's name, without decoding its entries."""
     return (decode(match[1]) for match in _EXPORTED.finditer(data, unit.children_at, unit.end))
 
 
-def entries_named_by_block(data: bytes, unit: dwarf.Unit) -> Iterator[int]:
+def entries_named_by_block(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[int]:
     for match in _BLOCK_START.finditer(data, unit.children_at, unit.end):
         start = int.from_bytes(match[1], "little")
         yield start + (start % 8 == 7)

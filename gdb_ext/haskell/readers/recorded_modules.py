@@ -8,7 +8,7 @@ from functools import cache
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.haskell.readers.debug_fun import Places, Row, RowKind, TypeDeclaration
+from gdb_ext.haskell.readers.debug_fun import LocationRow, Places, RowKind, TypeDeclaration
 from gdb_ext.model.image import Image
 
 
@@ -25,7 +25,7 @@ class ModulePlaces:
         self._rows = running | waiting
         self.row_addresses = sorted(self._rows)
 
-    def row_at(self, address: int, entry: int) -> Row | None:
+    def row_at(self, address: int, entry: int) -> LocationRow | None:
         """Return what holds at an address of the procedure with that entry."""
         number = bisect_right(self.row_addresses, address) - 1
         if number < 0 or self.row_addresses[number] < entry:

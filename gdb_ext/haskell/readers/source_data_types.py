@@ -33,18 +33,18 @@ _T = TypeVar("_T")
 _MARKS = ("!", "~", UNPACK, NOUNPACK)
 
 
-class Field(NamedTuple):
+class DeclaredField(NamedTuple):
     name: str
     type: str  # Its outermost name, or a list type in full. It is empty for a function.
     mark: str  # The strictness mark: `!`, `~` or nothing.
     pragma: str = ""
-    parts: tuple[Field, ...] = ()  # Of a tuple, whose type is named like `(,)`.
+    parts: tuple[DeclaredField, ...] = ()  # Of a tuple, whose type is named like `(,)`.
 
 
-class Declared(NamedTuple):
+class DeclaredConstructor(NamedTuple):
     """A constructor."""
 
-    fields: tuple[Field, ...]
+    fields: tuple[DeclaredField, ...]
     is_record: bool = False
     is_infix: bool = False
     precedence: int = DEFAULT_PRECEDENCE
@@ -54,11 +54,11 @@ class Declared(NamedTuple):
 class DataType(NamedTuple):
     keyword: str  # "data", "newtype" or "type".
     constructors: list[str]  # Empty for a synonym, and if some could not be read.
-    meaning: Field | None = None  # Of a synonym.
+    meaning: DeclaredField | None = None  # Of a synonym.
 
 
 class Declarations(NamedTuple):
-    constructors: dict[str, Declared]
+    constructors: dict[str, DeclaredConstructor]
     types: dict[str, DataType]
     imports: list[str]
 
@@ -71,7 +71,7 @@ def read_declarations(lines: list[str], literate: bool) -> Declarations:
         for level, names in _FIXITY.findall(code)
         for name in names.split(",")
     }
-    constructors: list[tuple[str, Declared]] = []
+    constructors: list[tuple[str, DeclaredConstructor]] = []
     types: list[tuple[str, DataType]] = []
     for _, keyword, head, body in _DECLARATION.findall(code):
         type_name = next(iter(head.rpartition("=>")[2].split()), "")
@@ -130,16 +130,16 @@ def _split(tokens: list[str], separator: str) -> list[list[str]]:
     return parts
 
 
-def _constructor(tokens: list[str]) -> tuple[str, Declared]:
+def _constructor(tokens: list[str]) -> tuple[str, DeclaredConstructor]:
     groups = list(_groups(tokens)) or [[""]]
     operators = [first for first, *rest in groups if not rest and first.startswith((":", "`"))]
     if len(operators) == 1:
         sides = [_field("", side) for side in _split(tokens, operators[0])]
-        return operators[0].strip("`"), Declared(tuple(sides), is_infix=True)
+        return operators[0].strip("`"), DeclaredConstructor(tuple(sides), is_infix=True)
     name = groups[0][len(groups[0]) // 2]
     if len(groups) == 2 and groups[1][0] == "{":
-        return name, Declared(tuple(_record_fields(groups[1][1:-1])), is_record=True)
-    fields: list[Field] = []
+        return name, DeclaredConstructor(tuple(_record_fields(groups[1][1:-1])), is_record=True)
+    fields: list[DeclaredField] = []
     marks: list[str] = []
     for group in groups[1:]:
         if group[0] in _MARKS:
@@ -147,10 +147,10 @@ def _constructor(tokens: list[str]) -> tuple[str, Declared]:
         else:
             fields.append(_field("", marks + group))
             marks = []
-    return name, Declared(tuple(fields))
+    return name, DeclaredConstructor(tuple(fields))
 
 
-def _record_fields(tokens: list[str]) -> Iterator[Field]:
+def _record_fields(tokens: list[str]) -> Iterator[DeclaredField]:
     names = []
     for part in _split(tokens, ","):
         name, *typed = _split(part, "::")
@@ -160,20 +160,20 @@ def _record_fields(tokens: list[str]) -> Iterator[Field]:
             names = []
 
 
-def _field(name: str, tokens: list[str]) -> Field:
+def _field(name: str, tokens: list[str]) -> DeclaredField:
     marks = list(takewhile(lambda token: token in _MARKS, tokens))
     mark = next((each for each in marks if each in "!~"), "")
     pragma = next((each for each in marks if each not in "!~"), "")
     groups = list(_groups(tokens[len(marks) :]))
     if not groups or ["->"] in groups or ["=>"] in groups:
-        return Field(name, "", mark, pragma)
+        return DeclaredField(name, "", mark, pragma)
     if groups[0][0] == "[":
-        return Field(name, "".join(groups[0]), mark, pragma)
+        return DeclaredField(name, "".join(groups[0]), mark, pragma)
     if groups[0][0] != "(":
-        return Field(name, groups[0][0].rpartition(".")[2], mark, pragma)
+        return DeclaredField(name, groups[0][0].rpartition(".")[2], mark, pragma)
     if len(tokens) > _MAX_TYPE_TOKENS:
-        return Field(name, "", mark, pragma)
+        return DeclaredField(name, "", mark, pragma)
     parts = tuple(_field("", each) for each in _split(groups[0][1:-1], ",") if each)
     if len(parts) == 1:
         return parts[0]._replace(name=name, mark=mark, pragma=pragma)
-    return Field(name, f"({',' * (len(parts) - 1)})", mark, pragma, parts)
+    return DeclaredField(name, f"({',' * (len(parts) - 1)})", mark, pragma, parts)

@@ -7,7 +7,7 @@ import os
 from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import MappedSpans, Procedures, facts_of
-from gdb_ext.haskell.readers.dwarf_procedures import Note, shapes_at
+from gdb_ext.haskell.readers.dwarf_procedures import SourceNote, shapes_at
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Place
@@ -47,7 +47,7 @@ def _parent(place: Place) -> Place | None:
     return None if routine is None else Place(place.image, place.index, place.bias, routine, 0)
 
 
-def _notes(place: Place) -> list[Note]:
+def _notes(place: Place) -> list[SourceNote]:
     columns, routine = place.index.read(Procedures), place.routine
     start, end = columns.info_start[routine], columns.info_end[routine]
     if not end:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-from gdb_ext.haskell.index_schema import Facts
+from gdb_ext.haskell.index_schema import GhcFacts
 
 WORD = 8
 TAG_MASK = 7  # The low bits of a pointer, which say what it points to. From rts/Constants.h.
@@ -159,16 +159,16 @@ def nearest_layout(version: tuple[int, int], profiling: bool) -> Layout:
     return layout._replace(header=_PROFILING_HEADER) if profiling else layout
 
 
-def series_of(facts: Facts) -> tuple[int, int]:
+def series_of(facts: GhcFacts) -> tuple[int, int]:
     major, minor = facts["series"]
     return major, minor
 
 
-def has_way(facts: Facts, way: str) -> bool:
+def has_way(facts: GhcFacts, way: str) -> bool:
     return way in facts["way"].split("_")
 
 
-def layout_of(facts: Facts) -> Layout:
+def layout_of(facts: GhcFacts) -> Layout:
     layout = nearest_layout(series_of(facts), profiling=has_way(facts, "p"))
     words = facts["catch_words"]  # The handler is the last of them.
     return layout._replace(catch_handler=WORD * (words - 1)) if words else layout

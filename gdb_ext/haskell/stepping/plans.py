@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch, user_code_in
-from gdb_ext.haskell.frames.stopped_thread import Anchor, Return, StoppedThread
+from gdb_ext.haskell.frames.stopped_thread import Anchor, AwaitedReturn, StoppedThread
 from gdb_ext.haskell.index_schema import Part, has_unplaced_calls, part_of
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
 from gdb_ext.haskell.stepping.returned_value import Result, first_consumer, returned_at
-from gdb_ext.model.frames import Frame, Kind, Site
+from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.image import Place
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Wait
@@ -35,7 +35,7 @@ _MERGED = "Inferred: the function has returned. GHC merged it with its caller's 
 # A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
 _MAX_DISMISSALS = 20
 _MAX_FRAMES_COMPARED = 1000
-_WAITING = (Kind.RETURN, Kind.CONTINUATION)
+_WAITING = (FrameKind.RETURN, FrameKind.CONTINUATION)
 
 
 class HaskellStep:
@@ -89,8 +89,8 @@ class HaskellStep:
             if (each.site.pc, each.slot) == (frame.site.pc, frame.slot):
                 return frames[number:]
         # The frame is a thunk's, and stands for the bind frame of its statement.
-        if frames and frames[0].site == frame.site._replace(kind=Kind.CONTINUATION):
-            frames[0] = frames[0]._replace(site=frame.site._replace(kind=Kind.SAME_CALL))
+        if frames and frames[0].site == frame.site._replace(kind=FrameKind.CONTINUATION):
+            frames[0] = frames[0]._replace(site=frame.site._replace(kind=FrameKind.SAME_CALL))
         return [frame, *frames]
 
     def seek(self, goals: frozenset[int]) -> None:
@@ -165,7 +165,7 @@ class HaskellStep:
         """Return whether this is a stop on another line, or on the same one in a new call."""
         if not self._program.starts_line(stopped.pc):
             return False
-        line = self._line(Site(stopped.pc, Kind.RUNNING))
+        line = self._line(Site(stopped.pc, FrameKind.RUNNING))
         return current is None or line != current or self._is_call(stopped)
 
     def _is_call(self, stopped: StoppedThread) -> bool:
@@ -202,7 +202,7 @@ class HaskellStep:
         stops = self._goals or self._stops_of(frames)
         base = self._beneath(stopped, frames)
         caller = self._first_waiting(frames[1:])
-        returning = Return(stopped.anchor(caller.slot), self._thread) if caller else None
+        returning = AwaitedReturn(stopped.anchor(caller.slot), self._thread) if caller else None
         is_thunk = not self._is_in_function(stopped, frames[0].site.address)
         dismissed: Counter[int] = Counter()
         while True:
@@ -210,7 +210,11 @@ class HaskellStep:
             wait = Wait(stops | also)
             stopped = yield returning.added_to(wait) if returning else wait
             if returning and caller and returning.has_happened(stopped):
-                if is_thunk and caller.site.kind is Kind.RETURN and self._name(caller.site) == name:
+                if (
+                    is_thunk
+                    and caller.site.kind is FrameKind.RETURN
+                    and self._name(caller.site) == name
+                ):
                     return stopped, list(islice(stopped.frames(), _MAX_FRAMES_COMPARED))
                 return stopped, self._delivered(stopped, caller)
             if self._is_ours(stopped, also):
@@ -242,7 +246,9 @@ class HaskellStep:
         """If this stop is in a deeper call of the function, return the frame that it returns to."""
         if above and self._is_call(stopped):
             return above[0]
-        kinds = (Kind.CONTINUATION, Kind.RETURN) if self._goals else (Kind.CONTINUATION,)
+        kinds = (
+            (FrameKind.CONTINUATION, FrameKind.RETURN) if self._goals else (FrameKind.CONTINUATION,)
+        )
         own = [f for f in above if f.site.kind in kinds and self._name(f.site) == name]
         return own[-1] if own else None
 
@@ -254,28 +260,28 @@ class HaskellStep:
         """Return whether this is a thunk that another of the user's functions is forcing."""
         if self._is_in_function(stopped, stopped.pc):
             return False
-        waiting = (frame.site for frame in above if frame.site.kind is Kind.RETURN)
+        waiting = (frame.site for frame in above if frame.site.kind is FrameKind.RETURN)
         forcing = {self._name(site) for site in waiting if self._user_place(site)}
         # An inlined function's calls may go by its host's name, and force the host's thunks.
-        is_hosts = self._leaves_inlined or self._name(Site(stopped.pc, Kind.RUNNING)) != name
+        is_hosts = self._leaves_inlined or self._name(Site(stopped.pc, FrameKind.RUNNING)) != name
         return bool(forcing if is_hosts else forcing - {name})
 
     def _delivered(self, stopped: StoppedThread, caller: Frame) -> list[Frame]:
         """Return the frames to go on in after a return to `caller`; none if the step ends here."""
-        if caller.site.kind is Kind.CONTINUATION:
+        if caller.site.kind is FrameKind.CONTINUATION:
             return list(islice(stopped.frames_of(stopped.stack), _MAX_FRAMES_COMPARED))
         return []
 
     def _return_to(self, anchor: Anchor) -> Generator[Wait, StoppedThread, StoppedThread]:
         self._guarded = anchor
-        returning = Return(anchor, self._thread)
+        returning = AwaitedReturn(anchor, self._thread)
         while True:
             stopped = yield returning.added_to(Wait())
             if returning.has_happened(stopped):
                 return stopped
 
     def _finish(self, stopped: StoppedThread, frames: list[Frame]) -> Plan:
-        is_inlined = bool(frames[1:]) and frames[1].site.kind is Kind.INLINED_INTO
+        is_inlined = bool(frames[1:]) and frames[1].site.kind is FrameKind.INLINED_INTO
         if is_inlined and not self._is_expression(stopped, frames[0]):
             self._leaves_inlined = True
             yield from self._next(stopped, frames[1:])
@@ -292,7 +298,7 @@ class HaskellStep:
             anchor = receiver  # Only library code waits, perhaps within a thunk of the user's.
         else:
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
-        is_awaited = caller is not None and caller.site.kind is Kind.CONTINUATION
+        is_awaited = caller is not None and caller.site.kind is FrameKind.CONTINUATION
         has_result = self._is_whole_call(frames) or (is_awaited and anchor == receiver)
         consumer = first_consumer(stopped, self._own_frames(frames)[-1].slot, receiver)
         stopped = yield from self._return_to(consumer)
@@ -301,7 +307,7 @@ class HaskellStep:
             self._result = returned_at(stopped, self._inspector(stopped.memory), function)
         if anchor != consumer:
             stopped = yield from self._return_to(anchor)
-        if caller and caller.site.kind is Kind.CONTINUATION:
+        if caller and caller.site.kind is FrameKind.CONTINUATION:
             frames = self._delivered(stopped, caller)
             yield from self._next(stopped, frames, self._same_line_continuation(stopped, caller))
 
@@ -310,7 +316,7 @@ class HaskellStep:
         beneath = next((each for each in self._frames[1:] if each.site.kind in _WAITING), None)
         if beneath is None or self._is_in_function(stopped, frame.site.address):
             return False
-        is_library = beneath.site.kind is Kind.RETURN and not self._user_place(beneath.site)
+        is_library = beneath.site.kind is FrameKind.RETURN and not self._user_place(beneath.site)
         return is_library and not self._unwinder.namer.is_bind(stopped.heap, beneath.site.pc)
 
     def _is_whole_call(self, frames: list[Frame]) -> bool:
@@ -320,16 +326,16 @@ class HaskellStep:
             return True
         own = self._own_frames(frames)[-1].site
         routine = self._program.place(own.address)
-        if routine and own.kind in (Kind.CONTINUATION, Kind.SAME_CALL):
+        if routine and own.kind in (FrameKind.CONTINUATION, FrameKind.SAME_CALL):
             return part_of(routine) is not Part.OTHER
-        is_host = self._name(Site(place.entry, Kind.RUNNING)) == place.name
+        is_host = self._name(Site(place.entry, FrameKind.RUNNING)) == place.name
         return is_host and part_of(place) is Part.WHOLE
 
     def _own_frames(self, frames: list[Frame]) -> list[Frame]:
         """Return the frames of the first one's call, with the library code that it waits in."""
         caller = self._first_waiting(frames[1:])
         inner = frames[: frames.index(caller, 1)] if caller else frames
-        own = (number for number, each in enumerate(inner) if each.site.kind is Kind.SAME_CALL)
+        own = (number for number, each in enumerate(inner) if each.site.kind is FrameKind.SAME_CALL)
         return inner[: max(own, default=0) + 1]
 
     def _same_line_continuation(self, stopped: StoppedThread, caller: Frame) -> frozenset[int]:
@@ -342,7 +348,7 @@ class HaskellStep:
         )
         line = self._line(caller.site)
         return frozenset(
-            entry for entry in entries if self._line(Site(entry, Kind.RUNNING)) == line
+            entry for entry in entries if self._line(Site(entry, FrameKind.RUNNING)) == line
         )
 
     def _handle(self, stopped: StoppedThread, within: stack.Stack, slot: int, handler: int) -> Plan:
@@ -357,7 +363,9 @@ class HaskellStep:
             lambda frame: located and frame.depth >= located.depth, stopped.frames_of(within)
         )
         caller = self._first_waiting(islice(older, _MAX_FRAMES_COMPARED))
-        returning = Return(stopped.anchor(caller.slot, within), self._thread) if caller else None
+        returning = (
+            AwaitedReturn(stopped.anchor(caller.slot, within), self._thread) if caller else None
+        )
         while True:
             stopped = yield returning.added_to(Wait(entries)) if returning else Wait(entries)
             if self._is_ours(stopped, entries):
@@ -407,10 +415,10 @@ class HaskellStep:
         """Return the stops of the first frame's binding, and of those that it was inlined into."""
         place = self._program.place(frames[0].site.address)
         assert place is not None
-        hosts = takewhile(lambda frame: frame.site.kind is Kind.INLINED_INTO, frames[1:])
+        hosts = takewhile(lambda frame: frame.site.kind is FrameKind.INLINED_INTO, frames[1:])
         names = {place.name, *(self._name(frame.site) for frame in hosts)}
-        if frames[0].site.kind is not Kind.CONTINUATION:
-            names.add(self._name(Site(place.entry, Kind.RUNNING)))
+        if frames[0].site.kind is not FrameKind.CONTINUATION:
+            names.add(self._name(Site(place.entry, FrameKind.RUNNING)))
         steps = place.index.steps_by_name
         return frozenset(address + place.bias for name in names for address in steps.get(name, ()))
 

@@ -11,7 +11,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.concurrency import unboxed
 from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.deaths import callback_under_unsafe_call, deaths, sent_signal
-from gdb_ext.haskell.threads.mvar_holders import Holding, holdings, waits_as_read_chan_does
+from gdb_ext.haskell.threads.mvar_holders import HeldMVar, holdings, waits_as_read_chan_does
 from gdb_ext.haskell.threads.pause_requests import unanswered_request
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
@@ -57,7 +57,7 @@ class _Explainer:
                     self._by_state[thread.state].append(thread)
                     if thread.state is ThreadState.MVAR:
                         self._mvar_waiters[thread.mvar].append(thread)
-        self._holders: dict[int, list[Holding]] = defaultdict(list)
+        self._holders: dict[int, list[HeldMVar]] = defaultdict(list)
         if self._mvar_waiters:
             for holding in holdings(threads, self._inspector, self._mvar_waiters.keys()):
                 self._holders[holding.mvar].append(holding)

@@ -27,13 +27,13 @@ _MAX_DEPTH = 2
 _MAX_CODE_DEPTH = 2
 
 
-class Holding(NamedTuple):
+class HeldMVar(NamedTuple):
     mvar: int
     thread: Thread
     evidence: str
 
 
-def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> Iterator[Holding]:
+def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> Iterator[HeldMVar]:
     """Yield the likely holders of the empty `mvars`.
 
     A handler that puts one back is better evidence than other code.
@@ -67,7 +67,7 @@ def holdings(threads: Threads, inspector: Inspector, mvars: Container[int]) -> I
     for (mvar, thread), evidence in found.items():
         is_best = evidence is _HANDLER or mvar not in by_handler
         if is_best and inspector.closure(mvar).contents() is None:
-            yield Holding(mvar, thread, evidence)
+            yield HeldMVar(mvar, thread, evidence)
 
 
 def waits_as_read_chan_does(inspector: Inspector, thread: Thread) -> bool:

@@ -31,7 +31,7 @@ from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import Awaited, Mask, Running, Surroundings, ThreadState
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
@@ -277,7 +277,7 @@ class Thread:
             if self.running:
                 for site in self.running.c_frames:
                     trace.add_site(site)
-                kind = Kind.RETURN if self.running.c_frames else Kind.RUNNING
+                kind = FrameKind.RETURN if self.running.c_frames else FrameKind.RUNNING
                 first = Site(self.running.registers[self._threads.program.arch.pc], kind)
             try:
                 trace.add_batches(

@@ -55,7 +55,7 @@ class ConstructorName(NamedTuple):
         return f"{self.module}.{self.name}"
 
 
-class Decoder(Protocol):
+class ClosureDecoder(Protocol):
     """What a closure needs to know of the whole program. `Inspector` provides it."""
 
     program: Program
@@ -107,7 +107,7 @@ class Closure:
 
     type_name = VALUE_TYPE
 
-    def __init__(self, inspector: Decoder, pointer: int, is_held: bool = True) -> None:
+    def __init__(self, inspector: ClosureDecoder, pointer: int, is_held: bool = True) -> None:
         self.inspector = inspector
         self.is_held = is_held
         self.heap = inspector.heap

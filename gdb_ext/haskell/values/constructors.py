@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.readers.source_data_types import Declared
+from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
 from gdb_ext.haskell.values import field_layout, written
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.declarations import Constructor
@@ -64,7 +64,7 @@ def _undeclared(closure: Closure, name: str, is_misfit: bool) -> Node:
     if (closure.fields and closure.raw) or (is_misfit and values):
         return Application(written.prefix(name), [*values, _UNCERTAIN_ORDER])
     return written.applied(
-        name, Declared((), is_infix=name.startswith(":") and len(values) == 2), values
+        name, DeclaredConstructor((), is_infix=name.startswith(":") and len(values) == 2), values
     )
 
 

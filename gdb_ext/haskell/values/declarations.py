@@ -6,7 +6,11 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from gdb_ext.haskell.index_schema import haskell_files
-from gdb_ext.haskell.readers.source_data_types import Declarations, Declared, read_declarations
+from gdb_ext.haskell.readers.source_data_types import (
+    Declarations,
+    DeclaredConstructor,
+    read_declarations,
+)
 from gdb_ext.haskell.readers.source_text import is_literate, read_haskell
 from gdb_ext.haskell.values import field_layout, recorded_types
 from gdb_ext.haskell.values.closure import ConstructorName
@@ -18,7 +22,7 @@ from gdb_ext.model.image import Image, Program
 
 
 class Constructor(NamedTuple):
-    declared: Declared
+    declared: DeclaredConstructor
     layouts: list[tuple[Stored, ...]]
     labels: Certainty
     types: Certainty  # These decide the order and the meaning of unboxed fields.

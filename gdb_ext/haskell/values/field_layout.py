@@ -13,7 +13,13 @@ from itertools import product
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.haskell.readers.source_data_types import NOUNPACK, UNPACK, DataType, Declared, Field
+from gdb_ext.haskell.readers.source_data_types import (
+    NOUNPACK,
+    UNPACK,
+    DataType,
+    DeclaredConstructor,
+    DeclaredField,
+)
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
 
 # The struct format of each type that is a boxed machine number.
@@ -50,7 +56,7 @@ class Pointer(NamedTuple):
     type: debug_fun.Type = debug_fun.UNKNOWN_TYPE  # In full, if `fun-ghc` has recorded it.
 
 
-class Number(NamedTuple):
+class UnboxedField(NamedTuple):
     type: str
 
 
@@ -58,18 +64,18 @@ class Nested(NamedTuple):
     """A constructor whose fields are stored in place: a newtype's, or one that was unpacked."""
 
     name: str
-    declared: Declared
+    declared: DeclaredConstructor
     parts: tuple[Stored, ...]
 
 
-Stored = Pointer | Number | Nested
+Stored = Pointer | UnboxedField | Nested
 
 
 class Type(NamedTuple):
     """A type that is declared in the program's source."""
 
     declared: DataType
-    only_constructor: Declared | None
+    only_constructor: DeclaredConstructor | None
     lookup: Lookup  # Finds the types that its own module can see.
 
 
@@ -87,7 +93,7 @@ class _UnknownLayoutError(Exception):
 
 
 def layouts(
-    declared: Declared, lookup: Lookup, version: tuple[int, int]
+    declared: DeclaredConstructor, lookup: Lookup, version: tuple[int, int]
 ) -> list[tuple[Stored, ...]]:
     """Return each way in which a constructor's fields may be stored."""
     found = []
@@ -99,7 +105,7 @@ def layouts(
     return list(dict.fromkeys(found))
 
 
-def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | Number]:
+def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | UnboxedField]:
     for each in stored:
         if isinstance(each, Nested):
             yield from leaves(each.parts)
@@ -109,7 +115,7 @@ def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | Number]:
 
 def number_codes(stored: tuple[Stored, ...], version: tuple[int, int]) -> str:
     """Return the unboxed fields as a format of the struct module. They follow the pointers."""
-    numbers = (each for each in leaves(stored) if isinstance(each, Number))
+    numbers = (each for each in leaves(stored) if isinstance(each, UnboxedField))
     codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
     if version < FIRST_WITH_SMALL_FIELDS:
         codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
@@ -121,12 +127,14 @@ class _Flags(NamedTuple):
     strict_data: bool
     version: tuple[int, int]
 
-    def fields(self, declared: Declared, lookup: Lookup, depth: int) -> tuple[Stored, ...]:
+    def fields(
+        self, declared: DeclaredConstructor, lookup: Lookup, depth: int
+    ) -> tuple[Stored, ...]:
         return tuple(self._field(each, lookup, depth) for each in declared.fields)
 
-    def _field(self, field: Field, lookup: Lookup, depth: int) -> Stored:
+    def _field(self, field: DeclaredField, lookup: Lookup, depth: int) -> Stored:
         if field.type.endswith("#") and field.type[:-1] in FORMATS:
-            return Number(field.type)
+            return UnboxedField(field.type)
         is_strict = field.mark == "!" or (self.strict_data and not field.mark)
         if is_strict and self.unpacking is not _Unpacking.NONE and field.pragma != NOUNPACK:
             is_asked = field.pragma == UNPACK
@@ -135,7 +143,7 @@ class _Flags(NamedTuple):
                 return unpacked
         return self._stored(field, lookup, depth, _strict if is_strict else _lazy)
 
-    def _stored(self, field: Field, lookup: Lookup, depth: int, store: _Store) -> Stored:
+    def _stored(self, field: DeclaredField, lookup: Lookup, depth: int, store: _Store) -> Stored:
         """Look through synonyms and newtypes, and store the type that is left."""
         if depth > _MAX_NESTING:  # The type is recursive, and GHC does not unpack those.
             raise _UnknownLayoutError
@@ -149,14 +157,14 @@ class _Flags(NamedTuple):
         return store(field, own, lookup, depth)
 
     def _unpacked(self, is_asked: bool) -> _Store:
-        def store(field: Field, own: Type | None, lookup: Lookup, depth: int) -> Stored:
+        def store(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
             if own and own.only_constructor:
                 parts = self.fields(own.only_constructor, own.lookup, depth + 1)
                 return Nested(own.declared.constructors[0], own.only_constructor, parts)
             if not own and (name := C_TYPES.get(field.type, field.type)) in FORMATS:
-                return Number(name)
+                return UnboxedField(name)
             if field.type.startswith("("):
-                pair = Declared(field.parts)
+                pair = DeclaredConstructor(field.parts)
                 lazily = self._replace(strict_data=False)
                 return Nested(field.type, pair, lazily.fields(pair, lookup, depth + 1))
             is_list = field.type.startswith("[") or (not own and field.type in _STRINGS)
@@ -168,14 +176,14 @@ class _Flags(NamedTuple):
         return store
 
 
-_Store = Callable[[Field, Type | None, Lookup, int], Stored]
+_Store = Callable[[DeclaredField, Type | None, Lookup, int], Stored]
 
 
-def _lazy(field: Field, own: Type | None, lookup: Lookup, depth: int) -> Stored:
+def _lazy(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
     return Pointer(not own and field.type in _STRINGS)
 
 
-def _strict(field: Field, own: Type | None, lookup: Lookup, depth: int) -> Stored:
+def _strict(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
     if own:
         return Pointer(constructors=tuple(own.declared.constructors))
     if field.type.startswith("("):

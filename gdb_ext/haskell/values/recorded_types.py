@@ -8,10 +8,17 @@ from functools import cache
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.types import LIST, bare, is_tuple, substituted
 from gdb_ext.haskell.readers import source_data_types
-from gdb_ext.haskell.readers.debug_fun import DataConstructor, Field, Type, TypeDeclaration
+from gdb_ext.haskell.readers.debug_fun import DataConstructor, RecordedField, Type, TypeDeclaration
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
-from gdb_ext.haskell.readers.source_data_types import Declared
-from gdb_ext.haskell.values.field_layout import C_TYPES, FORMATS, Nested, Number, Pointer, Stored
+from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
+from gdb_ext.haskell.values.field_layout import (
+    C_TYPES,
+    FORMATS,
+    Nested,
+    Pointer,
+    Stored,
+    UnboxedField,
+)
 
 STRING: Type = (LIST, ("Char",))
 _SYNONYMS: dict[str, Type] = {"String": STRING, "GHC.IO.FilePath": STRING}
@@ -68,7 +75,7 @@ class RecordedTypes:
             return []
         meanings = _meanings(own, of)
 
-        def filled(field: Field) -> Field:
+        def filled(field: RecordedField) -> RecordedField:
             return field._replace(type=substituted(field.type, meanings))
 
         return [each._replace(fields=tuple(map(filled, each.fields))) for each in own.constructors]
@@ -110,9 +117,11 @@ class RecordedTypes:
             inner = self._stored(wrapper.fields[0].type, is_unpacked, depth + 1)
             return Nested(wrapper.name, declared(wrapper), (inner,))
         if is_number:
-            return Number(name)
+            return UnboxedField(name)
         if is_tuple(name):
-            return Nested(name, Declared(()), tuple(Pointer(type=each) for each in of[1:]))
+            return Nested(
+                name, DeclaredConstructor(()), tuple(Pointer(type=each) for each in of[1:])
+            )
         constructors = self.constructors(of)
         if len(constructors) != 1:
             raise _UnknownLayoutError
@@ -120,11 +129,13 @@ class RecordedTypes:
         return Nested(only.name, declared(only), self._fields(only, depth + 1))
 
 
-def declared(constructor: DataConstructor) -> Declared:
+def declared(constructor: DataConstructor) -> DeclaredConstructor:
     """Return what it takes to write a constructor as `show` does."""
-    fields = tuple(source_data_types.Field(each.label, "", "") for each in constructor.fields)
+    fields = tuple(
+        source_data_types.DeclaredField(each.label, "", "") for each in constructor.fields
+    )
     is_record = any(each.name for each in fields)
-    return Declared(fields, is_record, constructor.is_infix, constructor.precedence)
+    return DeclaredConstructor(fields, is_record, constructor.is_infix, constructor.precedence)
 
 
 def _meanings(declaration: TypeDeclaration, of: Type) -> dict[str, Type]:

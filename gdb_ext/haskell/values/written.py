@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gdb_ext.haskell.readers.source_data_types import Declared
+from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
 from gdb_ext.haskell.values import literals
 from gdb_ext.model.values import (
     APPLICATION,
@@ -23,7 +23,7 @@ def prefix(name: str) -> str:
     return f"({name})" if name.startswith(":") else name
 
 
-def applied(name: str, declared: Declared, values: list[Value], mark: str = "") -> Node:
+def applied(name: str, declared: DeclaredConstructor, values: list[Value], mark: str = "") -> Node:
     name = printable(name)
     if name.startswith("("):
         return Items("(", ")", lambda: values)

@@ -11,7 +11,7 @@ from itertools import islice, pairwise
 from gdb_ext.arch.x86_64 import dwarf_number_of
 from gdb_ext.binary import dwarf_expressions as dwarf
 from gdb_ext.haskell.index_schema import facts_of
-from gdb_ext.haskell.readers.debug_fun import POINTER, Holding
+from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModules
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, layout_of
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
@@ -19,8 +19,8 @@ from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST
 from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, GdbTypes
 from gdb_ext.haskell.variables.scopes import Scopes
 from gdb_ext.haskell.x86_64.registers import HP, PC, SP
-from gdb_ext.index.named_variables import Declared, NamedVariables
-from gdb_ext.index.schema import Variable
+from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
+from gdb_ext.index.schema import IndexedVariable
 from gdb_ext.model.image import Image
 from gdb_ext.model.variables import (
     FINGERPRINT_BITS,
@@ -58,8 +58,10 @@ class _UnitDescriber:
         self._unit = unit
         self._routines = routines
         self._types = GdbTypes(unit, whole.types, whole.layout)
-        self._unlisted: dict[str, list[tuple[_Extent, Variable]]] = defaultdict(list)
-        self._declarations: dict[tuple[int, Holding | None], tuple[Declared, bytes]] = {}
+        self._unlisted: dict[str, list[tuple[_Extent, IndexedVariable]]] = defaultdict(list)
+        self._declarations: dict[
+            tuple[int, VariableLocation | None], tuple[DeclaredVariable, bytes]
+        ] = {}
         self._extent = index.starts[routines.start], index.ends[routines[-1]]
         # The variables that are named by position, at each address. No scope is over two bytes.
         self._positional = {
@@ -71,8 +73,8 @@ class _UnitDescriber:
     def _name_at(self, address: int) -> str:
         return self._index.spot_name(self._index.spot_at(address))
 
-    def _by_position(self, variable: Variable) -> Declared:
-        return Declared(variable.name, self._unit.word_types[variable.type_name])
+    def _by_position(self, variable: IndexedVariable) -> DeclaredVariable:
+        return DeclaredVariable(variable.name, self._unit.word_types[variable.type_name])
 
     def add_parameters(self) -> None:
         """Add the parameters that the source alone has named, at each function's entry."""
@@ -84,7 +86,7 @@ class _UnitDescriber:
                 if each.source_name:
                     described = self._types.boxed((each.source_type,), False)
                     location = self._types.location(each.word() + self._unit.stamp, described)
-                    locations[Declared(each.source_name, described.type)] = location
+                    locations[DeclaredVariable(each.source_name, described.type)] = location
                     self._unlisted[each.name].append((extent, each))
                 else:
                     locations[self._by_position(each)] = self._unit.location_of(each)
@@ -106,7 +108,7 @@ class _UnitDescriber:
         }
 
         @cache
-        def variables_at(position: int, holdings: tuple[Holding, ...]) -> _Variables:
+        def variables_at(position: int, holdings: tuple[VariableLocation, ...]) -> _Variables:
             location, held = index.location(position), {each.variable: each for each in holdings}
             return self._declare(places, scopes.at(location, held) if location else [[]], held)
 
@@ -135,7 +137,7 @@ class _UnitDescriber:
                 self._unit.add(extent, self._name_at(start), nested, locations)
 
     def _declare(
-        self, places: ModulePlaces, scopes: list[list[int]], held: dict[int, Holding]
+        self, places: ModulePlaces, scopes: list[list[int]], held: dict[int, VariableLocation]
     ) -> _Variables:
         known, declared, locations = self._declarations, [], {}
         for scope in scopes:
@@ -158,8 +160,8 @@ class _UnitDescriber:
         return [tuple(islice(remaining, len(scope))) for scope in scopes], locations, registers
 
     def _declaration(
-        self, places: ModulePlaces, number: int, holding: Holding | None
-    ) -> tuple[Declared, bytes]:
+        self, places: ModulePlaces, number: int, holding: VariableLocation | None
+    ) -> tuple[DeclaredVariable, bytes]:
         """Return a variable, and its location if this frame holds it."""
         name, of, *_ = places.variables[number]
         register = dwarf_number_of(holding.register) if holding else None
@@ -169,10 +171,12 @@ class _UnitDescriber:
             described = self._types.unboxed(of, holding.representation, is_inferred)
             (step,) = described.steps
             location = _word(holding, register, then=step, otherwise=dwarf.piece(WORD))
-            return Declared(name, described.type), location
+            return DeclaredVariable(name, described.type), location
         described, stamp = self._types.boxed(of, is_inferred), self._unit.stamp
         request = self._request(number)
-        declared = Declared(name, described.type, self._types.location(request + stamp, described))
+        declared = DeclaredVariable(
+            name, described.type, self._types.location(request + stamp, described)
+        )
         if holding is None or register is None:
             return declared, b""
         word = _word(holding, register, then=b"", otherwise=request)
@@ -199,21 +203,23 @@ class _UnitDescriber:
             for extent, each in uses:
                 declared, location = self._by_position(each), self._unit.location_of(each)
                 if len(kinds) > 1:
-                    declared = Declared(name, self._types.positional(kinds))
+                    declared = DeclaredVariable(name, self._types.positional(kinds))
                     kind = dwarf.constant(kinds.index(each.type_name)) + dwarf.STACK_VALUE
                     location += dwarf.piece(WORD) + kind + dwarf.piece(WORD)
                 self._unit.add_unlisted(declared, extent, location)
 
 
 # The scopes, the locations, and the registers and slots that hold a variable themselves.
-_Variables = tuple[list[tuple[Declared, ...]], dict[Declared, bytes], set[tuple[int, int | None]]]
+_Variables = tuple[
+    list[tuple[DeclaredVariable, ...]], dict[DeclaredVariable, bytes], set[tuple[int, int | None]]
+]
 
 
 def _between(addresses: Sequence[int], start: int, end: int) -> range:
     return range(bisect_left(addresses, start), bisect_left(addresses, end))
 
 
-def _word(holding: Holding, register: int, then: bytes, otherwise: bytes) -> bytes:
+def _word(holding: VariableLocation, register: int, then: bytes, otherwise: bytes) -> bytes:
     """Return what reads a variable's word and runs `then`.
 
     It runs `otherwise` instead if the word was in a thunk that has since been overwritten.

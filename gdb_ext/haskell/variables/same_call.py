@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.readers.debug_fun import POINTER, Captures, Holding
+from gdb_ext.haskell.readers.debug_fun import POINTER, Captures, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces
 from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
@@ -31,7 +31,7 @@ _WRAPPERS = {*FUNCTIONS, *THUNKS, ClosureType.PAP}
 
 class Found(NamedTuple):
     word: int
-    holding: Holding
+    holding: VariableLocation
 
 
 _Known = dict[int, Found]  # By the variable's number.
@@ -135,10 +135,14 @@ class SameCall:
             for each in captures.holdings
         }
         for variable in captures.defines:
-            found[variable] = Found(closure.address, Holding(variable, POINTER, False, "", None))
+            found[variable] = Found(
+                closure.address, VariableLocation(variable, POINTER, False, "", None)
+            )
         return found
 
-    def _read(self, holdings: Iterable[Holding], register: Callable[[str], int | None]) -> _Known:
+    def _read(
+        self, holdings: Iterable[VariableLocation], register: Callable[[str], int | None]
+    ) -> _Known:
         found, memory = {}, self._heap.memory
         for holding in holdings:
             if (word := register(holding.register)) is None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.arch.x86_64 import XMM
-from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, Shape
+from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, InstructionShape
 from gdb_ext.haskell.rts.layout import WORD
 
 # From rts/include/stg/MachRegs.h.
@@ -41,7 +41,7 @@ _KNOWN = _SET_REGISTER | _SET_OPERAND | _UPDATE_REGISTER | _UPDATE_OPERAND | _CO
 _COPY_OPCODE = re.compile(rb"[\x89\x8b\x10\x28]")
 
 
-class Instruction(NamedTuple):
+class RegisterUse(NamedTuple):
     end: int
     reads: tuple[int, ...] = ()
     writes: int | None = None
@@ -50,7 +50,7 @@ class Instruction(NamedTuple):
     is_single: bool = False  # Whether it moves a Float rather than a Double.
 
 
-def straight_line(code: bytes) -> Iterator[Instruction]:
+def straight_line(code: bytes) -> Iterator[RegisterUse]:
     """Yield the instructions from the start, past branches, up to one whose effect is not known."""
     at = 0
     while (shape := x86.try_decode(code, at)) and at + shape.size <= len(code):
@@ -61,14 +61,14 @@ def straight_line(code: bytes) -> Iterator[Instruction]:
         at = instruction.end
 
 
-def _effect(shape: Shape, code: bytes, at: int) -> Instruction | None:
+def _effect(shape: InstructionShape, code: bytes, at: int) -> RegisterUse | None:
     opcode, end = shape.opcode, at + shape.size
     if shape.is_exotic:
         return None
     if shape.flow == x86.BRANCH and opcode not in x86.LOOPS:
-        return Instruction(end)
+        return RegisterUse(end)
     if opcode == x86.LOAD_CONSTANT:
-        return Instruction(end, writes=shape.direct)
+        return RegisterUse(end, writes=shape.direct)
     bank = XMM if opcode in _ON_REALS else 0
     direct = None if shape.direct == NO_REGISTER else shape.direct + bank
     address = tuple(each for each in (shape.base, shape.scaled) if 0 <= each < x86.RIP)
@@ -81,7 +81,7 @@ def _effect(shape: Shape, code: bytes, at: int) -> Instruction | None:
             opcode in x86.WITH_CONSTANT and operation == x86.COMPARE
         )
         reads = address if opcode == x86.STORE_CONSTANT else sources
-        return Instruction(end, reads, None if only_reads else direct)
+        return RegisterUse(end, reads, None if only_reads else direct)
     if opcode not in _KNOWN:
         return None
     register = shape.register + bank
@@ -91,14 +91,14 @@ def _effect(shape: Shape, code: bytes, at: int) -> Instruction | None:
         is_from_stack = is_move and (shape.base, shape.scaled) == (STACK_POINTER, NO_REGISTER)
         offset = shape.displacement(code, at) if is_from_stack else None
         is_single = shape.prefix == _SINGLE
-        return Instruction(end, sources, register, is_move and is_whole_copy, offset, is_single)
+        return RegisterUse(end, sources, register, is_move and is_whole_copy, offset, is_single)
     if opcode in _SET_OPERAND:
-        return Instruction(end, (register, *address), direct, is_whole_copy)
+        return RegisterUse(end, (register, *address), direct, is_whole_copy)
     if opcode == _XOR and direct == register:
-        return Instruction(end, (), register)
+        return RegisterUse(end, (), register)
     if opcode in _COMPARE:
-        return Instruction(end, (register, *sources))
-    return Instruction(
+        return RegisterUse(end, (register, *sources))
+    return RegisterUse(
         end, (register, *sources), register if opcode in _UPDATE_REGISTER else direct
     )
 

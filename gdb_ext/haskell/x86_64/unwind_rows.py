@@ -15,7 +15,7 @@ _HASKELL_SP, _C_SP = map(X86_64.dwarf_registers.index, (SP, X86_64.sp))
 _MOVES_SP = b"\x48\x83\xc5"  # add $n, %rbp
 
 
-def unwind_rows(place: Place) -> list[cfi.Row]:
+def unwind_rows(place: Place) -> list[cfi.UnwindRow]:
     """Return the rows of a procedure; none if it has none, or they are damaged."""
     offset = place.index.read(Unwinding).rows_at[place.routine]
     if not offset or not place.index.read(Procedures).info_end[place.routine]:
@@ -33,7 +33,7 @@ def unwind_rows(place: Place) -> list[cfi.Row]:
     return repaired
 
 
-def bytes_taken(rows: list[cfi.Row], address: int) -> int | None:
+def bytes_taken(rows: list[cfi.UnwindRow], address: int) -> int | None:
     """Return how far above Sp the caller's frame is, at a link-time address."""
     size = None
     for start, cfa, _ in rows:

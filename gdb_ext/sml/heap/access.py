@@ -10,11 +10,11 @@ from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.heap.access import Trust
 from gdb_ext.heap.analysis import Analysis
 from gdb_ext.heap.engines import Engine
-from gdb_ext.heap.graph import Root, Row, new_nodes, packed_roots
-from gdb_ext.heap.snapshot import Snapshot, locate
+from gdb_ext.heap.graph import Root, RowLabel, new_nodes, packed_roots
+from gdb_ext.heap.snapshot import HeapSnapshot, locate
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.frames import Site
-from gdb_ext.model.heap_report import HeapFinding, Kind
+from gdb_ext.model.heap_report import HeapFinding, ObjectKind
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Tracer
 from gdb_ext.model.values import Value
@@ -71,23 +71,23 @@ class SmlHeap:
     def trace(
         self,
         engine: Engine,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         os_threads: Mapping[int, Registers],
         wanted: Value | None,
-    ) -> Traced:
-        return Traced(self._unwinder, self._instance, engine, snapshot, os_threads, wanted)
+    ) -> TracedMltonHeap:
+        return TracedMltonHeap(self._unwinder, self._instance, engine, snapshot, os_threads, wanted)
 
     def findings(self, analysis: Analysis) -> Iterable[HeapFinding]:
         return ()
 
 
-class Traced:
+class TracedMltonHeap:
     def __init__(
         self,
         unwinder: SmlUnwinder,
         instance: Instance,
         engine: Engine,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         os_threads: Mapping[int, Registers],
         wanted: Value | None,
     ) -> None:
@@ -154,7 +154,7 @@ class Traced:
             held = [*memory.words(self._current.top, size // WORD), *level.registers.values()]
             yield Root(self._frames_text(instance.sites(level.site)), held, is_uncertain=True)
 
-    def _rules(self, engine: Engine) -> tracing.Rules:
+    def _rules(self, engine: Engine) -> tracing.MltonTracingRules:
         instance, memory = self._instance, self._memory
         infos, bias = instance.field(memory, State.FRAME_INFOS), instance.bias * instance.is_native
         returns, frames, slots = (
@@ -176,7 +176,7 @@ class Traced:
             for each in (kind.tag, kind.data_size, kind.pointer_count)
         )
         bottom, top = (locate(self._snapshot.space, each, False) for each in self._current)
-        return tracing.Rules(
+        return tracing.MltonTracingRules(
             engine.filled("q", types),
             engine.filled("q", returns or [0]),
             engine.filled("q", frames or [0] * 3),
@@ -185,23 +185,23 @@ class Traced:
             top,
         )
 
-    def row(self, number: int) -> Row:
+    def row(self, number: int) -> RowLabel:
         kind = self._heap.types[number - 1]
         if number - 1 == layout.THREAD_TYPE or kind.tag in (Tag.STACK, Tag.WEAK):
-            return Row(
+            return RowLabel(
                 {Tag.STACK: "stack", Tag.WEAK: "weak pointer"}.get(Tag(kind.tag), "thread"),
-                Kind.RUNTIME,
+                ObjectKind.RUNTIME,
             )
         if number - 1 == layout.WORD8_VECTOR:
-            return Row("string", Kind.CONSTRUCTOR)
+            return RowLabel("string", ObjectKind.CONSTRUCTOR)
         parts = [f"{kind.pointer_count} pointer{'s' * (kind.pointer_count > 1)}"] * bool(
             kind.pointer_count
         )
         parts += [f"{kind.data_size} bytes"] * bool(kind.data_size)
         names = ("vector", "array") if kind.tag == Tag.SEQUENCE else ("tuple", "ref")
-        return Row(
+        return RowLabel(
             f"{names[bool(kind.is_mutable)]} #{number - 1} of {' and '.join(parts) or 'nothing'}",
-            Kind.CONSTRUCTOR,
+            ObjectKind.CONSTRUCTOR,
         )
 
     def steps(self, path: Sequence[int]) -> Iterator[str]:
@@ -239,7 +239,7 @@ class Traced:
         ]
         return "the frame of " + ", under ".join(texts[:2])
 
-    def cure_for(self, contents: Sequence[Row]) -> str:
+    def cure_for(self, contents: Sequence[RowLabel]) -> str:
         return "bound it, or drop what is no longer needed"
 
     def made_in(self, number: int) -> str:

@@ -12,7 +12,7 @@ from gdb_ext.sml.rts.layout import TYPE_MASK, Tag
 _SEQUENCE, _STACK, _WEAK = int(Tag.SEQUENCE), int(Tag.STACK), int(Tag.WEAK)
 
 
-class Rules(NamedTuple):
+class MltonTracingRules(NamedTuple):
     types: Array  # Threes: the tag, the bytes of data and the pointers.
     returns: Array  # The sorted words that a frame can end with.
     frames: Array  # For each of those: its size in words, and the bounds of its part of `slots`.
@@ -23,7 +23,7 @@ class Rules(NamedTuple):
 
 def trace(
     space: Space,
-    rules: Rules,
+    rules: MltonTracingRules,
     roots: Roots,
     numbers: Array,
     pending: Array,
@@ -79,7 +79,9 @@ def _root_pointers(roots: Roots, pending: Array, root: int) -> int:
     return roots.ends[root] - first
 
 
-def _pointers(space: Space, rules: Rules, pending: Array, nodes: Nodes, node: int) -> int:
+def _pointers(
+    space: Space, rules: MltonTracingRules, pending: Array, nodes: Nodes, node: int
+) -> int:
     """Note an object's size, and list its pointers. Return how many, or -1."""
     words, start = space.words, nodes.at[node]
     own = 3 * (words[start - 1] >> 1)
@@ -111,7 +113,7 @@ def _pointers(space: Space, rules: Rules, pending: Array, nodes: Nodes, node: in
     return elements * pointers
 
 
-def _frames(words: Array, rules: Rules, pending: Array, bottom: int, top: int) -> int:
+def _frames(words: Array, rules: MltonTracingRules, pending: Array, bottom: int, top: int) -> int:
     returns, listed = rules.returns, 0
     while top > bottom:
         low, high = 0, len(returns) - 1

@@ -10,13 +10,13 @@ from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.arch.x86_64 import X86_64, dwarf_number
 from gdb_ext.index.parallel import map_forked
 from gdb_ext.sml.indexing import tail_calls
-from gdb_ext.sml.readers.runtime_tables import Function
+from gdb_ext.sml.readers.runtime_tables import MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.stack_top import Row, Top
+from gdb_ext.sml.rts.stack_top import StackTopRow, Top
 from gdb_ext.sml.x86_64 import slots_and_fields
 from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
-from gdb_ext.sml.x86_64.dataflow import Code, Flow
+from gdb_ext.sml.x86_64.dataflow import DataFlow, TextSection
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 from gdb_ext.sml.x86_64.raise_sites import overflows_in, raises_in
 
@@ -28,11 +28,11 @@ _WORTH_SHARING = 100_000  # Less code than this is read sooner than a process is
 Slots = tuple[tuple[int, ...], int, int]
 
 
-class Survey(NamedTuple):
+class FunctionSurvey(NamedTuple):
     own_nest: int
     missed_marks: int
     spots: dict[int, int]  # The nest that each address starts.
-    rows: list[int]  # A flat list: each address is followed by the fields of its `Row`.
+    rows: list[int]  # A flat list: each address is followed by the fields of its `StackTopRow`.
     marks: list[tuple[int, int, int]]  # Address, and the nests before and after.
     stops: list[tuple[int, int]]  # Address, and the nest whose line starts there.
     targets: list[tuple[int, int]]  # Address, and the nest of the function that is called there.
@@ -48,13 +48,13 @@ class Survey(NamedTuple):
 
 
 def survey_all(
-    code: Code, functions: list[Function], progress: Callable[[float], None]
-) -> list[Survey]:
+    code: TextSection, functions: list[MachineFunction], progress: Callable[[float], None]
+) -> list[FunctionSurvey]:
     """Survey every function.
 
     The first are read in this process, until they offer enough addresses for all the stand-ins.
     """
-    tables, nests, first = code.tables, code.tables.nests, list[Survey]()
+    tables, nests, first = code.tables, code.tables.nests, list[FunctionSurvey]()
     callers = set(map(nests.caller, range(len(nests.parents))))
     missing_hosts = len(callers) + (0 if tables.is_native else len(tables.frames))
     for function in functions:
@@ -68,13 +68,15 @@ def survey_all(
     def work(number: int) -> tuple[object, ...]:
         return tuple(_survey(code, rest[number], wants_hosts=False))
 
-    return first + list(map(Survey._make, map_forked(work, len(rest), lambda: None, progress)))
+    return first + list(
+        map(FunctionSurvey._make, map_forked(work, len(rest), lambda: None, progress))
+    )
 
 
-def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
+def _survey(code: TextSection, function: MachineFunction, wants_hosts: bool) -> FunctionSurvey:
     if function.symbol in layout.STUBS:
         found = _blank(function, NOWHERE, 0)
-        found.rows.extend((function.start, *Row(Top.UNKNOWN.value)))
+        found.rows.extend((function.start, *StackTopRow(Top.UNKNOWN.value)))
         return found
     flow = NativeFlow(code, function) if code.tables.is_native else ChunkFlow(code, function)
     found = _blank(function, flow.own_nest, flow.missed_marks)
@@ -93,12 +95,14 @@ def _survey(code: Code, function: Function, wants_hosts: bool) -> Survey:
     return found
 
 
-def _blank(function: Function, own_nest: int, missed_marks: int) -> Survey:
+def _blank(function: MachineFunction, own_nest: int, missed_marks: int) -> FunctionSurvey:
     spots = {function.start: NOWHERE}
-    return Survey(own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [], [])
+    return FunctionSurvey(
+        own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [], []
+    )
 
 
-def _add_raises(found: Survey, flow: NativeFlow) -> None:
+def _add_raises(found: FunctionSurvey, flow: NativeFlow) -> None:
     raises = set(raises_in(flow))
     overflows = set(overflows_in(flow, raises))
     found.raises.extend(flow.code.start + at for at in raises)
@@ -108,7 +112,7 @@ def _add_raises(found: Survey, flow: NativeFlow) -> None:
             del flow.during[at]  # A stop at this mark is still in the function that it leaves.
 
 
-def _add_rows_and_spots(found: Survey, flow: Flow) -> None:
+def _add_rows_and_spots(found: FunctionSurvey, flow: DataFlow) -> None:
     start, spots, rows = flow.code.start, found.spots, found.rows
     row, nest = None, NOWHERE
     for at, known in flow.changes():
@@ -122,14 +126,14 @@ def _add_rows_and_spots(found: Survey, flow: Flow) -> None:
             nest = spots[start + at] = new_nest
 
 
-def _add_hosts(found: Survey, flow: Flow) -> None:
+def _add_hosts(found: FunctionSurvey, flow: DataFlow) -> None:
     for at, shape in flow.shapes.items():
         following = at + shape.size
         if shape.size > 1 and not shape.flow and following in flow.before:
             found.hosts[flow.code.start + following] = flow.at(following).nest or flow.own_nest
 
 
-def _add_call(found: Survey, flow: Flow, at: int) -> None:
+def _add_call(found: FunctionSurvey, flow: DataFlow, at: int) -> None:
     """Add a call to C. Its frame has a real pc, and the registers that the C code preserves."""
     code, tables, known, shape = flow.code, flow.tables, flow.at(at), flow.shapes[at]
     end, target = code.start + at + shape.size, shape.target(code.bytes, at)
@@ -145,7 +149,7 @@ def _add_call(found: Survey, flow: Flow, at: int) -> None:
         found.scopes.append((code.start + at, end, (frame.pointers, register, offset)))
 
 
-def _add_marks(found: Survey, flow: Flow) -> None:
+def _add_marks(found: FunctionSurvey, flow: DataFlow) -> None:
     nests, start, is_counted = flow.tables.nests, flow.code.start, flow.code.profile == "count"
     starts: dict[int, set[int]] = defaultdict(set)
     clauses: dict[int, set[int]] = defaultdict(set)
@@ -165,7 +169,7 @@ def _add_marks(found: Survey, flow: Flow) -> None:
         found.targets.extend((start + at, nest) for at in (*entries, *again))
 
 
-def _add_live_slots(found: Survey, flow: NativeFlow) -> None:
+def _add_live_slots(found: FunctionSurvey, flow: NativeFlow) -> None:
     """Add the slots that hold pointers, at each place where a breakpoint can be."""
     sources = flow.tables.nests.sources
     stops = {flow.extent.start, *(at for at, nest in flow.marks.items() if sources[nest].is_users)}

@@ -18,12 +18,12 @@ from gdb_ext.binary.dwarf_lines import Position, position
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.builder import IndexBuilder, Routine
-from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, Origin, SourceFile, Variable
+from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, IndexedVariable, Origin, SourceFile
 from gdb_ext.sml.index_schema import (
     RAISE_TARGET,
-    Calls,
-    Facts,
+    CallsToC,
     Marks,
+    MltonFacts,
     NestColumns,
     Raises,
     Returns,
@@ -31,12 +31,18 @@ from gdb_ext.sml.index_schema import (
     Types,
     no_facts,
 )
-from gdb_ext.sml.indexing.function_survey import FRAME_POINTER, Slots, Survey, survey_all
-from gdb_ext.sml.readers.runtime_tables import Tables, UnknownLayoutError
-from gdb_ext.sml.readers.source_nests import NOWHERE, TOP_LEVEL, UNNAMED, Source, name_in_symbol
+from gdb_ext.sml.indexing.function_survey import FRAME_POINTER, FunctionSurvey, Slots, survey_all
+from gdb_ext.sml.readers.runtime_tables import RuntimeTables, UnknownLayoutError
+from gdb_ext.sml.readers.source_nests import (
+    NOWHERE,
+    TOP_LEVEL,
+    UNNAMED,
+    SourceFunction,
+    name_in_symbol,
+)
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.layout import FrameKind
-from gdb_ext.sml.x86_64.dataflow import Code, Return
+from gdb_ext.sml.rts.layout import MltonFrameKind
+from gdb_ext.sml.x86_64.dataflow import ReturnPoint, TextSection
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -48,7 +54,7 @@ def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> byte
     facts["has_symbols"] = symbols.has(".symtab")
     if facts["has_symbols"]:
         try:
-            tables = Tables(elf, symbols)
+            tables = RuntimeTables(elf, symbols)
         except UnknownLayoutError as error:
             facts["layout_mismatch"] = str(error)
         else:
@@ -56,13 +62,17 @@ def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> byte
     return IndexBuilder().finish([], facts)
 
 
-def _variables(slots: Slots) -> tuple[Variable, ...]:
+def _variables(slots: Slots) -> tuple[IndexedVariable, ...]:
     offsets, register, start = slots
-    return tuple(Variable(f"slot{at}", layout.VALUE_TYPE, register, start + at) for at in offsets)
+    return tuple(
+        IndexedVariable(f"slot{at}", layout.VALUE_TYPE, register, start + at) for at in offsets
+    )
 
 
 class _Indexer:
-    def __init__(self, facts: Facts, tables: Tables, progress: Callable[[float], None]) -> None:
+    def __init__(
+        self, facts: MltonFacts, tables: RuntimeTables, progress: Callable[[float], None]
+    ) -> None:
         self.builder = IndexBuilder()
         self.facts = facts
         self._spot_nests: list[int] = []
@@ -70,7 +80,7 @@ class _Indexer:
         self.tables = tables
         self.nests = tables.nests
         self.functions = tables.functions()
-        self.code = Code(tables)
+        self.code = TextSection(tables)
         self.surveys = survey_all(self.code, self.functions, progress)
         self.spots: dict[int, int] = {}  # The nest from each address on.
         self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
@@ -93,7 +103,7 @@ class _Indexer:
         self._add_columns()
         return self.builder.finish(routines, self.facts)
 
-    def _add_survey(self, found: Survey) -> None:
+    def _add_survey(self, found: FunctionSurvey) -> None:
         self.spots.update(found.spots)
         sources = self.nests.sources
         for address, nest in found.stops:
@@ -161,11 +171,13 @@ class _Indexer:
 
     def _add_returns(self) -> None:
         frames = self.tables.frames
-        by_word = {each[0]: Return._make(each) for found in self.surveys for each in found.returns}
+        by_word = {
+            each[0]: ReturnPoint._make(each) for found in self.surveys for each in found.returns
+        }
         if not self.tables.is_native:
             for number, frame in enumerate(frames):
-                if frame.kind != FrameKind.FUNCTION:
-                    by_word.setdefault(number, Return(number, number))
+                if frame.kind != MltonFrameKind.FUNCTION:
+                    by_word.setdefault(number, ReturnPoint(number, number))
         returns = sorted(by_word.values())
         self.builder.add_columns(
             Returns(
@@ -177,7 +189,7 @@ class _Indexer:
             )
         )
 
-    def _return_site(self, point: Return) -> int:
+    def _return_site(self, point: ReturnPoint) -> int:
         frame = self.tables.frames[point.frame]
         if not self.tables.is_native:
             return self._stand_in(frame.nest, frame.pointers)
@@ -244,7 +256,7 @@ class _Indexer:
         source = self.nests.sources[nest]
         return position(self._file(source), source.line, source.column)
 
-    def _file(self, source: Source) -> int:
+    def _file(self, source: SourceFunction) -> int:
         if source.file and source.file not in self._files:
             folder = self._folder_of(source.file) if source.is_users else ""
             self._files[source.file] = self.builder.file_number(SourceFile(source.file, folder))
@@ -286,7 +298,7 @@ class _Indexer:
         marks = sorted(mark for each in surveys for mark in each.marks)
         add(Marks._make([mark[field] for mark in marks] for field in range(len(Marks._fields))))
         add(
-            Calls(
+            CallsToC(
                 call_end=[end for each in surveys for end in each.call_ends],
                 c_callee=sorted({callee for each in surveys for callee in each.callees}),
                 marker_word=[word for each in surveys for word in each.marker_words],

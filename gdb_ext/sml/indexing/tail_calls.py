@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from gdb_ext.sml.x86_64.dataflow import Flow
+from gdb_ext.sml.x86_64.dataflow import DataFlow
 
 _MAX_INSTRUCTIONS = 500
 
 
-def self_calls(flow: Flow, function: int, starts: set[int], clauses: set[int]) -> set[int]:
+def self_calls(flow: DataFlow, function: int, starts: set[int], clauses: set[int]) -> set[int]:
     """Return the jumps back into a function, given the marks of its start and its clauses."""
 
     def is_open(at: int) -> bool:

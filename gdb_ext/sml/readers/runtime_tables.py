@@ -11,9 +11,9 @@ from typing import NamedTuple
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.binary.reading import whole_rows
 from gdb_ext.errors import BadDataError
-from gdb_ext.sml.readers.source_nests import NOWHERE, Nests, Source, parse_source
+from gdb_ext.sml.readers.source_nests import NOWHERE, Nests, SourceFunction, parse_source
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.layout import FrameKind, ObjectType, Tag
+from gdb_ext.sml.rts.layout import MltonFrameKind, ObjectType, Tag
 from gdb_ext.text import decode
 
 _RELOCATION, _RELATIVE = struct.Struct("<QQQ"), 8
@@ -32,7 +32,7 @@ class FrameInfo(NamedTuple):
     nest: int
 
 
-class Function(NamedTuple):
+class MachineFunction(NamedTuple):
     """A function of the native generator, or a chunk of the C generator, which holds many."""
 
     start: int
@@ -49,7 +49,7 @@ def _require(holds: bool, damage: str) -> None:
         raise BadDataError(damage)
 
 
-class Tables:
+class RuntimeTables:
     def __init__(self, elf: Elf, symbols: Elf) -> None:
         self.elf = elf
         self._symbols = symbols
@@ -82,7 +82,7 @@ class Tables:
         """Return the nest that an index in `sourceSeqs` stands for."""
         return self._nest_of[sequence] if 0 <= sequence < len(self._nest_of) else NOWHERE
 
-    def functions(self) -> list[Function]:
+    def functions(self) -> list[MachineFunction]:
         """Return the generated code, in order of address."""
         table, names = self._symbols.symbol_tables()
         text = range(self.code_start, self.code_start + len(self.code))
@@ -91,7 +91,7 @@ class Tables:
             if info == _FILE:
                 is_localised = not name_at  # GNU ld lists the globals that it hid under no file.
             elif size and address in text:
-                sized.append(Function(address, address + size, string_at(names, name_at)))
+                sized.append(MachineFunction(address, address + size, string_at(names, name_at)))
             elif address in text and not info & _TYPE and (info or visibility or is_localised):
                 starts[address] = string_at(names, name_at)
         if not self.is_native:
@@ -102,7 +102,7 @@ class Tables:
             return chunks
         edges = sorted([*(each.start for each in sized), *starts, text.stop])
         return [
-            Function(start, edges[bisect_right(edges, start)], symbol)
+            MachineFunction(start, edges[bisect_right(edges, start)], symbol)
             for start, symbol in sorted(starts.items())
             if _NUMBERED.fullmatch(symbol) or symbol in layout.STUBS
         ]
@@ -163,7 +163,7 @@ class Tables:
         _require(max(numbers, default=-1) < len(self.sources), "a sequence has a false source")
         return numbers
 
-    def _sources(self) -> list[Source | None]:
+    def _sources(self) -> list[SourceFunction | None]:
         names = []
         for at in map(self._constant, self._pointers("sourceNames")):
             end = self._constants.find(b"\0", at, at + _MAX_NAME)
@@ -176,7 +176,7 @@ class Tables:
     def _frames(self) -> list[FrameInfo]:
         start, frames = self.extent("frameInfos")[0], []
         rows = self._rows("frameInfos", layout.FRAME_INFO)
-        counted, max_kind = cache(self._counted), max(FrameKind)  # Frames share their offsets.
+        counted, max_kind = cache(self._counted), max(MltonFrameKind)  # Frames share their offsets.
         for number, (kind, offsets, size, sequence) in enumerate(rows):
             if kind > max_kind or size % layout.ALIGNMENT:
                 raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")

@@ -26,7 +26,7 @@ _SERIAL = re.compile(r"_\d+$")
 _MADE_UP = ("x", "main", "initGlobals")
 
 
-class Source(NamedTuple):
+class SourceFunction(NamedTuple):
     function: str
     file: str = ""
     line: int = 0
@@ -42,18 +42,20 @@ class Source(NamedTuple):
         return bool(self.file) and not self.file.startswith(LIBRARY_PREFIX)
 
 
-def parse_source(text: str) -> Source | None:
+def parse_source(text: str) -> SourceFunction | None:
     """Parse a source name.
 
     Return None for the collector and C functions, which have real frames.
     """
     found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
     if found is None:
-        return Source(TOP_LEVEL) if text == TOP_LEVEL else None
+        return SourceFunction(TOP_LEVEL) if text == TOP_LEVEL else None
     name = _FUNCTOR_RESULT.sub("", found[1]) if "_res_" in text else found[1]
     part = _PART.search(name)
     function = (name[: part.start()] if part else name) or TOP_LEVEL
-    return Source(function, found[2], int(found[3]), int(found[4] or 0), part[1] if part else "")
+    return SourceFunction(
+        function, found[2], int(found[3]), int(found[4] or 0), part[1] if part else ""
+    )
 
 
 def name_in_symbol(symbol: str) -> str:
@@ -65,7 +67,7 @@ def name_in_symbol(symbol: str) -> str:
     return symbol if name in _MADE_UP or not name else name
 
 
-def could_be_symbol_of(symbol: str, source: Source) -> bool:
+def could_be_symbol_of(symbol: str, source: SourceFunction) -> bool:
     name, own = _SERIAL.sub("", symbol), source.function.rpartition(".")[2]
     if own == "fn" or source.function == TOP_LEVEL:
         return name in _MADE_UP
@@ -74,9 +76,9 @@ def could_be_symbol_of(symbol: str, source: Source) -> bool:
 
 
 class Nests:
-    def __init__(self, sources: Sequence[Source | None]) -> None:
+    def __init__(self, sources: Sequence[SourceFunction | None]) -> None:
         self.parents = [NOWHERE]
-        self.sources = [Source(UNNAMED)]
+        self.sources = [SourceFunction(UNNAMED)]
         self.functions = [NOWHERE]  # The nest at which the function that holds each was entered.
         self._all_sources = sources
         self._children: dict[tuple[int, int], int] = {}

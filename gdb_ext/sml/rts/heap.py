@@ -16,7 +16,7 @@ def is_pointer(word: int) -> bool:
     return word % layout.ALIGNMENT == 0
 
 
-class Heap:
+class MltonHeap:
     def __init__(self, memory: Memory, state: int, types: Sequence[ObjectType]) -> None:
         self.memory = memory
         self._state = state

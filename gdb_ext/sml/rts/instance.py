@@ -9,13 +9,13 @@ from typing import NamedTuple
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.reader import Index
-from gdb_ext.model.frames import Kind, Site
+from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.memory import Memory
-from gdb_ext.sml.index_schema import Calls, NestColumns, Returns, Rows, Types, facts_of
+from gdb_ext.sml.index_schema import CallsToC, NestColumns, Returns, Rows, Types, facts_of
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.heap import Heap
+from gdb_ext.sml.rts.heap import MltonHeap
 from gdb_ext.sml.rts.layout import WORD, ObjectType, State
-from gdb_ext.sml.rts.stack_top import Row
+from gdb_ext.sml.rts.stack_top import StackTopRow
 
 
 class FrameShape(NamedTuple):
@@ -35,7 +35,7 @@ class Instance:
         self.is_native = self.facts["is_native"]
         self.nests = index.read(NestColumns)
         self.returns = index.read(Returns)
-        self.calls = index.read(Calls)
+        self.calls = index.read(CallsToC)
         self._rows = index.read(Rows)
         self._shapes: dict[int, FrameShape] = {}  # By return word, for those that have been met.
         self._word_bias = (
@@ -49,8 +49,8 @@ class Instance:
     def field(self, memory: Memory, field: State) -> int:
         return memory.word(self.state + field)
 
-    def heap(self, memory: Memory) -> Heap:
-        return Heap(memory, self.state, self._types)
+    def heap(self, memory: Memory) -> MltonHeap:
+        return MltonHeap(memory, self.state, self._types)
 
     @cached_property
     def _types(self) -> list[ObjectType]:
@@ -84,10 +84,10 @@ class Instance:
         word = memory.word(self.field(memory, State.STACK_TOP) - WORD)
         return word - self._word_bias in self.calls.marker_word
 
-    def row_at(self, address: int) -> Row:
+    def row_at(self, address: int) -> StackTopRow:
         number = bisect_right(self._rows.row_address, address - self.bias) - 1
         _, top, register, offset, word = (column[number] for column in self._rows)
-        return Row(top, register, offset, word + self._word_bias)
+        return StackTopRow(top, register, offset, word + self._word_bias)
 
     def follows_call(self, address: int) -> bool:
         return find_row(self.calls.call_end, address - self.bias) is not None
@@ -99,7 +99,7 @@ class Instance:
         """Return a site, and one for each function that its code was inlined into."""
         sites, callers = [site], self.index.spot_callers
         while caller := callers[self.index.spot_at(sites[-1].address - self.bias)]:
-            sites.append(Site(caller + self.bias, Kind.RETURN))
+            sites.append(Site(caller + self.bias, FrameKind.RETURN))
         return tuple(sites)
 
     def shape(self, word: int) -> FrameShape:
@@ -108,7 +108,7 @@ class Instance:
             if row is None or not self.returns.return_size[row]:
                 raise BadDataError(f"a frame ends with {word:#x}, which is not a return point")
             _, size, kind, site, resumes_at = (column[row] for column in self.returns)
-            sites = self.sites(Site(site + self.bias, Kind.RETURN))
+            sites = self.sites(Site(site + self.bias, FrameKind.RETURN))
             self._shapes[word] = FrameShape(
                 size, sites, resumes_at and resumes_at + self.bias, kind
             )

@@ -47,7 +47,7 @@ STATIC_HEAP_COUNT = 3  # Each is a start and a size.
 PROFILE_KINDS = {0: "alloc", 1: "count", 3: "time"}
 
 
-class FrameKind(IntEnum):
+class MltonFrameKind(IntEnum):
     """`GC_frameKind` in gc/frame.h."""
 
     CONTINUATION = 0

@@ -13,9 +13,9 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.model.frames import Batch, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml.rts import layout
-from gdb_ext.sml.rts.heap import Heap, is_pointer
+from gdb_ext.sml.rts.heap import MltonHeap, is_pointer
 from gdb_ext.sml.rts.instance import FrameShape, Instance
-from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, FrameKind, State, Tag
+from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, MltonFrameKind, State, Tag
 
 SWITCHING = "the runtime is moving this stack or switching threads"
 _FIRST_READ, _MAX_READ = 1 << 11, 1 << 19
@@ -23,7 +23,7 @@ _FIRST_READ, _MAX_READ = 1 << 11, 1 << 19
 _SEARCHED_BYTES, _SEARCH_DEPTH, _MAX_SEARCHED_OBJECTS = 1024, 3, 5000
 
 
-class Stack(NamedTuple):
+class MltonStack(NamedTuple):
     bottom: int
     top: int
 
@@ -41,20 +41,20 @@ class Stack(NamedTuple):
         return self.field(memory, -WORD) & ~layout.MARK == layout.header_of(layout.STACK_TYPE)
 
 
-def saved_stack(instance: Instance, memory: Memory) -> Stack:
-    return Stack(
+def saved_stack(instance: Instance, memory: Memory) -> MltonStack:
+    return MltonStack(
         instance.field(memory, State.STACK_BOTTOM), instance.field(memory, State.STACK_TOP)
     )
 
 
-def stack_of(memory: Memory, thread: int) -> Stack:
+def stack_of(memory: Memory, thread: int) -> MltonStack:
     """Return the stack of a thread that is not running, or is in the runtime."""
     stack = memory.word(thread + layout.THREAD_STACK)
     bottom = stack + layout.STACK_FRAMES
-    return Stack(bottom, bottom + memory.word(stack + layout.STACK_USED))
+    return MltonStack(bottom, bottom + memory.word(stack + layout.STACK_USED))
 
 
-def collected_stack(instance: Instance, memory: Memory) -> Stack:
+def collected_stack(instance: Instance, memory: Memory) -> MltonStack:
     """Return the current stack during a collection.
 
     gcState learns of a move only when the collection ends. The thread is updated before the move,
@@ -63,9 +63,12 @@ def collected_stack(instance: Instance, memory: Memory) -> Stack:
     """
     saved = saved_stack(instance, memory)
 
-    def is_in_place(stack: Stack) -> bool:
+    def is_in_place(stack: MltonStack) -> bool:
         is_sized = stack.field(memory, layout.STACK_USED) == saved.top - saved.bottom
-        return is_sized and instance.shape(memory.word(stack.top - WORD)).kind == FrameKind.C_RETURN
+        return (
+            is_sized
+            and instance.shape(memory.word(stack.top - WORD)).kind == MltonFrameKind.C_RETURN
+        )
 
     with contextlib.suppress(BadDataError):
         moved = stack_of(memory, instance.field(memory, State.CURRENT_THREAD))
@@ -77,7 +80,7 @@ def collected_stack(instance: Instance, memory: Memory) -> Stack:
     raise BadDataError(SWITCHING)
 
 
-def check_bounds(instance: Instance, memory: Memory, stack: Stack) -> None:
+def check_bounds(instance: Instance, memory: Memory, stack: MltonStack) -> None:
     """Raise unless a stack's ends are right.
 
     A false bottom would silently cut the frames short, and a false top would invent some.
@@ -90,7 +93,7 @@ def check_bounds(instance: Instance, memory: Memory, stack: Stack) -> None:
         raise BadDataError(f"the stack top {stack.top:#x} is not in the current stack")
 
 
-def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]:
+def batches(instance: Instance, memory: Memory, stack: MltonStack) -> Iterator[Batch]:
     """Yield the frames beneath the top. A frame's slot is its start."""
     bottom, top = stack
     calls: dict[int, FrameShape] = {}
@@ -106,7 +109,7 @@ def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]
                 shape = calls.get(word)
                 if shape is None:
                     shape = instance.shape(word)
-                    if shape.kind == FrameKind.CONTINUATION:
+                    if shape.kind == MltonFrameKind.CONTINUATION:
                         calls[word] = shape
                     elif top != stack.top:  # A call to C or a handler has no frame above it.
                         raise BadDataError(f"a frame ends with {word:#x}, which is not an SML call")
@@ -123,7 +126,9 @@ def batches(instance: Instance, memory: Memory, stack: Stack) -> Iterator[Batch]
         reach = min(4 * reach, _MAX_READ)
 
 
-def waiting_for_callbacks(instance: Instance, heap: Heap, current: Stack) -> list[Stack]:
+def waiting_for_callbacks(
+    instance: Instance, heap: MltonHeap, current: MltonStack
+) -> list[MltonStack]:
     """Return the stacks of the threads that wait for the current thread's callbacks."""
     memory, stacks = heap.memory, [current]
     seen = {instance.field(memory, State.CURRENT_THREAD)}
@@ -135,7 +140,7 @@ def waiting_for_callbacks(instance: Instance, heap: Heap, current: Stack) -> lis
     return stacks[1:]
 
 
-def _threads_near(heap: Heap, words: list[int], seen: set[int]) -> Iterator[int]:
+def _threads_near(heap: MltonHeap, words: list[int], seen: set[int]) -> Iterator[int]:
     for _ in range(_SEARCH_DEPTH):
         further: list[int] = []
         for word in words:

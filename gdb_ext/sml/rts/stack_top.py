@@ -15,7 +15,7 @@ class Top(IntEnum):
     RAISING = 5  # It is being discarded.
 
 
-class Row(NamedTuple):
+class StackTopRow(NamedTuple):
     """The counterpart of an unwind row."""
 
     top: int

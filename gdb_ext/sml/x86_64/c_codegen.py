@@ -10,23 +10,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import CALL, NO_REGISTER, RIP, RSP, Shape
-from gdb_ext.sml.readers.runtime_tables import Function
+from gdb_ext.arch.x86_64_decoder import CALL, NO_REGISTER, RIP, RSP, InstructionShape
+from gdb_ext.sml.readers.runtime_tables import MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE
-from gdb_ext.sml.rts.layout import WORD, FrameKind, State
+from gdb_ext.sml.rts.layout import WORD, MltonFrameKind, State
 from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.chunk_switch import destination
-from gdb_ext.sml.x86_64.dataflow import Code, Flow, FlowState, Return
+from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState, ReturnPoint, TextSection
 
 _CALLEE_SAVED = (x86.RBX, x86.RBP, x86.R12, x86.R13, x86.R14, x86.R15)
 _CALLS = (Top.SAVED_CALL, Top.UNSAVED_CALL)
 _FIRST_ARGUMENT = x86.RDI  # A chunk is given gcState in it.
 
 
-class ChunkFlow(Flow):
+class ChunkFlow(DataFlow):
     """Follows a chunk. While a frame is being pushed, it will end at `register` plus `offset`."""
 
-    def __init__(self, code: Code, function: Function) -> None:
+    def __init__(self, code: TextSection, function: MachineFunction) -> None:
         super().__init__(code, function)
         self._is_timed = code.profile == "time"
         self._idle = FlowState(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
@@ -45,7 +45,7 @@ class ChunkFlow(Flow):
             saved = (at for at in self.before if self.at(at).top == Top.SAVED)
             self.during.update(dict.fromkeys(saved, self._idle))
 
-    def _find_announcements(self) -> dict[int, Shape]:
+    def _find_announcements(self) -> dict[int, InstructionShape]:
         at, found = self.extent.start, {}
         while at in self.extent:
             shape = self.code.shape_at(at)
@@ -62,29 +62,29 @@ class ChunkFlow(Flow):
         at = destination(self.code, self.extent, number, self._is_event)
         frame = self.tables.frames[number]
         shape = self.code.shape_at(at)
-        if at and frame.kind != FrameKind.FUNCTION and self._saves_top(shape, at):
+        if at and frame.kind != MltonFrameKind.FUNCTION and self._saves_top(shape, at):
             shared = self._resumed.get(at, frame.nest)
             self._resumed[at] = self.tables.nests.common(shared, frame.nest)
-            self.returns[number] = Return(number, number, self.code.start + at + shape.size)
+            self.returns[number] = ReturnPoint(number, number, self.code.start + at + shape.size)
         return at
 
-    def _is_event(self, shape: Shape, at: int) -> bool:
+    def _is_event(self, shape: InstructionShape, at: int) -> bool:
         return self._announces(shape, at) or self._saves_top(shape, at)
 
-    def _stores_at(self, shape: Shape, at: int, field: State) -> bool:
+    def _stores_at(self, shape: InstructionShape, at: int, field: State) -> bool:
         is_plain = shape.base not in (NO_REGISTER, RIP, RSP) and shape.scaled == NO_REGISTER
         return is_plain and shape.displacement(self.code.bytes, at) == field
 
-    def _announces(self, shape: Shape, at: int) -> bool:
+    def _announces(self, shape: InstructionShape, at: int) -> bool:
         is_store = shape.opcode in (x86.STORE_CONSTANT, x86.STORE) and not shape.is_wide
         return is_store and self._is_timed and self._stores_at(shape, at, State.CURRENT_SOURCES)
 
-    def _saves_top(self, shape: Shape, at: int) -> bool:
+    def _saves_top(self, shape: InstructionShape, at: int) -> bool:
         is_state = shape.base in self._state_registers or not self._is_timed
         is_store = shape.opcode == x86.STORE and shape.is_wide
         return is_store and is_state and self._stores_at(shape, at, State.STACK_TOP)
 
-    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _advance(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         if shape.flow == CALL:
             return self._call(shape, at, known)
         has_returned = known.top in _CALLS
@@ -110,11 +110,11 @@ class ChunkFlow(Flow):
             return known._replace(offset=known.offset - added)
         return known
 
-    def _store_constant(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _store_constant(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         """Note a constant that is stored. The last one before a call is the frame's index."""
         number, frames = shape.constant(self.code.bytes, at), self.tables.frames
         idle = self._idle._replace(nest=known.nest)
-        if not 0 <= number < len(frames) or frames[number].kind != FrameKind.C_RETURN:
+        if not 0 <= number < len(frames) or frames[number].kind != MltonFrameKind.C_RETURN:
             return idle
         if shape.base not in _CALLEE_SAVED or shape.scaled != NO_REGISTER:
             return idle._replace(word=number)
@@ -131,7 +131,7 @@ class ChunkFlow(Flow):
             return known._replace(nest=NOWHERE, top=Top.SAVED)
         return self._idle
 
-    def _call(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _call(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         self.during.pop(at, None)
         is_saved = known.top == Top.SAVED
         if known.word < 0 or known.top in _CALLS or not (is_saved or known.register >= 0):
@@ -147,7 +147,7 @@ class ChunkFlow(Flow):
         is_pushed = first.top in _CALLS or second.top in _CALLS
         return self._idle._replace(nest=NOWHERE if is_pushed else nest)
 
-    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+    def _cases(self, shape: InstructionShape, at: int) -> Iterator[int]:
         if shape.direct != NO_REGISTER:
             return self.code.cases(self._table, 4, self.extent)
         return self.code.cases(shape.displacement(self.code.bytes, at), WORD, self.extent)

@@ -9,8 +9,15 @@ import operator
 from collections.abc import Callable
 
 from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import BRANCH, INDIRECT_JUMP, JUMP, NO_REGISTER, RIP, Shape
-from gdb_ext.sml.x86_64.dataflow import Code
+from gdb_ext.arch.x86_64_decoder import (
+    BRANCH,
+    INDIRECT_JUMP,
+    JUMP,
+    NO_REGISTER,
+    RIP,
+    InstructionShape,
+)
+from gdb_ext.sml.x86_64.dataflow import TextSection
 
 _MAX_STEPS = 200
 _ADD_REGISTER, _TEST, _COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX = 0x01, 0x85, 0x3D, 0x05, 0x2D
@@ -20,7 +27,10 @@ _CONDITIONS = {2: operator.lt, 4: operator.eq, 6: operator.le, 12: operator.lt, 
 
 
 def destination(
-    code: Code, chunk: range, index: int, has_arrived: Callable[[Shape, int], bool]
+    code: TextSection,
+    chunk: range,
+    index: int,
+    has_arrived: Callable[[InstructionShape, int], bool],
 ) -> int:
     """Return the first instruction for which `has_arrived` holds; zero if the way is unclear."""
     machine, at = _Machine(code, index), chunk.start
@@ -49,12 +59,12 @@ class _Registers(dict[int, int]):
 class _Machine:
     """Runs instructions, knowing only the values that follow from the frame index."""
 
-    def __init__(self, code: Code, index: int) -> None:
+    def __init__(self, code: TextSection, index: int) -> None:
         self._code = code
         self._registers = _Registers({x86.RCX: index})
         self._compared: tuple[int, int] | None = None
 
-    def run(self, shape: Shape, at: int) -> int:
+    def run(self, shape: InstructionShape, at: int) -> int:
         """Run one instruction, and return the address of the next."""
         code = self._code.bytes
         if shape.flow == JUMP or (shape.flow == BRANCH and self._is_taken(shape)):
@@ -69,7 +79,7 @@ class _Machine:
             self._compute(shape, at)
         return at + shape.size
 
-    def _is_taken(self, shape: Shape) -> bool:
+    def _is_taken(self, shape: InstructionShape) -> bool:
         if (
             self._compared is None
             or shape.opcode in x86.LOOPS
@@ -78,7 +88,7 @@ class _Machine:
             raise _UnknownError
         return bool(_CONDITIONS[shape.opcode & 14](*self._compared)) != bool(shape.opcode & 1)
 
-    def _compute(self, shape: Shape, at: int) -> None:
+    def _compute(self, shape: InstructionShape, at: int) -> None:
         if shape.opcode in (_COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX):
             shape = shape._replace(
                 opcode=x86.WITH_CONSTANT[0], register=shape.opcode >> 3, direct=0
@@ -92,7 +102,7 @@ class _Machine:
             except _UnknownError:
                 self._registers.pop(written, None)
 
-    def _comparison(self, shape: Shape, at: int) -> tuple[int, int] | None:
+    def _comparison(self, shape: InstructionShape, at: int) -> tuple[int, int] | None:
         if shape.direct not in self._registers:
             return None
         if shape.opcode in x86.WITH_CONSTANT and shape.register in (x86.COMPARE, x86.SUBTRACT):
@@ -101,7 +111,7 @@ class _Machine:
         is_test = shape.opcode == _TEST and shape.register == shape.direct
         return (self._registers[shape.direct], 0) if is_test else None
 
-    def _result(self, shape: Shape, at: int) -> int:
+    def _result(self, shape: InstructionShape, at: int) -> int:
         registers = self._registers
         if (added := shape.added_constant(self._code.bytes, at)) is not None:
             return registers[shape.direct] + added
@@ -118,7 +128,7 @@ class _Machine:
             return int.from_bytes(entry, "little", signed=True)
         raise _UnknownError
 
-    def _address(self, shape: Shape, at: int, scale: int) -> int:
+    def _address(self, shape: InstructionShape, at: int, scale: int) -> int:
         if shape.base == RIP:
             return self._code.start + shape.referent(self._code.bytes, at)
         address = shape.displacement(self._code.bytes, at)

@@ -22,9 +22,9 @@ from gdb_ext.arch.x86_64_decoder import (
     INDIRECT_JUMP,
     KEY_SIZE,
     NO_REGISTER,
-    Shape,
+    InstructionShape,
 )
-from gdb_ext.sml.readers.runtime_tables import Function, Tables
+from gdb_ext.sml.readers.runtime_tables import MachineFunction, RuntimeTables
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import MARKERS
 from gdb_ext.sml.rts.stack_top import Top
@@ -55,7 +55,7 @@ class FlowState(NamedTuple):
         return int(top), register, offset, word if top in _CALLS else 0
 
 
-class Return(NamedTuple):
+class ReturnPoint(NamedTuple):
     """A point that a frame on the stack can return to."""
 
     word: int  # What the frame ends with: an address, or with the C generator, `frame`.
@@ -63,14 +63,14 @@ class Return(NamedTuple):
     resumes_at: int = 0  # The address at which its code runs again, where that is known.
 
 
-class Code:
+class TextSection:
     """The program's text. Positions are offsets in it."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: RuntimeTables) -> None:
         self.tables = tables
         self.bytes = tables.code
         self.start = tables.code_start
-        self.decoder = x86.Decoder()
+        self.decoder = x86.InstructionDecoder()
         self.profile = profile_kind(tables)
         counter = tables.extent("GC_profileInc")[0] if self.profile == "count" else 0
         self.counter = counter - self.start
@@ -86,7 +86,7 @@ class Code:
         starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
         return sorted(starts)
 
-    def shape_at(self, at: int) -> Shape:
+    def shape_at(self, at: int) -> InstructionShape:
         return self.decoder.decode(self.bytes, at)
 
     def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
@@ -103,14 +103,14 @@ class Code:
             yield case - self.start
 
 
-class Flow:
+class DataFlow:
     """What is known before each instruction of one function, on every path that reaches it."""
 
-    def __init__(self, code: Code, function: Function) -> None:
+    def __init__(self, code: TextSection, function: MachineFunction) -> None:
         self.code = code
         self.tables = code.tables
         self.extent = range(function.start - code.start, function.end - code.start)
-        self.shapes: dict[int, Shape] = {}  # Of the instructions that a path reaches.
+        self.shapes: dict[int, InstructionShape] = {}  # Of the instructions that a path reaches.
         self.calls: set[int] = set()
         self.jumps: dict[int, list[int]] = {}  # Where each instruction that may not go on can lead.
         self.ends: set[int] = set()  # The instructions that never go on to the next.
@@ -119,7 +119,7 @@ class Flow:
         self.during: dict[int, FlowState] = {}
         self.marks: dict[int, int] = {}  # The instructions that announce a nest.
         self.missed_marks = 0  # The marks that are in the code, but on no path that was understood.
-        self.returns: dict[int, Return] = {}
+        self.returns: dict[int, ReturnPoint] = {}
         # The nest of the whole function, used where nothing finer is known.
         self.own_nest = NOWHERE
         self.unreached = FlowState(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
@@ -166,7 +166,7 @@ class Flow:
                     break
                 at += shape.size
 
-    def _transfer(self, shape: Shape, at: int, known: FlowState) -> bool:
+    def _transfer(self, shape: InstructionShape, at: int, known: FlowState) -> bool:
         """Queue where a jump leads, and say whether the next instruction follows too."""
         if shape.flow == CALL:
             self.calls.add(at)
@@ -180,7 +180,7 @@ class Flow:
             self.ends.add(at)
         return goes_on
 
-    def _targets(self, shape: Shape, at: int) -> list[int]:
+    def _targets(self, shape: InstructionShape, at: int) -> list[int]:
         if shape.flow == INDIRECT_JUMP:
             return list(self._cases(shape, at))
         target = shape.target(self.code.bytes, at)
@@ -215,14 +215,14 @@ class Flow:
             return FlowState(nest, *first[1:])
         return self._meet_tops(nest, first, second)
 
-    def _note_operands(self, shape: Shape, at: int) -> None:
+    def _note_operands(self, shape: InstructionShape, at: int) -> None:
         """Remember what a jump table or an announcement may take from a register."""
         if shape.opcode == x86.LEA and shape.base == x86.RIP:
             self._addresses[shape.register] = self.code.start + shape.referent(self.code.bytes, at)
         elif shape.opcode == x86.LOAD_CONSTANT:
             self._constants[shape.direct] = shape.constant(self.code.bytes, at)
 
-    def _announce(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _announce(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         """Follow a store to curSourceSeqIndex, which says where the code is in the source."""
         if shape.opcode == x86.STORE_CONSTANT:
             sequence = shape.constant(self.code.bytes, at)
@@ -232,16 +232,16 @@ class Flow:
         self.during[at] = known = FlowState(self.marks[at], *known[1:])
         return known
 
-    def _note_count(self, shape: Shape, at: int, nest: int) -> None:
+    def _note_count(self, shape: InstructionShape, at: int, nest: int) -> None:
         """Note a mark of `-profile count`, which starts each function and branch with a call."""
         if shape.constant_size and shape.target(self.code.bytes, at) == self.code.counter:
             self.marks[at] = nest
 
-    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _advance(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         raise NotImplementedError
 
     def _meet_tops(self, nest: int, first: FlowState, second: FlowState) -> FlowState:
         raise NotImplementedError
 
-    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+    def _cases(self, shape: InstructionShape, at: int) -> Iterator[int]:
         raise NotImplementedError

@@ -10,20 +10,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import CALL, INDIRECT_JUMP, RBP, RIP, Shape
-from gdb_ext.sml.readers.runtime_tables import FrameInfo, Function
+from gdb_ext.arch.x86_64_decoder import CALL, INDIRECT_JUMP, RBP, RIP, InstructionShape
+from gdb_ext.sml.readers.runtime_tables import FrameInfo, MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE, could_be_symbol_of
-from gdb_ext.sml.rts.layout import WORD, FrameKind, State
+from gdb_ext.sml.rts.layout import WORD, MltonFrameKind, State
 from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64.dataflow import Code, Flow, FlowState, Return
+from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState, ReturnPoint, TextSection
 
 _INDEX_SIZE = 4
 _FRAMED = (Top.IN_REGISTER, Top.SAVED_CALL)
 _STORES = (x86.STORE, x86.STORE_CONSTANT)
 
 
-class NativeFlow(Flow):
-    def __init__(self, code: Code, function: Function) -> None:
+class NativeFlow(DataFlow):
+    def __init__(self, code: TextSection, function: MachineFunction) -> None:
         super().__init__(code, function)
         self.pushes: dict[int, FrameInfo] = {}  # By the instruction that names the return address.
         self.header_stores: set[int] = set()
@@ -43,7 +43,7 @@ class NativeFlow(Flow):
             nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
         )
 
-    def _advance(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _advance(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         _, opcode, flow, _, is_wide, register, direct, base = shape[:8]
         if base == RIP:
             return self._use_global(shape, at, known)
@@ -63,13 +63,13 @@ class NativeFlow(Flow):
             self.during[at] = FlowState(known.nest, Top.UNKNOWN)
         return known
 
-    def _use_global(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _use_global(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         if shape.opcode in _STORES:
             referent = shape.referent(self.code.bytes, at)
             if referent == self._current_sources and self._is_timed:
                 return self._announce(shape, at, known)
             is_saved = referent == self._stack_top and shape.opcode == x86.STORE and known.word >= 0
-            if is_saved and self._frame(known.word).kind == FrameKind.C_RETURN:
+            if is_saved and self._frame(known.word).kind == MltonFrameKind.C_RETURN:
                 return known._replace(top=Top.SAVED_CALL)
             return known
         if shape.opcode == x86.LEA:
@@ -78,7 +78,7 @@ class NativeFlow(Flow):
             self._note_operands(shape, at)
         return self._use_top(shape, at, known) if shape.register == RBP else known
 
-    def _use_top(self, shape: Shape, at: int, known: FlowState) -> FlowState:
+    def _use_top(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         if x86.written_register(shape) != RBP:
             return known
         added = shape.added_constant(self.code.bytes, at)
@@ -98,9 +98,9 @@ class NativeFlow(Flow):
         if number >= len(self.tables.frames):
             return known
         word, frame = self.code.start + label, self.tables.frames[number]
-        self.returns[word] = Return(word, number, word)
+        self.returns[word] = ReturnPoint(word, number, word)
         self._pending.append((label, FlowState(frame.nest, Top.IN_REGISTER, RBP, -frame.size)))
-        if frame.kind == FrameKind.HANDLER or known.offset not in (0, -frame.size):
+        if frame.kind == MltonFrameKind.HANDLER or known.offset not in (0, -frame.size):
             return known
         self.pushes[at] = frame
         return FlowState(frame.nest, known.top, known.register, known.offset, word)
@@ -113,7 +113,7 @@ class NativeFlow(Flow):
             return FlowState(nest, Top.IN_REGISTER, RBP, first.offset)
         return FlowState(nest, Top.UNKNOWN)
 
-    def _cases(self, shape: Shape, at: int) -> Iterator[int]:
+    def _cases(self, shape: InstructionShape, at: int) -> Iterator[int]:
         if shape.scaled != x86.NO_REGISTER:
             table = self._addresses.get(shape.base, 0) + shape.displacement(self.code.bytes, at)
             yield from self.code.cases(table, WORD, self.extent)

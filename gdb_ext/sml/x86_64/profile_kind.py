@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import struct
 
-from gdb_ext.sml.readers.runtime_tables import Tables
+from gdb_ext.sml.readers.runtime_tables import RuntimeTables
 from gdb_ext.sml.rts.layout import PROFILE_KINDS, State
 
 _STORE_CONSTANT = re.compile(rb"(?=\xc7\x05(....)(....))", re.DOTALL)  # movl $n, offset(%rip)
 _STORE_SIZE = 10
 
 
-def profile_kind(tables: Tables) -> str:
+def profile_kind(tables: RuntimeTables) -> str:
     """Return the flag's argument. A build with exception history counts as `call`."""
     if not tables.sources:
         return "no"

@@ -12,7 +12,7 @@ from gdb_ext.arch.x86_64 import ENCODED_REGISTERS, X86_64
 from gdb_ext.errors import BadDataError
 from gdb_ext.sml.rts.layout import WORD, State
 from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64.dataflow import Flow
+from gdb_ext.sml.x86_64.dataflow import DataFlow
 
 STACK_TOP = X86_64.frame_pointer
 _LONGEST_RAISE, _HANDLER_INSTRUCTIONS = 32, 8
@@ -21,7 +21,7 @@ _ON_OVERFLOW = (b"\x70", b"\x0f\x80")  # The short and the long form of `jo`.
 _Read = Callable[[int, int], bytes]
 
 
-def raises_in(flow: Flow) -> Iterator[int]:
+def raises_in(flow: DataFlow) -> Iterator[int]:
     """Yield where each raise starts: before the mark with which it leaves its function."""
     for at in flow.jumps:
         if flow.shapes[at].flow == x86.INDIRECT_JUMP and flow.before[at].top == Top.RAISING:
@@ -31,7 +31,7 @@ def raises_in(flow: Flow) -> Iterator[int]:
                 yield from _marks_before(flow, loads[0], _LONGEST_RAISE) or loads[:1]
 
 
-def overflows_in(flow: Flow, raises: Collection[int]) -> Iterator[int]:
+def overflows_in(flow: DataFlow, raises: Collection[int]) -> Iterator[int]:
     """Yield the marks by which an arithmetic overflow jumps to a handler in its own function.
 
     `-profile-raise` gives these no mark of their own. An overflow that only calls for a big
@@ -49,27 +49,27 @@ def overflows_in(flow: Flow, raises: Collection[int]) -> Iterator[int]:
                 yield at
 
 
-def _straight_run_from(flow: Flow, at: int) -> Iterator[int]:
+def _straight_run_from(flow: DataFlow, at: int) -> Iterator[int]:
     yield at
     while _only_goes_on(flow, at) and (following := flow.successors(at)):
         yield (at := following[0])
 
 
-def _straight_run_to(flow: Flow, at: int) -> Iterator[int]:
+def _straight_run_to(flow: DataFlow, at: int) -> Iterator[int]:
     while len(before := flow.predecessors(at)) == 1 and _only_goes_on(flow, before[0]):
         yield (at := before[0])
 
 
-def _only_goes_on(flow: Flow, at: int) -> bool:
+def _only_goes_on(flow: DataFlow, at: int) -> bool:
     return flow.shapes[at].flow in (x86.NEXT, x86.JUMP)
 
 
-def _loads_stack_bottom(flow: Flow, at: int) -> bool:
+def _loads_stack_bottom(flow: DataFlow, at: int) -> bool:
     shape, field = flow.shapes[at], flow.tables.state + State.STACK_BOTTOM
     return shape.base == x86.RIP and flow.code.start + shape.referent(flow.code.bytes, at) == field
 
 
-def _marks_before(flow: Flow, at: int, reach: int) -> list[int]:
+def _marks_before(flow: DataFlow, at: int, reach: int) -> list[int]:
     """Return the last mark on each path to an instruction; none if a path has a choice after it."""
     found = []
     for before in flow.predecessors(at):
@@ -128,7 +128,7 @@ class _Machine:
         self.values[x86.NO_REGISTER] = 0
         self.stored: dict[int, int] = {}
 
-    def run(self, shape: x86.Shape, code: bytes) -> None:
+    def run(self, shape: x86.InstructionShape, code: bytes) -> None:
         written, mask = x86.written_register(shape), (1 << (64 if shape.is_wide else 32)) - 1
         try:
             result = self._result(shape, code) & mask
@@ -141,7 +141,7 @@ class _Machine:
             if written != x86.NO_REGISTER:
                 self.values.pop(written, None)
 
-    def _result(self, shape: x86.Shape, code: bytes) -> int:
+    def _result(self, shape: x86.InstructionShape, code: bytes) -> int:
         if shape.opcode == x86.LEA:
             return self._address(shape, code)
         if shape.opcode in (x86.LOAD_CONSTANT, x86.STORE_CONSTANT):
@@ -156,11 +156,11 @@ class _Machine:
             return self._operand(shape, code) + added
         raise _UnknownValueError
 
-    def _operand(self, shape: x86.Shape, code: bytes) -> int:
+    def _operand(self, shape: x86.InstructionShape, code: bytes) -> int:
         is_direct = shape.direct != x86.NO_REGISTER
         return self.values[shape.direct] if is_direct else self._word(self._address(shape, code))
 
-    def _address(self, shape: x86.Shape, code: bytes) -> int:
+    def _address(self, shape: x86.InstructionShape, code: bytes) -> int:
         scaled = self.values[shape.scaled] * shape.scale
         return (self.values[shape.base] + scaled + shape.displacement(code, 0)) % (1 << 64)
 

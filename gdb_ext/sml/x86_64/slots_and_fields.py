@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import chain
 
 from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, RBP, Shape
+from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, RBP, InstructionShape
 from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, ObjectType, Tag
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 
@@ -131,7 +131,7 @@ def _allocation(flow: NativeFlow, at: int, holder: int) -> int:
     return 0
 
 
-def _format(shape: Shape) -> str:
+def _format(shape: InstructionShape) -> str:
     if shape.opcode in _BYTE_STORES:
         return "B"
     if shape.opcode in (x86.STORE, x86.STORE_CONSTANT):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64 import X86_64
 from gdb_ext.errors import BadDataError
-from gdb_ext.model.frames import Batch, Kind, Segment, Site
+from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Place
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml.rts.instance import Instance
@@ -65,4 +65,4 @@ def stub_segment(instance: Instance, memory: Memory, registers: Registers, place
     if not has_frame:
         base -= C_FRAME_SIZE
     caller = caller_of_sml(memory, registers, base, has_saved)
-    return Segment(base, [Batch([Site(pc, Kind.RUNNING)], [0], 0)], caller)
+    return Segment(base, [Batch([Site(pc, FrameKind.RUNNING)], [0], 0)], caller)

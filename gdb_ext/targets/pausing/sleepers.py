@@ -22,7 +22,7 @@ _FIELDS = 9  # Of /proc/PID/syscall: a number, six arguments, the stack pointer 
 _WRAPPER_FRAME = struct.Struct("16Q")
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     name: str  # Empty for one that we do not know.
     arguments: list[int]
     sp: int
@@ -37,7 +37,7 @@ class Call(NamedTuple):
 class Sleep(NamedTuple):
     """One unbroken sleep in a call."""
 
-    call: Call
+    call: SystemCall
     cost: Cost
     switches: int  # The thread's count of them, which grows if it wakes and sleeps again.
     since: float  # When the call was first seen, on the monotonic clock.
@@ -53,15 +53,15 @@ class Sleepers:
         # The threads that have been seen in a call that a stop would cut short.
         self.transferring: set[int] = set()
 
-    def call_of(self, thread: int) -> Call | None:
+    def call_of(self, thread: int) -> SystemCall | None:
         """Return the call that a thread is in; None if it is running, or in no call."""
         fields = self._tasks.read(thread, "syscall").split()
         if len(fields) != _FIELDS:
             return None
         number, *arguments, sp, pc = (int(field, 0) for field in fields)
-        return Call(NAMES.get(number, ""), arguments, sp, pc)
+        return SystemCall(NAMES.get(number, ""), arguments, sp, pc)
 
-    def cost_of(self, call: Call) -> Cost:
+    def cost_of(self, call: SystemCall) -> Cost:
         cost = cost_of_stop(self._tasks.pid, call.name, call.arguments, self._read)
         is_endless_poll = call.name.startswith("epoll_") and cost.timeout == math.inf
         if is_endless_poll and self._is_made_by_a_library(call):
@@ -69,7 +69,7 @@ class Sleepers:
             return Cost(Risk.NONE)
         return cost
 
-    def _is_made_by_a_library(self, call: Call) -> bool:
+    def _is_made_by_a_library(self, call: SystemCall) -> bool:
         """Return whether the C wrapper of a call will return to a library of the language."""
         try:
             words = _WRAPPER_FRAME.unpack(self._read(call.sp, _WRAPPER_FRAME.size))
@@ -98,7 +98,7 @@ class Sleepers:
         """Note that a thread has gone back to sleep in the very same call."""
         self._sleeps[thread] = sleep._replace(switches=self._tasks.switches(thread))
 
-    def is_at_risk(self, thread: int, call: Call) -> bool:
+    def is_at_risk(self, thread: int, call: SystemCall) -> bool:
         if call.name == "rt_sigtimedwait":
             self._signal_waiters.add(thread)
         return self.cost_of(call).risk is not Risk.NONE

@@ -23,7 +23,7 @@ from gdb_ext.haskell.readers.source_bindings import Outline
 from gdb_ext.index.builder import Spot
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     jump: int  # The instruction that makes it; zero if it only evaluates a value.
     returns_to: int  # Zero for a tail call.
     spot: Spot  # At the byte before the return address, where gdb looks a frame up.
@@ -54,7 +54,7 @@ class Calls:
         self._foreign_callee = foreign_callee
         self._by_entry = {member.entry: member for member in unit.members}
 
-    def of_member(self, member: Member) -> Iterator[Call]:
+    def of_member(self, member: Member) -> Iterator[CallSite]:
         """Yield the calls that return, and those tail calls whose statement has no block."""
         code, jumps = self._unit.code, set()
         for label in member.return_points:
@@ -65,7 +65,7 @@ class Calls:
                 jumps.add(jump)
                 spot, is_placed = self._place(member.block_at(push), label, push, target)
                 is_call = target and not member.entry < target < member.end
-                yield Call(jump if is_call else 0, label, spot, is_placed)
+                yield CallSite(jump if is_call else 0, label, spot, is_placed)
         for block in member.blocks[1:]:
             if block.scope is block and (packed := self._statement_after_return(block)):
                 jump = code.end_of_run(
@@ -74,7 +74,9 @@ class Calls:
                 target = code.jump_target(jump)
                 is_own = member.entry < target < member.end or target in self._by_entry
                 if target and not is_own and jump not in jumps and jump > block.low:
-                    yield Call(jump, 0, (jump, self._namer.function_at(packed), packed, 0), True)
+                    yield CallSite(
+                        jump, 0, (jump, self._namer.function_at(packed), packed, 0), True
+                    )
 
     def use_of(self, member: Member, inlined: str) -> Position:
         """Return the one place in a procedure's function that leads to an inlined one, or zero."""

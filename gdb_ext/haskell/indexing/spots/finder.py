@@ -9,7 +9,7 @@ from operator import itemgetter
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexing.block_names import Namer
 from gdb_ext.haskell.indexing.blocks import Block, Member, Unit
-from gdb_ext.haskell.indexing.spots.calls import Call, Calls
+from gdb_ext.haskell.indexing.spots.calls import Calls, CallSite
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 from gdb_ext.index.builder import Spot
 from gdb_ext.index.schema import FOR_STEP
@@ -76,7 +76,7 @@ class SpotFinder:
             return self._hosts.enclosing(block, address)
         return self._hosts.spot(owner, address)
 
-    def _of_returns(self, member: Member, calls: list[Call]) -> Iterator[Spot]:
+    def _of_returns(self, member: Member, calls: list[CallSite]) -> Iterator[Spot]:
         """Yield the spots of the code that calls return to, where that starts no expression.
 
         Its first instruction is still in the call's line, as it is in C.
@@ -94,7 +94,7 @@ class SpotFinder:
                     yield spot
 
     def _of_statements(
-        self, member: Member, calls: list[Call], spots: list[Spot]
+        self, member: Member, calls: list[CallSite], spots: list[Spot]
     ) -> Iterator[Spot]:
         """Yield a spot for each call that is the only sign of its statement, and make it a stop."""
         for jump, _, (_, name, packed, caller), is_placed in calls if member.is_function else ():
@@ -133,7 +133,7 @@ class SpotFinder:
         callers.append((instruction - 1, member.blocks[0].name, use, 0))
         return address, name, packed, instruction
 
-    def _is_unplaced(self, member: Member, call: Call) -> bool:
+    def _is_unplaced(self, member: Member, call: CallSite) -> bool:
         """Return whether a call may be on another line than its spot."""
         if call.is_placed:
             return False
