@@ -8,7 +8,7 @@ from gdb_ext.inherited import inherited
 
 _MODULES = {
     "fun-gdb": "gdb_ext.cli.launcher",
-    "fun-ghc": "gdb_ext.compiler.driver",
+    "fun-ghc": "gdb_ext.haskell.recorder.driver",
     "fun-inspect": "gdb_ext.cli.main",
 }
 

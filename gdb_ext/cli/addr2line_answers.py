@@ -13,12 +13,12 @@ from gdb_ext.binary import cxx_names
 from gdb_ext.cli.messages import say
 from gdb_ext.index import cache
 from gdb_ext.index.columns import Column, ColumnReader, TablesBuilder
-from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location
-from gdb_ext.indexing import load_excerpt, load_index
+from gdb_ext.index_loader import load_excerpt, load_index
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
+from gdb_ext.parallel import map_forked
 from gdb_ext.render.progress import Progress
 from gdb_ext.text import printable
 

@@ -41,7 +41,7 @@ from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.live import Held, LiveProcess
 from gdb_ext.targets.pausing.stop_guard import stop_guard
-from gdb_ext.targets.stalls import lasts_in_copy, lasts_in_process
+from gdb_ext.targets.sandbox.stalls import lasts_in_copy, lasts_in_process
 from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64

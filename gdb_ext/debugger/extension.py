@@ -10,12 +10,16 @@ import gdb.printing
 import gdb.unwinder
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.debugger.catch_condition import caught_by
+from gdb_ext.debugger.catching.condition import caught_by
 from gdb_ext.debugger.expressions.assignments import Assignments
 from gdb_ext.debugger.expressions.conditions import Conditions
 from gdb_ext.debugger.expressions.convenience import keep_assignable
 from gdb_ext.debugger.expressions.dprintf import Dprintfs
 from gdb_ext.debugger.expressions.watchpoints import Watchpoints
+from gdb_ext.debugger.frames import frame_search
+from gdb_ext.debugger.frames.parked_thread import ParkedThread
+from gdb_ext.debugger.frames.stack_at_exit import StackAtExit
+from gdb_ext.debugger.frames.unwinder import StackUnwinder
 from gdb_ext.debugger.host import python_path, queries
 from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.host.false_hits import FalseHits
@@ -23,6 +27,7 @@ from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
 from gdb_ext.debugger.host.words import byte_array
+from gdb_ext.debugger.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
 from gdb_ext.debugger.symbols.handover import Handover
@@ -30,22 +35,17 @@ from gdb_ext.debugger.symbols.library_debug_files import debug_directories
 from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
 from gdb_ext.debugger.symbols.rebuilds import Rebuilds
 from gdb_ext.debugger.symbols.separate_debug_file import SeparateDebugFiles
-from gdb_ext.debugger.views import frame_search
-from gdb_ext.debugger.views.forced_conditions import ForcedConditions
-from gdb_ext.debugger.views.parked_thread import ParkedThread
-from gdb_ext.debugger.views.pretty_printers import PrinterLookup
-from gdb_ext.debugger.views.scheduler_notice import SchedulerNotice
-from gdb_ext.debugger.views.stack_at_exit import StackAtExit
-from gdb_ext.debugger.views.unwinder import StackUnwinder
-from gdb_ext.debugger.views.variable_advice import VariableAdvice
+from gdb_ext.debugger.values.forced_conditions import ForcedConditions
+from gdb_ext.debugger.values.pretty_printers import PrinterLookup
+from gdb_ext.debugger.values.variable_advice import VariableAdvice
 from gdb_ext.index.source_files import SourceSearch
-from gdb_ext.indexing import load_index
+from gdb_ext.index_loader import load_index
 from gdb_ext.languages import ENTRIES, entry_named
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 
 if TYPE_CHECKING:
-    from gdb_ext.debugger.catchpoints import Catchpoints
+    from gdb_ext.debugger.catching.catchpoints import Catchpoints
     from gdb_ext.debugger.stepping.controller import StepController
     from gdb_ext.model.exceptions import Raise
 
@@ -78,7 +78,7 @@ class Extension:
         return self._stepping
 
     def catchpoints(self, language: str) -> Catchpoints:
-        from gdb_ext.debugger.catchpoints import Catchpoints
+        from gdb_ext.debugger.catching.catchpoints import Catchpoints
 
         if language not in self._catchpoints:
             prefix = entry_named(language).prefix

@@ -19,7 +19,7 @@ from gdb_ext.model.sandbox import Allowance, ForcingMemory, Sandbox
 from gdb_ext.model.values import Known, Opaque, Value
 
 if TYPE_CHECKING:
-    from gdb_ext.targets.ghost import Ghost
+    from gdb_ext.targets.sandbox.process import Ghost
 
 _HANDLE = 0xFFFF << 48  # No pointer has these bits.
 
@@ -75,7 +75,7 @@ class Forcing:
         return self._parts.get(word, Known(Opaque("evaluated at an earlier stop")))
 
     def _start(self, real: Memory, allowance: Allowance) -> Sandbox:
-        from gdb_ext.targets.ghost import Ghost
+        from gdb_ext.targets.sandbox.process import Ghost
 
         name = self._program().arch.thread_pointer
         ghost = Ghost(real, allowance, read_registers(gdb.newest_frame(), [name]).get(name, 0))

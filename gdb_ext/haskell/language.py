@@ -36,12 +36,12 @@ class Haskell:
     teardown_location = ""
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.haskell.indexing.indexer import build_index
+        from gdb_ext.haskell.indexer.whole_file import build_index
 
         return build_index(image, progress)
 
     def build_excerpt(self, image: Image, addresses: Sequence[int]) -> bytes | None:
-        from gdb_ext.haskell.indexing.excerpt import build_excerpt
+        from gdb_ext.haskell.indexer.excerpt import build_excerpt
 
         return build_excerpt(image, addresses)
 
@@ -60,7 +60,7 @@ class Haskell:
         return doctor.is_plain_library(image)
 
     def span(self, place: Place) -> Location | None:
-        from gdb_ext.haskell.readers.source_spans import span_of
+        from gdb_ext.haskell.readers.dwarf_spans import span_of
 
         return span_of(place, place.location)
 
@@ -83,7 +83,7 @@ class Haskell:
         return Stamping(self.pointer_types, stamping_code(image))
 
     def source_lines(self, path: str) -> list[str] | None:
-        from gdb_ext.haskell.readers.source_text import read_haskell
+        from gdb_ext.haskell.source.text import read_haskell
 
         return read_haskell(path)
 

@@ -143,7 +143,7 @@ class _Threads:
         return self._runtime.unwinder.is_scheduling(pc)
 
     def prepare(self) -> None:
-        for module in ("threads.hangs", "library.registry", "rts.scheduler"):
+        for module in ("hangs.explain", "library.registry", "rts.scheduler"):
             import_module(f"gdb_ext.haskell.{module}")
 
     def id_on(self, memory: Memory, registers: Registers) -> int | None:
@@ -165,14 +165,14 @@ class _Threads:
         )
 
     def explain(self, threads: ThreadList) -> list[Cause]:
-        from gdb_ext.haskell.threads.hangs import explain
+        from gdb_ext.haskell.hangs.explain import explain
         from gdb_ext.haskell.threads.thread import Threads
 
         assert isinstance(threads, Threads)
         return explain(threads)
 
     def sender(self, threads: ThreadList, target: int, os_thread: int) -> str:
-        from gdb_ext.haskell.threads.sent_exceptions import sender_of
+        from gdb_ext.haskell.hangs.sent_exceptions import sender_of
         from gdb_ext.haskell.threads.thread import Threads
 
         assert isinstance(threads, Threads)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from gdb_ext.errors import InspectError
-from gdb_ext.heap import kernels
+from gdb_ext.heap import array_routines
 from gdb_ext.heap.dominators import find_dominators
 from gdb_ext.heap.engines import Array, Engine
 from gdb_ext.heap.graph import MAX_ROW, RowLabel, TracedHeap
@@ -45,7 +45,7 @@ class Analysis:
         self.row = cache(lambda number: _OTHERS if number == MAX_ROW else heap.row(number))
         self._snapshot = snapshot
         objects, words = (engine.array("q", MAX_ROW + 1) for _ in range(2))
-        engine.run(kernels.count_rows, heap.nodes, heap.count, objects, words)
+        engine.run(array_routines.count_rows, heap.nodes, heap.count, objects, words)
         # The objects and the bytes, by the number of each row.
         self.totals = {n: (each, WORD * words[n]) for n, each in enumerate(objects) if each}
         self.objects = sum(objects)
@@ -71,7 +71,7 @@ class Analysis:
     def _retained(self) -> Array:
         dominators, retained = self._dominators, self.array()
         self.engine.run(
-            kernels.add_up_retained, self.heap.nodes, self.heap.count, dominators, retained
+            array_routines.add_up_retained, self.heap.nodes, self.heap.count, dominators, retained
         )
         return retained
 
@@ -81,11 +81,13 @@ class Analysis:
     @cached_property
     def tree(self) -> Group:
         engine, retained, own = self.engine, self._retained, self.array()
-        columns = kernels.Groups(*(engine.array("q", _MAX_GROUPS * n) for n in (1, 1, 1, 1, 1, 2)))
+        columns = array_routines.Groups(
+            *(engine.array("q", _MAX_GROUPS * n) for n in (1, 1, 1, 1, 1, 2))
+        )
         large = max(self.live // WORD // _LARGE, 1)
         heap = self.heap
         total = engine.run(
-            kernels.form_groups,
+            array_routines.form_groups,
             heap.nodes,
             heap.count,
             self._dominators,
@@ -164,7 +166,7 @@ class Analysis:
         """Describe one object. This must come before all that needs the dominators."""
         engine, nodes, count = self.engine, self.heap.nodes, self.heap.count
         node = engine.run(
-            kernels.find_node, nodes, count, locate(self._snapshot.space, address, False)
+            array_routines.find_node, nodes, count, locate(self._snapshot.space, address, False)
         )
         if not node or (
             address not in self._snapshot.heap and nodes.offsets[node] == nodes.offsets[node + 1]
@@ -172,9 +174,11 @@ class Analysis:
             return None
         objects, found = engine.array("q", 1), engine.array("q", _MAX_REFERRERS)
         queue = self.array()
-        words = engine.run(kernels.reach, nodes, node, engine.array("B", count), queue, objects)
+        words = engine.run(
+            array_routines.reach, nodes, node, engine.array("B", count), queue, objects
+        )
         engine.release(queue)
-        referrers = engine.run(kernels.find_referrers, nodes, count, node, found)
+        referrers = engine.run(array_routines.find_referrers, nodes, count, node, found)
         paths = [
             (*self.path_to(each), "it") for each in found[:referrers] if each != nodes.parents[node]
         ]

@@ -22,7 +22,7 @@ from typing import Any
 import gdb_ext
 from gdb_ext.errors import InspectError, export_error, import_error
 from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, CompiledEngine, Engine, Kernel
-from gdb_ext.index.parallel import unnamed_file
+from gdb_ext.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
 _MAIN = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import serve; serve()"

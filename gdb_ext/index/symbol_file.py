@@ -23,9 +23,9 @@ from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.elf_writer import NewSection, write_elf
 from gdb_ext.index.entries import OFFSET, RANGE, Abbreviation, abbreviations, string
 from gdb_ext.index.named_variables import Lists, NamedVariables, Stamping
-from gdb_ext.index.parallel import map_forked
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, POINTER_BITS, IndexedVariable, marker_name
+from gdb_ext.parallel import map_forked
 
 _LINE_BITS = FILE_SHIFT - COLUMN_BITS
 _LINE_MASK = (1 << _LINE_BITS) - 1

@@ -31,7 +31,7 @@ class StandardMl:
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.sml.indexing.indexer import build_index
+        from gdb_ext.sml.indexer.whole_file import build_index
 
         return build_index(image.elf, image.debug, progress)
 

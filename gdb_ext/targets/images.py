@@ -8,10 +8,10 @@ from gdb_ext.binary import debuginfod
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_WRITE, Elf
 from gdb_ext.errors import BadDataError, MemoryFaultError
-from gdb_ext.index.parallel import unnamed_file
-from gdb_ext.indexing import load_index
+from gdb_ext.index_loader import load_index
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image, Program
+from gdb_ext.parallel import unnamed_file
 
 VDSO = "[vdso]"
 

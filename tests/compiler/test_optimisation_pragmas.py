@@ -3,7 +3,7 @@
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.compiler.header import options_of
+from gdb_ext.haskell.recorder.header import options_of
 from tests.support.building import fun_ghc, run, toolchain
 from tests.support.debugging import debug, environment, frames, names
 from tests.support.matrix import every_ghc

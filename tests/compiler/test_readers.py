@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from gdb_ext.compiler.noinline import with_pragmas
-from gdb_ext.compiler.readers import assembly, cmm, core, interface
-from gdb_ext.compiler.readers.hie import read_hie
-from gdb_ext.compiler.source_variables import variables_of
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.types import type_text
+from gdb_ext.haskell.recorder.noinline import with_pragmas
+from gdb_ext.haskell.recorder.readers import assembly, cmm, core, interface
+from gdb_ext.haskell.recorder.readers.hie import read_hie
+from gdb_ext.haskell.recorder.source_variables import variables_of
 from tests.support.building import build, toolchain
 from tests.support.fuzzing import damage, fuzz
 from tests.support.matrix import every_ghc

@@ -7,9 +7,9 @@ import zlib
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.indexing.records import ModuleRecord
+from gdb_ext.haskell.indexer.records import ModuleRecord
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.indexing import load_index, symbol_file
+from gdb_ext.index_loader import load_index, symbol_file
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 from tests.support.building import ROOT, fun_ghc, run, with_variables

@@ -17,7 +17,7 @@ from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.readers import dwarf_procedures
 from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.index.symbol_file import write_symbol_file
-from gdb_ext.indexing import load_index
+from gdb_ext.index_loader import load_index
 from gdb_ext.model.image import Image
 from tests.support.building import GHC_SERIES, build, haskell, run
 

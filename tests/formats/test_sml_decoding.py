@@ -10,7 +10,7 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.index.reader import Index
 from gdb_ext.sml.detect import is_mlton
 from gdb_ext.sml.index_schema import Marks
-from gdb_ext.sml.indexing.indexer import build_index
+from gdb_ext.sml.indexer.whole_file import build_index
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import State, Tag
 from tests.support.building import run, toolchain

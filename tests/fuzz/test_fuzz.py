@@ -10,12 +10,12 @@ import pytest
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import InspectError
-from gdb_ext.haskell.indexing.stops import StopFinder
+from gdb_ext.haskell.indexer.stops import StopFinder
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.names.labels import VALUE_TYPE
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS
 from gdb_ext.index.symbol_file import write_symbol_file
-from gdb_ext.indexing import load_index
+from gdb_ext.index_loader import load_index
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Image, Mapping, Program

@@ -10,7 +10,7 @@ from gdb_ext.cli.stacks import StackReport
 from gdb_ext.haskell.rts.layout import REGISTER_HEAP_LIMIT
 from gdb_ext.model.threads import Surroundings
 from gdb_ext.targets.live import LiveProcess
-from gdb_ext.targets.stalls import lasts_in_process
+from gdb_ext.targets.sandbox.stalls import lasts_in_process
 from tests.support.building import haskell
 from tests.support.debugging import debug, eventually, inspect, running
 from tests.support.matrix import every_ghc

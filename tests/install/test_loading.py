@@ -261,7 +261,7 @@ def test_an_index_from_another_process_is_the_one_that_gdb_would_build(tmp_path)
     (prefix,) = debug([], "python import sys; print(sys.base_prefix)")
     if not any(Path(prefix).glob("bin/python3.*")):
         pytest.skip("this gdb has a Python library without its interpreter")
-    probe = "python import sys; print('gdb_ext.haskell.indexing.indexer' in sys.modules)"
+    probe = "python import sys; print('gdb_ext.haskell.indexer.whole_file' in sys.modules)"
     without_interpreter = ["-iex", "python import sys; sys.base_prefix = '/nowhere'"]
     built_here, entries = [], []
     for name, options in (("apart", []), ("within", without_interpreter)):

@@ -146,7 +146,7 @@ def _imported_from(paths):
 @functools.cache
 def fun_ghc(series):
     """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
-    sources = _imported_from((ROOT / "gdb_ext/compiler").rglob("*.py"))
+    sources = _imported_from((ROOT / "gdb_ext/haskell/recorder").rglob("*.py"))
     digest = hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     settings = {
         "GHC": toolchain(f"ghc-{series}"),

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.indexing.excerpt import code_of
-from gdb_ext.haskell.indexing.folded_code import has_folded_code
-from gdb_ext.haskell.indexing.module import haskell_units
+from gdb_ext.haskell.indexer.excerpt import code_of
+from gdb_ext.haskell.indexer.folded_code import has_folded_code
+from gdb_ext.haskell.indexer.module import haskell_units
 from tests.support.alex import WAYS, build_alex
 from tests.support.building import haskell
 from tests.support.debugging import inspect

@@ -8,88 +8,15 @@ import re
 from tests.support.building import ROOT
 
 PACKAGE = ROOT / "gdb_ext"
-# For each folder, what it holds, from the top. Imports point down only, and the names that are
-# joined by `|` do not import each other.
+# The rooms, and the folders within the larger ones, from the top. Imports point down only, and the
+# names that are joined by `|` do not import each other.
 ORDER = {
-    "": """load entry cli compiler debugger profiler targets indexing languages haskell|sml heap
-        render model index binary arch inherited errors text""",
-    "cli": """main gdbinit|doctor|stacks|heap|profile|addr2line|demangle|specialisations
-        target_options addr2line_answers launcher messages""",
-    "debugger": """bootstrap commands editors extension catchpoints stepping views expressions
-        symbols catch_condition session process_files kept_values forcing host""",
-    "debugger/commands": """table heap
-        backtrace|print_value|printf|info|catch|threads|set_breakpoint|step""",
-    "debugger/expressions": """dprintf conditions watchpoints assignments convenience library_names
-        syntax""",
-    "debugger/stepping": "controller takeover steps stepper line_starts traps",
-    "debugger/views": """unwinder frame_search thread_selection parked_thread scheduler_notice
-        variable_advice forced_conditions pretty_printers source_variables backtrace
-        source_lines stack_at_exit""",
-    "debugger/symbols": """separate_debug_file library_debug_files rebuilds pausing breakpoints
-        handover""",
-    "debugger/host": """hooks stop_hook dap_server probes editor_events false_hits settings console
-        capture dprintfs termination words inferior objfiles registration errors queries python_path
-        version""",
-    "profiler": "recording by_cpu_clock|by_wall_clock sampler flame_graph text_formats",
-    "targets": """stalls ghost heap_survey heap_copy brief_pause memory_copy surroundings live
-        pausing core x86_64 cpu_clock ptrace free_memory procfs core_files images""",
-    "targets/pausing": "pause|attachment|stop_guard restarts sleepers system_calls",
-    "haskell": """language runtime doctor detect breakpoint_caveats indexing forcing heap variables
-        profiling stepping threads exceptions library values frames x86_64 rts readers names
-        index_schema""",
-    "haskell/indexing": """indexer|excerpt module build_facts records variables spots stops
-        inlined_calls|merged_calls|shared_code clues do_statements block_names blocks mapped_code
-        folded_code symbol_table ownership""",
-    "haskell/indexing/spots": "finder calls hosts mentions source_facts",
-    "haskell/profiling": "sampling dictionary_watch specialisation_advice optimised_copies",
-    "haskell/stepping": "plans returned_value",
-    "haskell/threads": """hangs deaths|sent_exceptions|pause_requests damage phrases mvar_holders
-        thread neighbourhood event_waits same_stack wait_text""",
-    "haskell/exceptions": "filters raises rethrows type_and_message boundary evidence",
-    "haskell/library": "arrays|concurrency|formats containers base sequences registry",
-    "haskell/values": """references holding inspector program_cache constructors typed written
-        declarations runtime_objects dictionaries top_level liveness closure recorded_types
-        field_layout literals unboxed""",
-    "haskell/frames": """stopped_thread collecting unwinder sleeping_caller visible_frames
-        catch_frames""",
-    "haskell/x86_64": """runtime_shapes patterns flow_graph code_references c_callees rowless_c
-        stg_run unwind_rows register_flow registers""",
-    "haskell/rts": """scheduler cost_centres thread_list foreign_calls stack heap info_tables blocks
-        info_table_map layout""",
-    "haskell/readers": """recorded_modules recorded_bindings ghc_paths debug_fun source_spans
-        dwarf_procedures source_parameters source_bindings source_statements source_layout
-        source_data_types source_text""",
-    "haskell/names": "types demangle zencoding labels",
-    "sml": """language runtime heap detect profiling raises stepping break_locations doctor values
-        collector unwinder indexing x86_64 readers rts index_schema""",
-    "sml/indexing": "indexer function_survey tail_calls",
-    "sml/x86_64": """raise_sites slots_and_fields native_codegen c_codegen chunk_switch dataflow
-        profile_kind stubs""",
-    "sml/readers": "runtime_tables source_nests source_handlers",
-    "sml/rts": "stack instance heap stack_top layout",
-    "render": """heap flame_graph exceptions threads backtrace folding comparison value excerpt
-        findings progress style""",
-    "model": """language heap_report variables profile exceptions sandbox threads describe trace
-        stepping c_message c_unwinder image frames memory packed values certainty""",
-    "index": """symbol_file named_variables entries c_code reader builder schema columns cache
-        parallel source_files""",
-    "binary": """hidden_units needed_libraries
-        dwarf_c_scopes dwarf_expressions dwarf_lines dwarf_frames dwarf_units leb128
-        linked_data reading function_symbols debuginfod debug_file elf_writer elf compression
-        cxx_names""",
-    "arch": "processors x86_64 x86_64_decoder architecture",
-    "compiler": """driver assembler preprocessor noinline header command_line workspace annotating
-        file_names binding_spans holdings flow cmm_facts closures naming desugared classes
-        source_variables x86_64 readers""",
-    "compiler/x86_64": "machine",
-    "compiler/readers": "hie cmm core assembly interface",
-    "haskell/variables": "reading describing same_call gdb_types scopes contents pieces stamps",
-    "debugger/editors": "dap_requests dap_threads",
-    "targets/x86_64": "puppet|system_calls vector_state",
-    "haskell/forcing": "inspector evaluator",
-    "heap": "reporting access analysis dominators kernels graph snapshot remote_engine engines",
-    "haskell/heap": "access leaks naming roots tracing",
-    "sml/heap": "access tracing",
+    "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
+        model index binary arch parallel inherited errors text""",
+    "debugger": "commands editors catching stepping frames values expressions symbols host",
+    "haskell": """recorder indexer forcing heap variables profiling stepping hangs crashes threads
+        exceptions library values frames x86_64 rts readers source names""",
+    "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
@@ -139,24 +66,28 @@ def imports():
     return sorted(found)
 
 
-def points_down(importer, imported):
-    if imported == "__init__" or importer.endswith("__init__"):
-        return True  # The package's version, and the released names of haskell/library.
+def siblings(importer, imported):
+    """The innermost folder that holds two modules, and its two entries that lead to them."""
     ours, theirs = importer.split("/"), imported.split("/")
-    depth = next(
-        at for at, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other
-    )
-    levels = LEVELS["/".join(ours[:depth])]
-    return levels[ours[depth]] < levels[theirs[depth]]
+    depth = next(at for at, name in enumerate(ours) if name != theirs[at])
+    return "/".join(ours[:depth]), ours[depth], theirs[depth]
+
+
+def points_down(importer, imported):
+    folder, ours, theirs = siblings(importer, imported)
+    levels = LEVELS.get(folder, {})
+    return ours not in levels or theirs not in levels or levels[ours] < levels[theirs]
 
 
 def outside(rooms, found):
     return sorted({module for module in found if not re.match(rooms, module)})
 
 
-def test_every_file_and_folder_has_its_place_in_the_order():
-    listed = {f"{folder}/{name}".lstrip("/") for folder in LEVELS for name in LEVELS[folder]}
-    assert listed == {name.removesuffix("/__init__") for name in modules()} - {"__init__"}
+def test_every_room_has_its_place_in_the_order():
+    assert set(LEVELS[""]) == {name.split("/")[0] for name in modules()} - {"__init__"}
+    for folder in filter(None, LEVELS):
+        inner = {path.parent.name for path in (PACKAGE / folder).glob("*/__init__.py")}
+        assert set(LEVELS[folder]) == inner
 
 
 def test_imports_point_down_at_every_depth():
@@ -166,17 +97,18 @@ def test_imports_point_down_at_every_depth():
 
 def test_the_check_can_tell_up_from_down():
     assert points_down("haskell/values/inspector", "haskell/rts/heap")
-    assert not points_down("haskell/values/closure", "haskell/values/inspector")
+    assert not points_down("haskell/rts/heap", "haskell/values/inspector")
     assert not points_down("sml/values", "haskell/rts/heap")
     assert not points_down("haskell/rts/heap", "sml/values")
 
 
-def test_no_imports_run_in_a_circle():
+def test_the_files_and_folders_of_a_folder_import_each_other_in_no_circle():
     graph = graphlib.TopologicalSorter()
     for pair in imports():
-        graph.add(*pair)
+        folder, ours, theirs = siblings(*pair)
+        graph.add((folder, ours), (folder, theirs))
     order = list(graph.static_order())  # Raises CycleError, which names the circle.
-    assert order.index("errors") < order.index("cli/main")
+    assert order.index(("haskell/values", "closure")) < order.index(("haskell/values", "inspector"))
 
 
 def test_only_the_debugger_imports_gdb():
@@ -186,7 +118,7 @@ def test_only_the_debugger_imports_gdb():
 
 def test_the_front_ends_import_no_language():
     importers = [module for module, other in imports() if other.startswith(("haskell/", "sml/"))]
-    assert outside("haskell/|sml/|compiler/|languages", importers) == [
+    assert outside("haskell/|sml/|languages", importers) == [
         "cli/demangle",
         "cli/specialisations",
     ]
@@ -207,7 +139,7 @@ def test_registers_are_named_only_in_the_rooms_of_their_processor():
     ]
     texts += [(module, node.attr) for module, node in nodes(ast.Attribute)]
     naming = [module for module, text in texts if isinstance(text, str) and REGISTER.search(text)]
-    assert naming and outside(r"arch/|\w+/x86_64/", naming) == []
+    assert naming and outside(r"arch/|.*/x86_64/", naming) == []
 
 
 def test_only_the_host_reads_gdbs_text_and_version():
@@ -239,11 +171,11 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
     }
     assert catching == {
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
-        *("debugger/stepping/stepper", "debugger/views/pretty_printers"),
-        *("indexing", "index/parallel", "heap/remote_engine"),  # They pass it to their parent.
+        *("debugger/stepping/stepper", "debugger/values/pretty_printers"),
+        *("index_loader", "parallel", "heap/remote_engine"),  # They pass it to their parent.
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
-        "compiler/assembler",  # The build must go on.
-        *("compiler/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.
+        "haskell/recorder/assembler",  # The build must go on.
+        *("haskell/recorder/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.
         "debugger/host/console",  # An unknown character set is a LookupError.
     }

@@ -7,7 +7,7 @@ import pytest
 
 from gdb_ext.binary import leb128
 from gdb_ext.errors import BadDataError, ChildBugError, InspectError
-from gdb_ext.index.parallel import map_forked
+from gdb_ext.parallel import map_forked
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 5000])

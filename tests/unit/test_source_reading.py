@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from gdb_ext.haskell.readers.source_bindings import Outline
-from gdb_ext.haskell.readers.source_data_types import read_declarations
+from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.data_types import read_declarations
 from gdb_ext.index.source_files import read_source
 from gdb_ext.sml.readers.source_handlers import is_handler
 from tests.support.limits import capped

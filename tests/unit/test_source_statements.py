@@ -1,8 +1,8 @@
 """What the layout of source says about statements, and about the place of a call."""
 
 from gdb_ext.binary.dwarf_lines import position
-from gdb_ext.haskell.indexing.spots.mentions import Callee, Mentions
-from gdb_ext.haskell.readers.source_bindings import Outline
+from gdb_ext.haskell.indexer.line_ranges.mentions import Callee, Mentions
+from gdb_ext.haskell.source.bindings import Outline
 
 SOURCE = """\
 main = do

@@ -7,8 +7,8 @@ import re
 import gdb
 
 from gdb_ext.debugger.extension import Extension
-from gdb_ext.debugger.views.backtrace import Backtrace, BacktraceOptions
-from gdb_ext.debugger.views.parked_thread import first_parked_level
+from gdb_ext.debugger.frames.backtrace import Backtrace, BacktraceOptions
+from gdb_ext.debugger.frames.parked_thread import first_parked_level
 from gdb_ext.errors import InspectError
 from gdb_ext.model.trace import NO_LIMIT, Trace
 

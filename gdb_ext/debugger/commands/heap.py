@@ -11,9 +11,9 @@ import gdb
 
 from gdb_ext.debugger.commands.print_value import ExpressionEvaluator
 from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.frames.thread_selection import os_threads_of
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import read_memory, writable_regions
-from gdb_ext.debugger.views.thread_selection import os_threads_of
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import access_of
 from gdb_ext.heap.remote_engine import engine_for_gdb

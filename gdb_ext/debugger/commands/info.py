@@ -6,9 +6,9 @@ import gdb
 
 from gdb_ext import __version__
 from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.frames.source_lines import source_excerpt
 from gdb_ext.debugger.host.version import VERSION
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views.source_lines import source_excerpt
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.describe import describe_site

@@ -11,8 +11,8 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.words import key_of
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views import pretty_printers
-from gdb_ext.debugger.views.forced_conditions import evaluate_forced
+from gdb_ext.debugger.values import pretty_printers
+from gdb_ext.debugger.values.forced_conditions import evaluate_forced
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory

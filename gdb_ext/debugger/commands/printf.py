@@ -12,8 +12,8 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.words import contents_of, key_of
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.views.forced_conditions import evaluate_forced
-from gdb_ext.debugger.views.pretty_printers import decoded, limits
+from gdb_ext.debugger.values.forced_conditions import evaluate_forced
+from gdb_ext.debugger.values.pretty_printers import decoded, limits
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.model.values import Number, Value
 from gdb_ext.render.value import show

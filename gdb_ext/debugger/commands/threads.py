@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import gdb
 
 from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.host.console import Console
-from gdb_ext.debugger.views.thread_selection import ThreadSelection
 from gdb_ext.errors import InspectError
 from gdb_ext.model.threads import ThreadInfo, ThreadList, settled
 from gdb_ext.render.threads import cause_lines, heading, list_lines

@@ -12,7 +12,7 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import dap_server
 from gdb_ext.debugger.host.dap_server import Json
 from gdb_ext.debugger.host.errors import Errors
-from gdb_ext.debugger.views.pretty_printers import LazyPrinter
+from gdb_ext.debugger.values.pretty_printers import LazyPrinter
 from gdb_ext.errors import InspectError
 from gdb_ext.render.exceptions import summary_of
 

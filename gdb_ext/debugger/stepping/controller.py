@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import gdb
 
+from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import is_live
@@ -18,7 +19,6 @@ from gdb_ext.debugger.stepping.stepper import Stepper
 from gdb_ext.debugger.stepping.steps import Steps
 from gdb_ext.debugger.stepping.takeover import ReturnFromC, Takeover
 from gdb_ext.debugger.symbols.breakpoints import line_starts_among
-from gdb_ext.debugger.views.parked_thread import ParkedThread
 from gdb_ext.model.stepping import Mode, SeeksGoals
 
 

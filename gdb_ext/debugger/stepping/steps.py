@@ -8,14 +8,14 @@ from typing import NamedTuple
 import gdb
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.frames.parked_thread import ParkedThread
+from gdb_ext.debugger.frames.source_lines import source_excerpt
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.line_starts import LineStarts
 from gdb_ext.debugger.stepping.stepper import Stepper
 from gdb_ext.debugger.stepping.traps import TrapKeeper
-from gdb_ext.debugger.views.parked_thread import ParkedThread
-from gdb_ext.debugger.views.pretty_printers import typed_value
-from gdb_ext.debugger.views.source_lines import source_excerpt
+from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.frames import Frame, FrameKind, Site

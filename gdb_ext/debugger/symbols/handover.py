@@ -6,7 +6,7 @@ from bisect import bisect_right
 
 import gdb
 
-from gdb_ext import indexing
+from gdb_ext import index_loader
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.objfiles import loaded_with, temporary_file
 from gdb_ext.index import cache
@@ -24,10 +24,10 @@ class Handover:
         assert image.index is not None
         if not image.index.starts:
             return
-        name = indexing.symbol_file_name(image)
+        name = index_loader.symbol_file_name(image)
         path = cache.path_of(name)
         if cache.load(name) is None:
-            contents = indexing.symbol_file(image, Progress(f"indexing {image.name}", say))
+            contents = index_loader.symbol_file(image, Progress(f"indexing {image.name}", say))
             if not cache.store(name, contents):
                 path = temporary_file(contents, ".debug")
         earlier = loaded_with(objfile)

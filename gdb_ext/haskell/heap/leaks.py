@@ -17,7 +17,7 @@ from gdb_ext.haskell.rts.thread_list import thread_id
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.heap import kernels
+from gdb_ext.heap import array_routines
 from gdb_ext.heap.analysis import Analysis
 from gdb_ext.heap.graph import MAX_ROW, RowLabel
 from gdb_ext.heap.reporting import SIGNIFICANT
@@ -113,10 +113,10 @@ class Leaks:
         count = analysis.heap.count
         counted = engine.array("B", count, is_dense=False)
         end = engine.run(
-            kernels.deepest_run, nodes, count, is_member, depths, _LONG_CHAIN, counted, found
+            array_routines.deepest_run, nodes, count, is_member, depths, _LONG_CHAIN, counted, found
         )
         chains, size, length = found[0], WORD * found[1], depths[end]
-        start = engine.run(kernels.start_of_run, nodes, end, depths)
+        start = engine.run(array_routines.start_of_run, nodes, end, depths)
         engine.release(depths)
         size = max(size, analysis.retained_by(start))
         if chains and self._matters(size):

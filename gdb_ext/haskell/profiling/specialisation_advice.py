@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from gdb_ext.haskell.index_schema import Procedures, facts_of, haskell_files
 from gdb_ext.haskell.names.labels import is_label
-from gdb_ext.haskell.readers.source_bindings import read_outline
+from gdb_ext.haskell.source.bindings import read_outline
 from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.reader import Index

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 
 from gdb_ext.haskell.readers.debug_fun import BindingSpan
-from gdb_ext.haskell.readers.source_layout import Binding, Point
+from gdb_ext.haskell.source.layout import Binding, Point
 
 
 class RecordedBindings:

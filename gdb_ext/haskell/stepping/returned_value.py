@@ -11,9 +11,9 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.stopped_thread import Anchor, StoppedThread
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.names.labels import RAW_TYPE, VALUE_TYPE
-from gdb_ext.haskell.readers.source_bindings import read_outline
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
+from gdb_ext.haskell.source.bindings import read_outline
 from gdb_ext.haskell.values import unboxed
 from gdb_ext.haskell.x86_64.register_flow import CLOSURE, bits_used, unboxed_result, used_before_set
 from gdb_ext.haskell.x86_64.registers import R1

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
+from gdb_ext.haskell.source.data_types import DeclaredConstructor
 from gdb_ext.haskell.values import field_layout, written
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.declarations import Constructor

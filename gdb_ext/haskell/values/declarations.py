@@ -6,12 +6,12 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from gdb_ext.haskell.index_schema import haskell_files
-from gdb_ext.haskell.readers.source_data_types import (
+from gdb_ext.haskell.source.data_types import (
     Declarations,
     DeclaredConstructor,
     read_declarations,
 )
-from gdb_ext.haskell.readers.source_text import is_literate, read_haskell
+from gdb_ext.haskell.source.text import is_literate, read_haskell
 from gdb_ext.haskell.values import field_layout, recorded_types
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.field_layout import Stored, Type

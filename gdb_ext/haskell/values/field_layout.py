@@ -13,14 +13,14 @@ from itertools import product
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.haskell.readers.source_data_types import (
+from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
+from gdb_ext.haskell.source.data_types import (
     NOUNPACK,
     UNPACK,
     DataType,
     DeclaredConstructor,
     DeclaredField,
 )
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
 
 # The struct format of each type that is a boxed machine number.
 FORMATS = {

@@ -7,10 +7,10 @@ from functools import cache
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.types import LIST, bare, is_tuple, substituted
-from gdb_ext.haskell.readers import source_data_types
 from gdb_ext.haskell.readers.debug_fun import DataConstructor, RecordedField, Type, TypeDeclaration
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
-from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
+from gdb_ext.haskell.source import data_types
+from gdb_ext.haskell.source.data_types import DeclaredConstructor
 from gdb_ext.haskell.values.field_layout import (
     C_TYPES,
     FORMATS,
@@ -131,9 +131,7 @@ class RecordedTypes:
 
 def declared(constructor: DataConstructor) -> DeclaredConstructor:
     """Return what it takes to write a constructor as `show` does."""
-    fields = tuple(
-        source_data_types.DeclaredField(each.label, "", "") for each in constructor.fields
-    )
+    fields = tuple(data_types.DeclaredField(each.label, "", "") for each in constructor.fields)
     is_record = any(each.name for each in fields)
     return DeclaredConstructor(fields, is_record, constructor.is_infix, constructor.precedence)
 

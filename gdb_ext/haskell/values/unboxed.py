@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection
 
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.names.labels import RAW_TYPE
-from gdb_ext.haskell.readers.source_bindings import Outline
-from gdb_ext.haskell.readers.source_layout import Point
-from gdb_ext.haskell.readers.source_text import read_haskell
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, Layout
+from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.layout import Point
+from gdb_ext.haskell.source.text import read_haskell
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 from gdb_ext.model.values import ATOMIC, Number

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gdb_ext.haskell.readers.source_data_types import DeclaredConstructor
+from gdb_ext.haskell.source.data_types import DeclaredConstructor
 from gdb_ext.haskell.values import literals
 from gdb_ext.model.values import (
     APPLICATION,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from gdb_ext.haskell.readers.debug_fun import SourceVariable, Span
-from gdb_ext.haskell.readers.source_layout import Point
+from gdb_ext.haskell.source.layout import Point
 from gdb_ext.index.schema import Location
 
 _MAX_LINES = 1 << 20

@@ -1,0 +1,1 @@
+"""Catchpoints: breakpoints where a language raises an exception."""

@@ -1,0 +1,209 @@
+"""Breakpoints that stop where an exception is raised, and say what it is."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import gdb
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.debugger.catching.condition import caught_by, condition_for
+from gdb_ext.debugger.frames.backtrace import Backtrace, BacktraceOptions
+from gdb_ext.debugger.frames.parked_thread import ParkedThread
+from gdb_ext.debugger.frames.thread_selection import ThreadSelection
+from gdb_ext.debugger.host.errors import say
+from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, read_registers
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.values.pretty_printers import typed_value
+from gdb_ext.errors import InspectError
+from gdb_ext.languages import language_named
+from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
+from gdb_ext.model.sandbox import Allowance, Trial
+from gdb_ext.model.trace import Trace
+from gdb_ext.render.exceptions import raise_lines
+from gdb_ext.render.threads import cause_lines
+
+_TRIAL = Allowance(seconds=0.04, memory=64 << 20)
+
+
+class Catchpoints:
+    """All the catchpoints of one language. They share one look at each raise."""
+
+    def __init__(self, session: Session, parked: ParkedThread, language: str, prefix: str) -> None:
+        self.errors = session.errors
+        self._session = session
+        self._parked = parked
+        self._language = language
+        self._prefix = prefix
+        self._watchers: dict[int, RaiseWatcher] = {}  # For the current process, by its id.
+        self._filters: dict[str, RaiseFilter] = {}  # By the argument of the command.
+        self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
+        self._current: Raise | None = None
+        self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
+        self.to_report: Raise | None = None  # What the stop that gdb is making is for.
+        self._probe: _PauseProbe | None = None
+        gdb.events.stop.connect(self.errors.contained(self._report))
+        gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
+        gdb.events.breakpoint_deleted.connect(self.errors.contained(self._deleted))
+
+    def add(self, argument: str) -> None:
+        argument = " ".join(argument.split())
+        wanted = self._filters[argument] = self._access().filter(argument)
+        catchpoint = self.create(argument)
+        self._session.console.write(
+            [f"Breakpoint {catchpoint.number} catches {wanted.description}."]
+        )
+        if wanted.warning:
+            say(wanted.warning)
+
+    def create(self, argument: str) -> gdb.Breakpoint:
+        """Make a catchpoint, even before a program is loaded."""
+        if not re.fullmatch(r"[\w'. -]*", argument):
+            raise InspectError(f'"{argument}" is not a list of types and constructors.')
+        catchpoint = gdb.Breakpoint(language_named(self._language).raise_location)
+        catchpoint.condition = condition_for(self._prefix, argument)
+        return catchpoint
+
+    def adopt(self, breakpoint: gdb.Breakpoint) -> None:
+        """Take note of a change to a breakpoint, which may be a catchpoint from a saved file."""
+        if not breakpoint.is_valid():
+            return
+        prefix, argument = caught_by(breakpoint) or ("", "")
+        if prefix == self._prefix:
+            self._arguments[breakpoint.number] = argument
+            self._update_probe(may_create=True)
+        elif breakpoint.number in self._arguments:  # The user's condition has replaced ours.
+            ours = condition_for(self._prefix, self._arguments[breakpoint.number])
+            theirs = breakpoint.condition
+            breakpoint.condition = f"{ours} && ({theirs})" if theirs else ours
+
+    def matches(self, argument: str) -> bool:
+        """Return whether the catchpoints with this argument stop at this hit.
+
+        The raise is decoded once and shared by all catchpoints, so more calls than there are
+        catchpoints mean a new raise.
+        """
+        if not self._asked or self._asked[argument] >= self._enabled().count(argument):
+            memory, registers = self._session.memory_for_values(), self._session.call_registers()
+            self._current = self._watcher().observe(memory, registers)
+            self._asked.clear()
+        self._asked[argument] += 1
+        if self._current and self._current.is_fatal:
+            self.to_report = self._current
+            return True
+        if self._current is None or not self._filter(argument).matches(self._current):
+            return False
+        self.to_report, value_type = self._current, language_named(self._language).value_type
+        exception = typed_value(self._session, value_type, self._current.pointer)
+        gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
+        return True
+
+    def observe_pause(self) -> None:
+        self._watcher().observe_pause(read_memory(), self._session.registers())
+
+    def _filter(self, argument: str) -> RaiseFilter:
+        if argument not in self._filters:
+            self._filters[argument] = self._access().filter(argument)
+        return self._filters[argument]
+
+    def _access(self) -> ExceptionAccess:
+        access = self._session.runtime(self._language).exceptions
+        assert access is not None  # Only a language that has this has the command.
+        return access
+
+    def _watcher(self) -> RaiseWatcher:
+        process = gdb.selected_inferior().pid
+        self._watchers = {process: self._access().watcher(self._watchers.get(process), self._trial)}
+        return self._watchers[process]
+
+    @contextlib.contextmanager
+    def _trial(self, traps: Sequence[int]) -> Iterator[tuple[Trial, Registers]]:
+        from gdb_ext.targets.sandbox.process import Ghost
+
+        arch = self._session.program.arch
+        registers = read_registers(gdb.newest_frame(), arch.general)
+        ghost = Ghost(read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps)
+        with contextlib.closing(ghost):
+            yield ghost, registers
+
+    def _enabled(self) -> list[str]:
+        """Return the argument of each catchpoint that is enabled."""
+        ours = (each for each in gdb.breakpoints() if each.number in self._arguments)
+        return [self._arguments[each.number] for each in ours if each.enabled]
+
+    def _deleted(self, breakpoint: gdb.Breakpoint) -> None:
+        if self._arguments.pop(breakpoint.number, None) is not None:
+            self._update_probe(may_create=False)
+
+    def _update_probe(self, may_create: bool) -> None:
+        """Enable the pause probe only while a catchpoint needs it.
+
+        It is never deleted, because gdb may be in the middle of deleting other breakpoints.
+        """
+        is_loaded = self._language in self._session.runtimes
+        is_wanted = is_loaded and any(self._filter(each).needs_pauses for each in self._enabled())
+        if self._probe is not None and self._probe.is_valid():
+            if self._probe.enabled != is_wanted:
+                self._probe.enabled = is_wanted
+        elif is_wanted and may_create:
+            self._probe = _PauseProbe(self, self._access().pause_location)
+
+    def _report(self, event: gdb.StopEvent) -> None:
+        found, self.to_report = self.to_report, None
+        self._asked.clear()
+        hit = [
+            each
+            for each in breakpoints_hit(event)
+            if each.is_valid() and each.number in self._arguments
+        ]
+        if found is None or not hit:
+            return
+        session, is_silent = self._session, all(each.silent for each in hit)
+        lines: Iterable[str] = []
+        if found.is_fatal:
+            ending = f": {found.exception.message}" if found.exception.message else "."
+            lines = [
+                f"The {self._language} runtime is about to end the process{ending}",
+                *found.notes,
+                *self._why(),
+            ]
+        elif not found.is_asynchronous:
+            lines = self._raise_lines(found, "")
+        else:
+            selection = ThreadSelection(session, self._parked, self._language)
+            threads = selection.read()
+            sender = selection.access.sender(threads, found.thread, os_id(gdb.selected_thread()))
+            lines = list(self._raise_lines(found, sender))
+            for thread in threads.all:
+                if thread.id == found.thread:
+                    selection.select(thread)
+        if not is_silent:
+            session.console.write(lines)
+
+    def _raise_lines(self, found: Raise, sender: str) -> Iterator[str]:
+        program, style = self._session.program, self._session.console.style()
+        return raise_lines(program, self._language, found, style, self._lines, sender)
+
+    def _why(self) -> list[str]:
+        if self._session.runtime(self._language).threads is None:
+            return []
+        selection = ThreadSelection(self._session, self._parked, self._language)
+        return cause_lines(selection.access.explain(selection.read()), is_complete=False)
+
+    def _lines(self, trace: Trace) -> list[str]:
+        return Backtrace(self._session, trace).lines(BacktraceOptions())
+
+
+class _PauseProbe(gdb.Breakpoint):
+    """Looks at each thread as the runtime pauses it, and never stops."""
+
+    def __init__(self, owner: Catchpoints, location: str) -> None:
+        self._observe = owner.errors.contained(owner.observe_pause)
+        super().__init__(location, internal=True)
+
+    def stop(self) -> bool:
+        self._observe()
+        return False

@@ -1,0 +1,1 @@
+"""Shows a language's frames and threads in gdb. Start with `unwinder.py`."""

@@ -1,0 +1,1 @@
+"""Shows a language's values in gdb. Start with `pretty_printers.py`."""

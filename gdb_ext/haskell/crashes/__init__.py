@@ -1,0 +1,1 @@
+"""Explains why a program died. Start with `deaths.py`."""

@@ -1,0 +1,1 @@
+"""Explains why a program does not go on. Start with `explain.py`."""

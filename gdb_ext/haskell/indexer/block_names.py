@@ -1,0 +1,319 @@
+"""Gives each block of a unit the name of the source binding that it belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping
+from functools import cached_property
+
+from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_position
+from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import code_in, library_code_in
+from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
+from gdb_ext.haskell.source.bindings import Outline
+
+_PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
+_MAX_MISMATCH = 0.05
+
+
+def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
+    """Return whether a source file agrees with the debug data.
+
+    A file that changed after the build must agree at every position.
+    """
+    checked = wrong = 0
+    claims = Counter((each.blocks[0].position, each.procedure.label) for each in unit.members)
+    for (packed, label), count in claims.items():
+        in_file, line, column = split_position(packed)
+        if in_file != file:
+            continue
+        checked += count
+        binding = outline.binding_at((line, column))
+        is_misplaced = column == 1 and not outline.starts_declaration((line, column))
+        if is_misplaced or (binding and not _agrees(binding.path, label)):
+            wrong += count
+    return wrong <= (0 if is_newer else checked * _MAX_MISMATCH)
+
+
+def _agrees(path: str, label: str) -> bool:
+    if path == label:
+        return True
+    if path.startswith("("):
+        path = path.partition(").")[2]
+    return (path + ".").startswith(_PATTERN_BINDING.sub("", label) + ".") or label == "(...)"
+
+
+class Namer:
+    def __init__(
+        self,
+        module: str,
+        modules: Mapping[int, str],
+        outlines: Mapping[int, Outline],
+        recorded: Mapping[int, RecordedBindings],
+        classes: Container[str],
+    ) -> None:
+        """`recorded` is for the files that have no outline. It names only whole procedures."""
+        self.heads: dict[str, Position] = {}  # Where each binding starts, if the source tells.
+        self.aliases: dict[str, set[str]] = {}
+        self._module = module
+        self._unnamed = code_in(demangle.familiar_module(module))
+        self._modules = modules
+        self._outlines = outlines
+        self._recorded = recorded
+        self._classes = classes
+        self._bare_names: dict[str, str] = {}
+        self._by_position: dict[Position, str] = {}
+        self._functions: dict[Position, str] = {}
+        self._first_effects: dict[str, Position] = {}
+        self._copies: dict[tuple[int, str], list[Position]] = {}
+        self._mentioned: dict[str, set[str]] = {}
+        self._reached: dict[str, set[str]] = {}
+        self._children: dict[Member, list[Member]] = defaultdict(list)
+
+    def name_blocks(self, unit: Unit) -> None:
+        for member in unit.members:
+            if parent := member.blocks[0].parent:
+                self._children[parent.owner].append(member)
+        lineless = []
+        for member in unit.parents_first:
+            entry = member.blocks[0]
+            if entry.position:
+                entry.name = self._from_source(entry.position) or self._from_record(entry.position)
+                entry.name = entry.name or self._from_label(member)
+            else:
+                lineless.append(member)
+            for block in member.blocks[1:]:
+                block.name = self._from_source(block.position) or entry.name
+        for member in lineless:
+            name = self._without_position(member)
+            for block in member.blocks:
+                block.name = block.name or name
+
+    def name_added_blocks(self, unit: Unit) -> None:
+        for member in unit.members:
+            for block in member.blocks[1:]:
+                block.name = (
+                    block.name or self._from_source(block.position) or member.blocks[0].name
+                )
+
+    def is_outlined(self, packed: Position) -> bool:
+        return packed >> FILE_SHIFT in self._outlines
+
+    def function_at(self, packed: Position) -> str:
+        """Return the innermost function around a position, passing over local values."""
+        name = self._functions.get(packed)
+        if name is None:
+            file, line, column = split_position(packed)
+            outline = self._outlines.get(file)
+            binding = outline.function_at((line, column)) if outline else None
+            name = self._from_source(position(file, *binding.head)) if binding else ""
+            self._functions[packed] = name
+        return name
+
+    def function_heads(self) -> set[Position]:
+        outlines = self._outlines.items()
+        return {position(file, *each.head) for file, o in outlines for each in o.functions}
+
+    def mentions(self, packed: Position, name: str) -> bool:
+        """Return whether the source from a position on uses a binding's name."""
+        file, line, column = split_position(packed)
+        outline = self._outlines.get(file)
+        return bool(outline and outline.mentions((line, column), self._bare_names.get(name, " ")))
+
+    def is_call_of(self, packed: Position, name: str) -> bool:
+        """Return whether the expression at a position starts with a binding's name."""
+        file, line, column = split_position(packed)
+        word = self._outlines[file].word_at((line, column)) if file in self._outlines else ""
+        return word == self._bare_names.get(name) and not self.is_head(packed)
+
+    def is_used_once(self, function: str) -> bool:
+        bare = self._bare_names.get(function, "")
+        return sum(outline.count_uses(bare) for outline in self._outlines.values()) == 1
+
+    def is_head(self, packed: Position) -> bool:
+        return bool(packed) and self.heads.get(self.function_at(packed)) == packed
+
+    def reaches(self, caller: str, callee: str) -> bool:
+        """Return whether a function mentions another, directly or through others."""
+        if callee == caller or callee in self._mentioned_by(caller):
+            return True
+        return callee in self.reached_from(caller)
+
+    def reached_from(self, caller: str) -> set[str]:
+        if caller not in self._reached:
+            reached = self._reached[caller] = {caller}
+            pending = [caller]
+            while pending:
+                found = self._mentioned_by(pending.pop()) - reached
+                reached |= found
+                pending += found
+        return self._reached[caller]
+
+    def _mentioned_by(self, function: str) -> set[str]:
+        if function not in self._mentioned:
+            file, line, column = split_position(self.heads.get(function, 0))
+            outline = self._outlines.get(file)
+            words = outline.words_from((line, column)) if outline else ()
+            named = self._functions_by_word
+            self._mentioned[function] = {each for word in words for each in named.get(word, ())}
+        return self._mentioned[function]
+
+    @cached_property
+    def _functions_by_word(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in map(self.function_at, self.function_heads()):
+            found[self._bare_names.get(name, "")].append(name)
+        return found
+
+    def first_effect(self, function: str) -> Position:
+        """Return the end of the line on which an action's first effect is; zero if it is pure."""
+        if function not in self._first_effects:
+            file, *head = split_position(self.heads.get(function, 0))
+            outline = self._outlines.get(file)
+            line = outline.first_effect((head[0], head[1])) if outline else 0
+            self._first_effects[function] = position(file, line + 1, 0) if line else 0
+        return self._first_effects[function]
+
+    def is_in_effect(self, packed: Position) -> bool:
+        file, line, column = split_position(packed)
+        return file in self._outlines and self._outlines[file].is_in_effect((line, column))
+
+    def copies_of(self, packed: Position, placed: Container[Position]) -> list[Position]:
+        """Return the places that have the same expression as a position, and no code."""
+        file, line, column = split_position(packed)
+        outline = self._outlines.get(file)
+        key = file, outline.expression_at((line, column)) if outline else ""
+        if key not in self._copies:
+            found = (position(file, *each) for each in outline.places_of(key[1])) if outline else ()
+            self._copies[key] = [each for each in found if each not in placed]
+        return [each for each in self._copies[key] if split_position(each)[1] != line]
+
+    def caller_of(self, block: Block) -> Block | None:
+        """Return the calling block, if this block was inlined into another binding.
+
+        Blocks nest in the order that they run, so an enclosing one may be an earlier call that was
+        inlined too, and has returned. The procedure itself is always a caller. Another function is
+        one only if its source mentions the name, and that of no function further out does.
+        """
+        entry, function = block.owner.blocks[0], self.function_at(block.position)
+        if not function or function == self.function_at(entry.position):
+            return None
+        if block.copies:
+            return entry
+        enclosing = []
+        outer = block.parent
+        while outer is not None and outer.owner is block.owner:
+            if self.function_at(outer.position) not in ("", function):
+                enclosing.append(outer)
+            outer = outer.parent
+        callers = [each for each in enclosing if self.mentions(each.position, function)]
+        return next((each for each in callers if each.name == callers[-1].name), entry)
+
+    def _qualify(self, file: int, binding: str) -> str:
+        module = self._modules.get(file, self._module)
+        name = demangle.qualified(module, binding)
+        if name not in self.aliases:
+            bare = self._bare_names[name] = demangle.bare_name(binding)
+            self.aliases[name] = {bare}
+            if binding.startswith("("):
+                self.aliases[name].add(demangle.qualified(module, binding.partition(").")[2]))
+            elif binding != bare:
+                self.aliases[name] |= {binding, demangle.qualified(module, bare)}
+        return name
+
+    def _from_source(self, packed: Position) -> str:
+        name = self._by_position.get(packed)
+        if name is None:
+            file, line, column = split_position(packed)
+            outline = self._outlines.get(file)
+            binding = outline.binding_at((line, column)) if outline else None
+            name = self._by_position[packed] = self._qualify(file, binding.path) if binding else ""
+            if binding:
+                self.heads[name] = position(file, *binding.head)
+        return name
+
+    def _from_record(self, packed: Position) -> str:
+        file, line, column = split_position(packed)
+        bindings = self._recorded.get(file)
+        binding = bindings.binding_at((line, column)) if bindings else None
+        return self._qualify(file, binding.path) if binding else ""
+
+    def _from_label(self, member: Member) -> str:
+        entry, label = member.blocks[0], member.procedure.label
+        parent = entry.parent
+        if parent and parent.position == entry.position and parent.name:
+            return parent.name
+        binding = _PATTERN_BINDING.sub("", label)
+        if not binding:
+            return self._unnamed
+        binding = self._local_function(member) or binding
+        return self._qualify(entry.position >> FILE_SHIFT, self._instance(entry, label) + binding)
+
+    def _local_function(self, member: Member) -> str:
+        """Return a local function's name.
+
+        GHC labels it like its parent, but labels the thunks inside it with its own name.
+        """
+        label = member.procedure.label
+        if not member.is_function:
+            return ""
+        at = member.blocks[0].position
+        inner = [
+            child for child in self._children[member] if child.blocks[0].position not in (0, at)
+        ]
+        labels = [child.procedure.label for child in inner]
+        steps = {each.removeprefix(label + ".").partition(".")[0] for each in labels}
+        if len(steps) != 1 or not all(each.startswith(label + ".") for each in labels):
+            return ""
+        (local,) = steps
+        symbol = demangle.parse_symbol(member.procedure.symbol)
+        confirmed = symbol is not None and local in symbol.name
+        is_top_level = split_position(at)[2] == 1
+        return f"{label}.{local}" if not is_top_level and (confirmed or len(labels) > 1) else ""
+
+    def _instance(self, entry: Block, label: str) -> str:
+        """Return a method's instance, from the source or the outermost procedure's symbol."""
+        file, line, column = split_position(entry.position)
+        outline = self._outlines.get(file)
+        if outline and (derived := outline.derived_instance_at((line, column))):
+            return derived + "."
+        symbol = demangle.parse_symbol(entry.owner.root.procedure.symbol)
+        if symbol and symbol.name.startswith("$f"):
+            instance, _, method = demangle.binding_name(symbol.name, self._classes).partition(").")
+            if method and (label + ".").startswith(method + "."):
+                return instance + ")."
+        return ""
+
+    def _without_position(self, member: Member) -> str:
+        symbol = demangle.parse_symbol(member.procedure.symbol)
+        if symbol is None:
+            parent = member.blocks[0].parent
+            return parent.name if parent and parent.name else self._unnamed
+        binding = demangle.binding_name(symbol.name, self._classes)
+        # `f1` and `f_go` are pieces of `f`, unless the source has bindings of those very names.
+        for candidate in (binding, binding.rstrip("0123456789"), binding.rpartition("_")[0]):
+            if demangle.qualified(symbol.module, candidate) in self.aliases:
+                return demangle.qualified(symbol.module, candidate)
+        if self._is_foreign(symbol, binding):
+            return library_code_in(self._module, binding)
+        # GHC names what it floats out of an instance after that instance, whoever wrote it.
+        if symbol.name.startswith("$f") and symbol.name[-1].isdigit() and ")." not in binding:
+            return self._unnamed
+        return demangle.qualified(symbol.module, binding)
+
+    def _is_foreign(self, symbol: demangle.Symbol, binding: str) -> bool:
+        """Return whether a procedure without a position is a copy of a library's code."""
+        files = (file for file, module in self._modules.items() if module == self._module)
+        outline = next(filter(None, map(self._outlines.get, files)), None)
+        if outline is None or symbol.module != self._module:
+            return False
+        if symbol.name.startswith("$f"):  # A method of the module's own would have a position.
+            return "_$s$f" in symbol.name
+        is_defined = any(
+            each.path in (binding, binding.rstrip("0123456789")) for each in outline.functions
+        )
+        return not is_defined and (
+            symbol.name.startswith("$s") or (binding[:1].islower() and binding not in outline.words)
+        )

@@ -1,0 +1,159 @@
+"""Puts together a procedure's spots from those of its blocks, its calls and its inlined calls."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from operator import itemgetter
+
+from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
+from gdb_ext.haskell.indexer.block_names import Namer
+from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexer.line_ranges.calls import Calls, CallSite
+from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
+from gdb_ext.index.builder import Spot
+from gdb_ext.index.schema import FOR_STEP
+
+
+class SpotFinder:
+    def __init__(self, unit: Unit, namer: Namer, calls: Calls) -> None:
+        self.unplaced: list[int] = []  # The return addresses of calls whose line is unknown.
+        # For the statements that have no block: where each makes its call.
+        self.stops: list[tuple[int, Position, int]] = []
+        self._code = unit.code
+        self._namer = namer
+        self._calls = calls
+        self._hosts = calls.hosts
+        self._source = calls.source
+
+    def spots(self, member: Member, allocations: list[Spot]) -> list[Spot]:
+        entry, hosts = member.blocks[0], self._hosts
+        # A wrapper has no position of its own, and stands for the head of its function.
+        shown = entry.position or (member.is_function and self._namer.heads.get(entry.name)) or 0
+        first = [(member.entry - 1, entry.name, shown, 0)]
+        if len(member.blocks) == 1 and not allocations and not member.return_points:
+            return first
+        if member.return_points and hosts.outlasts_position(entry):
+            # As the caller of inlined code, the byte before the entry stands for all of it.
+            first = [hosts.anywhere_in(entry, member.entry - 1), hosts.spot(entry, member.entry)]
+        calls = list(self._calls.of_member(member))
+        spots = _latest(*first, *self._of_blocks(member), *self._of_returns(member, calls))
+        spots = _latest(*spots, *allocations)
+        callers: list[Spot] = []
+        calls = [
+            call._replace(spot=self._with_caller(member, call.spot, call.jump, callers))
+            for call in calls
+        ]
+        spots = _latest(*spots, *self._of_statements(member, calls, spots))
+        spots = _latest(*spots, *self._of_starts(member, spots, callers))
+        resumed = [(caller[0] + 1, *_spot_at(spots, caller[0] + 1)[1:]) for caller in callers]
+        returning = (call.spot for call in calls if call.returns_to)
+        self.unplaced += (call.returns_to for call in calls if self._is_unplaced(member, call))
+        merged = first[:1]
+        for spot in _latest(*spots, *resumed, *callers, *returning):
+            if spot[0] < member.end and spot[1:] != merged[-1][1:]:
+                merged.append(spot)
+        return merged
+
+    def _of_blocks(self, member: Member) -> Iterator[Spot]:
+        """Yield a spot for each block. A later one for the same address replaces an earlier one."""
+        hosts, blocks = self._hosts, [block for block in member.blocks[1:] if not block.inlined_at]
+        for block in blocks:
+            yield self._within(block, block.low)
+        # A block's own position is sure to hold at its first instruction, where it is stopped at.
+        for block in blocks:
+            if block.scope is block and hosts.owner(block) is not block:
+                first = self._code.after_checks(block.low, member.entry, member.end)
+                if end := hosts.after_start(block):
+                    yield self._within(block, end)
+                yield from (hosts.spot(block, address) for address in (block.low, first))
+
+    def _within(self, block: Block, address: int) -> Spot:
+        """Return the spot of a block's code. In an action, it may be that of a later statement."""
+        owner, member = self._hosts.owner(block), block.owner
+        is_stale = owner is not block or member.last_return(address) > block.scope.low
+        if is_stale and member.is_function and self._source.is_followed(owner):
+            return self._hosts.enclosing(block, address)
+        return self._hosts.spot(owner, address)
+
+    def _of_returns(self, member: Member, calls: list[CallSite]) -> Iterator[Spot]:
+        """Yield the spots of the code that calls return to, where that starts no expression.
+
+        Its first instruction is still in the call's line, as it is in C.
+        """
+        for call in calls:
+            label = call.returns_to
+            block = member.block_at(label)
+            if label and block.scope.low != label:
+                spot = self._within(block, label)
+                after = self._code.following_instruction(label, member.end)
+                if call.is_placed and after and member.block_at(after) is block:
+                    yield label, *call.spot[1:]
+                    yield after, *spot[1:]
+                else:
+                    yield spot
+
+    def _of_statements(
+        self, member: Member, calls: list[CallSite], spots: list[Spot]
+    ) -> Iterator[Spot]:
+        """Yield a spot for each call that is the only sign of its statement, and make it a stop."""
+        for jump, _, (_, name, packed, caller), is_placed in calls if member.is_function else ():
+            if jump and is_placed and self._namer.is_in_effect(packed):
+                has_returned = self._source.is_plain_return(member.block_at(jump).position)
+                if _has_just_started_another(member, jump, name) and not has_returned:
+                    continue
+                around = _spot_at(spots, jump)
+                if around[2] >> COLUMN_BITS != packed >> COLUMN_BITS and around[0] != jump:
+                    self.stops.append((jump, packed, FOR_STEP))
+                    yield jump, name, packed, caller
+                    yield jump + JUMP_SIZE, *_spot_at(spots, jump + JUMP_SIZE)[1:]
+
+    def _of_starts(self, member: Member, spots: list[Spot], callers: list[Spot]) -> Iterator[Spot]:
+        """Yield one instruction for the start of each inlined call, and what resumes after it."""
+        starts = [block for block in member.blocks if block.inlined_at]
+        for start in starts:
+            yield start.high, *_spot_at(spots, start.high)[1:]
+        for start in starts:
+            spot = start.low, start.name, start.position, start.caller_pc
+            is_free = all(other.high != start.low for other in starts)
+            yield self._with_caller(member, spot, start.low if is_free else 0, callers)
+
+    def _with_caller(
+        self, member: Member, spot: Spot, instruction: int, callers: list[Spot]
+    ) -> Spot:
+        """Return inlined code's spot with its caller at the line of the call, if that is known.
+
+        The caller's own spot is added to `callers`. It takes the byte before an instruction, which
+        is never a pc.
+        """
+        address, name, packed, caller = spot
+        is_free = instruction > member.entry and instruction not in member.return_points
+        if caller != member.entry or not is_free or not (use := self._calls.use_of(member, name)):
+            return spot
+        callers.append((instruction - 1, member.blocks[0].name, use, 0))
+        return address, name, packed, instruction
+
+    def _is_unplaced(self, member: Member, call: CallSite) -> bool:
+        """Return whether a call may be on another line than its spot."""
+        if call.is_placed:
+            return False
+        _, name, packed, _ = call.spot
+        # A value that was inlined may have been computed already, even if it is on one line.
+        is_inlined_value = name not in (member.blocks[0].name, self._namer.function_at(packed))
+        return is_inlined_value or self._source.has_more_lines(packed)
+
+
+def _has_just_started_another(member: Member, jump: int, name: str) -> bool:
+    """Return whether an inlined function starts before a call, and so may be what makes it."""
+    since = member.last_return(jump)
+    starts = [block for block in member.blocks if block.inlined_at and since <= block.low <= jump]
+    return bool(starts) and all(start.name != name for start in starts)
+
+
+def _latest(*spots: Spot) -> list[Spot]:
+    """Return spots in order of address, with only the last of those that share one."""
+    return sorted({spot[0]: spot for spot in spots}.values())
+
+
+def _spot_at(spots: list[Spot], address: int) -> Spot:
+    return spots[bisect_right(spots, address, key=itemgetter(0)) - 1]

@@ -1,0 +1,111 @@
+"""Routines for the code that has an info table map, but no debug data.
+
+The map lists every table of a module. A procedure starts at each that is not a frame's, and has the
+frames' tables within it.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from gdb_ext.binary.dwarf_lines import position
+from gdb_ext.haskell.index_schema import MappedSpans
+from gdb_ext.haskell.indexer.ownership import is_library
+from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import code_in
+from gdb_ext.haskell.rts.info_table_map import Provenance
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FRAMES
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.index.builder import IndexBuilder, Routine
+from gdb_ext.index.schema import Origin, SourceFile
+
+_MAX_CODE = 1 << 16  # After a procedure's last table.
+
+
+class MappedCode:
+    def __init__(
+        self,
+        entries: Mapping[int, Provenance],
+        code: Code,
+        symbols: SymbolReader,
+        out: IndexBuilder,
+    ) -> None:
+        self._entries = entries
+        self._code = code
+        self._symbols = symbols
+        self._out = out
+        self._ends: dict[int, int] = {}
+        # Inlined code has the file and the binding that it came from, but not the module.
+        self._modules = _modules_by_file(entries)
+
+    def extents(self, known: Sequence[Extent]) -> Iterator[Extent]:
+        """Yield the routines that lie outside the `known` ones."""
+        covered = sorted(each[:2] for each in known) if self._entries else []
+        groups: list[list[int]] = []
+        for table in sorted(self._entries):
+            number = bisect_right(covered, (table, 0))
+            if number and table < covered[number - 1][1]:
+                continue
+            if self._code.closure_type(table) not in FRAMES:
+                groups.append([table])
+            elif groups and self._entries[groups[-1][0]].module == self._entries[table].module:
+                groups[-1].append(table)
+        for tables, following in zip(groups, [*groups[1:], [1 << 62]], strict=False):
+            if self._code.closure_type(tables[0]) not in CONSTRUCTORS:
+                yield self._extent(tables, min(following[0] - 1, tables[-1] + _MAX_CODE))
+
+    def spans(self) -> MappedSpans:
+        spots = sorted(self._ends)
+        return MappedSpans(spots, [self._ends[each] for each in spots])
+
+    def _extent(self, tables: list[int], limit: int) -> Extent:
+        entry, *returns = tables
+        own = self._entries[entry]
+        symbol, name = self._symbols.named_at(entry)
+        if not name or (own.label and own.span):
+            name = self._name(own)
+        origin = Origin.LIBRARY if is_library(own.unit) else Origin.PROGRAM
+        end = max(self._code.end_of_code(tables[-1], limit), tables[-1] + 1)
+        routine = Routine(entry - 1, entry, end, origin, symbol)
+        self._add_spot(routine, entry - 1, name, own)
+        for table in returns:
+            call = self._entries[table]
+            self._add_spot(routine, table - 1, self._name(call) if call.label else name, call)
+            self._add_spot(routine, table, name, own)
+        package = own.unit if origin is Origin.LIBRARY else ""
+        return Extent(routine.start, end, routine, package, own.module)
+
+    def _name(self, entry: Provenance) -> str:
+        if not entry.label:
+            return code_in(demangle.familiar_module(entry.module))
+        module = self._modules.get(entry.file, entry.module)
+        return demangle.qualified(module, demangle.binding_name(entry.label))
+
+    def _add_spot(self, routine: Routine, address: int, name: str, entry: Provenance) -> None:
+        start = 0
+        if entry.file and (bounds := entry.bounds):
+            file = self._out.file_number(SourceFile(os.path.normpath(entry.file), ""))
+            start = position(file, *bounds[:2])
+            self._ends[address] = position(0, bounds[2], bounds[3] + 1)
+            routine.group = file if routine.group < 0 else routine.group
+        routine.spots.append((address, name, start, 0))
+
+
+def _modules_by_file(entries: Mapping[int, Provenance]) -> dict[str, str]:
+    """Return the module that each file is named after, or else that mentions it most."""
+    users: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in entries.values():
+        users[entry.file][entry.module] += 1
+    modules = {module for counts in users.values() for module in counts}
+    found = {}
+    for file, counts in users.items():
+        parts = os.path.splitext(file)[0].split("/")
+        endings = (".".join(parts[first:]) for first in range(len(parts)))
+        found[file] = next(
+            (each for each in endings if each in modules), counts.most_common()[0][0]
+        )
+    return found

@@ -1,0 +1,220 @@
+"""The words that hold arguments, free variables and live values, at the places where that is known.
+
+GHC records no variables, so they are found from info tables, and named by position.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Container, Iterator, Mapping
+from enum import Enum, auto
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from gdb_ext.arch.x86_64 import dwarf_number
+from gdb_ext.binary.dwarf_lines import split_position
+from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
+from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
+from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
+from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parameters import parameters_at
+from gdb_ext.haskell.values import unboxed
+from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.x86_64.register_flow import (
+    CLOSURE,
+    REAL_ARGUMENTS,
+    STACK_POINTER,
+    WORD_ARGUMENTS,
+    argument_loads,
+    bits_used,
+    moved_registers,
+)
+
+# The fields of `Variable` in index/schema.py, as plain data.
+Variables = tuple[tuple[Any, ...], ...]
+Scope = tuple[int, int, Variables]
+
+_SP = dwarf_number(STACK_POINTER)
+_MAX_VARIABLES = 58
+_SLOW_ENTRY_BYTES = 160
+_MAX_TAG = 7
+
+
+class Parameters(Enum):
+    """Which of a unit's functions have their parameters named from the source."""
+
+    NONE = auto()
+    EXPORTED = auto()  # Any other may be a worker, which takes something else.
+    ALL = auto()
+
+
+def scopes(
+    unit: Unit,
+    bindings: Container[Member],
+    stops: set[int],
+    layout: Layout,
+    outlines: Mapping[int, Outline],
+    named: Parameters,
+) -> list[Scope]:
+    """Return a unit's scopes. Only the procedures in `bindings` have arguments."""
+    code, found, header = unit.code, [], layout.header
+    ordered = sorted(stops)
+    awaited = {member.action for member in unit.members}
+    held: Variables = (("held", HELD_TYPE, _SP, WORD, False),)
+    for member in unit.members:
+        has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
+        address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
+        # A lambda's arguments are not those of the function that it is in.
+        is_call = member in bindings
+        inlined = sorted({block.low for block in _inlined_on_entry(member)} - {address})
+        for stop in (address, *inlined) if address in stops else inlined:
+            if variables := _on_entry(code, member, stop, header, is_call and stop == address):
+                if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
+                    following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
+                    variables = _with_widths(variables, member, outlines, following)
+                if is_call and stop == address and named is not Parameters.NONE:
+                    variables = _with_names(variables, member, outlines, named)
+                found.append((stop, stop + 1, variables))
+        # A frame that is inferred from a closure is looked up just before that closure's code.
+        if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
+            found.append((member.entry - 1, member.entry, held))
+        for label in member.return_points:
+            is_small = code.closure_type(label) == ClosureType.RET_SMALL
+            if is_small and (variables := _in_frame(code.number(label - 16, 8))):
+                found.append((label - 1, label + 1, variables))
+    return found
+
+
+def _inlined_on_entry(member: Member) -> Iterator[Block]:
+    """Yield the starts of the inlined calls that a procedure begins with."""
+    for previous, block in pairwise(member.blocks):
+        if not block.inlined_at or block.parent is not previous or block.caller_pc == member.entry:
+            return
+        yield block
+
+
+def _with_names(
+    variables: Variables, member: Member, outlines: Mapping[int, Outline], named: Parameters
+) -> Variables:
+    file, *head = split_position(member.blocks[0].position)
+    if not member.is_function or member.blocks[0].parent or file not in outlines:
+        return variables
+    outline, point = outlines[file], (head[0], head[1])
+    symbol = demangle.parse_symbol(member.procedure.symbol)
+    is_itself = symbol.name == outline.word_at(point) if symbol else named is Parameters.ALL
+    if not is_itself or any(each[1] != VALUE_TYPE for each in variables):
+        return variables
+    parameters = parameters_at(outline, point)
+    count = min(len(parameters), sum(each[4] for each in variables))
+    return (*(variables[n] + parameters[n] for n in range(count)), *variables[count:])
+
+
+def _with_widths(
+    variables: Variables, member: Member, outlines: Mapping[int, Outline], code: bytes
+) -> Variables:
+    """Give each unboxed argument the type name that says how wide it may be."""
+    if all(variable[1] != RAW_TYPE for variable in variables):
+        return variables
+    file, line, column = split_position(member.blocks[0].position)
+    declared = RAW_TYPE
+    if file in outlines:
+        declared = unboxed.type_name(unboxed.signature_of(outlines[file], (line, column)))
+    whole = {
+        dwarf_number(register) for register in WORD_ARGUMENTS if bits_used(code, register) == 64
+    }
+    found = []
+    for name, type_name, register, *rest in variables:
+        if type_name == RAW_TYPE:
+            type_name = unboxed.WHOLE_TYPE if register in whole else declared
+        found.append((name, type_name, register, *rest))
+    return tuple(found)
+
+
+@lru_cache(maxsize=1024)
+def _in_frame(layout: int) -> Variables:
+    size, raw = small_bitmap(layout)
+    return tuple(
+        (
+            f"local{slot + 1}",
+            SLOT_TYPE if raw >> slot & 1 else VALUE_TYPE,
+            _SP,
+            WORD * (slot + 1),
+            False,
+        )
+        for slot in range(size)
+    )
+
+
+def _on_entry(code: Code, member: Member, address: int, header: int, is_call: bool) -> Variables:
+    entry = member.entry
+    kind, layout = code.closure_type(entry), code.number(entry - 16, 8)
+    bitmap, slow, closure_at = Arguments(0, 0), b"", header + WORD
+    if member.is_function:
+        bitmap, arity, slow_entry = function_arguments(code.number, entry, header)
+        slow = code.bytes_between(slow_entry, slow_entry + _SLOW_ENTRY_BYTES) if slow_entry else b""
+        closure_at = header - (arity if arity <= _MAX_TAG else 0)
+    elif kind not in THUNKS:
+        return ()
+    if kind in (ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC):
+        layout = 0
+    before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
+    return _entry_variables(
+        moved_registers(before), bitmap, argument_loads(slow), layout, closure_at, is_call
+    )
+
+
+@lru_cache(maxsize=4096)
+def _entry_variables(
+    moves: tuple[tuple[int, int | None], ...],
+    bitmap: Arguments,
+    loads: tuple[tuple[int, int, bool], ...],
+    layout: int,
+    closure_at: int,
+    is_call: bool,
+) -> Variables:
+    homes = dict(moves)
+    found: list[tuple[str, str, int, int | None, bool]] = []
+    for number, (type_name, register, offset) in enumerate(_arguments(bitmap, loads), start=1):
+        home = homes.get(register, register)
+        if home is None:
+            type_name, home = UNKNOWN_TYPE, register
+        name = f"arg{number}" if is_call else f"param{number}"
+        found.append((name, type_name, dwarf_number(home), offset, is_call))
+    closure = homes.get(CLOSURE, CLOSURE)
+    if closure is not None:
+        pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32
+        for slot in range(min(pointers + raw_words, _MAX_VARIABLES)):
+            type_name, offset = (
+                VALUE_TYPE if slot < pointers else SLOT_TYPE,
+                closure_at + WORD * slot,
+            )
+            found.append((f"free{slot + 1}", type_name, dwarf_number(closure), offset, False))
+    return tuple(found)
+
+
+def _arguments(
+    bitmap: Arguments, loads: tuple[tuple[int, int, bool], ...]
+) -> Iterator[tuple[str, int, int | None]]:
+    loaded = {slot: (register, is_single) for slot, register, is_single in loads}
+    if bitmap.floats:
+        loaded = {0: (REAL_ARGUMENTS[0], bitmap.floats == 4)}
+    is_lost, stacked = False, 0
+    for slot in range(min(bitmap.size, _MAX_VARIABLES)):
+        is_raw = bool(bitmap.raw >> slot & 1)
+        type_name = RAW_TYPE if is_raw else VALUE_TYPE
+        is_lost |= is_raw and bitmap.is_general and not loaded
+        if is_lost:
+            yield UNKNOWN_TYPE, CLOSURE, None
+        elif slot in loaded:
+            register, is_single = loaded[slot]
+            if register in REAL_ARGUMENTS:
+                type_name = "float" if is_single else "double"
+            yield type_name, register, None
+        elif not loaded and slot < len(WORD_ARGUMENTS):
+            yield type_name, WORD_ARGUMENTS[slot], None
+        else:
+            yield SLOT_TYPE if is_raw else VALUE_TYPE, STACK_POINTER, WORD * stacked
+            stacked += 1

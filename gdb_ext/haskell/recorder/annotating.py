@@ -1,0 +1,237 @@
+"""Adds a `.debug_fun` record to one module's assembly."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from gdb_ext.haskell.names.types import bare
+from gdb_ext.haskell.readers import debug_fun
+from gdb_ext.haskell.readers.debug_fun import (
+    Captures,
+    LocationRow,
+    Places,
+    RecordedCall,
+    RowKind,
+    Summary,
+    VariableLocation,
+)
+from gdb_ext.haskell.recorder.binding_spans import binding_spans
+from gdb_ext.haskell.recorder.closures import Closures, closure_key
+from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
+from gdb_ext.haskell.recorder.desugared import Desugared
+from gdb_ext.haskell.recorder.file_names import source_path
+from gdb_ext.haskell.recorder.flow import VariableFlow
+from gdb_ext.haskell.recorder.holdings import Locator, caller_at
+from gdb_ext.haskell.recorder.naming import Names, Naming
+from gdb_ext.haskell.recorder.readers import assembly, cmm, interface
+from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
+from gdb_ext.haskell.recorder.readers.hie import HieFile
+from gdb_ext.haskell.recorder.source_variables import variables_of
+from gdb_ext.haskell.rts.layout import TAG_MASK
+from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.text import code_digest, is_literate, split_haskell
+
+_BYTES_PER_LINE = 256
+
+
+class Dumps(NamedTuple):
+    """The names of the fields are those of GHC's flags."""
+
+    ds_preopt: str
+    simpl: str
+    prep: str
+    cmm_from_stg: str
+    hi: str
+
+
+class _Procedure(NamedTuple):
+    section: int
+    blocks: dict[str, assembly.AssemblyBlock]
+    facts: CmmFacts
+
+
+def annotate(text: str, hie: HieFile, dumps: Dumps) -> str:
+    """Return the assembly, with labels and a section added. Its code is unchanged."""
+    annotator = _Annotator(text, hie, dumps)
+    literate = is_literate(hie.source_path)
+    lines = split_haskell(hie.source, literate)
+    file = os.path.normpath(hie.source_path)
+    tree = {_path(name): tree for name, tree in hie.trees.items()}.get(file)
+    summary = Summary(
+        hie.module,
+        file,
+        code_digest(lines, literate),
+        binding_spans(Outline(lines, literate), tree) if tree else [],
+        interface.declarations(dumps.hi),
+        annotator.calls,
+    )
+    variables = [
+        found.record._replace(file=_path(found.record.file)) for found in annotator.variables
+    ]
+    places = Places(variables, annotator.rows, annotator.captures)
+    return annotator.labelled_text() + _section(*debug_fun.encode(summary, places))
+
+
+def _path(written: str) -> str:
+    return os.path.normpath(source_path(written))
+
+
+def _section(header: bytes, labels: list[int], packed: bytes) -> str:
+    lines = [f'\n.section {debug_fun.SECTION},"",@progbits', _bytes(header)]
+    lines += (f".quad .Lfun{each}" for each in labels)
+    lines += (
+        _bytes(packed[at : at + _BYTES_PER_LINE]) for at in range(0, len(packed), _BYTES_PER_LINE)
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _bytes(data: bytes) -> str:
+    return ".byte " + ",".join(map(str, data))
+
+
+class _Annotator:
+    """Here the address in a row is the number of a label."""
+
+    def __init__(self, text: str, hie: HieFile, dumps: Dumps) -> None:
+        self.variables = variables_of(hie)
+        self.rows: list[LocationRow] = []
+        self.captures: list[Captures] = []
+        self.calls: list[RecordedCall] = []
+        self._sections = text.split(assembly.SECTION_START)
+        self._tables = assembly.jump_tables(text)
+        self._labels: dict[int, dict[int, int]] = {}  # By section and line.
+        self._label_count = 0
+        sections = {assembly.entry_label(each): n for n, each in enumerate(self._sections)}
+        texts = [each for each in cmm.procedure_texts(dumps.cmm_from_stg) if each[1] in sections]
+        desugared = Desugared(self.variables)
+        desugared.read(dumps.ds_preopt)
+        self._naming = Naming(desugared, cmm.locals_in(dumps.cmm_from_stg))
+        self._naming.read(dumps.simpl, dumps.prep)
+        self._closures = Closures(self._naming.prepared)
+        self._procedures: dict[str, _Procedure] = {}
+        for name, entry, own in texts:
+            if self._is_wanted(closure_key(name), own):
+                blocks = assembly.parse(self._sections[sections[entry]].split("\n"))
+                facts = CmmFacts(cmm.parse(name, own), blocks, self._naming.fields)
+                self._procedures[closure_key(name)] = _Procedure(sections[entry], blocks, facts)
+                self._add_calls(self._procedures[closure_key(name)], own)
+        self._add_captures()
+        for key, procedure in self._procedures.items():
+            self._add_rows(key, procedure)
+
+    def _is_wanted(self, key: str, text: str) -> bool:
+        """Generated code, such as that of derived instances, is not worth following."""
+        if key in self._closures.continuations or self._closures.waiting_for(key):
+            return True
+        return "src<" in text or not self._naming.names.keys().isdisjoint(cmm.locals_in(text))
+
+    def _label(self, section: int, line: int) -> int:
+        labels = self._labels.setdefault(section, {})
+        if line not in labels:
+            labels[line], self._label_count = self._label_count, self._label_count + 1
+        return labels[line]
+
+    def _start_of(self, procedure: _Procedure, label: str) -> int | None:
+        block = procedure.blocks.get(label)
+        while block and not block.instructions:
+            block = procedure.blocks.get(block.falls_into)
+        return self._label(procedure.section, block.instructions[0].line) if block else None
+
+    def labelled_text(self) -> str:
+        for number, labels in self._labels.items():
+            lines = self._sections[number].split("\n")
+            for line, label in labels.items():
+                lines[line] = f".Lfun{label}:\n{lines[line]}"
+            self._sections[number] = "\n".join(lines)
+        return assembly.SECTION_START.join(self._sections)
+
+    def _add_calls(self, procedure: _Procedure, text: str) -> None:
+        for label, (_, file, line, column) in {
+            each[0]: each for each in cmm.calls_in(text)
+        }.items():
+            if (start := self._start_of(procedure, label)) is not None:
+                self.calls.append(RecordedCall(start, _path(file), line, column))
+
+    def _add_captures(self) -> None:
+        numbers = {key: number for number, key in enumerate(self._procedures)}
+        for key, procedure in self._procedures.items():
+            start = self._start_of(procedure, procedure.facts.entry)
+            assert start is not None
+            waiting = (numbers[each] for each in self._closures.waiting_for(key) if each in numbers)
+            self.captures.append(
+                Captures(
+                    start,
+                    tuple(self._captured(procedure.facts)),
+                    tuple(waiting),
+                    key in self._closures.continuations,
+                    (self._naming.defined[key],) if key in self._naming.defined else (),
+                )
+            )
+
+    def _captured(self, facts: CmmFacts) -> Iterator[VariableLocation]:
+        for local, offset in facts.captured.items():
+            stored = facts.procedure.representations[local]
+            for variable, is_inferred in self._naming.names.get(local, {}).items():
+                yield VariableLocation(
+                    variable, stored, is_inferred, "", offset + facts.procedure.tag
+                )
+
+    def _add_rows(self, key: str, procedure: _Procedure) -> None:
+        section, blocks, facts = procedure
+        locator, rows = Locator(facts, self._names_in(key, facts)), list[LocationRow]()
+        moments = VariableFlow(facts, blocks, self._tables).moments()
+        last = None
+        for moment in sorted(moments, key=attrgetter("line")):
+            contents = locator.holdings(moment), caller_at(moment)
+            if moment.is_waiting:
+                rows.append(
+                    LocationRow(self._label(section, moment.line), RowKind.RETURN, *contents)
+                )
+            elif contents != last:
+                rows.append(
+                    LocationRow(self._label(section, moment.line), RowKind.RUNNING, *contents)
+                )
+                last = contents
+        self.rows += rows
+
+    def _names_in(self, key: str, facts: CmmFacts) -> dict[str, Names]:
+        """Return the names of a procedure's locals. Cmm gives a new object a local of its own."""
+        names = self._naming.names
+        found = {local: names[local] for local in facts.procedure.representations if local in names}
+        constructed = self._closures.constructed.get(key, [])
+        times = Counter(constructor for constructor, _ in constructed)
+        only = {
+            constructor: binder for constructor, binder in constructed if times[constructor] == 1
+        }
+        blocks = facts.procedure.blocks.values()
+        times = Counter(value for block in blocks for value in block.stores.values())
+        for block in blocks:
+            for each in block.assignments:
+                if each.source is not CmmOperand.HEAP:
+                    continue
+                start = each.number & ~TAG_MASK
+                table = block.stores.get(start, "")
+                if table.endswith("_con_info"):
+                    binder = (
+                        only.get(bare(table.removesuffix("_con_info")), "")
+                        if times[table] == 1
+                        else ""
+                    )
+                else:
+                    binder = closure_key(table.removesuffix("_info"))
+                if binder in names:
+                    found[each.local] = names[binder]
+                # What is stored in a closure is what that closure's code calls it.
+                if made := self._procedures.get(binder):
+                    for local, offset in made.facts.captured.items():
+                        if (
+                            local in names
+                            and (stored := block.stores.get(each.number + offset, ""))
+                            in facts.definitions
+                        ):
+                            found.setdefault(stored, names[local])
+        return found

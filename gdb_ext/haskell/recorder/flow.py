@@ -1,0 +1,242 @@
+"""Follows a procedure's locals through its final code, to a fixed point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
+from gdb_ext.haskell.recorder.readers.assembly import AssemblyBlock, AssemblyInstruction, label_in
+from gdb_ext.haskell.recorder.readers.cmm import REAL_LITERAL, Assignment, CmmOperand
+from gdb_ext.haskell.recorder.x86_64 import machine
+from gdb_ext.haskell.recorder.x86_64.machine import NOTHING, Held, Machine, State
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
+from gdb_ext.haskell.x86_64.registers import HP, SP
+
+CALLER = "<caller>"  # Stands in the slot of the procedure's own return address.
+
+
+class Moment(NamedTuple):
+    """What holds just before an instruction, or in a frame that waits to return to it."""
+
+    line: int
+    state: State
+    defined: frozenset[str]
+    is_waiting: bool = False
+
+
+class _Arrival(NamedTuple):
+    state: State
+    origin: str  # The last block with a label in Cmm. The optimiser adds others.
+
+
+class VariableFlow:
+    def __init__(
+        self, facts: CmmFacts, blocks: dict[str, AssemblyBlock], tables: Mapping[str, list[str]]
+    ) -> None:
+        self._facts = facts
+        self._blocks = blocks
+        self._tables = tables
+        self._defined: frozenset[str] = frozenset()
+        self._loaded_once: set[str] = set()
+
+    def moments(self) -> list[Moment]:
+        """Return what holds at each instruction, in no order."""
+        entry = self._facts.entry
+        caller: State = {(SP, self._facts.procedure.argument_bytes - WORD): frozenset([CALLER])}
+        arrivals, pending = {entry: _Arrival(dict(caller), entry)}, {entry: None}
+        seen: dict[str, list[Moment]] = {}
+        unreached = (label for label in self._blocks if label not in arrivals)
+        # A block that we cannot see the way to may still run, and join the others.
+        while label := pending.popitem()[0] if pending else next(unreached, ""):
+            arrivals.setdefault(label, _Arrival({}, ""))
+            seen[label] = []
+            for target, arrival in self._run(label, arrivals[label], seen[label]):
+                earlier = arrivals.get(target)
+                arrivals[target] = _met(earlier, arrival) if earlier else arrival
+                if arrivals[target] != earlier:
+                    pending[target] = None
+        return [moment for moments in seen.values() for moment in moments]
+
+    def _run(
+        self, label: str, arrival: _Arrival, moments: list[Moment]
+    ) -> list[tuple[str, _Arrival]]:
+        """Run a block, and return what it passes on to others."""
+        block, facts = self._blocks[label], self._facts
+        origin = label if label in facts.procedure.blocks else arrival.origin
+        defined = self._defined = facts.defined_in(origin)
+        if block.is_entered and label != facts.entry and block.instructions:
+            moments.append(Moment(block.instructions[0].line, arrival.state, defined, True))
+        run = facts.run_from(label)
+        runner = Machine(dict(arrival.state), self._result_of, self._bits_of)
+        changes = self._start(runner, run, block.is_entered)
+        last_words = self._allocate(runner, run)
+        exits: list[tuple[str, State]] = []
+        tables: list[str] = []
+        for instruction in block.instructions:
+            runner.prepare(instruction)
+            if not moments or moments[-1].is_waiting or moments[-1].state != runner.state:
+                moments.append(Moment(instruction.line, dict(runner.state), defined))
+            tables += (
+                self._tables.get(label_in(instruction.operands[0]), ())
+                if self._tables and instruction.operands
+                else ()
+            )
+            if instruction.operation[0] == "j" or machine.suspends_thread(instruction):
+                exits += self._targets(instruction, runner.state, tables)
+                if instruction.operation == "jmp":
+                    break
+            if instruction.operation[0] != "j":
+                runner.run(instruction)
+                if last_words and (offset := machine.heap_offset_written(instruction)) is not None:
+                    for start in [each for each, last in last_words.items() if last <= offset]:
+                        runner.state[HP, start] = runner.allocating[start]
+                        del last_words[start]
+        else:
+            exits += [(block.falls_into, runner.state)] if block.falls_into else []
+        return [
+            (target, self._crossing(origin, changes, target, state))
+            for target, state in exits
+            if target in self._blocks and target != facts.entry
+        ]
+
+    def _start(self, runner: Machine, run: list[str], is_entered: bool) -> list[Assignment]:
+        """Name the arguments, results and copies. Return what must wait for the block's end."""
+        facts, state = self._facts, runner.state
+        assignments = list(facts.assignments_in(run))
+        loads = [(each.name, each.number) for each in assignments if each.source is CmmOperand.LOAD]
+        self._loaded_once = {
+            each.local
+            for each in assignments
+            if each.source is CmmOperand.LOAD and loads.count((each.name, each.number)) == 1
+        }
+        own = {each.local for each in facts.assignments_in(run[:1])} if is_entered else set()
+        changes = []
+        for each in assignments:
+            if each.local in own and each.source in (CmmOperand.REGISTER, CmmOperand.STACK):
+                if each.source is CmmOperand.STACK:
+                    cell: machine.Cell = SP, facts.procedure.argument_bytes - each.number
+                else:
+                    cell = machine.ARGUMENTS.get(each.name, ""), None
+                if cell[0] and (each.source is CmmOperand.REGISTER or run[0] == facts.entry):
+                    self._assign(state, each.local, "")
+                    state[cell] = state.get(cell, NOTHING) | {each.local}
+            elif each.local in facts.changing:
+                changes.append(each)
+            elif each.source is CmmOperand.COPY and not changes:
+                self._assign(state, each.local, each.name)
+            elif each.source is CmmOperand.COPY:
+                changes.append(each)
+        return changes
+
+    def _allocate(self, runner: Machine, run: list[str]) -> dict[int, int]:
+        """Note the objects that a block makes. Return the offset of each one's last word."""
+        facts = self._facts
+        made = {
+            each.number: each.local
+            for each in facts.assignments_in(run)
+            if each.source is CmmOperand.HEAP
+        }
+        runner.allocating = {offset: self._with_copies([local]) for offset, local in made.items()}
+        starts = sorted(offset & ~TAG_MASK for offset in made)
+        ends = dict(zip(starts, [*starts[1:], WORD], strict=False))
+        written = [offset for label in run for offset in facts.procedure.blocks[label].stores]
+        return {
+            offset: max((at for at in written if at < ends[offset & ~TAG_MASK]), default=0)
+            for offset in made
+        }
+
+    def _assign(self, state: State, local: str, source: str) -> None:
+        if local != source:
+            for cell, held in state.items():
+                if (local in held) != (source in held):
+                    state[cell] = held ^ {local}
+
+    def _with_copies(self, names: Iterable[str]) -> Held:
+        found = list(names)
+        for name in found:
+            found += [each for each in self._facts.copies.get(name, ()) if each in self._defined]
+        return frozenset(found)
+
+    def _result_of(self, keys: Iterable[tuple[object, ...]]) -> Held:
+        facts, found = self._facts, []
+        for key in keys:
+            results = [each for each in facts.results.get(key, ()) if each in self._defined]
+            if len(key) == 2:  # A load. If the word can change, the others have older values.
+                found += [
+                    each
+                    for each in results
+                    if each in facts.is_loadable or each in self._loaded_once
+                ]
+            elif len(results) == 1 or REAL_LITERAL not in key:
+                found += results
+        return self._with_copies(found) if found else NOTHING
+
+    def _bits_of(self, name: str) -> int:
+        if name.startswith("#"):
+            return 64 if name.startswith("#-") else 8
+        stored = self._facts.procedure.representations.get(name, "")
+        return int(stored[1:]) if stored[1:].isdigit() else 64
+
+    def _targets(
+        self, jump: AssemblyInstruction, state: State, tables: list[str]
+    ) -> Iterator[tuple[str, State]]:
+        target = label_in(jump.operands[0]) if not jump.operands[0].startswith("*") else ""
+        if target in self._blocks and not jump.operands[0].endswith("_info"):
+            yield target, dict(state)
+        elif tables and jump.operation == "jmp":
+            yield from ((each, dict(state)) for each in tables)
+        else:  # A call. It comes back to the topmost return address that this procedure has pushed.
+            pushed = (
+                (offset, name[1:])
+                for (base, offset), held in state.items()
+                if base == SP and offset is not None and offset >= 0
+                for name in held
+                if name[0] == "@" and name[1:] in self._blocks
+            )
+            if top := min(pushed, default=None):
+                yield top[1], machine.shifted(state, SP, top[0])
+
+    def _crossing(
+        self, origin: str, changes: list[Assignment], target: str, state: State
+    ) -> _Arrival:
+        facts = self._facts
+        if self._blocks[target].is_entered:
+            state = self._after_call(state, target)
+        if not facts.changing:
+            return _Arrival(state, origin)
+        path = facts.path(origin, target) if target in facts.procedure.blocks else []
+        if path is None:
+            state = {cell: held - facts.changing for cell, held in state.items()}
+        for each in (*changes, *facts.assignments_in(path or [])):
+            if each.source is CmmOperand.COPY:
+                self._assign(state, each.local, each.name)
+            elif each.local in facts.changing:
+                self._assign(state, each.local, "")
+        return _Arrival(state, origin)
+
+    def _after_call(self, state: State, label: str) -> State:
+        """Return what a frame keeps. The collector updates only its live pointers."""
+        size, raw = self._blocks[label].frame or (0, 0)
+        stored = self._facts.procedure.representations
+        kept: State = {(SP, 0): frozenset([f"@{label}"])}
+        for (base, offset), held in state.items():
+            if base == SP and offset is not None and offset > 0:
+                slot = offset // WORD - 1
+                if slot >= size:  # Beyond the frame lie the update frame and the caller's.
+                    held &= {CALLER, self._facts.closure if self._facts.procedure.is_thunk else ""}
+                    held = held if self._blocks[label].frame else held & {CALLER}
+                elif raw >> slot & 1:
+                    is_pointer = any(stored.get(each, "I")[0] == "P" for each in held)
+                    held = held & {CALLER} if is_pointer else held
+                if held:
+                    kept[base, offset] = held
+        return kept
+
+
+def _met(one: _Arrival, other: _Arrival) -> _Arrival:
+    shared = ((cell, held & other.state.get(cell, NOTHING)) for cell, held in one.state.items())
+    return _Arrival(
+        {cell: held for cell, held in shared if held},
+        one.origin if one.origin == other.origin else "",
+    )

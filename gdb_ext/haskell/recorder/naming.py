@@ -1,0 +1,295 @@
+"""Which source variable each local of the generated code is.
+
+Most uniques survive from the desugarer to the simplifier's output. CorePrep then renews them all,
+and they last into Cmm. It keeps the names, which are unique only along one chain of scopes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from string import digits
+from typing import NamedTuple
+
+from gdb_ext.haskell.names.types import bare
+from gdb_ext.haskell.recorder.classes import Classes
+from gdb_ext.haskell.recorder.desugared import Desugared, Place, first_note, place_of, split_binder
+from gdb_ext.haskell.recorder.readers import core
+from gdb_ext.haskell.recorder.readers.core import (
+    Case,
+    CoreApplication,
+    CoreTick,
+    Expression,
+    Lambda,
+    Let,
+)
+from gdb_ext.haskell.recorder.source_variables import contains
+
+_BOX = re.compile(r"GHC\.[\w.]+\.(?:[IW](?:8|16|32|64)?|[DFC])#")
+_TUPLES = (core.UNBOXED_TUPLE, "GHC.Prim.(#")
+_WORKER = re.compile(r"(?:[\w.]+\.)?\$w")
+_NUMBER = re.compile(r"(?:Int|Word)\d*|Char|Double|Float")
+_CONSTRUCTORS = {"[]": ": []", "String": ": []", "Maybe": "Just Nothing", "Either": "Left Right"}
+_MADE_UP = frozenset("ww w eta sat ds ipv wild lvl acc".split())
+
+# For each variable that a local is, by its number: whether that is only inferred.
+Names = dict[int, bool]
+
+
+class _Binder(NamedTuple):
+    unique: str
+    kind: str  # The constructor and the position in a pattern, or "let", "lambda" or "case".
+    first: Place | None  # The first note in its scope or, for a `let`, in its definition.
+    around: Place | None
+
+
+class _Survey:
+    """What one top-level binding says of its binders."""
+
+    def __init__(self) -> None:
+        self.binders: dict[str, list[_Binder]] = defaultdict(list)  # By name.
+        self.equal = Classes()
+        self.boxes: list[tuple[str, str]] = []  # A boxed number, and the number.
+        self.noted: list[tuple[Place, str]] = []  # A note, and the lone binder within it.
+        # A note, what the case in it examines, and the constructors that it looks for.
+        self.scrutinised: list[tuple[Place, str, set[str]]] = []
+        self.defined: list[tuple[Place, str, Expression]] = []  # Each `let`, with its first note.
+        self.workers: list[Lambda] = []
+        self.fields: set[str] = set()
+        self.repeated: set[Place] = set()  # The notes that one path through the code meets twice.
+        self._path: set[Place] = set()
+
+    def add(self, name: str, value: Expression) -> None:
+        self._define(name, value, None)
+
+    def _bind(self, binder: str, kind: str, first: Place | None, around: Place | None) -> None:
+        name, unique = split_binder(binder)
+        self.binders[name].append(_Binder(unique, kind, first, around))
+
+    def _define(self, binder: str, value: Expression, around: Place | None) -> None:
+        unique, inner = split_binder(binder)[1], core.without_notes(value)
+        self._bind(binder, "let", first_note(value), around)
+        if place := first_note(value):
+            self.defined.append((place, binder, inner))
+        if isinstance(inner, Lambda) and _WORKER.match(binder):
+            self.workers.append(inner)
+        if isinstance(inner, CoreApplication) and len(inner.parts) == 2:
+            box, number = inner.parts[0], core.without_notes(inner.parts[1])
+            if isinstance(box, str) and isinstance(number, str) and _BOX.fullmatch(box):
+                self.boxes.append((unique, split_binder(number)[1]))
+        self._visit(value, around)
+
+    def _visit(self, expression: Expression, around: Place | None) -> None:
+        if isinstance(expression, CoreTick):
+            self._visit_note(expression, around)
+        elif isinstance(expression, Case):
+            self._visit_case(expression, around)
+        elif isinstance(expression, Let):
+            for binder, value in expression.bindings:
+                self._define(binder, value, around)
+            self._visit(expression.body, around)
+        elif isinstance(expression, Lambda):
+            for binder in expression.binders:
+                self._bind(binder, "lambda", first_note(expression), around)
+            self._visit(expression.body, around)
+        elif isinstance(expression, CoreApplication):
+            for part in expression.parts:
+                if not isinstance(part, str):
+                    self._visit(part, around)
+
+    def _visit_note(self, note: CoreTick, around: Place | None) -> None:
+        place, body = place_of(note), note.body
+        if isinstance(body, str):
+            self.noted.append((place, split_binder(body)[1]))
+        elif isinstance(body, Case) and isinstance(body.scrutinee, str):
+            constructors = {bare(each.constructor) for each in body.alternatives}
+            self.scrutinised.append((place, split_binder(body.scrutinee)[1], constructors))
+        if place in self._path:
+            self.repeated.add(place)
+            self._visit(body, place)
+        else:
+            self._path.add(place)
+            self._visit(body, place)
+            self._path.remove(place)
+
+    def _visit_case(self, case: Case, around: Place | None) -> None:
+        self._visit(case.scrutinee, around)
+        scrutinee = core.without_notes(case.scrutinee)
+        whole = [
+            split_binder(each)[1] for each in (case.binder, scrutinee) if isinstance(each, str)
+        ]
+        whole = [each for each in whole if each]
+        if len(whole) == 2:
+            self.equal.join(*whole)
+        for number, (constructor, binders, body) in enumerate(case.alternatives):
+            first = first_note(body)
+            if case.binder and not number:
+                self._bind(case.binder, "case", first, around)
+            for position, binder in enumerate(binders):
+                self._bind(binder, f"{bare(constructor)} {position}", first, around)
+            uniques = [split_binder(each)[1] for each in binders]
+            if not constructor.startswith(_TUPLES) and "Solo#" not in constructor:
+                self.fields.update(uniques)
+            if _BOX.fullmatch(constructor):
+                self.boxes += [(box, inner) for box in whole for inner in uniques]
+            self._visit(body, around)
+
+
+class Naming:
+    def __init__(self, desugared: Desugared, representations: dict[str, str]) -> None:
+        """Make an empty naming. `representations` has those of all the module's locals."""
+        self.names: dict[str, Names] = {}  # By local.
+        self.fields: set[str] = set()  # The locals that are fields of a constructor.
+        self.defined: dict[str, int] = {}  # The variable that a closure is the definition of.
+        self.prepared: list[tuple[str, Expression]] = []  # The top-level bindings that have notes.
+        self._source = desugared
+        self._variables = desugared.variables
+        self._representations = representations
+        self._origins: dict[str, list[tuple[int, Place]]] = defaultdict(list)  # By name.
+        for number, places in desugared.origins.items():
+            name = self._variables[number].record.name.rstrip(digits)
+            self._origins[name] += ((number, each) for each in places)
+
+    def read(self, simplified: str, prepared: str) -> None:
+        # Under -dynamic-too, each binding is prepared twice.
+        earlier = {bare(name): text for name, text in core.top_level_texts(simplified)}
+        floated: list[tuple[str, str]] = []
+        for name, text in core.top_level_texts(prepared):
+            floated.append((name, text))  # CorePrep puts what it floats out just before its owner.
+            if bare(name) in earlier:
+                if "src<" in earlier[bare(name)]:
+                    self._name_binding(name, earlier[bare(name)], floated)
+                floated = []
+
+    def _name_binding(self, name: str, simplified: str, prepared: list[tuple[str, str]]) -> None:
+        before, after = _Survey(), _Survey()
+        before.add(name, core.parse(simplified))
+        for own, text in prepared:
+            self.prepared.append((own, core.parse(text)))
+            after.add(*self.prepared[-1])
+        self.fields |= after.fields
+        known = self._before_preparing(before)
+        found: dict[str, Names] = defaultdict(dict)
+        for text, binders in after.binders.items():
+            for binder in binders:
+                if namesakes := before.binders.get(text):
+                    found[binder.unique] = dict(_names_of_match(binder, namesakes, known))
+        self._add_defined(after, found)
+        for worker in after.workers:
+            self._infer_parameters(worker, found)
+        _spread(after, found)
+        for unique, names in found.items():
+            # If a function is inlined twice, the first copy's variables are live in the second.
+            if kept := {
+                n: is_inferred
+                for n, is_inferred in names.items()
+                if self._function(n) not in before.repeated
+            }:
+                self.names[unique] = kept
+
+    def _function(self, number: int) -> Place:
+        return self._variables[number].record.file, self._variables[number].record.function
+
+    def _before_preparing(self, survey: _Survey) -> dict[str, Names]:
+        known: dict[str, Names] = defaultdict(dict)
+        own = {each.unique for binders in survey.binders.values() for each in binders}
+        for unique in own:
+            if numbers := self._source.by_unique.get(unique):
+                known[unique] = dict.fromkeys(numbers, False)
+        certain = {number for names in known.values() for number in names}
+        binders = {each.unique: each for named in survey.binders.values() for each in named}
+        for place, unique in survey.noted:
+            used = self._source.used_at.get(place)
+            if used is None or unique not in own or used in certain:
+                continue
+            # The note stays behind if GHC floats out a call on the variable, or selects a field.
+            is_result = binders[unique].kind.startswith(("lambda", "case", core.UNBOXED_TUPLE))
+            if is_result:
+                known[unique][used] = True
+        for place, unique, constructors in survey.scrutinised:
+            used = self._source.used_at.get(place)
+            if used is not None and unique in own and not known[unique]:
+                # If GHC has taken the variable apart, the case may be on one of its fields.
+                if _constructors_of(self._variables[used].record.type[0]) & constructors:
+                    known[unique][used] = True
+        return known
+
+    def _add_defined(self, survey: _Survey, found: dict[str, Names]) -> None:
+        """Name what GHC has bound anew, under a variable's name, to where its value comes from.
+
+        The parts of a constructor get that name and that note too. So this goes only for a number,
+        whose one part is the number itself, and for a function.
+        """
+        for place, binder, value in survey.defined:
+            name, unique = split_binder(binder)
+            own = self._source.defined_at.get(place)
+            if own in found[unique]:
+                self.defined[unique] = own
+            for number, origin in self._origins.get(name.rstrip(digits), ()):
+                of = self._variables[number].record.type[0]
+                is_whole = _NUMBER.fullmatch(of) or (number == own and isinstance(value, Lambda))
+                if is_whole and place[0] == origin[0] and contains(origin[1], place[1]):
+                    found[unique].setdefault(number, place != origin)
+
+    def _infer_parameters(self, worker: Lambda, found: dict[str, Names]) -> None:
+        """Name a worker's parameters after its function's, for as far as they correspond."""
+        place = first_note(worker)
+        original = self._source.parameters.get(place, []) if place else []
+        numbers = [self._source.by_unique.get(each, set()) for each in original]
+        own = [split_binder(each) for each in worker.binders if not each.startswith(("$", "void"))]
+        for name, unique in own:
+            for each in numbers:
+                if name not in _MADE_UP and any(
+                    self._variables[n].record.name == name for n in each
+                ):
+                    found[unique] = found[unique] or dict.fromkeys(each, True)
+        for (name, unique), each in zip(own, numbers, strict=False):
+            if not each or not (found[unique].keys() == each or self._fits(name, unique, each)):
+                break
+            found[unique] = found[unique] or dict.fromkeys(each, True)
+
+    def _fits(self, name: str, unique: str, numbers: set[int]) -> bool:
+        variables = [self._variables[each] for each in numbers]
+        of, stored = variables[0].record.type[0], self._representations.get(unique, "")
+        if not any(each.uses for each in variables):  # GHC may have dropped it.
+            return False
+        if stored.startswith("P"):
+            return name.rstrip(digits) == "w"
+        is_real = of in ("Double", "Float")
+        return bool(stored and _NUMBER.fullmatch(of)) and stored.startswith("F") == is_real
+
+
+def _constructors_of(type_name: str) -> set[str]:
+    """Return those that a type is known to have. A type's own name is the likeliest."""
+    if number := re.fullmatch(r"([IWDFC])(?:nt|ord|ouble|loat|har)(\d*)", type_name):
+        return {f"{number[1]}{number[2]}#"}
+    return set(_CONSTRUCTORS.get(type_name, bare(type_name)).split())
+
+
+def _names_of_match(binder: _Binder, namesakes: list[_Binder], known: dict[str, Names]) -> Names:
+    """Return the names of the binder that a prepared one was made from."""
+    for field in ("kind", "first", "around"):
+        if len(namesakes) > 1:
+            alike = [each for each in namesakes if getattr(each, field) == getattr(binder, field)]
+            namesakes = alike or namesakes
+    candidates = [known.get(each.unique, {}) for each in namesakes]
+    return candidates[0] if all(each == candidates[0] for each in candidates) else {}
+
+
+def _spread(survey: _Survey, found: dict[str, Names]) -> None:
+    """Give each name to the evaluated and the unboxed forms of its value."""
+    for box, contents in survey.boxes:
+        if contents:
+            survey.equal.join(box, contents)
+    for members in survey.equal.groups():
+        shared: Names = {}
+        for number, is_inferred in _all_names(members, found):
+            shared[number] = shared.get(number, True) and is_inferred
+        if shared:
+            found.update(dict.fromkeys(members, shared))
+
+
+def _all_names(members: list[str], found: dict[str, Names]) -> Iterator[tuple[int, bool]]:
+    for member in members:
+        yield from found.get(member, {}).items()

@@ -1,0 +1,1 @@
+"""Readers of Haskell source text: its layout, bindings, statements and data types."""

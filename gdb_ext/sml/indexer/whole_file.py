@@ -1,0 +1,335 @@
+"""Builds the index of an MLton binary: its address-to-source map, and how to find its stack.
+
+gdb knows a frame only by its pc, which an inlined function lacks, as does every frame of the C
+generator. Each gets a *stand-in*: the start of some instruction, where the byte before it is
+given the frame's name. That byte is never a pc, and a breakpoint at the stand-in is harmless.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
+
+from gdb_ext.binary.dwarf_lines import Position, position
+from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import BadDataError
+from gdb_ext.index.builder import IndexBuilder, Routine
+from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, IndexedVariable, Origin, SourceFile
+from gdb_ext.sml.index_schema import (
+    RAISE_TARGET,
+    CallsToC,
+    Marks,
+    MltonFacts,
+    NestColumns,
+    Raises,
+    Returns,
+    Rows,
+    Types,
+    no_facts,
+)
+from gdb_ext.sml.indexer.function_survey import FRAME_POINTER, FunctionSurvey, Slots, survey_all
+from gdb_ext.sml.readers.runtime_tables import RuntimeTables, UnknownLayoutError
+from gdb_ext.sml.readers.source_nests import (
+    NOWHERE,
+    TOP_LEVEL,
+    UNNAMED,
+    SourceFunction,
+    name_in_symbol,
+)
+from gdb_ext.sml.rts import layout
+from gdb_ext.sml.rts.layout import MltonFrameKind
+from gdb_ext.sml.x86_64.dataflow import ReturnPoint, TextSection
+
+_UNREADABLE = -1  # In place of a nest.
+_UNREADABLE_NAME = "<SML frames that cannot be read>"
+_MAX_PARENT_FOLDERS = 4
+
+
+def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
+    symbols, facts = debug if debug.has(".symtab") else elf, no_facts()
+    facts["has_symbols"] = symbols.has(".symtab")
+    if facts["has_symbols"]:
+        try:
+            tables = RuntimeTables(elf, symbols)
+        except UnknownLayoutError as error:
+            facts["layout_mismatch"] = str(error)
+        else:
+            return _Indexer(facts, tables, progress).run()
+    return IndexBuilder().finish([], facts)
+
+
+def _variables(slots: Slots) -> tuple[IndexedVariable, ...]:
+    offsets, register, start = slots
+    return tuple(
+        IndexedVariable(f"slot{at}", layout.VALUE_TYPE, register, start + at) for at in offsets
+    )
+
+
+class _Indexer:
+    def __init__(
+        self, facts: MltonFacts, tables: RuntimeTables, progress: Callable[[float], None]
+    ) -> None:
+        self.builder = IndexBuilder()
+        self.facts = facts
+        self._spot_nests: list[int] = []
+        self._nest_by_spot: dict[int, int] = {}
+        self.tables = tables
+        self.nests = tables.nests
+        self.functions = tables.functions()
+        self.code = TextSection(tables)
+        self.surveys = survey_all(self.code, self.functions, progress)
+        self.spots: dict[int, int] = {}  # The nest from each address on.
+        self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
+        self._stand_ins: dict[tuple[int, tuple[int, ...]], int] = {}
+        self._files: dict[str, int] = {}
+        self._variables = cache(_variables)
+        self._position = cache(self._find_position)
+
+    def run(self) -> bytes:
+        for found in self.surveys:
+            self._add_survey(found)
+        self._add_returns()
+        self._add_facts()
+        if not self.facts["has_marks"]:
+            self._add_entry_targets()
+        routines = sorted([*self._routines(), *self._add_raises()], key=lambda each: each.start)
+        self._spot_nests = [
+            self._nest_by_spot.get(spot[0], NOWHERE) for each in routines for spot in each.spots
+        ]
+        self._add_columns()
+        return self.builder.finish(routines, self.facts)
+
+    def _add_survey(self, found: FunctionSurvey) -> None:
+        self.spots.update(found.spots)
+        sources = self.nests.sources
+        for address, nest in found.stops:
+            purpose = FOR_BREAK | FOR_STEP if sources[nest].is_users else FOR_BREAK
+            self.builder.stops.append((address, self._position(nest), purpose))
+        for address, nest in found.targets:
+            self._add_target(address, sources[nest].function)
+        for start, end, slots in found.scopes:
+            self._add_scope(start, end, slots)
+
+    def _add_scope(self, start: int, end: int, slots: Slots) -> None:
+        if variables := self._variables(slots):
+            self.builder.scopes.append((start, end, variables))
+
+    def _add_target(self, address: int, name: str) -> None:
+        if name != TOP_LEVEL:
+            self.builder.targets.append((address, name))
+
+    def _add_entry_targets(self) -> None:
+        """Add the targets of a build without marks.
+
+        A function with an inlined copy gets none, because a breakpoint would miss that copy.
+        """
+        sources = self.nests.sources
+        copies = Counter(self.tables.sources)
+        compiled = Counter(sources[each.own_nest] for each in self.surveys if each.own_nest)
+        inlined = {
+            source.function
+            for source, count in copies.items()
+            if source and not source.is_part and count > compiled[source]
+        }
+        self.facts["inlined"] = sorted(inlined)
+        has_only_symbols = self.tables.is_native and not self.tables.sources
+        for (start, _, symbol), found in zip(self.functions, self.surveys, strict=True):
+            nest = found.own_nest
+            if nest and sources[nest].function not in inlined:
+                self._add_target(start, sources[nest].function)
+                self.builder.stops.append((start, self._position(nest), FOR_BREAK))
+            elif has_only_symbols and symbol not in layout.STUBS:
+                self._add_target(start, name_in_symbol(symbol))
+
+    def _add_raises(self) -> Iterator[Routine]:
+        """Add the places where a catchpoint stops, and yield routines for those that are in C."""
+        tables, sources = self.tables, self.nests.sources
+        sites = {site for each in self.surveys for site in each.raises}
+        self.builder.add_columns(Raises(sorted(sites)))
+        # A raise that jumps to a handler in its own function shows only by its mark.
+        every_mark = [mark for each in self.surveys for mark in each.marks]
+        leaving = {before for at, before, _ in every_mark if at in sites}
+        raising = [(at, after) for at, _, after in every_mark if sources[after].part == "raise"]
+        marks = {at for at, nest in raising if nest not in leaving} - sites
+        marks.update(at for survey in self.surveys for at in survey.overflows)
+        self.facts["has_raise_marks"] = bool(raising)
+        self.facts["has_history"] = any(
+            layout.HISTORY in tables.elf.data(section) for section in (".data.rel.ro", ".data")
+        )
+        self.builder.targets += [(at, RAISE_TARGET) for at in sorted(sites | marks)]
+        for name in (*layout.FATAL_FUNCTIONS, layout.PRINT):
+            if start := tables.extent(name)[0]:
+                self.builder.symbols[name] = tables.extent(name)
+                self.builder.targets.append((start, RAISE_TARGET))
+                routine = Routine(start, start, start + 1, Origin.FOREIGN)
+                routine.spots.append((start, name, 0, 0))
+                yield routine
+
+    def _add_returns(self) -> None:
+        frames = self.tables.frames
+        by_word = {
+            each[0]: ReturnPoint._make(each) for found in self.surveys for each in found.returns
+        }
+        if not self.tables.is_native:
+            for number, frame in enumerate(frames):
+                if frame.kind != MltonFrameKind.FUNCTION:
+                    by_word.setdefault(number, ReturnPoint(number, number))
+        returns = sorted(by_word.values())
+        self.builder.add_columns(
+            Returns(
+                return_word=[each.word for each in returns],
+                return_size=[frames[each.frame].size for each in returns],
+                return_kind=[frames[each.frame].kind for each in returns],
+                return_site=[self._return_site(each) for each in returns],
+                return_resumes_at=[each.resumes_at for each in returns],
+            )
+        )
+
+    def _return_site(self, point: ReturnPoint) -> int:
+        frame = self.tables.frames[point.frame]
+        if not self.tables.is_native:
+            return self._stand_in(frame.nest, frame.pointers)
+        self.spots.setdefault(point.word, NOWHERE)
+        self.spots[point.word - 1] = frame.nest
+        self._add_scope(point.word - 1, point.word, (frame.pointers, FRAME_POINTER, 0))
+        return point.word
+
+    def _stand_in(self, nest: int, slots: tuple[int, ...] = ()) -> int:
+        if (nest, slots) not in self._stand_ins:
+            if len(self._stand_ins) == len(self._hosts):
+                raise BadDataError("its tables describe more frames than it has code")
+            address, own_nest = self._hosts[len(self._stand_ins)]
+            self.spots[address - 1] = nest
+            self.spots.setdefault(address, own_nest)
+            self._add_scope(address - 1, address, (slots, FRAME_POINTER, 0))
+            self._stand_ins[nest, slots] = address
+        return self._stand_ins[nest, slots]
+
+    def _caller_stand_ins(self) -> dict[int, int]:
+        """Return the stand-in for the caller of each nest that has a spot.
+
+        A stand-in is itself a spot, so its nest needs one too.
+        """
+        found = {_UNREADABLE: 0, NOWHERE: 0}
+        for nest in sorted({*self.spots.values(), *(each.own_nest for each in self.surveys)}):
+            while nest not in found:
+                caller = self.nests.caller(nest)
+                found[nest], nest = caller and self._stand_in(caller), caller
+        return found
+
+    def _routines(self) -> list[Routine]:
+        described = {
+            nest: (self.nests.sources[nest].function, self._position(nest), caller)
+            for nest, caller in self._caller_stand_ins().items()
+            if nest > 0
+        }
+        described[_UNREADABLE] = _UNREADABLE_NAME, 0, 0
+        origin = Origin.SOURCE if self.tables.sources else Origin.PROGRAM
+        addresses, routines = sorted(self.spots), []
+        for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
+            described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
+            inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+            nests = [self.spots[address] or found.own_nest for address in inside]
+            is_stub = symbol in layout.STUBS
+            routine = Routine(start, start, end, Origin.RUNTIME if is_stub else origin, symbol)
+            routine.spots = [(at, *described[nest]) for at, nest in zip(inside, nests, strict=True)]
+            nests = [nest if nest > 0 else NOWHERE for nest in nests]
+            routine.group = self._group(nests)
+            routines.append(routine)
+            self._nest_by_spot.update(zip(inside, nests, strict=True))
+        return routines
+
+    def _group(self, nests: list[int]) -> int:
+        """Choose a routine's file.
+
+        gdb shortens file names by their unit's folder, so prefer the user's.
+        """
+        sources = chain(map(self.nests.sources.__getitem__, nests), self.nests.sources)
+        users = next((source for source in sources if source.is_users), None)
+        return self._file(users) if users else -1
+
+    def _find_position(self, nest: int) -> Position:
+        source = self.nests.sources[nest]
+        return position(self._file(source), source.line, source.column)
+
+    def _file(self, source: SourceFunction) -> int:
+        if source.file and source.file not in self._files:
+            folder = self._folder_of(source.file) if source.is_users else ""
+            self._files[source.file] = self.builder.file_number(SourceFile(source.file, folder))
+        return self._files.get(source.file, 0)
+
+    def _folder_of(self, name: str) -> str:
+        """Return the folder that a source name is relative to.
+
+        That is where the compiler ran, which is most often above the binary.
+        """
+        folder = os.path.realpath(self.tables.elf.path)
+        for _ in range(_MAX_PARENT_FOLDERS):
+            folder = os.path.dirname(folder)
+            if os.path.isfile(os.path.join(folder, name)):
+                return folder
+            self.builder.depend_on_change_of(os.path.join(folder, name))
+        self.facts["without_source"].append(name)
+        return "."
+
+    def _add_facts(self) -> None:
+        tables, facts = self.tables, self.facts
+        sources = [each for each in tables.sources if each]
+        facts["state"] = tables.state
+        facts["is_native"] = tables.is_native
+        facts["profile"] = self.code.profile
+        facts["has_marks"] = any(each.marks for each in self.surveys)
+        facts["missed_marks"] = sum(each.missed_marks for each in self.surveys)
+        facts["has_branches"] = any(each.part == "case" for each in sources)
+        facts["file_count"] = len({each.file for each in sources if each.is_users})
+        facts["unreadable"] = self._stand_in(_UNREADABLE)
+        for name in ("frameInfos", "objectTypes", "c_stackP", "main", layout.TEARDOWN):
+            if any(extent := tables.extent(name)):
+                self.builder.symbols[name] = extent
+
+    def _add_columns(self) -> None:
+        add, nests, surveys = self.builder.add_columns, self.nests, self.surveys
+        rows, width = list(chain.from_iterable(each.rows for each in surveys)), len(Rows._fields)
+        add(Rows._make(rows[field::width] for field in range(width)))
+        marks = sorted(mark for each in surveys for mark in each.marks)
+        add(Marks._make([mark[field] for mark in marks] for field in range(len(Marks._fields))))
+        add(
+            CallsToC(
+                call_end=[end for each in surveys for end in each.call_ends],
+                c_callee=sorted({callee for each in surveys for callee in each.callees}),
+                marker_word=[word for each in surveys for word in each.marker_words],
+            )
+        )
+        add(
+            NestColumns(
+                nest_parent=nests.parents,
+                nest_function=nests.functions,
+                nest_name=self.builder.intern(source.function for source in nests.sources),
+                nest_is_users=[source.is_users for source in nests.sources],
+                nest_is_part=[source.is_part for source in nests.sources],
+                nest_starts_line=[nests.starts_line(nest) for nest in range(len(nests.parents))],
+                spot_nest=self._spot_nests,
+            )
+        )
+        add(self._types())
+
+    def _types(self) -> Types:
+        """Return the object types.
+
+        Fields are known only if all the understood allocations agree.
+        """
+        types = self.tables.object_types
+        seen: list[set[str]] = [set() for _ in types]
+        for number, fields in chain.from_iterable(each.fields for each in self.surveys):
+            seen[number].add(fields)
+        return Types(
+            type_tag=[each.tag for each in types],
+            type_is_mutable=[each.is_mutable for each in types],
+            type_data_size=[each.data_size for each in types],
+            type_pointer_count=[each.pointer_count for each in types],
+            type_fields=self.builder.intern(min(each) if len(each) == 1 else "" for each in seen),
+        )

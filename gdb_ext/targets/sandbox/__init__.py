@@ -1,0 +1,1 @@
+"""Runs a program's code in a throw-away process. Start with `process.py`."""
