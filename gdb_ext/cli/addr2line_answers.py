@@ -104,7 +104,7 @@ class Answers:
         code = self._image.c_code
         edges = {*code.units.boundaries, *code.symbols.boundaries()}
         if index := self._image.index:
-            edges.update(index.starts, index.ends, index.spot_addresses)
+            edges.update(index.starts, index.ends, index.line_range_addresses)
         by_unit: dict[int | None, list[int]] = defaultdict(list)
         for address in edges:
             by_unit[code.units.at(address)].append(address)
@@ -144,13 +144,13 @@ class Answers:
     def _indexed_frames(self, index: Index, address: int) -> list[tuple[str, Location | None]]:
         frames: list[tuple[str, Location | None]] = []
         while (routine := index.routine_at(address)) is not None and len(frames) < _MAX_INLINING:
-            spot = index.spot_at(address)
+            line_range = index.line_range_at(address)
             symbol = self._shape.compiler_names and index.symbol(routine)
-            location = index.location(index.spot_positions[spot])
-            frames.append((symbol or index.spot_name(spot), location))
-            if not index.spot_callers[spot]:
+            location = index.location(index.line_range_positions[line_range])
+            frames.append((symbol or index.line_range_name(line_range), location))
+            if not index.line_range_callers[line_range]:
                 break
-            address = index.spot_callers[spot] - 1
+            address = index.line_range_callers[line_range] - 1
         return frames
 
     def _foreign_name(self, name: str, linkage_name: str) -> str:

@@ -19,7 +19,7 @@ from gdb_ext.model.sandbox import Allowance, ForcingMemory, Sandbox
 from gdb_ext.model.values import Known, Opaque, Value
 
 if TYPE_CHECKING:
-    from gdb_ext.targets.sandbox.process import Ghost
+    from gdb_ext.targets.sandbox.process import SandboxProcess
 
 _HANDLE = 0xFFFF << 48  # No pointer has these bits.
 
@@ -32,7 +32,7 @@ class Forcing:
 
     def __init__(self, program: Callable[[], Program]) -> None:
         self._program = program
-        self._ghosts: list[Ghost] = []
+        self._sandboxes: list[SandboxProcess] = []
         self._kept: ForcingMemory | None = None
         self._parts: dict[int, Value] = {}
         self._handles = itertools.count(_HANDLE)
@@ -45,7 +45,7 @@ class Forcing:
 
     def fresh(self) -> ForcingMemory:
         """Return memory that lasts until this is next called."""
-        self._end_ghosts()
+        self._end_sandboxes()
         allowance = Allowance(
             settings.number("force-seconds"), settings.number("force-memory") << 20
         )
@@ -75,24 +75,26 @@ class Forcing:
         return self._parts.get(word, Known(Opaque("evaluated at an earlier stop")))
 
     def _start(self, real: Memory, allowance: Allowance) -> Sandbox:
-        from gdb_ext.targets.sandbox.process import Ghost
+        from gdb_ext.targets.sandbox.process import SandboxProcess
 
         name = self._program().arch.thread_pointer
-        ghost = Ghost(real, allowance, read_registers(gdb.newest_frame(), [name]).get(name, 0))
-        self._ghosts.append(ghost)
-        return ghost
+        sandbox = SandboxProcess(
+            real, allowance, read_registers(gdb.newest_frame(), [name]).get(name, 0)
+        )
+        self._sandboxes.append(sandbox)
+        return sandbox
 
     def _refuse(self, error: InspectError) -> None:
         if self._said != str(error):
             self._said = str(error)
             say(f"thunks cannot be evaluated: {error}")
 
-    def _end_ghosts(self) -> None:
+    def _end_sandboxes(self) -> None:
         self._kept = None
         self._parts.clear()
-        while self._ghosts:
-            self._ghosts.pop().close()
+        while self._sandboxes:
+            self._sandboxes.pop().close()
 
     def _end(self, event: object = None) -> None:
         self._said = ""
-        self._end_ghosts()
+        self._end_sandboxes()

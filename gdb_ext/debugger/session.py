@@ -142,8 +142,8 @@ class Session:
 
     def tracer(self) -> Tracer:
         program, runtimes = self._current()
-        plumbing = settings.is_on("runtime-frames")
-        return Tracer(program, list(runtimes.values()), read_memory(), plumbing)
+        runtime_frames = settings.is_on("runtime-frames")
+        return Tracer(program, list(runtimes.values()), read_memory(), runtime_frames)
 
     def registers(self, frame: gdb.Frame | gdb.PendingFrame | None = None) -> Registers:
         """Return the registers that unwinding needs, by default those of the newest frame."""

@@ -92,9 +92,9 @@ class UnplacedCalls(NamedTuple):
 
 
 class MappedSpans(NamedTuple):
-    """Sorted: each spot that an info table map gave, and the position just after its span."""
+    """Sorted: each line range that an info table map gave, and the position just after its span."""
 
-    mapped_spot: Column
+    mapped_line_range: Column
     mapped_end: Column
 
 

@@ -52,9 +52,9 @@ class HaskellRuntime:
         self._c_callees: frozenset[int] | None = None
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
-        return self.unwinder.segment(memory, registers, interrupted, plumbing)
+        return self.unwinder.segment(memory, registers, interrupted, runtime_frames)
 
     def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
         from gdb_ext.haskell.frames.stopped_thread import StoppedThread
@@ -156,12 +156,16 @@ class _Threads:
         memory: Memory,
         os_threads: Mapping[int, Registers],
         around: Surroundings,
-        plumbing: bool = False,
+        runtime_frames: bool = False,
     ) -> ThreadList:
         from gdb_ext.haskell.threads.thread import Threads
 
         return Threads(
-            self._runtime.unwinder, self._runtime.inspector(memory), os_threads, around, plumbing
+            self._runtime.unwinder,
+            self._runtime.inspector(memory),
+            os_threads,
+            around,
+            runtime_frames,
         )
 
     def explain(self, threads: ThreadList) -> list[Cause]:

@@ -15,7 +15,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.index import cache
 
 Array = memoryview
-Kernel = Callable[..., int]
+ArrayRoutine = Callable[..., int]
 HOW_TO_SPEED_UP = (
     "this is six times quicker with numba in fun-gdb's environment: "
     "`pipx inject fun-gdb numba`, or that environment's `pip install numba`"
@@ -50,7 +50,7 @@ class Engine:
             assert isinstance(each.obj, mmap.mmap)
             each.obj.madvise(mmap.MADV_DONTNEED)
 
-    def run(self, kernel: Kernel, *arguments: object) -> int:
+    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
         return kernel(*arguments)
 
     def close(self) -> None:
@@ -67,10 +67,10 @@ class CompiledEngine(Engine):
 
         self._numba: Any = numba
         self._numpy = numpy
-        self._compiled: dict[Kernel, Kernel] = {}
+        self._compiled: dict[ArrayRoutine, ArrayRoutine] = {}
         self._helpers: set[object] = set()
 
-    def run(self, kernel: Kernel, *arguments: object) -> int:
+    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
         if kernel not in self._compiled:
             self._register_helpers(kernel)
             # Without reference counts, passing an array to a helper costs nothing.
@@ -78,7 +78,7 @@ class CompiledEngine(Engine):
             self._compiled[kernel] = self._numba.njit(**options)(kernel)
         return int(self._compiled[kernel](*map(self._converted, arguments)))
 
-    def _register_helpers(self, function: Kernel) -> None:
+    def _register_helpers(self, function: ArrayRoutine) -> None:
         for name in function.__code__.co_names:
             helper = vars(sys.modules[function.__module__]).get(name)
             if hasattr(helper, "__code__") and callable(helper) and helper not in self._helpers:

@@ -21,7 +21,7 @@ from typing import Any
 
 import gdb_ext
 from gdb_ext.errors import InspectError, export_error, import_error
-from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, CompiledEngine, Engine, Kernel
+from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, ArrayRoutine, CompiledEngine, Engine
 from gdb_ext.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
@@ -69,7 +69,7 @@ class RemoteEngine(Engine):
         for each in arrays:
             self._places[id(each.obj)][0].madvise(mmap.MADV_REMOVE)
 
-    def run(self, kernel: Kernel, *arguments: object) -> int:
+    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
         requests, answers = self._helper.stdin, self._helper.stdout
         assert requests is not None and answers is not None
         request = [kernel.__module__, kernel.__name__, *map(self._described, arguments)]

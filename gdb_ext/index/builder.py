@@ -16,8 +16,8 @@ from gdb_ext.index.source_files import source_stamp
 # The generated symbol file has small units, so that gdb reads little to name one frame.
 _MAX_UNIT_ROUTINES = 2000
 
-# Address, name, position, and for inlined code an address just past its caller's spot.
-Spot = tuple[int, str, Position, int]
+# Address, name, position, and for inlined code an address just past its caller's line range.
+LineRange = tuple[int, str, Position, int]
 
 
 class Routine:
@@ -27,10 +27,10 @@ class Routine:
         "end",
         "entry",
         "group",
+        "line_ranges",
         "links",
         "origin",
         "preceded_by",
-        "spots",
         "start",
         "symbol",
     )
@@ -44,7 +44,7 @@ class Routine:
         self.origin = origin
         self.symbol = symbol
         self.group = group  # The number of its own source file, if it has one.
-        self.spots: list[Spot] = []
+        self.line_ranges: list[LineRange] = []
         self.links: tuple[int, ...] = ()  # Its row in the language's own columns.
         self.preceded_by: Packed | None = None  # The routines that lead up to it without a gap.
 
@@ -54,7 +54,7 @@ class Packed(NamedTuple):
 
     numbers: dict[str, bytes]
     symbols: list[str]
-    spot_names: list[str]
+    line_range_names: list[str]
 
     def _column(self, name: str) -> Sequence[int]:
         return memoryview(self.numbers[name]).cast("q")
@@ -72,8 +72,8 @@ class Packed(NamedTuple):
         return self._column("origin")
 
     @property
-    def spot_addresses(self) -> Sequence[int]:
-        return self._column("spot_address")
+    def line_range_addresses(self) -> Sequence[int]:
+        return self._column("line_range_address")
 
     def unit_starts(self) -> list[int]:
         """Return the first routine of each unit of the symbol file. No unit spans a gap."""
@@ -97,9 +97,13 @@ def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
         field: list(map(attrgetter(field), routines))
         for field in ("start", "entry", "end", "origin", "group")
     }
-    spots = [spot for routine in routines for spot in routine.spots]
-    for field, name in ((0, "spot_address"), (2, "spot_position"), (3, "spot_caller")):
-        columns[name] = list(map(itemgetter(field), spots))
+    line_ranges = [line_range for routine in routines for line_range in routine.line_ranges]
+    for field, name in (
+        (0, "line_range_address"),
+        (2, "line_range_position"),
+        (3, "line_range_caller"),
+    ):
+        columns[name] = list(map(itemgetter(field), line_ranges))
     nothing = (0,) * len(links)
     rows = [routine.links or nothing for routine in routines]
     for field, name in enumerate(links):
@@ -107,7 +111,7 @@ def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
     return Packed(
         {name: as_column(values).tobytes() for name, values in columns.items()},
         [routine.symbol for routine in routines],
-        list(map(itemgetter(1), spots)),
+        list(map(itemgetter(1), line_ranges)),
     )
 
 
@@ -123,7 +127,7 @@ def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
     return Packed(
         {name: b"".join(part.numbers[name] for part in parts) for name in parts[0].numbers},
         list(chain.from_iterable(part.symbols for part in parts)),
-        list(chain.from_iterable(part.spot_names for part in parts)),
+        list(chain.from_iterable(part.line_range_names for part in parts)),
     )
 
 
@@ -159,7 +163,7 @@ class IndexBuilder(TablesBuilder):
             self.add_numbers(name, column)
         self.add_numbers("unit_start", packed.unit_starts())
         self.add_numbers("symbol", self.intern(packed.symbols))
-        self.add_numbers("spot_name", self.intern(packed.spot_names))
+        self.add_numbers("line_range_name", self.intern(packed.line_range_names))
         self._add_fields(sorted(self.stops), "stop_address", "stop_position", "stop_purpose")
         type_names = self._add_scopes()
         targets = sorted(dict.fromkeys(self.targets))

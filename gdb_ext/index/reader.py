@@ -35,11 +35,11 @@ class Index(ColumnReader):
         self._symbols = self.column("symbol")
         # The first routine of each unit of the symbol file.
         self.unit_starts = self.column("unit_start")
-        # The rest are by spot, stop, target and scope. A name is a number for `string`.
-        self.spot_addresses = self.column("spot_address")
-        self.spot_positions = self.column("spot_position")
-        self.spot_callers = self.column("spot_caller")
-        self.spot_names = self.column("spot_name")
+        # The rest are by line range, stop, target and scope. A name is a number for `string`.
+        self.line_range_addresses = self.column("line_range_address")
+        self.line_range_positions = self.column("line_range_position")
+        self.line_range_callers = self.column("line_range_caller")
+        self.line_range_names = self.column("line_range_name")
         self.stop_addresses = self.column("stop_address")
         self.stop_positions = self.column("stop_position")
         self.stop_purposes = self.column("stop_purpose")
@@ -69,18 +69,18 @@ class Index(ColumnReader):
         number = bisect_right(self.starts, address) - 1
         is_inside = number >= 0 and self.starts[number] + 1 < self.ends[number] > address
         is_foreign = is_inside and self.origins[number] == Origin.FOREIGN
-        return self.spot_name(self.spot_at(address)) if is_foreign else ""
+        return self.line_range_name(self.line_range_at(address)) if is_foreign else ""
 
     def symbol(self, routine: int) -> str:
         """Return the compiler's own name for a routine."""
         return self.string(self._symbols[routine])
 
-    def spot_at(self, address: int) -> int:
-        """Return the spot at an address, which must lie in some routine."""
-        return bisect_right(self.spot_addresses, address) - 1
+    def line_range_at(self, address: int) -> int:
+        """Return the line range at an address, which must lie in some routine."""
+        return bisect_right(self.line_range_addresses, address) - 1
 
-    def spot_name(self, spot: int) -> str:
-        return self.string(self.spot_names[spot])
+    def line_range_name(self, line_range: int) -> str:
+        return self.string(self.line_range_names[line_range])
 
     def location(self, packed: Position) -> Location | None:
         if not packed:
@@ -107,7 +107,9 @@ class Index(ColumnReader):
         found: dict[str, list[int]] = {}
         for address, purpose in zip(self.stop_addresses, self.stop_purposes, strict=True):
             if purpose & (FOR_STEP | FOR_LIBRARY_STEP):
-                found.setdefault(self.spot_name(self.spot_at(address)), []).append(address)
+                found.setdefault(self.line_range_name(self.line_range_at(address)), []).append(
+                    address
+                )
         return found
 
     def is_target(self, address: int) -> bool:

@@ -1,7 +1,7 @@
 """The parts of an index that every language shares. Addresses are link-time addresses.
 
 - A *routine* is one piece of compiled code.
-- A *spot* is a run of addresses in a routine that share a source name and position.
+- A *line range* is a run of addresses in a routine that share a source name and position.
 - A *stop* is an address at which a source line begins to run.
 - A *target* is an address at which `break NAME` stops.
 - A *scope* is a range of addresses, with the variables that can be shown there.

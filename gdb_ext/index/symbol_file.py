@@ -93,8 +93,8 @@ class _Writer:
         self._language = language
         self._renamed: list[int] = []  # In this unit, where a target would name the frame.
         self._name = cache(lambda number: string(index.string(number)))
-        self._spot_addresses: list[int] = []  # Of this unit; a list is faster to search.
-        self._spot_names: list[int] = []
+        self._line_range_addresses: list[int] = []  # Of this unit; a list is faster to search.
+        self._line_range_names: list[int] = []
         self._variable_lists = index.variable_lists()
         self._type_names = sorted({value_type, *index.facts["type_names"]})
 
@@ -102,9 +102,11 @@ class _Writer:
         """Return a unit's entries, its part of each other section, and its references to those."""
         index, group = self._index, self._index.groups[first]
         start, end = index.starts[first], index.ends[after - 1]
-        spots = slice(index.spot_at(start), bisect_left(index.spot_addresses, end))
-        self._spot_addresses = list(index.spot_addresses[spots])
-        self._spot_names = list(index.spot_names[spots])
+        line_ranges = slice(
+            index.line_range_at(start), bisect_left(index.line_range_addresses, end)
+        )
+        self._line_range_addresses = list(index.line_range_addresses[line_ranges])
+        self._line_range_names = list(index.line_range_names[line_ranges])
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE) + bytes(
             [Abbreviation.BARE_UNIT if group < 0 else Abbreviation.UNIT]
@@ -114,7 +116,7 @@ class _Writer:
         if group >= 0:
             lines.references.append(len(unit))
             unit += bytes(OFFSET.size) + string(file.directory)
-            lines.data.extend(self._line_program(start, end, spots, file.directory))
+            lines.data.extend(self._line_program(start, end, line_ranges, file.directory))
         named, scopes = self._add_types(unit, range(first, after))
         self._add_functions(unit, range(first, after), named, scopes)
         unit.append(0)
@@ -198,7 +200,7 @@ class _Writer:
             yield b"%c%s%s%s\0" % (Abbreviation.SCOPE, name, RANGE.pack(low, high), encoded[number])
 
     def _name_at(self, address: int) -> int:
-        return self._spot_names[bisect_right(self._spot_addresses, address) - 1]
+        return self._line_range_names[bisect_right(self._line_range_addresses, address) - 1]
 
     def _own_name(self, address: int) -> bytes:
         """Return a function one byte long, with the name of the code at an address."""
@@ -212,17 +214,17 @@ class _Writer:
         return b"%c%s%s%c" % (Abbreviation.TARGET, self._name(name), bounds, dwarf.CC_NO_CALL)
 
     def _pieces(self, routines: range) -> Iterator[bytes]:
-        """Yield a function for each run of spots that share a name within a routine."""
-        addresses, names = self._spot_addresses, self._spot_names
-        spot, count = 0, len(addresses)
+        """Yield a function for each run of line ranges that share a name within a routine."""
+        addresses, names = self._line_range_addresses, self._line_range_names
+        line_range, count = 0, len(addresses)
         for end in self._index.ends[routines.start : routines.stop]:
-            start, name = addresses[spot], names[spot]
-            spot += 1
-            while spot < count and addresses[spot] < end:
-                if names[spot] != name:
-                    yield self._function(name, start, addresses[spot])
-                    start, name = addresses[spot], names[spot]
-                spot += 1
+            start, name = addresses[line_range], names[line_range]
+            line_range += 1
+            while line_range < count and addresses[line_range] < end:
+                if names[line_range] != name:
+                    yield self._function(name, start, addresses[line_range])
+                    start, name = addresses[line_range], names[line_range]
+                line_range += 1
             yield self._function(name, start, end)
 
     def _break_stops(self, start: int, end: int) -> set[int]:
@@ -249,7 +251,7 @@ class _Writer:
             else:
                 self._renamed.append(address)
 
-    def _line_program(self, start: int, end: int, spots: slice, directory: str) -> bytes:
+    def _line_program(self, start: int, end: int, line_ranges: slice, directory: str) -> bytes:
         """Return the line program.
 
         Only stops are statements, so `break FILE:LINE` finds only those.
@@ -260,7 +262,9 @@ class _Writer:
             if index.stop_purposes[stop] & FOR_BREAK:
                 line = index.stop_positions[stop] >> COLUMN_BITS
                 statements[index.stop_addresses[stop]].append(line)
-        changes = dict(zip(self._spot_addresses, index.spot_positions[spots], strict=True))
+        changes = dict(
+            zip(self._line_range_addresses, index.line_range_positions[line_ranges], strict=True)
+        )
         program, shown = _LineProgram(), 0
         for address in sorted({*changes, *statements}):
             if address in changes:

@@ -61,7 +61,7 @@ class Segment(NamedTuple):
     base: int  # The C stack pointer beneath them.
     batches: Iterable[Batch]  # The first frame is the one whose registers were given.
     caller: Registers | None  # Of the C frame that comes next.
-    stand_in: int = 0  # A pc that resolves to a name for unreadable frames.
+    synthetic_pc: int = 0  # A pc that resolves to a name for unreadable frames.
     shared: tuple[str, ...] = ()  # The runtime's registers that are the same in all its frames.
     label: str = ""  # Of the thread. Only an unwinder for samples gives it.
     skips_c_frames: bool = False  # It stands for C frames that have no unwind rows.

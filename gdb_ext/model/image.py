@@ -148,18 +148,20 @@ class Mapping(NamedTuple):
 class Place:
     """An address in indexed code."""
 
-    __slots__ = ("bias", "image", "index", "routine", "spot")
+    __slots__ = ("bias", "image", "index", "line_range", "routine")
 
-    def __init__(self, image: Image, index: Index, bias: int, routine: int, spot: int) -> None:
+    def __init__(
+        self, image: Image, index: Index, bias: int, routine: int, line_range: int
+    ) -> None:
         self.image = image
         self.index = index
         self.bias = bias
         self.routine = routine
-        self.spot = spot
+        self.line_range = line_range
 
     @property
     def name(self) -> str:
-        return self.index.spot_name(self.spot)
+        return self.index.line_range_name(self.line_range)
 
     @property
     def symbol(self) -> str:
@@ -184,7 +186,7 @@ class Place:
 
     @property
     def location(self) -> Location | None:
-        return self.index.location(self.index.spot_positions[self.spot])
+        return self.index.location(self.index.line_range_positions[self.line_range])
 
     @property
     def line(self) -> tuple[str, int] | None:
@@ -195,7 +197,7 @@ class Place:
     @property
     def inlined_from(self) -> int:
         """For inlined code, an address that resolves like a return into its caller; else zero."""
-        return self.relocated(self.index.spot_callers[self.spot])
+        return self.relocated(self.index.line_range_callers[self.line_range])
 
     def relocated(self, address: int) -> int:
         """Return where an address from the index is in the process. Zero stays zero."""
@@ -241,7 +243,7 @@ class Program:
         routine = index.routine_at(address)
         if routine is None:
             return None
-        return Place(mapping.image, index, mapping.bias, routine, index.spot_at(address))
+        return Place(mapping.image, index, mapping.bias, routine, index.line_range_at(address))
 
     def starts_line(self, address: int) -> bool:
         """Return whether a step may end at an address."""

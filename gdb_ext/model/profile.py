@@ -178,7 +178,7 @@ class Profile:
     def _is_runtime_call(self, sample: RawSample, native: list[ProfileFrame]) -> bool:
         """Return whether the language called the runtime, directly or through a primitive."""
         caller = next(filter(None, (sample.program.place(s.address) for s in sample.sites)), None)
-        # A stand-in for C frames that cannot be unwound is one byte long, and calls nothing.
+        # A synthetic pc for C frames that cannot be unwound is one byte long, and calls nothing.
         is_primitive = bool(
             caller and caller.origin == Origin.RUNTIME and caller.end - caller.entry > 1
         )

@@ -198,7 +198,7 @@ class ThreadAccess(Protocol):
         memory: Memory,
         os_threads: Mapping[int, Registers],
         around: Surroundings,
-        plumbing: bool = False,
+        runtime_frames: bool = False,
     ) -> ThreadList:
         """Return the threads at this stop, given the registers of each OS thread by its id."""
 

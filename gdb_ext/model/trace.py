@@ -64,7 +64,7 @@ class Trace:
             assert isinstance(column, PackedList)
             column.pack()
 
-    def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
+    def add_batches(self, batches: Iterable[Batch], synthetic_pc: int = 0) -> None:
         for batch in batches:
             self._bottoms.append((len(self.sites), batch.bottom))
             self._new_sites += batch.sites
@@ -73,8 +73,8 @@ class Trace:
                 self._pack()
             if batch.problem:
                 self.problems.append(batch.problem)
-                if stand_in:
-                    self.add_site(Site(stand_in, FrameKind.RETURN))
+                if synthetic_pc:
+                    self.add_site(Site(synthetic_pc, FrameKind.RETURN))
             if self.is_cut:
                 return
 
@@ -83,11 +83,11 @@ class Unwinder(Protocol):
     """Finds the frames of one language."""
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
         """Return the frames that start with these registers, or None if they are in other code.
 
-        With `plumbing`, the runtime's own frames are included.
+        With `runtime_frames`, the runtime's own frames are included.
         """
 
 
@@ -107,14 +107,14 @@ class Tracer:
         program: Program,
         unwinders: Sequence[Unwinder],
         memory: Memory,
-        plumbing: bool = False,
+        runtime_frames: bool = False,
         shortcuts: Shortcuts | None = None,
     ) -> None:
         """Make a tracer. Walks over one program may share their `shortcuts`."""
         self._shortcuts = shortcuts
         self.program = program
         self.memory = memory
-        self.plumbing = plumbing
+        self.runtime_frames = runtime_frames
         self._unwinders = unwinders
         self._problem = ""  # Why the last walk ended early.
 
@@ -122,7 +122,9 @@ class Tracer:
         if self.program.arch.pc not in registers:  # gdb is debugging another kind of processor.
             return None
         for unwinder in self._unwinders:
-            if segment := unwinder.segment(self.memory, registers, interrupted, self.plumbing):
+            if segment := unwinder.segment(
+                self.memory, registers, interrupted, self.runtime_frames
+            ):
                 return segment
         return None
 
@@ -195,7 +197,7 @@ class Tracer:
         main = self.program.symbol_extent("main")
         for count, (_, site, segment) in enumerate(levels, start=1):
             if segment:
-                trace.add_batches(segment.batches, segment.stand_in)
+                trace.add_batches(segment.batches, segment.synthetic_pc)
             else:
                 trace.add_site(site, functions_at(site.address))
             if trace.is_cut or (not segment and site.address in main):

@@ -19,10 +19,10 @@ from gdb_ext.targets.live import LiveProcess
 
 
 class _CappedTrace(Trace):
-    def add_batches(self, batches: Iterable[Batch], stand_in: int = 0) -> None:
-        super().add_batches(batches, stand_in)
+    def add_batches(self, batches: Iterable[Batch], synthetic_pc: int = 0) -> None:
+        super().add_batches(batches, synthetic_pc)
         if TOO_DEEP in self.problems:
-            self.drop_last()  # Drop the stand-in for unreadable frames: these were only not read.
+            self.drop_last()  # Drop the synthetic pc for unreadable frames: these were only not read.
             self.limit = 0
 
 

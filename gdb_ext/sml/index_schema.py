@@ -25,7 +25,7 @@ class MltonFacts(TypedDict):
     has_raise_marks: bool  # The optimiser may remove all that `-profile-raise true` made.
     has_history: bool  # Whether it was built with `Exn.keepHistory`.
     file_count: int
-    unreadable: int  # The stand-in for frames that cannot be read.
+    unreadable: int  # The synthetic pc for frames that cannot be read.
     inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
     without_source: list[str]
 
@@ -84,7 +84,7 @@ class NestColumns(NamedTuple):
     nest_is_users: Column
     nest_is_part: Column
     nest_starts_line: Column
-    spot_nest: Column  # By spot, and not by nest.
+    line_range_nest: Column  # By line range, and not by nest.
 
 
 class Types(NamedTuple):

@@ -24,9 +24,9 @@ class _EagerUnwinder(SmlUnwinder):
         self._depth = depth
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
-        segment = super().segment(memory, registers, interrupted, plumbing)
+        segment = super().segment(memory, registers, interrupted, runtime_frames)
         batches, count = [], 0
         for batch in segment.batches if segment else ():
             batches.append(batch)

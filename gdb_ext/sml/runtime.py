@@ -34,9 +34,9 @@ class SmlRuntime:
         self._program = program
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
-        return self.unwinder.segment(memory, registers, interrupted, plumbing)
+        return self.unwinder.segment(memory, registers, interrupted, runtime_frames)
 
     def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
         from gdb_ext.sml.stepping import begin

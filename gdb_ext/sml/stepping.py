@@ -201,7 +201,7 @@ class _StepOver:
         return Wait(lines | self._exits | self._return | self._handlers)
 
     def _frames(self, memory: Memory, registers: Registers) -> tuple[int, Iterator[Frame]]:
-        segment = self._unwinder.segment(memory, registers, interrupted=False, plumbing=False)
+        segment = self._unwinder.segment(memory, registers, interrupted=False, runtime_frames=False)
         if segment is None:
             return 0, iter(())
         return -segment.base, (frame for batch in segment.batches for frame in batch.frames())

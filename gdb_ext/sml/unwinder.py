@@ -32,7 +32,7 @@ class SmlUnwinder:
         }
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
         arch = self.program.arch
         if arch.sp not in registers:

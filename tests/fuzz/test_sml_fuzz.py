@@ -102,7 +102,9 @@ def read_everything(path, core_path):
         return "refused"
     if image.index.starts:
         write_symbol_file(image.elf, image.index, LANGUAGE.dwarf_language, layout.VALUE_TYPE)
-    Answers(image, AnswerOptions(*[True] * 2, *[False] * 4)).of(image.index.spot_addresses[::97])
+    Answers(image, AnswerOptions(*[True] * 2, *[False] * 4)).of(
+        image.index.line_range_addresses[::97]
+    )
     assert LANGUAGE.findings(image)[0].topic == "compiler"
     core = Core(str(path), str(core_path), quiet)
     return stacks_of(core, core.memory())

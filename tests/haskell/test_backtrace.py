@@ -149,9 +149,9 @@ def test_runtime_frames_on_request():
     *_, hidden, _, shown, fast = debug(
         program, "break prüfe", "run", "bt", "set hs runtime-frames on", "bt", "hs bt"
     )
-    plumbing = {"stg_upd_frame_info", "stg_stop_thread_info", "scheduleWaitThread"}
-    assert plumbing.isdisjoint(names(frames(hidden)))
-    assert plumbing <= set(names(frames(shown)))
+    runtime_frames = {"stg_upd_frame_info", "stg_stop_thread_info", "scheduleWaitThread"}
+    assert runtime_frames.isdisjoint(names(frames(hidden)))
+    assert runtime_frames <= set(names(frames(shown)))
     assert own(frames(shown)) == own(frames(hidden))
     assert fast_frames(fast) == frames(shown)
 

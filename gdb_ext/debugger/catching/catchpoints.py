@@ -121,13 +121,15 @@ class Catchpoints:
 
     @contextlib.contextmanager
     def _trial(self, traps: Sequence[int]) -> Iterator[tuple[Trial, Registers]]:
-        from gdb_ext.targets.sandbox.process import Ghost
+        from gdb_ext.targets.sandbox.process import SandboxProcess
 
         arch = self._session.program.arch
         registers = read_registers(gdb.newest_frame(), arch.general)
-        ghost = Ghost(read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps)
-        with contextlib.closing(ghost):
-            yield ghost, registers
+        sandbox = SandboxProcess(
+            read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps
+        )
+        with contextlib.closing(sandbox):
+            yield sandbox, registers
 
     def _enabled(self) -> list[str]:
         """Return the argument of each catchpoint that is enabled."""

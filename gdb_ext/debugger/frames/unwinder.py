@@ -61,7 +61,7 @@ class _Walk:
             yield from batch.frames()
             if batch.problem:
                 warn(f"some frames are missing: {batch.problem}")
-                yield Frame(Site(self.segment.stand_in, FrameKind.RETURN), 0, -1)
+                yield Frame(Site(self.segment.synthetic_pc, FrameKind.RETURN), 0, -1)
 
     def is_at(self, pending: gdb.PendingFrame) -> bool:
         pc = self.program.arch.pc

@@ -60,7 +60,9 @@ class Steps:
             first = newer
         registers, memory = self.session.registers(first), tracer.memory
         for runtime in self.session.runtimes.values():
-            if segment := runtime.segment(memory, registers, first.level() == 0, tracer.plumbing):
+            if segment := runtime.segment(
+                memory, registers, first.level() == 0, tracer.runtime_frames
+            ):
                 frames = (each for batch in segment.batches for each in batch.frames())
                 found = next(islice(frames, frame.level() - first.level(), None), None)
                 return StepStart(runtime, memory, registers, found) if found else None

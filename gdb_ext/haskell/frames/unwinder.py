@@ -77,19 +77,19 @@ class HaskellUnwinder:
             raise BadDataError(f"this runtime's layout is not known: {mismatch}")
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
         if not self.has_runtime or self.arch.sp not in registers:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
         site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         if within := stg_run.frame_within(pc - self.stg_run, c_stack):
-            caller = self._caller(memory, registers, *within, plumbing)
+            caller = self._caller(memory, registers, *within, runtime_frames)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
         if place is None:
             # With plumbing, the walk passes through the scheduler beneath running code too.
-            is_wanted = self._shows_paused_thread and not (interrupted or plumbing)
+            is_wanted = self._shows_paused_thread and not (interrupted or runtime_frames)
             is_wanted = is_wanted and any(pc - 1 in each for each in self._scheduler_callers)
             if is_wanted:
                 return self._paused(memory, registers)
@@ -100,10 +100,10 @@ class HaskellUnwinder:
             registers = self._recovered(memory, registers, base)
         if BASE_REG not in registers:
             return None
-        batches = self._batches(memory, registers, site, base, plumbing)
-        caller = self._caller(memory, registers, base, True, plumbing)
-        stand_in = self.stg_run + stg_run.STG_RETURN
-        return Segment(base, batches, caller, stand_in, (BASE_REG,), registers=registers)
+        batches = self._batches(memory, registers, site, base, runtime_frames)
+        caller = self._caller(memory, registers, base, True, runtime_frames)
+        synthetic_pc = self.stg_run + stg_run.STG_RETURN
+        return Segment(base, batches, caller, synthetic_pc, (BASE_REG,), registers=registers)
 
     def _recovered(self, memory: Memory, registers: Registers, base: int) -> Registers:
         from gdb_ext.haskell.frames.sleeping_caller import with_runtime_registers
@@ -127,7 +127,7 @@ class HaskellUnwinder:
         if (caller := haskell_caller(program, self.heap(memory), registers, returns)) is None:
             return None
         own = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
-        mark = Site(self.stg_run + stg_run.STAND_INS[labels.ROWLESS_C], FrameKind.RETURN)
+        mark = Site(self.stg_run + stg_run.SYNTHETIC_PCS[labels.ROWLESS_C], FrameKind.RETURN)
         batches = [Batch([own, mark], [0, 0], 0)]
         return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
 
@@ -147,7 +147,7 @@ class HaskellUnwinder:
         except BadDataError:
             return None
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
-        mark = self.stg_run + stg_run.STAND_INS[labels.WAITING if is_waiting else label]
+        mark = self.stg_run + stg_run.SYNTHETIC_PCS[labels.WAITING if is_waiting else label]
         first = Batch(
             [Site(registers[self.arch.pc], FrameKind.NATIVE), Site(mark, FrameKind.RETURN)],
             [0, 0],
@@ -179,14 +179,14 @@ class HaskellUnwinder:
         return known[address]
 
     def _caller(
-        self, memory: Memory, registers: Registers, base: int, saved: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, base: int, saved: bool, runtime_frames: bool
     ) -> Registers | None:
         """Return the scheduler's frame if plumbing is wanted, and else the first one outside it."""
         try:
             caller = stg_run.caller_registers(memory, registers, base, saved)
         except BadDataError:
             return None
-        return caller if plumbing else self._outside_scheduler(memory, caller)
+        return caller if runtime_frames else self._outside_scheduler(memory, caller)
 
     def _outside_scheduler(self, memory: Memory, registers: Registers) -> Registers:
         for level in islice(Tracer(self.program, (), memory).levels(registers, False), 1, None):
@@ -208,14 +208,14 @@ class HaskellUnwinder:
         return any(pc - 1 in extent for extent in self._scheduler)
 
     def _batches(
-        self, memory: Memory, registers: Registers, site: Site, base: int, plumbing: bool
+        self, memory: Memory, registers: Registers, site: Site, base: int, runtime_frames: bool
     ) -> Iterator[Batch]:
         try:
             callers = self.callers(memory, registers, base)
         except BadDataError as error:
             yield self._alone(site, error)
         else:
-            yield from self.batches_of(self.heap(memory), callers, site, plumbing)
+            yield from self.batches_of(self.heap(memory), callers, site, runtime_frames)
 
     def _alone(self, site: Site, error: InspectError) -> Batch:
         """Return the one frame of running code whose callers cannot be read."""
@@ -223,11 +223,15 @@ class HaskellUnwinder:
         return Batch(list(sites), [0] * len(sites), 0, str(error))
 
     def batches_of(
-        self, heap: Heap, frames: stack.Stack, first: Site | None = None, plumbing: bool = False
+        self,
+        heap: Heap,
+        frames: stack.Stack,
+        first: Site | None = None,
+        runtime_frames: bool = False,
     ) -> Iterator[Batch]:
         """Yield the visible frames of a stack, after that of the code running on it, if any."""
         shown = self.namer.code(first) if first else NOTHING
-        return self.namer.batches(heap, frames.runs(), shown, frames.sp, plumbing)
+        return self.namer.batches(heap, frames.runs(), shown, frames.sp, runtime_frames)
 
     def callers(self, memory: Memory, registers: Registers, base: int) -> stack.Stack:
         """Return the stack of the callers of the code that has these registers."""

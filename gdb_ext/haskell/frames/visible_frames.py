@@ -48,7 +48,7 @@ _MAX_NESTING = 200
 
 class _Role(Enum):
     CODE = auto()
-    PLUMBING = auto()
+    RUNTIME = auto()
     UPDATE = auto()
     ORIGINAL_THUNK = auto()  # `-forig-thunk-info` puts this beneath each update frame.
     BIND = auto()
@@ -102,7 +102,7 @@ class FrameNamer:
         runs: Iterable[Run],
         first: Shown,
         first_slot: int,
-        plumbing: bool,
+        runtime_frames: bool,
         for_stepping: bool = False,
     ) -> Iterator[Batch]:
         """Yield the visible frames. `first` stands for the running code, and comes before them.
@@ -116,7 +116,9 @@ class FrameNamer:
         for run in runs:
             words = run.words
             offsets = (
-                run.offsets if plumbing or run.problem else self._without_top_handler(heap, run)
+                run.offsets
+                if runtime_frames or run.problem
+                else self._without_top_handler(heap, run)
             )
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
@@ -136,7 +138,7 @@ class FrameNamer:
                             )
                         elif repeats:
                             inferred = NOTHING
-                    if plumbing:
+                    if runtime_frames:
                         shown = Shown((*shown.sites, *(inferred or NOTHING).sites))
                     elif inferred is not None:
                         shown = inferred
@@ -158,7 +160,7 @@ class FrameNamer:
             for back in range(2, len(types) + 1):
                 if types[-back] == ClosureType.CATCH_FRAME:
                     return run.offsets[:-back]
-                if self._classify(heap, run.words[run.offsets[-back]])[0] is not _Role.PLUMBING:
+                if self._classify(heap, run.words[run.offsets[-back]])[0] is not _Role.RUNTIME:
                     break
         return run.offsets
 
@@ -166,7 +168,7 @@ class FrameNamer:
         return self._classify(heap, return_address)[0] is _Role.BIND
 
     def can_infer(self, heap: Heap, return_address: int) -> bool:
-        return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.PLUMBING)
+        return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.RUNTIME)
 
     def inferred(self, heap: Heap, run: Run, offset: int) -> Shown | None:
         return self._infer(heap, self._classify(heap, run.words[offset])[0], run, offset)
@@ -327,11 +329,11 @@ def _role(table: InfoTable, place: Place) -> _Role:
     if table.type == ClosureType.RET_FUN:
         return _Role.SAVED_CALL
     if table.type in (ClosureType.UNDERFLOW_FRAME, ClosureType.STOP_FRAME):
-        return _Role.PLUMBING
+        return _Role.RUNTIME
     if place.symbol == "stg_orig_thunk_info_frame_info":
         return _Role.ORIGINAL_THUNK
     if place.origin == Origin.RUNTIME:
         is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
-        return _Role.CODE if is_meaningful else _Role.PLUMBING
+        return _Role.CODE if is_meaningful else _Role.RUNTIME
     is_bind = _BIND.match(place.name) or _TRANSFORMER.match(owner_in(place.name) or place.name)
     return _Role.BIND if is_bind and place.origin != Origin.PROGRAM else _Role.CODE

@@ -50,6 +50,8 @@ def folded_extents(claims: Iterable[Claim], sharers: dict[int, set[str]]) -> dic
             names = sorted({each.name for each in group}.union(sharers.get(entry, ())))
             origin = Origin.LIBRARY if all(each.is_library for each in group) else Origin.PROGRAM
             routine = Routine(entry - 1, entry, max(each.end for each in group), origin)
-            routine.spots.append((entry - 1, shared_by(names) if names[1:] else names[0], 0, 0))
+            routine.line_ranges.append(
+                (entry - 1, shared_by(names) if names[1:] else names[0], 0, 0)
+            )
             found[entry] = Extent(routine.start, routine.end, routine)
     return found

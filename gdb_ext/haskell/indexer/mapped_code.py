@@ -59,8 +59,8 @@ class MappedCode:
                 yield self._extent(tables, min(following[0] - 1, tables[-1] + _MAX_CODE))
 
     def spans(self) -> MappedSpans:
-        spots = sorted(self._ends)
-        return MappedSpans(spots, [self._ends[each] for each in spots])
+        line_ranges = sorted(self._ends)
+        return MappedSpans(line_ranges, [self._ends[each] for each in line_ranges])
 
     def _extent(self, tables: list[int], limit: int) -> Extent:
         entry, *returns = tables
@@ -71,11 +71,11 @@ class MappedCode:
         origin = Origin.LIBRARY if is_library(own.unit) else Origin.PROGRAM
         end = max(self._code.end_of_code(tables[-1], limit), tables[-1] + 1)
         routine = Routine(entry - 1, entry, end, origin, symbol)
-        self._add_spot(routine, entry - 1, name, own)
+        self._add_line_range(routine, entry - 1, name, own)
         for table in returns:
             call = self._entries[table]
-            self._add_spot(routine, table - 1, self._name(call) if call.label else name, call)
-            self._add_spot(routine, table, name, own)
+            self._add_line_range(routine, table - 1, self._name(call) if call.label else name, call)
+            self._add_line_range(routine, table, name, own)
         package = own.unit if origin is Origin.LIBRARY else ""
         return Extent(routine.start, end, routine, package, own.module)
 
@@ -85,14 +85,14 @@ class MappedCode:
         module = self._modules.get(entry.file, entry.module)
         return demangle.qualified(module, demangle.binding_name(entry.label))
 
-    def _add_spot(self, routine: Routine, address: int, name: str, entry: Provenance) -> None:
+    def _add_line_range(self, routine: Routine, address: int, name: str, entry: Provenance) -> None:
         start = 0
         if entry.file and (bounds := entry.bounds):
             file = self._out.file_number(SourceFile(os.path.normpath(entry.file), ""))
             start = position(file, *bounds[:2])
             self._ends[address] = position(0, bounds[2], bounds[3] + 1)
             routine.group = file if routine.group < 0 else routine.group
-        routine.spots.append((address, name, start, 0))
+        routine.line_ranges.append((address, name, start, 0))
 
 
 def _modules_by_file(entries: Mapping[int, Provenance]) -> dict[str, str]:

@@ -31,7 +31,7 @@ from gdb_ext.haskell.indexer.clues import Clues
 from gdb_ext.haskell.indexer.folded_code import Claim
 from gdb_ext.haskell.indexer.inlined_calls import restore_inlined_calls
 from gdb_ext.haskell.indexer.line_ranges.calls import Calls
-from gdb_ext.haskell.indexer.line_ranges.finder import SpotFinder
+from gdb_ext.haskell.indexer.line_ranges.finder import LineRangeFinder
 from gdb_ext.haskell.indexer.line_ranges.mentions import Callee, Mentions
 from gdb_ext.haskell.indexer.merged_calls import restore_hosts, restore_merged_calls
 from gdb_ext.haskell.indexer.ownership import is_library
@@ -54,7 +54,7 @@ from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import ClosureType, layout_of
 from gdb_ext.haskell.source.bindings import Outline, read_outline
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.index.builder import Packed, Routine, Spot, pack
+from gdb_ext.index.builder import LineRange, Packed, Routine, pack
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 
@@ -79,10 +79,10 @@ class Header(NamedTuple):
 
 
 # A run of routines with no gap between them. The fields are the run's start; the entry, end,
-# symbol, spots and links of its last routine; and the fields of a `Packed` with any others.
+# symbol, line ranges and links of its last routine; and the fields of a `Packed` with any others.
 Run = tuple[
     int,
-    tuple[int, int, str, list[Spot], tuple[int, ...]],
+    tuple[int, int, str, list[LineRange], tuple[int, ...]],
     tuple[dict[str, bytes], list[str], list[str]] | None,
 ]
 
@@ -114,9 +114,9 @@ def haskell_units(debug: Elf, warn: Callable[[str], None]) -> list[dwarf.Compila
 
 def extents_of(header: Header, group: int, result: UnitResult) -> Iterator[Extent]:
     """Yield an extent for each run of a unit, whose own file has the number `group`."""
-    for start, (entry, end, symbol, spots, links), rest in result["runs"]:
+    for start, (entry, end, symbol, line_ranges, links), rest in result["runs"]:
         last = Routine(entry - 1, entry, end, header.origin, symbol, group)
-        last.spots, last.links = spots, links
+        last.line_ranges, last.links = line_ranges, links
         last.preceded_by = Packed(*rest) if rest else None
         yield Extent(start, end, last, header.package, header.module)
 
@@ -291,18 +291,18 @@ class UnitIndexer:
         rename_shared_code(unit, namer, clues)
         restore_merged_calls(unit, namer, clues)
         finder = StopFinder(unit, namer)
-        allocations: dict[Member, list[Spot]] = defaultdict(list)
+        allocations: dict[Member, list[LineRange]] = defaultdict(list)
         for host, address, thunk in finder.allocations:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
         mapped = self._call_positions(header, unit, record)
         placed = Calls(unit, namer, outlines, clues, mapped, partial(self._callee_at, unit))
-        spot_finder = SpotFinder(unit, namer, placed)
+        line_range_finder = LineRangeFinder(unit, namer, placed)
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
             entry, symbol = member.entry, member.procedure.symbol
             routine = Routine(entry - 1, entry, member.end, header.origin, symbol, own)
-            routine.spots = spot_finder.spots(member, allocations.get(member, []))
+            routine.line_ranges = line_range_finder.line_ranges(member, allocations.get(member, []))
             routine.links = (*_links(member, header.unit, finder, namer), int(parts.get(member, 0)))
             routines.append(routine)
         for head in namer.function_heads():
@@ -313,8 +313,8 @@ class UnitIndexer:
         return {
             "runs": list(_runs(routines)),
             "continuations": list(do_statements.static_continuations(unit, namer, self._binds)),
-            "unplaced": spot_finder.unplaced,
-            "stops": sorted({*finder.stops, *spot_finder.stops}),
+            "unplaced": line_range_finder.unplaced,
+            "stops": sorted({*finder.stops, *line_range_finder.stops}),
             "targets": finder.targets,
             "aliases": namer.aliases,
             "scopes": variables.scopes(
@@ -405,7 +405,7 @@ def _runs(routines: list[Routine]) -> Iterator[Run]:
         if following and 0 <= following.start - routine.end < SMALLEST_GAP:
             routine.end = following.start
             continue
-        last = routine.entry, routine.end, routine.symbol, routine.spots, routine.links
+        last = routine.entry, routine.end, routine.symbol, routine.line_ranges, routine.links
         rest = pack(routines[first:number], Procedures._fields)[:] if first < number else None
         yield routines[first].start, last, rest
         first = number + 1

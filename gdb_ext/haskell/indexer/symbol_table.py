@@ -117,12 +117,12 @@ class SymbolReader:
         # gdb looks a caller up one byte before its return address.
         start = address - 1 if name.endswith("_info") else address
         routine = Routine(start, address, address + size, Origin.RUNTIME, name)
-        routine.spots.append((start, FRAME_LABELS.get(name, name), 0, 0))
+        routine.line_ranges.append((start, FRAME_LABELS.get(name, name), 0, 0))
         self._extents.append(Extent(start, routine.end, routine, "rts"))
 
     def _add_callback(self, address: int, size: int, wrapper: str) -> None:
         routine = Routine(address, address, address + size, Origin.FOREIGN)
-        routine.spots.append((address, callback_through(wrapper), 0, 0))
+        routine.line_ranges.append((address, callback_through(wrapper), 0, 0))
         self._extents.insert(0, Extent(address, routine.end, routine))  # Before its unwind entry.
 
     def _name_symbols(self, strings: bytes) -> None:
@@ -145,7 +145,7 @@ class SymbolReader:
             routine = Routine(start, address, address + size, origin, name)
             sharers = sorted(self.sharers.get(address, ()))
             shown = shared_by(sharers) if sharers[1:] else self._names[address]
-            routine.spots.append((start, shown, 0, 0))
+            routine.line_ranges.append((start, shown, 0, 0))
             self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
 
     def _choose_targets(self) -> None:
@@ -182,13 +182,13 @@ class SymbolReader:
 
     def targets(self, routines: Packed) -> Iterator[tuple[int, str, int]]:
         """Yield each routine that a call to a binding reaches once, its name, and where to stop."""
-        targets, spots = self._targets, routines.spot_addresses
+        targets, line_ranges = self._targets, routines.line_range_addresses
         starts = routines.starts
         for number, entry in enumerate(routines.entries):
             if entry in targets:
                 yield (
                     number,
-                    routines.spot_names[bisect_left(spots, starts[number])],
+                    routines.line_range_names[bisect_left(line_ranges, starts[number])],
                     targets[entry],
                 )
 
@@ -206,7 +206,9 @@ def _fill_gaps(extents: list[Extent], runtime_after: int) -> Iterator[Routine]:
                 continue
             gap = extent.start - held.end
             if gap < 0:
-                held.spots = [spot for spot in held.spots if spot[0] < extent.start]
+                held.line_ranges = [
+                    line_range for line_range in held.line_ranges if line_range[0] < extent.start
+                ]
             if gap < 0 or (gap < SMALLEST_GAP and extent.routine is not None):
                 held.end = extent.start
             yield held
@@ -231,7 +233,7 @@ def _gap(start: int, before: Extent, after: Extent, is_runtime: bool) -> Routine
     else:
         name = code_in(f"package {package}") if package else UNKNOWN_CODE
     routine = Routine(start, start, after.start, _PACKAGE_ORIGINS.get(package, Origin.LIBRARY))
-    routine.spots.append((start, name, 0, 0))
+    routine.line_ranges.append((start, name, 0, 0))
     if before.routine and after.routine and before.routine.group == after.routine.group:
         routine.group = before.routine.group
     return routine

@@ -29,7 +29,7 @@ from gdb_ext.haskell.names.labels import (
 )
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
 from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.stg_run import STAND_INS
+from gdb_ext.haskell.x86_64.stg_run import SYNTHETIC_PCS
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
 from gdb_ext.model.image import Image
@@ -92,7 +92,7 @@ class _Indexer:
         mapped = MappedCode(self._mapped, self._code, self._symbols, out)
         self._extents += list(mapped.extents(self._extents))
         out.add_columns(mapped.spans())
-        loose = [*self._symbols.complete(self._extents), *self._stand_ins()]
+        loose = [*self._symbols.complete(self._extents), *self._synthetic_pcs()]
         routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
         out.add_columns(self._unwinding(routines))
@@ -174,11 +174,13 @@ class _Indexer:
                 for alias in {name, *self._aliases[name]} - taken:
                     add((sum(start) - 1, alias))
 
-    def _stand_ins(self) -> Iterator[Routine]:
-        """Yield the stand-ins: single bytes of the runtime's C code that we rename."""
+    def _synthetic_pcs(self) -> Iterator[Routine]:
+        """Yield the synthetic pcs: single bytes of the runtime's C code that we rename."""
         names_at = {}
         if stg_run := self._facts["stg_run"]:
-            names_at = {stg_run + at - 1: (name, Origin.RUNTIME) for name, at in STAND_INS.items()}
+            names_at = {
+                stg_run + at - 1: (name, Origin.RUNTIME) for name, at in SYNTHETIC_PCS.items()
+            }
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
@@ -189,7 +191,7 @@ class _Indexer:
                     names_at[found[0]] = name, Origin.FOREIGN
         for start, (name, origin) in names_at.items():
             routine = Routine(start, start, start + 1, origin)
-            routine.spots.append((start, name, 0, 0))
+            routine.line_ranges.append((start, name, 0, 0))
             yield routine
 
 

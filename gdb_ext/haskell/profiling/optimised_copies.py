@@ -42,8 +42,11 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Optimise
     functions: dict[str, list[OptimisedCopy]] = defaultdict(list)
     strays = []
     for routine, symbol in symbols.items():
-        spot = index.spot_at(index.entries[routine])
-        name, location = index.spot_name(spot), index.location(index.spot_positions[spot])
+        line_range = index.line_range_at(index.entries[routine])
+        name, location = (
+            index.line_range_name(line_range),
+            index.location(index.line_range_positions[line_range]),
+        )
         if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
             continue
         copy = OptimisedCopy(

@@ -113,15 +113,15 @@ class SamplingUnwinder(HaskellUnwinder):
         self._black_hole = program.symbol("stg_BLACKHOLE_info")
 
     def segment(
-        self, memory: Memory, registers: Registers, interrupted: bool, plumbing: bool
+        self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
         """Copy the top of a stack, and leave decoding it until its batches are asked for."""
         assert isinstance(memory, SampledMemory)
         site = Site(registers[self.arch.pc], FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         is_haskell = self.has_runtime and self.program.place(site.address) is not None
         if not is_haskell or not (base := self.c_stack_base(memory, registers[self.arch.sp])):
-            return super().segment(memory, registers, interrupted, plumbing)
-        heap, stand_in = self.heap(memory), self.stg_run + STG_RETURN
+            return super().segment(memory, registers, interrupted, runtime_frames)
+        heap, synthetic_pc = self.heap(memory), self.stg_run + STG_RETURN
         try:
             thread, chunk, sp = self._top(memory, registers, base)
             chunks = self._copy(memory, heap, chunk._replace(sp=sp), registers)
@@ -129,13 +129,13 @@ class SamplingUnwinder(HaskellUnwinder):
             is_callback = bool(call and memory.word(call + layout.IN_CALL_RESULT))
             count = self._collections(memory.read)
         except InspectError as error:
-            return Segment(base, [self._alone(site, error)], None, stand_in)
+            return Segment(base, [self._alone(site, error)], None, synthetic_pc)
         batches: Iterable[Batch] = self._decode(memory, registers, site, chunks, count)
         if self._caution:
             self._caution, batches = self._caution - 1, list(batches)
         # Beneath any other thread there is only the scheduler.
         caller = self._caller(memory, registers, base, True, False) if is_callback else None
-        return Segment(base, batches, caller, stand_in, label=label)
+        return Segment(base, batches, caller, synthetic_pc, label=label)
 
     def _copy(
         self, memory: SampledMemory, heap: Heap, top: stack.Chunk, registers: Registers

@@ -134,17 +134,17 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
         start = index.entries[routine]
         data = code.bytes_between(start, index.ends[routine])
         for offset in offsets_that_mention(data, start, targets):
-            spot = index.spot_at(start + offset)
-            name = index.spot_name(spot)
+            line_range = index.line_range_at(start + offset)
+            name = index.line_range_name(line_range)
             if top_level(name) != function and not is_label(name):
-                yield name, index.location(index.spot_positions[spot])
+                yield name, index.location(index.line_range_positions[line_range])
 
 
 def _addresses_of(image: Image, index: Index, own: list[int], function: str) -> Iterator[int]:
     """Yield the entries of a function's unspecialised copies, and their closures with every tag."""
     for routine in own:
         entry, symbol = index.entries[routine], index.symbol(routine)
-        if index.spot_name(index.spot_at(entry)) == function and "zds" not in symbol:
+        if index.line_range_name(index.line_range_at(entry)) == function and "zds" not in symbol:
             if not index.read(Procedures).parent[routine]:
                 yield entry
                 if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):

@@ -281,7 +281,7 @@ class Thread:
                 first = Site(self.running.registers[self._threads.program.arch.pc], kind)
             try:
                 trace.add_batches(
-                    unwinder.batches_of(self._heap, self.stack, first, self._threads.plumbing)
+                    unwinder.batches_of(self._heap, self.stack, first, self._threads.runtime_frames)
                 )
             except BadDataError as error:
                 trace.problems.append(str(error))
@@ -345,7 +345,7 @@ class Threads:
         inspector: Inspector,
         os_threads: Mapping[int, Registers],
         around: Surroundings,
-        plumbing: bool,
+        runtime_frames: bool,
     ) -> None:
         self.os_threads = os_threads
         self.around = around
@@ -356,7 +356,7 @@ class Threads:
         self.inspector = inspector
         self.program = unwinder.program
         self.heap = inspector.heap
-        self.plumbing = plumbing
+        self.runtime_frames = runtime_frames
         self.has_lost_one = False  # True if some OS thread is in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}

@@ -45,7 +45,7 @@ class _Module:
         for address, name in index.targets():
             if name.startswith(f"{self._name}."):
                 routine = index.routine_at(address)
-                location = index.location(index.spot_positions[index.spot_at(address)])
+                location = index.location(index.line_range_positions[index.line_range_at(address)])
                 if location and routine is not None and index.origins[routine] == Origin.SOURCE:
                     found.setdefault(name[len(self._name) + 1 :], []).append(location)
         return found

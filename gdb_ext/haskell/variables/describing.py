@@ -71,7 +71,7 @@ class _UnitDescriber:
         }
 
     def _name_at(self, address: int) -> str:
-        return self._index.spot_name(self._index.spot_at(address))
+        return self._index.line_range_name(self._index.line_range_at(address))
 
     def _by_position(self, variable: IndexedVariable) -> DeclaredVariable:
         return DeclaredVariable(variable.name, self._unit.word_types[variable.type_name])
@@ -94,13 +94,15 @@ class _UnitDescriber:
 
     def add_recorded(self, places: ModulePlaces) -> None:
         index, scopes = self._index, self._whole.scopes_of(places)
-        spots = _between(index.spot_addresses, *self._extent)
+        line_ranges = _between(index.line_range_addresses, *self._extent)
         # A function that other code was inlined into has a frame there, but no registers.
-        stand_ins = {index.spot_callers[spot] - 1 for spot in spots} - {-1}
+        synthetic_pcs = {index.line_range_callers[line_range] - 1 for line_range in line_ranges} - {
+            -1
+        }
         rows = _between(places.row_addresses, *self._extent)
-        single = (*stand_ins, *self._positional, *self._unit.break_stops)
+        single = (*synthetic_pcs, *self._positional, *self._unit.break_stops)
         cuts = {
-            *index.spot_addresses[spots.start : spots.stop],
+            *index.line_range_addresses[line_ranges.start : line_ranges.stop],
             *places.row_addresses[rows.start : rows.stop],
             *(each + size for each in single for size in (0, 1)),
             *index.entries[self._routines.start : self._routines.stop],
@@ -116,8 +118,8 @@ class _UnitDescriber:
             start, routine = extent[0], index.routine_at(extent[0])
             if routine is None or index.entries[routine] not in places.captures:
                 continue
-            row = None if start in stand_ins else places.row_at(start, index.entries[routine])
-            position = index.spot_positions[index.spot_at(start)]
+            row = None if start in synthetic_pcs else places.row_at(start, index.entries[routine])
+            position = index.line_range_positions[index.line_range_at(start)]
             nested, locations, registers = variables_at(position, row.holdings if row else ())
             unnamed = {}
             for each in self._positional.get(start, ()):

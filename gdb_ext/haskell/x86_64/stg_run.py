@@ -16,8 +16,8 @@ _RESERVED_C_STACK = 0x4000
 STG_RUN_FRAME = _RESERVED_C_STACK + 0x30
 STG_RUN_PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
 STG_RETURN = 45  # Where in StgRun a thread goes to give control back.
-# Instructions of StgRun that follow one of several bytes, and so can be stand-ins.
-STAND_INS = {
+# Instructions of StgRun that follow one of several bytes, and so can be synthetic pcs.
+SYNTHETIC_PCS = {
     labels.PAUSED: 4,
     labels.LIKELY_PAUSED: 7,
     labels.WAITING: 14,

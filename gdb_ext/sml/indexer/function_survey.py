@@ -31,7 +31,7 @@ Slots = tuple[tuple[int, ...], int, int]
 class FunctionSurvey(NamedTuple):
     own_nest: int
     missed_marks: int
-    spots: dict[int, int]  # The nest that each address starts.
+    line_ranges: dict[int, int]  # The nest that each address starts.
     rows: list[int]  # A flat list: each address is followed by the fields of its `StackTopRow`.
     marks: list[tuple[int, int, int]]  # Address, and the nests before and after.
     stops: list[tuple[int, int]]  # Address, and the nest whose line starts there.
@@ -41,7 +41,7 @@ class FunctionSurvey(NamedTuple):
     call_ends: list[int]
     callees: list[int]  # The C functions that the user's code calls.
     marker_words: list[int]  # The return words of calls to `layout.MARKERS`.
-    hosts: dict[int, int]  # The addresses that can serve as stand-ins, and the nest at each.
+    hosts: dict[int, int]  # The addresses that can serve as synthetic pcs, and the nest at each.
     fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
     raises: list[int]
     overflows: list[int]  # Those that jump to their handlers, and so are not among `raises`.
@@ -52,7 +52,7 @@ def survey_all(
 ) -> list[FunctionSurvey]:
     """Survey every function.
 
-    The first are read in this process, until they offer enough addresses for all the stand-ins.
+    The first are read in this process, until they offer enough addresses for all the synthetic pcs.
     """
     tables, nests, first = code.tables, code.tables.nests, list[FunctionSurvey]()
     callers = set(map(nests.caller, range(len(nests.parents))))
@@ -83,7 +83,7 @@ def _survey(code: TextSection, function: MachineFunction, wants_hosts: bool) -> 
     found.returns.extend((word, frame, at) for word, frame, at in flow.returns.values())
     if isinstance(flow, NativeFlow):
         _add_raises(found, flow)
-    _add_rows_and_spots(found, flow)
+    _add_rows_and_line_ranges(found, flow)
     for at in sorted(flow.calls):
         _add_call(found, flow, at)
     _add_marks(found, flow)
@@ -96,9 +96,9 @@ def _survey(code: TextSection, function: MachineFunction, wants_hosts: bool) -> 
 
 
 def _blank(function: MachineFunction, own_nest: int, missed_marks: int) -> FunctionSurvey:
-    spots = {function.start: NOWHERE}
+    line_ranges = {function.start: NOWHERE}
     return FunctionSurvey(
-        own_nest, missed_marks, spots, [], [], [], [], [], [], [], [], [], {}, [], [], []
+        own_nest, missed_marks, line_ranges, [], [], [], [], [], [], [], [], [], {}, [], [], []
     )
 
 
@@ -112,8 +112,8 @@ def _add_raises(found: FunctionSurvey, flow: NativeFlow) -> None:
             del flow.during[at]  # A stop at this mark is still in the function that it leaves.
 
 
-def _add_rows_and_spots(found: FunctionSurvey, flow: DataFlow) -> None:
-    start, spots, rows = flow.code.start, found.spots, found.rows
+def _add_rows_and_line_ranges(found: FunctionSurvey, flow: DataFlow) -> None:
+    start, line_ranges, rows = flow.code.start, found.line_ranges, found.rows
     row, nest = None, NOWHERE
     for at, known in flow.changes():
         new_row = known.row() if known else flow.unreached
@@ -123,7 +123,7 @@ def _add_rows_and_spots(found: FunctionSurvey, flow: DataFlow) -> None:
             rows.append(start + at)
             rows += row
         if new_nest != nest:
-            nest = spots[start + at] = new_nest
+            nest = line_ranges[start + at] = new_nest
 
 
 def _add_hosts(found: FunctionSurvey, flow: DataFlow) -> None:

@@ -1,8 +1,8 @@
 """Builds the index of an MLton binary: its address-to-source map, and how to find its stack.
 
 gdb knows a frame only by its pc, which an inlined function lacks, as does every frame of the C
-generator. Each gets a *stand-in*: the start of some instruction, where the byte before it is
-given the frame's name. That byte is never a pc, and a breakpoint at the stand-in is harmless.
+generator. Each gets a *synthetic pc*: the start of some instruction, where the byte before it is
+given the frame's name. That byte is never a pc, and a breakpoint at the synthetic pc is harmless.
 """
 
 from __future__ import annotations
@@ -75,16 +75,16 @@ class _Indexer:
     ) -> None:
         self.builder = IndexBuilder()
         self.facts = facts
-        self._spot_nests: list[int] = []
-        self._nest_by_spot: dict[int, int] = {}
+        self._line_range_nests: list[int] = []
+        self._nest_by_line_range: dict[int, int] = {}
         self.tables = tables
         self.nests = tables.nests
         self.functions = tables.functions()
         self.code = TextSection(tables)
         self.surveys = survey_all(self.code, self.functions, progress)
-        self.spots: dict[int, int] = {}  # The nest from each address on.
+        self.line_ranges: dict[int, int] = {}  # The nest from each address on.
         self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
-        self._stand_ins: dict[tuple[int, tuple[int, ...]], int] = {}
+        self._synthetic_pcs: dict[tuple[int, tuple[int, ...]], int] = {}
         self._files: dict[str, int] = {}
         self._variables = cache(_variables)
         self._position = cache(self._find_position)
@@ -97,14 +97,16 @@ class _Indexer:
         if not self.facts["has_marks"]:
             self._add_entry_targets()
         routines = sorted([*self._routines(), *self._add_raises()], key=lambda each: each.start)
-        self._spot_nests = [
-            self._nest_by_spot.get(spot[0], NOWHERE) for each in routines for spot in each.spots
+        self._line_range_nests = [
+            self._nest_by_line_range.get(line_range[0], NOWHERE)
+            for each in routines
+            for line_range in each.line_ranges
         ]
         self._add_columns()
         return self.builder.finish(routines, self.facts)
 
     def _add_survey(self, found: FunctionSurvey) -> None:
-        self.spots.update(found.spots)
+        self.line_ranges.update(found.line_ranges)
         sources = self.nests.sources
         for address, nest in found.stops:
             purpose = FOR_BREAK | FOR_STEP if sources[nest].is_users else FOR_BREAK
@@ -166,7 +168,7 @@ class _Indexer:
                 self.builder.symbols[name] = tables.extent(name)
                 self.builder.targets.append((start, RAISE_TARGET))
                 routine = Routine(start, start, start + 1, Origin.FOREIGN)
-                routine.spots.append((start, name, 0, 0))
+                routine.line_ranges.append((start, name, 0, 0))
                 yield routine
 
     def _add_returns(self) -> None:
@@ -192,55 +194,57 @@ class _Indexer:
     def _return_site(self, point: ReturnPoint) -> int:
         frame = self.tables.frames[point.frame]
         if not self.tables.is_native:
-            return self._stand_in(frame.nest, frame.pointers)
-        self.spots.setdefault(point.word, NOWHERE)
-        self.spots[point.word - 1] = frame.nest
+            return self._synthetic_pc(frame.nest, frame.pointers)
+        self.line_ranges.setdefault(point.word, NOWHERE)
+        self.line_ranges[point.word - 1] = frame.nest
         self._add_scope(point.word - 1, point.word, (frame.pointers, FRAME_POINTER, 0))
         return point.word
 
-    def _stand_in(self, nest: int, slots: tuple[int, ...] = ()) -> int:
-        if (nest, slots) not in self._stand_ins:
-            if len(self._stand_ins) == len(self._hosts):
+    def _synthetic_pc(self, nest: int, slots: tuple[int, ...] = ()) -> int:
+        if (nest, slots) not in self._synthetic_pcs:
+            if len(self._synthetic_pcs) == len(self._hosts):
                 raise BadDataError("its tables describe more frames than it has code")
-            address, own_nest = self._hosts[len(self._stand_ins)]
-            self.spots[address - 1] = nest
-            self.spots.setdefault(address, own_nest)
+            address, own_nest = self._hosts[len(self._synthetic_pcs)]
+            self.line_ranges[address - 1] = nest
+            self.line_ranges.setdefault(address, own_nest)
             self._add_scope(address - 1, address, (slots, FRAME_POINTER, 0))
-            self._stand_ins[nest, slots] = address
-        return self._stand_ins[nest, slots]
+            self._synthetic_pcs[nest, slots] = address
+        return self._synthetic_pcs[nest, slots]
 
-    def _caller_stand_ins(self) -> dict[int, int]:
-        """Return the stand-in for the caller of each nest that has a spot.
+    def _caller_synthetic_pcs(self) -> dict[int, int]:
+        """Return the synthetic pc for the caller of each nest that has a line range.
 
-        A stand-in is itself a spot, so its nest needs one too.
+        A synthetic pc is itself a line range, so its nest needs one too.
         """
         found = {_UNREADABLE: 0, NOWHERE: 0}
-        for nest in sorted({*self.spots.values(), *(each.own_nest for each in self.surveys)}):
+        for nest in sorted({*self.line_ranges.values(), *(each.own_nest for each in self.surveys)}):
             while nest not in found:
                 caller = self.nests.caller(nest)
-                found[nest], nest = caller and self._stand_in(caller), caller
+                found[nest], nest = caller and self._synthetic_pc(caller), caller
         return found
 
     def _routines(self) -> list[Routine]:
         described = {
             nest: (self.nests.sources[nest].function, self._position(nest), caller)
-            for nest, caller in self._caller_stand_ins().items()
+            for nest, caller in self._caller_synthetic_pcs().items()
             if nest > 0
         }
         described[_UNREADABLE] = _UNREADABLE_NAME, 0, 0
         origin = Origin.SOURCE if self.tables.sources else Origin.PROGRAM
-        addresses, routines = sorted(self.spots), []
+        addresses, routines = sorted(self.line_ranges), []
         for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
             described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
             inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-            nests = [self.spots[address] or found.own_nest for address in inside]
+            nests = [self.line_ranges[address] or found.own_nest for address in inside]
             is_stub = symbol in layout.STUBS
             routine = Routine(start, start, end, Origin.RUNTIME if is_stub else origin, symbol)
-            routine.spots = [(at, *described[nest]) for at, nest in zip(inside, nests, strict=True)]
+            routine.line_ranges = [
+                (at, *described[nest]) for at, nest in zip(inside, nests, strict=True)
+            ]
             nests = [nest if nest > 0 else NOWHERE for nest in nests]
             routine.group = self._group(nests)
             routines.append(routine)
-            self._nest_by_spot.update(zip(inside, nests, strict=True))
+            self._nest_by_line_range.update(zip(inside, nests, strict=True))
         return routines
 
     def _group(self, nests: list[int]) -> int:
@@ -286,7 +290,7 @@ class _Indexer:
         facts["missed_marks"] = sum(each.missed_marks for each in self.surveys)
         facts["has_branches"] = any(each.part == "case" for each in sources)
         facts["file_count"] = len({each.file for each in sources if each.is_users})
-        facts["unreadable"] = self._stand_in(_UNREADABLE)
+        facts["unreadable"] = self._synthetic_pc(_UNREADABLE)
         for name in ("frameInfos", "objectTypes", "c_stackP", "main", layout.TEARDOWN):
             if any(extent := tables.extent(name)):
                 self.builder.symbols[name] = extent
@@ -312,7 +316,7 @@ class _Indexer:
                 nest_is_users=[source.is_users for source in nests.sources],
                 nest_is_part=[source.is_part for source in nests.sources],
                 nest_starts_line=[nests.starts_line(nest) for nest in range(len(nests.parents))],
-                spot_nest=self._spot_nests,
+                line_range_nest=self._line_range_nests,
             )
         )
         add(self._types())

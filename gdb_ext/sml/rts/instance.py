@@ -93,12 +93,12 @@ class Instance:
         return find_row(self.calls.call_end, address - self.bias) is not None
 
     def nest_at(self, address: int) -> int:
-        return self.nests.spot_nest[self.index.spot_at(address - self.bias)]
+        return self.nests.line_range_nest[self.index.line_range_at(address - self.bias)]
 
     def sites(self, site: Site) -> tuple[Site, ...]:
         """Return a site, and one for each function that its code was inlined into."""
-        sites, callers = [site], self.index.spot_callers
-        while caller := callers[self.index.spot_at(sites[-1].address - self.bias)]:
+        sites, callers = [site], self.index.line_range_callers
+        while caller := callers[self.index.line_range_at(sites[-1].address - self.bias)]:
             sites.append(Site(caller + self.bias, FrameKind.RETURN))
         return tuple(sites)
 

@@ -19,7 +19,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.x86_64 import tracee
-from gdb_ext.targets.x86_64.tracee import Puppet
+from gdb_ext.targets.x86_64.tracee import Tracee
 
 _MEGABYTE, _PAGE, _PAGES_AT_ONCE = 1 << 20, mmap.PAGESIZE, 16
 # Programs and their heaps are far below this, and position-independent files far above.
@@ -30,7 +30,7 @@ _WALL_FACTOR = 30  # Copying pages takes time that the ticks do not count.
 _STANDARD_ERROR = 2
 
 
-class Ghost:
+class SandboxProcess:
     """An attempt that runs out leaves the next half as much, so that a whole value is bounded."""
 
     def __init__(
@@ -42,12 +42,12 @@ class Ghost:
         self._seconds, self._bytes_left = allowance
         self._pages: set[int] = set()  # The numbers of those that shadow the target's.
         self._free = _ARENA + _MEGABYTE
-        self._puppet = Puppet(_ARENA)
-        self.close = self._puppet.close
+        self._tracee = Tracee(_ARENA)
+        self.close = self._tracee.close
         self.begin_attempt()
         try:
             self._c_stack = self.reserve(_C_STACK) + _C_STACK
-            self._puppet.tick_every(int(_TICK * 1e6))
+            self._tracee.tick_every(int(_TICK * 1e6))
         except BaseException:
             self.close()
             raise
@@ -65,7 +65,7 @@ class Ghost:
         return joined(self._read_part, address, size)
 
     def _read_part(self, address: int, size: int) -> bytes:
-        source = self._puppet if self._has(address) else self._real
+        source = self._tracee if self._has(address) else self._real
         return source.read(address, min(size, _PAGE - address % _PAGE))
 
     def _has(self, address: int) -> bool:
@@ -78,7 +78,7 @@ class Ghost:
         for each in (address, address + len(data) - 1):
             if not self._has(each) and not self._copy_around(each):
                 raise MemoryFaultError(each)
-        self._puppet.write(address, data)
+        self._tracee.write(address, data)
 
     def disable(self, function: int) -> None:
         self.write_bytes(function, tracee.RETURN_ARGUMENT)
@@ -89,7 +89,7 @@ class Ghost:
 
     def reserve(self, size: int) -> int:
         start, size = self._free, size + -size % _MEGABYTE
-        self._puppet.map(start, size)
+        self._tracee.map(start, size)
         self._free += size + _MEGABYTE  # The gap catches an overflow.
         return start
 
@@ -136,25 +136,25 @@ class Ghost:
 
     def _place(self, pages: range, data: bytes) -> None:
         self._count(len(pages) * _PAGE)
-        self._puppet.map(pages.start * _PAGE, len(pages) * _PAGE)
-        self._puppet.write(pages.start * _PAGE, data)
+        self._tracee.map(pages.start * _PAGE, len(pages) * _PAGE)
+        self._tracee.write(pages.start * _PAGE, data)
         self._pages.update(pages)
         first, after = (bisect_left(self._traps, at * _PAGE) for at in (pages.start, pages.stop))
         for address in self._traps[first:after]:
-            self._puppet.write(address, tracee.TRAP)
+            self._tracee.write(address, tracee.TRAP)
 
     def call(self, function: int, *arguments: int) -> None:
-        self._puppet.enter(function, arguments, self._c_stack, self._thread_pointer)
+        self._tracee.enter(function, arguments, self._c_stack, self._thread_pointer)
         while True:
-            stop = self._puppet.resume()
-            if stop == signal.SIGTRAP and self._puppet.has_returned():
+            stop = self._tracee.resume()
+            if stop == signal.SIGTRAP and self._tracee.has_returned():
                 return
             if stop == signal.SIGSEGV:
-                address = self._puppet.fault_address()
+                address = self._tracee.fault_address()
                 if self._has(address) or not self._copy_around(address):
                     raise StoppedError(f"needs memory at {address:#x}, which cannot be read")
             elif stop == tracee.SYSTEM_CALL:
-                self._puppet.answer(self._emulate(*self._puppet.system_call()))
+                self._tracee.answer(self._emulate(*self._tracee.system_call()))
             elif stop != signal.SIGPROF:
                 raise StoppedError(f"would crash with {signal.strsignal(stop)}")
             self._ticks_left -= stop == signal.SIGPROF
@@ -164,10 +164,10 @@ class Ghost:
 
     def run(self, registers: Registers) -> TrialOutcome:
         """Go on from some registers, until a trap or the first system call."""
-        self._puppet.go_to(registers)
+        self._tracee.go_to(registers)
         with contextlib.suppress(StoppedError):
-            while (stop := self._puppet.resume()) in (signal.SIGSEGV, signal.SIGPROF):
-                address = self._puppet.fault_address()
+            while (stop := self._tracee.resume()) in (signal.SIGSEGV, signal.SIGPROF):
+                address = self._tracee.fault_address()
                 if stop == signal.SIGSEGV and (
                     self._has(address) or not self._copy_around(address)
                 ):
@@ -176,9 +176,9 @@ class Ghost:
                 if self.is_out_of_time:
                     break
             if stop == signal.SIGTRAP:
-                return TrialOutcome(self._puppet.registers_at_trap(), b"")
+                return TrialOutcome(self._tracee.registers_at_trap(), b"")
             if stop == tracee.SYSTEM_CALL:
-                number, (descriptor, text, size, *_) = self._puppet.system_call()
+                number, (descriptor, text, size, *_) = self._tracee.system_call()
                 if (number, descriptor) == (tracee.WRITE, _STANDARD_ERROR):
                     return TrialOutcome({}, self.read(text, min(size, _PAGE)))
         return TrialOutcome({}, b"")

@@ -55,15 +55,17 @@ def lasts_in_process(process: LiveProcess, stall: Stall) -> bool | None:
 
 def lasts_in_copy(memory: Memory, registers: Registers, stall: Stall) -> bool | None:
     """Run a copy of a thread, given all its registers. One that sleeps in the kernel needs none."""
-    from gdb_ext.targets.sandbox.process import Ghost
+    from gdb_ext.targets.sandbox.process import SandboxProcess
 
     with contextlib.suppress(InspectError):  # This machine may not allow a sandbox.
         if was_asleep(memory, registers):
             return True
-        ghost = Ghost(memory, _TRIAL, registers.get(NATIVE.thread_pointer, 0), [stall.exit])
-        with contextlib.closing(ghost):
-            if ghost.run(registers).registers or _has_paused(stall, ghost.read):
+        sandbox = SandboxProcess(
+            memory, _TRIAL, registers.get(NATIVE.thread_pointer, 0), [stall.exit]
+        )
+        with contextlib.closing(sandbox):
+            if sandbox.run(registers).registers or _has_paused(stall, sandbox.read):
                 return False
-            if ghost.is_out_of_time:
+            if sandbox.is_out_of_time:
                 return True
     return None

@@ -45,7 +45,7 @@ class SystemCall(NamedTuple):
     arguments: Sequence[int]
 
 
-class Puppet:
+class Tracee:
     """It has no files, and no memory but one page at `home`. It dies with this process."""
 
     def __init__(self, home: int) -> None:

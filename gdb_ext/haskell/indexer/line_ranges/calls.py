@@ -20,14 +20,14 @@ from gdb_ext.haskell.indexer.line_ranges.source_facts import SourceFacts
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import owner_in
 from gdb_ext.haskell.source.bindings import Outline
-from gdb_ext.index.builder import Spot
+from gdb_ext.index.builder import LineRange
 
 
 class CallSite(NamedTuple):
     jump: int  # The instruction that makes it; zero if it only evaluates a value.
     returns_to: int  # Zero for a tail call.
-    spot: Spot  # At the byte before the return address, where gdb looks a frame up.
-    is_placed: bool  # False if the spot is only that of something which encloses the call.
+    line_range: LineRange  # At the byte before the return address, where gdb looks a frame up.
+    is_placed: bool  # False if the line range is only that of something which encloses the call.
 
 
 class Calls:
@@ -63,9 +63,9 @@ class Calls:
                 jump = code.end_of_run(push, member.end)
                 target = code.jump_target(jump)
                 jumps.add(jump)
-                spot, is_placed = self._place(member.block_at(push), label, push, target)
+                line_range, is_placed = self._place(member.block_at(push), label, push, target)
                 is_call = target and not member.entry < target < member.end
-                yield CallSite(jump if is_call else 0, label, spot, is_placed)
+                yield CallSite(jump if is_call else 0, label, line_range, is_placed)
         for block in member.blocks[1:]:
             if block.scope is block and (packed := self._statement_after_return(block)):
                 jump = code.end_of_run(
@@ -86,7 +86,7 @@ class Calls:
             return 0
         return self._mentions.only_use(namer.heads[host], Callee(demangle.bare_name(function)))
 
-    def _place(self, block: Block, label: int, push: int, target: int) -> tuple[Spot, bool]:
+    def _place(self, block: Block, label: int, push: int, target: int) -> tuple[LineRange, bool]:
         namer, source, hosts, address = self._namer, self.source, self.hosts, label - 1
         host, owner = hosts.host_of(block), hosts.owner(block)
         function = source.function_of(host)
@@ -95,16 +95,16 @@ class Calls:
             return (address, name, packed, 0 if name == function else hosts.pc_in(host)), True
         callee, is_fresh = self._callee(target), self._is_fresh(block, push)
         if callee.name and is_fresh and source.word_at(block) == callee.name:
-            return hosts.spot(block, address), True
+            return hosts.line_range(block, address), True
         if inlined := self._only_caller(block, callee.name):
             use = self._mentions.only_use(namer.heads[inlined], callee)
             return (address, inlined, use or namer.heads[inlined], hosts.pc_in(host)), bool(use)
-        spot, running = hosts.spot(owner, address), source.function_of(owner)
+        line_range, running = hosts.line_range(owner, address), source.function_of(owner)
         if use := self._mentions.only_use(namer.heads.get(running, 0), callee):
             if use >> COLUMN_BITS == owner.position >> COLUMN_BITS:
-                return spot, True
+                return line_range, True
             is_local = source.binding_at(use) == source.binding_at(owner.position)
-            return (address, owner.name if is_local else running, use, spot[3]), True
+            return (address, owner.name if is_local else running, use, line_range[3]), True
         if running != function and not self._mentions.may_call(namer.heads.get(running, 0), callee):
             if use := self._mentions.only_use(namer.heads.get(function, 0), callee):
                 return (address, function, use, 0), True  # The inlined function has returned.
@@ -114,7 +114,7 @@ class Calls:
         if is_sure and not (target and source.is_between_effects(block)):
             # A head evaluates its patterns, but a call there is that of any line beneath it.
             is_head = namer.is_head(block.position) and (target or namer.first_effect(running))
-            return spot, not is_head and source.word_at(block) not in ("do", "let")
+            return line_range, not is_head and source.word_at(block) not in ("do", "let")
         return hosts.enclosing(block, address), False
 
     def _statement_after_return(self, block: Block) -> Position:

@@ -1,4 +1,4 @@
-"""Puts together a procedure's spots from those of its blocks, its calls and its inlined calls."""
+"""Puts together a procedure's line ranges from those of its blocks, its calls and its inlined calls."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexer.line_ranges.calls import Calls, CallSite
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
-from gdb_ext.index.builder import Spot
+from gdb_ext.index.builder import LineRange
 from gdb_ext.index.schema import FOR_STEP
 
 
-class SpotFinder:
+class LineRangeFinder:
     def __init__(self, unit: Unit, namer: Namer, calls: Calls) -> None:
         self.unplaced: list[int] = []  # The return addresses of calls whose line is unknown.
         # For the statements that have no block: where each makes its call.
@@ -26,7 +26,7 @@ class SpotFinder:
         self._hosts = calls.hosts
         self._source = calls.source
 
-    def spots(self, member: Member, allocations: list[Spot]) -> list[Spot]:
+    def line_ranges(self, member: Member, allocations: list[LineRange]) -> list[LineRange]:
         entry, hosts = member.blocks[0], self._hosts
         # A wrapper has no position of its own, and stands for the head of its function.
         shown = entry.position or (member.is_function and self._namer.heads.get(entry.name)) or 0
@@ -35,28 +35,33 @@ class SpotFinder:
             return first
         if member.return_points and hosts.outlasts_position(entry):
             # As the caller of inlined code, the byte before the entry stands for all of it.
-            first = [hosts.anywhere_in(entry, member.entry - 1), hosts.spot(entry, member.entry)]
+            first = [
+                hosts.anywhere_in(entry, member.entry - 1),
+                hosts.line_range(entry, member.entry),
+            ]
         calls = list(self._calls.of_member(member))
-        spots = _latest(*first, *self._of_blocks(member), *self._of_returns(member, calls))
-        spots = _latest(*spots, *allocations)
-        callers: list[Spot] = []
+        line_ranges = _latest(*first, *self._of_blocks(member), *self._of_returns(member, calls))
+        line_ranges = _latest(*line_ranges, *allocations)
+        callers: list[LineRange] = []
         calls = [
-            call._replace(spot=self._with_caller(member, call.spot, call.jump, callers))
+            call._replace(line_range=self._with_caller(member, call.line_range, call.jump, callers))
             for call in calls
         ]
-        spots = _latest(*spots, *self._of_statements(member, calls, spots))
-        spots = _latest(*spots, *self._of_starts(member, spots, callers))
-        resumed = [(caller[0] + 1, *_spot_at(spots, caller[0] + 1)[1:]) for caller in callers]
-        returning = (call.spot for call in calls if call.returns_to)
+        line_ranges = _latest(*line_ranges, *self._of_statements(member, calls, line_ranges))
+        line_ranges = _latest(*line_ranges, *self._of_starts(member, line_ranges, callers))
+        resumed = [
+            (caller[0] + 1, *_line_range_at(line_ranges, caller[0] + 1)[1:]) for caller in callers
+        ]
+        returning = (call.line_range for call in calls if call.returns_to)
         self.unplaced += (call.returns_to for call in calls if self._is_unplaced(member, call))
         merged = first[:1]
-        for spot in _latest(*spots, *resumed, *callers, *returning):
-            if spot[0] < member.end and spot[1:] != merged[-1][1:]:
-                merged.append(spot)
+        for line_range in _latest(*line_ranges, *resumed, *callers, *returning):
+            if line_range[0] < member.end and line_range[1:] != merged[-1][1:]:
+                merged.append(line_range)
         return merged
 
-    def _of_blocks(self, member: Member) -> Iterator[Spot]:
-        """Yield a spot for each block. A later one for the same address replaces an earlier one."""
+    def _of_blocks(self, member: Member) -> Iterator[LineRange]:
+        """Yield a line range for each block. A later one for the same address replaces an earlier one."""
         hosts, blocks = self._hosts, [block for block in member.blocks[1:] if not block.inlined_at]
         for block in blocks:
             yield self._within(block, block.low)
@@ -66,18 +71,18 @@ class SpotFinder:
                 first = self._code.after_checks(block.low, member.entry, member.end)
                 if end := hosts.after_start(block):
                     yield self._within(block, end)
-                yield from (hosts.spot(block, address) for address in (block.low, first))
+                yield from (hosts.line_range(block, address) for address in (block.low, first))
 
-    def _within(self, block: Block, address: int) -> Spot:
-        """Return the spot of a block's code. In an action, it may be that of a later statement."""
+    def _within(self, block: Block, address: int) -> LineRange:
+        """Return the line range of a block's code. In an action, it may be that of a later statement."""
         owner, member = self._hosts.owner(block), block.owner
         is_stale = owner is not block or member.last_return(address) > block.scope.low
         if is_stale and member.is_function and self._source.is_followed(owner):
             return self._hosts.enclosing(block, address)
-        return self._hosts.spot(owner, address)
+        return self._hosts.line_range(owner, address)
 
-    def _of_returns(self, member: Member, calls: list[CallSite]) -> Iterator[Spot]:
-        """Yield the spots of the code that calls return to, where that starts no expression.
+    def _of_returns(self, member: Member, calls: list[CallSite]) -> Iterator[LineRange]:
+        """Yield the line ranges of the code that calls return to, where that starts no expression.
 
         Its first instruction is still in the call's line, as it is in C.
         """
@@ -85,59 +90,61 @@ class SpotFinder:
             label = call.returns_to
             block = member.block_at(label)
             if label and block.scope.low != label:
-                spot = self._within(block, label)
+                line_range = self._within(block, label)
                 after = self._code.following_instruction(label, member.end)
                 if call.is_placed and after and member.block_at(after) is block:
-                    yield label, *call.spot[1:]
-                    yield after, *spot[1:]
+                    yield label, *call.line_range[1:]
+                    yield after, *line_range[1:]
                 else:
-                    yield spot
+                    yield line_range
 
     def _of_statements(
-        self, member: Member, calls: list[CallSite], spots: list[Spot]
-    ) -> Iterator[Spot]:
-        """Yield a spot for each call that is the only sign of its statement, and make it a stop."""
+        self, member: Member, calls: list[CallSite], line_ranges: list[LineRange]
+    ) -> Iterator[LineRange]:
+        """Yield a line range for each call that is the only sign of its statement, and make it a stop."""
         for jump, _, (_, name, packed, caller), is_placed in calls if member.is_function else ():
             if jump and is_placed and self._namer.is_in_effect(packed):
                 has_returned = self._source.is_plain_return(member.block_at(jump).position)
                 if _has_just_started_another(member, jump, name) and not has_returned:
                     continue
-                around = _spot_at(spots, jump)
+                around = _line_range_at(line_ranges, jump)
                 if around[2] >> COLUMN_BITS != packed >> COLUMN_BITS and around[0] != jump:
                     self.stops.append((jump, packed, FOR_STEP))
                     yield jump, name, packed, caller
-                    yield jump + JUMP_SIZE, *_spot_at(spots, jump + JUMP_SIZE)[1:]
+                    yield jump + JUMP_SIZE, *_line_range_at(line_ranges, jump + JUMP_SIZE)[1:]
 
-    def _of_starts(self, member: Member, spots: list[Spot], callers: list[Spot]) -> Iterator[Spot]:
+    def _of_starts(
+        self, member: Member, line_ranges: list[LineRange], callers: list[LineRange]
+    ) -> Iterator[LineRange]:
         """Yield one instruction for the start of each inlined call, and what resumes after it."""
         starts = [block for block in member.blocks if block.inlined_at]
         for start in starts:
-            yield start.high, *_spot_at(spots, start.high)[1:]
+            yield start.high, *_line_range_at(line_ranges, start.high)[1:]
         for start in starts:
-            spot = start.low, start.name, start.position, start.caller_pc
+            line_range = start.low, start.name, start.position, start.caller_pc
             is_free = all(other.high != start.low for other in starts)
-            yield self._with_caller(member, spot, start.low if is_free else 0, callers)
+            yield self._with_caller(member, line_range, start.low if is_free else 0, callers)
 
     def _with_caller(
-        self, member: Member, spot: Spot, instruction: int, callers: list[Spot]
-    ) -> Spot:
-        """Return inlined code's spot with its caller at the line of the call, if that is known.
+        self, member: Member, line_range: LineRange, instruction: int, callers: list[LineRange]
+    ) -> LineRange:
+        """Return inlined code's line range with its caller at the line of the call, if that is known.
 
-        The caller's own spot is added to `callers`. It takes the byte before an instruction, which
+        The caller's own line range is added to `callers`. It takes the byte before an instruction, which
         is never a pc.
         """
-        address, name, packed, caller = spot
+        address, name, packed, caller = line_range
         is_free = instruction > member.entry and instruction not in member.return_points
         if caller != member.entry or not is_free or not (use := self._calls.use_of(member, name)):
-            return spot
+            return line_range
         callers.append((instruction - 1, member.blocks[0].name, use, 0))
         return address, name, packed, instruction
 
     def _is_unplaced(self, member: Member, call: CallSite) -> bool:
-        """Return whether a call may be on another line than its spot."""
+        """Return whether a call may be on another line than its line range."""
         if call.is_placed:
             return False
-        _, name, packed, _ = call.spot
+        _, name, packed, _ = call.line_range
         # A value that was inlined may have been computed already, even if it is on one line.
         is_inlined_value = name not in (member.blocks[0].name, self._namer.function_at(packed))
         return is_inlined_value or self._source.has_more_lines(packed)
@@ -150,10 +157,10 @@ def _has_just_started_another(member: Member, jump: int, name: str) -> bool:
     return bool(starts) and all(start.name != name for start in starts)
 
 
-def _latest(*spots: Spot) -> list[Spot]:
-    """Return spots in order of address, with only the last of those that share one."""
-    return sorted({spot[0]: spot for spot in spots}.values())
+def _latest(*line_ranges: LineRange) -> list[LineRange]:
+    """Return line ranges in order of address, with only the last of those that share one."""
+    return sorted({line_range[0]: line_range for line_range in line_ranges}.values())
 
 
-def _spot_at(spots: list[Spot], address: int) -> Spot:
-    return spots[bisect_right(spots, address, key=itemgetter(0)) - 1]
+def _line_range_at(line_ranges: list[LineRange], address: int) -> LineRange:
+    return line_ranges[bisect_right(line_ranges, address, key=itemgetter(0)) - 1]

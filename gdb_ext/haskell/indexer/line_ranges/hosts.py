@@ -13,7 +13,7 @@ from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexer.clues import Clues
 from gdb_ext.haskell.indexer.line_ranges.source_facts import SourceFacts
 from gdb_ext.haskell.names.labels import is_label, owner_in
-from gdb_ext.index.builder import Spot
+from gdb_ext.index.builder import LineRange
 
 
 class Hosts:
@@ -27,7 +27,7 @@ class Hosts:
         self._hosts: dict[Block, Block] = {}
         self._outlasting: dict[Block, bool] = {}
 
-    def spot(self, block: Block, address: int) -> Spot:
+    def line_range(self, block: Block, address: int) -> LineRange:
         caller = self._caller_of(block)
         return address, block.name, block.position, self.pc_in(caller) if caller else 0
 
@@ -59,23 +59,23 @@ class Hosts:
                 break
         return block
 
-    def enclosing(self, block: Block, address: int) -> Spot:
-        """Return a spot that is true of a block's code, however many calls have returned."""
+    def enclosing(self, block: Block, address: int) -> LineRange:
+        """Return a line range that is true of a block's code, however many calls have returned."""
         source, host, owner = self._source, self.host_of(block), self.owner(block)
         running = source.function_of(owner)
         if running != source.function_of(host):  # All this code is an inlined function's.
-            spot = self.spot(owner, address)
+            line_range = self.line_range(owner, address)
             if not running or source.is_result(owner):
-                return spot
-            return address, running, self._namer.heads[running], spot[3]
+                return line_range
+            return address, running, self._namer.heads[running], line_range[3]
         while owner is not host and owner.parent:
             if owner.name == host.name and not owner.inlined_at and source.is_result(owner):
-                return self.spot(owner, address)
+                return self.line_range(owner, address)
             owner = owner.parent
         return self.anywhere_in(host, address)
 
-    def anywhere_in(self, host: Block, address: int) -> Spot:
-        """Return a spot that is true of all the code that a host leads to."""
+    def anywhere_in(self, host: Block, address: int) -> LineRange:
+        """Return a line range that is true of all the code that a host leads to."""
         function = self._source.function_of(host)
         if function and (not self._source.is_in_binding(host) or self.outlasts_position(host)):
             return address, function, self._namer.heads[function], 0
