@@ -11,7 +11,9 @@ Registers = dict[str, int]
 
 class Architecture(NamedTuple):
     name: str
+    folder: str  # The name of its folder in each room that has code for one processor.
     elf_machine: int
+    page_size: int  # The smallest that its kernels use.
     perf_event_open: int  # The number of that system call.
     pc: str
     sp: str

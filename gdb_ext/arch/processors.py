@@ -1,6 +1,6 @@
 """The supported processors."""
 
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 
 SUPPORTED = {each.elf_machine: each for each in (X86_64,)}
 NATIVE = X86_64  # The one that fun-inspect itself runs on, and so can trace.

@@ -19,7 +19,7 @@ MAX_BYTES = 512 << 20
 MAX_ENTRIES = 2000
 _CHECKSUM_SIZE = 4
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
-_UNSTAMPED = ("__pycache__", "debugger", "compiler")  # No entry depends on these folders.
+_UNSTAMPED = ("__pycache__", "debugger", "recorder")  # No entry depends on these folders.
 
 
 def directory() -> str:

@@ -22,7 +22,8 @@ class _CappedTrace(Trace):
     def add_batches(self, batches: Iterable[Batch], synthetic_pc: int = 0) -> None:
         super().add_batches(batches, synthetic_pc)
         if TOO_DEEP in self.problems:
-            self.drop_last()  # Drop the synthetic pc for unreadable frames: these were only not read.
+            # These frames are not unreadable, as the last one would say; they were only not read.
+            self.drop_last()
             self.limit = 0
 
 

@@ -266,7 +266,8 @@ class _Watcher:
         outermost = next((each for each in frames if each.slot), None)
         if outermost is None:
             return []
-        # Inlined functions have synthetic pcs elsewhere, so the frame's code is told by its first site.
+        # Inlined functions have synthetic pcs elsewhere, so the frame's code is told by its first
+        # site.
         same = (n for n in range(len(trace.sites)) if trace.frame(n).slot == outermost.slot)
         if (place := self._program.place(trace.sites[next(same)].address)) is None:
             return []

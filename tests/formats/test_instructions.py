@@ -2,7 +2,7 @@
 
 import re
 
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.haskell.x86_64.register_flow import straight_line
 from tests.support.building import haskell, run
 

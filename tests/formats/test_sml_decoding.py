@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary.elf import Elf
 from gdb_ext.index.reader import Index
 from gdb_ext.sml.detect import is_mlton

@@ -11,7 +11,7 @@ from tests.support.debugging import debug, frames, inspect, names, session
 pytestmark = pytest.mark.gdb
 
 IN_THE_INDEXER = (
-    "haskell/indexing/stops.py",
+    "haskell/indexer/stops.py",
     "StopFinder._choose_targets = lambda finder: {}['planted']",
 )
 WITHOUT_HELPER = ["-iex", "python import sys; sys.base_prefix = '/nowhere'"]
@@ -71,7 +71,7 @@ def test_a_bug_in_fun_inspect(tmp_path):
 )
 def test_a_helper_that_dies_is_reported_and_gdb_does_its_work(tmp_path, death, reason):
     require_helper()
-    folder = planted(tmp_path, "indexing.py", f"if 'gdb' not in sys.modules: {death}")
+    folder = planted(tmp_path, "index_loader.py", f"if 'gdb' not in sys.modules: {death}")
     start, outputs = visit(folder, *STOP)
     assert (
         start.splitlines()[0]

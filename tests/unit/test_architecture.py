@@ -139,7 +139,7 @@ def test_registers_are_named_only_in_the_rooms_of_their_processor():
     ]
     texts += [(module, node.attr) for module, node in nodes(ast.Attribute)]
     naming = [module for module, text in texts if isinstance(text, str) and REGISTER.search(text)]
-    assert naming and outside(r"arch/|.*/x86_64/", naming) == []
+    assert naming and outside(r".*/x86_64/", naming) == []
 
 
 def test_only_the_host_reads_gdbs_text_and_version():

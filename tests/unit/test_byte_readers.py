@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.binary import dwarf_lines, leb128
 from gdb_ext.binary import dwarf_units as dwarf

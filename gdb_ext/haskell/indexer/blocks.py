@@ -43,7 +43,8 @@ class Block:
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
         self.copies = _NO_NOTES  # The positions of equal expressions that share its code.
         self.name = ""
-        # If it is the start of an inlined call: the caller, and an address just past its line range.
+        # If it is the start of an inlined call: the caller, and an address just past its line
+        # range.
         self.inlined_at: Block | None = None
         self.caller_pc = 0
 

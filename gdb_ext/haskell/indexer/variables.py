@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from gdb_ext.arch.x86_64 import dwarf_number
+from gdb_ext.arch.x86_64.description import dwarf_number
 from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import islice, pairwise
 
-from gdb_ext.arch.x86_64 import dwarf_number_of
+from gdb_ext.arch.x86_64.description import dwarf_number_of
 from gdb_ext.binary import dwarf_expressions as dwarf
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation

@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from gdb_ext.arch.x86_64 import RIP_OPERAND
+from gdb_ext.arch.x86_64.description import RIP_OPERAND
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory

@@ -10,8 +10,8 @@ import struct
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import RIP_OPERAND
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.description import RIP_OPERAND
 
 # jmp; lea from rip; or a constant that is moved to a register, pushed, or stored in the heap.
 _REFERENCE = re.compile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import decoder as x86
 
 
 class FlowGraph:

@@ -8,9 +8,9 @@ from bisect import bisect_right
 from collections.abc import Container, Iterator, Mapping
 from operator import itemgetter
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import RIP_OPERAND
-from gdb_ext.arch.x86_64_decoder import MAX_SIZE, NEXT, try_decode
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import MAX_SIZE, NEXT, try_decode
+from gdb_ext.arch.x86_64.description import RIP_OPERAND
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
 from gdb_ext.haskell.x86_64.code_references import signed

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import XMM
-from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, InstructionShape
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import ESCAPE, NO_REGISTER, InstructionShape
+from gdb_ext.arch.x86_64.description import XMM
 from gdb_ext.haskell.rts.layout import WORD
 
 # From rts/include/stg/MachRegs.h.

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap

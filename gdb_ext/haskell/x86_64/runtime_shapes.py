@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from gdb_ext.arch import x86_64_decoder as x86
+from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.x86_64.patterns import Code

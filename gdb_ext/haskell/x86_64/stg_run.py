@@ -6,7 +6,7 @@ Its own unwind rows are wrong while it builds and removes its frame, so it is de
 from __future__ import annotations
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.model.memory import Memory

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import Procedures, Unwinding

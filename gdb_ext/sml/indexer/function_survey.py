@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import X86_64, dwarf_number
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.description import X86_64, dwarf_number
 from gdb_ext.parallel import map_forked
 from gdb_ext.sml.indexer import tail_calls
 from gdb_ext.sml.readers.runtime_tables import MachineFunction

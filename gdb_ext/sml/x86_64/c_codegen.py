@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import CALL, NO_REGISTER, RIP, RSP, InstructionShape
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import CALL, NO_REGISTER, RIP, RSP, InstructionShape
 from gdb_ext.sml.readers.runtime_tables import MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind, State

@@ -8,8 +8,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import (
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import (
     BRANCH,
     INDIRECT_JUMP,
     JUMP,

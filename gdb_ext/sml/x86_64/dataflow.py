@@ -13,9 +13,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64 import RIP_OPERAND, dwarf_number
-from gdb_ext.arch.x86_64_decoder import (
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import (
     BRANCH,
     CALL,
     END,
@@ -24,6 +23,7 @@ from gdb_ext.arch.x86_64_decoder import (
     NO_REGISTER,
     InstructionShape,
 )
+from gdb_ext.arch.x86_64.description import RIP_OPERAND, dwarf_number
 from gdb_ext.sml.readers.runtime_tables import MachineFunction, RuntimeTables
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import MARKERS

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from gdb_ext.arch import x86_64_decoder as x86
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import ENCODED_REGISTERS, X86_64
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.description import ENCODED_REGISTERS, X86_64
 from gdb_ext.errors import BadDataError
 from gdb_ext.sml.rts.layout import WORD, State
 from gdb_ext.sml.rts.stack_top import Top

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 
-from gdb_ext.arch import x86_64_decoder as x86
-from gdb_ext.arch.x86_64_decoder import ESCAPE, NO_REGISTER, RBP, InstructionShape
+from gdb_ext.arch.x86_64 import decoder as x86
+from gdb_ext.arch.x86_64.decoder import ESCAPE, NO_REGISTER, RBP, InstructionShape
 from gdb_ext.sml.rts.layout import ALIGNMENT, WORD, ObjectType, Tag
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 

@@ -7,7 +7,7 @@ stack pointer while SML code runs, and the offsets are read from the stubs' inst
 from __future__ import annotations
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.errors import BadDataError
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Place

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.ptrace import set_register
 

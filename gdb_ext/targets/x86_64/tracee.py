@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.errors import InspectError
 from gdb_ext.targets.ptrace import ptrace
 from gdb_ext.targets.x86_64.vector_state import VECTOR_STATE_SIZE, with_vectors

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.x86_64 import X86_64
+from gdb_ext.arch.x86_64.description import X86_64
 
 VECTOR_STATE_SIZE = 512
 _FIRST, _SIZE = 160, 16

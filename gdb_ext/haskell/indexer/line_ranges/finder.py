@@ -1,4 +1,5 @@
-"""Puts together a procedure's line ranges from those of its blocks, its calls and its inlined calls."""
+"""Puts together a procedure's line ranges from those of its blocks, its calls and its inlined
+calls."""
 
 from __future__ import annotations
 
@@ -61,7 +62,8 @@ class LineRangeFinder:
         return merged
 
     def _of_blocks(self, member: Member) -> Iterator[LineRange]:
-        """Yield a line range for each block. A later one for the same address replaces an earlier one."""
+        """Yield a line range for each block. A later one for the same address replaces an earlier
+        one."""
         hosts, blocks = self._hosts, [block for block in member.blocks[1:] if not block.inlined_at]
         for block in blocks:
             yield self._within(block, block.low)
@@ -74,7 +76,8 @@ class LineRangeFinder:
                 yield from (hosts.line_range(block, address) for address in (block.low, first))
 
     def _within(self, block: Block, address: int) -> LineRange:
-        """Return the line range of a block's code. In an action, it may be that of a later statement."""
+        """Return the line range of a block's code. In an action, it may be that of a later
+        statement."""
         owner, member = self._hosts.owner(block), block.owner
         is_stale = owner is not block or member.last_return(address) > block.scope.low
         if is_stale and member.is_function and self._source.is_followed(owner):
@@ -101,7 +104,8 @@ class LineRangeFinder:
     def _of_statements(
         self, member: Member, calls: list[CallSite], line_ranges: list[LineRange]
     ) -> Iterator[LineRange]:
-        """Yield a line range for each call that is the only sign of its statement, and make it a stop."""
+        """Yield a line range for each call that is the only sign of its statement, and make it a
+        stop."""
         for jump, _, (_, name, packed, caller), is_placed in calls if member.is_function else ():
             if jump and is_placed and self._namer.is_in_effect(packed):
                 has_returned = self._source.is_plain_return(member.block_at(jump).position)
@@ -128,9 +132,11 @@ class LineRangeFinder:
     def _with_caller(
         self, member: Member, line_range: LineRange, instruction: int, callers: list[LineRange]
     ) -> LineRange:
-        """Return inlined code's line range with its caller at the line of the call, if that is known.
+        """Return inlined code's line range with its caller at the line of the call, if that is
+        known.
 
-        The caller's own line range is added to `callers`. It takes the byte before an instruction, which
+        The caller's own line range is added to `callers`. It takes the byte before an instruction,
+        which
         is never a pc.
         """
         address, name, packed, caller = line_range

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from gdb_ext.arch.x86_64 import ENCODED_REGISTERS
+from gdb_ext.arch.x86_64.description import ENCODED_REGISTERS
 from gdb_ext.haskell.recorder.readers.assembly import AssemblyInstruction, label_in
 from gdb_ext.haskell.recorder.readers.cmm import REAL_LITERAL
 from gdb_ext.haskell.x86_64.registers import HP, SP

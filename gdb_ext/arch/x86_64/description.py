@@ -37,7 +37,7 @@ def dwarf_number_of(name: str) -> int | None:
 
 
 def _successors(code: bytes, registers: Registers, word_at: Callable[[int], int]) -> frozenset[int]:
-    from gdb_ext.arch import x86_64_decoder as x86
+    from gdb_ext.arch.x86_64 import decoder as x86
 
     pc = registers["rip"]
     following = pc + len(code)
@@ -72,7 +72,7 @@ def _builds_frame(first_bytes: Callable[[int], bytes]) -> bool:
 
 
 def _locals_size(code: bytes) -> int | None:
-    from gdb_ext.arch import x86_64_decoder as x86
+    from gdb_ext.arch.x86_64 import decoder as x86
 
     size, at, is_prologue = 0, 0, True
     while at < len(code):
@@ -90,7 +90,7 @@ def _locals_size(code: bytes) -> int | None:
 
 
 def _call_before(address: int, code: bytes) -> int | None:
-    from gdb_ext.arch import x86_64_decoder as x86
+    from gdb_ext.arch.x86_64 import decoder as x86
 
     for size in _CALL_SIZES:
         start = len(code) - size
@@ -102,6 +102,8 @@ def _call_before(address: int, code: bytes) -> int | None:
 
 X86_64 = Architecture(
     name="x86-64",
+    folder="x86_64",
+    page_size=4096,
     elf_machine=62,
     perf_event_open=298,
     pc="rip",
