@@ -56,11 +56,11 @@ def test_the_sample_of_each_version_opens_whole(version):
     (order,) = summary.declarations
     labels = [field.label for field in order.constructors[0].fields]
     assert labels == ["customer", "quantity", "unitPrice"]
-    held = {places.variables[held.variable][:2] for row in places.rows for held in row.holdings}
+    held = {places.variables[held.variable][:2] for row in places.rows for held in row.locations}
     assert held >= {("order", ("Main.Order",)), ("gross", ("Double",))}
     record = ModuleRecord(at, size, summary)
     gross = next(variable for variable in places.variables if variable.name == "gross")
-    binding = (record.outline or record.bindings).binding_at(gross.binding[:2])
+    binding = (record.parsed_source or record.bindings).binding_at(gross.binding[:2])
     assert (binding.path, binding.outer.path) == ("invoice.gross", "invoice")
 
 

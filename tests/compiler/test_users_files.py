@@ -33,7 +33,7 @@ def files_in(folder):
 def variables_in(object_file):
     section = Elf(str(object_file)).data(debug_fun.SECTION)
     places = debug_fun.read_places(section)
-    return {places.variables[held.variable].name for row in places.rows for held in row.holdings}
+    return {places.variables[held.variable].name for row in places.rows for held in row.locations}
 
 
 def compile_with_both(tmp_path, series, files, arguments):

@@ -71,4 +71,4 @@ def _row_addresses(binary):
     section = Elf(str(binary)).data(debug_fun.SECTION)
     records = (section[at : at + size] for at, size in debug_fun.record_extents(section))
     places = map(debug_fun.read_places, records)
-    return sorted({row.address for each in places for row in each.rows if row.holdings})
+    return sorted({row.address for each in places for row in each.rows if row.locations})

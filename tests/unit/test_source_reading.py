@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.data_types import read_declarations
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.index.source_files import read_source
 from gdb_ext.sml.readers.source_handlers import is_handler
 from tests.support.limits import capped
@@ -93,12 +93,12 @@ pattern = «pattern»
 }
 
 
-def assert_outline(marked, lines, literate=False):
-    outline = Outline([re.sub("«.*?»", lambda m: "z" * len(m[0]), x) for x in lines], literate)
+def assert_bindings(marked, lines, literate=False):
+    parsed = ParsedSource([re.sub("«.*?»", lambda m: "z" * len(m[0]), x) for x in lines], literate)
     expected, found = [], []
     for number, line in enumerate(marked.split("\n"), start=1):
         for mark in re.finditer("«(.*?)»", line):
-            binding = outline.binding_at((number, mark.start() + 1))
+            binding = parsed.binding_at((number, mark.start() + 1))
             expected.append((number, mark[1]))
             found.append((number, binding.path if binding else ""))
     assert found == expected != []
@@ -106,7 +106,7 @@ def assert_outline(marked, lines, literate=False):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_bindings(kind):
-    assert_outline(SOURCES[kind], SOURCES[kind].split("\n"))
+    assert_bindings(SOURCES[kind], SOURCES[kind].split("\n"))
 
 
 @pytest.mark.parametrize(
@@ -117,14 +117,14 @@ def test_bindings(kind):
     ],
 )
 def test_literate_source(source):
-    assert_outline(source, source.split("\n"), literate=True)
+    assert_bindings(source, source.split("\n"), literate=True)
 
 
 def test_a_file_saved_on_windows_with_tabs(tmp_path):
     source = SOURCES["layout"].lstrip()
     saved = "\ufeff" + source.replace("\n" + " " * 8, "\n\t").replace("\n", "\r\n")
     (tmp_path / "M.hs").write_bytes(saved.encode() + b"-- caf\xe9")
-    assert_outline(source, read_source(str(tmp_path / "M.hs")))
+    assert_bindings(source, read_source(str(tmp_path / "M.hs")))
 
 
 def constructors(source):
@@ -192,8 +192,8 @@ def test_long_and_unfinished_text_is_read_to_its_end(start):
     ):
         lines = (start + piece * (10_000 // len(piece)) + "\nlast = 1").split("\n")
         with capped():
-            outline = Outline(lines, False)
-            outline.body_start((1, 1))
-            outline.bare_statement_before(len(lines))
+            parsed = ParsedSource(lines, False)
+            parsed.body_start((1, 1))
+            parsed.statements.bare_statement_before(len(lines))
             assert "last" not in read_declarations(lines, False).constructors
-        assert outline.binding_at((len(lines), 8)).path == "last", piece
+        assert parsed.binding_at((len(lines), 8)).path == "last", piece

@@ -12,13 +12,14 @@ from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in, library_code_in
 from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source import effects
+from gdb_ext.haskell.source.parsed import ParsedSource
 
 _PATTERN_BINDING = re.compile(r"\.?(?:\(\.\.\.\)|\\(?=\.|$))")
 _MAX_MISMATCH = 0.05
 
 
-def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> bool:
+def source_fits(parsed: ParsedSource, unit: Unit, file: int, is_newer: bool) -> bool:
     """Return whether a source file agrees with the debug data.
 
     A file that changed after the build must agree at every position.
@@ -30,8 +31,8 @@ def outline_fits(outline: Outline, unit: Unit, file: int, is_newer: bool) -> boo
         if in_file != file:
             continue
         checked += count
-        binding = outline.binding_at((line, column))
-        is_misplaced = column == 1 and not outline.starts_declaration((line, column))
+        binding = parsed.binding_at((line, column))
+        is_misplaced = column == 1 and not parsed.starts_declaration((line, column))
         if is_misplaced or (binding and not _agrees(binding.path, label)):
             wrong += count
     return wrong <= (0 if is_newer else checked * _MAX_MISMATCH)
@@ -50,17 +51,17 @@ class Namer:
         self,
         module: str,
         modules: Mapping[int, str],
-        outlines: Mapping[int, Outline],
+        parsed_files: Mapping[int, ParsedSource],
         recorded: Mapping[int, RecordedBindings],
         classes: Container[str],
     ) -> None:
-        """`recorded` is for the files that have no outline. It names only whole procedures."""
+        """`recorded` is for the files whose source is missing. It names only whole procedures."""
         self.heads: dict[str, Position] = {}  # Where each binding starts, if the source tells.
         self.aliases: dict[str, set[str]] = {}
         self._module = module
         self._unnamed = code_in(demangle.familiar_module(module))
         self._modules = modules
-        self._outlines = outlines
+        self._parsed_files = parsed_files
         self._recorded = recorded
         self._classes = classes
         self._bare_names: dict[str, str] = {}
@@ -98,39 +99,44 @@ class Namer:
                     block.name or self._from_source(block.position) or member.blocks[0].name
                 )
 
-    def is_outlined(self, packed: Position) -> bool:
-        return packed >> FILE_SHIFT in self._outlines
+    def has_source(self, packed: Position) -> bool:
+        return packed >> FILE_SHIFT in self._parsed_files
 
     def function_at(self, packed: Position) -> str:
         """Return the innermost function around a position, passing over local values."""
         name = self._functions.get(packed)
         if name is None:
             file, line, column = split_position(packed)
-            outline = self._outlines.get(file)
-            binding = outline.function_at((line, column)) if outline else None
+            parsed = self._parsed_files.get(file)
+            binding = parsed.function_at((line, column)) if parsed else None
             name = self._from_source(position(file, *binding.head)) if binding else ""
             self._functions[packed] = name
         return name
 
     def function_heads(self) -> set[Position]:
-        outlines = self._outlines.items()
-        return {position(file, *each.head) for file, o in outlines for each in o.functions}
+        return {
+            position(file, *function.head)
+            for file, parsed in self._parsed_files.items()
+            for function in parsed.functions
+        }
 
     def mentions(self, packed: Position, name: str) -> bool:
         """Return whether the source from a position on uses a binding's name."""
         file, line, column = split_position(packed)
-        outline = self._outlines.get(file)
-        return bool(outline and outline.mentions((line, column), self._bare_names.get(name, " ")))
+        parsed = self._parsed_files.get(file)
+        return bool(parsed and parsed.mentions((line, column), self._bare_names.get(name, " ")))
 
     def is_call_of(self, packed: Position, name: str) -> bool:
         """Return whether the expression at a position starts with a binding's name."""
         file, line, column = split_position(packed)
-        word = self._outlines[file].word_at((line, column)) if file in self._outlines else ""
+        word = (
+            self._parsed_files[file].word_at((line, column)) if file in self._parsed_files else ""
+        )
         return word == self._bare_names.get(name) and not self.is_head(packed)
 
     def is_used_once(self, function: str) -> bool:
         bare = self._bare_names.get(function, "")
-        return sum(outline.count_uses(bare) for outline in self._outlines.values()) == 1
+        return sum(parsed.count_uses(bare) for parsed in self._parsed_files.values()) == 1
 
     def is_head(self, packed: Position) -> bool:
         return bool(packed) and self.heads.get(self.function_at(packed)) == packed
@@ -154,8 +160,8 @@ class Namer:
     def _mentioned_by(self, function: str) -> set[str]:
         if function not in self._mentioned:
             file, line, column = split_position(self.heads.get(function, 0))
-            outline = self._outlines.get(file)
-            words = outline.words_from((line, column)) if outline else ()
+            parsed = self._parsed_files.get(file)
+            words = parsed.words_from((line, column)) if parsed else ()
             named = self._functions_by_word
             self._mentioned[function] = {each for word in words for each in named.get(word, ())}
         return self._mentioned[function]
@@ -171,22 +177,24 @@ class Namer:
         """Return the end of the line on which an action's first effect is; zero if it is pure."""
         if function not in self._first_effects:
             file, *head = split_position(self.heads.get(function, 0))
-            outline = self._outlines.get(file)
-            line = outline.first_effect((head[0], head[1])) if outline else 0
+            parsed = self._parsed_files.get(file)
+            line = effects.first_effect(parsed, (head[0], head[1])) if parsed else 0
             self._first_effects[function] = position(file, line + 1, 0) if line else 0
         return self._first_effects[function]
 
     def is_in_effect(self, packed: Position) -> bool:
         file, line, column = split_position(packed)
-        return file in self._outlines and self._outlines[file].is_in_effect((line, column))
+        return file in self._parsed_files and effects.is_in_effect(
+            self._parsed_files[file], (line, column)
+        )
 
     def copies_of(self, packed: Position, placed: Container[Position]) -> list[Position]:
         """Return the places that have the same expression as a position, and no code."""
         file, line, column = split_position(packed)
-        outline = self._outlines.get(file)
-        key = file, outline.expression_at((line, column)) if outline else ""
+        parsed = self._parsed_files.get(file)
+        key = file, parsed.expression_at((line, column)) if parsed else ""
         if key not in self._copies:
-            found = (position(file, *each) for each in outline.places_of(key[1])) if outline else ()
+            found = (position(file, *each) for each in parsed.places_of(key[1])) if parsed else ()
             self._copies[key] = [each for each in found if each not in placed]
         return [each for each in self._copies[key] if split_position(each)[1] != line]
 
@@ -227,8 +235,8 @@ class Namer:
         name = self._by_position.get(packed)
         if name is None:
             file, line, column = split_position(packed)
-            outline = self._outlines.get(file)
-            binding = outline.binding_at((line, column)) if outline else None
+            parsed = self._parsed_files.get(file)
+            binding = parsed.binding_at((line, column)) if parsed else None
             name = self._by_position[packed] = self._qualify(file, binding.path) if binding else ""
             if binding:
                 self.heads[name] = position(file, *binding.head)
@@ -276,8 +284,8 @@ class Namer:
     def _instance(self, entry: Block, label: str) -> str:
         """Return a method's instance, from the source or the outermost procedure's symbol."""
         file, line, column = split_position(entry.position)
-        outline = self._outlines.get(file)
-        if outline and (derived := outline.derived_instance_at((line, column))):
+        parsed = self._parsed_files.get(file)
+        if parsed and (derived := parsed.derived_instance_at((line, column))):
             return derived + "."
         symbol = demangle.parse_symbol(entry.owner.root.procedure.symbol)
         if symbol and symbol.name.startswith("$f"):
@@ -306,14 +314,14 @@ class Namer:
     def _is_foreign(self, symbol: demangle.Symbol, binding: str) -> bool:
         """Return whether a procedure without a position is a copy of a library's code."""
         files = (file for file, module in self._modules.items() if module == self._module)
-        outline = next(filter(None, map(self._outlines.get, files)), None)
-        if outline is None or symbol.module != self._module:
+        parsed = next(filter(None, map(self._parsed_files.get, files)), None)
+        if parsed is None or symbol.module != self._module:
             return False
         if symbol.name.startswith("$f"):  # A method of the module's own would have a position.
             return "_$s$f" in symbol.name
         is_defined = any(
-            each.path in (binding, binding.rstrip("0123456789")) for each in outline.functions
+            each.path in (binding, binding.rstrip("0123456789")) for each in parsed.functions
         )
         return not is_defined and (
-            symbol.name.startswith("$s") or (binding[:1].islower() and binding not in outline.words)
+            symbol.name.startswith("$s") or (binding[:1].islower() and binding not in parsed.words)
         )

@@ -14,18 +14,19 @@ from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position, position, split_po
 from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source import effects
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 
 _MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
 
-def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
+def add_bodies(unit: Unit, file: int, parsed: ParsedSource) -> None:
     """Put each body that starts on its own line at its function's second instruction."""
     for member in unit.members:
         entry = member.blocks[0]
         in_file, line, column = split_position(entry.position) if member.is_function else (0, 0, 0)
-        body = outline.body_start((line, column)) if in_file == file else None
+        body = parsed.body_start((line, column)) if in_file == file else None
         if body is None:
             continue
         at = position(file, *body)
@@ -42,7 +43,7 @@ def add_bodies(unit: Unit, file: int, outline: Outline) -> None:
 
 def link_statements(
     unit: Unit,
-    outlines: Mapping[int, Outline],
+    parsed_files: Mapping[int, ParsedSource],
     namer: Namer,
     binds: Collection[int],
 ) -> None:
@@ -67,7 +68,7 @@ def link_statements(
             if binds and not is_bind and _are_operands(rest, action):
                 continue
             if is_bind and action.blocks[0].position == host.position:
-                _place_first_statement(action, host, outlines, namer)
+                _place_first_statement(action, host, parsed_files, namer)
             rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
             first_statements.setdefault(host.owner, action.blocks[0].position)
             continue
@@ -75,13 +76,17 @@ def link_statements(
         is_inherited = entry.position == host.position
         following = first_statements.get(rest, 0) if is_inherited else entry.position
         file, line, _ = split_position(following)
-        if file not in outlines:
+        if file not in parsed_files:
             continue
-        if not (is_inherited or rest.is_function or outlines[file].is_last_statement(line)):
+        if not (
+            is_inherited
+            or rest.is_function
+            or parsed_files[file].statements.is_last_statement(line)
+        ):
             # This closure is the action. None is allocated for the rest.
             first_statements.setdefault(host.owner, following)
             rest.is_action = is_bind
-        elif bare := outlines[file].bare_statement_before(line):
+        elif bare := parsed_files[file].statements.bare_statement_before(line):
             if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
                 block = Block(host.owner, jump, jump + JUMP_SIZE, position(file, *bare), host)
                 host.owner.blocks.append(block)
@@ -110,7 +115,7 @@ def _are_operands(second: Member, first: Member) -> bool:
     return len(lines) == 1 and not second.is_function
 
 
-def mark_continuations(unit: Unit, outlines: Mapping[int, Outline]) -> None:
+def mark_continuations(unit: Unit, parsed_files: Mapping[int, ParsedSource]) -> None:
     """Mark the closures that are passed to a bind by the code that makes them.
 
     A bind's frame may hold any action, such as one that was passed in as an argument. Only these
@@ -123,8 +128,8 @@ def mark_continuations(unit: Unit, outlines: Mapping[int, Outline]) -> None:
         file, line, column = split_position(entry.position)
         if member.is_bound or entry.position == entry.parent.position:
             member.is_continuation = True
-        elif file in outlines:
-            member.is_continuation = outlines[file].statements.follows_action((line, column))
+        elif file in parsed_files:
+            member.is_continuation = parsed_files[file].statements.follows_action((line, column))
 
 
 def static_continuations(
@@ -174,14 +179,14 @@ def _may_have_other_uses(member: Member, namer: Namer) -> bool:
 
 
 def _place_first_statement(
-    action: Member, host: Block, outlines: Mapping[int, Outline], namer: Namer
+    action: Member, host: Block, parsed_files: Mapping[int, ParsedSource], namer: Namer
 ) -> None:
     """Give back its position to a first statement, which GHC may merge into its function's head."""
     outer, (file, *head) = host.owner.blocks[0].parent, split_position(host.position)
     if not namer.is_head(host.position) or (outer and outer.position == host.position):
         return
-    first = outlines[file].first_statement((head[0], head[1]))
-    if first and first[0] == outlines[file].first_effect((head[0], head[1])):
+    first = parsed_files[file].first_statement((head[0], head[1]))
+    if first and first[0] == effects.first_effect(parsed_files[file], (head[0], head[1])):
         for block in action.blocks:
             if block.position == host.position:
                 block.position = position(file, *first)

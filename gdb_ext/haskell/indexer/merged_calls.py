@@ -10,7 +10,7 @@ from gdb_ext.binary.dwarf_lines import Position, split_position
 from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexer.clues import Clue, Clues
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.x86_64.flow_graph import FlowGraph
 
 
@@ -29,7 +29,7 @@ def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
                 placer.add_starts(function, by_function[function])
 
 
-def restore_hosts(unit: Unit, namer: Namer, outlines: Mapping[int, Outline]) -> None:
+def restore_hosts(unit: Unit, namer: Namer, parsed_files: Mapping[int, ParsedSource]) -> None:
     """Rename each procedure that starts in an inlined function and goes on into its caller.
 
     GHC makes one where the branches of an inlined function join. It belongs to the function that
@@ -49,16 +49,16 @@ def restore_hosts(unit: Unit, namer: Namer, outlines: Mapping[int, Outline]) -> 
         for target in unit.code.jump_targets(source.entry, source.end) if host else ():
             member = joins.get(target)
             if member and member is not source and host != member.blocks[0].name:
-                if not _is_called_lambda(unit, outlines, source, member):
+                if not _is_called_lambda(unit, parsed_files, source, member):
                     _move_to_host(unit, namer, joins.pop(target), host)
 
 
 def _is_called_lambda(
-    unit: Unit, outlines: Mapping[int, Outline], caller: Member, member: Member
+    unit: Unit, parsed_files: Mapping[int, ParsedSource], caller: Member, member: Member
 ) -> bool:
     """Return whether a procedure is a lambda, such as a loop's body, that returns to its caller."""
     file, line, column = split_position(member.blocks[0].position)
-    if file not in outlines or outlines[file].word_at((line, column)) != "\\":
+    if file not in parsed_files or parsed_files[file].word_at((line, column)) != "\\":
         return False
     jumps = (
         unit.code.end_of_run(unit.stores[label][0], caller.end) for label in caller.return_points

@@ -24,7 +24,7 @@ from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import GhcFacts, Part, Procedures
 from gdb_ext.haskell.indexer import do_statements, variables
-from gdb_ext.haskell.indexer.block_names import Namer, outline_fits
+from gdb_ext.haskell.indexer.block_names import Namer, source_fits
 from gdb_ext.haskell.indexer.blocks import Member, Unit
 from gdb_ext.haskell.indexer.build_facts import unoptimised_modules
 from gdb_ext.haskell.indexer.clues import Clues
@@ -52,7 +52,7 @@ from gdb_ext.haskell.readers.ghc_paths import LineTablePaths, real_path
 from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import ClosureType, layout_of
-from gdb_ext.haskell.source.bindings import Outline, read_outline
+from gdb_ext.haskell.source.parsed import ParsedSource, parse_source
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import LineRange, Packed, Routine, pack
 from gdb_ext.index.schema import Origin, SourceFile
@@ -157,7 +157,7 @@ class UnitIndexer:
         self._modules: dict[int, str] = {}
         self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
         self._paths: dict[int, str] = {}
-        self._sources: dict[str, Outline | None] = {}
+        self._sources: dict[str, ParsedSource | None] = {}
         self._unoptimised = unoptimised_modules(debug)
         for header in self.headers:
             self._modules[self.files.setdefault(header.file, len(self.files))] = header.module
@@ -198,8 +198,8 @@ class UnitIndexer:
             if symbol and file and not symbol.name[-1:].isdigit():
                 number = self.files[file]
                 if number not in self._mentions:
-                    outline = self._outline(number, unit, False, self._record_of(number), [])
-                    self._mentions[number] = Mentions({number: outline}) if outline else None
+                    parsed = self._parse_file(number, unit, False, self._record_of(number), [])
+                    self._mentions[number] = Mentions({number: parsed}) if parsed else None
                 if mentions := self._mentions[number]:
                     bare = demangle.bare_name(demangle.binding_name(symbol.name, self._classes))
                     callee = Callee(bare, frozenset(mentions.leads_to(bare)))
@@ -276,17 +276,17 @@ class UnitIndexer:
         own = self.files[header.file]
         unusable: list[str] = []
         record = self._records.of_unit(header.file.name, {each.entry for each in unit.members})
-        outlines, recorded = self._sources_of(unit, own, record, unusable)
-        if own in outlines:
-            do_statements.add_bodies(unit, own, outlines[own])
+        parsed_files, recorded = self._sources_of(unit, own, record, unusable)
+        if own in parsed_files:
+            do_statements.add_bodies(unit, own, parsed_files[own])
         unit.link()
-        namer = Namer(header.module, self._modules, outlines, recorded, self._classes)
+        namer = Namer(header.module, self._modules, parsed_files, recorded, self._classes)
         namer.name_blocks(unit)
-        do_statements.link_statements(unit, outlines, namer, self._binds)
-        do_statements.mark_continuations(unit, outlines)
+        do_statements.link_statements(unit, parsed_files, namer, self._binds)
+        do_statements.mark_continuations(unit, parsed_files)
         namer.name_added_blocks(unit)
         restore_inlined_calls(unit, namer)
-        restore_hosts(unit, namer, outlines)
+        restore_hosts(unit, namer, parsed_files)
         clues = Clues(unit, namer)
         rename_shared_code(unit, namer, clues)
         restore_merged_calls(unit, namer, clues)
@@ -296,7 +296,7 @@ class UnitIndexer:
             allocations[host.owner].append((address, thunk.name, thunk.position, 0))
         calls = {member for member in unit.members if _starts_binding(member, finder, namer)}
         mapped = self._call_positions(header, unit, record)
-        placed = Calls(unit, namer, outlines, clues, mapped, partial(self._callee_at, unit))
+        placed = Calls(unit, namer, parsed_files, clues, mapped, partial(self._callee_at, unit))
         line_range_finder = LineRangeFinder(unit, namer, placed)
         routines, parts = [], _parts(unit, calls)
         for member in unit.members:
@@ -318,15 +318,20 @@ class UnitIndexer:
             "targets": finder.targets,
             "aliases": namer.aliases,
             "scopes": variables.scopes(
-                unit, calls, stopped_at, self._layout, outlines, self._parameters(header, record)
+                unit,
+                calls,
+                stopped_at,
+                self._layout,
+                parsed_files,
+                self._parameters(header, record),
             ),
             "record_at": record.offset if record else None,
             "has_notes": unit.has_notes,
             "has_blocks": any(
                 m.procedure.end_at > m.procedure.children_at + 2 for m in unit.members
             ),
-            "source": self._paths.get(own, "") if own in outlines else "",
-            "lacks_source": own not in outlines,
+            "source": self._paths.get(own, "") if own in parsed_files else "",
+            "lacks_source": own not in parsed_files,
             "unusable": unusable,
         }
 
@@ -353,47 +358,47 @@ class UnitIndexer:
 
     def _sources_of(
         self, unit: Unit, own: int, own_record: ModuleRecord | None, unusable: list[str]
-    ) -> tuple[dict[int, Outline], dict[int, RecordedBindings]]:
-        """Return the outline of each file in a unit or, failing that, its recorded bindings."""
-        outlines, recorded = {}, {}
+    ) -> tuple[dict[int, ParsedSource], dict[int, RecordedBindings]]:
+        """Return each of a unit's files parsed or, failing that, its recorded bindings."""
+        parsed_files, recorded = {}, {}
         files = {own, *(block.position >> FILE_SHIFT for m in unit.members for block in m.blocks)}
         for file in files & self._modules.keys():
             record = (own_record if file == own else None) or self._record_of(file)
-            if record and record.outline:
-                outlines[file] = record.outline
-            elif outline := self._outline(file, unit, file == own, record, unusable):
-                outlines[file] = outline
+            if record and record.parsed_source:
+                parsed_files[file] = record.parsed_source
+            elif parsed := self._parse_file(file, unit, file == own, record, unusable):
+                parsed_files[file] = parsed
             elif record:
                 recorded[file] = record.bindings
-        return outlines, recorded
+        return parsed_files, recorded
 
     def _record_of(self, file: int) -> ModuleRecord | None:
         name = self._file_list[file].name
         return self._records.only_of(name) if len(self._by_name[name]) == 1 else None
 
-    def _outline(
+    def _parse_file(
         self,
         number: int,
         unit: Unit,
         is_own: bool,
         record: ModuleRecord | None,
         unusable: list[str],
-    ) -> Outline | None:
+    ) -> ParsedSource | None:
         file = self._file_list[number]
         beside = os.path.join(os.path.dirname(self._image.elf.path), file.name)
         for path in dict.fromkeys((file.path, os.path.abspath(beside), *self._search.paths(*file))):
             if path not in self._sources:
-                self._sources[path] = read_outline(path)
-            if outline := self._sources[path]:
+                self._sources[path] = parse_source(path)
+            if parsed := self._sources[path]:
                 is_newer = not self._image.is_newer_than(path)
                 if record:
                     fits = record.was_compiled_from(path)
                 else:  # Inlined code has too few positions to check a changed source against.
                     is_checkable = is_own or not is_newer
-                    fits = is_checkable and outline_fits(outline, unit, number, is_newer)
+                    fits = is_checkable and source_fits(parsed, unit, number, is_newer)
                 if fits:
                     self._paths[number] = path
-                    return outline
+                    return parsed
             unusable.append(path)
         return None
 

@@ -11,7 +11,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.debug_fun import Summary
 from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.source.text import code_digest, is_literate, read_haskell
 
 
@@ -27,10 +27,10 @@ class ModuleRecord:
         return RecordedBindings(self.summary.bindings)
 
     @cached_property
-    def outline(self) -> Outline | None:
-        """The outline of the source, which only version 1 holds."""
+    def parsed_source(self) -> ParsedSource | None:
+        """The parsed source, which only version 1 holds."""
         skeleton = self.summary.skeleton
-        return Outline(skeleton.split("\n"), False) if skeleton else None
+        return ParsedSource(skeleton.split("\n"), False) if skeleton else None
 
     def was_compiled_from(self, path: str) -> bool:
         """Return whether a file has the code that was compiled, at the same positions."""

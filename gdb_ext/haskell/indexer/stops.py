@@ -25,7 +25,7 @@ class StopFinder:
         self._code = unit.code
         self._namer = namer
         self._heads = namer.heads
-        self._is_outlined = namer.is_outlined
+        self._has_source = namer.has_source
         self._line_starts: dict[int, list[Block]] = defaultdict(list)
         self._noted: dict[int, list[tuple[Block, Position]]] = defaultdict(list)
         self._binding_starts: dict[str, list[Block]] = defaultdict(list)
@@ -141,7 +141,7 @@ class StopFinder:
 
     def _add(self, block: Block, purpose: int) -> None:
         # The source is known, so code outside every binding is a constructor or a derived instance.
-        if block.name not in self._heads and self._is_outlined(block.position) and not block.copies:
+        if block.name not in self._heads and self._has_source(block.position) and not block.copies:
             purpose &= ~FOR_STEP
         if purpose:
             self.stops.add((self._address(block), block.position, purpose))

@@ -19,8 +19,8 @@ from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.parameters import parameters_at
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.values import unboxed
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.register_flow import (
@@ -56,7 +56,7 @@ def scopes(
     bindings: Container[Member],
     stops: set[int],
     layout: Layout,
-    outlines: Mapping[int, Outline],
+    parsed_files: Mapping[int, ParsedSource],
     named: Parameters,
 ) -> list[Scope]:
     """Return a unit's scopes. Only the procedures in `bindings` have arguments."""
@@ -74,9 +74,9 @@ def scopes(
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
                 if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
                     following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
-                    variables = _with_widths(variables, member, outlines, following)
+                    variables = _with_widths(variables, member, parsed_files, following)
                 if is_call and stop == address and named is not Parameters.NONE:
-                    variables = _with_names(variables, member, outlines, named)
+                    variables = _with_names(variables, member, parsed_files, named)
                 found.append((stop, stop + 1, variables))
         # A frame that is inferred from a closure is looked up just before that closure's code.
         if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
@@ -97,31 +97,34 @@ def _inlined_on_entry(member: Member) -> Iterator[Block]:
 
 
 def _with_names(
-    variables: Variables, member: Member, outlines: Mapping[int, Outline], named: Parameters
+    variables: Variables,
+    member: Member,
+    parsed_files: Mapping[int, ParsedSource],
+    named: Parameters,
 ) -> Variables:
     file, *head = split_position(member.blocks[0].position)
-    if not member.is_function or member.blocks[0].parent or file not in outlines:
+    if not member.is_function or member.blocks[0].parent or file not in parsed_files:
         return variables
-    outline, point = outlines[file], (head[0], head[1])
+    parsed, point = parsed_files[file], (head[0], head[1])
     symbol = demangle.parse_symbol(member.procedure.symbol)
-    is_itself = symbol.name == outline.word_at(point) if symbol else named is Parameters.ALL
+    is_itself = symbol.name == parsed.word_at(point) if symbol else named is Parameters.ALL
     if not is_itself or any(each[1] != VALUE_TYPE for each in variables):
         return variables
-    parameters = parameters_at(outline, point)
+    parameters = parameters_at(parsed, point)
     count = min(len(parameters), sum(each[4] for each in variables))
     return (*(variables[n] + parameters[n] for n in range(count)), *variables[count:])
 
 
 def _with_widths(
-    variables: Variables, member: Member, outlines: Mapping[int, Outline], code: bytes
+    variables: Variables, member: Member, parsed_files: Mapping[int, ParsedSource], code: bytes
 ) -> Variables:
     """Give each unboxed argument the type name that says how wide it may be."""
     if all(variable[1] != RAW_TYPE for variable in variables):
         return variables
     file, line, column = split_position(member.blocks[0].position)
     declared = RAW_TYPE
-    if file in outlines:
-        declared = unboxed.type_name(unboxed.signature_of(outlines[file], (line, column)))
+    if file in parsed_files:
+        declared = unboxed.type_name(unboxed.signature_of(parsed_files[file], (line, column)))
     whole = {
         dwarf_number(register) for register in WORD_ARGUMENTS if bits_used(code, register) == 64
     }

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from gdb_ext.haskell.index_schema import Procedures, facts_of, haskell_files
 from gdb_ext.haskell.names.labels import is_label
-from gdb_ext.haskell.source.bindings import read_outline
+from gdb_ext.haskell.source.parsed import parse_source
 from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.reader import Index
@@ -63,8 +63,8 @@ def is_overloaded(function: str, dictionaries: list[str], images: Iterable[Image
     module = _module(function)
     for image in images:
         path = facts_of(image.index)["sources"].get(module[:-1]) if image.index else None
-        if outline := path and read_outline(path):
-            if declared := outline.signatures.get(function.removeprefix(module)):
+        if parsed := path and parse_source(path):
+            if declared := parsed.signatures.get(function.removeprefix(module)):
                 return "=>" in declared or "⇒" in declared
     # A dictionary that was built at run time is named by its class alone.
     return any(" " in name for name in dictionaries)

@@ -63,7 +63,7 @@ class RowKind(IntEnum):
 class LocationRow(NamedTuple):
     address: int
     kind: RowKind
-    holdings: tuple[VariableLocation, ...]
+    locations: tuple[VariableLocation, ...]
     caller_at: int | None  # How far above Sp the frame that the procedure returns to is.
 
 
@@ -71,7 +71,7 @@ class Captures(NamedTuple):
     """What the closures of one procedure hold."""
 
     address: int
-    holdings: tuple[VariableLocation, ...]  # Each offset is from the untagged closure.
+    locations: tuple[VariableLocation, ...]  # Each offset is from the untagged closure.
     # The numbers of the closures that wait to go on with the same call, innermost first.
     continuations: tuple[int, ...]
     is_continuation: bool
@@ -187,19 +187,19 @@ def read_places(record: bytes) -> Places:
         rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
         own = iter(addresses[len(addresses) - len(rows) - len(captures) :])
 
-        def holdings(listed: Any) -> tuple[VariableLocation, ...]:
-            return tuple(_holding(each, len(variables)) for each in listed)
+        def locations(listed: Any) -> tuple[VariableLocation, ...]:
+            return tuple(_location(each, len(variables)) for each in listed)
 
         return Places(
             variables,
             [
-                LocationRow(next(own), RowKind(kind), holdings(held), _optional(caller_at))
+                LocationRow(next(own), RowKind(kind), locations(held), _optional(caller_at))
                 for kind, held, caller_at in rows
             ],
             [
                 Captures(
                     next(own),
-                    holdings(held),
+                    locations(held),
                     tuple(range(len(captures))[each] for each in waiting),
                     bool(is_continuation),
                     _numbers(defines),
@@ -259,7 +259,7 @@ def _variable(listed: Any) -> SourceVariable:
     )
 
 
-def _holding(listed: Any, variables: int) -> VariableLocation:
+def _location(listed: Any, variables: int) -> VariableLocation:
     variable, representation, is_inferred, register, offset, loads, is_in_thunk = listed
     return VariableLocation(
         range(variables)[variable],

@@ -9,7 +9,7 @@ from gdb_ext.haskell.source.layout import Binding, Point
 
 
 class RecordedBindings:
-    """Gives the names that an `Outline` would, when the source is missing or has changed."""
+    """Gives the names that a `ParsedSource` would, when the source is missing or has changed."""
 
     def __init__(self, spans: list[BindingSpan]) -> None:
         self._heads: list[Point] = []

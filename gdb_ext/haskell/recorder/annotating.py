@@ -25,14 +25,14 @@ from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
 from gdb_ext.haskell.recorder.desugared import Desugared
 from gdb_ext.haskell.recorder.file_names import source_path
 from gdb_ext.haskell.recorder.flow import VariableFlow
-from gdb_ext.haskell.recorder.holdings import Locator, caller_at
+from gdb_ext.haskell.recorder.locations import Locator, caller_at
 from gdb_ext.haskell.recorder.naming import Names, Naming
 from gdb_ext.haskell.recorder.readers import assembly, cmm, interface
 from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
 from gdb_ext.haskell.recorder.readers.hie import HieFile
 from gdb_ext.haskell.recorder.source_variables import variables_of
 from gdb_ext.haskell.rts.layout import TAG_MASK
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.source.text import code_digest, is_literate, split_haskell
 
 _BYTES_PER_LINE = 256
@@ -65,7 +65,7 @@ def annotate(text: str, hie: HieFile, dumps: Dumps) -> str:
         hie.module,
         file,
         code_digest(lines, literate),
-        binding_spans(Outline(lines, literate), tree) if tree else [],
+        binding_spans(ParsedSource(lines, literate), tree) if tree else [],
         interface.declarations(dumps.hi),
         annotator.calls,
     )
@@ -186,7 +186,7 @@ class _Annotator:
         moments = VariableFlow(facts, blocks, self._tables).moments()
         last = None
         for moment in sorted(moments, key=attrgetter("line")):
-            contents = locator.holdings(moment), caller_at(moment)
+            contents = locator.locations(moment), caller_at(moment)
             if moment.is_waiting:
                 rows.append(
                     LocationRow(self._label(section, moment.line), RowKind.RETURN, *contents)

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 from gdb_ext.haskell.readers.debug_fun import BindingSpan, Span
 from gdb_ext.haskell.recorder.readers.hie import Node
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.layout import Binding
+from gdb_ext.haskell.source.parsed import ParsedSource
 
 
-def binding_spans(outline: Outline, tree: Node) -> list[BindingSpan]:
+def binding_spans(parsed: ParsedSource, tree: Node) -> list[BindingSpan]:
     """Return the bindings in source order.
 
-    The outline has the names, but also covers the code that CPP removed. GHC's tree does not.
+    Our parser has the names, but also sees the code that CPP removed. GHC's tree does not.
     """
     spans: dict[Binding, Span] = {}
     for span in sorted(_spans_in(tree)):
-        binding = outline.binding_at(span[:2])
+        binding = parsed.binding_at(span[:2])
         if binding is None:
             continue
         if binding in spans:

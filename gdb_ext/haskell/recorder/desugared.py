@@ -13,7 +13,6 @@ from functools import lru_cache
 
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers.debug_fun import Span
-from gdb_ext.haskell.recorder.classes import Classes
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
     Case,
@@ -48,6 +47,23 @@ def first_note(expression: Expression) -> Place | None:
     while isinstance(expression, Lambda | Let):
         expression = expression.body
     return place_of(expression) if isinstance(expression, CoreTick) else None
+
+
+class EqualNames:
+    """Disjoint sets of names that are known to stand for one value."""
+
+    def __init__(self) -> None:
+        self._group_of: dict[str, list[str]] = {}
+
+    def join(self, one: str, other: str) -> None:
+        groups = [self._group_of.setdefault(name, [name]) for name in (one, other)]
+        small, large = sorted(groups, key=len)
+        if small is not large:
+            large += small
+            self._group_of.update(dict.fromkeys(small, large))
+
+    def groups(self) -> list[list[str]]:
+        return list({id(group): group for group in self._group_of.values()}.values())
 
 
 class Desugared:
@@ -204,7 +220,7 @@ class Desugared:
     def _share_among_aliases(self) -> None:
         """Give a variable's name to every binder that the desugarer made equal to it."""
         ours = (_FROM_SOURCE, _FROM_DESUGARER)
-        equal = Classes()
+        equal = EqualNames()
         for one, other in self._aliases:
             if one.startswith(ours) and other.startswith(ours):
                 equal.join(one, other)

@@ -13,8 +13,14 @@ from string import digits
 from typing import NamedTuple
 
 from gdb_ext.haskell.names.types import bare
-from gdb_ext.haskell.recorder.classes import Classes
-from gdb_ext.haskell.recorder.desugared import Desugared, Place, first_note, place_of, split_binder
+from gdb_ext.haskell.recorder.desugared import (
+    Desugared,
+    EqualNames,
+    Place,
+    first_note,
+    place_of,
+    split_binder,
+)
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
     Case,
@@ -49,7 +55,7 @@ class _Survey:
 
     def __init__(self) -> None:
         self.binders: dict[str, list[_Binder]] = defaultdict(list)  # By name.
-        self.equal = Classes()
+        self.equal = EqualNames()
         self.boxes: list[tuple[str, str]] = []  # A boxed number, and the number.
         self.noted: list[tuple[Place, str]] = []  # A note, and the lone binder within it.
         # A note, what the case in it examines, and the constructors that it looks for.

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.layout import OPERATOR, VARIABLE, Point
+from gdb_ext.haskell.source.parsed import ParsedSource
 
 _TOKEN = re.compile(rf"[\w'.]+#*|[()\[\]{{}},]|{OPERATOR}|`")
 _NAMED_PATTERN = re.compile(rf"[!~]?((?!_$){VARIABLE})(?:@.*)?", re.DOTALL)
@@ -20,14 +20,14 @@ class Parameter(NamedTuple):
     type: str  # As it is written. A name that may not be the Prelude's is put in brackets.
 
 
-def parameters_at(outline: Outline, head: Point) -> list[Parameter]:
+def parameters_at(parsed: ParsedSource, head: Point) -> list[Parameter]:
     """Return what the function that starts at a point is passed, in order, as far as is certain."""
-    name = outline.word_at(head)
-    signature = outline.signatures.get(name, "").translate(_ARROWS)
+    name = parsed.word_at(head)
+    signature = parsed.signatures.get(name, "").translate(_ARROWS)
     *contexts, rest = _split(re.sub(r"^\s*forall\b[^.]*\.", "", signature), "=>")
     types = [" ".join(each.split()) for each in _split(rest, "->")[:-1]]
-    types = [f"({each})" if outline.may_redefine(each) else each for each in types]
-    clauses = [_patterns(each.removeprefix(name)) for each in outline.clauses_at(head)]
+    types = [f"({each})" if parsed.may_redefine(each) else each for each in types]
+    clauses = [_patterns(each.removeprefix(name)) for each in parsed.clauses_at(head)]
     is_plain = len(contexts) <= 1 and "forall" not in " ".join(_outermost(rest))
     if not is_plain or len({len(each) for each in clauses}) != 1:
         return []

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from gdb_ext.haskell.source.layout import Point
+from gdb_ext.haskell.source.layout import VARIABLE, Point
 
-_DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
+DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
 _PATTERN = re.compile(r"\s*(?:[^=]*<-\s*)?")
+_BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{VARIABLE})\s*$")
 _BIND_BEFORE = re.compile(r"(?:>>=?|\*>|<\*>?|>=>|<&>|\bfmap|\bliftM\d?)[\s(]*$")
 _BIND_AFTER = re.compile(r"<\$!?>|=<<")
 # Library functions that keep one argument on the stack while they run an action.
@@ -59,11 +60,31 @@ class Statements:
             return False
         indent = self.indent(line)
         opening, _ = self.neighbour(line, -1, indent - 1)
-        keywords = list(_DO.finditer(self._text(opening)))
+        keywords = list(DO.finditer(self._text(opening)))
         if not keywords:
             return False
         starts_on_that_line = bool(self._text(opening)[keywords[-1].end() :].strip())
         return starts_on_that_line or self.neighbour(line, -1, indent)[1] == indent
+
+    def is_last_statement(self, line: int) -> bool:
+        indent = self.indent(line)
+        following, next_indent = self.neighbour(line, 1, indent)
+        return next_indent < indent or self._lines[following - 1].startswith("where", next_indent)
+
+    def bare_statement_before(self, line: int) -> Point | None:
+        """Return the action of the statement before a line, if that is just a variable."""
+        indent = self.indent(line)
+        while True:
+            previous, previous_indent = self.neighbour(line, -1, indent)
+            if previous_indent != indent:
+                return None
+            if not self._lines[previous - 1].startswith("let ", indent):
+                break
+            line = previous
+        bare = _BARE_STATEMENT.match(self._lines[previous - 1], indent)
+        if bare and self.neighbour(previous, 1)[0] == line:
+            return previous, bare.start(1) + 1
+        return None
 
     def is_followed(self, line: int, head: int) -> bool:
         """Return whether a line is in a statement that is not the last, within the function that

@@ -13,7 +13,7 @@ from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.names.labels import RAW_TYPE, VALUE_TYPE
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
-from gdb_ext.haskell.source.bindings import read_outline
+from gdb_ext.haskell.source.parsed import parse_source
 from gdb_ext.haskell.values import unboxed
 from gdb_ext.haskell.x86_64.register_flow import CLOSURE, bits_used, unboxed_result, used_before_set
 from gdb_ext.haskell.x86_64.registers import R1
@@ -126,10 +126,10 @@ def _result_type(function: Place | None) -> str:
         return ""
     path = os.path.normpath(location.file.path)
     is_matching = path in map(os.path.normpath, facts_of(function.index)["sources"].values())
-    if not is_matching or (outline := read_outline(path)) is None:
+    if not is_matching or (parsed := parse_source(path)) is None:
         return ""
-    binding = outline.binding_at((location.line, location.column))
-    signature = unboxed.signature_of(outline, binding.head) if binding else ""
+    binding = parsed.binding_at((location.line, location.column))
+    signature = unboxed.signature_of(parsed, binding.head) if binding else ""
     return signature.rpartition("->")[2]
 
 

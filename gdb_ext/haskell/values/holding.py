@@ -51,7 +51,7 @@ def variable_in_frame(inspector: Inspector, frame: int, slot: int) -> str:
     if found := _recorded(inspector, code):
         place, places = found
         row = places.row_at(code - place.bias - 1, place.entry - place.bias)
-        for each in row.holdings if row else ():
+        for each in row.locations if row else ():
             if (each.register, each.offset, each.loads) == (SP, slot - frame, ()):
                 return places.variables[each.variable].name
     return ""
@@ -62,7 +62,7 @@ def variable_in_closure(inspector: Inspector, closure: int, target: int) -> str:
     if found := _recorded(inspector, code):
         place, places = found
         captures = places.captures.get(code - place.bias)
-        for each in captures.holdings if captures else ():
+        for each in captures.locations if captures else ():
             if points_to(
                 inspector, inspector.heap.memory.word(closure + (each.offset or 0)), target
             ):

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.names.labels import RAW_TYPE
 from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, Layout
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.layout import Point
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.source.text import read_haskell
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
@@ -37,12 +37,12 @@ _MAX_NAMED_READINGS = 2
 WHOLE_TYPE = f"{RAW_TYPE}_Int64"  # The type name of a number that is known to fill its word.
 
 
-def signature_of(outline: Outline, head: Point) -> str:
+def signature_of(parsed: ParsedSource, head: Point) -> str:
     """Return the declared type of the function at a point. A local function has none here."""
-    binding = outline.binding_at(head)
-    if binding is None or binding.path != outline.word_at(head):
+    binding = parsed.binding_at(head)
+    if binding is None or binding.path != parsed.word_at(head):
         return ""
-    return outline.signature_at(head)
+    return parsed.signature_at(head)
 
 
 def type_name(signature: str) -> str:

@@ -110,8 +110,8 @@ class _UnitDescriber:
         }
 
         @cache
-        def variables_at(position: int, holdings: tuple[VariableLocation, ...]) -> _Variables:
-            location, held = index.location(position), {each.variable: each for each in holdings}
+        def variables_at(position: int, recorded: tuple[VariableLocation, ...]) -> _Variables:
+            location, held = index.location(position), {each.variable: each for each in recorded}
             return self._declare(places, scopes.at(location, held) if location else [[]], held)
 
         for extent in pairwise(sorted(cuts)):
@@ -120,7 +120,7 @@ class _UnitDescriber:
                 continue
             row = None if start in synthetic_pcs else places.row_at(start, index.entries[routine])
             position = index.line_range_positions[index.line_range_at(start)]
-            nested, locations, registers = variables_at(position, row.holdings if row else ())
+            nested, locations, registers = variables_at(position, row.locations if row else ())
             unnamed = {}
             for each in self._positional.get(start, ()):
                 if each.is_argument and (each.register, each.offset) not in registers:
@@ -162,26 +162,26 @@ class _UnitDescriber:
         return [tuple(islice(remaining, len(scope))) for scope in scopes], locations, registers
 
     def _declaration(
-        self, places: ModulePlaces, number: int, holding: VariableLocation | None
+        self, places: ModulePlaces, number: int, recorded: VariableLocation | None
     ) -> tuple[DeclaredVariable, bytes]:
         """Return a variable, and its location if this frame holds it."""
         name, of, *_ = places.variables[number]
-        register = dwarf_number_of(holding.register) if holding else None
-        holding = None if register is None else holding
-        is_inferred = bool(holding and holding.is_inferred)
-        if holding and register is not None and holding.representation != POINTER:
-            described = self._types.unboxed(of, holding.representation, is_inferred)
+        register = dwarf_number_of(recorded.register) if recorded else None
+        recorded = None if register is None else recorded
+        is_inferred = bool(recorded and recorded.is_inferred)
+        if recorded and register is not None and recorded.representation != POINTER:
+            described = self._types.unboxed(of, recorded.representation, is_inferred)
             (step,) = described.steps
-            location = _word(holding, register, then=step, otherwise=dwarf.piece(WORD))
+            location = _word(recorded, register, then=step, otherwise=dwarf.piece(WORD))
             return DeclaredVariable(name, described.type), location
         described, stamp = self._types.boxed(of, is_inferred), self._unit.stamp
         request = self._request(number)
         declared = DeclaredVariable(
             name, described.type, self._types.location(request + stamp, described)
         )
-        if holding is None or register is None:
+        if recorded is None or register is None:
             return declared, b""
-        word = _word(holding, register, then=b"", otherwise=request)
+        word = _word(recorded, register, then=b"", otherwise=request)
         return declared, self._types.location(word + stamp, described)
 
     def _request(self, number: int) -> bytes:
@@ -221,16 +221,16 @@ def _between(addresses: Sequence[int], start: int, end: int) -> range:
     return range(bisect_left(addresses, start), bisect_left(addresses, end))
 
 
-def _word(holding: VariableLocation, register: int, then: bytes, otherwise: bytes) -> bytes:
+def _word(recorded: VariableLocation, register: int, then: bytes, otherwise: bytes) -> bytes:
     """Return what reads a variable's word and runs `then`.
 
     It runs `otherwise` instead if the word was in a thunk that has since been overwritten.
     """
-    start = dwarf.register_plus(register, holding.offset or 0)
-    if holding.offset is not None and holding.register != HP:
+    start = dwarf.register_plus(register, recorded.offset or 0)
+    if recorded.offset is not None and recorded.register != HP:
         start += dwarf.DEREF
-    loads = b"".join(dwarf.plus(offset) + dwarf.DEREF for offset in holding.loads)
-    if not holding.is_in_thunk:
+    loads = b"".join(dwarf.plus(offset) + dwarf.DEREF for offset in recorded.loads)
+    if not recorded.is_in_thunk:
         return start + loads + then
     is_thunk = dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS)
     return start + is_thunk + dwarf.choice(loads + then, dwarf.DROP + otherwise)

@@ -64,11 +64,11 @@ class VariableReader:
         found = self._look_further(variable, frame)
         if found is None:
             return _OPTIMISED_OUT, False
-        if found.holding.representation == POINTER:
+        if found.location.representation == POINTER:
             whole = typed(self._inspector.closure(found.word), key.type, self._types)
         else:
             whole = self._number_in(key.type, found.word.to_bytes(WORD, "little"))
-        return _part(whole, key.path), found.holding.is_inferred
+        return _part(whole, key.path), found.location.is_inferred
 
     def _positional(self, type_name: str, word: int) -> Value:
         if type_name in _C_REALS:

@@ -31,7 +31,7 @@ _WRAPPERS = {*FUNCTIONS, *THUNKS, ClosureType.PAP}
 
 class Found(NamedTuple):
     word: int
-    holding: VariableLocation
+    location: VariableLocation
 
 
 _Known = dict[int, Found]  # By the variable's number.
@@ -72,7 +72,7 @@ class SameCall:
             row = self._places.row_at(frame.address - place.bias, place.entry - place.bias)
             if row is None:
                 return
-            yield self._with_definitions(self._read(row.holdings, frame.register))
+            yield self._with_definitions(self._read(row.locations, frame.register))
             if row.caller_at is None:
                 return
             slot = frame.slot + row.caller_at
@@ -98,7 +98,7 @@ class SameCall:
             is_own = place.image is self._place.image
             at, entry = table.address - place.bias, place.entry - place.bias
             row = self._places.row_at(at - 1, entry) if is_own else None
-            found = self._read(row.holdings, {SP: slot}.get) if row else {}
+            found = self._read(row.locations, {SP: slot}.get) if row else {}
             yield None, self._with_definitions(found)
             return
         pending = [self._inspector.closure(each) for each in self._pointers(slot, table)]
@@ -132,7 +132,7 @@ class SameCall:
         word = self._heap.memory.word
         found = {
             each.variable: Found(word(closure.address + (each.offset or 0)), each)
-            for each in captures.holdings
+            for each in captures.locations
         }
         for variable in captures.defines:
             found[variable] = Found(
@@ -141,27 +141,27 @@ class SameCall:
         return found
 
     def _read(
-        self, holdings: Iterable[VariableLocation], register: Callable[[str], int | None]
+        self, locations: Iterable[VariableLocation], register: Callable[[str], int | None]
     ) -> _Known:
         found, memory = {}, self._heap.memory
-        for holding in holdings:
-            if (word := register(holding.register)) is None:
+        for location in locations:
+            if (word := register(location.register)) is None:
                 continue
-            if holding.offset is not None:
-                word += holding.offset
-                word = word if holding.register == HP else memory.word(word)
-            if holding.is_in_thunk and self._heap.closure(word)[1].type not in THUNKS:
+            if location.offset is not None:
+                word += location.offset
+                word = word if location.register == HP else memory.word(word)
+            if location.is_in_thunk and self._heap.closure(word)[1].type not in THUNKS:
                 continue
-            for offset in holding.loads:
+            for offset in location.loads:
                 word = memory.word(word + offset)
-            found[holding.variable] = Found(word, holding)
+            found[location.variable] = Found(word, location)
         return found
 
     def _with_definitions(self, found: _Known) -> _Known:
         """Add what is captured by each variable that is still the closure of its own definition."""
         pending = list(found.items())
-        for variable, (word, holding) in pending:
-            if holding.representation == POINTER and self._places.variables[variable].binding:
+        for variable, (word, location) in pending:
+            if location.representation == POINTER and self._places.variables[variable].binding:
                 closure = self._inspector.closure(word)
                 captures = self._captures_of(closure)
                 if captures and variable in captures.defines:
@@ -172,9 +172,9 @@ class SameCall:
         return found
 
     def _is_same(self, one: Found, other: Found) -> bool:
-        if one.holding.representation != other.holding.representation:
+        if one.location.representation != other.location.representation:
             return True  # They cannot be compared.
-        if one.word == other.word or one.holding.representation != POINTER:
+        if one.word == other.word or one.location.representation != POINTER:
             return one.word == other.word
         return len({self._inspector.closure(each.word).address for each in (one, other)}) == 1
 
@@ -185,6 +185,6 @@ class SameCall:
         """Each call makes its own thunk, so what has it under its name belongs to that call."""
         for variable in self._own.defines if self._own else ():
             if variable in known and variable in found and self._agree(known, found):
-                is_boxed = found[variable].holding.representation == POINTER
+                is_boxed = found[variable].location.representation == POINTER
                 return is_boxed and not self._inspector.program.mapping_at(known[variable].word)
         return False

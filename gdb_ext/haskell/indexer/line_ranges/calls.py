@@ -19,7 +19,7 @@ from gdb_ext.haskell.indexer.line_ranges.mentions import Callee, Mentions
 from gdb_ext.haskell.indexer.line_ranges.source_facts import SourceFacts
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import owner_in
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.index.builder import LineRange
 
 
@@ -35,7 +35,7 @@ class Calls:
         self,
         unit: Unit,
         namer: Namer,
-        outlines: Mapping[int, Outline],
+        parsed_files: Mapping[int, ParsedSource],
         clues: Clues,
         mapped: Mapping[int, Position],
         foreign_callee: Callable[[int], Callee],
@@ -44,12 +44,12 @@ class Calls:
 
         `foreign_callee` gives another module's function by its address.
         """
-        self.source = SourceFacts(namer, outlines)
+        self.source = SourceFacts(namer, parsed_files)
         self.hosts = Hosts(unit, namer, self.source, clues)
         self._unit = unit
         self._namer = namer
         self._clues = clues.by_member
-        self._mentions = Mentions(outlines)
+        self._mentions = Mentions(parsed_files)
         self._mapped = mapped
         self._foreign_callee = foreign_callee
         self._by_entry = {member.entry: member for member in unit.members}

@@ -129,7 +129,7 @@ class Hosts:
             return False
         if not first:  # It is nameless, or a record's selector, which calls nothing.
             if host.position:
-                return namer.is_outlined(host.position)
+                return namer.has_source(host.position)
             return bool(owner_in(host.name)) or not is_label(host.name)
         if first.startswith(f"{function}."):
             return block.name == function

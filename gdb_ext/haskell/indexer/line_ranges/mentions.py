@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext.binary.dwarf_lines import Position, position, split_position
 from gdb_ext.haskell.names.demangle import bare_name
-from gdb_ext.haskell.source.bindings import Outline
+from gdb_ext.haskell.source.parsed import ParsedSource
 
 
 class Callee(NamedTuple):
@@ -21,8 +21,8 @@ class Callee(NamedTuple):
 class Mentions:
     """Finds where functions use a name. A function is given by the position of its head."""
 
-    def __init__(self, outlines: Mapping[int, Outline]) -> None:
-        self._outlines = outlines
+    def __init__(self, parsed_files: Mapping[int, ParsedSource]) -> None:
+        self._parsed_files = parsed_files
         self._leads: dict[str, set[str]] = {}
         self._uses: dict[tuple[Position, Callee], Position] = {}
 
@@ -46,15 +46,15 @@ class Mentions:
 
     def _find_use(self, function: Position, callee: Callee) -> Position:
         file, line, column = split_position(function)
-        outline, own, words = self._outlines[file], self._names[function], self._words[function]
+        parsed, own, words = self._parsed_files[file], self._names[function], self._words[function]
         names = (callee.name, *callee.callers)
         leads = {lead for name in names for lead in self.leads_to(name) & words} - {own}
         # Code that goes by the function's own name may be a piece of it, and not a recursive call.
         if callee.name == own or not leads:
             return 0
-        binding = outline.function_at((line, column))
-        uses = outline.uses_from((line, column), leads)
-        direct = [use for use in uses if outline.function_at(use) == binding]
+        binding = parsed.function_at((line, column))
+        uses = parsed.uses_from((line, column), leads)
+        direct = [use for use in uses if parsed.function_at(use) == binding]
         return position(file, *direct[0]) if len({line for line, _ in direct}) == 1 else 0
 
     def leads_to(self, name: str) -> set[str]:
@@ -72,16 +72,16 @@ class Mentions:
     def _names(self) -> dict[Position, str]:
         return {
             position(file, *function.head): bare_name(function.path)
-            for file, outline in self._outlines.items()
-            for function in outline.functions
+            for file, parsed in self._parsed_files.items()
+            for function in parsed.functions
         }
 
     @cached_property
     def _words(self) -> dict[Position, set[str]]:
         return {
-            position(file, *function.head): outline.words_from(function.head)
-            for file, outline in self._outlines.items()
-            for function in outline.functions
+            position(file, *function.head): parsed.words_from(function.head)
+            for file, parsed in self._parsed_files.items()
+            for function in parsed.functions
         }
 
     @cached_property

@@ -7,56 +7,60 @@ from collections.abc import Mapping
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_position
 from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block
-from gdb_ext.haskell.source.bindings import Outline
 from gdb_ext.haskell.source.layout import Binding
+from gdb_ext.haskell.source.parsed import ParsedSource
 
 
 class SourceFacts:
-    def __init__(self, namer: Namer, outlines: Mapping[int, Outline]) -> None:
+    def __init__(self, namer: Namer, parsed_files: Mapping[int, ParsedSource]) -> None:
         self._namer = namer
-        self._outlines = outlines
+        self._parsed_files = parsed_files
 
     def has_text(self, packed: Position) -> bool:
-        return packed >> FILE_SHIFT in self._outlines
+        return packed >> FILE_SHIFT in self._parsed_files
 
     def encloses(self, statement: Position, packed: Position) -> bool:
         """Return whether a position is on a statement's line, or on those indented under it."""
         file, line, _ = split_position(statement)
-        return self._outlines[file].statements.encloses(line, split_position(packed)[1])
+        return self._parsed_files[file].statements.encloses(line, split_position(packed)[1])
 
     def is_plain_return(self, packed: Position) -> bool:
         """Return whether a position is all of a clause or a branch, and only returns a value."""
         file, line, column = split_position(packed)
-        return file in self._outlines and self._outlines[file].statements.only_returns(
+        return file in self._parsed_files and self._parsed_files[file].statements.only_returns(
             (line, column)
         )
 
     def effect_after(self, packed: Position) -> Position:
         """Return the statement that runs after the one that starts at a position, or zero."""
         file, line, column = split_position(packed)
-        following = self._outlines[file].statements.statement_after((line, column))
+        following = self._parsed_files[file].statements.statement_after((line, column))
         found = position(file, *following) if following else 0
         return found if self._namer.is_in_effect(found) else 0
 
     def word_at(self, block: Block) -> str:
         """Return the name that a block's expression starts with."""
         file, line, column = split_position(block.position)
-        if file not in self._outlines or self._namer.is_head(block.position):
+        if file not in self._parsed_files or self._namer.is_head(block.position):
             return ""
-        return self._outlines[file].word_at((line, column))
+        return self._parsed_files[file].word_at((line, column))
 
     def binding_at(self, packed: Position) -> Binding | None:
         file, line, column = split_position(packed)
-        return self._outlines[file].binding_at((line, column)) if file in self._outlines else None
+        return (
+            self._parsed_files[file].binding_at((line, column))
+            if file in self._parsed_files
+            else None
+        )
 
     def has_more_lines(self, packed: Position) -> bool:
         """Return whether the function or expression at a position may go on to another line."""
         file, line, column = split_position(packed)
-        if file not in self._outlines:
+        if file not in self._parsed_files:
             return False
         if self._namer.is_head(packed):
-            return self._outlines[file].last_line_from((line, column)) > line
-        return not self._outlines[file].statements.is_whole(line)
+            return self._parsed_files[file].last_line_from((line, column)) > line
+        return not self._parsed_files[file].statements.is_whole(line)
 
     def is_in_binding(self, block: Block) -> bool:
         """Return False for code that has no position, or that of a type or an instance's head."""
@@ -67,18 +71,18 @@ class SourceFacts:
         file, line, column = split_position(block.position)
         if not self.is_in_binding(block):
             return False
-        if file not in self._outlines:
+        if file not in self._parsed_files:
             return True
-        statements = self._outlines[file].statements
+        statements = self._parsed_files[file].statements
         return statements.is_in_result((line, column)) and not self.is_followed(block)
 
     def is_followed(self, block: Block) -> bool:
         """Return whether a block's position is in a statement that its function goes on from."""
         file, line, _ = split_position(block.position)
         head = self._namer.heads.get(self._namer.function_at(block.position))
-        if head is None or file not in self._outlines:
+        if head is None or file not in self._parsed_files:
             return False
-        return self._outlines[file].statements.is_followed(line, split_position(head)[1])
+        return self._parsed_files[file].statements.is_followed(line, split_position(head)[1])
 
     def function_of(self, block: Block) -> str:
         namer = self._namer
@@ -98,5 +102,5 @@ class SourceFacts:
         if not is_action:
             return False
         file, line, column = split_position(block.position)
-        is_returned = self._outlines[file].statements.is_returned((line, column))
+        is_returned = self._parsed_files[file].statements.is_returned((line, column))
         return is_returned or not namer.is_in_effect(block.position)

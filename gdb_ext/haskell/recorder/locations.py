@@ -23,7 +23,7 @@ class Locator:
         self._facts = facts
         self._names = names
 
-    def holdings(self, moment: Moment) -> tuple[VariableLocation, ...]:
+    def locations(self, moment: Moment) -> tuple[VariableLocation, ...]:
         cells: dict[str, Cell] = {}
         for cell, held in moment.state.items():
             for local in held:
@@ -34,9 +34,11 @@ class Locator:
             if local in moment.defined and (route := self._route(local, cells, _MAX_LOADS)):
                 stored = self._facts.procedure.representations[local]
                 for variable, is_inferred in names.items():
-                    holding = VariableLocation(variable, stored, is_inferred, *route[0], *route[1:])
-                    if variable not in best or _cost(holding) < _cost(best[variable]):
-                        best[variable] = holding
+                    location = VariableLocation(
+                        variable, stored, is_inferred, *route[0], *route[1:]
+                    )
+                    if variable not in best or _cost(location) < _cost(best[variable]):
+                        best[variable] = location
         return tuple(sorted(best.values()))
 
     def _route(self, local: str, cells: dict[str, Cell], loads_left: int) -> _Route | None:
@@ -65,11 +67,11 @@ def _durability(cell: Cell) -> int:
     return 2 if cell[0] == HP else 1 if cell[0] == SP and (cell[1] or 0) >= 0 else 0
 
 
-def _cost(holding: VariableLocation) -> tuple[bool, bool, bool, int]:
+def _cost(location: VariableLocation) -> tuple[bool, bool, bool, int]:
     """Prefer a number to its box, which may be an old thunk, and then the shortest way."""
     return (
-        holding.is_inferred,
-        holding.representation == POINTER,
-        holding.is_in_thunk,
-        len(holding.loads),
+        location.is_inferred,
+        location.representation == POINTER,
+        location.is_in_thunk,
+        len(location.loads),
     )

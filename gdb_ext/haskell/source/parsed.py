@@ -1,4 +1,4 @@
-"""Which binding each position in a Haskell source file belongs to.
+"""One Haskell source file, and what its syntax says about a position: its binding, type and words.
 
 GHC names a procedure after its enclosing binding only, and records nothing for a function that it
 inlined or for an instance. The source has all of that, and layout is enough to find it.
@@ -23,7 +23,7 @@ from gdb_ext.haskell.source.layout import (
     Point,
     Scanner,
 )
-from gdb_ext.haskell.source.statements import Statements
+from gdb_ext.haskell.source.statements import DO, Statements
 from gdb_ext.haskell.source.text import code_only, is_literate, read_haskell
 
 _MODULE_HEADER = re.compile(r"\A\s*module\b.*?\bwhere\b", re.DOTALL)
@@ -31,24 +31,22 @@ _CLASS_NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _NAME = re.compile(rf"[\w']+#*|{OPERATOR}")
 _PLAIN_HEAD = re.compile(rf"(?:(?:{VARIABLE}|{OPERATOR}(?<![=|@!~]))(?:\s+|$))+(?:=\s*)?$")
 _BODY_TOKEN = re.compile(r"(?:[=|]\s+)?(?![=|]\s|let\b|m?do\b|where\b|\\)(?=\S)")
-_BARE_STATEMENT = re.compile(rf"(?:[^=]*<-\s*)?((?:[A-Z][\w']*\.)*{VARIABLE})\s*$")
 _SIGNATURE = re.compile(r"^([\w'#, ]+?)\s*(?:::|∷)(.*(?:\n +.*)*)", re.MULTILINE)
 # With these blanked, a line in explicit braces reads like one in layout style.
 _AT_EDGE = re.compile(r"^ *[;{](?= )|[;{}][;} ]*$", re.MULTILINE)
-_DO = re.compile(r"(?<![\w'])m?do(?![\w'])")
-_NO_EFFECT = re.compile(r"let\s|[^=]*<-\s*(?:ask|asks|get|gets)\b")
-_NO_CALL = re.compile(r"(?:let|pure|return|put|modify'?|tell|write\w*Ref|modify\w*Ref'?)(?![\w'])")
 _MAX_HEAD_LINES = 2
 _MAX_PATTERN_LINES = 20
 _SHORTEST_COPY = 6
 
 
-class Outline:
+class ParsedSource:
+    """`lines` has the code alone, with comments, strings and the module's header blanked."""
+
     def __init__(self, lines: list[str], literate: bool) -> None:
         code = code_only(lines, literate)
         code = _MODULE_HEADER.sub(lambda header: re.sub(r"[^\n]", " ", header[0]), code)
-        self._lines = _AT_EDGE.sub(lambda found: " " * len(found[0]), code).split("\n")
-        self.statements = Statements(self._lines)
+        self.lines = _AT_EDGE.sub(lambda found: " " * len(found[0]), code).split("\n")
+        self.statements = Statements(self.lines)
         scanner = Scanner(code)
         self._points, self._items = scanner.points, scanner.items
 
@@ -90,7 +88,7 @@ class Outline:
 
     def _extent_from(self, point: Point) -> tuple[int, int]:
         line, column = point
-        if not 0 < line <= len(self._lines):
+        if not 0 < line <= len(self.lines):
             return 0, 0
         offsets = self._line_offsets
         return offsets[line - 1] + max(column - 1, 0), offsets[self.last_line_from(point)]
@@ -107,7 +105,7 @@ class Outline:
                     break
                 after += 1
             is_last = after == len(self._points)
-            last = len(self._lines) if is_last else max(line, self._points[after][0] - 1)
+            last = len(self.lines) if is_last else max(line, self._points[after][0] - 1)
             last = max(line, self.statements.neighbour(last + 1, -1)[0])
         return last
 
@@ -121,7 +119,7 @@ class Outline:
             if column <= head[1] and item.binding != binding:
                 break
             if column == head[1]:
-                text = "\n".join(self._lines[line - 1 : line + _MAX_PATTERN_LINES])
+                text = "\n".join(self.lines[line - 1 : line + _MAX_PATTERN_LINES])
                 found.append(text[column - 1 :])
         return found
 
@@ -159,45 +157,31 @@ class Outline:
         if (
             not binding
             or binding.head != head
-            or not _PLAIN_HEAD.match(self._lines[line - 1], column - 1)
+            or not _PLAIN_HEAD.match(self.lines[line - 1], column - 1)
         ):
             return None
         following, indent = self.statements.neighbour(line, 1)
-        first = _BODY_TOKEN.match(self._lines[following - 1], indent) if indent >= column else None
+        first = _BODY_TOKEN.match(self.lines[following - 1], indent) if indent >= column else None
         return (following, first.end() + 1) if first else None
 
     def first_statement(self, head: Point) -> Point | None:
         """Return where the do block that is a function's body starts, if it has one."""
         line = head[0]
         for _ in range(_MAX_HEAD_LINES):
-            if 0 < line <= len(self._lines) and (opening := _DO.search(self._lines[line - 1])):
+            if 0 < line <= len(self.lines) and (opening := DO.search(self.lines[line - 1])):
                 if self.function_at((line, opening.start() + 1)) != self.function_at(head):
                     return None
-                if rest := NOT_BLANK.search(self._lines[line - 1], opening.end()):
+                if rest := NOT_BLANK.search(self.lines[line - 1], opening.end()):
                     return line, rest.start() + 1
                 line, indent = self.statements.neighbour(line, 1)
                 return (line, indent + 1) if line else None
             line = self.statements.neighbour(line, 1)[0] if line else 0
         return None
 
-    def first_effect(self, head: Point) -> int:
-        """Return the line of a function's first statement that may have an effect, or zero."""
-        line, column = self.first_statement(head) or (0, 0)
-        while line and _NO_EFFECT.match(self._lines[line - 1], column - 1):
-            line = self.statements.neighbour(line, 1, column - 1)[0]
-        return line
-
-    def is_in_effect(self, point: Point) -> bool:
-        """Return whether a point is in a statement of a do block that may call something."""
-        function = self.function_at(point)
-        if function is None or function != self.binding_at(point) or point[0] == function.head[0]:
-            return False
-        text = self._lines[point[0] - 1].lstrip() if point[0] <= len(self._lines) else "let "
-        return bool(self.first_effect(function.head)) and not _NO_CALL.match(text)
-
     def expression_at(self, point: Point) -> str:
+        """Return the rest of a line, up to a bracket that closes around the point."""
         line, column = point
-        return _expression("".join(self._lines[line - 1 : line])[column - 1 :])
+        return _expression("".join(self.lines[line - 1 : line])[column - 1 :])
 
     def places_of(self, expression: str) -> list[Point]:
         """Return where an expression occurs; nowhere if it is too short to tell anything."""
@@ -208,7 +192,7 @@ class Outline:
         return [point for point in points if self.expression_at(point) == expression]
 
     def word_at(self, point: Point) -> str:
-        found = _NAME.match("".join(self._lines[point[0] - 1 : point[0]]), point[1] - 1)
+        found = _NAME.match("".join(self.lines[point[0] - 1 : point[0]]), point[1] - 1)
         return found[0] if found else ""
 
     def count_uses(self, name: str) -> int:
@@ -225,31 +209,11 @@ class Outline:
 
     @cached_property
     def _text(self) -> str:
-        return "\n".join(self._lines)
+        return "\n".join(self.lines)
 
     @cached_property
     def _line_offsets(self) -> list[int]:
-        return list(accumulate((len(line) + 1 for line in self._lines), initial=0))
-
-    def is_last_statement(self, line: int) -> bool:
-        own = self.statements.indent(line)
-        following, indent = self.statements.neighbour(line, 1, own)
-        return indent < own or self._lines[following - 1].startswith("where", indent)
-
-    def bare_statement_before(self, line: int) -> Point | None:
-        """Return the action of the statement before a line, if that is just a variable."""
-        own = self.statements.indent(line)
-        while True:
-            after, (line, indent) = line, self.statements.neighbour(line, -1, own)
-            if indent != own:
-                return None
-            if not self._lines[line - 1].startswith("let ", indent):
-                bare = _BARE_STATEMENT.match(self._lines[line - 1], indent)
-                return (
-                    (line, bare.start(1) + 1)
-                    if bare and self.statements.neighbour(line, 1)[0] == after
-                    else None
-                )
+        return list(accumulate((len(line) + 1 for line in self.lines), initial=0))
 
     def derived_instance_at(self, point: Point) -> str:
         """Return the label of the instance that the class named at `point` derives, if it does."""
@@ -257,10 +221,10 @@ class Outline:
         if not item.type_name:
             return item.prefix.removesuffix(".")
         line, column = point
-        if line > len(self._lines):
+        if line > len(self.lines):
             return ""
-        name = _CLASS_NAME.match(self._lines[line - 1], column - 1)
-        before = [*self._lines[item.line - 1 : line - 1], self._lines[line - 1][: column - 1]]
+        name = _CLASS_NAME.match(self.lines[line - 1], column - 1)
+        before = [*self.lines[item.line - 1 : line - 1], self.lines[line - 1][: column - 1]]
         derives = any("deriving" in text for text in before)
         return f"({name[1]} {item.type_name})" if name and derives else ""
 
@@ -275,6 +239,7 @@ def _expression(text: str) -> str:
     return text.strip()
 
 
-def read_outline(path: str) -> Outline | None:
+def parse_source(path: str) -> ParsedSource | None:
+    """Return a file's syntax, or None if the file is empty or cannot be read."""
     lines = read_haskell(path)
-    return Outline(lines, is_literate(path)) if lines else None
+    return ParsedSource(lines, is_literate(path)) if lines else None
