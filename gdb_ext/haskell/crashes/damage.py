@@ -21,7 +21,7 @@ _MAX_NEIGHBOUR_WORDS = 4096
 
 class Damage(NamedTuple):
     address: int
-    holder: Closure | None  # None for a frame.
+    holder: Closure | None  # The object that points there; None if a stack frame does.
 
 
 def find_damage(inspector: Inspector, roots: Iterable[int]) -> Damage | None:
@@ -39,7 +39,7 @@ def find_damage(inspector: Inspector, roots: Iterable[int]) -> Damage | None:
             return Damage(pointer & ~TAG_MASK, holder)
         with contextlib.suppress(BadDataError):
             closure = inspector.closure(pointer)
-            pending += ((each, closure) for each in _pointers_in(closure))
+            pending += ((field, closure) for field in _pointers_in(closure))
     return None
 
 
@@ -50,9 +50,9 @@ def _pointers_in(closure: Closure) -> Iterator[int]:
     elif kind in MVARS:
         yield closure.heap.slot(closure.address, 2)
     elif kind in ARRAYS or kind in SMALL_ARRAYS:
-        yield from (each.pointer for each in islice(closure.elements(), MAX_OBJECTS))
+        yield from (element.pointer for element in islice(closure.elements(), MAX_OBJECTS))
     else:
-        yield from (each.pointer for each in closure.fields)
+        yield from (field.pointer for field in closure.fields)
 
 
 def neighbour_before(heap: Heap, address: int) -> tuple[int, int] | None:
@@ -66,9 +66,10 @@ def neighbour_before(heap: Heap, address: int) -> tuple[int, int] | None:
 
 
 def _size(heap: Heap, address: int, table: InfoTable) -> int:
-    """Return zero for the kinds that C code is never given."""
+    """Return an object's size in bytes; zero for the kinds that C code is never given."""
     if table.type == ClosureType.ARR_WORDS:
         return heap.header + WORD + -(-heap.slot(address, 0) // WORD) * WORD
     if table.type in CONSTRUCTORS or table.type in FUNCTIONS or table.type in THUNKS:
-        return heap.header + WORD * (table.pointers + table.raw_words + (table.type in THUNKS))
+        result_words = 1 if table.type in THUNKS else 0
+        return heap.header + WORD * (result_words + table.pointers + table.raw_words)
     return 0

@@ -6,7 +6,7 @@ import contextlib
 import re
 import signal
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.crashes.damage import MAX_OBJECTS, Damage, find_damage, neighbour_before
@@ -29,6 +29,7 @@ _FRAMES_SEARCHED = 64
 _TAKES_MEMORY = re.compile(
     r"MBlock|osCommitMemory|stg(Malloc|Realloc|Calloc)|eapOverflow|^allocate"
 )
+_MAPS_MEMORY = re.compile("MBlock|osCommit|mmap")
 _LIMITS = Limits(elements=4, depth=1)
 _WORDS_BEFORE_A_FIELD = 8
 
@@ -45,12 +46,14 @@ def deaths(threads: Threads) -> list[Cause]:
 
 
 def sent_signal(threads: Threads) -> Iterator[Cause]:
+    """Yield the finding that a fatal signal came from outside, if one did."""
     if fatal := threads.around.signal:
         whom = "" if fatal.sender is None else f" by process {fatal.sender}, and did not fault"
         yield cause(f"the process was sent {signal.Signals(fatal.number).name}{whom}")
 
 
 def callback_under_unsafe_call(threads: Threads, thread: Thread) -> Cause | None:
+    """Return the finding that C has called back into Haskell from a thread's unsafe call."""
     if thread.running is None or not thread.is_in_unsafe_call:
         return None
     sites = thread.running.c_frames
@@ -99,8 +102,7 @@ class _Death:
             yield cause(
                 "the thread that asked last need not be at fault; `hs heap` says what fills the "
                 "heap",
-                (),
-                True,
+                is_inferred=True,
             )
             return
         yield cause(self._event())
@@ -119,8 +121,8 @@ class _Death:
                 "Haskell code faults only by a bad Ptr, an unchecked index, unsafeCoerce, or a "
                 "damaged heap"
             )
-            yield cause(text, [thread], True)
-        elif self._threads.has_lost_one:
+            yield cause(text, [thread], is_inferred=True)
+        elif self._threads.has_lost_os_thread:
             yield cause(f"the callers on OS thread {self._os_thread} cannot be read")
         else:
             yield cause(f"no Haskell code is running on that OS thread, {self._os_thread}")
@@ -130,19 +132,21 @@ class _Death:
             return False
         caller = self._caller_of(layout.FATAL_FUNCTIONS)
         is_exit = self._is_in("stg_exit") and not self._is_in("barf")
-        if not is_exit and not re.search(
-            "MBlock|osCommit|mmap", function_at(self._program, caller)
-        ):
+        if not is_exit and not _MAPS_MEMORY.search(function_at(self._program, caller)):
             return False
-        return any(
-            _TAKES_MEMORY.search(function_at(self._program, each)) for each in self._sites[:12]
-        )
+        functions = (function_at(self._program, site) for site in self._sites[:12])
+        return any(map(_TAKES_MEMORY.search, functions))
 
     def _caller_of(self, functions: Sequence[str]) -> Site:
         """Return the frame beneath the outermost that is in one of some functions."""
         sites = self._sites[:_FRAMES_SEARCHED]
-        last = max(n for n, site in enumerate(sites) if self._program.is_within([site], functions))
+        last = max(self._levels_within(sites, functions))
         return sites[min(last + 1, len(sites) - 1)]
+
+    def _levels_within(self, sites: Sequence[Site], functions: Sequence[str]) -> Iterator[int]:
+        for level, site in enumerate(sites):
+            if self._program.is_within([site], functions):
+                yield level
 
     def _event(self) -> str:
         program = self._program
@@ -175,8 +179,10 @@ class _Death:
 
     def _in_foreign_call(self, thread: Thread) -> Iterator[Cause]:
         where, called = where_is(self._threads, thread), function_at(self._program, self._sites[-1])
-        if thread.state is ThreadState.FOREIGN_CALL or thread.is_in_unsafe_call:
-            call = f"{'unsafe' if thread.is_in_unsafe_call else 'safe'} foreign call {called}"
+        if thread.is_in_unsafe_call:
+            call = f"unsafe foreign call {called}"
+        elif thread.state is ThreadState.FOREIGN_CALL:
+            call = f"safe foreign call {called}"
         else:
             call = f"runtime's function {called}"
         yield cause(f"that is within the {call}, made by {name_of(thread)}{where}", [thread])
@@ -193,10 +199,7 @@ class _Death:
                     )
 
     def _in_finalizer(self) -> Iterator[Cause]:
-        runners = layout.FINALIZER_RUNNERS
-        first = next(
-            n for n, site in enumerate(self._sites) if self._program.is_within([site], runners)
-        )
+        first = next(self._levels_within(self._sites, layout.FINALIZER_RUNNERS))
         finalizer = function_at(self._program, self._sites[first - 1]) if first else "a function"
         thread = self._thread
         if thread and first == len(self._sites) - 1:
@@ -216,13 +219,14 @@ class _Death:
 
     def _in_collector(self) -> Iterator[Cause]:
         thread = self._thread
-        yield cause("that is within the collector, so the heap was damaged earlier", (), True)
-        who = (
-            f"{name_of(thread)} only asked for the collection, and"
-            if thread
-            else "any thread that a backtrace shows"
+        yield cause(
+            "that is within the collector, so the heap was damaged earlier", is_inferred=True
         )
-        yield cause(f"{who} is a bystander", [thread] if thread else [], True)
+        if thread:
+            text = f"{name_of(thread)} only asked for the collection, and is a bystander"
+            yield cause(text, [thread], is_inferred=True)
+        else:
+            yield cause("any thread that a backtrace shows is a bystander", is_inferred=True)
         inspector = self._threads.inspector
         if damage := find_damage(inspector, self._stack_roots()):
             yield from self._damage(damage, is_inferred=False)
@@ -241,7 +245,7 @@ class _Death:
         """Yield the objects that the collector's registers point into."""
         levels = Tracer(self._program, (), self._heap.memory).levels(self._registers, True)
         words = {word for level in islice(levels, 16) for word in level.registers.values()}
-        for word in sorted(each for each in words if not self._program.mapping_at(each)):
+        for word in sorted(filterfalse(self._program.mapping_at, words)):
             for start in range(word & -WORD, word - WORD * _WORDS_BEFORE_A_FIELD, -WORD):
                 with contextlib.suppress(BadDataError):
                     if not self._heap.memory.word(start) & 1 and self._heap.closure(start):
@@ -268,14 +272,15 @@ class _Death:
                 (),
                 is_inferred,
             )
-        if address and (found := neighbour_before(self._heap, address)):
-            neighbour = inspector.closure(found[1])
+        if address and (before := neighbour_before(self._heap, address)):
+            start, moved_to = before
+            neighbour = inspector.closure(moved_to)
             if neighbour.table.type == ClosureType.ARR_WORDS:
                 size = len(neighbour.byte_range())
                 text = (
-                    f"it lies just after a byte array of {size:,} bytes at {found[0]:#x}; "
+                    f"it lies just after a byte array of {size:,} bytes at {start:#x}; "
                     "look for C code or an unchecked write that overruns such an array"
                 )
             else:
-                text = f"it lies just after {show(neighbour, _LIMITS)} at {found[0]:#x}"
-            yield cause(text, (), True)
+                text = f"it lies just after {show(neighbour, _LIMITS)} at {start:#x}"
+            yield cause(text, is_inferred=True)

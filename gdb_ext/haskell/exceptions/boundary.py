@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import islice
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.labels import owner_in
-from gdb_ext.haskell.rts.info_tables import frame_bitmap
-from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.stack import Stack
 from gdb_ext.haskell.values import references
+from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.reachable import held_by_frame, reachable
 from gdb_ext.index.schema import Origin
 
 # Modules such as these catch only for their callers, as `try` and `bracket` do.
@@ -28,6 +30,8 @@ class Owner(Enum):
 
 
 class Boundary:
+    """Whose code and whose handlers a stack has, from its top down to a framework's handler."""
+
     def __init__(self, inspector: Inspector, frames: Stack) -> None:
         self._inspector = inspector
         self._heap = inspector.heap
@@ -42,16 +46,12 @@ class Boundary:
         for slot, table in islice(frames.frames(), _MAX_FRAMES):
             is_catch = table.type == ClosureType.CATCH_FRAME
             if is_catch:
-                owner = self._owner_within(
-                    [self._heap.field(slot, self._heap.layout.catch_handler)]
-                )
+                handler = self._heap.field(slot, self._heap.layout.catch_handler)
+                owner = self._owner_within([self._inspector.closure(handler)])
             else:
                 owner = self._owner_of(table.address)
                 if owner is Owner.NOBODY and table.type == ClosureType.RET_SMALL:
-                    size, raw = frame_bitmap(self._heap.memory, table)
-                    words = self._heap.memory.words(slot + WORD, size)
-                    held = [word for number, word in enumerate(words) if not raw >> number & 1]
-                    owner = self._owner_within(held)
+                    owner = self._owner_within(held_by_frame(self._inspector, slot, table))
             is_open |= is_catch
             if owner is Owner.FRAMEWORK and is_open:
                 return
@@ -60,15 +60,11 @@ class Boundary:
                 self.has_own_handler |= is_open and is_first
                 is_first, is_open = is_first and not is_open, False
 
-    def _owner_within(self, pointers: list[int]) -> Owner:
+    def _owner_within(self, roots: list[Closure]) -> Owner:
         """Return the owner of the nearest code that is no helper's."""
-        pending = [self._inspector.closure(each) for each in pointers]
-        for closure in islice(pending, _MAX_CLOSURES):
-            if references.has_code(closure):
-                if (owner := self._owner_of(closure.table.address)) is not Owner.NOBODY:
-                    return owner
-            if references.has_code(closure) or closure.table.type == ClosureType.PAP:
-                pending += references.held_by(closure)
+        for closure in filter(references.has_code, reachable(roots, _captured, _MAX_CLOSURES)):
+            if (owner := self._owner_of(closure.table.address)) is not Owner.NOBODY:
+                return owner
         return Owner.NOBODY
 
     def _owner_of(self, address: int) -> Owner:
@@ -78,7 +74,12 @@ class Boundary:
         if place.origin >= Origin.PROGRAM:
             return Owner.PROGRAM
         name = owner_in(place.name) or place.name
-        is_helper = name.startswith(_HELPERS) or name.removeprefix("package ").startswith(
-            _HELPER_PACKAGES
-        )
+        package = name.removeprefix("package ")
+        is_helper = name.startswith(_HELPERS) or package.startswith(_HELPER_PACKAGES)
         return Owner.NOBODY if is_helper else Owner.FRAMEWORK
+
+
+def _captured(closure: Closure) -> Iterable[Closure]:
+    if references.has_code(closure) or closure.table.type == ClosureType.PAP:
+        return references.held_by(closure)
+    return ()

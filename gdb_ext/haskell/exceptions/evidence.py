@@ -42,10 +42,10 @@ class Evidence:
     def __init__(self, inspector: Inspector, root: Closure) -> None:
         self.types: dict[str, int] = {}  # Each exception type that is named, and how far away.
         self.values: list[Closure] = []  # The constructors that the root itself refers to.
-        self.strings: list[str] = []  # The complete strings that it holds.
+        self.strings: list[str] = []  # The complete strings that the root holds.
         self.fragments: list[str] = []  # Literals in code that has yet to run.
-        self.made_by = 0
-        self.calls: tuple[str, ...] = ()
+        self.made_by = 0  # The nearest code that has a source position.
+        self.calls: tuple[str, ...] = ()  # The nearest CallStack.
         self.converts = False  # Whether the root's own code calls `toException`, or the like.
         self._pending: deque[tuple[Closure | int, int]] = deque([(root, 0)])
         self._inspector, self._root = inspector, root
@@ -64,7 +64,7 @@ class Evidence:
                 continue
 
     @property
-    def is_librarys(self) -> bool:
+    def is_library_code(self) -> bool:
         """Whether the root is code of base, such as the thunk that `throwIO` or `error` makes."""
         place = self._inspector.program.place(self._root.table.address)
         return place is not None and place.origin == Origin.LIBRARY
@@ -72,9 +72,9 @@ class Evidence:
     @property
     def is_conversion(self) -> bool:
         """Whether the root is base's thunk for `toException e`: a dictionary, and `e`."""
-        dictionaries = [self._inspector.dictionary_name(each) for each in self._root.fields]
-        has_instance = any(INSTANCE.search(each) for each in dictionaries)
-        return self.is_librarys and len(dictionaries) == 2 and has_instance
+        dictionaries = [self._inspector.dictionary_name(field) for field in self._root.fields]
+        has_instance = any(map(INSTANCE.search, dictionaries))
+        return self.is_library_code and len(dictionaries) == 2 and has_instance
 
     @property
     def certain_type(self) -> str:
@@ -89,7 +89,7 @@ class Evidence:
                 return Evidence(self._inspector, function).certain_type
         if place is None or len(nearest) != 1:
             return ""
-        if self.is_librarys and (self.converts or self.is_conversion):
+        if self.is_library_code and (self.converts or self.is_conversion):
             return nearest[0]
         if not self.converts:
             return ""
@@ -109,7 +109,7 @@ class Evidence:
             if text := self._inspector.string_literal(closure):
                 (self.strings if depth <= 1 else self.fragments).append(text)
                 return
-            self._pending += [(each, depth + 1) for each in references.held_by(closure)]
+            self._pending += [(held, depth + 1) for held in references.held_by(closure)]
             texts = (references.text_around(self._inspector, word) for word in closure.raw)
             (self.strings if closure is self._root else self.fragments).extend(filter(None, texts))
             self._read_code(closure.table.address, depth)
@@ -129,15 +129,15 @@ class Evidence:
         place = self._inspector.program.place(entry)
         if place is not None and place.symbol and not place.location:
             self._note_code(place.name, depth)
-        found = references.in_code(self._inspector, entry)
-        self.fragments += filter(None, found.texts)
-        for closure in found.closures:
+        referred = references.in_code(self._inspector, entry)
+        self.fragments += filter(None, referred.texts)
+        for closure in referred.closures:
             function = self._inspector.program.place(closure.table.address)
             if function and _is_function(closure):
                 self._note_code(function.name, depth)
             else:
                 self._pending.append((closure, depth + 1))
-        for target, address in zip(found.code, found.entries, strict=True):
+        for target, address in zip(referred.code, referred.entries, strict=True):
             self._note_code(target.name, depth)
             table = self._inspector.heap.tables.table(self._inspector.heap.memory, address)
             # Follow the thunks that this code would allocate, but not the functions that it calls.
@@ -151,16 +151,17 @@ class Evidence:
             self.converts = True
 
     def _note_name(self, name: str, depth: int) -> bool:
-        found = ""
+        """Note the exception type that a name stands for. Return whether there is one."""
+        made = ""
         if instance := INSTANCE.search(name):
-            found = instance[1]
+            made = instance[1]
         elif name.startswith(("GHC.", "Control.Exception")):
             bare = name.rpartition(".")[2]
-            found = next((made for maker, made in MAKERS.items() if bare.startswith(maker)), "")
+            made = next((MAKERS[maker] for maker in MAKERS if bare.startswith(maker)), "")
         # The instance for SomeException passes on an exception of any type.
-        if found and found != "SomeException":
-            self.types[found] = min(depth, self.types.get(found, depth))
-        return bool(found)
+        if made and made != "SomeException":
+            self.types[made] = min(depth, self.types.get(made, depth))
+        return bool(made)
 
 
 def _is_function(closure: Closure) -> bool:

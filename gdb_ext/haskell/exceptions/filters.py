@@ -24,10 +24,10 @@ class _Name:
     """A type or a constructor. `program` is None if its libraries are not loaded yet."""
 
     def __init__(self, word: str, program: Program | None) -> None:
-        found = _NAME.fullmatch(word)
-        if found is None:
+        parsed = _NAME.fullmatch(word)
+        if parsed is None:
             raise InspectError(_USAGE)
-        self.given = found[1]
+        self.given = parsed[1]
         self.text = _SYNONYMS.get(self.given, self.given)
         self.is_type = self.is_missing = False
         if program and self.text:
@@ -48,7 +48,7 @@ class _Name:
 
 
 class ExceptionFilter:
-    """It passes over an exception only if that is known not to be wanted."""
+    """Chooses exceptions by `hs catch`'s arguments. Where a type is in doubt, it is chosen."""
 
     def __init__(self, argument: str, program: Program | None) -> None:
         words = argument.split()
@@ -59,35 +59,37 @@ class ExceptionFilter:
         self._excepted = [_Name(word, program) for word in words[cut + 1 :]]
         if words[cut:] == ["-except"]:
             raise InspectError(_USAGE)
-        kinds = " or ".join(each.given for each in self._wanted) or "Haskell"
-        self.description = f"{'uncaught ' * self._only_uncaught}{kinds} exceptions"
+        self.description = self._describe()
+        self.needs_pauses = any(name.text == LOOP_TYPE for name in self._wanted)
+        self.warning = ""
+        if missing := [name.given for name in self._wanted + self._excepted if name.is_missing]:
+            names = " or ".join(missing)
+            self.warning = f"this program has no exception type or constructor named {names}"
+
+    def _describe(self) -> str:
+        kinds = " or ".join(name.given for name in self._wanted) or "Haskell"
+        text = f"uncaught {kinds} exceptions" if self._only_uncaught else f"{kinds} exceptions"
         if self._only_escaping:
-            self.description += " that leave the program's own code"
+            text += " that leave the program's own code"
         if self._excepted:
-            self.description += f", except {', '.join(each.given for each in self._excepted)}"
-        self.needs_pauses = any(each.text == LOOP_TYPE for each in self._wanted)
-        missing = " or ".join(
-            each.given for each in self._wanted + self._excepted if each.is_missing
-        )
-        self.warning = (
-            missing and f"this program has no exception type or constructor named {missing}"
-        )
+            text += f", except {', '.join(name.given for name in self._excepted)}"
+        return text
 
     def matches(self, found: Raise) -> bool:
         exception = found.exception
-        if self._wanted and not any(each.may_be(exception) for each in self._wanted):
+        if self._wanted and not any(name.may_be(exception) for name in self._wanted):
             return False
-        if any(each.is_sure_of(exception) for each in self._excepted):
+        if any(name.is_sure_of(exception) for name in self._excepted):
             return False
         if not self._only_uncaught and not self._only_escaping:
             return not found.is_rethrow
         # `exitWith` works by an exception that nothing catches, which is no failure.
         is_exit = exception.certainty is Certainty.KNOWN and "ExitCode" in exception.types
-        if is_exit and not any(each.text in _EXITS for each in self._wanted):
+        if is_exit and not any(name.text in _EXITS for name in self._wanted):
             return False
-        return (found.is_uncaught or not self._only_uncaught) and (
-            found.is_escaping or not self._only_escaping
-        )
+        if self._only_uncaught and not found.is_uncaught:
+            return False
+        return found.is_escaping or not self._only_escaping
 
 
 def _has_symbol(program: Program, ending: str) -> bool:

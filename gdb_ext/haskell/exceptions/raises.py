@@ -22,6 +22,7 @@ from gdb_ext.haskell.rts.thread_list import is_masked, message_subject, thread_i
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.reachable import reachable
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
@@ -38,18 +39,20 @@ _MAX_C_FRAMES = 64
 
 
 class _Seen(NamedTuple):
+    """An earlier raise, with what is needed to recognise its rethrow."""
+
     found: Raise
-    collections: int  # Until then.
-    handlers: int  # On the stack.
+    collections: int  # How many had run by then.
+    handlers: int  # How many were on the stack.
     shape: rethrows.ValueShape
 
 
 class History(NamedTuple):
     """What has been seen in one process, by thread id."""
 
-    # Those that may yet be rethrown, oldest first. A handler can raise and catch others.
+    # The raises that may yet be rethrown, oldest first. A handler can raise and catch others.
     raises: dict[int, list[_Seen]]
-    cycles: dict[int, tuple[int, ...]]
+    cycles: dict[int, tuple[int, ...]]  # The code of the thunks in the last cycle that was seen.
 
 
 class Watcher:
@@ -78,7 +81,7 @@ class Watcher:
         program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
         if stopped.pc in map(program.symbol, layout.FATAL_FUNCTIONS):
             levels = islice(Tracer(program, (), memory).levels(registers, True), _MAX_C_FRAMES)
-            return fatal_error() if gives_up(program, [each.site for each in levels]) else None
+            return fatal_error() if gives_up(program, [level.site for level in levels]) else None
         is_asynchronous = stopped.pc == program.symbol("raiseAsync")
         if is_asynchronous:
             thread, pointer = stopped.sent_exception
@@ -103,7 +106,7 @@ class Watcher:
         is_handling = is_masked(stopped.heap, thread)
 
         def note(found: Raise) -> None:
-            # One that was raised under more handlers can no longer be rethrown.
+            # An exception that was raised under more handlers can no longer be rethrown.
             kept[:] = [seen for seen in kept[1 - _MAX_RAISES_KEPT :] if seen.handlers <= handlers]
             kept.append(_Seen(found, collections, handlers, rethrows.shape_of(exception)))
 
@@ -158,13 +161,11 @@ def _seems_rethrown(
 
 def _is_own(exception: Closure) -> bool:
     """Return whether the program's code or constructors are near the top of an exception."""
-    pending = [exception]
     with contextlib.suppress(BadDataError):
-        for each in islice(pending, _MAX_PARTS):
-            place = each.inspector.program.place(each.table.address)
+        for part in reachable([exception], references.held_by, _MAX_PARTS):
+            place = part.inspector.program.place(part.table.address)
             if place and place.origin >= Origin.PROGRAM:
                 return True
-            pending += references.held_by(each)
     return False
 
 
@@ -197,12 +198,12 @@ def _top_level_cycle(stopped: StoppedThread) -> tuple[int, ...]:
 
     Such a thunk becomes a black hole on entry, but keeps its code pointer in another field.
     """
-    heap, found = stopped.heap, []
+    heap, codes = stopped.heap, []
     awaited, _ = heap.closure(message_subject(heap, stopped.thread))
     for thunk in _thunks_under_evaluation(stopped):
         hole, _ = heap.closure(thunk)
         if code := code_of_entered(stopped.unwinder.program, heap, hole):
-            found.append(code)
+            codes.append(code)
         if hole == awaited:
-            return tuple(reversed(found))
+            return tuple(reversed(codes))
     return ()

@@ -51,7 +51,7 @@ def is_same(exception: Closure, pointer: int, trusts_constants: bool) -> bool:
         earlier = exception.at(pointer)
         if exception.address == earlier.address:
             return is_evidence(earlier)
-        # No handler has evaluated it, so none can have rethrown it.
+        # No handler has evaluated the earlier one, so none can have rethrown it.
         if earlier.table.type in THUNKS:
             return False
         payload = earlier.fields[-1:] if earlier.constructor else []
@@ -68,18 +68,18 @@ def may_have_moved(
 
     As for `is_same`, this one may also be a wrapper. `same_type` says that their types agree.
     """
-    clues = [earlier, *earlier.parts[-1:]]
+    shapes = [earlier, *earlier.parts[-1:]]
     if earlier.is_lazy:  # A handler that tests the type evaluates it, but not the thunks within.
-        clues = [earlier, *_inner_thunks(earlier)] if same_type else [earlier]
+        shapes = [earlier, *_inner_thunks(earlier)] if same_type else [earlier]
     with contextlib.suppress(BadDataError):
         for part, depth in _parts(exception):
             if _is_constant(part):
-                if is_handling and depth <= 1 and _fits_any(part, clues):
+                if is_handling and depth <= 1 and _fits_any(part, shapes):
                     return True
             elif has_survived(part.heap.memory, part.address):
-                if _fits_any(part, clues):
+                if _fits_any(part, shapes):
                     return True
-                # With no thunk left in it, only its type and its age are clues.
+                # With no thunk left in it, the exception can be known only by its type and its age.
                 is_whole = depth == 0 or (is_handling and depth == 1)
                 if earlier.is_lazy and same_type and is_whole and part.constructor:
                     return True

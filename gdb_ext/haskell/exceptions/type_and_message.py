@@ -1,6 +1,6 @@
 """The type and message of an exception that is being raised.
 
-It is often still a thunk then. What that thunk holds and refers to usually tells both.
+The exception is often still a thunk then. What that thunk holds and refers to usually tells both.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ _LIMITS = Limits(elements=400, depth=6)
 
 
 def describe(inspector: Inspector, exception: Closure) -> Raised:
+    """Return an exception's type and message, and how certain the type is."""
     try:
         return _describe(inspector, exception)
     except BadDataError as error:
@@ -51,7 +52,7 @@ def _describe(inspector: Inspector, value: Closure) -> Raised:
         certainty = Certainty.INFERRED if types else Certainty.UNKNOWN
     type_name = types[-1] if certainty is Certainty.KNOWN else ""
     if type_name and not value.constructor:
-        held = [each for each in evidence.values if _is_of_type(inspector, each, type_name)]
+        held = [part for part in evidence.values if _is_of_type(inspector, part, type_name)]
         if len(held) == 1 and evidence.certain_type and _is_converted(inspector, value, evidence):
             value = held[0]
     constructors: tuple[str, ...] = _CONSTRUCTORS.get(type_name, ())
@@ -67,13 +68,12 @@ def _passed_on(inspector: Inspector, thunk: Closure) -> Closure | None:
     """Return `e` if this is base's thunk for `toException e`, and `e` is a SomeException."""
     if not references.has_code(thunk) or len(thunk.fields) != 2:
         return None
-    dictionaries = [inspector.dictionary_name(each) for each in thunk.fields]
+    dictionaries = [inspector.dictionary_name(field) for field in thunk.fields]
     if "Exception SomeException" not in dictionaries:
         return None
-    is_conversion = Evidence(inspector, thunk).is_conversion
-    return (
-        thunk.fields[1 - dictionaries.index("Exception SomeException")] if is_conversion else None
-    )
+    if not Evidence(inspector, thunk).is_conversion:
+        return None
+    return thunk.fields[1 - dictionaries.index("Exception SomeException")]
 
 
 def _type_in(representation: Closure) -> str:
@@ -110,10 +110,10 @@ def _is_of_type(inspector: Inspector, value: Closure, type_name: str) -> bool:
 
 def _is_converted(inspector: Inspector, thunk: Closure, evidence: Evidence) -> bool:
     """Return whether a thunk only converts what it refers to, and builds no exception around it."""
-    if evidence.is_librarys:
+    if evidence.is_library_code:
         return True
     built = references.in_code(inspector, thunk.table.address).code
-    return all("xception" in each.name or each.name.startswith(("stg_", "<")) for each in built)
+    return all("xception" in code.name or code.name.startswith(("stg_", "<")) for code in built)
 
 
 def _quoted(text: str) -> str:
@@ -138,10 +138,12 @@ def _message(inspector: Inspector, value: Closure, type_name: str, evidence: Evi
     if type_name == "PatternMatchFail" and (failed := [text for text in texts if "|" in text]):
         return _quoted(failed[0].replace("|", ": no match in ", 1))
     # The user's own code may be about to add to a string that it holds.
-    is_whole = is_text or evidence.is_librarys or (len(texts) == 1 and bool(evidence.certain_type))
+    is_whole = (
+        is_text or evidence.is_library_code or (len(texts) == 1 and bool(evidence.certain_type))
+    )
     if evidence.strings and type_name in _ONLY_TEXT and is_whole:
         return _quoted(evidence.strings[0])
-    parts_shown = [*map(_quoted, texts)] or [show(each, _LIMITS) for each in evidence.values]
+    parts_shown = [*map(_quoted, texts)] or [show(part, _LIMITS) for part in evidence.values]
     if parts_shown:
         return "not evaluated yet; it is made from " + ", ".join(parts_shown)
     return f"not evaluated yet: {show(value, _LIMITS._replace(captured=True, depth=2))}"

@@ -9,11 +9,10 @@ from itertools import chain, islice
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.crashes.deaths import callback_under_unsafe_call, deaths, sent_signal
-from gdb_ext.haskell.hangs.mvar_holders import HeldMVar, holdings, waits_as_read_chan_does
+from gdb_ext.haskell.hangs.mvar_holders import HeldMVar, likely_holders, waits_as_read_chan_does
 from gdb_ext.haskell.hangs.pause_requests import unanswered_request
 from gdb_ext.haskell.hangs.sent_exceptions import obstacles_to_delivery
 from gdb_ext.haskell.library.concurrency import unboxed
-from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
     Where,
@@ -26,6 +25,7 @@ from gdb_ext.haskell.threads.phrases import (
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.threads.wait_text import structure_text
 from gdb_ext.haskell.values import references
+from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.model.threads import Awaited, Cause, ThreadState
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
@@ -36,6 +36,7 @@ _LIMITS = Limits(elements=10, depth=3)
 
 
 def explain(threads: Threads) -> list[Cause]:
+    """Return why the process is dying or, if it is not, what its threads wait for."""
     return deaths(threads) or [*sent_signal(threads), *_Explainer(threads).causes()]
 
 
@@ -59,8 +60,8 @@ class _Explainer:
                         self._mvar_waiters[thread.mvar].append(thread)
         self._holders: dict[int, list[HeldMVar]] = defaultdict(list)
         if self._mvar_waiters:
-            for holding in holdings(threads, self._inspector, self._mvar_waiters.keys()):
-                self._holders[holding.mvar].append(holding)
+            for held in likely_holders(threads, self._inspector, self._mvar_waiters.keys()):
+                self._holders[held.mvar].append(held)
 
     def causes(self) -> Iterator[Cause]:
         waits = self._mvars, self._structures, self._retries, self._other_waits
@@ -78,26 +79,28 @@ class _Explainer:
         return f"MVar {mvar:#x}" + (f" ({name})" if name else "")
 
     def _grouped(
-        self, threads: Iterable[Thread], detail: bool = False
+        self, threads: Iterable[Thread], by_operation: bool = False
     ) -> Iterator[tuple[list[Thread], Where]]:
+        """Group the threads that wait in the same place, and perhaps in the same MVar operation."""
         groups: dict[tuple[Where, str], list[Thread]] = defaultdict(list)
         places: dict[Thread, Where] = {}
         for thread in threads:
             if thread.representative not in places:
                 places[thread.representative] = self._where(thread)
-            groups[places[thread.representative], thread.mvar_operation if detail else ""].append(
-                thread
-            )
+            operation = thread.mvar_operation if by_operation else ""
+            groups[places[thread.representative], operation].append(thread)
         return ((group, where) for (where, _), group in groups.items())
 
     def _obstacles(self) -> Iterator[Cause]:
         """Yield the threads that keep the others from running."""
         for thread in self._by_state[ThreadState.RUNNING]:
-            found = callback_under_unsafe_call(self._threads, thread)
-            if found := found or unanswered_request(self._threads, thread):
-                yield found
+            if callback := callback_under_unsafe_call(self._threads, thread):
+                yield callback
+            elif request := unanswered_request(self._threads, thread):
+                yield request
 
     def _waits_for(self, thread: Thread) -> tuple[Thread, str] | None:
+        """Return the one thread that a thread waits for, and the words that lead up to its name."""
         if thread.state is ThreadState.MVAR and thread.mvar_operation != "put":
             holders = self._holders.get(thread.mvar, ())
             if len(holders) != 1:
@@ -119,25 +122,25 @@ class _Explainer:
             done.update(path)
             if thread in path:
                 cycle = list(path)[list(path).index(thread) :]
-                steps = [
-                    f"{name_of(t)} waits for {path[t][1]} {name_of(path[t][0])}"
-                    for t in cycle[:_MAX_LISTED]
-                ]
+                steps = []
+                for waiter in cycle[:_MAX_LISTED]:
+                    awaited, what = path[waiter]
+                    steps.append(f"{name_of(waiter)} waits for {what} {name_of(awaited)}")
                 if len(cycle) > _MAX_LISTED:
                     steps.append(f"and so on through {len(cycle):,} threads")
-                is_inferred = any(each.state is ThreadState.MVAR for each in cycle)
+                is_inferred = any(waiter.state is ThreadState.MVAR for waiter in cycle)
                 yield cause(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
 
     def _mvars(self) -> Iterator[Cause]:
         # Threads that wait alike, each on its own MVar, as in a pool of workers, share one
         # sentence.
         alone = [
-            each[0]
-            for mvar, each in self._mvar_waiters.items()
-            if len(each) == 1 and mvar not in self._holders
+            waiters[0]
+            for mvar, waiters in self._mvar_waiters.items()
+            if len(waiters) == 1 and mvar not in self._holders
         ]
         pooled = set()
-        for group, where in self._grouped(alone, detail=True):
+        for group, where in self._grouped(alone, by_operation=True):
             if len(group) > 1:
                 pooled.update(group)
                 yield cause(
@@ -150,21 +153,21 @@ class _Explainer:
                 continue
             contents = self._inspector.closure(mvar).contents()
             state = f"which holds {show(contents, _LIMITS)}" if contents else "which is empty"
-            for group, where in self._grouped(waiters, detail=True):
+            for group, where in self._grouped(waiters, by_operation=True):
                 wait = f"{verb(group, 'wait')} to {group[0].mvar_operation} {self._mvar_text(mvar)}"
                 yield cause(f"{names_of(group)} {wait}, {state}, {where.phrase}", group)
                 if waits_as_read_chan_does(self._inspector, group[0]):
-                    yield cause("that is how `readChan` waits for an item from a Chan", group, True)
-            for holding in self._holders.get(mvar, [])[:MAX_NAMED]:
-                thread = holding.thread
-                text = (
-                    f"{name_of(thread)} holds {self._mvar_text(mvar)}, as it has {holding.evidence}"
-                )
-                yield cause(
-                    f"{text}; it is {thread.activity}{thread.detail}{self._where(thread)}",
-                    [thread],
-                    True,
-                )
+                    yield cause(
+                        "that is how `readChan` waits for an item from a Chan",
+                        group,
+                        is_inferred=True,
+                    )
+            for _, holder, evidence in self._holders.get(mvar, [])[:MAX_NAMED]:
+                holds = f"{name_of(holder)} holds {self._mvar_text(mvar)}, as it has {evidence}"
+                yield cause(f"{holds}; it is {self._doing(holder)}", [holder], is_inferred=True)
+
+    def _doing(self, thread: Thread) -> str:
+        return f"{thread.activity}{thread.detail}{self._where(thread)}"
 
     def _retries(self) -> Iterator[Cause]:
         for group, where in self._grouped(self._by_state[ThreadState.STM]):
@@ -181,12 +184,15 @@ class _Explainer:
             )
             # Inlining leaves a queue with neither a constructor nor code of its own.
             if len(tvars) == 2 and all(map(self._is_empty_list, tvars)):
-                yield cause("those two TVars are what an empty TQueue is made of", group, True)
+                yield cause(
+                    "those two TVars are what an empty TQueue is made of", group, is_inferred=True
+                )
 
     def _variable(self, tvar: int) -> str:
         value = self._inspector.closure(self._heap.slot(tvar, 0))
         name = self._threads.neighbourhood.name(tvar)
-        return f"TVar {tvar:#x}{f' ({name})' if name else ''} = {show(value, _LIMITS)}"
+        named = f" ({name})" if name else ""
+        return f"TVar {tvar:#x}{named} = {show(value, _LIMITS)}"
 
     def _structures(self) -> Iterator[Cause]:
         for waiters in self._on_structures.values():
@@ -200,15 +206,14 @@ class _Explainer:
     def _purpose(self, thread: Thread) -> str:
         if thread.wait.structure == "Async":
             return "for the result of"
-        if thread.wait.structure == "TBQueue" and not any(
-            map(self._is_empty_list, thread.read_set)
-        ):
+        is_bounded = thread.wait.structure == "TBQueue"
+        if is_bounded and not any(map(self._is_empty_list, thread.read_set)):
             return "for room in"
         # A transaction may have read a queue, and then have retried for some other reason.
-        is_whole = thread.state is ThreadState.MVAR or len(thread.read_set) <= (
-            3 if thread.wait.structure == "TBQueue" else 2
-        )
-        return "for an item from" if is_whole else "in an STM retry that involves"
+        tvars_of_queue = 3 if is_bounded else 2
+        if thread.state is ThreadState.MVAR or len(thread.read_set) <= tvars_of_queue:
+            return "for an item from"
+        return "in an STM retry that involves"
 
     def _is_empty_list(self, tvar: int) -> bool:
         return self._inspector.closure(self._heap.slot(tvar, 0)).constructor == "GHC.Types.[]"
@@ -216,24 +221,23 @@ class _Explainer:
     def _workers(self, waiter: Thread) -> Iterator[Cause]:
         """Yield the threads that will give an Async its result. Their outermost frames hold it."""
         awaited = {waiter.mvar} if waiter.state is ThreadState.MVAR else set(waiter.read_set)
-        others = (each for each in self._threads.all[:_MAX_WORKERS_SEARCHED] if each is not waiter)
-        found = (each for each in others if not awaited.isdisjoint(self._held_at_start(each)))
-        for worker in islice(found, MAX_NAMED):
-            if (
-                worker.wait.structure != "Async"
-                or worker.representative is not waiter.representative
-            ):
-                doing = f"{worker.activity}{worker.detail}{self._where(worker)}"
-                text = f"{name_of(worker)} runs it, and is {doing}"
-                yield cause(text, [waiter, worker], True)
+        workers = (
+            thread
+            for thread in self._threads.all[:_MAX_WORKERS_SEARCHED]
+            if thread is not waiter and not awaited.isdisjoint(self._held_at_start(thread))
+        )
+        for worker in islice(workers, MAX_NAMED):
+            is_alike = worker.representative is waiter.representative
+            if not (is_alike and worker.wait.structure == "Async"):
+                text = f"{name_of(worker)} runs it, and is {self._doing(worker)}"
+                yield cause(text, [waiter, worker], is_inferred=True)
 
     def _held_at_start(self, thread: Thread) -> Iterator[int]:
         with contextlib.suppress(BadDataError):
             for frame, table in deque(islice(thread.stack.frames(), 1000), maxlen=_FIRST_FRAMES):
-                for slot in pointer_slots(self._heap, frame, table):
-                    held = self._inspector.closure(self._heap.memory.word(slot))
+                for held in held_by_frame(self._inspector, frame, table):
                     parts = references.held_by(held) if references.has_code(held) else ()
-                    yield from (unboxed(each).address for each in (held, *parts))
+                    yield from (unboxed(closure).address for closure in (held, *parts))
 
     def _other_waits(self) -> Iterator[Cause]:
         waiting: dict[tuple[ThreadState, int], list[Thread]] = defaultdict(list)
@@ -244,16 +248,12 @@ class _Explainer:
             waiting[thread.state, thread.other_thread].append(thread)
         for (state, address), waiters in waiting.items():
             other = self._threads.by_address.get(address)
-            whom = (
-                f"{name_of(other)}, which is {other.activity}{other.detail}{self._where(other)}"
-                if other
-                else "a thread that is gone"
-            )
-            what = (
-                "for a thunk under evaluation by"
-                if state is ThreadState.BLACK_HOLE
-                else "to deliver an exception to"
-            )
+            whom = "a thread that is gone"
+            if other:
+                whom = f"{name_of(other)}, which is {self._doing(other)}"
+            what = "to deliver an exception to"
+            if state is ThreadState.BLACK_HOLE:
+                what = "for a thunk under evaluation by"
             for group, where in self._grouped(waiters):
                 yield cause(f"{names_of(group)} {verb(group, 'wait')}{where}, {what} {whom}", group)
             if other and state is ThreadState.THROW_TO:

@@ -1,1 +1,1 @@
-"""The state of each Haskell thread, and the explanation of a hang. Start with thread.py."""
+"""The state of each Haskell thread, and what it waits on. Start with thread.py."""

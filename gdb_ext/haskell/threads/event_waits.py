@@ -23,7 +23,7 @@ from gdb_ext.model.threads import ThreadState
 
 MAX_OBJECTS = 50_000
 _STEPS_TO_A_TABLE = 7
-_STRIPES = 32  # The I/O manager's table is in as many parts.
+_STRIPES = 32  # The I/O manager's table has this many parts.
 _EVENT_WRITE = 2
 
 
@@ -43,19 +43,26 @@ class EventWaits:
         self._seen: set[int] = set()
 
     def state(self, frames: Stack, mvar: int) -> ThreadState | None:
-        if (handler := self._handler(frames)) is None:
+        """Return DELAY or IO if a wait on an MVar is really one of those."""
+        handler = self._handler(frames)
+        if handler is None:
             return None
         code = handler.table.address
         if code not in self._states:
-            place = self._inspector.program.place(code)
-            is_librarys = place is not None and place.origin < Origin.PROGRAM
-            state = self._by_name(handler) if is_librarys else None
-            if state is None and is_librarys and (found := self.registration(lambda: frames, mvar)):
-                state = found.state
-            self._states[code] = state
+            self._states[code] = self._state_of(handler, frames, mvar)
         return self._states[code]
 
+    def _state_of(self, handler: Closure, frames: Stack, mvar: int) -> ThreadState | None:
+        place = self._inspector.program.place(handler.table.address)
+        if place is None or place.origin >= Origin.PROGRAM:
+            return None
+        if (state := self._by_name(handler)) is not None:
+            return state
+        registration = self.registration(lambda: frames, mvar)
+        return registration.state if registration else None
+
     def registration(self, frames: Callable[[], Stack], mvar: int) -> Registration | None:
+        """Return the entry of a manager's table whose callback would fill an MVar."""
         if mvar not in self._registered and len(self._seen) < MAX_OBJECTS:
             if handler := self._handler(frames()):
                 self._read_tables(handler)
@@ -70,16 +77,16 @@ class EventWaits:
         return None
 
     def _by_name(self, handler: Closure) -> ThreadState | None:
-        names = [each.constructor for each in references.held_by(handler)]
+        names = [held.constructor for held in references.held_by(handler)]
         called = references.in_code(self._inspector, handler.table.address).code
-        names += [each.name for each in called]
+        names += [place.name for place in called]
         if any("GHC.Event.TimerManager" in name for name in names):
             return ThreadState.DELAY
         return ThreadState.IO if any("GHC.Event.Manager" in name for name in names) else None
 
     def _read_tables(self, handler: Closure) -> None:
         """Follow a handler's data for a few steps, and all the way once that is the manager's."""
-        pending = deque((each, _STEPS_TO_A_TABLE) for each in references.held_by(handler))
+        pending = deque((held, _STEPS_TO_A_TABLE) for held in references.held_by(handler))
         while pending and len(self._seen) < MAX_OBJECTS:
             closure, steps = pending.popleft()
             with contextlib.suppress(BadDataError):
@@ -91,21 +98,21 @@ class EventWaits:
                     self._note(closure)
                 if steps:
                     most = _STRIPES if steps <= _STEPS_TO_A_TABLE else MAX_OBJECTS
-                    pending += ((each, steps - 1) for each in _parts(closure, most))
+                    pending += ((part, steps - 1) for part in _parts(closure, most))
 
     def _note(self, entry: Closure) -> None:
         if entry.constructor in ("GHC.Event.PSQ.Bin", "GHC.Event.PSQ.Tip") and len(entry.raw) > 1:
-            found = Registration(ThreadState.DELAY, deadline=entry.raw[1])  # After the key.
+            event = Registration(ThreadState.DELAY, deadline=entry.raw[1])  # After the key.
         elif entry.constructor == "GHC.Event.Manager.FdData":
             descriptor, _, events = entry.raw_words(3)
-            found = Registration(
+            event = Registration(
                 ThreadState.IO, None, descriptor & 0xFFFFFFFF, bool(events & _EVENT_WRITE)
             )
         else:
             return
         for held in references.held_by(entry.field(0)):
             if held.table.type in MVARS:
-                self._registered[held.address] = found
+                self._registered[held.address] = event
 
 
 def _parts(closure: Closure, most: int) -> list[Closure]:

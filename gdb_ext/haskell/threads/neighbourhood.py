@@ -18,12 +18,13 @@ from gdb_ext.haskell.rts.stack import Stack, pointer_slots
 from gdb_ext.haskell.values import holding, references
 from gdb_ext.haskell.values.closure import MVARS, VARIABLES, Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.haskell.values.top_level import evaluated_values
 from gdb_ext.index.schema import Origin
 from gdb_ext.text import printable
 
 MAX_OBJECTS, MAX_STACKS = 4000, 100
-_MAX_FRAMES, _MAX_DEPTH, _MAX_WAYS = 40, 8, 8
+_MAX_FRAMES, _MAX_DEPTH, _MAX_PATHS = 40, 8, 32
 _FRAMES_OF_A_WAIT = 4
 _STRUCTURES = {
     "Control.Concurrent.Chan": "Chan",
@@ -34,12 +35,12 @@ _STRUCTURES = {
 }
 
 
-class _Way(NamedTuple):
+class _Path(NamedTuple):
     """How an object was reached: from another, from a frame's slot, or from a top-level value."""
 
     closure: Closure
     depth: int = 0
-    parent: _Way | None = None
+    parent: _Path | None = None
     frame: int = 0
     slot: int = 0
 
@@ -60,77 +61,79 @@ def structure_by_code(inspector: Inspector, frames: Stack) -> str:
         place = inspector.program.place(table.address)
         places = [place]
         if place and place.origin == Origin.RUNTIME:
-            held = map(inspector.heap.memory.word, pointer_slots(inspector.heap, frame, table))
-            closures = filter(references.has_code, map(inspector.closure, held))
-            places += [inspector.program.place(each.table.address) for each in closures]
+            closures = filter(references.has_code, held_by_frame(inspector, frame, table))
+            places += [inspector.program.place(closure.table.address) for closure in closures]
         elif place and place.origin >= Origin.PROGRAM:
             break  # Whatever is beneath has called this code, and is not what waits.
-        for each in places:
-            if each and (kind := _structure_named(each.name)):
+        for code in filter(None, places):
+            if kind := _structure_named(code.name):
                 return kind
     return ""
 
 
 class Neighbourhood:
+    """The MVars and TVars within a few steps of the stacks and of the top-level values."""
+
     def __init__(self, inspector: Inspector, stacks: Iterable[Stack]) -> None:
         self._inspector = inspector
-        self._ways: dict[int, list[_Way]] = defaultdict(list)  # To each variable.
-        self._structures: dict[int, _Way] = {}  # By each of their variables.
+        self._paths: dict[int, list[_Path]] = defaultdict(list)  # By the address that they reach.
+        self._structures: dict[int, _Path] = {}  # By each of their variables.
         self._names: dict[int, str] = {}
         pending, seen = deque(self._roots(stacks)), set[int]()
         while pending and len(seen) < MAX_OBJECTS:
-            way = pending.popleft()
+            path = pending.popleft()
             with contextlib.suppress(BadDataError):
-                self._note(way)
-                if way.closure.address not in seen and way.depth < _MAX_DEPTH:
-                    seen.add(way.closure.address)
-                    pending += (_Way(each, way.depth + 1, way) for each in _parts(way.closure))
+                self._note(path)
+                if path.closure.address not in seen and path.depth < _MAX_DEPTH:
+                    seen.add(path.closure.address)
+                    pending += (_Path(part, path.depth + 1, path) for part in _parts(path.closure))
 
-    def _roots(self, stacks: Iterable[Stack]) -> Iterator[_Way]:
+    def _roots(self, stacks: Iterable[Stack]) -> Iterator[_Path]:
         inspector, heap = self._inspector, self._inspector.heap
         with contextlib.suppress(BadDataError):
             for value in islice(evaluated_values(inspector.program, heap), MAX_OBJECTS // 2):
-                yield _Way(inspector.closure(value))
+                yield _Path(inspector.closure(value))
         for frames in islice(stacks, MAX_STACKS):
             with contextlib.suppress(BadDataError):
                 for frame, table in islice(frames.frames(), _MAX_FRAMES):
                     for slot in pointer_slots(heap, frame, table):
-                        yield _Way(inspector.closure(heap.memory.word(slot)), 0, None, frame, slot)
+                        yield _Path(inspector.closure(heap.memory.word(slot)), 0, None, frame, slot)
 
-    def _note(self, way: _Way) -> None:
-        closure = unboxed(way.closure)
+    def _note(self, path: _Path) -> None:
+        closure = unboxed(path.closure)
         if _is_variable(closure):
-            self._ways[closure.address].append(way)
+            self._paths[closure.address].append(path)
         elif kind := _structure_of(closure):
-            self._ways[closure.address].append(way)
+            self._paths[closure.address].append(path)
             parts = [result_variable(closure)] if kind == "Async" else [*closure.fields, None]
             if kind == "Chan":  # A reader waits on the hole that the next write will fill.
                 parts.append(unboxed(closure.field(1)).contents())
             for part in filter(None, parts):
-                self._structures[unboxed(part).address] = way
+                self._structures[unboxed(part).address] = path
 
-    def structure(self, variable: int) -> tuple[str, Closure] | None:
-        way = self._structures.get(variable)
-        return (_structure_of(way.closure), way.closure) if way else None
+    def structure(self, variable: int) -> str:
+        """Return the kind of structure that a variable is in, such as "Chan"; empty if none."""
+        path = self._structures.get(variable)
+        return _structure_of(path.closure) if path else ""
 
     def name(self, variable: int) -> str:
         """Return the name of a variable, or of its structure; a top-level one before any other."""
         if variable not in self._names:
             whole = self._structures.get(variable)
-            ways = self._ways.get(whole.closure.address if whole else variable, [])
-            ranked = sorted(ways, key=_rank)[: _MAX_WAYS * 4]
+            paths = self._paths.get(whole.closure.address if whole else variable, [])
+            ranked = sorted(paths, key=_rank)[:_MAX_PATHS]
             self._names[variable] = printable(next(filter(None, map(self._name, ranked)), ""))
         return self._names[variable]
 
-    def _name(self, way: _Way) -> str:
-        inspector, target = self._inspector, way.closure.address
+    def _name(self, path: _Path) -> str:
+        inspector, target = self._inspector, path.closure.address
         with contextlib.suppress(BadDataError):
-            if way.frame:
-                return holding.variable_in_frame(inspector, way.frame, way.slot)
-            if way.parent is None:
-                name = holding.top_level_name(inspector, way.closure.pointer).partition(" at ")[0]
+            if path.frame:
+                return holding.variable_in_frame(inspector, path.frame, path.slot)
+            if path.parent is None:
+                name = holding.top_level_name(inspector, path.closure.pointer).partition(" at ")[0]
                 return "" if is_label(name) else name
-            holder = way.parent.closure
+            holder = path.parent.closure
             if not holder.constructor:
                 return holding.variable_in_closure(inspector, holder.address, target)
             if field := holding.field_holding(holder, target):
@@ -138,11 +141,14 @@ class Neighbourhood:
         return ""
 
 
-def _rank(way: _Way) -> int:
-    if way.parent is None:
-        return 2 if way.frame else 0
-    holder = way.parent.closure
-    return 3 if unboxed(holder) is not holder else 1 if holder.constructor else 2
+def _rank(path: _Path) -> int:
+    """Return how good a name a path gives: zero for the best, that of a top-level value."""
+    if path.parent is None:
+        return 2 if path.frame else 0
+    holder = path.parent.closure
+    if unboxed(holder) is not holder:
+        return 3
+    return 1 if holder.constructor else 2
 
 
 def _is_variable(closure: Closure) -> bool:

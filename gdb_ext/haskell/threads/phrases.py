@@ -27,13 +27,13 @@ class Where(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        if not self.frame:
-            return (
-                "in code without names"
-                if self.is_stripped
-                else "with no frame of the program's own"
-            )
-        return f"in {self.frame}" + (f", called from {self.caller}" if self.caller else "")
+        if self.frame and self.caller:
+            return f"in {self.frame}, called from {self.caller}"
+        if self.frame:
+            return f"in {self.frame}"
+        if self.is_stripped:
+            return "in code without names"
+        return "with no frame of the program's own"
 
     def __str__(self) -> str:
         """Return the phrase as it follows a verb."""
@@ -46,11 +46,10 @@ def where_is(threads: Threads, thread: Thread) -> Where:
     frames = ((place, site) for site in sites if (place := program.place(site.address)))
     if (first := next(frames, None)) is None:
         files = (facts for _, facts, _ in haskell_files(program))
-        return Where(
-            is_stripped=not any(each["has_symbols"] or each["has_info_table_map"] for each in files)
-        )
-    own = first[0].name + "."  # The function's local functions count as part of it.
-    caller = next((frame for frame in frames if not f"{frame[0].name}.".startswith(own)), None)
+        has_names = any(facts["has_symbols"] or facts["has_info_table_map"] for facts in files)
+        return Where(is_stripped=not has_names)
+    prefix = first[0].name + "."  # The function's local functions count as part of it.
+    caller = next((frame for frame in frames if not f"{frame[0].name}.".startswith(prefix)), None)
     return Where(_frame_text(*first), _frame_text(*caller) if caller else "")
 
 
@@ -84,6 +83,7 @@ def names_of(threads: Sequence[Thread]) -> str:
 
 
 def verb(threads: Sequence[Thread], plural: str) -> str:
+    """Return a verb in the form that agrees with the number of threads."""
     return plural + "s" if len(threads) == 1 else plural
 
 

@@ -12,8 +12,8 @@ from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 
-_MAX_PATTERNS = 8  # For one top frame and length.
-_MAX_MISSES = 64  # After so many in a row the stacks seem all to differ, and few get a pattern.
+_MAX_PATTERNS = 8  # Patterns kept for stacks with the same top frame and length.
+_MAX_MISSES = 64  # After this many misses in a row, only one stack in this many gets a pattern.
 
 
 class _Pattern(NamedTuple):
@@ -68,16 +68,13 @@ class StackComparer:
         if not is_whole or types[-1] != ClosureType.STOP_FRAME or ClosureType.RET_FUN in types:
             return None
         handler = (heap.header + heap.layout.catch_handler) // WORD
+        handlers = [
+            offset + handler
+            for offset, kind in zip(offsets, types, strict=True)
+            if kind == ClosureType.CATCH_FRAME
+        ]
+        inferred = [offset for offset in offsets if self._namer.can_infer(heap, words[offset])]
         getter = itemgetter(*offsets)
-        pattern = _Pattern(
-            getter,
-            getter(words),
-            [
-                at + handler
-                for at, kind in zip(offsets, types, strict=True)
-                if kind == ClosureType.CATCH_FRAME
-            ],
-            [offset for offset in offsets if self._namer.can_infer(heap, words[offset])],
-        )
+        pattern = _Pattern(getter, getter(words), handlers, inferred)
         known[:] = [pattern, *known[: _MAX_PATTERNS - 1]]
         return pattern

@@ -29,6 +29,7 @@ from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_co
 from gdb_ext.haskell.threads.same_stack import StackComparer
 from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import FrameKind, Site
@@ -79,7 +80,7 @@ class Thread:
         self._reason = why_blocked(heap, address)
         if STATES.get(self._reason) is ThreadState.MVAR and self._is_off_its_queue():
             self._reason = layout.NOT_BLOCKED
-        # The word that says what it waits on: an object's address, or a file descriptor.
+        # What the thread waits on: an object's address, or a file descriptor.
         self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = label_of(heap, address)
         self.mask = mask_of(heap, address)
@@ -104,12 +105,10 @@ class Thread:
     @cached_property
     def _is_current(self) -> bool:
         memory, capability = self._heap.memory, self._capability
-        current = memory.word(
-            capability + layout.CAPABILITY_REGISTERS + layout.REGISTER_CURRENT_TSO
-        )
-        return current == self.address and bool(
-            memory.unsigned(capability + layout.CAPABILITY_IN_HASKELL, 1)
-        )
+        registers = capability + layout.CAPABILITY_REGISTERS
+        if memory.word(registers + layout.REGISTER_CURRENT_TSO) != self.address:
+            return False
+        return bool(memory.unsigned(capability + layout.CAPABILITY_IN_HASKELL, 1))
 
     @property
     def state(self) -> ThreadState:
@@ -131,13 +130,12 @@ class Thread:
 
     @property
     def shown_mask(self) -> Mask | None:
+        """The thread's mask, unless the runtime's own code has set it."""
         # The threaded runtime masks every wait for a delay or for I/O.
-        is_librarys = self._reason == layout.ON_MVAR and self.state is not ThreadState.MVAR
-        return (
-            None
-            if self.mask is Mask.INTERRUPTIBLE and (is_librarys or self.is_helper)
-            else self.mask
-        )
+        is_event_wait = self._reason == layout.ON_MVAR and self.state is not ThreadState.MVAR
+        if self.mask is Mask.INTERRUPTIBLE and (is_event_wait or self.is_helper):
+            return None
+        return self.mask
 
     @cached_property
     def wait(self) -> Awaited:
@@ -151,31 +149,35 @@ class Thread:
         return _NO_WAIT
 
     def _event_wait(self) -> Awaited:
-        around, found = self._threads.around, None
-        if self._reason == layout.ON_MVAR:
-            found = self._threads.events.registration(lambda: self.stack, self.mvar)
-        elif self._reason == layout.ON_DELAY:
-            found = Registration(self.state, deadline=self.blocked_on)
-        elif self._reason in (layout.ON_READ, layout.ON_WRITE):
-            is_write = self._reason == layout.ON_WRITE
-            found = Registration(self.state, None, self.blocked_on & 0xFFFFFFFF, is_write)
-        if found and found.descriptor is not None:
-            resource = around.describe_descriptor(found.descriptor) or None
-            return Awaited(found.descriptor, "write" if found.is_write else "read", resource)
-        if found and found.deadline is not None and around.now is not None:
-            return Awaited(seconds_left=max(found.deadline - around.now, 0) / 1e9)
+        event, around = self._registration(), self._threads.around
+        if event and event.descriptor is not None:
+            resource = around.describe_descriptor(event.descriptor) or None
+            return Awaited(event.descriptor, "write" if event.is_write else "read", resource)
+        if event and event.deadline is not None and around.now is not None:
+            return Awaited(seconds_left=max(event.deadline - around.now, 0) / 1e9)
         return _NO_WAIT
 
+    def _registration(self) -> Registration | None:
+        if self._reason == layout.ON_MVAR:
+            return self._threads.events.registration(lambda: self.stack, self.mvar)
+        if self._reason == layout.ON_DELAY:
+            return Registration(self.state, deadline=self.blocked_on)
+        if self._reason in (layout.ON_READ, layout.ON_WRITE):
+            is_write = self._reason == layout.ON_WRITE
+            return Registration(self.state, None, self.blocked_on & 0xFFFFFFFF, is_write)
+        return None
+
     def _variable_wait(self) -> Awaited:
-        near = self._threads.neighbourhood
+        nearby = self._threads.neighbourhood
         variables = [self.mvar] if self.state is ThreadState.MVAR else self.read_set
         for variable in variables:
-            if found := near.structure(variable):
-                return Awaited(name=near.name(variable) or None, structure=found[0])
+            if structure := nearby.structure(variable):
+                return Awaited(name=nearby.name(variable) or None, structure=structure)
         if structure := self.representative._structure_by_code:
             return Awaited(structure=structure)
-        name = near.name(variables[0]) if self.state is ThreadState.MVAR else ""
-        return Awaited(name=name) if name else _NO_WAIT
+        if self.state is ThreadState.MVAR and (name := nearby.name(self.mvar)):
+            return Awaited(name=name)
+        return _NO_WAIT
 
     @cached_property
     def _structure_by_code(self) -> str:
@@ -183,12 +185,13 @@ class Thread:
 
     @cached_property
     def read_set(self) -> list[int]:
-        """The first TVars that it has touched, if it is in a transaction."""
-        found = transaction_variables(self._heap, self.address, self._threads.unwinder.threaded)
-        return list(islice(found, _MAX_READ_SET))
+        """The first TVars that the thread has touched, if it is in a transaction."""
+        tvars = transaction_variables(self._heap, self.address, self._threads.unwinder.threaded)
+        return list(islice(tvars, _MAX_READ_SET))
 
     @property
     def detail(self) -> str:
+        """The words that follow `activity`, such as the name of what is awaited."""
         return wait_text(self.wait, with_descriptor=self._reason == layout.ON_MVAR)
 
     @property
@@ -200,6 +203,7 @@ class Thread:
 
     @property
     def mvar_operation(self) -> str:
+        """One of "take", "put" and "read"."""
         return self.representative._mvar_operation
 
     @cached_property
@@ -212,7 +216,7 @@ class Thread:
 
     @property
     def other_thread(self) -> int:
-        """The address of the thread that it is known to wait for; zero if there is none."""
+        """The address of the thread that this one waits for; zero if there is none."""
         heap = self._heap
         if self.state not in (ThreadState.BLACK_HOLE, ThreadState.THROW_TO):
             return 0
@@ -231,6 +235,7 @@ class Thread:
 
     @property
     def shared_activity(self) -> str:
+        """The activity of a group of threads like this one, whose MVars may differ."""
         if self.state is ThreadState.MVAR:
             with contextlib.suppress(BadDataError):
                 return f"waiting to {self.mvar_operation} MVars, not all the same"
@@ -264,7 +269,11 @@ class Thread:
         if self.running:
             _, registers, base, _ = self.running
             return self._threads.unwinder.callers(self._heap.memory, registers, base)
-        if self._reason == layout.NOT_BLOCKED and self._threads.has_lost_one and self._is_current:
+        if (
+            self._reason == layout.NOT_BLOCKED
+            and self._threads.has_lost_os_thread
+            and self._is_current
+        ):
             raise BadDataError("it is running, but no OS thread was found in its code")
         return stack.saved_stack(self._heap, self.address)
 
@@ -288,11 +297,12 @@ class Thread:
         return trace
 
     def user_sites(self, limit: int = NO_LIMIT) -> Iterator[Site]:
+        """Yield the frames that are in the program's own code, innermost first."""
         return filter(self._threads.is_users, self.representative.trace(limit).sites)
 
     @property
     def is_main(self) -> bool:
-        """Whether it is the main thread, the only one that C started without a result slot."""
+        """Whether this is the main thread, the only one that C started without a result slot."""
         call = self._heap.field(self.address, self._heap.layout.bound)
         try:
             return bool(call) and not self._heap.memory.word(call + layout.IN_CALL_RESULT)
@@ -301,12 +311,10 @@ class Thread:
 
     @property
     def is_helper(self) -> bool:
-        """Whether the runtime started it for its own ends."""
-        return (
-            self.label.startswith(_HELPER_LABELS)
-            if self.label
-            else self.representative._has_helpers_stack
-        )
+        """Whether the runtime started this thread for its own ends."""
+        if self.label:
+            return self.label.startswith(_HELPER_LABELS)
+        return self.representative._has_helpers_stack
 
     @cached_property
     def _has_helpers_stack(self) -> bool:
@@ -320,14 +328,13 @@ class Thread:
         if UNKNOWN_CODE in names and self.state is ThreadState.FOREIGN_CALL:
             with contextlib.suppress(BadDataError):  # The managers' loops hold their state.
                 for frame, table in islice(self.stack.frames(), _FRAMES_FOR_STATE):
-                    held = map(
-                        self._heap.memory.word, stack.pointer_slots(self._heap, frame, table)
-                    )
-                    names += [self._threads.inspector.closure(each).constructor for each in held]
+                    held = held_by_frame(self._threads.inspector, frame, table)
+                    names += [closure.constructor for closure in held]
         return any(name.startswith(_EVENT_MODULES) for name in names)
 
 
 def innermost_id(unwinder: HaskellUnwinder, memory: Memory, registers: Registers) -> int | None:
+    """Return the id of the innermost Haskell thread on the OS thread with these registers."""
     for level in Tracer(unwinder.program, [unwinder], memory).levels(registers, True):
         if level.segment and unwinder.program.place(level.site.pc):
             with contextlib.suppress(BadDataError):
@@ -357,7 +364,7 @@ class Threads:
         self.program = unwinder.program
         self.heap = inspector.heap
         self.runtime_frames = runtime_frames
-        self.has_lost_one = False  # True if some OS thread is in C code that cannot be unwound.
+        self.has_lost_os_thread = False  # True if one is in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}
         self._comparer = StackComparer(self.heap, unwinder.namer)
@@ -397,11 +404,11 @@ class Threads:
                 self.running.setdefault(thread, running)
             c_frames = []
         if c_frames and not c_unwinder.has_rows(self.program, c_frames[-1].pc - 1):
-            self.has_lost_one = True
+            self.has_lost_os_thread = True
 
     @property
     def is_held_still(self) -> bool:
-        """Whether they have every capability, without which no OS thread can run or collect."""
+        """Whether stopped OS threads hold every capability, so that no other can run or collect."""
         running = (thread for thread in self.all if thread.state is ThreadState.RUNNING)
         held = {thread.capability for thread in running if thread.running}
         if not self.unwinder.threaded:
@@ -410,6 +417,7 @@ class Threads:
         return bool(count) and len(held) == self.heap.memory.unsigned(count, 4)
 
     def representative_of(self, thread: Thread, reason: int) -> Thread:
+        """Return the first thread that had the same stack, and is blocked for the same reason."""
         try:
             return self._representatives.setdefault(
                 (reason, self._comparer.key(thread.address)), thread
@@ -425,8 +433,10 @@ class Threads:
 
     def innermost_on(self, os_thread: int) -> Thread | None:
         c_frames = self.c_stacks[os_thread]
-        found = (at for at, running in self.running.items() if running.c_frames is c_frames)
-        return self.by_address.get(next(found, 0))
+        for address, running in self.running.items():
+            if running.c_frames is c_frames:
+                return self.by_address.get(address)
+        return None
 
     @cached_property
     def neighbourhood(self) -> Neighbourhood:

@@ -16,16 +16,20 @@ ACTIVITIES = {
 
 
 def structure_text(wait: Awaited) -> str:
-    article = "an" if wait.structure == "Async" else "a"
-    return f"the {wait.structure} {wait.name}" if wait.name else f"{article} {wait.structure}"
+    if wait.name:
+        return f"the {wait.structure} {wait.name}"
+    return "an Async" if wait.structure == "Async" else f"a {wait.structure}"
 
 
 def wait_text(wait: Awaited, with_descriptor: bool) -> str:
     """Return what follows a thread's activity, which may have given the descriptor already."""
     if wait.descriptor is not None:
-        where = f" on fd {wait.descriptor}" if with_descriptor else ""
-        source = {"read": " from ", "write": " to "}[wait.direction or ""]
-        return f"{where}, to {wait.direction}{source + wait.resource if wait.resource else ''}"
+        text = f" on fd {wait.descriptor}" if with_descriptor else ""
+        text += f", to {wait.direction}"
+        if wait.resource:
+            preposition = "from" if wait.direction == "read" else "to"
+            text += f" {preposition} {wait.resource}"
+        return text
     if wait.seconds_left is not None:
         return f" with {wait.seconds_left:,.1f} s left"
     if wait.structure:
