@@ -11,7 +11,7 @@ from itertools import repeat
 
 from gdb_ext.binary.elf import ET_DYN, ET_EXEC
 from gdb_ext.cli.addr2line_answers import AnswerOptions, Answers
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
 from gdb_ext.targets.images import open_unindexed
 from gdb_ext.text import decode

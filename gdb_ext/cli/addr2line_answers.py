@@ -10,7 +10,7 @@ from itertools import repeat
 from typing import NamedTuple
 
 from gdb_ext.binary import cxx_names
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.index import cache
 from gdb_ext.index.columns import Column, ColumnReader, TablesBuilder
 from gdb_ext.index.reader import Index
@@ -25,7 +25,6 @@ from gdb_ext.text import printable
 # This many addresses touch most units anyway, so a table of all answers costs little more.
 _WORTH_A_TABLE = 1000
 _SHARES = 64  # The units are dealt into so many pieces of work.
-_MAX_INLINING = 100
 _ADDRESS_LIMIT = 1 << 63
 
 
@@ -134,24 +133,21 @@ class Answers:
 
     def _frames(self, address: int) -> list[tuple[str, Location | None]]:
         index = self._image.index
-        if index and (frames := self._indexed_frames(index, address)):
-            return frames
+        if index and index.routine_at(address) is not None:
+            callers = index.inlined_callers(index.line_range_at(address))
+            addresses = [address, *(pc - 1 for pc in callers)]
+            return [self._indexed_frame(index, at) for at in addresses]
         return [
             (self._foreign_name(name, linkage_name), location)
             for name, linkage_name, location in self._image.c_code.functions_at(address)
         ]
 
-    def _indexed_frames(self, index: Index, address: int) -> list[tuple[str, Location | None]]:
-        frames: list[tuple[str, Location | None]] = []
-        while (routine := index.routine_at(address)) is not None and len(frames) < _MAX_INLINING:
-            line_range = index.line_range_at(address)
-            symbol = self._shape.compiler_names and index.symbol(routine)
-            location = index.location(index.line_range_positions[line_range])
-            frames.append((symbol or index.line_range_name(line_range), location))
-            if not index.line_range_callers[line_range]:
-                break
-            address = index.line_range_callers[line_range] - 1
-        return frames
+    def _indexed_frame(self, index: Index, address: int) -> tuple[str, Location | None]:
+        line_range = index.line_range_at(address)
+        name = index.line_range_name(line_range)
+        if self._shape.compiler_names and (routine := index.routine_at(address)) is not None:
+            name = index.symbol(routine) or name
+        return name, index.location(index.line_range_positions[line_range])
 
     def _foreign_name(self, name: str, linkage_name: str) -> str:
         return (cxx_names.demangle(linkage_name) if self._shape.demangle else linkage_name) or name

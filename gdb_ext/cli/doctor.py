@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 from gdb_ext import __version__
 from gdb_ext.cli.launcher import gdb_program, source_line
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
 from gdb_ext.index import cache
 from gdb_ext.languages import language_named
 from gdb_ext.model.language import Finding
-from gdb_ext.render.findings import report_lines
+from gdb_ext.render.style import finding_lines
 from gdb_ext.targets.images import open_image
 
 _TIMEOUT = 60
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print(findings: Iterator[Finding] | list[Finding]) -> None:
-    for line in report_lines(findings):
+    for line in finding_lines(findings):
         print(line, flush=True)
 
 

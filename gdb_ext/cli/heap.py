@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.cli.target_options import add_target_arguments, open_core, whole_number
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import HeapAccess, access_of

@@ -7,6 +7,7 @@ import os
 import sys
 
 from gdb_ext import __version__
+from gdb_ext.text import printable
 
 # The rest is imported where Ctrl-C is caught.
 TYPE_CHECKING = False
@@ -27,6 +28,11 @@ COMMANDS = {
 }
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # What a shell gives for SIGINT and SIGPIPE.
 _SPELLINGS = {"specializations": "specialisations"}
+
+
+def say(message: str) -> None:
+    """Print an error, a warning or progress on standard error."""
+    print(f"fun-inspect: {printable(message)}", file=sys.stderr)
 
 
 def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
@@ -59,7 +65,6 @@ def main() -> int:
 
 
 def _report_errors() -> int:
-    from gdb_ext.cli.messages import say
     from gdb_ext.errors import InspectError
 
     try:
@@ -102,7 +107,6 @@ def _discard_output() -> None:
 
 
 def _report_bug(error: Exception) -> int:
-    from gdb_ext.cli.messages import say
     from gdb_ext.errors import summarise, traceback_of
 
     if os.environ.get("FUN_GDB_TRACEBACK"):

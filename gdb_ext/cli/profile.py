@@ -14,16 +14,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
 from gdb_ext.inherited import inherited
 from gdb_ext.languages import language_of
 from gdb_ext.model.profile import Profile
-from gdb_ext.profiler.flame_graph import flame_graph
+from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
 from gdb_ext.profiler.recording import Recording, stop_signals
 from gdb_ext.profiler.sampler import Sampler
-from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
 from gdb_ext.render.progress import Meter, Progress
 from gdb_ext.targets.images import open_image
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError

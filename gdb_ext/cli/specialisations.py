@@ -6,7 +6,7 @@ import argparse
 import json
 from collections.abc import Iterator
 
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.language import Haskell

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.cli.target_options import add_target_arguments, open_core
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import languages_in

@@ -6,7 +6,7 @@ import argparse
 import os
 from collections.abc import Callable
 
-from gdb_ext.cli.messages import say
+from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
 from gdb_ext.targets.core import Core
 

@@ -20,6 +20,8 @@ from gdb_ext.index.schema import (
 )
 from gdb_ext.index.source_files import SourceSearch, source_stamp
 
+_MAX_INLINED_CALLERS = 99
+
 
 class Index(ColumnReader):
     facts: IndexFacts
@@ -81,6 +83,20 @@ class Index(ColumnReader):
 
     def line_range_name(self, line_range: int) -> str:
         return self.string(self.line_range_names[line_range])
+
+    def inlined_callers(self, line_range: int) -> list[int]:
+        """Return a pc for each function that a line range was inlined into, innermost first.
+
+        Each pc is looked up like a return address, at the byte before it.
+        """
+        callers: list[int] = []
+        while len(callers) < _MAX_INLINED_CALLERS:
+            caller = self.line_range_callers[line_range]
+            if not caller or self.routine_at(caller - 1) is None:
+                break
+            callers.append(caller)
+            line_range = self.line_range_at(caller - 1)
+        return callers
 
     def location(self, packed: Position) -> Location | None:
         if not packed:

@@ -1,8 +1,14 @@
-"""Terminal colours. Text from a binary must be made printable before it is styled."""
+"""The look of terminal text: colours, and the aligned rows of `doctor` and `info`.
+
+Text from a binary must be made printable before it is coloured.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+
+from gdb_ext.model.language import Finding
+from gdb_ext.text import printable
 
 DEFAULT_CODES = {
     "function": "33",
@@ -26,3 +32,11 @@ class Style:
 
 
 PLAIN = Style()
+
+
+def finding_lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """Yield a `topic: text` row for each finding, with any advice beneath it."""
+    for finding in findings:
+        yield f"{finding.topic + ':':<14}{printable(finding.text)}"
+        if finding.advice:
+            yield f"{'':<14}-> {finding.advice}"

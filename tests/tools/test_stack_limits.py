@@ -20,7 +20,7 @@ print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1], file=
 """
 _STARVED = """
 import resource, sys
-import gdb_ext.cli.messages, gdb_ext.cli.stacks
+import gdb_ext.cli.stacks
 from gdb_ext.cli.main import main
 def starve(report, *arguments, read=gdb_ext.cli.stacks.StackReport.read):
     resource.setrlimit(resource.RLIMIT_AS, (1, resource.RLIM_INFINITY))

@@ -6,8 +6,7 @@ from xml.etree import ElementTree
 
 from gdb_ext.haskell.values import literals
 from gdb_ext.model.profile import Activity, Profile, ProfileFrame, ProfileStack
-from gdb_ext.profiler.flame_graph import flame_graph
-from gdb_ext.profiler.text_formats import folded, speedscope, summary_lines
+from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
 
 SVG = "{http://www.w3.org/2000/svg}"
 

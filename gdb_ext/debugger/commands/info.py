@@ -15,8 +15,7 @@ from gdb_ext.model.describe import describe_site
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.language import Finding
 from gdb_ext.render.backtrace import frame_text
-from gdb_ext.render.findings import report_lines
-from gdb_ext.render.style import PLAIN
+from gdb_ext.render.style import PLAIN, finding_lines
 
 
 def run(extension: Extension, language: str, argument: str) -> None:
@@ -39,7 +38,7 @@ def run(extension: Extension, language: str, argument: str) -> None:
         findings.append(
             Finding("libraries", f"{len(plain_libraries)} with symbols but no debug data")
         )
-    session.console.write(report_lines(findings))
+    session.console.write(finding_lines(findings))
     if gdb.selected_thread() is not None:
         session.console.write(_selected_frame(session))
 
@@ -53,7 +52,7 @@ def _selected_frame(session: Session) -> list[str]:
     findings = [Finding("frame", frame_text(description, PLAIN))]
     if description.symbol:
         findings.append(Finding("symbol", description.symbol))
-    lines = list(report_lines(findings))
+    lines = list(finding_lines(findings))
     if description.location:
         lines += source_excerpt(session.console, place, site.address, description.location)
     return lines

@@ -40,7 +40,6 @@ _TRANSFORMER = re.compile(r"Control\.Monad\.Trans\.|package (?:transformers|mtl)
 _APPLICATION = re.compile(r"stg_ap_\d_upd_info")
 _MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, ClosureType.WHITEHOLE))
 _ALLOCATED_CODE = {*FUNCTIONS, *THUNKS} - {ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC}
-_MAX_INLINING = 15
 _MAX_WRAPPING = 16  # Each layer of a transformer stack adds up to three closures.
 _MAX_HELD = 8
 _MAX_NESTING = 200
@@ -89,12 +88,13 @@ class FrameNamer:
 
     def code(self, site: Site) -> Shown:
         """Return a frame, followed by the functions that its code was inlined into."""
-        sites, place = [site], self._program.place(site.address)
-        routine = place.entry if place and self._program.is_stepped(place) else 0
-        while place and place.inlined_from and len(sites) < _MAX_INLINING:
-            sites.append(Site(place.inlined_from, FrameKind.INLINED_INTO))
-            place = self._program.place(sites[-1].address)
-        return Shown(tuple(sites), routine)
+        place = self._program.place(site.address)
+        if place is None:
+            return Shown((site,))
+        callers = place.index.inlined_callers(place.line_range)
+        outer = (Site(pc + place.bias, FrameKind.INLINED_INTO) for pc in callers)
+        routine = place.entry if self._program.is_stepped(place) else 0
+        return Shown((site, *outer), routine)
 
     def batches(
         self,

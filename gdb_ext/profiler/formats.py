@@ -1,4 +1,4 @@
-"""A profile as a summary for people, and in the text formats of other tools."""
+"""A profile as a summary for people, as a flame graph, and in the formats of other tools."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext import __version__
 from gdb_ext.model.profile import Activity, Profile, ProfileFrame, Tally, label_text
+from gdb_ext.render.flame_graph import Tree, draw
 from gdb_ext.text import printable
 
 _FEW_SAMPLES = 100
@@ -17,6 +18,15 @@ _WITHOUT_SYMBOLS = {
     Activity.FOREIGN: "foreign code, or calls into the runtime",
     Activity.COLLECTOR: "",
     Activity.RUNTIME: "runtime, with the garbage collector",
+}
+_HUES = {
+    "own code": 28,
+    "libraries": 50,
+    Activity.FOREIGN.value: 120,
+    Activity.COLLECTOR.value: 205,
+    Activity.RUNTIME.value: 275,
+    Activity.KERNEL.value: 0,
+    Activity.WAITING.value: 175,
 }
 
 
@@ -105,6 +115,23 @@ def _notes(profile: Profile) -> Iterator[str]:
         )
     if profile.count < _FEW_SAMPLES:
         yield f"With fewer than {_FEW_SAMPLES} samples, these shares are rough."
+
+
+def flame_graph(profile: Profile, title: str) -> str:
+    root = Tree()
+    for calls, count in profile.drawn_stacks():
+        node = root
+        node.count += count
+        for call in calls:
+            node = node.children.setdefault((call.name, _kind(call)), Tree())
+            node.count += count
+    return draw(root, title, _HUES, lambda count: f"{count:,} samples")
+
+
+def _kind(call: ProfileFrame) -> str:
+    if call.activity is Activity.LANGUAGE:
+        return "own code" if call.is_own else "libraries"
+    return str(call.activity.value)
 
 
 def folded(profile: Profile) -> str:
