@@ -21,6 +21,7 @@ from gdb_ext.model.exceptions import Raise, Raised, RaiseWatcher, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace, Tracer
+from gdb_ext.sml.backend import HandlerJump
 from gdb_ext.sml.index_schema import MltonFacts, Raises
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.rts import layout
@@ -28,7 +29,6 @@ from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind
 from gdb_ext.sml.unwinder import SmlUnwinder
-from gdb_ext.sml.x86_64.raise_sites import STACK_TOP, Jump, jump_of, takes_value
 from gdb_ext.text import decode, printable
 
 _MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
@@ -114,6 +114,7 @@ class _Watcher:
         self.instance = instance
         self._unwinder = unwinder
         self._program = unwinder.program
+        self._backend = unwinder.backend
         self._trials = trials
         self._sites = instance.index.read(Raises).raise_site
         self._last: tuple[Raise, _Flight] | None = None
@@ -135,15 +136,17 @@ class _Watcher:
             return self._reported(memory, registers[arch.c_arguments[0]])
         is_mark = not self._is_site(pc)
         flight = (
-            _Flight(registers[STACK_TOP], None)
+            _Flight(registers[self._backend.stack_top], None)
             if is_mark
-            else self._flight(memory, jump_of(memory.read, memory.read, memory.registers()))
+            else self._flight(
+                memory, self._backend.handler_jump(memory.read, memory.read, memory.registers())
+            )
         )
         earlier = (
             self._last
             if self._last
             and not is_mark
-            and _continues(self._last[1], registers[STACK_TOP], flight)
+            and _continues(self._last[1], registers[self._backend.stack_top], flight)
             else None
         )
         if earlier and earlier[0].is_uncaught:
@@ -181,9 +184,9 @@ class _Watcher:
     def _is_site(self, pc: int) -> bool:
         return find_row(self._sites, pc - self.instance.bias) is not None
 
-    def _flight(self, memory: Memory, jump: Jump) -> _Flight:
-        top = jump.registers[STACK_TOP]
-        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, jump.value)
+    def _flight(self, memory: Memory, jump: HandlerJump) -> _Flight:
+        top = jump.registers[self._backend.stack_top]
+        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, jump.exception)
 
     def _reported(self, memory: Memory, string: int) -> Raise | None:
         """The top-level handler is printing. Its exception may have come by a jump, unseen."""
@@ -229,9 +232,11 @@ class _Watcher:
         with self._trials(traps) as (trial, registers):
             for count in range(_MAX_RERAISES):
                 if self._is_site(registers[arch.pc]):
-                    jump = jump_of(memory.read, trial.read, registers)
+                    jump = self._backend.handler_jump(memory.read, trial.read, registers)
                     following = self._flight(Memory(trial.read), jump)
-                    if count and not _continues(flight, registers[STACK_TOP], following):
+                    if count and not _continues(
+                        flight, registers[self._backend.stack_top], following
+                    ):
                         break
                     flight, registers = following, jump.registers
                     for address, word in jump.stored.items():
@@ -249,7 +254,9 @@ class _Watcher:
             for label, top in self._outermost_handlers(memory, registers):
                 with self._trials(self._traps) as (trial, start):
                     trial.write(top, value)
-                    outcome = trial.run({**start, STACK_TOP: top, self._program.arch.pc: label})
+                    outcome = trial.run(
+                        {**start, self._backend.stack_top: top, self._program.arch.pc: label}
+                    )
                 if (printed := _as_printed(outcome.complaint)) and printed.types[0]:
                     names.add(printed.types[0])
             certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
@@ -282,7 +289,7 @@ class _Watcher:
         found = [
             (at, outermost.slot + size)
             for at, size in handlers
-            if takes_value(memory.read(at, 64), size)
+            if self._backend.loads_exception(memory.read, at, size)
         ]
         return found[:_MAX_HANDLERS_TRIED]
 

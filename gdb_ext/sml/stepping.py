@@ -19,8 +19,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Step, Wait
 from gdb_ext.sml.doctor import BEST_FLAGS
 from gdb_ext.sml.index_schema import Marks
-from gdb_ext.sml.readers.source_handlers import is_handler
-from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest
+from gdb_ext.sml.readers.source_nests import NOWHERE, common_nest, is_handler
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import THREAD_TYPE, WORD, MltonFrameKind, State
 from gdb_ext.sml.unwinder import SmlUnwinder

@@ -11,13 +11,12 @@ from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.sml.index_schema import LANGUAGE_NAME, facts_of
+from gdb_ext.sml.backend import backend_for
+from gdb_ext.sml.index_schema import LANGUAGE_NAME, Top, facts_of
 from gdb_ext.sml.rts import stack
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, State
 from gdb_ext.sml.rts.stack import SWITCHING, MltonStack
-from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64 import stubs
 
 _MAX_C_STACK = 1 << 30
 
@@ -25,6 +24,7 @@ _MAX_C_STACK = 1 << 30
 class SmlUnwinder:
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.backend = backend_for(program.arch)
         self.instances = {
             image: Instance(index, bias)
             for image, index, bias in program.indexed()
@@ -44,22 +44,29 @@ class SmlUnwinder:
         if instance and not interrupted and not instance.follows_call(pc):
             # Beneath a signal handler a frame is interrupted, whatever the caller believes.
             place, interrupted = self.program.place(pc), True
-            if instance.is_native and _has_climbed_past(instance, memory, c_stack):
+            if instance.is_native and self._has_climbed_past(instance, memory, c_stack):
                 return None
         if place is None or instance is None:
             return None
         if place.origin == Origin.RUNTIME:
-            return stubs.stub_segment(instance, memory, registers, place)
+            return self.backend.stub_segment(instance, memory, registers, place)
         site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         if instance.is_native:
-            base = stubs.c_stack_base(instance, memory, 0 if interrupted else c_stack)
-            caller = stubs.caller_of_sml(memory, registers, base)
+            base = self.backend.c_stack_base(instance, memory, 0 if interrupted else c_stack)
+            caller = self.backend.caller_of_sml(memory, registers, base)
         else:
             older = c_unwinder.caller_of(self.program, memory, registers, interrupted)
             caller = older[0] if older else None
             base = caller[arch.sp] - WORD if caller else c_stack
         batches = self._batches(instance, memory, registers, site, base)
         return Segment(base, batches, caller, instance.facts["unreadable"] + instance.bias)
+
+    def _has_climbed_past(self, instance: Instance, memory: Memory, c_stack: int) -> bool:
+        """Return whether the walk has passed the running SML code.
+
+        A stray address could otherwise lead round to that code again.
+        """
+        return 0 < c_stack - self.backend.c_stack_base(instance, memory) < _MAX_C_STACK
 
     def _batches(
         self, instance: Instance, memory: Memory, registers: Registers, site: Site, base: int
@@ -131,11 +138,3 @@ def _calling_stack(
     if not stacks:
         raise BadDataError(SWITCHING)
     return stacks[0]
-
-
-def _has_climbed_past(instance: Instance, memory: Memory, c_stack: int) -> bool:
-    """Return whether the walk has passed the running SML code.
-
-    A stray address could otherwise lead round to it again.
-    """
-    return 0 < c_stack - stubs.c_stack_base(instance, memory) < _MAX_C_STACK

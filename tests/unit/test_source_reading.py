@@ -7,7 +7,7 @@ import pytest
 from gdb_ext.haskell.source.data_types import read_declarations
 from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.index.source_files import read_source
-from gdb_ext.sml.readers.source_handlers import is_handler
+from gdb_ext.sml.readers.source_nests import is_handler
 from tests.support.limits import capped
 
 # Each «path» stands for an expression that belongs to that binding, or with no path, to none.

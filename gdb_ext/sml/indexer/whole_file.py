@@ -19,6 +19,8 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.builder import IndexBuilder, Routine
 from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, IndexedVariable, Origin, SourceFile
+from gdb_ext.sml.backend import backend_for
+from gdb_ext.sml.code_survey import FunctionSurvey, ReturnPoint, Slots, survey_all
 from gdb_ext.sml.index_schema import (
     RAISE_TARGET,
     CallsToC,
@@ -31,7 +33,6 @@ from gdb_ext.sml.index_schema import (
     Types,
     no_facts,
 )
-from gdb_ext.sml.indexer.function_survey import FRAME_POINTER, FunctionSurvey, Slots, survey_all
 from gdb_ext.sml.readers.runtime_tables import RuntimeTables, UnknownLayoutError
 from gdb_ext.sml.readers.source_nests import (
     NOWHERE,
@@ -42,7 +43,6 @@ from gdb_ext.sml.readers.source_nests import (
 )
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import MltonFrameKind
-from gdb_ext.sml.x86_64.dataflow import ReturnPoint, TextSection
 
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
@@ -80,10 +80,13 @@ class _Indexer:
         self.tables = tables
         self.nests = tables.nests
         self.functions = tables.functions()
-        self.code = TextSection(tables)
-        self.surveys = survey_all(self.code, self.functions, progress)
+        arch = tables.elf.architecture()
+        # The unwinder tells gdb of a frame's start in this register.
+        self._frame_pointer = arch.dwarf_registers.index(arch.frame_pointer)
+        self.scanner = backend_for(arch).scanner(tables)
+        self.surveys = survey_all(self.scanner, tables, self.functions, progress)
         self.line_ranges: dict[int, int] = {}  # The nest from each address on.
-        self._hosts = [host for each in self.surveys for host in sorted(each.hosts.items())]
+        self._spare_pcs = [pc for each in self.surveys for pc in sorted(each.spare_pcs.items())]
         self._synthetic_pcs: dict[tuple[int, tuple[int, ...]], int] = {}
         self._files: dict[str, int] = {}
         self._variables = cache(_variables)
@@ -131,7 +134,9 @@ class _Indexer:
         """
         sources = self.nests.sources
         copies = Counter(self.tables.sources)
-        compiled = Counter(sources[each.own_nest] for each in self.surveys if each.own_nest)
+        compiled = Counter(
+            sources[each.function_nest] for each in self.surveys if each.function_nest
+        )
         inlined = {
             source.function
             for source, count in copies.items()
@@ -140,7 +145,7 @@ class _Indexer:
         self.facts["inlined"] = sorted(inlined)
         has_only_symbols = self.tables.is_native and not self.tables.sources
         for (start, _, symbol), found in zip(self.functions, self.surveys, strict=True):
-            nest = found.own_nest
+            nest = found.function_nest
             if nest and sources[nest].function not in inlined:
                 self._add_target(start, sources[nest].function)
                 self.builder.stops.append((start, self._position(nest), FOR_BREAK))
@@ -197,17 +202,17 @@ class _Indexer:
             return self._synthetic_pc(frame.nest, frame.pointers)
         self.line_ranges.setdefault(point.word, NOWHERE)
         self.line_ranges[point.word - 1] = frame.nest
-        self._add_scope(point.word - 1, point.word, (frame.pointers, FRAME_POINTER, 0))
+        self._add_scope(point.word - 1, point.word, (frame.pointers, self._frame_pointer, 0))
         return point.word
 
     def _synthetic_pc(self, nest: int, slots: tuple[int, ...] = ()) -> int:
         if (nest, slots) not in self._synthetic_pcs:
-            if len(self._synthetic_pcs) == len(self._hosts):
+            if len(self._synthetic_pcs) == len(self._spare_pcs):
                 raise BadDataError("its tables describe more frames than it has code")
-            address, own_nest = self._hosts[len(self._synthetic_pcs)]
+            address, function_nest = self._spare_pcs[len(self._synthetic_pcs)]
             self.line_ranges[address - 1] = nest
-            self.line_ranges.setdefault(address, own_nest)
-            self._add_scope(address - 1, address, (slots, FRAME_POINTER, 0))
+            self.line_ranges.setdefault(address, function_nest)
+            self._add_scope(address - 1, address, (slots, self._frame_pointer, 0))
             self._synthetic_pcs[nest, slots] = address
         return self._synthetic_pcs[nest, slots]
 
@@ -217,7 +222,9 @@ class _Indexer:
         A synthetic pc is itself a line range, so its nest needs one too.
         """
         found = {_UNREADABLE: 0, NOWHERE: 0}
-        for nest in sorted({*self.line_ranges.values(), *(each.own_nest for each in self.surveys)}):
+        for nest in sorted(
+            {*self.line_ranges.values(), *(each.function_nest for each in self.surveys)}
+        ):
             while nest not in found:
                 caller = self.nests.caller(nest)
                 found[nest], nest = caller and self._synthetic_pc(caller), caller
@@ -235,7 +242,7 @@ class _Indexer:
         for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
             described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
             inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-            nests = [self.line_ranges[address] or found.own_nest for address in inside]
+            nests = [self.line_ranges[address] or found.function_nest for address in inside]
             is_stub = symbol in layout.STUBS
             routine = Routine(start, start, end, Origin.RUNTIME if is_stub else origin, symbol)
             routine.line_ranges = [
@@ -285,7 +292,7 @@ class _Indexer:
         sources = [each for each in tables.sources if each]
         facts["state"] = tables.state
         facts["is_native"] = tables.is_native
-        facts["profile"] = self.code.profile
+        facts["profile"] = self.scanner.profile
         facts["has_marks"] = any(each.marks for each in self.surveys)
         facts["missed_marks"] = sum(each.missed_marks for each in self.surveys)
         facts["has_branches"] = any(each.part == "case" for each in sources)

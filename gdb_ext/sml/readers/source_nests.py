@@ -24,6 +24,8 @@ _FUNCTOR_RESULT = re.compile(r"(?<![^.])_res_")
 _SERIAL = re.compile(r"_\d+$")
 # The compiler's own names for a function without one, and for the top level.
 _MADE_UP = ("x", "main", "initGlobals")
+_OPENS_CLAUSES = re.compile(r"\b(handle|of|fn|fun|then|else)\b")
+_MAX_LINES = 40  # How far above a branch the keyword that opens its clauses is sought.
 
 
 class SourceFunction(NamedTuple):
@@ -73,6 +75,20 @@ def could_be_symbol_of(symbol: str, source: SourceFunction) -> bool:
         return name in _MADE_UP
     # Symbols spell a prime as P, and operators with letters.
     return name == own.replace("'", "P") or not own[:1].isalpha()
+
+
+def is_handler(lines: Sequence[str], line: int) -> bool:
+    """Return whether the branch whose body starts on a line is a clause of `handle`.
+
+    MLton names those like the branches of `case` and `if`, so only the source text tells.
+    """
+    before = list(lines[max(line - _MAX_LINES, 0) : line])
+    if before and "=>" not in before[-1]:
+        before.pop()  # The pattern is on the line above.
+    if not before or "=>" not in before[-1]:
+        return False
+    before[-1] = before[-1].rpartition("=>")[0]
+    return _OPENS_CLAUSES.findall("\n".join(before))[-1:] == ["handle"]
 
 
 class Nests:

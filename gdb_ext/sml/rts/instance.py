@@ -11,11 +11,18 @@ from gdb_ext.index.columns import find_row
 from gdb_ext.index.reader import Index
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.memory import Memory
-from gdb_ext.sml.index_schema import CallsToC, NestColumns, Returns, Rows, Types, facts_of
+from gdb_ext.sml.index_schema import (
+    CallsToC,
+    NestColumns,
+    Returns,
+    Rows,
+    StackTopRow,
+    Types,
+    facts_of,
+)
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import MltonHeap
 from gdb_ext.sml.rts.layout import WORD, ObjectType, State
-from gdb_ext.sml.rts.stack_top import StackTopRow
 
 
 class FrameShape(NamedTuple):

@@ -11,12 +11,14 @@ from collections.abc import Iterator
 
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import CALL, NO_REGISTER, RIP, RSP, InstructionShape
+from gdb_ext.sml.code_survey import ReturnPoint
+from gdb_ext.sml.index_schema import Top
 from gdb_ext.sml.readers.runtime_tables import MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind, State
-from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.chunk_switch import destination
-from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState, ReturnPoint, TextSection
+from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState
+from gdb_ext.sml.x86_64.text_section import TextSection
 
 _CALLEE_SAVED = (x86.RBX, x86.RBP, x86.R12, x86.R13, x86.R14, x86.R15)
 _CALLS = (Top.SAVED_CALL, Top.UNSAVED_CALL)

@@ -17,7 +17,7 @@ from gdb_ext.arch.x86_64.decoder import (
     RIP,
     InstructionShape,
 )
-from gdb_ext.sml.x86_64.dataflow import TextSection
+from gdb_ext.sml.x86_64.text_section import TextSection
 
 _MAX_STEPS = 200
 _ADD_REGISTER, _TEST, _COMPARE_EAX, _ADD_EAX, _SUBTRACT_EAX = 0x01, 0x85, 0x3D, 0x05, 0x2D

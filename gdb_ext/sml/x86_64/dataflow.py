@@ -6,9 +6,6 @@ it pushes a frame and, with `-profile time`, at every change. It moves the stack
 
 from __future__ import annotations
 
-import re
-import struct
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -23,19 +20,14 @@ from gdb_ext.arch.x86_64.decoder import (
     NO_REGISTER,
     InstructionShape,
 )
-from gdb_ext.arch.x86_64.description import RIP_OPERAND, dwarf_number
-from gdb_ext.sml.readers.runtime_tables import MachineFunction, RuntimeTables
+from gdb_ext.arch.x86_64.description import dwarf_number
+from gdb_ext.sml.code_survey import ReturnPoint
+from gdb_ext.sml.index_schema import Top
+from gdb_ext.sml.readers.runtime_tables import MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE
-from gdb_ext.sml.rts.layout import MARKERS
-from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64.profile_kind import profile_kind
+from gdb_ext.sml.x86_64.text_section import TextSection
 
-_TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d%s(....)" % RIP_OPERAND, re.DOTALL)
-_JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
-_MAX_CASES = 1 << 16
 _BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top.UNSAVED_CALL)
-# Other code follows a call to these at once.
-_NEVER_RETURN = ("MLton_bug", "MLton_heapCheckTooLarge", "MLton_allocTooLarge")
 
 
 class FlowState(NamedTuple):
@@ -53,54 +45,6 @@ class FlowState(NamedTuple):
         else:
             register = offset = 0
         return int(top), register, offset, word if top in _CALLS else 0
-
-
-class ReturnPoint(NamedTuple):
-    """A point that a frame on the stack can return to."""
-
-    word: int  # What the frame ends with: an address, or with the C generator, `frame`.
-    frame: int  # Its index in frameInfos.
-    resumes_at: int = 0  # The address at which its code runs again, where that is known.
-
-
-class TextSection:
-    """The program's text. Positions are offsets in it."""
-
-    def __init__(self, tables: RuntimeTables) -> None:
-        self.tables = tables
-        self.bytes = tables.code
-        self.start = tables.code_start
-        self.decoder = x86.InstructionDecoder()
-        self.profile = profile_kind(tables)
-        counter = tables.extent("GC_profileInc")[0] if self.profile == "count" else 0
-        self.counter = counter - self.start
-        self.markers = {tables.extent(name)[0] - self.start for name in MARKERS}
-        self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
-
-    @cached_property
-    def _data_starts(self) -> list[int]:
-        starts = {
-            self.start + found.end() + struct.unpack("<i", found[1])[0]
-            for found in _TAKES_ADDRESS.finditer(self.bytes)
-        }
-        starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
-        return sorted(starts)
-
-    def shape_at(self, at: int) -> InstructionShape:
-        return self.decoder.decode(self.bytes, at)
-
-    def cases(self, table: int, entry_size: int, within: range) -> Iterator[int]:
-        """Yield where a jump table leads. It ends at the next data that any code refers to."""
-        after = bisect_right(self._data_starts, table)
-        ends = [*self._data_starts[after : after + 1], table + _MAX_CASES * entry_size]
-        for entry in range(table, min(ends), entry_size):
-            if entry_size == 4:
-                case = table + int.from_bytes(self.tables.elf.read(entry, 4), "little", signed=True)
-            else:
-                case = self.tables.pointer(entry)
-            if case - self.start not in within:
-                return
-            yield case - self.start
 
 
 class DataFlow:
@@ -121,7 +65,7 @@ class DataFlow:
         self.missed_marks = 0  # The marks that are in the code, but on no path that was understood.
         self.returns: dict[int, ReturnPoint] = {}
         # The nest of the whole function, used where nothing finer is known.
-        self.own_nest = NOWHERE
+        self.function_nest = NOWHERE
         self.unreached = FlowState(NOWHERE, Top.UNKNOWN).row()  # For code that no path reaches.
         self._pending: list[tuple[int, FlowState]] = []
         self._addresses: dict[int, int] = {}  # The last address that each register was given.

@@ -11,11 +11,13 @@ from collections.abc import Iterator
 
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import CALL, INDIRECT_JUMP, RBP, RIP, InstructionShape
+from gdb_ext.sml.code_survey import ReturnPoint
+from gdb_ext.sml.index_schema import Top
 from gdb_ext.sml.readers.runtime_tables import FrameInfo, MachineFunction
 from gdb_ext.sml.readers.source_nests import NOWHERE, could_be_symbol_of
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind, State
-from gdb_ext.sml.rts.stack_top import Top
-from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState, ReturnPoint, TextSection
+from gdb_ext.sml.x86_64.dataflow import DataFlow, FlowState
+from gdb_ext.sml.x86_64.text_section import TextSection
 
 _INDEX_SIZE = 4
 _FRAMED = (Top.IN_REGISTER, Top.SAVED_CALL)
@@ -32,9 +34,9 @@ class NativeFlow(DataFlow):
         self._current_sources = self.tables.state - code.start + State.CURRENT_SOURCES
         self._is_timed = code.profile == "time"
         self.follow(self.extent.start, FlowState(NOWHERE, Top.IN_REGISTER, RBP))
-        self.own_nest = self._own_nest(function.symbol)
+        self.function_nest = self._function_nest(function.symbol)
 
-    def _own_nest(self, symbol: str) -> int:
+    def _function_nest(self, symbol: str) -> int:
         """Return the first source that the code names, unless it jumped to that function."""
         nests = self.tables.nests
         named = self.marks or {at: frame.nest for at, frame in self.pushes.items()}

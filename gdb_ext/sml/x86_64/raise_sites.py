@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.description import ENCODED_REGISTERS, X86_64
 from gdb_ext.errors import BadDataError
+from gdb_ext.sml.backend import HandlerJump, Read
+from gdb_ext.sml.index_schema import Top
 from gdb_ext.sml.rts.layout import WORD, State
-from gdb_ext.sml.rts.stack_top import Top
 from gdb_ext.sml.x86_64.dataflow import DataFlow
 
-STACK_TOP = X86_64.frame_pointer
-_LONGEST_RAISE, _HANDLER_INSTRUCTIONS = 32, 8
+_LONGEST_RAISE = 32  # In instructions.
+_HANDLER_INSTRUCTIONS, _HANDLER_BYTES = 8, 64  # How much of a handler is read.
 _ADD_TO_OPERAND, _ADD_TO_REGISTER = 0x01, 0x03
 _ON_OVERFLOW = (b"\x70", b"\x0f\x80")  # The short and the long form of `jo`.
-_Read = Callable[[int, int], bytes]
 
 
 def raises_in(flow: DataFlow) -> Iterator[int]:
@@ -82,28 +81,20 @@ def _marks_before(flow: DataFlow, at: int, reach: int) -> list[int]:
     return found
 
 
-class Jump(NamedTuple):
-    """The state in which a raise jumps to its handler."""
-
-    registers: Registers
-    stored: dict[int, int]  # Words, by address.
-
-    @property
-    def value(self) -> int | None:
-        """A raise that can only be of one constant exception does not store it."""
-        return self.stored.get(self.registers[STACK_TOP])
-
-
-def jump_of(read_code: _Read, read: _Read, registers: Registers) -> Jump:
+def handler_jump(read_code: Read, read_data: Read, registers: Registers) -> HandlerJump:
     """Work out what a raise is about to do, without running it."""
-    machine, pc = _Machine(read, registers), registers[X86_64.pc]
+    machine, pc = _Machine(read_data, registers), registers[X86_64.pc]
     for _ in range(2 * _LONGEST_RAISE + 1):
         code = read_code(pc, x86.MAX_SIZE)
         if (shape := x86.try_decode(code, 0)) is None:
             break
         if shape.flow == x86.INDIRECT_JUMP and x86.RBP in machine.values:
-            known = {ENCODED_REGISTERS[n]: v for n, v in machine.values.items() if 0 <= n < x86.RIP}
-            return Jump({**registers, **known, X86_64.pc: pc}, machine.stored)
+            at_jump = {**registers, X86_64.pc: pc}
+            for number, value in machine.values.items():
+                if 0 <= number < x86.RIP:
+                    at_jump[ENCODED_REGISTERS[number]] = value
+            exception = machine.stored.get(machine.values[x86.RBP])
+            return HandlerJump(at_jump, machine.stored, exception)
         pc += shape.target(code, 0) if shape.flow == x86.JUMP else shape.size
         machine.values[x86.RIP] = pc
         machine.run(shape, code)
@@ -122,7 +113,7 @@ class _Values(dict[int, int]):
 class _Machine:
     """Follows moves and additions. What any other instruction changes becomes unknown."""
 
-    def __init__(self, read: _Read, registers: Registers) -> None:
+    def __init__(self, read: Read, registers: Registers) -> None:
         self._read = read
         self.values = _Values(enumerate(registers[name] for name in ENCODED_REGISTERS))
         self.values[x86.NO_REGISTER] = 0
@@ -168,9 +159,9 @@ class _Machine:
         return self.stored.get(address, int.from_bytes(self._read(address, WORD), "little"))
 
 
-def takes_value(code: bytes, frame_size: int) -> bool:
+def loads_exception(read_code: Read, handler: int, frame_size: int) -> bool:
     """Return whether a handler starts by loading the exception, which lies just past its frame."""
-    at = 0
+    code, at = read_code(handler, _HANDLER_BYTES), 0
     for _ in range(_HANDLER_INSTRUCTIONS):
         if (shape := x86.try_decode(code, at)) is None:
             break
