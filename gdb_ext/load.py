@@ -2,6 +2,9 @@
 
 gdb runs this in its own Python's main module, which may not be the version that installed the
 package. So the directory around the package stays off the module path, and no name is left behind.
+
+`fun-gdb` and `fun-inspect gdbinit` first set `fun_gdb_installation` to the installing interpreter
+and its folders of packages. Without it, only what lies beside the package can be imported.
 """
 
 
@@ -18,6 +21,9 @@ def _load_fun_gdb() -> None:
         package.__spec__, package.__path__ = spec, [here]
         sys.modules["gdb_ext"] = package
         spec.loader.exec_module(package)
+    if "fun_gdb_installation" in globals():
+        python, folders = globals().pop("fun_gdb_installation")
+        vars(sys.modules["gdb_ext"]).update(installed_python=python, site_packages=folders)
     import_module("gdb_ext.debugger.bootstrap").install()
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from gdb_ext.cli.launcher import source_line
+from gdb_ext.cli.launcher import installation_line, source_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,5 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    print(installation_line())
     print(source_line())
     return 0

@@ -14,44 +14,56 @@ import signal
 import struct
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
+from importlib.machinery import PathFinder
 from typing import Any
 
 import gdb_ext
+from gdb_ext.child_process import python_command
 from gdb_ext.errors import InspectError, export_error, import_error
 from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, ArrayRoutine, CompiledEngine, Engine
 from gdb_ext.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
-_MAIN = f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import serve; serve()"
+_SLOW_SECONDS = 3
 _PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG.
 
 
 def engine_for_gdb(say: Callable[[str], None]) -> Engine:
-    root = Path(gdb_ext.__path__[0]).parent
-    # It is that of a checkout, or of the environment whose lib/pythonX.Y/site-packages we are in.
-    for prefix in (root / ".venv", *root.parents[2:3]):
-        has_numba = any(prefix.glob("lib/python*/*-packages/numba"))
-        if (
-            has_numba
-            and (prefix / "bin/python3").exists()
-            and not os.environ.get("FUN_GDB_PLAIN_PYTHON")
-        ):
-            return RemoteEngine([str(prefix / "bin/python3"), "-I", "-c", _MAIN, str(root)])
+    """Return the quickest engine that gdb can reach, and say how to get a quicker one."""
+    if not gdb_ext.installed_python:
+        return _EngineWithoutInterpreter(say)
+    has_numba = PathFinder.find_spec("numba", gdb_ext.site_packages) is not None
+    if has_numba and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
+        return RemoteEngine()
     say(HOW_TO_SPEED_UP)
     return Engine()
 
 
+class _EngineWithoutInterpreter(Engine):
+    """The plain engine, for a gdbinit that only sources load.py. It advises if it was slow."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._started = time.process_time()
+
+    def close(self) -> None:
+        if time.process_time() - self._started > _SLOW_SECONDS:
+            self._say(
+                "to use numba, run `fun-gdb`, or load with all that `fun-inspect gdbinit` prints"
+            )
+
+
 class RemoteEngine(Engine):
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self) -> None:
         self._file = unnamed_file()
         os.ftruncate(self._file, _FILE_SIZE)
         self._used = 0
         self._places: dict[int, tuple[mmap.mmap, int]] = {}  # By the id of each map.
         self._helper = subprocess.Popen(
-            [*command, str(self._file)],
+            [*python_command(__name__, "serve", with_packages=True), str(self._file)],
             pass_fds=[self._file],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -110,7 +122,7 @@ class RemoteEngine(Engine):
 
 def serve() -> None:
     ctypes.CDLL(None).prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    whole = memoryview(mmap.mmap(int(sys.argv[2]), _FILE_SIZE))
+    whole = memoryview(mmap.mmap(int(sys.argv[1]), _FILE_SIZE))
     engine = CompiledEngine()
 
     def rebuilt(described: Any) -> Any:

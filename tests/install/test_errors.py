@@ -71,7 +71,9 @@ def test_a_bug_in_fun_inspect(tmp_path):
 )
 def test_a_helper_that_dies_is_reported_and_gdb_does_its_work(tmp_path, death, reason):
     require_helper()
-    folder = planted(tmp_path, "index_loader.py", f"if 'gdb' not in sys.modules: {death}")
+    folder = planted(
+        tmp_path, "index_loader.py", f"import os, sys\nif 'gdb' not in sys.modules: {death}"
+    )
     start, outputs = visit(folder, *STOP)
     assert (
         start.splitlines()[0]

@@ -59,6 +59,13 @@ def test_the_two_programs():
     assert "hs bt" in run([folder / "fun-gdb", "-nx", "-batch", "-ex", "help hs"], env=variables)
 
 
+def test_one_line_loads_a_bare_clone(tmp_path):
+    run(["cp", "-r", Path(__file__).parents[2] / "gdb_ext", tmp_path])
+    target = ["-iex", f"source {tmp_path}/gdb_ext/load.py", haskell("shop").binary]
+    *_, trace = debug(target, "break Main.checkout", "run", "bt", load=False)
+    assert re.search(r"(?s)#0 .*Main.checkout .*Main.main ", trace)
+
+
 def test_the_json_of_stacks():
     with running(haskell("hangs", "9.6", "-g -O0 -threaded"), "states", "1") as process:
         report = json.loads(inspect("stacks", "--json", "-p", process.pid).stdout)

@@ -12,7 +12,7 @@ PACKAGE = ROOT / "gdb_ext"
 # names that are joined by `|` do not import each other.
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
-        model index binary arch parallel inherited errors text""",
+        model index binary arch child_process parallel inherited errors text""",
     "debugger": "commands editors catching stepping frames values expressions symbols host",
     "haskell": """recorder indexer forcing heap variables profiling stepping hangs crashes threads
         exceptions library values frames x86_64 rts readers source names""",
@@ -172,7 +172,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
     assert catching == {
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/values/pretty_printers"),
-        *("index_loader", "parallel", "heap/remote_engine"),  # They pass it to their parent.
+        *("child_process", "parallel", "heap/remote_engine"),  # They pass it to their parent.
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
         "haskell/recorder/assembler",  # The build must go on.

@@ -19,11 +19,8 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name not in _PACKAGES:
             return None
-        from glob import escape, glob
-
         beside = os.path.dirname(gdb_ext.__path__[0])
-        checkout = glob(os.path.join(escape(beside), ".venv/lib/python*/site-packages"))
-        return PathFinder.find_spec(name, [beside, *checkout])
+        return PathFinder.find_spec(name, [beside, *gdb_ext.site_packages])
 
 
 def make_importable() -> None:

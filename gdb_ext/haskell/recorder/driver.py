@@ -19,7 +19,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import gdb_ext
+from gdb_ext.child_process import python_command
 from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
 from gdb_ext.haskell.recorder.workspace import Settings, Workspace, dump_flags, warn
 from gdb_ext.index import cache
@@ -112,11 +112,8 @@ def _prepare(
 
 def _step(workspace: Workspace, name: str) -> str:
     """Return a script by which GHC can run one of this package's modules."""
-    root = os.path.dirname(os.path.dirname(os.path.abspath(gdb_ext.__file__)))
-    program = (
-        f"import sys; sys.path.append({root!r}); import {__package__}.{name} as step; step.main()"
-    )
-    command = shlex.join([sys.executable, "-I", "-S", "-c", program, str(workspace.folder)])
+    python = python_command(f"{__package__}.{name}", "main")
+    command = shlex.join([*python, str(workspace.folder)])
     script = workspace.folder / name
     script.write_bytes(os.fsencode(_STEP.format(signals=SIGNALS_VARIABLE, command=command)))
     script.chmod(0o700)

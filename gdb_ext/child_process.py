@@ -1,0 +1,111 @@
+"""Runs a function of this package in a new Python process.
+
+`python_command` makes the command for every such process. `run_helper` and `serve_as_helper` are
+the two ends of one that does a single job, and reports its progress and its error.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+import gdb_ext
+from gdb_ext.errors import export_error, import_error
+from gdb_ext.parallel import how_it_ended, unnamed_file
+from gdb_ext.text import decode
+
+# A helper writes percentages as single bytes, and then one of these two. `_FAILED` is followed by
+# the error, as JSON.
+_DONE, _FAILED = b"\xfe", b"\xff"
+
+
+def python_command(module: str, function: str, with_packages: bool = False) -> list[str]:
+    """Return a command that calls a function. Words added to it become `sys.argv[1:]`.
+
+    The child ignores the user's PYTHON variables. It imports this copy of the package, the standard
+    library and, only `with_packages`, what is installed with the package.
+    """
+    steps = ["import sys", "sys.path.append(sys.argv.pop(1))"]
+    if with_packages:
+        steps += ["import site", "site.main()"]
+    steps += [f"from {module} import {function}", f"{function}()"]
+    flags = "-ISB" if sys.dont_write_bytecode and _is_in_gdb() else "-IS"
+    root = os.path.dirname(os.path.abspath(gdb_ext.__path__[0]))
+    return [_interpreter(with_packages), flags, "-c", "; ".join(steps), root]
+
+
+def _interpreter(with_packages: bool) -> str:
+    """Return the running interpreter. gdb has only a library, and needs a substitute."""
+    if not _is_in_gdb():
+        return sys.executable
+    if with_packages:
+        return gdb_ext.installed_python
+    return os.path.join(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
+
+
+def _is_in_gdb() -> bool:
+    return "gdb" in sys.modules
+
+
+def run_helper(command: list[str], progress: Callable[[float], None]) -> str | None:
+    """Run a command that calls `serve_as_helper`, and raise any error that its job meets.
+
+    Returns None if the command could not start, "" if it finished, and otherwise how it died.
+    """
+    reading, writing = os.pipe()
+    with open(reading, "rb", buffering=0) as messages, open(unnamed_file(), "rb") as stderr:
+        streams = [
+            (os.POSIX_SPAWN_DUP2, writing, 1),
+            (os.POSIX_SPAWN_DUP2, stderr.fileno(), 2),
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        ]
+        try:
+            child = os.posix_spawn(
+                command[0], command, os.environ, file_actions=streams, setpgroup=0
+            )
+        except OSError:  # Not every gdb has an interpreter beside its Python library.
+            return None
+        finally:
+            os.close(writing)
+        received, status = b"", 0
+        try:
+            while part := messages.read(1 << 16):
+                received += part
+                if _FAILED not in received and not part.endswith(_DONE):
+                    progress(part[-1] / 100)
+        finally:
+            with contextlib.suppress(OSError):
+                # The child has finished its job, unless the user interrupted.
+                os.killpg(child, signal.SIGKILL)
+                status = os.waitpid(child, 0)[1]
+        if error := received.partition(_FAILED)[2]:
+            raise import_error(*json.loads(error))
+        if received.endswith(_DONE):
+            return ""
+        stderr.seek(0)
+        complaints = decode(stderr.read()).strip().splitlines()
+        return f"failed: {complaints[-1]}" if complaints else how_it_ended(status)
+
+
+def serve_as_helper(job: Callable[[], None]) -> None:
+    """Do a job, and tell `run_helper` in the parent how it ended."""
+    try:
+        job()
+        outcome = _DONE
+    except Exception as error:  # The parent raises the error again.
+        outcome = _FAILED + json.dumps(export_error(error)).encode()
+    with open(1, "wb") as output:  # Once this is closed, the parent need not wait for our exit.
+        output.write(outcome)
+
+
+def progress_to_parent(start: int, end: int) -> Callable[[float], None]:
+    """Return a helper's progress callback, for a stage between two percentages of its job."""
+
+    def report(fraction: float) -> None:
+        os.write(1, bytes([start + int((end - start) * fraction)]))
+
+    return report
