@@ -56,7 +56,7 @@ def load_excerpt(image: Image, language: Language, addresses: Sequence[int]) -> 
         return False
     cache.store(asked, b"")
     try:
-        data = language.build_excerpt(image, addresses)
+        data = language.build_excerpt(image, addresses) if language.build_excerpt else None
     except BadDataError:  # Building the whole index reports the damage.
         return False
     if data:

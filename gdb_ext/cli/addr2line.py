@@ -13,6 +13,7 @@ from gdb_ext.binary.elf import ET_DYN, ET_EXEC
 from gdb_ext.cli.addr2line_answers import AnswerOptions, Answers
 from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import short_names
 from gdb_ext.targets.images import open_unindexed
 from gdb_ext.text import decode
 
@@ -29,7 +30,8 @@ _FLAGS = (
     (
         "-C",
         "--demangle",
-        "demangle C++, also as --demangle=STYLE; Haskell and SML have their source names anyway",
+        "demangle C++, also as --demangle=STYLE; "
+        f"{short_names('and')} have their source names anyway",
     ),
 )
 

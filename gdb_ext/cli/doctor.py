@@ -12,7 +12,7 @@ from gdb_ext.cli.launcher import gdb_program, source_line
 from gdb_ext.cli.main import say
 from gdb_ext.errors import InspectError
 from gdb_ext.index import cache
-from gdb_ext.languages import language_named
+from gdb_ext.languages import DECLARATIONS, language_named
 from gdb_ext.model.language import Finding
 from gdb_ext.render.style import finding_lines
 from gdb_ext.targets.images import open_image
@@ -57,13 +57,14 @@ def _debugger() -> Finding:
     version = _output(program, "--version").partition("\n")[0]
     if not version:
         return Finding("gdb", f"{program} was not found", "install gdb, or name one in $GDB")
+    prefix = DECLARATIONS[0].prefix  # Any language's commands show that the extension loads.
     answer = _output(
-        program, "-nx", "-batch", "-ex", _PROBE, "-ex", source_line(), "-ex", "help hs"
+        program, "-nx", "-batch", "-ex", _PROBE, "-ex", source_line(), "-ex", f"help {prefix}"
     )
     if not answer.startswith("python "):
         return Finding("gdb", f"{version}, without Python", "install a gdb that has Python")
     text = f"{version}, with Python {answer.split()[1]}"
-    if "hs bt" not in answer:
+    if f"{prefix} bt" not in answer:
         return Finding("gdb", text, "use gdb 13 or later, with Python 3.10 or later")
     return Finding("gdb", text)
 

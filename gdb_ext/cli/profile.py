@@ -18,7 +18,7 @@ from gdb_ext.cli.main import say
 from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
 from gdb_ext.inherited import inherited
-from gdb_ext.languages import language_of
+from gdb_ext.languages import language_of, short_names
 from gdb_ext.model.profile import Profile
 from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
 from gdb_ext.profiler.recording import Recording, stop_signals
@@ -64,7 +64,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many rows to show by self time, and by total (10)",
     )
-    add("--wall", action="store_true", help="sample every Haskell thread, the waiting ones too")
+    threaded = short_names("or", with_threads=True)
+    add("--wall", action="store_true", help=f"sample every {threaded} thread, the waiting ones too")
     add("--by-label", action="store_true", help="in the files below, put stacks under their labels")
     add("-o", "--output", metavar="FILE", help="write the summary there")
     for name, (what, _) in _FORMATS.items():

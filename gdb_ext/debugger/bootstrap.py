@@ -36,13 +36,14 @@ class Loader:
         from gdb_ext.debugger.commands import table
         from gdb_ext.debugger.host import settings
         from gdb_ext.debugger.host.errors import Errors
+        from gdb_ext.languages import DECLARATIONS
 
         self._errors = Errors()
         self._extension: Extension | None = None
         self._attached: set[int] = set()  # The processes whose executables have been checked.
         self._refused: list[tuple[gdb.Objfile, Elf, Language]] = []
         table.register(self.extension)
-        settings.register()
+        settings.register(DECLARATIONS)
         if "gdb.dap.server" in sys.modules:
             from gdb_ext.debugger.editors.dap_requests import DapRequests
 

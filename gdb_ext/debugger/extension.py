@@ -22,7 +22,6 @@ from gdb_ext.debugger.frames.stack_at_exit import StackAtExit
 from gdb_ext.debugger.frames.unwinder import StackUnwinder
 from gdb_ext.debugger.host import python_path, queries
 from gdb_ext.debugger.host.errors import Errors, say
-from gdb_ext.debugger.host.false_hits import FalseHits
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
@@ -30,6 +29,7 @@ from gdb_ext.debugger.host.words import byte_array
 from gdb_ext.debugger.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
+from gdb_ext.debugger.symbols.false_hits import FalseHits
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.debugger.symbols.library_debug_files import debug_directories
 from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
@@ -40,7 +40,7 @@ from gdb_ext.debugger.values.pretty_printers import PrinterLookup
 from gdb_ext.debugger.values.variable_advice import VariableAdvice
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.index_loader import load_index
-from gdb_ext.languages import ENTRIES, entry_named
+from gdb_ext.languages import DECLARATIONS
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 
@@ -81,8 +81,7 @@ class Extension:
         from gdb_ext.debugger.catching.catchpoints import Catchpoints
 
         if language not in self._catchpoints:
-            prefix = entry_named(language).prefix
-            self._catchpoints[language] = Catchpoints(self.session, self.parked, language, prefix)
+            self._catchpoints[language] = Catchpoints(self.session, self.parked, language)
         return self._catchpoints[language]
 
     def raise_to_report(self) -> Raise | None:
@@ -108,8 +107,8 @@ class Extension:
         if self._rebuilds:
             self._rebuilds.note(objfile)
         location = language.teardown_location
-        if location in index.facts["symbols"] and location not in self._stacks_at_exit:
-            self._stacks_at_exit[location] = StackAtExit(self.session, language)
+        if location and location in index.facts["symbols"] and location not in self._stacks_at_exit:
+            self._stacks_at_exit[location] = StackAtExit(self.session, language.name, location)
         self.dprintfs.update()
         self._say_once(image, findings)
 
@@ -122,9 +121,9 @@ class Extension:
         unwinder = StackUnwinder(session, self._handover, self.parked)
         gdb.unwinder.register_unwinder(None, unwinder, replace=True)
         gdb.events.cont.connect(session.errors.contained(self._resumed))  # It must be the first.
-        keep_assignable(session.errors, self._hooks)
+        keep_assignable(session, self._hooks)
         session.kept.follow_runs()
-        printers = PrinterLookup(session, Assignments(session.errors, self._hooks))
+        printers = PrinterLookup(session, Assignments(session, self._hooks))
         gdb.printing.register_pretty_printer(None, printers, replace=True)
         self._breakpoints = BreakpointKeeper(session, self._handover)
         self._paused = PausedBreakpoints(session.errors)
@@ -154,9 +153,9 @@ class Extension:
     def _notice_catchpoint(self, breakpoint: gdb.Breakpoint) -> None:
         """Adopt the first catchpoint of a language, if it comes from a saved file."""
         prefix, _ = caught_by(breakpoint) or ("", "")
-        for entry in ENTRIES:
-            if entry.prefix == prefix and entry.name not in self._catchpoints:
-                self.catchpoints(entry.name).adopt(breakpoint)
+        for language in DECLARATIONS:
+            if language.prefix == prefix and language.name not in self._catchpoints:
+                self.catchpoints(language.name).adopt(breakpoint)
 
     def _before_step(self, command: str) -> None:
         self.stepping.before(command)

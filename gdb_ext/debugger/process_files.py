@@ -15,7 +15,7 @@ from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.objfiles import given_path_of, path_of
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import ENTRIES
+from gdb_ext.languages import DECLARATIONS
 from gdb_ext.targets import procfs
 
 _BUILD_ID = ".note.gnu.build-id"
@@ -27,7 +27,7 @@ def load_own_executable() -> None:
         return
     link, is_deleted = procfs.executable(gdb.selected_inferior().pid)
     own = _open(link)
-    if own is None or not any(entry.detects(own) for entry in ENTRIES):
+    if own is None or not any(language.detects(own) for language in DECLARATIONS):
         return
     path = queries.executable_path()
     # After any other mismatch, gdb has asked the user which file to keep.

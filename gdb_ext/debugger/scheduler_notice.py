@@ -1,4 +1,4 @@
-"""Tells the user where the Haskell stacks are, when a stop lands in the runtime instead."""
+"""Tells the user where a language's stacks are, when a stop lands in the runtime instead."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from gdb_ext.model.trace import Tracer
 
 _MAX_FRAMES = 40
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
-_CRASH_NOTICE = "`hs why` explains this crash"
-_NOTICE = "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"
 
 
 class SchedulerNotice:
@@ -33,7 +31,7 @@ class SchedulerNotice:
     def _stopped(self, event: gdb.StopEvent) -> None:
         if isinstance(event, gdb.SignalEvent) and event.stop_signal in _CRASHES:
             if any(runtime.threads for runtime in self._session.runtimes.values()):
-                say(_CRASH_NOTICE)
+                say(self._session.notice("crashed"))
         elif not any(map(caught_by, breakpoints_hit(event))):  # A catchpoint explains its own stop.
             self._check()
 
@@ -62,5 +60,5 @@ class SchedulerNotice:
             if any(each.is_scheduling(level.site.pc) for each in schedulers):
                 if pid not in self._told:
                     self._told.add(pid)
-                    say(_NOTICE)
+                    say(self._session.notice("in_scheduler"))
                 return

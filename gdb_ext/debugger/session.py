@@ -19,7 +19,7 @@ from gdb_ext.debugger.kept_values import KeptValues
 from gdb_ext.debugger.process_files import is_in_process
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import C_REAL_SIZES
-from gdb_ext.languages import language_named, languages_in
+from gdb_ext.languages import declaration_named, language_named, languages_in
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.language import Runtime
 from gdb_ext.model.memory import Memory
@@ -27,6 +27,7 @@ from gdb_ext.model.trace import Tracer
 
 if TYPE_CHECKING:
     from gdb_ext.debugger.forcing import Forcing
+    from gdb_ext.declaration import Notice
 
 
 class Loaded(NamedTuple):
@@ -42,6 +43,7 @@ class Session:
         self.pointer_types: set[str] = set()  # Those of them whose words have a stamp.
         self.last_read_frame: gdb.Frame | None = None  # Where a variable was last looked for.
         self.kept = KeptValues(errors, self._stamp, self.is_ours)
+        self._notices: dict[Notice, str] = {}
         self._images: dict[gdb.Objfile, Image | None] = {}
         self._loaded: dict[gdb.Progspace | None, Loaded] = {}
         self._text_addresses: dict[gdb.Progspace | None, dict[str, int]] = {}
@@ -85,7 +87,12 @@ class Session:
         self.value_types |= set(image.index.facts["type_names"]) - C_REAL_SIZES.keys()
         self.value_types.add(image.language.value_type)
         self.pointer_types |= image.language.pointer_types
+        self._notices |= declaration_named(image.language.name).notices
         self._forget()
+
+    def notice(self, occasion: Notice) -> str:
+        """Return a notice in the words of the last language to be loaded that declares it."""
+        return self._notices.get(occasion, "")
 
     def _current(self) -> Loaded:
         space = gdb.current_progspace()

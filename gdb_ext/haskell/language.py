@@ -33,7 +33,7 @@ class Haskell:
     pointer_types = POINTER_TYPES
     lexer = "haskell"
     raise_location = RAISE_TARGET
-    teardown_location = ""
+    teardown_location = None
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
         from gdb_ext.haskell.indexer.whole_file import build_index

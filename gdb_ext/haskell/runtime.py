@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 class HaskellRuntime:
     locations = None  # gdb's own `break` needs no help.
+    freed_stacks = None  # Every thread has ended before the runtime frees its memory.
 
     def __init__(self, program: Program, report: Report) -> None:
         self.program = program
@@ -70,9 +71,6 @@ class HaskellRuntime:
         from gdb_ext.haskell.breakpoint_caveats import caveats
 
         return caveats(self.program, addresses)
-
-    def freed_stacks(self, memory: Memory) -> list[range]:
-        return []  # Every thread has ended before the runtime frees its memory.
 
     def inspector(self, memory: Memory) -> Inspector:
         from gdb_ext.haskell.library.registry import library_form, typed_form

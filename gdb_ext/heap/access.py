@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
@@ -46,14 +46,8 @@ class HeapAccess(Protocol):
         """Yield those that take a knowledge of the language. The edges are gone by then."""
 
 
-@runtime_checkable
-class HasHeap(Protocol):
-    """A runtime whose heap can be analysed."""
-
-    def heap_access(self) -> HeapAccess: ...
-
-
 def access_of(runtime: Runtime) -> HeapAccess:
-    if not isinstance(runtime, HasHeap):
+    if runtime.heap_access is None:
         raise InspectError("this language's heap cannot be analysed")
-    return runtime.heap_access()
+    access: HeapAccess = runtime.heap_access()
+    return access

@@ -1,9 +1,13 @@
-"""What the debugger and the command line need of a language. They import none directly."""
+"""What the debugger and the command line need of a language. They import none directly.
+
+An optional feature is a property that is None in a language that lacks it. Where the property's
+type is a `Callable`, a language that has the feature simply defines a method of that name.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
@@ -48,9 +52,10 @@ class LocationAccess(Protocol):
     """Checks breakpoint locations. Both methods raise InspectError to say why one cannot work."""
 
     def function(self, name: str) -> str:
-        """Return the full name of the function that a short name stands for."""
+        """Return the full name of the function that a short name refers to."""
 
-    def require_line(self, file: str, line: int) -> None: ...
+    def require_line(self, file: str, line: int) -> None:
+        """Check that a breakpoint on a line could stop."""
 
 
 class HistoryAccess(Protocol):
@@ -59,26 +64,29 @@ class HistoryAccess(Protocol):
     title: str
 
     def calls(self, memory: Memory, registers: Registers) -> list[Description]:
-        """Return the calls that led to the code with some registers, innermost first."""
+        """Return the calls that led to the code that has these registers, innermost first."""
 
 
 class Runtime(Unwinder, Protocol):
-    """A language's runtime within one program. It caches only what the files determine.
-
-    A property is None where the language lacks that feature.
-    """
+    """A language's runtime within one program. It caches only what the files determine."""
 
     def begin_step(self, mode: Mode, memory: Memory, registers: Registers, frame: Frame) -> Step:
         """Plan a step for the selected frame, given the registers of the innermost one."""
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
-        """Return what a word of one of the language's variable types stands for, or else None."""
+        """Return the value in a word of a variable's type; None for another language's type."""
 
-    def caveats(self, addresses: Sequence[int]) -> list[str]:
-        """Return how a breakpoint on a function will differ from one that fires at each call."""
+    @property
+    def caveats(self) -> Callable[[Sequence[int]], list[str]] | None:
+        """Given a breakpoint's addresses, lists how it differs from one that fires at each call."""
 
-    def freed_stacks(self, memory: Memory) -> list[range]:
-        """Return the stacks that the function at `teardown_location` is about to free."""
+    @property
+    def freed_stacks(self) -> Callable[[Memory], list[range]] | None:
+        """Lists the stacks that the function at `teardown_location` is about to free."""
+
+    @property
+    def heap_access(self) -> Callable[[], Any] | None:
+        """Makes the `HeapAccess` of heap/access.py, a type that the model may not import."""
 
     @property
     def history(self) -> HistoryAccess | None: ...
@@ -101,19 +109,24 @@ class Runtime(Unwinder, Protocol):
 
 class Language(SourceLanguage, Protocol):
     raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
-    teardown_location: str  # The function that frees the stacks before `exit`, if there is one.
+
+    @property
+    def teardown_location(self) -> str | None:
+        """The runtime's function that frees the stacks before `exit`."""
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
 
-    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> bytes | None:
-        """Return an index that names and places just some addresses, if that saves much time."""
+    @property
+    def build_excerpt(self) -> Callable[[Image, Sequence[int]], bytes | None] | None:
+        """Builds an index of some addresses alone, or returns None if that saves little time."""
 
     def runtime(self, program: Program, report: Report) -> Runtime: ...
 
     def profiling(self, depth: int) -> Profiling:
         """Return the language's part in one recording, which reads `depth` frames of a stack."""
 
-    def findings(self, image: Image) -> list[Finding]: ...
+    def findings(self, image: Image) -> list[Finding]:
+        """Return the lines of the doctor's report on a file."""
 
     def is_plain_library(self, image: Image) -> bool:
         """Return whether a file is an installed library that has nothing to report."""

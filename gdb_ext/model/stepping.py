@@ -6,8 +6,9 @@ repeats until the step says that it has arrived.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.model.memory import Memory
@@ -44,18 +45,13 @@ class Step(Protocol):
         Return the arrival if the step is over.
         """
 
+    @property
+    def seek(self) -> Callable[[frozenset[int]], None] | None:
+        """Sets the addresses that `until` or `advance` runs to, before anything is observed.
 
-@runtime_checkable
-class SeeksGoals(Protocol):
-    """A step for `until` or `advance`. Without this, gdb's own commands are left to do it."""
+        If this is None, gdb's own commands are left to do the work.
+        """
 
-    def seek(self, goals: frozenset[int]) -> None:
-        """Set the addresses to run to, before anything is observed."""
-
-
-@runtime_checkable
-class CallsC(Protocol):
-    """A step that can enter C functions."""
-
-    def c_callees(self) -> frozenset[int]:
-        """Return the functions that code with debug data calls directly."""
+    @property
+    def c_callees(self) -> Callable[[], frozenset[int]] | None:
+        """Lists the C functions that code with debug data calls; None if the step enters none."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdb_ext import __version__
+from gdb_ext.languages import short_names
 from gdb_ext.model.profile import Activity, Profile, ProfileFrame, Tally, label_text
 from gdb_ext.render.flame_graph import Tree, draw
 from gdb_ext.text import printable
@@ -101,7 +102,8 @@ def _labels(profile: Profile, top: int) -> Iterator[str]:
 
 def _notes(profile: Profile) -> Iterator[str]:
     if not profile.languages:
-        yield "No Haskell or SML was found in this process, and its children are not followed."
+        names = short_names("or")
+        yield f"No {names} was found in this process, and its children are not followed."
     else:
         yield "Totals are lower bounds: tail calls and laziness leave callers off the stack."
         if not profile.has_lines:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from gdb_ext.declaration import Declaration
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.describe import describe_site
@@ -19,7 +20,7 @@ _TRACE_LINES = 12
 
 def raise_lines(
     program: Program,
-    language: str,
+    language: Declaration,
     found: Raise,
     style: Style,
     backtrace: Callable[[Trace], list[str]],
@@ -28,7 +29,7 @@ def raise_lines(
     exception = found.exception
     verb = "is sent" if found.is_asynchronous else "raises"
     who = f"thread {found.thread}" if found.thread else "code"
-    yield f"{language} {who} {verb} {summary_of(exception)}"
+    yield f"{language.name} {who} {verb} {summary_of(exception)}"
     yield from (f"  {note}" for note in found.notes)
     if sender:
         yield f"  {sender}"
@@ -37,7 +38,8 @@ def raise_lines(
     if maker := describe_site(program, Site(exception.made_by, FrameKind.RUNNING)):
         yield f"  part of it was made in {frame_text(maker, style)}"
     if "HeapOverflow" in exception.constructors:
-        yield "  this thread only happened to be told; `hs heap` says what fills the heap"
+        command = f"{language.prefix} heap"
+        yield f"  this thread only happened to be told; `{command}` says what fills the heap"
     if found.cycle is not None:
         yield _cycle_line(program, found.cycle, style)
     if found.is_rethrow or found.has_inferred_origin or found.is_asynchronous:

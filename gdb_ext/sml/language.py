@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gdb_ext.index.schema import Location
@@ -26,6 +26,7 @@ class StandardMl:
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
     raise_location = RAISE_TARGET
     teardown_location = layout.TEARDOWN
+    build_excerpt = None  # MLton compiles the program as one, so no part can be indexed alone.
     lexer = "sml"
     value_type = layout.VALUE_TYPE
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
@@ -34,9 +35,6 @@ class StandardMl:
         from gdb_ext.sml.indexer.whole_file import build_index
 
         return build_index(image.elf, image.debug, progress)
-
-    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> None:
-        """MLton compiles the whole program as one, so no part can be indexed alone."""
 
     def runtime(self, program: Program, report: Report) -> SmlRuntime:
         return SmlRuntime(program)

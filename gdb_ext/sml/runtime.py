@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 
 class SmlRuntime:
     threads = names = history = variables = None
+    caveats = None  # `break` stops only at a start that every call reaches.
 
     def __init__(self, program: Program) -> None:
         self.unwinder = SmlUnwinder(program)
@@ -58,9 +58,6 @@ class SmlRuntime:
             lambda: require_heap_at_rest(self._program, instance, memory, memory.registers)
         )
         return Objects(instance.heap(memory), check).value(word)
-
-    def caveats(self, addresses: Sequence[int]) -> list[str]:
-        return []  # Only a start that every call reaches is a target.
 
     def freed_stacks(self, memory: Memory) -> list[range]:
         stacks = (saved_stack(each, memory) for each in self.unwinder.instances.values())

@@ -50,6 +50,8 @@ def begin(
 
 
 class _StepIn:
+    seek = None
+
     def __init__(self, unwinder: SmlUnwinder, instance: Instance) -> None:
         self.wait = Wait(any_line=True)
         self._program = unwinder.program
@@ -139,6 +141,8 @@ class _StepOver:
     Recursion would hit the same breakpoints in every deeper call. So after the first such hit, they
     give way to a watch on the word through which those calls return.
     """
+
+    c_callees = None
 
     def __init__(
         self,

@@ -47,7 +47,7 @@ def test_the_stack_is_intact(series):
         "hs catch",
         "run throwIO",
         "bt",
-        "hs print -c $hs_exception",
+        "hs print -captured $hs_exception",
         "run blocked",
         "hs bt",
     )

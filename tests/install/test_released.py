@@ -135,7 +135,7 @@ def test_the_exception_variable():
         [
             ("hs catch", "catches"),
             ("run throwIO", "Refusal"),
-            ("hs print -c $hs_exception", "Refusal"),
+            ("hs print -captured $hs_exception", "Refusal"),
         ],
     )
 

@@ -5,6 +5,7 @@ import functools
 import graphlib
 import re
 
+from gdb_ext.languages import DECLARATIONS
 from tests.support.building import ROOT
 
 PACKAGE = ROOT / "gdb_ext"
@@ -12,7 +13,7 @@ PACKAGE = ROOT / "gdb_ext"
 # names that are joined by `|` do not import each other.
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
-        model index binary arch child_process parallel inherited errors text""",
+        model declaration index binary arch child_process parallel inherited errors text""",
     "debugger": "commands editors catching stepping frames values expressions symbols host",
     "haskell": """recorder indexer forcing heap variables profiling stepping hangs crashes threads
         exceptions library values frames x86_64 rts readers source names""",
@@ -122,6 +123,30 @@ def test_the_front_ends_import_no_language():
         "cli/demangle",
         "cli/specialisations",
     ]
+
+
+def test_shared_files_take_a_languages_name_and_prefix_from_its_declaration():
+    prefixes = "|".join(language.prefix for language in DECLARATIONS)
+    names = "|".join(f"{language.name}|{language.short_name}" for language in DECLARATIONS)
+    mention = re.compile(rf"\b({prefixes})(\b|_)|\b({names})\b", re.I)
+    docstrings = {id(node.value) for _, node in nodes(ast.Expr)}
+    mentioning = {
+        module
+        for module, node in nodes(ast.Constant)
+        if isinstance(node.value, str) and id(node) not in docstrings and mention.search(node.value)
+    }
+    assert {"haskell/declaration", "sml/declaration"} <= mentioning
+    shared = "(debugger|cli|model|render|profiler|heap|targets)/"
+    about_ghc = {"cli/demangle", "cli/specialisations", "debugger/values/forced_conditions"}
+    assert {module for module in mentioning if re.match(shared, module)} <= about_ghc
+
+
+def test_a_declaration_imports_next_to_nothing():
+    for language in DECLARATIONS:
+        declaration = f"{language.package}/declaration"
+        imported = {name for module, name in imported_names() if module == declaration}
+        allowed = rf"gdb_ext\.(declaration|{language.package}\.detect)\."
+        assert imported and outside(allowed, imported) == []
 
 
 def test_a_rooms_init_only_describes_it():

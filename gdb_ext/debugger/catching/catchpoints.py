@@ -19,7 +19,7 @@ from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, 
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import language_named
+from gdb_ext.languages import declaration_named, language_named
 from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
 from gdb_ext.model.sandbox import Allowance, Trial
 from gdb_ext.model.trace import Trace
@@ -32,12 +32,12 @@ _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 class Catchpoints:
     """All the catchpoints of one language. They share one look at each raise."""
 
-    def __init__(self, session: Session, parked: ParkedThread, language: str, prefix: str) -> None:
+    def __init__(self, session: Session, parked: ParkedThread, language: str) -> None:
         self.errors = session.errors
         self._session = session
         self._parked = parked
         self._language = language
-        self._prefix = prefix
+        self._prefix = declaration_named(language).prefix
         self._watchers: dict[int, RaiseWatcher] = {}  # For the current process, by its id.
         self._filters: dict[str, RaiseFilter] = {}  # By the argument of the command.
         self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
@@ -187,7 +187,8 @@ class Catchpoints:
 
     def _raise_lines(self, found: Raise, sender: str) -> Iterator[str]:
         program, style = self._session.program, self._session.console.style()
-        return raise_lines(program, self._language, found, style, self._lines, sender)
+        language = declaration_named(self._language)
+        return raise_lines(program, language, found, style, self._lines, sender)
 
     def _why(self) -> list[str]:
         if self._session.runtime(self._language).threads is None:

@@ -14,7 +14,7 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values import pretty_printers
 from gdb_ext.debugger.values.forced_conditions import evaluate_forced
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import language_named
+from gdb_ext.languages import declaration_named, language_named
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Atom, Known, Limits, Stored, Value, select_part
 from gdb_ext.render.comparison import COMPARED, is_number, shows_as
@@ -23,7 +23,7 @@ from gdb_ext.text import printable
 
 _SELECTOR = re.compile(r"(.+)\.([\w']+)")
 _NAME = re.compile(r"[^\W\d][\w']*#*|[!#%&*+/<=>?@\\^|~-]+")
-_OPTION = re.compile(r"-c(?:aptured)?\s+")
+_OPTION = re.compile(r"-captured\s+")
 _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
 
 
@@ -116,7 +116,8 @@ def _print(session: Session, language: str, argument: str, memory: Memory) -> No
 
 def call_forced(extension: Extension, language: str, *arguments: gdb.Value) -> gdb.Value:
     if len(arguments) != 1 or not _is_text(arguments[0]):
-        raise InspectError("$hs_forced needs an expression in quotes.")
+        prefix = declaration_named(language).prefix
+        raise InspectError(f"${prefix}_forced needs an expression in quotes.")
     return evaluate_forced(extension.session, arguments[0].string())
 
 
@@ -132,7 +133,8 @@ def call_value(
     extension: Extension, language: str, value: gdb.Value | None = None, *fields: gdb.Value
 ) -> gdb.Value:
     if value is None:
-        raise InspectError("$hs needs an address, a variable, or a name in quotes.")
+        prefix = declaration_named(language).prefix
+        raise InspectError(f"${prefix} needs an address, a variable, or a name in quotes.")
     evaluator = ExpressionEvaluator(
         extension.session, language, extension.session.memory_for_values()
     )
@@ -145,8 +147,9 @@ def call_value(
 
 
 def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
+    name = f"${declaration_named(language).prefix}_is"
     if len(arguments) != 2:
-        raise InspectError("$hs_is needs a value, and the number or text to compare it with.")
+        raise InspectError(f"{name} needs a value, and the number or text to compare it with.")
     given, expected = arguments
     if _is_real(given) and not key_of(given):
         return bool(given == expected)
@@ -162,6 +165,8 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
         answer = is_number(value, float(expected) if _is_real(expected) else int(expected))
     if answer is None:
         shown = show(value, Limits(elements=8, depth=3))
-        cure = "" if settings.is_on("force") else "; `set hs force on` evaluates thunks"
-        raise InspectError(f"$hs_is cannot tell, as the value is {shown}{cure}")
+        message = f"{name} cannot tell, as the value is {shown}"
+        if not settings.is_on("force"):
+            message += f"; `{settings.command_to_enable('force')}` evaluates thunks"
+        raise InspectError(message)
     return answer

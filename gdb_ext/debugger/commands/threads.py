@@ -12,6 +12,7 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.host.console import Console
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.threads import ThreadInfo, ThreadList, settled
 from gdb_ext.render.threads import cause_lines, heading, list_lines
 
@@ -97,7 +98,7 @@ def _apply_to_all(
 ) -> None:
     which, command = _first_word(argument)
     if which != "all" or not command:
-        raise InspectError("Usage: hs thread apply all COMMAND")
+        raise InspectError(f"Usage: {declaration_named(language).prefix} thread apply all COMMAND")
     with selection.kept():
         for thread in threads.all:
             console.write(["", _title(language, thread)])
@@ -123,7 +124,8 @@ def _find(language: str, threads: ThreadList, number: str) -> ThreadInfo:
     for thread in threads.all:
         if number == str(thread.id):
             return thread
-    raise InspectError(f'No {language} thread "{number}"; `hs threads` lists them.')
+    prefix = declaration_named(language).prefix
+    raise InspectError(f'No {language} thread "{number}"; `{prefix} threads` lists them.')
 
 
 def _raise_problems(threads: ThreadList) -> None:

@@ -7,22 +7,19 @@ from functools import partial
 
 import gdb
 
+from gdb_ext.debugger.editors import dap_server
+from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.editors.dap_threads import DapThreads
 from gdb_ext.debugger.extension import Extension
-from gdb_ext.debugger.host import dap_server
-from gdb_ext.debugger.host.dap_server import Json
 from gdb_ext.debugger.host.errors import Errors
 from gdb_ext.debugger.values.pretty_printers import LazyPrinter
+from gdb_ext.declaration import Declaration
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import DECLARATIONS
 from gdb_ext.render.exceptions import summary_of
 
-_LANGUAGE = "Haskell"
-# The label of each filter, and what `hs catch` is given for it.
-_FILTERS = {
-    "haskell": ("Haskell exceptions", ""),
-    "haskell-uncaught": ("Haskell exceptions, when uncaught", "-uncaught"),
-    "haskell-escaping": ("Haskell exceptions that leave your code", "-escaping"),
-}
+# An editor has one list of threads, so it gets those of the first language that has any.
+_THREADED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_threads)
 
 
 class DapRequests:
@@ -30,14 +27,18 @@ class DapRequests:
         if not dap_server.is_extensible():
             return
         self._extension = extension()
-        self._threads = threads = DapThreads(self._extension, _LANGUAGE)
+        self._threads = threads = DapThreads(self._extension, _THREADED_LANGUAGE)
         # The thread that each frame and each expandable variable belongs to.
         self._owners: dict[tuple[str, int], int] = {}
         self._own_frames: set[int] = set()  # Those that are not in C.
         gdb.events.cont.connect(self._forget)
-        dap_server.add_exception_filters(
-            {key: each[0] for key, each in _FILTERS.items()}, self._catch
-        )
+        self._filter_languages: dict[str, Declaration] = {}  # By the id of the filter.
+        labels = {}
+        for language in DECLARATIONS:
+            for name, (label, _) in language.exception_filters.items():
+                self._filter_languages[name] = language
+                labels[name] = label
+        dap_server.add_exception_filters(labels, self._catch)
         dap_server.mark_lazy(LazyPrinter)
         dap_server.around_request("threads", dict, lambda _, answer: threads.listed() or answer)
         dap_server.around_request("stackTrace", self._before_backtrace, self._note_frames)
@@ -56,9 +57,11 @@ class DapRequests:
         self._own_frames.clear()
 
     def _catch(self, name: str, more: str) -> gdb.Breakpoint:
+        language = self._filter_languages[name]
+        _, options = language.exception_filters[name]
         try:
-            argument = " ".join([*_FILTERS[name][1].split(), *more.split()])
-            return self._extension.catchpoints(_LANGUAGE).create(argument)
+            argument = " ".join([*options.split(), *more.split()])
+            return self._extension.catchpoints(language.name).create(argument)
         except InspectError as error:
             raise dap_server.refusal(str(error)) from None
 
@@ -112,7 +115,7 @@ class DapRequests:
         return {**arguments, "threadId": gdb.selected_thread().global_num}
 
     def _change_event(self, event: str, body: Json) -> list[Json | None]:
-        if _LANGUAGE not in self._extension.session.runtimes or "threadId" not in body:
+        if _THREADED_LANGUAGE not in self._extension.session.runtimes or "threadId" not in body:
             return [body]
         if event == "thread":
             return [None]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import gdb
 
+from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.parked_thread import first_parked_level
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
-from gdb_ext.debugger.host.dap_server import Json
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.errors import InspectError
 from gdb_ext.model.threads import ThreadInfo

@@ -8,24 +8,22 @@ from __future__ import annotations
 
 import gdb
 
-from gdb_ext.debugger.host.errors import Errors, say
+from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
+from gdb_ext.debugger.session import Session
 from gdb_ext.model.variables import ASSIGNED_ADDRESS
 
-_REFUSAL = (
-    "nothing was assigned: a Haskell value may be shared, so it cannot be changed; "
-    "to compare, write == or !="
-)
 _MAX_WORDS = 1 << 16
 
 
 class Assignments:
-    def __init__(self, errors: Errors, hooks: Hooks) -> None:
+    def __init__(self, session: Session, hooks: Hooks) -> None:
+        self._session = session
         self.was_refused_in_print = False
         self._is_printing = False
         self._writes_to_come = 0  # A record has one for each of its words.
         self._is_said_in_this_run = False
-        gdb.events.memory_changed.connect(errors.contained(self._written))
+        gdb.events.memory_changed.connect(session.errors.contained(self._written))
         gdb.events.cont.connect(self._resumed)
         gdb.events.before_prompt.connect(self._print_ended)
         hooks.before("print", self._print_started)
@@ -52,5 +50,5 @@ class Assignments:
         thread = gdb.selected_thread()
         is_in_condition = thread is not None and thread.is_running()
         if not (is_in_condition and self._is_said_in_this_run):
-            say(_REFUSAL)
+            say(self._session.notice("assigned"))
         self._is_said_in_this_run = is_in_condition

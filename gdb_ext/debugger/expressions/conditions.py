@@ -86,7 +86,8 @@ def _top_level_name(session: Session, condition: str, blocks: list[gdb.Block]) -
         return ""
     for name in syntax.variables_in(condition):
         if {of.code for of in _types_of(name, blocks)} == {gdb.TYPE_CODE_FUNC}:
-            cure = "after `set hs force on`, a condition can use a top-level number"
+            command = settings.command_to_enable("force")
+            cure = f"after `{command}`, a condition can use a top-level number"
             return f"gdb takes `{name}` for the address of code; {cure}"
     return ""
 
@@ -99,6 +100,5 @@ def _compared_address(session: Session, condition: str, blocks: list[gdb.Block])
     for path in syntax.compared_with_constants(condition):
         types = list(_types_of(path, blocks))
         if types and all(map(is_address, types)):
-            cure = f'$hs_is({path}, NUMBER) or $hs_is({path}, "TEXT")'
-            return f"`{path}` is not a number to gdb; compare it by {cure}"
+            return session.notice("compared_address").format(path=path)
     return ""

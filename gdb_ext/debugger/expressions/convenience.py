@@ -9,18 +9,22 @@ from __future__ import annotations
 import gdb
 
 from gdb_ext.debugger.host import queries
-from gdb_ext.debugger.host.errors import Errors, say
+from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.words import is_unevaluated_number, key_of
+from gdb_ext.debugger.session import Session
 
 
-def keep_assignable(errors: Errors, hooks: Hooks) -> None:
+def keep_assignable(session: Session, hooks: Hooks) -> None:
+    def copy(event: object = None) -> None:
+        _copy_source_variables(session)
+
     for command in ("set", "set variable", "print", "call"):
-        hooks.after(command, _copy_source_variables)
-    gdb.events.cont.connect(errors.contained(_copy_source_variables))  # For editors.
+        hooks.after(command, copy)
+    gdb.events.cont.connect(session.errors.contained(copy))  # An editor's commands run no hook.
 
 
-def _copy_source_variables(event: object = None) -> None:
+def _copy_source_variables(session: Session) -> None:
     for name in queries.convenience_variables():
         value = gdb.convenience_variable(name)
         if value is None or not key_of(value):
@@ -28,7 +32,7 @@ def _copy_source_variables(event: object = None) -> None:
         with gdb.with_parameter("language", "c"):
             copy = gdb.parse_and_eval(f"{{${name}}}")[0]
         if is_unevaluated_number(value) and not is_unevaluated_number(copy):
-            say(f"${name} is void, as that number is not evaluated; $hs(VARIABLE) keeps a thunk")
+            say(session.notice("copied_thunk").format(name=name))
             gdb.set_convenience_variable(name, None)
         else:
             gdb.set_convenience_variable(name, copy)

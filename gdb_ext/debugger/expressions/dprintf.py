@@ -16,7 +16,7 @@ from gdb_ext.debugger.host import dprintfs, queries
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import line_starts_among
-from gdb_ext.languages import entry_named
+from gdb_ext.languages import declaration_named
 
 _GUARDED = re.compile(r'\$\w+_dprintf\("\d+"\)(?: && \((.*)\))?')
 
@@ -63,7 +63,7 @@ class Dprintfs:
         guarded = _GUARDED.fullmatch(dprintf.condition)
         own = (guarded[1] or "") if guarded else dprintf.condition
         own = correct(session, dprintf.number, own, dprintf.addresses)
-        condition = f'${entry_named(languages[0]).prefix}_dprintf("{dprintf.number}")'
+        condition = f'${declaration_named(languages[0]).prefix}_dprintf("{dprintf.number}")'
         if own:
             condition += f" && ({own})"
         if condition != dprintf.condition:
@@ -84,5 +84,5 @@ class Dprintfs:
         if is_same and queries.may_be_back_from_signal_handler():
             return False
         if dprintf.command.startswith("printf "):
-            dprintfs.set_command(number, f"{entry_named(language).prefix} {dprintf.command}")
+            dprintfs.set_command(number, f"{declaration_named(language).prefix} {dprintf.command}")
         return True

@@ -17,9 +17,10 @@ from gdb_ext.debugger.host.inferior import variables_of
 from gdb_ext.debugger.host.version import LEAKS_FAILED_WATCHPOINTS
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import ENTRIES
+from gdb_ext.languages import DECLARATIONS
 
-_OUR_FUNCTION = re.compile(rf"\$({'|'.join(entry.prefix for entry in ENTRIES)})(_\w+)?\s*\(")
+_PREFIXES = "|".join(language.prefix for language in DECLARATIONS)
+_OUR_FUNCTION = re.compile(rf"\$({_PREFIXES})(_\w+)?\s*\(")
 
 
 class Watchpoints:

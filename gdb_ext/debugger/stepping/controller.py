@@ -19,7 +19,7 @@ from gdb_ext.debugger.stepping.stepper import Stepper
 from gdb_ext.debugger.stepping.steps import Steps
 from gdb_ext.debugger.stepping.takeover import ReturnFromC, Takeover
 from gdb_ext.debugger.symbols.breakpoints import line_starts_among
-from gdb_ext.model.stepping import Mode, SeeksGoals
+from gdb_ext.model.stepping import Mode
 
 
 class StepController:
@@ -49,8 +49,8 @@ class StepController:
             return
         if start := steps.start_for(mode):
             step = start.plan(mode)
-            if mode not in (Mode.UNTIL, Mode.ADVANCE) or isinstance(step, SeeksGoals):
-                self._starting = Takeover(steps, mode, step, self._resume_command)
+            if mode not in (Mode.UNTIL, Mode.ADVANCE) or step.seek:
+                self._starting = Takeover(steps, start.language, mode, step, self._resume_command)
         elif mode in (Mode.STEP, Mode.NEXT) and (caller := gdb.newest_frame().older()):
             if self._session.program.place(caller.pc()) and steps.start_at(caller):
                 self._starting = ReturnFromC(steps, mode, caller.pc(), self._resume_command)
@@ -106,7 +106,7 @@ class StepController:
             takeover.stop_listening()
             stepper.note_stop()
             count = takeover.count()
-            if takeover.goals and isinstance(stepper.step, SeeksGoals):
+            if takeover.goals and stepper.step.seek:
                 stepper.arrival = None
                 stepper.step.seek(line_starts_among(self._session.program, takeover.goals))
         except BaseException:

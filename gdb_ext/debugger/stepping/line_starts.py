@@ -10,7 +10,7 @@ import gdb
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.host.objfiles import source_path_of
-from gdb_ext.debugger.host.probes import ProbeFile
+from gdb_ext.debugger.stepping.probes import ProbeFile
 from gdb_ext.index.source_files import read_lines
 from gdb_ext.model.image import Program
 

@@ -7,11 +7,11 @@ import gdb
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import breakpoints_hit, is_live, read_memory
-from gdb_ext.debugger.host.termination import HeldTermination
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.line_starts import LineStarts
+from gdb_ext.debugger.stepping.termination import HeldTermination
 from gdb_ext.debugger.stepping.traps import TrapKeeper, Traps
-from gdb_ext.model.stepping import Arrival, CallsC, Step, Wait
+from gdb_ext.model.stepping import Arrival, Step, Wait
 
 # In a program of more lines than this, a step does not make a breakpoint for each.
 MAX_BREAKPOINTS = 400
@@ -101,7 +101,7 @@ class Stepper:
         if not self._can_watch:
             addresses |= wait.unless_watched
         lines = self._lines.all if wait.any_line else frozenset()
-        if wait.any_line and isinstance(self.step, CallsC):
+        if wait.any_line and self.step.c_callees:
             addresses |= self._lines.in_c(self.step.c_callees())
         in_bulk = len(lines) > MAX_BREAKPOINTS
         self._traps.set_addresses(addresses - lines if in_bulk else addresses | lines)

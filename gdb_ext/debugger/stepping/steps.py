@@ -17,6 +17,7 @@ from gdb_ext.debugger.stepping.stepper import Stepper
 from gdb_ext.debugger.stepping.traps import TrapKeeper
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.language import Runtime
@@ -27,6 +28,7 @@ from gdb_ext.model.stepping import Arrival, Mode, Step
 class StepStart(NamedTuple):
     """A language's frame from which a step can start."""
 
+    language: str
     runtime: Runtime
     memory: Memory
     registers: Registers  # Of the innermost frame of its segment.
@@ -59,19 +61,20 @@ class Steps:
                 break
             first = newer
         registers, memory = self.session.registers(first), tracer.memory
-        for runtime in self.session.runtimes.values():
+        for language, runtime in self.session.runtimes.items():
             if segment := runtime.segment(
                 memory, registers, first.level() == 0, tracer.runtime_frames
             ):
                 frames = (each for batch in segment.batches for each in batch.frames())
                 found = next(islice(frames, frame.level() - first.level(), None), None)
-                return StepStart(runtime, memory, registers, found) if found else None
+                return StepStart(language, runtime, memory, registers, found) if found else None
         return None
 
     def start_for(self, mode: Mode) -> StepStart | None:
         if overlay := self._parked.current():
             thread = f"{overlay.language} thread {overlay.thread}"
-            raise InspectError(f"{thread} is not running; `hs thread none` leaves it.")
+            prefix = declaration_named(overlay.language).prefix
+            raise InspectError(f"{thread} is not running; `{prefix} thread none` leaves it.")
         is_from_top = mode in (Mode.STEP, Mode.NEXT)
         return self.start_at(gdb.newest_frame() if is_from_top else gdb.selected_frame())
 

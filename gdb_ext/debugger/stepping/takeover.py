@@ -13,6 +13,7 @@ from gdb_ext.debugger.host.inferior import read_memory, read_registers
 from gdb_ext.debugger.stepping.steps import Steps, current_function
 from gdb_ext.debugger.stepping.traps import Traps
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.stepping import Mode, Step
 
 
@@ -22,13 +23,14 @@ class Takeover:
     `resume` is the gdb command that completes the step once that instruction has run.
     """
 
-    def __init__(self, steps: Steps, mode: Mode, step: Step, resume: str) -> None:
+    def __init__(self, steps: Steps, language: str, mode: Mode, step: Step, resume: str) -> None:
         frame = gdb.newest_frame()
         successors = _successors(steps.session.program.arch, frame)
         self.mode = mode
         self.function = current_function()
         self.goals: set[int] = set()
         self.stepper = steps.begin(step)
+        self._prefix = declaration_named(language).prefix
         self._logging = contextlib.ExitStack()
         self._log = io.StringIO()
         self._listeners = Traps(steps.keeper, self._note_goals)
@@ -68,7 +70,7 @@ class Takeover:
     def count(self) -> int:
         count = queries.parsed_count(self._log.getvalue())
         if count is None:
-            advice = f"`hs {self.mode.value}` takes any expression"
+            advice = f"`{self._prefix} {self.mode.value}` takes any expression"
             raise InspectError(f"The count must be a number or a variable; {advice}.")
         return count
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 
 import gdb
 
-from gdb_ext.debugger.host.editor_events import EditorEvents
-from gdb_ext.debugger.host.stop_hook import StopHook
 from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.stepping.editor_events import EditorEvents
+from gdb_ext.debugger.stepping.stop_hook import StopHook
 
 # Is told whether a watchpoint fired, and returns whether to stop.
 Decide = Callable[[bool], bool]

@@ -53,8 +53,9 @@ class BreakpointKeeper:
         asked = queries.line_asked_for(breakpoint)
         if is_new and asked is None:
             for runtime in self._session.runtimes.values():
-                for caveat in runtime.caveats(addresses):
-                    say(caveat)
+                if runtime.caveats:
+                    for caveat in runtime.caveats(addresses):
+                        say(caveat)
         if not wanted or asked is None:
             return
         for location in (*unwanted, *wanted):

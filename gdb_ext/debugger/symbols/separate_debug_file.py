@@ -29,10 +29,10 @@ from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
 from gdb_ext.debugger.symbols.rebuilds import STARTING_COMMANDS
 from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import source_stamp
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language
 
-_OUTRANKED = "gdb prefers its separate debug file, so `bt` has GHC's names and lines; use `hs bt`"
 _DELAYED = "its source names take effect once the program has stopped, and on later runs"
 _JOINING = ("attach", "core-file")
 # A script has no prompt, so these commands make the swap too.
@@ -51,6 +51,7 @@ class _Swap(NamedTuple):
     debug_file: str
     outranking: gdb.Objfile
     has_our_names: bool
+    language: str
 
 
 class SeparateDebugFiles:
@@ -94,7 +95,9 @@ class SeparateDebugFiles:
         if space and is_program and (image.elf.path + path).isprintable():
             must_wait = ABORTS_ON_UNLOADING and not _is_running() and self._breakpoints.hold()
             stamp = source_stamp(image.elf.path)
-            self._swaps[space] = _Swap(image.elf, stamp, path, debug_file, not must_wait)
+            self._swaps[space] = _Swap(
+                image.elf, stamp, path, debug_file, not must_wait, language.name
+            )
             self._listen()
             return not must_wait
         assert image.index is not None
@@ -106,7 +109,7 @@ class SeparateDebugFiles:
             if ABORTS_ON_UNLOADING:
                 self._explain(image.name, _DELAYED)
         else:
-            self._explain(image.name, _OUTRANKED)
+            self._explain(image.name, _outranked_text(language.name))
         return not ABORTS_ON_UNLOADING
 
     def _listen(self) -> None:
@@ -148,7 +151,7 @@ class SeparateDebugFiles:
         if needs_own_place or not swap.outranking.is_valid():
             return
         if ABORTS_ON_UNLOADING and swap.has_our_names and any_by_name(self._session.program):
-            self._explain(os.path.basename(program.path), _OUTRANKED)
+            self._explain(os.path.basename(program.path), _outranked_text(swap.language))
         else:
             self._relocated[space] = gdb.selected_inferior().pid
             queries.load("symbol-file", swap.debug_file)
@@ -177,6 +180,14 @@ class SeparateDebugFiles:
         if name not in self._explained:
             self._explained.add(name)
             say(f"{name}: {text}")
+
+
+def _outranked_text(name: str) -> str:
+    language = declaration_named(name)
+    return (
+        f"gdb prefers its separate debug file, so `bt` has {language.compiler}'s names and lines; "
+        f"use `{language.prefix} bt`"
+    )
 
 
 def _is_running() -> bool:

@@ -41,7 +41,7 @@ def limits() -> Limits:
     elements, depth = options["max_elements"] or UNLIMITED, options["max_depth"]
     if options["summary"]:
         return _SUMMARY._replace(elements=min(elements, _SUMMARY.elements))
-    captured = bool(gdb.parameter("hs captured-values"))
+    captured = settings.is_on("captured-values")
     return Limits(elements, UNLIMITED if depth < 0 else depth, options["pretty_structs"], captured)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import gdb
 
 from gdb_ext.debugger.expressions.library_names import selected_place
-from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory, variables_of
@@ -15,15 +15,11 @@ from gdb_ext.debugger.host.words import is_unevaluated_number
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
 from gdb_ext.debugger.values.source_variables import read_variable, replace_numbers
-from gdb_ext.languages import entry_named
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 
 _DISPLAY_COMMANDS = ("undisplay", "delete display", "disable display", "enable display")
-_FOR_THUNKS = (
-    'gdb calls a thunk "optimized out" when it computes with one; '
-    '$hs_forced("EXPRESSION") evaluates it first'
-)
 
 
 class VariableAdvice:
@@ -64,9 +60,10 @@ class VariableAdvice:
         for runtime in self._session.runtimes.values():
             if runtime.variables:
                 self._pending = runtime.variables.advice(frame.pc() - bool(frame.level()))
-        if not self._pending and _FOR_THUNKS not in self._given:
+        for_thunks = self._session.notice("computed_with_thunk")
+        if not self._pending and for_thunks not in self._given:
             has_thunk = any(map(_is_unevaluated, variables_of(frame, with_unlisted=False)))
-            self._pending = _FOR_THUNKS if has_thunk else ""
+            self._pending = for_thunks if has_thunk else ""
 
     def _print_succeeded(self) -> None:
         self._succeeded()
@@ -79,7 +76,7 @@ class VariableAdvice:
         self._give()
         if (place := selected_place(self._session)) and place.image.language:
             name = place.image.language.name
-            self._pending = f"`{entry_named(name).prefix} printf` prints any {name} value"
+            self._pending = f"`{declaration_named(name).prefix} printf` prints any {name} value"
 
     def _succeeded(self) -> None:
         self._pending = ""
@@ -97,13 +94,14 @@ class VariableAdvice:
     def _stopped(self, event: gdb.StopEvent) -> None:
         def explain(name: str, value: gdb.Value) -> str:
             shown = self._shown(value)
-            cure = "" if shown == "<optimized out>" else "; with `set hs force on` it can"
+            command = settings.command_to_enable("force")
+            cure = "" if shown == "<optimized out>" else f"; with `{command}` it can"
             say(f"the condition cannot read {name}, which is {shown}{cure}")
             return name
 
         for breakpoint in breakpoints_hit(event):
             condition = breakpoint.condition if breakpoint.is_valid() else None
-            if condition and "$hs" not in condition:
+            if condition and f"${settings.prefix_of('force')}" not in condition:
                 replace_numbers(condition, explain)
         if not self._is_stepping():
             self._explain_displays()

@@ -1,0 +1,154 @@
+"""Haskell's commands, settings and notices. gdb imports this as it starts, so it imports little."""
+
+from gdb_ext.declaration import Declaration
+from gdb_ext.haskell.detect import is_haskell
+
+_COMMANDS = {
+    "hs print": (
+        "print_value.run",
+        """Print a Haskell value, without evaluating any of it.
+Usage: hs print [-captured] EXPR[.FIELD]...
+EXPR is an address, a register, a variable, or a top-level name.
+FIELD is a number, from 1, or a record field's name.
+-captured also shows what functions and thunks hold.""",
+    ),
+    "hs force": (
+        "print_value.run_force",
+        """Print a Haskell value, evaluating as much of it as is shown.
+Usage: hs force EXPR[.FIELD]...
+EXPR and FIELD are as for "hs print". The program's code runs in a throw-away copy of
+the process, which can make no system call. The process itself is only read.""",
+    ),
+    "hs catch": (
+        "execution.run_catch",
+        """Stop where a Haskell exception is raised, while the stack is intact.
+Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...]
+NAME is a type such as ErrorCall, or a constructor; without any, every exception stops.
+-uncaught stops only when no handler of the program's is left.
+-escaping stops only for one that was raised under the program's own code, as it leaves that.
+This makes a breakpoint, which is listed, disabled and deleted like any other.
+At the stop, $hs_exception is the exception.
+It also stops where the runtime gives up, and says why.""",
+    ),
+    "hs threads": (
+        "threads.run_threads",
+        """List the Haskell threads: what each waits on, and its topmost frame of the program's.
+Usage: hs threads [-group]
+-group puts threads with the same stack on one line.""",
+    ),
+    "hs thread": (
+        "threads.run_thread",
+        """Select a Haskell thread, or run a command in one or in all.
+Usage: hs thread [N [COMMAND] | apply all COMMAND | none]
+Backtraces, frame selection and printing then apply to it, until the program runs.
+If it is not running, its frames come after the OS thread's own innermost one.""",
+    ),
+    "hs why": (
+        "threads.run_why",
+        """Explain a hang or a crash: who waits on what, who holds up the others, or what faulted.
+Usage: hs why
+Each sentence says whether it is known or inferred.""",
+    ),
+}
+
+_FUNCTIONS = {
+    "hs": (
+        "print_value.call_value",
+        """A Haskell value, for use with print and display.
+Usage: $hs(VALUE [, FIELD]...)
+VALUE is an address, a register, a variable, or a top-level name in quotes.""",
+    ),
+    "hs_is": (
+        "print_value.call_is",
+        """Whether a Haskell value shows as the given number or text.
+Usage: $hs_is(VALUE, NUMBER | "TEXT")
+It is an error if a thunk leaves that open. "set hs force on" evaluates the thunk.
+For example: break Main.fib if $hs_is(arg1, 3)""",
+    ),
+    "hs_forced": (
+        "print_value.call_forced",
+        """The value of an expression, with the Haskell numbers in it evaluated as by "hs force".
+Usage: $hs_forced("EXPRESSION")
+Under "set hs force on", the conditions of breakpoints are put in this form.""",
+    ),
+    "hs_catch": (
+        "execution.call_catch",
+        """Whether the exception that is being raised is one that "hs catch ARGUMENTS" stops for.
+Usage: $hs_catch("ARGUMENTS")
+This is the condition of each catchpoint, and means nothing elsewhere.""",
+    ),
+}
+
+_SETTINGS = {
+    "captured-values": (
+        False,
+        "whether functions and thunks are printed with the values that they captured",
+        '"hs print -captured" does the same for one value.',
+    ),
+    "force": (
+        False,
+        "whether printing, conditions, catchpoints and editors evaluate thunks",
+        'They then work as "hs force" does. The arguments in a frame\'s heading are left alone.',
+    ),
+    "runtime-frames": (
+        False,
+        "whether backtraces show the runtime's own frames",
+        "These are update, apply and underflow frames, each thread's outermost handler,\n"
+        "and the scheduler's C functions.",
+    ),
+    "step-libraries": (
+        False,
+        "whether steps enter libraries that were built with debug data",
+        "A library is a package that came with the compiler, or that the build tool fetched.",
+    ),
+    "force-memory": (
+        1024,
+        "the MiB that evaluating the thunks of one value may take",
+        "Nothing is collected. A thunk may take half of what is left. Stacks get a quarter more.",
+    ),
+    "force-seconds": (
+        2,
+        "the processor time that evaluating one thunk may take",
+        "After a thunk has run out, the next of the same value gets half as much.",
+    ),
+}
+
+HASKELL = Declaration(
+    name="Haskell",
+    short_name="Haskell",
+    compiler="GHC",
+    prefix="hs",
+    package="haskell",
+    detects=is_haskell,
+    has_spans=True,
+    has_threads=True,
+    commands=_COMMANDS,
+    functions=_FUNCTIONS,
+    settings=_SETTINGS,
+    notices={
+        "assigned": (
+            "nothing was assigned: a Haskell value may be shared, so it cannot be changed; "
+            "to compare, write == or !="
+        ),
+        "compared_address": (
+            "`{path}` is not a number to gdb; "
+            'compare it by $hs_is({path}, NUMBER) or $hs_is({path}, "TEXT")'
+        ),
+        "computed_with_thunk": (
+            'gdb calls a thunk "optimized out" when it computes with one; '
+            '$hs_forced("EXPRESSION") evaluates it first'
+        ),
+        "copied_thunk": (
+            "${name} is void, as that number is not evaluated; $hs(VARIABLE) keeps a thunk"
+        ),
+        "crashed": "`hs why` explains this crash",
+        "in_scheduler": (
+            "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"
+        ),
+    },
+    exception_filters={
+        "haskell": ("Haskell exceptions", ""),
+        "haskell-uncaught": ("Haskell exceptions, when uncaught", "-uncaught"),
+        "haskell-escaping": ("Haskell exceptions that leave your code", "-escaping"),
+    },
+)
