@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from gdb_ext.binary.elf import ET_EXEC
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, parent_of
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
-from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
 from gdb_ext.model.image import Place, Program
 
 _KEEP = "`-O0 -fno-pre-inlining -funfolding-use-threshold=0` keeps every function"
@@ -60,14 +60,15 @@ def _is_unused(place: Place) -> bool:
     elf, entry = place.image.elf, place.entry - place.bias
     text, data = elf.sections.get(".text"), elf.sections.get(".data")
     is_function = _closure_type(place) == ClosureType.FUN_STATIC and not parent_of(place)
+    scanner = backend_for(place.image.arch).scanner
     # Another file may call into a library, and one that is relocated has no addresses in .data.
-    if not (is_function and text and data) or elf.type != ET_EXEC:
+    if not (is_function and scanner and text and data) or elf.type != ET_EXEC:
         return False
     static = elf.data(".data")
     closure = data.address + static.find(entry.to_bytes(WORD, "little"))
     targets = {entry, *(range(closure, closure + TAG_MASK + 1) if closure >= data.address else ())}
     for start in _windows(text.address, text.address + text.size, place.end - place.bias):
-        offsets = offsets_that_mention(elf.read(start, _WINDOW + _OVERLAP), start, targets)
+        offsets = scanner.offsets_that_mention(elf.read(start, _WINDOW + _OVERLAP), start, targets)
         if any(not entry <= start + offset < place.end - place.bias for offset in offsets):
             return False
     return not any(each.to_bytes(WORD, "little") in static for each in targets - {entry})

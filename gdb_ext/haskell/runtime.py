@@ -17,7 +17,6 @@ from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, is_haskell
 from gdb_ext.haskell.rts import layout
-from gdb_ext.haskell.x86_64.registers import BASE_REG, HP
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Frame, Segment, Site
@@ -104,7 +103,7 @@ class HaskellRuntime:
         return ProgramCache(self.program)
 
     def _callees(self, memory: Memory) -> frozenset[int]:
-        from gdb_ext.haskell.x86_64.c_callees import c_callees
+        from gdb_ext.haskell.stepping.c_callees import c_callees
 
         if self._c_callees is None:
             self._c_callees = c_callees(self.program, memory)
@@ -128,7 +127,7 @@ class _CostCentres:
         if is_suspended:
             stack = heap.field(thread, heap.layout.cost_stack)
         else:
-            stack = memory.word(registers[BASE_REG] + layout.REGISTER_COST_STACK)
+            stack = memory.word(registers[unwinder.stg.base] + layout.REGISTER_COST_STACK)
         found = cost_centres(memory, stack)
         return [Description(f"{each.module}.{each.label} at {each.span}") for each in found]
 
@@ -143,6 +142,8 @@ class _Threads:
     def prepare(self) -> None:
         for module in ("hangs.explain", "library.registry", "rts.scheduler"):
             import_module(f"gdb_ext.haskell.{module}")
+        if load_scanner := self._runtime.unwinder.backend.load_scanner:
+            load_scanner()
 
     def id_on(self, memory: Memory, registers: Registers) -> int | None:
         from gdb_ext.haskell.threads.thread import innermost_id
@@ -228,9 +229,8 @@ class _Names:
 
 
 class _Variables:
-    heap_pointer = HP
-
     def __init__(self, runtime: HaskellRuntime) -> None:
+        self.heap_pointer = runtime.unwinder.stg.hp
         self._runtime = runtime
 
     def read(self, memory: Memory, key: str, contents: Contents, origins: Origins) -> Reading:

@@ -6,13 +6,13 @@ import re
 from collections import deque
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.library.base import calls_of
 from gdb_ext.haskell.library.sequences import string_of
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.haskell.x86_64.code_references import is_straight
 from gdb_ext.index.schema import Origin
 
 INSTANCE = re.compile(r"(?:^|\.\()Exception \(?([\w']+)")
@@ -91,11 +91,12 @@ class Evidence:
             return ""
         if self.is_library_code and (self.converts or self.is_conversion):
             return nearest[0]
-        if not self.converts:
+        scanner = backend_for(place.image.arch).scanner
+        if not self.converts or scanner is None:
             return ""
         entry = self._root.table.address
         code = self._inspector.heap.memory.read(entry, min(place.end - entry, _MAX_CODE))
-        return nearest[0] if is_straight(code) else ""
+        return nearest[0] if scanner.is_straight(code) else ""
 
     def _visit(self, closure: Closure, depth: int) -> None:
         if dictionary := self._inspector.dictionary_name(closure):

@@ -16,7 +16,6 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import BLOCK, DESCRIPTOR, MEGABLOCK, WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import all_threads, message_subject, why_blocked
-from gdb_ext.haskell.x86_64.code_references import jump
 from gdb_ext.model.sandbox import ForcingMemory, StoppedError
 
 _SYMBOLS = """stg_returnToStackTop stg_returnToSched stg_enter_info stg_stop_thread_info
@@ -43,6 +42,7 @@ class ThunkEvaluator:
         self._program = program = unwinder.program
         self._heap = Heap(memory, unwinder.tables, unwinder.layout)
         self._stg_run = unwinder.stg_run
+        self._jump = unwinder.backend.jump
         self._capability = _usable_capability(unwinder, memory)
         self._registers = self._capability + layout.CAPABILITY_REGISTERS
         self._sandbox = sandbox = memory.sandbox
@@ -87,7 +87,7 @@ class ThunkEvaluator:
         # `unsafePerformIO` starts with this primitive, which now comes back to us as a yield.
         if primitive := self._program.symbol("stg_noDuplicatezh"):
             scheduler = self._program.symbol("stg_returnToSched")
-            self._sandbox.write_bytes(primitive, jump(primitive, scheduler))
+            self._sandbox.write_bytes(primitive, self._jump(primitive, scheduler))
         self._heap.memory.forget()
 
     def _is_recomputing(self) -> bool:

@@ -7,24 +7,23 @@ rest, apart from the Haskell stack pointer. A safe call has saved that in the th
 
 from __future__ import annotations
 
-from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.processors import NATIVE
+from gdb_ext.arch.architecture import Architecture, Registers
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.rts.scheduler import tasks_among
-from gdb_ext.haskell.x86_64.registers import BASE_REG
-from gdb_ext.haskell.x86_64.stg_run import STG_RUN_FRAME
 
 _SCHEDULER_WORDS = 64  # The frames of `schedule` and its caller.
 
 
 def with_runtime_registers(
-    heap: Heap, registers: Registers, base: int, is_threaded: bool
+    arch: Architecture, heap: Heap, registers: Registers, base: int, is_threaded: bool
 ) -> Registers | None:
     """Return the registers with BaseReg and the thread pointer; None if there is no Task."""
-    memory, saved = heap.memory, len(NATIVE.callee_saved)
-    words = memory.words(base + STG_RUN_FRAME - WORD * saved, saved + _SCHEDULER_WORDS)
+    backend = backend_for(arch)
+    memory, saved = heap.memory, len(arch.callee_saved)
+    words = memory.words(base + backend.stg_run.FRAME_SIZE - WORD * saved, saved + _SCHEDULER_WORDS)
     tasks = dict(tasks_among(heap, words))
     if not tasks:
         return None
@@ -33,4 +32,4 @@ def with_runtime_registers(
     above = [task for task in tasks if is_threaded and memory.word(task) > base]
     task = min(above, key=memory.word, default=next(iter(tasks)))
     table = tasks[task] + layout.CAPABILITY_REGISTERS
-    return {BASE_REG: table, NATIVE.thread_pointer: memory.word(task), **registers}
+    return {backend.registers.base: table, arch.thread_pointer: memory.word(task), **registers}

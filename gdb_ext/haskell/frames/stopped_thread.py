@@ -13,7 +13,6 @@ from gdb_ext.haskell.frames.visible_frames import NOTHING, Shown
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.stack import Stack, saved_stack, top_chunk
 from gdb_ext.haskell.rts.thread_list import all_threads, thread_id
-from gdb_ext.haskell.x86_64.registers import SP
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.memory import Memory
@@ -74,6 +73,11 @@ class StoppedThread:
         return self.raw_registers[self.unwinder.arch.c_arguments[number]]
 
     @property
+    def sp(self) -> int:
+        """The Haskell stack pointer."""
+        return self.registers[self.unwinder.stg.sp]
+
+    @property
     def os_thread(self) -> int | None:
         return self.raw_registers.get(self.unwinder.arch.thread_pointer)
 
@@ -109,7 +113,7 @@ class StoppedThread:
     @cached_property
     def stack(self) -> Stack:
         """The stack, from the frame being returned to or else from the running code's caller."""
-        sp = self.registers[SP]
+        sp = self.sp
         if self._is_running and self.memory.word(sp) == self.pc:
             return Stack(self.heap, top_chunk(self.heap, self.thread), sp)
         return self.unwinder.callers(self.memory, self.registers, self._base)
@@ -220,7 +224,7 @@ class AwaitedReturn:
             return False
         if stopped.thread_id == self._thread:
             located = stopped.locate(self.anchor)
-            if located is None or located.slot == stopped.registers[SP]:
+            if located is None or located.slot == stopped.sp:
                 return True
         self._rejections += 1
         if self._rejections >= _REJECTIONS_BEFORE_WATCHING:

@@ -9,6 +9,8 @@ from itertools import chain, islice
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.backend import backend_for
+from gdb_ext.haskell.frames.unwind_rows import bytes_taken, unwind_rows
 from gdb_ext.haskell.frames.visible_frames import NOTHING, FrameNamer
 from gdb_ext.haskell.index_schema import haskell_files, no_facts
 from gdb_ext.haskell.names import labels
@@ -18,9 +20,6 @@ from gdb_ext.haskell.rts.heap import ChunkDepths, Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, layout_of
 from gdb_ext.haskell.rts.thread_list import collections, why_blocked
-from gdb_ext.haskell.x86_64 import stg_run
-from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
-from gdb_ext.haskell.x86_64.unwind_rows import bytes_taken, may_move_sp, unwind_rows
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Place, Program
@@ -43,11 +42,18 @@ class HaskellUnwinder:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.arch = program.arch
-        self.tables = InfoTables(lambda address: program.place(address) is not None)
+        self.backend = backend_for(self.arch)
+        self.stg = self.backend.registers
+        self._dwarf_sp = self.arch.dwarf_registers.index(self.stg.sp)
+        self.tables = InfoTables(
+            lambda address: program.place(address) is not None, self.backend.code_alignment
+        )
         self.namer = FrameNamer(program)
         runtimes = ((facts, bias) for _, facts, bias in haskell_files(program) if facts["stg_run"])
         self._facts, bias = next(runtimes, (no_facts(), 0))
         self.stg_run = self._facts["stg_run"] + bias
+        # Where a thread goes to give control back to the scheduler.
+        self.stg_return = self.stg_run + self.backend.stg_run.RETURN_OFFSET
         self.has_runtime = bool(self.stg_run)
         self.is_profiling = has_way(self._facts, "p")
         self.threaded = has_way(self._facts, "thr")
@@ -83,7 +89,7 @@ class HaskellUnwinder:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
         site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
-        if within := stg_run.frame_within(pc - self.stg_run, c_stack):
+        if within := self.backend.stg_run.frame_within(pc - self.stg_run, c_stack):
             caller = self._caller(memory, registers, *within, runtime_frames)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
@@ -96,20 +102,26 @@ class HaskellUnwinder:
             return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
             return None
-        if not interrupted and not registers.keys() >= {BASE_REG, self.arch.thread_pointer}:
+        if not interrupted and not registers.keys() >= {self.stg.base, self.arch.thread_pointer}:
             registers = self._recovered(memory, registers, base)
-        if BASE_REG not in registers:
+        if self.stg.base not in registers:
             return None
         batches = self._batches(memory, registers, site, base, runtime_frames)
         caller = self._caller(memory, registers, base, True, runtime_frames)
-        synthetic_pc = self.stg_run + stg_run.STG_RETURN
-        return Segment(base, batches, caller, synthetic_pc, (BASE_REG,), registers=registers)
+        return Segment(
+            base, batches, caller, self.stg_return, (self.stg.base,), registers=registers
+        )
+
+    def _synthetic_pc(self, label: str) -> int:
+        return self.stg_run + self.backend.stg_run.SYNTHETIC_PCS[label]
 
     def _recovered(self, memory: Memory, registers: Registers, base: int) -> Registers:
         from gdb_ext.haskell.frames.sleeping_caller import with_runtime_registers
 
         try:
-            found = with_runtime_registers(self.heap(memory), registers, base, self.threaded)
+            found = with_runtime_registers(
+                self.arch, self.heap(memory), registers, base, self.threaded
+            )
         except BadDataError:
             return registers
         return found or registers
@@ -121,13 +133,14 @@ class HaskellUnwinder:
             return None
         if c_unwinder.has_rows(program, site.address) or site.pc in program.symbol_extent("_start"):
             return None
-        from gdb_ext.haskell.x86_64.rowless_c import haskell_caller
-
+        if (scanner := self.backend.scanner) is None:
+            return None
         returns = partial(self._follows_call_of_stg_run, memory)
-        if (caller := haskell_caller(program, self.heap(memory), registers, returns)) is None:
+        caller = scanner.haskell_caller(program, self.heap(memory), registers, returns)
+        if caller is None:
             return None
         own = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
-        mark = Site(self.stg_run + stg_run.SYNTHETIC_PCS[labels.ROWLESS_C], FrameKind.RETURN)
+        mark = Site(self._synthetic_pc(labels.ROWLESS_C), FrameKind.RETURN)
         batches = [Batch([own, mark], [0, 0], 0)]
         return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
 
@@ -147,7 +160,7 @@ class HaskellUnwinder:
         except BadDataError:
             return None
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
-        mark = self.stg_run + stg_run.SYNTHETIC_PCS[labels.WAITING if is_waiting else label]
+        mark = self._synthetic_pc(labels.WAITING if is_waiting else label)
         first = Batch(
             [Site(registers[self.arch.pc], FrameKind.NATIVE), Site(mark, FrameKind.RETURN)],
             [0, 0],
@@ -155,13 +168,14 @@ class HaskellUnwinder:
         )
         batches = chain([first], self.batches_of(heap, frames))
         caller = self._outside_scheduler(memory, registers)
-        return Segment(c_stack, batches, caller, self.stg_run + stg_run.STG_RETURN)
+        return Segment(c_stack, batches, caller, self.stg_return)
 
     def c_stack_base(self, memory: Memory, c_stack: int) -> int:
         """Return `base`, or zero. Haskell code goes below it only for the arguments of a C call."""
+        frame_size = self.backend.stg_run.FRAME_SIZE
         try:
             for base in range(c_stack, c_stack + WORD * _MAX_C_ARGUMENT_WORDS, WORD):
-                if self._follows_call_of_stg_run(memory, memory.word(base + stg_run.STG_RUN_FRAME)):
+                if self._follows_call_of_stg_run(memory, memory.word(base + frame_size)):
                     return base
         except BadDataError:
             pass
@@ -173,7 +187,7 @@ class HaskellUnwinder:
             if self.program.mapping_at(address) != self.program.mapping_at(self.stg_run):
                 return False
             try:
-                known[address] = stg_run.follows_call_of(memory, address, self.stg_run)
+                known[address] = self.backend.stg_run.follows_call_of(memory, address, self.stg_run)
             except BadDataError:
                 return False
         return known[address]
@@ -183,7 +197,7 @@ class HaskellUnwinder:
     ) -> Registers | None:
         """Return the scheduler's frame if plumbing is wanted, and else the first one outside it."""
         try:
-            caller = stg_run.caller_registers(memory, registers, base, saved)
+            caller = self.backend.stg_run.caller_registers(memory, registers, base, saved)
         except BadDataError:
             return None
         return caller if runtime_frames else self._outside_scheduler(memory, caller)
@@ -242,9 +256,9 @@ class HaskellUnwinder:
         """Return the thread, its newest chunk, and its stack pointer."""
         self.require_known_layout()
         thread, is_suspended = self.thread_at(memory, registers, base)
-        if not is_suspended and SP not in registers:
+        if not is_suspended and self.stg.sp not in registers:
             raise BadDataError(_NO_STACK_POINTER)
-        chunk, sp = stack.top_chunk(self.heap(memory), thread), registers.get(SP, 0)
+        chunk, sp = stack.top_chunk(self.heap(memory), thread), registers.get(self.stg.sp, 0)
         if is_suspended or sp % WORD or not chunk.start <= sp < chunk.end:
             sp = chunk.sp  # The runtime has moved the stack, or has yet to load Sp.
         return thread, chunk, sp
@@ -264,10 +278,10 @@ class HaskellUnwinder:
         """Return the thread that the code at `base` runs, and whether it is in a safe C call."""
         heap, calls = self._state(memory)
         if registers[self.arch.sp] != base:
-            capability = registers[BASE_REG] - layout.CAPABILITY_REGISTERS
+            capability = registers[self.stg.base] - layout.CAPABILITY_REGISTERS
             if thread := calls.thread(capability, registers.get(self.arch.thread_pointer, 0), base):
                 return thread, True
-        pointer = memory.word(registers[BASE_REG] + layout.REGISTER_CURRENT_TSO)
+        pointer = memory.word(registers[self.stg.base] + layout.REGISTER_CURRENT_TSO)
         if thread := heap.find(pointer, ClosureType.TSO):
             return thread, False
         raise BadDataError("the runtime is switching threads, and holds none at this instruction")
@@ -276,13 +290,15 @@ class HaskellUnwinder:
         """Return how far above Sp the caller's frame is, by the procedure's unwind rows."""
         if place.entry not in self._rows:
             self._rows[place.entry] = unwind_rows(place)
-        return bytes_taken(self._rows[place.entry], pc - place.bias)
+        return bytes_taken(self._rows[place.entry], pc - place.bias, self._dwarf_sp)
 
     def _own_frame_bytes(self, memory: Memory, place: Place, pc: int, return_address: int) -> int:
         """Return the size of the frame on top, if the running procedure pushed it for itself."""
         if not place.entry <= return_address < place.end or not place.symbol:
             return 0
-        is_own = return_address <= pc or may_move_sp(memory.read(place.entry, pc - place.entry))
+        is_own = return_address <= pc
+        if not is_own and (scanner := self.backend.scanner):
+            is_own = scanner.may_move_sp(memory.read(place.entry, pc - place.entry))
         table = self.tables.table(memory, return_address)
         if is_own and table and table.type in (ClosureType.RET_SMALL, ClosureType.RET_BIG):
             return WORD * self.tables.frame_size(memory, return_address)

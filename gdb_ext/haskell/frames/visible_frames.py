@@ -12,6 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import code_of
 from gdb_ext.haskell.index_schema import (
     Unwinding,
     awaited_action,
@@ -24,7 +25,6 @@ from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.rts.stack import Run
-from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Site
@@ -266,7 +266,7 @@ class FrameNamer:
 
     def _is_passed_to_bind(self, place: Place) -> bool:
         """Return whether the code that makes a closure goes on to call `>>=` or `>>`."""
-        callee = Code(place.image.elf).callee_given(place.entry - place.bias)
+        callee = code_of(place.image.elf).callee_given(place.entry - place.bias)
         return self._is_named(callee + place.bias, _BIND_METHOD)
 
     def _static_continuation(self, closure: int) -> Shown | None:

@@ -9,8 +9,6 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.threads.phrases import cause, name_of, where_is
 from gdb_ext.haskell.threads.thread import Thread, Threads
-from gdb_ext.haskell.x86_64.registers import BASE_REG
-from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
 from gdb_ext.model.threads import STALL_SECONDS, Cause, Stall
 
 
@@ -18,7 +16,7 @@ def unanswered_request(threads: Threads, thread: Thread) -> Cause | None:
     """Return the open question whether a running thread will pause; None if it was not asked."""
     if thread.running is None:
         return None
-    memory, table = threads.heap.memory, thread.running.registers[BASE_REG]
+    memory, table = threads.heap.memory, thread.running.registers[threads.unwinder.stg.base]
     if memory.word(table + layout.REGISTER_HEAP_LIMIT):
         return None
     name, where, effect = name_of(thread), where_is(threads, thread), _effect(threads, thread)
@@ -43,7 +41,7 @@ def unanswered_request(threads: Threads, thread: Thread) -> Cause | None:
         (table - layout.CAPABILITY_REGISTERS + layout.CAPABILITY_IN_HASKELL, 1),
     )
     unchanging = tuple((address, memory.read(address, size)) for address, size in fields)
-    way_out = threads.unwinder.stg_run + STG_RETURN
+    way_out = threads.unwinder.stg_return
     question = cause(f"{doing}, and whether it is about to could not be found out", [thread])
     return question._replace(stall=Stall(thread.running.os_thread, unchanging, way_out, findings))
 

@@ -14,7 +14,7 @@ from gdb_ext.haskell.rts.thread_list import label_of, thread_id
 from gdb_ext.haskell.values import holding
 from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.haskell.x86_64.code_references import references_to
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.heap.graph import RowLabel
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.heap_report import ObjectKind
@@ -79,12 +79,13 @@ def places_that_make(inspector: Inspector, table: InfoTable) -> str:
     program, found = inspector.program, dict[str, None]()
     mapping = program.mapping_at(table.address)
     text = mapping and mapping.image.elf.sections.get(".text")
-    if table.type not in CONSTRUCTORS or not mapping or not text:
+    scanner = backend_for(program.arch).scanner
+    if table.type not in CONSTRUCTORS or not mapping or not text or not scanner:
         return ""
     if inspector.constructor(table).module.startswith("GHC."):  # Libraries make these everywhere.
         return ""
     start = text.address + mapping.bias
-    for address in references_to(mapping.image.elf.data(".text"), start, table.address):
+    for address in scanner.references_to(mapping.image.elf.data(".text"), start, table.address):
         place = program.place(address)
         name = inspector.constructor(table).name
         is_named = place and not place.name.startswith("<") and not place.name.endswith(f".{name}")

@@ -11,7 +11,6 @@ from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished, thread_id
-from gdb_ext.haskell.x86_64.registers import HP, SP
 from gdb_ext.heap.graph import Root
 from gdb_ext.heap.snapshot import HeapSnapshot
 from gdb_ext.model.describe import describe_site
@@ -59,7 +58,7 @@ class RootFinder:
 
     def running(self, os_threads: Mapping[int, Registers]) -> Iterator[Root]:
         """Yield what each running procedure may hold in its registers and its own slots."""
-        unwinder, memory = self._unwinder, self._memory
+        unwinder, memory, stg = self._unwinder, self._memory, self._unwinder.stg
         for registers in os_threads.values():
             for level in Tracer(self._program, [unwinder], memory).levels(registers, True):
                 description = level.segment and describe_site(self._program, level.site)
@@ -70,14 +69,14 @@ class RootFinder:
                     thread, is_suspended = unwinder.thread_at(memory, own, base)
                     if is_suspended:
                         continue
-                    if SP not in own:
+                    if stg.sp not in own:
                         self.problems.append(_UNMEASURED.format(thread_id(self._heap, thread)))
                         continue
                     top = unwinder.callers(memory, own, base).sp
                     self.stack_tops.append(top)
-                    count = (top - own[SP]) // WORD
-                    held = [word for name, word in own.items() if name not in (SP, HP)]
-                    held += memory.words(own[SP], count) if 0 < count < _MAX_OWN_SLOTS else ()
+                    count = (top - own[stg.sp]) // WORD
+                    held = [word for name, word in own.items() if name not in (stg.sp, stg.hp)]
+                    held += memory.words(own[stg.sp], count) if 0 < count < _MAX_OWN_SLOTS else ()
                     place = f" at {description.location}" if description.location else ""
                     name = (
                         f"thread {thread_id(self._heap, thread)}, running {description.name}{place}"

@@ -16,7 +16,6 @@ from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.source import effects
 from gdb_ext.haskell.source.parsed import ParsedSource
-from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 
 _MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
@@ -88,7 +87,9 @@ def link_statements(
             rest.is_action = is_bind
         elif bare := parsed_files[file].statements.bare_statement_before(line):
             if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
-                block = Block(host.owner, jump, jump + JUMP_SIZE, position(file, *bare), host)
+                block = Block(
+                    host.owner, jump, jump + unit.code.jump_size, position(file, *bare), host
+                )
                 host.owner.blocks.append(block)
                 rest.action, rest.is_bound = block.high, True
                 first_statements.setdefault(host.owner, block.position)

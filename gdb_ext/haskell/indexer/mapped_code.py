@@ -15,11 +15,11 @@ from gdb_ext.binary.dwarf_lines import position
 from gdb_ext.haskell.index_schema import MappedSpans
 from gdb_ext.haskell.indexer.ownership import is_library
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FRAMES
-from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import IndexBuilder, Routine
 from gdb_ext.index.schema import Origin, SourceFile
 

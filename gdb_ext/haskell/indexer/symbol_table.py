@@ -9,6 +9,8 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, STT_FUNC, SYMBOL, Elf
+from gdb_ext.haskell.backend import backend_for
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     FRAME_LABELS,
@@ -18,8 +20,6 @@ from gdb_ext.haskell.names.labels import (
     shared_by,
 )
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS, SCHEDULER_ENTRIES
-from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE, Code
-from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows
 from gdb_ext.index.builder import Packed, Routine
 from gdb_ext.index.schema import Origin
 
@@ -74,9 +74,10 @@ class SymbolReader:
     def read(self, c_code: Iterable[tuple[int, int]]) -> None:
         self._extents = [Extent(start, end) for start, end in c_code]
         c_starts = {extent.start for extent in self._extents}
-        if self._runtime.after:
+        scanner = backend_for(self._code.arch).scanner
+        if self._runtime.after and scanner:
             with_rows = [(extent.start, extent.end) for extent in self._extents]
-            found = c_without_rows(self._elf, self._runtime.after, with_rows)
+            found = scanner.c_without_rows(self._elf, self._runtime.after, with_rows)
             self._extents += [Extent(start, end) for start, end in found]
         table, raw_names = self._symbols.symbol_tables()
         strings = raw_names.decode("latin-1")
@@ -134,7 +135,7 @@ class SymbolReader:
             self._names[address] = demangle.qualified(symbol.module, binding)
         # If `f` only jumps to `f1`, then `f1` is the compiler's piece of `f`.
         for address, (size, _, symbol) in self._haskell.items():
-            target = self._code.jump_target(address) if size <= JUMP_SIZE else 0
+            target = self._code.jump_target(address) if size <= self._code.jump_size else 0
             if target in self._haskell:
                 piece = self._haskell[target][2]
                 if piece.module == symbol.module and piece.name.removeprefix(symbol.name).isdigit():

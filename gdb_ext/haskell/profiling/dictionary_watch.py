@@ -12,17 +12,15 @@ from collections.abc import Iterator
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, ClosureType
 from gdb_ext.haskell.rts.stack import Run
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.haskell.x86_64.registers import R1, R2, R3
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
-# These registers may be stale. They are used only to find closures, whose code names their owner.
-_REGISTERS = (R1, R2, R3)
 _FRAMES_EXAMINED, _FIELDS_EXAMINED = 6, 12
 
 
@@ -31,6 +29,9 @@ class DictionaryWatch:
         # For each function, in how many samples it was seen with each dictionary.
         self.sightings: dict[str, Counter[str]] = defaultdict(Counter)
         self._program = program
+        stg = backend_for(program.arch).registers
+        # These registers may be stale. They only lead to closures, whose code names their owner.
+        self._registers = (stg.r1, *stg.arguments[:2])
 
     def examine(self, inspector: Inspector, registers: Registers, run: Run) -> set[tuple[str, str]]:
         """Return the functions near the top of a stack, each with a dictionary that it holds."""
@@ -53,7 +54,7 @@ class DictionaryWatch:
         self, inspector: Inspector, registers: Registers, run: Run
     ) -> Iterator[tuple[str, int]]:
         """Yield each pointer near the top of the stack, with the user's function that holds it."""
-        roots = {registers[name] for name in _REGISTERS if name in registers}
+        roots = {registers[name] for name in self._registers if name in registers}
         for offset in run.offsets[:_FRAMES_EXAMINED]:
             pointers = _frame_pointers(inspector.heap, run, offset)
             roots.update(pointers)

@@ -17,8 +17,6 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import generations, label_of
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.program_cache import ProgramCache
-from gdb_ext.haskell.x86_64.registers import R1
-from gdb_ext.haskell.x86_64.stg_run import STG_RETURN
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
@@ -101,7 +99,8 @@ class SamplingUnwinder(HaskellUnwinder):
         super().__init__(program)
         # `Program` caches each address that it is asked about, so filter out heap pointers first.
         self.tables = InfoTables(
-            lambda word: bool(program.mapping_at(word) and program.place(word))
+            lambda word: bool(program.mapping_at(word) and program.place(word)),
+            self.backend.code_alignment,
         )
         self._dictionaries = dictionaries
         self._cache = ProgramCache(program)
@@ -121,7 +120,7 @@ class SamplingUnwinder(HaskellUnwinder):
         is_haskell = self.has_runtime and self.program.place(site.address) is not None
         if not is_haskell or not (base := self.c_stack_base(memory, registers[self.arch.sp])):
             return super().segment(memory, registers, interrupted, runtime_frames)
-        heap, synthetic_pc = self.heap(memory), self.stg_run + STG_RETURN
+        heap, synthetic_pc = self.heap(memory), self.stg_return
         try:
             thread, chunk, sp = self._top(memory, registers, base)
             chunks = self._copy(memory, heap, chunk._replace(sp=sp), registers)
@@ -152,7 +151,7 @@ class SamplingUnwinder(HaskellUnwinder):
         words = memory.words(top.sp, min((top.end - top.sp) // WORD, _WORDS_FOLLOWED))
         arena = top.sp >> _ARENA_BITS
         memory.keep_pages(
-            [each for each in (*words, registers[R1]) if each >> _ARENA_BITS == arena]
+            [each for each in (*words, registers[self.stg.r1]) if each >> _ARENA_BITS == arena]
         )
         return chunks
 

@@ -6,11 +6,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import Procedures, facts_of, haskell_files
 from gdb_ext.haskell.names.labels import is_label
 from gdb_ext.haskell.source.parsed import parse_source
-from gdb_ext.haskell.x86_64.code_references import offsets_that_mention
-from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.image import Image, Program
@@ -127,13 +126,14 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
     assert index is not None
     own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
     targets = set(_addresses_of(image, index, own, function))
-    if not targets:
+    scanner = backend_for(image.arch).scanner
+    if not targets or scanner is None:
         return
-    code = Code(image.elf)
+    code = scanner.code_of(image.elf)
     for routine in own:
         start = index.entries[routine]
         data = code.bytes_between(start, index.ends[routine])
-        for offset in offsets_that_mention(data, start, targets):
+        for offset in scanner.offsets_that_mention(data, start, targets):
             line_range = index.line_range_at(start + offset)
             name = index.line_range_name(line_range)
             if top_level(name) != function and not is_label(name):

@@ -14,7 +14,6 @@ from gdb_ext.haskell.rts.layout import (
     ARG_LARGE,
     FRAMES,
     SMALL_BITMAP_SHIFT,
-    TAG_MASK,
     WORD,
     ClosureType,
 )
@@ -123,14 +122,15 @@ def frame_bitmap(memory: Memory, table: InfoTable) -> Bitmap:
 class InfoTables:
     """Reads each table once. `is_code` keeps any other word from being taken for one."""
 
-    def __init__(self, is_code: Callable[[int], bool]) -> None:
+    def __init__(self, is_code: Callable[[int], bool], code_alignment: int = 1) -> None:
+        self._misaligned = code_alignment - 1
         self._is_code = is_code
         self._tables: dict[int, InfoTable] = {}
         self.frame_sizes: dict[int, int] = {}  # In words, by return address.
 
     def table(self, memory: Memory, address: int) -> InfoTable | None:
         table = self._tables.get(address)
-        if table is None and not address & TAG_MASK and self._is_code(address):
+        if table is None and not address & self._misaligned and self._is_code(address):
             try:
                 layout, kind, tag = _TABLE.unpack(memory.read(address - _TABLE.size, _TABLE.size))
             except MemoryFaultError:

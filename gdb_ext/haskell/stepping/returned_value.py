@@ -15,8 +15,6 @@ from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
 from gdb_ext.haskell.source.parsed import parse_source
 from gdb_ext.haskell.values import unboxed
-from gdb_ext.haskell.x86_64.register_flow import CLOSURE, bits_used, unboxed_result, used_before_set
-from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
@@ -84,20 +82,25 @@ def returned_at(
 
     Optimised code returns it in pieces, so this looks at which registers the receiving code reads.
     """
-    unwinder, memory, word = stopped.unwinder, stopped.memory, stopped.registers[R1]
+    stg, scanner = stopped.unwinder.stg, stopped.unwinder.backend.scanner
+    unwinder, memory, word = stopped.unwinder, stopped.memory, stopped.registers[stg.r1]
     place = unwinder.program.place(stopped.pc)
     if (
         place
         and place.origin != Origin.RUNTIME
         and not unwinder.namer.is_bind(stopped.heap, stopped.pc)
     ):
+        if scanner is None:  # R1 may be stale, or only a part of the result.
+            return None
         code = memory.read(stopped.pc, min(_CODE_READ, place.end - stopped.pc))
-        used, bits = used_before_set(code), bits_used(code, CLOSURE)
-        if text := unboxed_result(used):
-            return Result(text)
+        used, bits = scanner.registers_read(code), scanner.bits_used(code, stg.r1)
+        if stg.reals[0] in used:
+            return Result(f"an unboxed Double or Float, in ${stg.reals[0]}")
+        if stg.arguments[0] in used:
+            return Result(f"an unboxed tuple, in ${stg.r1}, ${stg.arguments[0]} and so on")
         if bits:  # The stale bits of a narrow number may make it look like a pointer.
             return _unboxed(inspector, function, word, fills_word=bits == 64)
-        if CLOSURE not in used:
+        if stg.r1 not in used:
             return None
     try:
         stopped.heap.closure(word)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces
 from gdb_ext.haskell.rts import layout
@@ -12,7 +13,6 @@ from gdb_ext.haskell.rts.layout import TAG_MASK, ClosureType
 from gdb_ext.haskell.values import typed
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.haskell.x86_64.registers import SP
 from gdb_ext.model.image import Place
 from gdb_ext.model.values import Limits, Record
 
@@ -50,9 +50,10 @@ def variable_in_frame(inspector: Inspector, frame: int, slot: int) -> str:
     code = inspector.heap.memory.word(frame)
     if found := _recorded(inspector, code):
         place, places = found
+        sp = backend_for(place.image.arch).registers.sp
         row = places.row_at(code - place.bias - 1, place.entry - place.bias)
         for each in row.locations if row else ():
-            if (each.register, each.offset, each.loads) == (SP, slot - frame, ()):
+            if (each.register, each.offset, each.loads) == (sp, slot - frame, ()):
                 return places.variables[each.variable].name
     return ""
 

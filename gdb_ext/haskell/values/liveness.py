@@ -15,6 +15,7 @@ from functools import cached_property
 from itertools import islice
 
 from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
@@ -31,7 +32,6 @@ from gdb_ext.haskell.rts.layout import (
 )
 from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished
 from gdb_ext.haskell.values.closure import ARRAYS, MAX_FIELDS, MVARS, SMALL_ARRAYS, VARIABLES
-from gdb_ext.haskell.x86_64.registers import ARGUMENTS, PC, R1, SP
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
@@ -139,25 +139,27 @@ class Liveness:
     def _held_by_running_code(self) -> Iterator[int]:
         memory = self._heap.memory
         registers = memory.registers()
-        place = self._program.place(registers.get(PC, 0))
+        pc, backend = registers.get(self._program.arch.pc, 0), backend_for(self._program.arch)
+        place = self._program.place(pc)
         if place is None:
             return
         # These registers do not outlast a collection, so whatever they hold was alive after it.
-        yield from (registers.get(name, 0) for name in (R1, *ARGUMENTS))
+        stg, alignment = backend.registers, backend.code_alignment
+        yield from (registers.get(name, 0) for name in (stg.r1, *stg.arguments))
         if place.origin == Origin.RUNTIME:
             return
         entry = self._heap.tables.table(memory, place.entry)
-        for address in range(place.entry + WORD, registers[PC] + 1, WORD):
+        for address in range(place.entry + alignment, pc + 1, alignment):
             table = self._heap.tables.table(memory, address)
             if table and table.type in FRAMES:
                 # There may have been a collection since the procedure began.
-                entry = table if address == registers[PC] else None
+                entry = table if address == pc else None
         if entry:
             yield from _static_references(entry)
 
     def _frames(self) -> Iterator[tuple[int, InfoTable]]:
         heap = self._heap
-        running_sp = heap.memory.registers().get(SP, 0)
+        running_sp = heap.memory.registers().get(backend_for(self._program.arch).registers.sp, 0)
         for thread in all_threads(self._program, heap):
             if not has_finished(heap, thread):
                 chunk = stack.top_chunk(heap, thread)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector, literal_text
-from gdb_ext.haskell.x86_64.code_references import addresses_in, up_to_collector_entry
 from gdb_ext.model.image import Place
 
 _MAX_CODE, _MAX_UNNAMED_CODE = 4096, 320
@@ -30,14 +30,14 @@ def in_code(inspector: Inspector, start: int) -> References:
     """Return the references in a procedure, from `start` on."""
     found = References([], [], [], [])
     program, heap = inspector.program, inspector.heap
-    place = program.place(start)
-    if place is None:
+    place, scanner = program.place(start), backend_for(program.arch).scanner
+    if place is None or scanner is None:
         return found
     size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
     code = heap.memory.read(start, size)
     if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
-        code = up_to_collector_entry(code)
-    for address, is_jump in addresses_in(code, start):
+        code = scanner.up_to_collector_entry(code)
+    for address, is_jump in scanner.addresses_in(code, start):
         if target := program.place(address):
             if address == target.entry or (
                 not target.symbol and heap.tables.table(heap.memory, address)

@@ -1,4 +1,4 @@
-"""Recognises the few instruction sequences of GHC's x86-64 code that the debugger relies on."""
+"""The indexer's searches in x86-64 code. haskell/machine_code.py says what each one returns."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from operator import itemgetter
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.arch.x86_64.description import RIP_OPERAND
-from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
+from gdb_ext.binary.elf import Elf
+from gdb_ext.haskell import machine_code
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
-from gdb_ext.haskell.x86_64.code_references import signed
+from gdb_ext.haskell.x86_64.code_references import LEA, MOVE_OR_PUSH_CONSTANT, operands, signed
 from gdb_ext.haskell.x86_64.register_flow import STACK_POINTER, straight_line
 
 
@@ -23,11 +24,11 @@ def _modrm() -> bytes:
     for byte in range(256):
         mode, register = byte >> 6, byte & 7
         is_relative = mode == 0 and register == 5
-        length = 4 if is_relative or mode == 2 else 1 if mode == 1 else 0
+        length = 4 if is_relative else (0, 1, 4, 0)[mode]
         if register == 4 and mode != 3:  # A SIB byte follows.
             length += 1
         by_length.setdefault(length, []).append(byte)
-    options = [b"[%s].{%d}" % (re.escape(bytes(found)), n) for n, found in by_length.items()]
+    options = [b"[%s].{%d}" % (re.escape(bytes(group)), size) for size, group in by_length.items()]
     return b"(?:%s)" % b"|".join(options)
 
 
@@ -42,7 +43,7 @@ _CHECK = re.compile(
     re.DOTALL,
 )
 _JUMPS_IF_ROOM = (0x3, 0x5, 0x6)  # The conditions of jae, jne and jbe.
-# These start at the opcode and look back for the prefix, as a rare first byte is found sooner.
+# The next three patterns start at the opcode, as a rare first byte is found sooner.
 _GROWS_HEAP = re.compile(rb"\xc4(?<=\x49[\x81\x83]\xc4)")
 _STORES_LABEL = re.compile(
     rb"\xc7(?:(?<=\x49\xc7)(?:\x44\x24.|\x04\x24|\x84\x24....)|(?<=\x48\xc7)(?:\x45.|\x85....))(....)",
@@ -56,9 +57,8 @@ _PASSES_STATIC = re.compile(
     re.DOTALL,
 )
 _PUSHES_AND_JUMPS = re.compile(rb"\x48\x83\xc5.\xe9(....)", re.DOTALL)
-# A lea from rip, or a constant that is moved to a register or pushed.
 _TAKES_ADDRESS = re.compile(
-    rb"(?=[\x48\x4c]\x8d%s(....)|(?:[\xb8-\xbf]|\xc7\x45.)(....))" % RIP_OPERAND, re.DOTALL
+    rb"(?=%s(....)|(?:%s)(?P<absolute>....))" % (LEA, MOVE_OR_PUSH_CONSTANT), re.DOTALL
 )
 _ANY_JUMP = re.compile(rb"(?=[\x70-\x7f\xeb](.)|(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SIGNED = struct.Struct("<i")
@@ -67,42 +67,14 @@ _MAX_CALL_SETUP = 160
 _MAX_DISTANCE_TO_MAKER = 1 << 14
 
 
-class Code:
-    """The executable sections of a binary."""
+class Code(machine_code.Code):
+    jump_size = JUMP_SIZE
 
     def __init__(self, elf: Elf) -> None:
-        self._elf = elf
-        sections = (each for each in elf.all_sections if each.flags & SHF_EXECINSTR)
-        self._sections = sorted(sections, key=lambda section: section.address)
-        self._starts = [section.address for section in self._sections]
-        self.start = min(self._starts, default=0)
+        super().__init__(elf)
         self._checked: dict[int, int] = {}
-        self._base, self._bytes = 0, b""  # The section that was read last.
-
-    def bytes_between(self, start: int, end: int) -> bytes:
-        if not 0 <= start - self._base < len(self._bytes):
-            number = bisect_right(self._starts, start) - 1
-            if number < 0:
-                return b""
-            self._base, self._bytes = (
-                self._starts[number],
-                self._elf.data(self._sections[number].name),
-            )
-        return self._bytes[start - self._base : end - self._base]
-
-    def number(self, address: int, size: int) -> int:
-        return int.from_bytes(self.bytes_between(address, address + size), "little")
-
-    def closure_type(self, entry: int) -> int:
-        at = entry - 8 - self._base
-        return self._bytes[at] if 0 <= at < len(self._bytes) else self.number(entry - 8, 1)
 
     def after_checks(self, address: int, start: int, end: int) -> int:
-        """Return the first address past the stack and heap checks at `address`, within a procedure.
-
-        A failed check collects garbage and starts again, so only code beyond runs just once. At the
-        entry a jump is followed too: it leads to where a self tail call loops back.
-        """
         after = self._checked.get(address)
         if after is None:
             after = self._checked[address] = self._skip_checks(address, start, end)
@@ -125,24 +97,20 @@ class Code:
         return address
 
     def jump_target(self, address: int) -> int:
-        """Return where an unconditional jump leads; zero for any other instruction."""
         code = self.bytes_between(address, address + JUMP_SIZE)
         size = {b"\xeb": 2, b"\xe9": JUMP_SIZE}.get(code[:1])
         return address + size + signed(code[1:size]) if size else 0
 
     def next_instruction(self, address: int) -> int:
-        """Return the address after a plain instruction that does not branch; zero for any other."""
         first = next(straight_line(self.bytes_between(address, address + MAX_SIZE)), None)
         return address + first.end if first and (first.reads or first.writes is not None) else 0
 
     def following_instruction(self, address: int, end: int) -> int:
-        """Return the instruction that always runs straight after another; zero if none does."""
         shape = x86.try_decode_cached(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
         is_straight = shape is not None and shape.flow == NEXT and address + shape.size < end
         return address + shape.size if shape and is_straight else 0
 
     def instruction_around(self, start: int, address: int) -> int:
-        """Return the instruction that holds a byte, decoding from `start`; zero if that fails."""
         code, at = self.bytes_between(start, address + MAX_SIZE), 0
         while shape := x86.try_decode_cached(code, at):
             if start + at + shape.size > address:
@@ -150,14 +118,7 @@ class Code:
             at += shape.size
         return 0
 
-    def end_of_run(self, address: int, end: int) -> int:
-        """Return where the straight run of instructions from an address ends."""
-        while following := self.following_instruction(address, end):
-            address = following
-        return address
-
     def after_last_jump(self, start: int, end: int) -> int:
-        """Return the address after the last unconditional jump in a range, or else its start."""
         code, at, after = self.bytes_between(start, end), 0, start
         while shape := x86.try_decode_cached(code, at):
             at += shape.size
@@ -166,7 +127,6 @@ class Code:
         return after
 
     def end_of_code(self, address: int, limit: int) -> int:
-        """Return the end of the instructions that follow an address, or that they branch on to."""
         code, at, furthest = self.bytes_between(address, limit), 0, 0
         while shape := x86.try_decode_cached(code, at):
             if shape.flow == x86.BRANCH and shape.target(code, at) < len(code):
@@ -176,29 +136,44 @@ class Code:
                 break
         return address + at
 
+    def successors(self, start: int, end: int, returns: Mapping[int, int]) -> dict[int, list[int]]:
+        code = self.bytes_between(start, end)
+        successors: dict[int, list[int]] = {}
+        pending = [(start, 0)]  # An instruction, and the return address pushed on the way to it.
+        while pending:
+            address, label = pending.pop()
+            shape = x86.try_decode_cached(code, address - start) if address >= start else None
+            if shape is None or address in successors:
+                continue
+            # `stores` gives an address within the instruction's first bytes.
+            label = returns.get(address) or returns.get(address + 1) or label
+            targets = []
+            if shape.flow in (NEXT, x86.CALL, x86.BRANCH):
+                targets.append(address + shape.size)
+            if shape.flow in (x86.JUMP, x86.BRANCH):
+                targets.append(start + shape.target(code, address - start))
+            targets = [target for target in targets if 0 <= target - start < len(code)]
+            if not targets and label:
+                targets = [label]
+            successors[address] = targets
+            pending += [(target, 0 if target == label else label) for target in targets]
+        return successors
+
     def jump_targets(self, start: int, end: int) -> Iterator[int]:
-        """Yield where each direct jump or branch in a range may lead. Some may be false."""
-        for jump in _ANY_JUMP.finditer(self.bytes_between(start, end)):
-            group = 1 if jump[1] else 2
-            yield start + jump.end(group) + signed(jump[group])
+        for _, target in operands(_ANY_JUMP, self.bytes_between(start, end), start):
+            yield target
 
     def static_references(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """Yield each address in a range that refers to a static closure, and its code."""
-        for match in _TAKES_ADDRESS.finditer(self.bytes_between(start, end)):
-            label = signed(match[1]) + start + match.end(1) if match[1] else signed(match[2])
+        for match, label in operands(_TAKES_ADDRESS, self.bytes_between(start, end), start):
             if code := self.static_closure_code(label & ~TAG_MASK):
                 yield start + match.start(), code
 
     def tail_call_after(self, start: int, end: int) -> int:
-        """Return the target of the first call after `start` that pushes its arguments, or zero."""
-        found = _PUSHES_AND_JUMPS.search(self.bytes_between(start, end))
-        return start + found.end() + _SIGNED.unpack(found[1])[0] if found else 0
+        jumps = operands(_PUSHES_AND_JUMPS, self.bytes_between(start, end), start)
+        return next((target for _, target in jumps), 0)
 
     def callee_given(self, entry: int) -> int:
-        """Return the function that is called just after a closure is made; zero if none is found.
-
-        GHC writes the procedure that makes a closure after that closure's own code.
-        """
+        # GHC writes the procedure that makes a closure after that closure's own code.
         limit = entry + _MAX_DISTANCE_TO_MAKER
         made_at, _ = self.stores(entry, limit, {}).get(entry, (0, 0))
         if not made_at:
@@ -206,7 +181,6 @@ class Code:
         return self.jump_target(self.end_of_run(made_at, limit))
 
     def jump_to(self, targets: Container[int], start: int, end: int) -> int:
-        """Return the jump to one of `targets` that ends the moves at `start`, or zero."""
         address = start
         while address < min(start + _MAX_CALL_SETUP, end) and (
             after := self.next_instruction(address)
@@ -215,28 +189,19 @@ class Code:
         return address if self.jump_target(address) in targets else 0
 
     def stores(self, start: int, end: int, ends: Mapping[int, int]) -> dict[int, tuple[int, int]]:
-        """Return the first address and the allocation of each label that a range stores.
-
-        `ends` gives the end of each procedure. One that stores its own entry is passed over.
-        """
         code, unpack = self.bytes_between(start, end), _SIGNED.unpack
-        found = [(unpack(each[1])[0], each.start()) for each in _STORES_LABEL.finditer(code)]
+        uses = [(unpack(match[1])[0], match.start()) for match in _STORES_LABEL.finditer(code)]
         for match in _LOADS_LABEL.finditer(code):
-            found.append((start + match.end() + unpack(match[1])[0], match.start()))
-        found.sort(key=itemgetter(1), reverse=True)
-        first = {label: at for label, at in found if not label <= start + at < ends.get(label, 0)}
+            uses.append((start + match.end() + unpack(match[1])[0], match.start()))
+        uses.sort(key=itemgetter(1), reverse=True)
+        first = {label: at for label, at in uses if not label <= start + at < ends.get(label, 0)}
         # The closures that follow one growth of the heap are made together.
         growths = [match.start() for match in _GROWS_HEAP.finditer(code)]
         return {label: (start + at - 1, bisect_right(growths, at)) for label, at in first.items()}
 
     def pushed_closures(self, start: int, end: int) -> list[int]:
-        """Follow code that allocates closures and passes them to a class method.
-
-        Return the code of each argument after the dictionary, or zero for one that was not made
-        here.
-        """
         code, at = self.bytes_between(start, end), 0
-        # What each register, and each word by its base register and offset, holds the code of.
+        # The code of the closure in each register, and in each word by its base and offset.
         held: dict[int | tuple[int, int], int] = {}
         moved = 0
         while (shape := try_decode(code, at)) and shape.flow == NEXT:
@@ -264,17 +229,8 @@ class Code:
     def static_arguments(
         self, targets: Container[int], start: int, end: int
     ) -> Iterator[tuple[int, int]]:
-        """Yield the end and the static last argument of each jump to one of `targets`."""
         for match in _PASSES_STATIC.finditer(self.bytes_between(start, end)):
-            absolute, relative, jump = (signed(each or b"") for each in match.groups())
+            absolute, relative, jump = (signed(group or b"") for group in match.groups())
             if start + match.end() + jump in targets:
                 closure = absolute or start + match.end(2) + relative
                 yield start + match.end(), closure & ~TAG_MASK
-
-    def static_closure_code(self, address: int) -> int:
-        """Return the info pointer of a closure in .data; zero for any other address."""
-        section = self._elf.sections.get(".data")
-        if section is None or address < section.address:
-            return 0
-        offset = address - section.address
-        return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little")

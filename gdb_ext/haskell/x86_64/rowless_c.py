@@ -15,8 +15,8 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
-from gdb_ext.haskell.x86_64.registers import BASE_REG, SP
-from gdb_ext.haskell.x86_64.stg_run import STG_RUN_FRAME
+from gdb_ext.haskell.x86_64.registers import STG
+from gdb_ext.haskell.x86_64.stg_run import FRAME_SIZE
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
@@ -39,17 +39,17 @@ def haskell_caller(
             return None
         pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
         caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
-        table = next(_register_tables(program, heap, [*pushed, registers.get(BASE_REG, 0)]), 0)
+        table = next(_register_tables(program, heap, [*pushed, registers.get(STG.base, 0)]), 0)
         if not table:  # The unwinder can still find it by way of the scheduler's Task.
-            return {name: value for name, value in caller.items() if name not in (BASE_REG, SP)}
-        caller[BASE_REG] = table
+            return {name: value for name, value in caller.items() if name not in (STG.base, STG.sp)}
+        caller[STG.base] = table
         # A safe call has saved its stack pointer, and the thread is then no longer the current one.
         if thread := heap.find(memory.word(table + layout.REGISTER_CURRENT_TSO), ClosureType.TSO):
             chunk = stack.top_chunk(heap, thread)
-            words = (*pushed, registers.get(SP, 0))
+            words = (*pushed, registers.get(STG.sp, 0))
             sp = next((word for word in words if chunk.start <= word < chunk.end), 0)
-            if sp or SP in registers:
-                caller[SP] = sp
+            if sp or STG.sp in registers:
+                caller[STG.sp] = sp
     except BadDataError:
         return None
     return caller
@@ -68,8 +68,8 @@ def _base_above(
         word = memory.word(at)
         if word == at and control_block in (at, None):
             break
-        if at > sp + STG_RUN_FRAME and returns_from_stg_run(word):
-            return at - STG_RUN_FRAME
+        if at > sp + FRAME_SIZE and returns_from_stg_run(word):
+            return at - FRAME_SIZE
     return 0
 
 

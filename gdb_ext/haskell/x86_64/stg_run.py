@@ -13,21 +13,22 @@ from gdb_ext.model.memory import Memory
 
 # StgRun reserves this much C stack, then saves six registers below its return address.
 _RESERVED_C_STACK = 0x4000
-STG_RUN_FRAME = _RESERVED_C_STACK + 0x30
-STG_RUN_PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
-STG_RETURN = 45  # Where in StgRun a thread goes to give control back.
+FRAME_SIZE = _RESERVED_C_STACK + 0x30
+PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
+RETURN_OFFSET = 45  # Where in StgRun a thread goes to give control back.
 # Instructions of StgRun that follow one of several bytes, and so can be synthetic pcs.
 SYNTHETIC_PCS = {
     labels.PAUSED: 4,
     labels.LIKELY_PAUSED: 7,
     labels.WAITING: 14,
     labels.ROWLESS_C: 17,
-    labels.UNREADABLE_FRAMES: STG_RETURN,
+    labels.UNREADABLE_FRAMES: RETURN_OFFSET,
 }
-_HAS_SAVED = STG_RETURN - 8  # From here on, the caller's registers are in the frame.
+_HAS_SAVED = RETURN_OFFSET - 8  # From here on, the caller's registers are in the frame.
 # Each row is an offset in StgRun, and the bytes of C stack that it has taken before that offset.
-_STACK_USE = ((4, 0), (14, 0x30), (55, STG_RUN_FRAME), (88, 0x30), (89, 0))
+_STACK_USE = ((4, 0), (14, 0x30), (55, FRAME_SIZE), (88, 0x30), (89, 0))
 _ENDBR_SIZE = 4  # This instruction may come before the prologue.
+STG_RUN_PROLOGUE, STG_RETURN = PROLOGUE, RETURN_OFFSET
 
 
 def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
@@ -39,7 +40,7 @@ def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
     used = next((used for end, used in _STACK_USE if 0 <= offset < end), None)
     if used is None:
         return None
-    return sp + used - STG_RUN_FRAME, offset >= _HAS_SAVED and used > 0
+    return sp + used - FRAME_SIZE, offset >= _HAS_SAVED and used > 0
 
 
 def caller_registers(memory: Memory, registers: Registers, base: int, saved: bool) -> Registers:
@@ -48,7 +49,7 @@ def caller_registers(memory: Memory, registers: Registers, base: int, saved: boo
     if saved:
         values = memory.words(base + _RESERVED_C_STACK, len(X86_64.callee_saved))
         caller.update(zip(X86_64.callee_saved, values, strict=True))
-    caller.update(rip=memory.word(base + STG_RUN_FRAME), rsp=base + STG_RUN_FRAME + WORD)
+    caller.update(rip=memory.word(base + FRAME_SIZE), rsp=base + FRAME_SIZE + WORD)
     return caller
 
 

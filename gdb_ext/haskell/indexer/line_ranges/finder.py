@@ -11,7 +11,6 @@ from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexer.line_ranges.calls import Calls, CallSite
-from gdb_ext.haskell.x86_64.patterns import JUMP_SIZE
 from gdb_ext.index.builder import LineRange
 from gdb_ext.index.schema import FOR_STEP
 
@@ -115,7 +114,8 @@ class LineRangeFinder:
                 if around[2] >> COLUMN_BITS != packed >> COLUMN_BITS and around[0] != jump:
                     self.stops.append((jump, packed, FOR_STEP))
                     yield jump, name, packed, caller
-                    yield jump + JUMP_SIZE, *_line_range_at(line_ranges, jump + JUMP_SIZE)[1:]
+                    after = jump + self._code.jump_size
+                    yield after, *_line_range_at(line_ranges, after)[1:]
 
     def _of_starts(
         self, member: Member, line_ranges: list[LineRange], callers: list[LineRange]

@@ -1,0 +1,42 @@
+"""The C functions that Haskell code with debug data calls, where `step` can enter C."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from gdb_ext.errors import MemoryFaultError
+from gdb_ext.haskell.backend import Scanner, backend_for
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+
+_RUNTIME_CALLS = ("newCAF", "suspendThread", "resumeThread", "dirty_MUT_VAR")
+
+
+def c_callees(program: Program, memory: Memory) -> frozenset[int]:
+    """Return the likely callees. The debugger checks that each is the start of a function."""
+    scanner = backend_for(program.arch).scanner
+    if scanner is None:
+        return frozenset()
+    callees = set()
+    for address in set(_call_targets(scanner, program, memory)):
+        mapping = program.mapping_at(address)
+        if mapping and mapping.image.is_code(address - mapping.bias) and not program.place(address):
+            callees.add(address)
+    return frozenset(callees - {program.symbol(name) for name in _RUNTIME_CALLS})
+
+
+def _call_targets(scanner: Scanner, program: Program, memory: Memory) -> Iterator[int]:
+    for image, index, bias in program.indexed():
+        firsts = index.unit_starts
+        for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
+            if index.groups[first] < 0:
+                continue
+            start = index.starts[first]
+            code = image.elf.read(start, index.ends[after - 1] - start)
+            for address, is_pointer in scanner.call_targets(code, start + bias):
+                if is_pointer:
+                    with contextlib.suppress(MemoryFaultError):
+                        yield memory.word(address)
+                else:
+                    yield address
