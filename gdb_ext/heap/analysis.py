@@ -16,26 +16,28 @@ from gdb_ext.model.heap_report import CensusRow, Holder, ObjectKind, Retention
 from gdb_ext.render.folding import fold
 
 _MAX_GROUPS = 1 << 16
-_LARGE = 200  # A node that retains this part of the heap is told apart from its siblings.
+_LARGE = 200  # A node that retains 1/200 of the heap is told apart from its siblings.
 _MAX_HOLDERS, _MAX_CONTENTS, _MAX_REFERRERS = 10, 3, 5
-_MAX_STEPS = 16
+_MAX_STEPS = 16  # In a path from a root.
 _OTHERS = RowLabel("<all other kinds>", ObjectKind.RUNTIME)
 
 
 class Group:
+    """The objects of one row at one place in the dominator tree."""
+
     def __init__(self, row: int, count: int, size: int, example: int) -> None:
         self.row = row
         self.count = count
-        self.own = size  # Bytes.
+        self.shallow = size  # The bytes of the objects themselves.
         self.retained = size
-        self.example = example
+        self.example = example  # One of the nodes.
         self.children: list[Group] = []
 
     def walk(self) -> Iterator[Group]:
         pending = [self]
-        for each in pending:
-            pending += each.children
-            yield each
+        for group in pending:
+            pending += group.children
+            yield group
 
 
 class Analysis:
@@ -47,7 +49,9 @@ class Analysis:
         objects, words = (engine.array("q", MAX_ROW + 1) for _ in range(2))
         engine.run(array_routines.count_rows, heap.nodes, heap.count, objects, words)
         # The objects and the bytes, by the number of each row.
-        self.totals = {n: (each, WORD * words[n]) for n, each in enumerate(objects) if each}
+        self.totals = {
+            row: (count, WORD * words[row]) for row, count in enumerate(objects) if count
+        }
         self.objects = sum(objects)
         self.live = WORD * sum(words)
 
@@ -57,10 +61,10 @@ class Analysis:
             merged[self.row(number)][0] += objects
             merged[self.row(number)][1] += size
         rows = (CensusRow(*row, *amounts) for row, amounts in merged.items())
-        return sorted(rows, key=lambda each: (-each.bytes, each.name))
+        return sorted(rows, key=lambda row: (-row.bytes, row.name))
 
     def array(self) -> Array:
-        """Return one with a number for each node."""
+        """Return a zeroed array with a number for each node."""
         return self.engine.array(self.heap.nodes.at.format, self.heap.count)
 
     @cached_property
@@ -80,7 +84,8 @@ class Analysis:
 
     @cached_property
     def tree(self) -> Group:
-        engine, retained, own = self.engine, self._retained, self.array()
+        """The dominator tree, folded into groups."""
+        engine, retained, group_of = self.engine, self._retained, self.array()
         columns = array_routines.Groups(
             *(engine.array("q", _MAX_GROUPS * n) for n in (1, 1, 1, 1, 1, 2))
         )
@@ -94,9 +99,9 @@ class Analysis:
             retained,
             large,
             columns,
-            own,
+            group_of,
         )
-        engine.release(own)
+        engine.release(group_of)
         parents, rows, counts, words, examples, _ = columns
         groups = [Group(rows[n], counts[n], WORD * words[n], examples[n]) for n in range(total)]
         for number in range(total - 1, 0, -1):
@@ -112,12 +117,12 @@ class Analysis:
             node = parents[node]
         path.reverse()
         kept, notes = list[int](), dict[int, str]()
-        for each in fold([rows[node] for node in path]):
+        for run in fold([rows[node] for node in path]):
             # A run is described by its last turn, which leads on to what follows.
-            kept += path[each.end - each.length : each.end]
-            if each.times > 1:
-                cycle = f"{each.length} steps, " if each.length > 1 else ""
-                notes[len(kept) - 1] = f" ({cycle}{each.times:,} times)"
+            kept += path[run.end - run.length : run.end]
+            if run.times > 1:
+                cycle = f"{run.length} steps, " if run.length > 1 else ""
+                notes[len(kept) - 1] = f" ({cycle}{run.times:,} times)"
         steps = [text and text + notes.get(n, "") for n, text in enumerate(self.heap.steps(kept))]
         steps = list(filter(None, steps))
         if len(steps) > _MAX_STEPS:
@@ -127,43 +132,49 @@ class Analysis:
     def contents(self, group: Group) -> list[int]:
         """Return the rows that take up most of a group and all that it retains."""
         sizes: Counter[int] = Counter()
-        for each in group.walk():
-            sizes[each.row] += each.own
+        for part in group.walk():
+            sizes[part.row] += part.shallow
         return [row for row, size in sizes.most_common(_MAX_CONTENTS) if 20 * size > group.retained]
 
     def holder(self, group: Group) -> Holder:
-        names = dict.fromkeys(self.row(each).name for each in self.contents(group))
+        names = dict.fromkeys(self.row(row).name for row in self.contents(group))
         name = self.row(group.row).name if group.row else ""
         return Holder(name, group.count, group.retained, tuple(names), self.path_to(group.example))
 
     def structures(self) -> list[Group]:
         """Return the groups at which memory piles up: below a root, and no mere link on the way."""
-        found, pending = [], list(self.tree.children)
+        piles, pending = [], list(self.tree.children)
         for group in pending:
             if 100 * group.retained < self.live or not group.retained:
                 continue
-            large = [each for each in group.children if 100 * each.retained >= self.live]
-            is_link = group.count <= 2 and 2 * sum(each.retained for each in large) > group.retained
+            large = [child for child in group.children if 100 * child.retained >= self.live]
+            is_link = (
+                group.count <= 2 and 2 * sum(child.retained for child in large) > group.retained
+            )
             if is_link or (not group.row and large):
                 pending += large
             else:
-                found.append(group)
-        return sorted(found, key=lambda each: -each.retained)[:_MAX_HOLDERS]
+                piles.append(group)
+        return sorted(piles, key=lambda group: -group.retained)[:_MAX_HOLDERS]
 
     def holders_of(self, name: str) -> list[Holder]:
         """Return who holds the objects of a row. Its name may lack its module."""
         names = {number: self.row(number).name for number in self.totals}
-        rows = {n for n, each in names.items() if each == name}
-        rows = rows or {n for n, each in names.items() if each.endswith((f".{name}", f" {name}"))}
+        rows = {number for number in names if names[number] == name}
+        if not rows:
+            endings = f".{name}", f" {name}"
+            rows = {number for number in names if names[number].endswith(endings)}
         if not rows:
             raise InspectError(f"the census has no row named {name}")
-        groups = (each for each in self.tree.walk() if each.row in rows)
-        return [
-            self.holder(each) for each in sorted(groups, key=lambda each: -each.own)[:_MAX_HOLDERS]
-        ]
+        groups = [group for group in self.tree.walk() if group.row in rows]
+        groups.sort(key=lambda group: -group.shallow)
+        return [self.holder(group) for group in groups[:_MAX_HOLDERS]]
 
     def retention(self, address: int) -> Retention | None:
-        """Describe one object. This must come before all that needs the dominators."""
+        """Describe what holds an object and what it holds, or return None if it is not live.
+
+        Call this before anything that needs the dominators, since finding those frees the edges.
+        """
         engine, nodes, count = self.engine, self.heap.nodes, self.heap.count
         node = engine.run(
             array_routines.find_node, nodes, count, locate(self._snapshot.space, address, False)
@@ -172,15 +183,17 @@ class Analysis:
             address not in self._snapshot.heap and nodes.offsets[node] == nodes.offsets[node + 1]
         ):
             return None
-        objects, found = engine.array("q", 1), engine.array("q", _MAX_REFERRERS)
+        objects, sources = engine.array("q", 1), engine.array("q", _MAX_REFERRERS)
         queue = self.array()
         words = engine.run(
             array_routines.reach, nodes, node, engine.array("B", count), queue, objects
         )
         engine.release(queue)
-        referrers = engine.run(array_routines.find_referrers, nodes, count, node, found)
+        referrers = engine.run(array_routines.find_referrers, nodes, count, node, sources)
         paths = [
-            (*self.path_to(each), "it") for each in found[:referrers] if each != nodes.parents[node]
+            (*self.path_to(source), "it")
+            for source in sources[:referrers]
+            if source != nodes.parents[node]
         ]
         return Retention(
             objects[0],

@@ -1,4 +1,4 @@
-"""Kernels that add up a graph. A node's parent and its dominator both come before it."""
+"""Array routines that add up a graph. A node's parent and its dominator both come before it."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import NamedTuple
 from gdb_ext.heap.engines import Array
 from gdb_ext.heap.graph import Nodes
 
-_LONGEST_CYCLE = 6  # Of rows, in a structure that is folded.
+_LONGEST_CYCLE = 6  # The most rows that may alternate in a structure that is folded.
 
 
 class Groups(NamedTuple):
-    """Group zero is that of node zero."""
+    """The groups, as one array for each field. Group zero has only node zero."""
 
     parents: Array
     rows: Array
     counts: Array
     words: Array
-    examples: Array  # The first node of each.
+    examples: Array  # The first node of each group.
     slots: Array  # A hash table of the groups by parent and row. Its size is a power of two.
 
 
@@ -43,16 +43,16 @@ def form_groups(
     retained: Array,
     large: int,
     groups: Groups,
-    own: Array,
+    group_of: Array,
 ) -> int:
-    """Put each node's group in `own`, and return how many there are.
+    """Put each node's group in `group_of`, and return the number of groups.
 
-    A node joins a group of its row that is just above it. Otherwise one that retains `large` words
-    starts a group of its own, and the others share one with their siblings.
+    A node joins a group of its row that is just above it. Otherwise a node that retains `large`
+    words starts a group of its own, and the others share one with their siblings.
     """
     total, mask = 1, len(groups.slots) - 1
     for node in range(1, count):
-        row, above = nodes.rows[node], own[dominators[node]]
+        row, above = nodes.rows[node], group_of[dominators[node]]
         group, steps = above, 0
         while group and groups.rows[group] != row and steps < _LONGEST_CYCLE:
             group, steps = groups.parents[group], steps + 1
@@ -70,7 +70,7 @@ def form_groups(
                 groups.parents[group], groups.rows[group], groups.examples[group] = above, row, node
                 if not is_alone:
                     groups.slots[slot] = group
-        own[node] = group
+        group_of[node] = group
         groups.counts[group] += 1
         groups.words[group] += nodes.sizes[node]
     return total
@@ -79,60 +79,62 @@ def form_groups(
 def deepest_run(
     nodes: Nodes,
     count: int,
-    is_member: Array,
+    is_chained: Array,
     depths: Array,
     least: int,
     counted: Array,
-    found: Array,
+    totals: Array,
 ) -> int:
-    """Return the end of the longest chain of nodes whose rows are members.
+    """Return the end of the longest chain of nodes whose rows are set in `is_chained`.
 
-    `found` gets the number of chains that reach `least` nodes, and the words from there on. The
+    `totals` gets the number of chains that reach `least` nodes, and the words from there on. The
     branches of one chain count once, as its start is marked in `counted`.
     """
     deepest = 0
     for node in range(1, count):
-        if is_member[nodes.rows[node]]:
+        if is_chained[nodes.rows[node]]:
             depth = depths[node] = depths[nodes.parents[node]] + 1
             if depth > depths[deepest]:
                 deepest = node
             if depth == least:
                 start = start_of_run(nodes, node, depths)
-                found[0] += 1 - counted[start]
+                totals[0] += 1 - counted[start]
                 counted[start] = 1
             if depth >= least:
-                found[1] += nodes.sizes[node]
+                totals[1] += nodes.sizes[node]
     return deepest
 
 
 def start_of_run(nodes: Nodes, end: int, depths: Array) -> int:
+    """Return the first node of a chain that `deepest_run` has measured."""
     while depths[end] > 1:
         end = nodes.parents[end]
     return end
 
 
 def find_node(nodes: Nodes, count: int, index: int) -> int:
+    """Return the node of the object at an index in the snapshot, or zero."""
     for node in range(1, count):
         if nodes.at[node] == index:
             return node
     return 0
 
 
-def find_referrers(nodes: Nodes, count: int, target: int, found: Array) -> int:
-    """Return how many nodes point to one, and put the first of them in `found`."""
+def find_referrers(nodes: Nodes, count: int, target: int, sources: Array) -> int:
+    """Return how many nodes point to a target, and put the first of them in `sources`."""
     total = 0
     for node in range(1, count):
         for edge in range(nodes.offsets[node], nodes.offsets[node + 1]):
             if nodes.edges[edge] == target:
-                if total < len(found):
-                    found[total] = node
+                if total < len(sources):
+                    sources[total] = node
                 total += 1
                 break
     return total
 
 
 def reach(nodes: Nodes, start: int, seen: Array, queue: Array, objects: Array) -> int:
-    """Return the words that a node leads to."""
+    """Return the words that a node leads to, and put the number of objects in `objects`."""
     queue[0], seen[start] = start, 1
     done, total, words = 0, 1, 0
     while done < total:

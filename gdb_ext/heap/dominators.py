@@ -1,4 +1,4 @@
-"""Kernels for the dominator tree: an object is kept alive only through its dominators.
+"""Array routines for the dominator tree: an object is kept alive only through its dominators.
 
 This is the algorithm of Lengauer and Tarjan, with path compression and without recursion. The
 simpler Semi-NCA takes quadratic time on a list whose elements are shared.
@@ -13,12 +13,12 @@ from gdb_ext.heap.graph import Nodes
 
 
 class Search(NamedTuple):
-    """All but the first are by depth-first number."""
+    """A depth-first search. Every array but `numbers` is indexed by depth-first number."""
 
-    numbers: Array  # By node.
+    numbers: Array  # The depth-first number of each node.
     order: Array  # The node with each number.
     ancestors: Array
-    first_back: Array  # Where the sources of each one's edges from outside the tree start.
+    first_back: Array  # Index of each node's first incoming non-tree edge.
 
 
 class Forest(NamedTuple):
@@ -29,7 +29,7 @@ class Forest(NamedTuple):
 
 
 def find_dominators(engine: Engine, nodes: Nodes, count: int) -> Array:
-    """Return each node's immediate dominator. This uses up the edges."""
+    """Return each node's immediate dominator. This frees the graph's edges."""
     code = nodes.at.format
     shared = engine.array("B", count)
     size = engine.run(mark_shared, nodes, count, shared)
@@ -52,7 +52,10 @@ def find_dominators(engine: Engine, nodes: Nodes, count: int) -> Array:
 
 
 def mark_shared(nodes: Nodes, count: int, shared: Array) -> int:
-    """Mark what has several referrers or leads to such a node. The rest hangs from its parent."""
+    """Mark the nodes that have several referrers or lead to such a node, and return how many.
+
+    Any other node is dominated by its parent, so it is left out of the search.
+    """
     parents, offsets, edges = nodes.parents, nodes.offsets, nodes.edges
     for node in range(1, count):
         for edge in range(offsets[node], offsets[node + 1]):
@@ -68,9 +71,10 @@ def mark_shared(nodes: Nodes, count: int, shared: Array) -> int:
 
 
 def number_depth_first(nodes: Nodes, count: int, shared: Array, search: Search) -> int:
-    """Return the most edges that can lie outside the tree. `first_back` serves as the cursors.
+    """Number the marked nodes, and return the most edges that can lie outside the tree.
 
-    A marked node has 2 in `shared` once it is numbered.
+    Meanwhile `first_back` counts the edges followed from each node. A marked node has 2 in
+    `shared` once it is numbered.
     """
     parents, offsets, edges = nodes.parents, nodes.offsets, nodes.edges
     numbers, order, ancestors, first_back = search
@@ -98,7 +102,7 @@ def number_depth_first(nodes: Nodes, count: int, shared: Array, search: Search) 
 
 
 def reverse_edges(nodes: Nodes, size: int, search: Search, back: Array) -> int:
-    """List the sources of the edges into each node. Those from its ancestor need no listing."""
+    """List in `back` the sources of the non-tree edges into each node."""
     offsets, edges = nodes.offsets, nodes.edges
     numbers, order, ancestors, first_back = search
     for is_filling in range(2):
@@ -117,6 +121,7 @@ def reverse_edges(nodes: Nodes, size: int, search: Search, back: Array) -> int:
 
 
 def link_and_evaluate(size: int, search: Search, back: Array, forest: Forest) -> int:
+    """Fill `forest.dominators`, by depth-first number."""
     ancestors, first_back = search.ancestors, search.first_back
     semi, labels, dominators, buckets = forest
     for node in range(size):
@@ -164,6 +169,7 @@ def _evaluate(start: int, limit: int, search: Search, forest: Forest) -> int:
 def gather(
     nodes: Nodes, count: int, size: int, search: Search, forest: Forest, result: Array
 ) -> int:
+    """Fill `result` with the dominator of each node, marked or not."""
     for node in range(count):
         result[node] = nodes.parents[node]
     for number in range(1, size):

@@ -1,4 +1,4 @@
-"""Runs kernels: compiled by numba if that is installed, and otherwise as plain Python."""
+"""Runs array routines: compiled by numba if that is installed, and otherwise as plain Python."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _HUGE_PAGE = 2 << 20
 
 
 class Engine:
-    """The plain one. An array starts as zeros, and takes memory only where it is written."""
+    """Runs plain Python. An array starts as zeros, and takes memory only where it is written."""
 
     def array(self, code: str, count: int, is_dense: bool = True) -> Array:
         size = max(count, 1) * struct.calcsize(code)
@@ -45,13 +45,13 @@ class Engine:
         return array
 
     def release(self, *arrays: Array) -> None:
-        """Give back an array's memory. It reads as zeros afterwards."""
-        for each in arrays:
-            assert isinstance(each.obj, mmap.mmap)
-            each.obj.madvise(mmap.MADV_DONTNEED)
+        """Give back an array's memory. The array reads as zeros afterwards."""
+        for array in arrays:
+            assert isinstance(array.obj, mmap.mmap)
+            array.obj.madvise(mmap.MADV_DONTNEED)
 
-    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
-        return kernel(*arguments)
+    def run(self, routine: ArrayRoutine, *arguments: object) -> int:
+        return routine(*arguments)
 
     def close(self) -> None:
         pass
@@ -59,7 +59,7 @@ class Engine:
 
 class CompiledEngine(Engine):
     def __init__(self) -> None:
-        with contextlib.suppress(OSError):  # numba would make it readable by all.
+        with contextlib.suppress(OSError):  # numba would make the cache readable by all.
             cache.make_directory()
         os.environ.setdefault("NUMBA_CACHE_DIR", cache.path_of("compiled"))
         import numba
@@ -70,13 +70,13 @@ class CompiledEngine(Engine):
         self._compiled: dict[ArrayRoutine, ArrayRoutine] = {}
         self._helpers: set[object] = set()
 
-    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
-        if kernel not in self._compiled:
-            self._register_helpers(kernel)
+    def run(self, routine: ArrayRoutine, *arguments: object) -> int:
+        if routine not in self._compiled:
+            self._register_helpers(routine)
             # Without reference counts, passing an array to a helper costs nothing.
             options = {"cache": cache.is_writable(), "nogil": True, "_nrt": False}
-            self._compiled[kernel] = self._numba.njit(**options)(kernel)
-        return int(self._compiled[kernel](*map(self._converted, arguments)))
+            self._compiled[routine] = self._numba.njit(**options)(routine)
+        return int(self._compiled[routine](*map(self._converted, arguments)))
 
     def _register_helpers(self, function: ArrayRoutine) -> None:
         for name in function.__code__.co_names:

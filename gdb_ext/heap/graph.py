@@ -11,18 +11,18 @@ from gdb_ext.heap.snapshot import HeapSnapshot
 from gdb_ext.model.heap_report import ObjectKind
 from gdb_ext.model.values import Value
 
-MAX_ROW = 0xFFFF  # It stands for all further ones. Row zero is that of the roots.
-_FIRST_WIDE = 1 << 31
+MAX_ROW = 0xFFFF  # Census rows from this number on are counted together. Roots have row zero.
+_FIRST_WIDE = 1 << 31  # From so many nodes on, their numbers need 64 bits.
 
 
 class Nodes(NamedTuple):
-    """A language's kernel numbers them breadth first, from 1. Node zero is above every root."""
+    """The graph. Nodes are numbered breadth first from 1, and node zero is above every root."""
 
     at: Array  # The index of each object in the snapshot. Root number r has -1 - r.
     sizes: Array  # In words; zero outside the heap.
     rows: Array
     parents: Array  # The node from which each was first reached.
-    offsets: Array  # Where its edges start. Node zero has none: its children have it as parent.
+    offsets: Array  # Where each node's edges start. Node zero has none, and is only a parent.
     edges: Array
 
 
@@ -37,22 +37,22 @@ def new_nodes(engine: Engine, snapshot: HeapSnapshot, spare: int) -> Nodes:
 class Root(NamedTuple):
     name: str
     pointers: Sequence[int]
-    # If so, they may be stale or no pointers at all. They are followed last, and in silence.
+    # Uncertain pointers may be stale or false. They are followed last, and never count as damage.
     is_uncertain: bool = False
 
 
 class Roots(NamedTuple):
     pointers: Array
-    ends: Array  # Where those of each root end.
-    certain: int  # How many roots are.
+    ends: Array  # Where each root's pointers end.
+    certain: int  # The number of certain roots, which come first.
 
 
 def packed_roots(engine: Engine, roots: Sequence[Root]) -> Roots:
-    """The uncertain ones must come last."""
-    pointers = (each for root in roots for each in root.pointers)
+    """Return the roots as arrays. Uncertain roots must come last."""
+    pointers = (pointer for root in roots for pointer in root.pointers)
     ends = accumulate(len(root.pointers) for root in roots)
     return Roots(
-        engine.filled("q", (each if each < 1 << 63 else 0 for each in pointers)),
+        engine.filled("q", (pointer if pointer < 1 << 63 else 0 for pointer in pointers)),
         engine.filled("q", ends),
         sum(not root.is_uncertain for root in roots),
     )
@@ -61,13 +61,13 @@ def packed_roots(engine: Engine, roots: Sequence[Root]) -> Roots:
 class RowLabel(NamedTuple):
     name: str
     kind: ObjectKind
-    place: str = ""  # Where its objects are made, if that is known.
+    place: str = ""  # Where the row's objects are made, if that is known.
     type: str = ""
 
 
 class TracedHeap(Protocol):
     nodes: Nodes
-    count: int  # Of the nodes, with node zero.
+    count: int  # The number of nodes, with node zero.
     damaged: int  # Pointers that lead to no object, and objects that make no sense.
     problems: list[str]
 

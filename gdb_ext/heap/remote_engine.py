@@ -1,4 +1,4 @@
-"""Runs kernels in the interpreter that installed us. gdb's own Python cannot import its numba.
+"""Runs array routines in the Python that installed us, whose numba gdb's Python cannot import.
 
 The arrays are parts of one file in memory, which both processes map.
 """
@@ -78,13 +78,13 @@ class RemoteEngine(Engine):
         return memoryview(memory).cast(code)[:count]  # type: ignore[call-overload,no-any-return]
 
     def release(self, *arrays: Array) -> None:
-        for each in arrays:
-            self._places[id(each.obj)][0].madvise(mmap.MADV_REMOVE)
+        for array in arrays:
+            self._places[id(array.obj)][0].madvise(mmap.MADV_REMOVE)
 
-    def run(self, kernel: ArrayRoutine, *arguments: object) -> int:
+    def run(self, routine: ArrayRoutine, *arguments: object) -> int:
         requests, answers = self._helper.stdin, self._helper.stdout
         assert requests is not None and answers is not None
-        request = [kernel.__module__, kernel.__name__, *map(self._described, arguments)]
+        request = [routine.__module__, routine.__name__, *map(self._described, arguments)]
         try:
             requests.write(json.dumps(request).encode() + b"\n")
             requests.flush()
@@ -137,6 +137,6 @@ def serve() -> None:
         answer: object
         try:
             answer = engine.run(getattr(import_module(module), name), *map(rebuilt, arguments))
-        except Exception as error:  # It is raised again in gdb.
+        except Exception as error:  # The error is raised again in gdb.
             answer = export_error(error)
         print(json.dumps(answer), flush=True)

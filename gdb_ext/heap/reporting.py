@@ -10,14 +10,14 @@ from gdb_ext.model.heap_report import Footprint, HeapFinding, HeapReport, amount
 from gdb_ext.render.flame_graph import Tree
 from gdb_ext.text import listed
 
-SIGNIFICANT = 1 << 20  # Bytes. Less is never a finding.
+SIGNIFICANT = 1 << 20  # Fewer bytes than this are never a finding.
 _WORTH_A_GAP = 32 << 20
 
 
 def report_on(
     analysis: Analysis, access: HeapAccess | None, footprint: Footprint, problems: list[str]
 ) -> HeapReport:
-    """Without `access`, the report has only the census."""
+    """Return the report. Without `access`, it has only the census."""
     problems = [*problems, *analysis.heap.problems]
     if damaged := analysis.heap.damaged:
         problems = [*problems, f"{damaged:,} objects or pointers are damaged, and were left out"]
@@ -27,15 +27,16 @@ def report_on(
     if access is None:
         return report
     structures = analysis.structures()
-    own = list(access.findings(analysis))
-    explained = sum(each.bytes for each in own)
-    large = [each for each in structures if each.retained > max(analysis.live / 3, SIGNIFICANT)]
-    general = [_structure(analysis, each) for each in large if explained < each.retained / 2]
-    findings = [*own, *general, *_gap(analysis.live, footprint, explained)]
-    return report._replace(
-        findings=sorted(findings, key=lambda each: (each.kind == "gap", -each.bytes)),
-        holders=[analysis.holder(each) for each in structures],
-    )
+    findings = list(access.findings(analysis))
+    explained = sum(finding.bytes for finding in findings)
+    for group in structures:
+        is_large = group.retained > max(analysis.live / 3, SIGNIFICANT)
+        if is_large and explained < group.retained / 2:
+            findings.append(_structure(analysis, group))
+    findings += _gap(analysis.live, footprint, explained)
+    findings.sort(key=lambda finding: (finding.kind == "gap", -finding.bytes))
+    holders = [analysis.holder(group) for group in structures]
+    return report._replace(findings=findings, holders=holders)
 
 
 def _structure(analysis: Analysis, group: Group) -> HeapFinding:
@@ -47,7 +48,7 @@ def _structure(analysis: Analysis, group: Group) -> HeapFinding:
     for row in rows:
         if places := analysis.heap.made_in(row):
             text += f". The program's code makes {analysis.row(row).name} in {places}"
-    cure = analysis.heap.cure_for([analysis.row(each) for each in rows])
+    cure = analysis.heap.cure_for([analysis.row(row) for row in rows])
     return HeapFinding("structure", text + ".", cure, group.retained, holder.path)
 
 
@@ -76,10 +77,10 @@ def flame_tree(analysis: Analysis) -> Tree:
     pending = [(analysis.tree, root)]
     for group, node in pending:
         node.count += group.retained
-        for each in group.children:
-            if each.retained:
-                row = analysis.row(each.row) if each.row and each.own else None
-                name = row.name if row else "".join(analysis.heap.steps([each.example]))
+        for child in group.children:
+            if child.retained:
+                row = analysis.row(child.row) if child.row and child.shallow else None
+                name = row.name if row else "".join(analysis.heap.steps([child.example]))
                 key = name, row.kind.value if row else ""
-                pending.append((each, node.children.setdefault(key, Tree())))
+                pending.append((child, node.children.setdefault(key, Tree())))
     return root

@@ -16,7 +16,9 @@ _MAX_SUGGESTED = 8
 
 def _matching(names: set[str], wanted: str) -> list[str]:
     """Return the name itself if it exists, or else the names that end with it."""
-    return [wanted] if wanted in names else sorted(n for n in names if n.endswith(f".{wanted}"))
+    if wanted in names:
+        return [wanted]
+    return sorted(name for name in names if name.endswith(f".{wanted}"))
 
 
 class Locations:
@@ -25,19 +27,20 @@ class Locations:
         self._facts = [facts_of(index) for index in indexes]
 
     def function(self, name: str) -> str:
+        """Return the full name of the one function that a name can mean, or raise."""
         targets = {target for index in self._indexes for _, target in index.targets()}
-        found = _matching(targets - {RAISE_TARGET}, name)
-        if len(found) == 1:
-            return found[0]
-        if found:
-            listed = ", ".join(map(printable, found[:_MAX_SUGGESTED]))
-            more = ", ..." if len(found) > _MAX_SUGGESTED else ""
+        matches = _matching(targets - {RAISE_TARGET}, name)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            listed = ", ".join(map(printable, matches[:_MAX_SUGGESTED]))
+            more = ", ..." if len(matches) > _MAX_SUGGESTED else ""
             raise InspectError(f'"{name}" could be {listed}{more}.')
         if all(facts["has_marks"] for facts in self._facts):
             raise InspectError(
                 f'No SML function "{name}" has code; it may have been optimised away.'
             )
-        if _matching({each for facts in self._facts for each in facts["inlined"]}, name):
+        if _matching({inlined for facts in self._facts for inlined in facts["inlined"]}, name):
             reason = f'This build does not mark every start of "{name}"'
         else:
             reason = f'This build has no symbol for "{name}"'
@@ -55,8 +58,8 @@ class Locations:
         advice = "" if is_best else f"; for more, build with {BEST_FLAGS}"
         if not lines:
             raise InspectError(f"No SML line in {file} can be stopped at{advice}.")
-        above = sorted(each for each in lines if each < line)[-1:]
-        below = sorted(each for each in lines if each > line)[:1]
+        above = sorted(number for number in lines if number < line)[-1:]
+        below = sorted(number for number in lines if number > line)[:1]
         nearest = " or ".join(map(str, above + below))
         raise InspectError(
             f"No function or branch starts at {file}:{line}; try line {nearest}{advice}."

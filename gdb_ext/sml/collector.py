@@ -25,19 +25,19 @@ def require_heap_at_rest(
     instance.check_layout(memory)
     if instance.is_collecting(memory):
         names = set(_c_functions(program, memory, registers()))
-        if names.isdisjoint(_AT_REST) or any(each.startswith(_MOVING) for each in names):
+        if names.isdisjoint(_AT_REST) or any(name.startswith(_MOVING) for name in names):
             raise BadDataError("the collector is moving objects")
     elif instance.is_marking(memory):
         raise BadDataError("MLton.size or MLton.share is marking objects")
 
 
 def _c_functions(program: Program, memory: Memory, registers: Registers) -> Iterator[str]:
-    levels = (
-        Tracer(program, (), memory).levels(registers, True) if program.arch.sp in registers else ()
-    )
+    """Yield the names of the innermost C functions, without suffixes such as `.cold`."""
+    if program.arch.sp not in registers:
+        return
+    levels = Tracer(program, (), memory).levels(registers, True)
     for level in islice(levels, _MAX_FRAMES):
         mapping = program.mapping_at(level.site.address)
         if mapping and mapping.image.index:
-            yield mapping.image.c_code.symbols.name_at(level.site.address - mapping.bias).partition(
-                "."
-            )[0]
+            symbol = mapping.image.c_code.symbols.name_at(level.site.address - mapping.bias)
+            yield symbol.partition(".")[0]

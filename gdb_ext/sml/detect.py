@@ -1,9 +1,9 @@
-"""Tells whether MLton made a file. It runs on every file that gdb loads, so it imports little."""
+"""Tells whether MLton made a file. gdb asks of every file it loads, so this imports little."""
 
 from gdb_ext.binary.elf import Elf
 
 # One of the runtime's messages, which survives stripping.
-_RUNTIME_MARK = b"Missing -- at end of @MLton args.\0"
+_RUNTIME_MESSAGE = b"Missing -- at end of @MLton args.\0"
 
 
 def is_mlton(elf: Elf) -> bool:
@@ -12,4 +12,4 @@ def is_mlton(elf: Elf) -> bool:
     # import GMP, as the runtime does.
     if is_library and b"\0__gmp" not in elf.data(".dynstr"):
         return False
-    return _RUNTIME_MARK in elf.constants()
+    return _RUNTIME_MESSAGE in elf.constants()

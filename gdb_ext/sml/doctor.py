@@ -23,7 +23,10 @@ def findings(facts: MltonFacts) -> Iterator[Finding]:
         generator = "amd64" if facts["is_native"] else "C"
         text = f"MLton, with the runtime layout of {layout.VERSION} and the {generator} generator"
         yield Finding("compiler", text)
-        yield from _names(facts) if facts["profile"] != "no" else _no_names(facts)
+        if facts["profile"] == "no":
+            yield from _no_names(facts)
+        else:
+            yield from _names(facts)
 
 
 def _no_names(facts: MltonFacts) -> Iterator[Finding]:
@@ -37,9 +40,8 @@ def _no_names(facts: MltonFacts) -> Iterator[Finding]:
 def _names(facts: MltonFacts) -> Iterator[Finding]:
     profile, count = facts["profile"], facts["file_count"]
     flag = "`-profile call` or exception history" if profile == "call" else f"`-profile {profile}`"
-    yield Finding(
-        "debug data", f"names from {count} source file{'' if count == 1 else 's'}, by {flag}"
-    )
+    files = "file" if count == 1 else "files"
+    yield Finding("debug data", f"names from {count} source {files}, by {flag}")
     if facts["has_branches"]:
         yield Finding("lines", "where each function and branch starts")
     else:

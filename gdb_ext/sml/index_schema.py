@@ -20,15 +20,15 @@ class MltonFacts(TypedDict):
     state: int  # The address of gcState, or zero.
     is_native: bool
     profile: str  # The argument of `-profile`.
-    has_marks: bool  # Whether the code announces each function and branch that it enters.
-    missed_marks: int  # The announcements that no understood path reaches.
+    has_marks: bool  # Whether the code marks each function and branch that it enters.
+    missed_marks: int  # The marks that no understood path reaches.
     has_branches: bool
     has_raise_marks: bool  # The optimiser may remove all that `-profile-raise true` made.
-    has_history: bool  # Whether it was built with `Exn.keepHistory`.
+    has_history: bool  # Whether the program was built with `Exn.keepHistory`.
     file_count: int
     unreadable: int  # The synthetic pc for frames that cannot be read.
     inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
-    without_source: list[str]
+    without_source: list[str]  # The source files that were not found.
 
 
 def no_facts() -> MltonFacts:
@@ -65,14 +65,14 @@ class Top(IntEnum):
 
     UNKNOWN = 0
     IN_REGISTER = 1  # The running code's frame starts at the register plus the offset.
-    SAVED = 2  # It starts at the top that gcState holds.
-    SAVED_CALL = 3  # It is pushed for a call to C, and ends at the top that gcState holds.
-    UNSAVED_CALL = 4  # It is pushed for a call to C, and ends at the register plus the offset.
-    RAISING = 5  # It is being discarded.
+    SAVED = 2  # The frame starts at the top that gcState holds.
+    SAVED_CALL = 3  # The frame is pushed for a call to C, and ends at the top in gcState.
+    UNSAVED_CALL = 4  # The frame is pushed likewise, but ends at the register plus the offset.
+    RAISING = 5  # The frame is being discarded.
 
 
 class StackTopRow(NamedTuple):
-    """The counterpart of an unwind row."""
+    """How to find the SML stack top at one instruction, as an unwind row does for C."""
 
     top: int
     register: int = 0  # By its DWARF number.
@@ -80,8 +80,8 @@ class StackTopRow(NamedTuple):
     word: int = 0  # In a call, what the pushed frame ends with.
 
 
-class Rows(NamedTuple):
-    """How the stack top is found from each address on. See `Row`."""
+class StackTopRows(NamedTuple):
+    """How the stack top is found from each address on. See `StackTopRow`."""
 
     row_address: Column
     row_top: Column
@@ -91,7 +91,7 @@ class Rows(NamedTuple):
 
 
 class Marks(NamedTuple):
-    """The instructions that announce a source, with the nests before and after each."""
+    """The marks in the code, with the nests before and after each."""
 
     mark_address: Column
     mark_before: Column
@@ -99,6 +99,8 @@ class Marks(NamedTuple):
 
 
 class NestColumns(NamedTuple):
+    """The tree of nests, by their numbers. See `Nests` and `SourceFunction`."""
+
     nest_parent: Column
     nest_function: Column  # The nest at which its function was entered.
     nest_name: Column
@@ -109,7 +111,7 @@ class NestColumns(NamedTuple):
 
 
 class Types(NamedTuple):
-    """By object type. See `ObjectType`."""
+    """The object types, by their numbers. See `ObjectType`."""
 
     type_tag: Column
     type_is_mutable: Column
@@ -121,7 +123,7 @@ class Types(NamedTuple):
 class CallsToC(NamedTuple):
     """Three separate lists about calls to C."""
 
-    call_end: Column  # The return address of each, sorted.
+    call_end: Column  # The return address of each call, sorted.
     c_callee: Column  # The functions that the user's code calls.
     marker_word: Column  # The return words of calls to `layout.MARKERS`.
 

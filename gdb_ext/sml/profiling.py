@@ -17,7 +17,7 @@ _RUNTIME = re.compile(r"MLton_\w+|GC_\w+")
 
 
 class _EagerUnwinder(SmlUnwinder):
-    """Reads the top of a stack at once. That is one read, so there is nothing to put off."""
+    """Decodes the top of a stack at once, since that takes only one read of the process."""
 
     def __init__(self, program: Program, depth: int) -> None:
         super().__init__(program)
@@ -27,12 +27,15 @@ class _EagerUnwinder(SmlUnwinder):
         self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
         segment = super().segment(memory, registers, interrupted, runtime_frames)
+        if segment is None:
+            return None
         batches, count = [], 0
-        for batch in segment.batches if segment else ():
+        for batch in segment.batches:
             batches.append(batch)
-            if (count := count + len(batch.sites)) > self._depth:
+            count += len(batch.sites)
+            if count > self._depth:
                 break
-        return segment and segment._replace(batches=batches)
+        return segment._replace(batches=batches)
 
 
 class SmlProfiling:

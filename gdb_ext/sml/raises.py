@@ -46,29 +46,29 @@ class Exceptions:
     def filter(self, argument: str) -> _Filter:
         return _Filter(argument, self._instance)
 
-    def watcher(self, earlier: RaiseWatcher | None, trials: Trials) -> RaiseWatcher:
-        is_current = isinstance(earlier, _Watcher) and earlier.instance is self._instance
-        return (
-            earlier if earlier and is_current else _Watcher(self._unwinder, self._instance, trials)
-        )
+    def watcher(self, earlier: RaiseWatcher | None, start_copy: Trials) -> RaiseWatcher:
+        if isinstance(earlier, _Watcher) and earlier.instance is self._instance:
+            return earlier
+        return _Watcher(self._unwinder, self._instance, start_copy)
 
 
 class _Filter:
-    """It passes over an exception only if that is known not to be wanted."""
+    """Chooses the raises that a catchpoint stops at. An exception of unknown name stops too."""
 
     needs_pauses = False
 
     def __init__(self, argument: str, instance: Instance) -> None:
         words = argument.split()
         self._only_uncaught = "-uncaught" in words
-        found = [_NAME.fullmatch(word) for word in words if word != "-uncaught"]
-        self._names = [each[1] for each in found if each]
-        if len(self._names) < len(found):
+        matches = [_NAME.fullmatch(word) for word in words if word != "-uncaught"]
+        self._names = [match[1] for match in matches if match]
+        if len(self._names) < len(matches):
             raise InspectError(
                 "Usage: sml catch [-uncaught] [NAME]..., where NAME is an exception."
             )
         kinds = " or ".join(self._names) or "Standard ML"
-        self.description = f"{'uncaught ' * self._only_uncaught}{kinds} exceptions"
+        prefix = "uncaught " if self._only_uncaught else ""
+        self.description = f"{prefix}{kinds} exceptions"
         self.warning = _warning(instance.facts, self._only_uncaught)
 
     def matches(self, found: Raise) -> bool:
@@ -105,17 +105,17 @@ def _way_to_frames(facts: MltonFacts) -> str:
 class _Flight(NamedTuple):
     """An exception on its way to a handler."""
 
-    frame: int  # The handler's.
+    frame: int  # Where the handler's frame starts.
     value: int | None
 
 
 class _Watcher:
-    def __init__(self, unwinder: SmlUnwinder, instance: Instance, trials: Trials) -> None:
+    def __init__(self, unwinder: SmlUnwinder, instance: Instance, start_copy: Trials) -> None:
         self.instance = instance
         self._unwinder = unwinder
         self._program = unwinder.program
         self._backend = unwinder.backend
-        self._trials = trials
+        self._start_copy = start_copy
         self._sites = instance.index.read(Raises).raise_site
         self._last: tuple[Raise, _Flight] | None = None
         self._caught: set[object] = set()  # The stacks and constructors that reached a handler.
@@ -129,57 +129,40 @@ class _Watcher:
         pc = registers[arch.pc]
         if pc in map(self._program.symbol, layout.FATAL_FUNCTIONS):
             message = c_message.formatted(arch, memory, registers)
-            return fatal_error(
-                message, *["`sml heap` says what fills the heap."] * ("memory" in message)
-            )
+            if "memory" in message:
+                return fatal_error(message, "`sml heap` says what fills the heap.")
+            return fatal_error(message)
         if pc == self._program.symbol(layout.PRINT):
             return self._reported(memory, registers[arch.c_arguments[0]])
-        is_mark = not self._is_site(pc)
-        flight = (
-            _Flight(registers[self._backend.stack_top], None)
-            if is_mark
-            else self._flight(
-                memory, self._backend.handler_jump(memory.read, memory.read, memory.registers())
-            )
-        )
-        earlier = (
-            self._last
-            if self._last
-            and not is_mark
-            and _continues(self._last[1], registers[self._backend.stack_top], flight)
-            else None
-        )
-        if earlier and earlier[0].is_uncaught:
-            found = earlier[0]._replace(is_rethrow=True, is_uncaught=False)
-            self._last = earlier[0], flight
-            return found
+        stack_top = registers[self._backend.stack_top]
+        earlier = None  # The raise whose exception this one passes on.
+        if self._is_site(pc):
+            jump = self._backend.handler_jump(memory.read, memory.read, memory.registers())
+            flight = self._flight(memory, jump)
+            if self._last and _continues(self._last[1], stack_top, flight):
+                earlier = self._last[0]
+        else:  # The stop is at the mark of a raise that jumps to a handler in its own function.
+            flight = _Flight(stack_top, None)
+        if earlier and earlier.is_uncaught:
+            self._last = earlier, flight
+            return earlier._replace(is_rethrow=True, is_uncaught=False)
         trace = Trace(_MAX_FRAMES)
         Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
-        fate = self._fate(memory, trace, pc, flight)
-        exception = fate or (
-            _UNKNOWN if flight.value is None else self._named(memory, registers, flight.value)
+        uncaught = self._if_uncaught(memory, trace, pc, flight)
+        if uncaught:
+            exception = uncaught
+        elif flight.value is None:
+            exception = _UNKNOWN
+        else:
+            exception = self._named(memory, registers, flight.value)
+        fate = "nothing will catch it" if uncaught else "a handler will get it"
+        event = _new_raise(exception, bool(uncaught), *self._nearest_frame(trace), fate)._replace(
+            pointer=flight.value or 0,
+            is_rethrow=bool(earlier),
+            trace=earlier.trace if earlier else trace,
         )
-        notes = (
-            *self._nearest_frame(trace),
-            "nothing will catch it" if fate else "a handler will get it",
-        )
-        found = Raise(
-            exception,
-            flight.value or 0,
-            0,
-            False,
-            bool(fate),
-            bool(earlier),
-            trace,
-            None,
-            True,
-            False,
-            notes,
-        )
-        if earlier:
-            found = found._replace(trace=earlier[0].trace)
-        self._last = found, flight
-        return found
+        self._last = event, flight
+        return event
 
     def _is_site(self, pc: int) -> bool:
         return find_row(self._sites, pc - self.instance.bias) is not None
@@ -189,14 +172,14 @@ class _Watcher:
         return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, jump.exception)
 
     def _reported(self, memory: Memory, string: int) -> Raise | None:
-        """The top-level handler is printing. Its exception may have come by a jump, unseen."""
+        """Return the raise that the top-level handler is printing, if that came unseen."""
         size = min(memory.word(string + layout.SEQUENCE_LENGTH), 1000)
         exception = _as_printed(memory.read(string, size))
         if exception is None or (self._last and self._last[0].is_uncaught):
             return None
         advice = _way_to_frames(self.instance.facts)
         note = f"nothing has caught it, and the frames of the raise are gone; {advice}"
-        return Raise(exception, 0, 0, False, True, False, Trace(), None, True, False, (note,))
+        return _new_raise(exception, True, note)
 
     def _nearest_frame(self, trace: Trace) -> Iterator[str]:
         for number, site in enumerate(trace.sites):
@@ -210,38 +193,40 @@ class _Watcher:
 
     @cached_property
     def _traps(self) -> list[int]:
-        """A trial ends at the next raise, or where the user's own code goes on."""
+        """Where the copy of the process stops: at each raise, and at each line of the user's."""
         index = self.instance.index
         stops = zip(index.stop_addresses, index.stop_purposes, strict=True)
-        own = (address for address, purpose in stops if purpose & FOR_STEP)
-        return sorted(address + self.instance.bias for address in {*own, *self._sites})
+        lines = (address for address, purpose in stops if purpose & FOR_STEP)
+        return sorted(address + self.instance.bias for address in {*lines, *self._sites})
 
-    def _fate(self, memory: Memory, trace: Trace, pc: int, flight: _Flight) -> Raised | None:
+    def _if_uncaught(self, memory: Memory, trace: Trace, pc: int, flight: _Flight) -> Raised | None:
         """Return the exception if it will reach the top level."""
         constructor = flight.value is not None and _constructor(memory, flight.value)
         key = tuple(trace.sites), constructor
         if len(trace.sites) < _MAX_FRAMES and key in self._caught:
             return None
-        if (found := self._run_on(memory, pc, flight)) is None:
+        uncaught = self._run_on(memory, pc, flight)
+        if uncaught is None:
             self._caught.add(key)
-        return found
+        return uncaught
 
     def _run_on(self, memory: Memory, pc: int, flight: _Flight) -> Raised | None:
+        """Follow a raise in a copy of the process. Return the exception if that prints it."""
         arch = self._program.arch
-        traps = self._traps if self._is_site(pc) else [each for each in self._traps if each != pc]
-        with self._trials(traps) as (trial, registers):
+        traps = self._traps if self._is_site(pc) else [trap for trap in self._traps if trap != pc]
+        with self._start_copy(traps) as (copy, registers):
             for count in range(_MAX_RERAISES):
                 if self._is_site(registers[arch.pc]):
-                    jump = self._backend.handler_jump(memory.read, trial.read, registers)
-                    following = self._flight(Memory(trial.read), jump)
+                    jump = self._backend.handler_jump(memory.read, copy.read, registers)
+                    following = self._flight(Memory(copy.read), jump)
                     if count and not _continues(
                         flight, registers[self._backend.stack_top], following
                     ):
                         break
                     flight, registers = following, jump.registers
                     for address, word in jump.stored.items():
-                        trial.write(address, word)
-                registers, complaint = trial.run(registers)
+                        copy.write(address, word)
+                registers, complaint = copy.run(registers)
                 if not registers or not self._is_site(registers[arch.pc]):
                     return _as_printed(complaint)
         return None
@@ -252,46 +237,47 @@ class _Watcher:
         if constructor not in self._names:
             names = set()
             for label, top in self._outermost_handlers(memory, registers):
-                with self._trials(self._traps) as (trial, start):
-                    trial.write(top, value)
-                    outcome = trial.run(
+                with self._start_copy(self._traps) as (copy, start):
+                    copy.write(top, value)
+                    outcome = copy.run(
                         {**start, self._backend.stack_top: top, self._program.arch.pc: label}
                     )
                 if (printed := _as_printed(outcome.complaint)) and printed.types[0]:
                     names.add(printed.types[0])
             certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
-            self._names[constructor] = (
-                Raised(tuple(sorted(names)), certainty, "") if names else _UNKNOWN
-            )
+            named = Raised(tuple(sorted(names)), certainty, "")
+            self._names[constructor] = named if names else _UNKNOWN
         return self._names[constructor]
 
     def _outermost_handlers(self, memory: Memory, registers: Registers) -> list[tuple[int, int]]:
-        """Return the code of those that look at their exception, and the stack top of each."""
+        """Return the code and stack top of the outermost handlers that use their exception."""
         instance, trace = self.instance, Trace()
         Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
         frames = (trace.frame(number) for number in reversed(range(len(trace.sites))))
-        outermost = next((each for each in frames if each.slot), None)
+        outermost = next((frame for frame in frames if frame.slot), None)
         if outermost is None:
             return []
         # Inlined functions have synthetic pcs elsewhere, so the frame's code is told by its first
         # site.
-        same = (n for n in range(len(trace.sites)) if trace.frame(n).slot == outermost.slot)
+        same = (
+            number
+            for number in range(len(trace.sites))
+            if trace.frame(number).slot == outermost.slot
+        )
         if (place := self._program.place(trace.sites[next(same)].address)) is None:
             return []
-        returns = instance.returns
-        handlers = (
-            (word + instance.bias, size)
-            for word, size, kind in zip(
-                returns.return_word, returns.return_size, returns.return_kind, strict=True
-            )
-            if kind == MltonFrameKind.HANDLER and place.entry <= word + instance.bias < place.end
-        )
-        found = [
-            (at, outermost.slot + size)
-            for at, size in handlers
-            if self._backend.loads_exception(memory.read, at, size)
-        ]
-        return found[:_MAX_HANDLERS_TRIED]
+        handlers = []
+        for word, size, kind, _, _ in zip(*instance.returns, strict=True):
+            address = word + instance.bias
+            is_handler = kind == MltonFrameKind.HANDLER and place.entry <= address < place.end
+            if is_handler and self._backend.loads_exception(memory.read, address, size):
+                handlers.append((address, outermost.slot + size))
+        return handlers[:_MAX_HANDLERS_TRIED]
+
+
+def _new_raise(exception: Raised, is_uncaught: bool, *notes: str) -> Raise:
+    """Return a first raise, without a value or frames."""
+    return Raise(exception, 0, 0, False, is_uncaught, False, Trace(), None, True, False, notes)
 
 
 def _continues(before: _Flight, frame: int, after: _Flight) -> bool:
@@ -302,7 +288,10 @@ def _continues(before: _Flight, frame: int, after: _Flight) -> bool:
 
 
 def _constructor(memory: Memory, value: int) -> int:
-    """A constructor with fields has a header of its own. Any other is a constant."""
+    """Return a number that tells an exception's constructor from all others.
+
+    A constructor with fields has a header of its own. Any other is a constant.
+    """
     try:
         return -memory.word(value - WORD) if is_pointer(value) else value
     except BadDataError:
@@ -310,6 +299,7 @@ def _constructor(memory: Memory, value: int) -> int:
 
 
 def _as_printed(complaint: bytes) -> Raised | None:
+    """Parse what the top-level handler prints. Return None for any other text."""
     if not complaint.startswith(layout.UNHANDLED):
         return None
     line = decode(complaint.removeprefix(layout.UNHANDLED)).partition("\nwith history")[0].strip()

@@ -34,6 +34,7 @@ class SmlUnwinder:
     def segment(
         self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
+        """Return the SML frames that start at some registers, or None if those are not in SML."""
         arch = self.program.arch
         if arch.sp not in registers:
             return None
@@ -85,22 +86,22 @@ class SmlUnwinder:
     ) -> MltonStack:
         """Return the stack up to the start of the frame whose code has these registers."""
         instance.check_layout(memory)
-        row, found = instance.row_at(site.address), stack.saved_stack(instance, memory)
+        row, current = instance.row_at(site.address), stack.saved_stack(instance, memory)
         if row.top in (Top.IN_REGISTER, Top.UNSAVED_CALL):
             name = self.program.arch.dwarf_registers[row.register]
             if name not in registers:
                 raise BadDataError(f"the stack top is in {name}, which has not been saved")
-            found = MltonStack(found.bottom, registers[name] + row.offset)
+            current = MltonStack(current.bottom, registers[name] + row.offset)
         elif row.top == Top.SAVED_CALL:
-            found = _calling_stack(instance, memory, found, row.word, base)
+            current = _calling_stack(instance, memory, current, row.word, base)
         elif row.top != Top.SAVED:
             raise BadDataError(_why_unknown(instance, row.top))
         if row.top in (Top.SAVED_CALL, Top.UNSAVED_CALL):
-            if not found.ends_with(memory, row.word):
+            if not current.ends_with(memory, row.word):
                 raise BadDataError(SWITCHING)
-            found = MltonStack(found.bottom, found.top - instance.shape(row.word).size)
-        stack.check_bounds(instance, memory, found)
-        return found
+            current = MltonStack(current.bottom, current.top - instance.shape(row.word).size)
+        stack.check_bounds(instance, memory, current)
+        return current
 
 
 def _why_unknown(instance: Instance, top: int) -> str:
@@ -125,14 +126,12 @@ def _calling_stack(
         may_be_outer = not may_be_inner or not saved.ends_with(memory, word)
     else:
         # The latest callback's arguments are on the C stack, and nothing clears the pointer.
-        may_be_inner, may_be_outer = (
-            True,
-            0 < instance.field(memory, State.CALLBACK_ARGUMENTS) < base,
-        )
+        may_be_inner = True
+        may_be_outer = 0 < instance.field(memory, State.CALLBACK_ARGUMENTS) < base
     stacks = [saved] if may_be_inner else []
     if may_be_outer:
         stacks += stack.waiting_for_callbacks(instance, instance.heap(memory), saved)
-    stacks = [each for each in dict.fromkeys(stacks) if each.ends_with(memory, word)]
+    stacks = [candidate for candidate in dict.fromkeys(stacks) if candidate.ends_with(memory, word)]
     if len(stacks) > 1:
         raise BadDataError("several SML threads wait in this call, and any could be this one")
     if not stacks:

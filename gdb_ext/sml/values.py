@@ -81,7 +81,7 @@ class Objects:
             return self._sequence(address, number, kind, limits)
         if kind.tag == Tag.STACK:
             return Opaque("stack")
-        if kind.tag == Tag.WEAK:  # Clearing one gives it a type without pointers.
+        if kind.tag == Tag.WEAK:  # A cleared weak pointer has a type without pointers.
             target = [self.value(word) for word in self._heap.pointers(address, kind)]
             text = "weak pointer to" if target else "weak pointer, cleared"
             return Opaque(text, target, always_shows_parts=True)
@@ -95,6 +95,7 @@ class Objects:
         return Opaque("mutable", [Known(_tuple(fields))], always_shows_parts=True)
 
     def _fields(self, address: int, kind: ObjectType, omit: int = -1) -> list[Value]:
+        """Return the unboxed fields, and then the pointers but for the one at `omit`."""
         data = self._memory.read(address, kind.data_size)
         if kind.fields:
             fields = [_unpack(field[0], data, int(field[1:])) for field in kind.fields.split()]
@@ -160,8 +161,10 @@ class Objects:
             form, others = _LIKELY_FORMATS[size]
             data = self._memory.read(address, size * min(length, limits.elements, _MAX_TEXT))
             # A real or a second field would show in the upper half.
-            half = 1 << 4 * size - 1
-            if not all(-half <= each < half for (each,) in struct.iter_unpack(f"<{form}", data)):
+            half = 1 << (4 * size - 1)
+            if not all(
+                -half <= element < half for (element,) in struct.iter_unpack(f"<{form}", data)
+            ):
                 closing += f" (* or {others} *)"
 
         def elements() -> Iterator[Value]:
@@ -175,7 +178,7 @@ class Objects:
         return Items(opening, closing, elements, _SEPARATOR)
 
     def _big_integer(self, address: int, length: int) -> Atom | None:
-        """Decode an IntInf. It is a vector of words: its sign, and then its limbs."""
+        """Decode an IntInf, which is a vector of words: its sign, and then its limbs."""
         if length < 2:
             return None
         sign, last = self._memory.word(address), self._memory.word(address + WORD * (length - 1))
@@ -184,7 +187,8 @@ class Objects:
         doubt = f"(* or a vector of {length} words *)"
         if length > _MAX_LIMBS:
             bits = 64 * (length - 2) + last.bit_length()
-            return Atom(f"<{'negative ' * sign}integer of {bits} bits> {doubt}")
+            noun = "negative integer" if sign else "integer"
+            return Atom(f"<{noun} of {bits} bits> {doubt}")
         magnitude = int.from_bytes(self._memory.read(address + WORD, WORD * (length - 1)), "little")
         number = -magnitude if sign else magnitude
         return None if number in _SMALL_INTEGERS else Atom(f"{number_literal(number)} {doubt}")

@@ -114,12 +114,11 @@ class TracedGhcHeap:
                     heap.field(weak, layout.WEAK_VALUE),
                     heap.field(weak, layout.WEAK_FINALIZER),
                 ]
-            except BadDataError:  # It is dead.
+            except BadDataError:  # The weak pointer is dead.
                 continue
             if key in self.snapshot.heap:
-                keyed += [
-                    ((key - self.snapshot.heap.start) // WORD, each % (1 << 63)) for each in kept
-                ]
+                index = (key - self.snapshot.heap.start) // WORD
+                keyed += [(index, pointer % (1 << 63)) for pointer in kept]
             else:
                 others += kept
         return sorted(keyed), others
@@ -134,7 +133,7 @@ class TracedGhcHeap:
             thread_size=1 + shape.cost_stack // WORD,
             entry_words=layout.TRANSACTION_ENTRY_WORDS + self.unwinder.threaded,
             patterns=engine.filled("q", pattern_bitmaps()),
-            running=engine.filled("q", ((each - start) // WORD for each in self.finder.stack_tops)),
+            running=engine.filled("q", ((top - start) // WORD for top in self.finder.stack_tops)),
             weak_keys=engine.filled("q", (key for key, _ in keyed)),
             weak_values=engine.filled("q", (value for _, value in keyed)),
         )
@@ -145,11 +144,9 @@ class TracedGhcHeap:
 
     def row(self, number: int) -> RowLabel:
         table = self._table(number)
-        return (
-            naming.row_of(self.inspector, table)
-            if table
-            else RowLabel("<unknown code>", ObjectKind.RUNTIME)
-        )
+        if table is None:
+            return RowLabel("<unknown code>", ObjectKind.RUNTIME)
+        return naming.row_of(self.inspector, table)
 
     def made_in(self, number: int) -> str:
         table = self._table(number)
@@ -159,7 +156,7 @@ class TracedGhcHeap:
             return ""
 
     def root_node(self, name: str) -> int:
-        return 1 + [each.name for each in self._roots].index(name)
+        return 1 + [root.name for root in self._roots].index(name)
 
     def address(self, node: int) -> int:
         return self.snapshot.address_of(self.nodes.at[node])
@@ -175,7 +172,9 @@ class TracedGhcHeap:
     def _root_step(self, name: str, target: int) -> str:
         if name == STABLE_POINTERS and target:
             held = self.finder.stable.items()
-            numbers = (n for n, each in held if holding.points_to(self.inspector, each, target))
+            numbers = (
+                n for n, pointer in held if holding.points_to(self.inspector, pointer, target)
+            )
             return f"stable pointer {next(numbers, '')}"
         return "" if name == THREADS and target else name
 

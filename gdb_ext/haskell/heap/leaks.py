@@ -54,28 +54,28 @@ class LeakEvidence(Protocol):
 
 
 def cure_for(contents: Sequence[RowLabel]) -> str:
-    if any(each.kind is ObjectKind.THUNK for each in contents):
+    if any(row.kind is ObjectKind.THUNK for row in contents):
         return f"its thunks may hold more than their values would, so {_STRICTNESS}"
     return "bound it, drop what is no longer needed, or let it be consumed as it is made"
 
 
 def _described(thunk: Closure) -> str:
     """Describe a thunk. For a library's, add the nearest code of the program's that it holds."""
-    pending, own = [thunk], thunk
-    for each in islice(pending, _HELD_SEARCHED):
-        place = thunk.inspector.program.place(each.table.address)
-        if place and place.origin >= Origin.PROGRAM and references.has_code(each):
-            own = each
+    pending, maker = [thunk], thunk
+    for closure in islice(pending, _HELD_SEARCHED):
+        place = thunk.inspector.program.place(closure.table.address)
+        if place and place.origin >= Origin.PROGRAM and references.has_code(closure):
+            maker = closure
             break
-        pending += references.held_by(each)
+        pending += references.held_by(closure)
     text = show(thunk, Limits(elements=1))
-    name = thunk.inspector.code_text(own.table.address)
+    name = thunk.inspector.code_text(maker.table.address)
     return text if name in text else f"{text} with code of{name}"
 
 
 class Leaks:
-    def __init__(self, survey: LeakEvidence, analysis: Analysis) -> None:
-        self._survey = survey
+    def __init__(self, traced: LeakEvidence, analysis: Analysis) -> None:
+        self._traced = traced
         self._analysis = analysis
         self._engine, self._nodes = analysis.engine, analysis.heap.nodes
 
@@ -89,33 +89,30 @@ class Leaks:
         ):
             try:
                 yield from find()
-            except BadDataError:  # The damage is reported by itself.
+            except BadDataError:  # The report counts damage separately.
                 continue
 
     def _matters(self, size: int) -> bool:
         return size >= max(SIGNIFICANT, self._analysis.live // 10)
 
     def _rows(self, name: str) -> list[int]:
-        return [each for each in self._analysis.totals if self._analysis.row(each).name == name]
+        return [row for row in self._analysis.totals if self._analysis.row(row).name == name]
 
     def _thunks(self) -> Iterator[HeapFinding]:
         analysis, engine, nodes = self._analysis, self._engine, self._nodes
-        lazy = [each for each in analysis.totals if analysis.row(each).kind is ObjectKind.THUNK]
-        if not self._matters(sum(analysis.totals[each][1] for each in lazy)):
+        lazy = [row for row in analysis.totals if analysis.row(row).kind is ObjectKind.THUNK]
+        if not self._matters(sum(analysis.totals[row][1] for row in lazy)):
             return
-        is_member, depths, found = (
-            engine.array("B", MAX_ROW + 1),
-            analysis.array(),
-            engine.array("q", 2),
-        )
-        for each in lazy:
-            is_member[each] = 1
+        is_thunk = engine.array("B", MAX_ROW + 1)
+        depths, totals = analysis.array(), engine.array("q", 2)
+        for row in lazy:
+            is_thunk[row] = 1
         count = analysis.heap.count
         counted = engine.array("B", count, is_dense=False)
         end = engine.run(
-            array_routines.deepest_run, nodes, count, is_member, depths, _LONG_CHAIN, counted, found
+            array_routines.deepest_run, nodes, count, is_thunk, depths, _LONG_CHAIN, counted, totals
         )
-        chains, size, length = found[0], WORD * found[1], depths[end]
+        chains, size, length = totals[0], WORD * totals[1], depths[end]
         start = engine.run(array_routines.start_of_run, nodes, end, depths)
         engine.release(depths)
         size = max(size, analysis.retained_by(start))
@@ -132,46 +129,45 @@ class Leaks:
     def _makers(self, node: int) -> str:
         texts: Counter[str] = Counter()
         for _ in range(_LONG_CHAIN):
-            texts[_described(self._survey.inspector.closure(self._survey.address(node)))] += 1
+            texts[_described(self._traced.inspector.closure(self._traced.address(node)))] += 1
             node = self._nodes.parents[node]
         return listed([text for text, _ in texts.most_common(3)])
 
     def _stable_pointers(self) -> Iterator[HeapFinding]:
-        analysis, count = self._analysis, len(self._survey.finder.stable)
-        node = self._survey.root_node(STABLE_POINTERS)
+        analysis, count = self._analysis, len(self._traced.finder.stable)
+        node = self._traced.root_node(STABLE_POINTERS)
         if count >= _MANY:
             size = analysis.retained_by(node)
-            group = next(each for each in analysis.tree.children if each.example == node)
-            names = " and ".join(analysis.row(each).name for each in analysis.contents(group))
-            text = f"{count:,} stable pointers hold {amount(size)}" + (
-                f", mostly {names}." if names else "."
-            )
+            group = next(child for child in analysis.tree.children if child.example == node)
+            names = " and ".join(analysis.row(row).name for row in analysis.contents(group))
+            text = f"{count:,} stable pointers hold {amount(size)}"
+            text += f", mostly {names}." if names else "."
             cure = "call freeStablePtr for each, or freeHaskellFunPtr for each callback"
             yield HeapFinding("stable pointers", text, cure, size)
 
     def _places(self, threads: Sequence[int], most: int) -> Counter[str]:
         """Count the program's own frames among the innermost of some threads."""
-        heap, unwinder, found = self._survey.inspector.heap, self._survey.unwinder, Counter[str]()
+        heap, unwinder, counts = self._traced.inspector.heap, self._traced.unwinder, Counter[str]()
         for thread in threads:
             chunk, trace = stack.top_chunk(heap, thread), Trace(_FRAMES_READ)
             tops = (
-                each for each in self._survey.finder.stack_tops if chunk.start <= each <= chunk.end
+                top for top in self._traced.finder.stack_tops if chunk.start <= top <= chunk.end
             )
             trace.add_batches(
                 unwinder.batches_of(heap, stack.Stack(heap, chunk, next(tops, chunk.sp)))
             )
             places = (unwinder.program.place(site.address) for site in trace.sites)
-            own = (each for each in places if each and each.origin >= Origin.PROGRAM)
-            found.update(
-                f"{each.name} at {each.location}" if each.location else each.name
-                for each in islice(own, most)
+            in_program = (place for place in places if place and place.origin >= Origin.PROGRAM)
+            counts.update(
+                f"{place.name} at {place.location}" if place.location else place.name
+                for place in islice(in_program, most)
             )
-        return found
+        return counts
 
     def _threads(self) -> Iterator[HeapFinding]:
-        analysis, threads = self._analysis, self._survey.finder.threads
+        analysis, threads = self._analysis, self._traced.finder.threads
         rows = self._rows(naming.THREAD)
-        size = sum(each.retained for each in analysis.tree.walk() if each.row in rows)
+        size = sum(group.retained for group in analysis.tree.walk() if group.row in rows)
         if len(threads) >= _MANY and self._matters(size):
             places = self._places(threads[:: len(threads) // _SAMPLED], 1).most_common(1)
             where = f" Most of those that were looked at are in {places[0][0]}." if places else ""
@@ -182,29 +178,27 @@ class Leaks:
 
     def _stacks(self) -> Iterator[HeapFinding]:
         analysis, rows = self._analysis, self._rows(naming.STACK)
-        stacks = (each for each in analysis.tree.walk() if each.row in rows)
-        group = max(stacks, key=lambda each: each.own, default=None)
+        stacks = (group for group in analysis.tree.walk() if group.row in rows)
+        group = max(stacks, key=lambda group: group.shallow, default=None)
         if (
             group is None
-            or not self._matters(group.own)
-            or group.own < 16 * BLOCK // 4 * group.count
+            or not self._matters(group.shallow)
+            or group.shallow < 16 * BLOCK // 4 * group.count
         ):
             return
-        thread = self._survey.address(self._nodes.parents[group.example])
+        thread = self._traced.address(self._nodes.parents[group.example])
         places = self._places([thread], _FRAMES_READ).most_common(1)
-        number = thread_id(self._survey.inspector.heap, thread)
-        text = f"the stack of thread {number} takes {amount(group.own)}"
+        number = thread_id(self._traced.inspector.heap, thread)
+        text = f"the stack of thread {number} takes {amount(group.shallow)}"
         text += f", and is mostly frames of {places[0][0]}." if places else "."
         cure = "make that recursion a tail call, with a strict accumulator"
         yield HeapFinding("stack", text, cure, group.retained)
 
     def _pinned(self) -> Iterator[HeapFinding]:
-        engine, space = self._engine, self._survey.snapshot.space
+        engine, space = self._engine, self._traced.snapshot.space
         for row in self._rows(naming.BYTES):
-            live, found = (
-                engine.array("i", space.heap_words * WORD // BLOCK + 1),
-                engine.array("q", 2),
-            )
+            live = engine.array("i", space.heap_words * WORD // BLOCK + 1)
+            totals = engine.array("q", 2)
             example = engine.run(
                 tracing.survey_pinned,
                 space,
@@ -212,13 +206,13 @@ class Leaks:
                 self._analysis.heap.count,
                 row,
                 live,
-                found,
+                totals,
             )
-            size = BLOCK * found[0]
+            size = BLOCK * totals[0]
             if self._matters(size):
                 text = (
-                    f"{amount(size)} is in {found[0]:,} pinned blocks that are nearly empty. "
-                    f"The {amount(WORD * found[1])} that lives in them keeps them from being freed"
+                    f"{amount(size)} is in {totals[0]:,} pinned blocks that are nearly empty. "
+                    f"The {amount(WORD * totals[1])} that lives in them keeps them from being freed"
                 )
                 cure = "keep small, long-lived ByteStrings as ShortByteString, which is not pinned"
                 yield HeapFinding(

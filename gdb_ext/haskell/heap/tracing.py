@@ -1,4 +1,4 @@
-"""The kernel that follows GHC's heap from its roots. It believes no word that it has not checked.
+"""The array routine that traces GHC's heap. It checks every word before using it.
 
 Offsets here are in words from the start of an object, as in rts/storage/Closures.h.
 """
@@ -27,8 +27,8 @@ _TREC_CHUNK, _LAST_STM_FRAME = int(ClosureType.TREC_CHUNK), int(ClosureType.CATC
 _WHITEHOLE, _COMPACT = int(ClosureType.WHITEHOLE), int(ClosureType.COMPACT_NFDATA)
 _CONTINUATION, _ANNOTATION = int(ClosureType.CONTINUATION), int(ClosureType.ANN_FRAME)
 _WAITS_ON_OBJECT = sum(
-    1 << each
-    for each in (layout.ON_MVAR, layout.ON_BLACK_HOLE, layout.ON_THROW_TO, layout.ON_MVAR_READ)
+    1 << reason
+    for reason in (layout.ON_MVAR, layout.ON_BLACK_HOLE, layout.ON_THROW_TO, layout.ON_MVAR_READ)
 )
 _LOW = 0xFFFFFFFF
 _UNSEEN_KEY = -1
@@ -96,7 +96,7 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
                     listed = _other_fields(space, rules, work, start, kind, size)
             if listed < 0 or not 0 < size <= len(words) - start or not low <= high <= start + size:
                 low, high, size, listed, damaged = 0, 0, 0, max(listed, 0), 1
-            if sizes[node]:  # It is marked as the key of a weak pointer.
+            if sizes[node]:  # The object is marked as the key of a weak pointer.
                 listed = _weak_values(rules, pending, listed, start)
             sizes[node] = size if start < heap_words else 0
         offsets[node] = edge
@@ -108,25 +108,29 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
             if target < 0:
                 damaged += 1
                 continue
-            found = numbers[_slot(target, heap_words)]
-            if found <= 0 or at[found] != target:
+            target_node = numbers[_slot(target, heap_words)]
+            if target_node <= 0 or at[target_node] != target:
                 if words[target] & 1 and 0 <= words[target] - heap_start < 8 * heap_words:
-                    target = (words[target] - heap_start) >> 3  # The collector has moved it.
-                    found = numbers[_slot(target, heap_words)]
+                    target = (words[target] - heap_start) >> 3  # A forwarding pointer.
+                    target_node = numbers[_slot(target, heap_words)]
                 row = _row_of(space, work, words[target])
-                if not row or (found > 0 and at[found] != target) or count + 1 >= len(at):
+                if (
+                    not row
+                    or (target_node > 0 and at[target_node] != target)
+                    or count + 1 >= len(at)
+                ):
                     damaged += 1
                     continue
-                if found <= 0:
+                if target_node <= 0:
                     is_leaf = words[tables[2 * row + 1] - 1] & _LOW == _LAST_CONSTRUCTOR
-                    if target >= heap_words and is_leaf and not found:
+                    if target >= heap_words and is_leaf and not target_node:
                         continue
-                    at[count], rows[count], sizes[count] = target, min(row, MAX_ROW), -found
+                    at[count], rows[count], sizes[count] = target, min(row, MAX_ROW), -target_node
                     parents[count] = node if target < heap_words else 0
-                    found = numbers[_slot(target, heap_words)] = count
+                    target_node = numbers[_slot(target, heap_words)] = count
                     count += 1
             if target < heap_words and edge < len(edges):
-                edges[edge] = found
+                edges[edge] = target_node
                 edge += 1
         if next_root <= roots.certain:
             work.results[DAMAGED] += damaged
@@ -136,7 +140,7 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
 
 
 def _slot(index: int, heap_words: int) -> int:
-    """An object in the heap has two words at least."""
+    """Return an object's place in `Work.numbers`. An object in the heap has two words at least."""
     return index >> 1 if index < heap_words else index - (heap_words >> 1)
 
 
@@ -209,7 +213,7 @@ def _plain_fields(
 def _other_fields(
     space: Space, rules: GhcTracingRules, work: Work, start: int, kind: int, size: int
 ) -> int:
-    """List the pointers that only a bitmap or a state tells. Return how many, or -1."""
+    """List the pointers that only a bitmap or a state tells. Return how many, or -1 for damage."""
     words, pending, listed = space.words, work.pending, 0
     if kind in (_PAP, _AP):
         first = 3 if kind == _PAP else 4
@@ -220,9 +224,9 @@ def _other_fields(
         return _frames(space, rules, pending, start + 4, start + size)
     if kind == _STACK:
         top = (words[start + 2] - space.heap_start) >> 3
-        for each in rules.running:
-            if start < each <= start + size:
-                top = each
+        for frame in rules.running:
+            if start < frame <= start + size:
+                top = frame
         return (
             _frames(space, rules, pending, top, start + size) if start < top <= start + size else -1
         )
@@ -247,7 +251,10 @@ def _other_fields(
 def _by_bitmap(
     words: Array, pending: Array, listed: int, first: int, count: int, bits: int, large: int
 ) -> int:
-    """The bitmap is `bits` or, if `large` is not negative, the words from that index on."""
+    """Add the pointers among some words to `pending`. Return its new length, or -1 for damage.
+
+    The bitmap is `bits` or, if `large` is not negative, the words from that index on.
+    """
     if listed < 0 or not 0 <= count <= len(words) - first or large + (count >> 6) >= len(words):
         return -1
     for number in range(count):
@@ -272,6 +279,7 @@ def _arguments(
     first: int,
     count: int,
 ) -> int:
+    """Add the pointers among a function's arguments to `pending`, as `_by_bitmap` does."""
     words, at = space.words, locate(space, function & ~7, 0)
     if at >= 0 and words[at] & 1:
         at = locate(space, words[at] & ~7, 0)
@@ -293,6 +301,7 @@ def _arguments(
 
 
 def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, end: int) -> int:
+    """List the pointers in some stack frames. Return how many, or -1 for damage."""
     words, listed = space.words, 0
     while frame < end and listed >= 0:
         table = locate(space, words[frame], 1)
@@ -333,6 +342,7 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
 
 
 def _weak_values(rules: GhcTracingRules, pending: Array, listed: int, key: int) -> int:
+    """Add what a key of weak pointers keeps alive to `pending`, and return its new length."""
     keys = rules.weak_keys
     low, high = 0, len(keys)
     while low < high:
@@ -347,11 +357,11 @@ def _weak_values(rules: GhcTracingRules, pending: Array, listed: int, key: int) 
 
 
 def survey_pinned(
-    space: Space, nodes: Nodes, count: int, row: int, live: Array, found: Array
+    space: Space, nodes: Nodes, count: int, row: int, live: Array, totals: Array
 ) -> int:
     """Add up the live words of each block of small pinned objects.
 
-    `found` gets the number of those blocks that are mostly dead, and their live words. The result
+    `totals` gets the number of those blocks that are mostly dead, and their live words. The result
     is a node in one of them.
     """
     example = 0
@@ -368,9 +378,9 @@ def survey_pinned(
             if not is_counting:
                 live[block] += nodes.sizes[node]
             elif 0 < 4 * live[block] < 512:
-                found[0] += 1
-                found[1] += live[block]
+                totals[0] += 1
+                totals[1] += live[block]
                 live[block] = 0
-                if found[0] <= 100:  # The first few may be the runtime's own.
+                if totals[0] <= 100:  # The first few may be the runtime's own.
                     example = node
     return example

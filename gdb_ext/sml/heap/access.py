@@ -43,9 +43,8 @@ class SmlHeap:
         self._instance.check_layout(memory)
         if self._instance.field(memory, State.ALIGNMENT) != WORD:
             raise InspectError("the heap of a program built with `-align 4` cannot be analysed")
-        start, size = (
-            self._instance.field(memory, each) for each in (State.HEAP_START, State.HEAP_SIZE)
-        )
+        start = self._instance.field(memory, State.HEAP_START)
+        size = self._instance.field(memory, State.HEAP_SIZE)
         if size > sum(map(len, regions)):
             raise BadDataError("gcState gives a heap that is larger than the process")
         return range(start, start + size)
@@ -56,7 +55,7 @@ class SmlHeap:
         # Running code keeps the frontier in a register.
         words = [self._instance.field(memory, State.FRONTIER)]
         words += (word for registers in os_threads.values() for word in registers.values())
-        end = max((each for each in words if each in heap), default=heap.stop) + (1 << 16)
+        end = max((word for word in words if word in heap), default=heap.stop) + (1 << 16)
         is_whole = is_thorough or self._instance.is_collecting(memory)
         return [heap if is_whole else range(heap.start, min(end, heap.stop))]
 
@@ -107,10 +106,8 @@ class TracedMltonHeap:
         roots, space = packed_roots(engine, self._roots), snapshot.space
         spare = len(roots.pointers) + len(roots.ends)
         self.nodes = new_nodes(engine, snapshot, spare)
-        numbers, damaged = (
-            engine.array(self.nodes.at.format, len(space.words)),
-            engine.array("q", 1),
-        )
+        numbers = engine.array(self.nodes.at.format, len(space.words))
+        damaged = engine.array("q", 1)
         pending = engine.array("q", len(space.words) + spare, is_dense=False)
         self.count = engine.run(
             tracing.trace, space, self._rules(engine), roots, numbers, pending, damaged, self.nodes
@@ -131,16 +128,20 @@ class TracedMltonHeap:
             yield at
             kind = self._heap.types[self._heap.type_number(at)]
             length = memory.word(at + layout.SEQUENCE_LENGTH) if is_sequence else 1
-            at += -(-length * (kind.data_size + WORD * kind.pointer_count) // WORD) * WORD
+            used = length * (kind.data_size + WORD * kind.pointer_count)
+            at += used + -used % WORD
 
     def _running(self, os_threads: Mapping[int, Registers]) -> Iterator[Root]:
-        """The running function's own frame has no map, unless the runtime has been called."""
+        """Yield what the running function may hold in its frame and its registers.
+
+        That frame has no map of its pointers, unless the runtime has been called.
+        """
         instance, memory, unwinder = self._instance, self._memory, self._unwinder
         if instance.is_collecting(memory):
             return
         for registers in os_threads.values():
             levels = Tracer(unwinder.program, [unwinder], memory).levels(registers, True)
-            level = next((each for each in levels if each.segment), None)
+            level = next((level for level in levels if level.segment), None)
             if level is None or level.segment is None:
                 continue
             try:
@@ -156,26 +157,24 @@ class TracedMltonHeap:
 
     def _rules(self, engine: Engine) -> tracing.MltonTracingRules:
         instance, memory = self._instance, self._memory
-        infos, bias = instance.field(memory, State.FRAME_INFOS), instance.bias * instance.is_native
-        returns, frames, slots = (
-            [word + bias for word in instance.returns.return_word],
-            list[int](),
-            list[int](),
-        )
+        infos = instance.field(memory, State.FRAME_INFOS)
+        bias = instance.bias if instance.is_native else 0
+        returns = [word + bias for word in instance.returns.return_word]
+        frames: list[int] = []
+        slots: list[int] = []
         for word in returns:
             number = memory.unsigned(word - 4, 4) if instance.is_native else word
             _, offsets, size, _ = layout.FRAME_INFO.unpack(
                 memory.read(infos + number * layout.FRAME_INFO.size, layout.FRAME_INFO.size)
             )
-            own = memoryview(memory.read(offsets + 2, 2 * memory.unsigned(offsets, 2))).cast("H")
-            frames += size // WORD, len(slots), len(slots) + sum(each < size for each in own)
-            slots += (each // WORD for each in own if each < size)
-        types = (
-            each
-            for kind in self._heap.types
-            for each in (kind.tag, kind.data_size, kind.pointer_count)
-        )
-        bottom, top = (locate(self._snapshot.space, each, False) for each in self._current)
+            pointers = memory.read(offsets + 2, 2 * memory.unsigned(offsets, 2))
+            live = [offset // WORD for offset in memoryview(pointers).cast("H") if offset < size]
+            frames += size // WORD, len(slots), len(slots) + len(live)
+            slots += live
+        types: list[int] = []
+        for kind in self._heap.types:
+            types += kind.tag, kind.data_size, kind.pointer_count
+        bottom, top = (locate(self._snapshot.space, end, False) for end in self._current)
         return tracing.MltonTracingRules(
             engine.filled("q", types),
             engine.filled("q", returns or [0]),
@@ -186,41 +185,42 @@ class TracedMltonHeap:
         )
 
     def row(self, number: int) -> RowLabel:
-        kind = self._heap.types[number - 1]
-        if number - 1 == layout.THREAD_TYPE or kind.tag in (Tag.STACK, Tag.WEAK):
-            return RowLabel(
-                {Tag.STACK: "stack", Tag.WEAK: "weak pointer"}.get(Tag(kind.tag), "thread"),
-                ObjectKind.RUNTIME,
-            )
-        if number - 1 == layout.WORD8_VECTOR:
+        type_number = number - 1
+        kind = self._heap.types[type_number]
+        if kind.tag == Tag.STACK:
+            return RowLabel("stack", ObjectKind.RUNTIME)
+        if kind.tag == Tag.WEAK:
+            return RowLabel("weak pointer", ObjectKind.RUNTIME)
+        if type_number == layout.THREAD_TYPE:
+            return RowLabel("thread", ObjectKind.RUNTIME)
+        if type_number == layout.WORD8_VECTOR:
             return RowLabel("string", ObjectKind.CONSTRUCTOR)
-        parts = [f"{kind.pointer_count} pointer{'s' * (kind.pointer_count > 1)}"] * bool(
-            kind.pointer_count
-        )
-        parts += [f"{kind.data_size} bytes"] * bool(kind.data_size)
-        names = ("vector", "array") if kind.tag == Tag.SEQUENCE else ("tuple", "ref")
-        return RowLabel(
-            f"{names[bool(kind.is_mutable)]} #{number - 1} of {' and '.join(parts) or 'nothing'}",
-            ObjectKind.CONSTRUCTOR,
-        )
+        parts = []
+        if kind.pointer_count:
+            noun = "pointer" if kind.pointer_count == 1 else "pointers"
+            parts.append(f"{kind.pointer_count} {noun}")
+        if kind.data_size:
+            parts.append(f"{kind.data_size} bytes")
+        if kind.tag == Tag.SEQUENCE:
+            name = "array" if kind.is_mutable else "vector"
+        else:
+            name = "ref" if kind.is_mutable else "tuple"
+        contents = " and ".join(parts) or "nothing"
+        return RowLabel(f"{name} #{type_number} of {contents}", ObjectKind.CONSTRUCTOR)
 
     def steps(self, path: Sequence[int]) -> Iterator[str]:
-        at, rows = self.nodes.at, self.nodes.rows
+        at, rows, address_of = self.nodes.at, self.nodes.rows, self._snapshot.address_of
         for node, following in zip(path, [*path[1:], 0], strict=True):
             if at[node] < 0:
                 yield self._roots[-1 - at[node]].name
             elif rows[node] - 1 == layout.STACK_TYPE and following:
-                yield self._frame_holding(
-                    *(self._snapshot.address_of(at[each]) for each in (node, following))
-                )
+                yield self._frame_pointing_to(address_of(at[node]), address_of(at[following]))
+            elif rows[node] - 1 == layout.THREAD_TYPE and following:
+                yield ""
             else:
-                yield (
-                    ""
-                    if rows[node] - 1 == layout.THREAD_TYPE and following
-                    else self.row(rows[node]).name
-                )
+                yield self.row(rows[node]).name
 
-    def _frame_holding(self, address: int, target: int) -> str:
+    def _frame_pointing_to(self, address: int, target: int) -> str:
         memory, bottom = self._memory, address + layout.STACK_FRAMES
         is_current = bottom == self._current.bottom
         top = self._current.top if is_current else bottom + memory.word(address + layout.STACK_USED)
@@ -233,10 +233,10 @@ class TracedMltonHeap:
         return "stack"
 
     def _frames_text(self, sites: Sequence[Site]) -> str:
-        found = filter(None, (describe_site(self._unwinder.program, each) for each in sites))
-        texts = [
-            f"{each.name} at {each.location}" if each.location else each.name for each in found
-        ]
+        texts = []
+        for site in sites:
+            if code := describe_site(self._unwinder.program, site):
+                texts.append(f"{code.name} at {code.location}" if code.location else code.name)
         return "the frame of " + ", under ".join(texts[:2])
 
     def cure_for(self, contents: Sequence[RowLabel]) -> str:

@@ -1,4 +1,4 @@
-"""The kernel that follows MLton's heap from its roots. A node is at the word after its header."""
+"""The array routine that traces MLton's heap. A node is at the word after its header."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ _SEQUENCE, _STACK, _WEAK = int(Tag.SEQUENCE), int(Tag.STACK), int(Tag.WEAK)
 
 
 class MltonTracingRules(NamedTuple):
-    types: Array  # Threes: the tag, the bytes of data and the pointers.
+    types: Array  # Three numbers for each type: the tag, the bytes of data and the pointers.
     returns: Array  # The sorted words that a frame can end with.
-    frames: Array  # For each of those: its size in words, and the bounds of its part of `slots`.
+    frames: Array  # For each such word: the frame's size in words, and its bounds in `slots`.
     slots: Array  # The offsets of live pointers, in words.
-    current_stack: int  # The index of that object, whose own count of its bytes is stale.
+    current_stack: int  # The index of the running thread's stack, whose `used` field is stale.
     current_top: int
 
 
@@ -82,10 +82,10 @@ def _root_pointers(roots: Roots, pending: Array, root: int) -> int:
 def _pointers(
     space: Space, rules: MltonTracingRules, pending: Array, nodes: Nodes, node: int
 ) -> int:
-    """Note an object's size, and list its pointers. Return how many, or -1."""
+    """Note an object's size, and list its pointers. Return how many, or -1 for damage."""
     words, start = space.words, nodes.at[node]
-    own = 3 * (words[start - 1] >> 1)
-    tag, data, pointers = rules.types[own], rules.types[own + 1], rules.types[own + 2]
+    entry = 3 * (words[start - 1] >> 1)
+    tag, data, pointers = rules.types[entry], rules.types[entry + 1], rules.types[entry + 2]
     elements, stride = 1, (data >> 3) + pointers
     size = 1 + stride
     if tag == _SEQUENCE:
@@ -114,6 +114,7 @@ def _pointers(
 
 
 def _frames(words: Array, rules: MltonTracingRules, pending: Array, bottom: int, top: int) -> int:
+    """List the live pointers in a stack's frames. Return how many, or -1 for damage."""
     returns, listed = rules.returns, 0
     while top > bottom:
         low, high = 0, len(returns) - 1

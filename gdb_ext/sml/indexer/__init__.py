@@ -1,4 +1,4 @@
 """Builds the index of a binary. This runs once for each binary, and the result is cached.
 
-A *survey* is what one function adds to the index. Start with indexer.py.
+whole_file.py joins the surveys that the processor's back end makes of each function.
 """

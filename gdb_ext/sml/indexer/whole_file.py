@@ -29,7 +29,7 @@ from gdb_ext.sml.index_schema import (
     NestColumns,
     Raises,
     Returns,
-    Rows,
+    StackTopRows,
     Types,
     no_facts,
 )
@@ -75,7 +75,6 @@ class _Indexer:
     ) -> None:
         self.builder = IndexBuilder()
         self.facts = facts
-        self._line_range_nests: list[int] = []
         self._nest_by_line_range: dict[int, int] = {}
         self.tables = tables
         self.nests = tables.nests
@@ -86,37 +85,34 @@ class _Indexer:
         self.scanner = backend_for(arch).scanner(tables)
         self.surveys = survey_all(self.scanner, tables, self.functions, progress)
         self.line_ranges: dict[int, int] = {}  # The nest from each address on.
-        self._spare_pcs = [pc for each in self.surveys for pc in sorted(each.spare_pcs.items())]
+        self._spare_pcs = [pc for survey in self.surveys for pc in sorted(survey.spare_pcs.items())]
         self._synthetic_pcs: dict[tuple[int, tuple[int, ...]], int] = {}
         self._files: dict[str, int] = {}
         self._variables = cache(_variables)
         self._position = cache(self._find_position)
 
     def run(self) -> bytes:
-        for found in self.surveys:
-            self._add_survey(found)
+        for survey in self.surveys:
+            self._add_survey(survey)
         self._add_returns()
         self._add_facts()
         if not self.facts["has_marks"]:
             self._add_entry_targets()
-        routines = sorted([*self._routines(), *self._add_raises()], key=lambda each: each.start)
-        self._line_range_nests = [
-            self._nest_by_line_range.get(line_range[0], NOWHERE)
-            for each in routines
-            for line_range in each.line_ranges
-        ]
-        self._add_columns()
+        routines = sorted(
+            [*self._routines(), *self._add_raises()], key=lambda routine: routine.start
+        )
+        self._add_columns(routines)
         return self.builder.finish(routines, self.facts)
 
-    def _add_survey(self, found: FunctionSurvey) -> None:
-        self.line_ranges.update(found.line_ranges)
+    def _add_survey(self, survey: FunctionSurvey) -> None:
+        self.line_ranges.update(survey.line_ranges)
         sources = self.nests.sources
-        for address, nest in found.stops:
+        for address, nest in survey.stops:
             purpose = FOR_BREAK | FOR_STEP if sources[nest].is_users else FOR_BREAK
             self.builder.stops.append((address, self._position(nest), purpose))
-        for address, nest in found.targets:
+        for address, nest in survey.targets:
             self._add_target(address, sources[nest].function)
-        for start, end, slots in found.scopes:
+        for start, end, slots in survey.scopes:
             self._add_scope(start, end, slots)
 
     def _add_scope(self, start: int, end: int, slots: Slots) -> None:
@@ -135,7 +131,7 @@ class _Indexer:
         sources = self.nests.sources
         copies = Counter(self.tables.sources)
         compiled = Counter(
-            sources[each.function_nest] for each in self.surveys if each.function_nest
+            sources[survey.function_nest] for survey in self.surveys if survey.function_nest
         )
         inlined = {
             source.function
@@ -144,8 +140,8 @@ class _Indexer:
         }
         self.facts["inlined"] = sorted(inlined)
         has_only_symbols = self.tables.is_native and not self.tables.sources
-        for (start, _, symbol), found in zip(self.functions, self.surveys, strict=True):
-            nest = found.function_nest
+        for (start, _, symbol), survey in zip(self.functions, self.surveys, strict=True):
+            nest = survey.function_nest
             if nest and sources[nest].function not in inlined:
                 self._add_target(start, sources[nest].function)
                 self.builder.stops.append((start, self._position(nest), FOR_BREAK))
@@ -155,10 +151,10 @@ class _Indexer:
     def _add_raises(self) -> Iterator[Routine]:
         """Add the places where a catchpoint stops, and yield routines for those that are in C."""
         tables, sources = self.tables, self.nests.sources
-        sites = {site for each in self.surveys for site in each.raises}
+        sites = {site for survey in self.surveys for site in survey.raises}
         self.builder.add_columns(Raises(sorted(sites)))
         # A raise that jumps to a handler in its own function shows only by its mark.
-        every_mark = [mark for each in self.surveys for mark in each.marks]
+        every_mark = [mark for survey in self.surveys for mark in survey.marks]
         leaving = {before for at, before, _ in every_mark if at in sites}
         raising = [(at, after) for at, _, after in every_mark if sources[after].part == "raise"]
         marks = {at for at, nest in raising if nest not in leaving} - sites
@@ -178,9 +174,10 @@ class _Indexer:
 
     def _add_returns(self) -> None:
         frames = self.tables.frames
-        by_word = {
-            each[0]: ReturnPoint._make(each) for found in self.surveys for each in found.returns
-        }
+        by_word = {}
+        for survey in self.surveys:
+            for point in map(ReturnPoint._make, survey.returns):
+                by_word[point.word] = point
         if not self.tables.is_native:
             for number, frame in enumerate(frames):
                 if frame.kind != MltonFrameKind.FUNCTION:
@@ -188,15 +185,16 @@ class _Indexer:
         returns = sorted(by_word.values())
         self.builder.add_columns(
             Returns(
-                return_word=[each.word for each in returns],
-                return_size=[frames[each.frame].size for each in returns],
-                return_kind=[frames[each.frame].kind for each in returns],
-                return_site=[self._return_site(each) for each in returns],
-                return_resumes_at=[each.resumes_at for each in returns],
+                return_word=[point.word for point in returns],
+                return_size=[frames[point.frame].size for point in returns],
+                return_kind=[frames[point.frame].kind for point in returns],
+                return_site=[self._return_site(point) for point in returns],
+                return_resumes_at=[point.resumes_at for point in returns],
             )
         )
 
     def _return_site(self, point: ReturnPoint) -> int:
+        """Name the frames that return to a point, and return the pc that gdb sees for them."""
         frame = self.tables.frames[point.frame]
         if not self.tables.is_native:
             return self._synthetic_pc(frame.nest, frame.pointers)
@@ -209,9 +207,9 @@ class _Indexer:
         if (nest, slots) not in self._synthetic_pcs:
             if len(self._synthetic_pcs) == len(self._spare_pcs):
                 raise BadDataError("its tables describe more frames than it has code")
-            address, function_nest = self._spare_pcs[len(self._synthetic_pcs)]
+            address, real_nest = self._spare_pcs[len(self._synthetic_pcs)]
             self.line_ranges[address - 1] = nest
-            self.line_ranges.setdefault(address, function_nest)
+            self.line_ranges.setdefault(address, real_nest)
             self._add_scope(address - 1, address, (slots, self._frame_pointer, 0))
             self._synthetic_pcs[nest, slots] = address
         return self._synthetic_pcs[nest, slots]
@@ -221,14 +219,14 @@ class _Indexer:
 
         A synthetic pc is itself a line range, so its nest needs one too.
         """
-        found = {_UNREADABLE: 0, NOWHERE: 0}
-        for nest in sorted(
-            {*self.line_ranges.values(), *(each.function_nest for each in self.surveys)}
-        ):
-            while nest not in found:
+        pcs = {_UNREADABLE: 0, NOWHERE: 0}
+        functions = (survey.function_nest for survey in self.surveys)
+        for nest in sorted({*self.line_ranges.values(), *functions}):
+            while nest not in pcs:
                 caller = self.nests.caller(nest)
-                found[nest], nest = caller and self._synthetic_pc(caller), caller
-        return found
+                pcs[nest] = self._synthetic_pc(caller) if caller else 0
+                nest = caller
+        return pcs
 
     def _routines(self) -> list[Routine]:
         described = {
@@ -239,10 +237,11 @@ class _Indexer:
         described[_UNREADABLE] = _UNREADABLE_NAME, 0, 0
         origin = Origin.SOURCE if self.tables.sources else Origin.PROGRAM
         addresses, routines = sorted(self.line_ranges), []
-        for (start, end, symbol), found in zip(self.functions, self.surveys, strict=True):
-            described[NOWHERE] = name_in_symbol(symbol) if self.tables.is_native else UNNAMED, 0, 0
+        for (start, end, symbol), survey in zip(self.functions, self.surveys, strict=True):
+            plain_name = name_in_symbol(symbol) if self.tables.is_native else UNNAMED
+            described[NOWHERE] = plain_name, 0, 0
             inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-            nests = [self.line_ranges[address] or found.function_nest for address in inside]
+            nests = [self.line_ranges[address] or survey.function_nest for address in inside]
             is_stub = symbol in layout.STUBS
             routine = Routine(start, start, end, Origin.RUNTIME if is_stub else origin, symbol)
             routine.line_ranges = [
@@ -289,30 +288,34 @@ class _Indexer:
 
     def _add_facts(self) -> None:
         tables, facts = self.tables, self.facts
-        sources = [each for each in tables.sources if each]
+        sources = [source for source in tables.sources if source]
         facts["state"] = tables.state
         facts["is_native"] = tables.is_native
         facts["profile"] = self.scanner.profile
-        facts["has_marks"] = any(each.marks for each in self.surveys)
-        facts["missed_marks"] = sum(each.missed_marks for each in self.surveys)
-        facts["has_branches"] = any(each.part == "case" for each in sources)
-        facts["file_count"] = len({each.file for each in sources if each.is_users})
+        facts["has_marks"] = any(survey.marks for survey in self.surveys)
+        facts["missed_marks"] = sum(survey.missed_marks for survey in self.surveys)
+        facts["has_branches"] = any(source.part == "case" for source in sources)
+        facts["file_count"] = len({source.file for source in sources if source.is_users})
         facts["unreadable"] = self._synthetic_pc(_UNREADABLE)
         for name in ("frameInfos", "objectTypes", "c_stackP", "main", layout.TEARDOWN):
             if any(extent := tables.extent(name)):
                 self.builder.symbols[name] = extent
 
-    def _add_columns(self) -> None:
+    def _add_columns(self, routines: list[Routine]) -> None:
+        starts = (line_range[0] for routine in routines for line_range in routine.line_ranges)
         add, nests, surveys = self.builder.add_columns, self.nests, self.surveys
-        rows, width = list(chain.from_iterable(each.rows for each in surveys)), len(Rows._fields)
-        add(Rows._make(rows[field::width] for field in range(width)))
-        marks = sorted(mark for each in surveys for mark in each.marks)
+        rows, width = (
+            list(chain.from_iterable(survey.rows for survey in surveys)),
+            len(StackTopRows._fields),
+        )
+        add(StackTopRows._make(rows[field::width] for field in range(width)))
+        marks = sorted(mark for survey in surveys for mark in survey.marks)
         add(Marks._make([mark[field] for mark in marks] for field in range(len(Marks._fields))))
         add(
             CallsToC(
-                call_end=[end for each in surveys for end in each.call_ends],
-                c_callee=sorted({callee for each in surveys for callee in each.callees}),
-                marker_word=[word for each in surveys for word in each.marker_words],
+                call_end=[end for survey in surveys for end in survey.call_ends],
+                c_callee=sorted({callee for survey in surveys for callee in survey.callees}),
+                marker_word=[word for survey in surveys for word in survey.marker_words],
             )
         )
         add(
@@ -323,7 +326,7 @@ class _Indexer:
                 nest_is_users=[source.is_users for source in nests.sources],
                 nest_is_part=[source.is_part for source in nests.sources],
                 nest_starts_line=[nests.starts_line(nest) for nest in range(len(nests.parents))],
-                line_range_nest=self._line_range_nests,
+                line_range_nest=[self._nest_by_line_range.get(start, NOWHERE) for start in starts],
             )
         )
         add(self._types())
@@ -335,12 +338,14 @@ class _Indexer:
         """
         types = self.tables.object_types
         seen: list[set[str]] = [set() for _ in types]
-        for number, fields in chain.from_iterable(each.fields for each in self.surveys):
+        for number, fields in chain.from_iterable(survey.fields for survey in self.surveys):
             seen[number].add(fields)
         return Types(
-            type_tag=[each.tag for each in types],
-            type_is_mutable=[each.is_mutable for each in types],
-            type_data_size=[each.data_size for each in types],
-            type_pointer_count=[each.pointer_count for each in types],
-            type_fields=self.builder.intern(min(each) if len(each) == 1 else "" for each in seen),
+            type_tag=[kind.tag for kind in types],
+            type_is_mutable=[kind.is_mutable for kind in types],
+            type_data_size=[kind.data_size for kind in types],
+            type_pointer_count=[kind.pointer_count for kind in types],
+            type_fields=self.builder.intern(
+                min(forms) if len(forms) == 1 else "" for forms in seen
+            ),
         )

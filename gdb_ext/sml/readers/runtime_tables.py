@@ -73,9 +73,10 @@ class RuntimeTables:
         ]
         if self.object_types[layout.THREAD_TYPE : layout.THREAD_TYPE + 1] != [layout.THREAD]:
             raise UnknownLayoutError("its threads have other fields")
-        _require(all(each.tag <= max(Tag) for each in self.object_types), "a type has a false tag")
+        _require(all(kind.tag <= max(Tag) for kind in self.object_types), "a type has a false tag")
 
     def extent(self, name: str) -> tuple[int, int]:
+        """Return the address and the size of a symbol, or zeros if it is absent."""
         return self._symbols.symbol(name) or (0, 0)
 
     def nest(self, sequence: int) -> int:
@@ -95,12 +96,14 @@ class RuntimeTables:
             elif address in text and not info & _TYPE and (info or visibility or is_localised):
                 starts[address] = string_at(names, name_at)
         if not self.is_native:
-            chunks = sorted({each for each in sized if _CHUNK.fullmatch(each.symbol)})
-            limits = [*(each.start for each in chunks), text.stop][1:]
-            is_apart = all(each.end <= limit for each, limit in zip(chunks, limits, strict=True))
+            chunks = sorted({function for function in sized if _CHUNK.fullmatch(function.symbol)})
+            limits = [*(function.start for function in chunks), text.stop][1:]
+            is_apart = all(
+                function.end <= limit for function, limit in zip(chunks, limits, strict=True)
+            )
             _require(is_apart, "the symbols of its chunks overlap")
             return chunks
-        edges = sorted([*(each.start for each in sized), *starts, text.stop])
+        edges = sorted([*(function.start for function in sized), *starts, text.stop])
         return [
             MachineFunction(start, edges[bisect_right(edges, start)], symbol)
             for start, symbol in sorted(starts.items())
@@ -151,11 +154,9 @@ class RuntimeTables:
         count = int.from_bytes(self._constants[at : at + size], "little")
         if at + size * (count + 1) > len(self._constants):
             raise BadDataError(f"a table has an array of the false length {count}")
-        return (
-            struct.unpack_from(f"<{count}{code}", self._constants, at + size)
-            if count <= limit
-            else None
-        )
+        if count > limit:
+            return None
+        return struct.unpack_from(f"<{count}{code}", self._constants, at + size)
 
     def _sequence(self, address: int) -> tuple[int, ...]:
         """Return a source sequence. A very long one lists a source's callees, and is not a nest."""
@@ -193,7 +194,7 @@ class RuntimeTables:
 
 def _constants_of(elf: Elf) -> tuple[int, bytes]:
     """Return the address and the bytes of all constant sections, which linkers keep together."""
-    sections = sorted(elf.constant_sections(), key=lambda each: each.address)
+    sections = sorted(elf.constant_sections(), key=lambda section: section.address)
     if not sections:
         return 0, b""
     first, last = sections[0], sections[-1]

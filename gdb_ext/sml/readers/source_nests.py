@@ -1,8 +1,9 @@
 """MLton's source names, and the nestings of them that its code can be in.
 
 The compiler describes a piece of code by a sequence of sources, outermost first: the functions that
-were inlined into one another and, with `-profile-branch true`, the branches taken in each. Here a
-sequence is a *nest*, a node in the tree of all their prefixes.
+were inlined into one another and, with `-profile-branch true`, the branches taken in each. A
+*nest* is a node in the tree of all prefixes of these sequences. Its number is ours, and is not an
+index in MLton's `sourceSeqs`.
 """
 
 from __future__ import annotations
@@ -49,14 +50,14 @@ def parse_source(text: str) -> SourceFunction | None:
 
     Return None for the collector and C functions, which have real frames.
     """
-    found = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
-    if found is None:
+    match = _WITH_TAB.fullmatch(text) or _WITH_SPACE.fullmatch(text)
+    if match is None:
         return SourceFunction(TOP_LEVEL) if text == TOP_LEVEL else None
-    name = _FUNCTOR_RESULT.sub("", found[1]) if "_res_" in text else found[1]
+    name = _FUNCTOR_RESULT.sub("", match[1]) if "_res_" in text else match[1]
     part = _PART.search(name)
     function = (name[: part.start()] if part else name) or TOP_LEVEL
     return SourceFunction(
-        function, found[2], int(found[3]), int(found[4] or 0), part[1] if part else ""
+        function, match[2], int(match[3]), int(match[4] or 0), part[1] if part else ""
     )
 
 
@@ -70,11 +71,12 @@ def name_in_symbol(symbol: str) -> str:
 
 
 def could_be_symbol_of(symbol: str, source: SourceFunction) -> bool:
-    name, own = _SERIAL.sub("", symbol), source.function.rpartition(".")[2]
-    if own == "fn" or source.function == TOP_LEVEL:
+    """Return whether the native generator may have given a function this symbol."""
+    name, unqualified = _SERIAL.sub("", symbol), source.function.rpartition(".")[2]
+    if unqualified == "fn" or source.function == TOP_LEVEL:
         return name in _MADE_UP
     # Symbols spell a prime as P, and operators with letters.
-    return name == own.replace("'", "P") or not own[:1].isalpha()
+    return name == unqualified.replace("'", "P") or not unqualified[:1].isalpha()
 
 
 def is_handler(lines: Sequence[str], line: int) -> bool:
@@ -92,14 +94,17 @@ def is_handler(lines: Sequence[str], line: int) -> bool:
 
 
 class Nests:
+    """The tree of nests. Each list is indexed by a nest's number."""
+
     def __init__(self, sources: Sequence[SourceFunction | None]) -> None:
         self.parents = [NOWHERE]
         self.sources = [SourceFunction(UNNAMED)]
-        self.functions = [NOWHERE]  # The nest at which the function that holds each was entered.
+        self.functions = [NOWHERE]  # The nest at which each nest's innermost function starts.
         self._all_sources = sources
         self._children: dict[tuple[int, int], int] = {}
 
     def add(self, sequence: Iterable[int]) -> int:
+        """Add a sequence of indices in `sources`, and return its nest."""
         nest = NOWHERE
         for number in sequence:
             source = self._all_sources[number]

@@ -28,7 +28,8 @@ class MltonHeap:
         statics = self.memory.words(state + State.STATIC_HEAPS, 2 * layout.STATIC_HEAP_COUNT)
         areas = [(word(state + State.HEAP_START), word(state + State.HEAP_SIZE))]
         areas += zip(statics[::2], statics[1::2], strict=True)
-        return [range(start, start + size + 1) for start, size in areas]  # The last may be empty.
+        # An empty object at the end of an area has the address just past that area.
+        return [range(start, start + size + 1) for start, size in areas]
 
     def room(self, address: int) -> int:
         """Return the most bytes that an object at an address can have."""
@@ -38,6 +39,7 @@ class MltonHeap:
         raise BadDataError(f"{address:#x} is not in the SML heap")
 
     def type_number(self, address: int) -> int:
+        """Return an object's index in `types`. Raise BadDataError if no object starts there."""
         self.room(address)
         header = self.memory.word(address - WORD)
         number = (header & layout.TYPE_MASK) >> 1

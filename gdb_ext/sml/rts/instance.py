@@ -15,8 +15,8 @@ from gdb_ext.sml.index_schema import (
     CallsToC,
     NestColumns,
     Returns,
-    Rows,
     StackTopRow,
+    StackTopRows,
     Types,
     facts_of,
 )
@@ -43,11 +43,10 @@ class Instance:
         self.nests = index.read(NestColumns)
         self.returns = index.read(Returns)
         self.calls = index.read(CallsToC)
-        self._rows = index.read(Rows)
+        self._rows = index.read(StackTopRows)
         self._shapes: dict[int, FrameShape] = {}  # By return word, for those that have been met.
-        self._word_bias = (
-            bias if self.is_native else 0
-        )  # The C generator's words are not addresses.
+        # The C generator's return words are not addresses.
+        self._word_bias = bias if self.is_native else 0
 
     def symbol(self, name: str) -> int:
         address, _ = self.index.facts["symbols"].get(name) or (0, 0)
@@ -74,10 +73,10 @@ class Instance:
     def check_layout(self, memory: Memory) -> None:
         """Raise unless gcState points to the program's tables from the offsets in `layout`."""
         fields = {"frameInfos": State.FRAME_INFOS, "objectTypes": State.OBJECT_TYPES}
-        found = {name: self.field(memory, field) for name, field in fields.items()}
-        if not any(found.values()) and not self.field(memory, State.STACK_TOP):
+        addresses = {name: self.field(memory, field) for name, field in fields.items()}
+        if not any(addresses.values()) and not self.field(memory, State.STACK_TOP):
             raise BadDataError("the SML runtime has not started")
-        for name, address in found.items():
+        for name, address in addresses.items():
             if address != self.symbol(name):
                 raise BadDataError(
                     f"gcState is damaged, or not that of MLton {layout.VERSION}: "
@@ -97,6 +96,7 @@ class Instance:
         return StackTopRow(top, register, offset, word + self._word_bias)
 
     def follows_call(self, address: int) -> bool:
+        """Return whether a call from SML to C returns to an address."""
         return find_row(self.calls.call_end, address - self.bias) is not None
 
     def nest_at(self, address: int) -> int:
@@ -110,6 +110,7 @@ class Instance:
         return tuple(sites)
 
     def shape(self, word: int) -> FrameShape:
+        """Return what is known of a frame that ends with a return word."""
         if word not in self._shapes:
             row = find_row(self.returns.return_word, word - self._word_bias)
             if row is None or not self.returns.return_size[row]:

@@ -1,4 +1,4 @@
-"""MLton's runtime structures on x86-64, from the headers in its `include/gc`.
+"""MLton's runtime structures on 64-bit Linux, from the headers in its `include/gc`.
 
 A test compares these with the compiler's own headers. A binary is compared with them when it is
 indexed, and a process before its stack is first read.
@@ -72,7 +72,7 @@ class ObjectType(NamedTuple):
     is_mutable: int
     data_size: int
     pointer_count: int
-    fields: str = ""  # The unboxed ones, if the code reveals them: formats and offsets, as "i0 d8".
+    fields: str = ""  # Formats and offsets of unboxed fields, as "i0 d8"; empty if unknown.
 
 
 POINTER = struct.Struct("<Q")
@@ -81,26 +81,28 @@ SOURCE = struct.Struct("<II")  # gc/sources.h: name, successors.
 OBJECT_TYPE = struct.Struct("<IBxHH2x")  # gc/object.h.
 
 # The object types that every program has, from gc/object.h.
-STACK_TYPE, THREAD_TYPE, DEAD_WEAK_TYPE, REAL32_VECTOR, REAL64_VECTOR = range(5)
+STACK_TYPE, THREAD_TYPE = 0, 1
+REAL32_VECTOR, REAL64_VECTOR = 3, 4
 WORD8_VECTOR, WORD32_VECTOR, WORD16_VECTOR, WORD64_VECTOR = range(5, 9)
 THREAD = ObjectType(Tag.NORMAL, 1, 16, 1)
 THREAD_STACK = 16  # gc/thread.h.
 STACK_RESERVED, STACK_USED, STACK_FRAMES = 16, 24, 32  # gc/stack.h.
 SEQUENCE_LENGTH = -16  # gc/sequence.h.
 TYPE_MASK = 0xFFFFE  # Of a header, whose lowest bit is set.
-MARK = 0x80000000
+MARK = 0x80000000  # The collector's mark bit in a header.
 
 # These reverse the pointers that they follow, as the collector does, but do not set IS_COLLECTING.
 MARKERS = ("GC_size", "GC_sizeAll", "GC_share")
 
 # The runtime's functions that take a message like printf's, and end the process.
 FATAL_FUNCTIONS = ("die", "diee")
-TEARDOWN = "GC_done"  # It unmaps the heap, and with it the stack, just before `exit`.
+TEARDOWN = "GC_done"  # This function unmaps the heap, and with it the stack, just before `exit`.
 # The top-level handler gives this function a string that starts with these words.
 PRINT, UNHANDLED = "Stdio_print", b"unhandled exception: "
-HISTORY = b"with history:\n"  # Its next words, which a build without exception history lacks.
+HISTORY = b"with history:\n"  # The handler prints this next, in a build with exception history.
 # The native generator enters and leaves SML through these, which have no unwind rows.
-JUMP_TO_SML, RETURN_TO_C = STUBS = "MLton_jumpToSML", "Thread_returnToC"
+JUMP_TO_SML = "MLton_jumpToSML"
+STUBS = (JUMP_TO_SML, "Thread_returnToC")
 
 # The name of the type that gdb is given for a stack slot.
 VALUE_TYPE = "sml_value"

@@ -1,4 +1,4 @@
-"""Walks an SML stack. It is one object in the heap, and grows upwards.
+"""Walks an SML stack, which is one object in the heap, and grows upwards.
 
 Each frame ends with a return word, which tells its size.
 """
@@ -42,6 +42,7 @@ class MltonStack(NamedTuple):
 
 
 def saved_stack(instance: Instance, memory: Memory) -> MltonStack:
+    """Return the current stack as gcState has it. While SML code runs, its top may be stale."""
     return MltonStack(
         instance.field(memory, State.STACK_BOTTOM), instance.field(memory, State.STACK_TOP)
     )
@@ -135,8 +136,8 @@ def waiting_for_callbacks(
     roots = [instance.field(memory, State.SAVED_THREAD)]
     for bottom, top in stacks:
         slots = range(bottom, min(top - WORD, bottom + _SEARCHED_BYTES), ALIGNMENT)
-        found = _threads_near(heap, [*roots, *map(memory.word, slots)], seen)
-        stacks += [stack_of(memory, thread) for thread in found]
+        threads = _threads_near(heap, [*roots, *map(memory.word, slots)], seen)
+        stacks += [stack_of(memory, thread) for thread in threads]
     return stacks[1:]
 
 

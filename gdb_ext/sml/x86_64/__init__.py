@@ -1,4 +1,4 @@
 """Reads the x86-64 code of MLton's two generators, the native one and the one that writes C.
 
-A *chunk* is a C function that holds many SML functions. Start with dataflow.py.
+The rest of sml/ comes in through backend.py. Start with dataflow.py.
 """

@@ -22,7 +22,7 @@ from gdb_ext.sml.x86_64.text_section import TextSection
 
 _CALLEE_SAVED = (x86.RBX, x86.RBP, x86.R12, x86.R13, x86.R14, x86.R15)
 _CALLS = (Top.SAVED_CALL, Top.UNSAVED_CALL)
-_FIRST_ARGUMENT = x86.RDI  # A chunk is given gcState in it.
+_FIRST_ARGUMENT = x86.RDI  # A chunk is given gcState in this register.
 
 
 class ChunkFlow(DataFlow):
@@ -32,34 +32,34 @@ class ChunkFlow(DataFlow):
         super().__init__(code, function)
         self._is_timed = code.profile == "time"
         self._idle = FlowState(NOWHERE, Top.SAVED if self._is_timed else Top.UNKNOWN)
-        announcements = self._find_announcements() if self._is_timed else {}
-        self._state_registers = {each.base for each in announcements.values()} or {_FIRST_ARGUMENT}
+        mark_stores = self._find_mark_stores() if self._is_timed else {}
+        self._state_registers = {store.base for store in mark_stores.values()} or {_FIRST_ARGUMENT}
         self.unreached = self._idle.row()
-        self._table = 0
+        self._table = 0  # The address of the jump table that was last read.
         self._resumed: dict[int, int] = {}  # The nest that each pop of a frame returns to.
         entered_for = self.tables.chunk_entries.get(function.start, [])
-        starts = [self._find_resumption(each) for each in entered_for] if self._is_timed else []
+        starts = [self._find_resumption(number) for number in entered_for] if self._is_timed else []
         for start in (self.extent.start, *filter(None, starts)):
             self.follow(start, self._idle)
-        self.missed_marks = len(announcements.keys() - self.marks.keys())
+        self.missed_marks = len(mark_stores.keys() - self.marks.keys())
         if not self._is_timed:
-            # Without announcements, only the call that follows shows that a store was of the top.
+            # Without marks, only the call that follows shows that a store was of the top.
             saved = (at for at in self.before if self.at(at).top == Top.SAVED)
             self.during.update(dict.fromkeys(saved, self._idle))
 
-    def _find_announcements(self) -> dict[int, InstructionShape]:
-        at, found = self.extent.start, {}
+    def _find_mark_stores(self) -> dict[int, InstructionShape]:
+        at, stores = self.extent.start, {}
         while at in self.extent:
             shape = self.code.shape_at(at)
-            if shape.displacement_size == 4 and self._announces(shape, at):
-                found[at] = shape
+            if shape.displacement_size == 4 and self._is_mark(shape, at):
+                stores[at] = shape
             at += shape.size
-        return found
+        return stores
 
     def _find_resumption(self, number: int) -> int:
         """Return where a frame's code resumes.
 
-        It starts by popping the frame and saving the top.
+        That code starts by popping the frame and saving the top.
         """
         at = destination(self.code, self.extent, number, self._is_event)
         frame = self.tables.frames[number]
@@ -71,13 +71,13 @@ class ChunkFlow(DataFlow):
         return at
 
     def _is_event(self, shape: InstructionShape, at: int) -> bool:
-        return self._announces(shape, at) or self._saves_top(shape, at)
+        return self._is_mark(shape, at) or self._saves_top(shape, at)
 
     def _stores_at(self, shape: InstructionShape, at: int, field: State) -> bool:
         is_plain = shape.base not in (NO_REGISTER, RIP, RSP) and shape.scaled == NO_REGISTER
         return is_plain and shape.displacement(self.code.bytes, at) == field
 
-    def _announces(self, shape: InstructionShape, at: int) -> bool:
+    def _is_mark(self, shape: InstructionShape, at: int) -> bool:
         is_store = shape.opcode in (x86.STORE_CONSTANT, x86.STORE) and not shape.is_wide
         return is_store and self._is_timed and self._stores_at(shape, at, State.CURRENT_SOURCES)
 
@@ -94,8 +94,8 @@ class ChunkFlow(DataFlow):
             known, has_returned = self._idle, False
         if shape.flow:
             return known if has_returned else self._idle._replace(nest=known.nest)
-        if self._announces(shape, at):
-            return self._announce(shape, at, self._idle)
+        if self._is_mark(shape, at):
+            return self._note_mark(shape, at, self._idle)
         if self._saves_top(shape, at):
             return self._save_top(at, known)
         if has_returned:

@@ -134,6 +134,6 @@ class _Machine:
         address = shape.displacement(self._code.bytes, at)
         if shape.base != NO_REGISTER:
             address += self._registers[shape.base]
-        return address + (
-            0 if shape.scaled == NO_REGISTER else scale * self._registers[shape.scaled]
-        )
+        if shape.scaled != NO_REGISTER:
+            address += scale * self._registers[shape.scaled]
+        return address

@@ -31,6 +31,8 @@ _BY_REGISTER, _CALLS = (Top.IN_REGISTER, Top.UNSAVED_CALL), (Top.SAVED_CALL, Top
 
 
 class FlowState(NamedTuple):
+    """Where an instruction is in the source, and how the stack top is found there."""
+
     nest: int
     top: Top
     register: int = NO_REGISTER
@@ -38,7 +40,7 @@ class FlowState(NamedTuple):
     word: int = -1  # The return word of the frame that is being pushed.
 
     def row(self) -> tuple[int, int, int, int]:
-        """Return the fields of a `Row`, without what does not matter to it."""
+        """Return the fields of a `StackTopRow`, without what does not matter to it."""
         _, top, register, offset, word = self
         if top in _BY_REGISTER:
             register = dwarf_number(register)
@@ -59,9 +61,9 @@ class DataFlow:
         self.jumps: dict[int, list[int]] = {}  # Where each instruction that may not go on can lead.
         self.ends: set[int] = set()  # The instructions that never go on to the next.
         self.before: dict[int, FlowState] = {}
-        # An instruction that announces a source or makes a call counts as being in it already.
+        # An instruction that is a mark or a call counts as being in its new state already.
         self.during: dict[int, FlowState] = {}
-        self.marks: dict[int, int] = {}  # The instructions that announce a nest.
+        self.marks: dict[int, int] = {}  # The nest that each mark enters.
         self.missed_marks = 0  # The marks that are in the code, but on no path that was understood.
         self.returns: dict[int, ReturnPoint] = {}
         # The nest of the whole function, used where nothing finer is known.
@@ -72,6 +74,7 @@ class DataFlow:
         self._constants: dict[int, int] = {}
 
     def at(self, position: int) -> FlowState:
+        """Return the state to report for a thread that is stopped at an instruction."""
         return self.during.get(position) or self.before[position]
 
     def changes(self) -> Iterator[tuple[int, FlowState | None]]:
@@ -91,6 +94,7 @@ class DataFlow:
             yield following, None
 
     def follow(self, start: int, known: FlowState) -> None:
+        """Follow all paths from an instruction, until the states stop changing."""
         code, before, shapes, end = self.code.bytes, self.before, self.shapes, self.extent.stop
         known_shape, decode = self.code.decoder.shapes.get, self.code.decoder.decode
         advance, pending = self._advance, self._pending
@@ -160,13 +164,13 @@ class DataFlow:
         return self._meet_tops(nest, first, second)
 
     def _note_operands(self, shape: InstructionShape, at: int) -> None:
-        """Remember what a jump table or an announcement may take from a register."""
+        """Remember what a jump table or a mark may take from a register."""
         if shape.opcode == x86.LEA and shape.base == x86.RIP:
             self._addresses[shape.register] = self.code.start + shape.referent(self.code.bytes, at)
         elif shape.opcode == x86.LOAD_CONSTANT:
             self._constants[shape.direct] = shape.constant(self.code.bytes, at)
 
-    def _announce(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
+    def _note_mark(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         """Follow a store to curSourceSeqIndex, which says where the code is in the source."""
         if shape.opcode == x86.STORE_CONSTANT:
             sequence = shape.constant(self.code.bytes, at)
@@ -182,10 +186,13 @@ class DataFlow:
             self.marks[at] = nest
 
     def _advance(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
+        """Return the state after an instruction."""
         raise NotImplementedError
 
     def _meet_tops(self, nest: int, first: FlowState, second: FlowState) -> FlowState:
+        """Return the state where two paths meet that disagree about the stack top."""
         raise NotImplementedError
 
     def _cases(self, shape: InstructionShape, at: int) -> Iterator[int]:
+        """Yield where an indirect jump can lead within the function."""
         raise NotImplementedError

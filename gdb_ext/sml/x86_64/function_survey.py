@@ -85,6 +85,7 @@ def _add_rows_and_line_ranges(survey: FunctionSurvey, flow: DataFlow) -> None:
 
 
 def _add_spare_pcs(survey: FunctionSurvey, flow: DataFlow) -> None:
+    """Add each instruction whose previous byte can be neither a pc nor the end of a call."""
     for at, shape in flow.shapes.items():
         following = at + shape.size
         if shape.size > 1 and not shape.flow and following in flow.before:

@@ -1,8 +1,8 @@
 """The code of MLton's amd64 generator.
 
-It keeps the stack top in rbp, which is the start of the running function's frame except around a
-call. There it adds the frame's size, stores a return address below the new top, and jumps. The
-four bytes before a return address hold the frame's index.
+That code keeps the stack top in rbp, which is the start of the running function's frame except
+around a call. There it adds the frame's size, stores a return address below the new top, and
+jumps. The four bytes before a return address hold the frame's index.
 """
 
 from __future__ import annotations
@@ -41,9 +41,9 @@ class NativeFlow(DataFlow):
         nests = self.tables.nests
         named = self.marks or {at: frame.nest for at, frame in self.pushes.items()}
         nest = nests.outermost(named[min(named)]) if named else NOWHERE
-        return (
-            nest if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]) else NOWHERE
-        )
+        if self._is_timed or could_be_symbol_of(symbol, nests.sources[nest]):
+            return nest
+        return NOWHERE
 
     def _advance(self, shape: InstructionShape, at: int, known: FlowState) -> FlowState:
         _, opcode, flow, _, is_wide, register, direct, base = shape[:8]
@@ -69,7 +69,7 @@ class NativeFlow(DataFlow):
         if shape.opcode in _STORES:
             referent = shape.referent(self.code.bytes, at)
             if referent == self._current_sources and self._is_timed:
-                return self._announce(shape, at, known)
+                return self._note_mark(shape, at, known)
             is_saved = referent == self._stack_top and shape.opcode == x86.STORE and known.word >= 0
             if is_saved and self._frame(known.word).kind == MltonFrameKind.C_RETURN:
                 return known._replace(top=Top.SAVED_CALL)

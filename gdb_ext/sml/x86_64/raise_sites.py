@@ -25,7 +25,7 @@ def raises_in(flow: DataFlow) -> Iterator[int]:
     for at in flow.jumps:
         if flow.shapes[at].flow == x86.INDIRECT_JUMP and flow.before[at].top == Top.RAISING:
             run = list(islice(_straight_run_to(flow, at), _LONGEST_RAISE))
-            loads = [each for each in run if _loads_stack_bottom(flow, each)]
+            loads = [earlier for earlier in run if _loads_stack_bottom(flow, earlier)]
             if loads:
                 yield from _marks_before(flow, loads[0], _LONGEST_RAISE) or loads[:1]
 
@@ -51,12 +51,14 @@ def overflows_in(flow: DataFlow, raises: Collection[int]) -> Iterator[int]:
 def _straight_run_from(flow: DataFlow, at: int) -> Iterator[int]:
     yield at
     while _only_goes_on(flow, at) and (following := flow.successors(at)):
-        yield (at := following[0])
+        at = following[0]
+        yield at
 
 
 def _straight_run_to(flow: DataFlow, at: int) -> Iterator[int]:
     while len(before := flow.predecessors(at)) == 1 and _only_goes_on(flow, before[0]):
-        yield (at := before[0])
+        at = before[0]
+        yield at
 
 
 def _only_goes_on(flow: DataFlow, at: int) -> bool:
@@ -70,15 +72,15 @@ def _loads_stack_bottom(flow: DataFlow, at: int) -> bool:
 
 def _marks_before(flow: DataFlow, at: int, reach: int) -> list[int]:
     """Return the last mark on each path to an instruction; none if a path has a choice after it."""
-    found = []
+    last_marks = []
     for before in flow.predecessors(at):
         if not reach or not _only_goes_on(flow, before):
             return []
         marks = [before] if before in flow.marks else _marks_before(flow, before, reach - 1)
         if not marks:
             return []
-        found += marks
-    return found
+        last_marks += marks
+    return last_marks
 
 
 def handler_jump(read_code: Read, read_data: Read, registers: Registers) -> HandlerJump:

@@ -18,6 +18,7 @@ _MAX_INITIALISERS = 400
 _REAL_STORES = {(ESCAPE + 0x11, 0xF2): "d", (ESCAPE + 0x11, 0xF3): "f"}
 _BYTE_STORES = (0x88, 0xC6)
 _EXCHANGE = 0x87
+_OPERAND_SIZE_PREFIX = 0x66
 
 
 def live_slots(flow: NativeFlow, places: set[int]) -> dict[int, tuple[int, ...]]:
@@ -34,7 +35,7 @@ def live_slots(flow: NativeFlow, places: set[int]) -> dict[int, tuple[int, ...]]
         for at, frame in flow.pushes.items()
     }
     live = dict.fromkeys(sorted({*places, *jumps, *ends, *targets, *kept, *pushed})[::-1], 0)
-    loop_heads = {target for at, each in jumps.items() for target in each if target <= at}
+    loop_heads = {target for at, leads_to in jumps.items() for target in leads_to if target <= at}
     for _ in range(_MAX_PASSES):
         earlier, bits = [live[at] for at in loop_heads], 0
         for at in live:
@@ -94,7 +95,7 @@ def initialised_fields(flow: NativeFlow) -> Iterator[tuple[int, str]]:
                 yield number, " ".join(f"{stores[offset]}{offset}" for offset in sorted(stores))
 
 
-def _initialisers(flow: NativeFlow, at: int, holder: int, kind: ObjectType) -> dict[int, str]:
+def _initialisers(flow: NativeFlow, at: int, register: int, kind: ObjectType) -> dict[int, str]:
     """Return the stores that fill a new object.
 
     Return none unless the last field was seen, since any other might then be stored later too.
@@ -103,7 +104,7 @@ def _initialisers(flow: NativeFlow, at: int, holder: int, kind: ObjectType) -> d
     for _ in range(_MAX_INITIALISERS):
         if (shape := flow.shapes.get(at)) is None:
             break
-        if shape.base == holder and shape.scaled == NO_REGISTER and x86.writes_operand(shape):
+        if shape.base == register and shape.scaled == NO_REGISTER and x86.writes_operand(shape):
             offset, form = shape.displacement(flow.code.bytes, at), _format(shape)
             if offset >= kind.data_size:
                 return stores
@@ -111,29 +112,32 @@ def _initialisers(flow: NativeFlow, at: int, holder: int, kind: ObjectType) -> d
                 return {}
             if offset >= 0:
                 stores[offset] = form
-        elif shape.flow or x86.written_register(shape) == holder or shape.opcode == _EXCHANGE:
+        elif shape.flow or x86.written_register(shape) == register or shape.opcode == _EXCHANGE:
             break
         at += shape.size
     ends_in_last_word = 0 in stores and max(stores) >= kind.data_size - WORD
     return stores if ends_in_last_word and not kind.pointer_count else {}
 
 
-def _allocation(flow: NativeFlow, at: int, holder: int) -> int:
+def _allocation(flow: NativeFlow, at: int, register: int) -> int:
     """Return the instruction after the one that pointed a register at a new object, or zero."""
     for _ in range(_MAX_INITIALISERS):
         earlier = flow.predecessors(at)
         shape = flow.shapes[earlier[0]] if len(earlier) == 1 else None
         if shape is None or shape.flow or shape.opcode == _EXCHANGE:
             break
-        if x86.written_register(shape) == holder:
+        if x86.written_register(shape) == register:
             return at
         at = earlier[0]
     return 0
 
 
 def _format(shape: InstructionShape) -> str:
+    """Return the `struct` code of what an instruction stores; empty if that is unknown."""
     if shape.opcode in _BYTE_STORES:
         return "B"
     if shape.opcode in (x86.STORE, x86.STORE_CONSTANT):
-        return "q" if shape.is_wide else "h" if shape.prefix == 0x66 else "i"
+        if shape.is_wide:
+            return "q"
+        return "h" if shape.prefix == _OPERAND_SIZE_PREFIX else "i"
     return _REAL_STORES.get((shape.opcode, shape.prefix), "")

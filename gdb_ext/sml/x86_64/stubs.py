@@ -18,8 +18,9 @@ from gdb_ext.sml.rts.layout import JUMP_TO_SML, WORD
 C_FRAME_SIZE = 0x48
 _OUTER_C_STACK = 0x10  # Where that frame keeps the `c_stackP` of the SML code further out.
 _SAVED_REGISTERS = {"r15": 0x18, "r14": 0x20, "r13": 0x28, "r12": 0x30, "rbx": 0x38, "rbp": 0x40}
-_JUMP_HAS_SAVED = 34  # Bytes of MLton_jumpToSML after which those are all in the frame.
-_RETURN_HAS_FRAME, _RETURN_HAS_POPPED = 7, 53  # The same for the states of Thread_returnToC.
+_JUMP_HAS_SAVED = 34  # Bytes of MLton_jumpToSML after which the registers are all saved.
+# Bytes of Thread_returnToC after which it has restored rsp, and after which it has popped.
+_RETURN_HAS_FRAME, _RETURN_HAS_POPPED = 7, 53
 _MAX_CALLBACK_DEPTH = 10_000
 
 

@@ -1,6 +1,6 @@
 """Finds where a function calls itself in tail position.
 
-MLton makes such a call a jump that does not announce the function again. So a breakpoint on the
+MLton makes such a call a jump that does not pass the function's mark. So a breakpoint on the
 function's start would never fire in a service's main loop. The jump does lead to one of the
 function's clauses, which is otherwise reached only from its start.
 """
@@ -21,18 +21,18 @@ def self_calls(flow: DataFlow, function: int, starts: set[int], clauses: set[int
     def is_open(at: int) -> bool:
         return flow.marks.get(at, function) == function
 
-    opening = _closure(starts, lambda at: flow.successors(at) if is_open(at) else ())
+    opening = _reachable(starts, lambda at: flow.successors(at) if is_open(at) else ())
     if not opening:
         return set()
     inside = set(filter(is_open, opening))
     predecessors, between = cache(flow.predecessors), inside - starts
-    head = _closure(clauses & opening, lambda at: between.intersection(predecessors(at)))
+    head = _reachable(clauses & opening, lambda at: between.intersection(predecessors(at)))
     jumps = {earlier for at in head - starts for earlier in predecessors(at)} - inside
     # A C compiler may copy the top of a loop to its bottom, and the clause's mark with it.
     return jumps | clauses - opening
 
 
-def _closure(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
+def _reachable(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> set[int]:
     """Return all that `starts` lead to.
 
     If that is too much, return nothing: a part would give false edges.
@@ -41,8 +41,8 @@ def _closure(starts: set[int], neighbours: Callable[[int], Iterable[int]]) -> se
     while pending:
         if len(seen) > _MAX_INSTRUCTIONS:
             return set()
-        for each in neighbours(pending.pop()):
-            if each not in seen:
-                seen.add(each)
-                pending.append(each)
+        for neighbour in neighbours(pending.pop()):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                pending.append(neighbour)
     return seen

@@ -40,8 +40,8 @@ class TextSection:
     @cached_property
     def _data_starts(self) -> list[int]:
         starts = {
-            self.start + found.end() + struct.unpack("<i", found[1])[0]
-            for found in _TAKES_ADDRESS.finditer(self.bytes)
+            self.start + match.end() + struct.unpack("<i", match[1])[0]
+            for match in _TAKES_ADDRESS.finditer(self.bytes)
         }
         starts.update(struct.unpack("<i", at)[0] for at in _JUMPS_BY_TABLE.findall(self.bytes))
         return sorted(starts)
