@@ -1,1 +1,1 @@
-"""Readers of Haskell source text: its layout, bindings, statements and data types."""
+"""Readers of Haskell source text: layout, bindings, statements and types. Start with parsed.py."""

@@ -35,14 +35,14 @@ _MARKS = ("!", "~", UNPACK, NOUNPACK)
 
 class DeclaredField(NamedTuple):
     name: str
-    type: str  # Its outermost name, or a list type in full. It is empty for a function.
+    type: str  # The type's outermost name, or a list type in full. Empty for a function.
     mark: str  # The strictness mark: `!`, `~` or nothing.
     pragma: str = ""
-    parts: tuple[DeclaredField, ...] = ()  # Of a tuple, whose type is named like `(,)`.
+    parts: tuple[DeclaredField, ...] = ()  # The parts of a tuple, whose type is named like `(,)`.
 
 
 class DeclaredConstructor(NamedTuple):
-    """A constructor."""
+    """A constructor, as its declaration gives it."""
 
     fields: tuple[DeclaredField, ...]
     is_record: bool = False
@@ -54,7 +54,7 @@ class DeclaredConstructor(NamedTuple):
 class DataType(NamedTuple):
     keyword: str  # "data", "newtype" or "type".
     constructors: list[str]  # Empty for a synonym, and if some could not be read.
-    meaning: DeclaredField | None = None  # Of a synonym.
+    meaning: DeclaredField | None = None  # What a synonym stands for.
 
 
 class Declarations(NamedTuple):
@@ -64,7 +64,10 @@ class Declarations(NamedTuple):
 
 
 def read_declarations(lines: list[str], literate: bool) -> Declarations:
-    kept = [_PRAGMA.sub(lambda found: f" {NOUNPACK if found[1] else UNPACK} ", s) for s in lines]
+    """Return a module's types and imports. GADTs and existential constructors are left out."""
+    kept = [
+        _PRAGMA.sub(lambda pragma: f" {NOUNPACK if pragma[1] else UNPACK} ", line) for line in lines
+    ]
     code = _AFTER_SEPARATOR.sub("\n", code_only(kept, literate).translate(_UNICODE_SYNTAX))
     precedences = {
         name.strip(" `"): int(level)
@@ -81,7 +84,9 @@ def read_declarations(lines: list[str], literate: bool) -> Declarations:
             continue
         choices = _split(tokens, "|")
         read = [
-            _constructor(each) for each in choices if each and {"=>", "forall"}.isdisjoint(each)
+            _constructor(choice)
+            for choice in choices
+            if choice and {"=>", "forall"}.isdisjoint(choice)
         ]
         for name, declared in read:
             precedence = precedences.get(name, DEFAULT_PRECEDENCE)
@@ -94,9 +99,9 @@ def read_declarations(lines: list[str], literate: bool) -> Declarations:
 
 
 def _unique(named: list[tuple[str, _T]]) -> dict[str, _T]:
-    """Drop what is declared twice. It must be under #if, and we cannot tell which was compiled."""
+    """Drop the names that are declared twice, under #if: we cannot tell which was compiled."""
     counts = Counter(name for name, _ in named)
-    return {name: each for name, each in named if counts[name] == 1}
+    return {name: declared for name, declared in named if counts[name] == 1}
 
 
 def _balanced(tokens: list[str]) -> list[str]:
@@ -136,7 +141,7 @@ def _constructor(tokens: list[str]) -> tuple[str, DeclaredConstructor]:
     if len(operators) == 1:
         sides = [_field("", side) for side in _split(tokens, operators[0])]
         return operators[0].strip("`"), DeclaredConstructor(tuple(sides), is_infix=True)
-    name = groups[0][len(groups[0]) // 2]
+    name = groups[0][len(groups[0]) // 2]  # An operator stands between brackets.
     if len(groups) == 2 and groups[1][0] == "{":
         return name, DeclaredConstructor(tuple(_record_fields(groups[1][1:-1])), is_record=True)
     fields: list[DeclaredField] = []
@@ -156,14 +161,14 @@ def _record_fields(tokens: list[str]) -> Iterator[DeclaredField]:
         name, *typed = _split(part, "::")
         names.append("".join(name))
         if typed:
-            yield from (_field(each, typed[0]) for each in names)
+            yield from (_field(label, typed[0]) for label in names)
             names = []
 
 
 def _field(name: str, tokens: list[str]) -> DeclaredField:
     marks = list(takewhile(lambda token: token in _MARKS, tokens))
-    mark = next((each for each in marks if each in "!~"), "")
-    pragma = next((each for each in marks if each not in "!~"), "")
+    mark = next((token for token in marks if token in "!~"), "")
+    pragma = next((token for token in marks if token not in "!~"), "")
     groups = list(_groups(tokens[len(marks) :]))
     if not groups or ["->"] in groups or ["=>"] in groups:
         return DeclaredField(name, "", mark, pragma)
@@ -173,7 +178,7 @@ def _field(name: str, tokens: list[str]) -> DeclaredField:
         return DeclaredField(name, groups[0][0].rpartition(".")[2], mark, pragma)
     if len(tokens) > _MAX_TYPE_TOKENS:
         return DeclaredField(name, "", mark, pragma)
-    parts = tuple(_field("", each) for each in _split(groups[0][1:-1], ",") if each)
+    parts = tuple(_field("", part) for part in _split(groups[0][1:-1], ",") if part)
     if len(parts) == 1:
         return parts[0]._replace(name=name, mark=mark, pragma=pragma)
     return DeclaredField(name, f"({',' * (len(parts) - 1)})", mark, pragma, parts)

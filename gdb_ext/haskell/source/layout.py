@@ -38,12 +38,12 @@ class Binding(NamedTuple):
 
 
 class Item(NamedTuple):
-    """A declaration."""
+    """A declaration, at the top level or in a block."""
 
     binding: Binding | None = None
-    prefix: str = ""  # What the paths of the bindings within it start with.
-    type_name: str = ""
-    line: int = 0
+    prefix: str = ""  # The start of the path of each binding within the declaration.
+    type_name: str = ""  # The type that a `data` or `newtype` declares.
+    line: int = 0  # The first line of a `data` or `newtype`.
 
 
 class _Block:
@@ -51,7 +51,7 @@ class _Block:
 
     def __init__(self, keyword: str, column: int, depth: int, outer: Item) -> None:
         self.keyword = keyword
-        self.column = column  # Zero if it has explicit braces.
+        self.column = column  # Zero if the block has explicit braces.
         self.depth = depth  # The depth of brackets at which the block opened.
         self.outer = outer
         self.item = outer
@@ -59,9 +59,12 @@ class _Block:
 
 
 class Scanner:
+    """Scans a module's code. `items[n]` lasts from `points[n]` up to the next point."""
+
     def __init__(self, code: str) -> None:
         self.points: list[Point] = [(0, 0)]
         self.items = [Item()]
+        self.top_level: list[Point] = []  # Where each declaration of the module itself starts.
         self._code = code
         self._blocks: list[_Block] = []
         self._depth = 0
@@ -96,15 +99,17 @@ class Scanner:
             self._scan_token(token[0], (number, token.start() + 1))
             if token[0] == ";" and not blocks[-1].column and self._depth == blocks[-1].depth:
                 self._awaits_item = token.start() == indent or self._ends_item(token.start())
-            if (self._opening or self._awaits_item or token[0] == ";") and (
-                rest := NOT_BLANK.search(line, token.end())
-            ):
-                if self._awaits_item:
-                    self._await_item(line, number, rest.start())
-                elif self._opening and rest[0] != "{":
-                    self._open((number, rest.start() + 1))
-                elif not self._opening and self._ends_item(token.start()):
-                    self._start_item((number, rest.start() + 1))
+            if not (self._opening or self._awaits_item or token[0] == ";"):
+                continue
+            rest = NOT_BLANK.search(line, token.end())
+            if rest is None:
+                continue
+            if self._awaits_item:
+                self._await_item(line, number, rest.start())
+            elif self._opening and rest[0] != "{":
+                self._open((number, rest.start() + 1))
+            elif not self._opening and self._ends_item(token.start()):
+                self._start_item((number, rest.start() + 1))
 
     def _await_item(self, line: str, number: int, offset: int) -> None:
         if line[offset] not in ";}":
@@ -157,6 +162,7 @@ class Scanner:
         start = block.item_start = self._offset + point[1] - 1
         text = self._code[start : start + _MAX_HEAD]
         if len(self._blocks) == 1:
+            self.top_level.append(point)
             following = re.search(rf"\n {{0,{point[1] - 1}}}\S", text)
             text = text[: following.start()] if following else text
         name = _defined_name(text)
@@ -172,6 +178,7 @@ class Scanner:
 
 
 def _declaration(text: str, point: Point) -> Item:
+    """Return the item for a top-level declaration that is not a clause of a function."""
     if text.startswith(("instance", "deriving")):
         if instance := _INSTANCE.search(re.split(r"\bwhere\b", text)[0]):
             words = re.sub(r"\b(?:[A-Z][\w']*\.)+", "", instance[1]).split()

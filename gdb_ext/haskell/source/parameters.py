@@ -17,7 +17,7 @@ _ARROWS = str.maketrans({"→": "->", "⇒": "=>", "∀": "forall "})
 
 class Parameter(NamedTuple):
     name: str  # Empty for a pattern, or for a class's dictionary.
-    type: str  # As it is written. A name that may not be the Prelude's is put in brackets.
+    type: str  # As written, but a name that may not be the Prelude's is put in brackets.
 
 
 def parameters_at(parsed: ParsedSource, head: Point) -> list[Parameter]:
@@ -25,11 +25,11 @@ def parameters_at(parsed: ParsedSource, head: Point) -> list[Parameter]:
     name = parsed.word_at(head)
     signature = parsed.signatures.get(name, "").translate(_ARROWS)
     *contexts, rest = _split(re.sub(r"^\s*forall\b[^.]*\.", "", signature), "=>")
-    types = [" ".join(each.split()) for each in _split(rest, "->")[:-1]]
-    types = [f"({each})" if parsed.may_redefine(each) else each for each in types]
-    clauses = [_patterns(each.removeprefix(name)) for each in parsed.clauses_at(head)]
+    types = [" ".join(argument.split()) for argument in _split(rest, "->")[:-1]]
+    types = [f"({written})" if parsed.may_redefine(written) else written for written in types]
+    clauses = [_patterns(clause.removeprefix(name)) for clause in parsed.clauses_at(head)]
     is_plain = len(contexts) <= 1 and "forall" not in " ".join(_outermost(rest))
-    if not is_plain or len({len(each) for each in clauses}) != 1:
+    if not is_plain or len({len(clause) for clause in clauses}) != 1:
         return []
     positions: dict[str, set[int]] = defaultdict(set)
     names = [""] * len(clauses[0])
@@ -38,16 +38,19 @@ def parameters_at(parsed: ParsedSource, head: Point) -> list[Parameter]:
             if named := _NAMED_PATTERN.fullmatch(pattern):
                 names[number] = named[1]
                 positions[named[1]].add(number)
-    own = (each if len(positions[each]) == 1 else "" for each in names)
+    # A name is certain only if every clause that has it binds it to the same parameter.
+    certain = (variable if len(positions[variable]) == 1 else "" for variable in names)
     dictionaries = [Parameter("", "")] * sum(map(_count_constraints, contexts))
-    return [*dictionaries, *map(Parameter, own, types)]
+    return [*dictionaries, *map(Parameter, certain, types)]
 
 
 def _atoms(text: str) -> Iterator[tuple[int, int]]:
     """Yield the extent of each token outside brackets, and of each bracketed run."""
     depth = start = end = 0
     for token in _TOKEN.finditer(text):
-        start, end = start if depth else token.start(), token.end()
+        if not depth:
+            start = token.start()
+        end = token.end()
         depth += (token[0] in "([{") - (token[0] in ")]}")
         if depth < 0:
             return
@@ -63,7 +66,7 @@ def _outermost(text: str) -> list[str]:
 
 def _split(text: str, separator: str) -> list[str]:
     cuts = [(start, end) for start, end in _atoms(text) if text[start:end] == separator]
-    bounds = [0, *(each for cut in cuts for each in cut), len(text)]
+    bounds = [0, *(offset for cut in cuts for offset in cut), len(text)]
     return [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
 
 
@@ -71,7 +74,7 @@ def _count_constraints(context: str) -> int:
     atoms = _outermost(context)
     if len(atoms) != 1 or not atoms[0].startswith("("):
         return 1
-    return sum(_count_constraints(each) for each in _split(atoms[0][1:-1], ",") if each.strip())
+    return sum(_count_constraints(part) for part in _split(atoms[0][1:-1], ",") if part.strip())
 
 
 def _patterns(clause: str) -> list[str]:

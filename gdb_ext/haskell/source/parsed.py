@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Container
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from gdb_ext.haskell.names.types import BUILT_IN
 from gdb_ext.haskell.source.layout import (
@@ -31,7 +31,8 @@ _CLASS_NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _NAME = re.compile(rf"[\w']+#*|{OPERATOR}")
 _PLAIN_HEAD = re.compile(rf"(?:(?:{VARIABLE}|{OPERATOR}(?<![=|@!~]))(?:\s+|$))+(?:=\s*)?$")
 _BODY_TOKEN = re.compile(r"(?:[=|]\s+)?(?![=|]\s|let\b|m?do\b|where\b|\\)(?=\S)")
-_SIGNATURE = re.compile(r"^([\w'#, ]+?)\s*(?:::|∷)(.*(?:\n +.*)*)", re.MULTILINE)
+_SIGNED_NAME = rf"(?:{VARIABLE}|\(\s*{OPERATOR}\s*\))"
+_SIGNATURE = re.compile(rf"({_SIGNED_NAME}(?:\s*,\s*{_SIGNED_NAME})*)\s*(?:::|∷)")
 # With these blanked, a line in explicit braces reads like one in layout style.
 _AT_EDGE = re.compile(r"^ *[;{](?= )|[;{}][;} ]*$", re.MULTILINE)
 _MAX_HEAD_LINES = 2
@@ -45,10 +46,11 @@ class ParsedSource:
     def __init__(self, lines: list[str], literate: bool) -> None:
         code = code_only(lines, literate)
         code = _MODULE_HEADER.sub(lambda header: re.sub(r"[^\n]", " ", header[0]), code)
-        self.lines = _AT_EDGE.sub(lambda found: " " * len(found[0]), code).split("\n")
+        self.lines = _AT_EDGE.sub(lambda marks: " " * len(marks[0]), code).split("\n")
         self.statements = Statements(self.lines)
         scanner = Scanner(code)
         self._points, self._items = scanner.points, scanner.items
+        self._top_level = scanner.top_level
 
     def _item_at(self, point: Point) -> Item:
         return self._items[bisect_right(self._points, point) - 1]
@@ -57,6 +59,7 @@ class ParsedSource:
         return self._item_at(point).binding
 
     def function_at(self, point: Point) -> Binding | None:
+        """Return the innermost binding around a point that is not a local value."""
         binding = self.binding_at(point)
         while binding and not binding.is_function:
             binding = binding.outer
@@ -77,16 +80,20 @@ class ParsedSource:
         return set(_NAME.findall(self._text, *self._extent_from(point)))
 
     def uses_from(self, point: Point, names: Container[str]) -> list[Point]:
-        """Return where some names are used in that same text, but for clauses and signatures."""
+        """Return the uses of some names in the text that `words_from` covers.
+
+        The name at the start of a clause or a signature is not a use.
+        """
         words = _NAME.finditer(self._text, *self._extent_from(point))
-        found = (self._point_at(word.start()) for word in words if word[0] in names)
-        return [use for use in found if not self.starts_declaration(use)]
+        uses = (self._point_at(word.start()) for word in words if word[0] in names)
+        return [use for use in uses if not self.starts_declaration(use)]
 
     def _point_at(self, offset: int) -> Point:
         line = bisect_right(self._line_offsets, offset)
         return line, offset - self._line_offsets[line - 1] + 1
 
     def _extent_from(self, point: Point) -> tuple[int, int]:
+        """Return the offsets in `_text` of a point, and of the end of its `last_line_from`."""
         line, column = point
         if not 0 < line <= len(self.lines):
             return 0, 0
@@ -96,22 +103,24 @@ class ParsedSource:
     def last_line_from(self, point: Point) -> int:
         """Return the last line of the binding whose head is at a point; else the point's line."""
         line, column = point
-        binding, last = self.binding_at(point), line
-        if binding and binding.head == point:
-            after = bisect_right(self._points, point)
-            while after < len(self._points) and self._points[after][1] >= column:
-                inner = self._items[after].binding
-                if not inner or not (inner.path + ".").startswith(binding.path + "."):
-                    break
-                after += 1
-            is_last = after == len(self._points)
-            last = len(self.lines) if is_last else max(line, self._points[after][0] - 1)
-            last = max(line, self.statements.neighbour(last + 1, -1)[0])
-        return last
+        binding = self.binding_at(point)
+        if binding is None or binding.head != point:
+            return line
+        after = bisect_right(self._points, point)
+        while after < len(self._points) and self._points[after][1] >= column:
+            inner = self._items[after].binding
+            if not inner or not (inner.path + ".").startswith(binding.path + "."):
+                break
+            after += 1
+        if after == len(self._points):
+            next_start = len(self.lines) + 1
+        else:
+            next_start = max(line + 1, self._points[after][0])
+        return max(line, self.statements.neighbour(next_start, -1)[0])
 
     def clauses_at(self, head: Point) -> list[str]:
         """Return the first lines of each clause of the top-level binding that starts at a point."""
-        binding, found = self.binding_at(head), []
+        binding, clauses = self.binding_at(head), []
         if binding is None or binding.head != head or binding.path != self.word_at(head):
             return []
         for number in range(bisect_right(self._points, head) - 1, len(self._points)):
@@ -120,15 +129,15 @@ class ParsedSource:
                 break
             if column == head[1]:
                 text = "\n".join(self.lines[line - 1 : line + _MAX_PATTERN_LINES])
-                found.append(text[column - 1 :])
-        return found
+                clauses.append(text[column - 1 :])
+        return clauses
 
     def may_redefine(self, name: str) -> bool:
         """Return whether a standard type's name may stand for another type in this module."""
-        return name in self._own_type_names and name in BUILT_IN.values()
+        return name in self._declared_or_hidden_types and name in BUILT_IN.values()
 
     @cached_property
-    def _own_type_names(self) -> set[str]:
+    def _declared_or_hidden_types(self) -> set[str]:
         hidden = " ".join(re.findall(r"hiding\s*\(((?:[^()]|\([^()]*\))*)", self._text))
         declared = re.findall(r"(?m)^(?:data|newtype|type)\s+(\w+)", self._text)
         return {*re.findall(r"\w+", hidden), *declared}
@@ -141,11 +150,15 @@ class ParsedSource:
     @cached_property
     def signatures(self) -> dict[str, str]:
         """The declared types of the top-level functions, but for operators."""
-        return {
-            name.strip(): declared
-            for names, declared in _SIGNATURE.findall(self._text)
-            for name in names.split(",")
-        }
+        signatures = {}
+        starts = [self._line_offsets[line - 1] + column - 1 for line, column in self._top_level]
+        for start, end in pairwise([*starts, len(self._text)]):
+            if signature := _SIGNATURE.match(self._text, start, end):
+                declared = self._text[signature.end() : end].rstrip("; \n")
+                for name in signature[1].split(","):
+                    if "(" not in name:
+                        signatures[name.strip()] = declared
+        return signatures
 
     def body_start(self, head: Point) -> Point | None:
         """Return where the body of the function at `head` starts.
@@ -154,11 +167,9 @@ class ParsedSource:
         """
         line, column = head
         binding = self.binding_at(head)
-        if (
-            not binding
-            or binding.head != head
-            or not _PLAIN_HEAD.match(self.lines[line - 1], column - 1)
-        ):
+        if binding is None or binding.head != head:
+            return None
+        if not _PLAIN_HEAD.match(self.lines[line - 1], column - 1):
             return None
         following, indent = self.statements.neighbour(line, 1)
         first = _BODY_TOKEN.match(self.lines[following - 1], indent) if indent >= column else None
@@ -187,13 +198,14 @@ class ParsedSource:
         """Return where an expression occurs; nowhere if it is too short to tell anything."""
         if len(expression) < _SHORTEST_COPY:
             return []
-        found = re.finditer(re.escape(expression), self._text)
-        points = (self._point_at(match.start()) for match in found)
+        matches = re.finditer(re.escape(expression), self._text)
+        points = (self._point_at(match.start()) for match in matches)
         return [point for point in points if self.expression_at(point) == expression]
 
     def word_at(self, point: Point) -> str:
-        found = _NAME.match("".join(self.lines[point[0] - 1 : point[0]]), point[1] - 1)
-        return found[0] if found else ""
+        """Return the name or operator that starts at a point; empty if there is none."""
+        word = _NAME.match("".join(self.lines[point[0] - 1 : point[0]]), point[1] - 1)
+        return word[0] if word else ""
 
     def count_uses(self, name: str) -> int:
         """Return how often a name occurs, other than at the start of its signature or a clause."""
@@ -205,6 +217,7 @@ class ParsedSource:
 
     @cached_property
     def words(self) -> Counter[str]:
+        """How often each name and operator occurs in the file."""
         return Counter(_NAME.findall(self._text))
 
     @cached_property

@@ -33,8 +33,11 @@ class Statements:
             return self._lines[line - 1]
         return ""
 
-    def neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> Point:
-        """Return the nearest line of code with an indent of at most `widest`, and that indent."""
+    def neighbour(self, line: int, direction: int, widest: int = 1 << 30) -> tuple[int, int]:
+        """Return the nearest line of code with an indent of at most `widest`, and that indent.
+
+        `direction` is 1 to search down and -1 to search up. Return (0, -1) if there is none.
+        """
         line += direction
         while 0 < line <= len(self._lines):
             text = self._lines[line - 1]
@@ -44,10 +47,11 @@ class Statements:
         return 0, -1
 
     def indent(self, line: int) -> int:
+        """Return the indent of a line or, if the line is blank, of the next line of code."""
         return self.neighbour(line - 1, 1)[1]
 
     def encloses(self, outer: int, inner: int) -> bool:
-        """Return whether a line is another one, or one of the more indented lines after that."""
+        """Return whether line `inner` is line `outer`, or is in the block indented under it."""
         if inner <= outer:
             return inner == outer
         following, _ = self.neighbour(outer, 1, self.indent(outer))
@@ -87,8 +91,10 @@ class Statements:
         return None
 
     def is_followed(self, line: int, head: int) -> bool:
-        """Return whether a line is in a statement that is not the last, within the function that
-        starts on the line `head`."""
+        """Return whether another statement follows the one that a line is in.
+
+        Look only within the function that starts on the line `head`.
+        """
         while line > head:
             indent = self.indent(line)
             following, next_indent = self.neighbour(line, 1, indent)
@@ -119,7 +125,7 @@ class Statements:
         )
 
     def is_returned(self, point: Point) -> bool:
-        """Return whether a point starts a `return` or `pure`, or what that is given."""
+        """Return whether a point starts a `return` or `pure`, or the argument of one."""
         line, column = point
         before, after = self._text(line)[: column - 1], self._text(line)[column - 1 :]
         return bool(_RETURN_BEFORE.search(before) or _LAZY_RETURN.fullmatch(after))

@@ -39,7 +39,7 @@ def read_haskell(path: str) -> list[str] | None:
 
 
 def split_haskell(raw: bytes, literate: bool) -> list[str]:
-    """Do as `read_haskell` does, with the contents of a file."""
+    """Return the lines of a file's contents, with tabs expanded."""
     return _expand_tabs(split_lines(raw), literate)
 
 
@@ -63,7 +63,7 @@ def code_only(lines: list[str], literate: bool) -> str:
     text = "\n".join(lines)
     parts, position = [], 0
     while match := _next_not_code(text, position):
-        end = _comment_end(text, match.start()) if match["nested"] else match.end()
+        end = comment_end(text, match.start()) if match["nested"] else match.end()
         hidden = text[match.start() : end]
         if match["literal"]:
             first, newline, rest = hidden.partition("\n")
@@ -88,7 +88,8 @@ def _next_not_code(text: str, position: int) -> re.Match[str] | None:
     return None
 
 
-def _comment_end(text: str, start: int) -> int:
+def comment_end(text: str, start: int) -> int:
+    """Return the offset after the `{- -}` comment that opens at `start`. Such comments nest."""
     depth = 0
     for bracket in _COMMENT_BRACKET.finditer(text, start):
         depth += 1 if bracket[0] == "{-" else -1
