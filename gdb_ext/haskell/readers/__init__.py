@@ -1,1 +1,1 @@
-"""Reads source files and GHC's DWARF into plain data. Start with dwarf_procedures.py."""
+"""Reads GHC's DWARF and our `.debug_fun` into plain data. Start with dwarf_procedures.py."""

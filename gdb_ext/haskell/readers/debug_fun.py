@@ -20,7 +20,7 @@ SECTION = ".debug_fun"
 VERSION = 2
 MAGIC = b"FUN\0"
 _START = struct.Struct("<4sI")  # The magic and the version. Any later version starts so too.
-_HEADER = struct.Struct("<4sIIII")  # Those, the number of addresses, and the sizes of two texts.
+_HEADER = struct.Struct("<4sIIII")  # Then the number of addresses, and the sizes of two texts.
 _ADDRESSED = ("calls", "rows", "captures")  # In the order of their addresses in a record.
 _T = TypeVar("_T")
 
@@ -36,15 +36,15 @@ class SourceVariable(NamedTuple):
     type: Type
     file: str
     scope: Span
-    is_parameter: bool  # Of a named function.
-    binding: Span | None  # All of its definition, if `let` or `where` binds it.
-    function: Span  # All the clauses of the innermost named binding that it is in.
+    is_parameter: bool  # True only for the parameters of a named function.
+    binding: Span | None  # The whole definition, if `let` or `where` binds the variable.
+    function: Span  # All the clauses of the innermost named binding around the variable.
 
 
 class VariableLocation(NamedTuple):
     """Where a variable's value is."""
 
-    variable: int  # Its number in the module.
+    variable: int  # An index into `Places.variables`.
     representation: str
     is_inferred: bool
     # A register's name: for its value, or with an offset for the word at that distance from it.
@@ -56,8 +56,8 @@ class VariableLocation(NamedTuple):
 
 
 class RowKind(IntEnum):
-    RUNNING = 0  # It holds from its address to that of the next row.
-    RETURN = 1  # It holds in a frame that waits to return to its address.
+    RUNNING = 0  # The row applies from its address to that of the next row.
+    RETURN = 1  # The row applies in a frame that waits to return to its address.
 
 
 class LocationRow(NamedTuple):
@@ -75,11 +75,11 @@ class Captures(NamedTuple):
     # The numbers of the closures that wait to go on with the same call, innermost first.
     continuations: tuple[int, ...]
     is_continuation: bool
-    defines: tuple[int, ...]  # The variables that `let` or `where` binds to it.
+    defines: tuple[int, ...]  # The variables that `let` or `where` binds to the closure.
 
 
 class RecordedCall(NamedTuple):
-    address: int  # That it returns to.
+    address: int  # The call's return address.
     file: str
     line: int
     column: int
@@ -104,7 +104,7 @@ class TypeDeclaration(NamedTuple):
     name: str
     parameters: tuple[str, ...]
     constructors: tuple[DataConstructor, ...]  # In the order of their tags.
-    meaning: Type | None = None  # Of a synonym.
+    meaning: Type | None = None  # What a synonym stands for.
 
 
 class BindingSpan(NamedTuple):
@@ -113,6 +113,8 @@ class BindingSpan(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """The first text of a record. The field names are the stored keys."""
+
     module: str
     file: str
     digest: str  # The source's `code_digest`. Empty in version 1.
@@ -123,6 +125,8 @@ class Summary(NamedTuple):
 
 
 class Places(NamedTuple):
+    """The second text of a record: where each variable is. The field names are the stored keys."""
+
     variables: list[SourceVariable]
     rows: list[LocationRow]
     captures: list[Captures]
@@ -136,8 +140,8 @@ def encode(summary: Summary, places: Places) -> tuple[bytes, list[int], bytes]:
         fields = part._asdict()
         fields.pop("skeleton", None)
         for name in filter(fields.__contains__, _ADDRESSED):
-            addresses += (each[0] for each in fields[name])
-            fields[name] = [each[1:] for each in fields[name]]
+            addresses += (item[0] for item in fields[name])
+            fields[name] = [item[1:] for item in fields[name]]
         texts.append(zlib.compress(json.dumps(fields, separators=(",", ":")).encode(), 3))
     header = _HEADER.pack(MAGIC, VERSION, len(addresses), *map(len, texts))
     return header, addresses, b"".join(texts)
@@ -185,26 +189,26 @@ def read_places(record: bytes) -> Places:
     with _part(record, 1) as fields:
         variables = list(map(_variable, fields["variables"]))
         rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
-        own = iter(addresses[len(addresses) - len(rows) - len(captures) :])
+        remaining = iter(addresses[len(addresses) - len(rows) - len(captures) :])
 
         def locations(listed: Any) -> tuple[VariableLocation, ...]:
-            return tuple(_location(each, len(variables)) for each in listed)
+            return tuple(_location(item, len(variables)) for item in listed)
 
         return Places(
             variables,
             [
-                LocationRow(next(own), RowKind(kind), locations(held), _optional(caller_at))
-                for kind, held, caller_at in rows
+                LocationRow(next(remaining), RowKind(kind), locations(listed), _optional(caller_at))
+                for kind, listed, caller_at in rows
             ],
             [
                 Captures(
-                    next(own),
-                    locations(held),
-                    tuple(range(len(captures))[each] for each in waiting),
+                    next(remaining),
+                    locations(listed),
+                    tuple(range(len(captures))[number] for number in waiting),
                     bool(is_continuation),
                     _numbers(defines),
                 )
-                for held, waiting, is_continuation, defines in captures
+                for listed, waiting, is_continuation, defines in captures
             ],
         )
 
@@ -233,7 +237,7 @@ def _optional(number: object) -> int | None:
 def _numbers(listed: Any, count: int | None = None) -> Any:
     if count not in (None, len(listed)):
         raise ValueError
-    return tuple(_of(int, each) for each in listed)
+    return tuple(_of(int, number) for number in listed)
 
 
 def as_type(listed: Any) -> Type:
@@ -277,7 +281,7 @@ def _declaration(listed: Any) -> TypeDeclaration:
     return TypeDeclaration(
         _of(str, keyword),
         _of(str, name),
-        tuple(_of(str, each) for each in parameters),
+        tuple(_of(str, parameter) for parameter in parameters),
         tuple(map(_constructor, constructors)),
         as_type(meaning) if meaning else None,
     )

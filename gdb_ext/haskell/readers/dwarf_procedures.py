@@ -33,7 +33,7 @@ _GROUPS = {
     _AT_NOTE_FILE: b"file",
 }
 _EXPORTED = re.compile(rb"\0([A-Za-z0-9]+_[A-Za-z0-9]+_\w*info)\0")
-# From 9.12 on, a procedure is described by its first block: that has its name and its range.
+# From 9.12 on, a procedure is described by the name and the range of its first block.
 _BLOCK_LABEL = "_blk_"
 _BLOCK_START = re.compile(rb"\0_blk_\w+\0.(.{8})", re.DOTALL)
 _SMALLEST_INFO_TABLE = 16
@@ -67,7 +67,7 @@ class Procedure:
         self.end = int.from_bytes(high, "little")
         self.offset, self.end_at = match.span()
         self.children_at = match.start("children")
-        # Whether it is an expression and not a top-level binding. GHC starts such labels with `s`.
+        # An expression has a symbol that starts with `s`, unlike a top-level binding.
         self.is_anonymous = symbol.startswith(b"s") and symbol.count(b"_") == 1
 
     @property
@@ -110,6 +110,7 @@ class Shapes:
                 self._procedures[code] = re.compile(source, re.DOTALL)
 
     def procedure(self, data: bytes, offset: int, end: int) -> Procedure:
+        """Return the procedure whose entry is at an offset in `.debug_info`."""
         pattern = self._procedures.get(byte_at(data, offset))
         match = pattern.match(data, offset, end) if pattern else None
         if match is None:
@@ -120,16 +121,16 @@ class Shapes:
         self, data: bytes, unit: dwarf.CompilationUnit, lines: LineTable
     ) -> list[Procedure]:
         """Return the unit's procedures in order of address, with their true ranges."""
-        found, offset = [], unit.children_at
+        procedures, offset = [], unit.children_at
         while offset < unit.end and data[offset]:
             procedure = self.procedure(data, offset, unit.end)
             offset = procedure.end_at
             if 0 < procedure.entry <= procedure.end < 1 << 62:  # Else the linker dropped it.
-                found.append(procedure)
-        found.sort(key=lambda procedure: procedure.entry)
+                procedures.append(procedure)
+        procedures.sort(key=lambda procedure: procedure.entry)
         # The unit's own range is too short in the same way as its last procedure's.
-        limit = _sequence_end(lines, found[-1].entry) if found else 0
-        for procedure in reversed(found):
+        limit = _sequence_end(lines, procedures[-1].entry) if procedures else 0
+        for procedure in reversed(procedures):
             # Since 9.2 a range starts a byte early. Up to 9.10 it is then whole, but otherwise it
             # ends with the first block.
             is_early = procedure.entry % 8 == 7
@@ -137,20 +138,20 @@ class Shapes:
             if limit > procedure.end and (not is_early or procedure.is_named_by_block):
                 procedure.end = limit
             limit = procedure.entry - _SMALLEST_INFO_TABLE
-        return [procedure for procedure in found if procedure.entry < procedure.end]
+        return [procedure for procedure in procedures if procedure.entry < procedure.end]
 
     def note_lines(self, data: bytes, start: int, end: int) -> set[tuple[str, int]]:
         """Return the file and line of each note in a range.
 
-        The search is quick, and may give a few false ones.
+        The search is quick, and may take a few other bytes for notes.
         """
-        found = set(self._note_start.findall(data, start, end)) if self._note_code else ()
-        return {(decode(file), int.from_bytes(line, "little")) for file, line in found}
+        starts = set(self._note_start.findall(data, start, end)) if self._note_code else ()
+        return {(decode(file), int.from_bytes(line, "little")) for file, line in starts}
 
     def blocks(self, data: bytes, procedure: Procedure, with_notes: bool = True) -> list[RawBlock]:
         """Return the procedure itself as a block, and then its blocks, each after its parent."""
-        found = [RawBlock(procedure.offset, 0, procedure.entry, 0, [])]
-        open_blocks = found[:]
+        blocks = [RawBlock(procedure.offset, 0, procedure.entry, 0, [])]
+        open_blocks = blocks[:]
         offset = procedure.children_at
         while open_blocks and offset < procedure.end_at:
             if not data[offset]:
@@ -165,10 +166,10 @@ class Shapes:
             else:
                 low = int.from_bytes(match["low"], "little")
                 high = int.from_bytes(match["high"], "little")
-                found.append(RawBlock(offset, open_blocks[-1].offset, low, high, []))
-                open_blocks.append(found[-1])
+                blocks.append(RawBlock(offset, open_blocks[-1].offset, low, high, []))
+                open_blocks.append(blocks[-1])
             offset = match.end()
-        return found
+        return blocks
 
 
 def _sequence_end(lines: LineTable, address: int) -> int:
@@ -195,12 +196,14 @@ def exported_symbols(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[str]:
 
 
 def entries_named_by_block(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[int]:
+    """Yield the entry address of each procedure that is described by its first block."""
     for match in _BLOCK_START.finditer(data, unit.children_at, unit.end):
         start = int.from_bytes(match[1], "little")
         yield start + (start % 8 == 7)
 
 
 def shapes_at(elf: Elf, abbreviations_at: int) -> Shapes:
+    """Return the patterns for the table at an offset in `.debug_abbrev`."""
     table = dwarf.read_abbreviations(elf.data(".debug_abbrev"), abbreviations_at)
     return _shapes(tuple(table.items()))
 

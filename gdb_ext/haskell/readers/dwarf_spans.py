@@ -20,11 +20,9 @@ def span_of(place: Place, start: Location | None) -> Location | None:
     if start is None:
         return None
     mapped = place.index.read(MappedSpans)
-    if (
-        row := find_row(
-            mapped.mapped_line_range, place.index.line_range_addresses[place.line_range]
-        )
-    ) is not None:
+    address = place.index.line_range_addresses[place.line_range]
+    row = find_row(mapped.mapped_line_range, address)
+    if row is not None:
         _, end_line, end_column = split_position(mapped.mapped_end[row])
         return start._replace(end_line=end_line, end_column=end_column)
     if not facts_of(place.index)["has_notes"]:

@@ -22,7 +22,7 @@ def real_path(written: str, directory: str = "") -> str:
         whole = decode(encode(_characters(written)))
     except UnicodeEncodeError:  # GHC makes no such surrogate.
         return written
-    single_bytes = low_bytes(written)  # This is the path, if the locale was Latin-1.
+    single_bytes = low_bytes(written)  # The real path, if the locale was Latin-1.
     if not _exists(directory, whole) and _exists(directory, single_bytes):
         return single_bytes
     return whole

@@ -13,12 +13,12 @@ from gdb_ext.model.image import Image
 
 
 class ModulePlaces:
-    """A module's variables, and where they are. Addresses are link-time ones."""
+    """A module's variables, and where they are. Addresses are as at link time."""
 
     def __init__(self, places: Places) -> None:
         self.variables = places.variables
         self.numbered_captures = places.captures
-        self.captures = {each.address: each for each in places.captures}
+        self.captures = {captures.address: captures for captures in places.captures}
         # A waiting frame is looked up at the byte before its return address, in an info table.
         waiting = {row.address - 1: row for row in places.rows if row.kind is RowKind.RETURN}
         running = {row.address: row for row in places.rows if row.kind is RowKind.RUNNING}
@@ -26,7 +26,7 @@ class ModulePlaces:
         self.row_addresses = sorted(self._rows)
 
     def row_at(self, address: int, entry: int) -> LocationRow | None:
-        """Return what holds at an address of the procedure with that entry."""
+        """Return the row that applies at an address, in the procedure that starts at `entry`."""
         number = bisect_right(self.row_addresses, address) - 1
         if number < 0 or self.row_addresses[number] < entry:
             return None
@@ -51,11 +51,11 @@ class RecordedModules:
 
     def _places(self, file: int) -> ModulePlaces | None:
         """Return the variables of the module with a source file, given that file's number."""
-        for _, offset, size, own in self._records:
-            if own == file:
+        for _, offset, size, file_number in self._records:
+            if file_number == file:
                 try:
                     return ModulePlaces(debug_fun.read_places(self._read(offset, size)))
-                except BadDataError:  # The indexer has said so.
+                except BadDataError:  # The indexer has already warned of the damage.
                     return None
         return None
 

@@ -8,7 +8,7 @@ gdb works out conditions and `x.field` without asking us, so each variable has a
   others are its record fields, each of one of these kinds again.
 
 A variable's word is its pointer or, where the frame lacks it, a request to look further. Either has
-a stamp. No variable has an address, since a box may be shared by any number of others.
+a stamp (see stamps.py). No variable has an address, since any number of others may share its box.
 """
 
 from __future__ import annotations
@@ -37,10 +37,10 @@ class Form(str, Enum):
 
 class Key(NamedTuple):
     form: Form
-    type: Type  # Of the whole variable.
-    path: tuple[str, ...] = ()  # The labels that lead from there to this part.
-    is_inferred: bool = False  # Whether the variable's name is.
-    own_type: Type = ()  # Of this part.
+    type: Type  # The type of the whole variable.
+    path: tuple[str, ...] = ()  # The labels that lead from the variable to this part.
+    is_inferred: bool = False  # Whether the variable's name is inferred.
+    own_type: Type = ()  # The type of this part.
 
     def text(self) -> str:
         return KEY_PREFIX + json.dumps(self, separators=(",", ":"))
@@ -48,5 +48,6 @@ class Key(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def read_key(text: str) -> Key:
-    form, of, path, is_inferred, own = json.loads(text.removeprefix(KEY_PREFIX))
-    return Key(Form(form), as_type(of), tuple(path), is_inferred, as_type(own or of))
+    """Return the key that `Key.text` wrote into the name of a typedef."""
+    form, of, path, is_inferred, own_type = json.loads(text.removeprefix(KEY_PREFIX))
+    return Key(Form(form), as_type(of), tuple(path), is_inferred, as_type(own_type or of))

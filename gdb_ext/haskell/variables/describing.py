@@ -1,4 +1,4 @@
-"""Tells the symbol file which source variables each stretch of code has, and where they are."""
+"""Tells the symbol file which source variables each range of code has, and where they are."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModul
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, layout_of
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST
-from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, GdbTypes
+from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, Described, GdbTypes
 from gdb_ext.haskell.variables.scopes import Scopes
 from gdb_ext.haskell.x86_64.registers import HP, PC, SP
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
@@ -43,6 +43,7 @@ class Describer:
         self.scopes_of = cache(lambda places: Scopes(places.variables))
 
     def describe(self, routines: range, unit: NamedVariables) -> None:
+        """Add the variables of one unit's routines to `unit`."""
         describer = _UnitDescriber(self, unit, routines)
         if places := self.modules.places(self.index.groups[routines.start]):
             describer.add_recorded(places)
@@ -53,7 +54,7 @@ class Describer:
 
 class _UnitDescriber:
     def __init__(self, whole: Describer, unit: NamedVariables, routines: range) -> None:
-        self._whole = whole
+        self._describer = whole
         self._index = index = whole.index
         self._unit = unit
         self._routines = routines
@@ -79,39 +80,39 @@ class _UnitDescriber:
     def add_parameters(self) -> None:
         """Add the parameters that the source alone has named, at each function's entry."""
         for address, variables in self._positional.items():
-            if not any(each.source_name for each in variables):
+            if not any(variable.source_name for variable in variables):
                 continue
             extent, locations = (address, address + 1), {}
-            for each in variables:
-                if each.source_name:
-                    described = self._types.boxed((each.source_type,), False)
-                    location = self._types.location(each.word() + self._unit.stamp, described)
-                    locations[DeclaredVariable(each.source_name, described.type)] = location
-                    self._unlisted[each.name].append((extent, each))
+            for variable in variables:
+                if variable.source_name:
+                    described = self._types.boxed((variable.source_type,), False)
+                    location = self._types.location(variable.word() + self._unit.stamp, described)
+                    locations[DeclaredVariable(variable.source_name, described.type)] = location
+                    self._unlisted[variable.name].append((extent, variable))
                 else:
-                    locations[self._by_position(each)] = self._unit.location_of(each)
+                    locations[self._by_position(variable)] = self._unit.location_of(variable)
             self._unit.add(extent, self._name_at(address), [tuple(locations)], locations)
 
     def add_recorded(self, places: ModulePlaces) -> None:
-        index, scopes = self._index, self._whole.scopes_of(places)
+        """Add what `fun-ghc` recorded, cut wherever a scope or a location changes."""
+        index, scopes = self._index, self._describer.scopes_of(places)
         line_ranges = _between(index.line_range_addresses, *self._extent)
         # A function that other code was inlined into has a frame there, but no registers.
-        synthetic_pcs = {index.line_range_callers[line_range] - 1 for line_range in line_ranges} - {
-            -1
-        }
+        callers = (index.line_range_callers[line_range] for line_range in line_ranges)
+        synthetic_pcs = {caller - 1 for caller in callers if caller}
         rows = _between(places.row_addresses, *self._extent)
-        single = (*synthetic_pcs, *self._positional, *self._unit.break_stops)
+        single_bytes = (*synthetic_pcs, *self._positional, *self._unit.break_stops)
         cuts = {
             *index.line_range_addresses[line_ranges.start : line_ranges.stop],
             *places.row_addresses[rows.start : rows.stop],
-            *(each + size for each in single for size in (0, 1)),
+            *(address + size for address in single_bytes for size in (0, 1)),
             *index.entries[self._routines.start : self._routines.stop],
             self._extent[1],
         }
 
         @cache
         def variables_at(position: int, recorded: tuple[VariableLocation, ...]) -> _Variables:
-            location, held = index.location(position), {each.variable: each for each in recorded}
+            location, held = index.location(position), {entry.variable: entry for entry in recorded}
             return self._declare(places, scopes.at(location, held) if location else [[]], held)
 
         for extent in pairwise(sorted(cuts)):
@@ -122,15 +123,15 @@ class _UnitDescriber:
             position = index.line_range_positions[index.line_range_at(start)]
             nested, locations, registers = variables_at(position, row.locations if row else ())
             unnamed = {}
-            for each in self._positional.get(start, ()):
-                if each.is_argument and (each.register, each.offset) not in registers:
-                    unnamed[self._by_position(each)] = self._unit.location_of(each)
+            for variable in self._positional.get(start, ()):
+                if variable.is_argument and (variable.register, variable.offset) not in registers:
+                    unnamed[self._by_position(variable)] = self._unit.location_of(variable)
                 else:
-                    self._unlisted[each.name].append((extent, each))
+                    self._unlisted[variable.name].append((extent, variable))
             if unnamed:
                 # The arguments stay the same throughout a function, for `display`, unless they are
                 # parts of patterns that have yet to be matched.
-                if any(each in locations for each in nested[0]):
+                if any(argument in locations for argument in nested[0]):
                     nested = [*nested, tuple(unnamed)]
                 else:
                     nested = [tuple(unnamed), *filter(None, nested)]
@@ -153,10 +154,10 @@ class _UnitDescriber:
                     locations[variable] = location
         listed = {number for scope in scopes for number in scope}
         registers = {
-            (register, each.offset)
-            for number, each in held.items()
-            if number in listed and not each.loads
-            if (register := dwarf_number_of(each.register)) is not None
+            (register, recorded.offset)
+            for number, recorded in held.items()
+            if number in listed and not recorded.loads
+            if (register := dwarf_number_of(recorded.register)) is not None
         }
         remaining = iter(declared)
         return [tuple(islice(remaining, len(scope))) for scope in scopes], locations, registers
@@ -167,22 +168,22 @@ class _UnitDescriber:
         """Return a variable, and its location if this frame holds it."""
         name, of, *_ = places.variables[number]
         register = dwarf_number_of(recorded.register) if recorded else None
-        recorded = None if register is None else recorded
-        is_inferred = bool(recorded and recorded.is_inferred)
-        if recorded and register is not None and recorded.representation != POINTER:
-            described = self._types.unboxed(of, recorded.representation, is_inferred)
+        if recorded is None or register is None:
+            return self._boxed(name, self._types.boxed(of, False), number), b""
+        if recorded.representation != POINTER:
+            described = self._types.unboxed(of, recorded.representation, recorded.is_inferred)
             (step,) = described.steps
             location = _word(recorded, register, then=step, otherwise=dwarf.piece(WORD))
             return DeclaredVariable(name, described.type), location
-        described, stamp = self._types.boxed(of, is_inferred), self._unit.stamp
-        request = self._request(number)
-        declared = DeclaredVariable(
-            name, described.type, self._types.location(request + stamp, described)
-        )
-        if recorded is None or register is None:
-            return declared, b""
-        word = _word(recorded, register, then=b"", otherwise=request)
-        return declared, self._types.location(word + stamp, described)
+        described = self._types.boxed(of, recorded.is_inferred)
+        declared = self._boxed(name, described, number)
+        word = _word(recorded, register, then=b"", otherwise=self._request(number))
+        return declared, self._types.location(word + self._unit.stamp, described)
+
+    def _boxed(self, name: str, described: Described, number: int) -> DeclaredVariable:
+        """Declare a variable whose word, where a frame lacks it, is a request to look further."""
+        word = self._request(number) + self._unit.stamp
+        return DeclaredVariable(name, described.type, self._types.location(word, described))
 
     def _request(self, number: int) -> bytes:
         mark = REQUEST | min(number, MAX_VARIABLES - 1) << FINGERPRINT_BITS
@@ -190,7 +191,7 @@ class _UnitDescriber:
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        """Works out `model.variables.fingerprint`."""
+        """The DWARF that works out `model.variables.fingerprint`."""
         code, low_bits = dwarf.constant(0), dwarf.constant(FINGERPRINT_MASK) + dwarf.AND
         for register in (SP, PC, HP):
             code += dwarf.register_plus(dwarf_number_of(register) or 0) + dwarf.PLUS
@@ -199,14 +200,14 @@ class _UnitDescriber:
         return self._unit.procedure(code + low_bits)
 
     def add_unlisted(self) -> None:
-        """Keep the names by position working. Each is one variable of the whole unit."""
+        """Keep names such as `arg1` working, as one variable each for the whole unit."""
         for name, uses in self._unlisted.items():
-            kinds = tuple(sorted({each.type_name for _, each in uses}))
-            for extent, each in uses:
-                declared, location = self._by_position(each), self._unit.location_of(each)
+            kinds = tuple(sorted({variable.type_name for _, variable in uses}))
+            for extent, variable in uses:
+                declared, location = self._by_position(variable), self._unit.location_of(variable)
                 if len(kinds) > 1:
                     declared = DeclaredVariable(name, self._types.positional(kinds))
-                    kind = dwarf.constant(kinds.index(each.type_name)) + dwarf.STACK_VALUE
+                    kind = dwarf.constant(kinds.index(variable.type_name)) + dwarf.STACK_VALUE
                     location += dwarf.piece(WORD) + kind + dwarf.piece(WORD)
                 self._unit.add_unlisted(declared, extent, location)
 
@@ -222,9 +223,9 @@ def _between(addresses: Sequence[int], start: int, end: int) -> range:
 
 
 def _word(recorded: VariableLocation, register: int, then: bytes, otherwise: bytes) -> bytes:
-    """Return what reads a variable's word and runs `then`.
+    """Return the DWARF that reads a variable's word and runs `then`.
 
-    It runs `otherwise` instead if the word was in a thunk that has since been overwritten.
+    `otherwise` runs instead if the word was in a thunk that has since been overwritten.
     """
     start = dwarf.register_plus(register, recorded.offset or 0)
     if recorded.offset is not None and recorded.register != HP:

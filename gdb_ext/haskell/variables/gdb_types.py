@@ -37,13 +37,14 @@ from gdb_ext.haskell.variables.contents import REQUEST, Form, Key
 from gdb_ext.haskell.variables.pieces import UNEVALUATED, UNEVALUATED_FIELD, read_only
 from gdb_ext.index.named_variables import NamedVariables
 
-# Those of `Integer` and `Natural` are for the first constructor, which holds a small number.
+# For `Integer` and `Natural`, the format is that of the first constructor's small number.
 NUMBER_FORMATS = FORMATS | {"Char": "I", "Integer": "q", "Natural": "Q", "Bool": "?"}
 MAX_DEPTH, MAX_MEMBERS = 3, 200
 _INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
 _MAX_INDIRECTIONS = 3
 _ZERO = DROP + constant(0)
-CLOSURE_TYPE = DEREF + plus(layout.INFO_TYPE) + deref(4)  # Of the object whose address is on top.
+# The next two expressions read the info table of the object whose address is on top.
+CLOSURE_TYPE = DEREF + plus(layout.INFO_TYPE) + deref(4)
 _TAG = DEREF + plus(layout.INFO_TAG) + deref(4)
 
 
@@ -57,10 +58,10 @@ class _Part(NamedTuple):
     """A variable, or a field within it."""
 
     type: Type
-    # This turns the variable's word into an address, or into zero if the part is not there. It is
-    # the address of its evaluated closure or, if it is unpacked, of the closure that it is in.
+    # DWARF that turns the variable's word into the address of the part's evaluated closure or, for
+    # an unpacked part, of the closure around it. The result is zero if the part is absent.
     route: bytes
-    offsets: tuple[int, ...] | None = None  # If it is unpacked: where each of its leaves is.
+    offsets: tuple[int, ...] | None = None  # The offset of each leaf of an unpacked part.
 
 
 class GdbTypes:
@@ -99,7 +100,7 @@ class GdbTypes:
         return self._unit.number(kind, encodings.get(NUMBER_FORMATS[kind], dwarf.ATE_SIGNED), WORD)
 
     def _widened(self, kind: str) -> bytes:
-        """Return what widens the number in the low bytes of the word on top."""
+        """Return the DWARF that widens the number in the low bytes of the word on top."""
         code = NUMBER_FORMATS[kind]
         if code == "f":
             bits = self._unit.number("Word32", dwarf.ATE_UNSIGNED, 4)
@@ -112,6 +113,7 @@ class GdbTypes:
         return low_bits + sign + XOR + sign + MINUS if code.islower() else low_bits
 
     def positional(self, type_names: tuple[str, ...]) -> int:
+        """Return the type of a variable such as `arg1`, which has one of several types."""
         members = [("", self._word, WORD)] * 2
         return self._named(Key(Form.POSITIONAL, ("_",), type_names), self._unit.structure(members))
 
@@ -143,16 +145,16 @@ class GdbTypes:
         if not key.path or len(fields) <= self._members_left:
             self._members_left -= len(fields)
             for label, field in fields.items():
-                member, own = self._describe(key._replace(path=(*key.path, label)), field)
-                members.append((label, member, WORD * len(own)))
-                steps += own
+                member, field_steps = self._describe(key._replace(path=(*key.path, label)), field)
+                members.append((label, member, WORD * len(field_steps)))
+                steps += field_steps
         structure = self._named(key, self._unit.structure(members))
         return Described(structure, [read_only(len(steps)), *steps])
 
     def _number_within(self, kind: str, part: _Part) -> bytes:
         if part.offsets:
             return plus(part.offsets[0])
-        if kind == "Bool":  # Its constructor's tag is its value.
+        if kind == "Bool":  # The constructor's tag is the value.
             return DEREF + plus(layout.INFO_TAG)
         return DUP + _TAG + choice(_ZERO, plus(self._runtime.header))
 
@@ -161,55 +163,58 @@ class GdbTypes:
         if wrapper := self._types.wrapper(of):
             yield wrapper.fields[0].label, part._replace(type=wrapper.fields[0].type)
             return
-        ways: dict[str, list[tuple[int, _Part]]] = {}
+        by_label: dict[str, list[tuple[int, _Part]]] = {}
         for tag, constructor in enumerate(self._types.constructors(of)):
             stored = self._types.layout(constructor)
             offsets = iter(part.offsets or self._offsets(stored or ()))
             for number, field in enumerate(constructor.fields):
-                own = _Part(field.type, _ZERO)  # Where it is is not known.
+                candidate = _Part(field.type, _ZERO)  # The field's offset is unknown.
                 if stored is not None:
-                    own = self._field(field.type, stored[number], offsets)
+                    candidate = self._field(field.type, stored[number], offsets)
                 if field.label:
-                    ways.setdefault(field.label, []).append((tag, own))
-        for label, found in ways.items():
-            first, step = found[0][1], _ZERO
-            for tag, own in found:
-                if own.offsets == first.offsets:
-                    is_it = DUP + _TAG + constant(tag) + EQUAL
-                    step = own.route if part.offsets else is_it + choice(own.route, step)
+                    by_label.setdefault(field.label, []).append((tag, candidate))
+        for label, candidates in by_label.items():
+            first, step = candidates[0][1], _ZERO
+            for tag, candidate in candidates:
+                if candidate.offsets == first.offsets:
+                    has_tag = DUP + _TAG + constant(tag) + EQUAL
+                    step = (
+                        candidate.route if part.offsets else has_tag + choice(candidate.route, step)
+                    )
             yield label, first._replace(route=part.route + DUP + choice(step))
 
     def _field(self, of: Type, stored: Stored, offsets: Iterator[int]) -> _Part:
         """Return a field, with its route from the constructor that it is in."""
-        own = tuple(next(offsets) for _ in leaves((stored,)))
+        leaf_offsets = tuple(next(offsets) for _ in leaves((stored,)))
         if isinstance(stored, Pointer):
-            return _Part(of, plus(own[0]) + DEREF + self._evaluated)
-        return _Part(of, b"", own) if own else _Part(of, _ZERO)
+            return _Part(of, plus(leaf_offsets[0]) + DEREF + self._evaluated)
+        return _Part(of, b"", leaf_offsets) if leaf_offsets else _Part(of, _ZERO)
 
     def _offsets(self, stored: tuple[Stored, ...]) -> Iterator[int]:
         """Yield where each leaf is in a closure. The pointers come first."""
-        are_pointers = [isinstance(each, Pointer) for each in leaves(stored)]
+        are_pointers = [isinstance(leaf, Pointer) for leaf in leaves(stored)]
         codes = field_layout.number_codes(stored, self._runtime.version)
         pointers = numbers = 0
         for is_pointer in are_pointers:
             if is_pointer:
                 yield self._runtime.header + WORD * pointers
+                pointers += 1
             else:
                 within = struct.calcsize(f"@{codes[:numbers]}0{codes[numbers]}")
                 yield self._runtime.header + WORD * sum(are_pointers) + within
-            pointers, numbers = pointers + is_pointer, numbers + (not is_pointer)
+                numbers += 1
 
     @cached_property
     def _evaluated(self) -> bytes:
-        """Turns a word into the address of the constructor that it leads to, or into zero."""
-        is_indirection = constant(sum(1 << each for each in _INDIRECTIONS))
+        """DWARF that turns a word into the address of the constructor it leads to, or into zero."""
+        is_indirection = constant(sum(1 << kind for kind in _INDIRECTIONS))
         is_indirection += SWAP + SHIFT_RIGHT + constant(1) + AND
         step = _ZERO
         for _ in range(_MAX_INDIRECTIONS + 1):
             following = plus(self._runtime.header) + DEREF + step
             otherwise = DUP + CLOSURE_TYPE + is_indirection + choice(following, _ZERO)
             examined = DUP + CLOSURE_TYPE + is_within(CONSTRUCTORS) + choice(b"", otherwise)
-            is_moved = DUP + DEREF + constant(1) + AND  # By a collection that is under way.
+            is_moved = DUP + DEREF + constant(1) + AND  # A running collection has moved the object.
             step = constant(~TAG_MASK) + AND + is_moved + choice(_ZERO, examined)
         is_request = DUP + constant(REQUEST) + AND
         unstamped = constant(REQUEST - 1) + AND

@@ -28,9 +28,10 @@ def read_only(parts: int = 0) -> bytes:
     return _low_half(parts) + STACK_VALUE + piece(4)
 
 
-# These two need the word to be alone on the stack, as a piece is optimised out only if the stack is
-# empty. gdb refuses to compute with a value that has any such piece. It still calls a printer if
-# that piece has no bits, but it forgets such a piece when it takes a member from a kept structure.
+# The next two expressions need the word to be alone on the stack, as a piece is optimised out only
+# if the stack is empty. gdb refuses to compute with a value that has any such piece. gdb still
+# calls a printer if that piece has no bits, but forgets the piece when it takes a member from a
+# kept structure.
 UNEVALUATED = (
     _low_half(0) + STACK_VALUE + bit_piece(31) + piece(0) + constant(0) + STACK_VALUE + bit_piece(1)
 )

@@ -1,4 +1,4 @@
-"""From what gdb holds for a source variable, to its value."""
+"""Turns the contents that gdb holds for a source variable into the variable's value."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.haskell.values.typed import typed, untyped
 from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST, Form, Key, read_key
 from gdb_ext.haskell.variables.gdb_types import NUMBER_FORMATS
-from gdb_ext.haskell.variables.same_call import Found, SameCall
+from gdb_ext.haskell.variables.same_call import Located, SameCall
 from gdb_ext.model.values import Atom, Known, Opaque, Value, placeholder, select_part
 from gdb_ext.model.variables import FINGERPRINT_BITS, GONE, Contents, FrameView, Origins, Reading
 from gdb_ext.text import printable
@@ -27,24 +27,20 @@ _C_REALS = {"double": "Double", "float": "Float"}
 
 
 class VariableReader:
-    def __init__(
-        self,
-        inspector: Inspector,
-        cache: ProgramCache,
-        origins: Origins,
-    ) -> None:
+    def __init__(self, inspector: Inspector, cache: ProgramCache, origins: Origins) -> None:
         self._inspector = inspector
         self._cache = cache
         self._types = cache.types
         self._origins = origins
 
     def read(self, text: str, contents: Contents) -> Reading:
+        """Return a variable's value, given the text of the `Key` in its type."""
         key = read_key(text)
         try:
             value, is_inferred = self._read(key, contents)
         except BadDataError as error:
             return Reading(Known(placeholder(error)))
-        return Reading(value, _INFERRED * is_inferred)
+        return Reading(value, _INFERRED if is_inferred else "")
 
     def _read(self, key: Key, contents: Contents) -> tuple[Value, bool]:
         if contents.word is None:
@@ -61,14 +57,14 @@ class VariableReader:
         frame = self._origins.frame_with(fingerprint)
         if frame is None:
             return _GONE, False
-        found = self._look_further(variable, frame)
-        if found is None:
+        located = self._look_further(variable, frame)
+        if located is None:
             return _OPTIMISED_OUT, False
-        if found.location.representation == POINTER:
-            whole = typed(self._inspector.closure(found.word), key.type, self._types)
+        if located.location.representation == POINTER:
+            whole = typed(self._inspector.closure(located.word), key.type, self._types)
         else:
-            whole = self._number_in(key.type, found.word.to_bytes(WORD, "little"))
-        return _part(whole, key.path), found.location.is_inferred
+            whole = self._number_in(key.type, located.word.to_bytes(WORD, "little"))
+        return _part(whole, key.path), located.location.is_inferred
 
     def _positional(self, type_name: str, word: int) -> Value:
         if type_name in _C_REALS:
@@ -89,17 +85,15 @@ class VariableReader:
         atom = Atom(str(bool(number))) if kind == "Bool" else written.number(kind, number)
         return typed(Known(atom), of, self._types)
 
-    def _look_further(self, variable: int, frame: FrameView) -> Found | None:
+    def _look_further(self, variable: int, frame: FrameView) -> Located | None:
         place = self._inspector.program.place(frame.address)
         if place is None or variable == MAX_VARIABLES - 1:
             return None
         modules = self._cache.recorded.get(place.image)
         places = modules.places(place.index.groups[place.routine]) if modules else None
-        return (
-            SameCall(self._inspector.unforced, place, places, frame).find(variable)
-            if places
-            else None
-        )
+        if places is None:
+            return None
+        return SameCall(self._inspector.unforced, place, places, frame).find(variable)
 
 
 def _part(whole: Value, path: tuple[str, ...]) -> Value:

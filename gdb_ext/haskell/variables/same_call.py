@@ -1,7 +1,8 @@
 """Looks for a variable that a frame lacks, in what is known to belong to the same call.
 
-That is: the closures that the call's `let` and `where` have made; the rest of the do block, which
-waits beneath a statement; and any frame beneath a thunk that has that very thunk under its name.
+Three things belong to a call: the closures that its `let` and `where` have made; the rest of the do
+block, which waits beneath a statement; and any frame beneath a thunk that has that very thunk under
+its name.
 """
 
 from __future__ import annotations
@@ -29,12 +30,12 @@ _MAX_WRAPPERS = 200  # Closures of libraries, in one frame. Each layer of a mona
 _WRAPPERS = {*FUNCTIONS, *THUNKS, ClosureType.PAP}
 
 
-class Found(NamedTuple):
+class Located(NamedTuple):
     word: int
     location: VariableLocation
 
 
-_Known = dict[int, Found]  # By the variable's number.
+_Known = dict[int, Located]  # By the variable's number.
 
 
 class SameCall:
@@ -46,13 +47,14 @@ class SameCall:
         self._place = place
         self._places = places
         self._frame = frame
-        self._own = places.captures.get(place.entry - place.bias)
+        self._own_captures = places.captures.get(place.entry - place.bias)
 
-    def find(self, variable: int) -> Found | None:
+    def find(self, variable: int) -> Located | None:
+        """Return the word of the variable with some number; None if nothing in the call has it."""
         known: _Known = {}
         try:
             for more in self._sources(known):
-                known |= more | known
+                known |= more | known  # What was found first wins.
                 if variable in known:
                     return known[variable]
         except BadDataError:
@@ -61,13 +63,13 @@ class SameCall:
 
     def _sources(self, known: _Known) -> Iterator[_Known]:
         """Yield more and more variables. `known` has those yielded so far."""
-        place, frame, own = self._place, self._frame, self._own
-        if own is None:
+        place, frame, own_captures = self._place, self._frame, self._own_captures
+        if own_captures is None:
             return
-        expected = [self._places.numbered_captures[each] for each in own.continuations]
-        if frame.address < place.entry:  # It is inferred from a closure that its slot holds.
+        expected = [self._places.numbered_captures[number] for number in own_captures.continuations]
+        if frame.address < place.entry:  # The frame is inferred from a closure in its slot.
             slot = frame.slot
-            expected.insert(0, own)
+            expected.insert(0, own_captures)
         else:
             row = self._places.row_at(frame.address - place.bias, place.entry - place.bias)
             if row is None:
@@ -77,31 +79,31 @@ class SameCall:
                 return
             slot = frame.slot + row.caller_at
         for address, table in islice(stack.frames_from(self._heap, slot), MAX_FRAMES):
-            if not expected and not own.defines:
+            if not expected and not own_captures.defines:
                 return
             is_first = address == frame.slot
-            for captures, found in self._in_frame(address, table):
-                if captures is own and not (is_first and frame.address < place.entry):
+            for captures, seen in self._in_frame(address, table):
+                if captures is own_captures and not (is_first and frame.address < place.entry):
                     continue
-                if captures in expected and self._agree(known, found):
+                if captures in expected and self._agree(known, seen):
                     del expected[: expected.index(captures) + 1]
-                    yield found
-                elif self._has_this_thunk(known, found):
-                    yield found
+                    yield seen
+                elif self._has_this_thunk(known, seen):
+                    yield seen
                 elif captures is None or captures.is_continuation:
                     expected.clear()  # All that follows belongs to another call.
 
     def _in_frame(self, slot: int, table: InfoTable) -> Iterator[tuple[Captures | None, _Known]]:
-        """Yield the variables of a frame of the program's, or those of each closure in another."""
+        """Yield the variables of a frame of user code, or of each closure in a library's frame."""
         place = self._inspector.program.place(table.address)
         if place and place.origin >= Origin.PROGRAM:
-            is_own = place.image is self._place.image
+            is_same_image = place.image is self._place.image
             at, entry = table.address - place.bias, place.entry - place.bias
-            row = self._places.row_at(at - 1, entry) if is_own else None
-            found = self._read(row.locations, {SP: slot}.get) if row else {}
-            yield None, self._with_definitions(found)
+            row = self._places.row_at(at - 1, entry) if is_same_image else None
+            seen = self._read(row.locations, {SP: slot}.get) if row else {}
+            yield None, self._with_definitions(seen)
             return
-        pending = [self._inspector.closure(each) for each in self._pointers(slot, table)]
+        pending = [self._inspector.closure(pointer) for pointer in self._pointers(slot, table)]
         for closure in islice(pending, _MAX_WRAPPERS):
             try:
                 code = self._inspector.program.place(closure.table.address)
@@ -130,20 +132,20 @@ class SameCall:
 
     def _captured(self, closure: Closure, captures: Captures) -> _Known:
         word = self._heap.memory.word
-        found = {
-            each.variable: Found(word(closure.address + (each.offset or 0)), each)
-            for each in captures.locations
+        captured = {
+            location.variable: Located(word(closure.address + (location.offset or 0)), location)
+            for location in captures.locations
         }
         for variable in captures.defines:
-            found[variable] = Found(
+            captured[variable] = Located(
                 closure.address, VariableLocation(variable, POINTER, False, "", None)
             )
-        return found
+        return captured
 
     def _read(
         self, locations: Iterable[VariableLocation], register: Callable[[str], int | None]
     ) -> _Known:
-        found, memory = {}, self._heap.memory
+        known, memory = {}, self._heap.memory
         for location in locations:
             if (word := register(location.register)) is None:
                 continue
@@ -154,37 +156,39 @@ class SameCall:
                 continue
             for offset in location.loads:
                 word = memory.word(word + offset)
-            found[location.variable] = Found(word, location)
-        return found
+            known[location.variable] = Located(word, location)
+        return known
 
-    def _with_definitions(self, found: _Known) -> _Known:
+    def _with_definitions(self, known: _Known) -> _Known:
         """Add what is captured by each variable that is still the closure of its own definition."""
-        pending = list(found.items())
+        pending = list(known.items())
         for variable, (word, location) in pending:
             if location.representation == POINTER and self._places.variables[variable].binding:
                 closure = self._inspector.closure(word)
                 captures = self._captures_of(closure)
                 if captures and variable in captures.defines:
                     more = self._captured(closure, captures).items()
-                    new = [(number, each) for number, each in more if number not in found]
-                    found.update(new)
+                    new = [(number, located) for number, located in more if number not in known]
+                    known.update(new)
                     pending += new
-        return found
+        return known
 
-    def _is_same(self, one: Found, other: Found) -> bool:
+    def _is_same(self, one: Located, other: Located) -> bool:
         if one.location.representation != other.location.representation:
-            return True  # They cannot be compared.
+            return True  # A box and a bare number cannot be compared.
         if one.word == other.word or one.location.representation != POINTER:
             return one.word == other.word
-        return len({self._inspector.closure(each.word).address for each in (one, other)}) == 1
+        return len({self._inspector.closure(located.word).address for located in (one, other)}) == 1
 
-    def _agree(self, known: _Known, found: _Known) -> bool:
-        return all(self._is_same(known[each], found[each]) for each in known.keys() & found.keys())
+    def _agree(self, known: _Known, seen: _Known) -> bool:
+        return all(
+            self._is_same(known[number], seen[number]) for number in known.keys() & seen.keys()
+        )
 
-    def _has_this_thunk(self, known: _Known, found: _Known) -> bool:
+    def _has_this_thunk(self, known: _Known, seen: _Known) -> bool:
         """Each call makes its own thunk, so what has it under its name belongs to that call."""
-        for variable in self._own.defines if self._own else ():
-            if variable in known and variable in found and self._agree(known, found):
-                is_boxed = found[variable].location.representation == POINTER
+        for variable in self._own_captures.defines if self._own_captures else ():
+            if variable in known and variable in seen and self._agree(known, seen):
+                is_boxed = seen[variable].location.representation == POINTER
                 return is_boxed and not self._inspector.program.mapping_at(known[variable].word)
         return False

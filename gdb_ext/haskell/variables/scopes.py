@@ -31,7 +31,7 @@ class Scopes:
         variables, point = self._variables, (location.line, location.column)
         on_line = self._on_line.get((location.file.name, location.line), ())
         visible = [number for number in on_line if _has(variables[number].scope, point)]
-        visible += self._bound_since(location, held, {variables[each].name for each in visible})
+        visible += self._bound_since(location, held, {variables[number].name for number in visible})
         spans = (
             span
             for number in visible

@@ -29,7 +29,7 @@ def current_stamp(program: Program, memory: Memory) -> int:
 
 
 def stamping_code(image: Image) -> bytes:
-    """Return the DWARF that stamps the word on top. It cannot reach a runtime in another file."""
+    """Return the DWARF that stamps the word on top, with zero if the runtime is in another file."""
     code = dwarf.constant((1 << POINTER_BITS) - 1) + dwarf.AND
     youngest = image.symbol(_YOUNGEST)
     if youngest is None:
