@@ -24,7 +24,7 @@ from gdb_ext.text import printable
 
 # This many addresses touch most units anyway, so a table of all answers costs little more.
 _WORTH_A_TABLE = 1000
-_SHARES = 64  # The units are dealt into so many pieces of work.
+_JOBS = 64  # Building the table is split into this many jobs, for the processors to share.
 _ADDRESS_LIMIT = 1 << 63
 
 
@@ -40,20 +40,24 @@ class AnswerOptions(NamedTuple):
 
 
 class _Table(NamedTuple):
+    """The answer for every address, as it is cached."""
+
     start: Column  # The addresses at which the answer changes.
     answer: Column  # Has one more row than `start`: the first row is for addresses below them all.
 
 
 class Answers:
-    def __init__(self, image: Image, shape: AnswerOptions) -> None:
+    """The answers for one file, under one set of options."""
+
+    def __init__(self, image: Image, options: AnswerOptions) -> None:
         self._image = image
         self._language = language_of(image.elf)
-        self._shape = shape
+        self._options = options
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
-        self._cache_name = ""  # Of the table. It is known once the whole index is.
+        self._cache_name = ""  # The table's name in the cache; empty until the whole index loads.
         self._table: ColumnReader | None = None
-        self.unknown = self._render([])
+        self.unknown = self._render([])  # The answer for an address that is in no function.
 
     def of(self, addresses: Sequence[int]) -> list[str]:
         """Return the lines for each address."""
@@ -79,7 +83,10 @@ class Answers:
         return list(map(self._table.string, map(texts.__getitem__, rows)))
 
     def _load_excerpt(self, addresses: Sequence[int]) -> bool:
-        """Only the first question may do with an excerpt: a second means that more will come."""
+        """Index just the modules that hold some addresses, and return whether that was done.
+
+        Only the first query is answered so. A second one means that more will come.
+        """
         if not self._language or self._image.index or len(addresses) >= _WORTH_A_TABLE:
             return False
         return load_excerpt(self._image, self._language, addresses)
@@ -88,7 +95,7 @@ class Answers:
         image = self._image
         if self._language:
             load_index(image, self._language, say)
-        flags = "".join(str(int(flag)) for flag in self._shape)
+        flags = "".join(str(int(flag)) for flag in self._options)
         self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
         data = cache.load(self._cache_name)
         self._table = ColumnReader(data) if data else None
@@ -107,31 +114,32 @@ class Answers:
         by_unit: dict[int | None, list[int]] = defaultdict(list)
         for address in edges:
             by_unit[code.units.at(address)].append(address)
-        loose = by_unit.get(None, [])
-        units = [each for each in by_unit if each is not None]
+        outside_units = by_unit.pop(None, [])
+        units = [unit for unit in by_unit if unit is not None]
 
-        def share(number: int) -> tuple[dict[int, str], list[str]]:
-            addresses = loose[number::_SHARES]
-            for unit in units[number::_SHARES]:
-                own = (at for at in code.boundaries_in(unit) if code.units.at(at) == unit)
-                addresses += (*by_unit[unit], *own)
+        def job(number: int) -> tuple[dict[int, str], list[str]]:
+            addresses = outside_units[number::_JOBS]
+            for unit in units[number::_JOBS]:
+                addresses += by_unit[unit]
+                addresses += (at for at in code.boundaries_in(unit) if code.units.at(at) == unit)
             return {at: self._render(self._frames(at)) for at in addresses}, code.warnings
 
-        found: dict[int, str] = {}
+        by_address: dict[int, str] = {}
         warnings: dict[str, None] = {}
-        for part, warned in map_forked(share, _SHARES, lambda: None, progress):
-            found.update(part)
+        for part, warned in map_forked(job, _JOBS, lambda: None, progress):
+            by_address.update(part)
             warnings.update(dict.fromkeys(warned))
         starts, answers = [], [self.unknown]
-        for address in sorted(found):
-            if found[address] != answers[-1] and address < _ADDRESS_LIMIT:
+        for address in sorted(by_address):
+            if by_address[address] != answers[-1] and address < _ADDRESS_LIMIT:
                 starts.append(address)
-                answers.append(found[address])
+                answers.append(by_address[address])
         table = TablesBuilder()
         table.add_columns(_Table(starts, table.intern(answers)))
         return table.to_bytes({"warnings": list(warnings)})
 
     def _frames(self, address: int) -> list[tuple[str, Location | None]]:
+        """Return the name and location of the functions at an address, the innermost first."""
         index = self._image.index
         if index and index.routine_at(address) is not None:
             callers = index.inlined_callers(index.line_range_at(address))
@@ -145,29 +153,32 @@ class Answers:
     def _indexed_frame(self, index: Index, address: int) -> tuple[str, Location | None]:
         line_range = index.line_range_at(address)
         name = index.line_range_name(line_range)
-        if self._shape.compiler_names and (routine := index.routine_at(address)) is not None:
+        if self._options.compiler_names and (routine := index.routine_at(address)) is not None:
             name = index.symbol(routine) or name
         return name, index.location(index.line_range_positions[line_range])
 
     def _foreign_name(self, name: str, linkage_name: str) -> str:
-        return (cxx_names.demangle(linkage_name) if self._shape.demangle else linkage_name) or name
+        if self._options.demangle:
+            return cxx_names.demangle(linkage_name) or name
+        return linkage_name or name
 
     def _render(self, frames: list[tuple[str, Location | None]]) -> str:
-        shape = self._shape
+        options = self._options
         if not frames:
-            name = "?? " if shape.pretty_print else "??\n"
-            return (name if shape.functions else "") + "??:0\n"
+            name = "?? " if options.pretty_print else "??\n"
+            return (name if options.functions else "") + "??:0\n"
         lines = []
-        for name, location in frames if shape.inlines else frames[:1]:
-            line = self._place(location) if location else "??:?"
-            if shape.functions:
-                line = printable(name or "??") + (" at " if shape.pretty_print else "\n") + line
+        for name, location in frames if options.inlines else frames[:1]:
+            line = self._location_text(location) if location else "??:?"
+            if options.functions:
+                separator = " at " if options.pretty_print else "\n"
+                line = printable(name or "??") + separator + line
             lines.append(line + "\n")
-        return (" (inlined by) " if shape.pretty_print else "").join(lines)
+        return (" (inlined by) " if options.pretty_print else "").join(lines)
 
-    def _place(self, location: Location) -> str:
+    def _location_text(self, location: Location) -> str:
         if location.file not in self._paths:
             path = location.file.path
-            shown = os.path.basename(path) if self._shape.basenames else path
+            shown = os.path.basename(path) if self._options.basenames else path
             self._paths[location.file] = printable(shown)
         return f"{self._paths[location.file]}:{location.line}"

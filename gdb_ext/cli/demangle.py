@@ -1,4 +1,4 @@
-"""`fun-inspect demangle`."""
+"""`fun-inspect demangle`: replaces GHC's symbols in text by source names, as c++filt does."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 
 from gdb_ext.haskell.names.demangle import demangle
 
-_WORD = re.compile(rb"[A-Za-z0-9]+(?:_[A-Za-z0-9]+){2,}")
+_POSSIBLE_SYMBOL = re.compile(rb"[A-Za-z0-9]+(?:_[A-Za-z0-9]+){2,}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +30,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     given = [os.fsencode(symbol) + b"\n" for symbol in arguments.symbols]
     for line in given or sys.stdin.buffer:
-        sys.stdout.buffer.write(_WORD.sub(replace, line))
+        sys.stdout.buffer.write(_POSSIBLE_SYMBOL.sub(replace, line))
         sys.stdout.buffer.flush()  # The other end may wait for each answer.
     return 0

@@ -24,7 +24,7 @@ from gdb_ext.targets import heap_copy
 from gdb_ext.targets.heap_survey import HeapSurvey, survey
 from gdb_ext.targets.live import LiveProcess
 
-_HUES = dict(zip((each.value for each in ObjectKind), (28, 205, 120, 275), strict=True))
+_HUES = dict(zip((kind.value for kind in ObjectKind), (28, 205, 120, 275), strict=True))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,10 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.baseline
     baseline = render.read_baseline(Path(path).read_bytes(), path) if path else None
-    found = _survey(arguments, local_engine(say))
-    analysis = found.analysis
+    heap = _survey(arguments, local_engine(say))
+    analysis = heap.analysis
     with announced("finding who holds it", say):
-        report = found.report(only_census=arguments.census or bool(arguments.retainers))
+        report = heap.report(only_census=arguments.census or bool(arguments.retainers))
         if arguments.retainers:
             report = report._replace(holders=analysis.holders_of(arguments.retainers))
     grown = render.growth(report, baseline) if baseline else None
@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(*render.holder_lines(report.holders, report.live_bytes), sep="\n")
     else:
         lines = render.report_lines(report, arguments.top, not arguments.census)
-        print(*(render.growth_lines(grown, arguments.top) if grown else ()), *lines, sep="\n")
+        growth = render.growth_lines(grown, arguments.top) if grown else ()
+        print(*growth, *lines, sep="\n")
     if arguments.svg:
         picture = draw(flame_tree(analysis), "Retained sizes", _HUES, amount)
         Path(arguments.svg).write_text(picture, "utf-8")
@@ -87,5 +88,5 @@ def _survey(arguments: argparse.Namespace, engine: Engine) -> HeapSurvey:
         core.writable,
         core.threads,
     )
-    found = survey(engine, access, take, say)
-    return found._replace(problems=[*core.problems, *found.problems])
+    heap = survey(engine, access, take, say)
+    return heap._replace(problems=[*core.problems, *heap.problems])

@@ -9,13 +9,13 @@ import sys
 from gdb_ext import __version__
 from gdb_ext.text import printable
 
-# The rest is imported where Ctrl-C is caught.
+# Other modules are imported beneath `main`, so that Ctrl-C during a slow import is caught.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
     from collections.abc import Sequence
 
-# Each is a module of this package with `add_arguments` and `run`, imported only when it is chosen.
+# A command is a module of this folder with `add_arguments` and `run`, imported only when chosen.
 COMMANDS = {
     "gdbinit": "print the line that loads the extension, for ~/.gdbinit",
     "doctor": "report what was found, what is missing, and the flag that supplies it",
@@ -36,6 +36,7 @@ def say(message: str) -> None:
 
 
 def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    """Return a parser that lists every command, and knows the arguments of the `chosen` ones."""
     import argparse
     from importlib import import_module
 
@@ -65,6 +66,7 @@ def main() -> int:
 
 
 def _report_errors() -> int:
+    """Run the command and return its exit status. Any error becomes a one-line message."""
     from gdb_ext.errors import InspectError
 
     try:
@@ -80,7 +82,7 @@ def _report_errors() -> int:
         say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
         return _CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1
     except MemoryError:
-        pass  # The memory is freed once the exception is.
+        pass  # Reported below, once dropping the exception has freed some memory.
     except Exception as error:
         return _report_bug(error)
     say("there is not enough memory to go on")
@@ -94,7 +96,8 @@ def _run(words: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if words[:1] == ["addr2line"]:  # argparse cannot take a value only where "=" gives one.
+    if words[:1] == ["addr2line"]:
+        # With an optional value, argparse would take the address after a bare --demangle for it.
         words = [word.replace("--demangle=", "--style-of-demangling=", 1) for word in words]
     arguments = build_parser(words[:1]).parse_args(words)
     status: int = arguments.run(arguments)

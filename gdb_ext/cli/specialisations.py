@@ -1,4 +1,4 @@
-"""`fun-inspect specialisations`."""
+"""`fun-inspect specialisations`: lists the copies that GHC's optimiser made of each function."""
 
 from __future__ import annotations
 
@@ -37,15 +37,16 @@ def run(arguments: argparse.Namespace) -> int:
     if index is None or not isinstance(image.language, Haskell):
         raise InspectError(f"{arguments.binary} was not built by GHC")
     # If the file is itself a library, all its code counts as library code.
-    found = copies_by_function(index, arguments.libraries) or copies_by_function(index, True)
-    if not found:
+    everything = copies_by_function(index, arguments.libraries) or copies_by_function(index, True)
+    if not everything:
         raise InspectError(f"{arguments.binary} has no Haskell symbols; use an unstripped build")
-    functions = {
-        name: sorted(copies, key=lambda copy: (copy.module, copy.address))
-        for name, copies in sorted(found.items())
-        if any(pattern in name for pattern in arguments.patterns or [""])
-        and (not arguments.copied or any(copy.is_optimised for copy in copies))
-    }
+    functions: dict[str, list[OptimisedCopy]] = {}
+    for name, copies in sorted(everything.items()):
+        if arguments.patterns and not any(pattern in name for pattern in arguments.patterns):
+            continue
+        if arguments.copied and not any(copy.is_optimised for copy in copies):
+            continue
+        functions[name] = sorted(copies, key=lambda copy: (copy.module, copy.address))
     if arguments.json:
         print(json.dumps([_record(name, copies) for name, copies in functions.items()], indent=1))
     else:
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         say("no function matches; one that was inlined everywhere has no code of its own")
     if not facts_of(index)["units"]:
         say("without -g there are no places, and local copies and thunks are left out")
-    if not any(copy.is_optimised for copies in found.values() for copy in copies):
+    if not any(copy.is_optimised for copies in everything.values() for copy in copies):
         say("there is no worker or specialised copy; GHC makes them only with -O")
     return 0 if functions else 1
 

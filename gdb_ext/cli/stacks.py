@@ -24,6 +24,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import (
     Cause,
+    Signal,
     Stall,
     Surroundings,
     ThreadAccess,
@@ -44,8 +45,8 @@ from gdb_ext.targets.pausing.stop_guard import stop_guard
 from gdb_ext.targets.sandbox.stalls import lasts_in_copy, lasts_in_process
 from gdb_ext.targets.surroundings import surroundings_of
 
-_FRAMES_FOR_IDLENESS = 64
-_FRAMES_AT_ONCE = 4096  # Of JSON. A deep stack that does not fold is written in pieces.
+_FRAMES_FOR_IDLENESS = 64  # These innermost frames tell whether an OS thread is idle.
+_FRAMES_AT_ONCE = 4096  # The JSON of a deep stack is written in pieces of this many frames.
 _STOPPED = "the process is stopped by a signal, so no thread runs; `kill -CONT {}` resumes it."
 
 
@@ -63,14 +64,15 @@ class _Group(NamedTuple):
 
     heading: str
     trace: Trace
-    members: list[dict[str, Any]]
-    idle: int = 0  # How many they are, if they are the runtime's and have nothing to do.
+    members: list[dict[str, Any]]  # The JSON fields of each thread, apart from its frames.
+    idle: int = 0  # The number of threads, if they are the runtime's and have nothing to do.
 
 
 class StackReport:
     """Reads what a report needs from memory. Frames are named later, from the files alone."""
 
     def __init__(self, program: Program, lists_members: bool) -> None:
+        """Prepare to read. Only JSON needs `lists_members`, which is slow with many threads."""
         self._lists_members = lists_members
         self.program = program
         self.groups: list[_Group] = []
@@ -92,53 +94,56 @@ class StackReport:
     def read(
         self, memory: Memory, os_threads: Mapping[int, Registers], around: Surroundings
     ) -> None:
+        """Add the threads of each language's scheduler, and then the OS threads."""
         for language, runtime in self._runtimes.items():
             if runtime.threads:
                 try:
-                    self._add_threads(
-                        language, runtime.threads, runtime.threads.read(memory, os_threads, around)
-                    )
+                    threads = runtime.threads.read(memory, os_threads, around)
+                    self._add_threads(language, runtime.threads, threads)
                 except InspectError as error:
                     self.problems.append(str(error))
+        self._add_os_threads(memory, os_threads, around.signal)
+
+    def _add_os_threads(
+        self, memory: Memory, os_threads: Mapping[int, Registers], fatal: Signal | None
+    ) -> None:
         tracer = Tracer(self.program, list(self._runtimes.values()), memory)
-        alike: dict[Hashable, _Group] = {}
+        by_stack: dict[Hashable, tuple[Trace, list[int]]] = {}
         for os_thread, registers in sorted(os_threads.items()):
             trace = Trace()
             tracer.extend(trace, registers, interrupted=True)
-            alike.setdefault(trace.key(), _Group("", trace, [])).members.append(
-                {"os_thread": os_thread}
-            )
-        schedulers = [each.threads for each in self._runtimes.values() if each.threads]
-        for group in alike.values():
-            ids = [member["os_thread"] for member in group.members]
+            _, ids = by_stack.setdefault(trace.key(), (trace, []))
+            ids.append(os_thread)
+        schedulers = [runtime.threads for runtime in self._runtimes.values() if runtime.threads]
+        for trace, ids in by_stack.values():
             is_idle = self._idle_os_threads.issuperset(ids) or any(
-                each.is_idle(group.trace.sites[:_FRAMES_FOR_IDLENESS]) for each in schedulers
+                scheduler.is_idle(trace.sites[:_FRAMES_FOR_IDLENESS]) for scheduler in schedulers
             )
             title = f"OS thread {','.join(map(str, ids))}"
-            if around.signal and around.signal.os_thread in ids and around.signal.sender is None:
-                is_idle, title = (
-                    False,
-                    f"{title}, which got {signal.Signals(around.signal.number).name}",
-                )
-            self.groups.append(group._replace(heading=title, idle=len(ids) * is_idle))
+            if fatal and fatal.os_thread in ids and fatal.sender is None:
+                is_idle = False
+                title += f", which got {signal.Signals(fatal.number).name}"
+            members = [{"os_thread": os_thread} for os_thread in ids]
+            self.groups.append(_Group(title, trace, members, len(ids) if is_idle else 0))
 
     def _add_threads(self, language: str, access: ThreadAccess, threads: ThreadList) -> None:
         for group in grouped(threads.all, NO_LIMIT):
             members = [_fields(thread) for thread in group] if self._lists_members else []
             title = f"{language} thread {heading(group)}"
             is_idle = all(
-                each.is_helper and each.state is not ThreadState.RUNNING for each in group
+                thread.is_helper and thread.state is not ThreadState.RUNNING for thread in group
             )
             if is_idle:
                 self._idle_os_threads.update(
-                    each.running.os_thread for each in group if each.running
+                    thread.running.os_thread for thread in group if thread.running
                 )
             trace = group[0].representative.trace()
-            self.groups.append(_Group(title, trace, members, len(group) * is_idle))
+            self.groups.append(_Group(title, trace, members, len(group) if is_idle else 0))
         self.causes = access.explain(threads)
         self.problems += threads.problems
 
     def settle(self, lasts: Callable[[Stall], bool | None]) -> None:
+        """Decide the open questions among the causes, by whether each stall lasts."""
         if self.causes:
             self.causes = settled(self.causes, lasts)
 
@@ -166,9 +171,10 @@ def _fields(thread: ThreadInfo) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     core = open_core(arguments)
     gc.disable()  # Python's collector would only lengthen the pause.
-    report = (
-        _from_core(core, arguments.json) if core else _from_process(arguments.pid, arguments.json)
-    )
+    if core:
+        report = _from_core(core, lists_members=arguments.json)
+    else:
+        report = _from_process(arguments.pid, lists_members=arguments.json)
     if arguments.json:
         sys.stdout.writelines(as_json(report))
     else:
@@ -182,9 +188,8 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     if problems:
         sys.stdout.flush()
-        say(
-            problems[0] + (f" (and {len(problems) - 1} more problems)" if len(problems) > 1 else "")
-        )
+        more = f" (and {len(problems) - 1} more problems)" if len(problems) > 1 else ""
+        say(problems[0] + more)
     return 1 if report.problems else 0
 
 
@@ -201,7 +206,7 @@ def _from_core(core: Core, lists_members: bool) -> StackReport:
 def _from_process(pid: int, lists_members: bool) -> StackReport:
     process = LiveProcess(pid, say)
     program = process.program()
-    # Runtimes are made and their code is loaded before the pause.
+    # The first report is made before the pause, as that imports code. A retry needs a fresh one.
     reports = [StackReport(program, lists_members)]
 
     def read(memory: Memory, held: Held) -> tuple[StackReport, Held]:
@@ -214,7 +219,7 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
         report, held = pause.read(read)
     report.paused_seconds = pause.seconds
     report.problems += held.problems
-    if held.was_stopped:  # None of its threads is to blame for not pausing.
+    if held.was_stopped:  # A stopped process's threads are not to blame for not pausing.
         report.settle(lambda stall: False)
         report.causes = [Cause(_STOPPED.format(process.pid), ()), *(report.causes or ())]
     else:
@@ -223,10 +228,12 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
 
 
 def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str]:
+    """Yield the report in paragraphs: the causes of a hang, and then each group of threads."""
+
     @cache
     def lines_of(site: Site) -> list[str]:
-        first, *hosts = (frame_text(each, style) for each in report.describe(site))
-        return [first, *(f"    inlined into {host}" for host in hosts)]
+        first, *callers = (frame_text(function, style) for function in report.describe(site))
+        return [first, *(f"    inlined into {caller}" for caller in callers)]
 
     if report.causes is not None and (lines := cause_lines(report.causes, not report.problems)):
         yield from (*lines, "")
@@ -245,11 +252,13 @@ def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str
 def as_json(report: StackReport) -> Iterator[str]:
     """Yield the pieces of one line of JSON."""
     entries = [(member, group.trace) for group in report.groups for member in group.members]
-    threads = sorted((entry for entry in entries if "id" in entry[0]), key=lambda it: it[0]["id"])
+    threads = [(member, trace) for member, trace in entries if "id" in member]
+    threads.sort(key=lambda entry: entry[0]["id"])
+    os_threads = [(member, trace) for member, trace in entries if "id" not in member]
     yield '{"threads": ['
     yield from _json_threads(report, threads)
     yield '], "os_threads": ['
-    yield from _json_threads(report, [entry for entry in entries if "id" not in entry[0]])
+    yield from _json_threads(report, os_threads)
     findings = [
         {"text": cause.text, "threads": cause.threads, "is_inferred": cause.is_inferred}
         for cause in report.causes or ()
@@ -277,14 +286,15 @@ def _json_threads(
 
     whole = cache(lambda trace: list(pieces_of(trace)))  # Many threads may share a stack.
     for number, (member, trace) in enumerate(entries):
-        yield f'{", " if number else ""}{{{_without_brackets(member)}, "frames": ['
+        comma = ", " if number else ""
+        yield comma + "{" + _without_brackets(member) + ', "frames": ['
         yield from whole(trace) if len(trace.sites) <= _FRAMES_AT_ONCE else pieces_of(trace)
         yield f'], "problems": {json.dumps(trace.problems)}}}'
 
 
 def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:
-    for each in fold(trace.sites):
-        for number in range(each.start, each.start + each.length):
+    for cycle in fold(trace.sites):
+        for number in range(cycle.start, cycle.start + cycle.length):
             for name, location, _, inferred in report.describe(trace.sites[number]):
                 yield {
                     "level": number,
@@ -292,5 +302,5 @@ def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:
                     "file": location.file.path if location else None,
                     "line": location.line if location else None,
                     "inferred_from": inferred or None,
-                    "times": each.times,
+                    "times": cycle.times,
                 }

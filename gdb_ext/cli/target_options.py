@@ -1,4 +1,4 @@
-"""The arguments that choose a running process or a core."""
+"""Arguments that several commands share: the choice of a process or a core, and numbers."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from gdb_ext.targets.core import Core
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:
+    """Return an argparse type that accepts the decimal numbers from `least` to `most`."""
+
     def parse(text: str) -> int:
         if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
             raise argparse.ArgumentTypeError(f"expected a number from {least} to {most:,}")
@@ -28,12 +30,14 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_core(arguments: argparse.Namespace) -> Core | None:
-    """Return None if a process was chosen."""
+    """Check the arguments, and return the core that they name; None if they name a process."""
     if len(arguments.files) != (2 if arguments.pid is None else 0):
         raise InspectError("give either -p PID, or BINARY and CORE")
     if arguments.sysroot is not None and not arguments.files:
         raise InspectError("--sysroot is for a core; a process's own files are found without it")
     if arguments.sysroot is not None and not os.path.isdir(arguments.sysroot):
         raise InspectError(f"the sysroot {arguments.sysroot} is not a directory")
-    sysroot = (arguments.sysroot or "").rstrip("/")
-    return Core(arguments.files[0], arguments.files[1], say, sysroot) if arguments.files else None
+    if not arguments.files:
+        return None
+    binary, core = arguments.files
+    return Core(binary, core, say, (arguments.sysroot or "").rstrip("/"))

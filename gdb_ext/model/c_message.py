@@ -1,4 +1,4 @@
-"""The message that a C function like printf has been called with."""
+"""Formats the message that a C function like printf has been called with, from its registers."""
 
 from __future__ import annotations
 
@@ -17,13 +17,16 @@ def formatted(arch: Architecture, memory: Memory, registers: Registers) -> str:
     """Return the message at the function's first instruction; empty if it cannot be read."""
     arguments = (registers[name] for name in arch.c_arguments if name in registers)
 
-    def convert(found: re.Match[str]) -> str:
-        if (word := next(arguments, None)) is None:
+    def convert(conversion: re.Match[str]) -> str:
+        length, letter = conversion.groups()
+        word = next(arguments, None)
+        if word is None:
             return "?"
-        if found[2] == "s":
+        if letter == "s":
             return decode(memory.c_string(word, _MAX_TEXT))
-        word = word if found[1] or found[2] == "p" else word & 0xFFFFFFFF
-        return f"{word:#x}" if found[2] in "xp" else str(word)
+        if not length and letter != "p":  # An int fills only half of its register.
+            word &= 0xFFFFFFFF
+        return f"{word:#x}" if letter in "xp" else str(word)
 
     try:
         pattern = decode(memory.c_string(next(arguments, 0), _MAX_TEXT))

@@ -13,14 +13,14 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
+# Gives the caller's registers from a frame's, without looking up unwind rows.
 Shortcut = Callable[[Registers], Registers | None]
 
 _MASK = (1 << 64) - 1
 _WORD, _LONGEST_CALL = 8, 7
 _MAX_FUNCTION_SIZE, _MAX_FRAME_SEARCHED = 1 << 16, 1 << 18
-_MAX_STACK_PROBE = (
-    1 << 16
-)  # How far beneath the stack pointer code may touch a frame that it builds.
+# How far beneath the stack pointer code may touch a frame that it builds.
+_MAX_STACK_PROBE = 1 << 16
 # The DW_OP constants that signal frames and linkage tables use.
 _DEREF, _PLUS_UCONST = 0x06, 0x23
 _LITERALS, _BASE_REGISTERS = range(0x30, 0x50), range(0x70, 0x90)
@@ -60,15 +60,15 @@ def checked_caller_of(
         return None
     row = entry.row_at(address - mapping.bias)
     if arch.frame_pointer not in registers and _is_based_on_frame_pointer(arch, row):
-        found = _find_frame_pointer(program, memory, registers, entry, mapping.bias)
-        registers = {**registers, arch.frame_pointer: found}
+        frame_pointer = _find_frame_pointer(program, memory, registers, entry, mapping.bias)
+        registers = {**registers, arch.frame_pointer: frame_pointer}
     caller = _Frame(arch, registers, memory).caller(row)
     if not caller.get(arch.pc) or arch.sp not in caller:
         return None
     if entry.is_signal_frame:  # A signal handler may run on another stack.
         return caller, True
-    # Any other caller is higher up the same one, and a frame that has made a call has its return
-    # address there. Rows that say otherwise could make a walk endless.
+    # Any other caller is higher up the same stack, and a frame that has made a call has its return
+    # address on the stack. Rows that say otherwise could make a walk endless.
     rule, _ = row.rules[arch.dwarf_registers.index(arch.pc)]
     if caller[arch.sp] > registers[arch.sp] and (interrupted or rule == cfi.AT_OFFSET):
         return caller, False
@@ -107,10 +107,11 @@ def _find_frame_pointer(
 
 def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:
     """Return a fast `caller_of` for one return address, if its frame is of the plainest kind."""
-    arch, found = program.arch, _entry_at(program, pc - 1)
-    if found is None or found[0].is_signal_frame:
+    arch = program.arch
+    entry, linked_address = _entry_at(program, pc - 1)
+    if entry is None or entry.is_signal_frame:
         return None
-    _, cfa, rules = found[0].row_at(found[1])
+    _, cfa, rules = entry.row_at(linked_address)
     names = dict(enumerate(arch.dwarf_registers))
     saved = [
         (names[number], offset)
@@ -136,32 +137,39 @@ def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:
 
 def is_stack_overflow(program: Program, memory: Memory, registers: Registers, fault: int) -> bool:
     """Return whether an address that the innermost frame could not reach is part of that frame."""
-    sp, older = registers[program.arch.sp], caller_of(program, memory, registers, True)
-    return sp - _MAX_STACK_PROBE <= fault < (older[0][program.arch.sp] if older else sp + 8)
+    sp = registers[program.arch.sp]
+    older = caller_of(program, memory, registers, True)
+    frame_end = older[0][program.arch.sp] if older else sp + _WORD
+    return sp - _MAX_STACK_PROBE <= fault < frame_end
 
 
 def has_rows(program: Program, address: int) -> bool:
-    return _entry_at(program, address) is not None
+    """Return whether an address has unwind rows."""
+    entry, _ = _entry_at(program, address)
+    return entry is not None
 
 
 def is_signal_return(program: Program, address: int) -> bool:
-    found = _entry_at(program, address)
-    return found is not None and found[0].is_signal_frame
+    """Return whether an address is in the trampoline that a signal handler returns to."""
+    entry, _ = _entry_at(program, address)
+    return entry is not None and entry.is_signal_frame
 
 
-def _entry_at(program: Program, address: int) -> tuple[cfi.FrameDescription, int] | None:
-    """Return the unwind entry that covers an address, and the address as it was linked."""
+def _entry_at(program: Program, address: int) -> tuple[cfi.FrameDescription | None, int]:
+    """Return the unwind entry that covers an address, if any, and the address as it was linked."""
     mapping = program.mapping_at(address)
     if mapping is None:
-        return None
+        return None, address
+    linked_address = address - mapping.bias
     try:
-        entry = mapping.image.call_frames.entry_at(address - mapping.bias)
+        return mapping.image.call_frames.entry_at(linked_address), linked_address
     except BadDataError:
-        return None
-    return (entry, address - mapping.bias) if entry else None
+        return None, linked_address
 
 
 class _Frame:
+    """Applies an unwind row to one frame's registers."""
+
     def __init__(self, arch: Architecture, registers: Registers, memory: Memory) -> None:
         self._arch = arch
         self._registers = registers

@@ -13,10 +13,12 @@ _INFERRED = (FrameKind.CONTINUATION, FrameKind.THUNK, FrameKind.INLINED_INTO)
 
 
 class Description(NamedTuple):
+    """What a backtrace says of one function in a frame."""
+
     name: str
     location: Location | None = None
-    symbol: str = ""
-    # What the frame is inferred from, if it has no return address; else what is in doubt.
+    symbol: str = ""  # The compiler's own name for the code.
+    # A mark: what a frame with no return address is inferred from, or else what is in doubt.
     inferred: str = ""
 
 
@@ -28,9 +30,10 @@ def describe_site(program: Program, site: Site) -> Description | None:
     place = program.place(site.address)
     if place is None or place.image.language is None:
         return None
-    inferred = (
-        site.kind.value if site.kind in _INFERRED else place.image.language.doubt(place, site)
-    )
+    if site.kind in _INFERRED:
+        inferred = site.kind.value
+    else:
+        inferred = place.image.language.doubt(place, site)
     return Description(place.name, place.image.language.span(place), place.symbol, inferred)
 
 
@@ -51,14 +54,15 @@ def describe(program: Program, site: Site) -> list[Description]:
         return [Description(name)]
     unnamed = f"<C code in {mapping.image.name}>"
     functions = mapping.image.c_code.functions_at(site.address - mapping.bias)
-    return [
+    descriptions = [
         Description(_source_name(name, linkage_name) or unnamed, location)
         for name, linkage_name, location in functions
-    ] or [Description(unnamed)]
+    ]
+    return descriptions or [Description(unnamed)]
 
 
 def _source_name(name: str, linkage_name: str) -> str:
-    """Return a C function's name. A C++ one's lacks its class, which the linkage name has."""
+    """Return a function's name. For C++ it is the demangled linkage name, which has the class."""
     from gdb_ext.binary import cxx_names
 
     demangled = cxx_names.demangle(linkage_name)

@@ -16,19 +16,21 @@ from gdb_ext.arch.architecture import Registers
 class FrameKind(str, Enum):
     """How a frame is known. The value is the mark that is shown on an inferred frame.
 
-    It is also a str, because a plain Enum is too slow to hash for a million frames.
+    A kind is also a str, because a plain Enum is too slow to hash for a million frames.
     """
 
-    RUNNING = "running"  # Its pc is the instruction about to run.
+    RUNNING = "running"  # The pc is the instruction about to run.
     RETURN = "return"
     NATIVE = "native"  # A C function that was called; its pc is a return address.
     INLINED_INTO = "inlined into"
     CONTINUATION = "continuation"
     THUNK = "thunk"
-    SAME_CALL = "same call"  # A further continuation of the frame before. It is never shown.
+    SAME_CALL = "same call"  # A further continuation of the frame before, seen only by steps.
 
 
 class Site(NamedTuple):
+    """A frame's pc, and how the frame is known."""
+
     pc: int
     kind: FrameKind
 
@@ -40,11 +42,13 @@ class Site(NamedTuple):
 
 class Frame(NamedTuple):
     site: Site
-    slot: int  # Where it is on the language's stack.
-    depth: int  # Bytes from there to the bottom, which stays the same when the stack is moved.
+    slot: int  # The frame's address on the language's stack.
+    depth: int  # Bytes from the slot to the stack's bottom. Moving the stack does not change this.
 
 
 class Batch(NamedTuple):
+    """Consecutive frames, innermost first."""
+
     sites: list[Site]
     slots: list[int]
     bottom: int  # A frame's depth is this less its slot.
@@ -58,11 +62,11 @@ class Batch(NamedTuple):
 class Segment(NamedTuple):
     """A run of the language's frames on an OS thread, between C frames."""
 
-    base: int  # The C stack pointer beneath them.
+    base: int  # The C stack pointer beneath the frames.
     batches: Iterable[Batch]  # The first frame is the one whose registers were given.
-    caller: Registers | None  # Of the C frame that comes next.
+    caller: Registers | None  # The registers of the C frame that comes next.
     synthetic_pc: int = 0  # A pc that resolves to a name for unreadable frames.
     shared: tuple[str, ...] = ()  # The runtime's registers that are the same in all its frames.
-    label: str = ""  # Of the thread. Only an unwinder for samples gives it.
-    skips_c_frames: bool = False  # It stands for C frames that have no unwind rows.
-    registers: Registers | None = None  # Those given, if the unwinder has recovered more.
+    label: str = ""  # The thread's label. Only the profiler's unwinders give it.
+    skips_c_frames: bool = False  # Whether the segment covers C frames with no unwind rows.
+    registers: Registers | None = None  # The first frame's, if the unwinder has recovered more.

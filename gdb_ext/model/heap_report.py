@@ -14,6 +14,8 @@ class ObjectKind(str, Enum):
 
 
 class CensusRow(NamedTuple):
+    """The count and total size of the live objects of one sort."""
+
     name: str
     kind: ObjectKind
     place: str
@@ -28,11 +30,13 @@ class Holder(NamedTuple):
     name: str
     objects: int
     retained_bytes: int
-    contents: tuple[str, ...]
-    path: tuple[str, ...]
+    contents: tuple[str, ...]  # The names of census rows that are kept alive.
+    path: tuple[str, ...]  # From a root to the objects.
 
 
 class HeapFinding(NamedTuple):
+    """A diagnosis, such as a chain of thunks, and its usual cure."""
+
     kind: str
     text: str
     cure: str
@@ -43,7 +47,7 @@ class HeapFinding(NamedTuple):
 
 class Footprint(NamedTuple):
     heap: int  # The bytes that the runtime has taken, or that are in memory if that is known.
-    process: int | None = None  # Its anonymous memory. A core does not tell.
+    process: int | None = None  # The process's anonymous memory; None for a core.
     paused_seconds: float | None = None
 
 
@@ -58,9 +62,9 @@ class HeapReport(NamedTuple):
 
 
 class Retention(NamedTuple):
-    """What is known of one value."""
+    """How much one value keeps alive, and what keeps it alive."""
 
-    objects: int  # That it reaches.
+    objects: int  # The number of objects that the value reaches.
     reached_bytes: int
     retained_bytes: int
     referrers: int
@@ -68,6 +72,7 @@ class Retention(NamedTuple):
 
 
 def amount(size: int) -> str:
+    """Return a number of bytes in the form `1.5 MB`."""
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if abs(size) >= scale:
             return f"{size / scale:.1f} {unit}"

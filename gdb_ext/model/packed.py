@@ -12,9 +12,9 @@ from typing import Generic, TypeVar, overload
 
 Item = TypeVar("Item", bound=Hashable)
 
-BLOCK = 1 << 14
+BLOCK = 1 << 14  # Items are compressed this many at a time.
 _BLOCKS_KEPT_OPEN = 4
-_FASTEST = 1
+_FASTEST = 1  # A level of zlib.
 
 
 class PackedList(Sequence[Item], Generic[Item]):
@@ -23,7 +23,7 @@ class PackedList(Sequence[Item], Generic[Item]):
     def __init__(self, tail: list[Item]) -> None:
         self.tail = tail
         self._blocks: list[tuple[tuple[Item, ...], bytes]] = []
-        self._open: dict[int, list[Item]] = {}
+        self._open: dict[int, list[Item]] = {}  # Expanded blocks, the least recently used first.
 
     def pack(self) -> None:
         """Move whole blocks out of the tail. The last item always stays there."""
@@ -37,6 +37,7 @@ class PackedList(Sequence[Item], Generic[Item]):
         return tuple(self._blocks), tuple(self.tail)
 
     def _compress(self, items: list[Item]) -> tuple[tuple[Item, ...], bytes]:
+        """Return a block's distinct values, and the compressed index of each item among them."""
         codes = {item: code for code, item in enumerate(dict.fromkeys(items))}
         return tuple(codes), zlib.compress(array("H", map(codes.__getitem__, items)), _FASTEST)
 

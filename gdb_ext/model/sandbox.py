@@ -16,7 +16,9 @@ class StoppedError(InspectError):
 
 
 class Allowance(NamedTuple):
-    seconds: float  # Of processor time.
+    """What one attempt to run code may use."""
+
+    seconds: float  # Processor time.
     memory: int  # Bytes.
 
 
@@ -44,20 +46,21 @@ class Sandbox(Protocol):
 
 
 class TrialOutcome(NamedTuple):
-    """How a trial ended. Both are empty if it ran out of time, crashed, or wanted other I/O."""
+    """How a trial ended. Both fields are empty after a timeout, a crash, or any other I/O."""
 
-    registers: Registers  # At a trap.
-    complaint: bytes  # What it would write to standard error.
+    registers: Registers  # The thread's registers, if it reached a trap.
+    complaint: bytes  # The text that the thread was about to write to standard error, if any.
 
 
 class Trial(Protocol):
-    """A copy of the selected thread, to see what it will do next."""
+    """A trial run: the selected thread runs on in the sandbox, to show what it will do next."""
 
     def read(self, address: int, size: int) -> bytes: ...
 
     def write(self, address: int, *words: int) -> None: ...
 
-    def run(self, registers: Registers) -> TrialOutcome: ...
+    def run(self, registers: Registers) -> TrialOutcome:
+        """Run from some registers until a trap, or a write to standard error."""
 
 
 # Given the sorted addresses of traps, returns a trial, and the thread's registers.
@@ -67,7 +70,7 @@ Trials = Callable[[Sequence[int]], AbstractContextManager[tuple[Trial, Registers
 class ForcingMemory(Memory):
     """Memory in which thunks are evaluated when they are looked at. The process is only read.
 
-    The sandbox is started when it is first needed, and from then on it is what is read.
+    The sandbox is started when it is first needed. From then on, reads go to the sandbox.
     """
 
     def __init__(

@@ -11,7 +11,7 @@ from gdb_ext.model.frames import Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
 
-# Those that dump core, but for SIGTRAP, which debuggers use.
+# The signals that dump core, but for SIGTRAP, which debuggers use.
 _FATAL_SIGNALS = (3, 4, 6, 7, 8, 11, 24, 25, 31)
 _FROM_KERNEL = 0x80  # SI_KERNEL, which comes with no address.
 STALL_SECONDS = 0.25  # A healthy thread pauses within microseconds of being asked.
@@ -44,22 +44,25 @@ class Running(NamedTuple):
     """The OS thread that is in a thread's code, or in a C function that this code has called."""
 
     os_thread: int
-    registers: Registers  # Of the thread's innermost frame.
+    registers: Registers  # The registers of the thread's innermost frame in its own language.
     base: int  # As in `Segment`.
-    c_frames: list[Site]  # Those above that frame.
+    c_frames: list[Site]  # The C functions that this frame is calling.
 
 
 class Signal(NamedTuple):
-    """One that ends a process."""
+    """A signal that ends a process."""
 
     number: int
     os_thread: int
-    address: int | None = None  # That the processor faulted on.
+    address: int | None = None  # The address that the processor faulted on.
     sender: int | None = None  # The id of another process that sent it.
 
     @staticmethod
     def if_fatal(number: int, code: int, detail: int, pid: int, os_thread: int) -> Signal | None:
-        """Decode a siginfo_t. `detail` is its first word after the code: an address, or a pid."""
+        """Decode a siginfo_t, and return None if the signal does not dump core.
+
+        `detail` is the first word after the code: an address, or a pid.
+        """
         if number not in _FATAL_SIGNALS:
             return None
         if code > 0:
@@ -72,7 +75,7 @@ class Surroundings(NamedTuple):
     """What is known of a process besides its memory and registers."""
 
     signal: Signal | None = None
-    now: int | None = None  # On its monotonic clock, in nanoseconds.
+    now: int | None = None  # The time on the process's monotonic clock, in nanoseconds.
     describe_descriptor: Callable[[int], str] = lambda descriptor: ""
 
 
@@ -83,7 +86,7 @@ class Awaited(NamedTuple):
     direction: str | None = None  # "read" or "write".
     resource: str | None = None  # What the descriptor is.
     seconds_left: float | None = None
-    name: str | None = None  # Of the field or variable that holds the lock.
+    name: str | None = None  # The name of the field or variable that holds the lock.
     structure: str | None = None  # Such as "Chan".
 
 
@@ -93,7 +96,7 @@ class ThreadInfo(Protocol):
     id: int
     label: str
     running: Running | None
-    blocked_on: int  # The word that identifies what it waits on.
+    blocked_on: int  # The word that identifies what the thread waits on.
 
     @property
     def representative(self) -> ThreadInfo:
@@ -104,11 +107,11 @@ class ThreadInfo(Protocol):
 
     @property
     def activity(self) -> str:
-        """What it is doing, in words."""
+        """What the thread is doing, in words."""
 
     @property
     def shared_activity(self) -> str:
-        """What it is doing, without naming the object that it waits on, for a group of threads."""
+        """The activity without the object that is waited on, so that it fits a group of threads."""
 
     @property
     def wait(self) -> Awaited: ...
@@ -132,10 +135,10 @@ class ThreadInfo(Protocol):
 
     @property
     def is_helper(self) -> bool:
-        """Whether the runtime started it for its own work."""
+        """Whether the runtime started the thread for its own work."""
 
     def trace(self, limit: int = ...) -> Trace:
-        """Return its frames, after those of the C code that it is calling."""
+        """Return the thread's frames, after those of the C code that it is calling."""
 
     def user_sites(self, limit: int = ...) -> Iterator[Site]:
         """Yield the frames that are in the program's own code."""
@@ -145,9 +148,9 @@ class Stall(NamedTuple):
     """A thread that has been asked to pause, and has yet to."""
 
     os_thread: int
-    unchanging: tuple[tuple[int, bytes], ...]  # Addresses, and what they hold until it pauses.
-    exit: int  # The code through which it leaves for the scheduler.
-    findings: tuple[Cause, ...]  # What to say if it goes on for STALL_SECONDS.
+    unchanging: tuple[tuple[int, bytes], ...]  # Addresses, and their bytes until the thread pauses.
+    exit: int  # The code through which the thread leaves for the scheduler.
+    findings: tuple[Cause, ...]  # What to say if the stall lasts for STALL_SECONDS.
 
 
 class Cause(NamedTuple):

@@ -22,6 +22,8 @@ Shortcuts = dict[int, tuple[Site, c_unwinder.Shortcut]]  # By return address.
 
 
 class Trace:
+    """A thread's frames, innermost first, and the reasons why any are missing."""
+
     def __init__(self, limit: int = NO_LIMIT) -> None:
         self._new_sites: list[Site] = []
         self._new_slots: list[int] = []
@@ -30,7 +32,7 @@ class Trace:
         self._slots: Sequence[int] = self._new_slots
         self.problems: list[str] = []
         self.limit = limit  # Reading stops once there are more frames than this.
-        # The number of a frame, and the bottom from that frame on.
+        # For each batch: the number of its first frame, and its stack's bottom.
         self._bottoms: list[tuple[int, int]] = []
 
     @property
@@ -38,7 +40,7 @@ class Trace:
         return len(self.sites) > self.limit
 
     def frame(self, number: int) -> Frame:
-        batch = bisect_right(self._bottoms, number, key=lambda each: each[0]) - 1
+        batch = bisect_right(self._bottoms, number, key=lambda entry: entry[0]) - 1
         slot = self._slots[number]
         return Frame(self.sites[number], slot, self._bottoms[batch][1] - slot if slot else 0)
 
@@ -65,6 +67,7 @@ class Trace:
             column.pack()
 
     def add_batches(self, batches: Iterable[Batch], synthetic_pc: int = 0) -> None:
+        """Add frames up to the limit. A frame at `synthetic_pc` marks where some are missing."""
         for batch in batches:
             self._bottoms.append((len(self.sites), batch.bottom))
             self._new_sites += batch.sites
@@ -119,6 +122,7 @@ class Tracer:
         self._problem = ""  # Why the last walk ended early.
 
     def segment(self, registers: Registers, interrupted: bool) -> Segment | None:
+        """Return the frames that start with some registers; None if they are in no language."""
         if self.program.arch.pc not in registers:  # gdb is debugging another kind of processor.
             return None
         for unwinder in self._unwinders:
@@ -129,7 +133,7 @@ class Tracer:
         return None
 
     def levels(self, registers: Registers, interrupted: bool) -> Iterator[Level]:
-        """Walk outwards, for at most MAX_NATIVE_FRAMES levels. Every walk over C frames is this."""
+        """Yield the levels of a stack from the innermost, and at most MAX_NATIVE_FRAMES of them."""
         program, memory = self.program, self.memory
         # Recursion in C comes back to the same return addresses, and is unwound the short way.
         passed: set[int] = set()
@@ -156,8 +160,8 @@ class Tracer:
             else:
                 older = self._c_caller(registers, interrupted)
                 recurs = pc in passed or (is_shared and not interrupted)
-                if older and recurs and (found := c_unwinder.shortcut_at(program, memory, pc)):
-                    recurring[pc] = Site(pc, FrameKind.NATIVE), found
+                if older and recurs and (fast := c_unwinder.shortcut_at(program, memory, pc)):
+                    recurring[pc] = Site(pc, FrameKind.NATIVE), fast
                 passed.add(pc)
             if older is None:
                 return
@@ -194,6 +198,7 @@ class Tracer:
         levels: Iterable[Level],
         functions_at: Callable[[int], int] = lambda address: 1,
     ) -> None:
+        """Add the frames of some levels to a trace, as far as its limit or C's `main`."""
         main = self.program.symbol_extent("main")
         for count, (_, site, segment) in enumerate(levels, start=1):
             if segment:

@@ -43,27 +43,28 @@ def fingerprint(slot: int, pc: int, heap_pointer: int) -> int:
 class Contents(NamedTuple):
     """What gdb holds for a source variable."""
 
-    word: int | None  # None for a number that is evaluated.
-    number: float = 0  # That number, or else the member after the word.
+    word: int | None  # None if the variable is a number that is evaluated.
+    number: float = 0  # The evaluated number, or else the C struct's field after the word.
 
 
 class FrameView(NamedTuple):
     """A frame that is really on the stack, and not one that its code was inlined into."""
 
-    address: int  # At which it is looked up.
-    slot: int
+    address: int  # The code address at which the frame is looked up.
+    slot: int  # The frame's address on the language's stack.
     register: Callable[[str], int | None]
 
 
 class Reading(NamedTuple):
     value: Value
-    doubt: str = ""  # To be shown beside it.
+    doubt: str = ""  # A mark to show beside the value, if it is not certain.
 
 
 class Origins(Protocol):
     """Says where and when a variable's contents were read."""
 
-    def frame_with(self, wanted: int, /) -> FrameView | None: ...
+    def frame_with(self, wanted: int, /) -> FrameView | None:
+        """Return the frame that has a fingerprint, if it is still on the stack."""
 
     def unstamped(self, word: int) -> int | None:
         """Return a pointer without its stamp; None if the collector may have moved it since."""
@@ -72,7 +73,8 @@ class Origins(Protocol):
 class VariableAccess(Protocol):
     heap_pointer: str  # The register that goes into a fingerprint.
 
-    def read(self, memory: Memory, key: str, contents: Contents, origins: Origins) -> Reading: ...
+    def read(self, memory: Memory, key: str, contents: Contents, origins: Origins) -> Reading:
+        """Return the value of a variable whose type has a key, from what gdb holds for it."""
 
     def stamp(self, memory: Memory) -> int:
         """Return the stamp of a pointer that is read now."""

@@ -10,7 +10,7 @@ from gdb_ext.index.schema import Location
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Site
 from gdb_ext.model.trace import Trace
-from gdb_ext.render.folding import Fold, fold, stretches
+from gdb_ext.render.folding import Fold, fold, repeats
 from gdb_ext.render.style import Style
 from gdb_ext.text import printable
 
@@ -30,6 +30,7 @@ def span_text(span: Location) -> str:
 
 
 def frame_text(description: Description, style: Style, symbols: bool = False) -> str:
+    """Return `name at file:span [mark]`, and with `symbols` the compiler's symbol too."""
     text = style("function", printable(description.name))
     if location := description.location:
         text += f" at {style('filename', printable(location.file.name))}:{span_text(location)}"
@@ -49,24 +50,25 @@ def trace_lines(
 ) -> Iterator[str]:
     """Yield the innermost `count` frames, the outermost if it is negative, or all if it is zero.
 
-    `render` gives the lines for a frame by its number. The first is put after that number.
+    `render` gives the lines for a frame by its number. The first line follows `#NUMBER`.
     """
     total = len(trace.sites)
     sites = trace.sites[:count] if count > 0 else trace.sites
     shown_to = max(total + count, 0) if count < 0 else 0
-    for each in fold(sites, shown_to) if count else _both_ends(sites):
-        if each.start > shown_to:
-            first, last = shown_to + first_number, each.start + first_number - 1
+    folds = fold(sites, shown_to) if count else _both_ends(sites)
+    for folded in folds:
+        if folded.start > shown_to:
+            first, last = shown_to + first_number, folded.start + first_number - 1
             yield style("metadata", f"    ... #{first} to #{last} are left out; a count shows them")
-        for number in range(each.start, each.start + each.length):
+        for number in range(folded.start, folded.start + folded.length):
             lines = render(number)
             yield f"#{number + first_number:<2} {lines[0]}"
             if len(lines) > 1:
                 yield from lines[1:]
-        if each.times > 1:
-            renumbered = each._replace(start=each.start + first_number)
-            yield style("metadata", f"    ... {_repeats(renumbered)}")
-        shown_to = each.end
+        if folded.times > 1:
+            renumbered = folded._replace(start=folded.start + first_number)
+            yield style("metadata", f"    ... {_repeat_text(renumbered)}")
+        shown_to = folded.end
     if shown_to < total:
         yield "(More stack frames follow...)"
 
@@ -76,19 +78,20 @@ def problem_lines(trace: Trace) -> list[str]:
 
 
 def _both_ends(sites: Sequence[Site]) -> list[Fold]:
+    """Return the folds to show of a whole stack. If there are too many, the middle is left out."""
     if len(sites) <= MAX_INNER:  # Nothing is left out, so lone frames can go together.
-        return [
-            each
-            for first, after, repeat in stretches(sites)
-            for each in (Fold(first, after - first, 1), repeat)
-            if each
-        ]
+        folds = []
+        for first, after, cycle in repeats(sites):
+            folds.append(Fold(first, after - first, 1))
+            if cycle:
+                folds.append(cycle)
+        return folds
     inner = list(islice(fold(sites), MAX_INNER))
     resume = max(inner[-1].end, len(sites) - _OUTER_FRAMES_FOLDED)
     return [*inner, *deque(fold(sites, resume), maxlen=MAX_OUTER)]
 
 
-def _repeats(each: Fold) -> str:
-    last = each.start + each.length - 1
-    what = f"#{last} repeats" if each.length == 1 else f"#{each.start} to #{last} repeat"
-    return f"{what} {each.times - 1:,} more times, to #{each.end - 1}"
+def _repeat_text(folded: Fold) -> str:
+    last = folded.start + folded.length - 1
+    what = f"#{last} repeats" if folded.length == 1 else f"#{folded.start} to #{last} repeat"
+    return f"{what} {folded.times - 1:,} more times, to #{folded.end - 1}"

@@ -13,10 +13,12 @@ COMPARED = Limits(elements=10_000, depth=100)
 # Text that a thunk further on cannot change: constructors, labels and numbers. A list, a string or
 # a date is written in another way until all of it is evaluated.
 _SETTLED = re.compile(r"(?:\(*[A-Z][\w'.]* (?:\{\w+ = )?|\d+(?:,? )(?:\w+ = )?)*")
+# A constructor's module, or else in group 1 a string literal, within which nothing is removed.
 _QUALIFIER = re.compile(r"""("(?:[^"\\]|\\.)*")|\b(?:[A-Z][\w']*\.)+(?=[A-Z])""")
 
 
 def is_number(value: Value, expected: float) -> bool | None:
+    """Return whether a value equals a number; None if that cannot be told."""
     try:
         node = value.decode(COMPARED)
     except BadDataError:
@@ -35,23 +37,27 @@ def is_number(value: Value, expected: float) -> bool | None:
 
 
 def shows_as(value: Value, expected: str) -> bool | None:
+    """Return whether a value prints as some text; None if that cannot be told."""
     shown = show(value, COMPARED)
     if shown in (expected, f'"{expected}"'):  # A string may be given without its own quotes.
         return True
-    if shown == (expected := _QUALIFIER.sub(lambda found: found[1] or "", expected)):
+    expected = _QUALIFIER.sub(lambda match: match[1] or "", expected)
+    if shown == expected:
         return True
     if not _has_unknown_part(value) and (expected.startswith("<") or not shown.startswith("<")):
         return False
-    ours, theirs = _settled_start(shown), _settled_start(expected + " ")
-    return None if ours.startswith(theirs) or theirs.startswith(ours) else False
+    actual, wanted = _settled_start(shown), _settled_start(expected + " ")
+    may_match = actual.startswith(wanted) or wanted.startswith(actual)
+    return None if may_match else False
 
 
 def _settled_start(text: str) -> str:
-    found = _SETTLED.match(text)
-    return found[0] if found else ""
+    match = _SETTLED.match(text)
+    return match[0] if match else ""
 
 
 def _has_unknown_part(whole: Value) -> bool:
+    """Return whether a value contains a thunk, or anything unreadable."""
     waiting, seen = [whole], set()
     for _ in range(COMPARED.elements):
         if not waiting:
@@ -68,4 +74,4 @@ def _has_unknown_part(whole: Value) -> bool:
                 waiting += islice(parts_of(node), COMPARED.elements)
         except BadDataError:
             return True
-    return False  # It is longer than any text that it could equal.
+    return False  # The value is longer than any text that it could equal.

@@ -10,6 +10,7 @@ from gdb_ext.render.style import Style
 from gdb_ext.text import printable
 
 _MAX_WIDTH = 500
+_KEPT_BEFORE = 40  # Characters that are shown before an expression far into a long line.
 _MARK_ON, _RESET = "\x1b[1;4m", "\x1b[m"
 
 
@@ -22,7 +23,7 @@ def excerpt(
     text = lines[span.line - 1]
     before, marked, after = (printable(part) for part in _split(text, span))
     if len(before) > _MAX_WIDTH:
-        before = "..." + before[-40:]
+        before = "..." + before[-_KEPT_BEFORE:]
     marked, after = marked[:_MAX_WIDTH], after[:_MAX_WIDTH]
     shown = before + marked + after
     if style.enabled:
@@ -35,6 +36,7 @@ def excerpt(
 
 
 def _split(text: str, span: Location) -> tuple[str, str, str]:
+    """Return the parts of a line before, within and after a span."""
     start = max(span.column - 1, 0)
     if span.end_line > span.line:
         end = len(text.rstrip())
@@ -48,13 +50,12 @@ def _split(text: str, span: Location) -> tuple[str, str, str]:
 
 def _width(text: str) -> int:
     """Return the terminal cells that text takes. Compilers count characters instead."""
-    return sum(
-        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-    )
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
 def _highlight(text: str, start: int, end: int, lexer_name: str) -> str:
+    """Return a line with `start` to `end` underlined, and coloured if Pygments is installed."""
     try:
         from pygments import format as format_tokens
         from pygments.formatters.terminal import TerminalFormatter
@@ -65,10 +66,9 @@ def _highlight(text: str, start: int, end: int, lexer_name: str) -> str:
     parts, at = [], 0
     for kind, token in get_lexer_by_name(lexer_name, stripnl=False).get_tokens(text):
         token = token.rstrip("\n")
-        cuts = sorted(
-            {0, len(token), *(cut - at for cut in (start, end) if 0 < cut - at < len(token))}
-        )
-        for left, right in itertools.pairwise(cuts):
+        # A token is cut where the underlining starts or ends within it.
+        cuts = [edge - at for edge in (start, end) if 0 < edge - at < len(token)]
+        for left, right in itertools.pairwise(sorted({0, *cuts, len(token)})):
             coloured = format_tokens([(kind, token[left:right])], formatter)
             parts.append(_MARK_ON + coloured + _RESET if start <= at + left < end else coloured)
         at += len(token)

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from gdb_ext.text import printable
 
+# Sizes are in pixels.
 _WIDTH, _MARGIN, _HEADER, _ROW = 1200, 10, 64, 17
 _CHARACTER, _PADDING = 7.3, 3  # The width of one character of the font, and the room around text.
-_NARROWEST = 0.2
+_NARROWEST = 0.2  # A narrower box is left out.
+_FEWEST_CHARACTERS = 3  # A box with room for fewer has no label.
 
-# The same text in every file: it takes names from the document, so none is ever part of a script.
+# The script zooms on a click. It reads names from the document, so no name is ever run as code.
 _SCRIPT = f"""
 const boxes = [...document.querySelectorAll("g")].map(g => ({{
   g, rect: g.querySelector("rect"), text: g.querySelector("text"), name: g.dataset.name,
@@ -30,14 +32,16 @@ for (const chosen of boxes) chosen.g.addEventListener("click", () => {{
     box.rect.setAttribute("x", x);
     box.rect.setAttribute("width", width);
     box.text.setAttribute("x", x + {_PADDING});
-    box.text.textContent =
-      box.name.length <= room ? box.name : room < 3 ? "" : ".." + box.name.slice(2 - room);
+    const shortened = room < {_FEWEST_CHARACTERS} ? "" : ".." + box.name.slice(2 - room);
+    box.text.textContent = box.name.length <= room ? box.name : shortened;
   }}
 }});
 """
 
 
 class Tree:
+    """A box of the graph, and the boxes that stand on it."""
+
     def __init__(self) -> None:
         self.count = 0
         self.children: dict[tuple[str, str], Tree] = {}  # By name and kind.
@@ -52,8 +56,9 @@ class _Box(NamedTuple):
 
 
 def draw(root: Tree, title: str, hues: Mapping[str, int], measure: Callable[[int], str]) -> str:
-    """`hues` has one for each kind of box, and `measure` puts a count into words."""
-    scale = (_WIDTH - 2 * _MARGIN) / max(root.count, 1)
+    """Return the SVG. `hues` colours each kind of box, and `measure` puts a count into words."""
+    total = max(root.count, 1)
+    scale = (_WIDTH - 2 * _MARGIN) / total
     boxes = list(_boxes(root, smallest=_NARROWEST / scale))
     height = _HEADER + _ROW * (1 + max(box.level for box in boxes)) + _MARGIN
     parts = [
@@ -64,19 +69,11 @@ def draw(root: Tree, title: str, hues: Mapping[str, int], measure: Callable[[int
         f'<rect width="{_WIDTH}" height="{height}" fill="white"/>',
         f'<text x="{_MARGIN}" y="22" font-size="16">{escape(printable(title))}</text>',
         *_legend(hues),
-        *(
-            _drawn(
-                box,
-                scale,
-                height,
-                f"{measure(box.samples)}, {box.samples / max(root.count, 1):.1%}",
-                hues,
-            )
-            for box in boxes
-        ),
-        f"<script><![CDATA[{_SCRIPT}]]></script>",
-        "</svg>\n",
     ]
+    for box in boxes:
+        size = f"{measure(box.samples)}, {box.samples / total:.1%}"
+        parts.append(_drawn(box, scale, height, size, hues))
+    parts += [f"<script><![CDATA[{_SCRIPT}]]></script>", "</svg>\n"]
     return "\n".join(parts)
 
 
@@ -86,12 +83,11 @@ def _boxes(root: Tree, smallest: float) -> Iterator[_Box]:
         box, node = pending.pop()
         yield box
         start = box.start
-        for key in sorted(node.children):
-            child = node.children[key]
+        for name, kind in sorted(node.children):
+            child = node.children[name, kind]
             if child.count >= smallest:
-                pending.append(
-                    (_Box(printable(key[0]), key[1], box.level + 1, start, child.count), child)
-                )
+                above = _Box(printable(name), kind, box.level + 1, start, child.count)
+                pending.append((above, child))
             start += child.count
 
 
@@ -112,12 +108,17 @@ def _legend(hues: Mapping[str, int]) -> Iterator[str]:
     yield f'<text x="{_WIDTH - _MARGIN}" y="45" text-anchor="end">click a box to zoom</text>'
 
 
+def _shortened(name: str, room: int) -> str:
+    """Return as much of a name's end as fits. The end of a qualified name says the most."""
+    if len(name) <= room:
+        return name
+    return ".." + name[2 - room :] if room >= _FEWEST_CHARACTERS else ""
+
+
 def _drawn(box: _Box, scale: float, height: int, size: str, hues: Mapping[str, int]) -> str:
     x, width = _MARGIN + box.start * scale, box.samples * scale
     y = height - _MARGIN - _ROW * (box.level + 1)
-    # The end of a qualified name says more than its start.
-    room = int((width - 2 * _PADDING) / _CHARACTER)
-    label = box.name if len(box.name) <= room else "" if room < 3 else ".." + box.name[2 - room :]
+    label = _shortened(box.name, int((width - 2 * _PADDING) / _CHARACTER))
     name = escape(box.name)
     return (
         f'<g data-name="{name}" data-start="{box.start}" data-count="{box.samples}">'

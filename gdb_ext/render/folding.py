@@ -6,11 +6,13 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-MAX_CYCLE = 64
+MAX_CYCLE = 64  # The most frames in a cycle that is folded.
+# A fold must occur this many times, and hide this many frames.
 _MIN_TIMES = 3
 _MIN_HIDDEN = 3
+_MOST_COMPARED = 4096  # Frames are compared in slices, which are copies, of about this size.
+# A window of frames is spelt with one letter for each distinct frame, and searched for repeats.
 _WINDOW = 4 * MAX_CYCLE
-_MOST_COMPARED = 4096  # Frames at once, as a slice is a copy.
 _LETTERS = [chr(number) for number in range(_WINDOW)]
 _THRICE = re.compile(rf"(?s)(.)\1\1\1|(.{{2,{MAX_CYCLE}}}?)\2\2")
 
@@ -29,13 +31,13 @@ class Fold(NamedTuple):
 
 def fold(frames: Sequence[Hashable], start: int = 0) -> Iterator[Fold]:
     """Yield folds that cover the frames from `start`. A lone frame has `times` 1."""
-    for first, after, found in stretches(frames, start):
+    for first, after, cycle in repeats(frames, start):
         yield from (Fold(number, 1, 1) for number in range(first, after))
-        if found:
-            yield found
+        if cycle:
+            yield cycle
 
 
-def stretches(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int, int, Fold | None]]:
+def repeats(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int, int, Fold | None]]:
     """Yield the bounds of each run of lone frames, and the repeat that follows it, if one does."""
     while start < len(frames):
         # A pattern finds the next candidate much faster than `_cycle_at` can rule out each frame.
@@ -43,16 +45,18 @@ def stretches(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int,
         letters = dict(zip(window, _LETTERS, strict=False))
         candidate = _THRICE.search("".join(map(letters.__getitem__, window)))
         is_last = start + _WINDOW >= len(frames)
+        # A repeat that starts later in the window may run past its end, and be missed.
         certain = len(window) if is_last else _WINDOW - _MIN_TIMES * MAX_CYCLE
         after = start + min(candidate.start(), certain) if candidate else start + certain
-        found = _cycle_at(frames, after) if after < len(frames) else None
-        if found is None:
+        cycle = _cycle_at(frames, after) if after < len(frames) else None
+        if cycle is None:
             after = min(after + 1, len(frames))
-        yield start, after, found
-        start = found.end if found else after
+        yield start, after, cycle
+        start = cycle.end if cycle else after
 
 
 def _cycle_at(frames: Sequence[Hashable], start: int) -> Fold | None:
+    """Return the fold from `start` that covers the most frames, if any is worthwhile."""
     best, first, again = None, frames[start], start
     while True:
         try:
@@ -61,11 +65,11 @@ def _cycle_at(frames: Sequence[Hashable], start: int) -> Fold | None:
             return best
         length = again - start
         if best is None or best.end < again + length or length % best.length:
-            found = Fold(start, length, _times(frames, start, length))
-            is_worthwhile = found.times >= _MIN_TIMES and found.end - again >= _MIN_HIDDEN
-            if is_worthwhile and (best is None or found.end > best.end):
-                best = found
-                if found.end - start > 2 * MAX_CYCLE:  # No longer cycle can differ from this one.
+            cycle = Fold(start, length, _times(frames, start, length))
+            is_worthwhile = cycle.times >= _MIN_TIMES and cycle.end - again >= _MIN_HIDDEN
+            if is_worthwhile and (best is None or cycle.end > best.end):
+                best = cycle
+                if cycle.end - start > 2 * MAX_CYCLE:  # No longer cycle can differ from this one.
                     return best
 
 
@@ -77,7 +81,8 @@ def _times(frames: Sequence[Hashable], start: int, length: int) -> int:
         size = step * length
         if step <= times and frames[end : end + size] == frames[start : start + size]:
             times += step
-            step *= 2 if size < _MOST_COMPARED else 1
+            if size < _MOST_COMPARED:
+                step *= 2
         else:
             step //= 2
     return times

@@ -34,6 +34,7 @@ def _path_lines(path: Sequence[str], lead: str) -> list[str]:
 
 
 def report_lines(report: HeapReport, top: int, has_findings: bool = True) -> Iterator[str]:
+    """Yield the findings, the totals, the `top` rows of the census, and the largest holders."""
     for finding in report.findings:
         yield from _wrapped(f"{'Inferred' if finding.is_inferred else 'Known'}: {finding.text}")
         yield from _path_lines(finding.path, "  Held by: ")
@@ -48,11 +49,11 @@ def report_lines(report: HeapReport, top: int, has_findings: bool = True) -> Ite
     yield ""
     yield f"{'bytes':>9} {'share':>6} {'objects':>11}  what"
     for row in report.census[:top]:
-        text = (
-            row.name
-            + (f" :: {row.type}" if row.type else "")
-            + (f", at {row.place}" if row.place else "")
-        )
+        text = row.name
+        if row.type:
+            text += f" :: {row.type}"
+        if row.place:
+            text += f", at {row.place}"
         share = row.bytes / report.live_bytes
         yield f"{amount(row.bytes):>9} {share:6.1%} {row.objects:11,}  {printable(text)}"
     if len(report.census) > top:
@@ -67,26 +68,27 @@ def report_lines(report: HeapReport, top: int, has_findings: bool = True) -> Ite
 def holder_lines(holders: Iterable[Holder], live: int) -> Iterator[str]:
     yield f"{'retains':>9} {'share':>6}  what, and who holds it"
     for name, objects, size, contents, path in holders:
-        others = ", ".join(each for each in contents if each != name)
+        others = ", ".join(row for row in contents if row != name)
         text = f"{objects:,} of {name}" if name else "a root"
-        text += others and f", with {others}"
+        if others:
+            text += f", with {others}"
         yield f"{amount(size):>9} {size / live:6.1%}  {printable(text)}"
         yield from _path_lines(path, " " * 20)
 
 
-def size_lines(found: Retention) -> list[str]:
+def size_lines(retention: Retention) -> list[str]:
     return [
-        f"It reaches {amount(found.reached_bytes)} in {found.objects:,} objects, "
-        f"and alone retains {amount(found.retained_bytes)}."
+        f"It reaches {amount(retention.reached_bytes)} in {retention.objects:,} objects, "
+        f"and alone retains {amount(retention.retained_bytes)}."
     ]
 
 
-def retainer_lines(found: Retention) -> Iterator[str]:
-    yield from _path_lines(found.paths[0], "Held by: ")
-    for path in found.paths[1:]:
+def retainer_lines(retention: Retention) -> Iterator[str]:
+    yield from _path_lines(retention.paths[0], "Held by: ")
+    for path in retention.paths[1:]:
         yield from _path_lines(path, "Also by: ")
-    if found.referrers > len(found.paths):
-        yield f"{found.referrers:,} objects point to it in all."
+    if retention.referrers > len(retention.paths):
+        yield f"{retention.referrers:,} objects point to it in all."
 
 
 def as_json(report: HeapReport) -> dict[str, Any]:
@@ -98,15 +100,15 @@ def as_json(report: HeapReport) -> dict[str, Any]:
         "heap_bytes": report.footprint.heap,
         "process_bytes": report.footprint.process,
         "paused_seconds": report.footprint.paused_seconds,
-        "findings": [each._asdict() for each in report.findings],
-        "census": [each._asdict() for each in report.census],
-        "holders": [each._asdict() for each in report.holders],
+        "findings": [finding._asdict() for finding in report.findings],
+        "census": [row._asdict() for row in report.census],
+        "holders": [holder._asdict() for holder in report.holders],
         "problems": report.problems,
     }
 
 
 class Baseline:
-    """The sizes in an earlier report. Addresses change, so they go by names and paths."""
+    """The sizes in an earlier report, keyed by names and paths because addresses change."""
 
     def __init__(self, document: Any) -> None:
         self.live = int(document["live_bytes"])
@@ -134,19 +136,18 @@ def read_baseline(data: bytes, path: str) -> Baseline:
 
 
 def growth(report: HeapReport, earlier: Baseline) -> dict[str, Any]:
+    """Return, as JSON, the change in live bytes since a baseline: in all, by row and by holder."""
     now = Baseline(as_json(report))
 
     def changes(new: Counter[str], old: Counter[str]) -> list[dict[str, Any]]:
-        found = [{"name": name, "bytes": new[name] - old[name]} for name in {*new, *old}]
-        return sorted(
-            (each for each in found if each["bytes"]),
-            key=lambda each: (-each["bytes"], each["name"]),
-        )
+        names = [name for name in {*new, *old} if new[name] != old[name]]
+        names.sort(key=lambda name: (old[name] - new[name], name))
+        return [{"name": name, "bytes": new[name] - old[name]} for name in names]
 
     def is_real(change: dict[str, Any]) -> bool:
-        """What has only come to be held in another way has not grown."""
+        """Return whether a holder's contents grew, rather than passed to it from another holder."""
         rows = now.contents.get(change["name"], ())
-        return bool(2 * sum(now.rows[each] - earlier.rows[each] for each in rows) > change["bytes"])
+        return bool(2 * sum(now.rows[row] - earlier.rows[row] for row in rows) > change["bytes"])
 
     holders = changes(now.holders, earlier.holders) if report.holders else []
     return {
@@ -161,9 +162,8 @@ def growth_lines(grown: dict[str, Any], top: int) -> Iterator[str]:
     direction = "grown" if change >= 0 else "shrunk"
     yield f"Since the baseline, the live data has {direction} by {amount(abs(change))}."
     for key, lead, most in (("census", "", top // 2), ("holders", "held by ", _SHOWN_HOLDERS)):
-        for each in grown[key][:most]:
-            if each["bytes"] > abs(change) / 100:
-                yield from _wrapped(
-                    lead + each["name"], f"{'+' + amount(each['bytes']):>10}  ", " " * 12
-                )
+        for entry in grown[key][:most]:
+            if entry["bytes"] > abs(change) / 100:
+                size = "+" + amount(entry["bytes"])
+                yield from _wrapped(lead + entry["name"], f"{size:>10}  ", " " * 12)
     yield ""

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+# These are in seconds.
 _FIRST_AFTER, _THEN_EVERY = 1.0, 2.0
 _REDRAW_EVERY, _NEW_LINE_EVERY = 1.0, 10.0
 _NEVER = float("inf")
@@ -18,6 +19,8 @@ def _is_watched() -> bool:
 
 
 class Progress:
+    """A callback that takes the fraction of the work that is done, and now and then reports it."""
+
     def __init__(self, activity: str, say: Callable[[str], None]) -> None:
         self._activity = activity
         self._say = say
@@ -31,7 +34,7 @@ class Progress:
 
 @contextlib.contextmanager
 def announced(activity: str, say: Callable[[str], object]) -> Iterator[None]:
-    """Say now and then that work is going on, which cannot tell how far it has come."""
+    """Report the elapsed time now and then, for work that cannot tell how far it has come."""
     if not _is_watched():
         yield
         return

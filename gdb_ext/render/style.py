@@ -20,7 +20,7 @@ DEFAULT_CODES = {
 
 
 class Style:
-    """Colours by gdb's style names. One without codes leaves all text plain."""
+    """Colours by gdb's style names. A style without codes leaves all text plain."""
 
     def __init__(self, codes: Mapping[str, str] | None = None) -> None:
         self.enabled = codes is not None

@@ -37,7 +37,7 @@ def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list
 
 
 def heading(group: Sequence[ThreadInfo]) -> str:
-    """Say which threads these are, and what they are doing."""
+    """Return a line that says which threads these are, and what they are doing."""
     first = group[0]
     has_label = first.label and all(thread.label == first.label for thread in group)
     label = f' "{first.label}"' if has_label else ""
@@ -55,8 +55,10 @@ def heading(group: Sequence[ThreadInfo]) -> str:
 def list_lines(
     program: Program, threads: Sequence[ThreadInfo], style: Style, group: bool, selected: int | None
 ) -> Iterator[str]:
+    """Yield a line for each thread, or with `group` for each group. A star marks `selected`."""
     places: dict[ThreadInfo, str] = {}
-    for members in grouped(threads) if group else ([thread] for thread in threads):
+    groups = grouped(threads) if group else ([thread] for thread in threads)
+    for members in groups:
         representative = members[0].representative
         if representative not in places:
             places[representative] = _place(program, representative, style)
@@ -72,6 +74,7 @@ def cause_lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
 
 
 def _id_ranges(threads: Sequence[ThreadInfo]) -> str:
+    """Return the threads' ids in the form `1-4,7`."""
     ranges: list[list[int]] = []
     for thread in threads:
         if ranges and ranges[-1][1] + 1 == thread.id:
@@ -81,10 +84,13 @@ def _id_ranges(threads: Sequence[ThreadInfo]) -> str:
     texts = [
         str(first) if first == last else f"{first}-{last}" for first, last in ranges[:_MAX_RANGES]
     ]
-    return ",".join([*texts, "..."] if len(ranges) > _MAX_RANGES else texts)
+    if len(ranges) > _MAX_RANGES:
+        texts.append("...")
+    return ",".join(texts)
 
 
 def _place(program: Program, thread: ThreadInfo, style: Style) -> str:
+    """Return the end of a thread's line: its innermost frame in the program's own code."""
     site = next(thread.user_sites(FRAMES_COMPARED), None)
     description = site and describe_site(program, site)
     text = ", in " + frame_text(description, style) if description else ""
