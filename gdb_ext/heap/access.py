@@ -19,7 +19,7 @@ from gdb_ext.model.values import Value
 
 class Trust(NamedTuple):
     doubt: str = ""  # Why the result may be off; empty if the heap is at rest.
-    is_broken: bool = False  # Whether that is certain.
+    is_broken: bool = False  # Whether the result is certainly wrong.
 
 
 class HeapAccess(Protocol):
@@ -29,9 +29,10 @@ class HeapAccess(Protocol):
     def used(
         self, memory: Memory, heap: range, os_threads: Mapping[int, Registers], is_thorough: bool
     ) -> list[range]:
-        """Return the parts of it that must be copied. Unless thorough, that may be optimistic."""
+        """Return the parts of the heap to copy. Unless thorough, some may be missed."""
 
-    def trust(self, memory: Memory, os_threads: Mapping[int, Registers]) -> Trust: ...
+    def trust(self, memory: Memory, os_threads: Mapping[int, Registers]) -> Trust:
+        """Return how far a heap that is copied now can be believed."""
 
     def trace(
         self,
@@ -43,7 +44,7 @@ class HeapAccess(Protocol):
         """Find what is live. A `wanted` value is traced even if nothing else holds it."""
 
     def findings(self, analysis: Analysis) -> Iterable[HeapFinding]:
-        """Yield those that take a knowledge of the language. The edges are gone by then."""
+        """Yield the findings that are the language's own. The graph's edges are freed by now."""
 
 
 def access_of(runtime: Runtime) -> HeapAccess:

@@ -53,14 +53,15 @@ class SmlRuntime:
         from gdb_ext.sml.values import Objects
 
         instances = self._instances("values")
-        instance = next((each for each in instances if _holds(each, memory, word)), instances[0])
+        owners = (instance for instance in instances if _is_in_heap(instance, memory, word))
+        instance = next(owners, instances[0])
         check = cache(
             lambda: require_heap_at_rest(self._program, instance, memory, memory.registers)
         )
         return Objects(instance.heap(memory), check).value(word)
 
     def freed_stacks(self, memory: Memory) -> list[range]:
-        stacks = (saved_stack(each, memory) for each in self.unwinder.instances.values())
+        stacks = (saved_stack(instance, memory) for instance in self.unwinder.instances.values())
         return [range(bottom - layout.STACK_FRAMES - layout.WORD, top) for bottom, top in stacks]
 
     def heap_access(self) -> HeapAccess:
@@ -86,7 +87,7 @@ class SmlRuntime:
         return list(self.unwinder.instances.values())
 
 
-def _holds(instance: Instance, memory: Memory, word: int) -> bool:
+def _is_in_heap(instance: Instance, memory: Memory, word: int) -> bool:
     try:
         return is_pointer(word) and instance.heap(memory).room(word) >= 0
     except BadDataError:

@@ -1,4 +1,4 @@
-"""Steps through SML by function and branch, with breakpoints on the code that announces them.
+"""Steps through SML by function and branch, with breakpoints on their marks.
 
 A frame is known by its nest and by its height: the C stack beneath it, which tells a callback from
 its caller, and its distance from the bottom of the SML stack, which the collector does not change.
@@ -26,7 +26,7 @@ from gdb_ext.sml.unwinder import SmlUnwinder
 
 _RAISED = "An exception left the frame."
 _ADJACENT = 16  # Marks with no more bytes than this between them have no other code between them.
-_FRAMES_WITH_HANDLERS = 2000  # An exception passes through the handlers of the nearest ones.
+_FRAMES_WITH_HANDLERS = 2000  # Only so many callers have breakpoints put on their handlers.
 
 
 class _Height(NamedTuple):
@@ -42,6 +42,7 @@ def begin(
     registers: Registers,
     frame: Frame,
 ) -> Step:
+    """Return the plan for a step from the selected frame."""
     if mode is not Mode.FINISH and not instance.facts["has_marks"]:
         raise InspectError(f"This build does not mark its SML lines; build with {BEST_FLAGS}.")
     if mode is Mode.STEP:
@@ -67,7 +68,7 @@ class _StepIn:
         return frozenset(at + self._instance.bias for at in self._instance.calls.c_callee)
 
 
-class _Outline:
+class _NestTree:
     """The nests of an instance, and the code that enters and leaves them."""
 
     def __init__(self, instance: Instance) -> None:
@@ -94,14 +95,14 @@ class _Outline:
 
     def lines(self, functions: set[int]) -> frozenset[int]:
         """Return the addresses at which a line of one of the functions starts."""
-        starts_line, found = self._nests.nest_starts_line, set()
+        starts_line, addresses = self._nests.nest_starts_line, set()
         for address, before, nest in self._marks():
             kept = common_nest(self._parents, before, nest)
             while nest != kept:
                 if self.functions[nest] in functions and starts_line[nest]:
-                    found.add(address)
+                    addresses.add(address)
                 nest = self._parents[nest]
-        return frozenset(found)
+        return frozenset(addresses)
 
     def outlined_branches(self, function: int) -> set[int]:
         """Return the branches of a function that the compiler made into functions of their own."""
@@ -154,21 +155,20 @@ class _StepOver:
         frame: Frame,
     ) -> None:
         self._unwinder, self._instance, self._mode = unwinder, instance, mode
-        self._outline = outline = _Outline(instance)
+        self._tree = tree = _NestTree(instance)
         callbacks, frames = self._frames(memory, registers)
         if not frame.slot:
             raise InspectError("The SML stack cannot be read at this instruction; try `stepi`.")
         self._height = _Height(callbacks, -frame.depth)
         self._thread = instance.field(memory, State.CURRENT_THREAD)
-        self._function = outline.functions[instance.nest_at(frame.site.address)]
-        self._is_inlined = outline.is_inlined(self._function)
+        self._function = tree.functions[instance.nest_at(frame.site.address)]
+        self._is_inlined = tree.is_inlined(self._function)
         self._return = self._return_point(memory, frame)
-        callers = islice(
-            (each for each in frames if each.slot <= frame.slot), _FRAMES_WITH_HANDLERS
-        )
-        nests = {instance.nest_at(each.site.address) for each in callers}
-        self._handlers = outline.handlers({outline.outermost(nest) for nest in nests})
-        self._exits = outline.exits(self._function) if self._is_inlined else frozenset()
+        callers = (caller for caller in frames if caller.slot <= frame.slot)
+        nearest = islice(callers, _FRAMES_WITH_HANDLERS)
+        nests = {instance.nest_at(caller.site.address) for caller in nearest}
+        self._handlers = tree.handlers({tree.outermost(nest) for nest in nests})
+        self._exits = tree.exits(self._function) if self._is_inlined else frozenset()
         if self._is_inlined and not instance.facts["has_marks"]:
             raise InspectError(
                 "This function was inlined, and the build does not mark where it ends; "
@@ -176,8 +176,8 @@ class _StepOver:
             )
         self._lines = self._branch_lines = self._goals = frozenset[int]()
         if mode in (Mode.NEXT, Mode.UNTIL):
-            self._lines = outline.lines({self._function})
-            self._branch_lines = outline.lines(outline.outlined_branches(self._function))
+            self._lines = tree.lines({self._function})
+            self._branch_lines = tree.lines(tree.outlined_branches(self._function))
         # Set once the frame is gone. From then on, any line ends the step.
         self._note: str | None = None
         self.wait = self._everything()
@@ -204,6 +204,7 @@ class _StepOver:
         return Wait(lines | self._exits | self._return | self._handlers)
 
     def _frames(self, memory: Memory, registers: Registers) -> tuple[int, Iterator[Frame]]:
+        """Return the first part of the current height, and the SML frames from the top."""
         segment = self._unwinder.segment(memory, registers, interrupted=False, runtime_frames=False)
         if segment is None:
             return 0, iter(())
@@ -235,7 +236,7 @@ class _StepOver:
         """Return whether another SML thread is running.
 
         A thread is known only by its address, so if the collector has moved ours, the running one
-        is assumed to be it.
+        is assumed to be ours.
         """
         if self._instance.field(memory, State.CURRENT_THREAD) == self._thread:
             return False
@@ -245,6 +246,7 @@ class _StepOver:
             return False
 
     def _observe_deeper(self, pc: int, top: Frame, frames: Iterator[Frame]) -> Arrival | None:
+        """Handle a hit in a deeper call, by watching the word through which that returns."""
         start = top.slot + top.depth + self._height.bytes
         if self._mode is Mode.FINISH and not self._is_inlined:
             callee = start
@@ -261,20 +263,23 @@ class _StepOver:
         return None
 
     def _arrival(self, pc: int, is_lower: bool) -> Arrival | None:
+        """Handle a hit in the frame itself or, if `is_lower`, in a caller."""
         nest = self._instance.nest_at(pc)
         if pc in self._goals:
             return Arrival()
         if pc in self._handlers:
-            is_outside = self._is_inlined and not self._outline.contains(self._function, nest)
+            is_outside = self._is_inlined and not self._tree.contains(self._function, nest)
             return self._go_on(_RAISED) if is_lower or is_outside else None
         if (is_lower or pc in self._exits) and self._enters_handler(pc):
             # The compiler has turned a raise whose handler it could see into a jump.
             is_there = self._unwinder.program.starts_line(pc)
             return Arrival(_RAISED) if is_there else self._go_on(_RAISED)
         if is_lower or pc in self._exits:
-            is_shown = self._mode is Mode.FINISH or self._outline.is_users[nest]
+            is_shown = self._mode is Mode.FINISH or self._tree.is_users[nest]
             return Arrival() if is_shown else self._go_on("")
-        return Arrival(self._line_beneath(pc)) if pc in self._lines | self._branch_lines else None
+        if pc in self._lines or pc in self._branch_lines:
+            return Arrival(self._line_beneath(pc))
+        return None
 
     def _enters_handler(self, pc: int) -> bool:
         """Return whether the mark at a pc, or one that follows it at once, starts a handler."""
@@ -284,27 +289,25 @@ class _StepOver:
         for number in range(first, min(first + 2, len(marks.mark_address))):
             address, nest = marks.mark_address[number] + instance.bias, marks.mark_after[number]
             place = program.place(address) if address - pc <= _ADJACENT else None
-            is_entered = not self._outline.contains(nest, marks.mark_before[number])
+            is_entered = not self._tree.contains(nest, marks.mark_before[number])
             if place and place.location and is_entered and instance.nests.nest_is_part[nest]:
                 return is_handler(read_lines(place.location.file.path) or (), place.location.line)
         return False
 
     def _line_beneath(self, pc: int) -> str:
-        """Return the line that starts with the inlined call at a pc.
+        """Return a note about the line that starts with the inlined call at a pc, if any.
 
-        It has no instruction of its own.
+        Such a line has no instruction of its own.
         """
         for site in self._instance.sites(Site(pc, FrameKind.RUNNING))[1:]:
             place = self._unwinder.program.place(site.address)
-            if (
-                place
-                and self._outline.functions[self._instance.nest_at(site.address)] == self._function
-            ):
+            function = self._tree.functions[self._instance.nest_at(site.address)]
+            if place and function == self._function:
                 return f"Reached {place.location}, which starts with an inlined call."
         return ""
 
     def _go_on(self, note: str) -> Arrival | None:
-        """End the step, unless this is library code or a handler that the compiler added."""
+        """Run on to the user's next line, or end the step if the build marks no lines."""
         if not self._instance.facts["has_marks"]:
             return Arrival(note)
         self._note, self.wait = note, Wait(any_line=True)

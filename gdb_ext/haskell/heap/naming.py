@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
 from gdb_ext.haskell.rts import stack
@@ -14,7 +15,6 @@ from gdb_ext.haskell.rts.thread_list import label_of, thread_id
 from gdb_ext.haskell.values import holding
 from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.haskell.backend import backend_for
 from gdb_ext.heap.graph import RowLabel
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.heap_report import ObjectKind
@@ -48,35 +48,39 @@ _FRAMES_SEARCHED = 1 << 16
 
 
 def row_of(inspector: Inspector, table: InfoTable) -> RowLabel:
-    known = inspector.provenance(table.address)
-    of, span = (known.type, known.span) if known else ("", "")
+    """Return the census row of the objects that have an info table."""
+    provenance = inspector.provenance(table.address)
+    type_name, span = (provenance.type, provenance.span) if provenance else ("", "")
     if table.type in CONSTRUCTORS:
         try:
             name = inspector.constructor(table)
         except BadDataError:
             return RowLabel("<a constructor without a name>", ObjectKind.CONSTRUCTOR)
-        of = of or inspector.declarations.type_of(name)
+        type_name = type_name or inspector.declarations.type_of(name)
         text = _CONSTRUCTOR_NAMES.get(name.qualified, name.qualified)
-        return RowLabel(text, ObjectKind.CONSTRUCTOR, span, of if of != name.name else "")
+        return RowLabel(
+            text, ObjectKind.CONSTRUCTOR, span, type_name if type_name != name.name else ""
+        )
     if table.type not in THUNKS and table.type not in FUNCTIONS:
         return _OTHER_CODE.get(table.type) or RowLabel(
             _RUNTIME_NAMES.get(table.type, table.type.name), ObjectKind.RUNTIME
         )
-    kind, place = (
-        ObjectKind.THUNK if table.type in THUNKS else ObjectKind.FUNCTION,
-        inspector.program.place(table.address),
-    )
+    kind = ObjectKind.THUNK if table.type in THUNKS else ObjectKind.FUNCTION
+    place = inspector.program.place(table.address)
     if place and place.symbol.startswith("stg_ap_"):
         return _OTHER_CODE[ClosureType.AP]
     if place is None or place.name == UNKNOWN_CODE or owner_in(place.name):
-        owner = f"{known.module}.{known.label}" if known else owner_in(place.name) if place else ""
-        return RowLabel(f"{kind.value} in {owner or 'unnamed code'}", kind, span, of)
-    return RowLabel(f"{kind.value} {place.name}", kind, str(place.location or span), of)
+        if provenance:
+            owner = f"{provenance.module}.{provenance.label}"
+        else:
+            owner = owner_in(place.name) if place else ""
+        return RowLabel(f"{kind.value} in {owner or 'unnamed code'}", kind, span, type_name)
+    return RowLabel(f"{kind.value} {place.name}", kind, str(place.location or span), type_name)
 
 
 def places_that_make(inspector: Inspector, table: InfoTable) -> str:
     """Return the program's own code that stores a constructor's table, if there is little."""
-    program, found = inspector.program, dict[str, None]()
+    program, makers = inspector.program, dict[str, None]()
     mapping = program.mapping_at(table.address)
     text = mapping and mapping.image.elf.sections.get(".text")
     scanner = backend_for(program.arch).scanner
@@ -90,8 +94,13 @@ def places_that_make(inspector: Inspector, table: InfoTable) -> str:
         name = inspector.constructor(table).name
         is_named = place and not place.name.startswith("<") and not place.name.endswith(f".{name}")
         if place and is_named and place.origin >= Origin.PROGRAM:
-            found[f"{place.name} at {place.location}" if place.location else place.name] = None
-    return listed([*found]) if len(found) <= _MAX_PLACES else ""
+            makers[f"{place.name} at {place.location}" if place.location else place.name] = None
+    return listed([*makers]) if len(makers) <= _MAX_PLACES else ""
+
+
+def _step_text(name: str, location: object, variable: str) -> str:
+    text = f"{name} at {location}" if location else name
+    return f"{text}, variable {variable}" if variable else text
 
 
 class PathNamer:
@@ -120,7 +129,7 @@ class PathNamer:
             label = label_of(self._heap, address)
             return f"thread {thread_id(self._heap, address)}" + (f' "{label}"' if label else "")
         if table.type == ClosureType.STACK and following:
-            return self._frame_holding(address, following)
+            return self._frame_pointing_to(address, following)
         if table.type in (ClosureType.BLACKHOLE, ClosureType.IND) and following:
             return ""
         row = row_of(inspector, table)
@@ -129,15 +138,11 @@ class PathNamer:
             label = holding.field_holding(record, following) if following else ""
             return f"{row.name.rpartition('.')[2]}.{label}" if label else row.name
         variable = following and holding.variable_in_closure(inspector, address, following)
-        return (
-            row.name
-            + (f" at {row.place}" if row.place else "")
-            + (f", variable {variable}" if variable else "")
-        )
+        return _step_text(row.name, row.place, variable or "")
 
-    def _frame_holding(self, address: int, target: int) -> str:
+    def _frame_pointing_to(self, address: int, target: int) -> str:
         heap, chunk = self._heap, stack.read_chunk(self._heap, address)
-        sp = next((each for each in self._stack_tops if chunk.start <= each <= chunk.end), chunk.sp)
+        sp = next((top for top in self._stack_tops if chunk.start <= top <= chunk.end), chunk.sp)
         words = heap.memory.words(sp, (chunk.end - sp) // WORD)
         offsets, _ = stack.frame_offsets(heap, words, 0, _FRAMES_SEARCHED)
         for start, end in zip(offsets, [*offsets[1:], len(words)], strict=True):
@@ -153,8 +158,5 @@ class PathNamer:
                     variable = holding.variable_in_frame(
                         self._inspector, sp + WORD * start, sp + WORD * offset
                     )
-                    where = f" at {place.location}" if place.location else ""
-                    return f"the frame of {place.name}{where}" + (
-                        f", variable {variable}" if variable else ""
-                    )
+                    return _step_text(f"the frame of {place.name}", place.location, variable)
         return ""

@@ -1,4 +1,4 @@
-"""What keeps GHC's objects alive. Each is found without a symbol, if need be."""
+"""Finds the roots of GHC's heap, without the runtime's symbols if need be."""
 
 from __future__ import annotations
 
@@ -39,16 +39,17 @@ class RootFinder:
         self._heap = unwinder.heap(snapshot.memory)
         self._memory = snapshot.memory
         self.threads = list(self._threads())
-        self.stable = self._stable_pointers()  # By their numbers.
+        self.stable = self._stable_pointers()  # The stable pointers, by their numbers.
 
     def _threads(self) -> Iterator[int]:
         try:
             threads = all_threads(self._program, self._heap)
-            yield from (each for each in threads if not has_finished(self._heap, each))
+            yield from (thread for thread in threads if not has_finished(self._heap, thread))
         except BadDataError as error:
             self.problems.append(str(error))
 
     def certain(self, static_keyed: Sequence[int]) -> list[Root]:
+        """Return the roots that are sure, given what weak pointers with static keys keep alive."""
         return [
             Root(THREADS, self.threads),
             Root(STABLE_POINTERS, list(self.stable.values())),
@@ -65,18 +66,26 @@ class RootFinder:
                 if not level.segment or not description:
                     continue
                 with contextlib.suppress(BadDataError):
-                    own, base = level.registers, level.segment.base
-                    thread, is_suspended = unwinder.thread_at(memory, own, base)
+                    frame_registers, base = level.registers, level.segment.base
+                    thread, is_suspended = unwinder.thread_at(memory, frame_registers, base)
                     if is_suspended:
                         continue
-                    if stg.sp not in own:
+                    if stg.sp not in frame_registers:
                         self.problems.append(_UNMEASURED.format(thread_id(self._heap, thread)))
                         continue
-                    top = unwinder.callers(memory, own, base).sp
+                    top = unwinder.callers(memory, frame_registers, base).sp
                     self.stack_tops.append(top)
-                    count = (top - own[stg.sp]) // WORD
-                    held = [word for name, word in own.items() if name not in (stg.sp, stg.hp)]
-                    held += memory.words(own[stg.sp], count) if 0 < count < _MAX_OWN_SLOTS else ()
+                    count = (top - frame_registers[stg.sp]) // WORD
+                    held = [
+                        word
+                        for name, word in frame_registers.items()
+                        if name not in (stg.sp, stg.hp)
+                    ]
+                    held += (
+                        memory.words(frame_registers[stg.sp], count)
+                        if 0 < count < _MAX_OWN_SLOTS
+                        else ()
+                    )
                     place = f" at {description.location}" if description.location else ""
                     name = (
                         f"thread {thread_id(self._heap, thread)}, running {description.name}{place}"
@@ -89,17 +98,21 @@ class RootFinder:
         with contextlib.suppress(BadDataError):
             for generation in generations(self._program, memory):
                 heads += memory.words(generation, _GENERATION_WORDS)
-            for capability in {heap.field(each, heap.layout.capability) for each in self.threads}:
+            for capability in {
+                heap.field(thread, heap.layout.capability) for thread in self.threads
+            }:
                 heads += memory.words(capability + layout.CAPABILITY_RUN_QUEUE, _CAPABILITY_WORDS)
         for pointer in heads:
             while pointer in self._snapshot.heap and pointer not in seen:
                 seen.add(pointer)
                 weak = heap.find(pointer, ClosureType.WEAK)
-                yield from [weak] if weak else []
-                pointer = heap.field(weak, layout.WEAK_LINK) if weak else 0
+                if not weak:
+                    break
+                yield weak
+                pointer = heap.field(weak, layout.WEAK_LINK)
 
     def _kept_thunks(self) -> Iterator[int]:
-        """The runtime keeps every top-level value of code that it has loaded, as GHCi does."""
+        """Yield the top-level values of dynamically loaded code, all of which the runtime keeps."""
         for address in filter(None, map(self._program.symbol, _KEPT_THUNKS)):
             thunk, seen = self._memory.word(address) & ~layout.TAG_MASK, set()
             while thunk and thunk not in seen and self._heap.find(thunk, ClosureType.IND_STATIC):
@@ -113,9 +126,9 @@ class RootFinder:
         for table, count in sorted(sizes.items(), key=lambda item: -item[1]):
             with contextlib.suppress(BadDataError):
                 if count:
-                    own = range(table, table + WORD * count)  # Free entries are linked there.
+                    extent = range(table, table + WORD * count)  # Free entries are linked there.
                     entries = enumerate(self._memory.words(table, count))
-                    return {number: word for number, word in entries if word and word not in own}
+                    return {number: word for number, word in entries if word and word not in extent}
         self.problems.append(
             "the table of stable pointers was not found, so what it holds is missing"
         )
@@ -133,8 +146,8 @@ class RootFinder:
             ):
                 if word > 1 << 16 and not word % 16 and word not in self._snapshot.heap:
                     with contextlib.suppress(BadDataError):
-                        for each in self._memory.words(word + WORD, _RUNTIMES_OWN):
-                            self._heap.closure(each)
+                        for entry in self._memory.words(word + WORD, _RUNTIMES_OWN):
+                            self._heap.closure(entry)
                         yield word
 
     def _size_of(self, table: int) -> int:
