@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gdb_ext.haskell.index_schema import NEWEST_SERIES, GhcFacts, facts_of
-from gdb_ext.haskell.rts.info_table_map import FIRST_WITH_MAPS
+from gdb_ext.haskell.index_schema import GhcFacts, facts_of
 from gdb_ext.haskell.rts.layout import series_of
+from gdb_ext.haskell.versions import NEWEST_SERIES, Support
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
 from gdb_ext.text import printable
 
 VARIABLES_ADVICE = "build with `fun-ghc` in place of `ghc`"
-_NOTES_NEED_G3 = (9, 2)
-_RUN = ((8, 10), (9, 0), (9, 6), (9, 10))
-_SIMULATED, _READ = (9, 12), ((9, 2), (9, 4), (9, 8), (9, 14))
 _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log", "dyn": "shared"}
 
 
@@ -49,7 +46,7 @@ def findings(image: Image) -> Iterator[Finding]:
         if not facts["stg_run"]:
             text = "stripped, so only exported code and that of its libraries has names"
         advice = "keep a separate debug file"
-        if series_of(facts) >= FIRST_WITH_MAPS:
+        if series_of(facts).has_info_table_maps:
             advice = f"build with `-finfo-table-map`, or {advice}"
         yield Finding("symbols", text, advice, True)
     elif not facts["units"]:
@@ -61,7 +58,7 @@ def findings(image: Image) -> Iterator[Finding]:
         yield from _debug_data(facts, image.index.facts["missing_files"])
     if facts["has_info_table_map"]:
         yield Finding("types", "an info table map is present")
-    elif series_of(facts) >= FIRST_WITH_MAPS:
+    elif series_of(facts).has_info_table_maps:
         yield Finding("types", "no info table map", "build with `-finfo-table-map` to see types")
     for warning in warnings:
         yield Finding("warning", warning, on_load=True)
@@ -73,12 +70,12 @@ def _compiler(facts: GhcFacts) -> Finding:
     if facts["layout_mismatch"]:
         text = f"{name} has a layout that is not known ({facts['layout_mismatch']})"
         return Finding("compiler", text + ", so its stacks are not read", on_load=True)
-    if not facts["version"] and series != NEWEST_SERIES:
-        return Finding("compiler", f"{name}, with the features of {series[0]}.{series[1]}")
-    if series in _RUN:
+    if not facts["version"] and series.number != NEWEST_SERIES:
+        return Finding("compiler", f"{name}, with the features of {series.name}")
+    if series.support is Support.TESTED:
         return Finding("compiler", name)
-    if series in (_SIMULATED, *_READ):
-        how = "simulated" if series == _SIMULATED else "taken from its source"
+    if series.support is not Support.UNKNOWN:
+        how = "simulated" if series.support is Support.SIMULATED else "taken from its source"
         return Finding("compiler", f"{name}, for which support is {how}, and was never run")
     text = f"{name} is untested; trying the nearest layout that is known, checked as it is read"
     return Finding("compiler", text, on_load=bool(facts["stg_run"]))
@@ -95,7 +92,7 @@ def _debug_data(facts: GhcFacts, missing: list[tuple[str, str]]) -> Iterator[Fin
     if facts["has_notes"]:
         yield Finding("source spans", "exact")
     else:
-        flag = "-g3" if series_of(facts) >= _NOTES_NEED_G3 else "-g"
+        flag = series_of(facts).source_notes_flag
         yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
     if recorded := len(facts["records"]):
         lacking = max(count - recorded, 0)

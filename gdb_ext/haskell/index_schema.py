@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
+from gdb_ext.haskell.versions import NEWEST_SERIES
 from gdb_ext.index.columns import Column, find_row
 from gdb_ext.index.reader import Index
 from gdb_ext.model.image import Image, Place, Program
 
 LANGUAGE_NAME = "Haskell"
-NEWEST_SERIES = (99, 0)  # Stands for a version of which nothing is known.
 
 
 class GhcFacts(TypedDict):

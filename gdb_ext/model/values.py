@@ -48,18 +48,18 @@ class Atom(NamedTuple):
     precedence: int = ATOMIC
 
 
-class Number(Atom):
-    """An atom that also gives the numbers that it may stand for, so that nothing need parse it.
-
-    There are several where the width of a machine integer is not known.
-    """
-
+class Number(NamedTuple):
+    text: str
+    precedence: int
+    # The numbers that the text may stand for. There are several if the width of a machine integer
+    # is not known, and none for NaN.
     readings: tuple[float, ...]
 
-    def __new__(cls, text: str, precedence: int, *readings: float) -> Number:
-        number = super().__new__(cls, text, precedence)
-        number.readings = readings
-        return number
+
+class Character(NamedTuple):
+    text: str  # With its quotes.
+    code: int
+    precedence: int = ATOMIC
 
 
 class Application(NamedTuple):
@@ -100,7 +100,8 @@ class Opaque(NamedTuple):
     is_lazy: bool = False  # Whether evaluating it would tell more.
 
 
-Node = Atom | Application | Infix | Items | Record | Opaque
+Leaf = Atom | Number | Character  # The nodes that are shown as their text, and have no parts.
+Node = Leaf | Application | Infix | Items | Record | Opaque
 
 
 class Known(NamedTuple):

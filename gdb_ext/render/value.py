@@ -13,6 +13,7 @@ from gdb_ext.model.values import (
     Atom,
     Infix,
     Items,
+    Leaf,
     Limits,
     Node,
     Record,
@@ -44,8 +45,8 @@ class _Renderer:
             node = Atom("<cycle>") if address in self._enclosing else value.decode(self._limits)
         except BadDataError as error:
             node = placeholder(error)
-        if isinstance(node, Atom):
-            text, precedence = node
+        if isinstance(node, Leaf):
+            text, precedence = node.text, node.precedence
         elif depth >= min(self._limits.depth, MAX_DEPTH):
             return _MORE
         else:
@@ -70,7 +71,7 @@ class _Renderer:
                 f"{name} = {part}" for (name, _), part in zip(node.fields, parts, strict=False)
             ]
             return f"{node.head} {{{self._join(named, ', ')}}}", node.precedence
-        assert not isinstance(node, Atom)
+        assert not isinstance(node, Leaf)
         is_open = node.always_shows_parts or self._limits.captured
         parts = self._parts(node.parts if is_open else (), ATOMIC, depth)
         return f"<{self._join([node.text, *parts], ' ')}>", ATOMIC

@@ -8,6 +8,7 @@ import pytest
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.versions import series_numbered
 from tests.support.building import run
 
 KIND = int(ClosureType.THUNK)
@@ -83,4 +84,6 @@ def test_each_form(form, series, compress, linking, tmp_path):
     (tmp_path / "map.s").write_text(laid_out(form, compress))
     run(["gcc", linking, "-Wl,-z,noexecstack", "map.s", "-o", "main"], tmp_path)
     elf = Elf(str(tmp_path / "main"))
-    assert read_map(elf, series) == {elf.symbol(f"table{n}")[0]: e for n, e in enumerate(ENTRIES)}
+    assert read_map(elf, series_numbered(*series)) == {
+        elf.symbol(f"table{n}")[0]: e for n, e in enumerate(ENTRIES)
+    }

@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from gdb_ext.haskell.index_schema import no_facts
 from gdb_ext.haskell.rts import info_tables, layout
 from gdb_ext.haskell.threads.thread import STATES
 from gdb_ext.model.threads import ThreadState
@@ -20,7 +21,10 @@ def defines(series, header):
 
 
 def layout_of(series, profiling=False):
-    return layout.nearest_layout(tuple(map(int, series.split("."))), profiling)
+    number = [int(part) for part in series.split(".")]
+    return layout.layout_of(
+        {**no_facts(), "series": number, "way": "rts_p" if profiling else "rts"}
+    )
 
 
 def test_offsets(series):

@@ -5,7 +5,8 @@ import struct
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
-from gdb_ext.haskell.rts.layout import WORD, ClosureType, nearest_layout
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.versions import series_numbered
 from gdb_ext.model.memory import Memory
 
 BASE = 0x10000
@@ -71,4 +72,4 @@ class FakeHeap:
 
     def heap(self):
         tables = InfoTables(self._code.__contains__)
-        return Heap(memory_of(self._data), tables, nearest_layout((9, 6), False))
+        return Heap(memory_of(self._data), tables, series_numbered(9, 6).layout)

@@ -10,7 +10,7 @@ THUNK = Known(Opaque("thunk", is_lazy=True))
 
 
 def number(value):
-    return Known(Number(str(value), 11, value))
+    return Known(Number(str(value), 11, (value,)))
 
 
 def drawn(chance, depth=3):

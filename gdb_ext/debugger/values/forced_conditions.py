@@ -17,7 +17,7 @@ from gdb_ext.debugger.values.source_variables import read_variable, replace_numb
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.values import Atom, Limits, Number, Opaque, Value, parts_of
+from gdb_ext.model.values import Atom, Character, Limits, Number, Opaque, Value, parts_of
 from gdb_ext.render.value import show
 
 _WRAPPED = re.compile(r'\$hs_forced\("((?:[^"\\]|\\.)*)"\)')
@@ -85,8 +85,9 @@ def _as_c_number(value: Value) -> float | None:
     if isinstance(node, Number):
         number = node.readings[0] if node.readings else math.nan
         return number if -(1 << 63) <= number < 1 << 64 else float(number)
+    if isinstance(node, Character):
+        return node.code
     if isinstance(node, Atom):
-        code: int | None = getattr(node, "code", None)  # A character has one.
-        return code if code is not None else {"True": 1, "False": 0}.get(node.text)
+        return {"True": 1, "False": 0}.get(node.text)
     inner = [] if isinstance(node, Opaque) else list(parts_of(node))  # Those of a newtype.
     return _as_c_number(inner[0]) if len(inner) == 1 else None

@@ -97,7 +97,7 @@ class Watcher:
         kept = self.history.raises.setdefault(number, [])
         # A rethrow has used up a handler. Two raises of a constant can share the same object too.
         # From 9.12 on, though, a handler runs under a catch frame of its own.
-        own_frame = stopped.heap.layout.version >= layout.FIRST_WITH_GUARDED_HANDLERS
+        own_frame = stopped.heap.layout.guards_handlers
         candidates = [
             seen
             for seen in reversed(kept)

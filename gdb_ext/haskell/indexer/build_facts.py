@@ -8,12 +8,13 @@ from collections import defaultdict
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import NEWEST_SERIES, GhcFacts, no_facts
+from gdb_ext.haskell.index_schema import GhcFacts, no_facts
 from gdb_ext.haskell.indexer.symbol_table import StrippedRuntime
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.info_tables import small_bitmap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, series_of
+from gdb_ext.haskell.versions import NEWEST_SERIES, guess_series
 from gdb_ext.haskell.x86_64 import runtime_shapes
 from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
 from gdb_ext.model.image import Image
@@ -66,16 +67,11 @@ def describe_build(elf: Elf, symbols: Elf) -> tuple[GhcFacts, StrippedRuntime]:
 
 
 def _series(facts: GhcFacts, strings: bytes) -> tuple[int, ...]:
-    """Without a version, take the oldest series that has the features of this runtime."""
     if facts["version"]:
         return tuple(map(int, facts["version"].split(".")[:2]))
     if not strings:
         return NEWEST_SERIES
-    if b"ghc-internal:" in strings:
-        return 9, 10
-    if b"no-automatic-heap-samples" in strings:
-        return (9, 6) if facts["catch_words"] == 1 else (9, 2)
-    return (9, 0) if b"ghc-bignum:" in strings else (8, 10)
+    return guess_series(strings, facts["catch_words"]).number
 
 
 def map_of(image: Image, facts: GhcFacts) -> dict[int, Provenance]:

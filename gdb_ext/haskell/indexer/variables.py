@@ -18,10 +18,11 @@ from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, THUNKS, WORD, ClosureType, Layout
+from gdb_ext.haskell.rts.layout import THUNKS, WORD, ClosureType
 from gdb_ext.haskell.source.parameters import parameters_at
 from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.values import unboxed
+from gdb_ext.haskell.versions import Layout
 from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.haskell.x86_64.register_flow import (
     CLOSURE,
@@ -72,7 +73,7 @@ def scopes(
         inlined = sorted({block.low for block in _inlined_on_entry(member)} - {address})
         for stop in (address, *inlined) if address in stops else inlined:
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
-                if member.is_function and layout.version >= FIRST_WITH_SMALL_FIELDS:
+                if member.is_function and layout.has_small_fields:
                     following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
                     variables = _with_widths(variables, member, parsed_files, following)
                 if is_call and stop == address and named is not Parameters.NONE:

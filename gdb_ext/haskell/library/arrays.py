@@ -16,7 +16,7 @@ from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.values import literals, written
 from gdb_ext.haskell.values.closure import Closure, ShapeError
 from gdb_ext.haskell.values.field_layout import FORMATS
-from gdb_ext.model.values import Atom, Items, Known, Limits, Node, Opaque, Value
+from gdb_ext.model.values import Atom, Character, Items, Known, Limits, Node, Opaque, Value
 
 _FORMATS = FORMATS | {"Char": "I", "Bool": "?"}
 _STORABLE_FORMATS = _FORMATS | {"Bool": "i"}
@@ -71,7 +71,7 @@ def _unboxed_elements(value: Closure, element: Type) -> Elements:
 def _listed(value: Closure, elements: Elements, element: Type, limits: Limits) -> Node:
     if element == ("Char",):
         first = [each.decode(limits) for each in islice(elements(), limits.elements + 1)]
-        codes = [each.code for each in first if isinstance(each, literals.Character)]
+        codes = [each.code for each in first if isinstance(each, Character)]
         return literals.string(codes[: limits.elements], len(codes) > limits.elements)
     return Items("[", "]", lambda: (typed_as(value, each, element) for each in elements()))
 

@@ -71,8 +71,8 @@ def _fixed(value: Closure, of: Type, limits: Limits) -> Node:
     whole, fraction = divmod(abs(scaled), 10**places)
     digits = literals.integer(whole).text + f".{fraction:0{places}}" * (places > 0)
     if scaled < 0:
-        return Number(f"-{digits}", _NEGATIVE, -float(digits))
-    return Number(digits, ATOMIC, float(digits))
+        return Number(f"-{digits}", _NEGATIVE, (-float(digits),))
+    return Number(digits, ATOMIC, (float(digits),))
 
 
 @printer("Data.Time.Clock.Internal.UTCTime", "UTCTime")

@@ -59,7 +59,7 @@ def typed_form(closure: Closure, of: Type, limits: Limits) -> Node | None:
         return None
 
 
-def printer_for(qualified_name: str) -> Printer | None:
+def _printer_for(qualified_name: str) -> Printer | None:
     if qualified_name.startswith("GHC.Tuple") and qualified_name.endswith(",)"):
         qualified_name = "GHC.Tuple.(,)"
     return _printers.get(qualified_name)
@@ -71,7 +71,7 @@ class PrinterError(InspectError):
 
 def library_form(closure: Closure, limits: Limits, report: Report) -> Node | None:
     """Return what a constructor's printer makes of it, or None if it is to be shown as usual."""
-    function = printer_for(closure.constructor)
+    function = _printer_for(closure.constructor)
     if function is None:
         return None
     if getattr(function, "__module__", "").startswith(f"{__package__}."):

@@ -22,10 +22,10 @@ from pathlib import Path
 from gdb_ext.child_process import python_command
 from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
 from gdb_ext.haskell.recorder.workspace import Settings, Workspace, dump_flags, warn
+from gdb_ext.haskell.versions import RECORDABLE_SERIES
 from gdb_ext.index import cache
 from gdb_ext.inherited import SIGNALS_VARIABLE, inherited
 
-SERIES = ("9.0", "9.6", "9.10")
 _DEBUG = "-g3"
 _GHC_FAILED = 1  # Its exit status after an error in some module.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -49,12 +49,11 @@ def main() -> int:
         inherited().become([ghc, *arguments])
     facts = _facts_of(ghc)
     version = facts.get("Project version", "of an unknown version")
-    is_known = ".".join(version.split(".")[:2]) in SERIES and facts.get(
-        "Target platform", ""
-    ).startswith("x86_64")
-    obstacle = (
-        line.obstacle if is_known else f"GHC {version} is not one of {', '.join(SERIES)} on x86-64"
-    )
+    recordable = [series.name for series in RECORDABLE_SERIES]
+    is_known_series = ".".join(version.split(".")[:2]) in recordable
+    obstacle = line.obstacle
+    if not is_known_series or not facts.get("Target platform", "").startswith("x86_64"):
+        obstacle = f"GHC {version} is not one of {', '.join(recordable)} on x86-64"
     command = [ghc, *arguments, *_end_of_runtime_options(arguments), _DEBUG]
     with contextlib.ExitStack() as cleanup:
         if not obstacle:

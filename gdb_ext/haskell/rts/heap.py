@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.info_tables import InfoTable, InfoTables, extra_fields_end
-from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType, Layout
+from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
+from gdb_ext.haskell.versions import Layout
 from gdb_ext.model.memory import Memory
 from gdb_ext.text import decode
 

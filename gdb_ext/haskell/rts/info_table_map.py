@@ -21,8 +21,8 @@ from gdb_ext.binary.linked_data import LinkedData
 from gdb_ext.binary.reading import unpack_at, whole_rows
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts.layout import FRAMES, INFO_TYPE, WORD, ClosureType
+from gdb_ext.haskell.versions import Series
 
-FIRST_WITH_MAPS = (9, 2)
 _POINTER, _COUNT = rb"(?!\0{4})....\0{4}", rb"(?!\0{3})...\0{5}"
 _SINGLE = re.compile(b"(?=%s)" % (_POINTER * 7), re.DOTALL)
 _INLINE = re.compile(rb"(?=\0{8}%s)" % (_POINTER + _COUNT + _POINTER), re.DOTALL)
@@ -58,28 +58,26 @@ class Provenance(NamedTuple):
         return (numbers[0], numbers[1], numbers[0], numbers[-1]) if numbers else None
 
 
-def read_map(elf: Elf, series: tuple[int, int]) -> dict[int, Provenance]:
+def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
     """Return every entry of a file, by the link-time address of its info table."""
-    linked, section = LinkedData(elf), elf.sections.get(".data")
-    return entries_in(linked, section.address, section.size, series) if section else {}
-
-
-def entries_in(
-    linked: LinkedData, start: int, size: int, series: tuple[int, int]
-) -> dict[int, Provenance]:
-    found: dict[int, Provenance] = {}
-    data = linked.read(start, size)
+    section = elf.sections.get(".data")
+    if section is None or not series.has_info_table_maps:
+        return {}
+    linked = LinkedData(elf)
+    data = linked.read(section.address, section.size)
     forms = [(_APART, _apart), (_INLINE, _inline)]
-    if series < (9, 6):  # Much other data looks like this form, so the search for it is slow.
+    if series.has_single_map_entries:  # Much other data looks like form A, so its search is slow.
         forms.append((_SINGLE, _single))
-    for pattern, read in forms if series >= FIRST_WITH_MAPS else ():
+    entries: dict[int, Provenance] = {}
+    for pattern, read in forms:
         for match in pattern.finditer(data):
-            if not (start + match.start()) % WORD:
-                with contextlib.suppress(BadDataError):  # It only looked like one.
-                    found.update(list(read(linked, start + match.start())))
-        if found:
+            node = section.address + match.start()
+            if not node % WORD:
+                with contextlib.suppress(BadDataError):  # The bytes only looked like a node.
+                    entries.update(list(read(linked, node)))
+        if entries:
             break
-    return found
+    return entries
 
 
 def _check(linked: LinkedData, table: int, closure_type: str) -> None:

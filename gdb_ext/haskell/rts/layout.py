@@ -1,4 +1,4 @@
-"""The runtime's data layout. A test checks it against each compiler's own headers.
+"""The runtime's data layout, as far as it is the same in every series. ../versions.py has the rest.
 
 Offsets are in bytes. Those of a closure's fields count from the end of its header.
 """
@@ -6,14 +6,13 @@ Offsets are in bytes. Those of a closure's fields count from the end of its head
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import NamedTuple
 
 from gdb_ext.haskell.index_schema import GhcFacts
+from gdb_ext.haskell.versions import Layout, Series, series_numbered
 
 WORD = 8
 TAG_MASK = 7  # The low bits of a pointer, which say what it points to. From rts/Constants.h.
-FIRST_WITH_GUARDED_HANDLERS = (9, 12)  # `catch` then annotates what its handler throws.
-FIRST_WITH_SMALL_FIELDS = (9, 2)  # Before that, an Int8 took up a whole word.
+_PROFILING_HEADER = 3 * WORD  # The size of StgHeader in a profiling build.
 
 # From rts/storage/ClosureTypes.h.
 ClosureType = IntEnum(
@@ -122,46 +121,8 @@ TASK_RUNS_FINALIZERS = 26  # In a Task, counted from `incall`.
 IN_CALL_TSO, IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 0, 40, 48, 64
 
 
-class Layout(NamedTuple):
-    """What differs between versions and ways."""
-
-    version: tuple[int, int]
-    # StgTSO in rts/storage/TSO.h.
-    why_blocked: int
-    block_info: int
-    thread_id: int
-    thread_id_bits: int
-    bound: int
-    capability: int
-    transaction: int
-    label: int | None
-    cost_stack: int  # Only with profiling.
-    # StgCatchFrame in rts/storage/Closures.h. 9.6.4 removed the word before the handler.
-    catch_handler: int
-    context_switch: int  # In a Capability.
-    header: int = WORD  # StgHeader, which profiling lengthens.
-
-
-_PROFILING_HEADER = 3 * WORD
-_LAYOUTS = (
-    Layout((8, 10), 26, 32, 40, 32, 56, 64, 72, None, 112, 8, 1176),
-    Layout((9, 0), 26, 32, 40, 64, 56, 64, 72, None, 112, 8, 1176),
-    Layout((9, 2), 26, 32, 40, 64, 56, 64, 72, None, 112, 8, 1192),
-    Layout((9, 6), 26, 32, 40, 64, 56, 64, 72, 80, 120, 0, 1192),
-    Layout((9, 10), 32, 40, 48, 64, 64, 72, 80, 88, 128, 0, 1192),
-)
-
-
-def nearest_layout(version: tuple[int, int], profiling: bool) -> Layout:
-    """Return the layout of this version, or else of the last known one before it."""
-    earlier = [layout for layout in _LAYOUTS if layout.version <= version]
-    layout = (earlier[-1] if earlier else _LAYOUTS[0])._replace(version=version)
-    return layout._replace(header=_PROFILING_HEADER) if profiling else layout
-
-
-def series_of(facts: GhcFacts) -> tuple[int, int]:
-    major, minor = facts["series"]
-    return major, minor
+def series_of(facts: GhcFacts) -> Series:
+    return series_numbered(*facts["series"])
 
 
 def has_way(facts: GhcFacts, way: str) -> bool:
@@ -169,6 +130,10 @@ def has_way(facts: GhcFacts, way: str) -> bool:
 
 
 def layout_of(facts: GhcFacts) -> Layout:
-    layout = nearest_layout(series_of(facts), profiling=has_way(facts, "p"))
-    words = facts["catch_words"]  # The handler is the last of them.
-    return layout._replace(catch_handler=WORD * (words - 1)) if words else layout
+    """Return the layout of a binary's series, corrected for its way and for its catch frame."""
+    layout = series_of(facts).layout
+    if has_way(facts, "p"):
+        layout = layout._replace(header=_PROFILING_HEADER)
+    if facts["catch_words"]:  # The handler is the frame's last word.
+        layout = layout._replace(catch_handler=WORD * (facts["catch_words"] - 1))
+    return layout

@@ -104,7 +104,7 @@ def _constructor_name(value: Closure) -> str | None:
 
 
 def _unboxed(closure: Closure, stored: tuple[Stored, ...]) -> struct.Struct:
-    return struct.Struct(f"@{field_layout.number_codes(stored, closure.heap.layout.version)}0q")
+    return struct.Struct(f"@{field_layout.number_codes(stored, closure.heap.layout)}0q")
 
 
 def _values(

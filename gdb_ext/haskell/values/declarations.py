@@ -16,6 +16,7 @@ from gdb_ext.haskell.values import field_layout, recorded_types
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.field_layout import Stored, Type
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.versions import Layout
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.image import Image, Program
@@ -67,9 +68,9 @@ class SourceDeclarations:
         self._modules: dict[str, _Module | None] = {}
         self._constructors: dict[ConstructorName, Constructor | None] = {}
 
-    def constructor(self, name: ConstructorName, version: tuple[int, int]) -> Constructor | None:
+    def constructor(self, name: ConstructorName, runtime: Layout) -> Constructor | None:
         if name not in self._constructors:
-            self._constructors[name] = self._read_constructor(name, version)
+            self._constructors[name] = self._read_constructor(name, runtime)
         return self._constructors[name]
 
     def type_of(self, name: ConstructorName) -> str:
@@ -95,9 +96,7 @@ class SourceDeclarations:
                     found += (each.name for each in own.constructors)
         return found
 
-    def _read_constructor(
-        self, name: ConstructorName, version: tuple[int, int]
-    ) -> Constructor | None:
+    def _read_constructor(self, name: ConstructorName, runtime: Layout) -> Constructor | None:
         if recorded := self._recorded.constructor(name.module, name.name):
             layout = self._recorded.layout(recorded[1])
             layouts = [] if layout is None else [layout]
@@ -113,7 +112,7 @@ class SourceDeclarations:
             labels = min(module.certainty_of_label(field.name) for field in declared.fields)
         if labels is Certainty.UNKNOWN or (labels is Certainty.INFERRED and not module.is_older):
             return None
-        layouts = field_layout.layouts(declared, partial(self._type, module), version)
+        layouts = field_layout.layouts(declared, partial(self._type, module), runtime)
         return Constructor(declared, layouts, labels, types)
 
     def _type(self, module: _Module, name: str) -> Type | None:

@@ -13,7 +13,6 @@ from itertools import product
 from typing import NamedTuple
 
 from gdb_ext.haskell.readers import debug_fun
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS
 from gdb_ext.haskell.source.data_types import (
     NOUNPACK,
     UNPACK,
@@ -21,6 +20,7 @@ from gdb_ext.haskell.source.data_types import (
     DeclaredConstructor,
     DeclaredField,
 )
+from gdb_ext.haskell.versions import Layout
 
 # The struct format of each type that is a boxed machine number.
 FORMATS = {
@@ -46,7 +46,6 @@ C_TYPES = {
 }
 _SUMS = ("Bool", "Maybe", "Either", "Ordering", "Integer", "Natural")
 _STRINGS = ("String", "FilePath", "[Char]")
-_FIRST_TO_UNPACK_SUMS = (9, 6)
 _MAX_NESTING = 12
 
 
@@ -93,13 +92,13 @@ class _UnknownLayoutError(Exception):
 
 
 def layouts(
-    declared: DeclaredConstructor, lookup: Lookup, version: tuple[int, int]
+    declared: DeclaredConstructor, lookup: Lookup, runtime: Layout
 ) -> list[tuple[Stored, ...]]:
     """Return each way in which a constructor's fields may be stored."""
     found = []
     for unpacking, strict_data in product(_Unpacking, (False, True)):
         try:
-            found.append(_Flags(unpacking, strict_data, version).fields(declared, lookup, 0))
+            found.append(_Flags(unpacking, strict_data, runtime).fields(declared, lookup, 0))
         except _UnknownLayoutError:
             continue
     return list(dict.fromkeys(found))
@@ -113,11 +112,11 @@ def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | UnboxedField]:
             yield each
 
 
-def number_codes(stored: tuple[Stored, ...], version: tuple[int, int]) -> str:
+def number_codes(stored: tuple[Stored, ...], runtime: Layout) -> str:
     """Return the unboxed fields as a format of the struct module. They follow the pointers."""
     numbers = (each for each in leaves(stored) if isinstance(each, UnboxedField))
     codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
-    if version < FIRST_WITH_SMALL_FIELDS:
+    if not runtime.has_small_fields:
         codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
     return "".join(codes)
 
@@ -125,7 +124,7 @@ def number_codes(stored: tuple[Stored, ...], version: tuple[int, int]) -> str:
 class _Flags(NamedTuple):
     unpacking: _Unpacking
     strict_data: bool
-    version: tuple[int, int]
+    runtime: Layout
 
     def fields(
         self, declared: DeclaredConstructor, lookup: Lookup, depth: int
@@ -169,7 +168,7 @@ class _Flags(NamedTuple):
                 return Nested(field.type, pair, lazily.fields(pair, lookup, depth + 1))
             is_list = field.type.startswith("[") or (not own and field.type in _STRINGS)
             is_sum = own.declared.constructors if own else field.type in _SUMS
-            if is_asked and not is_list and (not is_sum or self.version >= _FIRST_TO_UNPACK_SUMS):
+            if is_asked and not is_list and (not is_sum or self.runtime.unpacks_sums):
                 raise _UnknownLayoutError
             return _strict(field, own, lookup, depth)
 

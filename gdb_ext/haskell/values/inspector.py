@@ -143,7 +143,7 @@ class Inspector:
         if (form := self.library.by_constructor(closure, limits)) is not None:
             return form
         name = self.constructor(closure.table)
-        declared = self.declarations.constructor(name, self.heap.layout.version)
+        declared = self.declarations.constructor(name, self.heap.layout)
         return constructors.decode(closure, printable(name.name), declared, self.types)
 
     def dictionary_name(self, closure: Closure) -> str:

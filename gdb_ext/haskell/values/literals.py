@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from gdb_ext.model.values import ATOMIC, Atom, Number
+from gdb_ext.model.values import ATOMIC, Atom, Character, Number
 
 _NEGATIVE = 6
 _CONTROL_NAMES = """NUL SOH STX ETX EOT ENQ ACK a b t n v f r SO SI DLE DC1 DC2 DC3 DC4 NAK SYN ETB
@@ -17,8 +17,8 @@ DOUBLE, FLOAT = (53, -1074), (24, -149)
 
 def integer(value: int) -> Number:
     if value < 0:
-        return Number("-" + _decimal(-value), _NEGATIVE, value)
-    return Number(_decimal(value), ATOMIC, value)
+        return Number("-" + _decimal(-value), _NEGATIVE, (value,))
+    return Number(_decimal(value), ATOMIC, (value,))
 
 
 def _decimal(value: int) -> str:
@@ -31,14 +31,14 @@ def _decimal(value: int) -> str:
 
 def real(value: float, precision: tuple[int, int]) -> Number:
     if math.isnan(value):
-        return Number("NaN", ATOMIC)
+        return Number("NaN", ATOMIC, ())
     is_negative = math.copysign(1, value) < 0
     text = "Infinity" if math.isinf(value) else _magnitude(abs(value), precision)
     if is_negative:
         text = "-" + text
     # A Float stands for its shortest digits: 0.1 is to equal the 0.1 that a user types.
     reading = value if precision == DOUBLE else float(text)
-    return Number(text, _NEGATIVE if is_negative else ATOMIC, reading)
+    return Number(text, _NEGATIVE if is_negative else ATOMIC, (reading,))
 
 
 def _magnitude(value: float, precision: tuple[int, int]) -> str:
@@ -89,14 +89,8 @@ def _escape(code: int, ascii_only: bool = False) -> str:
     return chr(code) if is_readable else f"\\{code}"
 
 
-class Character(Atom):
-    code: int
-
-
-def character(code: int) -> Atom:
-    atom = Character("'\\''" if code == ord("'") else f"'{_escape(code)}'")
-    atom.code = code
-    return atom
+def character(code: int) -> Character:
+    return Character("'\\''" if code == ord("'") else f"'{_escape(code)}'", code)
 
 
 def string(codes: Iterable[int], is_cut: bool = False, ascii_only: bool = False) -> Atom:

@@ -17,6 +17,7 @@ from gdb_ext.model.values import (
     Atom,
     Infix,
     Items,
+    Leaf,
     Limits,
     Node,
     Number,
@@ -73,8 +74,8 @@ class _Typed:
         node = self.value.decode(limits)
         if isinstance(node, Number) and self._is_unknown_type():
             text = f"{node.text} <inside a {printable(bare(self._type[0]))}>"
-            return Number(text, APPLICATION, *node.readings)
-        if isinstance(node, Atom):
+            return Number(text, APPLICATION, node.readings)
+        if isinstance(node, Leaf):
             is_string = self._type[0] == LIST and self._element() == STRING[1]
             return Atom('""') if is_string and node.text == "[]" else node
         if isinstance(node, Items):

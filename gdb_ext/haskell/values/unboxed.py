@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection
 
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.names.labels import RAW_TYPE
-from gdb_ext.haskell.rts.layout import FIRST_WITH_SMALL_FIELDS, Layout
 from gdb_ext.haskell.source.layout import Point
 from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.source.text import read_haskell
+from gdb_ext.haskell.versions import Layout
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 from gdb_ext.model.values import ATOMIC, Number
@@ -87,7 +87,7 @@ def number(
 ) -> Number:
     """Return the number that a word holds, given a name from `type_name`."""
     whole, kinds = _reading("Int64", word), name.split("_")[1:]
-    if not kinds and layout.version >= FIRST_WITH_SMALL_FIELDS and not 0 <= whole < 128:
+    if not kinds and layout.has_small_fields and not 0 <= whole < 128:
         # A negative Int32 is told by its size, even if it came from a library.
         kinds = sorted({*types_in_use(), "Int32"} if word >> 31 == 1 else types_in_use())
     others: dict[int, str] = {}
@@ -99,7 +99,7 @@ def number(
         text += f" <or {', '.join(map(str, sorted(others, key=abs)))} as a narrower type>"
     elif others:
         text += f" <or {', or '.join(f'{value} as {kind}' for value, kind in others.items())}>"
-    return Number(text, ATOMIC, whole, *others)
+    return Number(text, ATOMIC, (whole, *others))
 
 
 def _reading(kind: str, word: int) -> int:

@@ -11,6 +11,7 @@ from gdb_ext.model.values import (
     Atom,
     Infix,
     Items,
+    Leaf,
     Node,
     Number,
     Record,
@@ -35,7 +36,7 @@ def applied(name: str, declared: DeclaredConstructor, values: list[Value], mark:
     return Application(prefix(name) + mark, values) if values else Atom(prefix(name))
 
 
-def number(type_name: str, number: float) -> Atom:
+def number(type_name: str, number: float) -> Leaf:
     kind = type_name.removesuffix("#")
     if kind in ("Double", "Float"):
         atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
@@ -46,5 +47,5 @@ def number(type_name: str, number: float) -> Atom:
         atom = literals.integer(int(number))
     if type_name.endswith("#"):
         suffix = "##" if kind in ("Word", "Double") else "#"
-        return Number(atom.text + suffix, ATOMIC, *atom.readings)
+        return Number(atom.text + suffix, ATOMIC, atom.readings)
     return atom

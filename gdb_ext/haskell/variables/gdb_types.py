@@ -29,12 +29,13 @@ from gdb_ext.binary.dwarf_expressions import (
 from gdb_ext.haskell.names.types import type_text
 from gdb_ext.haskell.readers.debug_fun import Type
 from gdb_ext.haskell.rts import layout
-from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, WORD, ClosureType, Layout
+from gdb_ext.haskell.rts.layout import CONSTRUCTORS, TAG_MASK, WORD, ClosureType
 from gdb_ext.haskell.values import field_layout
 from gdb_ext.haskell.values.field_layout import FORMATS, Pointer, Stored, leaves
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.variables.contents import REQUEST, Form, Key
 from gdb_ext.haskell.variables.pieces import UNEVALUATED, UNEVALUATED_FIELD, read_only
+from gdb_ext.haskell.versions import Layout
 from gdb_ext.index.named_variables import NamedVariables
 
 # For `Integer` and `Natural`, the format is that of the first constructor's small number.
@@ -193,7 +194,7 @@ class GdbTypes:
     def _offsets(self, stored: tuple[Stored, ...]) -> Iterator[int]:
         """Yield where each leaf is in a closure. The pointers come first."""
         are_pointers = [isinstance(leaf, Pointer) for leaf in leaves(stored)]
-        codes = field_layout.number_codes(stored, self._runtime.version)
+        codes = field_layout.number_codes(stored, self._runtime)
         pointers = numbers = 0
         for is_pointer in are_pointers:
             if is_pointer:

@@ -13,6 +13,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Span, Type
 from gdb_ext.haskell.readers.ghc_paths import real_path
+from gdb_ext.haskell.versions import series_numbered
 from gdb_ext.text import decode
 
 _T = TypeVar("_T")
@@ -26,7 +27,6 @@ _CLASSES = dict(
     )
 ) | {29: "MonadFail", 30: "MonadPlus", 33: "IsString", 34: "Applicative", 35: "Foldable"}
 _MAX_TYPE_SIZE = 200
-_FIRST_WITH_UNSIGNED_KEYS = 9100  # 9.10, as the file's header writes it.
 
 
 class Name(NamedTuple):
@@ -79,7 +79,8 @@ class _Reader:
             raise ValueError
         self._data = data
         self._has_offsets = has_offsets
-        self._key = self._word if int(magic[3:]) >= _FIRST_WITH_UNSIGNED_KEYS else self._int
+        major, minor = divmod(int(magic[3:]) // 10, 100)  # GHC 9.10.1 writes HIE9101.
+        self._key = self._word if series_numbered(major, minor).has_unsigned_hie_keys else self._int
         start = len(magic) + len(compiler) + 2
         strings_at = self._at = int.from_bytes(data[start : start + 4], "big")
         self._strings = self._list(lambda: decode(self._bytes()))
