@@ -24,7 +24,7 @@ class MemoryFaultError(BadDataError):
 
 
 class ChildBugError(Exception):
-    """A bug in a helper process. It carries what that process said of the original exception."""
+    """A bug in a helper process. It carries the original exception's summary and traceback."""
 
     def __init__(self, summary: str, traceback: str) -> None:
         super().__init__(summary)
@@ -39,6 +39,7 @@ def summarise(error: BaseException) -> str:
 
 
 def raised_at(error: BaseException) -> str:
+    """Return `FILE:LINE` for the innermost frame of an exception's traceback."""
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         entry = entry.tb_next

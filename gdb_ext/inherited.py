@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import subprocess
 
 SIGNALS_VARIABLE = "FUN_GDB_START_SIGNALS"  # The fields SigBlk and SigIgn of /proc/PID/status.
-_PREFIX = "FUN_GDB_START_"  # With a number, it names one part of the environment, in base64.
+_PREFIX = "FUN_GDB_START_"  # Followed by a number: one part of the environment, in base64.
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
@@ -34,7 +34,7 @@ class Inherited(NamedTuple):
         """Start a command as a child. The options are those of `Popen`."""
         import subprocess
 
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the exit status is lost.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignoring SIGCHLD loses the exit status.
         # posix_spawn will not do: glibc's leaves its own two signals ignored in the child.
         return subprocess.Popen(
             command,
@@ -53,7 +53,7 @@ class Inherited(NamedTuple):
 
 @cache
 def inherited() -> Inherited:
-    """Return what this process was started with. Call it first before changing any signal."""
+    """Return what this process was started with. The first call must precede any signal change."""
     blocked: set[int] = set(signal.pthread_sigmask(signal.SIG_BLOCK, ()))
     were_ignored: set[int] = set()
     if masks := os.environ.pop(SIGNALS_VARIABLE, ""):
@@ -68,6 +68,7 @@ def _signals_in(mask: str) -> set[int]:
 
 
 def _environment() -> dict[bytes, bytes]:
+    """Return the environment that the script recorded, or else the one that we started with."""
     parts: list[str] = []
     while part := os.environ.pop(f"{_PREFIX}{len(parts)}", ""):
         parts.append(part)

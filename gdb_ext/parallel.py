@@ -31,6 +31,7 @@ def map_forked(
 
     This process runs `meanwhile` and then joins in. An error in a child is raised here.
     """
+    # The processes take tickets from one pipe. Each ticket stands for `stride` numbers.
     stride = -(-count // _MAX_QUEUED) or 1
     queue, feeder = os.pipe()
     os.write(feeder, b"".join(map(_TICKET.pack, range(0, count, stride))))
@@ -42,11 +43,12 @@ def map_forked(
             yield from range(first, min(first + stride, count))
 
     results: dict[int, Any] = {}
-    children: dict[int, int] = {}
+    children: dict[int, int] = {}  # The file for each child's outcome, by pid.
     try:
         for _ in range(min(len(os.sched_getaffinity(0)), _MAX_PROCESSES, count) - 1):
             with contextlib.suppress(OSError):  # With no process to spare, this one does more.
-                children.update([_start(lambda: {number: work(number) for number in tickets()})])
+                child, descriptor = _start(lambda: {number: work(number) for number in tickets()})
+                children[child] = descriptor
         meanwhile()
         for number in tickets():
             progress(number / count)
@@ -71,7 +73,7 @@ def _start(compute: Callable[[], dict[int, Any]]) -> tuple[int, int]:
     try:
         try:
             outcome = marshal.dumps((compute(), None))
-        except Exception as error:  # It is raised again in the parent.
+        except Exception as error:  # The parent raises the error again.
             outcome = marshal.dumps((None, export_error(error)))
         with open(descriptor, "wb") as file:
             file.write(outcome)

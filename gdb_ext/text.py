@@ -26,4 +26,6 @@ def encode(text: str) -> bytes:
 
 def listed(names: list[str]) -> str:
     """Return `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ class Routine:
         self.end = end
         self.origin = origin
         self.symbol = symbol
-        self.group = group  # The number of its own source file, if it has one.
+        self.group = group  # The number of its module's source file, or -1.
         self.line_ranges: list[LineRange] = []
         self.links: tuple[int, ...] = ()  # Its row in the language's own columns.
         self.preceded_by: Packed | None = None  # The routines that lead up to it without a gap.
@@ -84,15 +84,14 @@ class Packed(NamedTuple):
             for number, (start, reached, group, before) in enumerate(neighbours, start=1)
             if start != reached or group != before
         ]
-        return [
-            first
-            for low, high in zip([0, *breaks], [*breaks, len(starts)], strict=True)
-            for first in range(low, high, _MAX_UNIT_ROUTINES)
-        ]
+        firsts: list[int] = []
+        for low, high in pairwise([0, *breaks, len(starts)]):
+            firsts += range(low, high, _MAX_UNIT_ROUTINES)
+        return firsts
 
 
 def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
-    """Turn routines into columns. `links` names the language's own, which default to zero."""
+    """Turn routines into columns. `links` names the language's columns, which default to zero."""
     columns: dict[str, Iterable[int]] = {
         field: list(map(attrgetter(field), routines))
         for field in ("start", "entry", "end", "origin", "group")
@@ -116,7 +115,7 @@ def pack(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
 
 
 def join(routines: Sequence[Routine], links: Sequence[str] = ()) -> Packed:
-    """Do as `pack` does, and include the routines in each one's `preceded_by`."""
+    """Turn routines into columns, together with the routines in their `preceded_by`."""
     parts: list[Packed] = []
     first = 0
     for number, routine in enumerate(routines):
@@ -141,7 +140,7 @@ class IndexBuilder(TablesBuilder):
         self.targets: list[tuple[int, str]] = []
         # Start, end, and the variables there. All of a scope must have one source name.
         self.scopes: list[tuple[int, int, tuple[IndexedVariable, ...]]] = []
-        self.more_types: set[str] = set()  # Those of words that no variable holds.
+        self.more_types: set[str] = set()  # Type names that gdb needs, but no variable has.
         self._warnings: list[str] = []
         self._unusable_sources: dict[str, int] = {}
 
@@ -189,10 +188,11 @@ class IndexBuilder(TablesBuilder):
         used = list(map(itemgetter(2), self.scopes))
         by_id = dict(zip(map(id, used), used, strict=True))
         distinct: dict[tuple[IndexedVariable, ...], int] = {}
-        numbers = {key: distinct.setdefault(each, len(distinct)) for key, each in by_id.items()}
-        self.add_numbers("scope_variables", [numbers[id(each)] for each in used])
+        numbers = {key: distinct.setdefault(listed, len(distinct)) for key, listed in by_id.items()}
+        self.add_numbers("scope_variables", [numbers[id(listed)] for listed in used])
         self.add_numbers("variable_list", self.intern(map(json.dumps, distinct)))
-        return sorted(self.more_types.union(each[1] for listed in distinct for each in listed))
+        type_names = {variable[1] for listed in distinct for variable in listed}
+        return sorted(self.more_types | type_names)
 
     def _add_fields(self, rows: Sequence[tuple[Any, ...]], *names: str) -> None:
         for field, name in enumerate(names):

@@ -34,7 +34,7 @@ class RangeMap(Generic[Owner]):
     """Maps ranges of addresses to their owners. Where ranges overlap, the later one wins."""
 
     def __init__(self, ranges: Sequence[tuple[int, int, Owner]]) -> None:
-        self.boundaries = sorted({bound for each in ranges for bound in each[:2]})
+        self.boundaries = sorted({bound for start, end, _ in ranges for bound in (start, end)})
         self._owners: list[Owner | None] = [None] * (len(self.boundaries) + 1)
         for start, end, owner in ranges:
             first, last = bisect_left(self.boundaries, start), bisect_left(self.boundaries, end)
@@ -83,9 +83,9 @@ class ForeignCode:
         if scope is not None and scope.name:
             return [*functions, CFunction(scope.name, scope.linkage_name, location)]
         symbol = self.symbols.name_at(address)
-        return (
-            [*functions, CFunction(symbol, symbol, location)] if symbol or location else functions
-        )
+        if symbol or location:
+            functions.append(CFunction(symbol, symbol, location))
+        return functions
 
     def boundaries_in(self, offset: int) -> set[int]:
         """Return the addresses at which a unit's answers may change."""
@@ -101,11 +101,11 @@ class ForeignCode:
         """The offset of the unit that covers each address."""
         ranges = []
         try:
-            # That table does not tell a unit's language.
+            # .debug_aranges is quicker to read, but does not tell a unit's language.
             listed = {} if self._indexed_language else dwarf.listed_ranges(self._debug)
             for offset, _ in dwarf.unit_extents(self._debug, self._warn):
-                found = listed.get(offset) or self._ranges_of(offset)
-                ranges += [(start, end, offset) for start, end in self._linked(found)]
+                covered = listed.get(offset) or self._ranges_of(offset)
+                ranges += [(start, end, offset) for start, end in self._linked(covered)]
         except BadDataError as error:
             self._warn(str(error))
         return RangeMap(ranges)

@@ -30,13 +30,13 @@ def directory() -> str:
 
 
 def make_directory() -> None:
-    """Make the directory, or take away others' access to it: it holds the names in programs."""
+    """Make the directory, and keep it private, as entries hold the names in programs."""
     os.makedirs(directory(), mode=0o700, exist_ok=True)
     _keep_private()
 
 
 def _keep_private() -> None:
-    with contextlib.suppress(OSError):  # It may be another user's, or on a read-only disk.
+    with contextlib.suppress(OSError):  # The directory may be another user's, or read-only.
         mode = stat.S_IMODE(os.stat(directory()).st_mode)
         if mode & _OTHERS:
             os.chmod(directory(), mode & ~_OTHERS)
@@ -86,6 +86,7 @@ def load(name: str) -> memoryview | None:
 
 
 def load_with_checksum(name: str) -> tuple[memoryview, bytes] | None:
+    """Return the entry's contents and checksum, unless it is absent or damaged."""
     try:
         descriptor = os.open(path_of(name), os.O_RDONLY | os.O_NONBLOCK)
         with open(descriptor, "rb") as file:
@@ -98,13 +99,13 @@ def load_with_checksum(name: str) -> tuple[memoryview, bytes] | None:
         return None
     _keep_private()
     with contextlib.suppress(OSError):
-        # Eviction goes by access time. gdb objects if a symbol file's other time changes.
+        # Eviction goes by access time. gdb objects if a symbol file's mtime changes.
         os.utime(path_of(name), ns=(time.time_ns(), status.st_mtime_ns))
     return contents, stored
 
 
 def store(name: str, contents: bytes) -> bool:
-    """Write an entry, and say whether that worked."""
+    """Write an entry, and return whether that worked."""
     if len(contents) > MAX_BYTES // 2:
         return False
     partial = path_of(f"{name}.{os.getpid()}.partial")
@@ -127,6 +128,7 @@ def checksum(name: str, contents: bytes | memoryview) -> bytes:
 
 
 def _evict(room: int) -> None:
+    """Delete the least recently used entries, until one more of `room` bytes fits."""
     entries = []
     for entry in os.scandir(directory()):
         with contextlib.suppress(OSError):  # Another process may be evicting too.

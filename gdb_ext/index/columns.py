@@ -32,7 +32,7 @@ def as_column(values: Iterable[int]) -> array[int]:
 
 
 def find_row(column: Column, value: int) -> int | None:
-    """Return where a value is in a sorted column."""
+    """Return the row of a value in a sorted column, or None."""
     row = bisect_left(column, value)
     return row if row < len(column) and column[row] == value else None
 
@@ -51,7 +51,7 @@ class TablesBuilder:
             self.add_numbers(name, values)
 
     def intern(self, texts: Iterable[str]) -> list[int]:
-        """Put strings in the pool, and return the numbers by which `Tables.string` finds them."""
+        """Put strings in the pool, and return the numbers by which `ColumnReader` finds them."""
         pool = self._strings
         return [pool.setdefault(text, len(pool)) for text in texts]
 
@@ -89,12 +89,14 @@ class ColumnReader:
         return self._columns[name]
 
     def read(self, kind: type[Columns]) -> Columns:
+        """Return the columns that a NamedTuple's fields name."""
         if kind not in self._sets:
             self._sets[kind] = kind._make(map(self.column, kind._fields))
         columns: Columns = self._sets[kind]
         return columns
 
     def string(self, number: int) -> str:
+        """Return a string from the pool, by the number that `intern` gave to it."""
         text = self._strings.get(number)
         if text is None:
             raw = self._pool[self._offsets[number] : self._offsets[number + 1]]

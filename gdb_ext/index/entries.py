@@ -12,11 +12,11 @@ RANGE, OFFSET = struct.Struct("<QQ"), struct.Struct("<I")
 
 
 class Abbreviation(IntEnum):
-    """Each is the code of an abbreviation."""
+    """The abbreviation codes. A *scattered* entry has several ranges of addresses."""
 
     UNIT = auto()
     BARE_UNIT = auto()
-    MARKER = auto()
+    MARKER = auto()  # A function that hides the functions within it from `break`.
     FUNCTION = auto()
     TARGET = auto()  # A function that gdb finds by name, and must not call as if it were C.
     SCOPE = auto()  # A function with variables.
@@ -25,10 +25,10 @@ class Abbreviation(IntEnum):
     SCATTERED_BLOCK = auto()
     ARGUMENT = auto()
     LOCAL = auto()
-    MOVING_ARGUMENT = auto()  # It has a list of locations.
+    MOVING_ARGUMENT = auto()  # An argument with a list of locations.
     MOVING_LOCAL = auto()
     NUMBER = auto()
-    NARROW_NUMBER = auto()  # Only its low bits count.
+    NARROW_NUMBER = auto()  # A number of which only the low bits count.
     NAMED_NUMBER = auto()
     TYPEDEF = auto()
     STRUCTURE = auto()
@@ -49,7 +49,7 @@ _NUMBER = _SIZE, (dwarf.AT_ENCODING, dwarf.FORM_DATA1)
 _BITS = (dwarf.AT_BIT_SIZE, dwarf.FORM_DATA1)
 _CONVENTION = (dwarf.AT_CALLING_CONVENTION, dwarf.FORM_DATA1)
 _POSITION = (dwarf.AT_DATA_MEMBER_LOCATION, dwarf.FORM_DATA2)
-# The tag of each, whether it has children, and its attributes.
+# Each abbreviation's tag, whether it has children, and its attributes.
 _SHAPES = {
     Abbreviation.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
     Abbreviation.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
@@ -79,12 +79,15 @@ _SHAPES = {
 
 
 def abbreviations() -> bytes:
-    listed = (
-        bytes([code, tag, children, *(byte for pair in attributes for byte in pair), 0, 0])
-        for code, (tag, children, attributes) in _SHAPES.items()
-    )
-    return b"".join(listed) + b"\0"
+    """Return the contents of .debug_abbrev."""
+    section = bytearray()
+    for code, (tag, has_children, attributes) in _SHAPES.items():
+        section.extend((code, tag, has_children))
+        for name_and_form in (*attributes, (0, 0)):
+            section.extend(name_and_form)
+    return bytes(section) + b"\0"
 
 
 def string(text: str) -> bytes:
+    """Return a DW_FORM_string that is safe for gdb to print."""
     return encode(printable(text)) + b"\0"

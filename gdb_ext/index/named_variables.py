@@ -22,15 +22,15 @@ _LENGTH = struct.Struct("<H")
 
 class DeclaredVariable(NamedTuple):
     name: str
-    type: int  # The offset of its entry in the unit.
-    elsewhere: bytes = b""  # Its location wherever no other is given.
+    type: int  # The offset of the type's entry in the unit.
+    elsewhere: bytes = b""  # The location at all addresses for which no other is given.
 
 
 class Stamping(NamedTuple):
     """How a language's pointers get the stamp that says when they were read."""
 
     pointer_types: frozenset[str]
-    code: bytes  # A DWARF expression that stamps the word on top.
+    code: bytes  # A DWARF expression that stamps the word on top of the stack.
 
 
 class Lists(NamedTuple):
@@ -52,6 +52,7 @@ class _Block:
     def child(
         self, key: object, variables: Sequence[DeclaredVariable], start: int, end: int
     ) -> _Block:
+        """Return the inner block with a key, made if need be, and extended over a range."""
         block = self.children.get(key) or self.children.setdefault(key, _Block(variables))
         if block.ranges and block.ranges[-1][1] == start:
             block.ranges[-1][1] = end
@@ -60,10 +61,13 @@ class _Block:
         return block
 
     def locate(self, start: int, end: int, locations: Mapping[DeclaredVariable, bytes]) -> None:
+        """Record where this block's variables are, over a range of addresses."""
         for variable, known in zip(self.variables, self.locations, strict=True):
             if location := locations.get(variable):
-                is_same = known and known[-1][1:] == (start, location)
-                known.append((known.pop()[0] if is_same else start, end, location))
+                if known and known[-1][1:] == (start, location):
+                    known[-1] = known[-1][0], end, location
+                else:
+                    known.append((start, end, location))
 
 
 class NamedVariables:
@@ -74,15 +78,17 @@ class NamedVariables:
         word_types: Mapping[str, int],
         break_stops: set[int],
         stamping: Stamping | None,
+        has_inner_blocks: bool,
     ) -> None:
         """`base` is the unit's first address, and `types_at` the offset that `types` will have."""
-        self.word_types = word_types  # Those of the index's own variables, by name.
+        self.word_types = word_types  # The offsets of the `IndexedVariable`s' types, by name.
         self.types = bytearray()  # The entries of the types, and of the procedures.
         self.locations = Lists(bytearray(), [])
         self.ranges = Lists(bytearray(), [])
-        self.starts: set[int] = set()  # Of the stretches that were added.
-        self.break_stops = break_stops  # Each needs a block of its own.
-        self.has_leaves = False  # Whether each stretch does, so that it starts last of all there.
+        self.starts: set[int] = set()  # The first address of each range that was added.
+        self.break_stops = break_stops  # Each of these addresses needs a block of its own.
+        # Whether to give every range an inner block: gdb 18 picks the block that starts last.
+        self._has_inner_blocks = has_inner_blocks
         self._stamping = stamping
         self._base = base
         self._types_at = types_at
@@ -91,6 +97,7 @@ class NamedVariables:
         self._unlisted: dict[DeclaredVariable, list[tuple[int, int, bytes]]] = {}
 
     def _entry(self, kind: Abbreviation, fields: bytes) -> int:
+        """Add an entry to `types` unless it is there. Returns its offset in the unit."""
         entry = bytes([kind]) + fields
         if entry not in self._known:
             self._known[entry] = self._types_at + len(self.types)
@@ -98,38 +105,44 @@ class NamedVariables:
         return self._known[entry]
 
     def number(self, name: str, encoding: int, size: int) -> int:
+        """Add a base type, and return its offset."""
         return self._entry(Abbreviation.NAMED_NUMBER, string(name) + bytes([size, encoding]))
 
     def typedef(self, name: str, target: int) -> int:
+        """Add a name for the type at an offset, and return the new type's offset."""
         return self._entry(Abbreviation.TYPEDEF, string(name) + OFFSET.pack(target))
 
     def structure(self, members: Iterable[tuple[str, int, int]]) -> int:
-        """Add a structure, given the name, type and size of each member."""
+        """Add a structure, given each member's name, type and size. Returns its offset."""
         body, at = b"", 0
-        for name, of, size in members:
-            body += bytes([Abbreviation.MEMBER]) + string(name) + OFFSET.pack(of) + _LENGTH.pack(at)
+        for name, member_type, size in members:
+            body += bytes([Abbreviation.MEMBER]) + string(name)
+            body += OFFSET.pack(member_type) + _LENGTH.pack(at)
             at += size
         return self._entry(Abbreviation.STRUCTURE, _LENGTH.pack(at) + body + b"\0")
 
     def procedure(self, code: bytes) -> bytes:
-        """Store an expression once. Return one that calls it."""
+        """Store a DWARF expression once, and return an expression that calls it."""
         entry = self._entry(Abbreviation.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
         return dwarf_expressions.call(entry)
 
     @cached_property
     def stamp(self) -> bytes:
-        """An expression that stamps the pointer on top."""
+        """An expression that stamps the pointer on top of the stack."""
         return self.procedure(self._stamping.code) if self._stamping else b""
 
     def location_of(self, variable: IndexedVariable) -> bytes:
-        """Return the location of one of the index's own variables.
+        """Return the location of a variable from the index, such as `arg1`.
 
         A language that stamps its pointers gets a copy of the word, which cannot be assigned.
         """
         if self._stamping is None:
             return variable.location()
-        is_pointer = variable.type_name in self._stamping.pointer_types
-        return variable.word() + self.stamp * is_pointer + dwarf_expressions.STACK_VALUE
+        stamp = self.stamp  # The first use adds its procedure to `types`.
+        word = variable.word()
+        if variable.type_name in self._stamping.pointer_types:
+            word += stamp
+        return word + dwarf_expressions.STACK_VALUE
 
     def add(
         self,
@@ -138,15 +151,17 @@ class NamedVariables:
         scopes: Sequence[tuple[DeclaredVariable, ...]],
         locations: Mapping[DeclaredVariable, bytes],
     ) -> None:
-        """Add a stretch of code, after any earlier ones. The first scope has the arguments."""
+        """Add a range of code, after any earlier ranges. The first scope has the arguments."""
         start, end = extent
         self.starts.add(start)
         block = self._root
         for depth, variables in enumerate(scopes):
             block = block.child(variables if depth else (function, variables), variables, *extent)
             block.locate(start, end, locations)
-        if self.has_leaves or start in self.break_stops:
-            block.child(start, (), start, end if self.has_leaves else start + 1)
+        if self._has_inner_blocks:
+            block.child(start, (), start, end)
+        elif start in self.break_stops:
+            block.child(start, (), start, start + 1)
 
     def add_unlisted(
         self, variable: DeclaredVariable, extent: tuple[int, int], location: bytes
@@ -174,15 +189,14 @@ class NamedVariables:
             self._write_block(unit, block, string(key[0]))
 
     def _write_block(self, unit: bytearray, block: _Block, name: bytes = b"") -> None:
+        """Write a block and all within it. A block with a name is a function."""
         if len(block.ranges) == 1:
-            unit += bytes([Abbreviation.SCOPE if name else Abbreviation.BLOCK]) + name
-            unit += RANGE.pack(*block.ranges[0])
+            kind = Abbreviation.SCOPE if name else Abbreviation.BLOCK
+            unit += bytes([kind]) + name + RANGE.pack(*block.ranges[0])
         else:
-            unit += (
-                bytes([Abbreviation.SCATTERED_SCOPE if name else Abbreviation.SCATTERED_BLOCK])
-                + name
-            )
-            _refer(unit, self.ranges, [self._range(*each) for each in block.ranges])
+            kind = Abbreviation.SCATTERED_SCOPE if name else Abbreviation.SCATTERED_BLOCK
+            unit += bytes([kind]) + name
+            _refer(unit, self.ranges, [self._range(start, end) for start, end in block.ranges])
         kind = Abbreviation.MOVING_ARGUMENT if name else Abbreviation.MOVING_LOCAL
         for variable, locations in zip(block.variables, block.locations, strict=True):
             self._write_variable(unit, kind, variable, locations)
@@ -201,7 +215,7 @@ class NamedVariables:
         locations: list[tuple[int, int, bytes]],
     ) -> None:
         listed = [self._range(start, end) + _counted(code) for start, end, code in locations]
-        if variable.elsewhere:  # gdb takes the first that fits.
+        if variable.elsewhere:  # gdb takes the first location whose range has the pc.
             listed.append(_EVERYWHERE + _counted(variable.elsewhere))
         unit += bytes([kind]) + string(variable.name) + OFFSET.pack(variable.type)
         _refer(unit, self.locations, listed)
@@ -215,6 +229,7 @@ def _counted(code: bytes) -> bytes:
 
 
 def _refer(unit: bytearray, lists: Lists, items: list[bytes]) -> None:
+    """Append a list to a section, and its offset to the unit."""
     lists.references.append(len(unit))
     unit += OFFSET.pack(len(lists.data))
     lists.data.extend(b"".join(items) + _END_OF_LIST)

@@ -62,6 +62,7 @@ class Index(ColumnReader):
         return all(source_stamp(path) == stamps.get(path, 0) for path in (*stamps, *further))
 
     def routine_at(self, address: int) -> int | None:
+        """Return the number of the routine at an address; None for C code, or outside all code."""
         number = bisect_right(self.starts, address) - 1
         is_inside = number >= 0 and address < self.ends[number]
         return number if is_inside and self.origins[number] != Origin.FOREIGN else None
@@ -69,9 +70,11 @@ class Index(ColumnReader):
     def foreign_name(self, address: int) -> str:
         """Return the name that a language gives to a whole C function; empty if it gives none."""
         number = bisect_right(self.starts, address) - 1
-        is_inside = number >= 0 and self.starts[number] + 1 < self.ends[number] > address
-        is_foreign = is_inside and self.origins[number] == Origin.FOREIGN
-        return self.line_range_name(self.line_range_at(address)) if is_foreign else ""
+        if number < 0 or address >= self.ends[number] or self.origins[number] != Origin.FOREIGN:
+            return ""
+        if self.ends[number] - self.starts[number] <= 1:  # A synthetic pc.
+            return ""
+        return self.line_range_name(self.line_range_at(address))
 
     def symbol(self, routine: int) -> str:
         """Return the compiler's own name for a routine."""
@@ -105,6 +108,7 @@ class Index(ColumnReader):
         return Location(self.files[file], line, column)
 
     def stops_between(self, start: int, end: int) -> range:
+        """Return the numbers of the stops from `start` up to, but not including, `end`."""
         return range(bisect_left(self.stop_addresses, start), bisect_left(self.stop_addresses, end))
 
     def is_stop(self, address: int, purposes: int) -> bool:
@@ -120,16 +124,16 @@ class Index(ColumnReader):
     @cached_property
     def steps_by_name(self) -> dict[str, list[int]]:
         """The addresses of the stops for stepping, by the binding that they are in."""
-        found: dict[str, list[int]] = {}
+        steps: dict[str, list[int]] = {}
         for address, purpose in zip(self.stop_addresses, self.stop_purposes, strict=True):
             if purpose & (FOR_STEP | FOR_LIBRARY_STEP):
-                found.setdefault(self.line_range_name(self.line_range_at(address)), []).append(
-                    address
-                )
-        return found
+                name = self.line_range_name(self.line_range_at(address))
+                steps.setdefault(name, []).append(address)
+        return steps
 
     def is_target(self, address: int) -> bool:
         return find_row(self.target_addresses, address) is not None
 
     def targets(self) -> Iterable[tuple[int, str]]:
+        """Return the address and the name of each target."""
         return zip(self.target_addresses, map(self.string, self.target_names), strict=True)

@@ -61,11 +61,11 @@ class IndexedVariable(NamedTuple):
     register: int  # By its DWARF number.
     offset: int | None = None  # If given, the word is in memory, this far from the register.
     is_argument: bool = False
-    source_name: str = ""  # If it is known, gdb lists this in place of `name`.
+    source_name: str = ""  # gdb lists this in place of `name`, unless it is empty.
     source_type: str = ""
 
     def location(self) -> bytes:
-        """Return where it is, as a DWARF expression."""
+        """Return the variable's location, as a DWARF expression."""
         from gdb_ext.binary import dwarf_expressions
 
         if self.offset is None:
@@ -73,7 +73,7 @@ class IndexedVariable(NamedTuple):
         return dwarf_expressions.register_plus(self.register, self.offset)
 
     def word(self) -> bytes:
-        """Return a DWARF expression that reads it."""
+        """Return a DWARF expression that reads the variable's word."""
         from gdb_ext.binary import dwarf_expressions
 
         start = dwarf_expressions.register_plus(self.register, self.offset or 0)
@@ -86,9 +86,9 @@ class IndexFacts(TypedDict):
     warnings: list[str]
     files: list[tuple[str, str]]  # The fields of each `SourceFile`, by its number in positions.
     missing_files: list[tuple[str, str]]  # The sources that were not found, or had changed.
-    unusable_sources: dict[str, int]  # The paths that were tried for those, with their stamps.
-    symbols: dict[str, tuple[int, int] | None]  # The address and size of some, for a quick start.
-    type_names: list[str]  # Of all the variables.
+    unusable_sources: dict[str, int]  # The `source_stamp` of each path that was tried in vain.
+    symbols: dict[str, tuple[int, int] | None]  # Addresses and sizes that start-up needs.
+    type_names: list[str]  # The types of all the variables.
     language: Any  # Typed by the language's own index_schema.py.
 
 

@@ -21,13 +21,14 @@ class SourceSearch(NamedTuple):
     substitutions: Sequence[Sequence[str]] = ()
 
     def paths(self, name: str, directory: str) -> Iterator[str]:
+        """Yield the paths to try for a file that was compiled in a directory."""
         path = os.path.join(directory, name)
         for old, new in self.substitutions:
             if path.startswith(old.rstrip("/") + "/"):
                 yield new + path[len(old.rstrip("/")) :]
-        for each in self.directories:
-            yield os.path.join(each, name.lstrip("/"))
-            yield os.path.join(each, os.path.basename(name))
+        for folder in self.directories:
+            yield os.path.join(folder, name.lstrip("/"))
+            yield os.path.join(folder, os.path.basename(name))
 
 
 def source_stamp(path: str) -> int:
@@ -39,7 +40,7 @@ def source_stamp(path: str) -> int:
 def file_status(path: str) -> os.stat_result | None:
     try:
         return os.stat(encode(path))
-    except (OSError, ValueError):  # The second is for a path with a NUL in it.
+    except (OSError, ValueError):  # A path with a NUL in it raises ValueError.
         return None
 
 

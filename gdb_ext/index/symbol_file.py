@@ -34,6 +34,7 @@ _NEGATE_STATEMENT = b"\6"
 _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
 _WORTH_SHARING = 10_000  # Routines.
 _UNIT_HEADER_SIZE = 11
+_KEPT_FLAGS = 0x407  # SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR and SHF_TLS refer to no other section.
 _LIST_SECTIONS = (".debug_line", ".debug_loc", ".debug_ranges")
 
 # Adds the source variables of a range of routines.
@@ -51,6 +52,7 @@ def write_symbol_file(
     orders_by_start: bool = False,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> bytes:
+    """Return the ELF file. `orders_by_start` is for gdb 18 and later; see `_add_functions`."""
     writer = _Writer(index, language, value_type, name_variables, stamping, orders_by_start)
     firsts = index.unit_starts
     bounds = [*firsts, len(index.starts)]
@@ -91,7 +93,7 @@ class _Writer:
         self._name_variables = name_variables
         self._index = index
         self._language = language
-        self._renamed: list[int] = []  # In this unit, where a target would name the frame.
+        self._renamed: list[int] = []  # Targets of this unit that would misname their frame.
         self._name = cache(lambda number: string(index.string(number)))
         self._line_range_addresses: list[int] = []  # Of this unit; a list is faster to search.
         self._line_range_names: list[int] = []
@@ -108,9 +110,8 @@ class _Writer:
         self._line_range_addresses = list(index.line_range_addresses[line_ranges])
         self._line_range_names = list(index.line_range_names[line_ranges])
         file = index.files[max(group, 0)]
-        unit = bytearray(_UNIT_HEADER_SIZE) + bytes(
-            [Abbreviation.BARE_UNIT if group < 0 else Abbreviation.UNIT]
-        )
+        unit = bytearray(_UNIT_HEADER_SIZE)
+        unit.append(Abbreviation.BARE_UNIT if group < 0 else Abbreviation.UNIT)
         unit += string(file.name) + RANGE.pack(start, end) + struct.pack("<H", self._language)
         lines = Lists(bytearray(), [])
         if group >= 0:
@@ -153,9 +154,9 @@ class _Writer:
                 named.write_functions(unit)
 
     def _add_types(self, unit: bytearray, routines: range) -> tuple[NamedVariables, list[bytes]]:
-        """Add the variables' types. Return the source variables, and the scopes of the others.
+        """Add the variables' types. Return the source variables, and the index's scopes.
 
-        The types of the index's own variables are each one word, or a C real.
+        The type of a variable from the index, such as `arg1`, is one word or a C real.
         """
         start, end = self._index.starts[routines.start], self._index.ends[routines[-1]]
         words = {}
@@ -173,11 +174,12 @@ class _Writer:
         bare_size = len(unit)
         with _marker(unit, marker_name(routines.start), end - 1):
             stops = self._break_stops(start, end)
-            named = NamedVariables(start, len(unit), words, stops, self._stamping)
-            named.has_leaves = self._orders_by_start
+            named = NamedVariables(
+                start, len(unit), words, stops, self._stamping, self._orders_by_start
+            )
             if self._name_variables and self._index.groups[routines.start] >= 0:
                 self._name_variables(routines, named)
-            scopes = list(self._scopes(start, end, named))  # They can add to the types.
+            scopes = list(self._scopes(start, end, named))  # This can add to `named.types`.
             unit += named.types
         if not named.types:
             del unit[bare_size:]
@@ -185,6 +187,7 @@ class _Writer:
         return named, scopes
 
     def _scopes(self, start: int, end: int, named: NamedVariables) -> Iterator[bytes]:
+        """Yield a function for each of the index's scopes that has no source variables."""
         index = self._index
         starts, ends, lists = index.scope_starts, index.scope_ends, index.scope_variables
         encoded: dict[int, bytes] = {}
@@ -228,8 +231,10 @@ class _Writer:
             yield self._function(name, start, end)
 
     def _break_stops(self, start: int, end: int) -> set[int]:
-        """Return where lines start. gdb breaks on a line just once for each block, and may take
-        the compiler's row before ours."""
+        """Return the addresses at which `break FILE:LINE` must stop.
+
+        Each needs a block: gdb breaks on a line once in a block, and may prefer the compiler's row.
+        """
         index = self._index
         stops = index.stops_between(start, end)
         return {
@@ -237,6 +242,7 @@ class _Writer:
         }
 
     def _targets(self, start: int, end: int) -> Iterator[bytes]:
+        """Yield a function for each target. At one address, the name to be shown comes last."""
         index = self._index
         addresses, names = index.target_addresses, index.target_names
         numbers = range(bisect_left(addresses, start), bisect_left(addresses, end))
@@ -317,7 +323,9 @@ def _advance(size: int) -> bytes:
 @lru_cache(maxsize=8192)
 def _row(size: int, lines: int, negates_statement: bool) -> bytes:
     advance = _advance(size) + (b"\3" + leb128.encode_signed(lines) if lines else b"")
-    return advance + _NEGATE_STATEMENT * negates_statement + b"\1"
+    if negates_statement:
+        advance += _NEGATE_STATEMENT
+    return advance + b"\1"  # DW_LNS_copy.
 
 
 @contextmanager
@@ -333,22 +341,20 @@ def _marker(unit: bytearray, name: str, address: int) -> Iterator[None]:
 
 def _variable(variable: IndexedVariable, named: NamedVariables) -> bytes:
     location, types = named.location_of(variable), named.word_types
-    head = bytes([Abbreviation.ARGUMENT if variable.is_argument else Abbreviation.LOCAL]) + string(
-        variable.name
-    )
+    kind = Abbreviation.ARGUMENT if variable.is_argument else Abbreviation.LOCAL
+    head = bytes([kind]) + string(variable.name)
     return head + OFFSET.pack(types[variable.type_name]) + bytes([len(location)]) + location
 
 
 def _debug_elf(original: Elf, contents: dict[str, bytearray]) -> bytes:
     """Return an ELF file that mirrors the original's sections, which gdb needs to relocate it."""
-    sections = [
-        # Keep only the flags that refer to no other section.
-        NewSection(
-            each.name, b"", SHT_NOBITS, each.flags & 0x407, each.address, each.size, each.alignment
-        )
-        for each in original.all_sections
-        if each.flags & SHF_ALLOC
-    ]
+    sections = []
+    for old in original.all_sections:
+        if old.flags & SHF_ALLOC:
+            flags = old.flags & _KEPT_FLAGS
+            sections.append(
+                NewSection(old.name, b"", SHT_NOBITS, flags, old.address, old.size, old.alignment)
+            )
     for name, data in contents.items():
         # Unwind rows give addresses relative to their own.
         address = original.sections[".eh_frame"].address if name == ".debug_frame" else 0
