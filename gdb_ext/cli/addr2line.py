@@ -1,4 +1,4 @@
-"""`fun-inspect addr2line`."""
+"""`fun-inspect addr2line`: its options and its input. addr2line_answers.py looks addresses up."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    gc.disable()  # Little becomes garbage, and looking for it takes a third of the time.
+    gc.disable()  # Python's collector would take a third of the time, and find little.
     image = open_unindexed(arguments.exe)
     image.elf.architecture()  # Raises if the processor is not supported.
     if image.elf.type not in (ET_EXEC, ET_DYN):
@@ -69,13 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
     section = image.elf.sections.get(arguments.section)
     if arguments.section is not None and section is None:
         raise InspectError(f"{arguments.exe} has no section {arguments.section}")
-    answers = Answers(
-        image, AnswerOptions(*(getattr(arguments, name) for name in AnswerOptions._fields))
-    )
+    options = AnswerOptions(*(getattr(arguments, name) for name in AnswerOptions._fields))
+    answers = Answers(image, options)
     heading = "0x%016x: %s" if arguments.pretty_print else "0x%016x\n%s"
     status = 0
-    given = [os.fsencode(word) for word in arguments.words]
-    for words in [given] if given else _batches(sys.stdin.fileno() if sys.stdin else -1):
+    for words in _batches(arguments.words):
         addresses, bad = _parse(words)
         linked = addresses
         if section:
@@ -86,19 +84,24 @@ def run(arguments: argparse.Namespace) -> int:
             say(f'"{decode(words[number][:40])}" is not a hexadecimal address')
             texts[number], status = answers.unknown, 1
         if arguments.addresses:
-            texts = [heading % each for each in zip(addresses, texts, strict=True)]
+            texts = [heading % pair for pair in zip(addresses, texts, strict=True)]
         sys.stdout.write("".join(texts))
         sys.stdout.flush()
     return status
 
 
-def _batches(descriptor: int) -> Iterator[list[bytes]]:
-    """Yield the lines that have arrived, without waiting for more."""
+def _batches(given: list[str]) -> Iterator[list[bytes]]:
+    """Yield the words of the command line, or else the lines of standard input as they arrive."""
+    if given:
+        yield [os.fsencode(word) for word in given]
+        return
+    descriptor = sys.stdin.fileno() if sys.stdin else -1
     rest = b""
     try:
         while chunk := os.read(descriptor, _CHUNK):
             *lines, rest = (rest + chunk).split(b"\n")
-            rest = rest if len(rest) <= _LONGEST_LINE else rest[:_LONGEST_LINE] + b"..."
+            if len(rest) > _LONGEST_LINE:
+                rest = rest[:_LONGEST_LINE] + b"..."
             yield lines
     except OSError as error:
         raise InspectError(f"cannot read standard input: {error.strerror}") from None
@@ -115,7 +118,8 @@ def _parse(words: list[bytes]) -> tuple[list[int], list[int]]:
     except ValueError:
         pass
     parsed = [_address(word) for word in words]
-    return [each or 0 for each in parsed], [n for n, each in enumerate(parsed) if each is None]
+    bad = [number for number, address in enumerate(parsed) if address is None]
+    return [address or 0 for address in parsed], bad
 
 
 def _address(word: bytes) -> int | None:

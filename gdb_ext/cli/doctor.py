@@ -1,11 +1,11 @@
-"""`fun-inspect doctor`."""
+"""`fun-inspect doctor`: checks gdb, the cache and the compiler, or says what a binary lacks."""
 
 from __future__ import annotations
 
 import argparse
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gdb_ext import __version__
 from gdb_ext.cli.launcher import gdb_program, source_line
@@ -37,12 +37,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if debugger.advice else 0
 
 
-def _print(findings: Iterator[Finding] | list[Finding]) -> None:
+def _print(findings: Iterable[Finding]) -> None:
     for line in finding_lines(findings):
         print(line, flush=True)
 
 
 def _output(*command: str) -> str:
+    """Return a command's standard output; empty if it cannot run or does not end."""
     try:
         done = subprocess.run(
             command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_TIMEOUT

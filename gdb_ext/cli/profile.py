@@ -1,4 +1,4 @@
-"""`fun-inspect profile`."""
+"""`fun-inspect profile`: starts or attaches to a program, records it, and writes the results."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gdb_ext.cli.target_options import whole_number
 from gdb_ext.errors import InspectError
 from gdb_ext.inherited import inherited
 from gdb_ext.languages import language_of, short_names
-from gdb_ext.model.profile import Profile
+from gdb_ext.profiler.counting import Profile
 from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
 from gdb_ext.profiler.recording import Recording, stop_signals
 from gdb_ext.profiler.sampler import Sampler
@@ -105,7 +105,8 @@ def _require_writable(path: str) -> None:
         raise InspectError(f'cannot write "{path}": permission denied')
 
 
-def _teller(arguments: argparse.Namespace) -> Callable[[str], None]:
+def _notifier(arguments: argparse.Namespace) -> Callable[[str], None]:
+    """Return the function that prints the messages which --quiet suppresses."""
     return (lambda message: None) if arguments.quiet else say
 
 
@@ -115,7 +116,7 @@ def _recording(arguments: argparse.Namespace, shares_terminal: bool) -> Recordin
 
 
 def _profile_process(arguments: argparse.Namespace) -> int:
-    process = LiveProcess(arguments.pid, _teller(arguments))
+    process = LiveProcess(arguments.pid, _notifier(arguments))
     title = f"{process.thread_name(process.pid)}, process {process.pid}"
     sampler = Sampler(process, arguments.depth, may_hold=False)
     signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
@@ -124,17 +125,17 @@ def _profile_process(arguments: argparse.Namespace) -> int:
     if recording.error and not sampler.samples:
         raise recording.error
     if recording.has_ended:
-        _teller(arguments)(f"process {process.pid} has ended")
+        _notifier(arguments)(f"process {process.pid} has ended")
     return 0 if _report(arguments, recording, title) else 1
 
 
 def _prepare(arguments: argparse.Namespace, name: str) -> None:
     """Index a program before it starts, or it would be held at its first sample for that long."""
     if path := shutil.which(name):
-        with contextlib.suppress(InspectError):  # It may be a script.
-            open_image(path, _teller(arguments))
+        with contextlib.suppress(InspectError):  # The program may be a script.
+            open_image(path, _notifier(arguments))
             if language := language_of(Elf(path)):
-                language.profiling(arguments.depth)  # That imports what a sample needs.
+                language.profiling(arguments.depth)  # This imports the code that samples need.
 
 
 def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
@@ -150,7 +151,7 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     recording = _recording(arguments, shares_terminal=sys.stdout.isatty())
     status = None
     try:
-        process = LiveProcess(child, _teller(arguments))
+        process = LiveProcess(child, _notifier(arguments))
     except ProcessEndedError:
         pass
     else:
@@ -161,17 +162,23 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     is_whole = _report(arguments, recording, shlex.join(command))
     code = os.waitstatus_to_exitcode(_wait_for(child) if status is None else status)
     program.returncode = code
-    if code < 0 and not recording.interruption:
-        say(f"{command[0]} was ended by a signal: {signal.strsignal(-code)}")
-    return 128 - code if code < 0 else code or int(not is_whole)
+    if code < 0:
+        if not recording.interruption:
+            say(f"{command[0]} was ended by a signal: {signal.strsignal(-code)}")
+        return 128 - code  # As a shell reports a signal.
+    if code == 0 and not is_whole:
+        return 1
+    return code
 
 
 def _pass_on(received: signal.struct_siginfo, child: int) -> None:
+    """Send the program a signal that ends the recording, unless it has had that signal too."""
     if received.si_signo in stop_signals() and received.si_code != _FROM_TERMINAL:
         os.kill(child, received.si_signo)
 
 
 def _wait_for(child: int) -> int:
+    """Return the program's wait status once it ends. Signals are passed on meanwhile."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     while True:
         ended, status = os.waitpid(child, os.WNOHANG)
@@ -181,11 +188,11 @@ def _wait_for(child: int) -> int:
 
 
 def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> bool:
-    """Write all that was asked for, and say whether nothing went wrong."""
+    """Write all that was asked for, and return whether nothing went wrong."""
     is_whole = recording.error is None
     if recording.error:
         say(str(recording.error))
-    sampler, progress = recording.sampler, Progress("naming the frames", _teller(arguments))
+    sampler, progress = recording.sampler, Progress("naming the frames", _notifier(arguments))
     samples, languages = (sampler.samples, sampler.languages) if sampler else (Counter(), {})
     profile = Profile(samples, arguments.rate, languages, progress, arguments.by_label)
     summary = "".join(f"{line}\n" for line in _summary(arguments, recording, profile, title))
@@ -230,5 +237,6 @@ def _summary(
     if taken < 0.9 * profile.count:
         rate = arguments.rate * taken / profile.count
         yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-    for language in recording.sampler.languages.values() if recording.sampler else ():
-        yield from language.advice(profile)
+    if recording.sampler:
+        for language in recording.sampler.languages.values():
+            yield from language.advice(profile.stacks)

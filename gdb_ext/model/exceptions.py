@@ -14,14 +14,14 @@ from gdb_ext.model.trace import Trace
 class Raised(NamedTuple):
     """What is known about an exception's value."""
 
-    # If known, these are outermost first, as in SomeAsyncException, AsyncException. If inferred,
-    # they are the types that it may have.
+    # Known types are outermost first, as in SomeAsyncException, AsyncException. Inferred types are
+    # those that the value may have.
     types: tuple[str, ...]
     certainty: Certainty
     message: str
-    constructors: tuple[str, ...] = ()  # It has one of these. If there are none, it may have any.
-    calls: tuple[str, ...] = ()  # From a call stack that it carries.
-    made_by: int = 0  # The code of the user's thunk that is nearest within it.
+    constructors: tuple[str, ...] = ()  # The value's constructor is one of these; empty if unknown.
+    calls: tuple[str, ...] = ()  # The entries of a call stack that the value carries.
+    made_by: int = 0  # The code of the user's thunk that is nearest within the value.
 
 
 class Raise(NamedTuple):
@@ -29,17 +29,17 @@ class Raise(NamedTuple):
 
     exception: Raised
     pointer: int
-    thread: int  # Its id; zero in a language without numbered threads.
+    thread: int  # The thread's id; zero in a language without numbered threads.
     is_asynchronous: bool
     is_uncaught: bool
-    is_rethrow: bool  # Whether it is known to be one.
-    trace: Trace  # Of the first raise, if this is a rethrow.
+    is_rethrow: bool  # True only if the raise is known to be a rethrow.
+    trace: Trace  # For a rethrow, the trace is that of the first raise.
     # If the exception reports a thunk that needs itself: the code of the thunks in that cycle,
     # which is empty if they were not seen in time. None for any other exception.
     cycle: tuple[int, ...] | None
-    is_programs: bool  # Whether the program's own code first raised it, or called what did.
-    is_escaping: bool  # Whether it is that, and now passes the program's last handler.
-    notes: tuple[str, ...] = ()  # If there are any, they take the place of the nearest frame.
+    is_programs: bool  # True if user code first raised the exception, or called what did.
+    is_escaping: bool  # True if `is_programs`, and the last handler in user code is now passed.
+    notes: tuple[str, ...] = ()  # Lines to show in place of the nearest frame.
     # The runtime gives up. Every catchpoint stops for that, as the process is about to end.
     is_fatal: bool = False
     # The trace is of an earlier raise, which is only inferred to be of the same exception.
@@ -47,6 +47,7 @@ class Raise(NamedTuple):
 
 
 def fatal_error(message: str = "", *notes: str) -> Raise:
+    """Return the event for a runtime that gives up, and is about to end the process."""
     error = Raised(("a fatal error",), Certainty.KNOWN, message)
     return Raise(error, 0, 0, False, True, False, Trace(), None, False, False, notes, is_fatal=True)
 
@@ -60,13 +61,13 @@ class RaiseFilter(Protocol):
 
     @property
     def needs_pauses(self) -> bool:
-        """Whether `RaiseWatcher.observe_pause` must be called for it to be reported in full."""
+        """Whether `RaiseWatcher.observe_pause` must be called to report a raise in full."""
 
     @property
     def warning(self) -> str:
-        """Why it may never stop; empty if there is no such reason."""
+        """Why the catchpoint may never stop; empty if there is no such reason."""
 
-    def matches(self, found: Raise) -> bool: ...
+    def matches(self, event: Raise, /) -> bool: ...
 
 
 class RaiseWatcher(Protocol):

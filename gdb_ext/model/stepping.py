@@ -23,6 +23,8 @@ class Mode(Enum):
 
 
 class Wait(NamedTuple):
+    """The events at which the debugger must stop and consult the step."""
+
     addresses: frozenset[int] = frozenset()
     any_line: bool = False  # If set, wait for every line of every function.
     watch: int = 0  # The address of a word whose reading or writing is waited for.
@@ -31,7 +33,9 @@ class Wait(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    note: str = ""  # Said before the new line is shown.
+    """The end of a step."""
+
+    note: str = ""  # A message to print before the new line.
     returned: tuple[str, int] | None = None  # A type's name, as for a variable, and a word.
     returned_text: str = ""  # The value as text, if it may have moved since it was returned.
 

@@ -20,6 +20,8 @@ _MAX_NAMED_FIELDS = 4096
 
 
 class Limits(NamedTuple):
+    """How much of a value to show, and in what layout."""
+
     elements: int = 200  # Parts of one whole printed value, and characters of each string.
     depth: int = 20
     pretty: bool = False  # Break what does not fit on a line.
@@ -29,7 +31,7 @@ class Limits(NamedTuple):
 class Value(Protocol):
     @property
     def address(self) -> int:
-        """Of its heap object, by which cycles are seen; zero if it has none."""
+        """The address of the value's heap object, by which cycles are seen; zero if it has none."""
 
     def decode(self, limits: Limits) -> Node:
         """Decode one level. A BadDataError is shown as a placeholder, with its reason."""
@@ -120,6 +122,7 @@ def placeholder(reason: object) -> Atom:
 
 
 def parts_of(node: Node) -> Iterable[Value]:
+    """Return the values directly within a node, in the order in which they are shown."""
     if isinstance(node, Application):
         return node.arguments
     if isinstance(node, Infix):

@@ -1,1 +1,1 @@
-"""Takes samples of a live process, and writes the profile's formats. Start with recording.py."""
+"""Takes samples of a live process, counts them, and writes the profile. Start with recording.py."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from gdb_ext import __version__
 from gdb_ext.languages import short_names
-from gdb_ext.model.profile import Activity, Profile, ProfileFrame, Tally, label_text
+from gdb_ext.model.profile import Activity, ProfileFrame
+from gdb_ext.profiler.counting import Profile, Tally, label_text
 from gdb_ext.render.flame_graph import Tree, draw
 from gdb_ext.text import printable
 
@@ -34,10 +35,11 @@ _HUES = {
 class _Row(NamedTuple):
     text: str
     tally: Tally
-    is_own: bool
+    is_own: bool  # Whether the row is of the program's own code.
 
 
 def summary_lines(profile: Profile, top: int) -> Iterator[str]:
+    """Yield the shares of each activity, the tables of functions and lines, and any caveats."""
     activities = profile.by_activity()
     for activity in Activity:
         label = _label(profile, activity)
@@ -63,14 +65,15 @@ def _label(profile: Profile, activity: Activity) -> str:
 
 
 def _function_text(call: ProfileFrame) -> str:
-    is_marked = call.activity is not Activity.LANGUAGE and not call.name.startswith("<")
-    mark = "foreign" if call.activity is Activity.FOREIGN else "runtime"
-    return printable(call.name) + (f" [{mark}]" if is_marked else "")
+    name = printable(call.name)
+    if call.activity is Activity.LANGUAGE or call.name.startswith("<"):
+        return name
+    return f"{name} [foreign]" if call.activity is Activity.FOREIGN else f"{name} [runtime]"
 
 
 def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str]:
-    """Yield the rows with the most time of their own, and the program's with the most in total."""
-    rows.sort(key=lambda row: (-row.tally.own, -row.tally.total, row.text))
+    """Yield the `top` rows by self time, and the program's own `top` rows by total time."""
+    rows.sort(key=lambda row: (-row.tally.innermost, -row.tally.total, row.text))
     by_total = sorted((row for row in rows if row.is_own), key=lambda row: -row.tally.total)
     chosen = {*rows[:top], *by_total[:top]}
     if chosen:
@@ -78,7 +81,8 @@ def _table(title: str, rows: list[_Row], samples: int, top: int) -> Iterator[str
         yield f"{'self':>7} {'total':>7}  {title}"
     for row in rows:
         if row in chosen:
-            yield f"{row.tally.own / samples:7.1%} {row.tally.total / samples:7.1%}  {row.text}"
+            innermost, total = row.tally
+            yield f"{innermost / samples:7.1%} {total / samples:7.1%}  {row.text}"
     if len(rows) > len(chosen):
         yield f"{'':17}... and {len(rows) - len(chosen):,} more; --top shows them"
 
@@ -91,7 +95,8 @@ def _labels(profile: Profile, top: int) -> Iterator[str]:
     yield f"{'share':>7}  thread label, and its busiest function"
     counts = Counter({label: sum(stacks.values()) for label, stacks in profile.labelled.items()})
     for label, count in counts.most_common(top):
-        busiest, _ = max(profile.by_function(label).items(), key=lambda each: each[1].own)
+        tallies = profile.by_function(label)
+        busiest = max(tallies, key=lambda function: tallies[function].innermost)
         yield (
             f"{count / profile.count:7.1%}  {printable(label_text(label))}: "
             f"{_function_text(busiest)}"
@@ -120,6 +125,7 @@ def _notes(profile: Profile) -> Iterator[str]:
 
 
 def flame_graph(profile: Profile, title: str) -> str:
+    """Return the profile as an SVG file."""
     root = Tree()
     for calls, count in profile.drawn_stacks():
         node = root
@@ -146,6 +152,7 @@ def folded(profile: Profile) -> str:
 
 
 def speedscope(profile: Profile, title: str) -> str:
+    """Return the profile in the JSON that speedscope reads."""
     numbers: dict[tuple[str, Activity], int] = {}
     frames: list[dict[str, object]] = []
     counts: Counter[tuple[int, ...]] = Counter()

@@ -20,34 +20,38 @@ _SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
 def stop_signals() -> set[signal.Signals]:
     """Return the signals that end a recording. Under nohup, SIGHUP is not one of them."""
-    is_hangup_ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    return {signal.SIGINT, signal.SIGTERM, *([] if is_hangup_ignored else [signal.SIGHUP])}
+    signals = {signal.SIGINT, signal.SIGTERM}
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.add(signal.SIGHUP)
+    return signals
 
 
 class Recording:
-    """The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample."""
+    """One run of the profiler, and how it ended.
+
+    The caller blocks `stop_signals()`, so that none can arrive in the middle of a sample.
+    """
 
     def __init__(self, rate: float, with_waiting: bool, duration: float, meter: Meter) -> None:
         self.sampler: Sampler | None = None
         self.seconds = 0.0
-        self.has_ended = False  # Whether the process has.
+        self.has_ended = False  # Whether the process has ended.
         self.interruption: signal.struct_siginfo | None = None
         self.error: InspectError | None = None
         # Why there are no clocks of processor time, if they are wanted.
         self.refusal = "" if with_waiting else cpu_clock.refusal()
-        self._rate, self._with_waiting, self._duration, self._meter = (
-            rate,
-            with_waiting,
-            duration,
-            meter,
-        )
+        self._rate = rate
+        self._with_waiting = with_waiting
+        self._duration = duration
+        self._meter = meter
         self._start = 0.0
         self._suspension = 0
         self._signals = stop_signals() | _SUSPENDING
 
     def run(self, sampler: Sampler) -> None:
         self.sampler, self._start = sampler, time.monotonic()
-        # Each thread's clock takes a descriptor. A program that we start has started by now.
+        # Each thread's clock takes a descriptor. A program that we start is running already, so it
+        # does not inherit the higher limit.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         clock: ByWallClock | by_cpu_clock.ByCpuClock
@@ -60,7 +64,7 @@ class Recording:
             while not self.interruption and self.seconds < self._duration:
                 with stop_guard():
                     clock.run(self._wait)
-                if self._suspension:  # A stop has waited until the process was let go.
+                if self._suspension:  # Ctrl-Z takes effect only now that the process is let go.
                     self._suspension = 0
                     signal.raise_signal(signal.SIGSTOP)
         except ProcessEndedError:
@@ -72,7 +76,10 @@ class Recording:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _wait(self, seconds: float, others: set[int]) -> int | None:
-        """Return one of `others`, or zero after `seconds`; None if sampling must cease."""
+        """Wait for one of the signals `others` and return it, or return zero after `seconds`.
+
+        Returns None if sampling must cease.
+        """
         assert self.sampler is not None
         self._meter.show(self.sampler.taken, self.seconds)
         seconds = max(min(seconds, self._duration - self.seconds), 0)

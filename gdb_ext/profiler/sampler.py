@@ -13,16 +13,19 @@ from gdb_ext.languages import languages_in
 from gdb_ext.model.frames import Batch
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import SampledMemory
-from gdb_ext.model.profile import TOO_DEEP, Profiling, RawSample
+from gdb_ext.model.profile import TOO_DEEP, Profiling
 from gdb_ext.model.trace import Level, Shortcuts, Trace, Tracer, Unwinder
+from gdb_ext.profiler.counting import RawSample
 from gdb_ext.targets.live import LiveProcess
 
 
 class _CappedTrace(Trace):
+    """A trace that counts as cut if an unwinder stopped at the profile's depth."""
+
     def add_batches(self, batches: Iterable[Batch], synthetic_pc: int = 0) -> None:
         super().add_batches(batches, synthetic_pc)
         if TOO_DEEP in self.problems:
-            # These frames are not unreadable, as the last one would say; they were only not read.
+            # The last frame says that the rest are unreadable, but they were only left unread.
             self.drop_last()
             self.limit = 0
 
@@ -32,7 +35,7 @@ class ThreadCopy(NamedTuple):
 
     tracer: Tracer
     levels: list[Level]
-    weight: int
+    weight: int  # How many sampling intervals the sample stands for.
 
 
 class Sampler:
@@ -44,7 +47,7 @@ class Sampler:
         """
         self.samples: Counter[RawSample] = Counter()
         self.taken = 0  # The samples really taken. A late one counts several times in `samples`.
-        self.languages: dict[str, Profiling] = {}  # By name, for each one that has been seen.
+        self.languages: dict[str, Profiling] = {}  # The languages seen so far, by name.
         self.program = Program([])
         self.process = process
         self.depth = depth
@@ -56,7 +59,7 @@ class Sampler:
             self.refresh()
 
     def copy(self, registers: Registers, weight: int) -> ThreadCopy:
-        """Do the part that needs the thread to stand still."""
+        """Copy what a sample needs from a stopped thread. `decode` can run after it is resumed."""
         self.is_stale |= self.program.mapping_at(registers[NATIVE.pc]) is None
         if self.is_stale and self.may_hold:
             self.refresh()
@@ -70,7 +73,7 @@ class Sampler:
         """Count a sample, and return the label of its thread."""
         trace = _CappedTrace(self.depth)
         copy.tracer.add_levels(trace, copy.levels)
-        label = next((each.segment.label for each in copy.levels if each.segment), "")
+        label = next((level.segment.label for level in copy.levels if level.segment), "")
         if trace.sites:
             self.is_stale |= self.program.mapping_at(trace.sites[-1].address) is None
             self.add(copy.tracer.program, trace, copy.weight, label)
@@ -93,6 +96,7 @@ class Sampler:
         return self.program.mapping_at(address) is not None
 
     def refresh(self) -> None:
+        """Read the process's mappings again, and make new unwinders if they have changed."""
         program = self.process.program()
         self.process.memory_file()
         self.is_stale = False

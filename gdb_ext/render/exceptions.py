@@ -21,16 +21,17 @@ _TRACE_LINES = 12
 def raise_lines(
     program: Program,
     language: Declaration,
-    found: Raise,
+    event: Raise,
     style: Style,
     backtrace: Callable[[Trace], list[str]],
     sender: str,
 ) -> Iterator[str]:
-    exception = found.exception
-    verb = "is sent" if found.is_asynchronous else "raises"
-    who = f"thread {found.thread}" if found.thread else "code"
+    """Yield who raises what, and where. `sender` says who sent an asynchronous exception."""
+    exception = event.exception
+    verb = "is sent" if event.is_asynchronous else "raises"
+    who = f"thread {event.thread}" if event.thread else "code"
     yield f"{language.name} {who} {verb} {summary_of(exception)}"
-    yield from (f"  {note}" for note in found.notes)
+    yield from (f"  {note}" for note in event.notes)
     if sender:
         yield f"  {sender}"
     for call in exception.calls:
@@ -40,28 +41,29 @@ def raise_lines(
     if "HeapOverflow" in exception.constructors:
         command = f"{language.prefix} heap"
         yield f"  this thread only happened to be told; `{command}` says what fills the heap"
-    if found.cycle is not None:
-        yield _cycle_line(program, found.cycle, style)
-    if found.is_rethrow or found.has_inferred_origin or found.is_asynchronous:
-        if found.has_inferred_origin:
+    if event.cycle is not None:
+        yield _cycle_line(program, event.cycle, style)
+    if event.is_rethrow or event.has_inferred_origin or event.is_asynchronous:
+        if event.has_inferred_origin:
             yield "It is inferred to be a rethrow of the one that was raised here:"
-        elif found.is_rethrow:
+        elif event.is_rethrow:
             yield "It was first raised here, and handlers have rethrown it:"
         else:
-            yield f"Thread {found.thread} is here:"
-        lines = backtrace(found.trace)
+            yield f"Thread {event.thread} is here:"
+        lines = backtrace(event.trace)
         yield from lines[:_TRACE_LINES]
         if len(lines) > _TRACE_LINES:
             yield "(More stack frames follow...)"
         return
-    if found.notes:
+    if event.notes:
         return
-    yield _nearest_frame_line(program, found.trace, style)
+    yield _nearest_frame_line(program, event.trace, style)
     if not exception.calls and not exception.made_by:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
 
 
 def summary_of(exception: Raised) -> str:
+    """Return `Type: message`, as far as they are known."""
     return _type_text(exception) + (f": {exception.message}" if exception.message else "")
 
 
@@ -79,7 +81,7 @@ def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:
             "  the thunks' names are erased by now; a catchpoint that names this type may see them"
         )
     thunks = (describe_site(program, Site(code, FrameKind.RUNNING)) for code in cycle)
-    named = {each.name: frame_text(each, style) for each in thunks if each and each.location}
+    named = {thunk.name: frame_text(thunk, style) for thunk in thunks if thunk and thunk.location}
     return f"  these thunks need each other: {', '.join(named.values()) or 'none has debug data'}"
 
 

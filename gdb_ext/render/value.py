@@ -21,7 +21,7 @@ from gdb_ext.model.values import (
     placeholder,
 )
 
-MAX_DEPTH = 150  # Python's own stack sets this, even when gdb's limit is lifted.
+MAX_DEPTH = 150  # Python's stack allows no more, even when gdb's own limit is lifted.
 # `elements` bounds each collection, as in gdb. The whole value gets this many times more.
 _WHOLE_FACTOR = 10
 _LINE_WIDTH = 80
@@ -29,6 +29,7 @@ _MORE = "..."
 
 
 def show(value: Value, limits: Limits) -> str:
+    """Return a value as source text. Parts that cannot be read become placeholders."""
     return _Renderer(limits).render(value, LOOSEST, 0)
 
 
@@ -39,6 +40,7 @@ class _Renderer:
         self._enclosing: set[int] = set()
 
     def render(self, value: Value, context: int, depth: int) -> str:
+        """Return a value's text, in parentheses if its precedence is below `context`."""
         self._budget -= 1
         try:
             address = value.address
@@ -50,12 +52,14 @@ class _Renderer:
         elif depth >= min(self._limits.depth, MAX_DEPTH):
             return _MORE
         else:
-            self._enclosing.update([address] if address else [])
+            if address:
+                self._enclosing.add(address)
             text, precedence = self._compound(node, depth + 1)
             self._enclosing.discard(address)
         return f"({text})" if precedence < context else text
 
     def _compound(self, node: Node, depth: int) -> tuple[str, int]:
+        """Return the text and the precedence of a node that has parts."""
         if isinstance(node, Application):
             parts = self._parts(node.arguments, ATOMIC, depth)
             return self._join([node.head, *parts], " "), APPLICATION if parts else ATOMIC

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.model.frames import Segment
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.profile import Activity, Profile
+from gdb_ext.model.profile import Activity, ProfileStack
 from gdb_ext.sml.unwinder import SmlUnwinder
 
 _COLLECTOR_ENTRY = "GC_collect"
@@ -53,5 +53,5 @@ class SmlProfiling:
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None
 
-    def advice(self, profile: Profile) -> Iterator[str]:
+    def advice(self, stacks: Mapping[ProfileStack, int]) -> Iterator[str]:
         return iter(())

@@ -5,7 +5,8 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from gdb_ext.haskell.values import literals
-from gdb_ext.model.profile import Activity, Profile, ProfileFrame, ProfileStack
+from gdb_ext.model.profile import Activity, ProfileFrame, ProfileStack
+from gdb_ext.profiler.counting import Profile
 from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
 
 SVG = "{http://www.w3.org/2000/svg}"

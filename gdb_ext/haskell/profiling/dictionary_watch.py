@@ -39,9 +39,8 @@ class DictionaryWatch:
         for owner, pointer in set(self._held(inspector, registers, run)):
             with contextlib.suppress(BadDataError):
                 # An evaluated thunk may lead to a dictionary that has a symbol, or have one itself.
-                ends = map(
-                    inspector.closure, {pointer & ~TAG_MASK, inspector.closure(pointer).address}
-                )
+                addresses = {pointer & ~TAG_MASK, inspector.closure(pointer).address}
+                ends = map(inspector.closure, addresses)
                 if name := max(map(inspector.dictionary_name, ends), key=len):
                     seen.add((owner, name))
         return seen
@@ -64,9 +63,11 @@ class DictionaryWatch:
             with contextlib.suppress(BadDataError):
                 has_code = closure.table.type in FUNCTIONS or closure.table.type in THUNKS
                 if has_code and (owner := self._owner(closure.table.address)):
-                    yield from ((owner, each.pointer) for each in closure.fields[:_FIELDS_EXAMINED])
+                    for field in closure.fields[:_FIELDS_EXAMINED]:
+                        yield owner, field.pointer
 
     def _owner(self, code: int) -> str:
+        """Return the function that some code belongs to; empty unless it is the program's own."""
         place = self._program.place(code)
         return place.name if place and place.origin >= Origin.PROGRAM else ""
 

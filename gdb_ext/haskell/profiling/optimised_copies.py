@@ -1,4 +1,4 @@
-"""The copies that GHC's optimiser made of each source function."""
+"""Finds the copies that GHC's optimiser made of each source function, such as workers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gdb_ext.haskell.names import demangle
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
 
-PIECE = "piece"
+PIECE = "piece"  # The kind of a part that GHC has moved out of its function, to the top level.
 _MAX_NESTING = 1000
 # `$w$sf`, or where GHC names a copy after what refers to it, `g_$sf`.
 _MARKS = re.compile(r"(?:^|_)((?:\$[ws])+)(?=.)")
@@ -21,7 +21,7 @@ _MARKS = re.compile(r"(?:^|_)((?:\$[ws])+)(?=.)")
 class OptimisedCopy(NamedTuple):
     kind: str
     compiler_name: str
-    module: str  # Whose object code it is in.
+    module: str  # The module whose object code holds the copy.
     address: int
     size: int  # With debug data, this includes its thunks and local functions.
     location: Location | None
@@ -33,20 +33,23 @@ class OptimisedCopy(NamedTuple):
 
 
 def copies_by_function(index: Index, libraries: bool) -> dict[str, list[OptimisedCopy]]:
+    """Return the top-level routines of a file, by the source function that each was made from."""
     least = Origin.LIBRARY if libraries else Origin.PROGRAM
     sizes = _sizes(index, least)
     symbols = {routine: demangle.parse_symbol(index.symbol(routine)) for routine in sizes}
     known = {(symbol.module, symbol.name) for symbol in symbols.values() if symbol}
     groups = index.groups
-    modules = {groups[r]: s.module for r, s in symbols.items() if s and ":" not in s.module}
+    modules = {
+        groups[routine]: symbol.module
+        for routine, symbol in symbols.items()
+        if symbol and ":" not in symbol.module
+    }
     functions: dict[str, list[OptimisedCopy]] = defaultdict(list)
-    strays = []
+    unplaced = []  # Specialised copies whose debug data does not say which function they are of.
     for routine, symbol in symbols.items():
         line_range = index.line_range_at(index.entries[routine])
-        name, location = (
-            index.line_range_name(line_range),
-            index.location(index.line_range_positions[line_range]),
-        )
+        name = index.line_range_name(line_range)
+        location = index.location(index.line_range_positions[line_range])
         if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
             continue
         copy = OptimisedCopy(
@@ -62,10 +65,10 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Optimise
             location is not None and demangle.bare_name(binding).rstrip("0123456789") in name
         )
         if "specialised" in copy.kind and not is_placed:
-            strays.append((binding, copy._replace(location=None)))
+            unplaced.append((binding, copy._replace(location=None)))
         else:
             functions[name].append(copy)
-    for name, copy in list(_adopt(strays, functions)):
+    for name, copy in list(_match_by_name(unplaced, functions)):
         functions[name].append(copy)
     return functions
 
@@ -91,6 +94,7 @@ def _kind(
     is_placed: bool,
     known: Container[tuple[str, str]],
 ) -> str:
+    """Return what sort of copy a symbol names. `known` has the module and name of every symbol."""
     if symbol is None:
         return "unnamed"
     marks = "".join(_MARKS.findall(symbol.name))
@@ -115,22 +119,22 @@ def _kind(
     return "original" if is_method or function.endswith("." + symbol.name) else PIECE
 
 
-def _adopt(
-    strays: list[tuple[str, OptimisedCopy]], functions: dict[str, list[OptimisedCopy]]
+def _match_by_name(
+    unplaced: list[tuple[str, OptimisedCopy]], functions: dict[str, list[OptimisedCopy]]
 ) -> Iterator[tuple[str, OptimisedCopy]]:
     """Match specialised copies to their functions by name.
 
     GHC names a copy after the module that uses it, and not the one that defines it.
     """
-    homes = defaultdict(set)
+    full_names = defaultdict(set)
     for name, copies in functions.items():
         for copy in copies:
-            homes[name.removeprefix(copy.module + ".")].add(name)
-    for binding, copy in strays:
+            full_names[name.removeprefix(copy.module + ".")].add(name)
+    for binding, copy in unplaced:
         beside = f"{copy.module}.{binding}"
         if beside in functions:
             yield beside, copy._replace(is_inferred=True)
-        elif len(homes[binding]) == 1:
-            yield min(homes[binding]), copy._replace(is_inferred=True)
+        elif len(full_names[binding]) == 1:
+            yield min(full_names[binding]), copy._replace(is_inferred=True)
         else:
             yield f"<unknown module>.{binding}", copy

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError, InspectError
@@ -21,14 +21,14 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory, Reader, SampledMemory
-from gdb_ext.model.profile import TOO_DEEP, Activity, Profile
+from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
-_MANY_FRAMES = 30
+_MANY_FRAMES = 30  # A shorter run of frames is named whole, without dropping repeats.
 _UPDATE = ClosureType.UPDATE_FRAME
+# A guess at the first frame is accepted if this many frames follow it within the window.
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
-
 
 # The runtime is written in C, so its time is told from foreign time by these functions.
 _COLLECTOR_ENTRY = "GarbageCollect"
@@ -39,12 +39,13 @@ _COLLECTOR = (
     "nonmovingConcurrentMark",
     "performGC",
 )
-# Some of the runtime's C functions. With its own Haskell-like code, they mark out its place.
+# These C functions, and the runtime's Cmm code, mark where the runtime lies within a file.
 _LANDMARKS = (*_COLLECTOR, "hs_main", "hs_init_ghc", "newCAF", "initTicker", "rts_lock", "allocate")
-_BYTES_PER_FRAME = 64  # So much is copied for each frame of the depth.
+_BYTES_PER_FRAME = 64  # This much of the stack is copied for each frame that is wanted.
 _WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
 _ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
-_FIRST_CAUTION, _MAX_CAUTION = 50, 5000  # In samples.
+# After late decoding loses frames, a run of samples is decoded in the pause. Each loss doubles it.
+_FIRST_EAGER_RUN, _LONGEST_EAGER_RUN = 50, 5000
 
 
 class HaskellProfiling:
@@ -67,9 +68,9 @@ class HaskellProfiling:
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None
 
-    def advice(self, profile: Profile) -> Iterator[str]:
+    def advice(self, stacks: Mapping[ProfileStack, int]) -> Iterator[str]:
         sightings = {program: watch.sightings for program, watch in self._watches.items()}
-        return advice_lines(profile, sightings)
+        return advice_lines(stacks, sightings)
 
 
 def _runtime_within(image: Image) -> range:
@@ -80,20 +81,22 @@ def _runtime_within(image: Image) -> range:
     if image.name.startswith("libHSrts"):
         return image.extent
     routines = list(zip(index.origins, index.ends, strict=True))
-    marks = [stg_run, *(sum(found) for found in map(image.symbol, _LANDMARKS) if found)]
-    marks += [end for origin, end in routines if origin == Origin.RUNTIME]
-    named = (
-        n for n, (origin, end) in enumerate(routines) if origin > Origin.RUNTIME and end < stg_run
-    )
+    landmarks = filter(None, map(image.symbol, _LANDMARKS))
+    runtime_ends = [stg_run, *(address + size for address, size in landmarks)]
+    runtime_ends += [end for origin, end in routines if origin == Origin.RUNTIME]
+    # The runtime starts where the last routine of a package ends.
     is_stripped = not facts_of(index)["has_symbols"]
-    last = max((n for n in named if is_stripped or index.symbol(n)), default=None)
-    return range(0 if last is None else index.ends[last], max(marks))
+    start = 0
+    for routine, (origin, end) in enumerate(routines):
+        if origin > Origin.RUNTIME and end < stg_run and (is_stripped or index.symbol(routine)):
+            start = end
+    return range(start, max(runtime_ends))
 
 
 class SamplingUnwinder(HaskellUnwinder):
     """Reads only the top of a stack, so that a sample costs the same however deep that is."""
 
-    _shows_paused_thread = False  # It is not the one that the collector's time is due to.
+    _shows_paused_thread = False  # Do not charge collector time to the paused thread.
 
     def __init__(self, program: Program, depth: int, dictionaries: DictionaryWatch) -> None:
         super().__init__(program)
@@ -106,8 +109,8 @@ class SamplingUnwinder(HaskellUnwinder):
         self._cache = ProgramCache(program)
         self._depth = depth
         self._walks = 0
-        # For so many samples all is decoded in the pause, because putting it off has lost frames.
-        self._caution, self._next_caution = 0, _FIRST_CAUTION
+        # How many more samples to decode before resuming; late decoding lost frames.
+        self._eager_samples, self._next_eager_run = 0, _FIRST_EAGER_RUN
         self._counters: list[int] = []  # Where each generation counts its collections.
         self._black_hole = program.symbol("stg_BLACKHOLE_info")
 
@@ -130,8 +133,8 @@ class SamplingUnwinder(HaskellUnwinder):
         except InspectError as error:
             return Segment(base, [self._alone(site, error)], None, synthetic_pc)
         batches: Iterable[Batch] = self._decode(memory, registers, site, chunks, count)
-        if self._caution:
-            self._caution, batches = self._caution - 1, list(batches)
+        if self._eager_samples:
+            self._eager_samples, batches = self._eager_samples - 1, list(batches)
         # Beneath any other thread there is only the scheduler.
         caller = self._caller(memory, registers, base, True, False) if is_callback else None
         return Segment(base, batches, caller, synthetic_pc, label=label)
@@ -139,27 +142,29 @@ class SamplingUnwinder(HaskellUnwinder):
     def _copy(
         self, memory: SampledMemory, heap: Heap, top: stack.Chunk, registers: Registers
     ) -> list[stack.Chunk]:
+        """Copy the top chunks of a stack and what its first words point to. Returns the chunks."""
         chunks, room = [top], self._depth * _BYTES_PER_FRAME
         while True:
             _, _, sp, end = chunks[-1]
             memory.keep(sp, end)
-            if (room := room - (end - sp)) <= 0 or not (
-                following := stack.next_chunk(heap, chunks[-1])
-            ):
+            room -= end - sp
+            following = stack.next_chunk(heap, chunks[-1]) if room > 0 else 0
+            if not following:
                 break
             chunks.append(stack.read_chunk(heap, following))
         words = memory.words(top.sp, min((top.end - top.sp) // WORD, _WORDS_FOLLOWED))
         arena = top.sp >> _ARENA_BITS
         memory.keep_pages(
-            [each for each in (*words, registers[self.stg.r1]) if each >> _ARENA_BITS == arena]
+            [word for word in (*words, registers[self.stg.r1]) if word >> _ARENA_BITS == arena]
         )
         return chunks
 
     def _collections(self, read: Reader) -> list[bytes]:
+        """Return each generation's count of collections. Any collection changes the result."""
         if not self._counters and self._stopped:
-            found = generations(self.program, self._stopped[0].memory)
-            self._counters = [each + layout.GENERATION_COLLECTIONS for each in found]
-        return [read(each, 4) for each in self._counters]
+            addresses = generations(self.program, self._stopped[0].memory)
+            self._counters = [address + layout.GENERATION_COLLECTIONS for address in addresses]
+        return [read(counter, 4) for counter in self._counters]
 
     def _decode(
         self,
@@ -169,7 +174,11 @@ class SamplingUnwinder(HaskellUnwinder):
         chunks: list[stack.Chunk],
         count: list[bytes],
     ) -> Iterator[Batch]:
-        """Objects that were not copied are read now. They hold until the next collection ends."""
+        """Yield the frames of a copied stack, after its thread has been resumed.
+
+        Objects that were not copied are read now. If a collection has ended since `count` was read,
+        they may have moved, so the stack is decoded again from the copy alone.
+        """
         heap, first = self.heap(memory), self.namer.code(site)
 
         def attempt() -> tuple[stack.Run, list[Batch]]:
@@ -188,8 +197,8 @@ class SamplingUnwinder(HaskellUnwinder):
                 memory.refuse_late()
                 doubtful, (_, batches) = batches, attempt()
                 if doubtful != batches:
-                    self._caution = self._next_caution
-                    self._next_caution = min(2 * self._next_caution, _MAX_CAUTION)
+                    self._eager_samples = self._next_eager_run
+                    self._next_eager_run = min(2 * self._next_eager_run, _LONGEST_EAGER_RUN)
         except BadDataError as error:
             batches = [self._alone(site, error)]
         yield from batches
@@ -209,6 +218,7 @@ class SamplingUnwinder(HaskellUnwinder):
         return stack.first_frame(heap, sp, end, expected)
 
     def _runs(self, heap: Heap, chunks: list[stack.Chunk]) -> Iterator[stack.Run]:
+        """Yield the frames of each chunk, up to the profile's depth."""
         room = self._depth
         for _, _, sp, end in chunks:
             words = heap.memory.words(sp, (end - sp) // WORD)
@@ -230,10 +240,10 @@ class SamplingUnwinder(HaskellUnwinder):
         if len(offsets) < _MANY_FRAMES:
             return offsets
         returns = [words[offset] for offset in offsets]
-        own, updates = set(), set()
+        user_code, updates = set(), set()
         for address in set(returns):
             if (place := self.program.place(address)) and place.origin >= Origin.PROGRAM:
-                own.add(address)
+                user_code.add(address)
             elif (table := heap.tables.table(heap.memory, address)) and table.type == _UPDATE:
                 updates.add(address)
 
@@ -246,6 +256,6 @@ class SamplingUnwinder(HaskellUnwinder):
         return [
             offset
             for offset, address, before in zip(offsets, returns, [0, *returns], strict=False)
-            if (address != before or address not in own)
+            if (address != before or address not in user_code)
             and (address not in updates or has_name(offset))
         ]

@@ -13,12 +13,13 @@ from gdb_ext.haskell.source.parsed import parse_source
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.profile import Profile, ProfileFrame
+from gdb_ext.model.profile import ProfileFrame, ProfileStack
 from gdb_ext.text import printable
 
 _HOT_SHARE = 0.05
 _MIN_SAMPLES, _MIN_SIGHTINGS = 5, 2
 _MAX_CALLERS = 3
+# A module with its dot, and then a top-level name without its local parts, or else an operator.
 _NAME = re.compile(r"((?:[^\W\da-z_][\w']*\.)+)(?:([^\W\d][\w']*#*)(?:\..+)?|(.+))")
 _MAX_TAG = 7
 
@@ -26,30 +27,32 @@ Caller = tuple[str, Location | None]
 
 
 def advice_lines(
-    profile: Profile, sightings: Mapping[Program, Mapping[str, Counter[str]]]
+    stacks: Mapping[ProfileStack, int], sightings: Mapping[Program, Mapping[str, Counter[str]]]
 ) -> Iterator[str]:
+    """Yield each hot function that was seen with a dictionary, its callers, and the likely cure."""
+    samples = sum(stacks.values())
     shares: Counter[str] = Counter()
     beneath: dict[str, Counter[Caller]] = defaultdict(Counter)
-    for stack, count in profile.stacks.items():
-        if own := [call for call in stack.calls if call.is_own]:
-            function = top_level(own[-1].name)
+    for stack, count in stacks.items():
+        if user_calls := [call for call in stack.calls if call.is_own]:
+            function = top_level(user_calls[-1].name)
             shares[function] += count
-            if caller := _next_function(own, function):
+            if caller := _caller_of(user_calls, function):
                 beneath[function][caller.name, caller.location] += count
     held: dict[str, Counter[str]] = defaultdict(Counter)
     images = {image for program in sightings for image, _, _ in haskell_files(program)}
-    for each in sightings.values():
-        for name, dictionaries in each.items():
+    for by_function in sightings.values():
+        for name, dictionaries in by_function.items():
             held[top_level(name)] += dictionaries
     heading = ["", "Hot functions that are still passed class dictionaries at run time:"]
     for function, count in shares.most_common():
         seen = sorted(name for name, times in held[function].items() if times >= _MIN_SIGHTINGS)
-        is_hot = count >= max(_HOT_SHARE * profile.count, _MIN_SAMPLES)
+        is_hot = count >= max(_HOT_SHARE * samples, _MIN_SAMPLES)
         if seen and is_hot and is_overloaded(function, seen, images):
             yield from heading
             heading = []
-            yield f"{count / profile.count:7.1%}  {printable(function)}"
-            callers = [each for image in images for each in _references(image, function)]
+            yield f"{count / samples:7.1%}  {printable(function)}"
+            callers = [user for image in images for user in _references(image, function)]
             for label, text in _details(function, seen, callers, beneath[function]):
                 yield f"{'':9}{label + ':':<14}{printable(text)}"
 
@@ -80,8 +83,9 @@ def _module(name: str) -> str:
     return match[1] if match else ""
 
 
-def _next_function(own: list[ProfileFrame], function: str) -> ProfileFrame | None:
-    return next((call for call in reversed(own) if top_level(call.name) != function), None)
+def _caller_of(calls: list[ProfileFrame], function: str) -> ProfileFrame | None:
+    """Return the innermost call that is not part of a top-level function."""
+    return next((call for call in reversed(calls) if top_level(call.name) != function), None)
 
 
 def _details(
@@ -89,13 +93,12 @@ def _details(
 ) -> Iterator[tuple[str, str]]:
     yield "dictionaries", ", ".join(dictionaries)
     on_stack = Counter({top_level(name): count for (name, _), count in beneath.items()})
-    callers = sorted(dict.fromkeys(callers), key=lambda each: -on_stack[top_level(each[0])])
+    callers = sorted(dict.fromkeys(callers), key=lambda caller: -on_stack[top_level(caller[0])])
     if callers:
-        more = len(callers) - _MAX_CALLERS
-        yield (
-            "called from",
-            _listed(callers[:_MAX_CALLERS]) + (f" and {more} more" if more > 0 else ""),
-        )
+        text = _listed(callers[:_MAX_CALLERS])
+        if len(callers) > _MAX_CALLERS:
+            text += f" and {len(callers) - _MAX_CALLERS} more"
+        yield "called from", text
     elif beneath:
         callers = [caller for caller, _ in beneath.most_common(1)]
         yield "runs under", _listed(callers)
@@ -113,7 +116,8 @@ def _cure(function: str, callers: list[str]) -> str:
         return "INLINABLE or SPECIALISE, with -O; build with -g to see on which function"
     if binding.startswith("("):
         return "{-# SPECIALISE instance ... #-}, or INLINABLE on the method; build with -O"
-    binding = binding if binding[0].isalpha() or binding[0] == "_" else f"({binding})"
+    if not (binding[0].isalpha() or binding[0] == "_"):  # An operator.
+        binding = f"({binding})"
     specialise = f"{{-# SPECIALISE {binding} :: ... #-}}"
     if callers and all(_module(caller) == module for caller in callers):
         return f"{specialise}; build with -O"
@@ -124,13 +128,13 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
     """Yield the code that mentions a function. The stack would miss tail calls."""
     index = image.index
     assert index is not None
-    own = [routine for routine, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
-    targets = set(_addresses_of(image, index, own, function))
+    routines = [number for number, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
+    targets = set(_addresses_of(image, index, routines, function))
     scanner = backend_for(image.arch).scanner
     if not targets or scanner is None:
         return
     code = scanner.code_of(image.elf)
-    for routine in own:
+    for routine in routines:
         start = index.entries[routine]
         data = code.bytes_between(start, index.ends[routine])
         for offset in scanner.offsets_that_mention(data, start, targets):
@@ -140,12 +144,16 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
                 yield name, index.location(index.line_range_positions[line_range])
 
 
-def _addresses_of(image: Image, index: Index, own: list[int], function: str) -> Iterator[int]:
+def _addresses_of(image: Image, index: Index, routines: list[int], function: str) -> Iterator[int]:
     """Yield the entries of a function's unspecialised copies, and their closures with every tag."""
-    for routine in own:
+    for routine in routines:
         entry, symbol = index.entries[routine], index.symbol(routine)
-        if index.line_range_name(index.line_range_at(entry)) == function and "zds" not in symbol:
-            if not index.read(Procedures).parent[routine]:
-                yield entry
-                if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):
-                    yield from range(closure[0], closure[0] + _MAX_TAG + 1)
+        if index.line_range_name(index.line_range_at(entry)) != function:
+            continue
+        is_specialised = "zds" in symbol  # `$s`, in GHC's Z-encoding.
+        if is_specialised or index.read(Procedures).parent[routine]:
+            continue
+        yield entry
+        if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):
+            address, _ = closure
+            yield from range(address, address + _MAX_TAG + 1)
