@@ -1,4 +1,4 @@
-"""`fun-inspect gdbinit`."""
+"""`fun-inspect gdbinit`: prints the lines that make a plain gdb load the extension."""
 
 import argparse
 

@@ -11,7 +11,7 @@ from gdb_ext.inherited import inherited
 
 
 def source_line() -> str:
-    """The gdb command that loads the extension. gdb takes the rest of the line as the path."""
+    """Return the gdb command that loads the extension. The path needs no quoting in `source`."""
     return "source " + os.path.join(os.path.dirname(os.path.abspath(gdb_ext.__file__)), "load.py")
 
 
