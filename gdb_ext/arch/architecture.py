@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 # Values by register name. A register whose value is not known is absent.
 Registers = dict[str, int]
+# Every processor's page size is a multiple of this, so such a block is all mapped or all unmapped.
+MIN_PAGE_SIZE = 4096
 
 
 class Architecture(NamedTuple):
@@ -14,7 +16,9 @@ class Architecture(NamedTuple):
     folder: str  # The name of its folder in each room that has code for one processor.
     elf_machine: int
     page_size: int  # The smallest that its kernels use.
-    perf_event_open: int  # The number of that system call.
+    # The types of the ELF relocations that fill in a pointer.
+    absolute_relocation: int  # A symbol's address, plus an addend.
+    relative_relocation: int  # The file's load address, plus an addend.
     pc: str
     sp: str
     frame_pointer: str  # We tell gdb where a language's frame is by this register.

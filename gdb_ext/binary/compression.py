@@ -11,6 +11,7 @@ _MAX_EXPANSION = 1100  # The most that deflate can achieve, and far more than de
 
 
 def expand(name: str, method: int, packed: bytes, size: int) -> bytes:
+    """Return the contents of the section `name`. `size` is what its header claims for them."""
     if method not in (_ZLIB, ZSTD):
         raise BadDataError(f"{name} is compressed by an unknown method; use -gz=zlib")
     size = min(size, len(packed) * _MAX_EXPANSION) or 1

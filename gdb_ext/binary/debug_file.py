@@ -19,7 +19,10 @@ def has_dwarf(elf: Elf) -> bool:
 def find_debug_file(
     elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, first: str = ""
 ) -> Elf:
-    """Return the separate debug file of `elf`, or else `elf` itself."""
+    """Return the separate debug file of `elf`, or else `elf` itself.
+
+    The path `first` is tried before the usual places.
+    """
     if has_dwarf(elf):
         return elf
     for path in filter(None, (first, *_candidates(elf, directories))):
@@ -43,6 +46,7 @@ def _candidates(elf: Elf, directories: Sequence[str]) -> Iterator[str]:
 
 
 def _belongs(candidate: Elf, elf: Elf) -> bool:
+    """Return whether a debug file matches `elf`, by build id or else by the link's checksum."""
     if elf.build_id():
         return candidate.build_id() == elf.build_id()
     checksum = zlib.crc32(candidate.read_file(0, candidate.stat.st_size))

@@ -25,7 +25,8 @@ def find(kind: Literal["debuginfo", "executable"], build_id: str) -> str:
     if not client:
         return ""
     query = getattr(library, f"debuginfod_find_{kind}")
-    descriptor = query(client, build_id.encode(), 0, ctypes.byref(path))  # 0: it is in hexadecimal.
+    # A length of zero says that the build id is in hexadecimal.
+    descriptor = query(client, build_id.encode(), 0, ctypes.byref(path))
     library.debuginfod_end(client)
     if descriptor < 0:
         return ""

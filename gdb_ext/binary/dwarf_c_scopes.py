@@ -19,7 +19,7 @@ from gdb_ext.binary.reading import byte_at, string_end, unpack_at
 from gdb_ext.errors import BadDataError
 
 _AT_ABSTRACT_ORIGIN, _AT_SPECIFICATION = 0x31, 0x47
-_AT_CALL = (0x58, 0x59, 0x57)  # File, line and column.
+_AT_CALL_POSITION = (0x58, 0x59, 0x57)  # File, line and column.
 _AT_LINKAGE_NAMES = (0x6E, 0x2007)
 _AT_STR_OFFSETS_BASE, _AT_ADDR_BASE, _AT_RNGLISTS_BASE = 0x72, 0x73, 0x74
 _FORM_REF_ADDR, _FORM_RNGLISTX = 0x10, 0x23
@@ -30,6 +30,9 @@ _SCOPES = (dwarf.TAG_SUBPROGRAM, dwarf.TAG_INLINED_SUBROUTINE)
 # Arrays, enumerations, function types and call sites have no code within them.
 _CODELESS = (0x01, 0x04, 0x15, 0x48, 0x4109)
 _MAX_ORIGINS = 8
+# The operands of each kind of range list entry, by its DW_RLE constant: `a` is an address, `x` the
+# index of an address, `o` an offset from the base, and `l` a length.
+_RANGE_OPERANDS = {1: "x", 2: "xx", 3: "xl", 4: "oo", 5: "a", 6: "aa", 7: "al"}
 _NUMBER = rb"[\x80-\xff]*[\0-\x7f]"
 # A code; then a tag, a flag, and pairs of a name and a form, one form having a value too.
 _ABBREVIATION = re.compile(
@@ -39,19 +42,23 @@ _ABBREVIATION = re.compile(
 
 
 class Scope(NamedTuple):
+    """A function, or an inlined call of one."""
+
     name: str
     linkage_name: str
     ranges: list[tuple[int, int]]
-    caller: Scope | None  # What it was inlined into.
+    caller: Scope | None  # The scope that this one was inlined into.
     call: tuple[int, ...]  # File number, line and column of that call.
 
 
 class _Plan(NamedTuple):
+    """How to pass over an entry that has a given abbreviation."""
+
     steps: tuple[tuple[int, int], ...]  # Bytes to pass, and then a form of variable size.
-    tail: int  # The bytes after those.
+    tail: int  # The bytes after the last step.
     has_children: bool
     has_code: bool
-    skips_children: bool  # By its last attribute, which is its sibling.
+    skips_children: bool  # Whether to jump to the sibling, which the last attribute gives.
     abbreviation: dwarf.Abbreviation
     forms: dict[int, int]
 
@@ -67,9 +74,8 @@ def _plan(declaration: bytes) -> _Plan:
             steps.append((fixed, form))
             fixed = 0
     forms = {name: form for name, form, _ in abbreviation.attributes}
-    has_code = abbreviation.tag in _SCOPES and bool(
-        {dwarf.AT_LOW_PC, dwarf.AT_RANGES} & forms.keys()
-    )
+    has_addresses = dwarf.AT_LOW_PC in forms or dwarf.AT_RANGES in forms
+    has_code = abbreviation.tag in _SCOPES and has_addresses
     ends_in_sibling = abbreviation.attributes[-1:] == ((dwarf.AT_SIBLING, dwarf.FORM_REF4, 0),)
     skips = ends_in_sibling and abbreviation.tag in _CODELESS
     return _Plan(
@@ -86,6 +92,7 @@ class ScopeReader:
         self._names: dict[int, tuple[str, str]] = {}
 
     def unit(self, offset: int) -> UnitReader:
+        """Return the reader of the unit at an offset in .debug_info."""
         if offset not in self._units:
             self._units[offset] = UnitReader(self, dwarf.unit_at(self.elf, offset))
         return self._units[offset]
@@ -103,6 +110,8 @@ class ScopeReader:
 
 
 class UnitReader:
+    """Reads the scopes of one unit."""
+
     def __init__(self, reader: ScopeReader, unit: dwarf.CompilationUnit) -> None:
         self.header = unit
         self._reader = reader
@@ -113,22 +122,24 @@ class UnitReader:
 
     @cached_property
     def _plans(self) -> dict[int, _Plan]:
-        found = {}
-        for match in _ABBREVIATION.finditer(
-            self._elf.data(".debug_abbrev"), self.header.abbreviations_at
-        ):
+        """The plan of each abbreviation, by its code."""
+        plans = {}
+        table = self._elf.data(".debug_abbrev")
+        for match in _ABBREVIATION.finditer(table, self.header.abbreviations_at):
             code, declaration = match.groups()
             if code is None:
                 break
-            found[code[0] if len(code) == 1 else leb128.unsigned(code, 0)[0]] = _plan(declaration)
-        return found
+            number = code[0] if len(code) == 1 else leb128.unsigned(code, 0)[0]
+            plans[number] = _plan(declaration)
+        return plans
 
     def ranges(self) -> list[tuple[int, int]]:
+        """Return the start and end of each range of addresses that the unit covers."""
         return self._ranges(self.header.root, self.header.forms)
 
     def scopes(self) -> list[Scope]:
         """Return the unit's functions and inlined calls, each after the one that contains it."""
-        found: list[Scope] = []
+        scopes: list[Scope] = []
         enclosing: list[Scope | None] = [None]
         elf, data, plans, unit = self._elf, self._data, self._plans, self.header
         at, end = unit.children_at, unit.end
@@ -149,9 +160,9 @@ class UnitReader:
                 values, at = dwarf.read_attributes(elf, data, at, abbreviation)
                 if ranges := self._ranges(values, forms):
                     caller = scope if abbreviation.tag == dwarf.TAG_INLINED_SUBROUTINE else None
-                    call = tuple([_number(values, name) for name in _AT_CALL])
+                    call = tuple([_number(values, name) for name in _AT_CALL_POSITION])
                     scope = Scope(*self._names(values, forms, 0), ranges, caller, call)
-                    found.append(scope)
+                    scopes.append(scope)
             else:
                 for fixed, form in steps:
                     if form == dwarf.FORM_STRING:
@@ -164,9 +175,10 @@ class UnitReader:
                     continue
             if has_children:
                 enclosing.append(scope)
-        return found
+        return scopes
 
     def names_at(self, offset: int, depth: int) -> tuple[str, str]:
+        """Return an entry's name and linkage name. `depth` counts the references followed."""
         code, at = leb128.unsigned(self._data, offset)
         if code not in self._plans:
             raise BadDataError(f"unknown abbreviation {code}")
@@ -177,9 +189,11 @@ class UnitReader:
     def _names(self, values: dwarf.Values, forms: dict[int, int], depth: int) -> tuple[str, str]:
         """An inlined call or an optimised copy has its names on the entry that it refers to."""
         name = self._text(values, forms, dwarf.AT_NAME)
-        linkage_name = "".join(
-            [self._text(values, forms, at) for at in _AT_LINKAGE_NAMES if at in values][:1]
-        )
+        linkage_name = ""
+        for attribute in _AT_LINKAGE_NAMES:
+            if attribute in values:
+                linkage_name = self._text(values, forms, attribute)
+                break
         origin = _AT_ABSTRACT_ORIGIN if _AT_ABSTRACT_ORIGIN in values else _AT_SPECIFICATION
         form, offset = forms.get(origin), _number(values, origin)
         inherited = "", ""
@@ -197,6 +211,7 @@ class UnitReader:
         return value if isinstance(value, str) else ""
 
     def _indexed(self, section: str, base: int, number: int, shape: str, size: int) -> int:
+        """Return an entry of the unit's table in `section`, whose start is the attribute `base`."""
         start = _number(self.header.root, base)
         value: int = unpack_at(shape, self._elf.data(section), start + size * number)[0]
         return value
@@ -223,6 +238,7 @@ class UnitReader:
         return [(low, high if is_address else low + high)]
 
     def _pairs(self, at: int) -> Iterator[tuple[int, int]]:
+        """Yield the ranges of a list in the format before DWARF 5."""
         data, base = self._elf.data(".debug_ranges"), self._base
         while (pair := unpack_at("<QQ", data, at)) != (0, 0):
             at += 16
@@ -243,17 +259,17 @@ class UnitReader:
                     (value,), at = unpack_at("<Q", data, at), at + 8
                 else:
                     value, at = leb128.unsigned(data, at)
-                if operand != "a" and operand != "o":
-                    value = self._address_number(value) if operand == "x" else operands[0] + value
-                operands.append(base + value if operand == "o" else value)
+                if operand == "x":
+                    value = self._address_number(value)
+                elif operand == "o":
+                    value += base
+                elif operand == "l":
+                    value += operands[0]
+                operands.append(value)
             if len(operands) == 1:
                 base = operands[0]
             else:
                 yield operands[0], operands[1]
-
-
-# By DW_RLE constant: an address, an indeX of one, an offset from the base, or a length.
-_RANGE_OPERANDS = {1: "x", 2: "xx", 3: "xl", 4: "oo", 5: "a", 6: "aa", 7: "al"}
 
 
 def _number(values: dwarf.Values, name: int) -> int:

@@ -42,6 +42,7 @@ def in_register(register: int) -> bytes:
 
 
 def register_plus(register: int, offset: int = 0) -> bytes:
+    """Push a register's value, plus an offset."""
     return bytes([_BASE_REGISTER, register]) + leb128.encode_signed(offset)
 
 
@@ -65,11 +66,12 @@ def reinterpret(base_type: int = 0) -> bytes:
 
 
 def call(entry: int) -> bytes:
+    """Run the expression of the entry at this offset in the unit."""
     return struct.pack("<BI", _CALL, entry)
 
 
 def choice(if_true: bytes, if_zero: bytes = b"") -> bytes:
-    """Pop a number, and go one of two ways."""
+    """Pop a number. Run `if_zero` if it is zero, and otherwise `if_true`."""
     if if_true:
         if_zero += struct.pack("<Bh", _SKIP, len(if_true))
     return struct.pack("<Bh", _BRANCH, len(if_zero)) + if_zero + if_true

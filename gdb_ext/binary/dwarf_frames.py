@@ -1,7 +1,7 @@
 """Call frame information: the unwind rows of .eh_frame and .debug_frame.
 
 pyelftools decodes a whole section to give one entry, which costs more than a backtrace may.
-This decodes just the entry asked for, and is tested against it.
+This module decodes just the entry asked for, and is tested against it.
 """
 
 from __future__ import annotations
@@ -24,8 +24,17 @@ Rule = tuple[int, int | bytes]
 _POINTER_FORMATS = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
 _PC_RELATIVE = 0x10
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"  # What every linker writes.
-_ADVANCE_SIZES = {0x02: 1, 0x03: 2, 0x04: 4}
 _MAX_REMEMBERED = 100
+
+# The DW_CFA instructions. The first three have an operand in their low six bits.
+_ADVANCE_LOC, _OFFSET, _RESTORE = 0x40, 0x80, 0xC0
+_ADVANCE_SIZES = {0x02: 1, 0x03: 2, 0x04: 4}  # advance_loc1, advance_loc2 and advance_loc4.
+_SET_LOC, _REMEMBER_STATE, _RESTORE_STATE, _GNU_ARGS_SIZE = 0x01, 0x0A, 0x0B, 0x2E
+_OFFSET_EXTENDED, _RESTORE_EXTENDED, _UNDEFINED, _SAME_VALUE, _REGISTER = range(0x05, 0x0A)
+_DEF_CFA, _DEF_CFA_REGISTER, _DEF_CFA_OFFSET, _DEF_CFA_EXPRESSION = range(0x0C, 0x10)
+_EXPRESSION, _OFFSET_EXTENDED_SF, _DEF_CFA_SF, _DEF_CFA_OFFSET_SF = range(0x10, 0x14)
+_VAL_OFFSET, _VAL_OFFSET_SF, _VAL_EXPRESSION = range(0x14, 0x17)
+_CFA_DEFINITIONS = {*range(_DEF_CFA, _DEF_CFA_EXPRESSION + 1), _DEF_CFA_SF, _DEF_CFA_OFFSET_SF}
 
 
 class UnwindRow(NamedTuple):
@@ -35,6 +44,8 @@ class UnwindRow(NamedTuple):
 
 
 class FrameDescription(NamedTuple):
+    """An FDE: the unwind rows of one range of code."""
+
     start: int
     end: int
     rows: list[UnwindRow]
@@ -45,6 +56,8 @@ class FrameDescription(NamedTuple):
 
 
 class _Common(NamedTuple):
+    """A CIE: what several entries share."""
+
     code_factor: int
     data_factor: int
     encoding: int
@@ -69,11 +82,12 @@ class CallFrames:
             self._starts = [base + start for start in table[0::2]]
             self._offsets = [base + entry - self._address for entry in table[1::2]]
         else:
-            found = sorted(self._scan())
-            self._starts = [start for start, _ in found]
-            self._offsets = [offset for _, offset in found]
+            entries = sorted(self._scan())
+            self._starts = [start for start, _ in entries]
+            self._offsets = [offset for _, offset in entries]
 
     def _scan(self) -> Iterator[tuple[int, int]]:
+        """Yield the start address and the offset of each entry, for a file with no search table."""
         data = self._elf.data(".eh_frame")
         for offset, common in _records(data):
             if common:
@@ -133,6 +147,7 @@ def debug_frame_entry(elf: Elf, offset: int) -> FrameDescription:
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the offset of each CIE and FDE, and its second field, which tells the two apart."""
     offset, last = 0, len(data) - 8
     unpack = struct.Struct("<II").unpack_from
     while offset <= last:
@@ -160,7 +175,8 @@ def _read_common(data: bytes, offset: int) -> _Common:
                 encoding = byte_at(data, field)
             if letter == "P":
                 field += struct.calcsize(_pointer_format(byte_at(data, field)))
-            field += letter in "RPL"
+            if letter in "RPL":  # Each has one byte for an encoding.
+                field += 1
     return _Common(code_factor, data_factor, encoding, augmentation, data[at : offset + 4 + length])
 
 
@@ -213,22 +229,22 @@ class _Machine:
         self._data, self._at = data, 0
         while self._at < len(data):
             opcode = self._take(1)[0]
-            if opcode >= 0xC0:
+            if opcode >= _RESTORE:
                 self._restore(opcode & 0x3F)
-            elif opcode >= 0x80:
+            elif opcode >= _OFFSET:
                 self.rules[opcode & 0x3F] = AT_OFFSET, self._unsigned() * self._common.data_factor
-            elif opcode >= 0x40:
+            elif opcode >= _ADVANCE_LOC:
                 self.move_to(self._address + (opcode & 0x3F) * self._common.code_factor)
             elif opcode in _ADVANCE_SIZES:
                 advance = int.from_bytes(self._take(_ADVANCE_SIZES[opcode]), "little")
                 self.move_to(self._address + advance * self._common.code_factor)
-            elif opcode == 0x01:
+            elif opcode == _SET_LOC:
                 self.move_to(int.from_bytes(self._take(8), "little"))
-            elif opcode in (0x0C, 0x0D, 0x0E, 0x0F, 0x12, 0x13):
+            elif opcode in _CFA_DEFINITIONS:
                 self._define_cfa(opcode)
-            elif opcode == 0x0A and len(self._remembered) < _MAX_REMEMBERED:
+            elif opcode == _REMEMBER_STATE and len(self._remembered) < _MAX_REMEMBERED:
                 self._remembered.append(UnwindRow(0, self._cfa, dict(self.rules)))
-            elif opcode == 0x0B:
+            elif opcode == _RESTORE_STATE:
                 if not self._remembered:
                     raise BadDataError("the unwind rows restore a state that they never saved")
                 _, self._cfa, self.rules = self._remembered.pop()
@@ -236,33 +252,35 @@ class _Machine:
                 self._define_register(opcode, self._unsigned())
 
     def _define_cfa(self, opcode: int) -> None:
-        if opcode == 0x0F:
+        if opcode == _DEF_CFA_EXPRESSION:
             self._cfa = self._take(self._unsigned())
             return
         register, offset = self._cfa if isinstance(self._cfa, tuple) else (0, 0)
-        if opcode in (0x0C, 0x0D, 0x12):
+        if opcode in (_DEF_CFA, _DEF_CFA_REGISTER, _DEF_CFA_SF):
             register = self._unsigned()
-        if opcode in (0x0C, 0x0E):
+        if opcode in (_DEF_CFA, _DEF_CFA_OFFSET):
             offset = self._unsigned()
-        elif opcode in (0x12, 0x13):
+        elif opcode in (_DEF_CFA_SF, _DEF_CFA_OFFSET_SF):
             offset = self._signed() * self._common.data_factor
         self._cfa = register, offset
 
     def _define_register(self, opcode: int, register: int) -> None:
-        if opcode in (0x05, 0x11, 0x14, 0x15):
-            factored = self._unsigned() if opcode in (0x05, 0x14) else self._signed()
-            kind = AT_OFFSET if opcode < 0x14 else IS_OFFSET
-            self.rules[register] = kind, factored * self._common.data_factor
-        elif opcode == 0x06:
+        if opcode in (_OFFSET_EXTENDED, _VAL_OFFSET):
+            kind = AT_OFFSET if opcode == _OFFSET_EXTENDED else IS_OFFSET
+            self.rules[register] = kind, self._unsigned() * self._common.data_factor
+        elif opcode in (_OFFSET_EXTENDED_SF, _VAL_OFFSET_SF):
+            kind = AT_OFFSET if opcode == _OFFSET_EXTENDED_SF else IS_OFFSET
+            self.rules[register] = kind, self._signed() * self._common.data_factor
+        elif opcode == _RESTORE_EXTENDED:
             self._restore(register)
-        elif opcode in (0x07, 0x08):
-            self.rules[register] = UNDEFINED if opcode == 0x07 else SAME, 0
-        elif opcode == 0x09:
+        elif opcode in (_UNDEFINED, _SAME_VALUE):
+            self.rules[register] = UNDEFINED if opcode == _UNDEFINED else SAME, 0
+        elif opcode == _REGISTER:
             self.rules[register] = IN_REGISTER, self._unsigned()
-        elif opcode in (0x10, 0x16):
-            kind = AT_EXPRESSION if opcode == 0x10 else IS_EXPRESSION
+        elif opcode in (_EXPRESSION, _VAL_EXPRESSION):
+            kind = AT_EXPRESSION if opcode == _EXPRESSION else IS_EXPRESSION
             self.rules[register] = kind, self._take(self._unsigned())
-        elif opcode != 0x2E:  # The size of the arguments matters only to exception handling.
+        elif opcode != _GNU_ARGS_SIZE:  # That size matters only to exception handling.
             raise BadDataError(f"unknown call frame instruction {opcode:#x}")
 
     def _restore(self, register: int) -> None:

@@ -27,6 +27,7 @@ _END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
 def position(file: int, line: int, column: int) -> Position:
+    """Pack a file number, a line and a column. A line or file out of range gives "no line"."""
     if not 0 < line <= _MAX_LINE or file > _MAX_FILE:
         return 0
     if column > _MAX_COLUMN:
@@ -50,6 +51,7 @@ def read_file_names(elf: Elf, offset: int) -> list[str]:
 
 
 def read_line_table(elf: Elf, offset: int, with_rows: bool = True) -> LineTable:
+    """Return the table at an offset in .debug_line. Without rows, it has only the files."""
     data = elf.data(".debug_line")
     length, version = unpack_at("<IH", data, offset)
     if not 2 <= version <= 5:
@@ -83,6 +85,7 @@ def _run(
     operand_counts: bytes,
     table: LineTable,
 ) -> None:
+    """Run a line program into `table`. `special` has each opcode's advance of address and line."""
     add_address, add_position = table.addresses.append, table.positions.append
     opcode_base, end = len(operand_counts), len(data)
     constant_advance = special[255][0]

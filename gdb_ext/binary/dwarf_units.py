@@ -21,16 +21,17 @@ TAG_TYPEDEF, TAG_INLINED_SUBROUTINE, TAG_BASE_TYPE = 0x16, 0x1D, 0x24
 TAG_SUBPROGRAM, TAG_VARIABLE, TAG_DWARF_PROCEDURE = 0x2E, 0x34, 0x36
 TAG_MEMBER, TAG_STRUCTURE_TYPE = 0x0D, 0x13
 AT_SIBLING, AT_LOCATION, AT_NAME, AT_BYTE_SIZE, AT_STMT_LIST = 0x01, 0x02, 0x03, 0x0B, 0x10
-AT_LOW_PC, AT_HIGH_PC, AT_LANGUAGE, AT_COMP_DIR, AT_PRODUCER = 0x11, 0x12, 0x13, 0x1B, 0x25
-AT_DECL_FILE, AT_DECL_LINE, AT_ENCODING, AT_EXTERNAL, AT_TYPE = 0x3A, 0x3B, 0x3E, 0x3F, 0x49
+AT_LOW_PC, AT_HIGH_PC, AT_LANGUAGE, AT_COMP_DIR = 0x11, 0x12, 0x13, 0x1B
+AT_ENCODING, AT_EXTERNAL, AT_TYPE = 0x3E, 0x3F, 0x49
 AT_BIT_SIZE, AT_CALLING_CONVENTION, AT_DATA_MEMBER_LOCATION, AT_RANGES = 0x0D, 0x36, 0x38, 0x55
 CC_NO_CALL = 0x03
-ATE_BOOLEAN, ATE_FLOAT, ATE_SIGNED, ATE_UNSIGNED = 0x02, 0x04, 0x05, 0x07
-FORM_ADDR, FORM_DATA2, FORM_DATA4, FORM_STRING, FORM_BLOCK1 = 0x01, 0x05, 0x06, 0x08, 0x0A
+ATE_FLOAT, ATE_SIGNED, ATE_UNSIGNED = 0x04, 0x05, 0x07
+FORM_ADDR, FORM_DATA2, FORM_STRING, FORM_BLOCK1 = 0x01, 0x05, 0x08, 0x0A
 FORM_DATA1, FORM_STRP, FORM_REF4, FORM_INDIRECT, FORM_SEC_OFFSET = 0x0B, 0x0E, 0x13, 0x16, 0x17
 FORM_EXPRLOC, FORM_FLAG_PRESENT, FORM_LINE_STRP, FORM_IMPLICIT_CONST = 0x18, 0x19, 0x1F, 0x21
 _FORM_SDATA = 0x0D
 
+# The size of each form that has a fixed one, by its DW_FORM constant (DWARF 5, table 7.6).
 FIXED_SIZES = {
     **dict.fromkeys((0x19, 0x21), 0),
     **dict.fromkeys((0x0B, 0x0C, 0x11, 0x25, 0x29), 1),
@@ -42,7 +43,9 @@ FIXED_SIZES = {
     0x1E: 16,
 }
 _LEB_FORMS = frozenset((0x0F, 0x15, 0x1A, 0x1B, 0x22, 0x23, 0x1F01, 0x1F02))
-_BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}
+_BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # Zero means LEB128.
+# The bytes that a DWARF 5 header has for a signature or an id, by its DW_UT constant.
+_EXTRA_HEADER_SIZES = {2: 12, 4: 8, 5: 8, 6: 12}
 _STRING_SECTIONS = {FORM_STRP: ".debug_str", FORM_LINE_STRP: ".debug_line_str"}
 _RANGE = struct.Struct("<QQ")
 _RESERVED_LENGTHS = 0xFFFFFFF0
@@ -128,6 +131,7 @@ def read_value(elf: Elf, data: bytes, position: int, form: int) -> tuple[Value, 
 def read_attributes(
     elf: Elf, data: bytes, position: int, abbreviation: Abbreviation
 ) -> tuple[dict[int, Value], int]:
+    """Return one entry's values by attribute, and the position after them."""
     values: dict[int, Value] = {}
     for name, form, constant in abbreviation.attributes:
         if form == FORM_IMPLICIT_CONST:
@@ -167,19 +171,20 @@ def read_units(elf: Elf, warn: Callable[[str], None]) -> Iterator[CompilationUni
 
 
 def listed_ranges(elf: Elf) -> dict[int, list[tuple[int, int]]]:
-    """Return the ranges that .debug_aranges has for each unit. It need not have every unit."""
-    data, at, found = elf.data(".debug_aranges"), 0, {}
+    """Return the ranges that .debug_aranges has for each unit's offset. Units may be missing."""
+    data, at, ranges = elf.data(".debug_aranges"), 0, {}
     while at + 16 <= len(data):
         length, version, unit, address_size = unpack_at("<IHIB", data, at)
         if (version, address_size) != (2, 8):
             break
         rows = whole_rows(_RANGE, data[at + 16 : at + 4 + length])
-        found[unit] = [(start, start + size) for start, size in rows if size]
+        ranges[unit] = [(start, start + size) for start, size in rows if size]
         at += 4 + length
-    return found
+    return ranges
 
 
 def unit_at(elf: Elf, offset: int) -> CompilationUnit:
+    """Return the header and the root entry of the unit at an offset in .debug_info."""
     data = elf.data(".debug_info")
     length, version = unpack_at("<IH", data, offset)
     end = min(offset + 4 + length, len(data))
@@ -188,7 +193,7 @@ def unit_at(elf: Elf, offset: int) -> CompilationUnit:
         position = offset + 11
     else:
         kind, _, abbreviations_at = unpack_at("<BBI", data, offset + 6)
-        position = offset + 12 + {2: 12, 4: 8, 5: 8, 6: 12}.get(kind, 0)
+        position = offset + 12 + _EXTRA_HEADER_SIZES.get(kind, 0)
     code, position = leb128.unsigned(data, position)
     table = read_abbreviations(elf.data(".debug_abbrev"), abbreviations_at, until=code)
     if code not in table:

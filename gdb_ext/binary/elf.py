@@ -1,7 +1,7 @@
 """Sections and symbols of an ELF file.
 
-This runs for every file that gdb loads, and merely importing pyelftools takes longer than the
-whole allowance for a C program. So it is written by hand, and tested against pyelftools.
+This module runs for every file that gdb loads, and merely importing pyelftools would slow gdb's
+start. So it is written by hand, and tested against pyelftools.
 """
 
 from __future__ import annotations
@@ -22,10 +22,14 @@ if TYPE_CHECKING:
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
 SHT_NOBITS = 8
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x1, 0x2, 0x4, 0x800
-STT_FUNC, STT_SECTION = 2, 3
+STT_FUNC = 2
 PT_LOAD, PT_NOTE = 1, 4
+PF_X, PF_W = 1, 2
 
-SYMBOL = struct.Struct("<IBBHQQ")
+HEADER_SIZE = 64  # Of Elf64_Ehdr.
+SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, info, other, section, value and size.
+_SYMBOL_VALUE_AT = 8
+_SEGMENT = struct.Struct("<IIQQ8xQQ8x")  # Elf64_Phdr, without p_paddr and p_align.
 _ZLIB = 1
 _COUNT_IS_ELSEWHERE = 0xFFFF  # PN_XNUM: the first section's header has the count of segments.
 
@@ -37,6 +41,13 @@ class Section:
         self.name = name
         _, self.type, self.flags, self.address, self.offset, self.size = fields[:6]
         self.info, self.alignment = fields[7:9]
+
+
+class Segment:
+    __slots__ = ("address", "file_size", "flags", "memory_size", "offset", "type")
+
+    def __init__(self, fields: tuple[int, ...]) -> None:
+        self.type, self.flags, self.offset, self.address, self.file_size, self.memory_size = fields
 
 
 class Elf:
@@ -52,8 +63,8 @@ class Elf:
         except OSError as error:
             raise InspectError(f"cannot open {path}: {error.strerror}") from None
         self.stat = os.fstat(self._fd)
-        header = self.read_file(0, 64) if stat.S_ISREG(self.stat.st_mode) else b""
-        if len(header) < 64 or not header.startswith(b"\x7fELF"):
+        header = self.read_file(0, HEADER_SIZE) if stat.S_ISREG(self.stat.st_mode) else b""
+        if len(header) < HEADER_SIZE or not header.startswith(b"\x7fELF"):
             raise BadDataError(f"{path} is not an ELF file")
         self._wide = header[4] == 2
         self._order = ">" if header[5] == 2 else "<"
@@ -78,7 +89,7 @@ class Elf:
         if self._wide and self._order == "<" and self.machine in SUPPORTED:
             return SUPPORTED[self.machine]
         name = OTHER_NAMES.get(self.machine, f"ELF machine {self.machine}")
-        supported = " or ".join(each.name for each in SUPPORTED.values())
+        supported = " or ".join(arch.name for arch in SUPPORTED.values())
         raise InspectError(f"{self.path} is built for {name}; only {supported} is supported")
 
     def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
@@ -130,12 +141,14 @@ class Elf:
 
     def constant_sections(self) -> list[Section]:
         """Return .rodata and its like. mold keeps strings in sections of their own."""
-        return [each for each in self.all_sections if each.name.startswith(".rodata")]
+        return [section for section in self.all_sections if section.name.startswith(".rodata")]
 
     def constants(self) -> bytes:
-        return b"\0".join(self.data(each.name) for each in self.constant_sections())
+        """Return the contents of all the constant sections, to be searched for strings."""
+        return b"\0".join(self.data(section.name) for section in self.constant_sections())
 
     def forget_data(self) -> None:
+        """Free the sections that `data` has cached."""
         self._data.clear()
 
     def _load(self, name: str) -> bytes:
@@ -151,15 +164,16 @@ class Elf:
             return _expand(name, _ZLIB, raw[12:], int.from_bytes(raw[4:12], "big"))
         return b""
 
-    def segments(self) -> list[tuple[int, ...]]:
-        """Return the program headers, each with the fields of Elf64_Phdr."""
+    def segments(self) -> list[Segment]:
         offset, count = self._segment_table
         if count == _COUNT_IS_ELSEWHERE and self.all_sections:
             count = self.all_sections[0].info
-        table = self.read_file(offset, count * 56)
-        return list(struct.iter_unpack("<IIQQQQQQ", table[: len(table) // 56 * 56]))
+        table = self.read_file(offset, count * _SEGMENT.size)
+        table = table[: len(table) - len(table) % _SEGMENT.size]
+        return [Segment(fields) for fields in _SEGMENT.iter_unpack(table)]
 
     def build_id(self) -> str:
+        """Return the build id in hexadecimal; empty if the file has none."""
         for _, _, description in notes(self.data(".note.gnu.build-id")):
             return description.hex()
         return ""
@@ -177,16 +191,14 @@ class Elf:
         return self._symbols[name]
 
     def _search_symbol(self, name: bytes) -> tuple[int, int] | None:
-        offsets = _occurrences(self.symbol_tables()[1], name)
-        return next((found for offset in offsets for found in self._named_at(offset)), None)
-
-    def _named_at(self, name_offset: int) -> Iterator[tuple[int, int]]:
-        table = self.symbol_tables()[0]
-        for position in _occurrences(table, name_offset.to_bytes(4, "little")):
-            if position % SYMBOL.size == 0:
-                _, _, _, section, address, size = SYMBOL.unpack_from(table, position)
-                if section:
-                    yield address, size
+        table, names = self.symbol_tables()
+        for name_at in _occurrences(names, name):
+            for position in _occurrences(table, name_at.to_bytes(4, "little")):
+                if position % SYMBOL.size == 0:
+                    _, _, _, section, address, size = SYMBOL.unpack_from(table, position)
+                    if section:
+                        return address, size
+        return None
 
     def symbols_ending(self, suffix: str) -> Iterator[tuple[str, int]]:
         """Yield the name and address of each defined symbol with this suffix."""
@@ -197,26 +209,30 @@ class Elf:
             for position in _occurrences(names, encode(suffix) + b"\0")
             for start in range(names.rfind(b"\0", 0, position) + 1, position + 1)
         }
-        for name_at, _, _, section, address, _ in SYMBOL.iter_unpack(table if starts else b""):
+        if not starts:
+            return
+        for name_at, _, _, section, address, _ in SYMBOL.iter_unpack(table):
             if name_at in starts and section:
                 yield string_at(names, name_at), address
 
     def symbols_at(self, address: int) -> Iterator[str]:
+        """Yield the name of each symbol whose value is exactly this address."""
         if not 0 <= address < 1 << 64:
             return
         table, names = self.symbol_tables()
         for position in _occurrences(table, address.to_bytes(8, "little")):
-            if position % SYMBOL.size == 8:
-                yield string_at(names, SYMBOL.unpack_from(table, position - 8)[0])
+            if position % SYMBOL.size == _SYMBOL_VALUE_AT:
+                yield string_at(names, SYMBOL.unpack_from(table, position - _SYMBOL_VALUE_AT)[0])
 
 
 def string_at(table: bytes, offset: int) -> str:
+    """Return the string at an offset in a string table; empty if it has no end."""
     end = table.find(b"\0", offset)
     return decode(table[offset:end]) if end >= 0 else ""
 
 
 def notes(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
-    """Yield the owner, type and description of each note in a note section or segment."""
+    """Yield the owner, type and description of each note in a note section."""
     position = 0
     while position + 12 <= len(data):
         name_size, size, kind = struct.unpack_from("<III", data, position)

@@ -23,8 +23,9 @@ class NewSection(NamedTuple):
 
 
 def write_elf(file_type: int, machine: int, sections: Iterable[NewSection]) -> bytes:
+    """Return the bytes of a 64-bit, little-endian file with these sections."""
     listed = [*sections, NewSection(".shstrtab", kind=SHT_STRTAB)]
-    names = b"\0" + b"".join(encode(each.name) + b"\0" for each in listed)
+    names = b"\0" + b"".join(encode(section.name) + b"\0" for section in listed)
     listed[-1] = listed[-1]._replace(data=names)
     headers, body, name_at = [bytes(_HEADER_SIZE)], bytearray(), 1
     for name, data, kind, flags, address, size, alignment in listed:

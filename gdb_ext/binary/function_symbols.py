@@ -19,6 +19,7 @@ class FunctionSymbols:
 
     def __init__(self, elf: Elf) -> None:
         table, self._names = elf.symbol_tables()
+        # By address: each symbol's size, whether it is local, and the offset of its name.
         self._symbols: dict[int, list[tuple[int, bool, int]]] = {}
         for name_at, kind, _, section, address, size in SYMBOL.iter_unpack(table):
             if size and section and kind & 15 in (STT_FUNC, _STT_INDIRECT_FUNC):
@@ -27,8 +28,11 @@ class FunctionSymbols:
 
     def boundaries(self) -> set[int]:
         """Return every address at which the answer of `name_at` may change."""
-        ends = (start + size for start, each in self._symbols.items() for size, _, _ in each)
-        return {*self._starts, *ends}
+        boundaries = set(self._starts)
+        for start, aliases in self._symbols.items():
+            for size, _, _ in aliases:
+                boundaries.add(start + size)
+        return boundaries
 
     def name_at(self, address: int) -> str:
         """Return the most public name of the function at an address; empty if there is none."""

@@ -9,7 +9,7 @@ from gdb_ext.binary.elf import SHF_COMPRESSED, Elf
 
 _SECTION_TABLE_AT, _SECTION_SIZE = 0x28, 64  # e_shoff, and the size of Elf64_Shdr.
 _NAME, _FLAGS, _EXTENT = 0, 8, 24  # sh_name, sh_flags, and sh_offset with sh_size.
-# These would lead a debugger to the emptied units. It can do without them.
+# These sections would lead a debugger to the emptied units, and are optional.
 _INDEXES = (".debug_aranges", ".debug_names", ".gdb_index")
 
 
@@ -31,7 +31,7 @@ def without_units(debug: Elf, language: int) -> bytes | None:
     for number, section in enumerate(debug.all_sections):
         header = table + number * _SECTION_SIZE
         if section.name == ".debug_info":
-            # It may have been compressed, and so no longer fit where it was.
+            # The section may have been compressed, so its new contents go at the file's end.
             struct.pack_into("<Q", copy, header + _FLAGS, section.flags & ~SHF_COMPRESSED)
             struct.pack_into("<QQ", copy, header + _EXTENT, len(copy), len(entries))
         elif section.name in _INDEXES:

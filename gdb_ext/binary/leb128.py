@@ -22,6 +22,7 @@ def unsigned(data: bytes, position: int) -> tuple[int, int]:
 
 
 def signed(data: bytes, position: int) -> tuple[int, int]:
+    """Return the signed number at `position`, and the position after it."""
     value, end = unsigned(data, position)
     if data[end - 1] & 0x40:
         value -= 1 << 7 * (end - position)

@@ -1,4 +1,7 @@
-"""Finds the shared libraries that a program names, before the dynamic loader has run."""
+"""Finds the shared libraries that a program names, before the dynamic loader has run.
+
+The dynamic section is not left to pyelftools, because it is read as gdb starts.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _SYSTEM_FOLDERS = ("/usr/local/lib", "/usr/lib64", "/usr/lib")
 
 
 def needed_libraries(program: Elf) -> Iterator[str]:
-    """Yield the likely path of each. The loader's cache is not read, so some may be missing."""
+    """Yield the likely path of each library. Those that only ld.so.cache lists are missed."""
     strings, entries = program.data(".dynstr"), list(whole_rows(_ENTRY, program.data(".dynamic")))
 
     def texts(wanted: int) -> list[str]:

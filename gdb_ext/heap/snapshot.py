@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from gdb_ext.arch.architecture import MIN_PAGE_SIZE
 from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.heap.engines import Array, Engine
@@ -14,7 +15,6 @@ from gdb_ext.model.memory import Memory
 
 WORD = 8
 _PADDING = 8  # Words round each segment, so that a kernel may look a little past an object.
-_PAGE = 4096
 # Copies the memory at some addresses into buffers. What cannot be read is left as it is.
 Filler = Callable[[Sequence[tuple[int, Array]]], None]
 
@@ -59,7 +59,7 @@ class HeapSnapshot:
                 each for each in image.elf.all_sections if each.flags & SHF_ALLOC and each.address
             ]
             # All of a file is one segment, so that a small object may lie across two sections.
-            start = (image.extent.start + bias) // _PAGE * _PAGE
+            start = (image.extent.start + bias) // MIN_PAGE_SIZE * MIN_PAGE_SIZE
             end = image.extent.stop + bias + -(image.extent.stop + bias) % WORD
             code = [each for each in sections if each.flags & SHF_EXECINSTR]
             code_end = max((each.address + each.size + bias for each in code), default=start)
@@ -99,7 +99,7 @@ class HeapSnapshot:
     def touch(self, parts: Iterable[range]) -> None:
         """Have the kernel supply the pages now, so that a paused process need not wait for that."""
         for each in parts:
-            pages = self.buffer(each)[::_PAGE]
+            pages = self.buffer(each)[::MIN_PAGE_SIZE]
             pages[:] = bytes(len(pages))
 
     def fill(self, used: Iterable[range], filler: Filler) -> None:
@@ -136,7 +136,7 @@ def _fill(memory: Memory, address: int, buffer: Array) -> None:
         try:
             part[:] = memory.read(address + at, len(part))
         except MemoryFaultError:
-            if len(part) > _PAGE:
-                half = -(-len(part) // 2 // _PAGE) * _PAGE
+            if len(part) > MIN_PAGE_SIZE:
+                half = -(-len(part) // 2 // MIN_PAGE_SIZE) * MIN_PAGE_SIZE
                 _fill(memory, address + at, part[:half])
                 _fill(memory, address + at + half, part[half:])

@@ -106,8 +106,8 @@ class Image:
 
         The loader goes by the segments, so a damaged section cannot claim another file's code.
         """
-        segments = self.elf.segments()
-        loaded = [(at, size) for kind, _, _, at, _, _, size, _ in segments if kind == PT_LOAD]
+        segments = (segment for segment in self.elf.segments() if segment.type == PT_LOAD)
+        loaded = [(segment.address, segment.memory_size) for segment in segments]
         if not loaded:  # An object file has only sections.
             sections = (each for each in self.elf.all_sections if each.flags & SHF_ALLOC)
             loaded = [(section.address, section.size) for section in sections]

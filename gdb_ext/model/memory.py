@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterable, Sequence
 
-from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.architecture import MIN_PAGE_SIZE, Registers
 from gdb_ext.errors import MemoryFaultError
 
-_PAGE = 4096
+_PAGE = MIN_PAGE_SIZE  # The unit in which memory is read and cached.
 _MAX_PAGES = 16384
 _ADDRESS_LIMIT = 1 << 63
 _WORD = struct.Struct("<Q").unpack_from

@@ -24,11 +24,11 @@ from gdb_ext.profiler.sampler import Sampler, ThreadCopy
 from gdb_ext.targets import ptrace
 from gdb_ext.targets.cpu_clock import CpuClock
 from gdb_ext.targets.live import ProcessEndedError
-from gdb_ext.targets.pausing.attachment import EXEC_EVENT, STOP_EVENT, Attachment
+from gdb_ext.targets.pausing.attachment import Attachment
 from gdb_ext.targets.pausing.restarts import Restarts
 from gdb_ext.targets.pausing.sleepers import IGNORED_BY_DEFAULT
 from gdb_ext.targets.procfs import ENDED_STATES
-from gdb_ext.targets.ptrace import Stop
+from gdb_ext.targets.ptrace import EXEC_EVENT, STOP_EVENT, Stop
 
 # A thread that has no signal to spare is stopped by us, a moment after we get this.
 _WAKES_US = signal.SIGRTMIN

@@ -1,8 +1,9 @@
-"""Holds a process for no longer than twice the quicker way of reading it.
+"""Reads a paused process, and switches to a copy if reading is slow.
 
 A few threads in a large heap are quickest to decode in place, and many threads are quickest to
 copy. So decoding starts in place. Once that has taken as long as a copy would, the copy is made,
-the process is released, and decoding goes on in the copy.
+the process is released, and decoding goes on in the copy. The pause is thus at most twice as long
+as the quicker way needs.
 """
 
 from __future__ import annotations
@@ -34,35 +35,35 @@ class _OutdatedError(Exception):
 
 class BriefPause:
     def __init__(self, process: LiveProcess, program: Program) -> None:
-        self.seconds = 0.0  # For which the process was held.
+        self.seconds = 0.0  # How long the process was paused.
         self._process = process
         self._program = program
         self._memory = Memory(partial(joined, self._read_part))
-        self._holding = contextlib.ExitStack()
-        self._held: Held | None = None
+        self._pause_stack = contextlib.ExitStack()
+        self._paused: Held | None = None
         self._copy: MemoryCopy | None = None
         self._deadline = math.inf
 
     def read(self, reader: Callable[[Memory, Held], Result]) -> Result:
-        """Return what `reader` makes of the process at one moment. It may be called again."""
+        """Return what `reader` makes of the process. If a thread wakes, `reader` is run again."""
         size = size_of_copy(self._process)
         has_room = 2 * size < available_memory()
         self._process.memory_file()
-        with self._holding as holding:
-            holding.callback(self._note_release, time.monotonic())
-            held = self._held = holding.enter_context(self._process.paused())
+        with self._pause_stack as pause_stack:
+            pause_stack.callback(self._note_release, time.monotonic())
+            paused = self._paused = pause_stack.enter_context(self._process.paused())
             if has_room:
                 seconds = size / _BYTES_COPIED_PER_SECOND
                 self._deadline = time.monotonic() + seconds
-                # The clock is looked at only when a page is read, so make sure that one is.
+                # The deadline is checked only when a page is read, so empty the cache of pages.
                 earlier = signal.signal(signal.SIGALRM, lambda *_: self._memory.forget())
-                holding.callback(signal.signal, signal.SIGALRM, earlier)
-                holding.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+                pause_stack.callback(signal.signal, signal.SIGALRM, earlier)
+                pause_stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
                 signal.setitimer(signal.ITIMER_REAL, seconds)
             while True:
                 with contextlib.suppress(_OutdatedError):
-                    result = reader(self._memory, held)
-                    if self._copy or not held.has_changed():
+                    result = reader(self._memory, paused)
+                    if self._copy or not paused.has_changed():
                         return result
                 self._memory = Memory(partial(joined, self._read_part))
 
@@ -77,18 +78,18 @@ class BriefPause:
             return part
         try:
             return self._process.read_memory(address, size)
-        except MemoryFaultError:  # It may have ended since its release.
+        except MemoryFaultError:  # The process may have ended since its release.
             return unchanging_bytes(self._program, address, size)
 
     def _copy_and_release(self) -> None:
-        assert self._held is not None
+        assert self._paused is not None
         is_outdated = False
         with contextlib.suppress(OSError):  # Without a copy, the process stays paused.
             copy = MemoryCopy(self._process)
-            while self._held.has_changed():
+            while self._paused.has_changed():
                 del copy
                 copy, is_outdated = MemoryCopy(self._process), True
             self._copy = copy
-            self._holding.close()
+            self._pause_stack.close()
         if is_outdated:
             raise _OutdatedError

@@ -4,49 +4,36 @@ from __future__ import annotations
 
 import os
 import shlex
-import struct
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.binary.elf import ET_CORE, PT_LOAD, PT_NOTE, Elf, notes
-from gdb_ext.binary.reading import unpack_at, whole_rows
-from gdb_ext.errors import BadDataError, InspectError
-from gdb_ext.model.image import Mapping, Program
+from gdb_ext.binary.elf import ET_CORE, PF_W, PT_LOAD, Elf
+from gdb_ext.errors import InspectError
+from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.threads import Signal
-from gdb_ext.targets.core_files import (
-    PAGE,
-    FileRegion,
-    dumped_build_id,
-    is_same_file,
-    path_by_build_id,
-)
+from gdb_ext.targets.backend import backend_for
+from gdb_ext.targets.core_files import is_same_file, path_by_build_id
+from gdb_ext.targets.core_notes import CoreNotes, FileRegion, build_id_in
 from gdb_ext.targets.images import joined, open_image, open_vdso, unchanging_bytes
-from gdb_ext.targets.x86_64.vector_state import vectors_in
-from gdb_ext.text import decode
 
-_NT_PRSTATUS, _NT_AUXV, _NT_FILE, _NT_SIGINFO = 1, 6, 0x46494C45, 0x53494749
-_NT_PRPSINFO, _PROCESS_ID = 3, 24  # struct elf_prpsinfo in sys/procfs.h.
-_NT_FPREGSET = 2
-_AT_ENTRY, _AT_SYSINFO_EHDR = 9, 33
 _MAX_VDSO_SIZE = 1 << 20
-_WRITABLE = 2
-_STATUS_THREAD, _STATUS_REGISTERS = 32, 112  # struct elf_prstatus in sys/procfs.h.
+# The tool that unpacks a compressed file, by the file's first bytes.
 _UNPACKERS = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\xfd7zXZ": "xz",
     b"\x04\x22\x4d\x18": "lz4",
     b"\x1f\x8b": "gzip",
 }
-_PAIR, _TRIPLE = struct.Struct("<QQ"), struct.Struct("<QQQ")
 
 
 class _Load(NamedTuple):
+    """The part of a loaded segment that is in the core's file."""
+
     address: int
-    size: int  # Of the part that is in the file.
+    size: int
     offset: int
 
 
@@ -56,104 +43,87 @@ class Core:
     ) -> None:
         self._say = say
         self._sysroot = sysroot
-        self.signal: Signal | None = None
-        self._pid = 0
         self.problems: list[str] = []
-        self.threads: dict[int, Registers] = {}
-        self._vector_states: dict[int, bytes] = {}
-        self._vdso_start = 0
         executable = open_image(binary, say, sysroot)
         _refuse_compressed(path)
-        self._elf = elf = Elf(path)
-        if elf.type != ET_CORE:
+        self._elf = Elf(path)
+        if self._elf.type != ET_CORE:
             raise InspectError(f"{path} is not a core dump")
-        self._register_names = elf.architecture().kernel_registers
-        segments = elf.segments()
-        self._loads = sorted(_Load(s[3], s[5], s[2]) for s in segments if s[0] == PT_LOAD and s[5])
-        self.writable = [
-            range(s[3], s[3] + s[6]) for s in segments if s[0] == PT_LOAD and s[1] & _WRITABLE
-        ]
-        self._starts = [load.address for load in self._loads]
-        if (missing := max((s[2] + s[5] for s in segments), default=0) - elf.stat.st_size) > 0:
-            self.problems.append(f"{path} is truncated: {missing:,} bytes are missing")
-        self._entry, self._files = 0, dict[str, list[FileRegion]]()
-        for segment in segments:
-            if segment[0] == PT_NOTE:
-                self._read_notes(elf.read_file(segment[2], segment[5]))
-        if not self.threads or not self._entry:
+        self._arch = self._elf.architecture()
+        self._read_segments()
+        self._notes = notes = CoreNotes(self._elf)
+        self.threads, self.signal = notes.threads, notes.signal
+        if notes.is_damaged:
+            self.problems.append(f"the notes of {path} are damaged")
+        if not notes.threads or not notes.entry:
             raise InspectError(
                 self.problems[0] if self.problems else f"{path} is damaged: it lists no threads"
             )
-        main = Mapping(executable, self._entry - executable.elf.entry)
-        own = next((each for each in self._files.values() if _holds(each, self._entry)), [])
-        if main.bias % PAGE or not is_same_file(main, own, self._from_core):
+        main = Mapping(executable, notes.entry - executable.elf.entry)
+        main_regions = next(filter(partial(_contain, notes.entry), notes.files.values()), [])
+        is_aligned = main.bias % self._arch.page_size == 0
+        if not is_aligned or not is_same_file(main, main_regions, self._from_core):
             raise InspectError(f"{path} is not a core of {binary}")
-        libraries = (self._library(*each) for each in self._files.items() if each[1] is not own)
+        libraries = [
+            self._library(library_path, regions)
+            for library_path, regions in notes.files.items()
+            if regions is not main_regions
+        ]
         self.program = Program([main, *filter(None, [*libraries, self._vdso()])])
+
+    def _read_segments(self) -> None:
+        segments = self._elf.segments()
+        self.writable: list[range] = []
+        self._loads: list[_Load] = []
+        for segment in segments:
+            if segment.type == PT_LOAD and segment.file_size:
+                self._loads.append(_Load(segment.address, segment.file_size, segment.offset))
+            if segment.type == PT_LOAD and segment.flags & PF_W:
+                self.writable.append(range(segment.address, segment.address + segment.memory_size))
+        self._loads.sort()
+        self._starts = [load.address for load in self._loads]
+        full_size = max((segment.offset + segment.file_size for segment in segments), default=0)
+        missing = full_size - self._elf.stat.st_size
+        if missing > 0:
+            self.problems.append(f"{self._elf.path} is truncated: {missing:,} bytes are missing")
 
     def all_registers(self, thread: int) -> Registers:
         """Return a thread's registers, the vector registers among them."""
-        return {**self.threads[thread], **vectors_in(self._vector_states.get(thread, b""))}
+        vector_state = self._notes.vector_states.get(thread, b"")
+        return {**self.threads[thread], **backend_for(self._arch).vectors_in(vector_state)}
+
+    def _mapped_at(self, image: Image, start: int) -> Mapping:
+        """Return the mapping of an image whose first page is at `start`."""
+        linked_start = image.extent.start - image.extent.start % self._arch.page_size
+        return Mapping(image, start - linked_start)
 
     def _vdso(self) -> Mapping | None:
-        if image := open_vdso(self._from_core(self._vdso_start, _MAX_VDSO_SIZE)):
-            return Mapping(image, self._vdso_start - image.extent.start // PAGE * PAGE)
-        return None
-
-    def _read_notes(self, data: bytes) -> None:
-        try:
-            for _, kind, note in notes(data):
-                if kind == _NT_PRSTATUS:
-                    names = self._register_names
-                    values = unpack_at(f"<{len(names)}Q", note, _STATUS_REGISTERS)
-                    (thread,) = unpack_at("<I", note, _STATUS_THREAD)
-                    self.threads[thread] = dict(zip(names, values, strict=True))
-                elif kind == _NT_AUXV:
-                    facts = dict(whole_rows(_PAIR, note))
-                    self._entry = facts.get(_AT_ENTRY, 0)
-                    self._vdso_start = facts.get(_AT_SYSINFO_EHDR, 0)
-                elif kind == _NT_FPREGSET and self.threads:
-                    self._vector_states[next(reversed(self.threads))] = note
-                elif kind == _NT_PRPSINFO:
-                    (self._pid,) = unpack_at("<I", note, _PROCESS_ID)
-                elif kind == _NT_SIGINFO and self.threads and not self.signal:
-                    number, _, code, detail = unpack_at("<3i4xQ", note, 0)
-                    thread = next(reversed(self.threads))  # The note follows its thread's.
-                    self.signal = Signal.if_fatal(number, code, detail, self._pid, thread)
-                elif kind == _NT_FILE:
-                    self._read_files(note)
-        except BadDataError:
-            self.problems.append(f"the notes of {self._elf.path} are damaged")
-
-    def _read_files(self, note: bytes) -> None:
-        """Read NT_FILE: a count and a page size, then a row for each mapping, then their paths."""
-        count, page_size = unpack_at(_PAIR.format, note, 0)
-        paths_at = _PAIR.size + _TRIPLE.size * count
-        rows = whole_rows(_TRIPLE, note[_PAIR.size : paths_at])
-        for (start, end, page), path in zip(rows, note[paths_at:].split(b"\0"), strict=False):
-            regions = self._files.setdefault(decode(path).removesuffix(" (deleted)"), [])
-            regions.append(FileRegion(start, end, page * page_size))
+        start = self._notes.vdso_start
+        image = open_vdso(self._from_core(start, _MAX_VDSO_SIZE))
+        return self._mapped_at(image, start) if image else None
 
     def _library(self, path: str, regions: list[FileRegion]) -> Mapping | None:
-        start = next((each.start for each in regions if not each.offset), None)
+        """Return a mapped file if it is a shared library, and the very same file can be found."""
+        start = next((region.start for region in regions if not region.offset), None)
         if start is None or ".so" not in os.path.basename(path):
             return None
-        build_id = dumped_build_id(self._from_core, start)
-        found = build_id and path_by_build_id(path, build_id, self._sysroot)
+        build_id = build_id_in(self._from_core(start, self._arch.page_size))
+        same_build = build_id and path_by_build_id(path, build_id, self._sysroot)
         advice = "" if self._sysroot else "; if it ran elsewhere, give --sysroot"
         try:
-            image = open_image(found or self._sysroot + path, self._say, self._sysroot)
+            image = open_image(same_build or self._sysroot + path, self._say, self._sysroot)
         except InspectError as error:
             self.problems.append(f"{error}{advice}")
             return None
-        mapping = Mapping(image, start - image.extent.start // PAGE * PAGE)
-        if found or (not build_id and is_same_file(mapping, regions, self._from_core)):
+        mapping = self._mapped_at(image, start)
+        if same_build or (not build_id and is_same_file(mapping, regions, self._from_core)):
             return mapping
         wanted = f", when its build id was {build_id}" if build_id else ""
         self.problems.append(f"{path} has changed since the core was dumped{wanted}{advice}")
         return None
 
     def _from_core(self, address: int, size: int) -> bytes:
+        """Return up to `size` bytes that were dumped, as far as the end of their segment."""
         number = bisect_right(self._starts, address) - 1
         if number < 0:
             return b""
@@ -168,12 +138,12 @@ class Core:
         return Memory(partial(joined, self._read_part))
 
 
-def _holds(regions: list[FileRegion], address: int) -> bool:
-    return any(each.start <= address < each.end for each in regions)
+def _contain(address: int, regions: list[FileRegion]) -> bool:
+    return any(region.start <= address < region.end for region in regions)
 
 
 def _refuse_compressed(path: str) -> None:
-    """Threads are read from all over a core, which a compressed stream does not allow."""
+    """Raise if a core is compressed: reading threads needs random access."""
     start = b""
     if os.path.isfile(path) and os.access(path, os.R_OK):
         with open(path, "rb") as file:

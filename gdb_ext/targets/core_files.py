@@ -5,48 +5,22 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import struct
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from gdb_ext.binary import debuginfod
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES
-from gdb_ext.binary.elf import PT_LOAD, PT_NOTE, Elf, notes
+from gdb_ext.binary.elf import PT_LOAD, Elf
 from gdb_ext.binary.linked_data import LinkedData
-from gdb_ext.binary.reading import unpack_at
-from gdb_ext.errors import BadDataError, InspectError
+from gdb_ext.errors import InspectError
 from gdb_ext.model.image import Mapping
+from gdb_ext.targets.core_notes import FileRegion
 
-PAGE = 4096
-_SEGMENT = "<IIQQQQQQ"
-_NT_BUILD_ID = 3
 _MAX_DATA = 1 << 20
 # A process points its data at a few routines, as when it evaluates a top-level thunk. In another
 # build, most pointers differ.
 _MAX_NEW_POINTERS = 8
 # Returns as many of the bytes at an address as the core holds.
 Dumped = Callable[[int, int], bytes]
-
-
-class FileRegion(NamedTuple):
-    start: int
-    end: int
-    offset: int
-
-
-def dumped_build_id(dumped: Dumped, start: int) -> str:
-    """Return the build id in the first page of a mapped file; empty if that was not dumped."""
-    page = dumped(start, PAGE)
-    with contextlib.suppress(BadDataError):
-        table, count = unpack_at("<Q16xH", page, 32)
-        for number in range(count if page.startswith(b"\x7fELF") else 0):
-            kind, _, offset, _, _, size, _, _ = unpack_at(
-                _SEGMENT, page, table + number * struct.calcsize(_SEGMENT)
-            )
-            for owner, note_kind, note in notes(page[offset : offset + size] * (kind == PT_NOTE)):
-                if (owner, note_kind) == (b"GNU", _NT_BUILD_ID):
-                    return note.hex()
-    return ""
 
 
 def path_by_build_id(path: str, build_id: str, sysroot: str) -> str:
@@ -62,7 +36,7 @@ def path_by_build_id(path: str, build_id: str, sysroot: str) -> str:
 def _candidates(path: str, build_id: str, sysroot: str) -> Iterator[str]:
     for root in dict.fromkeys((sysroot, "")):
         yield root + path
-        # An upgrade may have left the old one beside it, under a longer name.
+        # An upgrade may have left the old file beside the new, under a longer name.
         folder, name = os.path.split(root + path)
         yield from sorted(glob.glob(glob.escape(f"{folder}/{name.partition('.so')[0]}") + "*"))
         for directory in DEFAULT_DIRECTORIES:
@@ -77,31 +51,44 @@ def is_same_file(mapping: Mapping, regions: Sequence[FileRegion], dumped: Dumped
     """
     elf = mapping.image.elf
     if section := elf.sections.get(".note.gnu.build-id"):
-        if held := dumped(section.address + mapping.bias, section.size):
-            return elf.data(section.name).startswith(held)
+        if dumped_note := dumped(section.address + mapping.bias, section.size):
+            return elf.data(section.name).startswith(dumped_note)
     return _has_layout(mapping, regions) and _has_code_pointers(mapping, dumped)
 
 
 def _has_layout(mapping: Mapping, regions: Sequence[FileRegion]) -> bool:
-    loads = [each for each in mapping.image.elf.segments() if each[0] == PT_LOAD and each[5]]
-    for _, _, offset, address, _, size, _, _ in loads if regions else ():
-        for into in (0, size - 1):
-            at = address + mapping.bias + into
-            if not any(a <= at < b and first + at - a == offset + into for a, b, first in regions):
-                return False
+    """Return whether each segment's first and last byte were mapped from their file offsets."""
+    if not regions:
+        return True
+    for segment in mapping.image.elf.segments():
+        if segment.type == PT_LOAD and segment.file_size:
+            for into in (0, segment.file_size - 1):
+                address = segment.address + mapping.bias + into
+                if not _maps(regions, address, segment.offset + into):
+                    return False
     return True
 
 
+def _maps(regions: Sequence[FileRegion], address: int, offset: int) -> bool:
+    return any(
+        region.start <= address < region.end and region.offset + address - region.start == offset
+        for region in regions
+    )
+
+
 def _has_code_pointers(mapping: Mapping, dumped: Dumped) -> bool:
+    """Return whether the pointers to code in the dumped .data are, nearly all, the file's."""
     elf, bias = mapping.image.elf, mapping.bias
     data, text = elf.sections.get(".data"), elf.sections.get(".text")
     if data is None or text is None:
         return True
-    held = dumped(data.address + bias, min(data.size, _MAX_DATA))
-    linked = LinkedData(elf).read(data.address, len(held))
-    size = min(len(held), len(linked)) // 8 * 8
+    in_core = dumped(data.address + bias, min(data.size, _MAX_DATA))
+    linked = LinkedData(elf).read(data.address, len(in_core))
+    size = min(len(in_core), len(linked)) // 8 * 8
     code = range(text.address, text.address + text.size)
-    pairs = zip(*(memoryview(each)[:size].cast("Q") for each in (linked, held)), strict=True)
+    pairs = zip(
+        memoryview(linked)[:size].cast("Q"), memoryview(in_core)[:size].cast("Q"), strict=True
+    )
     changed = {
         now for was, now in pairs if was in code and now != was + bias and now - bias in code
     }

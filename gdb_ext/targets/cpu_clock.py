@@ -10,24 +10,24 @@ import fcntl
 import os
 import struct
 
-from gdb_ext.arch.processors import NATIVE
+from gdb_ext.targets.backend import native_backend
 
 # From linux/perf_event.h. The attributes are a type, a size, a clock, a period, and some flags.
 _ATTRIBUTES = struct.Struct("<IIQQ16xQ16x")
 _SOFTWARE, _TASK_CLOCK = 1, 1
 _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 5, 1 << 6
 _CLOSE_ON_EXEC = 8
-_NEARLY = 0.98
-_SET_PERIOD = 0x40082404
+_NEARLY = 0.98  # The share of a period after which it counts as over.
+_SET_PERIOD = 0x40082404  # PERF_EVENT_IOC_PERIOD.
 _SET_OWNER, _OWNER_IS_THREAD = 15, 0  # F_SETOWN_EX and F_OWNER_TID.
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
 class CpuClock:
-    """It counts time in the kernel too, but is silent when a period ends there.
+    """The clock counts time in the kernel too, but is silent when a period ends there.
 
-    That needs no privilege, and means that no system call is interrupted.
+    Such a clock needs no privilege, and means that no system call is interrupted.
     """
 
     def __init__(self, thread: int, period: int) -> None:
@@ -36,7 +36,8 @@ class CpuClock:
         attributes = _ATTRIBUTES.pack(_SOFTWARE, _ATTRIBUTES.size, _TASK_CLOCK, period, flags)
         numbers = map(ctypes.c_long, (thread, -1, -1, _CLOSE_ON_EXEC))
         buffer = ctypes.create_string_buffer(attributes)
-        self.descriptor: int = _syscall(NATIVE.perf_event_open, buffer, *numbers)
+        perf_event_open = native_backend().call_numbers["perf_event_open"]
+        self.descriptor: int = _syscall(perf_event_open, buffer, *numbers)
         if self.descriptor < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self._period, self._counted = period, 0
@@ -61,10 +62,11 @@ class CpuClock:
         return self.nanoseconds() - self._counted >= self._period * _NEARLY
 
     def nanoseconds(self) -> int:
+        """Return the processor time that the thread has used since the clock started."""
         return int.from_bytes(os.read(self.descriptor, 8), "little")
 
     def close(self) -> int:
-        """Return the overrun, which is negative if the period is not yet up."""
+        """Stop the clock. Return the overrun, which is negative if the period is not yet up."""
         overrun = self._overrun()
         os.close(self.descriptor)
         return overrun

@@ -53,11 +53,11 @@ def _left_in_groups(root: Path) -> Iterator[int]:
     """
     memberships = decode(contents(str(root / "proc/self/cgroup")))
     for controllers, path in re.findall(r"(?m)^\d+:([^:]*):/(.*)", memberships):
-        own = PurePosixPath(path)
+        our_group = PurePosixPath(path)
         for name in _HIERARCHIES.keys() & controllers.split(","):
             hierarchy = _HIERARCHIES[name]
-            for group in (own, *own.parents):
-                with contextlib.suppress(OSError, ValueError):  # It has no limit.
+            for group in (our_group, *our_group.parents):
+                with contextlib.suppress(OSError, ValueError):  # The group has no limit.
                     yield _left_in(root / hierarchy.mount / group, hierarchy)
 
 

@@ -25,19 +25,21 @@ from gdb_ext.targets.images import joined
 from gdb_ext.targets.live import LiveProcess, ProcessEndedError
 from gdb_ext.targets.memory_copy import MemoryCopy, size_of_copy
 from gdb_ext.targets.pausing.stop_guard import stop_guard
+from gdb_ext.targets.procfs import regions_in
+from gdb_ext.targets.ptrace import IoVector
 
 _WORKING_SPACE = 1.5  # What the analysis needs beside the copy, for a heap of small objects.
 _PIECE = 16 << 20
 _SPARE = 64 << 20  # The heap may grow by this much between the first look and the pause.
-_PATIENCE, _BETWEEN_TRIES = 5.0, 0.013
+_PATIENCE = 5.0  # Seconds for which a moment outside a collection is awaited.
+_BETWEEN_TRIES = 0.013
 _MAX_OTHER_REGION = 256 << 20
-_Vector = ctypes.c_size_t * 2
 _read_vector = ctypes.CDLL(None).process_vm_readv
 _read_vector.argtypes = (ctypes.c_int, *(ctypes.c_void_p, ctypes.c_ulong) * 2, ctypes.c_ulong)
 _read_vector.restype = ctypes.c_ssize_t
 
 
-class Taken(NamedTuple):
+class HeapCopy(NamedTuple):
     snapshot: HeapSnapshot
     os_threads: Mapping[int, Registers]
     trust: Trust
@@ -61,29 +63,29 @@ def from_memory(
     regions: Sequence[range],
     os_threads: Mapping[int, Registers],
     is_thorough: bool,
-) -> Taken:
-    """Take it from a core, or from a process that a debugger holds."""
+) -> HeapCopy:
+    """Copy the heap of a core, or of a process that a debugger has stopped."""
     heap = access.extent(memory, regions)
     used = access.used(memory, heap, os_threads, is_thorough)
     _require_room(used)
     snapshot = HeapSnapshot(engine, program, heap, memory)
     snapshot.fill(used, filler_from(memory))
-    return Taken(
+    return HeapCopy(
         snapshot, os_threads, access.trust(memory, os_threads), Footprint(sum(map(len, used)))
     )
 
 
 def from_process(
     engine: Engine, process: LiveProcess, access: HeapAccess, is_thorough: bool
-) -> Taken:
-    """Wait a while for a moment outside a collection."""
+) -> HeapCopy:
+    """Copy the heap of a running process, outside a collection if such a moment comes soon."""
     with stop_guard():
         return _from_process(engine, process, access, is_thorough)
 
 
 def _from_process(
     engine: Engine, process: LiveProcess, access: HeapAccess, is_thorough: bool
-) -> Taken:
+) -> HeapCopy:
     program, deadline = process.program(), time.monotonic() + _PATIENCE
     snapshot = None
     while True:
@@ -96,25 +98,25 @@ def _from_process(
             )
             snapshot.touch(expected)
         start = time.monotonic()
-        with process.paused() as held:
-            copied = _copy(process, access, snapshot, held.registers, is_thorough, start > deadline)
-            while copied and held.has_changed():
-                copied = _copy(
-                    process, access, snapshot, held.registers, is_thorough, start > deadline
-                )
+        is_late = start > deadline
+        with process.paused() as paused:
+            copied = _copy(process, access, snapshot, paused.registers, is_thorough, is_late)
+            while copied and paused.has_changed():
+                copied = _copy(process, access, snapshot, paused.registers, is_thorough, is_late)
         if copied:
             break
         if start > deadline + _PATIENCE:
             raise InspectError("the heap grows too fast to be copied")
         time.sleep(_BETWEEN_TRIES)
-    paused, (heap, used, trust) = time.monotonic() - start, copied
+    paused_seconds = time.monotonic() - start
+    heap, used, trust = copied
     try:
-        footprint = Footprint(_resident(process, heap), size_of_copy(process), paused)
-    except (OSError, InspectError):  # It has ended since.
-        footprint = Footprint(sum(map(len, used)), None, paused)
-    if held.problems and not trust.doubt:
-        trust = trust._replace(doubt=held.problems[0])
-    return Taken(snapshot, held.registers, trust, footprint)
+        footprint = Footprint(_resident(process, heap), size_of_copy(process), paused_seconds)
+    except (OSError, InspectError):  # The process has ended since the pause.
+        footprint = Footprint(sum(map(len, used)), None, paused_seconds)
+    if paused.problems and not trust.doubt:
+        trust = trust._replace(doubt=paused.problems[0])
+    return HeapCopy(snapshot, paused.registers, trust, footprint)
 
 
 def _copy(
@@ -138,25 +140,31 @@ def _copy(
 
 
 def _regions(process: LiveProcess) -> list[range]:
+    """Return the addresses of the process's writable mappings."""
     try:
-        rows = re.findall(rb"(?m)^(\w+)-(\w+) rw", Path(process.folder(), "maps").read_bytes())
+        regions = regions_in(process.folder())
     except OSError:
         raise ProcessEndedError(process.pid) from None
-    return [range(int(start, 16), int(end, 16)) for start, end in rows]
+    return [range(region.start, region.end) for region in regions if region.is_read_write]
 
 
 def _resident(process: LiveProcess, heap: range) -> int:
+    """Return how many bytes of the heap are in memory or in swap."""
     text = Path(process.folder(), "smaps").read_bytes()
     rows = re.findall(rb"(?ms)^(\w+)-\w+ .*?^Anonymous: +(\d+).*?^Swap: +(\d+)", text)
-    return 1024 * sum(int(held) + int(swapped) for at, held, swapped in rows if int(at, 16) in heap)
+    kilobytes = 0
+    for start, in_memory, swapped in rows:
+        if int(start, 16) in heap:
+            kilobytes += int(in_memory) + int(swapped)
+    return 1024 * kilobytes
 
 
 def _fill(process: LiveProcess, parts: Sequence[tuple[int, Array]]) -> None:
     def copy(piece: tuple[int, Array]) -> None:
         address, buffer = piece
-        own = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
-        vectors = _Vector(own, len(buffer)), 1, _Vector(address, len(buffer)), 1
-        if _read_vector(process.pid, *vectors, 0) != len(buffer):
+        local = IoVector(ctypes.addressof(ctypes.c_char.from_buffer(buffer)), len(buffer))
+        remote = IoVector(address, len(buffer))
+        if _read_vector(process.pid, local, 1, remote, 1, 0) != len(buffer):
             filler_from(Memory(process.read_memory))([piece])
 
     pieces = [
@@ -169,9 +177,9 @@ def _fill(process: LiveProcess, parts: Sequence[tuple[int, Array]]) -> None:
 
 
 def _copy_of_the_rest(process: LiveProcess, heap: range) -> Memory:
-    """The runtime keeps its roots in C's heap, and the frames of running code are on C's stacks."""
+    """Copy the memory outside the heap: roots are in C's heap, and running frames on C's stacks."""
     try:
-        copy = MemoryCopy(process, lambda each: 0 if each.start in heap else _MAX_OTHER_REGION)
+        copy = MemoryCopy(process, lambda region: 0 if region.start in heap else _MAX_OTHER_REGION)
     except OSError:
         raise ProcessEndedError(process.pid) from None
     return Memory(

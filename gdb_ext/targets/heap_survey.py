@@ -12,7 +12,7 @@ from gdb_ext.heap.reporting import report_on
 from gdb_ext.model.heap_report import Footprint, HeapReport, amount
 from gdb_ext.model.values import Value
 from gdb_ext.render.progress import announced
-from gdb_ext.targets.heap_copy import Taken
+from gdb_ext.targets.heap_copy import HeapCopy
 
 
 class HeapSurvey(NamedTuple):
@@ -29,11 +29,11 @@ class HeapSurvey(NamedTuple):
 def survey(
     engine: Engine,
     access: HeapAccess,
-    take: Callable[[bool], Taken],
+    take: Callable[[bool], HeapCopy],
     say: Callable[[str], object],
     wanted: Value | None = None,
 ) -> HeapSurvey:
-    """`take` is told whether to be thorough."""
+    """Return the traced heap. `take(is_thorough)` copies it, thoroughly only on the second try."""
     for is_thorough in (False, True):
         snapshot, os_threads, trust, footprint = take(is_thorough)
         with announced(f"tracing {amount(footprint.heap)}", say):

@@ -1,4 +1,4 @@
-"""Opens binaries outside gdb."""
+"""Opens binaries outside gdb, and reads the memory that their files supply."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ def open_image(path: str, say: Callable[[str], None], sysroot: str = "") -> Imag
 
 
 def open_unindexed(path: str, sysroot: str = "") -> Image:
-    directories = [
-        root + each for root in dict.fromkeys((sysroot, "")) for each in DEFAULT_DIRECTORIES
-    ]
+    """Return the file without an index. Its debug file is looked for under `sysroot` first."""
+    roots = dict.fromkeys((sysroot, ""))
+    directories = [root + directory for root in roots for directory in DEFAULT_DIRECTORIES]
     image = Image(Elf(path), directories)
     image.may_download = debuginfod.is_configured()
     return image
@@ -58,7 +58,7 @@ def unchanging_bytes(program: Program, address: int, size: int) -> bytes:
 
 
 def joined(read_part: Callable[[int, int], bytes], address: int, size: int) -> bytes:
-    """Read exactly `size` bytes, by a function that gives as many as lie together."""
+    """Read exactly `size` bytes, by calling a function that may return fewer."""
     data = b""
     while len(data) < size:
         part = read_part(address + len(data), size - len(data))

@@ -3,43 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
 import signal
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.binary.elf import PT_LOAD, Elf
+from gdb_ext.binary.elf import PF_X, PT_LOAD, Elf
 from gdb_ext.errors import BadDataError, InspectError, MemoryFaultError
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.images import VDSO, open_image, open_vdso
 from gdb_ext.targets.pausing.pause import Pause
 from gdb_ext.targets.pausing.sleepers import Sleepers
-from gdb_ext.targets.procfs import ENDED_STATES, Tasks, contents
+from gdb_ext.targets.procfs import ENDED_STATES, Region, Tasks, contents, regions_in
 from gdb_ext.targets.ptrace import tracer_thread
 from gdb_ext.text import decode
 
 _MAX_REREADS = 4
 _MAX_READ = 1 << 30
-_PAGE = 4096
-_EXECUTABLE = 1
 _DELETED = " (deleted)"
 
 
 class ProcessEndedError(InspectError):
     def __init__(self, pid: int) -> None:
         super().__init__(f"process {pid} has ended")
-
-
-class _Region(NamedTuple):
-    """An executable mapping."""
-
-    start: int
-    end: int
-    offset: int
-    inode: str
-    path: str
 
 
 class Held:
@@ -49,13 +37,13 @@ class Held:
         self._pause = pause
         self._catch_up = catch_up
         self._rereads = 0
-        # Of each thread. One that was left asleep in a system call has only some.
+        # By thread. A thread that was left asleep in a system call has only some registers.
         self.registers: dict[int, Registers] = pause.registers
 
     def has_changed(self) -> bool:
         """Return whether a sleeper has woken, so that what was read must be read again.
 
-        That thread is held from then on. If others keep waking, `problems` names the last.
+        The woken thread is stopped from then on. If others keep waking, `problems` names the last.
         """
         self._catch_up()
         self._rereads += 1
@@ -81,15 +69,15 @@ class LiveProcess:
         self._say = say
         self._memory_file = -1
         self._exit_statuses: dict[int, int] = {}
-        self._images: dict[tuple[str, str], Image | None] = {}
-        self._program: tuple[list[_Region], Program] | None = None
+        self._images: dict[tuple[int, str], Image | None] = {}  # By inode and path.
+        self._program: tuple[list[Region], Program] | None = None
         group = Tasks(pid).status(pid, "Tgid")
         if not group:
             raise InspectError(f"there is no process {pid}")
         self.pid = int(group)  # A thread's id stands for its process.
         self.tasks = Tasks(self.pid)
         self.sleepers = Sleepers(self.tasks, self.read_memory)
-        self._living_thread()
+        self._living_thread()  # Raises if the process has ended.
 
     def __del__(self) -> None:
         self._close_memory()
@@ -98,7 +86,7 @@ class LiveProcess:
     def exit_status(self) -> int | None:
         """The status from waitpid, if the process ended during a pause.
 
-        Nobody else can collect it.
+        The tracer collects the status, so the parent's own wait no longer can.
         """
         return self._exit_statuses.get(self.pid)
 
@@ -122,10 +110,10 @@ class LiveProcess:
     def program(self) -> Program:
         """Return what is mapped now: the same object while that is unchanged.
 
-        Call it before pausing.
+        Opening files is slow, so call this before pausing.
         """
         thread = self._living_thread()
-        regions = self._regions(thread)
+        regions = self._code_regions(thread)
         if self._program is None or self._program[0] != regions:
             self._close_memory()  # After an exec, the old file reads nothing.
             mappings = [self._mapping(thread, region) for region in regions]
@@ -135,7 +123,9 @@ class LiveProcess:
 
     def has_remapped(self) -> bool:
         """Return whether `program` would now have files to open."""
-        return self._program is None or self._program[0] != self._regions(self._living_thread())
+        if self._program is None:
+            return True
+        return self._program[0] != self._code_regions(self._living_thread())
 
     def memory(self) -> Memory:
         """Return a fresh view, to be dropped when the pause ends."""
@@ -157,7 +147,7 @@ class LiveProcess:
 
     @contextlib.contextmanager
     def paused(self, only: Collection[int] | None = None) -> Iterator[Held]:
-        """Hold every thread, or `only` some."""
+        """Pause every thread, or `only` some."""
         self.memory_file()
         pause = Pause(self.tasks, self.sleepers, self.refusal)
         # Ctrl-Z has to wait, or the process would stay stopped for as long as this one does.
@@ -176,6 +166,7 @@ class LiveProcess:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def refusal(self, thread: int, error: OSError) -> InspectError:
+        """Return the error that tells the user why a thread could not be traced or read."""
         if not isinstance(error, PermissionError):
             return ProcessEndedError(self.pid)
         tracer, scope = self.tracer_of(thread), _ptrace_scope()
@@ -214,33 +205,32 @@ class LiveProcess:
             os.close(self._memory_file)
         self._memory_file = -1
 
-    def _regions(self, thread: int) -> list[_Region]:
+    def _code_regions(self, thread: int) -> list[Region]:
+        """Return the executable mappings of files, and of the vDSO."""
         try:
-            with open(f"/proc/{self.pid}/task/{thread}/maps", "rb") as file:
-                lines = file.read().split(b"\n")
+            regions = regions_in(f"/proc/{self.pid}/task/{thread}")
         except OSError as error:
             raise self.refusal(thread, error) from None
-        regions = []
-        for line in lines:
-            fields = decode(line).split(None, 5)
-            if len(fields) == 6 and "x" in fields[1] and fields[5].startswith(("/", VDSO)):
-                start, end = (int(bound, 16) for bound in fields[0].split("-"))
-                path = fields[5].replace("\\012", "\n")
-                regions.append(_Region(start, end, int(fields[2], 16), fields[4], path))
-        return regions
+        return [
+            region
+            for region in regions
+            if "x" in region.permissions and region.path.startswith(("/", VDSO))
+        ]
 
-    def _mapping(self, thread: int, region: _Region) -> Mapping | None:
+    def _mapping(self, thread: int, region: Region) -> Mapping | None:
         key = region.inode, region.path
         if key not in self._images:
             self._images[key] = self._open(thread, region)
         if image := self._images[key]:
-            for kind, flags, offset, address, _, size, _, _ in image.elf.segments():
-                covers = offset - offset % _PAGE <= region.offset < offset + size
-                if kind == PT_LOAD and flags & _EXECUTABLE and covers:
-                    return Mapping(image, region.start - region.offset + offset - address)
+            for segment in image.elf.segments():
+                first_page = segment.offset - segment.offset % mmap.PAGESIZE
+                covers = first_page <= region.offset < segment.offset + segment.file_size
+                if segment.type == PT_LOAD and segment.flags & PF_X and covers:
+                    bias = region.start - region.offset + segment.offset - segment.address
+                    return Mapping(image, bias)
         return None
 
-    def _open(self, thread: int, region: _Region) -> Image | None:
+    def _open(self, thread: int, region: Region) -> Image | None:
         if region.path == VDSO:
             try:
                 return open_vdso(self.memory().read(region.start, region.end - region.start))
@@ -259,11 +249,11 @@ class LiveProcess:
         image.elf.path = region.path.removesuffix(_DELETED)
         return image
 
-    def _ways_to(self, thread: int, region: _Region) -> Iterator[str]:
+    def _ways_to(self, thread: int, region: Region) -> Iterator[str]:
         """Yield paths to the very file that is mapped, never one that has since taken its name."""
         folder = f"/proc/{self.pid}/task/{thread}"
         if not region.path.endswith(_DELETED):
-            inside = f"{folder}/root{region.path}"  # It may be in a container.
+            inside = f"{folder}/root{region.path}"  # The process may be in a container.
             with contextlib.suppress(OSError):
                 yield region.path if os.path.samefile(region.path, inside) else inside
             yield inside

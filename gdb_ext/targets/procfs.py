@@ -1,4 +1,4 @@
-"""Reads the small files in which Linux describes a process's threads."""
+"""Reads the small files in which Linux describes a process: its threads and its mappings."""
 
 from __future__ import annotations
 
@@ -6,11 +6,48 @@ import os
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from gdb_ext.text import decode
+from gdb_ext.text import decode, encode
 
 ENDED_STATES = ("", "Z", "X")
 _MAX_SIZE = 16384
+# A line of `maps`: addresses, permissions, offset, device, inode and path.
+_MAPS_LINE = rb"(?m)^(\w+)-(\w+) (\S+) (\w+) \S+ (\d+) *(.*)"
+
+
+class Region(NamedTuple):
+    """One mapping of a process."""
+
+    start: int
+    end: int
+    permissions: str  # Such as `rw-p`.
+    offset: int
+    inode: int  # Zero if no file is mapped.
+    path: str  # That of a deleted file ends in ` (deleted)`.
+
+    @property
+    def is_read_write(self) -> bool:
+        return self.permissions.startswith("rw")
+
+
+def regions_in(folder: str) -> list[Region]:
+    """Return the mappings listed in a process's or thread's folder of /proc. Raises OSError."""
+    lines = re.findall(_MAPS_LINE, Path(folder, "maps").read_bytes())
+    regions = []
+    for start, end, permissions, offset, inode, escaped_path in lines:
+        path = decode(escaped_path).replace("\\012", "\n")
+        regions.append(
+            Region(
+                int(start, 16),
+                int(end, 16),
+                permissions.decode(),
+                int(offset, 16),
+                int(inode),
+                path,
+            )
+        )
+    return regions
 
 
 def contents(path: str) -> bytes:
@@ -41,12 +78,12 @@ def executable(pid: int) -> tuple[str, bool]:
 
 
 def mapped_paths(pid: int) -> set[str]:
-    """Return the paths of a process's files. That of a deleted one ends in ` (deleted)`."""
+    """Return the paths of a process's mapped files; none if they cannot be read."""
     try:
-        rows = Path(f"/proc/{pid}/maps").read_bytes().split(b"\n")
+        regions = regions_in(f"/proc/{pid}")
     except OSError:
         return set()
-    return {os.fsdecode(row[row.index(b"/") :]) for row in rows if b"/" in row}
+    return {os.fsdecode(encode(region.path)) for region in regions if region.path.startswith("/")}
 
 
 class Tasks:

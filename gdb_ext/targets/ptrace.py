@@ -1,7 +1,8 @@
-"""The requests of ptrace, for one thread at a time.
+"""The requests of ptrace, and the wait for a traced thread to stop.
 
-A thread is seized and interrupted, never sent SIGSTOP, and a stop is looked at but never collected.
-So if this process dies, the kernel lets the thread go on with the signal that it stopped for.
+A target's thread is seized and interrupted, never sent SIGSTOP, and a stop is looked at but never
+collected. So if this process dies, the kernel lets the thread go on with the signal that it
+stopped for.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import ctypes
 import errno
 import os
 import signal
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,26 +23,31 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import InspectError
 
-# From sys/ptrace.h.
-_POKE_USER, _GET_REGISTERS, _DETACH, _RUN_TO_CALL, _SEIZE, _INTERRUPT = (
-    6,
-    12,
-    17,
-    24,
-    0x4206,
-    0x4207,
-)
-_MARKS_CALLS = 1  # PTRACE_O_TRACESYSGOOD.
-_AT_CALL = signal.SIGTRAP | 0x80
-ANY_THREAD = 0x40000000  # __WALL
-PEEK = os.WEXITED | os.WSTOPPED | os.WNOWAIT | os.WNOHANG | ANY_THREAD
-STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
-POLL_SECONDS = 0.00005
-_RegisterFile = ctypes.c_uint64 * len(NATIVE.kernel_registers)
+# Requests, options and events, named as in sys/ptrace.h.
+TRACEME, CONT, SINGLESTEP, DETACH, SYSCALL, SYSEMU = 0, 7, 9, 17, 24, 31
+SETOPTIONS, GETSIGINFO, GETREGSET, SETREGSET = 0x4200, 0x4202, 0x4204, 0x4205
+SEIZE, INTERRUPT, LISTEN = 0x4206, 0x4207, 0x4208
+O_TRACESYSGOOD, O_TRACECLONE, O_TRACEEXEC, O_EXITKILL = 0x01, 0x08, 0x10, 0x100000
+EXEC_EVENT, STOP_EVENT = 4, 128
+NT_PRSTATUS, NT_FPREGSET = 1, 2  # The register sets: general, and vector.
 
-ptrace = ctypes.CDLL(None, use_errno=True).ptrace
-ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
-ptrace.restype = ctypes.c_long
+SYSTEM_CALL_STOP = signal.SIGTRAP | 0x80  # The signal of such a stop, under O_TRACESYSGOOD.
+STOP_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+POLL_SECONDS = 0.00005
+_GENERAL_REGISTERS = struct.Struct(f"<{len(NATIVE.kernel_registers)}Q")
+_WALL = 0x40000000  # __WALL: wait for threads too.
+_PEEK = os.WEXITED | os.WSTOPPED | os.WNOWAIT | os.WNOHANG | _WALL
+IoVector = ctypes.c_size_t * 2  # struct iovec.
+
+# Makes one request, and returns zero if that succeeds.
+request = ctypes.CDLL(None, use_errno=True).ptrace
+request.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
+request.restype = ctypes.c_long
+
+
+class Exit(NamedTuple):
+    thread: int
+    status: int  # As waitpid gives it.
 
 
 class Stop(NamedTuple):
@@ -49,13 +56,13 @@ class Stop(NamedTuple):
     event: int
 
     @staticmethod
-    def of(found: os.waitid_result) -> Stop:
-        return Stop(found.si_pid, found.si_status & 0xFF, found.si_status >> 8)
+    def of(change: os.waitid_result) -> Stop:
+        return Stop(change.si_pid, change.si_status & 0xFF, change.si_status >> 8)
 
     @property
     def is_at_call(self) -> bool:
         """Whether the thread is entering or leaving a system call, after `run_to_call`."""
-        return self.signal == _AT_CALL
+        return self.signal == SYSTEM_CALL_STOP
 
     @property
     def delivered(self) -> int:
@@ -65,9 +72,9 @@ class Stop(NamedTuple):
 
 @contextlib.contextmanager
 def tracer_thread() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Give a function that does some work in a thread of ours, which must make all the requests.
+    """Yield a function that runs its argument in a new thread, which must make all the requests.
 
-    When that thread ends the kernel detaches, which we could do only by waking every sleeper.
+    When that thread ends, the kernel detaches. PTRACE_DETACH would mean waking every sleeper.
     """
     tracer = 0
     try:
@@ -84,41 +91,72 @@ def tracer_thread() -> Iterator[Callable[[Callable[[], None]], None]]:
 
 def seize(thread: int, options: int = 0) -> None:
     """Attach without a stop. Raises OSError if the thread is gone or may not be traced."""
-    if ptrace(_SEIZE, thread, None, options | _MARKS_CALLS):
+    if request(SEIZE, thread, None, options | O_TRACESYSGOOD):
         code = ctypes.get_errno() or errno.EPERM
         raise OSError(code, os.strerror(code))
 
 
 def interrupt(thread: int) -> None:
-    ptrace(_INTERRUPT, thread, None, None)
+    request(INTERRUPT, thread, None, None)
 
 
 def run_to_call(thread: int) -> None:
     """Resume a thread, without its signal, until it enters or leaves a system call."""
-    ptrace(_RUN_TO_CALL, thread, None, None)
+    request(SYSCALL, thread, None, None)
 
 
 def detach(stop: Stop) -> bool:
     """Let a thread go on with its signal. Return False if it has been killed."""
-    return not ptrace(_DETACH, stop.thread, None, stop.delivered)
+    return not request(DETACH, stop.thread, None, stop.delivered)
+
+
+def poll(thread: int | None = None) -> Stop | Exit | None:
+    """Return the stop or the exit of a traced thread, or of any; None if there is neither.
+
+    An exit is collected. Raises ChildProcessError if no such thread is traced.
+    """
+    id_type = os.P_ALL if thread is None else os.P_PID
+    while change := os.waitid(id_type, thread or 0, _PEEK):
+        if change.si_code == os.CLD_TRAPPED:
+            return Stop.of(change)
+        _, status = os.waitpid(change.si_pid, os.WNOHANG | os.WUNTRACED | _WALL)
+        if change.si_code != os.CLD_STOPPED:  # We hear of a job-control stop only as the parent.
+            return Exit(change.si_pid, status)
+    return None
 
 
 def stop_of(thread: int) -> Stop | None:
-    """Return the stop that a traced thread is in, if it is in one."""
+    """Return the stop that a traced thread is in, if any. An exit is left for `poll`."""
     try:
-        found = os.waitid(os.P_PID, thread, PEEK)
+        change = os.waitid(os.P_PID, thread, _PEEK)
     except ChildProcessError:
         return None
-    return Stop.of(found) if found and found.si_code == os.CLD_TRAPPED else None
+    return Stop.of(change) if change and change.si_code == os.CLD_TRAPPED else None
+
+
+def read_register_set(thread: int, kind: int, size: int) -> bytes:
+    """Return a register set of a stopped thread; empty if the thread has been killed."""
+    buffer = ctypes.create_string_buffer(size)
+    if request(GETREGSET, thread, kind, IoVector(ctypes.addressof(buffer), size)):
+        return b""
+    return buffer.raw
+
+
+def write_register_set(thread: int, kind: int, data: bytes) -> bool:
+    """Replace a register set of a stopped thread. Return whether that succeeded."""
+    buffer = ctypes.create_string_buffer(data)
+    return not request(SETREGSET, thread, kind, IoVector(ctypes.addressof(buffer), len(data)))
 
 
 def registers_of(thread: int) -> Registers:
-    """Return the registers of a stopped thread; none if it has been killed."""
-    values = _RegisterFile()
-    if ptrace(_GET_REGISTERS, thread, None, values):
+    """Return the general registers of a stopped thread; none if it has been killed."""
+    data = read_register_set(thread, NT_PRSTATUS, _GENERAL_REGISTERS.size)
+    if not data:
         return {}
-    return dict(zip(NATIVE.kernel_registers, values[:], strict=True))
+    return dict(zip(NATIVE.kernel_registers, _GENERAL_REGISTERS.unpack(data), strict=True))
 
 
-def set_register(thread: int, name: str, value: int) -> None:
-    ptrace(_POKE_USER, thread, 8 * NATIVE.kernel_registers.index(name), value % (1 << 64))
+def set_registers(thread: int, registers: Registers) -> bool:
+    """Replace all the general registers of a stopped thread. Return whether that succeeded."""
+    values = [registers[name] % (1 << 64) for name in NATIVE.kernel_registers]
+    return write_register_set(thread, NT_PRSTATUS, _GENERAL_REGISTERS.pack(*values))

@@ -17,8 +17,9 @@ _ACCEPTS = 0x10000  # __SO_ACCEPTCON, among a Unix socket's flags.
 
 
 def surroundings_of(pid: int, signal: Signal | None = None) -> Surroundings:
-    offsets = {_text(f"/proc/{each}/timens_offsets") for each in (pid, "self")}
-    now = time.monotonic_ns() if len(offsets) == 1 else None  # Else it has a clock of its own.
+    # A process in another time namespace has a clock of its own.
+    shares_clock = _text(f"/proc/{pid}/timens_offsets") == _text("/proc/self/timens_offsets")
+    now = time.monotonic_ns() if shares_clock else None
     return Surroundings(signal, now, _Descriptors(pid).describe)
 
 
@@ -34,6 +35,7 @@ class _Descriptors:
         self._folder = f"/proc/{pid}"
 
     def describe(self, descriptor: int) -> str:
+        """Return a phrase for what a descriptor refers to, such as `a pipe`."""
         target = ""
         with contextlib.suppress(OSError):
             target = os.readlink(f"{self._folder}/fd/{descriptor}")
@@ -47,28 +49,28 @@ class _Descriptors:
     @cached_property
     def _sockets(self) -> dict[str, str]:
         """The description of each socket, by its inode."""
-        found = {}
+        sockets = {}
         for table in ("tcp", "tcp6", "udp", "udp6"):
             for line in _text(f"{self._folder}/net/{table}").split("\n")[1:-1]:
-                _, own, peer, state, *rest = line.split()
-                text = f"a {table[:3].upper()} socket"
-                text += f"{' listening' * (state == _LISTENING)} on {_endpoint(own)}"
-                found[rest[5]] = (
-                    text if peer.endswith(":0000") else f"{text} with peer {_endpoint(peer)}"
-                )
+                _, local, peer, state, _, _, _, _, _, inode, *_ = line.split()
+                listening = " listening" if state == _LISTENING else ""
+                sockets[inode] = f"a {table[:3].upper()} socket{listening} on {_endpoint(local)}"
+                if not peer.endswith(":0000"):
+                    sockets[inode] += f" with peer {_endpoint(peer)}"
         for line in _text(f"{self._folder}/net/unix").split("\n")[1:-1]:
             fields = line.split(None, 7)
             if len(fields) >= 7 and fields[0].endswith(":"):  # A path may have a newline in it.
                 listening = " listening" if fields[3] == f"{_ACCEPTS:08X}" else ""
-                found[fields[6]] = f"a Unix socket{listening}" + "".join(
-                    f" on {at}" for at in fields[7:]
-                )
-        return found
+                path = f" on {fields[7]}" if len(fields) > 7 else ""
+                sockets[fields[6]] = f"a Unix socket{listening}{path}"
+        return sockets
 
 
 def _endpoint(text: str) -> str:
-    """The kernel prints an address as 32-bit words, each in the processor's byte order."""
+    """Return `address:port`. The kernel prints 32-bit words, each in the processor's byte order."""
     words, _, port = text.partition(":")
     packed = b"".join(bytes.fromhex(words[at : at + 8])[::-1] for at in range(0, len(words), 8))
     address = ipaddress.ip_address(packed)
-    return f"{address if address.version == 4 else f'[{address}]'}:{int(port, 16)}"
+    if address.version == 6:
+        return f"[{address}]:{int(port, 16)}"
+    return f"{address}:{int(port, 16)}"

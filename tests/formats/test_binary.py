@@ -67,7 +67,7 @@ def test_sections_segments_and_symbols(kind):
         if elf.has(ours.name):
             assert elf.part(ours.name, 3, 9) == theirs.data()[3:12]
             assert elf.data(ours.name) == theirs.data()
-    assert [each[2:4] for each in elf.segments()] == [
+    assert [(segment.offset, segment.address) for segment in elf.segments()] == [
         (each["p_offset"], each["p_vaddr"]) for each in reference.iter_segments()
     ]
     (note,) = reference.get_section_by_name(".note.gnu.build-id").iter_notes()

@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.elf import PT_NOTE, Elf
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.indexer.stops import StopFinder
 from gdb_ext.haskell.language import LANGUAGE
@@ -23,6 +23,7 @@ from gdb_ext.model.threads import Surroundings
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.targets.core import Core
+from gdb_ext.targets.core_notes import CoreNotes, build_id_in
 from gdb_ext.targets.images import open_image
 from tests.support.building import haskell, run
 from tests.support.debugging import debug, running, session
@@ -150,6 +151,36 @@ def core(tmp_path_factory):
 
 def test_damaged_threads_and_stacks(core):
     assert "Main.reserve" in fuzz_memory(core, 25, lambda memory: stacks_of(core, memory))
+
+
+def test_damaged_notes_of_a_core(tmp_path):
+    """pyelftools reads these, and none of its own errors may escape."""
+    whole = tmp_path / "whole"
+    session(["--args", "sleep", "60"], "starti", f"gcore {whole}", load=False)
+    (notes,) = (segment for segment in Elf(str(whole)).segments() if segment.type == PT_NOTE)
+    intact = CoreNotes(Elf(str(whole)))
+    assert len(intact.threads) == 1 and intact.files and not intact.is_damaged
+    # The first notes describe the process and its thread, and the last ones its files.
+    files_at = whole.read_bytes().index(b"ELIFCORE", notes.offset) - 8
+    areas = (0, 64), (notes.offset, 700), (files_at, 400)
+
+    def attempt(generator):
+        path = damaged_copy(generator, whole, generator.choice(areas), tmp_path / "core")
+        return CoreNotes(Elf(path)).is_damaged
+
+    assert set(fuzz(150, attempt)) == {False, True}
+
+
+def test_a_damaged_first_page_gives_a_build_id_or_none():
+    elf = Elf("/bin/sh")
+
+    def attempt(generator):
+        page = bytearray(elf.read_file(0, 4096))
+        damage(generator, page, 0, 1024)
+        return build_id_in(bytes(page))
+
+    answers = fuzz(150, attempt)
+    assert len(answers) == 150 * SCALE and {"", elf.build_id()} <= set(answers)
 
 
 def test_a_bug_in_the_indexer_fails_the_round(monkeypatch):

@@ -1,13 +1,12 @@
-"""Holds the threads of a process still, in such a way that no system call comes out differently.
+"""Pauses the threads of a process, in such a way that no system call comes out differently.
 
 A thread that sleeps in a call which a stop would spoil is left asleep, and its registers are the
-few that /proc tells. Such a thread may wake, so a reader asks `catch_up` whether one has.
+few that /proc gives. Such a thread may wake, so a reader calls `catch_up` to learn whether it has.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Callable, Collection
@@ -24,19 +23,19 @@ from gdb_ext.targets.ptrace import Stop
 _STOP_SECONDS = 2.0  # How long a thread in uninterruptible sleep is waited for.
 _TRANSFER_SECONDS = 0.05  # How long a thread that may be in a transfer is given to go to sleep.
 _RECHECK_SECONDS = 0.0005
-_TRIP_NANOSECONDS = 20_000
+_CLOCK_NANOSECONDS = 20_000  # The period of the clock that stops a thread in user mode.
 
 
 class Pause:
-    """Call its methods in a `tracer_thread`, with SIGCHLD blocked."""
+    """One pause of a process. Call its methods in a `tracer_thread`, with SIGCHLD blocked."""
 
     def __init__(
         self, tasks: Tasks, sleepers: Sleepers, refusal: Callable[[int, OSError], Exception]
     ) -> None:
         self.registers: dict[int, Registers] = {}
-        self.unstopped: set[int] = set()  # The threads that it gave up on.
+        self.unstopped: set[int] = set()  # The threads that did not stop in time.
         self.woken: set[int] = set()  # The threads that the last `catch_up` found to have run.
-        self.exit_statuses: dict[int, int] = {}  # Of the threads that ended while they were held.
+        self.exit_statuses: dict[int, int] = {}  # Of the threads that ended during the pause.
         self.is_group_stopped = False  # Whether a signal such as SIGSTOP had stopped the process.
         self._tasks = tasks
         self._sleepers = sleepers
@@ -50,7 +49,7 @@ class Pause:
         self._clocks: dict[int, CpuClock | None] = {}
 
     def hold(self, only: Collection[int] | None = None) -> None:
-        """Hold every thread, or `only` some."""
+        """Pause every thread, or `only` some."""
         if only is not None and any(map(self._sleepers.is_addressee, only)):
             calls = {thread: self._sleepers.call_of(thread) for thread in self._tasks.ids()}
             self._seize(
@@ -65,7 +64,7 @@ class Pause:
         self._read_registers()
 
     def catch_up(self) -> None:
-        """Hold the sleepers that have woken, and note them in `woken`."""
+        """Stop the sleepers that have woken, and note them in `woken`."""
         self.woken = {thread for thread in self._asleep if self._has_woken(thread)}
         if self.woken:
             for thread in self.woken:
@@ -89,7 +88,7 @@ class Pause:
                 elif not ptrace.detach(stop):
                     killed.add(stop.thread)
             self._await_rest(sleepers)
-        # A thread that dies while held keeps its process from ending until it is collected.
+        # A thread that dies while stopped keeps its process from ending until it is collected.
         self._wait(killed, _STOP_SECONDS, lambda thread, waited: False)
 
     def _seize(self, threads: Collection[int]) -> None:
@@ -112,15 +111,15 @@ class Pause:
 
     def _wait(self, late: set[int], seconds: float, urge: Callable[[int, float], bool]) -> None:
         """Take from `late` each thread that stops or ends, or for which `urge` returns True."""
-        start, is_first = time.monotonic(), True
+        start, is_first_round = time.monotonic(), True
         while late:
             waited = time.monotonic() - start
             late -= {thread for thread in late if self._has_stopped(thread) or urge(thread, waited)}
             if waited >= seconds:
                 return
-            if late and not is_first:
+            if late and not is_first_round:
                 signal.sigtimedwait([signal.SIGCHLD], _RECHECK_SECONDS)
-            is_first = False
+            is_first_round = False
 
     def _urge(self, thread: int, waited: float) -> bool:
         """Do what will stop a thread without harm. Return True if it is to be left asleep."""
@@ -129,15 +128,15 @@ class Pause:
         call = self._sleepers.call_of(thread)
         if call and self._sleepers.is_at_risk(thread, call):
             sleep = self._sleepers.sleep_of(thread)
-            if sleep is None:  # It has woken already, or is waiting for a device.
+            if sleep is None:  # The thread has woken already, or is waiting for a device.
                 return False
             # This thread was awake a moment ago, so a timeout that starts afresh loses only that.
             if sleep.cost.risk is Risk.RESULT:
                 self._asleep[thread] = sleep
-                self._trip(thread)
+                self._stop_in_user_mode(thread)
                 return True
         elif call is None:
-            if self._trip(thread):
+            if self._stop_in_user_mode(thread):
                 return False
             if thread in self._sleepers.transferring and waited < _TRANSFER_SECONDS:
                 return False
@@ -146,13 +145,13 @@ class Pause:
         ptrace.interrupt(thread)
         return False
 
-    def _trip(self, thread: int) -> bool:
+    def _stop_in_user_mode(self, thread: int) -> bool:
         """Have a thread stop when it next runs outside the kernel. Return whether it will."""
         if thread not in self._clocks:
             self._clocks[thread] = None
             if number := self._sleepers.free_signal(thread):
                 with contextlib.suppress(OSError):  # Such clocks may be refused.
-                    clock = self._clocks[thread] = CpuClock(thread, _TRIP_NANOSECONDS)
+                    clock = self._clocks[thread] = CpuClock(thread, _CLOCK_NANOSECONDS)
                     clock.send(number, thread)
         return self._clocks[thread] is not None
 
@@ -161,42 +160,42 @@ class Pause:
         if thread in self._stops:
             return True
         try:
-            found = os.waitid(os.P_PID, thread, ptrace.PEEK)
-            if found and found.si_code == os.CLD_TRAPPED:
-                stop = self._stops[thread] = Stop.of(found)
-                self.is_group_stopped |= bool(stop.event) and stop.signal in ptrace.STOPPING
-                self._restarts.mend(stop)
-            elif found:
-                _, status = os.waitpid(thread, os.WNOHANG | os.WUNTRACED | ptrace.ANY_THREAD)
-                if found.si_code == os.CLD_STOPPED:  # We hear of this as its parent.
-                    return False
-                self.exit_statuses[thread] = status
+            change = ptrace.poll(thread)
         except ChildProcessError:
             return True
-        return bool(found)
+        if isinstance(change, Stop):
+            self._stops[thread] = change
+            if change.event and change.signal in ptrace.STOP_SIGNALS:
+                self.is_group_stopped = True
+            self._restarts.repair(change)
+        elif change:
+            self.exit_statuses[thread] = change.status
+        return change is not None
 
     def _has_woken(self, thread: int) -> bool:
         if thread in self._traced and self._has_stopped(thread):
             return True
         before, call = self._asleep[thread], self._sleepers.call_of(thread)
-        # A long transfer keeps waking within the kernel. The clock tells if it has left that.
+        # A long transfer keeps waking within the kernel. Its clock fires once it leaves the kernel.
         if thread in self._clocks and call in (before.call, None):
             return False
         return call != before.call or self._tasks.switches(thread) != before.switches
 
     def _await_rest(self, sleepers: set[int]) -> None:
-        """Wait until each of these sleeps or has stopped, and keep only those that sleep."""
+        """Wait until each thread sleeps or has stopped, and drop the stopped ones from the set."""
         self._wait(
             set(sleepers), _TRANSFER_SECONDS, lambda thread, _: self._tasks.state(thread) in "SD"
         )
         sleepers -= self._stops.keys()
 
     def _read_registers(self) -> None:
-        found = {thread: sleep.call.registers for thread, sleep in self._asleep.items()}
+        registers = {thread: sleep.call.registers for thread, sleep in self._asleep.items()}
         for thread in self.unstopped:
             if call := self._sleepers.call_of(thread):
-                found[thread] = call.registers
+                registers[thread] = call.registers
         for thread in self._stops.keys() & self._asked:
-            found[thread] = ptrace.registers_of(thread)
+            registers[thread] = ptrace.registers_of(thread)
         self.registers.clear()
-        self.registers.update(sorted(item for item in found.items() if item[1]))
+        for thread in sorted(registers):
+            if registers[thread]:  # A thread that has been killed has none.
+                self.registers[thread] = registers[thread]

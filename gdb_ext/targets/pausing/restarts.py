@@ -1,6 +1,6 @@
-"""Mends a system call that has returned EINTR only because its thread is traced.
+"""Restarts a system call that has returned EINTR only because its thread is traced.
 
-That happens when we interrupt a thread as it enters the call, and when a signal that the program
+A call fails so when we interrupt a thread as it enters the call, and when a signal that the program
 ignores wakes it, which it would not do untraced.
 """
 
@@ -11,15 +11,17 @@ import signal
 import time
 
 from gdb_ext.targets import ptrace
+from gdb_ext.targets.backend import call_result, native_backend
 from gdb_ext.targets.pausing.sleepers import IGNORED_BY_DEFAULT, Sleep, Sleepers
 from gdb_ext.targets.pausing.system_calls import Risk
 from gdb_ext.targets.procfs import Tasks
 from gdb_ext.targets.ptrace import Stop
-from gdb_ext.targets.x86_64.system_calls import NAMES, number_of, result_of, set_result
 
 # ERESTARTNOHAND in linux/errno.h. The kernel then makes the call again, unless a signal handler
 # runs first: in that case the call returns EINTR, as it should.
 _RESTART_UNLESS_HANDLED = -514
+# The results of a call that has not finished. A thread that is entering one has ENOSYS.
+_UNFINISHED = (-errno.ENOSYS, -errno.EINTR, _RESTART_UNLESS_HANDLED)
 _IGNORED_UNLESS_HANDLED = (*IGNORED_BY_DEFAULT, signal.SIGCHLD, signal.SIGCONT)
 _REENTRY_SECONDS = 0.1
 
@@ -29,11 +31,11 @@ class Restarts:
         self._tasks = tasks
         self._sleepers = sleepers
         # The calls that will start their timeouts afresh, by thread.
-        self._put_off: dict[int, Sleep] = {}
+        self._postponed: dict[int, Sleep] = {}
 
-    def mend(self, stop: Stop) -> None:
+    def repair(self, stop: Stop) -> None:
         """See that a stopped thread's call is made again, or times out if it is overdue."""
-        self._put_off.pop(stop.thread, None)
+        self._postponed.pop(stop.thread, None)
         if not self._is_broken(stop):
             return
         sleep = self._sleepers.last_sleep_of(stop.thread)
@@ -44,54 +46,55 @@ class Restarts:
             _set_to_restart(stop)
 
     def reenter(self, stop: Stop) -> bool:
-        """Follow a mended thread back into a call with a timeout, so that its age stays known.
+        """Follow a repaired thread back into a call with a timeout, so that its age stays known.
 
         Return whether the thread was resumed. It may have stopped again since, for another reason.
         """
-        sleep = self._put_off.pop(stop.thread, None)
-        if sleep is None or not self._is_passing(stop):
+        sleep = self._postponed.pop(stop.thread, None)
+        if sleep is None or not self._is_harmless(stop):
             return False
         thread, deadline = stop.thread, time.monotonic() + _REENTRY_SECONDS
         ptrace.run_to_call(thread)
         while time.monotonic() < deadline:
-            if (found := ptrace.stop_of(thread)) is None:
+            next_stop = ptrace.stop_of(thread)
+            if next_stop is None:
                 if self._sleepers.call_of(thread) and self._tasks.state(thread) == "S":
                     self._sleepers.note_restart(thread, sleep)
                     break
                 time.sleep(ptrace.POLL_SECONDS)
                 continue
             registers = ptrace.registers_of(thread)
-            pending = (-errno.ENOSYS, -errno.EINTR, _RESTART_UNLESS_HANDLED)  # The first: on entry.
-            if not (registers and result_of(registers) in pending and self._is_passing(found)):
+            is_in_call = bool(registers) and call_result(registers) in _UNFINISHED
+            if not is_in_call or not self._is_harmless(next_stop):
                 break
-            if self._is_broken(found):
-                self._restart(found, sleep)
+            if self._is_broken(next_stop):
+                self._restart(next_stop, sleep)
             ptrace.run_to_call(thread)
-        self._put_off.pop(thread, None)
+        self._postponed.pop(thread, None)
         return True
 
     def _restart(self, stop: Stop, sleep: Sleep) -> None:
-        if time.monotonic() - sleep.since >= sleep.cost.timeout and self._is_passing(stop):
-            set_result(stop.thread, sleep.cost.timed_out)
+        if time.monotonic() - sleep.since >= sleep.cost.timeout and self._is_harmless(stop):
+            _set_result(stop.thread, sleep.cost.timed_out)
             return
         _set_to_restart(stop)
         if sleep.cost.risk is Risk.TIMEOUT:
-            self._put_off[stop.thread] = sleep
+            self._postponed[stop.thread] = sleep
 
     def _is_broken(self, stop: Stop) -> bool:
-        if stop.signal in ptrace.STOPPING:  # These give EINTR without us too.
+        """Return whether tracing has made a stopped thread's call fail with EINTR."""
+        if stop.signal in ptrace.STOP_SIGNALS:  # A stop signal gives EINTR without us too.
             return False
         registers = ptrace.registers_of(stop.thread)
+        if not registers or call_result(registers) != -errno.EINTR:
+            return False
         # Only the calls that we know are safe to repeat: `close`, for one, is not.
-        return (
-            bool(registers)
-            and number_of(registers) in NAMES
-            and result_of(registers) == -errno.EINTR
-        )
+        backend = native_backend()
+        return backend.current_call(registers) in backend.blocking_calls
 
-    def _is_passing(self, stop: Stop) -> bool:
+    def _is_harmless(self, stop: Stop) -> bool:
         """Return whether nothing comes of a stop: it has no signal, or one that is ignored."""
-        if stop.signal in ptrace.STOPPING:
+        if stop.signal in ptrace.STOP_SIGNALS:
             return False
         if not stop.delivered:
             return True
@@ -100,8 +103,13 @@ class Restarts:
         return stop.signal in self._tasks.signals(stop.thread, "Ign")
 
 
+def _set_result(thread: int, result: int) -> None:
+    if registers := ptrace.registers_of(thread):
+        ptrace.set_registers(thread, {**registers, native_backend().result_register: result})
+
+
 def _set_to_restart(stop: Stop) -> None:
-    set_result(stop.thread, _RESTART_UNLESS_HANDLED)
+    _set_result(stop.thread, _RESTART_UNLESS_HANDLED)
     if stop.is_at_call:
         # The kernel restarts a call only on its way to a signal, and another thread may take that.
         ptrace.interrupt(stop.thread)

@@ -10,20 +10,21 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
+from gdb_ext.targets.backend import native_backend
 from gdb_ext.targets.pausing.system_calls import Cost, Risk, cost_of_stop
 from gdb_ext.targets.procfs import Tasks
-from gdb_ext.targets.x86_64.system_calls import NAMES, registers_at_call
 
 IGNORED_BY_DEFAULT = (signal.SIGURG, signal.SIGWINCH)
 _FIELDS = 9  # Of /proc/PID/syscall: a number, six arguments, the stack pointer and the pc.
-_WRAPPER_FRAME = struct.Struct("16Q")
+_WRAPPER_FRAME = struct.Struct("16Q")  # The words at sp, among which is the return address.
 
 
 class SystemCall(NamedTuple):
-    name: str  # Empty for one that we do not know.
+    name: str  # Empty for a call that we do not know.
     arguments: list[int]
     sp: int
     pc: int
@@ -31,7 +32,8 @@ class SystemCall(NamedTuple):
     @property
     def registers(self) -> Registers:
         """The only registers that can be read without a stop."""
-        return registers_at_call(self.arguments, self.sp, self.pc)
+        arguments = dict(zip(native_backend().argument_registers, self.arguments, strict=True))
+        return {**arguments, NATIVE.sp: self.sp, NATIVE.pc: self.pc}
 
 
 class Sleep(NamedTuple):
@@ -39,13 +41,13 @@ class Sleep(NamedTuple):
 
     call: SystemCall
     cost: Cost
-    switches: int  # The thread's count of them, which grows if it wakes and sleeps again.
+    switches: int  # The thread's context switches. The count grows if it wakes and sleeps again.
     since: float  # When the call was first seen, on the monotonic clock.
 
 
 class Sleepers:
     def __init__(self, tasks: Tasks, read: Callable[[int, int], bytes]) -> None:
-        self.program = Program([])  # As far as it is known.
+        self.program = Program([])  # LiveProcess sets this once it has opened the files.
         self._tasks = tasks
         self._read = read
         self._sleeps: dict[int, Sleep] = {}
@@ -59,9 +61,10 @@ class Sleepers:
         if len(fields) != _FIELDS:
             return None
         number, *arguments, sp, pc = (int(field, 0) for field in fields)
-        return SystemCall(NAMES.get(number, ""), arguments, sp, pc)
+        return SystemCall(native_backend().blocking_calls.get(number, ""), arguments, sp, pc)
 
     def cost_of(self, call: SystemCall) -> Cost:
+        """Return what a stop would do to a call."""
         cost = cost_of_stop(self._tasks.pid, call.name, call.arguments, self._read)
         is_endless_poll = call.name.startswith("epoll_") and cost.timeout == math.inf
         if is_endless_poll and self._is_made_by_a_library(call):
@@ -99,6 +102,7 @@ class Sleepers:
         self._sleeps[thread] = sleep._replace(switches=self._tasks.switches(thread))
 
     def is_at_risk(self, thread: int, call: SystemCall) -> bool:
+        """Return whether a stop could change the result or the timeout of a thread's call."""
         if call.name == "rt_sigtimedwait":
             self._signal_waiters.add(thread)
         return self.cost_of(call).risk is not Risk.NONE
@@ -119,7 +123,7 @@ class Sleepers:
         return thread == self._tasks.pid or self._tasks.has_children(thread)
 
     def spared_among(self, threads: Collection[int]) -> dict[int, Sleep]:
-        """Choose the sleepers whose calls are at risk, and with them the sleeping addressees."""
+        """Return the threads to leave asleep: those at risk, and with them sleeping addressees."""
         calls = {thread: self.call_of(thread) for thread in threads}
         spared = {
             thread for thread, call in calls.items() if call and self.is_at_risk(thread, call)

@@ -21,7 +21,7 @@ _CHECK_SECONDS = 0.05
 def stop_guard() -> Iterator[None]:
     """Within this block, a stop arrives as SIGTSTP, which is blocked until the block ends."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
-    # In a session of its own, it is not stopped with our process group.
+    # In a session of its own, the guard is not stopped with our process group.
     command = [sys.executable, "-I", "-S", __file__, str(os.getpid())]
     try:
         with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guard:

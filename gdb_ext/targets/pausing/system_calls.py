@@ -20,10 +20,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gdb_ext.errors import MemoryFaultError
+from gdb_ext.targets.backend import native_backend
 from gdb_ext.targets.procfs import contents
-from gdb_ext.targets.x86_64.system_calls import PIDFD_GETFD
 
-# The kernel resumes these itself, with what is left of their timeouts.
+# The kernel resumes these calls itself, with what is left of their timeouts.
 RESUMED = frozenset(
     """futex poll ppoll select pselect6 nanosleep clock_nanosleep restart_syscall pause
     rt_sigsuspend wait4 waitid flock fcntl open openat msgsnd msgrcv mq_timedsend
@@ -35,7 +35,7 @@ _TIMESPECS = {
     "semtimedop": (3, -errno.EAGAIN),
     "rt_sigtimedwait": (2, -errno.EAGAIN),
 }
-_RECEIVE_FLAGS = {"recvfrom": 3, "recvmsg": 2}  # Which argument has them.
+_RECEIVE_FLAGS = {"recvfrom": 3, "recvmsg": 2}  # Which argument has the flags.
 _TIME = struct.Struct("qq")  # A timespec or a timeval.
 _LOCAL_MODES = 3  # In the list that tcgetattr gives.
 
@@ -46,9 +46,9 @@ class Risk(Enum):
     """What a stop costs a call that is made again afterwards."""
 
     NONE = auto()
-    # Its timeout, if it has one, starts afresh. If we die before we restart it, it gives EINTR.
+    # The call's timeout, if any, starts afresh. If we die before the restart, the call gives EINTR.
     TIMEOUT = auto()
-    RESULT = auto()  # It may have done part of its work, and would return a short count.
+    RESULT = auto()  # The call may have done part of its work, and would return a short count.
 
 
 class Cost(NamedTuple):
@@ -135,10 +135,10 @@ def _network_groups(pid: int) -> list[bytes]:
 
 @contextlib.contextmanager
 def _borrowed(pid: int, descriptor: int) -> Iterator[int]:
-    """Give a copy of another process's descriptor. Raises OSError before Linux 5.6."""
+    """Yield a copy of another process's descriptor. Raises OSError before Linux 5.6."""
     process = os.pidfd_open(pid)
     try:
-        copy = _syscall(PIDFD_GETFD, process, descriptor, 0)
+        copy = _syscall(native_backend().call_numbers["pidfd_getfd"], process, descriptor, 0)
     finally:
         os.close(process)
     if copy < 0:

@@ -17,21 +17,23 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome
+from gdb_ext.targets.backend import native_backend
 from gdb_ext.targets.images import joined
-from gdb_ext.targets.x86_64 import tracee
-from gdb_ext.targets.x86_64.tracee import Tracee
+from gdb_ext.targets.ptrace import SYSTEM_CALL_STOP
+from gdb_ext.targets.sandbox.tracee import MAP_FIXED, Tracee
 
 _MEGABYTE, _PAGE, _PAGES_AT_ONCE = 1 << 20, mmap.PAGESIZE, 16
-# Programs and their heaps are far below this, and position-independent files far above.
+# Where the sandbox's own memory starts. Programs and their heaps are far below, and
+# position-independent files far above.
 _ARENA = 0x2000_0000_0000
 _C_STACK = 8 * _MEGABYTE
-_TICK = 0.02  # Seconds. Ctrl-C is noticed that often, and every attempt gets at least one.
+_TICK = 0.02  # Seconds. Ctrl-C is noticed once a tick, and every attempt gets at least one.
 _WALL_FACTOR = 30  # Copying pages takes time that the ticks do not count.
 _STANDARD_ERROR = 2
 
 
 class SandboxProcess:
-    """An attempt that runs out leaves the next half as much, so that a whole value is bounded."""
+    """Each timeout halves the next attempt's time limit, so the time for a value is bounded."""
 
     def __init__(
         self, real: Memory, allowance: Allowance, thread_pointer: int, traps: Sequence[int] = ()
@@ -40,7 +42,7 @@ class SandboxProcess:
         self._real = real
         self._thread_pointer = thread_pointer
         self._seconds, self._bytes_left = allowance
-        self._pages: set[int] = set()  # The numbers of those that shadow the target's.
+        self._pages: set[int] = set()  # The numbers of the pages copied from the target.
         self._free = _ARENA + _MEGABYTE
         self._tracee = Tracee(_ARENA)
         self.close = self._tracee.close
@@ -75,13 +77,13 @@ class SandboxProcess:
         self.write_bytes(address, struct.pack(f"<{len(words)}Q", *words))
 
     def write_bytes(self, address: int, data: bytes) -> None:
-        for each in (address, address + len(data) - 1):
-            if not self._has(each) and not self._copy_around(each):
-                raise MemoryFaultError(each)
+        for end in (address, address + len(data) - 1):
+            if not self._has(end) and not self._copy_around(end):
+                raise MemoryFaultError(end)
         self._tracee.write(address, data)
 
     def disable(self, function: int) -> None:
-        self.write_bytes(function, tracee.RETURN_ARGUMENT)
+        self.write_bytes(function, native_backend().identity_function)
 
     def allocate(self, size: int) -> int:
         self._count(size)
@@ -94,6 +96,7 @@ class SandboxProcess:
         return start
 
     def _count(self, size: int) -> None:
+        """Charge memory to the allowance. Raises StoppedError if too little is left."""
         if self._taken + size > self._granted or self._bytes_left <= 0:
             raise StoppedError(f"needs more than {self._granted // _MEGABYTE} MiB")
         self._taken += size
@@ -110,38 +113,38 @@ class SandboxProcess:
                     data = self._real.read(run.start * _PAGE, len(run) * _PAGE)
                     self._place(run, data)
                     return True
-        data = self._readable_part(page * _PAGE, address)
-        if data:
-            self._place(range(page, page + 1), data)
-        return bool(data)
-
-    def _readable_part(self, start: int, address: int) -> bytes:
-        """A core leaves out code, and the file supplies it only within its sections."""
+        # A core leaves out code, and the file supplies only the part of a page within a section.
         try:
             self._real.read(address, 1)
         except MemoryFaultError:
-            return b""
-        return self._filled(start, _PAGE)
+            return False
+        self._place(range(page, page + 1), self._zero_filled(page * _PAGE, _PAGE))
+        return True
 
-    def _filled(self, start: int, size: int) -> bytes:
+    def _zero_filled(self, start: int, size: int) -> bytes:
+        """Read the target, with zeros for the bytes that cannot be read."""
         try:
             return self._real.read(start, size)
         except MemoryFaultError:
-            if size <= 8:
-                return bytes(size) if size == 1 else self._bytewise(start, size)
-        return self._filled(start, size // 2) + self._filled(start + size // 2, size // 2)
+            if size == 1:
+                return b"\0"
+        half = size // 2
+        return self._zero_filled(start, half) + self._zero_filled(start + half, size - half)
 
-    def _bytewise(self, start: int, size: int) -> bytes:
-        return b"".join(self._filled(start + each, 1) for each in range(size))
+    def _serve_fault(self) -> bool:
+        """Copy the page whose absence caused a SIGSEGV. Return False if the fault is real."""
+        address = self._tracee.fault_address()
+        return not self._has(address) and self._copy_around(address)
 
     def _place(self, pages: range, data: bytes) -> None:
+        """Map pages in the sandbox, fill them, and put in the traps that fall within them."""
         self._count(len(pages) * _PAGE)
         self._tracee.map(pages.start * _PAGE, len(pages) * _PAGE)
         self._tracee.write(pages.start * _PAGE, data)
         self._pages.update(pages)
         first, after = (bisect_left(self._traps, at * _PAGE) for at in (pages.start, pages.stop))
         for address in self._traps[first:after]:
-            self._tracee.write(address, tracee.TRAP)
+            self._tracee.write(address, native_backend().trap_instruction)
 
     def call(self, function: int, *arguments: int) -> None:
         self._tracee.enter(function, arguments, self._c_stack, self._thread_pointer)
@@ -150,14 +153,15 @@ class SandboxProcess:
             if stop == signal.SIGTRAP and self._tracee.has_returned():
                 return
             if stop == signal.SIGSEGV:
-                address = self._tracee.fault_address()
-                if self._has(address) or not self._copy_around(address):
+                if not self._serve_fault():
+                    address = self._tracee.fault_address()
                     raise StoppedError(f"needs memory at {address:#x}, which cannot be read")
-            elif stop == tracee.SYSTEM_CALL:
+            elif stop == SYSTEM_CALL_STOP:
                 self._tracee.answer(self._emulate(*self._tracee.system_call()))
-            elif stop != signal.SIGPROF:
+            elif stop == signal.SIGPROF:
+                self._ticks_left -= 1
+            else:
                 raise StoppedError(f"would crash with {signal.strsignal(stop)}")
-            self._ticks_left -= stop == signal.SIGPROF
             if self.is_out_of_time or time.monotonic() > self._deadline:
                 seconds, self._seconds = self._seconds, max(self._seconds / 2, _TICK)
                 raise StoppedError(f"runs for more than {seconds:.2g} s")
@@ -167,33 +171,34 @@ class SandboxProcess:
         self._tracee.go_to(registers)
         with contextlib.suppress(StoppedError):
             while (stop := self._tracee.resume()) in (signal.SIGSEGV, signal.SIGPROF):
-                address = self._tracee.fault_address()
-                if stop == signal.SIGSEGV and (
-                    self._has(address) or not self._copy_around(address)
-                ):
+                if stop == signal.SIGPROF:
+                    self._ticks_left -= 1
+                elif not self._serve_fault():
                     break
-                self._ticks_left -= stop == signal.SIGPROF
                 if self.is_out_of_time:
                     break
             if stop == signal.SIGTRAP:
                 return TrialOutcome(self._tracee.registers_at_trap(), b"")
-            if stop == tracee.SYSTEM_CALL:
-                number, (descriptor, text, size, *_) = self._tracee.system_call()
-                if (number, descriptor) == (tracee.WRITE, _STANDARD_ERROR):
+            if stop == SYSTEM_CALL_STOP:
+                name, (descriptor, text, size, *_) = self._tracee.system_call()
+                if (name, descriptor) == ("write", _STANDARD_ERROR):
                     return TrialOutcome({}, self.read(text, min(size, _PAGE)))
         return TrialOutcome({}, b"")
 
-    def _emulate(self, number: int, arguments: Sequence[int]) -> int:
-        """Return the result of a call for more memory. Output of `trace` is dropped."""
-        if number == tracee.MMAP and arguments[3] & mmap.MAP_ANONYMOUS:
-            address, size = arguments[:2]
-            if not arguments[3] & tracee.MAP_FIXED:
+    def _emulate(self, name: str, arguments: Sequence[int]) -> int:
+        """Return the result of a system call for memory, or of a write to standard error.
+
+        What is written, as by Debug.Trace, is dropped. Any other call raises StoppedError.
+        """
+        if name == "mmap" and arguments[3] & mmap.MAP_ANONYMOUS:
+            address, size, _, flags = arguments[:4]
+            if not flags & MAP_FIXED:
                 return self.allocate(size)
             if address + size <= _ARENA or address >= self._free:
-                self._place(range(address // _PAGE, -(-(address + size) // _PAGE)), b"")
+                self._place(range(address // _PAGE, (address + size + _PAGE - 1) // _PAGE), b"")
                 return address
-        if number in (tracee.BRK, tracee.MUNMAP, tracee.MADVISE, tracee.MPROTECT):
-            return 0  # For brk that is a refusal, and malloc turns to mmap.
-        if number == tracee.WRITE and arguments[0] == _STANDARD_ERROR:
+        if name in ("brk", "munmap", "madvise", "mprotect"):
+            return 0  # For brk, zero is a refusal, and malloc turns to mmap.
+        if name == "write" and arguments[0] == _STANDARD_ERROR:
             return arguments[2]
-        raise StoppedError("would wait for a lock" if number == tracee.FUTEX else "would do I/O")
+        raise StoppedError("would wait for a lock" if name == "futex" else "would do I/O")

@@ -1,8 +1,8 @@
 """Finds out whether a thread that has been asked to pause goes on without pausing.
 
-One look cannot tell that: the thread may only be waiting for a processor, or stand at a breakpoint.
-So a running process is watched, and of any other a copy is run. Each function returns None if it
-cannot tell.
+One look is not enough: the thread may only be waiting for a processor, or stand at a breakpoint. So
+a running process is watched, and a stopped process or a core is run in a sandbox. Each public
+function returns whether the stall lasts, or None if it cannot tell.
 """
 
 from __future__ import annotations
@@ -17,13 +17,22 @@ from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Allowance
 from gdb_ext.model.threads import STALL_SECONDS, Stall
+from gdb_ext.targets.backend import call_result, native_backend
 from gdb_ext.targets.live import LiveProcess
-from gdb_ext.targets.x86_64.system_calls import was_asleep
 
 _PATIENCE = 8.0  # Seconds for which a thread that gets no processor is waited for.
 _BETWEEN_LOOKS = 0.002
 _MOST_FOR_A_LOOK = 0.01  # So that many looks are needed, even if we are kept waiting ourselves.
-_TRIAL = Allowance(STALL_SECONDS, memory=256 << 20)
+_ALLOWANCE = Allowance(STALL_SECONDS, memory=256 << 20)
+_INTERRUPTED = (-4, -512, -513, -514, -516)  # EINTR, and the ERESTART codes of linux/errno.h.
+
+
+def _was_asleep(memory: Memory, registers: Registers) -> bool:
+    """Return whether the stop, or the dump of a core, woke a thread from a system call."""
+    if call_result(registers) not in _INTERRUPTED:
+        return False
+    instruction = native_backend().call_instruction
+    return memory.read(registers[NATIVE.pc] - len(instruction), len(instruction)) == instruction
 
 
 def _has_paused(stall: Stall, read: Callable[[int, int], bytes]) -> bool:
@@ -54,14 +63,14 @@ def lasts_in_process(process: LiveProcess, stall: Stall) -> bool | None:
 
 
 def lasts_in_copy(memory: Memory, registers: Registers, stall: Stall) -> bool | None:
-    """Run a copy of a thread, given all its registers. One that sleeps in the kernel needs none."""
+    """Run a copy of a thread, given all its registers. A sleep in the kernel always lasts."""
     from gdb_ext.targets.sandbox.process import SandboxProcess
 
     with contextlib.suppress(InspectError):  # This machine may not allow a sandbox.
-        if was_asleep(memory, registers):
+        if _was_asleep(memory, registers):
             return True
         sandbox = SandboxProcess(
-            memory, _TRIAL, registers.get(NATIVE.thread_pointer, 0), [stall.exit]
+            memory, _ALLOWANCE, registers.get(NATIVE.thread_pointer, 0), [stall.exit]
         )
         with contextlib.closing(sandbox):
             if sandbox.run(registers).registers or _has_paused(stall, sandbox.read):

@@ -1,1 +1,1 @@
-"""What reading or running a process needs to know of x86-64."""
+"""What reading or running a process needs to know of x86-64. All of it is in backend.py."""

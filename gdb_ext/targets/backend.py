@@ -1,0 +1,69 @@
+"""What tracing a process, running a copy of it and reading its core need of a processor.
+
+A port supplies `BACKEND` in `targets/<Architecture.folder>/backend.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Protocol
+
+from gdb_ext.arch.architecture import Architecture, Registers
+from gdb_ext.arch.processors import NATIVE
+
+
+class TargetBackend(Protocol):
+    # The system calls that we make or emulate: their numbers, by name.
+    call_numbers: Mapping[str, int]
+    # The system calls in which a thread may sleep, and which are safe to restart, by number.
+    blocking_calls: Mapping[int, str]
+
+    # The registers of a system call.
+    number_register: str
+    argument_registers: tuple[str, ...]
+    result_register: str
+    no_restart: Registers  # Values that keep the kernel from restarting an interrupted call.
+
+    # Machine code.
+    call_instruction: bytes  # Makes a system call.
+    trap_instruction: bytes
+    pc_after_trap: int  # How far past a trap's address the kernel reports the pc.
+    identity_function: bytes  # A C function that returns its first argument.
+
+    user_space_end: int
+    vector_state_size: int  # Of the register set NT_FPREGSET.
+
+    def current_call(self, registers: Registers) -> int:
+        """Return the system call that a stopped thread is entering or leaving; -1 if none."""
+
+    def call_frame(self, stack_top: int, return_address: int) -> tuple[Registers, bytes]:
+        """Return the registers with which a C function starts, and the bytes at its sp."""
+
+    def vectors_in(self, state: bytes) -> Registers:
+        """Return the vector registers in an NT_FPREGSET."""
+
+    def with_vectors(self, state: bytes, registers: Registers) -> bytes:
+        """Return an NT_FPREGSET, changed to hold the vector registers among `registers`."""
+
+
+@cache
+def backend_for(arch: Architecture) -> TargetBackend:
+    backend: TargetBackend = import_module(f"gdb_ext.targets.{arch.folder}.backend").BACKEND
+    return backend
+
+
+@cache
+def native_backend() -> TargetBackend:
+    """Return the back end of this machine's processor, the only one that can be traced."""
+    return backend_for(NATIVE)
+
+
+def call_result(registers: Registers) -> int:
+    """Return the result of a traced thread's system call. An error is a negated errno."""
+    return signed_word(registers[native_backend().result_register])
+
+
+def signed_word(word: int) -> int:
+    return word - (1 << 64) if word >> 63 else word
