@@ -1,4 +1,4 @@
-"""Stands in for the runtime's scheduler within a sandbox, and runs one thunk at a time.
+"""Runs one thunk at a time in a sandbox process, in place of the runtime's scheduler.
 
 The collector never runs, so no address changes.
 """
@@ -21,11 +21,11 @@ from gdb_ext.model.sandbox import ForcingMemory, StoppedError
 _SYMBOLS = """stg_returnToStackTop stg_returnToSched stg_enter_info stg_stop_thread_info
     stg_upd_frame_info stg_STACK_info stg_TSO_info stg_END_TSO_QUEUE_closure
     stg_NO_TREC_closure""".split()
-# Without the first, an attempt that is given up leaves no black holes but in top-level thunks.
-# The others would hand the capability to another thread, for a safe foreign call.
+# Without threadPaused, an attempt that is given up leaves no black holes but in top-level thunks.
+# The other two would hand the capability to another thread, for a safe foreign call.
 _DISABLED = ("threadPaused", "suspendThread", "resumeThread")
 _SETTINGS = {"large_alloc_lim": 1 << 60, "nonmoving_write_barrier_enabled": 0}
-_GROUP = 12  # Blocks. It divides the 252 of a megablock.
+_GROUP = 12  # The blocks in each group of the nursery. It divides the 252 of a megablock.
 _MAX_GROWTH = 16 * MEGABLOCK
 _THREAD_BYTES = 256
 _WORDS_SEARCHED = 4096
@@ -49,8 +49,8 @@ class ThunkEvaluator:
         self._stack_size = memory.allowance.memory // 4 // MEGABLOCK * MEGABLOCK + MEGABLOCK
         self._stack = sandbox.reserve(self._stack_size) + layout.FIRST_BLOCK * BLOCK
         self._threads = sandbox.reserve(MEGABLOCK) + layout.FIRST_BLOCK * BLOCK
-        self._failures: dict[int, str] = {}  # Of each thread that was given up, by its address.
-        self._reverted: dict[int, int] = {}
+        self._failures: dict[int, str] = {}  # Why each thread was given up, by its address.
+        self._reverted: dict[int, int] = {}  # The code of each thunk that `revert` restored.
         self._growth = MEGABLOCK
         for function in filter(None, map(program.symbol, _DISABLED)):
             sandbox.disable(function)
@@ -62,6 +62,7 @@ class ThunkEvaluator:
         self._has_nursery = False
 
     def evaluate(self, thunk: int) -> Evaluation:
+        """Run a thunk to weak head normal form, on a thread of its own."""
         thread = self._threads + _THREAD_BYTES * len(self._failures)
         if thread % MEGABLOCK == 0:
             return Evaluation(0, "comes after too many that failed")
@@ -73,7 +74,7 @@ class ThunkEvaluator:
             return self._run(thread)
         except StoppedError as error:
             self._failures[thread] = str(error)
-            # It has not said how much of the nursery it used, and older thunks may point there.
+            # The thread did not say how much of the nursery it used, and thunks may point there.
             self._has_nursery, self._growth = False, MEGABLOCK
             return Evaluation(0, str(error))
         finally:
@@ -99,19 +100,21 @@ class ThunkEvaluator:
         return self._failures.get(thread, "")
 
     def _start(self, thread: int, thunk: int) -> None:
-        symbol, write, shape = self._program.symbol, self._sandbox.write, self._heap.layout
+        """Write a thread and its stack into the sandbox, ready to enter a thunk."""
+        symbol, write, offsets = self._program.symbol, self._sandbox.write, self._heap.layout
         end, words = symbol("stg_END_TSO_QUEUE_closure"), self._stack + WORD + layout.STACK_WORDS
         size = self._stack_size // WORD - BLOCK
         sp = words + WORD * (size - 3)
         write(sp, symbol("stg_enter_info"), thunk, symbol("stg_stop_thread_info"))
         write(self._stack, symbol("stg_STACK_info"), size | 1 << 32, sp)
         write(thread, symbol("stg_TSO_info"), end, end, self._stack, layout.THREAD_RUN, *[0] * 20)
-        write(thread + WORD + shape.capability, self._capability, symbol("stg_NO_TREC_closure"))
+        write(thread + WORD + offsets.capability, self._capability, symbol("stg_NO_TREC_closure"))
         # The queues of exceptions and of waiting threads follow.
-        write(thread + 2 * WORD + (shape.label or shape.transaction), end, end)
+        write(thread + 2 * WORD + (offsets.label or offsets.transaction), end, end)
         write(self._registers + layout.REGISTER_CURRENT_TSO, thread)
 
     def _run(self, thread: int) -> Evaluation:
+        """Run a thread until it finishes, or raise StoppedError to say why it cannot."""
         heap, entry = self._heap, self._program.symbol("stg_returnToStackTop")
         while True:
             self._sandbox.write(self._registers + layout.REGISTER_OUTCOME, layout.YIELDING)
@@ -120,21 +123,20 @@ class ThunkEvaluator:
             outcome = heap.memory.word(self._registers + layout.REGISTER_OUTCOME)
             if outcome == layout.FINISHED:
                 value = heap.memory.word(heap.field(self._stack, layout.STACK_SP) + WORD)
-                is_killed = (
-                    heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF == layout.THREAD_KILLED
-                )
-                return Evaluation(value, "throws" * is_killed)
+                what_next = heap.field(thread, layout.TSO_WHAT_NEXT) & 0xFFFF
+                return Evaluation(value, "throws" if what_next == layout.THREAD_KILLED else "")
             if outcome == layout.STACK_OVERFLOW:
-                raise StoppedError(self._overflow())
+                raise StoppedError(self._overflow_reason())
             if outcome == layout.BLOCKED:
-                raise StoppedError(self._wait(thread))
+                raise StoppedError(self._blocking_reason(thread))
             if outcome == layout.YIELDING and self._is_recomputing():
-                # Running it again would give a new IORef, say, and not the program's.
+                # Running `unsafePerformIO` again would give a new IORef, say, not the program's.
                 raise StoppedError("needs state that the collector may have freed")
             if outcome == layout.HEAP_OVERFLOW:
                 self._add_heap()
 
-    def _overflow(self) -> str:
+    def _overflow_reason(self) -> str:
+        """Return why the stack overflowed, in words that follow `thunk that`."""
         sp = self._heap.field(self._stack, layout.STACK_SP)
         words = self._heap.memory.words(sp, _WORDS_SEARCHED)
         update = self._program.symbol("stg_upd_frame_info")
@@ -143,14 +145,16 @@ class ThunkEvaluator:
             return "depends on itself"
         return f"needs more than {self._stack_size >> 20} MiB of stack"
 
-    def _wait(self, thread: int) -> str:
+    def _blocking_reason(self, thread: int) -> str:
+        """Return why a thread has blocked, in words that follow `thunk that`."""
         heap = self._heap
         reason = why_blocked(heap, thread)
         if reason in (layout.ON_READ, layout.ON_WRITE, layout.ON_DELAY):
             return "would do I/O"
         if reason != layout.ON_BLACK_HOLE:
             return "would wait for another thread"
-        owner, table = heap.closure(heap.slot(heap.closure(message_subject(heap, thread))[0], 0))
+        black_hole, _ = heap.closure(message_subject(heap, thread))
+        owner, table = heap.closure(heap.slot(black_hole, 0))
         if table.type == ClosureType.BLOCKING_QUEUE:
             owner = heap.field(owner, layout.BLOCKING_QUEUE_OWNER)
         if owner == thread:
@@ -176,6 +180,7 @@ class ThunkEvaluator:
 
 
 def _usable_capability(unwinder: HaskellUnwinder, memory: ForcingMemory) -> int:
+    """Return a capability to run on, or raise InspectError if nothing can be run now."""
     program, heap = unwinder.program, unwinder.heap(memory.unforced)
     unwinder.require_known_layout()
     if not all(map(program.symbol, _SYMBOLS)):

@@ -40,9 +40,10 @@ class ForcingInspector(Inspector):
             return None
 
     def is_usable(self, top_level: int) -> bool:
-        """Turn every value that may have been freed back into a thunk, if this one needs that.
+        """Return whether a top-level thunk can be read, after making it so where possible.
 
-        The code of a thunk that the program can no longer reach may use any of them.
+        If its value may have been freed, every such value is turned back into a thunk, because the
+        code of an unreachable thunk may use any of them.
         """
         plain = self.unforced
         if self._has_reverted or plain.liveness.is_alive(top_level):
@@ -50,13 +51,8 @@ class ForcingInspector(Inspector):
         if self._evaluator is None:
             return plain.is_usable(top_level)
         thunks = evaluated_thunks(self.program, plain.heap, with_libraries=True)
-        self._evaluator.revert(
-            {
-                thunk: original_code(plain.heap, thunk)
-                for thunk in thunks
-                if not plain.liveness.is_alive(thunk)
-            }
-        )
+        freed = (thunk for thunk in thunks if not plain.liveness.is_alive(thunk))
+        self._evaluator.revert({thunk: original_code(plain.heap, thunk) for thunk in freed})
         self._has_reverted = True
         return True
 
@@ -71,18 +67,21 @@ class ForcingInspector(Inspector):
             return 0
         if outcome.failure:
             self._failures[thunk] = outcome
-        return 0 if outcome.failure else outcome.value
+            return 0
+        return outcome.value
 
     def decode(self, closure: Closure, limits: Limits) -> Node:
         if outcome := self._failures.get(closure.address):
             return Opaque(f"thunk that {outcome.failure}{self._exception(outcome.value)}")
-        if closure.table.type == ClosureType.BLACKHOLE and vars(self).get("_evaluator"):
-            assert self._evaluator is not None
-            if failure := self._evaluator.failure_of(closure.owner()):
+        # Reading the property would start a sandbox, so look only at what it has cached.
+        evaluator: ThunkEvaluator | None = vars(self).get("_evaluator")
+        if closure.table.type == ClosureType.BLACKHOLE and evaluator:
+            if failure := evaluator.failure_of(closure.owner()):
                 return Opaque(f"thunk that {failure}")
         return super().decode(closure, limits)
 
     def _exception(self, pointer: int) -> str:
+        """Return the type and message of an exception after a space; empty if there is none."""
         if not pointer or self._nesting >= _MAX_NESTED_EXCEPTIONS:
             return ""
         self._nesting += 1

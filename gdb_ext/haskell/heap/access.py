@@ -13,7 +13,7 @@ from gdb_ext.haskell.heap.roots import STABLE_POINTERS, THREADS, RootFinder
 from gdb_ext.haskell.rts import blocks, layout
 from gdb_ext.haskell.rts.info_tables import InfoTable, pattern_bitmaps
 from gdb_ext.haskell.rts.layout import WORD
-from gdb_ext.haskell.values import holding, typed
+from gdb_ext.haskell.values import pointer_names, typed
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.heap.access import Trust
@@ -173,7 +173,9 @@ class TracedGhcHeap:
         if name == STABLE_POINTERS and target:
             held = self.finder.stable.items()
             numbers = (
-                n for n, pointer in held if holding.points_to(self.inspector, pointer, target)
+                n
+                for n, pointer in held
+                if pointer_names.points_to(self.inspector.heap, pointer, target)
             )
             return f"stable pointer {next(numbers, '')}"
         return "" if name == THREADS and target else name

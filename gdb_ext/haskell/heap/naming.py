@@ -12,7 +12,7 @@ from gdb_ext.haskell.rts import stack
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import label_of, thread_id
-from gdb_ext.haskell.values import holding
+from gdb_ext.haskell.values import pointer_names
 from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.heap.graph import RowLabel
@@ -123,7 +123,7 @@ class PathNamer:
         inspector = self._inspector
         _, table = self._heap.closure(address)
         if inspector.program.mapping_at(address):
-            name = holding.top_level_name(inspector, address)
+            name = pointer_names.top_level_name(inspector, address)
             return f"the top-level value {name}" if name else "a top-level value"
         if table.type == ClosureType.TSO:
             label = label_of(self._heap, address)
@@ -135,9 +135,9 @@ class PathNamer:
         row = row_of(inspector, table)
         if table.type in CONSTRUCTORS:
             record = inspector.closure(address)
-            label = holding.field_holding(record, following) if following else ""
+            label = pointer_names.field_pointing_to(record, following) if following else ""
             return f"{row.name.rpartition('.')[2]}.{label}" if label else row.name
-        variable = following and holding.variable_in_closure(inspector, address, following)
+        variable = following and pointer_names.variable_in_closure(inspector, address, following)
         return _step_text(row.name, row.place, variable or "")
 
     def _frame_pointing_to(self, address: int, target: int) -> str:
@@ -147,7 +147,7 @@ class PathNamer:
         offsets, _ = stack.frame_offsets(heap, words, 0, _FRAMES_SEARCHED)
         for start, end in zip(offsets, [*offsets[1:], len(words)], strict=True):
             for offset in range(start + 1, end):
-                if holding.points_to(self._inspector, words[offset], target):
+                if pointer_names.points_to(self._inspector.heap, words[offset], target):
                     place = self._inspector.program.place(words[start] - 1)
                     if (
                         place is None
@@ -155,7 +155,7 @@ class PathNamer:
                         or place.name == UNKNOWN_CODE
                     ):
                         return ""
-                    variable = holding.variable_in_frame(
+                    variable = pointer_names.variable_in_frame(
                         self._inspector, sp + WORD * start, sp + WORD * offset
                     )
                     return _step_text(f"the frame of {place.name}", place.location, variable)

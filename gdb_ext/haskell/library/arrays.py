@@ -20,7 +20,7 @@ from gdb_ext.model.values import Atom, Character, Items, Known, Limits, Node, Op
 
 _FORMATS = FORMATS | {"Char": "I", "Bool": "?"}
 _STORABLE_FORMATS = _FORMATS | {"Bool": "i"}
-_LIKELY = {1: "Word8", 2: "Word16", 4: "Int32", 8: "Int"}
+_LIKELY = {1: "Word8", 2: "Word16", 4: "Int32", 8: "Int"}  # An element's type, by its size.
 _UNKNOWN = "of a type that is not recorded"
 Elements = Callable[[], Iterable[Value]]
 
@@ -33,6 +33,7 @@ def _numbers(owner: Closure, start: int, count: int, kind: str, code: str) -> It
 
 
 def _slice(value: Closure, capacity: int) -> tuple[int, int]:
+    """Return a vector's offset and length, which must lie within its array's `capacity`."""
     offset, length = value.raw_words(2)
     if min(offset, length) < 0 or offset + length > capacity:
         raise ShapeError(value)
@@ -57,9 +58,12 @@ def _unboxed_elements(value: Closure, element: Type) -> Elements:
     if value.constructor.startswith("Data.Vector.Unboxed.Base.V_") and is_tuple(element[0]):
         fields = value.exact_fields(len(element) - 1)
         columns = list(map(_unboxed_elements, fields, element[1:]))
-        return lambda: (
-            Known(tuple_of(*row)) for row in zip(*(each() for each in columns), strict=False)
-        )
+
+        def rows() -> Iterator[Value]:
+            for row in zip(*(column() for column in columns), strict=False):
+                yield Known(tuple_of(*row))
+
+        return rows
     kind = value.inspector.types.innermost(element)[0]
     if kind not in _FORMATS or value.constructor != "Data.Vector.Primitive.Vector":
         raise ShapeError(value)
@@ -70,10 +74,10 @@ def _unboxed_elements(value: Closure, element: Type) -> Elements:
 
 def _listed(value: Closure, elements: Elements, element: Type, limits: Limits) -> Node:
     if element == ("Char",):
-        first = [each.decode(limits) for each in islice(elements(), limits.elements + 1)]
-        codes = [each.code for each in first if isinstance(each, Character)]
+        first = [item.decode(limits) for item in islice(elements(), limits.elements + 1)]
+        codes = [node.code for node in first if isinstance(node, Character)]
         return literals.string(codes[: limits.elements], len(codes) > limits.elements)
-    return Items("[", "]", lambda: (typed_as(value, each, element) for each in elements()))
+    return Items("[", "]", lambda: (typed_as(value, item, element) for item in elements()))
 
 
 @typed_printer("Data.Vector.Unboxed.Base.Vector", "Data.Vector.Primitive.Vector")
@@ -90,10 +94,8 @@ def _untyped_vector(value: Closure, limits: Limits) -> Node:
     if not length:
         return Atom("[]")
     end = offset + length
-    counts = (
-        end,
-        1 << (end - 1).bit_length(),
-    )  # A vector that is built from a list grows by doubling.
+    # A vector that is built from a list grows by doubling.
+    counts = (end, 1 << (end - 1).bit_length())
     size = next((size for count in counts for size in _LIKELY if size * count == len(extent)), 0)
     if not size:
         return Opaque(f"unboxed vector of {length} elements, {_UNKNOWN}")
@@ -107,7 +109,8 @@ def _untyped_vector(value: Closure, limits: Limits) -> Node:
 
 @typed_printer("Data.Vector.Storable.Vector")
 def _storable(value: Closure, of: Type, limits: Limits) -> Node:
-    kind, (length, address) = value.inspector.types.innermost(of[-1])[0], value.raw_words(2)
+    kind = value.inspector.types.innermost(of[-1])[0]
+    length, address = value.raw_words(2)
     if kind not in _STORABLE_FORMATS or length < 0:
         raise ShapeError(value)
     elements = partial(_numbers, value, address, length, kind, _STORABLE_FORMATS[kind])
@@ -124,7 +127,8 @@ def _untyped_storable(value: Closure, limits: Limits) -> Node:
     "Data.Array.Base.UArray", "Data.Array.Base.STUArray", "Data.Array.IO.Internals.IOUArray"
 )
 def _unboxed_array(value: Closure, of: Type, limits: Limits) -> Node:
-    (low, high, array), (count,) = value.exact_fields(3), value.raw_words(1)
+    low, high, array = value.exact_fields(3)
+    (count,) = value.raw_words(1)
     kind, extent = value.inspector.types.innermost(of[-1])[0], array.byte_range()
     bits = 1 if kind == "Bool" else 8 * struct.calcsize(_FORMATS.get(kind, ""))
     if not bits or not 0 <= count * bits <= 8 * len(extent):

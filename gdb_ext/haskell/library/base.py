@@ -29,6 +29,7 @@ from gdb_ext.text import printable
 MAX_INTEGER_BYTES = 1 << 17
 _MAX_CALLS = 1000
 _MAX_INDEX_NESTING = 4
+# The constructors of boxed integers, each with the size of its number in bytes.
 _SIGNED = {"I#": 8, "IS": 8, "S#": 8, "I8#": 1, "I16#": 2, "I32#": 4, "I64#": 8}
 _UNSIGNED = {"W#": 8, "NS": 8, "NatS#": 8, "W8#": 1, "W16#": 2, "W32#": 4, "W64#": 8}
 
@@ -101,6 +102,7 @@ def _non_empty(value: Closure, limits: Limits) -> Node:
 
 
 def typed_as(owner: Closure, part: Value, of: Type) -> Value:
+    """Return a part of `owner` as a value of a known type."""
     return typed(part, of, owner.inspector.types)
 
 
@@ -157,6 +159,7 @@ def _indices(low: Closure, high: Closure, depth: int = 0) -> Iterable[Value] | N
 def _product(
     bounds: list[tuple[Closure, Closure]], chosen: tuple[Value, ...] = ()
 ) -> Iterator[Value]:
+    """Yield the tuples within some bounds, lazily: `itertools.product` would list each range."""
     if len(chosen) == len(bounds):
         yield Known(tuple_of(*chosen))
     else:
@@ -165,6 +168,7 @@ def _product(
 
 
 def array_of(low: Closure, high: Closure, elements: Callable[[], Iterable[Value]]) -> Node:
+    """Return an array with its indices, or else as a `listArray` if those cannot be listed."""
     bounds = Known(tuple_of(low, high))
     if _indices(low, high) is None:
         return Application("listArray", [bounds, Known(Items("[", "]", elements))])

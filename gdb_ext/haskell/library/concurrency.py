@@ -17,10 +17,12 @@ from gdb_ext.model.values import Atom, Items, Known, Limits, Node, Opaque, Value
 from gdb_ext.text import printable
 
 _MAX_QUEUED = 1 << 20  # The newest items of a queue are in reverse, and so must all be read.
+_MAX_SEARCHED = 8  # The closures in which an Async's TVar is looked for.
 _BOXES = ("GHC.MVar.MVar", "GHC.Conc.Sync.TVar", "GHC.Conc.Sync.ThreadId")
 
 
 def unboxed(value: Closure) -> Closure:
+    """Return the primitive object within an MVar, TVar or ThreadId, or else the value itself."""
     return value.field(0) if value.constructor in _BOXES else value
 
 
@@ -51,6 +53,7 @@ def _channel(value: Closure, limits: Limits) -> Node:
 
 
 def _queued(name: str, front: Closure, back: Closure, limits: Limits) -> Node:
+    """Return a queue that is kept in two lists, of which `back` is reversed."""
     oldest, newest = _contents(front), _contents(back)
     assert oldest is not None and newest is not None  # A TVar is never empty.
 
@@ -65,7 +68,7 @@ def _queued(name: str, front: Closure, back: Closure, limits: Limits) -> Node:
 
 
 def _require_tvars(value: Closure, variables: Sequence[Closure]) -> None:
-    if any(unboxed(each).table.type != ClosureType.TVAR for each in variables):
+    if any(unboxed(variable).table.type != ClosureType.TVAR for variable in variables):
         raise ShapeError(value)
 
 
@@ -78,7 +81,7 @@ def _queue(value: Closure, limits: Limits) -> Node:
 
 @printer("Control.Concurrent.STM.TBQueue", "TBQueue")
 def _bounded_queue(value: Closure, limits: Limits) -> Node:
-    """Each of its two lists follows a count of the room in it."""
+    # Each of the queue's two lists comes after a count of the room in that list.
     *variables, size = value.exact_fields(5)
     _require_tvars(value, variables)
     return _queued(f"TBQueue of {integer_of(size)}", variables[1], variables[3], limits)
@@ -89,17 +92,17 @@ def _transactional_box(value: Closure, of: Type, limits: Limits) -> Node | None:
     held = _contents(value)
     if held is None or not held.constructor.startswith("GHC.Maybe."):
         return None
-    parts = [typed_as(value, each, of[-1]) for each in held.fields]
+    parts = [typed_as(value, field, of[-1]) for field in held.fields]
     return Opaque("TMVar" if parts else "TMVar, empty", parts, always_shows_parts=True)
 
 
 def result_variable(action: Closure) -> Closure | None:
-    """Return the TVar in which an Async's result is put. Its waiting action has captured that."""
+    """Return the TVar for an Async's result, which the Async's waiting action has captured."""
     pending = [action.exact_fields(2)[1]]
-    for each in islice(pending, 8):
-        if unboxed(each).table.type == ClosureType.TVAR:
-            return unboxed(each)
-        pending += references.held_by(each)
+    for closure in islice(pending, _MAX_SEARCHED):
+        if unboxed(closure).table.type == ClosureType.TVAR:
+            return unboxed(closure)
+        pending += references.held_by(closure)
     return None
 
 
@@ -111,7 +114,8 @@ def _asynchronous(value: Closure, limits: Limits) -> Node:
     if thread.table.type != ClosureType.TSO or result is None or not result.constructor:
         raise ShapeError(value)
     name = f"Async of thread {thread_id(value.heap, thread.address)}"
-    return Opaque(f"{name}:" if result.fields else f"{name}, unfinished", result.fields, True)
+    text = f"{name}:" if result.fields else f"{name}, unfinished"
+    return Opaque(text, result.fields, always_shows_parts=True)
 
 
 @printer("GHC.IO.Handle.Types", "FileHandle", "DuplexHandle")

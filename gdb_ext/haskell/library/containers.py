@@ -27,7 +27,7 @@ from gdb_ext.model.values import (
 )
 
 _MAX_HEIGHT = 200
-_MAX_WIDTH = 1 << 20  # Of a node of a hash map. Only colliding keys make one wider than 32.
+_MAX_WIDTH = 1 << 20  # Of a hash map's node. Only colliding keys make a node wider than 32.
 
 
 class _Branch(NamedTuple):
@@ -35,6 +35,7 @@ class _Branch(NamedTuple):
     level: int = 0  # In a Seq, how many layers of nodes lie above the elements.
 
 
+# Given a node and its level, returns the node's branches and elements in order.
 Expand = Callable[[Closure, int], Sequence[_Branch | Value]]
 
 
@@ -65,6 +66,8 @@ def _as_string(first: Sequence[Value], limits: Limits) -> Node | None:
 
 
 def _register(module: str, *constructors: str) -> Callable[[Expand], Expand]:
+    """Register a printer for a tree, given the function that expands one of its nodes."""
+
     def register(expand: Expand) -> Expand:
         def checked(node: Closure, level: int) -> Sequence[_Branch | Value]:
             if not node.constructor.startswith(module):
@@ -101,7 +104,7 @@ def _set(node: Closure, level: int) -> Sequence[_Branch | Value]:
 def _halves(node: Closure) -> Sequence[_Branch | Value]:
     """Return a node's branches in key order.
 
-    If it splits on the sign bit, the negative keys are on its right.
+    If the node splits on the sign bit, the negative keys are on its right.
     """
     halves = [_Branch(field) for field in node.fields]
     return halves[::-1] if node.raw[-1:] == (-(1 << 63),) else halves
@@ -138,7 +141,13 @@ def _hash_map(node: Closure, level: int) -> Sequence[_Branch | Value]:
         return [Known(tuple_of(*node.fields))]
     if node.constructor.endswith(".Leaf"):
         return [_Branch(node.field(0))]
-    return [_Branch(each) for array in node.fields for each in islice(array.elements(), _MAX_WIDTH)]
+    children = (child for array in node.fields for child in islice(array.elements(), _MAX_WIDTH))
+    return [_Branch(child) for child in children]
+
+
+def key_of(pair: Value, limits: Limits) -> Value:
+    """Return the key of a map's item. A damaged item has no parts, and is returned as it is."""
+    return next(iter(parts_of(pair.decode(limits))), pair)
 
 
 @typed_printer("Data.HashSet.Internal.HashSet")
@@ -149,7 +158,7 @@ def _hash_set(value: Closure, of: Type, limits: Limits) -> Node | None:
 
     def keys() -> Iterator[Value]:
         for pair in pairs.items():
-            yield typed_as(value, next(iter(parts_of(pair.decode(limits))), pair), of[-1])
+            yield typed_as(value, key_of(pair, limits), of[-1])
 
-    first = [untyped(each) for each in islice(keys(), limits.elements + 1)]
+    first = [untyped(key) for key in islice(keys(), limits.elements + 1)]
     return _as_string(first, limits) or pairs._replace(items=keys)

@@ -15,13 +15,14 @@ from gdb_ext.model.values import Items, Limits, Node, Value
 
 Printer = Callable[[Closure, Limits], Node | None]
 
+_UNEVALUATED = (*LAZY, ClosureType.BLACKHOLE, ClosureType.IND_STATIC)
 _printers: dict[str, Printer] = {}
 
 
 def printer(module: str, *constructors: str) -> Callable[[Printer], Printer]:
     """Register a function for constructors of the module that defines them.
 
-    It may return None, to have the constructor shown with its fields as usual.
+    The function may return None, to have the constructor shown with its fields as usual.
     """
 
     def register(function: Printer) -> Printer:
@@ -46,12 +47,9 @@ def typed_printer(*type_names: str) -> Callable[[TypedPrinter], TypedPrinter]:
 
 
 def typed_form(closure: Closure, of: Type, limits: Limits) -> Node | None:
+    """Return what a type's printer makes of an evaluated closure; None if it has no printer."""
     function = _typed_printers.get(of[0])
-    if function is None or closure.table.type in (
-        *LAZY,
-        ClosureType.BLACKHOLE,
-        ClosureType.IND_STATIC,
-    ):
+    if function is None or closure.table.type in _UNEVALUATED:
         return None
     try:
         return function(closure, of, limits)
@@ -60,6 +58,7 @@ def typed_form(closure: Closure, of: Type, limits: Limits) -> Node | None:
 
 
 def _printer_for(qualified_name: str) -> Printer | None:
+    # One printer serves tuples of every size, in whichever module a series defines them.
     if qualified_name.startswith("GHC.Tuple") and qualified_name.endswith(",)"):
         qualified_name = "GHC.Tuple.(,)"
     return _printers.get(qualified_name)
@@ -74,7 +73,8 @@ def library_form(closure: Closure, limits: Limits, report: Report) -> Node | Non
     function = _printer_for(closure.constructor)
     if function is None:
         return None
-    if getattr(function, "__module__", "").startswith(f"{__package__}."):
+    is_built_in = getattr(function, "__module__", "").startswith(f"{__package__}.")
+    if is_built_in:
         try:
             return function(closure, limits)
         except ShapeError:  # This version of the type has other fields.

@@ -35,11 +35,12 @@ _MAX_BYTES_PER_CHARACTER = 4
 
 class _Spine(NamedTuple):
     items: list[Closure]
-    rest: Value | None  # What follows the items, if it is not the end of the list or more of it.
+    rest: Value | None  # What follows the items, such as a thunk; None at the end or at the limit.
     is_cut: bool
 
 
 def _spine(cell: Closure, limit: int) -> _Spine:
+    """Return up to `limit` items of a list, and what follows them."""
     items: list[Closure] = []
     seen = set()
     try:
@@ -116,6 +117,7 @@ def collection(items: Callable[[], Iterable[Value]], limits: Limits, function: s
 
 
 def all_items(cell: Closure) -> Iterator[Value]:
+    """Yield a list's items, and then a `Gap` if its end is not evaluated."""
     while cell.constructor == _CONS:
         item, cell = cell.exact_fields(2)
         yield item
@@ -198,5 +200,5 @@ def _short_bytes(value: Closure, limits: Limits) -> Node:
 
 @typed_printer("Data.ByteString.Short.Internal.ShortByteString")
 def _short_bytes_newtype(value: Closure, of: Type, limits: Limits) -> Node | None:
-    """From bytestring 0.12 on, it is a newtype of ByteArray."""
+    """Show a ShortByteString of bytestring 0.12 or later, which is a newtype of ByteArray."""
     return _short_bytes(value, limits)

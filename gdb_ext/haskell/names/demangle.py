@@ -67,11 +67,12 @@ _METHODS_WITHOUT_DIGITS = frozenset(
 class Symbol(NamedTuple):
     package: str  # Without its version and hash; empty for the program's own modules.
     module: str
-    name: str  # As the compiler has it: $wgo, $fNumInt_$c+
+    name: str  # The compiler's name, such as $wgo, $fNumInt_$c+
     suffix: str
 
 
 def parse_symbol(symbol: str) -> Symbol | None:
+    """Return the decoded parts of a symbol, or None if GHC did not make it."""
     match = _SYMBOL.fullmatch(symbol)
     if match is None:
         return None
@@ -99,18 +100,18 @@ def _package(encoded: str) -> str:
 @lru_cache(maxsize=1)
 def classes_in(string_table: bytes) -> frozenset[str]:
     """Return the standard classes, and those whose dictionaries a binary's symbols name."""
-    found = (z_decode(name.decode()) for name in set(_CLASS_SYMBOL.findall(string_table)))
-    return STANDARD_CLASSES | {name for name in found if name}
+    names = (z_decode(name.decode()) for name in set(_CLASS_SYMBOL.findall(string_table)))
+    return STANDARD_CLASSES | {name for name in names if name}
 
 
 def dictionaries_in(string_table: bytes) -> dict[str, set[str]]:
     """Return the names of the instances' dictionaries, by module."""
-    found: dict[str, set[str]] = {}
+    by_module: dict[str, set[str]] = {}
     for match in _DICTIONARY_SYMBOL.finditer(string_table):
         start = string_table.rfind(b"\0", 0, match.start()) + 1
         if symbol := parse_symbol(string_table[start : match.end()].decode("latin-1")):
-            found.setdefault(symbol.module, set()).add(symbol.name)
-    return found
+            by_module.setdefault(symbol.module, set()).add(symbol.name)
+    return by_module
 
 
 def familiar_module(module: str) -> str:
@@ -135,6 +136,7 @@ def instance_head(joined: str, classes: Container[str] = STANDARD_CLASSES) -> st
 
 
 def _can_follow(class_name: str, types: str) -> bool:
+    """Return whether some text can be the types that follow a class in an instance's name."""
     if not types[0].islower():
         return not types[0].isdigit()
     takes_several = class_name == "Generic1" or (
@@ -154,18 +156,18 @@ def binding_name(
     if "$" not in name:
         return _without_operator_digits(name)
     # A binding moved to the top level is prefixed with a name that refers to it, maybe many times.
-    hosts, floated, own = name.rpartition("_$")
-    name = _COMPILER_PREFIX.sub("", "$" + own if floated else own)
+    referrers, floated, last_part = name.rpartition("_$")
+    name = _COMPILER_PREFIX.sub("", "$" + last_part if floated else last_part)
     if selector := _FIELD_SELECTOR.fullmatch(name):
         return selector[1] or selector[2]
     if name.startswith("$f") and len(name) > 2:
         return _instance_part(name, classes, siblings)
     if not name.startswith("$c"):
         return _without_operator_digits(name)
-    host = _COMPILER_PREFIX.sub("", hosts[hosts.rfind("_$") + 1 :])
-    if not host.startswith("$f"):
+    referrer = _COMPILER_PREFIX.sub("", referrers[referrers.rfind("_$") + 1 :])
+    if not referrer.startswith("$f"):
         return _method(name[2:])
-    label = f"({instance_head(host[2:], classes)})"
+    label = f"({instance_head(referrer[2:], classes)})"
     return label if _SUPERCLASS.match(name) else f"{label}.{_method(name[2:])}"
 
 
@@ -194,8 +196,8 @@ def _without_operator_digits(name: str) -> str:
 
 def wrapper_import(symbol: str) -> str:
     """Return the `wrapper` import that a C function was made for; empty for any other."""
-    found = symbol.startswith("zd") and _WRAPPER_STUB.fullmatch(z_decode(symbol) or "")
-    return qualified(found[1], found[2]) if found else ""
+    match = symbol.startswith("zd") and _WRAPPER_STUB.fullmatch(z_decode(symbol) or "")
+    return qualified(match[1], match[2]) if match else ""
 
 
 def unit_of(symbol: str) -> str:
@@ -204,13 +206,14 @@ def unit_of(symbol: str) -> str:
 
 
 def qualified(module: str, binding: str) -> str:
+    """Return `Module.binding`, with the module as users know it."""
     return f"{familiar_module(module)}.{binding}"
 
 
 def instance_in(name: str) -> str:
     """Return `Num V` for a name such as `Main.(Num V).+`; empty if it names no instance."""
-    found = _INSTANCE_IN_NAME.search(name)
-    return found[1] if found else ""
+    match = _INSTANCE_IN_NAME.search(name)
+    return match[1] if match else ""
 
 
 def bare_name(binding: str) -> str:
@@ -220,6 +223,7 @@ def bare_name(binding: str) -> str:
 
 
 def demangle(symbol: str, keep_compiler_names: bool = False) -> str | None:
+    """Return the printable source name for a symbol, or None if GHC did not make the symbol."""
     parsed = parse_symbol(symbol)
     if parsed is None:
         return None

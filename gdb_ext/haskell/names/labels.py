@@ -1,11 +1,11 @@
-"""Names for what no source binding accounts for."""
+"""The names that we make up: for gdb's types of values, and for code that has no source name."""
 
-# The types of variables: a pointer; the same, shown with what it captured; an unboxed integer;
-# a word that may be anything but a live pointer; and an argument whose register is not known.
-VALUE_TYPE, HELD_TYPE = "Haskell", "HaskellClosure"
-RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE = "HaskellUnboxed", "HaskellRaw", "HaskellUnknown"
-
+VALUE_TYPE = "Haskell"  # A pointer to a heap object.
+HELD_TYPE = "HaskellClosure"  # A pointer to an object that is shown with what it captured.
 TYPED_TYPE = "HaskellTyped"  # A pointer, with the number of its type in the upper bits.
+RAW_TYPE = "HaskellUnboxed"  # An unboxed integer.
+SLOT_TYPE = "HaskellRaw"  # A word that may be anything but a live pointer.
+UNKNOWN_TYPE = "HaskellUnknown"  # An argument whose register is not known.
 POINTER_TYPES = frozenset([VALUE_TYPE, HELD_TYPE, TYPED_TYPE])
 # The name under which one breakpoint covers both ways in which the runtime raises an exception.
 RAISE_TARGET = "haskell_exception"
@@ -48,9 +48,9 @@ def library_code_in(module: str, binding: str) -> str:
 
 def shared_by(functions: list[str]) -> str:
     """Return the name for code that GHC has kept once for several functions."""
-    shown = (
-        functions if len(functions) <= _MAX_SHARERS else [*functions[: _MAX_SHARERS - 1], "others"]
-    )
+    shown = functions
+    if len(functions) > _MAX_SHARERS:
+        shown = [*functions[: _MAX_SHARERS - 1], "others"]
     return f"<merged code of {', '.join(shown[:-1])} or {shown[-1]}>"
 
 

@@ -1,4 +1,4 @@
-"""Types, in the form that `.debug_fun` has them."""
+"""Names, fills in and prints types. A type is a name and its arguments, as in `.debug_fun`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 from gdb_ext.haskell.names.demangle import familiar_module
 
 LIST, FUNCTION, CONSTRAINED = "[]", "->", "=>"
-# The types that GHC knows by a number, from compiler/GHC/Builtin/Names.hs. We write them bare.
+# The types that GHC knows by a number, from compiler/GHC/Builtin/Names.hs. Each key numbers the
+# first name of a run, and `_` skips a number. We write these types without their module.
 _NUMBERED = {
     1: """Addr# _ Array# Bool ByteArray# String Char# Char Double# Double Float# Float FUN Int# Int
         Int8# Int8 Int16# Int16 Int32# Int32 Int64# Int64 Integer Natural [] _ Maybe Weak#
@@ -24,10 +25,11 @@ BUILT_IN = {
     if name != "_"
 }
 _BUILT_IN_NAMES = frozenset(BUILT_IN.values())
-_WHOLE, _OPERAND, _ARGUMENT = range(3)
+_WHOLE, _OPERAND, _ARGUMENT = range(3)  # Where a type stands, which decides on its parentheses.
 
 
 def type_name(module: str, name: str) -> str:
+    """Return a type's name as `.debug_fun` has it: qualified, unless it is built in."""
     module = familiar_module(module)
     is_built_in = name in _BUILT_IN_NAMES and module.startswith(("GHC.", "Data.Either"))
     return name if is_built_in else f"{module}.{name}"
@@ -46,7 +48,8 @@ def is_tuple(name: str) -> bool:
 
 def substituted(of: tuple[Any, ...], meanings: Mapping[str, tuple[Any, ...]]) -> tuple[Any, ...]:
     """Return a type with its variables replaced."""
-    return (*meanings.get(of[0], of[:1]), *(substituted(each, meanings) for each in of[1:]))
+    arguments = (substituted(argument, meanings) for argument in of[1:])
+    return (*meanings.get(of[0], of[:1]), *arguments)
 
 
 def type_text(of: tuple[Any, ...], context: int = _WHOLE) -> str:
@@ -59,9 +62,9 @@ def type_text(of: tuple[Any, ...], context: int = _WHOLE) -> str:
         return f"(# {inner} #)" if "#" in name else f"({inner})"
     if not arguments:
         return bare(name)
-    if len(arguments) == 2 and not (bare(name)[0].isalpha() or name[0] in "(_"):
+    if len(arguments) == 2 and not (bare(name)[0].isalpha() or name[0] in "(_"):  # An operator.
         right = type_text(arguments[1], _WHOLE if name in (FUNCTION, CONSTRAINED) else _OPERAND)
         text = f"{type_text(arguments[0], _OPERAND)} {bare(name)} {right}"
         return text if context == _WHOLE else f"({text})"
-    text = " ".join([bare(name), *(type_text(each, _ARGUMENT) for each in arguments)])
+    text = " ".join([bare(name), *(type_text(argument, _ARGUMENT) for argument in arguments)])
     return f"({text})" if context == _ARGUMENT else text

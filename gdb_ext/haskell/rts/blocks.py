@@ -11,10 +11,10 @@ from gdb_ext.haskell.rts.layout import BLOCK, DESCRIPTOR, FIRST_BLOCK, MEGABLOCK
 from gdb_ext.model.memory import Memory
 
 _HEAD = struct.Struct(f"<Qq{layout.BLOCK_COUNT - 16}xI")  # Start, free, and the number of blocks.
-_USABLE = MEGABLOCK // BLOCK - FIRST_BLOCK
-_FREE = -1
-_RESERVED = 1 << 40
-_MAX_STEPS = 1 << 12
+_USABLE = MEGABLOCK // BLOCK - FIRST_BLOCK  # The blocks of a megablock that can hold objects.
+_FREE = -1  # The `free` field of a group that is not in use.
+_RESERVED = 1 << 40  # The address space that the runtime reserves for the heap.
+_MAX_MEGABLOCKS_SEARCHED = 1 << 12
 _USUAL_START = 0x42_0000_0000  # What osReserveHeapMemory asks for.
 
 
@@ -28,20 +28,22 @@ def _head(memory: Memory, megablock: int) -> tuple[bool, int] | None:
         return None
     if start != megablock + FIRST_BLOCK * BLOCK:
         return None
-    return free == _FREE and blocks >= _USABLE, 1 + max(
-        0, -(-(blocks - _USABLE) * BLOCK // MEGABLOCK)
-    )
+    further_megablocks = max(0, -(-(blocks - _USABLE) * BLOCK // MEGABLOCK))  # Rounded up.
+    return free == _FREE and blocks >= _USABLE, 1 + further_megablocks
 
 
 def heap_extent(memory: Memory, regions: Sequence[range]) -> range:
-    starts = (each.start for each in sorted(regions, key=lambda each: each.start))
-    first = next((each for each in starts if not each % MEGABLOCK and _head(memory, each)), None)
+    """Return the heap's addresses: the adjacent regions from the first megablock on."""
+    regions = sorted(regions, key=lambda region: region.start)
+    aligned = (region.start for region in regions if not region.start % MEGABLOCK)
+    first = next((start for start in aligned if _head(memory, start)), None)
     if first is None:
         raise InspectError("the Haskell runtime has not started, or its heap is not in this core")
     end = first
-    for each in sorted(regions, key=lambda each: each.start):
-        if each.start == end and each.stop <= first + _RESERVED and len(each) < _RESERVED // 2:
-            end = each.stop
+    for region in regions:
+        is_heap = region.stop <= first + _RESERVED and len(region) < _RESERVED // 2
+        if region.start == end and is_heap:
+            end = region.stop
     return range(first, end)
 
 
@@ -67,7 +69,7 @@ def has_survived(memory: Memory, address: int) -> bool:
 
 
 def first_generation(memory: Memory) -> int:
-    """Return the youngest generation, or zero. Every block in use points to its own."""
+    """Return the youngest generation, or zero. Every block in use points to its generation."""
     for generation in _generations_of_blocks(memory):
         try:
             older = memory.word(generation + layout.GENERATION_TO)
@@ -81,7 +83,7 @@ def first_generation(memory: Memory) -> int:
 
 def _generations_of_blocks(memory: Memory) -> Iterator[int]:
     first = _USUAL_START
-    for megablock in range(first, first + _MAX_STEPS * MEGABLOCK, MEGABLOCK):
+    for megablock in range(first, first + _MAX_MEGABLOCKS_SEARCHED * MEGABLOCK, MEGABLOCK):
         if _head(memory, megablock):
             for number in range(FIRST_BLOCK, MEGABLOCK // BLOCK):
                 at = megablock + number * DESCRIPTOR

@@ -9,7 +9,7 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.model.memory import Memory
 from gdb_ext.text import decode
 
-_MAX_DEPTH = 10_000  # The runtime cuts recursion short, so a real one is far less deep.
+_MAX_DEPTH = 10_000  # The runtime cuts recursion short, so a real stack is far less deep.
 _MAX_TEXT = 1000
 
 
@@ -20,7 +20,7 @@ class CostCentre(NamedTuple):
 
 
 def cost_centres(memory: Memory, stack: int) -> Iterator[CostCentre]:
-    """Yield the centres of a stack, innermost first, without the runtime's own at its root."""
+    """Yield the centres of a stack, innermost first, without the runtime's centre at the root."""
     for _ in range(_MAX_DEPTH):
         parent = memory.word(stack + layout.COST_STACK_PARENT) if stack else 0
         if not parent:

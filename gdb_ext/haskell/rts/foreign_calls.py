@@ -1,8 +1,8 @@
 """Finds the Haskell thread that an OS thread left behind when it made a safe call to C.
 
 The collector may have moved that thread's stack since, so the registers no longer lead to it. The
-runtime keeps it in an InCall, on a list of the capability. Where that list and a task's innermost
-InCall sit differs between versions and ways, so both are recognised by what they point to.
+runtime keeps the thread in an InCall, on a capability's list. The offsets of that list and of a
+task's innermost InCall vary with version and way, so both are recognised by what they point to.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ class SuspendedCalls:
         self._heap = heap
         self._memory = heap.memory
         self._threaded = threaded
+        # The tasks with a call in progress, by capability and then by OS thread.
         self._tasks: dict[int, dict[int, int]] = defaultdict(dict)
 
     def thread(self, capability: int, os_thread: int, c_stack: int) -> int:
@@ -61,20 +62,19 @@ class SuspendedCalls:
             call = self._memory.word(call + layout.IN_CALL_NEXT)
 
     def _is_call(self, address: int, capability: int) -> bool:
-        return self._holds(address, layout.IN_CALL_SUSPENDED_CAPABILITY, capability) and bool(
-            self._heap.find(
-                self._memory.word(address + layout.IN_CALL_SUSPENDED_TSO), ClosureType.TSO
-            )
-        )
+        if not self._has_word(address, layout.IN_CALL_SUSPENDED_CAPABILITY, capability):
+            return False
+        suspended = self._memory.word(address + layout.IN_CALL_SUSPENDED_TSO)
+        return bool(self._heap.find(suspended, ClosureType.TSO))
 
     def _innermost_call(self, task: int) -> int:
         for number in range(_TASK_WORDS_SEARCHED):
             field = self._memory.word(task + WORD * number)
-            if field != task and self._holds(field, layout.IN_CALL_TASK, task):
+            if field != task and self._has_word(field, layout.IN_CALL_TASK, task):
                 return field
         return 0
 
-    def _holds(self, address: int, offset: int, expected: int) -> bool:
+    def _has_word(self, address: int, offset: int, expected: int) -> bool:
         try:
             return not address % WORD and self._memory.word(address + offset) == expected
         except BadDataError:

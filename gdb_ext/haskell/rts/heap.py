@@ -1,4 +1,4 @@
-"""A view of the heap that holds in the middle of a collection too."""
+"""Reads heap objects. It follows forwarding pointers, so it works during a collection too."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from gdb_ext.text import decode
 
 _MAX_FORWARDS = 4
 _MAX_NAME = 1024
-# The bytes on a stack beneath a chunk, by its address and the stack pointer of the next one. They
-# cannot change while the chunk lives.
+# The number of bytes on a stack beneath a chunk, by the chunk's address and the next chunk's stack
+# pointer. That number cannot change while the chunk lives.
 ChunkDepths = dict[tuple[int, int], int]
 
 
@@ -26,7 +26,7 @@ class Heap:
         layout: Layout,
         chunk_depths: Callable[[], ChunkDepths] = dict,
     ) -> None:
-        self.chunk_depths = chunk_depths  # Returns those noted since the last collection.
+        self.chunk_depths = chunk_depths  # Returns the depths noted since the last collection.
         self.memory = memory
         self.tables = tables
         self.layout = layout
@@ -63,4 +63,5 @@ class Heap:
         return self.memory.word(address + self.header + offset)
 
     def slot(self, address: int, number: int) -> int:
+        """Return the word with this number after an object's header."""
         return self.memory.word(address + self.header + WORD * number)

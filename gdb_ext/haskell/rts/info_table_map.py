@@ -1,6 +1,6 @@
 """Reads the tables of `-finfo-table-map`: the name, type and source span behind each info table.
 
-They are found by their shape, so they need no symbol. rts/IPE.h has had five forms:
+The tables are found by their shape, so they need no symbol. rts/IPE.h has had five forms:
 
 - A, up to 9.4.2: for each table, its address and six pointers to strings.
 - B and C, up to 9.6: a node with a string table and a count, followed by the entries.
@@ -24,12 +24,13 @@ from gdb_ext.haskell.rts.layout import FRAMES, INFO_TYPE, WORD, ClosureType
 from gdb_ext.haskell.versions import Series
 
 _POINTER, _COUNT = rb"(?!\0{4})....\0{4}", rb"(?!\0{3})...\0{5}"
-_SINGLE = re.compile(b"(?=%s)" % (_POINTER * 7), re.DOTALL)
-_INLINE = re.compile(rb"(?=\0{8}%s)" % (_POINTER + _COUNT + _POINTER), re.DOTALL)
-_APART = re.compile(rb"(?=\0{8}[\0\1]\0{7}%s)" % (_COUNT + _POINTER * 5), re.DOTALL)
+_NODE_A = re.compile(b"(?=%s)" % (_POINTER * 7), re.DOTALL)
+_NODE_B_OR_C = re.compile(rb"(?=\0{8}%s)" % (_POINTER + _COUNT + _POINTER), re.DOTALL)
+_NODE_D_OR_E = re.compile(rb"(?=\0{8}[\0\1]\0{7}%s)" % (_COUNT + _POINTER * 5), re.DOTALL)
+# One entry in each form.
 _FORM_B, _FORM_C, _FORM_D, _FORM_E = map(struct.Struct, ("<Q6I", "<Q7I4x", "<7I4x", "<6I"))
 _SPAN = re.compile(r"(\d+):(\d+)(?:-(\d+))?|\((\d+),(\d+)\)-\((\d+),(\d+)\)")
-_MAX_NUMBER = 7  # Digits.
+_MAX_DIGITS = 7  # Of a line or column number.
 _RETURN_POINT = str(int(ClosureType.STACK))  # The type that the map gives to every frame.
 
 
@@ -38,7 +39,7 @@ class Provenance(NamedTuple):
 
     name: str  # Of the table, such as sat_s4kL_info.
     type: str
-    label: str  # The binding that it is in.
+    label: str  # The binding that the table's code is in.
     module: str
     file: str
     extent: str  # As GHC writes it: 3:5-9, or (3,5)-(4,2).
@@ -50,12 +51,14 @@ class Provenance(NamedTuple):
 
     @property
     def bounds(self) -> tuple[int, int, int, int] | None:
-        """The first line and column, and the last."""
-        found = _SPAN.fullmatch(self.extent)
-        numbers = [int(each[:_MAX_NUMBER]) for each in found.groups() if each] if found else []
+        """The first line and column, and then the last line and column."""
+        match = _SPAN.fullmatch(self.extent)
+        if match is None:
+            return None
+        numbers = [int(digits[:_MAX_DIGITS]) for digits in match.groups() if digits]
         if len(numbers) == 4:
             return numbers[0], numbers[1], numbers[2], numbers[3]
-        return (numbers[0], numbers[1], numbers[0], numbers[-1]) if numbers else None
+        return numbers[0], numbers[1], numbers[0], numbers[-1]
 
 
 def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
@@ -65,9 +68,9 @@ def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
         return {}
     linked = LinkedData(elf)
     data = linked.read(section.address, section.size)
-    forms = [(_APART, _apart), (_INLINE, _inline)]
+    forms = [(_NODE_D_OR_E, _read_d_or_e), (_NODE_B_OR_C, _read_b_or_c)]
     if series.has_single_map_entries:  # Much other data looks like form A, so its search is slow.
-        forms.append((_SINGLE, _single))
+        forms.append((_NODE_A, _read_a))
     entries: dict[int, Provenance] = {}
     for pattern, read in forms:
         for match in pattern.finditer(data):
@@ -81,27 +84,27 @@ def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
 
 
 def _check(linked: LinkedData, table: int, closure_type: str) -> None:
-    """An entry repeats its table's closure type, which tells it from other data."""
+    """Raise unless an entry repeats its table's closure type, which other data does not."""
     actual = int.from_bytes(linked.read(table + INFO_TYPE, 4), "little")
     is_same = closure_type == str(actual) or (closure_type == _RETURN_POINT and actual in FRAMES)
     if table % WORD or not linked.is_code(table) or not is_same:
         raise BadDataError("no entry of an info table map")
 
 
-def _joined(symbol: str, of: str, label: str, module: str, span: str) -> Provenance:
-    """Forms A and B have the file and the extent in one string."""
-    found = re.fullmatch(r"(.*?):([\d(][\d(),:-]*)", span)
-    file, extent = found.groups() if found else ("", "")
-    return Provenance(symbol, of, label, module.rpartition(":")[2], file, extent)
+def _joined(symbol: str, type_text: str, label: str, module: str, span: str) -> Provenance:
+    """Make an entry of form A or B, which have the file and the extent in one string."""
+    match = re.fullmatch(r"(.*?):([\d(][\d(),:-]*)", span)
+    file, extent = match.groups() if match else ("", "")
+    return Provenance(symbol, type_text, label, module.rpartition(":")[2], file, extent)
 
 
-def _single(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_a(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
     table, symbol, kind, *rest = unpack_at("<7Q", linked.read(node, 7 * WORD), 0)
     _check(linked, table, linked.string(kind))
     yield table, _joined(*map(linked.string, (symbol, *rest)))
 
 
-def _inline(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_b_or_c(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
     _, strings, count, first, _, kind = unpack_at("<4Q2I", linked.read(node, 5 * WORD), 0)
     _check(linked, first, linked.string(strings + kind))
     # The first entry's last string is a span in form B, and a file in form C.
@@ -114,19 +117,21 @@ def _inline(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
         is_b = ":" in linked.string(strings + last) or not linked.string(strings + last)
     form = _FORM_B if is_b else _FORM_C
     for table, *offsets in whole_rows(form, linked.read(node + 3 * WORD, count * form.size)):
-        symbol, kind, of, label, module, *place = (linked.string(strings + at) for at in offsets)
+        symbol, kind, type_text, label, module, *place = (
+            linked.string(strings + at) for at in offsets
+        )
         _check(linked, table, kind)
         unit, _, module = module.rpartition(":")
         if is_b:
-            yield table, _joined(symbol, of, label, module, place[0])
+            yield table, _joined(symbol, type_text, label, module, place[0])
         else:
-            yield table, Provenance(symbol, of, label, module, place[0], place[1], unit)
+            yield table, Provenance(symbol, type_text, label, module, place[0], place[1], unit)
 
 
-def _apart(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_d_or_e(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
     fields = unpack_at("<8Q", linked.read(node, 8 * WORD), 0)
     _, is_compressed, count, tables_at, entries_at, entries_size, strings_at, strings_size = fields
-    form = {count * each.size: each for each in (_FORM_D, _FORM_E)}.get(entries_size)
+    form = {count * entry.size: entry for entry in (_FORM_D, _FORM_E)}.get(entries_size)
     if form is None:
         return
 
@@ -139,11 +144,11 @@ def _apart(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
     tables = memoryview(linked.read(tables_at, count * WORD).ljust(count * WORD, b"\0")).cast("Q")
     rows = whole_rows(form, contents(entries_at, entries_size))
     for table, offsets in zip(tables, rows, strict=False):
-        symbol, kind, of, label, *rest = (string_at(strings, at) for at in offsets)
+        symbol, kind, type_text, label, *rest = (string_at(strings, at) for at in offsets)
         _check(linked, table, kind if form is _FORM_D else str(offsets[1]))
         if form is _FORM_D:
             unit, _, module = rest.pop(0).rpartition(":")
         else:
             names = unpack_at("<2I", linked.read(node + 8 * WORD, WORD), 0)
             unit, module = (string_at(strings, at) for at in names)
-        yield table, Provenance(symbol, of, label, module, rest[0], rest[1], unit)
+        yield table, Provenance(symbol, type_text, label, module, rest[0], rest[1], unit)

@@ -1,4 +1,4 @@
-"""Info tables: the bytes before a return address or entry point that describe what owns it."""
+"""Info tables: the bytes before a return address or an entry that describe a frame or object."""
 
 from __future__ import annotations
 
@@ -21,8 +21,9 @@ from gdb_ext.model.memory import Memory
 
 _TABLE = struct.Struct("<QII")  # StgInfoTable in rts/storage/InfoTables.h.
 _MAX_FRAME_WORDS = 1 << 20
-VARIABLE_SIZE = -1
-# By their numbers in rts/storage/FunTypes.h. A dash is a pattern with no fixed words.
+VARIABLE_SIZE = -1  # What `frame_size` returns if the size is in the frame itself.
+# The standard patterns of arguments, by their numbers in rts/storage/FunTypes.h. P is a pointer.
+# A dash is a pattern with no fixed words.
 _ARGUMENT_PATTERNS = """- - - - N P F D L - - - NN NP PN PP NNN NNP NPN NPP PNN PNP PPN PPP PPPP
     PPPPP PPPPPP PPPPPPP PPPPPPPP""".split()
 
@@ -59,16 +60,16 @@ def large_bitmap(memory: Memory, address: int) -> Bitmap:
 
 
 class Arguments(NamedTuple):
-    size: int
-    raw: int
-    floats: int = 0  # The bytes in its one argument, if that is a Float or a Double.
-    is_general: bool = False  # If it is, each raw word may be an integer or a real.
+    size: int  # In words.
+    raw: int  # A set bit marks a word that is not a pointer.
+    floats: int = 0  # The size in bytes of the only argument, if that is a Float or a Double.
+    is_general: bool = False  # No standard pattern fits, so a raw word may be an integer or a real.
 
 
 def extra_fields_end(entry: int, header: int) -> int:
     """Return where the extra fields of a function's or a constructor's table end.
 
-    Profiling moves them further from the entry.
+    Profiling moves those fields further from the entry.
     """
     is_profiling = header != WORD
     return entry - _TABLE.size - (2 * WORD if is_profiling else 0)
@@ -93,20 +94,18 @@ def function_arguments(
         slow_entry = entry + _signed(number(end - 24, 4))
         return Arguments(*small_bitmap(number(end - 16, 8)), is_general=True), arity, slow_entry
     letters = _ARGUMENT_PATTERNS[pattern].strip("-")
-    return (
-        Arguments(len(letters), pattern_bitmaps()[pattern], {"F": 4, "D": 8}.get(letters, 0)),
-        arity,
-        0,
-    )
+    floats = {"F": 4, "D": 8}.get(letters, 0)
+    return Arguments(len(letters), pattern_bitmaps()[pattern], floats), arity, 0
 
 
 @cache
 def pattern_bitmaps() -> list[int]:
-    """Return the raw words of each standard pattern of arguments, by its number."""
-    patterns = (each.strip("-") for each in _ARGUMENT_PATTERNS)
-    return [
-        sum(1 << slot for slot, letter in enumerate(each) if letter != "P") for each in patterns
-    ]
+    """Return the bitmap of raw words for each standard pattern of arguments, by its number."""
+    bitmaps = []
+    for pattern in _ARGUMENT_PATTERNS:
+        letters = pattern.strip("-")
+        bitmaps.append(sum(1 << slot for slot, letter in enumerate(letters) if letter != "P"))
+    return bitmaps
 
 
 def _signed(offset: int) -> int:
@@ -120,7 +119,7 @@ def frame_bitmap(memory: Memory, table: InfoTable) -> Bitmap:
 
 
 class InfoTables:
-    """Reads each table once. `is_code` keeps any other word from being taken for one."""
+    """Reads each table once. `is_code` keeps a pointer to data from being taken for a table."""
 
     def __init__(self, is_code: Callable[[int], bool], code_alignment: int = 1) -> None:
         self._misaligned = code_alignment - 1
@@ -129,6 +128,7 @@ class InfoTables:
         self.frame_sizes: dict[int, int] = {}  # In words, by return address.
 
     def table(self, memory: Memory, address: int) -> InfoTable | None:
+        """Return the table that ends at an address, or None if there is no plausible one."""
         table = self._tables.get(address)
         if table is None and not address & self._misaligned and self._is_code(address):
             try:
@@ -140,7 +140,7 @@ class InfoTables:
         return table
 
     def frame_size(self, memory: Memory, address: int) -> int:
-        """Return the words in a frame with this return address; zero if it is not one."""
+        """Return the words in a frame with this return address; zero if it is no return address."""
         size = self.frame_sizes.get(address)
         if size is None:
             table = self.table(memory, address)

@@ -67,9 +67,8 @@ TRANSACTION_ENTRY_WORDS = 3  # TRecEntry. The threaded runtime adds a fourth.
 
 # The block descriptors at the start of each megablock, from rts/storage/Block.h.
 MEGABLOCK, BLOCK, DESCRIPTOR = 1 << 20, 4096, 64
-FIRST_BLOCK = 4  # The descriptors take up those before it.
-BLOCK_START, BLOCK_FREE, BLOCK_LINK, BLOCK_GENERATION = 0, 8, 16, 32
-BLOCK_FLAGS, BLOCK_COUNT = 46, 48
+FIRST_BLOCK = 4  # The descriptors take up the blocks before this one.
+BLOCK_FREE, BLOCK_GENERATION, BLOCK_FLAGS, BLOCK_COUNT = 8, 32, 46, 48
 BLOCK_EVACUATED, BLOCK_PINNED, BLOCK_NONMOVING = 1, 4, 1024
 
 # CostCentreStack and CostCentre in rts/prof/CCS.h. The texts are a label, a module and a span.
@@ -92,7 +91,7 @@ NOT_BLOCKED, ON_MVAR, ON_BLACK_HOLE, ON_READ, ON_WRITE, ON_DELAY, ON_STM = range
 ON_C_CALL, ON_INTERRUPTIBLE_C_CALL, ON_THROW_TO, MIGRATING, ON_MVAR_READ = range(10, 15)
 ON_IO_COMPLETION = 15
 
-# Where the runtime gives up: an internal error, and an exit that the program did not ask for.
+# The functions in which the runtime gives up: for an internal error, and for an unasked exit.
 FATAL_FUNCTIONS = ("barf", "stg_exit")
 ORDERLY_EXITS = ("shutdownHaskellAndExit", "shutdownHaskellAndSignal", "hs_init_ghc")
 COLLECTORS = ("GarbageCollect", "gcWorkerThread", "nonmovingMark")
@@ -111,11 +110,11 @@ SCHEDULER_ENTRIES = (
     *("rts_evalLazyIO", "rts_evalLazyIO_", "rts_evalStableIO", "rts_evalStableIOMain"),
 )
 
-# From rts/Capability.h, which is not installed.
+# From rts/Capability.h, which GHC does not install.
 CAPABILITY_RUNNING_TASK, CAPABILITY_IN_HASKELL = 952, 960
-CAPABILITY_RUN_QUEUE = 976  # Its head, and then its tail.
+CAPABILITY_RUN_QUEUE = 976  # The queue's head, and then its tail.
 
-# InCall in rts/Task.h, which is not installed. What is read with these is checked as it is read.
+# InCall in rts/Task.h, which GHC does not install. No test checks these, so readers check the data.
 IN_CALL_SUSPENDED_TSO, IN_CALL_SUSPENDED_CAPABILITY, IN_CALL_RESULT = 8, 16, 32
 TASK_RUNS_FINALIZERS = 26  # In a Task, counted from `incall`.
 IN_CALL_TSO, IN_CALL_TASK, IN_CALL_PREVIOUS, IN_CALL_NEXT = 0, 40, 48, 64
@@ -126,6 +125,7 @@ def series_of(facts: GhcFacts) -> Series:
 
 
 def has_way(facts: GhcFacts, way: str) -> bool:
+    """Return whether the runtime's variant includes a way, such as `thr`, `p` or `debug`."""
     return way in facts["way"].split("_")
 
 

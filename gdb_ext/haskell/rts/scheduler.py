@@ -13,7 +13,7 @@ from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import has_finished
 
 _TASK_WORDS_SEARCHED = 32
-_FRAME_WORDS = 16  # Of the function that calls `schedule`, or has it inlined.
+_FRAME_WORDS = 16  # The frame of the function that calls `schedule`, or has it inlined.
 _SCHEDULER_WORDS = 48  # The frame of `schedule`, and the registers that its callee saved.
 
 
@@ -23,7 +23,7 @@ class Paused(NamedTuple):
 
 
 def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int | None) -> Paused:
-    """Return the thread, which is zero if there is none.
+    """Return the Haskell thread that this OS thread ran last. Its address is zero if none did.
 
     `saved` are the preserved registers of the function that called `schedule`, and `c_stack` is
     its stack pointer. The two functions keep the Task or its capability in those or in their
@@ -33,8 +33,8 @@ def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int
     local = [*saved, *memory.words(below, _SCHEDULER_WORDS + _FRAME_WORDS)]
     tasks = chain(local, (_word_or_zero(heap, at + layout.CAPABILITY_RUNNING_TASK) for at in local))
     # With -threaded, a Task starts with the id of its OS thread.
-    own = (each for each in tasks if os_thread in (None, _word_or_zero(heap, each)))
-    field = next(filter(None, (_call_field(heap, each) for each in own)), 0)
+    ours = (task for task in tasks if os_thread in (None, _word_or_zero(heap, task)))
+    field = next(filter(None, (_call_field(heap, task) for task in ours)), 0)
     # A C finalizer has nothing to do with the thread that ran before it.
     if not field or memory.unsigned(field + layout.TASK_RUNS_FINALIZERS, 1) == 1:
         return Paused(0)
@@ -43,10 +43,10 @@ def paused_thread(heap: Heap, saved: Iterable[int], c_stack: int, os_thread: int
     if not (bound and os_thread is not None):
         capability = memory.word(field - WORD)  # In a Task, `cap` comes just before `incall`.
         ends = memory.words(capability + layout.CAPABILITY_RUN_QUEUE, 2)
-        first, last = (heap.find(each, ClosureType.TSO) for each in ends)
+        first, last = (heap.find(end, ClosureType.TSO) for end in ends)
         queued = {first, last} - {0}
         if len(queued) > 1:
-            # It went to the front for a collection, or to the back when its time was up.
+            # The thread went to the front for a collection, or to the back when its time was up.
             queued &= {heap.find(word, ClosureType.TSO) for word in local}
             return Paused(queued.pop()) if len(queued) == 1 else Paused(first, is_inferred=True)
         bound = queued.pop() if queued else bound

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -30,9 +30,9 @@ class Run(NamedTuple):
 
     sp: int
     words: Sequence[int]
-    offsets: list[int]  # Of each frame in `words`.
+    offsets: list[int]  # Where each frame starts in `words`.
     bottom: int  # The depth of a frame is this less its address.
-    problem: str
+    problem: str  # Why the stack cannot be read beyond these frames; empty if it can.
 
     def word(self, offset: int) -> int:
         """Return a word that a frame's type promises, which a damaged frame may lack."""
@@ -95,14 +95,14 @@ def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
 def first_frame(heap: Heap, sp: int, end: int, expected: int | None) -> tuple[int, bool]:
     """Return the first whole frame above the Sp of running code, and whether it is `expected`.
 
-    A procedure's own slots are not yet a frame. Without unwind rows to say how many they are, the
-    first word from which the frames run exactly to the chunk's end is taken.
+    The slots of the running procedure are not yet a frame. Without unwind rows to say how many
+    they are, the first word from which the frames run exactly to the chunk's end is taken.
     """
     words = heap.memory.words(sp, (end - sp) // WORD)
     hint = -1 if expected is None or expected % WORD else (expected - sp) // WORD
     best, furthest = 0, 0
     tried: set[int] = set()
-    for offset in (hint, *range(len(words))) if hint >= 0 else range(len(words)):
+    for offset in chain([hint] if hint >= 0 else [], range(len(words))):
         if offset in tried:
             continue
         offsets, is_whole = frame_offsets(heap, words, offset)
@@ -129,7 +129,8 @@ def next_chunk(heap: Heap, chunk: Chunk) -> int:
     return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
 
 
-def _chain(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
+def _linked_chunks(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
+    """Return up to `most` chunks from the top, and what is wrong with the link after them."""
     chunks, seen = [top], {top.address}
     try:
         while len(chunks) < most and (following := next_chunk(heap, chunks[-1])):
@@ -144,7 +145,7 @@ def _chain(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
 
 
 def _size(chunk: Chunk) -> int:
-    """Underflow frames come and go as the stack grows, so depths leave them out."""
+    """Return a chunk's bytes in use, less its underflow frame: those come and go as it grows."""
     return chunk.end - chunk.sp - 2 * WORD
 
 
@@ -155,7 +156,9 @@ class Stack:
         self._heap = heap
         self.sp = sp
         self._top: Run | None = None
-        self._chunks, self._broken_link = _chain(heap, top._replace(sp=sp), _CHUNKS_AT_FIRST)
+        self._chunks, self._broken_link = _linked_chunks(
+            heap, top._replace(sp=sp), _CHUNKS_AT_FIRST
+        )
         self._has_more = len(self._chunks) == _CHUNKS_AT_FIRST
         known = heap.chunk_depths().get(self._key(-2)) if self._has_more else None
         if known is not None:
@@ -166,23 +169,27 @@ class Stack:
             self._measure(0)
 
     def _key(self, number: int) -> tuple[int, int]:
+        """Return the key of a chunk in `ChunkDepths`."""
         return self._chunks[number].address, self._chunks[number + 1].sp
 
     def _measure(self, beneath_last: int) -> None:
+        """Note the bytes beneath each chunk, given the bytes beneath the last one read."""
         sizes = map(_size, reversed(self._chunks[1:]))
         self._beneath = list(accumulate(sizes, initial=beneath_last))[::-1]
 
     def _read_all_chunks(self) -> None:
         if self._has_more:
             self._has_more = False
-            self._chunks, self._broken_link = _chain(self._heap, self._chunks[0], MAX_CHUNK_WORDS)
+            self._chunks, self._broken_link = _linked_chunks(
+                self._heap, self._chunks[0], MAX_CHUNK_WORDS
+            )
             self._measure(0)
             if not self._broken_link:
                 keys = map(self._key, range(len(self._chunks) - 1))
                 self._heap.chunk_depths().update(zip(keys, self._beneath, strict=False))
 
     def _numbers(self) -> Iterator[int]:
-        """Count through the chunks, from the top."""
+        """Yield the number of each chunk from the top, and read the later chunks only if needed."""
         first = len(self._chunks)
         yield from range(first)
         self._read_all_chunks()
@@ -191,7 +198,7 @@ class Stack:
     def _run(self, number: int) -> Run:
         if number:
             return self._read_run(number)
-        if self._top is None:  # Most questions are about this one.
+        if self._top is None:  # Most questions are about the top chunk, so it is kept.
             self._top = self._read_run(0)
         return self._top
 
@@ -227,7 +234,7 @@ class Stack:
 
     def runs_upwards(self, floor: int = 0) -> Iterator[Run]:
         """Yield the frames of the chunk with `floor` bytes beneath it, and of each newer one."""
-        last = next((each for each in self._numbers() if self._beneath[each] <= floor), 0)
+        last = next((number for number in self._numbers() if self._beneath[number] <= floor), 0)
         return map(self._run, range(last, -1, -1) if self._beneath[last] == floor else ())
 
     def frames(self) -> Iterator[tuple[int, InfoTable]]:
@@ -239,7 +246,7 @@ class Stack:
 
 
 def frames_from(heap: Heap, slot: int) -> Iterator[tuple[int, InfoTable]]:
-    """Yield the address and table of each frame from one on, without reading whole chunks."""
+    """Yield the address and table of each frame from `slot` down, without reading whole chunks."""
     chunks = set()
     while (table := heap.tables.table(heap.memory, heap.memory.word(slot))) is not None:
         if table.type == ClosureType.STOP_FRAME or slot in chunks:
@@ -255,7 +262,7 @@ def frames_from(heap: Heap, slot: int) -> Iterator[tuple[int, InfoTable]]:
 
 
 def pointer_slots(heap: Heap, frame: int, table: InfoTable) -> list[int]:
-    """Return the addresses of a frame's live pointers. A saved call's are left out."""
+    """Return the addresses of a frame's live pointers. RET_FUN and RET_BCO give none."""
     if table.type in (ClosureType.RET_FUN, ClosureType.RET_BCO, *_LAST_FRAMES):
         return []
     size, raw = frame_bitmap(heap.memory, table)

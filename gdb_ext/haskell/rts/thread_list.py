@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import islice
 
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.rts import layout
@@ -21,15 +20,15 @@ _MAX_LABEL = 200
 _MAX_GENERATIONS = 64
 _MAX_GENERATION_SIZE = 512
 _NONMOVING = ("nonmoving_threads", "nonmoving_old_threads")
-_TSO = ClosureType.TSO
 
 
 def thread_id(heap: Heap, thread: int) -> int:
-    # Before 9.0 it has 32 bits, with another field beside it.
+    # Before 9.0 the id has 32 bits, with another field beside it.
     return heap.field(thread, heap.layout.thread_id) % (1 << heap.layout.thread_id_bits)
 
 
 def label_of(heap: Heap, thread: int) -> str:
+    """Return the label that `labelThread` gave; empty if there is none, and before GHC 9.6."""
     pointer = heap.field(thread, heap.layout.label) if heap.layout.label is not None else 0
     array = pointer and heap.find(pointer, ClosureType.ARR_WORDS)
     if not array:
@@ -39,12 +38,11 @@ def label_of(heap: Heap, thread: int) -> str:
 
 
 def is_end_of_queue(heap: Heap, pointer: int) -> bool:
-    """Return whether this is stg_END_TSO_QUEUE. Its table names it, even with no symbols."""
+    """Return whether a pointer is to stg_END_TSO_QUEUE. This works without symbols."""
     try:
         _, table = heap.closure(pointer)
-        return table.type == ClosureType.CONSTR_NOCAF and heap.description(table).endswith(
-            "END_TSO_QUEUE"
-        )
+        is_static = table.type == ClosureType.CONSTR_NOCAF
+        return is_static and heap.description(table).endswith("END_TSO_QUEUE")
     except BadDataError:
         return False
 
@@ -59,6 +57,7 @@ def is_masked(heap: Heap, thread: int) -> bool:
 
 
 def mask_of(heap: Heap, thread: int) -> Mask | None:
+    """Return how a thread has masked asynchronous exceptions; None if it has not."""
     flags = heap.field(thread, layout.TSO_FLAGS)
     if not flags & layout.FLAG_MASKED:
         return None
@@ -100,9 +99,8 @@ def all_threads(program: Program, heap: Heap) -> Iterator[int]:
             visited.add(thread)
             moved = heap.find(thread, ClosureType.TSO)
             if not moved:
-                damage = (
-                    damage if is_end(thread) else f"the list of threads is damaged at {thread:#x}"
-                )
+                if not is_end(thread):
+                    damage = f"the list of threads is damaged at {thread:#x}"
                 break
             if moved not in seen:
                 seen.add(moved)
@@ -122,10 +120,10 @@ def _list_heads(program: Program, heap: Heap) -> Iterator[int]:
         yield heap.memory.word(generation + layout.GENERATION_THREADS)
         # A collection starts by moving that list to a later field, whose place varies.
         later = range(generation + layout.GENERATION_TO, generation + _MAX_GENERATION_SIZE, WORD)
-        fields = map(heap.memory.word, later)
-        yield from islice(
-            (each for each in fields if heap.find(each, _TSO) or is_end_of_queue(heap, each)), 1
-        )
+        for field in map(heap.memory.word, later):
+            if heap.find(field, ClosureType.TSO) or is_end_of_queue(heap, field):
+                yield field
+                break
     for name in _NONMOVING:
         if (address := program.symbol(name)) and (head := heap.memory.word(address)):
             yield head
@@ -138,6 +136,7 @@ def _has_hidden_list(program: Program, memory: Memory) -> bool:
 
 
 def generations(program: Program, memory: Memory) -> Iterator[int]:
+    """Yield the address of each generation, youngest first."""
     first = program.symbol("g0")
     generation = memory.word(first) if first else first_generation(memory)
     if not generation:

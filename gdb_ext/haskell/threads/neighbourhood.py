@@ -15,7 +15,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.library.concurrency import result_variable, unboxed
 from gdb_ext.haskell.names.labels import is_label, owner_in
 from gdb_ext.haskell.rts.stack import Stack, pointer_slots
-from gdb_ext.haskell.values import holding, references
+from gdb_ext.haskell.values import pointer_names, references
 from gdb_ext.haskell.values.closure import MVARS, VARIABLES, Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.reachable import held_by_frame
@@ -129,14 +129,16 @@ class Neighbourhood:
         inspector, target = self._inspector, path.closure.address
         with contextlib.suppress(BadDataError):
             if path.frame:
-                return holding.variable_in_frame(inspector, path.frame, path.slot)
+                return pointer_names.variable_in_frame(inspector, path.frame, path.slot)
             if path.parent is None:
-                name = holding.top_level_name(inspector, path.closure.pointer).partition(" at ")[0]
+                name = pointer_names.top_level_name(inspector, path.closure.pointer).partition(
+                    " at "
+                )[0]
                 return "" if is_label(name) else name
             holder = path.parent.closure
             if not holder.constructor:
-                return holding.variable_in_closure(inspector, holder.address, target)
-            if field := holding.field_holding(holder, target):
+                return pointer_names.variable_in_closure(inspector, holder.address, target)
+            if field := pointer_names.field_pointing_to(holder, target):
                 return f"{inspector.constructor(holder.table).name}.{field}"
         return ""
 

@@ -1,4 +1,4 @@
-"""Heap objects as values. They are read, and never evaluated.
+"""Heap objects as values. This folder only reads them; ../forcing evaluates them.
 
 A *closure* is GHC's word for any heap object. Start with closure.py, and then inspector.py.
 """

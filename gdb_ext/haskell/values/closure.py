@@ -21,7 +21,7 @@ from gdb_ext.model.values import Limits, Node, Opaque, Value
 
 MAX_FIELDS = 4096
 _MAX_INDIRECTIONS = 1000
-_INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
+INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
 _TOP_LEVEL_THUNKS = (ClosureType.THUNK_STATIC, ClosureType.IND_STATIC)
 _OWNERS = (ClosureType.TSO, ClosureType.BLOCKING_QUEUE)
 ARRAYS = range(ClosureType.MUT_ARR_PTRS_CLEAN, ClosureType.MUT_ARR_PTRS_FROZEN_CLEAN + 1)
@@ -46,7 +46,7 @@ class ShapeError(BadDataError):
 
 
 class ConstructorName(NamedTuple):
-    package: str  # With its version, where that is recorded.
+    package: str  # It includes the package's version, where that is recorded.
     module: str
     name: str
 
@@ -70,7 +70,8 @@ class ClosureDecoder(Protocol):
     def is_usable(self, top_level: int) -> bool:
         """Return whether a top-level thunk leads to nothing that the collector may have freed."""
 
-    def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None: ...
+    def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None:
+        """Return what the printer for a type makes of a closure; None if there is no printer."""
 
     def is_nullary(self, closure: Closure) -> bool: ...
 
@@ -99,10 +100,10 @@ class Raw(NamedTuple):
 
 
 class Closure:
-    """A pointer to a heap object. Indirections are followed when it is first looked at.
+    """A pointer to a heap object. Indirections are followed when the object is first looked at.
 
-    `is_held` says that the program can reach it, and so that none of it has been freed. That is not
-    known of a static object that the user has asked for.
+    `is_held` says that the program can reach the object, so that no part of it has been freed. This
+    is not known of a static object that the user has asked for.
     """
 
     type_name = VALUE_TYPE
@@ -115,19 +116,20 @@ class Closure:
 
     @cached_property
     def _resolved(self) -> tuple[int, InfoTable]:
+        """The address and table of the object at the end of the indirections."""
         heap = self.heap
         address, table = heap.closure(self.pointer)
         for _ in range(_MAX_INDIRECTIONS):
             if not self.is_held and table.type in _TOP_LEVEL_THUNKS:
                 if not self.inspector.is_usable(address):
                     return address, table
-                address, table = heap.closure(address)  # It may have become a thunk again.
+                address, table = heap.closure(address)  # Forcing may have made it a thunk again.
             if not self.is_held and not self.inspector.program.mapping_at(address):
                 self.is_held = True
             if table.type in LAZY and (value := self.inspector.evaluated(address)):
                 address, table = heap.closure(value)
                 self.is_held = True
-            if table.type not in _INDIRECTIONS:
+            if table.type not in INDIRECTIONS:
                 return address, table
             target, target_table = heap.closure(heap.slot(address, 0))
             is_owned = target_table.type in _OWNERS or (
@@ -150,12 +152,13 @@ class Closure:
 
     @property
     def constructor(self) -> str:
-        """Such as `Data.Map.Internal.Bin`; empty for anything but evaluated data."""
+        """The qualified name, such as `Data.Map.Internal.Bin`; empty unless this is data."""
         if self.table.type not in CONSTRUCTORS:
             return ""
         return self.inspector.constructor(self.table).qualified
 
     def at(self, pointer: int) -> Closure:
+        """Return the closure that a pointer within this object points to."""
         return Closure(self.inspector, pointer, self.is_held)
 
     @cached_property
@@ -165,6 +168,7 @@ class Closure:
         return self.address + self.heap.header + (WORD if is_thunk else 0)
 
     def _counts(self) -> tuple[int, int]:
+        """Return how many pointers, and how many raw words, the payload has."""
         kind, table = self.table.type, self.table
         if kind == ClosureType.THUNK_SELECTOR:
             return 1, 0
@@ -173,7 +177,8 @@ class Closure:
             return 0, 0
         if table.pointers + table.raw_words > MAX_FIELDS:
             raise BadDataError(f"the info table at {table.address:#x} is damaged")
-        if kind in CONSTRUCTORS and table.layout == 1 << 32 and self.inspector.is_nullary(self):
+        claims_one_raw_word = table.layout == 1 << 32
+        if kind in CONSTRUCTORS and claims_one_raw_word and self.inspector.is_nullary(self):
             return 0, 0
         return table.pointers, table.raw_words
 
@@ -194,11 +199,13 @@ class Closure:
         return struct.unpack(f"<{len(self.raw_bytes) // WORD}q", self.raw_bytes)
 
     def field(self, number: int) -> Closure:
+        """Return one pointer field, or raise ShapeError."""
         if not -len(self.fields) <= number < len(self.fields):
             raise ShapeError(self)
         return self.fields[number]
 
     def exact_fields(self, count: int) -> list[Closure]:
+        """Return the pointer fields, or raise ShapeError if there are not `count` of them."""
         if len(self.fields) != count:
             raise ShapeError(self)
         return self.fields
@@ -216,6 +223,7 @@ class Closure:
         return struct.unpack_from(f"<{form}", self.raw_bytes)[0]
 
     def captured(self) -> list[Value]:
+        """Return every field in the heap's order: the pointers, and then the raw words."""
         return [*self.fields, *(Raw(word % (1 << 64)) for word in self.raw)]
 
     def elements(self, start: int = 0) -> Iterator[Closure]:

@@ -30,9 +30,10 @@ _ORDINARY_REAL = 1e15
 
 
 def decode(closure: Closure, name: str, source: Constructor | None, types: RecordedTypes) -> Node:
-    fitting = [each for each in source.layouts if _fits(closure, each)] if source else []
+    """Return a constructor with its fields in the declared order, if just one layout fits."""
+    fitting = [stored for stored in source.layouts if _fits(closure, stored)] if source else []
     # Layouts that differ only in which fields are strict read the same.
-    if source is None or len({_shape(each) for each in fitting}) != 1:
+    if source is None or len({_shape(stored) for stored in fitting}) != 1:
         return _undeclared(closure, name, is_misfit=source is not None)
     numbers = _unboxed(closure, fitting[0]).unpack(closure.raw_bytes)
     values = _values(fitting[0], iter(closure.fields), iter(numbers), types)
@@ -63,33 +64,37 @@ def _undeclared(closure: Closure, name: str, is_misfit: bool) -> Node:
     values = closure.captured()
     if (closure.fields and closure.raw) or (is_misfit and values):
         return Application(written.prefix(name), [*values, _UNCERTAIN_ORDER])
-    return written.applied(
-        name, DeclaredConstructor((), is_infix=name.startswith(":") and len(values) == 2), values
-    )
+    is_infix = name.startswith(":") and len(values) == 2
+    return written.applied(name, DeclaredConstructor((), is_infix=is_infix), values)
 
 
 def _shape(stored: tuple[Stored, ...]) -> tuple[object, ...]:
-    return tuple(
-        (each.name, _shape(each.parts)) if isinstance(each, Nested) else each[:1] for each in stored
-    )
+    """Return the parts of a layout that affect how it is shown."""
+    shape: list[object] = []
+    for field in stored:
+        if isinstance(field, Nested):
+            shape.append((field.name, _shape(field.parts)))
+        elif isinstance(field, Pointer):
+            shape.append(field.is_string)
+        else:
+            shape.append(field.type)
+    return tuple(shape)
 
 
 def _fits(closure: Closure, stored: tuple[Stored, ...]) -> bool:
     """Return whether a layout accounts for every word, and each strict field is of its type."""
-    pointers = [each for each in leaves(stored) if isinstance(each, Pointer)]
-    if (len(pointers), _unboxed(closure, stored).size) != (
-        len(closure.fields),
-        len(closure.raw_bytes),
-    ):
+    pointers = [leaf for leaf in leaves(stored) if isinstance(leaf, Pointer)]
+    raw_size = _unboxed(closure, stored).size
+    if (len(pointers), raw_size) != (len(closure.fields), len(closure.raw_bytes)):
         return False
     for pointer, value in zip(pointers, closure.fields, strict=True):
         if pointer.constructors and _constructor_name(value) not in (None, *pointer.constructors):
             return False
-    # An unpacked constructor cannot still be there.
+    # A field was not unpacked if its first pointer leads to the very constructor of its type.
     slots = iter(closure.fields)
-    for each in stored:
-        held = [next(slots) for leaf in leaves((each,)) if isinstance(leaf, Pointer)]
-        if isinstance(each, Nested) and held and _constructor_name(held[0]) == each.name:
+    for field in stored:
+        held = [next(slots) for leaf in leaves((field,)) if isinstance(leaf, Pointer)]
+        if isinstance(field, Nested) and held and _constructor_name(held[0]) == field.name:
             return False
     return True
 
@@ -104,6 +109,7 @@ def _constructor_name(value: Closure) -> str | None:
 
 
 def _unboxed(closure: Closure, stored: tuple[Stored, ...]) -> struct.Struct:
+    """Return the format of a layout's unboxed fields, padded to a whole word."""
     return struct.Struct(f"@{field_layout.number_codes(stored, closure.heap.layout)}0q")
 
 
@@ -114,23 +120,22 @@ def _values(
     types: RecordedTypes,
 ) -> list[Value]:
     values: list[Value] = []
-    for each in stored:
-        if isinstance(each, Nested):
-            inner = _values(each.parts, pointers, numbers, types)
-            values.append(Known(written.applied(each.name, each.declared, inner)))
-        elif isinstance(each, Pointer):
+    for field in stored:
+        if isinstance(field, Nested):
+            inner = _values(field.parts, pointers, numbers, types)
+            values.append(Known(written.applied(field.name, field.declared, inner)))
+        elif isinstance(field, Pointer):
             value = next(pointers)
-            values.append(
-                EmptyAsString(value.inspector, value.pointer, value.is_held)
-                if each.is_string
-                else typed(value, each.type, types)
-            )
+            if field.is_string:
+                values.append(_StringField(value.inspector, value.pointer, value.is_held))
+            else:
+                values.append(typed(value, field.type, types))
         else:
-            values.append(Known(written.number(each.type, next(numbers))))
+            values.append(Known(written.number(field.type, next(numbers))))
     return values
 
 
-class EmptyAsString(Closure):
+class _StringField(Closure):
     """A field that is declared as a String. Only that tells `""` from any other empty list."""
 
     def decode(self, limits: Limits) -> Node:

@@ -19,13 +19,17 @@ def dictionary_name(closure: Closure, known: dict[int, str]) -> str:
         if not name.startswith("C:"):
             return ""
         class_name = name.removeprefix("C:")
-        found = _from_symbol(closure, class_name, known) or _from_methods(closure, class_name)
-        return found or class_name
+        return (
+            _from_symbol(closure, class_name, known)
+            or _from_methods(closure, class_name)
+            or class_name
+        )
     # An unevaluated dictionary, or that of a class with one method, is known only by its symbol.
     return _from_symbol(closure, "", known) if kind in THUNKS or kind in FUNCTIONS else ""
 
 
 def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> str:
+    """Name a static dictionary after its symbol. `class_name` is empty if it is not known."""
     address = closure.pointer & ~TAG_MASK
     if not closure.inspector.program.mapping_at(address):
         address = closure.address  # This is an evaluated thunk that leads to the dictionary.
@@ -34,17 +38,18 @@ def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> st
         return ""
     if address not in known:
         known[address] = ""
-        for symbol in map(
-            demangle.parse_symbol, mapping.image.symbols.symbols_at(address - mapping.bias)
-        ):
-            joined = symbol.name[2:] if symbol and symbol.name.startswith("$f") else ""
+        symbols = mapping.image.symbols.symbols_at(address - mapping.bias)
+        for symbol in filter(None, map(demangle.parse_symbol, symbols)):
+            joined = symbol.name[2:] if symbol.name.startswith("$f") else ""  # Such as `NumInt`.
             is_piece = "_" in joined or (not class_name and joined[-1:].isdigit())
-            if joined and not is_piece:
-                is_own = class_name and joined.startswith(class_name)
-                head = demangle.instance_head(
-                    joined, {class_name} if is_own else demangle.STANDARD_CLASSES
-                )
-                known[address] = head if is_own or not class_name else ""
+            if not joined or is_piece:
+                continue
+            if not class_name:
+                known[address] = demangle.instance_head(joined)
+            elif joined.startswith(class_name):
+                known[address] = demangle.instance_head(joined, {class_name})
+            else:
+                known[address] = ""
     return known[address]
 
 

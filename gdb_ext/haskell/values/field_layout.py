@@ -1,6 +1,6 @@
 """How GHC stores a constructor's fields, worked out from their declared types.
 
-That depends on flags which the binary does not record. So there is one layout for each choice of
+The layout depends on flags which the binary does not record. So there is one for each choice of
 flags, and the object itself decides between them. The rules are those of `dataConSrcToImplBang` in
 GHC's compiler/GHC/Types/Id/Make.hs.
 """
@@ -30,6 +30,7 @@ FORMATS = {
     "Double": "d",
     "Float": "f",
 }
+# The machine number that each of C's types is a newtype of.
 C_TYPES = {
     "CInt": "Int32",
     "CUInt": "Word32",
@@ -44,15 +45,16 @@ C_TYPES = {
     "CDouble": "Double",
     "CFloat": "Float",
 }
+_WIDENED = {"i": "q", "h": "q", "b": "q", "I": "Q", "H": "Q", "B": "Q"}  # To a whole word.
 _SUMS = ("Bool", "Maybe", "Either", "Ordering", "Integer", "Natural")
 _STRINGS = ("String", "FilePath", "[Char]")
-_MAX_NESTING = 12
+MAX_NESTING = 12
 
 
 class Pointer(NamedTuple):
     is_string: bool = False
-    constructors: tuple[str, ...] = ()  # If it is strict, it is one of these, where they are known.
-    type: debug_fun.Type = debug_fun.UNKNOWN_TYPE  # In full, if `fun-ghc` has recorded it.
+    constructors: tuple[str, ...] = ()  # What a strict field can point to, if that is known.
+    type: debug_fun.Type = debug_fun.UNKNOWN_TYPE  # Known only if `fun-ghc` has recorded it.
 
 
 class UnboxedField(NamedTuple):
@@ -70,15 +72,15 @@ class Nested(NamedTuple):
 Stored = Pointer | UnboxedField | Nested
 
 
-class Type(NamedTuple):
+class SourceType(NamedTuple):
     """A type that is declared in the program's source."""
 
     declared: DataType
     only_constructor: DeclaredConstructor | None
-    lookup: Lookup  # Finds the types that its own module can see.
+    lookup: Lookup  # Finds the types that the declaring module can see.
 
 
-Lookup = Callable[[str], Type | None]
+Lookup = Callable[[str], SourceType | None]
 
 
 class _Unpacking(Enum):
@@ -87,7 +89,14 @@ class _Unpacking(Enum):
     ALL = auto()  # -funbox-strict-fields.
 
 
-class _UnknownLayoutError(Exception):
+class _Storage(Enum):
+    LAZY = auto()
+    STRICT = auto()
+    UNPACKED = auto()  # If the type allows it, and otherwise strict.
+    UNPACK_PRAGMA = auto()  # The same, but GHC also unpacks types whose fields we do not know.
+
+
+class UnknownLayoutError(Exception):
     """A field may be unpacked, and we do not know into what."""
 
 
@@ -95,33 +104,36 @@ def layouts(
     declared: DeclaredConstructor, lookup: Lookup, runtime: Layout
 ) -> list[tuple[Stored, ...]]:
     """Return each way in which a constructor's fields may be stored."""
-    found = []
+    possible = []
     for unpacking, strict_data in product(_Unpacking, (False, True)):
         try:
-            found.append(_Flags(unpacking, strict_data, runtime).fields(declared, lookup, 0))
-        except _UnknownLayoutError:
+            possible.append(_Flags(unpacking, strict_data, runtime).fields(declared, lookup, 0))
+        except UnknownLayoutError:
             continue
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(possible))
 
 
 def leaves(stored: tuple[Stored, ...]) -> Iterator[Pointer | UnboxedField]:
-    for each in stored:
-        if isinstance(each, Nested):
-            yield from leaves(each.parts)
+    """Yield the pointers and unboxed fields in their declared order, without the nesting."""
+    for field in stored:
+        if isinstance(field, Nested):
+            yield from leaves(field.parts)
         else:
-            yield each
+            yield field
 
 
 def number_codes(stored: tuple[Stored, ...], runtime: Layout) -> str:
     """Return the unboxed fields as a format of the struct module. They follow the pointers."""
-    numbers = (each for each in leaves(stored) if isinstance(each, UnboxedField))
-    codes = [FORMATS[each.type.removesuffix("#")] for each in numbers]
+    numbers = (leaf for leaf in leaves(stored) if isinstance(leaf, UnboxedField))
+    codes = [FORMATS[leaf.type.removesuffix("#")] for leaf in numbers]
     if not runtime.has_small_fields:
-        codes = [code if code in "df" else "q" if code.islower() else "Q" for code in codes]
+        codes = [_WIDENED.get(code, code) for code in codes]
     return "".join(codes)
 
 
 class _Flags(NamedTuple):
+    """One choice of the compiler's flags, and the layout that follows from it."""
+
     unpacking: _Unpacking
     strict_data: bool
     runtime: Layout
@@ -129,7 +141,7 @@ class _Flags(NamedTuple):
     def fields(
         self, declared: DeclaredConstructor, lookup: Lookup, depth: int
     ) -> tuple[Stored, ...]:
-        return tuple(self._field(each, lookup, depth) for each in declared.fields)
+        return tuple(self._field(field, lookup, depth) for field in declared.fields)
 
     def _field(self, field: DeclaredField, lookup: Lookup, depth: int) -> Stored:
         if field.type.endswith("#") and field.type[:-1] in FORMATS:
@@ -137,54 +149,48 @@ class _Flags(NamedTuple):
         is_strict = field.mark == "!" or (self.strict_data and not field.mark)
         if is_strict and self.unpacking is not _Unpacking.NONE and field.pragma != NOUNPACK:
             is_asked = field.pragma == UNPACK
-            unpacked = self._stored(field, lookup, depth, self._unpacked(is_asked))
-            if is_asked or self.unpacking is _Unpacking.ALL or len([*leaves((unpacked,))]) <= 1:
+            wanted = _Storage.UNPACK_PRAGMA if is_asked else _Storage.UNPACKED
+            unpacked = self._stored(field, wanted, lookup, depth)
+            is_small = len(list(leaves((unpacked,)))) <= 1
+            if is_asked or is_small or self.unpacking is _Unpacking.ALL:
                 return unpacked
-        return self._stored(field, lookup, depth, _strict if is_strict else _lazy)
+        return self._stored(field, _Storage.STRICT if is_strict else _Storage.LAZY, lookup, depth)
 
-    def _stored(self, field: DeclaredField, lookup: Lookup, depth: int, store: _Store) -> Stored:
+    def _stored(self, field: DeclaredField, how: _Storage, lookup: Lookup, depth: int) -> Stored:
         """Look through synonyms and newtypes, and store the type that is left."""
-        if depth > _MAX_NESTING:  # The type is recursive, and GHC does not unpack those.
-            raise _UnknownLayoutError
-        own = lookup(field.type)
-        if own and own.declared.meaning:
-            return self._stored(own.declared.meaning, own.lookup, depth + 1, store)
-        if own and own.declared.keyword == "newtype" and own.only_constructor:
-            inner = own.only_constructor
-            parts = (self._stored(each, own.lookup, depth + 1, store) for each in inner.fields)
-            return Nested(own.declared.constructors[0], inner, tuple(parts))
-        return store(field, own, lookup, depth)
-
-    def _unpacked(self, is_asked: bool) -> _Store:
-        def store(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
-            if own and own.only_constructor:
-                parts = self.fields(own.only_constructor, own.lookup, depth + 1)
-                return Nested(own.declared.constructors[0], own.only_constructor, parts)
-            if not own and (name := C_TYPES.get(field.type, field.type)) in FORMATS:
-                return UnboxedField(name)
-            if field.type.startswith("("):
-                pair = DeclaredConstructor(field.parts)
-                lazily = self._replace(strict_data=False)
-                return Nested(field.type, pair, lazily.fields(pair, lookup, depth + 1))
-            is_list = field.type.startswith("[") or (not own and field.type in _STRINGS)
-            is_sum = own.declared.constructors if own else field.type in _SUMS
-            if is_asked and not is_list and (not is_sum or self.runtime.unpacks_sums):
-                raise _UnknownLayoutError
-            return _strict(field, own, lookup, depth)
-
-        return store
-
-
-_Store = Callable[[DeclaredField, Type | None, Lookup, int], Stored]
+        if depth > MAX_NESTING:  # The type is recursive, and GHC does not unpack those.
+            raise UnknownLayoutError
+        source = lookup(field.type)  # None for a library's type.
+        if source and source.declared.meaning:
+            return self._stored(source.declared.meaning, how, source.lookup, depth + 1)
+        only = source.only_constructor if source else None
+        if source and only and source.declared.keyword == "newtype":
+            parts = (self._stored(inner, how, source.lookup, depth + 1) for inner in only.fields)
+            return Nested(source.declared.constructors[0], only, tuple(parts))
+        if how is _Storage.LAZY:
+            return Pointer(is_string=not source and field.type in _STRINGS)
+        if how is _Storage.STRICT:
+            return _strict_pointer(field, source)
+        if source and only:
+            fields = self.fields(only, source.lookup, depth + 1)
+            return Nested(source.declared.constructors[0], only, fields)
+        if not source and (name := C_TYPES.get(field.type, field.type)) in FORMATS:
+            return UnboxedField(name)
+        if field.type.startswith("("):
+            pair = DeclaredConstructor(field.parts)
+            lazily = self._replace(strict_data=False)
+            return Nested(field.type, pair, lazily.fields(pair, lookup, depth + 1))
+        is_list = field.type.startswith("[") or (not source and field.type in _STRINGS)
+        is_sum = source.declared.constructors if source else field.type in _SUMS
+        can_unpack = not is_list and (not is_sum or self.runtime.unpacks_sums)
+        if how is _Storage.UNPACK_PRAGMA and can_unpack:
+            raise UnknownLayoutError
+        return _strict_pointer(field, source)
 
 
-def _lazy(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
-    return Pointer(not own and field.type in _STRINGS)
-
-
-def _strict(field: DeclaredField, own: Type | None, lookup: Lookup, depth: int) -> Stored:
-    if own:
-        return Pointer(constructors=tuple(own.declared.constructors))
+def _strict_pointer(field: DeclaredField, source: SourceType | None) -> Pointer:
+    if source:
+        return Pointer(constructors=tuple(source.declared.constructors))
     if field.type.startswith("("):
         return Pointer(constructors=(field.type,))
-    return Pointer(field.type in _STRINGS)
+    return Pointer(is_string=field.type in _STRINGS)

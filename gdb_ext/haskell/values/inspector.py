@@ -47,13 +47,15 @@ _UNPACKERS = ("GHC.CString.unpackCString#", "GHC.CString.unpackCStringUtf8#")
 
 
 class _WithCaptured(Closure):
+    """A closure that is always shown with what it has captured."""
+
     def decode(self, limits: Limits) -> Node:
         node = super().decode(limits)
         return node._replace(always_shows_parts=True) if isinstance(node, Opaque) else node
 
 
 class Library(NamedTuple):
-    """Decodes what has a printer of its own: by its constructor, or by its declared type."""
+    """The printers of ../library: one function finds them by constructor, and one by type."""
 
     by_constructor: Callable[[Closure, Limits], Node | None] = lambda closure, limits: None
     by_type: Callable[[Closure, Type, Limits], Node | None] = lambda closure, of, limits: None
@@ -69,7 +71,7 @@ class Inspector:
         self.types = cache.types
         self.cache = cache
         self.library = library or Library()
-        self.unforced = self  # One that sees the process's own heap, and evaluates nothing.
+        self.unforced = self  # An inspector of the process's own heap, which evaluates nothing.
 
     def evaluated(self, thunk: int) -> int:
         return 0
@@ -92,10 +94,11 @@ class Inspector:
         return Closure(self, pointer, is_held=False)
 
     def variable(self, type_name: str, word: int) -> Value | None:
+        """Return what a gdb value stands for, given its type's name; None for a C type."""
         if type_name == VALUE_TYPE:
             return self.asked_for(word)
         if type_name == TYPED_TYPE:
-            pointer, of = typed.unpacked(word)
+            pointer, of = typed.pointer_and_type(word)
             return typed.typed(self.asked_for(pointer), of, self.types)
         if type_name == HELD_TYPE:
             return _WithCaptured(self, word)
@@ -106,6 +109,7 @@ class Inspector:
         return Raw(word) if type_name == SLOT_TYPE else None
 
     def constructor(self, table: InfoTable) -> ConstructorName:
+        """Return the name of the constructor that an info table belongs to."""
         known = self.cache.constructors
         if table.address not in known:
             parts = _DESCRIPTION.fullmatch(self.heap.description(table))
@@ -156,25 +160,30 @@ class Inspector:
         """Return a value's type and where it was allocated, if an info table map tells."""
         value = typed.untyped(value)
         try:
-            known = self.provenance(value.table.address) if isinstance(value, Closure) else None
-            if known is None or not known.type:
+            provenance = (
+                self.provenance(value.table.address) if isinstance(value, Closure) else None
+            )
+            if provenance is None or not provenance.type:
                 return ""
-            return f"of type {known.type}" + (f", allocated at {known.span}" if known.span else "")
+            allocation = f", allocated at {provenance.span}" if provenance.span else ""
+            return f"of type {provenance.type}{allocation}"
         except BadDataError:
             return ""
 
     def code_text(self, entry: int) -> str:
         """Return the name, place and type of some code, each after a space."""
-        place, known = self.program.place(entry), self.provenance(entry)
+        place, provenance = self.program.place(entry), self.provenance(entry)
         text = ""
         if place is not None and place.origin != Origin.RUNTIME and place.name != UNKNOWN_CODE:
             owner = owner_in(place.name)
             text = f" in {owner}" if owner else f" {place.name}"
         if place is not None and place.location:
             text += f" {place.location}"
-        elif known and known.span:
-            text = f" {known.module}.{known.label} {known.span}"
-        return printable(text + (f" :: {known.type}" if known and known.type else ""))
+        elif provenance and provenance.span:
+            text = f" {provenance.module}.{provenance.label} {provenance.span}"
+        if provenance and provenance.type:
+            text += f" :: {provenance.type}"
+        return printable(text)
 
     def string_literal(self, closure: Closure) -> str | None:
         """Return the text of a thunk that does nothing but unpack a literal."""
@@ -183,7 +192,7 @@ class Inspector:
         if place is None or closure.table.type not in THUNKS or closure.fields:
             return None
         if place.symbol.startswith("stg_unpack_cstring"):
-            # After the two words that a top-level thunk keeps for the collector.
+            # The address follows the words that a top-level thunk keeps for the collector.
             address = memory.word(closure.address + self.heap.header + 3 * WORD)
         else:
             code = memory.read(entry, min(_LITERAL_THUNK_BYTES, place.end - entry))

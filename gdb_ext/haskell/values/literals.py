@@ -7,17 +7,17 @@ from collections.abc import Iterable
 
 from gdb_ext.model.values import ATOMIC, Atom, Character, Number
 
-_NEGATIVE = 6
+NEGATIVE = 6  # The precedence of a leading minus sign.
 _CONTROL_NAMES = """NUL SOH STX ETX EOT ENQ ACK a b t n v f r SO SI DLE DC1 DC2 DC3 DC4 NAK SYN ETB
     CAN EM SUB ESC FS GS RS US""".split()
-_DIGITS_AT_ONCE = 4000  # Python refuses to convert many more.
-# Bits of mantissa, and the exponent of the smallest number.
+_DIGITS_AT_ONCE = 4000  # Python's `str` refuses an integer with many more digits.
+# A precision is the number of bits in the mantissa, and the exponent of the smallest number.
 DOUBLE, FLOAT = (53, -1074), (24, -149)
 
 
 def integer(value: int) -> Number:
     if value < 0:
-        return Number("-" + _decimal(-value), _NEGATIVE, (value,))
+        return Number("-" + _decimal(-value), NEGATIVE, (value,))
     return Number(_decimal(value), ATOMIC, (value,))
 
 
@@ -38,7 +38,7 @@ def real(value: float, precision: tuple[int, int]) -> Number:
         text = "-" + text
     # A Float stands for its shortest digits: 0.1 is to equal the 0.1 that a user types.
     reading = value if precision == DOUBLE else float(text)
-    return Number(text, _NEGATIVE if is_negative else ATOMIC, (reading,))
+    return Number(text, NEGATIVE if is_negative else ATOMIC, (reading,))
 
 
 def _magnitude(value: float, precision: tuple[int, int]) -> str:
@@ -57,10 +57,10 @@ def decimal(digits: str, exponent: int) -> str:
 def _shortest_digits(value: float, bits: int, smallest: int) -> tuple[str, int]:
     """Return the fewest digits d, and e, such that 0.d times ten to the e identifies `value`.
 
-    It must be strictly nearer to `value` than to its neighbours. Python's own repr allows a tie, so
-    it writes 1e23 where GHC does not.
+    That number must be strictly nearer to `value` than to its neighbours. Python's repr allows a
+    tie, so it writes 1e23 where GHC does not.
     """
-    from fractions import Fraction  # It is slow to import, and most backtraces show no real.
+    from fractions import Fraction  # This import is slow, and most backtraces show no real.
 
     fraction, power = math.frexp(value)
     above = Fraction(2) ** (max(power - bits, smallest) - 1)
@@ -83,8 +83,10 @@ def _shortest_digits(value: float, bits: int, smallest: int) -> tuple[str, int]:
 def _escape(code: int, ascii_only: bool = False) -> str:
     if code < len(_CONTROL_NAMES):
         return "\\" + _CONTROL_NAMES[code]
-    if code in (0x5C, 0x7F):
-        return "\\\\" if code == 0x5C else "\\DEL"
+    if code == ord("\\"):
+        return "\\\\"
+    if code == 0x7F:
+        return "\\DEL"
     is_readable = code < 0x7F or (not ascii_only and code <= 0x10FFFF and chr(code).isprintable())
     return chr(code) if is_readable else f"\\{code}"
 
@@ -94,9 +96,12 @@ def character(code: int) -> Character:
 
 
 def string(codes: Iterable[int], is_cut: bool = False, ascii_only: bool = False) -> Atom:
+    """Return a quoted string of these code points, with `...` after it if it is cut short."""
     parts = [""]
     for code in codes:
-        text, last = '\\"' if code == ord('"') else _escape(code, ascii_only), parts[-1]
+        text = '\\"' if code == ord('"') else _escape(code, ascii_only)
+        last = parts[-1]
+        # `\&` keeps an escape from running on into the next character.
         would_merge = (last[1:].isdigit() and text in "0123456789") or (last, text) == ("\\SO", "H")
         parts.append("\\&" + text if would_merge else text)
     return Atom('"' + "".join(parts) + '"' + ("..." if is_cut else ""))

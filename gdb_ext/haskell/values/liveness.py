@@ -1,6 +1,6 @@
 """Tells whether a top-level thunk's value is still there.
 
-The collector frees the value of one that nothing can reach, but the thunk keeps pointing at it. A
+The collector frees the value of a thunk that nothing can reach, but the thunk still points at it. A
 major collection marks the thunks that it keeps, with a flag that alternates, so after the second
 collection an old mark looks like a new one. From then on the only proof is a path from a root.
 See Note [STATIC_LINK fields] in rts/sm/Storage.h.
@@ -31,13 +31,19 @@ from gdb_ext.haskell.rts.layout import (
     has_way,
 )
 from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished
-from gdb_ext.haskell.values.closure import ARRAYS, MAX_FIELDS, MVARS, SMALL_ARRAYS, VARIABLES
+from gdb_ext.haskell.values.closure import (
+    ARRAYS,
+    INDIRECTIONS,
+    MAX_FIELDS,
+    MVARS,
+    SMALL_ARRAYS,
+    VARIABLES,
+)
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
 _MARK_BITS = 3  # STATIC_BITS. A thunk with both of them set is kept for ever.
 _MAX_OBJECTS, _MAX_FRAMES = 100_000, 20_000
-_INDIRECTIONS = (ClosureType.IND, ClosureType.IND_STATIC, ClosureType.BLACKHOLE)
 # The static objects that were found alive, by the number of major collections until then.
 Survivors = dict[int, set[int]]
 
@@ -51,7 +57,7 @@ def original_code(heap: Heap, closure: int) -> int:
 
 
 class Liveness:
-    """Answers for one stop of the process. The search for a path goes on from where it was."""
+    """Valid for one stop of the process. Each question resumes the same search from the roots."""
 
     def __init__(self, program: Program, heap: Heap, survivors: Survivors) -> None:
         self._program = program
@@ -88,7 +94,7 @@ class Liveness:
 
     @cached_property
     def _collections(self) -> int:
-        """The major collections that may have left a pointer to a freed value."""
+        """The number of major collections that may have left a pointer to a freed value."""
         if any(has_way(facts, "debug") for _, facts, _ in haskell_files(self._program)):
             return 0  # This runtime overwrites the thunks whose values it frees.
         try:
@@ -102,7 +108,7 @@ class Liveness:
         return self._search()
 
     def _search(self) -> Iterator[int]:
-        """Yield the static objects that the roots lead to. Those are followed before the heap's."""
+        """Yield the static objects that the roots lead to. The search follows those first."""
         pending, seen = deque(self._roots()), set[int]()
         while pending and len(seen) < _MAX_OBJECTS:
             try:
@@ -178,7 +184,7 @@ class Liveness:
             first, count = 1, table.pointers
         elif kind == ClosureType.THUNK_SELECTOR:
             first, count = 1, 1
-        elif kind in _INDIRECTIONS or kind in VARIABLES:
+        elif kind in INDIRECTIONS or kind in VARIABLES:
             count = 1
         elif kind in MVARS:
             first, count = layout.MVAR_VALUE // WORD, 1
@@ -191,6 +197,7 @@ class Liveness:
         return heap.memory.words(address + heap.header + WORD * first, min(count, MAX_FIELDS))
 
     def _applied(self, application: int) -> list[int]:
+        """Return the function and the pointer arguments of a partial application."""
         heap = self._heap
         count = min(heap.slot(application, 0) >> 32, MAX_FIELDS)
         function, *arguments = heap.memory.words(application + heap.header + WORD, count + 1)
@@ -202,7 +209,7 @@ class Liveness:
 
 
 def _static_references(table: InfoTable) -> list[int]:
-    """Return the SRT of some code, if it has one: the object that lists the thunks that it uses."""
+    """Return some code's static reference table, which lists the top-level thunks that it uses."""
     has_code = table.type in FUNCTIONS or table.type in THUNKS or table.type in FRAMES
     if not has_code or not table.tag:
         return []

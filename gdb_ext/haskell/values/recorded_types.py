@@ -14,10 +14,12 @@ from gdb_ext.haskell.source.data_types import DeclaredConstructor
 from gdb_ext.haskell.values.field_layout import (
     C_TYPES,
     FORMATS,
+    MAX_NESTING,
     Nested,
     Pointer,
     Stored,
     UnboxedField,
+    UnknownLayoutError,
 )
 
 STRING: Type = (LIST, ("Char",))
@@ -28,11 +30,6 @@ _REFERENCES = (
     *("GHC.IORef.IORef", "GHC.STRef.STRef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar"),
     *("GHC.Conc.Sync.ThreadId", "Control.Concurrent.STM.TMVar.TMVar"),
 )
-_MAX_NESTING = 12
-
-
-class _UnknownLayoutError(Exception):
-    """A field is unpacked, and we do not know into what."""
 
 
 class RecordedTypes:
@@ -41,12 +38,14 @@ class RecordedTypes:
         self._declared_in = cache(self._read_module)
 
     def _read_module(self, module: str) -> dict[str, TypeDeclaration]:
+        """Return a module's types by name; none if two modules of that name disagree."""
         try:
-            found = [each for file in self._files for each in file.declarations(module)]
+            copies = [copy for file in self._files for copy in file.declarations(module)]
         except BadDataError:
             return {}
-        is_clear = found and all(each == found[0] for each in found)
-        return {each.name: each for each in found[0]} if is_clear else {}
+        if not copies or any(copy != copies[0] for copy in copies):
+            return {}
+        return {declaration.name: declaration for declaration in copies[0]}
 
     def declaration(self, of: Type) -> TypeDeclaration | None:
         name = bare(of[0])
@@ -61,56 +60,68 @@ class RecordedTypes:
 
     def expanded(self, of: Type) -> Type:
         """Return what a type stands for, if it is a synonym."""
-        for _ in range(_MAX_NESTING):
-            own = self.declaration(of)
-            if own is None or own.meaning is None or len(of) <= len(own.parameters):
+        for _ in range(MAX_NESTING):
+            synonym = self.declaration(of)
+            if synonym is None or synonym.meaning is None or len(of) <= len(synonym.parameters):
                 break
-            of = (*substituted(own.meaning, _meanings(own, of)), *of[1 + len(own.parameters) :])
+            further_arguments = of[1 + len(synonym.parameters) :]
+            of = (*substituted(synonym.meaning, _meanings(synonym, of)), *further_arguments)
         return _SYNONYMS.get(of[0], of)
 
     def constructors(self, of: Type) -> list[DataConstructor]:
         """Return the constructors of an expanded type, with its arguments in their fields."""
-        own = self.declaration(of)
-        if own is None:
+        declaration = self.declaration(of)
+        if declaration is None:
             return []
-        meanings = _meanings(own, of)
+        meanings = _meanings(declaration, of)
 
         def filled(field: RecordedField) -> RecordedField:
             return field._replace(type=substituted(field.type, meanings))
 
-        return [each._replace(fields=tuple(map(filled, each.fields))) for each in own.constructors]
+        return [
+            constructor._replace(fields=tuple(map(filled, constructor.fields)))
+            for constructor in declaration.constructors
+        ]
 
     def wrapper(self, of: Type) -> DataConstructor | None:
         """Return the constructor of an expanded type, if that is a newtype."""
-        own = self.declaration(of)
-        is_newtype = own and own.keyword == "newtype" and own.constructors
-        return next((each for each in self.constructors(of) if is_newtype and each.fields), None)
+        declaration = self.declaration(of)
+        if declaration is None or declaration.keyword != "newtype":
+            return None
+        return next((wrapper for wrapper in self.constructors(of) if wrapper.fields), None)
 
     def innermost(self, of: Type, past_labels: bool = True) -> Type:
-        """Return the type whose values stand for this one's in the heap."""
-        for _ in range(_MAX_NESTING):
-            wrapper = self.wrapper(of := self.expanded(of))
+        """Return the type that is left when synonyms and newtypes are seen through.
+
+        Without `past_labels`, a newtype whose field has a label is not seen through.
+        """
+        for _ in range(MAX_NESTING):
+            of = self.expanded(of)
+            wrapper = self.wrapper(of)
             if wrapper is None or (wrapper.fields[0].label and not past_labels):
                 break
             of = wrapper.fields[0].type
-        return (C_TYPES.get(bare(of[0]), of[0]), *of[1:]) if of[0].startswith(_C_MODULES) else of
+        if of[0].startswith(_C_MODULES):
+            return (C_TYPES.get(bare(of[0]), of[0]), *of[1:])
+        return of
 
     def layout(self, constructor: DataConstructor) -> tuple[Stored, ...] | None:
+        """Return how a constructor's fields are stored; None if an unpacked one is unknown."""
         try:
             return self._fields(constructor, 0)
-        except _UnknownLayoutError:
+        except UnknownLayoutError:
             return None
 
     def _fields(self, constructor: DataConstructor, depth: int) -> tuple[Stored, ...]:
         return tuple(
-            self._stored(each.type, each.is_unpacked, depth) for each in constructor.fields
+            self._stored(field.type, field.is_unpacked, depth) for field in constructor.fields
         )
 
     def _stored(self, of: Type, is_unpacked: bool, depth: int) -> Stored:
         of, name = self.expanded(of), self.innermost(of)[0]
         is_number = name.removesuffix("#") in FORMATS and (is_unpacked or name.endswith("#"))
-        if depth > _MAX_NESTING or name in ("Addr#", "State#") or name.startswith("(#"):
-            raise _UnknownLayoutError
+        if depth > MAX_NESTING or name in ("Addr#", "State#") or name.startswith("(#"):
+            raise UnknownLayoutError
         if not (is_number or is_unpacked) or name in _REFERENCES:
             return Pointer(type=of)
         if wrapper := self.wrapper(of):
@@ -119,22 +130,22 @@ class RecordedTypes:
         if is_number:
             return UnboxedField(name)
         if is_tuple(name):
-            return Nested(
-                name, DeclaredConstructor(()), tuple(Pointer(type=each) for each in of[1:])
-            )
+            parts = tuple(Pointer(type=component) for component in of[1:])
+            return Nested(name, DeclaredConstructor(()), parts)
         constructors = self.constructors(of)
         if len(constructors) != 1:
-            raise _UnknownLayoutError
+            raise UnknownLayoutError
         (only,) = constructors
         return Nested(only.name, declared(only), self._fields(only, depth + 1))
 
 
 def declared(constructor: DataConstructor) -> DeclaredConstructor:
     """Return what it takes to write a constructor as `show` does."""
-    fields = tuple(data_types.DeclaredField(each.label, "", "") for each in constructor.fields)
-    is_record = any(each.name for each in fields)
+    fields = tuple(data_types.DeclaredField(field.label, "", "") for field in constructor.fields)
+    is_record = any(field.name for field in fields)
     return DeclaredConstructor(fields, is_record, constructor.is_infix, constructor.precedence)
 
 
 def _meanings(declaration: TypeDeclaration, of: Type) -> dict[str, Type]:
+    """Return the type that each parameter of a declaration has in `of`."""
     return dict(zip(declaration.parameters, of[1:], strict=False))

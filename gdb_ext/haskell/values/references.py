@@ -20,44 +20,43 @@ _MAX_HELD = 32
 
 
 class References(NamedTuple):
-    code: list[Place]  # What it jumps to, or allocates closures for.
-    entries: list[int]
-    closures: list[Closure]  # The static closures that it names.
-    texts: list[str]
+    code: list[Place]  # The code that a procedure jumps to, or allocates closures for.
+    entries: list[int]  # The address of each item of `code`.
+    closures: list[Closure]  # The static closures that the procedure names.
+    texts: list[str]  # String literals.
 
 
 def in_code(inspector: Inspector, start: int) -> References:
     """Return the references in a procedure, from `start` on."""
-    found = References([], [], [], [])
+    references = References([], [], [], [])
     program, heap = inspector.program, inspector.heap
     place, scanner = program.place(start), backend_for(program.arch).scanner
     if place is None or scanner is None:
-        return found
+        return references
     size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
     code = heap.memory.read(start, size)
     if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
         code = scanner.up_to_collector_entry(code)
     for address, is_jump in scanner.addresses_in(code, start):
         if target := program.place(address):
-            if address == target.entry or (
-                not target.symbol and heap.tables.table(heap.memory, address)
-            ):
-                found.code.append(target)
-                found.entries.append(address)
+            is_entry = address == target.entry
+            if is_entry or (not target.symbol and heap.tables.table(heap.memory, address)):
+                references.code.append(target)
+                references.entries.append(address)
         elif not is_jump:
-            _add_data(inspector, address, found)
-    return found
+            _add_data(inspector, address, references)
+    return references
 
 
-def _add_data(inspector: Inspector, address: int, found: References) -> None:
+def _add_data(inspector: Inspector, address: int, references: References) -> None:
     if (text := text_at(inspector, address)) is not None:
-        found.texts.append(text)
+        references.texts.append(text)
     elif inspector.program.mapping_at(address):
         try:
             inspector.heap.closure(address)
         except BadDataError:
             return
-        found.closures.append(inspector.closure(address))
+        references.closures.append(inspector.closure(address))
 
 
 def text_at(inspector: Inspector, address: int) -> str | None:
@@ -66,7 +65,8 @@ def text_at(inspector: Inspector, address: int) -> str | None:
     if mapping is None:
         return None
     sections = mapping.image.elf.constant_sections()
-    if not any(0 <= address - mapping.bias - each.address < each.size for each in sections):
+    linked = address - mapping.bias
+    if not any(0 <= linked - section.address < section.size for section in sections):
         return None
     return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
 
@@ -94,9 +94,9 @@ def held_by(closure: Closure) -> Iterator[Closure]:
         count = min(closure.heap.slot(closure.address, 0) >> 32, _MAX_HELD) + 1
         words = closure.heap.memory.words(closure.address + closure.heap.header + WORD, count)
         held = [closure.at(word) for word in words]
-    for each in held:
+    for field in held:
         try:
-            if each.address:
-                yield each
+            if field.address:
+                yield field
         except BadDataError:
             continue

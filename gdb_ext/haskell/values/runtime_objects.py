@@ -56,7 +56,7 @@ def _thunk(thunk: Closure, limits: Limits) -> Node:
         shown = literals.string(map(ord, text[: limits.elements]), len(text) > limits.elements)
         return Opaque(f"thunk {shown.text}")
     place = thunk.inspector.program.place(thunk.table.address)
-    # These thunks of the runtime's apply their first field to the others.
+    # The runtime's stg_ap thunks apply their first field to the others.
     if place and place.symbol.startswith("stg_ap_") and thunk.fields:
         function = thunk.fields[0]
         name = _code_text(function) if function.table.type in FUNCTIONS else ""

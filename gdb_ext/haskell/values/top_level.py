@@ -24,12 +24,12 @@ _RELOCATION = struct.Struct("<QQq")
 def find_closure(program: Program, name: str) -> int | None:
     """Return the closure of a top-level binding.
 
-    The user's own may be named without its module. Raises InspectError if the name is ambiguous.
+    A binding of the program's may be named without its module. An ambiguous name is an error.
     """
-    found = dict(_by_symbol(program, name)) or dict(_by_code(program, name))
-    if len(found) > 1:
-        raise InspectError(f"{name} is ambiguous: {', '.join(sorted(found))}")
-    return next(iter(found.values()), None)
+    closures = dict(_by_symbol(program, name)) or dict(_by_code(program, name))
+    if len(closures) > 1:
+        raise InspectError(f"{name} is ambiguous: {', '.join(sorted(closures))}")
+    return next(iter(closures.values()), None)
 
 
 def _by_symbol(program: Program, name: str) -> Iterator[tuple[str, int]]:
@@ -53,6 +53,7 @@ def _by_code(program: Program, name: str) -> Iterator[tuple[str, int]]:
 
 
 def _closure_of(image: Image, entry: int) -> int:
+    """Return the link-time address of the static closure that points to some code, or zero."""
     section, data = image.elf.sections.get(".data"), image.elf.data(".data")
     at = data.find(entry.to_bytes(WORD, "little"))
     if section and at >= 0 and not at % WORD:
@@ -62,13 +63,12 @@ def _closure_of(image: Image, entry: int) -> int:
 
 
 def code_of_entered(program: Program, heap: Heap, hole: int) -> int:
-    """Return the code of the top-level thunk that a black hole stands for, or zero."""
+    """Return the code of the top-level thunk that a black hole was made for, or zero."""
     for image, facts, bias in haskell_files(program):
         section = image.elf.sections.get(".data")
         if section is not None and facts["units"]:
-            at = heap.memory.read(section.address + bias, section.size).find(
-                hole.to_bytes(WORD, "little")
-            )
+            data = heap.memory.read(section.address + bias, section.size)
+            at = data.find(hole.to_bytes(WORD, "little"))
             closure = section.address + bias + at - heap.header
             if at >= 0 and heap.find(closure, ClosureType.IND_STATIC):
                 return heap.field(closure, layout.STATIC_SAVED_INFO)
@@ -84,8 +84,8 @@ def evaluated_thunks(program: Program, heap: Heap, with_libraries: bool) -> Iter
         if section is None or (image.name.startswith("libHS") and not with_libraries):
             continue
         data = heap.memory.read(section.address + bias, section.size)
-        for found in re.finditer(re.escape(header.to_bytes(WORD, "little")), data):
-            closure = section.address + bias + found.start()
+        for match in re.finditer(re.escape(header.to_bytes(WORD, "little")), data):
+            closure = section.address + bias + match.start()
             if original_code(heap, closure):
                 yield closure
 

@@ -1,4 +1,4 @@
-"""A value whose type is known. That tells what the heap does not: a newtype, or an empty String."""
+"""Values with a recorded type, which tells what the heap cannot: a newtype, or an empty String."""
 
 from __future__ import annotations
 
@@ -37,20 +37,24 @@ _numbers: dict[Type, int] = {UNKNOWN_TYPE: 0}
 
 
 def typed(value: Value, of: Type, types: RecordedTypes) -> Value:
+    """Return a value that decodes itself, and its parts, in the light of a type."""
     value = untyped(value)
     if len(of) == 1 and "." not in of[0] and types.expanded(of) == of:
         return value  # This type adds nothing.
-    return (_TypedClosure if isinstance(value, Closure) else _Typed)(value, of, types)
+    if isinstance(value, Closure):
+        return _TypedClosure(value, of, types)
+    return _Typed(value, of, types)
 
 
 def untyped(value: Value) -> Value:
+    """Return the value that was given to `typed`. Any other value is returned as it is."""
     return value.value if isinstance(value, _Typed) else value
 
 
-def unpacked(word: int) -> tuple[int, Type]:
+def pointer_and_type(word: int) -> tuple[int, Type]:
     """Return the pointer and the type that a word of `TYPED_TYPE` stands for."""
-    number, pointer = divmod(word, 1 << _POINTER_BITS)
-    return pointer, next((of for of, own in _numbers.items() if own == number), UNKNOWN_TYPE)
+    wanted, pointer = divmod(word, 1 << _POINTER_BITS)
+    return pointer, next((of for of, number in _numbers.items() if number == wanted), UNKNOWN_TYPE)
 
 
 class _Typed:
@@ -79,8 +83,8 @@ class _Typed:
             is_string = self._type[0] == LIST and self._element() == STRING[1]
             return Atom('""') if is_string and node.text == "[]" else node
         if isinstance(node, Items):
-            items, each = node.items, self._item_types
-            return node._replace(items=lambda: self._typed_parts(items(), each()))
+            items = node.items
+            return node._replace(items=lambda: self._typed_parts(items(), self._item_types()))
         if isinstance(node, Application):
             return node._replace(arguments=self._fields(node.arguments))
         if isinstance(node, Infix):
@@ -90,18 +94,20 @@ class _Typed:
             return node._replace(fields=list(zip(labels, self._fields(values), strict=True)))
         assert isinstance(node, Opaque)
         is_cell = self._type[0] in _CELLS and node.always_shows_parts
-        return node._replace(parts=[*self._typed_parts(node.parts, self._type[1:] * is_cell)])
+        contents_types = self._type[1:] if is_cell else ()
+        return node._replace(parts=list(self._typed_parts(node.parts, contents_types)))
 
     def _is_unknown_type(self) -> bool:
         """Return whether the type is a library's, which may be a newtype with its own meaning."""
-        is_own = self._types.declaration(self._type) is not None
-        return "." in self._types.innermost(self._type)[0] and not is_own
+        is_declared = self._types.declaration(self._type) is not None
+        return "." in self._types.innermost(self._type)[0] and not is_declared
 
     def _element(self) -> Type:
+        """Return the type's last argument, which for a container is the type of its elements."""
         return self._types.expanded(self._type[-1]) if self._type[1:] else UNKNOWN_TYPE
 
     def _typed_parts(self, parts: Iterable[Value], types: Iterable[Type | None]) -> Iterable[Value]:
-        """Give each part its type. One that has none, or is beyond them, is left as it is."""
+        """Give each part its type. A part whose type is None or missing is left as it is."""
         remaining = iter(types)
         for part in parts:
             of = next(remaining, None)
@@ -118,6 +124,7 @@ class _Typed:
         return repeat((_PAIR, *arguments)) if name in _MAPS else ()
 
     def _fields(self, parts: Sequence[Value], operator: str = "") -> list[Value]:
+        """Give their types to a constructor's fields, or to the operands of `operator`."""
         name, *arguments = self._type
         types: Sequence[Type | None] = ()
         if name == LIST and operator == ":":
@@ -127,17 +134,18 @@ class _Typed:
         elif name == "NonEmpty":
             types = [self._element(), (LIST, self._element())]
         elif isinstance(self.value, Closure) and self.value.constructor and arguments:
-            own = self.value.inspector.constructor(self.value.table).name
+            actual = self.value.inspector.constructor(self.value.table).name
             if name in ("Maybe", "Either"):
-                types = [arguments[0 if own == "Left" else -1]]
-            for each in self._types.constructors(self._type):
-                if each.name == own and len(each.fields) == len(parts):
-                    types = [None if field.is_unpacked else field.type for field in each.fields]
+                types = [arguments[0 if actual == "Left" else -1]]
+            for constructor in self._types.constructors(self._type):
+                fields = constructor.fields
+                if constructor.name == actual and len(fields) == len(parts):
+                    types = [None if field.is_unpacked else field.type for field in fields]
         return list(self._typed_parts(parts, types))
 
 
 class _TypedClosure(_Typed):
-    """It can be kept in a gdb value, as one word that has both its pointer and its type."""
+    """A typed closure, which a gdb value can keep as one word with its pointer and its type."""
 
     type_name = TYPED_TYPE
 

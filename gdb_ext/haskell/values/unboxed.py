@@ -18,6 +18,7 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 from gdb_ext.model.values import ATOMIC, Number
 
+# Each narrow type, and the other names under which a program may use it.
 _SPELLINGS = {
     "Int8": "CChar CSChar",
     "Int16": "CShort",
@@ -38,7 +39,7 @@ WHOLE_TYPE = f"{RAW_TYPE}_Int64"  # The type name of a number that is known to f
 
 
 def signature_of(parsed: ParsedSource, head: Point) -> str:
-    """Return the declared type of the function at a point. A local function has none here."""
+    """Return the declared type of the top-level function at a point; empty for a local one."""
     binding = parsed.binding_at(head)
     if binding is None or binding.path != parsed.word_at(head):
         return ""
@@ -48,7 +49,7 @@ def signature_of(parsed: ParsedSource, head: Point) -> str:
 def type_name(signature: str) -> str:
     """Return the type name for the unboxed numbers of a function with a signature.
 
-    It lists the types that they may have. `RAW_TYPE` alone stands for any type, as when the
+    The name lists the types that they may have. `RAW_TYPE` alone stands for any type, as when the
     signature is missing, or has a newtype or a variable.
     """
     words = set(_WORD.findall(signature))
@@ -86,7 +87,8 @@ def number(
     name: str, word: int, layout: Layout, types_in_use: Callable[[], Collection[str]]
 ) -> Number:
     """Return the number that a word holds, given a name from `type_name`."""
-    whole, kinds = _reading("Int64", word), name.split("_")[1:]
+    whole = _reading("Int64", word)
+    kinds = name.split("_")[1:]
     if not kinds and layout.has_small_fields and not 0 <= whole < 128:
         # A negative Int32 is told by its size, even if it came from a library.
         kinds = sorted({*types_in_use(), "Int32"} if word >> 31 == 1 else types_in_use())
@@ -98,10 +100,12 @@ def number(
     if len(others) > _MAX_NAMED_READINGS:
         text += f" <or {', '.join(map(str, sorted(others, key=abs)))} as a narrower type>"
     elif others:
-        text += f" <or {', or '.join(f'{value} as {kind}' for value, kind in others.items())}>"
+        readings = ", or ".join(f"{value} as {kind}" for value, kind in others.items())
+        text += f" <or {readings}>"
     return Number(text, ATOMIC, (whole, *others))
 
 
 def _reading(kind: str, word: int) -> int:
+    """Return the low bytes of a word as a number of a type such as `Int32` or `Word8`."""
     size = int(kind.lstrip("IntWord")) // 8
     return int.from_bytes(word.to_bytes(8, "little")[:size], "little", signed=kind[0] == "I")

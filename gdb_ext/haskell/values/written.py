@@ -21,10 +21,12 @@ from gdb_ext.text import printable
 
 
 def prefix(name: str) -> str:
+    """Return a constructor's name as it is written before its fields."""
     return f"({name})" if name.startswith(":") else name
 
 
 def applied(name: str, declared: DeclaredConstructor, values: list[Value], mark: str = "") -> Node:
+    """Return a constructor with its fields. `mark` is a caveat that is shown after the name."""
     name = printable(name)
     if name.startswith("("):
         return Items("(", ")", lambda: values)
@@ -37,6 +39,7 @@ def applied(name: str, declared: DeclaredConstructor, values: list[Value], mark:
 
 
 def number(type_name: str, number: float) -> Leaf:
+    """Return an unboxed field's number. A primitive type, such as `Int#`, adds its suffix."""
     kind = type_name.removesuffix("#")
     if kind in ("Double", "Float"):
         atom = literals.real(number, literals.DOUBLE if kind == "Double" else literals.FLOAT)
