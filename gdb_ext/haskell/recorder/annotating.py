@@ -39,7 +39,7 @@ _BYTES_PER_LINE = 256
 
 
 class Dumps(NamedTuple):
-    """The names of the fields are those of GHC's flags."""
+    """The text of one module's dumps. Each field is named after GHC's `-ddump-` flag."""
 
     ds_preopt: str
     simpl: str
@@ -70,7 +70,8 @@ def annotate(text: str, hie: HieFile, dumps: Dumps) -> str:
         annotator.calls,
     )
     variables = [
-        found.record._replace(file=_path(found.record.file)) for found in annotator.variables
+        variable.record._replace(file=_path(variable.record.file))
+        for variable in annotator.variables
     ]
     places = Places(variables, annotator.rows, annotator.captures)
     return annotator.labelled_text() + _section(*debug_fun.encode(summary, places))
@@ -82,7 +83,7 @@ def _path(written: str) -> str:
 
 def _section(header: bytes, labels: list[int], packed: bytes) -> str:
     lines = [f'\n.section {debug_fun.SECTION},"",@progbits', _bytes(header)]
-    lines += (f".quad .Lfun{each}" for each in labels)
+    lines += (f".quad .Lfun{label}" for label in labels)
     lines += (
         _bytes(packed[at : at + _BYTES_PER_LINE]) for at in range(0, len(packed), _BYTES_PER_LINE)
     )
@@ -94,7 +95,7 @@ def _bytes(data: bytes) -> str:
 
 
 class _Annotator:
-    """Here the address in a row is the number of a label."""
+    """Finds a module's rows, captures and calls. Their addresses are the numbers of our labels."""
 
     def __init__(self, text: str, hie: HieFile, dumps: Dumps) -> None:
         self.variables = variables_of(hie)
@@ -105,20 +106,20 @@ class _Annotator:
         self._tables = assembly.jump_tables(text)
         self._labels: dict[int, dict[int, int]] = {}  # By section and line.
         self._label_count = 0
-        sections = {assembly.entry_label(each): n for n, each in enumerate(self._sections)}
-        texts = [each for each in cmm.procedure_texts(dumps.cmm_from_stg) if each[1] in sections]
+        sections = {assembly.entry_label(section): n for n, section in enumerate(self._sections)}
         desugared = Desugared(self.variables)
         desugared.read(dumps.ds_preopt)
         self._naming = Naming(desugared, cmm.locals_in(dumps.cmm_from_stg))
         self._naming.read(dumps.simpl, dumps.prep)
         self._closures = Closures(self._naming.prepared)
         self._procedures: dict[str, _Procedure] = {}
-        for name, entry, own in texts:
-            if self._is_wanted(closure_key(name), own):
+        for name, entry, cmm_text in cmm.procedure_texts(dumps.cmm_from_stg):
+            key = closure_key(name)
+            if entry in sections and self._is_wanted(key, cmm_text):
                 blocks = assembly.parse(self._sections[sections[entry]].split("\n"))
-                facts = CmmFacts(cmm.parse(name, own), blocks, self._naming.fields)
-                self._procedures[closure_key(name)] = _Procedure(sections[entry], blocks, facts)
-                self._add_calls(self._procedures[closure_key(name)], own)
+                facts = CmmFacts(cmm.parse(name, cmm_text), blocks, self._naming.fields)
+                self._procedures[key] = _Procedure(sections[entry], blocks, facts)
+                self._add_calls(self._procedures[key], cmm_text)
         self._add_captures()
         for key, procedure in self._procedures.items():
             self._add_rows(key, procedure)
@@ -142,6 +143,7 @@ class _Annotator:
         return self._label(procedure.section, block.instructions[0].line) if block else None
 
     def labelled_text(self) -> str:
+        """Return the assembly, with a label at each address that the record refers to."""
         for number, labels in self._labels.items():
             lines = self._sections[number].split("\n")
             for line, label in labels.items():
@@ -150,9 +152,8 @@ class _Annotator:
         return assembly.SECTION_START.join(self._sections)
 
     def _add_calls(self, procedure: _Procedure, text: str) -> None:
-        for label, (_, file, line, column) in {
-            each[0]: each for each in cmm.calls_in(text)
-        }.items():
+        calls = {label: (file, line, column) for label, file, line, column in cmm.calls_in(text)}
+        for label, (file, line, column) in calls.items():
             if (start := self._start_of(procedure, label)) is not None:
                 self.calls.append(RecordedCall(start, _path(file), line, column))
 
@@ -161,7 +162,11 @@ class _Annotator:
         for key, procedure in self._procedures.items():
             start = self._start_of(procedure, procedure.facts.entry)
             assert start is not None
-            waiting = (numbers[each] for each in self._closures.waiting_for(key) if each in numbers)
+            waiting = (
+                numbers[closure]
+                for closure in self._closures.waiting_for(key)
+                if closure in numbers
+            )
             self.captures.append(
                 Captures(
                     start,
@@ -201,7 +206,9 @@ class _Annotator:
     def _names_in(self, key: str, facts: CmmFacts) -> dict[str, Names]:
         """Return the names of a procedure's locals. Cmm gives a new object a local of its own."""
         names = self._naming.names
-        found = {local: names[local] for local in facts.procedure.representations if local in names}
+        by_local = {
+            local: names[local] for local in facts.procedure.representations if local in names
+        }
         constructed = self._closures.constructed.get(key, [])
         times = Counter(constructor for constructor, _ in constructed)
         only = {
@@ -210,28 +217,23 @@ class _Annotator:
         blocks = facts.procedure.blocks.values()
         times = Counter(value for block in blocks for value in block.stores.values())
         for block in blocks:
-            for each in block.assignments:
-                if each.source is not CmmOperand.HEAP:
+            for assignment in block.assignments:
+                if assignment.source is not CmmOperand.HEAP:
                     continue
-                start = each.number & ~TAG_MASK
+                start = assignment.number & ~TAG_MASK
                 table = block.stores.get(start, "")
-                if table.endswith("_con_info"):
-                    binder = (
-                        only.get(bare(table.removesuffix("_con_info")), "")
-                        if times[table] == 1
-                        else ""
-                    )
-                else:
+                if not table.endswith("_con_info"):
                     binder = closure_key(table.removesuffix("_info"))
+                elif times[table] == 1:
+                    binder = only.get(bare(table.removesuffix("_con_info")), "")
+                else:
+                    binder = ""
                 if binder in names:
-                    found[each.local] = names[binder]
-                # What is stored in a closure is what that closure's code calls it.
+                    by_local[assignment.local] = names[binder]
+                # A value that is stored in a closure has the name that the closure's code gives it.
                 if made := self._procedures.get(binder):
                     for local, offset in made.facts.captured.items():
-                        if (
-                            local in names
-                            and (stored := block.stores.get(each.number + offset, ""))
-                            in facts.definitions
-                        ):
-                            found.setdefault(stored, names[local])
-        return found
+                        stored = block.stores.get(assignment.number + offset, "")
+                        if local in names and stored in facts.definitions:
+                            by_local.setdefault(stored, names[local])
+        return by_local

@@ -1,4 +1,4 @@
-"""Stands in for GHC's assembler. It annotates a Haskell module, and then runs the real one."""
+"""Runs as GHC's assembler (`-pgma`): annotates a Haskell module, then runs the real assembler."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def main() -> None:
     workspace, arguments = Workspace(sys.argv[1]), sys.argv[2:]
     if len(arguments) == 1 and arguments[0].startswith("@"):
         arguments = shlex.split(decode(Path(arguments[0][1:]).read_bytes()))
-    sources = [number for number, each in enumerate(arguments) if each.endswith(".s")]
+    sources = [number for number, argument in enumerate(arguments) if argument.endswith(".s")]
     if len(sources) == 1:
         gc.disable()
         sys.setrecursionlimit(_MAX_RECURSION)
@@ -46,7 +46,7 @@ def _replace_source(workspace: Workspace, arguments: list[str], position: int) -
         if source_file(original) is not None:
             text = with_real_paths(original)
             source = os.fsdecode(source_file(text) or b"")
-            if text != original:  # This is needed even if the rest fails.
+            if text != original:  # Keep the repaired paths even if annotating fails.
                 arguments[position] = _saved(workspace, text)
             arguments[position] = _saved(workspace, _annotated(workspace, text, source))
     except (InspectError, OSError) as error:
@@ -71,7 +71,7 @@ def _annotated(workspace: Workspace, text: str, source: str) -> str:
     from gdb_ext.haskell.recorder.readers.hie import read_hie
 
     module, settings = module_name(text), workspace.settings()
-    if module is None:  # It has no code.
+    if module is None:  # The module has no code.
         return text
     line = CommandLine(settings.words)
     path = _hie_path(settings.hie_folder, module, source, line)
@@ -100,7 +100,7 @@ def _hie_path(folder: str, module: str, source: str, line: CommandLine) -> str:
 
 
 def _read_dump(folder: Path, kind: str) -> str:
-    """The name of a dump may have the way in it. Under -dynamic-too, there may be two."""
+    """Return the dumps of one kind, joined. Under -dynamic-too, there is one for each way."""
     paths = sorted(folder.rglob(f"*.dump-{kind}"))
     if not paths:
         raise InspectError(f"GHC wrote no dump-{kind}")

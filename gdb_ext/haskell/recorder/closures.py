@@ -12,7 +12,7 @@ from gdb_ext.haskell.recorder.readers.core import CoreApplication, Expression, L
 
 _BINDS = (">>", ">>=")
 _LIBRARIES = ("GHC.", "Control.", "Data.", "System.")
-# These run the actions that they are given before they return, and keep none for a later call.
+# These functions run the actions that they are given before returning, and keep none for later.
 _COMBINATORS = frozenset(
     """>> >>= =<< *> <* <*> <$> <$!> fmap liftA2 void when unless forever forM forM_ mapM mapM_ for
     for_ traverse traverse_ foldM foldM_ filterM replicateM replicateM_ zipWithM zipWithM_ either
@@ -25,13 +25,13 @@ _TEMPORARY = "sat"  # CorePrep's name for an argument.
 
 
 class Closures:
-    """A closure is known by the unique of its binder, or by its name if that is exported."""
+    """A module's closures, each keyed by the unique of its binder, or by its exported name."""
 
     def __init__(self, bindings: Iterable[tuple[str, Expression]]) -> None:
         # The constructors that each closure's code allocates, and their binders.
         self.constructed: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self.continuations: set[str] = set()
-        self._hosts: dict[str, str] = {}  # For an action, the closure that it runs as a part of.
+        self._run_by: dict[str, str] = {}  # For an action, the closure that it runs as a part of.
         self._following: dict[str, str] = {}  # The rest of the do block, for each statement.
         self._heads: dict[str, str] = {}  # The function that each temporary applies.
         for name, value in bindings:
@@ -40,12 +40,12 @@ class Closures:
 
     def waiting_for(self, closure: str) -> list[str]:
         """Return the closures that go on with the same call after this one, innermost first."""
-        found = []
+        waiting = []
         while closure:
             if closure in self._following:
-                found.append(self._following[closure])
-            closure = self._hosts.get(closure, "")
-        return found
+                waiting.append(self._following[closure])
+            closure = self._run_by.get(closure, "")
+        return waiting
 
     def _visit(self, expression: Expression, closure: str) -> None:
         if isinstance(expression, CoreApplication):
@@ -83,10 +83,10 @@ class Closures:
         head = self._head(application)
         if head not in _COMBINATORS or isinstance(application.parts[0], Lambda):
             return
-        named = (core.without_notes(each) for each in application.parts[1:])
-        binders = [split_binder(each) if isinstance(each, str) else ("", "") for each in named]
+        named = (core.without_notes(part) for part in application.parts[1:])
+        binders = [split_binder(part) if isinstance(part, str) else ("", "") for part in named]
         arguments = [unique if name == _TEMPORARY else "" for name, unique in binders]
-        self._hosts.update((each, closure) for each in arguments if each)
+        self._run_by.update((action, closure) for action in arguments if action)
         if head in _BINDS and len(arguments) == 3 and arguments[2]:
             self.continuations.add(arguments[2])
             if arguments[1]:

@@ -19,52 +19,60 @@ class CmmFacts:
     def __init__(
         self, procedure: CmmProcedure, labels: Container[str], fields: Container[str]
     ) -> None:
-        """`labels` are those of the final code, and `fields` the locals that cannot change."""
+        """`labels` has the final code's blocks, and `fields` the locals that cannot change."""
         self.procedure = procedure
         self._blocks = blocks = procedure.blocks
         self._labels = labels
         self.entry = next(iter(blocks))
-        assignments = [each for block in blocks.values() for each in block.assignments]
-        counts = Counter(each.local for each in assignments)
+        assignments = [assignment for block in blocks.values() for assignment in block.assignments]
+        counts = Counter(assignment.local for assignment in assignments)
         # The parameters of loops and join points. Any other local keeps its value.
         self.changing = {local for local, count in counts.items() if count > 1}
-        self.definitions = {each.local: each for each in assignments if counts[each.local] == 1}
+        self.definitions = {
+            assignment.local: assignment
+            for assignment in assignments
+            if counts[assignment.local] == 1
+        }
         self.closure = self._own_closure()
-        self.captured: dict[str, int] = {}  # By their offsets from the tagged closure.
+        self.captured: dict[str, int] = {}  # Each free variable's offset from the tagged closure.
         self.is_loadable: set[str] = set()  # The locals that can be read from their object at will.
         self.copies: dict[str, list[str]] = defaultdict(list)
         self.results: dict[tuple[object, ...], list[str]] = defaultdict(list)
-        for local, each in self.definitions.items():
-            if each.source is CmmOperand.COPY:
-                self.copies[each.name].append(local)
-            elif each.source is CmmOperand.OPERATION:
-                self.results[(each.name, *each.operands)].append(local)
-            elif each.source is CmmOperand.LOAD:
-                self.results[each.name, each.number].append(local)
-                if each.name == self.closure:
-                    self.captured[local] = each.number
-                if each.name == self.closure or local in fields:
+        for local, assignment in self.definitions.items():
+            if assignment.source is CmmOperand.COPY:
+                self.copies[assignment.name].append(local)
+            elif assignment.source is CmmOperand.OPERATION:
+                self.results[(assignment.name, *assignment.operands)].append(local)
+            elif assignment.source is CmmOperand.LOAD:
+                self.results[assignment.name, assignment.number].append(local)
+                if assignment.name == self.closure:
+                    self.captured[local] = assignment.number
+                if assignment.name == self.closure or local in fields:
                     self.is_loadable.add(local)
         self._defined_before = self._find_defined()
         self.run_from = cache(self._run_from)
         self.defined_in = cache(self._defined_in)
 
     def _own_closure(self) -> str:
-        first = self._blocks[self.entry].assignments
-        own = (each for each in first if each.source is CmmOperand.REGISTER and each.name == "R1")
-        return next((each.local for each in own), "")
+        """Return the local that holds the procedure's own closure; empty if there is none."""
+        for assignment in self._blocks[self.entry].assignments:
+            if assignment.source is CmmOperand.REGISTER and assignment.name == "R1":
+                return assignment.local
+        return ""
 
     def _find_defined(self) -> dict[str, frozenset[str]]:
         """Return the locals that every path to each block has assigned."""
-        found, pending = {self.entry: frozenset(self.captured)}, [self.entry]
+        defined, pending = {self.entry: frozenset(self.captured)}, [self.entry]
         while pending:
-            block = self._blocks[label := pending.pop()]
-            after = found[label].union(each.local for each in block.assignments)
+            label = pending.pop()
+            block = self._blocks[label]
+            after = defined[label].union(assignment.local for assignment in block.assignments)
             for successor in block.successors:
-                if successor in self._blocks and not after >= found.get(successor, after | {""}):
-                    found[successor] = after & found.get(successor, after)
+                known = defined.get(successor)
+                if successor in self._blocks and (known is None or not known <= after):
+                    defined[successor] = after if known is None else known & after
                     pending.append(successor)
-        return found
+        return defined
 
     def _run_from(self, label: str) -> list[str]:
         """Return the Cmm blocks that are sure to be part of a block of the final code."""
@@ -81,20 +89,20 @@ class CmmFacts:
         return run
 
     def assignments_in(self, labels: list[str]) -> Iterator[Assignment]:
-        return (each for label in labels for each in self._blocks[label].assignments)
+        return (assignment for label in labels for assignment in self._blocks[label].assignments)
 
     def _defined_in(self, label: str) -> frozenset[str]:
-        own = (each.local for each in self.assignments_in(self.run_from(label)))
-        return self._defined_before.get(label, frozenset()).union(own)
+        assigned = (assignment.local for assignment in self.assignments_in(self.run_from(label)))
+        return self._defined_before.get(label, frozenset()).union(assigned)
 
     def path(self, start: str, goal: str) -> list[str] | None:
         """Return the Cmm blocks between a final block's run and another; None if unsure."""
-        found: list[list[str]] = []
+        paths: list[list[str]] = []
         pending = [self.run_from(start)[-1:]] if start in self._blocks else []
         for path in pending:
             for successor in dict.fromkeys(self._blocks[path[-1]].successors):
                 if successor == goal:
-                    found.append(path[1:])
+                    paths.append(path[1:])
                 elif (
                     successor in self._blocks
                     and successor not in self._labels
@@ -104,7 +112,7 @@ class CmmFacts:
             if len(pending) > _MAX_PATHS:
                 return None
         changes = [
-            [each for each in self.assignments_in(path) if each.local in self.changing]
-            for path in found
+            [change for change in self.assignments_in(path) if change.local in self.changing]
+            for path in paths
         ]
-        return found[0] if found and all(each == changes[0] for each in changes) else None
+        return paths[0] if paths and all(other == changes[0] for other in changes) else None

@@ -20,13 +20,14 @@ _USERS_DUMP = re.compile(
 
 
 class CommandLine:
-    """A module's own flags may follow those of the command line, as they do for GHC."""
+    """GHC's arguments. A module's own flags may follow those of the command line."""
 
     def __init__(self, words: list[str]) -> None:
         self.words = words
 
     @property
     def compiles(self) -> bool:
+        """Whether GHC is asked to compile, and not just to print or interpret something."""
         return bool(self.words) and not any(map(_OTHER_MODE.fullmatch, self.words))
 
     @property
@@ -51,6 +52,7 @@ class CommandLine:
 
     @property
     def preprocessor(self) -> str:
+        """The user's own source preprocessor; empty if there is none."""
         return self.value("-pgmF") if "-F" in self.words else ""
 
     @property
@@ -63,19 +65,19 @@ class CommandLine:
 
     def value(self, *flags: str) -> str:
         """Return the argument of the last of some flags; empty if there is none."""
-        found = ""
+        argument = ""
         for word, following in zip(self.words, [*self.words[1:], ""], strict=True):
             for flag in flags:
                 if word.startswith(flag):
-                    found = word.removeprefix(flag).removeprefix("=") or following
-        return found
+                    argument = word.removeprefix(flag).removeprefix("=") or following
+        return argument
 
     def _last(self, *flags: str) -> str:
         return next((word for word in reversed(self.words) if word in flags), "")
 
 
 def words_of(arguments: list[str]) -> list[str]:
-    """Return the arguments, with each response file replaced by what it holds."""
+    """Return the arguments, with each response file replaced by its words."""
     return [word for argument in arguments for word in _expanded(argument)]
 
 

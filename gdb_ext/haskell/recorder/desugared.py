@@ -69,32 +69,33 @@ class EqualNames:
 class Desugared:
     def __init__(self, variables: Sequence[UsedVariable]) -> None:
         self.variables = variables
-        self.by_unique: dict[str, set[int]] = defaultdict(set)  # To numbers in `variables`.
-        # The variables that each parameter of a function is, by the span of its definition.
+        self.by_unique: dict[str, set[int]] = defaultdict(set)  # Indexes into `variables`.
+        # The uniques of each function's parameters, by the span of its definition.
         self.parameters: dict[Place, list[str]] = {}
         self.used_at = {
-            (each.record.file, use): number
-            for number, each in enumerate(variables)
-            for use in each.uses
+            (variable.record.file, use): number
+            for number, variable in enumerate(variables)
+            for use in variable.uses
         }
         self.defined_at = {
-            (each.record.file, each.record.binding): number
-            for number, each in enumerate(variables)
-            if each.record.binding
+            (variable.record.file, variable.record.binding): number
+            for number, variable in enumerate(variables)
+            if variable.record.binding
         }
         # The expressions that give each variable its value: a definition, a statement, an argument.
         self.origins: dict[int, list[Place]] = defaultdict(list)
-        self._functions: dict[str, list[str]] = {}  # The parameters of each, by its binder.
+        self._functions: dict[str, list[str]] = {}  # Each function's parameters, by its binder.
         self._calls: list[tuple[str, list[Place]]] = []
         self._results: list[tuple[str, Place]] = []  # Each binder of a statement, and its action.
         self._by_name: dict[str, list[int]] = defaultdict(list)
-        for number, each in enumerate(variables):
-            self._by_name[each.record.name].append(number)
-        self._notes: dict[str, list[Place]] = {}  # Around each use of a binder.
-        self._first_notes: dict[str, Place] = {}  # In the scope of each.
+        for number, variable in enumerate(variables):
+            self._by_name[variable.record.name].append(number)
+        self._notes: dict[str, list[Place]] = {}  # The note around each use of a binder.
+        self._first_notes: dict[str, Place] = {}  # The first note in each binder's scope.
         self._aliases: list[tuple[str, str]] = []
 
     def read(self, dump: str) -> None:
+        """Fill in `by_unique`, `parameters` and `origins` from the desugarer's dump."""
         for name, text in core.top_level_texts(dump):
             if "src<" in text:
                 self._define(name, core.parse(text), None)
@@ -116,15 +117,12 @@ class Desugared:
         head, *arguments = application.parts
         if not isinstance(head := core.without_notes(head), str):
             return
-        places = [place_of(each) for each in arguments if isinstance(each, CoreTick)]
+        places = [place_of(argument) for argument in arguments if isinstance(argument, CoreTick)]
         self._calls.append((head, places))
-        if (
-            bare(head) == ">>="
-            and places
-            and isinstance(rest := arguments[-1], Lambda)
-            and rest.binders
-        ):
-            self._results.append((split_binder(rest.binders[-1])[1], places[0]))
+        if bare(head) == ">>=" and places:
+            rest = arguments[-1]
+            if isinstance(rest, Lambda) and rest.binders:
+                self._results.append((split_binder(rest.binders[-1])[1], places[0]))
 
     def _find_origins(self) -> None:
         passed = (
@@ -169,8 +167,10 @@ class Desugared:
     def _visit_lambda(self, function: Lambda, note: Place | None) -> None:
         self._bind(function.binders, function.body, note)
         if isinstance(function.body, CoreTick):
-            own = [split_binder(each)[1] for each in function.binders if not each.startswith("$")]
-            self.parameters.setdefault(place_of(function.body), own)
+            uniques = [
+                split_binder(binder)[1] for binder in function.binders if not binder.startswith("$")
+            ]
+            self.parameters.setdefault(place_of(function.body), uniques)
 
     def _visit_let(self, let: Let, note: Place | None) -> None:
         self._bind([binder for binder, _ in let.bindings], let.body, note)
@@ -180,9 +180,8 @@ class Desugared:
             if number is not None and self.variables[number].record.name == name:
                 self.by_unique[unique].add(number)
             inner = value
-            while isinstance(
-                inner, Let | CoreTick
-            ):  # A polymorphic binding wraps a plain copy of itself.
+            # A polymorphic binding wraps a plain copy of itself.
+            while isinstance(inner, Let | CoreTick):
                 inner = inner.body
             if isinstance(inner, str):
                 self._aliases.append((unique, split_binder(inner)[1]))
@@ -203,11 +202,12 @@ class Desugared:
         for note in notes:
             if (number := self.used_at.get(note)) in namesakes:
                 return [number]
+        if first is None:
+            return []
         in_scope = [
             number
             for number in namesakes
-            if first
-            and first[0] == variables[number].record.file
+            if first[0] == variables[number].record.file
             and _overlap(variables[number].record.scope, first[1])
         ]
         if len(in_scope) > 1 and all(variables[number].uses for number in in_scope):
@@ -224,9 +224,9 @@ class Desugared:
         for one, other in self._aliases:
             if one.startswith(ours) and other.startswith(ours):
                 equal.join(one, other)
-        for members in equal.groups():
-            shared = {number for each in members for number in self.by_unique[each]}
-            self.by_unique.update(dict.fromkeys(members, shared))
+        for group in equal.groups():
+            shared = {number for unique in group for number in self.by_unique[unique]}
+            self.by_unique.update(dict.fromkeys(group, shared))
 
 
 def _overlap(one: Span, other: Span) -> bool:

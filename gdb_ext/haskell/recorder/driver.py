@@ -27,9 +27,9 @@ from gdb_ext.index import cache
 from gdb_ext.inherited import SIGNALS_VARIABLE, inherited
 
 _DEBUG = "-g3"
-_GHC_FAILED = 1  # Its exit status after an error in some module.
+_GHC_FAILED = 1  # GHC's exit status after an error in some module.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# The loop is that of bin/fun-gdb.
+# The script for a step. Like bin/fun-gdb, it notes which signals were blocked and ignored.
 _STEP = """#!/bin/sh
 export {signals}=
 [ -r /proc/self/status ] && while read -r field value; do
@@ -73,10 +73,11 @@ def _find_ghc() -> str | None:
     """Return the real compiler, even if this program is also installed under its name."""
     name, ours = os.environ.get("GHC") or "ghc", os.path.realpath(sys.argv[0])
     for wanted in (name, "ghc"):
-        found = [shutil.which(wanted, path=each) for each in os.get_exec_path()]
-        if other := next((each for each in found if each and os.path.realpath(each) != ours), None):
-            return other
-        if not any(found):
+        paths = [shutil.which(wanted, path=folder) for folder in os.get_exec_path()]
+        for path in paths:
+            if path and os.path.realpath(path) != ours:
+                return path
+        if not any(paths):
             break
     return None
 
@@ -144,7 +145,7 @@ def _empty_hie_files(workspace: Workspace) -> None:
 def _compile(command: list[str], workspace: Workspace) -> int:
     status = _wait_for(inherited().start(command))
     postponed = workspace.postponed.read()
-    for path in postponed:  # GHC has just written it, and compiles a module again that lacks it.
+    for path in postponed:  # GHC compiles a module again if its `.hie` file is missing.
         with contextlib.suppress(OSError):
             os.unlink(path)
     if status not in (0, _GHC_FAILED) or not postponed:
@@ -162,7 +163,7 @@ def _compile(command: list[str], workspace: Workspace) -> int:
 
 
 def _wait_for(ghc: subprocess.Popen[bytes]) -> int:
-    """Return GHC's exit status. If we are told to end, outlive it so as to tidy up."""
+    """Return GHC's exit status. Pass on a signal to end, and outlive GHC so as to tidy up."""
     handlers = {
         number: signal.signal(number, lambda received, frame: ghc.send_signal(received))
         for number in _ENDING_SIGNALS

@@ -42,7 +42,7 @@ def source_path(written: str) -> str:
     return real_path(written)
 
 
-def undropped(path: str, words: list[str]) -> str:
+def restore_dropped_bytes(path: str, words: list[str]) -> str:
     """Return the path of a source, given what GHC passed to a step, and GHC's own arguments.
 
     GHC 9.10 leaves out of a step's arguments the bytes that its locale cannot decode.

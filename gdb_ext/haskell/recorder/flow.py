@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ CALLER = "<caller>"  # Stands in the slot of the procedure's own return address.
 
 
 class Moment(NamedTuple):
-    """What holds just before an instruction, or in a frame that waits to return to it."""
+    """Where the locals are just before an instruction, or in a frame that waits to return to it."""
 
     line: int
     state: State
@@ -41,19 +42,22 @@ class VariableFlow:
         self._loaded_once: set[str] = set()
 
     def moments(self) -> list[Moment]:
-        """Return what holds at each instruction, in no order."""
+        """Return where the locals are at each instruction, in no order."""
         entry = self._facts.entry
         caller: State = {(SP, self._facts.procedure.argument_bytes - WORD): frozenset([CALLER])}
         arrivals, pending = {entry: _Arrival(dict(caller), entry)}, {entry: None}
         seen: dict[str, list[Moment]] = {}
         unreached = (label for label in self._blocks if label not in arrivals)
         # A block that we cannot see the way to may still run, and join the others.
-        while label := pending.popitem()[0] if pending else next(unreached, ""):
+        while True:
+            label = pending.popitem()[0] if pending else next(unreached, "")
+            if not label:
+                break
             arrivals.setdefault(label, _Arrival({}, ""))
             seen[label] = []
             for target, arrival in self._run(label, arrivals[label], seen[label]):
                 earlier = arrivals.get(target)
-                arrivals[target] = _met(earlier, arrival) if earlier else arrival
+                arrivals[target] = _merged(earlier, arrival) if earlier else arrival
                 if arrivals[target] != earlier:
                     pending[target] = None
         return [moment for moments in seen.values() for moment in moments]
@@ -61,7 +65,7 @@ class VariableFlow:
     def _run(
         self, label: str, arrival: _Arrival, moments: list[Moment]
     ) -> list[tuple[str, _Arrival]]:
-        """Run a block, and return what it passes on to others."""
+        """Run a block, adding to `moments`. Return the state that reaches each successor."""
         block, facts = self._blocks[label], self._facts
         origin = label if label in facts.procedure.blocks else arrival.origin
         defined = self._defined = facts.defined_in(origin)
@@ -77,11 +81,8 @@ class VariableFlow:
             runner.prepare(instruction)
             if not moments or moments[-1].is_waiting or moments[-1].state != runner.state:
                 moments.append(Moment(instruction.line, dict(runner.state), defined))
-            tables += (
-                self._tables.get(label_in(instruction.operands[0]), ())
-                if self._tables and instruction.operands
-                else ()
-            )
+            if self._tables and instruction.operands:
+                tables += self._tables.get(label_in(instruction.operands[0]), ())
             if instruction.operation[0] == "j" or machine.suspends_thread(instruction):
                 exits += self._targets(instruction, runner.state, tables)
                 if instruction.operation == "jmp":
@@ -89,11 +90,12 @@ class VariableFlow:
             if instruction.operation[0] != "j":
                 runner.run(instruction)
                 if last_words and (offset := machine.heap_offset_written(instruction)) is not None:
-                    for start in [each for each, last in last_words.items() if last <= offset]:
+                    for start in [first for first, last in last_words.items() if last <= offset]:
                         runner.state[HP, start] = runner.allocating[start]
                         del last_words[start]
         else:
-            exits += [(block.falls_into, runner.state)] if block.falls_into else []
+            if block.falls_into:
+                exits.append((block.falls_into, runner.state))
         return [
             (target, self._crossing(origin, changes, target, state))
             for target, state in exits
@@ -104,38 +106,42 @@ class VariableFlow:
         """Name the arguments, results and copies. Return what must wait for the block's end."""
         facts, state = self._facts, runner.state
         assignments = list(facts.assignments_in(run))
-        loads = [(each.name, each.number) for each in assignments if each.source is CmmOperand.LOAD]
-        self._loaded_once = {
-            each.local
-            for each in assignments
-            if each.source is CmmOperand.LOAD and loads.count((each.name, each.number)) == 1
-        }
-        own = {each.local for each in facts.assignments_in(run[:1])} if is_entered else set()
+        loads = [load for load in assignments if load.source is CmmOperand.LOAD]
+        times = Counter((load.name, load.number) for load in loads)
+        self._loaded_once = {load.local for load in loads if times[load.name, load.number] == 1}
+        assigned_on_entry = (
+            {assignment.local for assignment in facts.assignments_in(run[:1])}
+            if is_entered
+            else set()
+        )
         changes = []
-        for each in assignments:
-            if each.local in own and each.source in (CmmOperand.REGISTER, CmmOperand.STACK):
-                if each.source is CmmOperand.STACK:
-                    cell: machine.Cell = SP, facts.procedure.argument_bytes - each.number
+        for assignment in assignments:
+            if assignment.local in assigned_on_entry and assignment.source in (
+                CmmOperand.REGISTER,
+                CmmOperand.STACK,
+            ):
+                if assignment.source is CmmOperand.STACK:
+                    cell: machine.Cell = SP, facts.procedure.argument_bytes - assignment.number
                 else:
-                    cell = machine.ARGUMENTS.get(each.name, ""), None
-                if cell[0] and (each.source is CmmOperand.REGISTER or run[0] == facts.entry):
-                    self._assign(state, each.local, "")
-                    state[cell] = state.get(cell, NOTHING) | {each.local}
-            elif each.local in facts.changing:
-                changes.append(each)
-            elif each.source is CmmOperand.COPY and not changes:
-                self._assign(state, each.local, each.name)
-            elif each.source is CmmOperand.COPY:
-                changes.append(each)
+                    cell = machine.ARGUMENTS.get(assignment.name, ""), None
+                if cell[0] and (assignment.source is CmmOperand.REGISTER or run[0] == facts.entry):
+                    self._assign(state, assignment.local, "")
+                    state[cell] = state.get(cell, NOTHING) | {assignment.local}
+            elif assignment.local in facts.changing:
+                changes.append(assignment)
+            elif assignment.source is CmmOperand.COPY and not changes:
+                self._assign(state, assignment.local, assignment.name)
+            elif assignment.source is CmmOperand.COPY:
+                changes.append(assignment)
         return changes
 
     def _allocate(self, runner: Machine, run: list[str]) -> dict[int, int]:
         """Note the objects that a block makes. Return the offset of each one's last word."""
         facts = self._facts
         made = {
-            each.number: each.local
-            for each in facts.assignments_in(run)
-            if each.source is CmmOperand.HEAP
+            assignment.number: assignment.local
+            for assignment in facts.assignments_in(run)
+            if assignment.source is CmmOperand.HEAP
         }
         runner.allocating = {offset: self._with_copies([local]) for offset, local in made.items()}
         starts = sorted(offset & ~TAG_MASK for offset in made)
@@ -147,30 +153,33 @@ class VariableFlow:
         }
 
     def _assign(self, state: State, local: str, source: str) -> None:
+        """Make `local` live in just the cells that hold `source`."""
         if local != source:
             for cell, held in state.items():
                 if (local in held) != (source in held):
                     state[cell] = held ^ {local}
 
     def _with_copies(self, names: Iterable[str]) -> Held:
-        found = list(names)
-        for name in found:
-            found += [each for each in self._facts.copies.get(name, ()) if each in self._defined]
-        return frozenset(found)
+        all_names = list(names)
+        for name in all_names:
+            all_names += [
+                copy for copy in self._facts.copies.get(name, ()) if copy in self._defined
+            ]
+        return frozenset(all_names)
 
     def _result_of(self, keys: Iterable[tuple[object, ...]]) -> Held:
-        facts, found = self._facts, []
+        facts, names = self._facts, []
         for key in keys:
-            results = [each for each in facts.results.get(key, ()) if each in self._defined]
+            results = [local for local in facts.results.get(key, ()) if local in self._defined]
             if len(key) == 2:  # A load. If the word can change, the others have older values.
-                found += [
-                    each
-                    for each in results
-                    if each in facts.is_loadable or each in self._loaded_once
+                names += [
+                    local
+                    for local in results
+                    if local in facts.is_loadable or local in self._loaded_once
                 ]
             elif len(results) == 1 or REAL_LITERAL not in key:
-                found += results
-        return self._with_copies(found) if found else NOTHING
+                names += results
+        return self._with_copies(names) if names else NOTHING
 
     def _bits_of(self, name: str) -> int:
         if name.startswith("#"):
@@ -185,7 +194,7 @@ class VariableFlow:
         if target in self._blocks and not jump.operands[0].endswith("_info"):
             yield target, dict(state)
         elif tables and jump.operation == "jmp":
-            yield from ((each, dict(state)) for each in tables)
+            yield from ((label, dict(state)) for label in tables)
         else:  # A call. It comes back to the topmost return address that this procedure has pushed.
             pushed = (
                 (offset, name[1:])
@@ -200,6 +209,7 @@ class VariableFlow:
     def _crossing(
         self, origin: str, changes: list[Assignment], target: str, state: State
     ) -> _Arrival:
+        """Return the state on entry to `target`, after the assignments on the way there."""
         facts = self._facts
         if self._blocks[target].is_entered:
             state = self._after_call(state, target)
@@ -208,11 +218,11 @@ class VariableFlow:
         path = facts.path(origin, target) if target in facts.procedure.blocks else []
         if path is None:
             state = {cell: held - facts.changing for cell, held in state.items()}
-        for each in (*changes, *facts.assignments_in(path or [])):
-            if each.source is CmmOperand.COPY:
-                self._assign(state, each.local, each.name)
-            elif each.local in facts.changing:
-                self._assign(state, each.local, "")
+        for assignment in (*changes, *facts.assignments_in(path or [])):
+            if assignment.source is CmmOperand.COPY:
+                self._assign(state, assignment.local, assignment.name)
+            elif assignment.local in facts.changing:
+                self._assign(state, assignment.local, "")
         return _Arrival(state, origin)
 
     def _after_call(self, state: State, label: str) -> State:
@@ -225,16 +235,17 @@ class VariableFlow:
                 slot = offset // WORD - 1
                 if slot >= size:  # Beyond the frame lie the update frame and the caller's.
                     held &= {CALLER, self._facts.closure if self._facts.procedure.is_thunk else ""}
-                    held = held if self._blocks[label].frame else held & {CALLER}
-                elif raw >> slot & 1:
-                    is_pointer = any(stored.get(each, "I")[0] == "P" for each in held)
-                    held = held & {CALLER} if is_pointer else held
+                    if not self._blocks[label].frame:
+                        held &= {CALLER}
+                elif raw >> slot & 1 and any(stored.get(name, "I")[0] == "P" for name in held):
+                    held &= {CALLER}  # The collector does not update a pointer in a dead slot.
                 if held:
                     kept[base, offset] = held
         return kept
 
 
-def _met(one: _Arrival, other: _Arrival) -> _Arrival:
+def _merged(one: _Arrival, other: _Arrival) -> _Arrival:
+    """Return what is true on both of two ways into a block."""
     shared = ((cell, held & other.state.get(cell, NOTHING)) for cell, held in one.state.items())
     return _Arrival(
         {cell: held for cell, held in shared if held},

@@ -1,4 +1,4 @@
-"""From the cells that hold each local, to where each source variable is."""
+"""Turns the registers and slots that hold each local into the locations of source variables."""
 
 from __future__ import annotations
 
@@ -19,11 +19,12 @@ _Route = tuple[Cell, tuple[int, ...], bool]
 
 class Locator:
     def __init__(self, facts: CmmFacts, names: Mapping[str, Names]) -> None:
-        """`names` has those of the procedure's own locals."""
+        """`names` gives the source variables that each of the procedure's locals is."""
         self._facts = facts
         self._names = names
 
     def locations(self, moment: Moment) -> tuple[VariableLocation, ...]:
+        """Return the best location of each variable that can be read at a moment."""
         cells: dict[str, Cell] = {}
         for cell, held in moment.state.items():
             for local in held:
@@ -31,14 +32,17 @@ class Locator:
                     cells[local] = cell
         best: dict[int, VariableLocation] = {}
         for local, names in self._names.items():
-            if local in moment.defined and (route := self._route(local, cells, _MAX_LOADS)):
-                stored = self._facts.procedure.representations[local]
-                for variable, is_inferred in names.items():
-                    location = VariableLocation(
-                        variable, stored, is_inferred, *route[0], *route[1:]
-                    )
-                    if variable not in best or _cost(location) < _cost(best[variable]):
-                        best[variable] = location
+            route = self._route(local, cells, _MAX_LOADS) if local in moment.defined else None
+            if route is None:
+                continue
+            (register, offset), loads, is_in_thunk = route
+            stored = self._facts.procedure.representations[local]
+            for variable, is_inferred in names.items():
+                location = VariableLocation(
+                    variable, stored, is_inferred, register, offset, loads, is_in_thunk
+                )
+                if variable not in best or _cost(location) < _cost(best[variable]):
+                    best[variable] = location
         return tuple(sorted(best.values()))
 
     def _route(self, local: str, cells: dict[str, Cell], loads_left: int) -> _Route | None:
@@ -50,21 +54,27 @@ class Locator:
             return None
         if definition.source is CmmOperand.COPY:
             return self._route(definition.name, cells, loads_left - 1)
-        if local in facts.is_loadable and (
-            route := self._route(definition.name, cells, loads_left - 1)
-        ):
-            is_in_thunk = definition.name == facts.closure and facts.procedure.is_thunk
-            return route[0], (*route[1], definition.number), route[2] or is_in_thunk
-        return None
+        if local not in facts.is_loadable:
+            return None
+        route = self._route(definition.name, cells, loads_left - 1)
+        if route is None:
+            return None
+        cell, loads, is_in_thunk = route
+        is_in_thunk |= definition.name == facts.closure and facts.procedure.is_thunk
+        return cell, (*loads, definition.number), is_in_thunk
 
 
 def caller_at(moment: Moment) -> int | None:
+    """Return the offset from Sp of the procedure's return address; None if it is not known."""
     return next((cell[1] for cell, held in moment.state.items() if CALLER in held), None)
 
 
 def _durability(cell: Cell) -> int:
     """Prefer the cell that will last, which makes for fewer rows."""
-    return 2 if cell[0] == HP else 1 if cell[0] == SP and (cell[1] or 0) >= 0 else 0
+    base, offset = cell
+    if base == HP:
+        return 2
+    return 1 if base == SP and (offset or 0) >= 0 else 0
 
 
 def _cost(location: VariableLocation) -> tuple[bool, bool, bool, int]:

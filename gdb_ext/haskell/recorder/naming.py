@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from string import digits
 from typing import NamedTuple
 
@@ -37,9 +36,9 @@ _TUPLES = (core.UNBOXED_TUPLE, "GHC.Prim.(#")
 _WORKER = re.compile(r"(?:[\w.]+\.)?\$w")
 _NUMBER = re.compile(r"(?:Int|Word)\d*|Char|Double|Float")
 _CONSTRUCTORS = {"[]": ": []", "String": ": []", "Maybe": "Just Nothing", "Either": "Left Right"}
-_MADE_UP = frozenset("ww w eta sat ds ipv wild lvl acc".split())
+_GENERATED_NAMES = frozenset("ww w eta sat ds ipv wild lvl acc".split())
 
-# For each variable that a local is, by its number: whether that is only inferred.
+# The numbers of the source variables that a local is, each with whether the match is only inferred.
 Names = dict[int, bool]
 
 
@@ -50,7 +49,7 @@ class _Binder(NamedTuple):
     around: Place | None
 
 
-class _Survey:
+class _BindingFacts:
     """What one top-level binding says of its binders."""
 
     def __init__(self) -> None:
@@ -109,7 +108,7 @@ class _Survey:
         if isinstance(body, str):
             self.noted.append((place, split_binder(body)[1]))
         elif isinstance(body, Case) and isinstance(body.scrutinee, str):
-            constructors = {bare(each.constructor) for each in body.alternatives}
+            constructors = {bare(alternative.constructor) for alternative in body.alternatives}
             self.scrutinised.append((place, split_binder(body.scrutinee)[1], constructors))
         if place in self._path:
             self.repeated.add(place)
@@ -123,9 +122,9 @@ class _Survey:
         self._visit(case.scrutinee, around)
         scrutinee = core.without_notes(case.scrutinee)
         whole = [
-            split_binder(each)[1] for each in (case.binder, scrutinee) if isinstance(each, str)
+            split_binder(name)[1] for name in (case.binder, scrutinee) if isinstance(name, str)
         ]
-        whole = [each for each in whole if each]
+        whole = [name for name in whole if name]
         if len(whole) == 2:
             self.equal.join(*whole)
         for number, (constructor, binders, body) in enumerate(case.alternatives):
@@ -134,7 +133,7 @@ class _Survey:
                 self._bind(case.binder, "case", first, around)
             for position, binder in enumerate(binders):
                 self._bind(binder, f"{bare(constructor)} {position}", first, around)
-            uniques = [split_binder(each)[1] for each in binders]
+            uniques = [split_binder(name)[1] for name in binders]
             if not constructor.startswith(_TUPLES) and "Solo#" not in constructor:
                 self.fields.update(uniques)
             if _BOX.fullmatch(constructor):
@@ -144,7 +143,7 @@ class _Survey:
 
 class Naming:
     def __init__(self, desugared: Desugared, representations: dict[str, str]) -> None:
-        """Make an empty naming. `representations` has those of all the module's locals."""
+        """Make an empty naming. `representations` covers all of the module's locals."""
         self.names: dict[str, Names] = {}  # By local.
         self.fields: set[str] = set()  # The locals that are fields of a constructor.
         self.defined: dict[str, int] = {}  # The variable that a closure is the definition of.
@@ -155,9 +154,10 @@ class Naming:
         self._origins: dict[str, list[tuple[int, Place]]] = defaultdict(list)  # By name.
         for number, places in desugared.origins.items():
             name = self._variables[number].record.name.rstrip(digits)
-            self._origins[name] += ((number, each) for each in places)
+            self._origins[name] += ((number, place) for place in places)
 
     def read(self, simplified: str, prepared: str) -> None:
+        """Name the locals, from the dumps of the simplifier and of CorePrep."""
         # Under -dynamic-too, each binding is prepared twice.
         earlier = {bare(name): text for name, text in core.top_level_texts(simplified)}
         floated: list[tuple[str, str]] = []
@@ -169,96 +169,104 @@ class Naming:
                 floated = []
 
     def _name_binding(self, name: str, simplified: str, prepared: list[tuple[str, str]]) -> None:
-        before, after = _Survey(), _Survey()
+        before, after = _BindingFacts(), _BindingFacts()
         before.add(name, core.parse(simplified))
-        for own, text in prepared:
-            self.prepared.append((own, core.parse(text)))
+        for floated_name, text in prepared:
+            self.prepared.append((floated_name, core.parse(text)))
             after.add(*self.prepared[-1])
         self.fields |= after.fields
         known = self._before_preparing(before)
-        found: dict[str, Names] = defaultdict(dict)
+        named: dict[str, Names] = defaultdict(dict)
         for text, binders in after.binders.items():
             for binder in binders:
                 if namesakes := before.binders.get(text):
-                    found[binder.unique] = dict(_names_of_match(binder, namesakes, known))
-        self._add_defined(after, found)
+                    named[binder.unique] = dict(_names_of_match(binder, namesakes, known))
+        self._add_defined(after, named)
         for worker in after.workers:
-            self._infer_parameters(worker, found)
-        _spread(after, found)
-        for unique, names in found.items():
+            self._infer_parameters(worker, named)
+        _spread(after, named)
+        for unique, names in named.items():
             # If a function is inlined twice, the first copy's variables are live in the second.
-            if kept := {
-                n: is_inferred
-                for n, is_inferred in names.items()
-                if self._function(n) not in before.repeated
-            }:
+            kept = {
+                number: is_inferred
+                for number, is_inferred in names.items()
+                if self._function(number) not in before.repeated
+            }
+            if kept:
                 self.names[unique] = kept
 
     def _function(self, number: int) -> Place:
         return self._variables[number].record.file, self._variables[number].record.function
 
-    def _before_preparing(self, survey: _Survey) -> dict[str, Names]:
+    def _before_preparing(self, facts: _BindingFacts) -> dict[str, Names]:
+        """Return the names of the simplifier's binders, by unique."""
         known: dict[str, Names] = defaultdict(dict)
-        own = {each.unique for binders in survey.binders.values() for each in binders}
-        for unique in own:
+        uniques = {binder.unique for binders in facts.binders.values() for binder in binders}
+        for unique in uniques:
             if numbers := self._source.by_unique.get(unique):
                 known[unique] = dict.fromkeys(numbers, False)
         certain = {number for names in known.values() for number in names}
-        binders = {each.unique: each for named in survey.binders.values() for each in named}
-        for place, unique in survey.noted:
+        binders = {binder.unique: binder for named in facts.binders.values() for binder in named}
+        for place, unique in facts.noted:
             used = self._source.used_at.get(place)
-            if used is None or unique not in own or used in certain:
+            if used is None or unique not in uniques or used in certain:
                 continue
             # The note stays behind if GHC floats out a call on the variable, or selects a field.
             is_result = binders[unique].kind.startswith(("lambda", "case", core.UNBOXED_TUPLE))
             if is_result:
                 known[unique][used] = True
-        for place, unique, constructors in survey.scrutinised:
+        for place, unique, constructors in facts.scrutinised:
             used = self._source.used_at.get(place)
-            if used is not None and unique in own and not known[unique]:
+            if used is not None and unique in uniques and not known[unique]:
                 # If GHC has taken the variable apart, the case may be on one of its fields.
                 if _constructors_of(self._variables[used].record.type[0]) & constructors:
                     known[unique][used] = True
         return known
 
-    def _add_defined(self, survey: _Survey, found: dict[str, Names]) -> None:
+    def _add_defined(self, facts: _BindingFacts, named: dict[str, Names]) -> None:
         """Name what GHC has bound anew, under a variable's name, to where its value comes from.
 
         The parts of a constructor get that name and that note too. So this goes only for a number,
         whose one part is the number itself, and for a function.
         """
-        for place, binder, value in survey.defined:
+        for place, binder, value in facts.defined:
             name, unique = split_binder(binder)
-            own = self._source.defined_at.get(place)
-            if own in found[unique]:
-                self.defined[unique] = own
+            defined = self._source.defined_at.get(place)
+            if defined in named[unique]:
+                self.defined[unique] = defined
             for number, origin in self._origins.get(name.rstrip(digits), ()):
                 of = self._variables[number].record.type[0]
-                is_whole = _NUMBER.fullmatch(of) or (number == own and isinstance(value, Lambda))
+                is_whole = _NUMBER.fullmatch(of) or (
+                    number == defined and isinstance(value, Lambda)
+                )
                 if is_whole and place[0] == origin[0] and contains(origin[1], place[1]):
-                    found[unique].setdefault(number, place != origin)
+                    named[unique].setdefault(number, place != origin)
 
-    def _infer_parameters(self, worker: Lambda, found: dict[str, Names]) -> None:
+    def _infer_parameters(self, worker: Lambda, named: dict[str, Names]) -> None:
         """Name a worker's parameters after its function's, for as far as they correspond."""
         place = first_note(worker)
         original = self._source.parameters.get(place, []) if place else []
-        numbers = [self._source.by_unique.get(each, set()) for each in original]
-        own = [split_binder(each) for each in worker.binders if not each.startswith(("$", "void"))]
-        for name, unique in own:
-            for each in numbers:
-                if name not in _MADE_UP and any(
-                    self._variables[n].record.name == name for n in each
-                ):
-                    found[unique] = found[unique] or dict.fromkeys(each, True)
-        for (name, unique), each in zip(own, numbers, strict=False):
-            if not each or not (found[unique].keys() == each or self._fits(name, unique, each)):
+        declared = [self._source.by_unique.get(unique, set()) for unique in original]
+        binders = [binder for binder in worker.binders if not binder.startswith(("$", "void"))]
+        parameters = [split_binder(binder) for binder in binders]
+        for name, unique in parameters:
+            if name in _GENERATED_NAMES:
+                continue
+            for numbers in declared:
+                if any(self._variables[number].record.name == name for number in numbers):
+                    named[unique] = named[unique] or dict.fromkeys(numbers, True)
+        for (name, unique), numbers in zip(parameters, declared, strict=False):
+            if not numbers:
                 break
-            found[unique] = found[unique] or dict.fromkeys(each, True)
+            if named[unique].keys() != numbers and not self._fits(name, unique, numbers):
+                break
+            named[unique] = named[unique] or dict.fromkeys(numbers, True)
 
     def _fits(self, name: str, unique: str, numbers: set[int]) -> bool:
-        variables = [self._variables[each] for each in numbers]
+        """Return whether a worker's parameter is stored as some source variables would be."""
+        variables = [self._variables[number] for number in numbers]
         of, stored = variables[0].record.type[0], self._representations.get(unique, "")
-        if not any(each.uses for each in variables):  # GHC may have dropped it.
+        if not any(variable.uses for variable in variables):  # GHC may have dropped the parameter.
             return False
         if stored.startswith("P"):
             return name.rstrip(digits) == "w"
@@ -267,7 +275,7 @@ class Naming:
 
 
 def _constructors_of(type_name: str) -> set[str]:
-    """Return those that a type is known to have. A type's own name is the likeliest."""
+    """Return a well-known type's constructors. For another type, guess one with its name."""
     if number := re.fullmatch(r"([IWDFC])(?:nt|ord|ouble|loat|har)(\d*)", type_name):
         return {f"{number[1]}{number[2]}#"}
     return set(_CONSTRUCTORS.get(type_name, bare(type_name)).split())
@@ -277,25 +285,23 @@ def _names_of_match(binder: _Binder, namesakes: list[_Binder], known: dict[str, 
     """Return the names of the binder that a prepared one was made from."""
     for field in ("kind", "first", "around"):
         if len(namesakes) > 1:
-            alike = [each for each in namesakes if getattr(each, field) == getattr(binder, field)]
+            alike = [
+                other for other in namesakes if getattr(other, field) == getattr(binder, field)
+            ]
             namesakes = alike or namesakes
-    candidates = [known.get(each.unique, {}) for each in namesakes]
-    return candidates[0] if all(each == candidates[0] for each in candidates) else {}
+    candidates = [known.get(other.unique, {}) for other in namesakes]
+    return candidates[0] if all(other == candidates[0] for other in candidates) else {}
 
 
-def _spread(survey: _Survey, found: dict[str, Names]) -> None:
+def _spread(facts: _BindingFacts, named: dict[str, Names]) -> None:
     """Give each name to the evaluated and the unboxed forms of its value."""
-    for box, contents in survey.boxes:
+    for box, contents in facts.boxes:
         if contents:
-            survey.equal.join(box, contents)
-    for members in survey.equal.groups():
+            facts.equal.join(box, contents)
+    for group in facts.equal.groups():
         shared: Names = {}
-        for number, is_inferred in _all_names(members, found):
-            shared[number] = shared.get(number, True) and is_inferred
+        for unique in group:
+            for number, is_inferred in named.get(unique, {}).items():
+                shared[number] = shared.get(number, True) and is_inferred
         if shared:
-            found.update(dict.fromkeys(members, shared))
-
-
-def _all_names(members: list[str], found: dict[str, Names]) -> Iterator[tuple[int, bool]]:
-    for member in members:
-        yield from found.get(member, {}).items()
+            named.update(dict.fromkeys(group, shared))

@@ -15,7 +15,7 @@ from gdb_ext.text import decode, encode
 
 _SIGNATURE = re.compile(rf"([ \t;{{]*)({VARIABLE})\s*(?:::|∷|$)")
 _PRAGMA = re.compile(r"(?s)\{-#.*?#-\}")
-# What such a quotation holds may be data, however much it looks like code.
+# The text of a quasi-quotation may be data, however much it looks like code.
 _QUOTATION = re.compile(r"(?s)\[[\w.']*\|(?=.*\|\]).*?\|\]")
 
 
@@ -25,13 +25,15 @@ def with_pragmas(raw: bytes) -> bytes:
     pragmas, lines = _PRAGMA.findall(text), text.split("\n")
     taken = set(re.findall(VARIABLE, " ".join(pragmas)))
     parsed = ParsedSource(split_haskell(raw, False), False)
-    unquoted = _QUOTATION.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
-    columns = {each.path: each.head[1] for each in parsed.functions if each.outer is None}
+    unquoted = _QUOTATION.sub(lambda quoted: "\n" * quoted[0].count("\n"), text).split("\n")
+    columns = {
+        function.path: function.head[1] for function in parsed.functions if function.outer is None
+    }
     for number, line in enumerate(lines):
-        found = _SIGNATURE.match(line)
-        if not found or found[2] in taken or not unquoted[number].startswith(found[0]):
+        signature = _SIGNATURE.match(line)
+        if not signature or signature[2] in taken or not unquoted[number].startswith(signature[0]):
             continue
-        before, name = found.groups()
+        before, name = signature.groups()
         point = number + 1, len(before.expandtabs()) + 1
         is_signature = parsed.starts_declaration(point) and not parsed.binding_at(point)
         if is_signature and columns.get(name) == point[1]:

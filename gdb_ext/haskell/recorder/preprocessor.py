@@ -1,4 +1,4 @@
-"""GHC's source preprocessor. It runs after CPP, and gives each module flags of its own."""
+"""Runs as GHC's source preprocessor (`-pgmF`), after CPP, to give each module flags of its own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from gdb_ext.haskell.recorder.command_line import CommandLine
-from gdb_ext.haskell.recorder.file_names import line_pragma, undropped
+from gdb_ext.haskell.recorder.file_names import line_pragma, restore_dropped_bytes
 from gdb_ext.haskell.recorder.header import options_of
 from gdb_ext.haskell.recorder.workspace import Workspace, dump_flags
 from gdb_ext.inherited import inherited
@@ -25,7 +25,7 @@ _KEEP_FUNCTIONS = (
 def main() -> None:
     workspace, output = Workspace(sys.argv[1]), sys.argv[4]
     settings = workspace.settings()
-    original, source = (undropped(path, settings.words) for path in sys.argv[2:4])
+    original, source = (restore_dropped_bytes(path, settings.words) for path in sys.argv[2:4])
     text = _read(source)
     line = CommandLine(settings.words + options_of(text).words)
     start = line_pragma(original)

@@ -22,10 +22,10 @@ class _Around(NamedTuple):
 
     binder: str = ""  # The innermost of _BINDERS.
     binder_span: Span = _NOWHERE
-    is_clause: bool = False  # Whether that is a clause of a named function.
+    is_clause: bool = False  # Whether the binder is a clause of a named function.
     function: Span = _NOWHERE
     do_block: Span = _NOWHERE
-    is_under_function: bool = False  # Whether its parent is the binding itself.
+    is_under_function: bool = False  # Whether the node's parent is the binding itself.
 
 
 def contains(outer: Span, inner: Span) -> bool:
@@ -33,14 +33,15 @@ def contains(outer: Span, inner: Span) -> bool:
 
 
 def variables_of(hie: HieFile) -> list[UsedVariable]:
-    found: list[UsedVariable] = []
+    variables: list[UsedVariable] = []
     for file, tree in hie.trees.items():
         finder = _Finder(os.path.normpath(file))
         finder.visit(tree, _Around())
-        found += [
-            each._replace(uses=finder.uses.get(name, [])) for name, each in finder.bound.items()
+        variables += [
+            variable._replace(uses=finder.uses.get(name, []))
+            for name, variable in finder.bound.items()
         ]
-    return found
+    return variables
 
 
 class _Finder:
@@ -72,13 +73,13 @@ class _Finder:
         spans = list(binding.scopes)
         if around.binder in ("Match", "HsLet"):
             spans.append(around.binder_span)
-        elif around.binder == "LetStmt":  # GHC ends its scope with the next statement.
+        elif around.binder == "LetStmt":  # GHC ends a let's scope with the next statement.
             spans.append(around.binder_span)
             if contains(around.do_block, around.binder_span):
                 spans.append(around.binder_span[:2] + around.do_block[2:])
         if not spans or name.defined_at is None or name.text.startswith("$d"):
             return
-        scope = min(each[:2] for each in spans) + max(each[2:] for each in spans)
+        scope = min(span[:2] for span in spans) + max(span[2:] for span in spans)
         is_parameter = around.is_clause and binding.is_pattern and not binding.whole
         whole = None if binding.is_pattern else binding.whole
         record = SourceVariable(
@@ -93,7 +94,7 @@ def _entered(node: Node, around: _Around) -> _Around:
     inside = around._replace(is_under_function=True, function=node.span) if is_function else around
     if "HsDo" in kinds:
         inside = inside._replace(do_block=node.span)
-    if binder := next((each for each in _BINDERS if each in kinds), ""):
+    if binder := next((kind for kind in _BINDERS if kind in kinds), ""):
         is_clause = binder == "Match" and inside.is_under_function
         return inside._replace(
             binder=binder, binder_span=node.span, is_clause=is_clause, is_under_function=False

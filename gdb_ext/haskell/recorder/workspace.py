@@ -24,7 +24,7 @@ class Settings(NamedTuple):
 
 
 class PathList:
-    """A list in a file, to which several processes may add at once."""
+    """A list of paths in a file, to which several processes may add at once."""
 
     def __init__(self, file: Path) -> None:
         self._file = file

@@ -23,7 +23,7 @@ _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
 class AssemblyInstruction(NamedTuple):
-    line: int  # Its number within its section.
+    line: int  # The line's number within its section.
     operation: str
     operands: list[str]  # The source comes first.
 
@@ -32,24 +32,24 @@ class AssemblyBlock:
     def __init__(self, is_entered: bool = False) -> None:
         self.instructions: list[AssemblyInstruction] = []
         self.falls_into = ""
-        self.is_entered = is_entered  # By a call or a return, and so it follows an info table.
-        self.frame: Bitmap | None = None  # If it is a return point with a small frame.
+        self.is_entered = is_entered  # Whether a call or a return enters the block.
+        self.frame: Bitmap | None = None  # The bitmap of a return point with a small frame.
 
 
 def source_file(assembly: str) -> bytes | None:
     """Return the path of the module's source; None if this is no Haskell with debug data."""
-    found = _UNIT_NAME.search(assembly, max(assembly.rfind(".section .debug_info,"), 0))
-    if found is None or "Glasgow Haskell" not in assembly[found.end() : found.end() + 100]:
+    match = _UNIT_NAME.search(assembly, max(assembly.rfind(".section .debug_info,"), 0))
+    if match is None or "Glasgow Haskell" not in assembly[match.end() : match.end() + 100]:
         return None
-    return unescaped(found[1])
+    return unescaped(match[1])
 
 
 def unescaped(string: str) -> bytes:
     return _ESCAPE.sub(_escaped_byte, string.encode("latin-1"))
 
 
-def _escaped_byte(found: re.Match[bytes]) -> bytes:
-    return bytes([int(found[1], 8)]) if len(found[1]) == 3 else found[1]
+def _escaped_byte(match: re.Match[bytes]) -> bytes:
+    return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1]
 
 
 def module_name(assembly: str) -> str | None:
@@ -63,13 +63,14 @@ def module_name(assembly: str) -> str | None:
 
 def entry_label(section: str) -> str:
     """Return the label of a section's first block; empty if it has no code."""
-    found = _LABEL.search(section) if section.startswith((".text", "\t.text")) else None
-    return found[1] if found else ""
+    match = _LABEL.search(section) if section.startswith((".text", "\t.text")) else None
+    return match[1] if match else ""
 
 
 def label_in(operand: str) -> str:
-    found = _TARGET.search(operand)
-    return found[1] if found else ""
+    """Return the block label that an operand refers to; empty if there is none."""
+    match = _TARGET.search(operand)
+    return match[1] if match else ""
 
 
 def jump_tables(assembly: str) -> dict[str, list[str]]:

@@ -58,14 +58,14 @@ class CmmBlock(NamedTuple):
     assignments: list[Assignment]
     stores: dict[int, str]  # What is written to new objects, by offset from Hp: a label or a local.
     successors: list[str]
-    is_call: bool  # Its successor is where the call returns.
+    is_call: bool  # If so, the successor is where the call returns.
     checks_stack: bool
 
 
 class CmmProcedure(NamedTuple):
     name: str
     is_thunk: bool
-    tag: int  # Of the pointer to its own closure: a function's arity, if that is small.
+    tag: int  # The tag of the pointer to its own closure: a function's arity, if that is small.
     argument_bytes: int  # On the stack, with the return address.
     blocks: dict[str, CmmBlock]  # The entry comes first.
     representations: dict[str, str]  # By local.
@@ -88,11 +88,11 @@ def calls_in(text: str) -> Iterator[tuple[str, str, int, int]]:
     """Yield the label that each call returns to, and the start of the last note before it."""
     for body in _BLOCK.split(text)[2::2]:
         note = None
-        for found in _RETURN_ADDRESS.finditer(body):
-            if found[1]:
-                note = _NOTE.match(found[0])
+        for match in _RETURN_ADDRESS.finditer(body):
+            if match[1]:
+                note = _NOTE.match(match[0])
             elif note:
-                yield found[9] or found[10], note[1], *note_span(note)[:2]
+                yield match[9] or match[10], note[1], *note_span(note)[:2]
 
 
 def parse(name: str, text: str) -> CmmProcedure:
@@ -120,24 +120,24 @@ def _block(text: str) -> CmmBlock:
 
 
 def _assignment(local: str, value: str) -> Assignment:
-    if found := _VALUE.match(value):
-        if found["copy"]:
-            return Assignment(local, CmmOperand.COPY, found[2])
-        if found["register"]:
+    if match := _VALUE.match(value):
+        if match["copy"]:
+            return Assignment(local, CmmOperand.COPY, match[2])
+        if match["register"]:
             return Assignment(local, CmmOperand.REGISTER, value)
-        if found["stack"]:
-            return Assignment(local, CmmOperand.STACK, number=int(found[5]))
-        if found["load"]:
-            return Assignment(local, CmmOperand.LOAD, found[7], int(found[8] or 0))
-        if found["heap"]:
+        if match["stack"]:
+            return Assignment(local, CmmOperand.STACK, number=int(match[5]))
+        if match["load"]:
+            return Assignment(local, CmmOperand.LOAD, match[7], int(match[8] or 0))
+        if match["heap"]:
             return Assignment(
-                local, CmmOperand.HEAP, number=int(f"{found[10] or ''}{found[11] or 0}")
+                local, CmmOperand.HEAP, number=int(f"{match[10] or ''}{match[11] or 0}")
             )
-        return Assignment(local, CmmOperand.COPY, f"#{found['constant']}")
-    if found := _INFIX.match(value):
-        operands = found[1] or f"#{found[2]}", found[4] or f"#{found[5]}"
-        return Assignment(local, CmmOperand.OPERATION, found[3], operands=operands)
-    if found := _REAL.match(value):
-        operands = found[2] or REAL_LITERAL, found[4] or REAL_LITERAL
-        return Assignment(local, CmmOperand.OPERATION, _REAL_OPERATORS[found[1]], operands=operands)
+        return Assignment(local, CmmOperand.COPY, f"#{match['constant']}")
+    if match := _INFIX.match(value):
+        operands = match[1] or f"#{match[2]}", match[4] or f"#{match[5]}"
+        return Assignment(local, CmmOperand.OPERATION, match[3], operands=operands)
+    if match := _REAL.match(value):
+        operands = match[2] or REAL_LITERAL, match[4] or REAL_LITERAL
+        return Assignment(local, CmmOperand.OPERATION, _REAL_OPERATORS[match[1]], operands=operands)
     return Assignment(local, CmmOperand.OTHER)

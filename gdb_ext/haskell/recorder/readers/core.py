@@ -33,7 +33,7 @@ class CoreTick(NamedTuple):
 
 
 class CoreApplication(NamedTuple):
-    parts: list[Expression]  # The function comes first. That of a tuple is its opening bracket.
+    parts: list[Expression]  # The function comes first. A tuple has its opening bracket there.
 
 
 class Lambda(NamedTuple):
@@ -55,16 +55,16 @@ class Alternative(NamedTuple):
 
 class Case(NamedTuple):
     scrutinee: Expression
-    binder: str  # Empty if it is not used.
+    binder: str  # Empty if the binder is not used.
     alternatives: list[Alternative]
 
 
 Expression = Union[str, CoreTick, CoreApplication, Lambda, Let, Case]  # noqa: UP007
 
 
-def note_span(found: re.Match[str]) -> Span:
+def note_span(match: re.Match[str]) -> Span:
     """Return the span in a match of NOTE. GHC prints the last column, and not the one after."""
-    _, *numbers = found.groups()
+    _, *numbers = match.groups()
     if numbers[0]:
         line, column, end_line, last = map(int, numbers[:4])
         return line, column, end_line, last + 1
@@ -88,7 +88,7 @@ def children(expression: Expression) -> Iterator[Expression]:
         yield from expression.parts
     elif isinstance(expression, Case):
         yield expression.scrutinee
-        yield from (each.body for each in expression.alternatives)
+        yield from (alternative.body for alternative in expression.alternatives)
     elif not isinstance(expression, str):
         if isinstance(expression, Let):
             yield from (value for _, value in expression.bindings)
@@ -159,11 +159,11 @@ class _Parser:
 
     def _binders(self, end: str) -> list[str]:
         """Read up to a token. Leave out brackets, and the binders of types."""
-        found = []
+        binders = []
         while (token := self._take()) != end:
             if token and token[0] not in "(),@" and token != "#)":
-                found.append(token)
-        return found
+                binders.append(token)
+        return binders
 
     def _case(self) -> Case:
         scrutinee = self.expression()

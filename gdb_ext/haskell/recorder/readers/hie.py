@@ -147,7 +147,7 @@ class _Reader:
         return number(), number(), number(), number()
 
     def _module(self) -> str:
-        if self._byte():  # It is an instance of a Backpack signature.
+        if self._byte():  # The module is an instance of a Backpack signature.
             raise ValueError
         self._word()
         return self._string()
@@ -176,7 +176,7 @@ class _Reader:
     def _add_type(self) -> None:
         """Read a type, whose parts are earlier ones. Sharing lets a small file hold a huge one."""
         head, parts = self._type_parts()
-        size = 1 + sum(self._sizes[each] for each in parts)
+        size = 1 + sum(self._sizes[part] for part in parts)
         if isinstance(head, int):
             size, whole = size + self._sizes[head], self._types[head]
         else:
@@ -186,7 +186,7 @@ class _Reader:
         self._sizes.append(1 if is_huge else size)
 
     def _type_parts(self) -> tuple[str | int, list[int]]:
-        """Return a name or the number of a type, and those of the types that it is applied to."""
+        """Return a name or the number of a type, and the numbers of its arguments."""
         kind = self._byte()
         if kind == 0:
             return self._name().text, []
@@ -256,14 +256,14 @@ class _Reader:
         return Identifier(name, of, is_use, binding)
 
     def _binding(self, is_pattern: bool) -> HieBinding | None:
-        """Read how a name is bound. Return None if that is in an instance or at the top level."""
+        """Read how a name is bound. Return None for a method or a top-level name."""
         is_method = not is_pattern and self._byte()
         scopes = [self._scope() for _ in range(2 if is_pattern else 1)]
         whole = self._maybe(self._span)
         if is_method or True in scopes:
             return None
         return HieBinding(
-            is_pattern, tuple(each for each in scopes if isinstance(each, tuple)), whole
+            is_pattern, tuple(scope for scope in scopes if isinstance(scope, tuple)), whole
         )
 
     def _scope(self) -> Span | bool:

@@ -6,7 +6,7 @@ There each field is marked as it is really stored, whatever its declaration and 
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import (
@@ -39,14 +39,14 @@ def declarations(dump: str) -> list[TypeDeclaration]:
     fixities = {
         name: int(level) for level, name in re.findall(r"infix[lr]? (\d)\s+([^\s,]+)", listed)
     }
-    found = {}
+    by_name = {}
     for keyword, text in _DECLARATION.findall(dump):
         try:
             declaration = _declaration(keyword, _TOKEN.findall(text), fixities)
         except _UnreadableError:
             continue
-        found[declaration.name] = declaration
-    return list(found.values())
+        by_name[declaration.name] = declaration
+    return list(by_name.values())
 
 
 def _split(tokens: list[str], separator: str) -> list[list[str]]:
@@ -77,33 +77,31 @@ def _atoms(tokens: list[str]) -> list[list[str]]:
 def _declaration(keyword: str, tokens: list[str], fixities: dict[str, int]) -> TypeDeclaration:
     head, *body = _split(tokens, "=")
     if len(body) != 1 or not head or not head[0][0].isupper() or "where" in head:
-        raise _UnreadableError  # It is a kind signature, an operator or a GADT.
-    parameters = tuple(atom[atom[0] == "("] for atom in _atoms(head[1:]))
+        raise _UnreadableError  # A kind signature, an operator or a GADT.
+    parameters = tuple(atom[1] if atom[0] == "(" else atom[0] for atom in _atoms(head[1:]))
     if keyword == "type":
         return TypeDeclaration(keyword, head[0], parameters, (), _type(body[0]))
-    constructors = tuple(_constructor(each, fixities) for each in _split(body[0], "|"))
+    constructors = tuple(_constructor(choice, fixities) for choice in _split(body[0], "|"))
     return TypeDeclaration(keyword, head[0], parameters, constructors)
 
 
 def _constructor(tokens: list[str], fixities: dict[str, int]) -> DataConstructor:
     if not tokens or "=>" in takewhile(lambda token: token != "{", tokens):
-        raise _UnreadableError  # It holds dictionaries too.
+        raise _UnreadableError  # A constructor with a context also holds dictionaries.
     if tokens[0] == "forall":
         tokens = tokens[len(list(takewhile(lambda token: token != ".", tokens))) + 1 :]
     atoms = _atoms(tokens)
     for number, atom in enumerate(atoms):
         if number and atom[0][0] in ":`":
             name = atom[0].strip("`")
-            sides = (
-                [t for each in side for t in each] for side in (atoms[:number], atoms[number + 1 :])
-            )
-            fields = tuple(_field("", side) for side in sides)
+            sides = atoms[:number], atoms[number + 1 :]
+            fields = tuple(_field("", list(chain.from_iterable(side))) for side in sides)
             return DataConstructor(name, fields, True, fixities.get(name, DEFAULT_PRECEDENCE))
     if not atoms:
         raise _UnreadableError
     name = _unbracketed(atoms[0])
     if atoms[1:] and atoms[1][0] == "{":
-        labelled = (_split(each, "::") for each in _split(atoms[1][1:-1], ",") if each)
+        labelled = (_split(part, "::") for part in _split(atoms[1][1:-1], ",") if part)
         fields = tuple(_field(_unbracketed(parts[0]), parts[-1]) for parts in labelled)
     else:
         fields = tuple(_field("", atom) for atom in atoms[1:])
@@ -128,7 +126,7 @@ def _type(tokens: list[str]) -> Type:
                 whole = (arrow, _type(argument), whole)
             return whole
     atoms = list(map(_atom, _atoms(tokens)))
-    is_plain = all(types.bare(each[0])[0].isalnum() or each[0][0] in '[("_-=' for each in atoms)
+    is_plain = all(types.bare(atom[0])[0].isalnum() or atom[0][0] in '[("_-=' for atom in atoms)
     return (
         (*atoms[0], *atoms[1:]) if atoms and is_plain and "forall" not in tokens else UNKNOWN_TYPE
     )

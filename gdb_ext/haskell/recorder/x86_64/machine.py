@@ -22,7 +22,7 @@ NOTHING: Held = frozenset()
 ARGUMENTS = dict(zip("R1 R2 R3 R4 R5 R6".split(), "rbx r14 rsi rdi r8 r9".split(), strict=True))
 ARGUMENTS |= {f"{kind}{number}": f"xmm{number}" for kind in "DF" for number in range(1, 7)}
 _KEPT_BY_C = ("rbx", "r14")
-_SPILLS_FROM = 64  # Beneath the spill slots are those of the arguments of C calls.
+_SPILLS_FROM = 64  # The arguments of C calls lie beneath the spill slots.
 _MEMORY = re.compile(r"(-?\d*)\((%\w+)(?:,(%\w+),1)?\)")
 _MOVES = {"movq": 64, "movsd": 64, "movss": 32, "movl": 32, "movw": 16, "movb": 8}
 _OPERATORS = {"addq": "+", "subq": "-", "imulq": "*"} | {
@@ -42,7 +42,7 @@ def _register_names() -> dict[str, str]:
             parts = [full + suffix for suffix in "dwb"]
         else:
             parts = [f"e{full[1:]}", full[1:], f"{full[1:].rstrip('x')}l"]
-        names |= {f"%{each}": full for each in (full, *parts)}
+        names |= {f"%{name}": full for name in (full, *parts)}
     return names
 
 
@@ -52,10 +52,10 @@ _REGISTERS = _register_names()
 @lru_cache(maxsize=1 << 16)
 def _address(operand: str) -> tuple[str, int, str]:
     """Return the base register of a memory operand, its offset, and any register that is added."""
-    found = _MEMORY.fullmatch(operand)
-    if found is None or found[2] not in _REGISTERS:
+    match = _MEMORY.fullmatch(operand)
+    if match is None or match[2] not in _REGISTERS:
         return "", 0, ""
-    return _REGISTERS[found[2]], int(found[1] or 0), _REGISTERS.get(found[3], "")
+    return _REGISTERS[match[2]], int(match[1] or 0), _REGISTERS.get(match[3], "")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -76,12 +76,13 @@ def shifted(state: State, register: str, by: int) -> State:
 
 
 def heap_offset_written(instruction: AssemblyInstruction) -> int | None:
+    """Return the offset from Hp that an instruction stores to; None if it does not."""
     base, offset, _ = _address(instruction.operands[-1]) if instruction.operands else ("", 0, "")
     return offset if base == HP and instruction.operation in _MOVES else None
 
 
 def suspends_thread(instruction: AssemblyInstruction) -> bool:
-    """Return whether it starts a safe foreign call, during which everything may move."""
+    """Return whether an instruction starts a safe foreign call, in which everything may move."""
     return instruction.operation == "call" and "suspendThread" in instruction.operands[0]
 
 
@@ -145,9 +146,9 @@ class Machine:
         return self._result_of((pointer, offset) for pointer in pointers)
 
     def _narrowed(self, held: Held, bits: int) -> Held:
-        return (
-            held if bits == 64 else frozenset(each for each in held if self._bits_of(each) <= bits)
-        )
+        if bits == 64:
+            return held
+        return frozenset(name for name in held if self._bits_of(name) <= bits)
 
     def _computed(self, operation: str, operands: list[str]) -> Held:
         if operation == "leaq":
@@ -164,7 +165,7 @@ class Machine:
 
     def _sum(self, operand: str) -> Held:
         base, offset, index = _address(operand)
-        if not base:  # Position-independent code takes a return address so.
+        if not base:  # Position-independent code loads a return address with leaq.
             return _constant(operand.removesuffix("(%rip)"))
         if base == HP:
             return self.state.get((HP, offset)) or self.allocating.get(offset, NOTHING)
@@ -179,7 +180,7 @@ class Machine:
             keys += [(operator, other, one) for one in left for other in right]
         if operator == "+":
             negated = [
-                f"#{-int(each[1:])}" for each in right if each[0] == "#" and each != REAL_LITERAL
+                f"#{-int(name[1:])}" for name in right if name[0] == "#" and name != REAL_LITERAL
             ]
             keys += [("-", one, other) for one in left for other in negated]
         return self._result_of(keys)
@@ -190,7 +191,7 @@ class Machine:
             return
         base, offset = cell
         if offset is None and base in (SP, HP, C_STACK):
-            self._forget(lambda each: each[0] == base)
+            self._forget(lambda other: other[0] == base)
         elif offset is not None and offset % 8:
             self.state.pop((base, offset - offset % 8), None)
         elif held:
