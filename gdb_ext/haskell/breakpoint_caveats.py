@@ -7,7 +7,7 @@ from itertools import chain
 
 from gdb_ext.binary.elf import ET_EXEC
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, parent_of
+from gdb_ext.haskell.index_schema import has_recorded_variables, is_haskell, parent_of
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 from gdb_ext.model.image import Place, Program
 
@@ -19,9 +19,11 @@ _WINDOW, _OVERLAP = 1 << 14, 8
 
 
 def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
+    """Return the warnings for a breakpoint that has locations at some addresses."""
+    # The indexer puts a function that has no code on the last byte of `_start`.
     if set(addresses) == {program.symbol_extent("_start").stop - 1}:
         return [_NEVER]
-    places = [each for each in map(program.place, addresses) if each and _is_haskell(each)]
+    places = [place for place in map(program.place, addresses) if place and _is_haskell(place)]
     if not places or len(places) < len(addresses):
         return []
     if all(_is_unused(place) for place in places):
@@ -30,25 +32,18 @@ def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
 
 
 def _is_haskell(place: Place) -> bool:
-    language = place.image.language
-    return place.has_debug_data and language is not None and language.name == LANGUAGE_NAME
+    return place.has_debug_data and is_haskell(place.image)
 
 
 def _caveat(program: Program, place: Place) -> str:
-    if place.inlined_from and (host := program.place(place.inlined_from - 1)):
-        inlined = f"GHC inlined {place.name} into {host.name}"
-        return (
-            inlined if _has_variables(place) else f"{inlined}, where it has no arguments of its own"
-        )
+    if place.inlined_from and (caller := program.place(place.inlined_from - 1)):
+        inlined = f"GHC inlined {place.name} into {caller.name}"
+        if has_recorded_variables(place):  # `fun-ghc` keeps the variables of inlined code.
+            return inlined
+        return f"{inlined}, where it has no arguments of its own"
     if _closure_type(place) == ClosureType.THUNK_STATIC and place.name != "Main.main":
         return f"{place.name} is computed once, so this breakpoint fires only at its first use"
     return ""
-
-
-def _has_variables(place: Place) -> bool:
-    """Return whether `fun-ghc` built a place's module. It keeps the variables of inlined code."""
-    file = place.index.groups[place.routine]
-    return any(record[-1] == file for record in facts_of(place.index)["records"])
 
 
 def _closure_type(place: Place) -> int:
@@ -66,12 +61,14 @@ def _is_unused(place: Place) -> bool:
         return False
     static = elf.data(".data")
     closure = data.address + static.find(entry.to_bytes(WORD, "little"))
-    targets = {entry, *(range(closure, closure + TAG_MASK + 1) if closure >= data.address else ())}
+    targets = {entry}
+    if closure >= data.address:
+        targets.update(range(closure, closure + TAG_MASK + 1))
     for start in _windows(text.address, text.address + text.size, place.end - place.bias):
         offsets = scanner.offsets_that_mention(elf.read(start, _WINDOW + _OVERLAP), start, targets)
         if any(not entry <= start + offset < place.end - place.bias for offset in offsets):
             return False
-    return not any(each.to_bytes(WORD, "little") in static for each in targets - {entry})
+    return not any(target.to_bytes(WORD, "little") in static for target in targets - {entry})
 
 
 def _windows(start: int, end: int, first: int) -> Iterator[int]:

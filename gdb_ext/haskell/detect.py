@@ -8,8 +8,7 @@ _RUNTIME_MARK = b'[("GHC RTS", "YES")'  # What `+RTS --info` starts with.
 def is_haskell(elf: Elf) -> bool:
     if b"\0GHC " in b"\0" + elf.data(".comment") or elf.has(".debug-ghc-link-info"):
         return True
-    # Packaging strips the sections tested above, but leaves the needed libraries and the runtime's
-    # strings.
+    # Packaging strips those sections, but leaves the needed libraries and the runtime's strings.
     if b"\0stg_" in elf.data(".dynstr") or b"\0libHS" in elf.data(".dynstr"):
         return True
     is_library = ".so" in elf.path.rpartition("/")[2]

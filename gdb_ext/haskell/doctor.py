@@ -17,6 +17,7 @@ _WAYS = {"thr": "threaded", "debug": "debug", "p": "profiling", "l": "event log"
 
 
 def is_plain_library(image: Image) -> bool:
+    """Return whether a file is a shared library with neither the runtime nor the user's code."""
     assert image.index is not None
     has_runtime = facts_of(image.index)["way"]
     return _is_library(image) and not has_runtime and Origin.SOURCE not in image.index.origins
@@ -94,14 +95,13 @@ def _debug_data(facts: GhcFacts, missing: list[tuple[str, str]]) -> Iterator[Fin
     else:
         flag = series_of(facts).source_notes_flag
         yield Finding("source spans", "starts only", f"build with `{flag}` for whole expressions")
-    if recorded := len(facts["records"]):
-        lacking = max(count - recorded, 0)
-        text = (
-            f"named and typed, but for {lacking} of the modules" if lacking else "named and typed"
-        )
-        yield Finding("variables", text, VARIABLES_ADVICE if lacking else "")
-    else:
+    if not facts["records"]:
         yield Finding("variables", "only parameters have names, on entry", VARIABLES_ADVICE)
+    elif (lacking := count - len(facts["records"])) > 0:
+        text = f"named and typed, but for {lacking} of the modules"
+        yield Finding("variables", text, VARIABLES_ADVICE)
+    else:
+        yield Finding("variables", "named and typed")
     if missing:
         first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""

@@ -16,9 +16,9 @@ LANGUAGE_NAME = "Haskell"
 
 
 class GhcFacts(TypedDict):
-    version: str  # Of GHC; empty if it is not known.
-    series: list[int]  # Its first two numbers; else those of the oldest with the same features.
-    catch_words: int  # In a catch frame, after its header; zero if none was found.
+    version: str  # GHC's version; empty if that is not known.
+    series: list[int]  # The version's first two numbers, or a guess from the runtime's features.
+    catch_words: int  # The words in a catch frame after its header; zero if not known.
     way: str  # The runtime's variant, such as rts_thr; empty if the runtime is in another file.
     stg_run: int  # The address of StgRun; zero if the runtime is in another file.
     layout_mismatch: str  # How the runtime differs from rts/layout.py, if it does.
@@ -26,9 +26,9 @@ class GhcFacts(TypedDict):
     has_symbols: bool
     has_info_table_map: bool
     by_llvm: bool
-    units: int  # The modules that have debug data.
-    has_notes: bool  # Source notes, which give the ends of spans.
-    has_blocks: bool  # -g1 leaves these out.
+    units: int  # How many modules have debug data.
+    has_notes: bool  # Whether there are source notes, which give the ends of spans.
+    has_blocks: bool  # Whether there are lexical blocks. -g1 leaves them out.
     lacks_own_source: bool  # Whether a source file of the program's own is missing or has changed.
     sources: dict[str, str]  # The path of each module whose source matches the binary.
     # For each record in .debug_fun: its module, offset and size, and the number of its source file.
@@ -65,16 +65,16 @@ class Part(IntEnum):
 
 
 class Procedures(NamedTuple):
-    """By routine. Each is zero for a routine without debug data."""
+    """Columns with a row for each routine. They are zero for a routine without debug data."""
 
-    info_start: Column  # Where its entry starts and ends in .debug_info.
+    info_start: Column  # Where the routine's entry starts and ends in .debug_info.
     info_end: Column
     abbreviations_at: Column  # Where the table for that entry is in .debug_abbrev.
-    parent: Column  # The procedure that allocates its closure.
-    awaited_action: Column  # If it is the rest of a do block: the statement before it.
+    parent: Column  # The procedure that allocates the routine's closure.
+    awaited_action: Column  # For the rest of a do block: the statement before.
     # Whether the code that makes its closure also starts the action that the closure waits for.
     is_continuation: Column
-    is_binding: Column  # Whether it is a named function or value, and not just an expression.
+    is_binding: Column  # Whether this is a named function or value, and not just an expression.
     part: Column  # A `Part`.
 
 
@@ -114,11 +114,19 @@ def haskell_files(program: Program) -> Iterator[tuple[Image, GhcFacts, int]]:
             yield image, facts_of(index), bias
 
 
+def has_recorded_variables(place: Place) -> bool:
+    """Return whether `fun-ghc` built a place's module."""
+    file = place.index.groups[place.routine]
+    return any(record[-1] == file for record in facts_of(place.index)["records"])
+
+
 def parent_of(place: Place) -> int:
+    """Return the entry of the procedure that allocates a place's closure, or zero."""
     return place.relocated(place.index.read(Procedures).parent[place.routine])
 
 
 def awaited_action(place: Place) -> int:
+    """Return the address of the statement before the rest of a do block, or zero."""
     return place.relocated(place.index.read(Procedures).awaited_action[place.routine])
 
 

@@ -15,7 +15,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
-from gdb_ext.haskell.index_schema import LANGUAGE_NAME, facts_of, is_haskell
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, has_recorded_variables, is_haskell
 from gdb_ext.haskell.rts import layout
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
@@ -128,8 +128,10 @@ class _CostCentres:
             stack = heap.field(thread, heap.layout.cost_stack)
         else:
             stack = memory.word(registers[unwinder.stg.base] + layout.REGISTER_COST_STACK)
-        found = cost_centres(memory, stack)
-        return [Description(f"{each.module}.{each.label} at {each.span}") for each in found]
+        return [
+            Description(f"{centre.module}.{centre.label} at {centre.span}")
+            for centre in cost_centres(memory, stack)
+        ]
 
 
 class _Threads:
@@ -183,9 +185,9 @@ class _Threads:
 
     def is_idle(self, sites: Sequence[Site]) -> bool:
         program = self._runtime.program
-        if any(
-            program.is_within(sites, names) for names in (layout.COLLECTORS, layout.FATAL_FUNCTIONS)
-        ):
+        if program.is_within(sites, layout.COLLECTORS):
+            return False
+        if program.is_within(sites, layout.FATAL_FUNCTIONS):
             return False
         above = takewhile(lambda site: program.place(site.address) is None, sites)
         return program.is_within(list(above), layout.IDLE_FUNCTIONS)
@@ -248,7 +250,6 @@ class _Variables:
         place = self._runtime.program.place(address)
         if place is None or place.origin < Origin.PROGRAM or not is_haskell(place.image):
             return ""
-        own = place.index.groups[place.routine]
-        if any(file == own for *_, file in facts_of(place.index)["records"]):
+        if has_recorded_variables(place):
             return ""
         return f"to print variables by their source names, {VARIABLES_ADVICE}"
