@@ -32,7 +32,7 @@ class Loader:
     """Looks at each file that gdb loads, and makes the `Extension` when it is first needed."""
 
     def __init__(self) -> None:
-        # These are imported only now, because an older Python cannot compile them.
+        # The imports wait for the check of versions, because an older Python cannot compile them.
         from gdb_ext.debugger.commands import table
         from gdb_ext.debugger.host import settings
         from gdb_ext.debugger.host.errors import Errors
@@ -41,6 +41,7 @@ class Loader:
         self._errors = Errors()
         self._extension: Extension | None = None
         self._attached: set[int] = set()  # The processes whose executables have been checked.
+        # The files that were not read, because the attached process has mapped other builds.
         self._refused: list[tuple[gdb.Objfile, Elf, Language]] = []
         table.register(self.extension)
         settings.register(DECLARATIONS)
@@ -81,15 +82,16 @@ class Loader:
             say(f"{elf.path} is not the file that the process has mapped, so it is not read")
 
     def _check_executable(self, event: gdb.StopEvent) -> None:
+        """At the first stop after `attach`, check that gdb has read the process's executable."""
         inferior = gdb.selected_inferior()
         if inferior.was_attached and inferior.pid not in self._attached:
-            from gdb_ext.debugger.process_files import load_own_executable
+            from gdb_ext.debugger.process_files import load_running_executable
 
             self._attached.add(inferior.pid)
-            load_own_executable()
+            load_running_executable()
 
     def _process_gone(self, event: gdb.ExitedEvent) -> None:
-        """A file that was refused may be the one that is run next."""
+        """Adopt the files that were refused for the process, as the next run will use them."""
         self._attached.clear()
         waiting, self._refused = self._refused, []
         for objfile, elf, language in waiting:

@@ -53,9 +53,9 @@ _STEPPING_COMMANDS = ("step", "next", "finish", "until", "advance")
 
 
 class Extension:
-    """Made for the first supported file, or for the first of our commands.
+    """The extension's state, made for the first supported file or the first of our commands.
 
-    Until `adopt` is given a file, it changes nothing in how gdb behaves.
+    Until `adopt` is given a file, the extension changes nothing in how gdb behaves.
     """
 
     def __init__(self, errors: Errors) -> None:
@@ -85,7 +85,11 @@ class Extension:
         return self._catchpoints[language]
 
     def raise_to_report(self) -> Raise | None:
-        return next(filter(None, (each.to_report for each in self._catchpoints.values())), None)
+        """Return the raise that gdb is stopping for, if a catchpoint caused the stop."""
+        for catchpoints in self._catchpoints.values():
+            if catchpoints.to_report:
+                return catchpoints.to_report
+        return None
 
     def adopt(self, objfile: gdb.Objfile, elf: Elf, language: Language) -> None:
         """Index a file that gdb has loaded, and give gdb its names."""
@@ -113,14 +117,18 @@ class Extension:
         self._say_once(image, findings)
 
     def _activate(self) -> None:
-        session, self.is_active = self.session, True
+        """Connect every part to gdb. The order matters: handlers run as they were connected."""
+        self.is_active = True
+        session = self.session
         python_path.make_importable()
         session.console.widen_ascii()
         avoid_displaced_stepping()
-        byte_array()
+        byte_array()  # The first call runs a command, so it must not come from a printer.
         unwinder = StackUnwinder(session, self._handover, self.parked)
         gdb.unwinder.register_unwinder(None, unwinder, replace=True)
-        gdb.events.cont.connect(session.errors.contained(self._resumed))  # It must be the first.
+        # A step reads its count from gdb's log of expressions, so this handler must run before
+        # those that parse any: see `Takeover.note_resume`.
+        gdb.events.cont.connect(session.errors.contained(self._resumed))
         keep_assignable(session, self._hooks)
         session.kept.follow_runs()
         printers = PrinterLookup(session, Assignments(session, self._hooks))
@@ -134,12 +142,13 @@ class Extension:
         )
         self._rebuilds = Rebuilds(session.errors, self._hooks) if MISSES_REBUILDS else None
         self._variable_advice = VariableAdvice(session, self._hooks, printers, self._is_stepping)
-        self._conditions = Conditions(session)  # It must see a condition before that is wrapped.
+        # `Conditions` must see a condition before `ForcedConditions` wraps it.
+        self._conditions = Conditions(session)
         self._forced_conditions = ForcedConditions(session)
         self._watchpoints = Watchpoints(session, self._hooks)
         self.dprintfs = Dprintfs(session, self._hooks)
         frame_search.register(session)
-        for command in ("backtrace", "frame", "up"):  # A script has no prompt.
+        for command in ("backtrace", "frame", "up"):  # A script never reaches `before_prompt`.
             self._hooks.before(command, unwinder.mend_interrupted)
         gdb.events.breakpoint_modified.connect(session.errors.contained(self._notice_catchpoint))
         for command in _STEPPING_COMMANDS:

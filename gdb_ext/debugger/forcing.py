@@ -21,11 +21,13 @@ from gdb_ext.model.values import Known, Opaque, Value
 if TYPE_CHECKING:
     from gdb_ext.targets.sandbox.process import SandboxProcess
 
-_HANDLE = 0xFFFF << 48  # No pointer has these bits.
+_HANDLE = 0xFFFF << 48  # The first handle. No pointer has these bits.
 
 
 class Forcing:
-    """gdb sends no event between two hits of a breakpoint, so each use starts from a new copy.
+    """Owns the sandbox processes in which thunks are evaluated.
+
+    gdb sends no event between two hits of a breakpoint, so each use starts from a new copy.
 
     An editor is different: it asks for the parts of a value later, at the same stop.
     """
@@ -36,15 +38,15 @@ class Forcing:
         self._kept: ForcingMemory | None = None
         self._parts: dict[int, Value] = {}
         self._handles = itertools.count(_HANDLE)
-        self._said = ""
+        self._last_refusal = ""
         events = gdb.events
         for event in (events.cont, events.stop, events.exited, events.memory_changed):
             event.connect(self._end)
-        events.before_prompt.connect(lambda *_: None if self._kept else self._end())
+        events.before_prompt.connect(self._before_prompt)
         atexit.register(self._end)
 
     def fresh(self) -> ForcingMemory:
-        """Return memory that lasts until this is next called."""
+        """Return memory that lasts until the next call of `fresh`."""
         self._end_sandboxes()
         allowance = Allowance(
             settings.number("force-seconds"), settings.number("force-memory") << 20
@@ -65,11 +67,13 @@ class Forcing:
         return self._kept
 
     def handle_for(self, part: Value) -> int:
-        """Return a word that stands for a part of a value, which only the sandbox may have."""
-        self._parts[handle := next(self._handles)] = part
+        """Return a handle: a word for a part of a value that may exist only in the sandbox."""
+        handle = next(self._handles)
+        self._parts[handle] = part
         return handle
 
     def part_with(self, word: int) -> Value | None:
+        """Return the part that a handle refers to; None if the word is not a handle."""
         if word < _HANDLE:
             return None
         return self._parts.get(word, Known(Opaque("evaluated at an earlier stop")))
@@ -85,8 +89,8 @@ class Forcing:
         return sandbox
 
     def _refuse(self, error: InspectError) -> None:
-        if self._said != str(error):
-            self._said = str(error)
+        if self._last_refusal != str(error):
+            self._last_refusal = str(error)
             say(f"thunks cannot be evaluated: {error}")
 
     def _end_sandboxes(self) -> None:
@@ -95,6 +99,10 @@ class Forcing:
         while self._sandboxes:
             self._sandboxes.pop().close()
 
+    def _before_prompt(self, *event: object) -> None:
+        if not self._kept:
+            self._end()
+
     def _end(self, event: object = None) -> None:
-        self._said = ""
+        self._last_refusal = ""
         self._end_sandboxes()

@@ -2,8 +2,9 @@
 
 gdb does not tell a printer where a value came from, so the value itself has to say:
 
-- A pointer that gdb read from a variable has a stamp, where the symbol file can work one out.
-- A pointer that we gave to gdb has a ticket in the same bits, by which we remember it.
+- A pointer that gdb read from a variable has a *stamp* in its top bits, where the symbol file can
+  work one out. The stamp changes at each garbage collection.
+- A pointer that we gave to gdb has a *ticket* in the same bits: a key to when we gave it.
 - Any other kept pointer, and any from an earlier run, is good only if a variable still holds it.
 """
 
@@ -23,12 +24,12 @@ from gdb_ext.index.schema import POINTER_BITS
 
 _POINTER_MASK = (1 << POINTER_BITS) - 1
 _FIELD_MASK = (1 << POINTER_BITS + 8) - 1  # A field that is a thunk lacks the stamp's top byte.
-_TICKETS = range(0x8000, 0xFFFF)  # No stamp is among them. The next marks a handle of `Forcing`.
+_TICKETS = range(0x8000, 0xFFFF)  # No stamp is in this range. 0xFFFF marks a handle of `Forcing`.
 _MAX_FRAMES = 200
 
 
 class _Moment(NamedTuple):
-    """Nothing moves while this stays the same."""
+    """A period in which no value moves."""
 
     run: int
     stamp: int
@@ -43,13 +44,14 @@ class KeptValues:
         self._stamp = stamp
         self._is_ours = is_ours
         self._run = self._resumes = self._history_seen = self._tickets_given = 0
-        self._tickets: dict[int, tuple[int, _Moment]] = {}  # Each has the bits that it replaces.
+        # For each ticket: the bits that it replaced, and when it was given.
+        self._tickets: dict[int, tuple[int, _Moment]] = {}
         self._latest_ticket = 0
         self._kept: dict[int, int] = {}  # The run in which each word was first seen to be kept.
         self._given: set[int] = set()  # The words without a ticket that we gave gdb at this stop.
 
     def follow_runs(self) -> None:
-        """Start to note what gdb has kept each time that the program runs on."""
+        """Start to note what gdb has kept each time that the program resumes."""
         gdb.events.cont.connect(self._errors.contained(self._resumed))
         gdb.events.exited.connect(self._errors.contained(self._exited))
 
@@ -71,8 +73,10 @@ class KeptValues:
         if stamp in self._tickets:
             replaced, moment = self._tickets[stamp]
             return replaced << POINTER_BITS | pointer if moment == self._now() else None
-        if stamp and stamp not in (now := self._stamp(), now & 0xFF):
-            return None
+        if stamp:
+            current = self._stamp()
+            if stamp not in (current, current & 0xFF):
+                return None
         is_of_this_run = self._kept.get(word & _FIELD_MASK, self._run) == self._run
         return pointer if (stamp and is_of_this_run) or self.is_current(word) else None
 
@@ -106,7 +110,7 @@ class KeptValues:
         for value in filter(self._is_ours, values):
             try:
                 word = contents_of(value).word
-            except gdb.error:  # It is optimised out.
+            except gdb.error:  # The value is optimised out.
                 continue
             if word is not None:
                 yield word

@@ -21,25 +21,27 @@ from gdb_ext.targets import procfs
 _BUILD_ID = ".note.gnu.build-id"
 
 
-def load_own_executable() -> None:
-    """Load the file that the process runs, if it is of our languages and its path has lost it."""
+def load_running_executable() -> None:
+    """Load the file that the process runs, if it is supported and its path leads elsewhere now."""
     if not queries.is_native():
         return
     link, is_deleted = procfs.executable(gdb.selected_inferior().pid)
-    own = _open(link)
-    if own is None or not any(language.detects(own) for language in DECLARATIONS):
+    executable = _open(link)
+    if executable is None or not any(language.detects(executable) for language in DECLARATIONS):
         return
     path = queries.executable_path()
     # After any other mismatch, gdb has asked the user which file to keep.
     is_lost = is_deleted or not path or path.startswith("target:")
     is_chosen = bool(path) and gdb.parameter("exec-file-mismatch") != "ask"
-    if is_lost and not is_chosen and not _is_same_build(own, _open(path.removeprefix("target:"))):
+    if not is_lost or is_chosen:
+        return
+    if not _is_same_build(executable, _open(path.removeprefix("target:"))):
         say(f"the program's path no longer leads to the file that it runs, so {link} is read")
         queries.load("file", link)
 
 
 def is_in_process(objfile: gdb.Objfile, elf: Elf) -> bool:
-    """Return whether a file may stand for one that the process has mapped."""
+    """Return whether a file is the same build as one that the process has mapped."""
     inferior = gdb.selected_inferior()
     if not inferior.was_attached or not inferior.pid or not queries.is_native():
         return True
@@ -56,10 +58,10 @@ def is_in_process(objfile: gdb.Objfile, elf: Elf) -> bool:
     section = elf.sections[_identifying_section(elf)]
     address = section.address + loaded_at - elf.sections[".text"].address
     try:
-        found = bytes(inferior.read_memory(address, section.size))
+        in_memory = bytes(inferior.read_memory(address, section.size))
     except gdb.MemoryError:
         return False
-    return found == elf.part(section.name, 0, section.size)
+    return in_memory == elf.part(section.name, 0, section.size)
 
 
 def _open(path: str) -> Elf | None:
@@ -74,7 +76,7 @@ def _identifying_section(elf: Elf) -> str:
 
 
 def _is_same_build(elf: Elf, other: Elf | None) -> bool:
-    """A stripped copy counts as the same."""
+    """Return whether two files are one build. A stripped copy counts as the same."""
     if other is None:
         return False
     if os.path.samestat(elf.stat, other.stat):

@@ -51,13 +51,12 @@ class SchedulerNotice:
         registers = self._session.registers()
         if not schedulers or program.arch.sp not in registers:
             return
-        for level in islice(
-            Tracer(program, (), read_memory()).levels(registers, True), _MAX_FRAMES
-        ):
+        levels = Tracer(program, (), read_memory()).levels(registers, True)
+        for level in islice(levels, _MAX_FRAMES):
             if program.place(level.site.pc):
                 self._told.discard(pid)
                 return
-            if any(each.is_scheduling(level.site.pc) for each in schedulers):
+            if any(scheduler.is_scheduling(level.site.pc) for scheduler in schedulers):
                 if pid not in self._told:
                     self._told.add(pid)
                     say(self._session.notice("in_scheduler"))

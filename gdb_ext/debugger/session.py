@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class Loaded(NamedTuple):
+    """What one of gdb's program spaces holds."""
+
     program: Program
     runtimes: dict[str, Runtime]  # By the name of the language.
 
@@ -40,7 +42,7 @@ class Session:
         self.errors = errors
         self.console = Console()
         self.value_types: set[str] = set()  # The names of the types that a language prints.
-        self.pointer_types: set[str] = set()  # Those of them whose words have a stamp.
+        self.pointer_types: set[str] = set()  # The value types whose words have a stamp.
         self.last_read_frame: gdb.Frame | None = None  # Where a variable was last looked for.
         self.kept = KeptValues(errors, self._stamp, self.is_ours)
         self._notices: dict[Notice, str] = {}
@@ -61,7 +63,7 @@ class Session:
 
     def _follow_settings(self) -> None:
         is_on = settings.is_on("step-libraries")
-        if any(each.program.steps_into_libraries != is_on for each in self._loaded.values()):
+        if any(loaded.program.steps_into_libraries != is_on for loaded in self._loaded.values()):
             self._forget()
 
     def _files_changed(self, event: object) -> None:
@@ -71,7 +73,7 @@ class Session:
     def _look_ahead(self, event: object) -> None:
         """Ask where the files are before the next stop, if a breakpoint has commands.
 
-        gdb runs those after any command of ours, even in the middle of reporting the stop.
+        gdb runs those commands after any `gdb.execute`, even in the middle of reporting the stop.
         """
         space = gdb.current_progspace()
         if self._images and space not in self._text_addresses:
@@ -99,7 +101,8 @@ class Session:
         if space not in self._loaded:
             program = Program(self._mappings(), settings.is_on("step-libraries"))
             report = self.errors.report_users_bug
-            runtimes = {each.name: each.runtime(program, report) for each in languages_in(program)}
+            languages = languages_in(program)
+            runtimes = {language.name: language.runtime(program, report) for language in languages}
             self._loaded[space] = Loaded(program, runtimes)
         return self._loaded[space]
 
@@ -132,13 +135,13 @@ class Session:
         """Return whether a value is of one of the languages' types."""
         return self.is_our_type(value.type)
 
-    def is_our_type(self, of: gdb.Type) -> bool:
-        is_named = of.code == gdb.TYPE_CODE_TYPEDEF
-        return is_named and (of.name in self.value_types or bool(key_in(of)))
+    def is_our_type(self, value_type: gdb.Type) -> bool:
+        is_named = value_type.code == gdb.TYPE_CODE_TYPEDEF
+        return is_named and (value_type.name in self.value_types or bool(key_in(value_type)))
 
-    def is_break_name(self, of: gdb.Type) -> bool:
+    def is_break_name(self, value_type: gdb.Type) -> bool:
         """Return whether a type is that of a function in one of our symbol files."""
-        file = of.objfile if of.code == gdb.TYPE_CODE_FUNC else None
+        file = value_type.objfile if value_type.code == gdb.TYPE_CODE_FUNC else None
         types = (language_named(name).value_type for name in self.runtimes)
         return file is not None and any(map(file.lookup_static_symbol, types))
 
@@ -164,18 +167,21 @@ class Session:
         self._images = {file: image for file, image in self._images.items() if file.is_valid()}
         space = gdb.current_progspace()
         text_addresses = self._text_addresses.get(space) or queries.text_addresses()
+        paths_with_symbols = {*map(path_of, gdb.objfiles()), *map(given_path_of, gdb.objfiles())}
         # After `symbol-file`, the file that is run is not among those with symbols.
-        with_symbols = {name(each) for each in gdb.objfiles() for name in (path_of, given_path_of)}
-        run = next((at for path, at in text_addresses.items() if path not in with_symbols), 0)
+        executable_address = next(
+            (address for path, address in text_addresses.items() if path not in paths_with_symbols),
+            0,
+        )
         for objfile in gdb.objfiles():
             image = self._image(objfile)
             if image is None or ".text" not in image.elf.sections:
                 continue
-            address = text_addresses.get(given_path_of(objfile)) or text_addresses.get(
-                path_of(objfile)
-            )
-            is_main = space is not None and path_of(objfile) == path_of(space)
-            if address := address or (run if is_main else 0):
+            path = path_of(objfile)
+            address = text_addresses.get(given_path_of(objfile)) or text_addresses.get(path)
+            if not address and space is not None and path == path_of(space):
+                address = executable_address
+            if address:
                 yield Mapping(image, address - image.elf.sections[".text"].address)
 
     def _image(self, objfile: gdb.Objfile) -> Image | None:

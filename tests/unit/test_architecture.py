@@ -137,7 +137,7 @@ def test_shared_files_take_a_languages_name_and_prefix_from_its_declaration():
     }
     assert {"haskell/declaration", "sml/declaration"} <= mentioning
     shared = "(debugger|cli|model|render|profiler|heap|targets)/"
-    about_ghc = {"cli/demangle", "cli/specialisations", "debugger/values/forced_conditions"}
+    about_ghc = {"cli/demangle", "cli/specialisations"}
     assert {module for module in mentioning if re.match(shared, module)} <= about_ghc
 
 

@@ -1,1 +1,1 @@
-"""Catchpoints: breakpoints where a language raises an exception."""
+"""Catchpoints: breakpoints where a language raises an exception. Start with catchpoints.py."""

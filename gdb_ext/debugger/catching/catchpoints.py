@@ -30,7 +30,7 @@ _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
 
 class Catchpoints:
-    """All the catchpoints of one language. They share one look at each raise."""
+    """All the catchpoints of one language. Each raise is decoded once for all of them."""
 
     def __init__(self, session: Session, parked: ParkedThread, language: str) -> None:
         self.errors = session.errors
@@ -43,7 +43,7 @@ class Catchpoints:
         self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
         self._current: Raise | None = None
         self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
-        self.to_report: Raise | None = None  # What the stop that gdb is making is for.
+        self.to_report: Raise | None = None  # The raise that gdb is stopping for.
         self._probe: _PauseProbe | None = None
         gdb.events.stop.connect(self.errors.contained(self._report))
         gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
@@ -76,9 +76,9 @@ class Catchpoints:
             self._arguments[breakpoint.number] = argument
             self._update_probe(may_create=True)
         elif breakpoint.number in self._arguments:  # The user's condition has replaced ours.
-            ours = condition_for(self._prefix, self._arguments[breakpoint.number])
-            theirs = breakpoint.condition
-            breakpoint.condition = f"{ours} && ({theirs})" if theirs else ours
+            condition = condition_for(self._prefix, self._arguments[breakpoint.number])
+            added = breakpoint.condition
+            breakpoint.condition = f"{condition} && ({added})" if added else condition
 
     def matches(self, argument: str) -> bool:
         """Return whether the catchpoints with this argument stop at this hit.
@@ -96,7 +96,8 @@ class Catchpoints:
             return True
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
-        self.to_report, value_type = self._current, language_named(self._language).value_type
+        self.to_report = self._current
+        value_type = language_named(self._language).value_type
         exception = typed_value(self._session, value_type, self._current.pointer)
         gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
         return True
@@ -111,7 +112,7 @@ class Catchpoints:
 
     def _access(self) -> ExceptionAccess:
         access = self._session.runtime(self._language).exceptions
-        assert access is not None  # Only a language that has this has the command.
+        assert access is not None  # A language without it does not declare the command.
         return access
 
     def _watcher(self) -> RaiseWatcher:
@@ -133,8 +134,11 @@ class Catchpoints:
 
     def _enabled(self) -> list[str]:
         """Return the argument of each catchpoint that is enabled."""
-        ours = (each for each in gdb.breakpoints() if each.number in self._arguments)
-        return [self._arguments[each.number] for each in ours if each.enabled]
+        return [
+            self._arguments[breakpoint.number]
+            for breakpoint in gdb.breakpoints()
+            if breakpoint.number in self._arguments and breakpoint.enabled
+        ]
 
     def _deleted(self, breakpoint: gdb.Breakpoint) -> None:
         if self._arguments.pop(breakpoint.number, None) is not None:
@@ -143,10 +147,12 @@ class Catchpoints:
     def _update_probe(self, may_create: bool) -> None:
         """Enable the pause probe only while a catchpoint needs it.
 
-        It is never deleted, because gdb may be in the middle of deleting other breakpoints.
+        The probe is never deleted, because gdb may be in the middle of deleting other breakpoints.
         """
         is_loaded = self._language in self._session.runtimes
-        is_wanted = is_loaded and any(self._filter(each).needs_pauses for each in self._enabled())
+        is_wanted = is_loaded and any(
+            self._filter(argument).needs_pauses for argument in self._enabled()
+        )
         if self._probe is not None and self._probe.is_valid():
             if self._probe.enabled != is_wanted:
                 self._probe.enabled = is_wanted
@@ -154,41 +160,41 @@ class Catchpoints:
             self._probe = _PauseProbe(self, self._access().pause_location)
 
     def _report(self, event: gdb.StopEvent) -> None:
-        found, self.to_report = self.to_report, None
+        raised, self.to_report = self.to_report, None
         self._asked.clear()
         hit = [
-            each
-            for each in breakpoints_hit(event)
-            if each.is_valid() and each.number in self._arguments
+            breakpoint
+            for breakpoint in breakpoints_hit(event)
+            if breakpoint.is_valid() and breakpoint.number in self._arguments
         ]
-        if found is None or not hit:
+        if raised is None or not hit:
             return
-        session, is_silent = self._session, all(each.silent for each in hit)
+        session, is_silent = self._session, all(breakpoint.silent for breakpoint in hit)
         lines: Iterable[str] = []
-        if found.is_fatal:
-            ending = f": {found.exception.message}" if found.exception.message else "."
+        if raised.is_fatal:
+            ending = f": {raised.exception.message}" if raised.exception.message else "."
             lines = [
                 f"The {self._language} runtime is about to end the process{ending}",
-                *found.notes,
+                *raised.notes,
                 *self._why(),
             ]
-        elif not found.is_asynchronous:
-            lines = self._raise_lines(found, "")
+        elif not raised.is_asynchronous:
+            lines = self._raise_lines(raised, "")
         else:
             selection = ThreadSelection(session, self._parked, self._language)
             threads = selection.read()
-            sender = selection.access.sender(threads, found.thread, os_id(gdb.selected_thread()))
-            lines = list(self._raise_lines(found, sender))
+            sender = selection.access.sender(threads, raised.thread, os_id(gdb.selected_thread()))
+            lines = list(self._raise_lines(raised, sender))
             for thread in threads.all:
-                if thread.id == found.thread:
+                if thread.id == raised.thread:
                     selection.select(thread)
         if not is_silent:
             session.console.write(lines)
 
-    def _raise_lines(self, found: Raise, sender: str) -> Iterator[str]:
+    def _raise_lines(self, raised: Raise, sender: str) -> Iterator[str]:
         program, style = self._session.program, self._session.console.style()
         language = declaration_named(self._language)
-        return raise_lines(program, language, found, style, self._lines, sender)
+        return raise_lines(program, language, raised, style, self._lines, sender)
 
     def _why(self) -> list[str]:
         if self._session.runtime(self._language).threads is None:

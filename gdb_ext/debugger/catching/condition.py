@@ -15,5 +15,5 @@ def condition_for(prefix: str, argument: str) -> str:
 
 def caught_by(breakpoint: gdb.Breakpoint) -> tuple[str, str] | None:
     """Return the prefix and the argument of the command that made a catchpoint; None for others."""
-    found = _CONDITION.match(breakpoint.condition or "") if breakpoint.is_valid() else None
-    return (found[1], found[2]) if found else None
+    match = _CONDITION.match(breakpoint.condition or "") if breakpoint.is_valid() else None
+    return (match[1], match[2]) if match else None

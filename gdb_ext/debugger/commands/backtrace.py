@@ -1,4 +1,4 @@
-"""`hs bt` and `sml bt`."""
+"""The `bt` command of each language, as in `hs bt`."""
 
 from __future__ import annotations
 

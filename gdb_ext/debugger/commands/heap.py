@@ -34,7 +34,7 @@ def _surveyed(
     access = access_of(session.runtime(language))
     if gdb.selected_thread() is None:
         raise InspectError("There is no process or core.")
-    if any(each.is_running() for each in gdb.selected_inferior().threads()):
+    if any(thread.is_running() for thread in gdb.selected_inferior().threads()):
         raise InspectError("Every thread must be stopped; use `interrupt -a`.")
     with contextlib.closing(engine_for_gdb(say)) as engine:
         threads = os_threads_of(session, extension.parked)
@@ -48,8 +48,8 @@ def _surveyed(
 
 
 def run_heap(extension: Extension, language: str, argument: str) -> None:
-    with _surveyed(extension, language) as found:
-        analysis, report = found.analysis, found.report(only_census=bool(argument))
+    with _surveyed(extension, language) as heap_survey:
+        analysis, report = heap_survey.analysis, heap_survey.report(only_census=bool(argument))
         if argument:
             lines = render.holder_lines(analysis.holders_of(argument), analysis.live)
         else:
@@ -64,14 +64,14 @@ def _retention(extension: Extension, language: str, argument: str) -> Retention:
         raise InspectError("Argument required: an address, a variable or a top-level name.")
     value = ExpressionEvaluator(extension.session, language, read_memory()).evaluate(argument)
     with _surveyed(extension, language, value) as (analysis, _, _, problems):
-        found = analysis.retention(analysis.heap.address_of(value))
+        retention = analysis.retention(analysis.heap.address_of(value))
     for problem in problems:
         say(problem)
-    if found is None:
+    if retention is None:
         raise InspectError(
             "That value is a constant of the program's, and takes no room in the heap."
         )
-    return found
+    return retention
 
 
 def run_size(extension: Extension, language: str, argument: str) -> None:
@@ -79,6 +79,5 @@ def run_size(extension: Extension, language: str, argument: str) -> None:
 
 
 def run_retainers(extension: Extension, language: str, argument: str) -> None:
-    extension.session.console.write(
-        render.retainer_lines(_retention(extension, language, argument))
-    )
+    retention = _retention(extension, language, argument)
+    extension.session.console.write(render.retainer_lines(retention))

@@ -1,4 +1,4 @@
-"""`hs print`, `sml print`, `$hs()` and `$hs_is()`."""
+"""The commands and convenience functions that show or compare a value, such as `hs print`."""
 
 from __future__ import annotations
 
@@ -28,18 +28,22 @@ _QUALIFIED = re.compile(r"[A-Z][\w']*\.")
 
 
 class ExpressionEvaluator:
+    """Turns a command's argument into one of a language's values."""
+
     def __init__(self, session: Session, language: str, memory: Memory) -> None:
         self.runtime = session.runtime(language)
         self.memory = memory
         self.is_forcing = memory.unforced is not memory
         self._session = session
         self._value_type = language_named(language).value_type
-        self.caution = ""
+        self.caution = ""  # Why the latest value may be wrong, if it may.
 
     def from_gdb(self, value: gdb.Value) -> Value:
-        if (found := pretty_printers.decoded(self._session, value, self.memory)) is not None:
-            self.caution = found.doubt
-            return found.value
+        """Decode a gdb value of one of our types, or take an integer or pointer for an address."""
+        reading = pretty_printers.decoded(self._session, value, self.memory)
+        if reading is not None:
+            self.caution = reading.doubt
+            return reading.value
         if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
             raise InspectError(f"A value of type {value.type} is not an address.")
         return self._at(int(value) % (1 << 64))
@@ -58,8 +62,8 @@ class ExpressionEvaluator:
                 return self._from_expression(text)
             except gdb.error as error:
                 failure = str(error)
-        if (found := self._top_level(text)) is not None:
-            return found
+        if (value := self._top_level(text)) is not None:
+            return value
         if selected and not re.fullmatch(r"[A-Z][\w'.]*", selected[1].rpartition(".")[2]):
             return select_part(self.evaluate(selected[1]), selected[2])
         raise InspectError(failure)
@@ -70,8 +74,9 @@ class ExpressionEvaluator:
             if library_with(self._session, text, block):
                 raise gdb.error(f'No symbol "{text}" in current context.')
         value = _variable_named(text)
-        value = gdb.parse_and_eval(text) if value is None else value
-        if value.type.code == gdb.TYPE_CODE_FUNC:  # It is one of the names that `break` takes.
+        if value is None:
+            value = gdb.parse_and_eval(text)
+        if value.type.code == gdb.TYPE_CODE_FUNC:  # The symbol is only a name for `break`.
             raise gdb.error(f'"{text}" is not a top-level value.')
         return self.from_gdb(value)
 
@@ -115,6 +120,7 @@ def _print(session: Session, language: str, argument: str, memory: Memory) -> No
 
 
 def call_forced(extension: Extension, language: str, *arguments: gdb.Value) -> gdb.Value:
+    """Evaluate `$PREFIX_forced("EXPRESSION")`."""
     if len(arguments) != 1 or not _is_text(arguments[0]):
         prefix = declaration_named(language).prefix
         raise InspectError(f"${prefix}_forced needs an expression in quotes.")
@@ -132,21 +138,23 @@ def _is_real(value: gdb.Value) -> bool:
 def call_value(
     extension: Extension, language: str, value: gdb.Value | None = None, *fields: gdb.Value
 ) -> gdb.Value:
+    """Evaluate `$PREFIX(VALUE [, FIELD]...)`."""
     if value is None:
         prefix = declaration_named(language).prefix
         raise InspectError(f"${prefix} needs an address, a variable, or a name in quotes.")
     evaluator = ExpressionEvaluator(
         extension.session, language, extension.session.memory_for_values()
     )
-    found = evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
+    part = evaluator.evaluate(value.string()) if _is_text(value) else evaluator.from_gdb(value)
     for field in fields:
-        found = select_part(found, field.string() if _is_text(field) else str(int(field)))
-    if evaluator.is_forcing and fields:  # Only the sandbox may have that part.
-        return pretty_printers.text_value(show(found, COMPARED))
-    return pretty_printers.as_gdb_value(extension.session, found)
+        part = select_part(part, field.string() if _is_text(field) else str(int(field)))
+    if evaluator.is_forcing and fields:  # The part may exist only in the sandbox.
+        return pretty_printers.text_value(show(part, COMPARED))
+    return pretty_printers.as_gdb_value(extension.session, part)
 
 
 def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
+    """Evaluate `$PREFIX_is(VALUE, NUMBER | "TEXT")`."""
     name = f"${declaration_named(language).prefix}_is"
     if len(arguments) != 2:
         raise InspectError(f"{name} needs a value, and the number or text to compare it with.")

@@ -26,7 +26,8 @@ def run(extension: Extension, language: str, argument: str) -> None:
     parts = re.fullmatch(rf"({syntax.STRING})\s*(?:,(.*))?", argument, re.DOTALL)
     if parts is None:
         raise InspectError("Bad format string")
-    expressions, names = syntax.split_arguments(parts[2] or ""), list[str]()
+    expressions = syntax.split_arguments(parts[2] or "")
+    names: list[str] = []  # Of the convenience variables that hold the converted arguments.
 
     def converted(conversion: re.Match[str]) -> str:
         letter = conversion[3]
@@ -63,7 +64,7 @@ def _argument(session: Session, expression: str, letter: str) -> gdb.Value | flo
     except gdb.error as error:
         if "optimized out" not in str(error):
             raise
-        # It computes with a thunk. An error would stop the program at a dprintf.
+        # The expression computes with a thunk. An error would stop the program at a dprintf.
         if not settings.is_on("force"):
             return _NOT_EVALUATED
         value = evaluate_forced(session, expression)
@@ -77,7 +78,7 @@ def _argument(session: Session, expression: str, letter: str) -> gdb.Value | flo
         return value
     if letter != "s":
         if key_of(value) and (contents := contents_of(value)).word is None:
-            return contents.number  # It may be a Char, a Bool or a newtype.
+            return contents.number  # The variable may be a Char, a Bool or a newtype.
         if (number := _number(reading.value)) is not None:
             return number
     mark = f" <{reading.doubt}>" if reading.doubt else ""
@@ -85,7 +86,7 @@ def _argument(session: Session, expression: str, letter: str) -> gdb.Value | flo
 
 
 def _c_argument(value: gdb.Value, letter: str) -> gdb.Value:
-    """A convenience variable would hold a copy of an array, and lose its address."""
+    """Turn an array into a pointer, as a convenience variable would hold only a copy of it."""
     is_array = value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
     start = value[0].address if is_array and letter != "V" and value.address else None
     return value if start is None else start

@@ -19,10 +19,7 @@ from gdb_ext.render.threads import cause_lines, heading, list_lines
 
 @contextlib.contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Turn Python's collector off.
-
-    Listing threads makes no garbage, so it would only waste time.
-    """
+    """Turn Python's collector off. Listing threads makes no garbage, so it would waste time."""
     gc.disable()
     try:
         yield

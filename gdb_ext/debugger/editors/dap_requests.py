@@ -30,7 +30,7 @@ class DapRequests:
         self._threads = threads = DapThreads(self._extension, _THREADED_LANGUAGE)
         # The thread that each frame and each expandable variable belongs to.
         self._owners: dict[tuple[str, int], int] = {}
-        self._own_frames: set[int] = set()  # Those that are not in C.
+        self._language_frames: set[int] = set()  # The ids of the frames that are not in C.
         gdb.events.cont.connect(self._forget)
         self._filter_languages: dict[str, Declaration] = {}  # By the id of the filter.
         labels = {}
@@ -54,7 +54,7 @@ class DapRequests:
 
     def _forget(self, event: object) -> None:
         self._owners.clear()
-        self._own_frames.clear()
+        self._language_frames.clear()
 
     def _catch(self, name: str, more: str) -> gdb.Breakpoint:
         language = self._filter_languages[name]
@@ -84,7 +84,7 @@ class DapRequests:
                 self._owners["frameId", frame["id"]] = arguments["threadId"]
                 pc = int(frame["instructionPointerReference"], 16)
                 if self._extension.session.program.place(pc):
-                    self._own_frames.add(frame["id"])
+                    self._language_frames.add(frame["id"])
         return answer
 
     def _owner_of(self, arguments: Json) -> int | None:
@@ -97,12 +97,12 @@ class DapRequests:
         return arguments
 
     def _note_variables(self, arguments: Json, answer: Json) -> Json:
-        if "scopes" in answer and arguments["frameId"] in self._own_frames:
-            # It would list the variables that go by position, which gdb cannot read there.
-            answer["scopes"] = [each for each in answer["scopes"] if each["name"] != "Globals"]
+        if "scopes" in answer and arguments["frameId"] in self._language_frames:
+            # Globals would list the variables that go by position, which gdb cannot read there.
+            answer["scopes"] = [scope for scope in answer["scopes"] if scope["name"] != "Globals"]
         if (owner := self._owner_of(arguments)) is not None:
-            for each in answer.get("scopes") or answer.get("variables") or [answer]:
-                self._owners["variablesReference", each.get("variablesReference", 0)] = owner
+            for item in answer.get("scopes") or answer.get("variables") or [answer]:
+                self._owners["variablesReference", item.get("variablesReference", 0)] = owner
         return answer
 
     def _before_running(self, is_step: bool, arguments: Json) -> Json:
@@ -115,6 +115,10 @@ class DapRequests:
         return {**arguments, "threadId": gdb.selected_thread().global_num}
 
     def _change_event(self, event: str, body: Json) -> list[Json | None]:
+        """Return an event's new body, or None to drop the event, as the one item of a list.
+
+        The list tells that None from the one which `Errors.contained` returns for a failure.
+        """
         if _THREADED_LANGUAGE not in self._extension.session.runtimes or "threadId" not in body:
             return [body]
         if event == "thread":

@@ -35,7 +35,7 @@ def around_request(
 
 
 def before_request(name: str, before: Callable[[Json], Json]) -> None:
-    """Do as `around_request` does, for one that lets the program run."""
+    """Change only the arguments of a request, for one that lets the program run."""
     server = _module("server")
     original = server._commands[name]
     server._commands[name] = lambda **arguments: original(
@@ -57,6 +57,7 @@ def filter_events(change: Callable[[str, Json], Json | None]) -> None:
 
 
 def filter_output(is_wanted: Callable[[str], bool]) -> None:
+    """Drop the output events whose text is not wanted."""
     server = _module("server").Server
     original = server._send_json
 
@@ -68,24 +69,26 @@ def filter_output(is_wanted: Callable[[str], bool]) -> None:
 
 
 def forget_backtraces() -> None:
-    """The server keeps one for each OS thread, and we lay many stacks over the same one."""
+    """Clear the server's backtrace of each OS thread, as we show many stacks on the same one."""
     _module("frames")._iter_map.clear()
 
 
 def refusal(message: str) -> Exception:
+    """Return the exception by which a request fails with a message, and without a traceback."""
     error: Exception = _module("startup").DAPException(message)
     return error
 
 
 def mark_lazy(printer_type: type) -> None:
+    """Have the editor fetch a variable with such a printer only when the user asks for it."""
     reference = _module("varref").VariableReference
     original = reference.to_object
 
     def to_object(self: object) -> Json:
-        found: Json = original(self)
-        if any(isinstance(each, printer_type) for each in vars(self).values()):
-            found["presentationHint"] = {"lazy": True}
-        return found
+        variable: Json = original(self)
+        if any(isinstance(field, printer_type) for field in vars(self).values()):
+            variable["presentationHint"] = {"lazy": True}
+        return variable
 
     reference.to_object = to_object
 

@@ -19,7 +19,7 @@ _OS_THREADS = 2_000_000_000
 
 class DapThreads:
     def __init__(self, extension: Extension, language: str) -> None:
-        self.current = 0  # The id for the latest stop.
+        self.current = 0  # The id of the thread of the latest stop; zero before any.
         self._extension = extension
         self._language = language
         self._threads: dict[int, ThreadInfo] | None = None
@@ -50,7 +50,7 @@ class DapThreads:
     def _all(self) -> dict[int, ThreadInfo]:
         if self._threads is None:
             try:
-                self._threads = {each.id: each for each in self._selection.read().all}
+                self._threads = {thread.id: thread for thread in self._selection.read().all}
             except InspectError:  # The runtime has not started.
                 self._threads = {}
         return self._threads
@@ -61,7 +61,9 @@ class DapThreads:
             return None
         thread = gdb.selected_thread()
         if thread is not None and thread.is_stopped():
-            self._listed = [{"id": id, "name": heading([each])} for id, each in self._all().items()]
+            self._listed = [
+                {"id": info.id, "name": heading([info])} for info in self._all().values()
+            ]
             if self.current not in self._all():
                 self._listed.insert(0, {"id": self.current, "name": "the runtime, or C code"})
         return {"threads": self._listed}

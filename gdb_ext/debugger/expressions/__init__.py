@@ -1,1 +1,4 @@
-"""Keeps gdb's C expressions from harming a language's values, or from misreading them."""
+"""Keeps gdb's C expressions from harming a language's values, or from misreading them.
+
+Start with conditions.py.
+"""

@@ -21,7 +21,7 @@ class Assignments:
         self._session = session
         self.was_refused_in_print = False
         self._is_printing = False
-        self._writes_to_come = 0  # A record has one for each of its words.
+        self._writes_to_come = 0  # Assigning to a record reports a write for each word.
         self._is_said_in_this_run = False
         gdb.events.memory_changed.connect(session.errors.contained(self._written))
         gdb.events.cont.connect(self._resumed)

@@ -35,17 +35,17 @@ class Conditions:
         corrected = correct(self._session, breakpoint.number, condition, addresses)
         if corrected != condition:
             del self._checked[breakpoint.number]
-            with contextlib.suppress(gdb.error):  # It is valid nowhere yet: `-force-condition`.
+            with contextlib.suppress(gdb.error):  # `-force-condition` made an invalid one.
                 breakpoint.condition = corrected or None
 
 
 def correct(session: Session, number: int, condition: str, addresses: Iterable[int]) -> str:
-    """Return a condition as it was meant. If it cannot work, say why, and return none."""
-    ours = [address for address in addresses if session.program.place(address)]
-    if not ours:
+    """Return a condition as it was meant. If it cannot work, say why and return ""."""
+    indexed = [address for address in addresses if session.program.place(address)]
+    if not indexed:
         return condition
     condition = syntax.with_c_not_equal(condition)
-    blocks = [block for block in map(gdb.block_for_pc, ours) if block]
+    blocks = [block for block in map(gdb.block_for_pc, indexed) if block]
     for check in (_library_name, _top_level_name, _compared_address):
         if reason := check(session, condition, blocks):
             say(f"breakpoint {number} has no condition now: {reason}")
@@ -53,7 +53,8 @@ def correct(session: Session, number: int, condition: str, addresses: Iterable[i
     if syntax.has_caret(condition):
         say(f"in the condition of breakpoint {number}, ^ is C's exclusive or, and not a power")
     operands = syntax.operands_in(condition)
-    kinds = {of.strip_typedefs().name for path in operands for of in _types_of(path, blocks)}
+    types = (operand_type for path in operands for operand_type in _types_of(path, blocks))
+    kinds = {operand_type.strip_typedefs().name for operand_type in types}
     # As in Haskell, a literal has the type of what it is compared with: 0.1 is not 0.1f.
     is_single = "Float" in kinds and "Double" not in kinds
     return syntax.with_single_precision(condition) if is_single else condition
@@ -64,13 +65,17 @@ def _types_of(path: str, blocks: list[gdb.Block]) -> Iterator[gdb.Type]:
     name, *labels = path.split(".")
     for block in blocks:
         symbol = gdb.lookup_symbol(name, block)[0]
-        of = symbol.type if symbol else None
+        path_type = symbol.type if symbol else None
         for label in labels:
-            is_record = of is not None and of.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
-            fields = of.fields() if of is not None and is_record else []
-            of = next((field.type for field in fields if field.name == label), None)
-        if of is not None:
-            yield of
+            path_type = _field_type(path_type, label)
+        if path_type is not None:
+            yield path_type
+
+
+def _field_type(record: gdb.Type | None, label: str) -> gdb.Type | None:
+    if record is None or record.strip_typedefs().code != gdb.TYPE_CODE_STRUCT:
+        return None
+    return next((field.type for field in record.fields() if field.name == label), None)
 
 
 def _library_name(session: Session, condition: str, blocks: list[gdb.Block]) -> str:
@@ -85,7 +90,7 @@ def _top_level_name(session: Session, condition: str, blocks: list[gdb.Block]) -
     if settings.is_on("force"):
         return ""
     for name in syntax.variables_in(condition):
-        if {of.code for of in _types_of(name, blocks)} == {gdb.TYPE_CODE_FUNC}:
+        if {name_type.code for name_type in _types_of(name, blocks)} == {gdb.TYPE_CODE_FUNC}:
             command = settings.command_to_enable("force")
             cure = f"after `{command}`, a condition can use a top-level number"
             return f"gdb takes `{name}` for the address of code; {cure}"
@@ -93,9 +98,11 @@ def _top_level_name(session: Session, condition: str, blocks: list[gdb.Block]) -
 
 
 def _compared_address(session: Session, condition: str, blocks: list[gdb.Block]) -> str:
-    def is_address(of: gdb.Type) -> bool:
-        is_structure = of.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
-        return of.name in session.pointer_types or (is_structure and bool(key_in(of)))
+    def is_address(value_type: gdb.Type) -> bool:
+        is_structure = value_type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+        return value_type.name in session.pointer_types or (
+            is_structure and bool(key_in(value_type))
+        )
 
     for path in syntax.compared_with_constants(condition):
         types = list(_types_of(path, blocks))

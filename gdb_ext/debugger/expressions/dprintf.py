@@ -61,16 +61,16 @@ class Dprintfs:
         if not languages:
             return
         guarded = _GUARDED.fullmatch(dprintf.condition)
-        own = (guarded[1] or "") if guarded else dprintf.condition
-        own = correct(session, dprintf.number, own, dprintf.addresses)
+        users_condition = (guarded[1] or "") if guarded else dprintf.condition
+        users_condition = correct(session, dprintf.number, users_condition, dprintf.addresses)
         condition = f'${declaration_named(languages[0]).prefix}_dprintf("{dprintf.number}")'
-        if own:
-            condition += f" && ({own})"
+        if users_condition:
+            condition += f" && ({users_condition})"
         if condition != dprintf.condition:
             dprintfs.set_condition(dprintf.number, condition)
 
     def should_print(self, number: int, language: str) -> bool:
-        """Return whether a hit is a true one. If so, have it printed by the language's printf."""
+        """Return whether a hit starts a new pass of the line; if so, use the language's printf."""
         program, address = self._session.program, gdb.newest_frame().pc()
         dprintf = dprintfs.read_dprintf(number)
         if dprintf is None or program.place(address) is None:

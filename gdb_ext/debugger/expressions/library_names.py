@@ -11,6 +11,7 @@ import re
 
 import gdb
 
+from gdb_ext.debugger.host.inferior import code_address
 from gdb_ext.debugger.host.objfiles import path_of, source_name_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.image import Place
@@ -20,7 +21,7 @@ def selected_place(session: Session) -> Place | None:
     """Return the selected frame's place, if that is in a language's code."""
     try:
         frame = gdb.selected_frame()
-        return session.program.place(frame.pc() - bool(frame.level()))
+        return session.program.place(code_address(frame))
     except gdb.error:  # There is no stack, or the thread is running.
         return None
 
@@ -50,19 +51,27 @@ def library_of(session: Session, value: gdb.Value) -> str:
 
     gdb does not tell a printer which expression gave a value, so this goes by the value alone.
     """
-    of = value.type
-    if of.objfile is None or of.code == gdb.TYPE_CODE_FUNC or not selected_place(session):
+    value_type = value.type
+    if (
+        value_type.objfile is None
+        or value_type.code == gdb.TYPE_CODE_FUNC
+        or not selected_place(session)
+    ):
         return ""
     if value.address is None:  # A constant has no address, and so no symbol to look up.
-        is_constant = str(of).startswith("const ") or of.code == gdb.TYPE_CODE_ENUM
-        return _library_name(of.objfile) if is_constant and of.code != gdb.TYPE_CODE_PTR else ""
+        is_constant = str(value_type).startswith("const ") or value_type.code == gdb.TYPE_CODE_ENUM
+        if is_constant and value_type.code != gdb.TYPE_CODE_PTR:
+            return _library_name(value_type.objfile)
+        return ""
     address = int(value.address)
     name = re.sub(r"^\w+ ?<?|[@+>].*", "", gdb.format_address(address))
     block = gdb.block_for_pc(gdb.selected_frame().pc())
     if not (library := library_with(session, name, block)):
         return ""
     symbol = gdb.lookup_symbol(name, block)[0]
-    is_whole = symbol is not None and symbol.type == of and symbol.value().address == address
+    is_whole = (
+        symbol is not None and symbol.type == value_type and symbol.value().address == address
+    )
     return library if is_whole else ""
 
 

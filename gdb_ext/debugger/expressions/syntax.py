@@ -22,7 +22,7 @@ _CARET = re.compile(rf"{_LITERAL}|(\^)")
 
 def with_c_not_equal(expression: str) -> str:
     """Write Haskell's `/=` as C's `!=`. To C it would divide and assign."""
-    return _DIVIDE_AND_ASSIGN.sub(lambda found: "!=" if found[1] else found[0], expression)
+    return _DIVIDE_AND_ASSIGN.sub(lambda match: "!=" if match[1] else match[0], expression)
 
 
 def variables_in(expression: str) -> list[str]:
@@ -42,7 +42,7 @@ def compared_with_constants(expression: str) -> list[str]:
 
 def with_single_precision(expression: str) -> str:
     """Make each real number a C `float`."""
-    return _REAL.sub(lambda found: f"{found[1]}f" if found[1] else found[0], expression)
+    return _REAL.sub(lambda match: f"{match[1]}f" if match[1] else match[0], expression)
 
 
 def has_caret(expression: str) -> bool:
@@ -53,8 +53,11 @@ def split_arguments(text: str) -> Iterator[str]:
     """Yield the expressions of a list that is separated by commas."""
     depth = start = 0
     for token in _BRACKET_OR_COMMA.finditer(text):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "," and not depth:
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
+        elif token[0] == "," and not depth:
             yield text[start : token.start()]
             start = token.end()
     if text[start:].strip():

@@ -35,14 +35,14 @@ class Watchpoints:
             hooks.before("awatch", self._refuse_in_our_frame)
 
     def _refuse_in_our_frame(self) -> None:
-        """A hook is not told the expression, and these commands fail on any of our variables."""
+        """Refuse `rwatch` and `awatch` wherever they could fail; a hook cannot see the argument."""
         if selected_place(self._session) and list(variables_of(gdb.selected_frame(), False)):
             raise InspectError("This frame's variables cannot be watched; select a C frame first.")
 
     def _created(self, watchpoint: gdb.Breakpoint) -> None:
         expression = watchpoint.expression if watchpoint.visible else None
         if expression and self._reads_our_value(expression):
-            # gdb is still using it, so it cannot be deleted yet.
+            # gdb is still using the watchpoint, so it cannot be deleted yet.
             watchpoint.enabled = False
             self._refused.append(watchpoint)
             if self._session.console.front_end:  # No hook runs after an editor's command.

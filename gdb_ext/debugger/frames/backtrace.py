@@ -29,7 +29,7 @@ _C_STACK_USED_UP = (
 
 
 class BacktraceOptions(NamedTuple):
-    frames: int = 0  # So many of the innermost or, if negative, of the outermost. Zero is all.
+    frames: int = 0  # How many innermost frames to show; if negative, outermost; if zero, all.
     full: bool = False
     symbols: bool = False
 
@@ -72,7 +72,7 @@ class Backtrace:
         return c_unwinder.has_rows(self._program, frame.pc() - 1)
 
     def verdict_lines(self) -> list[str]:
-        """Return what the selected thread's fault says of its stack."""
+        """Return a line of explanation if the selected thread has overflowed its C stack."""
         fault, registers = fault_address(), self._session.registers()
         if fault is None or self._program.arch.sp not in registers:
             return []
@@ -118,7 +118,7 @@ class Backtrace:
         except BadDataError as error:
             return [f"{runtime.history.title}: {printable(str(error))}."]
         style = self._session.console.style()
-        lines = [f"    {frame_text(each, style)}" for each in calls]
+        lines = [f"    {frame_text(call, style)}" for call in calls]
         return [f"{runtime.history.title}:", *lines] if lines else []
 
 

@@ -50,15 +50,15 @@ def _functions_named(session: Session, name: str) -> set[tuple[str, str]]:
         lines = gdb.decode_line(name)[1] or ()
     except gdb.error:  # A function can have frames, but no place for a breakpoint.
         return set()
-    found = set()
+    functions = set()
     for line in lines:
         block = gdb.block_for_pc(line.pc)
         while block is not None and block.function is None:
             block = block.superblock
         if place := session.program.place(line.pc):
-            found.add((place.name, ""))
+            functions.add((place.name, ""))
         elif block and block.function and block.function.symtab:
-            found.add((block.function.name, source_name_of(block.function.symtab)))
+            functions.add((block.function.name, source_name_of(block.function.symtab)))
         else:
-            found.add((queries.symbol_covering(line.pc), ""))
-    return found
+            functions.add((queries.symbol_covering(line.pc), ""))
+    return functions

@@ -1,6 +1,7 @@
 """Shows gdb the frames of a thread that no OS thread is running, without writing a register.
 
-The unwinder gives them as the callers of the current OS thread's innermost frame.
+Such a thread is *parked*. The unwinder gives its frames as the callers of the current OS thread's
+innermost frame.
 """
 
 from __future__ import annotations
@@ -14,9 +15,11 @@ from gdb_ext.model.trace import Trace
 
 
 class Overlay(NamedTuple):
+    """A parked thread's frames, shown in place of an OS thread's callers."""
+
     language: str
     thread: int  # The id of the parked thread.
-    host: gdb.InferiorThread  # The OS thread whose frames it is laid over.
+    os_thread: gdb.InferiorThread
     trace: Callable[[], Trace]
 
 
@@ -30,7 +33,7 @@ class ParkedThread:
 
     def current(self) -> Overlay | None:
         overlay = self._overlay
-        return overlay if overlay and overlay.host == gdb.selected_thread() else None
+        return overlay if overlay and overlay.os_thread == gdb.selected_thread() else None
 
     def show(self, overlay: Overlay | None) -> None:
         if overlay is not self._overlay:
@@ -44,7 +47,7 @@ class ParkedThread:
 def first_parked_level() -> int:
     """Return the level of a parked thread's first frame.
 
-    It follows the OS thread's innermost frame and the functions inlined there.
+    That frame follows the OS thread's innermost frame and the functions inlined there.
     """
     frame = gdb.newest_frame()
     while frame.type() == gdb.INLINE_FRAME and (older := frame.older()):

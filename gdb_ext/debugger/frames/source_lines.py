@@ -28,15 +28,11 @@ def source_excerpt(
     if symtab is not None and source_name_of(symtab).endswith(os.path.basename(span.file.name)):
         path = source_path_of(symtab)
     colours = console.style() if gdb.parameter("style sources") else PLAIN
-    return excerpt(
-        _lines(language.source_lines, path, source_stamp(path)),
-        span,
-        language.lexer,
-        colours,
-        indent,
-    )
+    lines = _lines(language.source_lines, path, source_stamp(path))
+    return excerpt(lines, span, language.lexer, colours, indent)
 
 
 @lru_cache(maxsize=16)
 def _lines(read: Callable[[str], list[str] | None], path: str, stamp: int) -> list[str]:
+    """Read a file. `stamp` is only part of the cache's key, so that an edit is noticed."""
     return read(path) or []

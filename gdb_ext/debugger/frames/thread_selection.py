@@ -44,14 +44,15 @@ class ThreadSelection:
         )
 
     def selected(self, threads: ThreadList) -> ThreadInfo | None:
+        """Return the thread that is selected in gdb, if it is one of the language's."""
         if overlay := self._parked.current():
             return next((thread for thread in threads.all if thread.id == overlay.thread), None)
         # Callbacks put several threads on one OS thread. The innermost has the lowest base.
-        own = os_id(gdb.selected_thread())
+        os_thread = os_id(gdb.selected_thread())
         bases = {
-            each.running.base: each
-            for each in threads.all
-            if each.running and each.running.os_thread == own
+            thread.running.base: thread
+            for thread in threads.all
+            if thread.running and thread.running.os_thread == os_thread
         }
         return bases[min(bases)] if bases else None
 
@@ -80,7 +81,7 @@ class ThreadSelection:
             try:
                 for name in arch.vector_registers:
                     registers[name] = _wide_number(frame.read_register(name)["uint128"])
-            except (gdb.error, ValueError):  # This target does not tell them.
+            except (gdb.error, ValueError):  # This target lacks the vector registers.
                 return None
         return lasts_in_copy(read_memory(), registers, stall)
 

@@ -21,7 +21,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 
 _FRAMES_PER_DEPTH = 64
-_LEVELS_TO_INTERRUPT = 20  # Fewer are unwound too fast for Ctrl-C to fall among them.
+_LEVELS_TO_INTERRUPT = 20  # Fewer frames are unwound too fast for Ctrl-C to interrupt.
 
 
 class _FrameId(NamedTuple):
@@ -91,7 +91,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         self._latest_level = 0
 
     def mend_interrupted(self) -> None:
-        """Make gdb forget its frames if Ctrl-C cut them short. It would take them for the whole."""
+        """Make gdb forget its frames if Ctrl-C cut them short; gdb would think them complete."""
         level, thread = self._latest_level, gdb.selected_thread()
         if level >= _LEVELS_TO_INTERRUPT and thread is not None and thread.is_stopped():
             last = frame_at_level(level + 1)
@@ -108,7 +108,8 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         if self._is_busy:
             return None
         try:
-            self._is_busy, self._latest_level = True, pending_frame.level()
+            self._is_busy = True
+            self._latest_level = pending_frame.level()
             return self._try_unwind(pending_frame)
         finally:
             self._is_busy = False
@@ -172,10 +173,10 @@ def _overlaid(program: Program, registers: Registers, trace: Trace) -> Segment |
     last = program.symbol_extent("_start").stop or image.elf.entry + bias + 1
     if registers[arch.pc] == last:
         return None
-    own = Batch([Site(registers[arch.pc], FrameKind.RUNNING)], [0], -1)
+    innermost = Batch([Site(registers[arch.pc], FrameKind.RUNNING)], [0], -1)
     frames = map(trace.frame, range(len(trace.sites)))
     batches = (Batch([site], [slot], slot + depth) for site, slot, depth in frames)
     # The innermost frame keeps its true base, from which gdb finds its variables.
     caller = c_unwinder.caller_of(program, read_memory(), registers, interrupted=True)
     base = (caller[0] if caller else registers)[arch.sp]
-    return Segment(base, chain([own], batches), {arch.pc: last, arch.sp: base})
+    return Segment(base, chain([innermost], batches), {arch.pc: last, arch.sp: base})

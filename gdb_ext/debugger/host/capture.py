@@ -41,6 +41,8 @@ def parsed_expressions(sink: io.StringIO) -> Iterator[None]:
 def _configure_log(settings: dict[str, object]) -> None:
     for name, value in settings.items():
         if gdb.parameter(f"logging {name}") != value:
-            text = ("on" if value else "off") if isinstance(value, bool) else value
+            text = value
+            if isinstance(value, bool):
+                text = "on" if value else "off"
             # Capturing the switch itself would undo it; the others may warn that a log is open.
             gdb.execute(f"set logging {name} {text}", to_string=name != "enabled")

@@ -25,6 +25,7 @@ def dprintf_numbers() -> list[int]:
 
 
 def read_dprintf(number: int) -> Dprintf | None:
+    """Return a dprintf; None if the number is not one's, or its listing cannot be trusted."""
     table = queries.breakpoint_table(number)
     if not re.match(_ROW, table):
         return None

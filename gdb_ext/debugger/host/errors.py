@@ -45,8 +45,8 @@ def _show_traceback(error: BaseException) -> None:
 class Errors:
     """Reports the failures of what gdb calls by itself, such as an event handler or a printer.
 
-    gdb may call those for every frame, so each bug is reported once. It is reported again after
-    the user has asked for tracebacks.
+    gdb may call those for every frame, so each bug is reported once, and once more after the user
+    has asked for tracebacks.
     """
 
     def __init__(self) -> None:

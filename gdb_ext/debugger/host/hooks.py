@@ -29,6 +29,7 @@ class Hooks:
         self._add(f"hook-{command}", callback, comes_last=True)
 
     def after(self, command: str, callback: Callable[[], None]) -> None:
+        """Call back after a command, unless the command fails."""
         *prefixes, name = command.split()
         self._add(" ".join([*prefixes, f"hookpost-{name}"]), callback, comes_last=False)
 

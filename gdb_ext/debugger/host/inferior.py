@@ -19,7 +19,7 @@ from gdb_ext.model.threads import Signal
 
 WORD_MASK = (1 << 64) - 1
 _MAX_UNKNOWN_FRAMES = 8
-_kept: dict[tuple[int, int], bytes] = {}  # By process and address.
+_kept: dict[tuple[int, int], bytes] = {}  # The copies of `keep_memory`, by process and address.
 
 
 def read_memory() -> Memory:
@@ -39,8 +39,8 @@ def read_memory() -> Memory:
 
 
 def keep_memory(extent: range) -> None:
-    """Copy memory that is about to be unmapped. It goes on being read from the copy."""
-    running = {each.pid for each in gdb.inferiors()}
+    """Copy memory that is about to be unmapped. Later reads of it are served from the copy."""
+    running = {inferior.pid for inferior in gdb.inferiors()}
     for key in [key for key in _kept if key[0] not in running]:
         del _kept[key]
     _kept[gdb.selected_inferior().pid, extent.start] = read_memory().read(extent.start, len(extent))
@@ -48,13 +48,13 @@ def keep_memory(extent: range) -> None:
 
 def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) -> Registers:
     """Return those of a frame's registers that are known."""
-    found = {}
+    registers = {}
     for name in names:
         try:
-            found[name] = int(frame.read_register(name)) & WORD_MASK
-        except (gdb.error, ValueError):  # It was not saved, or this processor has no such register.
+            registers[name] = int(frame.read_register(name)) & WORD_MASK
+        except (gdb.error, ValueError):  # The register was not saved, or this processor lacks it.
             continue
-    return found
+    return registers
 
 
 def is_live() -> bool:
@@ -74,7 +74,7 @@ def breakpoints_hit(event: gdb.StopEvent) -> list[gdb.Breakpoint]:
 def avoid_displaced_stepping() -> None:
     """Turn displaced stepping off on a gdb that gets it wrong, unless the user has set it.
 
-    These runtimes' timer signals make the fault likely.
+    The runtimes' timer signals make the fault likely.
     """
     if CORRUPTS_DISPLACED_STEPS and gdb.parameter("displaced-stepping") is None:
         gdb.execute("set displaced-stepping off")
@@ -86,6 +86,11 @@ def frame_at_level(level: int) -> gdb.Frame:
     while frame.level() < level and (older := frame.older()):
         frame = older
     return frame
+
+
+def code_address(frame: gdb.Frame) -> int:
+    """Return an address in the instruction that a frame is at: for a caller, in its call."""
+    return frame.pc() - 1 if frame.level() else frame.pc()
 
 
 def frames_from(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
@@ -124,44 +129,46 @@ def fault_address() -> int | None:
 
 def fatal_signal() -> Signal | None:
     """Return the signal that is about to end the process, whichever thread has received it."""
-    selected, level, inferior = (
-        gdb.selected_thread(),
-        gdb.selected_frame().level(),
-        gdb.selected_inferior(),
-    )
-    try:
-        for thread in (each for each in inferior.threads()[::-1] if each.is_stopped()):
+    inferior = gdb.selected_inferior()
+    with _selection_restored():
+        for thread in reversed(inferior.threads()):
+            if not thread.is_stopped():
+                continue
             thread.switch()
             with contextlib.suppress(gdb.error), gdb.with_parameter("language", "c"):
                 details = gdb.parse_and_eval("$_siginfo")
                 number, code = int(details["si_signo"]), int(details["si_code"])
                 detail = int(details["_sifields"]["_sigfault"]["si_addr"])
-                if found := Signal.if_fatal(number, code, detail, inferior.pid, os_id(thread)):
-                    return found
-    finally:
-        selected.switch()
-        frame_at_level(level).select()
+                if fatal := Signal.if_fatal(number, code, detail, inferior.pid, os_id(thread)):
+                    return fatal
     return None
 
 
+@contextlib.contextmanager
+def _selection_restored() -> Iterator[None]:
+    thread, level = gdb.selected_thread(), gdb.selected_frame().level()
+    try:
+        yield
+    finally:
+        thread.switch()
+        frame_at_level(level).select()
+
+
 def os_id(thread: gdb.InferiorThread) -> int:
+    """Return the kernel's id of a thread."""
     return thread.ptid[1] or thread.ptid[0]
 
 
 def registers_by_thread(program: Program) -> dict[int, Registers]:
-    """Return those of each stopped OS thread. The selected thread and frame stay as they are."""
-    selected, level, found = gdb.selected_thread(), gdb.selected_frame().level(), {}
-    threads = [each for each in gdb.selected_inferior().threads() if each.is_stopped()]
-    try:
+    """Return the registers of each stopped OS thread, by its id. The selection stays as it is."""
+    registers = {}
+    threads = [thread for thread in gdb.selected_inferior().threads() if thread.is_stopped()]
+    with _selection_restored():
         for thread in threads:
             thread.switch()
-            found[os_id(thread)] = read_registers(
-                _first_frame_in_a_file(program), program.arch.general
-            )
-    finally:
-        selected.switch()
-        frame_at_level(level).select()
-    return found
+            frame = _first_frame_in_a_file(program)
+            registers[os_id(thread)] = read_registers(frame, program.arch.general)
+    return registers
 
 
 def _first_frame_in_a_file(program: Program) -> gdb.Frame:

@@ -40,7 +40,7 @@ def source_path_of(symtab: gdb.Symtab) -> str:
 
 
 def _any_bytes(read: Callable[[], str]) -> str:
-    """A path can be any bytes, but gdb decodes it strictly, in the host's character set."""
+    """Read a path that may be any bytes, though gdb decodes it strictly in its `host-charset`."""
     try:
         path = read()
     except UnicodeDecodeError as error:
@@ -53,7 +53,7 @@ def line_of(location: gdb.BreakpointLocation) -> int:
     try:
         source = location.source
     except UnicodeDecodeError:
-        with gdb.with_parameter("host-charset", "ISO-8859-1"):  # Any bytes are text in it.
+        with gdb.with_parameter("host-charset", "ISO-8859-1"):  # Latin-1 decodes any bytes.
             source = location.source
     return source[1] if source else 0
 
@@ -66,7 +66,7 @@ def loaded_with(objfile: gdb.Objfile) -> Sequence[gdb.Objfile]:
 
 def debug_file_of(objfile: gdb.Objfile) -> gdb.Objfile | None:
     """Return the separate debug file that gdb found. Call this before ours is handed over."""
-    return next((each for each in loaded_with(objfile) if each.owner == objfile), None)
+    return next((file for file in loaded_with(objfile) if file.owner == objfile), None)
 
 
 def open_elf(objfile: gdb.Objfile) -> Elf | None:

@@ -18,9 +18,9 @@ def _output_of(command: str) -> str:
     except UnicodeDecodeError as error:  # A path can be any bytes.
         return decode(error.object)
     records = text.split("\n")[:-1]
-    if records and all(each.startswith(('~"', '&"')) and each.endswith('"') for each in records):
+    if records and all(line.startswith(('~"', '&"')) and line.endswith('"') for line in records):
         # Under MI, gdb 18 returns the records that it would have sent.
-        escaped = "".join(each[2:-1] for each in records)
+        escaped = "".join(record[2:-1] for record in records)
         return decode(codecs.decode(escaped, "unicode_escape").encode("latin-1"))
     return text
 
@@ -40,7 +40,7 @@ def load(command: str, path: str) -> None:
 def source_directories() -> list[str]:
     """Return what was given to `directory`."""
     listed = _output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
-    return [each for each in listed if each not in ("$cdir", "$cwd")]
+    return [directory for directory in listed if directory not in ("$cdir", "$cwd")]
 
 
 def path_substitutions() -> list[tuple[str, str]]:
@@ -53,12 +53,12 @@ def text_addresses() -> dict[str, int]:
 
     `info files` would not do: it lists nothing in a child that gdb has followed.
     """
-    found = {}
+    addresses = {}
     for listing in encode("\n" + _output_of("maintenance info target-sections")).split(b"\nFrom '"):
         path, _, sections = listing.partition(b"', file type ")
         if start := re.search(rb": \.text .*\n\s+Start: (0x[0-9a-f]+)", sections):
-            found[os.fsdecode(path)] = int(start[1], 16)
-    return found
+            addresses[os.fsdecode(path)] = int(start[1], 16)
+    return addresses
 
 
 def executable_path() -> str:
@@ -70,10 +70,10 @@ def executable_path() -> str:
 def entry_address() -> int:
     """Return where the kernel has put the program's entry point; zero if that is not known."""
     try:
-        found = re.search(r"(?m)^9 +AT_ENTRY .* (0x[0-9a-f]+)$", _output_of("info auxv"))
+        match = re.search(r"(?m)^9 +AT_ENTRY .* (0x[0-9a-f]+)$", _output_of("info auxv"))
     except gdb.error:
         return 0
-    return int(found[1], 16) if found else 0
+    return int(match[1], 16) if match else 0
 
 
 def enable_count(breakpoint: gdb.Breakpoint) -> int:
@@ -82,27 +82,27 @@ def enable_count(breakpoint: gdb.Breakpoint) -> int:
     Zero means that there is no such limit.
     """
     listing = _output_of(f"info breakpoints {breakpoint.number}")
-    if found := re.search(r"(?m)^\tdisable after (?:next|additional) (\d+) hits$", listing):
-        return int(found[1])
+    if match := re.search(r"(?m)^\tdisable after (?:next|additional) (\d+) hits$", listing):
+        return int(match[1])
     return 1 if re.search(r"(?m)^\d+ +[a-z ]+? dis +[yn] ", listing) else 0
 
 
 def symbol_covering(address: int) -> str:
     """Return the ELF symbol that an address lies in; empty if there is none."""
-    found = re.match(r"(\S+)(?: \+ \d+)? in section ", _output_of(f"info symbol {address:#x}"))
-    return found[1] if found else ""
+    match = re.match(r"(\S+)(?: \+ \d+)? in section ", _output_of(f"info symbol {address:#x}"))
+    return match[1] if match else ""
 
 
 def linkage_stub_target(address: int) -> str:
-    """Return the function whose stub in the linkage table starts at an address, or nothing."""
-    found = re.match(r"([A-Za-z_]\w*)@plt in section", _output_of(f"info symbol {address:#x}"))
-    return found[1] if found else ""
+    """Return the function whose stub in the linkage table starts at an address; else empty."""
+    match = re.match(r"([A-Za-z_]\w*)@plt in section", _output_of(f"info symbol {address:#x}"))
+    return match[1] if match else ""
 
 
 def convenience_variables() -> list[str]:
     """Return the names of the user's convenience variables. gdb's own start with `_`."""
     listing = _output_of("complete condition $")
-    if "max-completions" in listing:  # It was cut short.
+    if "max-completions" in listing:  # The listing was cut short.
         limit = gdb.parameter("max-completions")
         assert isinstance(limit, int)
         gdb.execute("set max-completions unlimited")
@@ -134,12 +134,15 @@ def is_native() -> bool:
 
 
 def core_sections() -> list[range]:
+    """Return the writable memory of a core."""
     listing = _output_of("maintenance info sections -all-objects").rpartition("Core file:")[2]
     rows = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w* (.*)", listing)
-    return [range(int(a, 16), int(b, 16)) for a, b, flags in rows if "READONLY" not in flags]
+    writable = [(start, end) for start, end, flags in rows if "READONLY" not in flags]
+    return [range(int(start, 16), int(end, 16)) for start, end in writable]
 
 
 def mappings() -> list[range]:
+    """Return the writable memory of a live process."""
     rows = re.findall(
         r"(?m)^ *(0x\w+) +(0x\w+) +0x\w+ +0x\w+ +rw", _output_of("info proc mappings")
     )
@@ -184,14 +187,14 @@ def may_be_back_from_signal_handler() -> bool:
 
 def until_addresses() -> list[int]:
     """Return the addresses that gdb's `until` or `advance`, which is running, would stop at."""
-    found = re.findall(r"(?m)^-?\d+ +until +\w+ +y +(0x[0-9a-f]+)", _momentary_breakpoints())
-    return [int(address, 16) for address in found]
+    addresses = re.findall(r"(?m)^-?\d+ +until +\w+ +y +(0x[0-9a-f]+)", _momentary_breakpoints())
+    return [int(address, 16) for address in addresses]
 
 
 def line_asked_for(breakpoint: gdb.Breakpoint) -> int | None:
     """Return the line that a breakpoint was set on; None if it was set on something else."""
-    found = re.search(r"(?:^|:|-line )(\d+)$", breakpoint.location or "")
-    return int(found[1]) if found else None
+    match = re.search(r"(?:^|:|-line )(\d+)$", breakpoint.location or "")
+    return int(match[1]) if match else None
 
 
 class FrameText(NamedTuple):

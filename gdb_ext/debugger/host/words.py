@@ -13,33 +13,35 @@ _WORD = 8
 
 
 def key_of(value: gdb.Value) -> str:
-    """Return the key of a source variable; empty for any other value."""
+    """Return a source variable's key, the typedef name that identifies it; empty for others."""
     return key_in(value.type)
 
 
-def key_in(of: gdb.Type) -> str:
+def key_in(value_type: gdb.Type) -> str:
+    """Return the key among the two outermost typedefs of a type; empty if there is none."""
     for _ in range(2):
-        if of.code != gdb.TYPE_CODE_TYPEDEF:
+        if value_type.code != gdb.TYPE_CODE_TYPEDEF:
             break
-        if of.name and of.name.startswith(KEY_PREFIX):
-            return of.name
-        of = of.target()
+        if value_type.name and value_type.name.startswith(KEY_PREFIX):
+            return value_type.name
+        value_type = value_type.target()
     return ""
 
 
 def contents_of(value: gdb.Value) -> Contents:
     """Return what a source variable holds, or a value of one of the languages' types."""
-    of = value.type.strip_typedefs()
-    if of.code == gdb.TYPE_CODE_STRUCT:
-        word, *more = (int(value[field]) for field in of.fields() if not field.name)
+    value_type = value.type.strip_typedefs()
+    if value_type.code == gdb.TYPE_CODE_STRUCT:
+        word, *more = (int(value[field]) for field in value_type.fields() if not field.name)
         return Contents(word & WORD_MASK, *more)
     value.fetch_lazy()
     if value.is_optimized_out or not key_of(value):
         return Contents(_bits_of(value))
-    return Contents(None, float(value) if of.code == gdb.TYPE_CODE_FLT else int(value))
+    return Contents(None, float(value) if value_type.code == gdb.TYPE_CODE_FLT else int(value))
 
 
 def is_unevaluated_number(value: gdb.Value) -> bool:
+    """Return whether a source variable of a numeric type holds a thunk, which gdb cannot read."""
     is_structure = value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
     if not key_of(value) or is_structure or not value.is_optimized_out:
         return False
@@ -65,5 +67,5 @@ def _bytes_of(value: gdb.Value) -> gdb.Value:
 def _bits_of(value: gdb.Value) -> int:
     """Return a word's bits. Its top byte is zero if that alone is optimised out."""
     data = _bytes_of(value)
-    size = _WORD - data[_WORD - 1].is_optimized_out
+    size = _WORD - 1 if data[_WORD - 1].is_optimized_out else _WORD
     return int.from_bytes(bytes(int(data[index]) for index in range(size)), "little")

@@ -23,7 +23,7 @@ from gdb_ext.model.stepping import Mode
 
 
 class StepController:
-    """Is in one of three states:
+    """Joins gdb's stepping commands to ours. The controller is in one of three states:
 
     - idle;
     - starting: from the hook before gdb's command to the one after it, `_starting` is set;
@@ -43,6 +43,7 @@ class StepController:
         gdb.events.gdb_exiting.connect(lambda event: self._when_stopped.clear())
 
     def before(self, command: str) -> None:
+        """Prepare to take over from a stepping command that gdb is about to run."""
         self._abandon()
         mode, steps = Mode(command), self.steps
         if not (is_live() and self._session.runtimes) or queries.runs_in_reverse():
@@ -60,6 +61,7 @@ class StepController:
             self._starting.note_resume()
 
     def after(self) -> None:
+        """Complete the step that gdb's command has begun, at once or when the program stops."""
         started, thread = self._end_start(), gdb.selected_thread()
         if started and thread is not None and thread.is_running():
             # At a prompt, gdb runs this hook as soon as it has resumed the program.
@@ -89,14 +91,12 @@ class StepController:
             return
         started.traps.close()
         try:
-            if (
-                started.has_returned
-                and in_background
-                and (start := self.steps.start_for(started.mode))
-            ):
-                self._run_in_background(self.steps.begin(start.plan(started.mode)))
-            elif started.has_returned:
-                self.steps.take(started.mode, 1)
+            if started.has_returned:
+                start = self.steps.start_for(started.mode) if in_background else None
+                if start:
+                    self._run_in_background(self.steps.begin(start.plan(started.mode)))
+                else:
+                    self.steps.take(started.mode, 1)
         finally:
             self.steps.keeper.editor.report_stop()
 

@@ -83,7 +83,8 @@ def _mi_frame(frame: gdb.Frame) -> str:
 
 def _mi_string(text: str) -> str:
     escaped = encode(text).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
-    return '"' + "".join(chr(b) if 32 <= b < 127 else f"\\{b:03o}" for b in escaped) + '"'
+    characters = (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}" for byte in escaped)
+    return '"' + "".join(characters) + '"'
 
 
 class _Dap:
@@ -116,7 +117,7 @@ class _Dap:
         self._traps.add(trap)
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        self._owes_stop = self._is_ours([each.number for each in breakpoints_hit(event)])
+        self._owes_stop = self._is_ours([hit.number for hit in breakpoints_hit(event)])
 
     def _resumed(self, event: object) -> None:
         self._owes_stop = False
@@ -130,7 +131,7 @@ class _Dap:
 
 
 class EditorEvents:
-    """Make this before the first trap is set. At a console it does nothing."""
+    """Hides the stops at traps from an editor, if there is one. Make it before the first trap."""
 
     def __init__(self, console: Console, errors: Errors) -> None:
         self._errors = errors

@@ -40,11 +40,11 @@ class LineStarts:
     def in_c(self, functions: frozenset[int]) -> frozenset[int]:
         """Return where `break` would stop in each of these C functions whose source is here."""
         if functions not in self._in_c:
-            found: set[int] = set()
+            starts: set[int] = set()
             for address in functions:
                 with contextlib.suppress(gdb.error):  # gdb knows no function of that name.
-                    found.update(map(self._after_prologue, _entries_with_source(address)))
-            self._in_c[functions] = frozenset(found)
+                    starts.update(map(self._after_prologue, _entries_with_source(address)))
+            self._in_c[functions] = frozenset(starts)
         return self._in_c[functions]
 
     def _after_prologue(self, entry: int) -> int:

@@ -1,6 +1,6 @@
 """Gives one breakpoint thousands of addresses.
 
-gdb takes quadratic time to make a breakpoint for each, and has no location that lists addresses.
+gdb takes quadratic time to make a breakpoint for objfile, and has no location that lists addresses.
 But it breaks on every SystemTap probe of one name, so we hand it a file that holds only probes.
 The file is never unloaded, because that would make gdb forget the user's `display`s.
 """
@@ -41,7 +41,7 @@ class ProbeFile:
         ]
         path = temporary_file(write_elf(ET_EXEC, machine, sections), ".probes")
         queries.run_quietly(f"add-symbol-file {shlex.quote(path)}")
-        (self._objfile,) = (each for each in gdb.objfiles() if each not in earlier)
+        (self._objfile,) = (objfile for objfile in gdb.objfiles() if objfile not in earlier)
 
     def is_loaded(self) -> bool:
         return self._objfile.is_valid() and self._objfile.progspace == gdb.current_progspace()

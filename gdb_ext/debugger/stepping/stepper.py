@@ -32,7 +32,7 @@ class Stepper:
         self._thread = gdb.selected_thread()
         self._inferior = gdb.selected_inferior()
         self._can_watch = True
-        self._first_instruction: frozenset[int] = frozenset()
+        self._successors: frozenset[int] = frozenset()  # Of the instruction that gdb runs first.
         self._wanted_stop = False
         self._last_seen = session.call_registers()
         self._termination = HeldTermination()
@@ -52,7 +52,7 @@ class Stepper:
             self._termination.release()
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        self.was_interrupted |= any(each.visible for each in breakpoints_hit(event))
+        self.was_interrupted |= any(breakpoint.visible for breakpoint in breakpoints_hit(event))
 
     def _decide(self, watched: bool) -> bool:
         """Return whether to stop at a trap. Declining here is far cheaper than a real stop."""
@@ -67,7 +67,7 @@ class Stepper:
                 self.arrival = Arrival("Terminated.")
             if self.arrival is None:
                 self.arrival = self.step.observe(read_memory(), registers, watched)
-            is_first = registers[self._arch.pc] in self._first_instruction
+            is_first = registers[self._arch.pc] in self._successors
             is_first = is_first and gdb.selected_thread() == self._thread
         except KeyboardInterrupt:
             self.arrival, is_first = Arrival("Interrupted."), False
@@ -78,7 +78,7 @@ class Stepper:
 
     def stop_after_one_instruction(self, successors: frozenset[int], command: str) -> None:
         """Set traps so that gdb's own command stops after one instruction."""
-        self._first_instruction = successors
+        self._successors = successors
         self._armed = self.step.wait
         self._traps.set_addresses(successors)
         self._traps.then(command)
@@ -88,8 +88,8 @@ class Stepper:
 
     def arm(self) -> None:
         """Set the traps that the step now waits for."""
-        if self._first_instruction:
-            self._first_instruction = frozenset()
+        if self._successors:
+            self._successors = frozenset()
             self._traps.set_addresses(frozenset())
         wait = self._armed = self.step.wait
         addresses = wait.addresses
@@ -104,8 +104,12 @@ class Stepper:
         if wait.any_line and self.step.c_callees:
             addresses |= self._lines.in_c(self.step.c_callees())
         in_bulk = len(lines) > MAX_BREAKPOINTS
-        self._traps.set_addresses(addresses - lines if in_bulk else addresses | lines)
-        self._traps.set_lines(self._lines.probe_locations() if in_bulk else ())
+        if in_bulk:
+            self._traps.set_addresses(addresses - lines)
+            self._traps.set_lines(self._lines.probe_locations())
+        else:
+            self._traps.set_addresses(addresses | lines)
+            self._traps.set_lines(())
 
     def run(self) -> None:
         while not self.is_over:

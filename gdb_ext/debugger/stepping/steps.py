@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import gdb
@@ -62,15 +62,15 @@ class Steps:
             first = newer
         registers, memory = self.session.registers(first), tracer.memory
         for language, runtime in self.session.runtimes.items():
-            if segment := runtime.segment(
-                memory, registers, first.level() == 0, tracer.runtime_frames
-            ):
-                frames = (each for batch in segment.batches for each in batch.frames())
-                found = next(islice(frames, frame.level() - first.level(), None), None)
-                return StepStart(language, runtime, memory, registers, found) if found else None
+            segment = runtime.segment(memory, registers, first.level() == 0, tracer.runtime_frames)
+            if segment:
+                frames = chain.from_iterable(batch.frames() for batch in segment.batches)
+                start = next(islice(frames, frame.level() - first.level(), None), None)
+                return StepStart(language, runtime, memory, registers, start) if start else None
         return None
 
     def start_for(self, mode: Mode) -> StepStart | None:
+        """Return the start of a step from the newest or the selected frame, as the mode needs."""
         if overlay := self._parked.current():
             thread = f"{overlay.language} thread {overlay.thread}"
             prefix = declaration_named(overlay.language).prefix

@@ -47,13 +47,13 @@ class Takeover:
 
     def _note_goals(self, watched: bool) -> bool:
         addresses = queries.until_addresses()
-        if self._return_address in addresses:  # gdb has one there too, which is not a goal.
+        if self._return_address in addresses:  # gdb stops there too, but it is not a goal.
             addresses.remove(self._return_address)
         self.goals = set(addresses)
         return False
 
     def note_resume(self) -> None:
-        """Log a count of one. It comes after any that was given, and before what handlers parse."""
+        """Log the default count of one: after the user's, and before what other handlers parse."""
         if gdb.parameter("debug expression"):
             gdb.parse_and_eval("1")
 
@@ -68,6 +68,7 @@ class Takeover:
         self._listeners.close()
 
     def count(self) -> int:
+        """Return how many steps the user asked for."""
         count = queries.parsed_count(self._log.getvalue())
         if count is None:
             advice = f"`{self._prefix} {self.mode.value}` takes any expression"

@@ -37,7 +37,7 @@ class HeldTermination:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, _TERMINATE)
 
     def _watch(self) -> None:
-        """If the program reaches no trap, gdb is idle, and can take the signal as it waits."""
+        """Let a pending signal through if the program reaches no trap, as gdb is then idle."""
         while not self._released.wait(_PATIENCE):
             if self.is_pending and not self._released.wait(_PATIENCE):
                 gdb.post_event(self.release)

@@ -14,7 +14,7 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.editor_events import EditorEvents
 from gdb_ext.debugger.stepping.stop_hook import StopHook
 
-# Is told whether a watchpoint fired, and returns whether to stop.
+# A callback that is told whether a watchpoint fired, and returns whether to stop.
 Decide = Callable[[bool], bool]
 
 
@@ -52,6 +52,7 @@ class TrapKeeper:
         events.clear_objfiles.connect(contained(self._program_replaced))
 
     def trap_lines(self, owner: Traps, locations: Sequence[str]) -> None:
+        """Enable the traps on every line for a step, and make them if they are not there."""
         if locations != self._line_locations:
             self.drop_lines()
             for location in locations:
@@ -62,7 +63,7 @@ class TrapKeeper:
             if not trap.enabled:
                 trap.enabled = True
 
-    def rest_lines(self) -> None:
+    def disable_lines(self) -> None:
         for trap in self._on_lines:
             if trap.enabled:
                 trap.enabled = False
@@ -81,7 +82,7 @@ class TrapKeeper:
 
     def _resumed(self, event: object) -> None:
         self._is_forking = False
-        for traps in [each for each in self.sets if each.is_closed]:
+        for traps in [traps for traps in self.sets if traps.is_closed]:
             traps.close()  # Ctrl-C cut its first closing short.
         if not self.sets:
             self.drop_lines()
@@ -130,7 +131,7 @@ class Traps:
             self._has_lines = True
             self._keeper.trap_lines(self, locations)
         elif self._has_lines:
-            self._keeper.rest_lines()
+            self._keeper.disable_lines()
             self._has_lines = False
 
     def then(self, command: str) -> None:

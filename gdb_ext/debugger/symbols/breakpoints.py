@@ -46,10 +46,10 @@ class BreakpointKeeper:
             place = program.place(location.address)
             if place is not None and place.has_debug_data:
                 self._handover.prefer_ours(place)
-                line = line_of(location)
-                (wanted if _starts_line(place, location.address, line) else unwanted).append(
-                    location
-                )
+                if _starts_line(place, location.address, line_of(location)):
+                    wanted.append(location)
+                else:
+                    unwanted.append(location)
         asked = queries.line_asked_for(breakpoint)
         if is_new and asked is None:
             for runtime in self._session.runtimes.values():
@@ -63,10 +63,12 @@ class BreakpointKeeper:
                 location.enabled = location in wanted
         line = line_of(wanted[0])
         place = program.place(wanted[0].address)
-        if is_new and place and place.location and line != asked:
+        if not (is_new and place and place.location):
+            return
+        if line != asked:
             where = f"{place.name} at {place.location._replace(line=line)}"
             say(f"line {asked} has no code of its own; breaking in {where}")
-        elif is_new and place and place.location and _is_merged(place, wanted[0].address, asked):
+        elif _is_merged(place, wanted[0].address, asked):
             say(
                 f"line {asked} was merged into the code of {place.name} at {place.location}; "
                 "when this stops, the lines before it may not have run"

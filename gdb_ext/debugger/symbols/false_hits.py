@@ -35,16 +35,22 @@ class FalseHits:
     def _modified(self, breakpoint: gdb.Breakpoint) -> None:
         if not breakpoint.is_valid() or not breakpoint.visible:
             return
-        hits, ignoring, before = self._seen.get(breakpoint.number, _Seen(0, 0, {}))
+        hits, ignoring, earlier_registers = self._seen.get(breakpoint.number, _Seen(0, 0, {}))
         was_ignored = (breakpoint.hit_count, breakpoint.ignore_count) == (hits + 1, ignoring - 1)
         if was_ignored:
-            now = self._registers()
+            registers = self._registers()
         elif breakpoint.hit_count == hits:
-            now = before
+            registers = earlier_registers
         else:
-            now = {}
-        self._seen[breakpoint.number] = _Seen(breakpoint.hit_count, breakpoint.ignore_count, now)
-        if was_ignored and before in (now, {}) and queries.may_be_back_from_signal_handler():
+            registers = {}
+        self._seen[breakpoint.number] = _Seen(
+            breakpoint.hit_count, breakpoint.ignore_count, registers
+        )
+        if (
+            was_ignored
+            and earlier_registers in (registers, {})
+            and queries.may_be_back_from_signal_handler()
+        ):
             breakpoint.ignore_count = ignoring
         would_stop = breakpoint.hit_count == hits + 1 and not was_ignored
         if would_stop and queries.may_be_back_from_signal_handler():

@@ -1,4 +1,4 @@
-"""Gives gdb the generated symbol file, and sees that gdb prefers it to GHC's own debug data."""
+"""Gives gdb our symbol file, and sees that gdb prefers it to the compiler's debug data."""
 
 from __future__ import annotations
 
@@ -32,22 +32,20 @@ class Handover:
                 path = temporary_file(contents, ".debug")
         earlier = loaded_with(objfile)
         objfile.add_separate_debug_file(path)
-        self._files = {each: file for each, file in self._files.items() if file[0].is_valid()}
-        self._files[image] = (
-            next(each for each in loaded_with(objfile) if each not in earlier),
-            set(),
-        )
+        symbol_file = next(file for file in loaded_with(objfile) if file not in earlier)
+        self._files = {other: entry for other, entry in self._files.items() if entry[0].is_valid()}
+        self._files[image] = symbol_file, set()
         gdb.invalidate_cached_frames()
 
     def prefer_ours(self, place: Place) -> None:
-        """Have gdb read our unit for a place. It would otherwise use GHC's, if it had read that."""
+        """Have gdb read our unit for a place, or it may use the compiler's unit instead."""
         # GHC's data also covers code that the linker has folded, for which we have no position.
         is_contested = place.has_debug_data or place.origin == Origin.PROGRAM
         if not is_contested or place.image not in self._files:
             return
-        ours, expanded = self._files[place.image]
+        symbol_file, expanded = self._files[place.image]
         starts = place.index.unit_starts
         first = starts[bisect_right(starts, place.routine) - 1]
-        if first not in expanded and ours.is_valid():
+        if first not in expanded and symbol_file.is_valid():
             expanded.add(first)
-            ours.lookup_global_symbol(marker_name(first))
+            symbol_file.lookup_global_symbol(marker_name(first))

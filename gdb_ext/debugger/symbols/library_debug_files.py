@@ -41,7 +41,7 @@ class LibraryDebugFiles:
         return folder
 
     def original_of(self, path: str) -> str:
-        """Return the debug file that one of our copies stands for; empty for any other file."""
+        """Return the debug file that one of our copies was made from; empty for any other file."""
         return self._originals.get(path, "")
 
     def prepare_for(self, program: Elf, language: Language) -> None:

@@ -14,7 +14,7 @@ from gdb_ext.debugger.symbols.breakpoints import is_by_source
 
 class PausedBreakpoints:
     def __init__(self, errors: Errors) -> None:
-        self._paused: list[tuple[gdb.Breakpoint, int]] = []  # Each with its `enable count`.
+        self._paused: list[tuple[gdb.Breakpoint, int]] = []  # With their `enable count`s.
         self._is_held = False
         gdb.events.clear_objfiles.connect(errors.contained(self._files_cleared))
         gdb.events.new_objfile.connect(errors.contained(self._file_loaded))

@@ -1,9 +1,9 @@
 """Makes our names win over those of a separate debug file.
 
-gdb asks debug files in the order in which it got them, and it finds that one before we are called.
-Once a program's debug file is loaded in the program's place, ours is asked first. That cannot be
-done from the event that announces the program, so it waits for a prompt, or for a command that
-needs it. So does the reloading of a library: see library_debug_files.py.
+gdb asks debug files in the order in which it got them, and it finds the separate one before we are
+called. Once a program's debug file is loaded in the program's place, ours is asked first. That
+*swap* cannot be done from the event that announces the program, so it waits for a prompt, or for a
+command that needs it. So does the reloading of a library: see library_debug_files.py.
 """
 
 from __future__ import annotations
@@ -46,11 +46,13 @@ _SECTION_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 class _Swap(NamedTuple):
+    """A program whose debug file is to be loaded in its place."""
+
     program: Elf
-    stamp: int
+    stamp: int  # Of the program's file, to notice a rebuild.
     debug_file: str
-    outranking: gdb.Objfile
-    has_our_names: bool
+    outranking: gdb.Objfile  # The debug file as gdb found it. The swap makes this invalid.
+    has_our_names: bool  # Whether gdb was given our symbol file before the swap.
     language: str
 
 
@@ -68,7 +70,7 @@ class SeparateDebugFiles:
         self._is_stepping = is_stepping
         self._libraries = LibraryDebugFiles()
         self._swaps: dict[gdb.Progspace, _Swap] = {}
-        self._relocated: dict[gdb.Progspace, int] = {}  # The process that it was last done for.
+        self._relocated: dict[gdb.Progspace, int] = {}  # The process that `_relocate` last handled.
         self._lacks_libraries = False
         self._explained: set[str] = set()
         self._is_listening = False
@@ -128,6 +130,7 @@ class SeparateDebugFiles:
             gdb.post_event(self._try_settle)
 
     def _settle(self, command: str = "") -> None:
+        """Do the swaps and reloads that have waited, at a prompt or just before a command."""
         if self._is_stepping() or _is_running():
             return
         if command in (*STARTING_COMMANDS, *_JOINING):

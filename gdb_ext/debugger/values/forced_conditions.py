@@ -1,4 +1,7 @@
-"""Under `set hs force on`, conditions go through `$hs_forced`. gdb reads numbers by itself."""
+"""While the setting `force` is on, wraps conditions in `$PREFIX_forced`, which evaluates thunks.
+
+gdb reads a number without asking our printer, so a plain condition could not force one.
+"""
 
 from __future__ import annotations
 
@@ -20,47 +23,53 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.values import Atom, Character, Limits, Number, Opaque, Value, parts_of
 from gdb_ext.render.value import show
 
-_WRAPPED = re.compile(r'\$hs_forced\("((?:[^"\\]|\\.)*)"\)')
 _LIMITS = Limits(elements=40, depth=3)
 
 
 class ForcedConditions:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._ours: set[int] = set()
+        self._prefix = settings.prefix_of("force")
+        self._wrapper = re.compile(rf'\${self._prefix}_forced\("((?:[^"\\]|\\.)*)"\)')
+        self._ours: set[int] = set()  # The breakpoints whose conditions we have wrapped.
         update = session.errors.contained(self._update)
         gdb.events.breakpoint_created.connect(update)
         gdb.events.breakpoint_modified.connect(update)
-        settings.listeners.append(lambda: any(update(each) for each in gdb.breakpoints()))
+        settings.listeners.append(self._update_all)
+
+    def _update_all(self) -> None:
+        for breakpoint in gdb.breakpoints():
+            self._session.errors.contained(self._update)(breakpoint)
 
     def _update(self, breakpoint: gdb.Breakpoint) -> None:
         if not breakpoint.is_valid() or not (condition := breakpoint.condition):
             return
         if not settings.is_on("force"):
-            if breakpoint.number in self._ours and (wrapped := _WRAPPED.fullmatch(condition)):
+            if breakpoint.number in self._ours and (wrapped := self._wrapper.fullmatch(condition)):
                 self._ours.discard(breakpoint.number)
                 breakpoint.condition = re.sub(r"\\(.)", r"\1", wrapped[1])
-        elif "$hs" not in condition and self._is_in_source(breakpoint):
+        elif f"${self._prefix}" not in condition and self._is_in_source(breakpoint):
             self._ours.add(breakpoint.number)
             escaped = re.sub(r'(["\\])', r"\\\1", condition)
-            breakpoint.condition = f'$hs_forced("{escaped}")'
+            breakpoint.condition = f'${self._prefix}_forced("{escaped}")'
 
     def _is_in_source(self, breakpoint: gdb.Breakpoint) -> bool:
         locations = breakpoint.locations if is_code_breakpoint(breakpoint) else []
-        places = (self._session.program.place(each.address) for each in locations)
+        places = (self._session.program.place(location.address) for location in locations)
         return any(place and place.has_debug_data for place in places)
 
 
 def evaluate_forced(session: Session, expression: str) -> gdb.Value:
+    """Return the value of a gdb expression, with the thunks among its numbers evaluated."""
     memory, counter = session.forcing.fresh(), count()
 
     def evaluated(name: str, value: gdb.Value) -> str:
-        """A literal would be read in the user's radix, so the number goes in a variable."""
+        """Return a variable that holds the number. A literal would be read in the user's radix."""
         reading = read_variable(session, value, memory)
-        found = reading.value if reading else _top_level(session, name, memory)
-        number = _as_c_number(found)
+        forced = reading.value if reading else _top_level(session, name, memory)
+        number = _as_c_number(forced)
         if number is None:
-            raise InspectError(f"{name} is {show(found, _LIMITS)}")
+            raise InspectError(f"{name} is {show(forced, _LIMITS)}")
         variable = f"_forced{next(counter)}"
         gdb.set_convenience_variable(variable, number)
         return f"${variable}"

@@ -37,6 +37,7 @@ def _print_options() -> dict[str, Any]:
 
 
 def limits() -> Limits:
+    """Return how much of a value to show, as gdb's `set print` options have it."""
     options = _print_options()
     elements, depth = options["max_elements"] or UNLIMITED, options["max_depth"]
     if options["summary"]:
@@ -59,7 +60,7 @@ def _word_of_type(type_name: str, word: int) -> gdb.Value:
 
 
 def decoded(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
-    """Return what a gdb value of one of the languages' types stands for."""
+    """Decode a gdb value; None if it is not of one of the languages' types."""
     if not session.is_ours(value):
         return None
     if variable := read_variable(session, value, memory):
@@ -74,11 +75,20 @@ def decoded(session: Session, value: gdb.Value, memory: Memory) -> Reading | Non
         word = None
     if word is None:
         return Reading(Known(Opaque(GONE)))
-    found = (runtime.value(memory, type_name, word) for runtime in session.runtimes.values())
-    return next((Reading(each) for each in found if each is not None), None)
+    runtime_value = _value_of_word(session, memory, type_name, word)
+    return None if runtime_value is None else Reading(runtime_value)
+
+
+def _value_of_word(session: Session, memory: Memory, type_name: str, word: int) -> Value | None:
+    for runtime in session.runtimes.values():
+        value = runtime.value(memory, type_name, word)
+        if value is not None:
+            return value
+    return None
 
 
 def _handle_type(session: Session) -> str:
+    """Return the type in which the handles of `Forcing` are given to gdb."""
     return next((language_named(name).value_type for name in session.runtimes), "")
 
 
@@ -146,11 +156,9 @@ class LazyPrinter(_ExpandablePrinter):
     def _parts(self, shown: Limits) -> Iterator[tuple[str, Value]]:
         word, memory = self._value, self._session.forcing.kept()
         assert isinstance(word, Stored)
-        found = (
-            each.value(memory, word.type_name, word.pointer)
-            for each in self._session.runtimes.values()
-        )
-        return (("value", each) for each in islice(filter(None, found), 1))
+        value = _value_of_word(self._session, memory, word.type_name, word.pointer)
+        if value is not None:
+            yield "value", value
 
 
 class PrinterLookup(gdb.printing.PrettyPrinter):
@@ -200,21 +208,21 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         session = self._session
         try:
-            found = self._reading(value)
+            reading = self._reading(value)
         except gdb.error as error:
             if not key_of(value):  # The word itself cannot be read. Leave it to gdb to say why.
                 return None
-            found = Reading(Known(placeholder(explain(error))))  # gdb would show a bare word.
-        if found is None:
+            reading = Reading(Known(placeholder(explain(error))))  # gdb would show a bare word.
+        if reading is None:
             return None
         if session.console.front_end and not _print_options()["summary"]:
-            if session.console.front_end == "dap" and _is_lazy(found.value):
-                return LazyPrinter(session, found)
-            expandable = _ExpandablePrinter(session, found)
+            if session.console.front_end == "dap" and _is_lazy(reading.value):
+                return LazyPrinter(session, reading)
+            expandable = _ExpandablePrinter(session, reading)
             # If a printer offers children, even none, gdb 13 gives editors `{...}` for its text.
             if any(expandable.children()):
                 return expandable
-        return _Printer(session, found)
+        return _Printer(session, reading)
 
 
 def _is_lazy(value: Value) -> bool:

@@ -20,6 +20,7 @@ _NEARBY = 4
 
 
 def read_variable(session: Session, value: gdb.Value, memory: Memory) -> Reading | None:
+    """Decode a gdb value; None if it is not a source variable."""
     if key := key_of(value):
         for runtime in session.runtimes.values():
             if variables := runtime.variables:
@@ -29,6 +30,8 @@ def read_variable(session: Session, value: gdb.Value, memory: Memory) -> Reading
 
 
 class _Origins:
+    """Tells a language where a variable's value came from, as `model.variables.Origins` asks."""
+
     def __init__(self, session: Session, heap_pointer: str) -> None:
         self._session = session
         self._heap_pointer = heap_pointer
@@ -65,11 +68,12 @@ def _slot(session: Session, frame: gdb.Frame) -> int:
 
 def _address(frame: gdb.Frame) -> int:
     newer = frame.newer()
-    return frame.pc() - (newer is not None and newer.type() != gdb.SIGTRAMP_FRAME)
+    is_caller = newer is not None and newer.type() != gdb.SIGTRAMP_FRAME
+    return frame.pc() - 1 if is_caller else frame.pc()
 
 
 def _view(session: Session, frame: gdb.Frame) -> FrameView:
-    """Return a frame or, if it stands for the caller of inlined code, the frame of that code."""
+    """Return a frame or, if it represents the caller of inlined code, the frame of that code."""
     while (newer := frame.newer()) is not None:
         place = session.program.place(_address(newer))
         if place is None or place.inlined_from != frame.pc():
@@ -88,13 +92,13 @@ def replace_numbers(
 ) -> str:
     """Rewrite each variable or field in an expression that is a number which gdb cannot read."""
 
-    def replaced(found: re.Match[str]) -> str:
+    def replaced(match: re.Match[str]) -> str:
         try:
-            value = gdb.parse_and_eval(found[1]) if found[1] else None
-        except gdb.error:  # It is a keyword or a type.
-            return found[0]
+            value = gdb.parse_and_eval(match[1]) if match[1] else None
+        except gdb.error:  # The word is a keyword or a type.
+            return match[0]
         if value is not None and is_unreadable(value):
-            return replace(found[0], value)
-        return found[0]
+            return replace(match[0], value)
+        return match[0]
 
     return _PATH.sub(replaced, expression)

@@ -10,7 +10,7 @@ from gdb_ext.debugger.expressions.library_names import selected_place
 from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
-from gdb_ext.debugger.host.inferior import breakpoints_hit, read_memory, variables_of
+from gdb_ext.debugger.host.inferior import breakpoints_hit, code_address, read_memory, variables_of
 from gdb_ext.debugger.host.words import is_unevaluated_number
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
@@ -23,7 +23,10 @@ _DISPLAY_COMMANDS = ("undisplay", "delete display", "disable display", "enable d
 
 
 class VariableAdvice:
-    """gdb runs the hook after a command only if that succeeds. So a failure is seen later."""
+    """Prepares advice before a command, and gives it once the command turns out to have failed.
+
+    gdb runs the hook after a command only if the command succeeds, so a failure is seen later.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,8 @@ class VariableAdvice:
         hooks.after("print", self._print_succeeded)
         hooks.before("printf", self._printf_starting)
         hooks.after("printf", self._succeeded)
-        # Any command that is run at a stop would run the breakpoint's commands early.
+        # The displays are listed when they change, because a command that is run at a stop
+        # would run the breakpoint's commands early.
         self._formatted_displays: list[str] = []
         for command in _DISPLAY_COMMANDS:
             hooks.after(command, self._displays_changed)
@@ -59,7 +63,7 @@ class VariableAdvice:
         frame = gdb.selected_frame()
         for runtime in self._session.runtimes.values():
             if runtime.variables:
-                self._pending = runtime.variables.advice(frame.pc() - bool(frame.level()))
+                self._pending = runtime.variables.advice(code_address(frame))
         for_thunks = self._session.notice("computed_with_thunk")
         if not self._pending and for_thunks not in self._given:
             has_thunk = any(map(_is_unevaluated, variables_of(frame, with_unlisted=False)))
@@ -127,5 +131,5 @@ class VariableAdvice:
 def _is_unevaluated(value: gdb.Value) -> bool:
     try:
         return is_unevaluated_number(value)
-    except gdb.error:  # Its frame cannot be read.
+    except gdb.error:  # The value's frame cannot be read.
         return False
