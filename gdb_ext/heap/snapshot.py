@@ -14,7 +14,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 WORD = 8
-_PADDING = 8  # Words round each segment, so that a kernel may look a little past an object.
+_PADDING = 8  # Words round each segment, so that a routine may look a little past an object.
 # Copies the memory at some addresses into buffers. What cannot be read is left as it is.
 Filler = Callable[[Sequence[tuple[int, Array]]], None]
 
@@ -27,7 +27,7 @@ class Space(NamedTuple):
 
 
 def locate(space: Space, address: int, wants_code: int) -> int:
-    """Return the index of the word at an address, or -1. This is a kernel's helper."""
+    """Return the index of the word at an address, or -1. Array routines call this too."""
     if 0 <= address - space.heap_start < space.heap_words * 8:
         return -1 if wants_code else (address - space.heap_start) >> 3
     segments = space.segments
@@ -46,39 +46,43 @@ def locate(space: Space, address: int, wants_code: int) -> int:
 
 
 class HeapSnapshot:
-    """It has the heap, and the files of the program's language. `outside` reads all else."""
+    """Has the heap, and the files of the program's language. `outside` reads all else."""
 
     def __init__(self, engine: Engine, program: Program, heap: range, outside: Memory) -> None:
         self.heap = heap
         self.outside = outside
         self.memory = Memory(self._read)
-        self.variable: list[range] = []  # The files' data.
+        self.variable: list[range] = []  # The files' writable sections.
         rows, constants, size = [], [], len(heap) // WORD + _PADDING
         for image, _, bias in program.indexed():
             sections = [
-                each for each in image.elf.all_sections if each.flags & SHF_ALLOC and each.address
+                section
+                for section in image.elf.all_sections
+                if section.flags & SHF_ALLOC and section.address
             ]
             # All of a file is one segment, so that a small object may lie across two sections.
             start = (image.extent.start + bias) // MIN_PAGE_SIZE * MIN_PAGE_SIZE
             end = image.extent.stop + bias + -(image.extent.stop + bias) % WORD
-            code = [each for each in sections if each.flags & SHF_EXECINSTR]
-            code_end = max((each.address + each.size + bias for each in code), default=start)
+            code = [section for section in sections if section.flags & SHF_EXECINSTR]
+            code_end = max(
+                (section.address + section.size + bias for section in code), default=start
+            )
             code_end += -code_end % WORD
             rows += [
                 (start, code_end, size, 1),
                 (code_end, end, size + (code_end - start) // WORD, 0),
             ]
             size += (end - start) // WORD + _PADDING
-            for each in sections:
-                if each.flags & SHF_WRITE:
+            for section in sections:
+                if section.flags & SHF_WRITE:
                     self.variable.append(
-                        range(each.address + bias, each.address + bias + each.size)
+                        range(section.address + bias, section.address + bias + section.size)
                     )
                 else:
-                    constants.append((each.address + bias, image.elf, each))
+                    constants.append((section.address + bias, image.elf, section))
         self._rows = sorted([(heap.start, heap.stop, 0, 0), *rows])
         self._starts = [row[0] for row in self._rows]
-        flat = engine.filled("q", (each for row in sorted(rows) for each in row))
+        flat = engine.filled("q", (number for row in sorted(rows) for number in row))
         self.space = Space(engine.array("q", size), flat, heap.start, len(heap) // WORD)
         self._bytes = self.space.words.cast("B")
         for address, elf, section in constants:
@@ -98,12 +102,12 @@ class HeapSnapshot:
 
     def touch(self, parts: Iterable[range]) -> None:
         """Have the kernel supply the pages now, so that a paused process need not wait for that."""
-        for each in parts:
-            pages = self.buffer(each)[::MIN_PAGE_SIZE]
+        for part in parts:
+            pages = self.buffer(part)[::MIN_PAGE_SIZE]
             pages[:] = bytes(len(pages))
 
     def fill(self, used: Iterable[range], filler: Filler) -> None:
-        filler([(each.start, self.buffer(each)) for each in (*used, *self.variable)])
+        filler([(part.start, self.buffer(part)) for part in (*used, *self.variable)])
         self.memory.forget()
 
     def address_of(self, index: int) -> int:
@@ -122,6 +126,8 @@ class HeapSnapshot:
 
 
 def filler_from(memory: Memory) -> Filler:
+    """Return a filler that reads a memory, and skips the pages that it lacks."""
+
     def fill(parts: Sequence[tuple[int, Array]]) -> None:
         for address, buffer in parts:
             _fill(memory, address, buffer)
