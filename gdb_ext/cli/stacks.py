@@ -40,7 +40,7 @@ from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
 from gdb_ext.render.threads import cause_lines, grouped, heading
 from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
-from gdb_ext.targets.live import Held, LiveProcess
+from gdb_ext.targets.live import LiveProcess, PausedProcess
 from gdb_ext.targets.pausing.stop_guard import stop_guard
 from gdb_ext.targets.sandbox.stalls import lasts_in_copy, lasts_in_process
 from gdb_ext.targets.surroundings import surroundings_of
@@ -209,17 +209,17 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
     # The first report is made before the pause, as that imports code. A retry needs a fresh one.
     reports = [StackReport(program, lists_members)]
 
-    def read(memory: Memory, held: Held) -> tuple[StackReport, Held]:
+    def read(memory: Memory, paused: PausedProcess) -> tuple[StackReport, PausedProcess]:
         report = reports.pop() if reports else StackReport(program, lists_members)
-        report.read(memory, held.registers, surroundings_of(process.pid))
-        return report, held
+        report.read(memory, paused.registers, surroundings_of(process.pid))
+        return report, paused
 
     pause = BriefPause(process, program)
     with stop_guard():
-        report, held = pause.read(read)
+        report, paused = pause.read(read)
     report.paused_seconds = pause.seconds
-    report.problems += held.problems
-    if held.was_stopped:  # A stopped process's threads are not to blame for not pausing.
+    report.problems += paused.problems
+    if paused.was_stopped:  # A stopped process's threads are not to blame for not pausing.
         report.settle(lambda stall: False)
         report.causes = [Cause(_STOPPED.format(process.pid), ()), *(report.causes or ())]
     else:

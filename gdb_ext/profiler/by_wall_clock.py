@@ -15,7 +15,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.threads import Surroundings, ThreadAccess, ThreadState
 from gdb_ext.model.trace import Trace
 from gdb_ext.profiler.sampler import Sampler
-from gdb_ext.targets.live import Held, ProcessEndedError
+from gdb_ext.targets.live import PausedProcess, ProcessEndedError
 from gdb_ext.targets.procfs import ENDED_STATES
 
 # A thread may be paused for this share of its time; beyond that, samples are spaced out.
@@ -69,11 +69,11 @@ class ByWallClock:
                 sampler.refresh()
             # The collector waits for a paused thread, so the others need not be paused too.
             start = time.process_time()
-            with process.paused([thread]) as held:
+            with process.paused([thread]) as paused:
                 copy = None
                 # It may have gone to sleep instead of stopping.
-                if thread in held.registers and process.state(thread) == "t":
-                    copy = sampler.copy(held.registers[thread], weight)
+                if thread in paused.registers and process.state(thread) == "t":
+                    copy = sampler.copy(paused.registers[thread], weight)
             cost = max(cost, time.process_time() - start)
             if copy:
                 sampler.decode(copy)
@@ -101,22 +101,22 @@ class ByWallClock:
         if not accesses:  # A wrapper has yet to start the program, or its threads are the OS's.
             return self._take_running(weight)
         start = time.monotonic()
-        with self._process.paused() as held:
-            found = list(self._read_threads(accesses, held))
-            while held.has_changed():
-                found = list(self._read_threads(accesses, held))
+        with self._process.paused() as paused:
+            found = list(self._read_threads(accesses, paused))
+            while paused.has_changed():
+                found = list(self._read_threads(accesses, paused))
         for trace, label, waits_for in found:
             sampler.add(sampler.program, trace, weight, label, waits_for)
             sampler.taken += 1
         return time.monotonic() - start
 
     def _read_threads(
-        self, accesses: list[ThreadAccess], held: Held
+        self, accesses: list[ThreadAccess], paused: PausedProcess
     ) -> Iterator[tuple[Trace, str, str]]:
         """Yield each thread's frames and label, and what it waits for."""
         for access in accesses:
             try:
-                threads = access.read(self._process.memory(), held.registers, Surroundings())
+                threads = access.read(self._process.memory(), paused.registers, Surroundings())
             except InspectError:  # The runtime is starting or ending.
                 continue
             for thread in threads.all:

@@ -21,7 +21,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.targets.free_memory import available_memory
 from gdb_ext.targets.images import joined, unchanging_bytes
-from gdb_ext.targets.live import Held, LiveProcess
+from gdb_ext.targets.live import LiveProcess, PausedProcess
 from gdb_ext.targets.memory_copy import MemoryCopy, size_of_copy
 
 Result = TypeVar("Result")
@@ -40,11 +40,11 @@ class BriefPause:
         self._program = program
         self._memory = Memory(partial(joined, self._read_part))
         self._pause_stack = contextlib.ExitStack()
-        self._paused: Held | None = None
+        self._paused: PausedProcess | None = None
         self._copy: MemoryCopy | None = None
         self._deadline = math.inf
 
-    def read(self, reader: Callable[[Memory, Held], Result]) -> Result:
+    def read(self, reader: Callable[[Memory, PausedProcess], Result]) -> Result:
         """Return what `reader` makes of the process. If a thread wakes, `reader` is run again."""
         size = size_of_copy(self._process)
         has_room = 2 * size < available_memory()

@@ -30,8 +30,8 @@ class ProcessEndedError(InspectError):
         super().__init__(f"process {pid} has ended")
 
 
-class Held:
-    """A process that is paused."""
+class PausedProcess:
+    """What `LiveProcess.paused` yields: the threads' registers, and whether they still hold."""
 
     def __init__(self, pause: Pause, catch_up: Callable[[], None]) -> None:
         self._pause = pause
@@ -146,7 +146,7 @@ class LiveProcess:
         return f"/proc/{self.pid}/task/{self._living_thread()}"
 
     @contextlib.contextmanager
-    def paused(self, only: Collection[int] | None = None) -> Iterator[Held]:
+    def paused(self, only: Collection[int] | None = None) -> Iterator[PausedProcess]:
         """Pause every thread, or `only` some."""
         self.memory_file()
         pause = Pause(self.tasks, self.sleepers, self.refusal)
@@ -158,7 +158,7 @@ class LiveProcess:
                     trace(lambda: pause.hold(only))
                     if only is None and not pause.registers and not pause.unstopped:
                         raise ProcessEndedError(self.pid)
-                    yield Held(pause, lambda: trace(pause.catch_up))
+                    yield PausedProcess(pause, lambda: trace(pause.catch_up))
                 finally:
                     trace(pause.release)
         finally:

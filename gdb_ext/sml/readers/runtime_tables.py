@@ -9,14 +9,13 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
-from gdb_ext.binary.reading import whole_rows
+from gdb_ext.binary.linked_data import relative_pointers
 from gdb_ext.errors import BadDataError
 from gdb_ext.sml.readers.source_nests import NOWHERE, Nests, SourceFunction, parse_source
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import MltonFrameKind, ObjectType, Tag
 from gdb_ext.text import decode
 
-_RELOCATION, _RELATIVE = struct.Struct("<QQQ"), 8
 _FILE, _TYPE = 0x04, 0x0F  # A local file symbol's info, and the mask of a symbol's type.
 _CHUNK = re.compile(r"Chunk_\d+(\.cold)?")
 _NUMBERED = re.compile(r"\w+_\d+")
@@ -125,8 +124,7 @@ class RuntimeTables:
 
     @cached_property
     def _relocations(self) -> dict[int, int]:
-        rows = whole_rows(_RELOCATION, self.elf.data(".rela.dyn"))
-        return {address: value for address, kind, value in rows if kind == _RELATIVE}
+        return relative_pointers(self.elf)
 
     def _rows(self, name: str, shape: struct.Struct) -> list[tuple[int, ...]]:
         address, size = self.extent(name)
