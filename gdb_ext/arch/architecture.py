@@ -12,10 +12,12 @@ MIN_PAGE_SIZE = 4096
 
 
 class Architecture(NamedTuple):
+    """One processor under Linux. `pc`, `sp` and the like are registers' names, as gdb has them."""
+
     name: str
-    folder: str  # The name of its folder in each room that has code for one processor.
+    folder: str  # The name of the folders that hold code for this processor alone.
     elf_machine: int
-    page_size: int  # The smallest that its kernels use.
+    page_size: int  # The smallest that Linux uses on this processor.
     # The types of the ELF relocations that fill in a pointer.
     absolute_relocation: int  # A symbol's address, plus an addend.
     relative_relocation: int  # The file's load address, plus an addend.
@@ -27,6 +29,7 @@ class Architecture(NamedTuple):
     dwarf_registers: tuple[str, ...]  # In the order of their DWARF numbers.
     kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
     vector_registers: tuple[str, ...]
+    first_dwarf_vector: int  # The DWARF number of the first vector register.
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
@@ -38,8 +41,16 @@ class Architecture(NamedTuple):
     # it puts the stack pointer; None if that varies.
     locals_size: Callable[[bytes], int | None]
     # Given an address and the bytes before it, returns the target of the call that ends there: zero
-    # if that is computed, and None if there is no call.
+    # if the call is indirect, and None if there is no call.
     call_before: Callable[[int, bytes], int | None]
+
+    def dwarf_number(self, register: str) -> int | None:
+        """Return a register's DWARF number; None if there is no register of that name."""
+        if register in self.dwarf_registers:
+            return self.dwarf_registers.index(register)
+        if register in self.vector_registers:
+            return self.first_dwarf_vector + self.vector_registers.index(register)
+        return None
 
     @property
     def preserved(self) -> tuple[str, ...]:
@@ -53,4 +64,5 @@ class Architecture(NamedTuple):
 
     @property
     def general(self) -> tuple[str, ...]:
+        """The general registers, the pc and the thread pointer."""
         return *self.dwarf_registers, self.thread_pointer

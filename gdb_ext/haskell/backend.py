@@ -11,11 +11,10 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gdb_ext.haskell.machine_code import Code
-
 if TYPE_CHECKING:
     from gdb_ext.arch.architecture import Architecture, Registers
     from gdb_ext.binary.elf import Elf
+    from gdb_ext.haskell.machine_code import Code
     from gdb_ext.haskell.rts.heap import Heap
     from gdb_ext.model.image import Program
     from gdb_ext.model.memory import Memory
@@ -150,5 +149,7 @@ def backend_for(arch: Architecture) -> Backend:
 
 def code_of(elf: Elf) -> Code:
     """Return a file's code. Its searches find nothing if the processor has no scanner."""
+    from gdb_ext.haskell.machine_code import Code
+
     scanner = backend_for(elf.architecture()).scanner
     return scanner.code_of(elf) if scanner else Code(elf)

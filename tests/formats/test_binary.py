@@ -185,7 +185,7 @@ def test_procedures_blocks_and_notes(kind):
             continue
         shapes = dwarf_procedures.shapes_at(elf, unit.abbreviations_at)
         table = dwarf_lines.read_line_table(elf, unit.number(dwarf.AT_STMT_LIST))
-        found = {each.offset: each for each in shapes.procedures(data, unit, table)}
+        found = {each.offset: each for each in shapes.procedures(data, unit, table, 8)}
         entries = list(theirs.get_top_DIE().iter_children())
         assert sorted(found) == [entry.offset for entry in entries]
         for entry in entries:

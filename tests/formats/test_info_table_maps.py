@@ -84,6 +84,6 @@ def test_each_form(form, series, compress, linking, tmp_path):
     (tmp_path / "map.s").write_text(laid_out(form, compress))
     run(["gcc", linking, "-Wl,-z,noexecstack", "map.s", "-o", "main"], tmp_path)
     elf = Elf(str(tmp_path / "main"))
-    assert read_map(elf, series_numbered(*series)) == {
+    assert read_map(elf, series_numbered(*series), 8) == {
         elf.symbol(f"table{n}")[0]: e for n, e in enumerate(ENTRIES)
     }

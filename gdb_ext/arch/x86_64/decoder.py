@@ -5,7 +5,6 @@ Registers go by their numbers in instructions. A test compares the results with 
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -25,7 +24,6 @@ ESCAPE = 0x0F00  # Added to an opcode that follows 0x0F.
 
 KEY_SIZE = 4
 MAX_SIZE = 15
-_CACHED_HEAD = 6  # Enough for a width prefix, REX, a two-byte opcode, ModRM and SIB.
 _MAX_SHAPES = 200_000
 _WIDTH_PREFIXES = frozenset(b"\x66\xf2\xf3")
 _PREFIXES = _WIDTH_PREFIXES.union(b"\x26\x2e\x36\x3e\x64\x65\x67\xf0")
@@ -75,16 +73,16 @@ class InstructionShape(NamedTuple):
     size: int
     opcode: int
     flow: int
-    prefix: int  # The last one that selects a width, or zero.
+    prefix: int  # The last prefix that selects a width, or zero.
     is_wide: bool
     register: int  # The reg field of the ModRM byte, which for some opcodes picks the operation.
     direct: int  # The other operand, if it is a register.
-    base: int  # If it is in memory instead, its address is base + scaled * scale + displacement.
+    base: int  # A memory operand's address is base + scaled * scale + displacement.
     scaled: int
     scale: int
     displacement_size: int
     constant_size: int
-    is_exotic: bool  # It has a segment, lock or vector prefix, or several prefixes.
+    is_exotic: bool  # Whether there is a segment, lock or vector prefix, or several prefixes.
 
     def displacement(self, code: bytes, at: int) -> int:
         end = at + self.size - self.constant_size
@@ -106,7 +104,7 @@ class InstructionShape(NamedTuple):
         return end + int.from_bytes(code[last - 4 : last], "little", signed=True)
 
     def added_constant(self, code: bytes, at: int) -> int | None:
-        """Return what is added to the register `direct`, if that is all that this does."""
+        """Return what is added to the register `direct`, if the instruction only adds."""
         if self.opcode in WITH_CONSTANT and self.register in (ADD, SUBTRACT):
             return self.constant(code, at) * (1 if self.register == ADD else -1)
         return None
@@ -119,12 +117,15 @@ class InstructionDecoder:
         self.shapes: dict[bytes, InstructionShape] = {}  # By the first `KEY_SIZE` bytes.
 
     def decode(self, code: bytes, at: int) -> InstructionShape:
+        shape = self.shapes.get(code[at : at + KEY_SIZE]) or self.try_decode(code, at)
+        if shape is None:
+            raise BadDataError("an instruction cannot be decoded")
+        return shape
+
+    def try_decode(self, code: bytes, at: int) -> InstructionShape | None:
         key = code[at : at + KEY_SIZE]
         shape = self.shapes.get(key)
-        if shape is None:
-            shape = try_decode(code, at)
-            if shape is None:
-                raise BadDataError("an instruction cannot be decoded")
+        if shape is None and (shape := try_decode(code, at)):
             head_size = shape.size - shape.displacement_size - shape.constant_size
             if head_size <= KEY_SIZE and len(self.shapes) < _MAX_SHAPES:
                 self.shapes[key] = shape
@@ -136,10 +137,10 @@ def try_decode(code: bytes, start: int) -> InstructionShape | None:
     code = code[start : start + MAX_SIZE]
     available = len(code)
     code += bytes(_LONGEST_HEAD)  # So that no read below needs a check of its own.
-    found = _opcode(code)
-    if found is None:
+    head = _opcode(code)
+    if head is None:
         return None
-    prefix, rex, opcode, at, is_exotic = found
+    prefix, rex, opcode, at, is_exotic = head
     register = direct = base = scaled = NO_REGISTER
     scale, displacement_size = 1, 0
     flow = _FLOWS.get(opcode, NEXT)
@@ -240,14 +241,3 @@ def written_register(shape: InstructionShape) -> int:
     if shape.opcode in _TO_REGISTER:
         return shape.register
     return shape.direct if shape.opcode < ESCAPE and writes_operand(shape) else NO_REGISTER
-
-
-def try_decode_cached(code: bytes, start: int) -> InstructionShape | None:
-    """Do as `try_decode` does, but faster on generated code, which repeats few first bytes."""
-    head = code[start : start + _CACHED_HEAD]
-    return _decode_head(head) if len(head) == _CACHED_HEAD else try_decode(code, start)
-
-
-@lru_cache(maxsize=1 << 14)
-def _decode_head(head: bytes) -> InstructionShape | None:
-    return try_decode(head + bytes(MAX_SIZE), 0)

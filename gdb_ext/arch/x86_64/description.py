@@ -30,12 +30,6 @@ def dwarf_number(register: int) -> int:
     return _DWARF_REGISTERS.index(ENCODED_REGISTERS[register])
 
 
-def dwarf_number_of(name: str) -> int | None:
-    """Return the DWARF number of a register, given its name; None if there is no such one."""
-    names = (*_DWARF_REGISTERS, *(f"xmm{number}" for number in range(XMM)))
-    return names.index(name) if name in names else None
-
-
 def _successors(code: bytes, registers: Registers, word_at: Callable[[int], int]) -> frozenset[int]:
     from gdb_ext.arch.x86_64 import decoder as x86
 
@@ -115,6 +109,7 @@ X86_64 = Architecture(
     dwarf_registers=_DWARF_REGISTERS,
     kernel_registers=tuple(_KERNEL_REGISTERS),
     vector_registers=tuple(f"xmm{number}" for number in range(16)),
+    first_dwarf_vector=_DWARF_XMM,
     callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
     c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
     successors=_successors,

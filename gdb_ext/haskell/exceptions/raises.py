@@ -24,7 +24,6 @@ from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.reachable import reachable
 from gdb_ext.haskell.values.top_level import code_of_entered
-from gdb_ext.haskell.x86_64.registers import R1
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.exceptions import Raise, Raised, fatal_error
 from gdb_ext.model.memory import Memory
@@ -86,7 +85,7 @@ class Watcher:
         if is_asynchronous:
             thread, pointer = stopped.sent_exception
         else:
-            thread, pointer = stopped.thread, registers[R1]
+            thread, pointer = stopped.thread, registers[self._unwinder.stg.r1]
         if not pointer or not thread:
             return None
         number, collections = thread_id(stopped.heap, thread), collections_so_far(program, memory)

@@ -22,15 +22,13 @@ class Catch(NamedTuple):
 
 
 def first_catch(heap: Heap, stack: Stack) -> Catch | None:
+    """Return the innermost catch frame, or the stack's bottom; None if the stack is cut short."""
     for slot, table in stack.frames():
         if table.type == ClosureType.STOP_FRAME:
             return Catch(slot, 0)
         if table.type in _CATCHING:
-            offset = (
-                heap.layout.catch_handler
-                if table.type == ClosureType.CATCH_FRAME
-                else CATCH_STM_HANDLER
-            )
+            is_stm = table.type == ClosureType.CATCH_STM_FRAME
+            offset = CATCH_STM_HANDLER if is_stm else heap.layout.catch_handler
             return Catch(slot, heap.field(slot, offset))
     return None
 

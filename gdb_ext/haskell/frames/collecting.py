@@ -1,4 +1,4 @@
-"""Tells whether the runtime is collecting or giving up, from where the OS threads are."""
+"""Tells whether the runtime is collecting or aborting, from where the OS threads are."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ def _c_stacks(
     tracer = Tracer(unwinder.program, (), memory)
     for registers in os_threads:
         if unwinder.arch.sp in registers:
-            yield [
-                each.site.address for each in islice(tracer.levels(registers, True), _MAX_FRAMES)
-            ]
+            levels = islice(tracer.levels(registers, True), _MAX_FRAMES)
+            yield [level.site.address for level in levels]
 
 
 def is_collecting(
     unwinder: HaskellUnwinder, memory: Memory, os_threads: Iterable[Registers]
 ) -> bool:
-    """Without the collector's symbol, any work of the runtime's own is taken for a collection."""
+    """Return whether some OS thread is in the collector.
+
+    Without the collector's symbol, any work of the runtime's own is taken for a collection.
+    """
     program = unwinder.program
-    collector, runtime = (
-        program.symbol_extent("GarbageCollect"),
-        program.mapping_at(unwinder.stg_run),
-    )
+    collector = program.symbol_extent("GarbageCollect")
+    runtime = program.mapping_at(unwinder.stg_run)
     for addresses in _c_stacks(unwinder, memory, os_threads):
-        if any(each in collector for each in addresses):
+        if any(address in collector for address in addresses):
             return True
         if not collector and program.mapping_at(addresses[0]) == runtime:
             if not any(map(program.place, addresses)):
@@ -49,9 +49,8 @@ def is_compacting(
     unwinder: HaskellUnwinder, memory: Memory, os_threads: Iterable[Registers]
 ) -> bool:
     compactor = unwinder.program.symbol_extent("compact")
-    return any(
-        each in compactor for stack in _c_stacks(unwinder, memory, os_threads) for each in stack
-    )
+    stacks = _c_stacks(unwinder, memory, os_threads)
+    return any(address in compactor for stack in stacks for address in stack)
 
 
 def gives_up(program: Program, sites: Sequence[Site]) -> bool:

@@ -27,8 +27,8 @@ def with_runtime_registers(
     tasks = dict(tasks_among(heap, words))
     if not tasks:
         return None
-    # A stale word may point to another Task. Each starts with its pthread_t, which lies just above
-    # its stack, except for that of the main thread, whose stack is above everything.
+    # A stale word may point to another Task. A Task starts with its pthread_t, which lies just
+    # above its thread's stack. The exception is the main thread, whose stack is above everything.
     above = [task for task in tasks if is_threaded and memory.word(task) > base]
     task = min(above, key=memory.word, default=next(iter(tasks)))
     table = tasks[task] + layout.CAPABILITY_REGISTERS

@@ -1,4 +1,4 @@
-"""One Haskell thread at one stop of a step, and marks on its stack that outlast collections."""
+"""One Haskell thread at one stop of a step, and ids for its frames that outlast collections."""
 
 from __future__ import annotations
 
@@ -26,15 +26,15 @@ _MASK_FRAMES = (
     "stg_unmaskAsyncExceptionszh_ret_info",
 )
 _REJECTIONS_BEFORE_WATCHING = 2
-# These runtime functions read a stack in place. Any other that touches it may be moving it.
+# These runtime functions read a stack in place. Any other may be moving the stack.
 _READERS = ("scavenge_stack", "scavenge_stack1", "threadPaused")
 
 
-class Anchor(NamedTuple):
+class FrameId(NamedTuple):
     """Identifies a frame by its distance in words from the start of a stack chunk.
 
     The runtime may remove update and mask frames and add underflow frames, so those are not
-    counted. It leaves the older chunks alone while the frame lives, so their frames are not read.
+    counted. The older chunks do not change while the frame lives, so their frames are not read.
     """
 
     height: int
@@ -42,10 +42,13 @@ class Anchor(NamedTuple):
     floor: int = 0  # The bytes in those older chunks.
 
 
-class Located(NamedTuple):
-    anchor: Anchor
-    slot: int
-    depth: int
+STACK_BOTTOM = FrameId(0, 0)
+
+
+class LocatedFrame(NamedTuple):
+    id: FrameId
+    slot: int  # The frame's address at this stop.
+    depth: int  # In bytes from the stack's bottom.
 
 
 class StoppedThread:
@@ -88,21 +91,22 @@ class StoppedThread:
 
     @cached_property
     def _base(self) -> int:
+        """The C stack pointer that StgRun gave to the Haskell code; zero if there is none."""
         is_haskell = self.unwinder.program.place(self._haskell_pc) is not None
         return self.unwinder.c_stack_base(self.memory, self._c_stack) if is_haskell else 0
 
     @property
     def _is_running(self) -> bool:
-        """Whether Haskell code is running. It lowers the C stack pointer only to call C."""
+        """Whether Haskell code is running. Such code lowers the C stack pointer only to call C."""
         return self._c_stack == self._base
 
     @cached_property
     def thread(self) -> int:
         """The running Haskell thread; zero in the scheduler or the collector."""
+        if not self._base:
+            return 0
         try:
-            return (
-                self._base and self.unwinder.thread_at(self.memory, self.registers, self._base)[0]
-            )
+            return self.unwinder.thread_at(self.memory, self.registers, self._base)[0]
         except InspectError:
             return 0
 
@@ -129,8 +133,8 @@ class StoppedThread:
         for batch in namer.batches(self.heap, within.runs(), first, within.sp, False, True):
             yield from batch.frames()
 
-    def anchor(self, slot: int, within: Stack | None = None) -> Anchor:
-        """Return an anchor for the frame at `slot`.
+    def frame_id(self, slot: int, within: Stack | None = None) -> FrameId:
+        """Return the id of the frame at `slot`.
 
         If the runtime may remove that frame, use the nearest one beneath it.
         """
@@ -142,33 +146,37 @@ class StoppedThread:
                 if address == slot:
                     break
             if last:
-                return last.anchor
-        return Anchor(0, 0)
+                return last.id
+        return STACK_BOTTOM
 
-    def locate(self, anchor: Anchor, within: Stack | None = None) -> Located | None:
-        located = self._reaching(anchor, within or self.stack)
-        return located if located and located.anchor == anchor else None
+    def locate(self, wanted: FrameId, within: Stack | None = None) -> LocatedFrame | None:
+        """Return where a frame is now; None if it has left the stack."""
+        located = self._reaching(wanted, within or self.stack)
+        return located if located and located.id == wanted else None
 
-    def is_above(self, slot: int, anchor: Anchor, within: Stack) -> bool:
-        """Return whether the frame at a slot is newer than the place where an anchor is or was."""
+    def is_above(self, slot: int, other: FrameId, within: Stack) -> bool:
+        """Return whether the frame at a slot is newer than the place where `other` is or was."""
         floor = next(within.floors_from(slot), 0)
-        if floor < anchor.floor:
+        if floor < other.floor:
             return False
-        if not anchor.return_address:  # It stands for the stack's bottom.
-            return bool(floor) or self.anchor(slot, within).height > anchor.height
-        for address, located in self._upwards(within, anchor.floor):
-            if located and located.anchor.height > anchor.height:
+        if not other.return_address:  # `other` is the stack's bottom.
+            return bool(floor) or self.frame_id(slot, within).height > other.height
+        for address, located in self._upwards(within, other.floor):
+            if located and located.id.height > other.height:
                 return True
             if address == slot:
                 return False
         return True
 
-    def _reaching(self, anchor: Anchor, within: Stack) -> Located | None:
-        """Return the oldest frame that reaches an anchor's height."""
-        frames = (located for _, located in self._upwards(within, anchor.floor))
-        return next((each for each in frames if each and each.anchor.height >= anchor.height), None)
+    def _reaching(self, wanted: FrameId, within: Stack) -> LocatedFrame | None:
+        """Return the oldest frame that reaches the height of `wanted`."""
+        for _, located in self._upwards(within, wanted.floor):
+            if located and located.id.height >= wanted.height:
+                return located
+        return None
 
-    def _upwards(self, within: Stack, floor: int) -> Iterator[tuple[int, Located | None]]:
+    def _upwards(self, within: Stack, floor: int) -> Iterator[tuple[int, LocatedFrame | None]]:
+        """Yield the frames above `floor`, oldest first. A frame that ids do not count has None."""
         height, masks = 0, set(map(self.unwinder.program.symbol, _MASK_FRAMES))
         for run in within.runs_upwards(floor):
             end = len(run.words)
@@ -179,16 +187,14 @@ class StoppedThread:
                     yield slot, None
                 else:
                     height += end - offset
-                    yield (
-                        slot,
-                        Located(Anchor(height, table.address, floor), slot, run.bottom - slot),
-                    )
+                    frame_id = FrameId(height, table.address, floor)
+                    yield slot, LocatedFrame(frame_id, slot, run.bottom - slot)
                 end = offset
 
     def stack_of(self, wanted: int) -> Stack | None:
         """Return the stack of the thread with an id.
 
-        It is stale if another capability runs the thread.
+        That stack is stale if another capability runs the thread.
         """
         if wanted == self.thread_id:
             return self.stack
@@ -205,25 +211,26 @@ class AwaitedReturn:
     recursion. From then on the frame's own word is watched, until the runtime moves it.
     """
 
-    def __init__(self, anchor: Anchor, thread: int) -> None:
-        self.anchor = anchor
+    def __init__(self, frame: FrameId, thread: int) -> None:
+        self._frame = frame
         self._thread = thread
         self._rejections = 0
-        self._slot = 0
+        self._slot = 0  # The word that is watched, if any.
 
     def added_to(self, wait: Wait) -> Wait:
-        address = frozenset([self.anchor.return_address])
+        """Return a wait that also ends at the return."""
+        address = frozenset([self._frame.return_address])
         if self._slot:
             return wait._replace(watch=self._slot, unless_watched=address)
         return wait._replace(addresses=wait.addresses | address)
 
     def has_happened(self, stopped: StoppedThread) -> bool:
-        if stopped.pc != self.anchor.return_address:
+        if stopped.pc != self._frame.return_address:
             if stopped.watched and not self._was_only_read(stopped):
                 self._slot = 0
             return False
         if stopped.thread_id == self._thread:
-            located = stopped.locate(self.anchor)
+            located = stopped.locate(self._frame)
             if located is None or located.slot == stopped.sp:
                 return True
         self._rejections += 1
@@ -233,13 +240,13 @@ class AwaitedReturn:
 
     def _was_only_read(self, stopped: StoppedThread) -> bool:
         extents = map(stopped.unwinder.program.symbol_extent, _READERS)
-        is_unchanged = stopped.memory.word(self._slot) == self.anchor.return_address
+        is_unchanged = stopped.memory.word(self._slot) == self._frame.return_address
         return is_unchanged and any(stopped.pc in extent for extent in extents)
 
     def _find(self, stopped: StoppedThread) -> int:
         try:
             within = stopped.stack_of(self._thread)
-            located = within and stopped.locate(self.anchor, within)
+            located = within and stopped.locate(self._frame, within)
         except InspectError:
             return 0
         return located.slot if located else 0

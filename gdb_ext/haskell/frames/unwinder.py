@@ -34,7 +34,10 @@ _NO_STACK_POINTER = (
 
 
 class HaskellUnwinder:
-    """Here, `base` is the C stack pointer that StgRun gave to the Haskell code."""
+    """Unwinds Haskell code.
+
+    In this class, `base` is the C stack pointer that StgRun gave to the Haskell code.
+    """
 
     _first_frame = staticmethod(stack.first_frame)
     _shows_paused_thread = True
@@ -67,12 +70,14 @@ class HaskellUnwinder:
         return self._state(memory)[0]
 
     def _state(self, memory: Memory) -> tuple[Heap, SuspendedCalls]:
+        """Return the readers for one stop of the process. Each stop has a new `Memory`."""
         if self._stopped is None or self._stopped[0].memory is not memory:
             heap = Heap(memory, self.tables, self.layout, partial(self._chunk_depths, memory))
             self._stopped = heap, SuspendedCalls(heap, self.threaded)
         return self._stopped
 
     def _chunk_depths(self, memory: Memory) -> ChunkDepths:
+        """Return the cache of the chunks' depths, which holds until the next collection."""
         count = collections(self.program, memory)
         if count < 0 or count != self._depths[0]:
             self._depths = count, {}
@@ -85,6 +90,7 @@ class HaskellUnwinder:
     def segment(
         self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
     ) -> Segment | None:
+        """Return the frames that start at some registers; None if they are for C to unwind."""
         if not self.has_runtime or self.arch.sp not in registers:
             return None
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
@@ -94,10 +100,9 @@ class HaskellUnwinder:
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
         if place is None:
-            # With plumbing, the walk passes through the scheduler beneath running code too.
-            is_wanted = self._shows_paused_thread and not (interrupted or runtime_frames)
-            is_wanted = is_wanted and any(pc - 1 in each for each in self._scheduler_callers)
-            if is_wanted:
+            # With runtime frames, the walk passes through the scheduler beneath running code too.
+            may_be_paused = self._shows_paused_thread and not (interrupted or runtime_frames)
+            if may_be_paused and any(pc - 1 in extent for extent in self._scheduler_callers):
                 return self._paused(memory, registers)
             return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
@@ -119,12 +124,12 @@ class HaskellUnwinder:
         from gdb_ext.haskell.frames.sleeping_caller import with_runtime_registers
 
         try:
-            found = with_runtime_registers(
+            recovered = with_runtime_registers(
                 self.arch, self.heap(memory), registers, base, self.threaded
             )
         except BadDataError:
             return registers
-        return found or registers
+        return recovered or registers
 
     def _rowless(self, memory: Memory, registers: Registers, site: Site) -> Segment | None:
         """Return a C frame of the program's file that has no unwind rows, if Haskell is beneath."""
@@ -139,9 +144,9 @@ class HaskellUnwinder:
         caller = scanner.haskell_caller(program, self.heap(memory), registers, returns)
         if caller is None:
             return None
-        own = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
-        mark = Site(self._synthetic_pc(labels.ROWLESS_C), FrameKind.RETURN)
-        batches = [Batch([own, mark], [0, 0], 0)]
+        c_site = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
+        label = Site(self._synthetic_pc(labels.ROWLESS_C), FrameKind.RETURN)
+        batches = [Batch([c_site, label], [0, 0], 0)]
         return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
 
     def _paused(self, memory: Memory, registers: Registers) -> Segment | None:
@@ -160,12 +165,10 @@ class HaskellUnwinder:
         except BadDataError:
             return None
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
-        mark = self._synthetic_pc(labels.WAITING if is_waiting else label)
-        first = Batch(
-            [Site(registers[self.arch.pc], FrameKind.NATIVE), Site(mark, FrameKind.RETURN)],
-            [0, 0],
-            0,
-        )
+        if is_waiting:
+            label = labels.WAITING
+        c_site = Site(registers[self.arch.pc], FrameKind.NATIVE)
+        first = Batch([c_site, Site(self._synthetic_pc(label), FrameKind.RETURN)], [0, 0], 0)
         batches = chain([first], self.batches_of(heap, frames))
         caller = self._outside_scheduler(memory, registers)
         return Segment(c_stack, batches, caller, self.stg_return)
@@ -195,7 +198,7 @@ class HaskellUnwinder:
     def _caller(
         self, memory: Memory, registers: Registers, base: int, saved: bool, runtime_frames: bool
     ) -> Registers | None:
-        """Return the scheduler's frame if plumbing is wanted, and else the first one outside it."""
+        """Return the scheduler's frame if runtime frames are wanted, else the first beyond it."""
         try:
             caller = self.backend.stg_run.caller_registers(memory, registers, base, saved)
         except BadDataError:
@@ -264,14 +267,14 @@ class HaskellUnwinder:
         return thread, chunk, sp
 
     def _start_in(self, memory: Memory, registers: Registers, chunk: stack.Chunk, sp: int) -> int:
-        """Return the first frame of a caller."""
+        """Return the address of the first frame beyond the running procedure's slots."""
         heap, pc = self.heap(memory), registers[self.arch.pc]
         place = self.program.place(pc)
-        size = self._own_bytes(place, pc) if place else None
+        size = self._bytes_taken(place, pc) if place else None
         expected = None if size is None else sp + size
         start, is_exact = self._first_frame(heap, sp, chunk.end, expected)
         if not is_exact and place and start < chunk.end:
-            start += self._own_frame_bytes(memory, place, pc, memory.word(start))
+            start += self._pushed_frame_bytes(memory, place, pc, memory.word(start))
         return start
 
     def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
@@ -286,20 +289,22 @@ class HaskellUnwinder:
             return thread, False
         raise BadDataError("the runtime is switching threads, and holds none at this instruction")
 
-    def _own_bytes(self, place: Place, pc: int) -> int | None:
+    def _bytes_taken(self, place: Place, pc: int) -> int | None:
         """Return how far above Sp the caller's frame is, by the procedure's unwind rows."""
         if place.entry not in self._rows:
             self._rows[place.entry] = unwind_rows(place)
         return bytes_taken(self._rows[place.entry], pc - place.bias, self._dwarf_sp)
 
-    def _own_frame_bytes(self, memory: Memory, place: Place, pc: int, return_address: int) -> int:
+    def _pushed_frame_bytes(
+        self, memory: Memory, place: Place, pc: int, return_address: int
+    ) -> int:
         """Return the size of the frame on top, if the running procedure pushed it for itself."""
         if not place.entry <= return_address < place.end or not place.symbol:
             return 0
-        is_own = return_address <= pc
-        if not is_own and (scanner := self.backend.scanner):
-            is_own = scanner.may_move_sp(memory.read(place.entry, pc - place.entry))
+        is_pushed = return_address <= pc
+        if not is_pushed and (scanner := self.backend.scanner):
+            is_pushed = scanner.may_move_sp(memory.read(place.entry, pc - place.entry))
         table = self.tables.table(memory, return_address)
-        if is_own and table and table.type in (ClosureType.RET_SMALL, ClosureType.RET_BIG):
+        if is_pushed and table and table.type in (ClosureType.RET_SMALL, ClosureType.RET_BIG):
             return WORD * self.tables.frame_size(memory, return_address)
         return 0

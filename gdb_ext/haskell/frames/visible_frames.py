@@ -1,7 +1,7 @@
 """Turns the frames on a Haskell stack into those that the programmer would count.
 
-Plumbing is dropped. Where user code left no return address, as in monadic code at -O0, the closure
-that a library frame holds stands in for it.
+The runtime's frames are dropped. Where user code left no return address, as in monadic code at -O0,
+a frame is inferred from the closure that a library frame holds.
 """
 
 from __future__ import annotations
@@ -46,12 +46,14 @@ _MAX_NESTING = 200
 
 
 class _Role(Enum):
-    CODE = auto()
-    RUNTIME = auto()
+    """What a frame on the stack is for."""
+
+    CODE = auto()  # Shown as it is.
+    RUNTIME = auto()  # Hidden by default.
     UPDATE = auto()
     ORIGINAL_THUNK = auto()  # `-forig-thunk-info` puts this beneath each update frame.
-    BIND = auto()
-    SAVED_CALL = auto()
+    BIND = auto()  # A library's `>>=`, which waits to run the user's closure.
+    SAVED_CALL = auto()  # A function and its arguments, saved at a failed heap check.
 
 
 _THUNK_ROLES = (_Role.UPDATE, _Role.ORIGINAL_THUNK)
@@ -77,6 +79,8 @@ NOTHING = Shown(())
 
 
 class FrameNamer:
+    """Decides what each frame is shown as, and caches that by its return address."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._roles: dict[int, tuple[_Role, Shown]] = {}
@@ -115,11 +119,9 @@ class FrameNamer:
         roles, code = self._roles, _Role.CODE
         for run in runs:
             words = run.words
-            offsets = (
-                run.offsets
-                if runtime_frames or run.problem
-                else self._without_top_handler(heap, run)
-            )
+            offsets = run.offsets
+            if not runtime_frames and not run.problem:
+                offsets = self._without_top_handler(heap, run)
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
                 if role is not code:
@@ -128,14 +130,12 @@ class FrameNamer:
                     inferred = self._infer(heap, role, run, offset, for_stepping)
                     if inferred is not None and inferred.routine:
                         # A second frame for the same closure's code is recursion.
-                        repeats = inferred is not last and self._is_same_activation(
-                            previous, inferred
-                        )
+                        is_new = inferred is not last
+                        repeats = is_new and self._is_same_activation(previous, inferred)
                         previous, last = inferred.routine, inferred
                         if repeats and for_stepping:
-                            inferred = Shown(
-                                (inferred.sites[0]._replace(kind=FrameKind.SAME_CALL),)
-                            )
+                            site = inferred.sites[0]._replace(kind=FrameKind.SAME_CALL)
+                            inferred = Shown((site,))
                         elif repeats:
                             inferred = NOTHING
                     if runtime_frames:
@@ -168,9 +168,11 @@ class FrameNamer:
         return self._classify(heap, return_address)[0] is _Role.BIND
 
     def can_infer(self, heap: Heap, return_address: int) -> bool:
+        """Return whether a frame may hold a closure from which a user's frame is inferred."""
         return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.RUNTIME)
 
     def inferred(self, heap: Heap, run: Run, offset: int) -> Shown | None:
+        """Return the user's frame that is inferred from the frame at an offset, if any."""
         return self._infer(heap, self._classify(heap, run.words[offset])[0], run, offset)
 
     def _classify(self, heap: Heap, return_address: int) -> tuple[_Role, Shown]:
@@ -206,6 +208,7 @@ class FrameNamer:
         return None
 
     def _continuation(self, heap: Heap, run: Run, offset: int, with_pending: bool) -> Shown | None:
+        """Return the user's code that a bind will run, searching through library closures."""
         slots, is_certain = self._binds.get(run.words[offset]) or self._bind(heap, run, offset)
         held = [run.word(offset + slot) for slot in slots]
         if is_certain and (static := self._static_continuation(held[0] & ~TAG_MASK)):
@@ -292,16 +295,15 @@ class FrameNamer:
             shown = NOTHING
             if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
                 if place.origin >= Origin.PROGRAM or (kind is FrameKind.RETURN and place.symbol):
-                    # Show the statement that is running, in preference to the one that will follow
-                    # it.
-                    pc = (kind is FrameKind.CONTINUATION and awaited_action(place)) or code
-                    shown = Shown((Site(pc, kind),), code)
+                    # Show the statement that is running, rather than the next one.
+                    action = awaited_action(place) if kind is FrameKind.CONTINUATION else 0
+                    shown = Shown((Site(action or code, kind),), code)
             if table:
                 self._inferred[code, kind] = shown
         return shown if shown.sites else None
 
     def _is_same_activation(self, previous: int, inferred: Shown) -> bool:
-        """Return whether the previous frame is inside the expression that this one waits for."""
+        """Return whether the previous frame is inside the expression that `inferred` waits for."""
         key = previous, inferred.sites[0].pc
         if key not in self._repeats:
             outer, inner = self._program.place(key[1] - 1), self._program.place(previous)

@@ -131,6 +131,7 @@ class TracedGhcHeap:
             transaction=1 + shape.transaction // WORD,
             last_queue=3 + (shape.label or shape.transaction) // WORD,
             thread_size=1 + shape.cost_stack // WORD,
+            misaligned=self.unwinder.backend.code_alignment - 1,
             entry_words=layout.TRANSACTION_ENTRY_WORDS + self.unwinder.threaded,
             patterns=engine.filled("q", pattern_bitmaps()),
             running=engine.filled("q", ((top - start) // WORD for top in self.finder.stack_tops)),

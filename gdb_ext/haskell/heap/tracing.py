@@ -45,6 +45,7 @@ class GhcTracingRules(NamedTuple):
     transaction: int
     last_queue: int  # The pointers from `transaction` run up to this one.
     thread_size: int
+    misaligned: int  # The address bits that are clear in any entry point or return address.
     entry_words: int  # In a transaction's record.
     patterns: Array  # The bitmap of each standard pattern of arguments.
     running: Array  # The indices of the first whole frames of the running threads.
@@ -81,7 +82,7 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
                 pending[listed] = roots.pointers[number]
                 listed += 1
         else:
-            row = rows[node] if rows[node] < MAX_ROW else _row_of(space, work, words[start])
+            row = rows[node] if rows[node] < MAX_ROW else _row_of(space, rules, work, words[start])
             table = tables[2 * row + 1]
             kind, shape = words[table - 1] & _LOW, words[table - 2]
             if kind <= _LAST_THUNK:
@@ -113,7 +114,7 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
                 if words[target] & 1 and 0 <= words[target] - heap_start < 8 * heap_words:
                     target = (words[target] - heap_start) >> 3  # A forwarding pointer.
                     target_node = numbers[_slot(target, heap_words)]
-                row = _row_of(space, work, words[target])
+                row = _row_of(space, rules, work, words[target])
                 if (
                     not row
                     or (target_node > 0 and at[target_node] != target)
@@ -144,7 +145,7 @@ def _slot(index: int, heap_words: int) -> int:
     return index >> 1 if index < heap_words else index - (heap_words >> 1)
 
 
-def _row_of(space: Space, work: Work, info: int) -> int:
+def _row_of(space: Space, rules: GhcTracingRules, work: Work, info: int) -> int:
     """Return the row of an info table, or zero if the word is not that of an object's table."""
     hashed, tables = work.hashed, work.tables
     slot = (info >> 3) & (HASH_SIZE - 1)
@@ -153,7 +154,7 @@ def _row_of(space: Space, work: Work, info: int) -> int:
             return hashed[slot]
         slot = (slot + 1) & (HASH_SIZE - 1)
     table = locate(space, info, 1)
-    if table < 0 or info & 7 or 2 * work.results[TABLES] + 4 >= HASH_SIZE:
+    if table < 0 or info & rules.misaligned or 2 * work.results[TABLES] + 4 >= HASH_SIZE:
         return 0
     kind = space.words[table - 1] & _LOW
     if not 0 < kind <= _CONTINUATION or kind == _WHITEHOLE or _is_frame(kind):
@@ -306,7 +307,7 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
     while frame < end and listed >= 0:
         table = locate(space, words[frame], 1)
         kind = words[table - 1] & _LOW if table >= 0 else 0
-        if words[frame] & 7 or not _is_frame(kind):
+        if words[frame] & rules.misaligned or not _is_frame(kind):
             return -1
         if kind == _RET_FUN:
             size = 2 + words[frame + 1]

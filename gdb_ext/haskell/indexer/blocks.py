@@ -11,9 +11,10 @@ from collections.abc import Callable, Container
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT, LineTable, Position, position
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.readers.dwarf_procedures import Procedure, RawBlock, Shapes
-from gdb_ext.haskell.rts.layout import FRAMES, FUNCTIONS, TAG_MASK, WORD
-from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.rts.layout import FRAMES, FUNCTIONS, TAG_MASK
 
 _NO_NOTES: list[Position] = []
 
@@ -135,6 +136,7 @@ class Unit:
         code: Code,
     ) -> None:
         self.code = code
+        self._alignment = backend_for(code.arch).code_alignment
         self._data = data
         self._shapes = shapes
         self._file_number = file_number
@@ -207,7 +209,8 @@ class Unit:
         entry, rows = member.blocks[0], self._rows
         by_offset: dict[int, Block] = {}
         for offset, parent_at, low, high, notes in raw:
-            if low % 8 == 7 and low not in rows:  # A block with an info table starts a byte early.
+            # A block with an info table starts a byte early.
+            if (low + 1) % self._alignment == 0 and low not in rows:
                 low += 1
             block = by_offset.get(parent_at, entry)
             if member.entry < low < member.end:
@@ -260,7 +263,11 @@ class Unit:
     def _find_return_points(self) -> None:
         entries = [member.entry for member in self.members]
         for label in sorted(self.stores):
-            if entries and entries[0] < label < self.members[-1].end and not label % WORD:
+            if (
+                entries
+                and entries[0] < label < self.members[-1].end
+                and not label % self._alignment
+            ):
                 member = self.members[bisect_right(entries, label) - 1]
                 if member.entry < label < member.end and self.code.closure_type(label) in FRAMES:
                     member.return_points.append(label)

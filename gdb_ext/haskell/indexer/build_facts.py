@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import GhcFacts, no_facts
 from gdb_ext.haskell.indexer.symbol_table import StrippedRuntime
 from gdb_ext.haskell.names import demangle
@@ -15,8 +16,6 @@ from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.info_tables import small_bitmap
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, series_of
 from gdb_ext.haskell.versions import NEWEST_SERIES, guess_series
-from gdb_ext.haskell.x86_64 import runtime_shapes
-from gdb_ext.haskell.x86_64.stg_run import STG_RUN_PROLOGUE
 from gdb_ext.model.image import Image
 from gdb_ext.text import decode, printable
 
@@ -43,7 +42,8 @@ _EXPECTED_TYPES = {
 
 def describe_build(elf: Elf, symbols: Elf) -> tuple[GhcFacts, StrippedRuntime]:
     text = elf.sections.get(".text")
-    stg_run = elf.data(".text").find(STG_RUN_PROLOGUE)
+    backend = backend_for(elf.architecture())
+    stg_run = elf.data(".text").find(backend.stg_run.PROLOGUE)
     has_runtime = text is not None and stg_run >= 0
     strings = elf.constants() if has_runtime else b""
     facts = no_facts()
@@ -56,8 +56,9 @@ def describe_build(elf: Elf, symbols: Elf) -> tuple[GhcFacts, StrippedRuntime]:
     facts["by_llvm"] = b"_info$def\0" in symbols.symbol_tables()[1]
     runtime = StrippedRuntime(0, {})
     catch, _ = symbols.symbol(_CATCH) or elf.symbol(_CATCH) or (0, 0)
-    if has_runtime and not catch and (after := runtime_shapes.end_of_packages(elf)):
-        runtime = StrippedRuntime(after, dict(runtime_shapes.runtime_symbols(elf, after)))
+    scanner = backend.scanner
+    if has_runtime and not catch and scanner and (after := scanner.end_of_packages(elf)):
+        runtime = StrippedRuntime(after, dict(scanner.runtime_symbols(elf, after)))
         catch = runtime.symbols.get(_CATCH, 0)
     if catch and (bitmap := elf.read(catch - 2 * WORD, 1)):
         words = small_bitmap(bitmap[0]).size - 2 * has_way(facts, "p")
@@ -83,7 +84,9 @@ def map_of(image: Image, facts: GhcFacts) -> dict[int, Provenance]:
         may_have = bool(facts["stg_run"]) or b"\0registerInfoProvList\0" in image.elf.data(
             ".dynstr"
         )
-    return read_map(image.elf, series_of(facts)) if may_have else {}
+    if not may_have:
+        return {}
+    return read_map(image.elf, series_of(facts), backend_for(image.arch).code_alignment)
 
 
 def unoptimised_modules(symbols: Elf) -> set[tuple[str, str]]:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.haskell import backend
 from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import has_folded_code
 from gdb_ext.haskell.indexer.module import UnitIndexer, extents_of, haskell_units
 from gdb_ext.haskell.indexer.records import Records
 from gdb_ext.haskell.indexer.symbol_table import Extent
-from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import IndexBuilder, join
 from gdb_ext.model.image import Image
 
@@ -33,7 +33,9 @@ def build_excerpt(image: Image, addresses: Sequence[int]) -> bytes | None:
         return None
     facts, _ = describe_build(image.elf, image.debug)
     records = Records(image.debug, out.warn)
-    indexer = UnitIndexer(image, Code(image.elf), units, facts, records, map_of(image, facts))
+    indexer = UnitIndexer(
+        image, backend.code_of(image.elf), units, facts, records, map_of(image, facts)
+    )
     out.files = indexer.files
     runs: list[Extent] = []
     for number in chosen:

@@ -10,8 +10,8 @@ from gdb_ext.binary.dwarf_lines import Position, split_position
 from gdb_ext.haskell.indexer.block_names import Namer
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
 from gdb_ext.haskell.indexer.clues import Clue, Clues
+from gdb_ext.haskell.indexer.flow_graph import FlowGraph
 from gdb_ext.haskell.source.parsed import ParsedSource
-from gdb_ext.haskell.x86_64.flow_graph import FlowGraph
 
 
 def restore_merged_calls(unit: Unit, namer: Namer, clues: Clues) -> None:
@@ -161,4 +161,4 @@ class _Placer:
     def _graph(self) -> FlowGraph:
         member, unit = self._member, self._unit
         returns = {unit.stores[label][0]: label for label in member.return_points}
-        return FlowGraph(unit.code.bytes_between(member.entry, member.end), member.entry, returns)
+        return FlowGraph(member.entry, unit.code.successors(member.entry, member.end, returns))

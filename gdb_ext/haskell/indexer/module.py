@@ -22,6 +22,7 @@ from gdb_ext.binary.dwarf_lines import (
 )
 from gdb_ext.binary.elf import SYMBOL, Elf, string_at
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import GhcFacts, Part, Procedures
 from gdb_ext.haskell.indexer import do_statements, variables
 from gdb_ext.haskell.indexer.block_names import Namer, source_fits
@@ -39,6 +40,7 @@ from gdb_ext.haskell.indexer.records import ModuleRecord, Records
 from gdb_ext.haskell.indexer.shared_code import rename_shared_code
 from gdb_ext.haskell.indexer.stops import StopFinder
 from gdb_ext.haskell.indexer.symbol_table import CODE_SUFFIXES, SMALLEST_GAP, Extent
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import (
     LANGUAGE_HASKELL,
@@ -53,7 +55,6 @@ from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import ClosureType, layout_of
 from gdb_ext.haskell.source.parsed import ParsedSource, parse_source
-from gdb_ext.haskell.x86_64.patterns import Code
 from gdb_ext.index.builder import LineRange, Packed, Routine, pack
 from gdb_ext.index.schema import Origin, SourceFile
 from gdb_ext.model.image import Image
@@ -137,6 +138,7 @@ class UnitIndexer:
         self._debug = debug = image.debug
         self._search = image.search
         self._code = code
+        self._alignment = backend_for(code.arch).code_alignment
         self._layout = layout_of(facts)
         self._provenance = provenance
         self._classes = demangle.classes_in(debug.symbol_tables()[1])
@@ -175,7 +177,10 @@ class UnitIndexer:
         name = os.path.normpath(real_path(unit.text(dwarf.AT_NAME), directory))
         file = SourceFile(name, directory)
         data = self._debug.data(".debug_info")
-        by_address = (self._symbols.get(each, "") for each in entries_named_by_block(data, unit))
+        by_address = (
+            self._symbols.get(each, "")
+            for each in entries_named_by_block(data, unit, self._alignment)
+        )
         for symbol in chain(exported_symbols(data, unit), by_address):
             if (own := demangle.parse_symbol(symbol)) and not own.module.startswith(":"):
                 is_foreign = own.package and is_library(demangle.unit_of(symbol), file.directory)
@@ -259,7 +264,9 @@ class UnitIndexer:
     def _procedures(self, header: Header) -> tuple[Shapes, LineTable, list[Procedure]]:
         shapes = shapes_at(self._debug, header.unit.abbreviations_at)
         table = read_line_table(self._debug, header.unit.number(dwarf.AT_STMT_LIST) or 0)
-        found = shapes.procedures(self._debug.data(".debug_info"), header.unit, table)
+        found = shapes.procedures(
+            self._debug.data(".debug_info"), header.unit, table, self._alignment
+        )
         # The gold linker leaves discarded code in the debug data, at small offsets from address
         # zero.
         return shapes, table, [each for each in found if each.entry >= self._code.start]

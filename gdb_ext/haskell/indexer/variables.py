@@ -12,9 +12,11 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from gdb_ext.arch.x86_64.description import dwarf_number
+from gdb_ext.arch.architecture import Architecture
 from gdb_ext.binary.dwarf_lines import split_position
+from gdb_ext.haskell.backend import StgRegisters, backend_for
 from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
 from gdb_ext.haskell.rts.info_tables import Arguments, function_arguments, small_bitmap
@@ -23,22 +25,11 @@ from gdb_ext.haskell.source.parameters import parameters_at
 from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.values import unboxed
 from gdb_ext.haskell.versions import Layout
-from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.register_flow import (
-    CLOSURE,
-    REAL_ARGUMENTS,
-    STACK_POINTER,
-    WORD_ARGUMENTS,
-    argument_loads,
-    bits_used,
-    moved_registers,
-)
 
 # The fields of `Variable` in index/schema.py, as plain data.
 Variables = tuple[tuple[Any, ...], ...]
 Scope = tuple[int, int, Variables]
 
-_SP = dwarf_number(STACK_POINTER)
 _MAX_VARIABLES = 58
 _SLOW_ENTRY_BYTES = 160
 _MAX_TAG = 7
@@ -64,7 +55,8 @@ def scopes(
     code, found, header = unit.code, [], layout.header
     ordered = sorted(stops)
     awaited = {member.action for member in unit.members}
-    held: Variables = (("held", HELD_TYPE, _SP, WORD, False),)
+    sp = _dwarf_number(code.arch, backend_for(code.arch).registers.sp)
+    held: Variables = (("held", HELD_TYPE, sp, WORD, False),)
     for member in unit.members:
         has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
         address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
@@ -75,7 +67,7 @@ def scopes(
             if variables := _on_entry(code, member, stop, header, is_call and stop == address):
                 if member.is_function and layout.has_small_fields:
                     following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
-                    variables = _with_widths(variables, member, parsed_files, following)
+                    variables = _with_widths(variables, member, parsed_files, code.arch, following)
                 if is_call and stop == address and named is not Parameters.NONE:
                     variables = _with_names(variables, member, parsed_files, named)
                 found.append((stop, stop + 1, variables))
@@ -84,7 +76,7 @@ def scopes(
             found.append((member.entry - 1, member.entry, held))
         for label in member.return_points:
             is_small = code.closure_type(label) == ClosureType.RET_SMALL
-            if is_small and (variables := _in_frame(code.number(label - 16, 8))):
+            if is_small and (variables := _in_frame(code.number(label - 16, 8), sp)):
                 found.append((label - 1, label + 1, variables))
     return found
 
@@ -117,7 +109,11 @@ def _with_names(
 
 
 def _with_widths(
-    variables: Variables, member: Member, parsed_files: Mapping[int, ParsedSource], code: bytes
+    variables: Variables,
+    member: Member,
+    parsed_files: Mapping[int, ParsedSource],
+    arch: Architecture,
+    code: bytes,
 ) -> Variables:
     """Give each unboxed argument the type name that says how wide it may be."""
     if all(variable[1] != RAW_TYPE for variable in variables):
@@ -126,9 +122,11 @@ def _with_widths(
     declared = RAW_TYPE
     if file in parsed_files:
         declared = unboxed.type_name(unboxed.signature_of(parsed_files[file], (line, column)))
-    whole = {
-        dwarf_number(register) for register in WORD_ARGUMENTS if bits_used(code, register) == 64
-    }
+    backend, whole = backend_for(arch), set()
+    if scanner := backend.scanner:
+        for argument in backend.registers.arguments:
+            if scanner.bits_used(code, argument) == 64:
+                whole.add(arch.dwarf_number(argument))
     found = []
     for name, type_name, register, *rest in variables:
         if type_name == RAW_TYPE:
@@ -138,13 +136,13 @@ def _with_widths(
 
 
 @lru_cache(maxsize=1024)
-def _in_frame(layout: int) -> Variables:
+def _in_frame(layout: int, sp: int) -> Variables:
     size, raw = small_bitmap(layout)
     return tuple(
         (
             f"local{slot + 1}",
             SLOT_TYPE if raw >> slot & 1 else VALUE_TYPE,
-            _SP,
+            sp,
             WORD * (slot + 1),
             False,
         )
@@ -165,29 +163,39 @@ def _on_entry(code: Code, member: Member, address: int, header: int, is_call: bo
     if kind in (ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC):
         layout = 0
     before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
-    return _entry_variables(
-        moved_registers(before), bitmap, argument_loads(slow), layout, closure_at, is_call
-    )
+    if scanner := backend_for(code.arch).scanner:
+        moves, loads = scanner.moved_registers(before), scanner.argument_loads(slow)
+        return _entry_variables(code.arch, moves, bitmap, loads, layout, closure_at, is_call)
+    if before:  # The code so far may have changed any register.
+        return ()
+    return _entry_variables(code.arch, (), bitmap, (), layout, closure_at, is_call)
+
+
+def _dwarf_number(arch: Architecture, register: str) -> int:
+    number = arch.dwarf_number(register)
+    assert number is not None
+    return number
 
 
 @lru_cache(maxsize=4096)
 def _entry_variables(
-    moves: tuple[tuple[int, int | None], ...],
+    arch: Architecture,
+    moves: tuple[tuple[str, str | None], ...],
     bitmap: Arguments,
-    loads: tuple[tuple[int, int, bool], ...],
+    loads: tuple[tuple[int, str, bool], ...],
     layout: int,
     closure_at: int,
     is_call: bool,
 ) -> Variables:
-    homes = dict(moves)
+    homes, stg = dict(moves), backend_for(arch).registers
     found: list[tuple[str, str, int, int | None, bool]] = []
-    for number, (type_name, register, offset) in enumerate(_arguments(bitmap, loads), start=1):
+    for number, (type_name, register, offset) in enumerate(_arguments(stg, bitmap, loads), start=1):
         home = homes.get(register, register)
         if home is None:
             type_name, home = UNKNOWN_TYPE, register
         name = f"arg{number}" if is_call else f"param{number}"
-        found.append((name, type_name, dwarf_number(home), offset, is_call))
-    closure = homes.get(CLOSURE, CLOSURE)
+        found.append((name, type_name, _dwarf_number(arch, home), offset, is_call))
+    closure = homes.get(stg.r1, stg.r1)
     if closure is not None:
         pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32
         for slot in range(min(pointers + raw_words, _MAX_VARIABLES)):
@@ -195,30 +203,32 @@ def _entry_variables(
                 VALUE_TYPE if slot < pointers else SLOT_TYPE,
                 closure_at + WORD * slot,
             )
-            found.append((f"free{slot + 1}", type_name, dwarf_number(closure), offset, False))
+            found.append(
+                (f"free{slot + 1}", type_name, _dwarf_number(arch, closure), offset, False)
+            )
     return tuple(found)
 
 
 def _arguments(
-    bitmap: Arguments, loads: tuple[tuple[int, int, bool], ...]
-) -> Iterator[tuple[str, int, int | None]]:
+    stg: StgRegisters, bitmap: Arguments, loads: tuple[tuple[int, str, bool], ...]
+) -> Iterator[tuple[str, str, int | None]]:
     loaded = {slot: (register, is_single) for slot, register, is_single in loads}
     if bitmap.floats:
-        loaded = {0: (REAL_ARGUMENTS[0], bitmap.floats == 4)}
+        loaded = {0: (stg.reals[0], bitmap.floats == 4)}
     is_lost, stacked = False, 0
     for slot in range(min(bitmap.size, _MAX_VARIABLES)):
         is_raw = bool(bitmap.raw >> slot & 1)
         type_name = RAW_TYPE if is_raw else VALUE_TYPE
         is_lost |= is_raw and bitmap.is_general and not loaded
         if is_lost:
-            yield UNKNOWN_TYPE, CLOSURE, None
+            yield UNKNOWN_TYPE, stg.r1, None
         elif slot in loaded:
             register, is_single = loaded[slot]
-            if register in REAL_ARGUMENTS:
+            if register in stg.reals:
                 type_name = "float" if is_single else "double"
             yield type_name, register, None
-        elif not loaded and slot < len(WORD_ARGUMENTS):
-            yield type_name, WORD_ARGUMENTS[slot], None
+        elif not loaded and slot < len(stg.arguments):
+            yield type_name, stg.arguments[slot], None
         else:
-            yield SLOT_TYPE if is_raw else VALUE_TYPE, STACK_POINTER, WORD * stacked
+            yield SLOT_TYPE if is_raw else VALUE_TYPE, stg.sp, WORD * stacked
             stacked += 1

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for, code_of
 from gdb_ext.haskell.index_schema import Procedures, UnplacedCalls, Unwinding
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import folded_extents
@@ -28,8 +29,6 @@ from gdb_ext.haskell.names.labels import (
     TYPED_TYPE,
 )
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
-from gdb_ext.haskell.x86_64.patterns import Code
-from gdb_ext.haskell.x86_64.stg_run import SYNTHETIC_PCS
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
 from gdb_ext.model.image import Image
@@ -49,7 +48,7 @@ class _Indexer:
         self._image = image
         self._elf = image.elf
         self._debug = image.debug
-        self._code = Code(image.elf)
+        self._code = code_of(image.elf)
         self._out = IndexBuilder()
         self._facts, runtime = describe_build(image.elf, image.debug)
         self._symbols = SymbolReader(image.elf, image.symbols, self._code, runtime)
@@ -178,9 +177,8 @@ class _Indexer:
         """Yield the synthetic pcs: single bytes of the runtime's C code that we rename."""
         names_at = {}
         if stg_run := self._facts["stg_run"]:
-            names_at = {
-                stg_run + at - 1: (name, Origin.RUNTIME) for name, at in SYNTHETIC_PCS.items()
-            }
+            offsets = backend_for(self._image.arch).stg_run.SYNTHETIC_PCS
+            names_at = {stg_run + at - 1: (name, Origin.RUNTIME) for name, at in offsets.items()}
         # gdb ends a backtrace only in a function like _start, whose last byte is never run.
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN

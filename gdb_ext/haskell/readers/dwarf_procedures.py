@@ -118,7 +118,7 @@ class Shapes:
         return Procedure(match)
 
     def procedures(
-        self, data: bytes, unit: dwarf.CompilationUnit, lines: LineTable
+        self, data: bytes, unit: dwarf.CompilationUnit, lines: LineTable, code_alignment: int
     ) -> list[Procedure]:
         """Return the unit's procedures in order of address, with their true ranges."""
         procedures, offset = [], unit.children_at
@@ -133,7 +133,7 @@ class Shapes:
         for procedure in reversed(procedures):
             # Since 9.2 a range starts a byte early. Up to 9.10 it is then whole, but otherwise it
             # ends with the first block.
-            is_early = procedure.entry % 8 == 7
+            is_early = (procedure.entry + 1) % code_alignment == 0
             procedure.entry += is_early
             if limit > procedure.end and (not is_early or procedure.is_named_by_block):
                 procedure.end = limit
@@ -195,11 +195,14 @@ def exported_symbols(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[str]:
     return (decode(match[1]) for match in _EXPORTED.finditer(data, unit.children_at, unit.end))
 
 
-def entries_named_by_block(data: bytes, unit: dwarf.CompilationUnit) -> Iterator[int]:
+def entries_named_by_block(
+    data: bytes, unit: dwarf.CompilationUnit, code_alignment: int
+) -> Iterator[int]:
     """Yield the entry address of each procedure that is described by its first block."""
     for match in _BLOCK_START.finditer(data, unit.children_at, unit.end):
         start = int.from_bytes(match[1], "little")
-        yield start + (start % 8 == 7)
+        is_early = (start + 1) % code_alignment == 0
+        yield start + is_early
 
 
 def shapes_at(elf: Elf, abbreviations_at: int) -> Shapes:

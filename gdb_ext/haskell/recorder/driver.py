@@ -19,6 +19,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.child_process import python_command
 from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
 from gdb_ext.haskell.recorder.workspace import Settings, Workspace, dump_flags, warn
@@ -52,8 +53,8 @@ def main() -> int:
     recordable = [series.name for series in RECORDABLE_SERIES]
     is_known_series = ".".join(version.split(".")[:2]) in recordable
     obstacle = line.obstacle
-    if not is_known_series or not facts.get("Target platform", "").startswith("x86_64"):
-        obstacle = f"GHC {version} is not one of {', '.join(recordable)} on x86-64"
+    if not is_known_series or not facts.get("Target platform", "").startswith(NATIVE.folder):
+        obstacle = f"GHC {version} is not one of {', '.join(recordable)} on {NATIVE.name}"
     command = [ghc, *arguments, *_end_of_runtime_options(arguments), _DEBUG]
     with contextlib.ExitStack() as cleanup:
         if not obstacle:

@@ -6,13 +6,22 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from gdb_ext.arch.processors import NATIVE
+from gdb_ext.haskell.recorder.backend import (
+    HP,
+    NOTHING,
+    SP,
+    Cell,
+    Held,
+    Machine,
+    State,
+    backend_for,
+    shifted,
+)
 from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
 from gdb_ext.haskell.recorder.readers.assembly import AssemblyBlock, AssemblyInstruction, label_in
 from gdb_ext.haskell.recorder.readers.cmm import REAL_LITERAL, Assignment, CmmOperand
-from gdb_ext.haskell.recorder.x86_64 import machine
-from gdb_ext.haskell.recorder.x86_64.machine import NOTHING, Held, Machine, State
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
-from gdb_ext.haskell.x86_64.registers import HP, SP
 
 CALLER = "<caller>"  # Stands in the slot of the procedure's own return address.
 
@@ -38,6 +47,7 @@ class VariableFlow:
         self._facts = facts
         self._blocks = blocks
         self._tables = tables
+        self._machine = backend_for(NATIVE)
         self._defined: frozenset[str] = frozenset()
         self._loaded_once: set[str] = set()
 
@@ -72,7 +82,7 @@ class VariableFlow:
         if block.is_entered and label != facts.entry and block.instructions:
             moments.append(Moment(block.instructions[0].line, arrival.state, defined, True))
         run = facts.run_from(label)
-        runner = Machine(dict(arrival.state), self._result_of, self._bits_of)
+        runner = self._machine(dict(arrival.state), self._result_of, self._bits_of)
         changes = self._start(runner, run, block.is_entered)
         last_words = self._allocate(runner, run)
         exits: list[tuple[str, State]] = []
@@ -83,13 +93,14 @@ class VariableFlow:
                 moments.append(Moment(instruction.line, dict(runner.state), defined))
             if self._tables and instruction.operands:
                 tables += self._tables.get(label_in(instruction.operands[0]), ())
-            if instruction.operation[0] == "j" or machine.suspends_thread(instruction):
-                exits += self._targets(instruction, runner.state, tables)
-                if instruction.operation == "jmp":
+            is_jump = runner.is_jump(instruction)
+            if is_jump or runner.suspends_thread(instruction):
+                exits += self._targets(instruction, runner, tables)
+                if runner.always_jumps(instruction):
                     break
-            if instruction.operation[0] != "j":
+            if not is_jump:
                 runner.run(instruction)
-                if last_words and (offset := machine.heap_offset_written(instruction)) is not None:
+                if last_words and (offset := runner.heap_offset_written(instruction)) is not None:
                     for start in [first for first, last in last_words.items() if last <= offset]:
                         runner.state[HP, start] = runner.allocating[start]
                         del last_words[start]
@@ -121,9 +132,9 @@ class VariableFlow:
                 CmmOperand.STACK,
             ):
                 if assignment.source is CmmOperand.STACK:
-                    cell: machine.Cell = SP, facts.procedure.argument_bytes - assignment.number
+                    cell: Cell = SP, facts.procedure.argument_bytes - assignment.number
                 else:
-                    cell = machine.ARGUMENTS.get(assignment.name, ""), None
+                    cell = runner.register_of(assignment.name), None
                 if cell[0] and (assignment.source is CmmOperand.REGISTER or run[0] == facts.entry):
                     self._assign(state, assignment.local, "")
                     state[cell] = state.get(cell, NOTHING) | {assignment.local}
@@ -188,12 +199,12 @@ class VariableFlow:
         return int(stored[1:]) if stored[1:].isdigit() else 64
 
     def _targets(
-        self, jump: AssemblyInstruction, state: State, tables: list[str]
+        self, jump: AssemblyInstruction, runner: Machine, tables: list[str]
     ) -> Iterator[tuple[str, State]]:
-        target = label_in(jump.operands[0]) if not jump.operands[0].startswith("*") else ""
-        if target in self._blocks and not jump.operands[0].endswith("_info"):
+        state, target = runner.state, runner.local_target(jump)
+        if target in self._blocks:
             yield target, dict(state)
-        elif tables and jump.operation == "jmp":
+        elif tables and runner.always_jumps(jump):
             yield from ((label, dict(state)) for label in tables)
         else:  # A call. It comes back to the topmost return address that this procedure has pushed.
             pushed = (
@@ -204,7 +215,7 @@ class VariableFlow:
                 if name[0] == "@" and name[1:] in self._blocks
             )
             if top := min(pushed, default=None):
-                yield top[1], machine.shifted(state, SP, top[0])
+                yield top[1], shifted(state, SP, top[0])
 
     def _crossing(
         self, origin: str, changes: list[Assignment], target: str, state: State

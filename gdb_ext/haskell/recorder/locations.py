@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
+from gdb_ext.haskell.recorder.backend import HP, SP, Cell
 from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
 from gdb_ext.haskell.recorder.flow import CALLER, Moment
 from gdb_ext.haskell.recorder.naming import Names
 from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
-from gdb_ext.haskell.recorder.x86_64.machine import Cell
-from gdb_ext.haskell.x86_64.registers import HP, SP
 
 _MAX_LOADS = 4
 # A cell, the loads from there, and whether the first is from a thunk.

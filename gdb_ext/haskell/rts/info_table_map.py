@@ -61,8 +61,11 @@ class Provenance(NamedTuple):
         return numbers[0], numbers[1], numbers[0], numbers[-1]
 
 
-def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
-    """Return every entry of a file, by the link-time address of its info table."""
+def read_map(elf: Elf, series: Series, alignment: int) -> dict[int, Provenance]:
+    """Return every entry of a file, by the link-time address of its info table.
+
+    `alignment` is that of the processor's info tables.
+    """
     section = elf.sections.get(".data")
     if section is None or not series.has_info_table_maps:
         return {}
@@ -77,17 +80,17 @@ def read_map(elf: Elf, series: Series) -> dict[int, Provenance]:
             node = section.address + match.start()
             if not node % WORD:
                 with contextlib.suppress(BadDataError):  # The bytes only looked like a node.
-                    entries.update(list(read(linked, node)))
+                    entries.update(list(read(linked, node, alignment)))
         if entries:
             break
     return entries
 
 
-def _check(linked: LinkedData, table: int, closure_type: str) -> None:
+def _check(linked: LinkedData, table: int, closure_type: str, alignment: int) -> None:
     """Raise unless an entry repeats its table's closure type, which other data does not."""
     actual = int.from_bytes(linked.read(table + INFO_TYPE, 4), "little")
     is_same = closure_type == str(actual) or (closure_type == _RETURN_POINT and actual in FRAMES)
-    if table % WORD or not linked.is_code(table) or not is_same:
+    if table % alignment or not linked.is_code(table) or not is_same:
         raise BadDataError("no entry of an info table map")
 
 
@@ -98,20 +101,20 @@ def _joined(symbol: str, type_text: str, label: str, module: str, span: str) -> 
     return Provenance(symbol, type_text, label, module.rpartition(":")[2], file, extent)
 
 
-def _read_a(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_a(linked: LinkedData, node: int, alignment: int) -> Iterator[tuple[int, Provenance]]:
     table, symbol, kind, *rest = unpack_at("<7Q", linked.read(node, 7 * WORD), 0)
-    _check(linked, table, linked.string(kind))
+    _check(linked, table, linked.string(kind), alignment)
     yield table, _joined(*map(linked.string, (symbol, *rest)))
 
 
-def _read_b_or_c(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_b_or_c(linked: LinkedData, node: int, alignment: int) -> Iterator[tuple[int, Provenance]]:
     _, strings, count, first, _, kind = unpack_at("<4Q2I", linked.read(node, 5 * WORD), 0)
-    _check(linked, first, linked.string(strings + kind))
+    _check(linked, first, linked.string(strings + kind), alignment)
     # The first entry's last string is a span in form B, and a file in form C.
     head = linked.read(node + 3 * WORD, _FORM_C.size + WORD).ljust(_FORM_C.size + WORD, b"\0")
     last, following = unpack_at("<IQ", head, _FORM_B.size - 4)
     if count > 1:
-        is_b = linked.is_code(following) and not following % WORD and not following >> 32
+        is_b = linked.is_code(following) and not following % alignment and not following >> 32
         is_b = is_b and not linked.is_code(unpack_at("<Q", head, _FORM_C.size)[0])
     else:
         is_b = ":" in linked.string(strings + last) or not linked.string(strings + last)
@@ -120,7 +123,7 @@ def _read_b_or_c(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenanc
         symbol, kind, type_text, label, module, *place = (
             linked.string(strings + at) for at in offsets
         )
-        _check(linked, table, kind)
+        _check(linked, table, kind, alignment)
         unit, _, module = module.rpartition(":")
         if is_b:
             yield table, _joined(symbol, type_text, label, module, place[0])
@@ -128,7 +131,7 @@ def _read_b_or_c(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenanc
             yield table, Provenance(symbol, type_text, label, module, place[0], place[1], unit)
 
 
-def _read_d_or_e(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenance]]:
+def _read_d_or_e(linked: LinkedData, node: int, alignment: int) -> Iterator[tuple[int, Provenance]]:
     fields = unpack_at("<8Q", linked.read(node, 8 * WORD), 0)
     _, is_compressed, count, tables_at, entries_at, entries_size, strings_at, strings_size = fields
     form = {count * entry.size: entry for entry in (_FORM_D, _FORM_E)}.get(entries_size)
@@ -145,7 +148,7 @@ def _read_d_or_e(linked: LinkedData, node: int) -> Iterator[tuple[int, Provenanc
     rows = whole_rows(form, contents(entries_at, entries_size))
     for table, offsets in zip(tables, rows, strict=False):
         symbol, kind, type_text, label, *rest = (string_at(strings, at) for at in offsets)
-        _check(linked, table, kind if form is _FORM_D else str(offsets[1]))
+        _check(linked, table, kind if form is _FORM_D else str(offsets[1]), alignment)
         if form is _FORM_D:
             unit, _, module = rest.pop(0).rpartition(":")
         else:

@@ -7,20 +7,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, islice
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch, user_code_in
-from gdb_ext.haskell.frames.stopped_thread import Anchor, AwaitedReturn, StoppedThread
-from gdb_ext.haskell.index_schema import Part, has_unplaced_calls, part_of
+from gdb_ext.haskell.frames.stopped_thread import (
+    STACK_BOTTOM,
+    AwaitedReturn,
+    FrameId,
+    StoppedThread,
+)
+from gdb_ext.haskell.index_schema import has_unplaced_calls
 from gdb_ext.haskell.rts import stack
-from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
+from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.rts.thread_list import thread_id
+from gdb_ext.haskell.stepping.activations import (
+    MAX_FRAMES_COMPARED,
+    WAITING,
+    Activations,
+    frames_above,
+    top_handler,
+)
 from gdb_ext.haskell.stepping.returned_value import Result, first_consumer, returned_at
 from gdb_ext.model.frames import Frame, FrameKind, Site
-from gdb_ext.model.image import Place
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival, Mode, Wait
 
@@ -34,11 +45,11 @@ _FORKED = "The child of forkProcess has no copy of this thread; stopped where it
 _MERGED = "Inferred: the function has returned. GHC merged it with its caller's statements."
 # A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
 _MAX_DISMISSALS = 20
-_MAX_FRAMES_COMPARED = 1000
-_WAITING = (FrameKind.RETURN, FrameKind.CONTINUATION)
 
 
 class HaskellStep:
+    """One stepping command in progress. The debugger waits for `wait`, and calls `observe`."""
+
     def __init__(
         self,
         mode: Mode,
@@ -49,6 +60,7 @@ class HaskellStep:
     ) -> None:
         self._unwinder = stopped.unwinder
         self._program = program = stopped.unwinder.program
+        self._calls = Activations(program)
         self._mode = mode
         self._start = stopped
         self._inspector = inspector
@@ -63,7 +75,7 @@ class HaskellStep:
         self._raise = program.symbol("stg_raisezh")
         self._raise_async = program.symbol("raiseAsync")
         self._stop_thread = program.symbol("stg_stop_thread_info")
-        self._forked = program.symbol("rts_evalStableIOMain")  # Only forkProcess's child calls it.
+        self._forked = program.symbol("rts_evalStableIOMain")  # Called only in forkProcess's child.
         diversions = (self._raise, self._raise_async, self._stop_thread, self._forked)
         self._always = frozenset(diversions) - {0}
         self._note = ""
@@ -72,7 +84,7 @@ class HaskellStep:
         self._goals: frozenset[int] = frozenset()
         self._frames = self._from_frame(stopped, frame)
         # An exception that is caught at or beneath this frame ends the plan.
-        self._guarded = Anchor(0, 0)
+        self._guarded = STACK_BOTTOM
         self.wait = Wait()
         if mode is Mode.STEP:
             self._follow(self._step(stopped))
@@ -83,10 +95,10 @@ class HaskellStep:
 
     def _from_frame(self, stopped: StoppedThread, frame: Frame) -> list[Frame]:
         """Return the frame, and the older ones that a step needs to know of."""
-        older = dropwhile(lambda each: each.depth > frame.depth, stopped.frames())
-        frames = list(islice(older, _MAX_FRAMES_COMPARED))
-        for number, each in enumerate(frames):
-            if (each.site.pc, each.slot) == (frame.site.pc, frame.slot):
+        older = dropwhile(lambda other: other.depth > frame.depth, stopped.frames())
+        frames = list(islice(older, MAX_FRAMES_COMPARED))
+        for number, other in enumerate(frames):
+            if (other.site.pc, other.slot) == (frame.site.pc, frame.slot):
                 return frames[number:]
         # The frame is a thunk's, and stands for the bind frame of its statement.
         if frames and frames[0].site == frame.site._replace(kind=FrameKind.CONTINUATION):
@@ -94,6 +106,7 @@ class HaskellStep:
         return [frame, *frames]
 
     def seek(self, goals: frozenset[int]) -> None:
+        """Make the step end at one of these addresses, as `until` and `advance` ask."""
         self._goals = goals
         self._follow(self._next(self._start, self._frames))
 
@@ -108,6 +121,7 @@ class HaskellStep:
         self.wait = wait._replace(addresses=wait.addresses | self._always)
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
+        """Take in a stop. Return the step's outcome, or None if it must go on."""
         stopped = StoppedThread(self._unwinder, memory, registers, watched)
         if stopped.pc in self._always:
             self._divert(stopped)
@@ -115,10 +129,9 @@ class HaskellStep:
         try:
             self._set_wait(self._plan.send(stopped))
         except StopIteration:
-            result = self._result
-            return (
-                result.arrival(self._program, memory, self._note) if result else Arrival(self._note)
-            )
+            if self._result:
+                return self._result.arrival(self._program, memory, self._note)
+            return Arrival(self._note)
         return None
 
     def _divert(self, stopped: StoppedThread) -> None:
@@ -146,43 +159,26 @@ class HaskellStep:
         return stopped.pc in addresses and stopped.thread_id == self._thread
 
     def _step(self, stopped: StoppedThread, also: frozenset[int] = frozenset()) -> Plan:
-        line = self._line(self._frames[0].site) if self._frames and not self._note else None
+        line = self._calls.line(self._frames[0].site) if self._frames and not self._note else None
         if not self._note:
-            self._guarded = self._beneath(stopped, self._frames)
+            self._guarded = self._calls.receiver(stopped, self._frames)
         passed = set()  # Reaching one of these again is a loop within the line.
         while True:
             stopped = yield Wait(also, any_line=True)
-            if stopped.thread_id == self._thread:
-                if (
-                    stopped.is_in_c
-                    or stopped.pc in also
-                    or self._starts_line(stopped, None if stopped.pc in passed else line)
-                ):
-                    return
-                passed.add(stopped.pc)
-
-    def _starts_line(self, stopped: StoppedThread, current: tuple[str, int] | None) -> bool:
-        """Return whether this is a stop on another line, or on the same one in a new call."""
-        if not self._program.starts_line(stopped.pc):
-            return False
-        line = self._line(Site(stopped.pc, FrameKind.RUNNING))
-        return current is None or line != current or self._is_call(stopped)
-
-    def _is_call(self, stopped: StoppedThread) -> bool:
-        place = self._program.place(stopped.pc)
-        is_target = place is not None and place.index.is_target(stopped.pc - place.bias)
-        return is_target and self._is_in_function(stopped, stopped.pc)
-
-    def _is_in_function(self, stopped: StoppedThread, address: int) -> bool:
-        place = self._program.place(address)
-        table = place and stopped.heap.tables.table(stopped.memory, place.entry)
-        return bool(table and table.type in FUNCTIONS)
+            if stopped.thread_id != self._thread:
+                continue
+            current = None if stopped.pc in passed else line
+            if stopped.is_in_c or stopped.pc in also or self._calls.starts_line(stopped, current):
+                return
+            passed.add(stopped.pc)
 
     def _next(
         self, stopped: StoppedThread, frames: list[Frame], also: frozenset[int] = frozenset()
     ) -> Plan:
         """Run to the next line of the first user frame, and failing that, on into its callers."""
-        while frames := list(dropwhile(lambda frame: not self._user_place(frame.site), frames)):
+        while frames := list(
+            dropwhile(lambda frame: not self._calls.user_place(frame.site), frames)
+        ):
             caller = yield from self._within(stopped, frames, also)
             if caller is None:
                 return
@@ -198,24 +194,24 @@ class HaskellStep:
         self, stopped: StoppedThread, frames: list[Frame], also: frozenset[int]
     ) -> Generator[Wait, StoppedThread, tuple[StoppedThread, list[Frame]] | None]:
         """Run until a line of the first frame's activation starts, or it returns to user code."""
-        line, name = self._line(frames[0].site), self._name(frames[0].site)
-        stops = self._goals or self._stops_of(frames)
-        base = self._beneath(stopped, frames)
-        caller = self._first_waiting(frames[1:])
-        returning = AwaitedReturn(stopped.anchor(caller.slot), self._thread) if caller else None
-        is_thunk = not self._is_in_function(stopped, frames[0].site.address)
+        line, name = self._calls.line(frames[0].site), self._calls.name(frames[0].site)
+        stops = self._goals or self._calls.stops_of(frames)
+        receiver = self._calls.receiver(stopped, frames)
+        caller = self._calls.first_waiting(frames[1:])
+        returning = AwaitedReturn(stopped.frame_id(caller.slot), self._thread) if caller else None
+        is_thunk = not self._calls.is_in_function(stopped, frames[0].site.address)
         dismissed: Counter[int] = Counter()
         while True:
-            self._guarded = base
+            self._guarded = receiver
             wait = Wait(stops | also)
             stopped = yield returning.added_to(wait) if returning else wait
             if returning and caller and returning.has_happened(stopped):
                 if (
                     is_thunk
                     and caller.site.kind is FrameKind.RETURN
-                    and self._name(caller.site) == name
+                    and self._calls.name(caller.site) == name
                 ):
-                    return stopped, list(islice(stopped.frames(), _MAX_FRAMES_COMPARED))
+                    return stopped, list(islice(stopped.frames(), MAX_FRAMES_COMPARED))
                 return stopped, self._delivered(stopped, caller)
             if self._is_ours(stopped, also):
                 return None
@@ -223,19 +219,22 @@ class HaskellStep:
                 continue
             if self._mode is Mode.ADVANCE and self._goals:
                 return None
-            address, above = stopped.pc, self._frames_above(stopped, base)
+            address, above = stopped.pc, frames_above(stopped, receiver)
             if inner := self._recursion(stopped, above, name):
                 if dismissed[address] >= _MAX_DISMISSALS:
-                    # A library loop is calling this code, so step over the statement that runs the
-                    # loop.
-                    inner = self._awaiting_statement(stopped, base)
+                    # A library loop is calling this code, so step over the loop's statement.
+                    inner = self._awaiting_statement(stopped, receiver)
                     stops = stops if inner else frozenset()
                 if inner:
-                    stopped = yield from self._return_to(stopped.anchor(inner.slot))
-                if not self._goals and stopped.pc in stops and self._starts_line(stopped, line):
+                    stopped = yield from self._return_to(stopped.frame_id(inner.slot))
+                if (
+                    not self._goals
+                    and stopped.pc in stops
+                    and self._calls.starts_line(stopped, line)
+                ):
                     return None
             elif self._goals or (
-                self._starts_line(stopped, line) and not self._is_forced(stopped, above, name)
+                self._calls.starts_line(stopped, line) and not self._is_forced(stopped, above, name)
             ):
                 return None
             elif dismissed[address] >= _MAX_DISMISSALS:
@@ -243,38 +242,40 @@ class HaskellStep:
             dismissed[address] += 1
 
     def _recursion(self, stopped: StoppedThread, above: list[Frame], name: str) -> Frame | None:
-        """If this stop is in a deeper call of the function, return the frame that it returns to."""
-        if above and self._is_call(stopped):
+        """Return the frame that a deeper call of the function returns to; None outside one."""
+        if above and self._calls.is_call(stopped):
             return above[0]
-        kinds = (
-            (FrameKind.CONTINUATION, FrameKind.RETURN) if self._goals else (FrameKind.CONTINUATION,)
-        )
-        own = [f for f in above if f.site.kind in kinds and self._name(f.site) == name]
-        return own[-1] if own else None
+        kinds = WAITING if self._goals else (FrameKind.CONTINUATION,)
+        for frame in reversed(above):
+            if frame.site.kind in kinds and self._calls.name(frame.site) == name:
+                return frame
+        return None
 
-    def _awaiting_statement(self, stopped: StoppedThread, base: Anchor) -> Frame | None:
+    def _awaiting_statement(self, stopped: StoppedThread, receiver: FrameId) -> Frame | None:
         """Return the outermost frame above the caller's that has the user's code waiting in it."""
-        return self._first_waiting(reversed(self._frames_above(stopped, base)))
+        return self._calls.first_waiting(reversed(frames_above(stopped, receiver)))
 
     def _is_forced(self, stopped: StoppedThread, above: list[Frame], name: str) -> bool:
-        """Return whether this is a thunk that another of the user's functions is forcing."""
-        if self._is_in_function(stopped, stopped.pc):
+        """Return whether the thread is in a thunk that another user function is forcing."""
+        if self._calls.is_in_function(stopped, stopped.pc):
             return False
         waiting = (frame.site for frame in above if frame.site.kind is FrameKind.RETURN)
-        forcing = {self._name(site) for site in waiting if self._user_place(site)}
-        # An inlined function's calls may go by its host's name, and force the host's thunks.
-        is_hosts = self._leaves_inlined or self._name(Site(stopped.pc, FrameKind.RUNNING)) != name
-        return bool(forcing if is_hosts else forcing - {name})
+        forcing = {self._calls.name(site) for site in waiting if self._calls.user_place(site)}
+        # An inlined function's calls may bear the outer function's name, and force its thunks.
+        running = self._calls.name(Site(stopped.pc, FrameKind.RUNNING))
+        if not self._leaves_inlined and running == name:
+            forcing.discard(name)
+        return bool(forcing)
 
     def _delivered(self, stopped: StoppedThread, caller: Frame) -> list[Frame]:
         """Return the frames to go on in after a return to `caller`; none if the step ends here."""
         if caller.site.kind is FrameKind.CONTINUATION:
-            return list(islice(stopped.frames_of(stopped.stack), _MAX_FRAMES_COMPARED))
+            return list(islice(stopped.frames_of(stopped.stack), MAX_FRAMES_COMPARED))
         return []
 
-    def _return_to(self, anchor: Anchor) -> Generator[Wait, StoppedThread, StoppedThread]:
-        self._guarded = anchor
-        returning = AwaitedReturn(anchor, self._thread)
+    def _return_to(self, destination: FrameId) -> Generator[Wait, StoppedThread, StoppedThread]:
+        self._guarded = destination
+        returning = AwaitedReturn(destination, self._thread)
         while True:
             stopped = yield returning.added_to(Wait())
             if returning.has_happened(stopped):
@@ -289,82 +290,67 @@ class HaskellStep:
             if place and has_unplaced_calls(place):
                 self._note = self._note or _MERGED
             return
-        caller, receiver = self._first_waiting(frames[1:]), self._beneath(stopped, frames)
+        caller, receiver = (
+            self._calls.first_waiting(frames[1:]),
+            self._calls.receiver(stopped, frames),
+        )
         if caller:
-            anchor = stopped.anchor(caller.slot)
+            destination = stopped.frame_id(caller.slot)
         elif self._returns_to_c(stopped):
-            anchor = Anchor(1, 0)
-        elif receiver != self._outermost(stopped):
-            anchor = receiver  # Only library code waits, perhaps within a thunk of the user's.
+            destination = FrameId(1, 0)  # No frame has this id, so the wait ends with the thread.
+        elif receiver != top_handler(stopped):
+            destination = receiver  # Only library code waits, perhaps within a thunk of the user's.
         else:
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
         is_awaited = caller is not None and caller.site.kind is FrameKind.CONTINUATION
-        has_result = self._is_whole_call(frames) or (is_awaited and anchor == receiver)
-        consumer = first_consumer(stopped, self._own_frames(frames)[-1].slot, receiver)
+        has_result = self._calls.is_whole_call(frames) or (is_awaited and destination == receiver)
+        consumer = first_consumer(stopped, self._calls.frames_of_call(frames)[-1].slot, receiver)
         stopped = yield from self._return_to(consumer)
         if has_result and not is_inlined:
             function = self._program.place(frames[0].site.address)
             self._result = returned_at(stopped, self._inspector(stopped.memory), function)
-        if anchor != consumer:
-            stopped = yield from self._return_to(anchor)
+        if destination != consumer:
+            stopped = yield from self._return_to(destination)
         if caller and caller.site.kind is FrameKind.CONTINUATION:
             frames = self._delivered(stopped, caller)
             yield from self._next(stopped, frames, self._same_line_continuation(stopped, caller))
 
     def _is_expression(self, stopped: StoppedThread, frame: Frame) -> bool:
         """Return whether a frame is in a thunk that library code is forcing for its value."""
-        beneath = next((each for each in self._frames[1:] if each.site.kind in _WAITING), None)
-        if beneath is None or self._is_in_function(stopped, frame.site.address):
+        beneath = next((older for older in self._frames[1:] if older.site.kind in WAITING), None)
+        if beneath is None or self._calls.is_in_function(stopped, frame.site.address):
             return False
-        is_library = beneath.site.kind is FrameKind.RETURN and not self._user_place(beneath.site)
+        is_library = beneath.site.kind is FrameKind.RETURN and not self._calls.user_place(
+            beneath.site
+        )
         return is_library and not self._unwinder.namer.is_bind(stopped.heap, beneath.site.pc)
-
-    def _is_whole_call(self, frames: list[Frame]) -> bool:
-        """Return whether what the first frame returns is its binding's result, and not a part's."""
-        place = self._program.place(frames[0].site.address)
-        if place is None or not self._program.is_stepped(place):
-            return True
-        own = self._own_frames(frames)[-1].site
-        routine = self._program.place(own.address)
-        if routine and own.kind in (FrameKind.CONTINUATION, FrameKind.SAME_CALL):
-            return part_of(routine) is not Part.OTHER
-        is_host = self._name(Site(place.entry, FrameKind.RUNNING)) == place.name
-        return is_host and part_of(place) is Part.WHOLE
-
-    def _own_frames(self, frames: list[Frame]) -> list[Frame]:
-        """Return the frames of the first one's call, with the library code that it waits in."""
-        caller = self._first_waiting(frames[1:])
-        inner = frames[: frames.index(caller, 1)] if caller else frames
-        own = (number for number, each in enumerate(inner) if each.site.kind is FrameKind.SAME_CALL)
-        return inner[: max(own, default=0) + 1]
 
     def _same_line_continuation(self, stopped: StoppedThread, caller: Frame) -> frozenset[int]:
         """Return the entry of `f` in `action >>= f`.
 
-        It starts no line, but the result arrives there.
+        That entry starts no line, but the result arrives there.
         """
         entries = user_code_in(
             self._program, stopped.heap, stopped.memory.word(stopped.stack.sp + WORD)
         )
-        line = self._line(caller.site)
+        line = self._calls.line(caller.site)
         return frozenset(
-            entry for entry in entries if self._line(Site(entry, FrameKind.RUNNING)) == line
+            entry for entry in entries if self._calls.line(Site(entry, FrameKind.RUNNING)) == line
         )
 
     def _handle(self, stopped: StoppedThread, within: stack.Stack, slot: int, handler: int) -> Plan:
         """Run to the user's handler or, if there is none, to what follows the `catch`."""
         entries = frozenset(user_code_in(self._program, stopped.heap, handler))
-        self._guarded = catch = stopped.anchor(slot, within)
+        self._guarded = catch = stopped.frame_id(slot, within)
         if self._mode is Mode.STEP:
             yield from self._step(stopped, entries)
             return
         located = stopped.locate(catch, within)
-        older = dropwhile(
-            lambda frame: located and frame.depth >= located.depth, stopped.frames_of(within)
-        )
-        caller = self._first_waiting(islice(older, _MAX_FRAMES_COMPARED))
+        frames = stopped.frames_of(within)
+        older = dropwhile(lambda frame: located and frame.depth >= located.depth, frames)
+        caller = self._calls.first_waiting(islice(older, MAX_FRAMES_COMPARED))
         returning = (
-            AwaitedReturn(stopped.anchor(caller.slot, within), self._thread) if caller else None
+            AwaitedReturn(stopped.frame_id(caller.slot, within), self._thread) if caller else None
         )
         while True:
             stopped = yield returning.added_to(Wait(entries)) if returning else Wait(entries)
@@ -376,16 +362,15 @@ class HaskellStep:
                 return
 
     def _returns_to_c(self, stopped: StoppedThread) -> int:
-        """Return the address in C to which a callback's thread returns."""
+        """Return the address in C to which a callback's thread returns; zero for other threads."""
         segment = self._unwinder.segment(stopped.memory, stopped.registers, True, False)
         address = segment.caller[self._unwinder.arch.pc] if segment and segment.caller else 0
         is_callback = stopped.heap.field(stopped.thread, stopped.heap.layout.bound)
-        return (
-            address if is_callback and address not in self._program.symbol_extent("hs_main") else 0
-        )
+        is_main = address in self._program.symbol_extent("hs_main")
+        return address if is_callback and not is_main else 0
 
     def _after_thread(self, stopped: StoppedThread) -> Plan:
-        self._guarded = Anchor(0, 0)
+        self._guarded = STACK_BOTTOM
         if address := self._returns_to_c(stopped):
             os_thread = stopped.os_thread
             while stopped.pc != address or stopped.os_thread != os_thread:
@@ -395,58 +380,6 @@ class HaskellStep:
         yield from self._any_thread(stopped, note)
 
     def _any_thread(self, stopped: StoppedThread, note: str) -> Plan:
-        self._guarded, self._note, self._result = Anchor(0, 0), note, None
-        while not self._starts_line(stopped, None):
+        self._guarded, self._note, self._result = STACK_BOTTOM, note, None
+        while not self._calls.starts_line(stopped, None):
             stopped = yield Wait(any_line=True)
-
-    def _user_place(self, site: Site) -> Place | None:
-        place = self._program.place(site.address)
-        return place if place and self._program.is_stepped(place) and place.location else None
-
-    def _name(self, site: Site) -> str:
-        place = self._program.place(site.address)
-        return place.name if place else ""
-
-    def _line(self, site: Site) -> tuple[str, int] | None:
-        place = self._program.place(site.address)
-        return place.line if place else None
-
-    def _stops_of(self, frames: list[Frame]) -> frozenset[int]:
-        """Return the stops of the first frame's binding, and of those that it was inlined into."""
-        place = self._program.place(frames[0].site.address)
-        assert place is not None
-        hosts = takewhile(lambda frame: frame.site.kind is FrameKind.INLINED_INTO, frames[1:])
-        names = {place.name, *(self._name(frame.site) for frame in hosts)}
-        if frames[0].site.kind is not FrameKind.CONTINUATION:
-            names.add(self._name(Site(place.entry, FrameKind.RUNNING)))
-        steps = place.index.steps_by_name
-        return frozenset(address + place.bias for name in names for address in steps.get(name, ()))
-
-    def _first_waiting(self, frames: Iterable[Frame]) -> Frame | None:
-        """Return the first frame in which the user's code waits for a result."""
-        waiting = (frame for frame in frames if frame.site.kind in _WAITING)
-        return next((frame for frame in waiting if self._user_place(frame.site)), None)
-
-    def _beneath(self, stopped: StoppedThread, frames: list[Frame]) -> Anchor:
-        """Return the frame that the first one's activation returns to."""
-        for frame in frames[len(self._own_frames(frames)) :]:
-            if frame.site.kind in _WAITING:
-                return stopped.anchor(frame.slot)
-        return self._outermost(stopped)
-
-    def _outermost(self, stopped: StoppedThread) -> Anchor:
-        """Return the thread's top handler, which is not shown."""
-        run = next(stopped.stack.runs_upwards())
-        return stopped.anchor(run.sp + WORD * run.offsets[max(-2, -len(run.offsets))])
-
-    def _frames_above(self, stopped: StoppedThread, base: Anchor) -> list[Frame]:
-        """Return the visible frames between the running code and the activation's caller."""
-        located = stopped.locate(base)
-        if located is None:
-            return []
-        older = (f for f in islice(stopped.frames(), 1, None) if f.site.kind in _WAITING)
-        return list(
-            islice(
-                takewhile(lambda frame: frame.depth > located.depth, older), _MAX_FRAMES_COMPARED
-            )
-        )

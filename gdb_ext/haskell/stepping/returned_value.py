@@ -8,7 +8,7 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.frames.stopped_thread import Anchor, StoppedThread
+from gdb_ext.haskell.frames.stopped_thread import FrameId, StoppedThread
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.names.labels import RAW_TYPE, VALUE_TYPE
 from gdb_ext.haskell.rts.layout import ClosureType
@@ -34,9 +34,9 @@ _PASSING = re.compile(r"stg_(?:orig_thunk_info_frame|restore_cccs|keepAlive_fram
 
 class Result(NamedTuple):
     text: str
-    type_name: str = ""
+    type_name: str = ""  # Empty if the result cannot go into gdb's value history.
     word: int = 0
-    collections: int = 0
+    collections: int = 0  # How many there had been when `word` was read.
 
     def arrival(self, program: Program, memory: Memory, note: str) -> Arrival:
         is_pointer = self.type_name == VALUE_TYPE
@@ -46,17 +46,17 @@ class Result(NamedTuple):
         return Arrival(note, returned_text=self.text)
 
 
-def first_consumer(stopped: StoppedThread, own: int, receiver: Anchor) -> Anchor:
+def first_consumer(stopped: StoppedThread, first_slot: int, receiver: FrameId) -> FrameId:
     """Return the first frame that does more with a function's result than pass it on.
 
-    The frames from the slot `own` to the receiver are the runtime's, which are not shown. One that
-    selects a field gives the receiver another value, and so does one that applies a thunk's value
-    to arguments. Running an action counts as part of the call.
+    The frames from `first_slot` to the receiver are the runtime's, which are not shown. A frame
+    that selects a field gives the receiver another value, and so does a frame that applies a
+    thunk's value to arguments. Running an action counts as part of the call.
     """
     located = stopped.locate(receiver)
     application = 0
     is_thunk = False
-    for slot, table in dropwhile(lambda frame: frame[0] != own, stopped.stack.frames()):
+    for slot, table in dropwhile(lambda frame: frame[0] != first_slot, stopped.stack.frames()):
         if located is None or slot == located.slot:
             break
         place = stopped.unwinder.program.place(table.address)
@@ -71,8 +71,8 @@ def first_consumer(stopped: StoppedThread, own: int, receiver: Anchor) -> Anchor
             if is_thunk and not application:
                 application = slot
         elif table.type == ClosureType.RET_SMALL and not _PASSING.match(place.symbol):
-            return stopped.anchor(application or slot)
-    return stopped.anchor(application) if application else receiver
+            return stopped.frame_id(application or slot)
+    return stopped.frame_id(application) if application else receiver
 
 
 def returned_at(
@@ -82,8 +82,9 @@ def returned_at(
 
     Optimised code returns it in pieces, so this looks at which registers the receiving code reads.
     """
-    stg, scanner = stopped.unwinder.stg, stopped.unwinder.backend.scanner
-    unwinder, memory, word = stopped.unwinder, stopped.memory, stopped.registers[stg.r1]
+    unwinder, memory = stopped.unwinder, stopped.memory
+    stg, scanner = unwinder.stg, unwinder.backend.scanner
+    word = stopped.registers[stg.r1]
     place = unwinder.program.place(stopped.pc)
     if (
         place
@@ -111,15 +112,15 @@ def returned_at(
 
 
 def _unboxed(inspector: Inspector, function: Place | None, word: int, fills_word: bool) -> Result:
-    of = _result_type(function)
-    name = unboxed.type_name(of)
+    declared = _result_type(function)
+    name = unboxed.type_name(declared)
     if fills_word and not name.endswith("_Word64"):
         name = unboxed.WHOLE_TYPE
     result = _number(inspector, name, word)
-    if unboxed.is_one_number(of):
+    if unboxed.is_one_number(declared):
         return result
     # A worker returns the fields of a constructor, and its caller builds that if it has to.
-    doubt = f"from within the {of.strip()}" if of else "the result, or a part of it"
+    doubt = f"from within the {declared.strip()}" if declared else "the result, or a part of it"
     return Result(f"{result.text} <{printable(doubt)}>")
 
 
@@ -137,7 +138,7 @@ def _result_type(function: Place | None) -> str:
 
 
 def _number(inspector: Inspector, type_name: str, word: int) -> Result:
-    """Return an unboxed result. It goes into gdb's history if gdb has a type that reads it so."""
+    """Return an unboxed result, with a type for gdb's history if one shows the same text."""
 
     def text_as(name: str) -> str:
         return unboxed.number(name, word, inspector.heap.layout, inspector.cache.narrow_types).text

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     HELD_TYPE,
@@ -35,7 +36,6 @@ from gdb_ext.haskell.values import (
 from gdb_ext.haskell.values.closure import LAZY, Closure, ConstructorName, Raw
 from gdb_ext.haskell.values.liveness import Liveness, original_code
 from gdb_ext.haskell.values.program_cache import ProgramCache
-from gdb_ext.haskell.x86_64.code_references import literal_call
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.values import Known, Limits, Node, Opaque, Value
 from gdb_ext.text import decode, printable
@@ -196,7 +196,8 @@ class Inspector:
             address = memory.word(closure.address + self.heap.header + 3 * WORD)
         else:
             code = memory.read(entry, min(_LITERAL_THUNK_BYTES, place.end - entry))
-            call = literal_call(code, entry)
+            scanner = backend_for(place.image.arch).scanner
+            call = scanner.literal_call(code, entry) if scanner else None
             if call is None or closure.raw:
                 return None
             unpacker = memory.word(call.closure & ~TAG_MASK) if call.closure else call.jumps_to

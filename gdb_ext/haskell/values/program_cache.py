@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache, cached_property, partial
 
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
@@ -31,9 +32,10 @@ class ProgramCache:
     @cached_property
     def provenance(self) -> dict[int, Provenance]:
         """The entries of every info table map, by the address of their table."""
+        alignment = backend_for(self.program.arch).code_alignment
         return {
             table + bias: entry
             for image, facts, bias in haskell_files(self.program)
             if facts["has_info_table_map"]
-            for table, entry in read_map(image.elf, series_of(facts)).items()
+            for table, entry in read_map(image.elf, series_of(facts), alignment).items()
         }

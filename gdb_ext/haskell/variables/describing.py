@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import islice, pairwise
 
-from gdb_ext.arch.x86_64.description import dwarf_number_of
 from gdb_ext.binary import dwarf_expressions as dwarf
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import facts_of
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModules
@@ -18,7 +18,6 @@ from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST
 from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, Described, GdbTypes
 from gdb_ext.haskell.variables.scopes import Scopes
-from gdb_ext.haskell.x86_64.registers import HP, PC, SP
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
 from gdb_ext.index.schema import IndexedVariable
 from gdb_ext.model.image import Image
@@ -36,6 +35,7 @@ class Describer:
     def __init__(self, image: Image) -> None:
         assert image.index is not None
         self.index = image.index
+        self.arch = image.arch
         self.layout = layout_of(facts_of(image.index))
         self.modules = RecordedModules(image)
         self.types = RecordedTypes([self.modules])
@@ -56,6 +56,8 @@ class _UnitDescriber:
     def __init__(self, whole: Describer, unit: NamedVariables, routines: range) -> None:
         self._describer = whole
         self._index = index = whole.index
+        self._arch = whole.arch
+        self._stg = backend_for(whole.arch).registers
         self._unit = unit
         self._routines = routines
         self._types = GdbTypes(unit, whole.types, whole.layout)
@@ -157,7 +159,7 @@ class _UnitDescriber:
             (register, recorded.offset)
             for number, recorded in held.items()
             if number in listed and not recorded.loads
-            if (register := dwarf_number_of(recorded.register)) is not None
+            if (register := self._arch.dwarf_number(recorded.register)) is not None
         }
         remaining = iter(declared)
         return [tuple(islice(remaining, len(scope))) for scope in scopes], locations, registers
@@ -167,23 +169,39 @@ class _UnitDescriber:
     ) -> tuple[DeclaredVariable, bytes]:
         """Return a variable, and its location if this frame holds it."""
         name, of, *_ = places.variables[number]
-        register = dwarf_number_of(recorded.register) if recorded else None
+        register = self._arch.dwarf_number(recorded.register) if recorded else None
         if recorded is None or register is None:
             return self._boxed(name, self._types.boxed(of, False), number), b""
         if recorded.representation != POINTER:
             described = self._types.unboxed(of, recorded.representation, recorded.is_inferred)
             (step,) = described.steps
-            location = _word(recorded, register, then=step, otherwise=dwarf.piece(WORD))
+            location = self._word(recorded, register, then=step, otherwise=dwarf.piece(WORD))
             return DeclaredVariable(name, described.type), location
         described = self._types.boxed(of, recorded.is_inferred)
         declared = self._boxed(name, described, number)
-        word = _word(recorded, register, then=b"", otherwise=self._request(number))
+        word = self._word(recorded, register, then=b"", otherwise=self._request(number))
         return declared, self._types.location(word + self._unit.stamp, described)
 
     def _boxed(self, name: str, described: Described, number: int) -> DeclaredVariable:
         """Declare a variable whose word, where a frame lacks it, is a request to look further."""
         word = self._request(number) + self._unit.stamp
         return DeclaredVariable(name, described.type, self._types.location(word, described))
+
+    def _word(
+        self, recorded: VariableLocation, register: int, then: bytes, otherwise: bytes
+    ) -> bytes:
+        """Return the DWARF that reads a variable's word and runs `then`.
+
+        `otherwise` runs instead if the word was in a thunk that has since been overwritten.
+        """
+        start = dwarf.register_plus(register, recorded.offset or 0)
+        if recorded.offset is not None and recorded.register != self._stg.hp:
+            start += dwarf.DEREF
+        loads = b"".join(dwarf.plus(offset) + dwarf.DEREF for offset in recorded.loads)
+        if not recorded.is_in_thunk:
+            return start + loads + then
+        is_thunk = dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS)
+        return start + is_thunk + dwarf.choice(loads + then, dwarf.DROP + otherwise)
 
     def _request(self, number: int) -> bytes:
         mark = REQUEST | min(number, MAX_VARIABLES - 1) << FINGERPRINT_BITS
@@ -193,8 +211,8 @@ class _UnitDescriber:
     def _fingerprint(self) -> bytes:
         """The DWARF that works out `model.variables.fingerprint`."""
         code, low_bits = dwarf.constant(0), dwarf.constant(FINGERPRINT_MASK) + dwarf.AND
-        for register in (SP, PC, HP):
-            code += dwarf.register_plus(dwarf_number_of(register) or 0) + dwarf.PLUS
+        for register in (self._stg.sp, self._arch.pc, self._stg.hp):
+            code += dwarf.register_plus(self._arch.dwarf_number(register) or 0) + dwarf.PLUS
             code += low_bits + dwarf.constant(FINGERPRINT_FACTOR) + dwarf.TIMES
             code += dwarf.constant(FINGERPRINT_SHIFT) + dwarf.SHIFT_RIGHT
         return self._unit.procedure(code + low_bits)
@@ -220,18 +238,3 @@ _Variables = tuple[
 
 def _between(addresses: Sequence[int], start: int, end: int) -> range:
     return range(bisect_left(addresses, start), bisect_left(addresses, end))
-
-
-def _word(recorded: VariableLocation, register: int, then: bytes, otherwise: bytes) -> bytes:
-    """Return the DWARF that reads a variable's word and runs `then`.
-
-    `otherwise` runs instead if the word was in a thunk that has since been overwritten.
-    """
-    start = dwarf.register_plus(register, recorded.offset or 0)
-    if recorded.offset is not None and recorded.register != HP:
-        start += dwarf.DEREF
-    loads = b"".join(dwarf.plus(offset) + dwarf.DEREF for offset in recorded.loads)
-    if not recorded.is_in_thunk:
-        return start + loads + then
-    is_thunk = dwarf.DUP + CLOSURE_TYPE + dwarf.is_within(THUNKS)
-    return start + is_thunk + dwarf.choice(loads + then, dwarf.DROP + otherwise)

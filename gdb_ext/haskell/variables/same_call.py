@@ -12,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.readers.debug_fun import POINTER, Captures, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces
 from gdb_ext.haskell.rts import stack
@@ -20,7 +21,6 @@ from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.references import held_by
-from gdb_ext.haskell.x86_64.registers import HP, SP
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Place
 from gdb_ext.model.variables import FrameView
@@ -44,6 +44,7 @@ class SameCall:
     ) -> None:
         self._inspector = inspector
         self._heap = inspector.heap
+        self._stg = backend_for(place.image.arch).registers
         self._place = place
         self._places = places
         self._frame = frame
@@ -100,7 +101,7 @@ class SameCall:
             is_same_image = place.image is self._place.image
             at, entry = table.address - place.bias, place.entry - place.bias
             row = self._places.row_at(at - 1, entry) if is_same_image else None
-            seen = self._read(row.locations, {SP: slot}.get) if row else {}
+            seen = self._read(row.locations, {self._stg.sp: slot}.get) if row else {}
             yield None, self._with_definitions(seen)
             return
         pending = [self._inspector.closure(pointer) for pointer in self._pointers(slot, table)]
@@ -151,7 +152,7 @@ class SameCall:
                 continue
             if location.offset is not None:
                 word += location.offset
-                word = word if location.register == HP else memory.word(word)
+                word = word if location.register == self._stg.hp else memory.word(word)
             if location.is_in_thunk and self._heap.closure(word)[1].type not in THUNKS:
                 continue
             for offset in location.loads:

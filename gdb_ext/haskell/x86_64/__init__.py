@@ -1,4 +1,4 @@
 """Every register and instruction sequence of GHC's x86-64 back end that we rely on.
 
-Start with registers.py.
+Start with backend.py.
 """

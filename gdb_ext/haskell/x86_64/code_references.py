@@ -133,7 +133,3 @@ def literal_call(code: bytes, start: int) -> LiteralCall | None:
         return signed(match[group]) if match[group] else relative(f"{group}_rip")
 
     return LiteralCall(operand("text"), relative("jump_rip"), operand("closure"))
-
-
-def jump(start: int, target: int) -> bytes:
-    return b"\xe9" + (target - start - 5).to_bytes(4, "little", signed=True)

@@ -12,7 +12,7 @@ from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.arch.x86_64.description import RIP_OPERAND
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell import machine_code
+from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
 from gdb_ext.haskell.x86_64.code_references import LEA, MOVE_OR_PUSH_CONSTANT, operands, signed
 from gdb_ext.haskell.x86_64.register_flow import STACK_POINTER, straight_line
@@ -62,16 +62,16 @@ _TAKES_ADDRESS = re.compile(
 )
 _ANY_JUMP = re.compile(rb"(?=[\x70-\x7f\xeb](.)|(?:\xe9|\x0f[\x80-\x8f])(....))", re.DOTALL)
 _SIGNED = struct.Struct("<i")
-JUMP_SIZE = 5  # Of a jump to another procedure.
 _MAX_CALL_SETUP = 160
 _MAX_DISTANCE_TO_MAKER = 1 << 14
 
 
-class Code(machine_code.Code):
-    jump_size = JUMP_SIZE
+class X86Code(Code):
+    jump_size = 5
 
     def __init__(self, elf: Elf) -> None:
         super().__init__(elf)
+        self._decode = x86.InstructionDecoder().try_decode
         self._checked: dict[int, int] = {}
 
     def after_checks(self, address: int, start: int, end: int) -> int:
@@ -97,8 +97,8 @@ class Code(machine_code.Code):
         return address
 
     def jump_target(self, address: int) -> int:
-        code = self.bytes_between(address, address + JUMP_SIZE)
-        size = {b"\xeb": 2, b"\xe9": JUMP_SIZE}.get(code[:1])
+        code = self.bytes_between(address, address + self.jump_size)
+        size = {b"\xeb": 2, b"\xe9": self.jump_size}.get(code[:1])
         return address + size + signed(code[1:size]) if size else 0
 
     def next_instruction(self, address: int) -> int:
@@ -106,13 +106,13 @@ class Code(machine_code.Code):
         return address + first.end if first and (first.reads or first.writes is not None) else 0
 
     def following_instruction(self, address: int, end: int) -> int:
-        shape = x86.try_decode_cached(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
+        shape = self._decode(self.bytes_between(address, min(address + MAX_SIZE, end)), 0)
         is_straight = shape is not None and shape.flow == NEXT and address + shape.size < end
         return address + shape.size if shape and is_straight else 0
 
     def instruction_around(self, start: int, address: int) -> int:
         code, at = self.bytes_between(start, address + MAX_SIZE), 0
-        while shape := x86.try_decode_cached(code, at):
+        while shape := self._decode(code, at):
             if start + at + shape.size > address:
                 return start + at
             at += shape.size
@@ -120,7 +120,7 @@ class Code(machine_code.Code):
 
     def after_last_jump(self, start: int, end: int) -> int:
         code, at, after = self.bytes_between(start, end), 0, start
-        while shape := x86.try_decode_cached(code, at):
+        while shape := self._decode(code, at):
             at += shape.size
             if shape.flow in (x86.JUMP, x86.INDIRECT_JUMP):
                 after = start + at
@@ -128,7 +128,7 @@ class Code(machine_code.Code):
 
     def end_of_code(self, address: int, limit: int) -> int:
         code, at, furthest = self.bytes_between(address, limit), 0, 0
-        while shape := x86.try_decode_cached(code, at):
+        while shape := self._decode(code, at):
             if shape.flow == x86.BRANCH and shape.target(code, at) < len(code):
                 furthest = max(furthest, shape.target(code, at))
             at += shape.size
@@ -142,7 +142,7 @@ class Code(machine_code.Code):
         pending = [(start, 0)]  # An instruction, and the return address pushed on the way to it.
         while pending:
             address, label = pending.pop()
-            shape = x86.try_decode_cached(code, address - start) if address >= start else None
+            shape = self._decode(code, address - start) if address >= start else None
             if shape is None or address in successors:
                 continue
             # `stores` gives an address within the instruction's first bytes.

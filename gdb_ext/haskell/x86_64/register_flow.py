@@ -1,6 +1,6 @@
 """Follows values through registers in straight-line code, to find arguments and results.
 
-Registers go by their numbers in instructions here.
+Registers go by their numbers in instructions here: their indices in `REGISTER_NAMES`.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import ESCAPE, NO_REGISTER, InstructionShape
 from gdb_ext.arch.x86_64.description import XMM
 from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.x86_64.registers import REGISTER_NAMES, STG
 
-# From rts/include/stg/MachRegs.h.
-STACK_POINTER, CLOSURE = x86.RBP, x86.RBX
-WORD_ARGUMENTS = (x86.R14, x86.RSI, x86.RDI, x86.R8, x86.R9)
-REAL_ARGUMENTS = tuple(range(XMM + 1, XMM + 7))
+STACK_POINTER = REGISTER_NAMES.index(STG.sp)
+_WORD_ARGUMENTS = tuple(map(REGISTER_NAMES.index, STG.arguments))
+_REAL_ARGUMENTS = tuple(map(REGISTER_NAMES.index, STG.reals))
 
 _MOVE_REAL, _STORE_REAL, _MOVE_ALIGNED, _COMPARE_REALS = (ESCAPE + n for n in (16, 17, 40, 46))
 _REAL_ARITHMETIC = {ESCAPE + code for code in (0x58, 0x59, 0x5C, 0x5E)}
@@ -42,10 +42,12 @@ _COPY_OPCODE = re.compile(rb"[\x89\x8b\x10\x28]")
 
 
 class RegisterUse(NamedTuple):
-    end: int
+    """What one instruction does to the registers."""
+
+    end: int  # The offset after the instruction.
     reads: tuple[int, ...] = ()
     writes: int | None = None
-    is_copy: bool = False  # Of the one register that it reads.
+    is_copy: bool = False  # Whether it copies the one register that it reads.
     stack_offset: int | None = None  # Where it loads from, above Sp.
     is_single: bool = False  # Whether it moves a Float rather than a Double.
 
@@ -71,7 +73,7 @@ def _effect(shape: InstructionShape, code: bytes, at: int) -> RegisterUse | None
         return RegisterUse(end, writes=shape.direct)
     bank = XMM if opcode in _ON_REALS else 0
     direct = None if shape.direct == NO_REGISTER else shape.direct + bank
-    address = tuple(each for each in (shape.base, shape.scaled) if 0 <= each < x86.RIP)
+    address = tuple(part for part in (shape.base, shape.scaled) if 0 <= part < x86.RIP)
     sources = address if direct is None else (direct,)
     if opcode in _WITH_CONSTANT:
         operation = shape.register & 7
@@ -141,13 +143,6 @@ def bits_used(code: bytes, register: int) -> int:
     return 0
 
 
-def unboxed_result(used: set[int]) -> str:
-    """Describe a result that is not one word, given the registers that its receiver uses."""
-    if REAL_ARGUMENTS[0] in used:
-        return "an unboxed Double or Float, in $xmm1"
-    return "an unboxed tuple, in $rbx, $r14 and so on" if WORD_ARGUMENTS[0] in used else ""
-
-
 def moved_registers(code: bytes) -> tuple[tuple[int, int | None], ...]:
     """For each register that the code disturbs, return where its value is now, or None if lost."""
     return _moved_registers(code) if _COPY_OPCODE.search(code) else ()
@@ -159,7 +154,7 @@ def _moved_registers(code: bytes) -> tuple[tuple[int, int | None], ...]:
     for instruction in straight_line(code):
         target = instruction.writes
         if target is not None:
-            owners = {homes.get(each, each): each for each in range(2 * XMM)}
+            owners = {homes.get(register, register): register for register in range(2 * XMM)}
             if target in owners:
                 homes[owners[target]] = None
             if instruction.is_copy and instruction.reads[0] in owners:
@@ -175,19 +170,19 @@ def argument_loads(slow_entry: bytes) -> tuple[tuple[int, int, bool], ...]:
     record of which raw words are Doubles, and so travel in other registers.
     """
     held: dict[int, tuple[int, bool] | None] = {}
-    for each in straight_line(slow_entry):
-        if each.writes is not None and each.stack_offset is not None:
-            held[each.writes] = each.stack_offset // WORD, each.is_single
-        elif each.writes is not None:
-            held[each.writes] = held.get(each.reads[0]) if each.is_copy else None
-    registers = (*WORD_ARGUMENTS, *REAL_ARGUMENTS)
+    for use in straight_line(slow_entry):
+        if use.writes is not None and use.stack_offset is not None:
+            held[use.writes] = use.stack_offset // WORD, use.is_single
+        elif use.writes is not None:
+            held[use.writes] = held.get(use.reads[0]) if use.is_copy else None
+    registers = (*_WORD_ARGUMENTS, *_REAL_ARGUMENTS)
     loads = []
     last_slot, last_rank = -1, 0
     for rank, register in enumerate(registers):
-        if found := held.get(register):
-            slot, is_single = found
-            # Registers are filled in order. One that is out of order was used in passing.
-            is_first = register in (WORD_ARGUMENTS[0], REAL_ARGUMENTS[0])
+        if load := held.get(register):
+            slot, is_single = load
+            # Registers are filled in order. A register out of order was used in passing.
+            is_first = register in (_WORD_ARGUMENTS[0], _REAL_ARGUMENTS[0])
             if is_first or (slot > last_slot and rank == last_rank + 1):
                 loads.append((slot, register, is_single))
             last_slot, last_rank = slot, rank

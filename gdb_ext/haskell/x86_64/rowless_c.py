@@ -40,7 +40,7 @@ def haskell_caller(
         pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
         caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
         table = next(_register_tables(program, heap, [*pushed, registers.get(STG.base, 0)]), 0)
-        if not table:  # The unwinder can still find it by way of the scheduler's Task.
+        if not table:  # The unwinder can still find BaseReg by way of the scheduler's Task.
             return {name: value for name, value in caller.items() if name not in (STG.base, STG.sp)}
         caller[STG.base] = table
         # A safe call has saved its stack pointer, and the thread is then no longer the current one.
@@ -80,7 +80,7 @@ def _follows_call(program: Program, heap: Heap, address: int) -> bool:
 
 
 def _register_tables(program: Program, heap: Heap, words: list[int]) -> Iterator[int]:
-    """A capability starts with the addresses of three routines of the runtime."""
+    """Yield the words that may be BaseReg: a capability starts with three runtime routines."""
     for word in words:
         try:
             routines = heap.memory.words(word - layout.CAPABILITY_REGISTERS, 3)

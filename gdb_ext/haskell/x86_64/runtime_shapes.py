@@ -9,7 +9,7 @@ from itertools import pairwise
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
-from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.x86_64.patterns import X86Code
 
 _WINDOW = 1 << 18
 _TABLE = 2 * WORD
@@ -41,8 +41,9 @@ def end_of_packages(elf: Elf) -> int:
     """Return the last constructor of any package, or zero. The runtime is linked after them all."""
     code, start = elf.data(".text"), elf.sections[".text"].address
     for end in range(len(code), 0, -_WINDOW):
-        found = _CONSTRUCTOR.finditer(code, max(end - _WINDOW - _TABLE, 0), end)
-        for entry in reversed([each.end() for each in found if not (start + each.end()) % WORD]):
+        matches = _CONSTRUCTOR.finditer(code, max(end - _WINDOW - _TABLE, 0), end)
+        entries = [match.end() for match in matches if not (start + match.end()) % WORD]
+        for entry in reversed(entries):
             for at in (entry - 3 * WORD, entry - 5 * WORD):  # The second is for profiling.
                 offset = int.from_bytes(code[at : at + 4], "little", signed=True)
                 if offset and _PACKAGED_NAME.match(elf.read(start + entry + offset, 200)):
@@ -51,30 +52,30 @@ def end_of_packages(elf: Elf) -> int:
 
 
 def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
-    """Yield the name and address of each symbol that can be told for sure."""
+    """Yield the name and address of each symbol that its shape identifies for certain."""
     code, start = elf.data(".text"), elf.sections[".text"].address
     by_type: dict[int, list[int]] = {}
-    for each in _FRAME.finditer(code, after - start):
-        if not (start + each.end()) % WORD:
-            by_type.setdefault(each[1][0], []).append(start + each.end())
+    for match in _FRAME.finditer(code, after - start):
+        if not (start + match.end()) % WORD:
+            by_type.setdefault(match[1][0], []).append(start + match.end())
     for kind, names in _FRAME_SYMBOLS.items():
         if len(by_type.get(kind, ())) == len(names):
             yield from zip(names, by_type[kind], strict=True)
     retries = list(_RETRIES_PUT.finditer(code, after - start))
     if len(retries) == 2:
         yield "stg_block_putmvar_info", start + retries[0].start() + _TABLE
-        yield "stg_putMVarzh", Code(elf).jump_target(start + retries[0].end() - 1)
+        yield "stg_putMVarzh", X86Code(elf).jump_target(start + retries[0].end() - 1)
 
 
 def c_without_rows(
     elf: Elf, after: int, with_rows: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
-    """Yield the stretches beyond the packages that are C or assembly, and have no unwind rows.
+    """Yield the ranges beyond the packages that are C or assembly, and have no unwind rows.
 
     All of musl is like that, and so is the runtime's Cmm. But only Cmm has the info tables of
     frames, and it has no `ret`.
     """
-    text, code = elf.sections[".text"], Code(elf)
+    text, code = elf.sections[".text"], X86Code(elf)
     bounds = sorted([*with_rows, (text.address + text.size,) * 2])
     is_beyond_runtime = True
     for (end, _), (_, start) in pairwise(reversed(bounds)):

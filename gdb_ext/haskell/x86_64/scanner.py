@@ -14,7 +14,7 @@ from gdb_ext.haskell.x86_64.code_references import (
     references_to,
     up_to_collector_entry,
 )
-from gdb_ext.haskell.x86_64.patterns import Code
+from gdb_ext.haskell.x86_64.patterns import X86Code
 from gdb_ext.haskell.x86_64.registers import REGISTER_NAMES
 from gdb_ext.haskell.x86_64.rowless_c import haskell_caller
 from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows, end_of_packages, runtime_symbols
@@ -27,8 +27,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def code_of(elf: Elf) -> Code:
-    return Code(elf)
+def code_of(elf: Elf) -> X86Code:
+    return X86Code(elf)
 
 
 # register_flow.py numbers registers as instructions do. Shared code knows them by name.

@@ -1,21 +1,26 @@
 """StgRun in rts/StgCRun.c, the assembly function through which the scheduler enters Haskell code.
 
-Its own unwind rows are wrong while it builds and removes its frame, so it is described here.
+StgRun's unwind rows are wrong while it builds and removes its frame, so that is described here.
+`StgRun` in haskell/backend.py says what the public names mean.
 """
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts.layout import WORD
-from gdb_ext.model.memory import Memory
+
+if TYPE_CHECKING:
+    from gdb_ext.model.memory import Memory
 
 # StgRun reserves this much C stack, then saves six registers below its return address.
 _RESERVED_C_STACK = 0x4000
 FRAME_SIZE = _RESERVED_C_STACK + 0x30
 PROLOGUE = bytes.fromhex("4883ec30 4889e0 4881ec00400000")
-RETURN_OFFSET = 45  # Where in StgRun a thread goes to give control back.
+RETURN_OFFSET = 45
 # Instructions of StgRun that follow one of several bytes, and so can be synthetic pcs.
 SYNTHETIC_PCS = {
     labels.PAUSED: 4,
@@ -28,15 +33,9 @@ _HAS_SAVED = RETURN_OFFSET - 8  # From here on, the caller's registers are in th
 # Each row is an offset in StgRun, and the bytes of C stack that it has taken before that offset.
 _STACK_USE = ((4, 0), (14, 0x30), (55, FRAME_SIZE), (88, 0x30), (89, 0))
 _ENDBR_SIZE = 4  # This instruction may come before the prologue.
-STG_RUN_PROLOGUE, STG_RETURN = PROLOGUE, RETURN_OFFSET
 
 
 def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
-    """Return the state of StgRun's frame at an offset in it; None for an offset outside it.
-
-    That is the C stack pointer that it gives Haskell code, and whether the caller's registers are
-    saved.
-    """
     used = next((used for end, used in _STACK_USE if 0 <= offset < end), None)
     if used is None:
         return None
@@ -44,7 +43,6 @@ def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
 
 
 def caller_registers(memory: Memory, registers: Registers, base: int, saved: bool) -> Registers:
-    """Return the registers of the scheduler, which called StgRun."""
     caller = {name: registers[name] for name in X86_64.preserved if name in registers}
     if saved:
         values = memory.words(base + _RESERVED_C_STACK, len(X86_64.callee_saved))
@@ -54,6 +52,5 @@ def caller_registers(memory: Memory, registers: Registers, base: int, saved: boo
 
 
 def follows_call_of(memory: Memory, address: int, stg_run: int) -> bool:
-    """Return whether the instruction before an address calls StgRun."""
     target = address + memory.signed(address - 4, 4)
     return 0 <= stg_run - target <= _ENDBR_SIZE

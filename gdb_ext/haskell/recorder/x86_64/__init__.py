@@ -1,1 +1,1 @@
-"""Follows values through GHC's x86-64 code. Start with machine.py."""
+"""Follows values through GHC's x86-64 code. Start with backend.py."""

@@ -1,26 +1,24 @@
-"""Which locals each register and stack slot holds, and how one instruction changes that."""
+"""How each x86-64 instruction changes the locals that registers and stack slots hold."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 
 from gdb_ext.arch.x86_64.description import ENCODED_REGISTERS
+from gdb_ext.haskell.recorder.backend import HP, NOTHING, SP, Cell, Held, Machine, shifted
 from gdb_ext.haskell.recorder.readers.assembly import AssemblyInstruction, label_in
 from gdb_ext.haskell.recorder.readers.cmm import REAL_LITERAL
-from gdb_ext.haskell.x86_64.registers import HP, SP
-
-# A register with no offset; a word at an offset from Sp or the C stack; or Hp plus an offset.
-Cell = tuple[str, int | None]
-Held = frozenset[str]  # Locals, constants such as `#3`, and return addresses such as `@c1x`.
-State = dict[Cell, Held]
+from gdb_ext.haskell.x86_64.registers import STG
 
 C_STACK = "rsp"
-NOTHING: Held = frozenset()
-# Where GHC passes its virtual registers, from rts/include/stg/MachRegs.h.
-ARGUMENTS = dict(zip("R1 R2 R3 R4 R5 R6".split(), "rbx r14 rsi rdi r8 r9".split(), strict=True))
-ARGUMENTS |= {f"{kind}{number}": f"xmm{number}" for kind in "DF" for number in range(1, 7)}
+# By their names in Cmm. A Float and a Double of one number share a register.
+_VIRTUAL_REGISTERS = {
+    f"{kind}{number}": register
+    for kind, registers in (("R", (STG.r1, *STG.arguments)), ("D", STG.reals), ("F", STG.reals))
+    for number, register in enumerate(registers, start=1)
+}
 _KEPT_BY_C = ("rbx", "r14")
 _SPILLS_FROM = 64  # The arguments of C calls lie beneath the spill slots.
 _MEMORY = re.compile(r"(-?\d*)\((%\w+)(?:,(%\w+),1)?\)")
@@ -67,42 +65,30 @@ def _cell(operand: str) -> Cell | None:
     return (base, offset) if is_slot and not index else None
 
 
-def shifted(state: State, register: str, by: int) -> State:
-    """Return the state after a number is added to a register that cells are counted from."""
-    return {
-        (base, offset - by if base == register and offset is not None else offset): held
-        for (base, offset), held in state.items()
-    }
+class X86Machine(Machine):
+    def register_of(self, virtual: str) -> str:
+        return _VIRTUAL_REGISTERS.get(virtual, "")
 
+    def heap_offset_written(self, instruction: AssemblyInstruction) -> int | None:
+        if instruction.operation not in _MOVES or not instruction.operands:
+            return None
+        base, offset, _ = _address(instruction.operands[-1])
+        return offset if base == HP else None
 
-def heap_offset_written(instruction: AssemblyInstruction) -> int | None:
-    """Return the offset from Hp that an instruction stores to; None if it does not."""
-    base, offset, _ = _address(instruction.operands[-1]) if instruction.operands else ("", 0, "")
-    return offset if base == HP and instruction.operation in _MOVES else None
+    def suspends_thread(self, instruction: AssemblyInstruction) -> bool:
+        return instruction.operation == "call" and "suspendThread" in instruction.operands[0]
 
+    def is_jump(self, instruction: AssemblyInstruction) -> bool:
+        return instruction.operation[0] == "j"
 
-def suspends_thread(instruction: AssemblyInstruction) -> bool:
-    """Return whether an instruction starts a safe foreign call, in which everything may move."""
-    return instruction.operation == "call" and "suspendThread" in instruction.operands[0]
+    def always_jumps(self, instruction: AssemblyInstruction) -> bool:
+        return instruction.operation == "jmp"
 
-
-class Machine:
-    """Runs instructions on names instead of numbers."""
-
-    def __init__(
-        self,
-        state: State,
-        result_of: Callable[[Iterable[tuple[object, ...]]], Held],
-        bits_of: Callable[[str], int],
-    ) -> None:
-        """`result_of` gives the locals that are the result of any of some loads or operations."""
-        self.state = state
-        self.allocating: dict[int, Held] = {}  # By offset from Hp: the objects yet to be filled in.
-        self._result_of = result_of
-        self._bits_of = bits_of
+    def local_target(self, jump: AssemblyInstruction) -> str:
+        operand = jump.operands[0]
+        return "" if operand.startswith("*") or operand.endswith("_info") else label_in(operand)
 
     def prepare(self, instruction: AssemblyInstruction) -> None:
-        """Forget what a C function may overwrite. Its caller's frame is looked up at the call."""
         if instruction.operation == "call":
             self._forget(lambda cell: cell[1] is None and cell[0] not in _KEPT_BY_C)
 
@@ -114,7 +100,7 @@ class Machine:
             if operation.startswith("push"):
                 self._forget(lambda cell: cell[0] == C_STACK)
         elif operation == "call":
-            self._forget(lambda cell: suspends_thread(instruction))
+            self._forget(lambda cell: self.suspends_thread(instruction))
         elif _USES_ACCUMULATOR.match(operation) or (
             operation.startswith("imul") and len(operands) == 1
         ):
@@ -206,3 +192,6 @@ def _constant(text: str) -> Held:
         return frozenset([f"#{text}"])
     label = label_in(text) if text.endswith("_info") else ""
     return frozenset([f"@{label}"]) if label else NOTHING
+
+
+BACKEND = X86Machine
