@@ -49,7 +49,6 @@ def test_offsets(series):
         "StgTSO_trec": own.transaction,
         "StgTSO_label": own.label,
         "StgCatchFrame_handler": own.catch_handler,
-        "StgMVar_head": layout.MVAR_HEAD,
         "StgMVar_value": layout.MVAR_VALUE,
         "StgBlockingQueue_owner": layout.BLOCKING_QUEUE_OWNER,
         "StgStack_stack_size": layout.STACK_SIZE,

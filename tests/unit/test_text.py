@@ -19,7 +19,8 @@ def test_readable_text_is_not_escaped_but_controls_are():
 
 def test_integers_beyond_what_python_converts():
     assert literals.integer(10**9000 + 7).text == "1" + "0" * 8999 + "7"
-    assert literals.integer(1 - 10**9000) == ("-" + "9" * 9000, 6)
+    negative = literals.integer(1 - 10**9000)
+    assert (negative.text, negative.precedence) == ("-" + "9" * 9000, 6)
 
 
 def test_names_stay_text_in_every_format():
