@@ -27,7 +27,7 @@ _IMPORT = re.compile(r"^ *import\s+(?:safe\s+)?(?:qualified\s+)?(?:0+\s+)?([\w'.
 _FIXITY = re.compile(r"^ *infix[lr]?\s+(\d)\s+([^;}\n]*)", re.MULTILINE)
 _TOKEN = re.compile(r"`[\w']+`|[\w'.]+#*|[()\[\]{},]|[^\w\s()\[\]{},`']+")
 _UNICODE_SYNTAX = str.maketrans({"∷": " :: ", "→": " -> ", "⇒": " => ", "∀": " forall "})
-_OPENERS, _CLOSERS = "([{", ")]}"
+_OPENERS, _CLOSERS = ("(", "[", "{", "(#"), (")", "]", "}", "#)")
 _MAX_TYPE_TOKENS = 200  # This bounds the recursion into brackets.
 _T = TypeVar("_T")
 _MARKS = ("!", "~", UNPACK, NOUNPACK)
@@ -82,7 +82,7 @@ def read_declarations(lines: list[str], literate: bool) -> Declarations:
         if keyword == "type":
             types.append((type_name, DataType(keyword, [], _field("", tokens))))
             continue
-        choices = _split(tokens, "|")
+        choices = split_tokens(tokens, "|")
         read = [
             _constructor(choice)
             for choice in choices
@@ -106,11 +106,11 @@ def _unique(named: list[tuple[str, _T]]) -> dict[str, _T]:
 
 def _balanced(tokens: list[str]) -> list[str]:
     """Cut the tokens at the brace that closes a module."""
-    groups = takewhile(lambda group: group != ["}"], _groups(tokens))
+    groups = takewhile(lambda group: group != ["}"], bracket_groups(tokens))
     return [token for group in groups for token in group]
 
 
-def _groups(tokens: list[str]) -> Iterator[list[str]]:
+def bracket_groups(tokens: list[str]) -> Iterator[list[str]]:
     """Yield each token outside brackets, and each bracketed run."""
     group: list[str] = []
     depth = 0
@@ -125,9 +125,10 @@ def _groups(tokens: list[str]) -> Iterator[list[str]]:
             group = []
 
 
-def _split(tokens: list[str], separator: str) -> list[list[str]]:
+def split_tokens(tokens: list[str], separator: str) -> list[list[str]]:
+    """Split at the separators that are outside all brackets."""
     parts: list[list[str]] = [[]]
-    for group in _groups(tokens):
+    for group in bracket_groups(tokens):
         if group == [separator]:
             parts.append([])
         else:
@@ -136,10 +137,10 @@ def _split(tokens: list[str], separator: str) -> list[list[str]]:
 
 
 def _constructor(tokens: list[str]) -> tuple[str, DeclaredConstructor]:
-    groups = list(_groups(tokens)) or [[""]]
+    groups = list(bracket_groups(tokens)) or [[""]]
     operators = [first for first, *rest in groups if not rest and first.startswith((":", "`"))]
     if len(operators) == 1:
-        sides = [_field("", side) for side in _split(tokens, operators[0])]
+        sides = [_field("", side) for side in split_tokens(tokens, operators[0])]
         return operators[0].strip("`"), DeclaredConstructor(tuple(sides), is_infix=True)
     name = groups[0][len(groups[0]) // 2]  # An operator stands between brackets.
     if len(groups) == 2 and groups[1][0] == "{":
@@ -157,8 +158,8 @@ def _constructor(tokens: list[str]) -> tuple[str, DeclaredConstructor]:
 
 def _record_fields(tokens: list[str]) -> Iterator[DeclaredField]:
     names = []
-    for part in _split(tokens, ","):
-        name, *typed = _split(part, "::")
+    for part in split_tokens(tokens, ","):
+        name, *typed = split_tokens(part, "::")
         names.append("".join(name))
         if typed:
             yield from (_field(label, typed[0]) for label in names)
@@ -169,7 +170,7 @@ def _field(name: str, tokens: list[str]) -> DeclaredField:
     marks = list(takewhile(lambda token: token in _MARKS, tokens))
     mark = next((token for token in marks if token in "!~"), "")
     pragma = next((token for token in marks if token not in "!~"), "")
-    groups = list(_groups(tokens[len(marks) :]))
+    groups = list(bracket_groups(tokens[len(marks) :]))
     if not groups or ["->"] in groups or ["=>"] in groups:
         return DeclaredField(name, "", mark, pragma)
     if groups[0][0] == "[":
@@ -178,7 +179,7 @@ def _field(name: str, tokens: list[str]) -> DeclaredField:
         return DeclaredField(name, groups[0][0].rpartition(".")[2], mark, pragma)
     if len(tokens) > _MAX_TYPE_TOKENS:
         return DeclaredField(name, "", mark, pragma)
-    parts = tuple(_field("", part) for part in _split(groups[0][1:-1], ",") if part)
+    parts = tuple(_field("", part) for part in split_tokens(groups[0][1:-1], ",") if part)
     if len(parts) == 1:
         return parts[0]._replace(name=name, mark=mark, pragma=pragma)
     return DeclaredField(name, f"({',' * (len(parts) - 1)})", mark, pragma, parts)

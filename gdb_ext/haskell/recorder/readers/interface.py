@@ -16,7 +16,7 @@ from gdb_ext.haskell.readers.debug_fun import (
     Type,
     TypeDeclaration,
 )
-from gdb_ext.haskell.source.data_types import DEFAULT_PRECEDENCE
+from gdb_ext.haskell.source.data_types import DEFAULT_PRECEDENCE, bracket_groups, split_tokens
 
 _DECLARATION = re.compile(r"(?m)^  (data|newtype|type) (?!family|role|instance)(.*(?:\n   .*)*)")
 _FIXITIES = re.compile(r"(?m)^fixities (.*(?:\n .*)*)")
@@ -26,7 +26,6 @@ _TOKEN = re.compile(
     |(?:[A-Z][\w']*\.)*(?:[\w']+\#*|[^\w\s()\[\]{},`"]+)""",
     re.VERBOSE,
 )
-_OPENERS, _CLOSERS = ("(", "[", "{", "(#"), (")", "]", "}", "#)")
 _QUALIFIED = re.compile(r"((?:[A-Z][\w']*\.)+)(.+)")
 
 
@@ -49,39 +48,25 @@ def declarations(dump: str) -> list[TypeDeclaration]:
     return list(by_name.values())
 
 
-def _split(tokens: list[str], separator: str) -> list[list[str]]:
-    """Split at the separators that are outside all brackets."""
-    parts: list[list[str]] = [[]]
-    depth = 0
-    for token in tokens:
-        depth += (token in _OPENERS) - (token in _CLOSERS)
-        if token == separator and not depth:
-            parts.append([])
-        else:
-            parts[-1].append(token)
-    return parts
-
-
 def _atoms(tokens: list[str]) -> list[list[str]]:
     """Group each bracket with what it holds, and each strictness mark with what follows."""
     atoms: list[list[str]] = []
-    depth = 0
-    for token in tokens:
-        if not depth and not (atoms and atoms[-1][-1] in ("!", _UNPACK)):
-            atoms.append([])
-        atoms[-1].append(token)
-        depth += (token in _OPENERS) - (token in _CLOSERS)
+    for group in bracket_groups(tokens):
+        if atoms and atoms[-1][-1] in ("!", _UNPACK):
+            atoms[-1] += group
+        else:
+            atoms.append(group)
     return atoms
 
 
 def _declaration(keyword: str, tokens: list[str], fixities: dict[str, int]) -> TypeDeclaration:
-    head, *body = _split(tokens, "=")
+    head, *body = split_tokens(tokens, "=")
     if len(body) != 1 or not head or not head[0][0].isupper() or "where" in head:
         raise _UnreadableError  # A kind signature, an operator or a GADT.
     parameters = tuple(atom[1] if atom[0] == "(" else atom[0] for atom in _atoms(head[1:]))
     if keyword == "type":
         return TypeDeclaration(keyword, head[0], parameters, (), _type(body[0]))
-    constructors = tuple(_constructor(choice, fixities) for choice in _split(body[0], "|"))
+    constructors = tuple(_constructor(choice, fixities) for choice in split_tokens(body[0], "|"))
     return TypeDeclaration(keyword, head[0], parameters, constructors)
 
 
@@ -101,7 +86,7 @@ def _constructor(tokens: list[str], fixities: dict[str, int]) -> DataConstructor
         raise _UnreadableError
     name = _unbracketed(atoms[0])
     if atoms[1:] and atoms[1][0] == "{":
-        labelled = (_split(part, "::") for part in _split(atoms[1][1:-1], ",") if part)
+        labelled = (split_tokens(part, "::") for part in split_tokens(atoms[1][1:-1], ",") if part)
         fields = tuple(_field(_unbracketed(parts[0]), parts[-1]) for parts in labelled)
     else:
         fields = tuple(_field("", atom) for atom in atoms[1:])
@@ -119,7 +104,7 @@ def _field(label: str, tokens: list[str]) -> RecordedField:
 
 def _type(tokens: list[str]) -> Type:
     for arrow in (types.CONSTRAINED, types.FUNCTION):
-        *arguments, result = _split(tokens, arrow)
+        *arguments, result = split_tokens(tokens, arrow)
         if arguments:
             whole = _type(result)
             for argument in reversed(arguments):
@@ -137,7 +122,7 @@ def _atom(tokens: list[str]) -> Type:
     if first == "[":
         return (types.LIST, _type(inner)) if inner else (types.LIST,)
     if first in ("(", "(#"):
-        parts = _split(inner, ",") if inner else []
+        parts = split_tokens(inner, ",") if inner else []
         if len(parts) == 1 and first == "(":
             return _type(inner)
         commas = "," * (len(parts) - 1)
