@@ -34,7 +34,7 @@ class SourceLanguage(Protocol):
     dwarf_language: int
     value_type: str  # The type, as for a variable, of a plain pointer into its heap.
     pointer_types: frozenset[str]  # The types whose words have a stamp: see `model/variables.py`.
-    lexer: str  # Its name in Pygments.
+    lexer: str  # The language's name in Pygments.
 
     def span(self, place: Place) -> Location | None:
         """Return the exact expression at a place, as far as the debug data tells."""
@@ -53,7 +53,7 @@ class SourceLanguage(Protocol):
 
 
 class Image:
-    """An executable or shared library. One that a supported compiler made has an index."""
+    """An executable or shared library. It has an index if a supported compiler made it."""
 
     def __init__(
         self, elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, debug_path: str = ""
@@ -63,24 +63,25 @@ class Image:
         self.index: Index | None = None
         self.cache_name = ""  # The cache key, and a checksum of the index.
         self.search = SourceSearch()
-        self.orders_by_start = False  # How the gdb that its symbol file is for orders blocks.
+        self.orders_by_start = False  # Whether the gdb in use orders blocks by their start.
         self.may_download = False  # Whether to ask debuginfod. Within gdb, gdb does that.
         self._directories = directories
         self._debug_path = debug_path
 
     @cached_property
     def debug(self) -> Elf:
-        found = find_debug_file(self.elf, self._directories, self._debug_path)
-        if self.may_download and found is self.elf and not has_dwarf(found):
+        """The file that holds the debug data: a separate one, or else the image's own."""
+        debug = find_debug_file(self.elf, self._directories, self._debug_path)
+        if self.may_download and debug is self.elf and not has_dwarf(debug):
             from gdb_ext.binary import debuginfod
 
             if path := debuginfod.find("debuginfo", self.elf.build_id()):
                 return find_debug_file(self.elf, (), path)
-        return found
+        return debug
 
     @cached_property
     def cache_key(self) -> str:
-        """What the names of its cache entries start with."""
+        """The prefix of the names of the image's cache entries."""
         return cache.key(dict.fromkeys((self.elf, self.debug)))
 
     @property
@@ -102,14 +103,14 @@ class Image:
 
     @cached_property
     def extent(self) -> range:
-        """The link-time addresses that it occupies.
+        """The link-time addresses that the image occupies.
 
         The loader goes by the segments, so a damaged section cannot claim another file's code.
         """
         segments = (segment for segment in self.elf.segments() if segment.type == PT_LOAD)
         loaded = [(segment.address, segment.memory_size) for segment in segments]
         if not loaded:  # An object file has only sections.
-            sections = (each for each in self.elf.all_sections if each.flags & SHF_ALLOC)
+            sections = [section for section in self.elf.all_sections if section.flags & SHF_ALLOC]
             loaded = [(section.address, section.size) for section in sections]
         start = min((address for address, _ in loaded), default=0)
         return range(start, max((address + size for address, size in loaded), default=0))
@@ -119,7 +120,7 @@ class Image:
         return os.path.basename(self.elf.path)
 
     def is_code(self, address: int) -> bool:
-        sections = (each for each in self.elf.all_sections if each.flags & SHF_EXECINSTR)
+        sections = (section for section in self.elf.all_sections if section.flags & SHF_EXECINSTR)
         return any(0 <= address - section.address < section.size for section in sections)
 
     def is_newer_than(self, path: str) -> bool:
@@ -136,11 +137,13 @@ class Image:
         noted = self.index.facts["symbols"] if self.index else {}
         if name not in noted:
             return self.symbols.symbol(name)
-        found = noted[name]
-        return (found[0], found[1]) if found else None  # JSON has made a list of it.
+        pair = noted[name]  # JSON has made a list of the tuple.
+        return (pair[0], pair[1]) if pair else None
 
 
 class Mapping(NamedTuple):
+    """An image, and where a process has loaded it."""
+
     image: Image
     bias: int  # What is added to a link-time address.
 
@@ -210,7 +213,7 @@ class Program:
     def __init__(self, mappings: Iterable[Mapping], steps_into_libraries: bool = False) -> None:
         self.steps_into_libraries = steps_into_libraries
         self.step_purposes = FOR_STEP | (FOR_LIBRARY_STEP if steps_into_libraries else 0)
-        self.mappings = sorted(mappings, key=lambda each: each.image.extent.start + each.bias)
+        self.mappings = sorted(mappings, key=lambda file: file.image.extent.start + file.bias)
         self._starts = [image.extent.start + bias for image, bias in self.mappings]
         self._places: dict[int, Place | None] = {}
         self._symbols: dict[str, range] = {}
@@ -231,6 +234,7 @@ class Program:
         return mapping if address - mapping.bias in mapping.image.extent else None
 
     def place(self, address: int) -> Place | None:
+        """Return what an index knows of an address; None if it is not in a language's code."""
         if address not in self._places:
             self._places[address] = self._find_place(address)
         return self._places[address]
@@ -260,8 +264,8 @@ class Program:
         if name not in self._symbols:
             self._symbols[name] = range(0)
             for image, _, bias in sorted(self.indexed(), key=_search_order):
-                if found := image.symbol(name):
-                    address, size = found
+                if symbol := image.symbol(name):
+                    address, size = symbol
                     self._symbols[name] = range(address + bias, address + bias + size)
                     break
         return self._symbols[name]
@@ -272,6 +276,7 @@ class Program:
         return any(site.address in extent for extent in extents for site in sites)
 
     def symbol(self, name: str) -> int:
+        """Return the address of a symbol of the indexed files; zero if absent."""
         return self.symbol_extent(name).start
 
 

@@ -18,10 +18,10 @@ Reader = Callable[[int, int], bytes]
 
 
 class Memory:
-    """Valid for as long as the process stays stopped."""
+    """Reads a process's memory through a cache, which is valid while the process stays stopped."""
 
     def __init__(self, reader: Reader, registers: Callable[[], Registers] = dict) -> None:
-        self.registers = registers  # Those of the selected thread, where there is one.
+        self.registers = registers  # Gives the selected thread's registers, if there is one.
         self._reader = reader
         self._pages: dict[int, bytes] = {}
 
@@ -40,7 +40,7 @@ class Memory:
         try:
             page = self._reader(start, _PAGE) if 0 < start < _ADDRESS_LIMIT else b""
         except MemoryFaultError:
-            page = b""  # Part of it may still be readable: a core's sections end anywhere.
+            page = b""  # Part of the page may be readable: a core's sections end anywhere.
         self._pages[start] = page
         return page
 

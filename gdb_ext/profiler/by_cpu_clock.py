@@ -1,10 +1,11 @@
 """Samples each thread when a clock of its own processor time says so.
 
 The clock signals the thread itself, which therefore stops where it is. The signal is one that the
-program ignores, so it does no harm if it arrives after all.
+program ignores, so it does no harm if it reaches the program.
 
 A signal that the program ignores is dropped only if the thread that it is addressed to is not
-traced. So while it would spoil a system call, such a thread is left untraced until it runs again.
+traced. Otherwise it can make a system call fail with EINTR. So a thread that is asleep, and could
+bring that about, is left untraced until it runs again.
 """
 
 from __future__ import annotations
@@ -30,29 +31,29 @@ from gdb_ext.targets.pausing.sleepers import IGNORED_BY_DEFAULT
 from gdb_ext.targets.procfs import ENDED_STATES
 from gdb_ext.targets.ptrace import EXEC_EVENT, STOP_EVENT, Stop
 
-# A thread that has no signal to spare is stopped by us, a moment after we get this.
+# If a thread ignores no signal, its clock sends this one to the profiler, which then stops it.
 _WAKES_US = signal.SIGRTMIN
 SIGNALS: set[int] = {signal.SIGCHLD, _WAKES_US}  # The caller blocks these.
 _JITTER = 0.3  # Keeps samples from falling into step with the program's own rhythm.
 _REVIEW_SECONDS = 0.25
-_MAX_REVIEW_SHARE = 0.02  # Of our time. With very many threads, reviews are spaced out.
+_MAX_REVIEW_SHARE = 0.02  # Reviews are spaced out to take at most this share of our time.
 _WAKE_NANOSECONDS = 100_000  # How long an untraced thread runs before we hear of it.
-_OTHER_DESCRIPTORS = 100  # So many are kept for files.
+_OTHER_DESCRIPTORS = 100  # This many descriptors are kept for files, and not used for clocks.
 # Beyond these shares of a thread's time, and of our own, samples are spaced out.
 _MAX_PAUSED, _MAX_BUSY = 0.2, 0.8
-_SAMPLES_TO_JUDGE = 100
+_SAMPLES_TO_JUDGE = 100  # The spacing is adjusted after this many samples.
 
 
 class ByCpuClock:
     def __init__(self, sampler: Sampler, rate: float) -> None:
         self._sampler = sampler
         self._process = sampler.process
-        self._interval = 1e9 / rate
-        self._weight = 1
+        self._interval = 1e9 / rate  # In nanoseconds.
+        self._weight = 1  # How many intervals one sample stands for.
         self._tasks, self._sleepers = self._process.tasks, self._process.sleepers
         self._attachment = Attachment(Restarts(self._tasks, self._sleepers))
         self._traced: set[int] = set()
-        self._untraced: dict[int, CpuClock] = {}  # Each has a clock that tells us when it runs.
+        self._untraced: dict[int, CpuClock] = {}  # By thread, a clock that says when it runs.
         self._must_reattach = False
         self._used: dict[int, float | None] = {}  # Each thread's processor time at the last review.
         self._max_clocks = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
@@ -67,7 +68,7 @@ class ByCpuClock:
     def run(self, wait: Callable[[float, set[int]], int | None]) -> None:
         """Sample until `wait`, which returns a signal or zero, returns None instead.
 
-        It also returns when files must be indexed, so that the process need not wait for that.
+        This also returns when files must be indexed, so that the process need not wait for that.
         """
         if not self._sampler.may_hold:
             self._sampler.refresh()
@@ -99,7 +100,7 @@ class ByCpuClock:
                     self._attach_woken()
                     self._interrupt_overdue()
                 self._serve()
-            self._serve()  # A thread that is left in a stop would not have its call mended.
+            self._serve()  # A thread left in a stop would not have its system call restarted.
         finally:
             for clock in self._untraced.values():
                 clock.close()
@@ -132,7 +133,7 @@ class ByCpuClock:
         for thread in sorted(active, key=lambda thread: -(self._used[thread] or 0)):
             if thread not in self._clocks and idle and not self._has_room():
                 self._drop(idle.pop())
-            self._aim(thread)
+            self._arm_clock(thread)
             self._note_lead(thread)
         sampler.is_stale = process.has_remapped()
         return sampler.may_hold or not sampler.is_stale
@@ -167,7 +168,7 @@ class ByCpuClock:
                 raise self._process.refusal(thread, error) from None
         self._traced.add(thread)
 
-    def _aim(self, thread: int) -> None:
+    def _arm_clock(self, thread: int) -> None:
         """See that a thread has a clock, if there is room, and that its signal is a free one."""
         if thread not in self._clocks:
             if not self._has_room():
@@ -190,12 +191,17 @@ class ByCpuClock:
         return int(self._weight * self._interval * random.uniform(1 - _JITTER, 1 + _JITTER))
 
     def _note_lead(self, thread: int) -> None:
-        """A clock misses part of each switch of threads, which adds up if the bursts are short."""
+        """Record how far the scheduler's count of a thread's time is ahead of the thread's clock.
+
+        A clock misses part of each context switch, which adds up over many short bursts.
+        """
         if thread in self._clocks and (used := self._tasks.processor_seconds(thread)):
             lead = used * 1e9 - self._clocks[thread].nanoseconds()
-            self._leads[thread] = self._leads.get(thread, (lead,))[0], lead
+            first, _ = self._leads.get(thread, (lead, lead))
+            self._leads[thread] = first, lead
 
     def _drop(self, thread: int) -> None:
+        """Close a thread's clock, and count the time that no sample covered as kernel time."""
         first, last = self._leads.pop(thread, (0, 0))
         overrun = self._clocks.pop(thread).close()
         samples = max(1 + int(overrun // (self._weight * self._interval)), 0) * self._weight
@@ -203,17 +209,17 @@ class ByCpuClock:
         self._sampler.add_kernel_time(samples, self._labels.pop(thread, ""))
 
     def _interrupt_overdue(self) -> None:
+        """Stop the threads that are due a sample, and whose clocks signal us instead of them."""
         for thread, clock in self._clocks.items():
             if clock.receiver != thread and thread not in self._interrupted and clock.is_due():
                 call = self._sleepers.call_of(thread)
-                if thread in self._traced and not (
-                    call and self._sleepers.is_at_risk(thread, call)
-                ):
-                    self._interrupted.add(thread)
-                    ptrace.interrupt(thread)
+                if thread not in self._traced or (call and self._sleepers.is_at_risk(thread, call)):
+                    continue
+                self._interrupted.add(thread)
+                ptrace.interrupt(thread)
 
     def _serve(self) -> None:
-        """Let every stopped thread go on before anything is decoded."""
+        """Sample the stopped threads. All of them are resumed before any sample is decoded."""
         copies = [(stop.thread, self._copy_and_resume(stop)) for stop in self._attachment.stops()]
         for thread, copy in copies:
             if copy:
@@ -228,20 +234,21 @@ class ByCpuClock:
             self._pace()
 
     def _copy_and_resume(self, stop: Stop) -> ThreadCopy | None:
+        """Resume a stopped thread. If it stopped for a sample, return what was copied from it."""
         start, thread, clock = time.monotonic(), stop.thread, self._clocks.get(stop.thread)
         if clock is None and thread not in self._process.threads():
-            ptrace.detach(stop)  # It was cloned, but is a process of its own.
+            ptrace.detach(stop)  # This clone is a process of its own, and not a thread.
             return None
-        sender = (
-            self._attachment.descriptor_behind(stop) if stop.signal in IGNORED_BY_DEFAULT else -1
-        )
+        sender = -1
+        if stop.signal in IGNORED_BY_DEFAULT:
+            sender = self._attachment.descriptor_behind(stop)
         is_tick = clock is not None and sender == clock.descriptor
         is_asked = stop.event == STOP_EVENT and thread in self._interrupted
         self._interrupted.discard(thread)  # Any stop answers an interrupt.
         try:
             if clock is None:
                 self._traced.add(thread)
-                self._aim(thread)
+                self._arm_clock(thread)
             elif stop.event == EXEC_EVENT:
                 self._sampler.is_stale = True
             elif (is_tick or is_asked) and (registers := ptrace.registers_of(thread)):
@@ -257,8 +264,12 @@ class ByCpuClock:
         return None
 
     def _pace(self) -> None:
-        now = time.monotonic(), time.process_time()
-        busy = (now[1] - self._since[1]) / (now[0] - self._since[0])
-        paused = sorted(self._pauses)[len(self._pauses) // 2] * 1e9 / self._interval / self._weight
-        self._weight = max(math.ceil(self._weight * max(busy / _MAX_BUSY, paused / _MAX_PAUSED)), 1)
-        self._since, self._pauses = now, []
+        """Space samples out, or bring them closer again, by what the recent ones cost."""
+        now, used = time.monotonic(), time.process_time()
+        then, used_then = self._since
+        busy = (used - used_then) / (now - then)
+        median_pause = sorted(self._pauses)[len(self._pauses) // 2]
+        paused = median_pause * 1e9 / self._interval / self._weight
+        overload = max(busy / _MAX_BUSY, paused / _MAX_PAUSED)
+        self._weight = max(math.ceil(self._weight * overload), 1)
+        self._since, self._pauses = (now, used), []

@@ -36,7 +36,7 @@ class ByWallClock:
         self._process = sampler.process
         self._interval = 1 / rate
         self._take = self._take_all if with_waiting else self._take_running
-        self._charged: dict[int, float] = {}
+        self._charged: dict[int, float] = {}  # By thread, the processor time that samples cover.
         self._access: tuple[Program, list[ThreadAccess]] | None = None
 
     def run(self, wait: Callable[[float, set[int]], int | None]) -> None:
@@ -53,7 +53,8 @@ class ByWallClock:
                 return
             rounds = rounds + 1 if program is self._sampler.program else 0
             program = self._sampler.program
-            self._sampler.is_stale |= rounds <= _EAGER_ROUNDS or not rounds % _ROUNDS_BETWEEN_CHECKS
+            if rounds <= _EAGER_ROUNDS or rounds % _ROUNDS_BETWEEN_CHECKS == 0:
+                self._sampler.is_stale = True
             costs.append(self._take(weight))
 
     def _take_running(self, weight: int) -> float:
@@ -71,7 +72,7 @@ class ByWallClock:
             start = time.process_time()
             with process.paused([thread]) as paused:
                 copy = None
-                # It may have gone to sleep instead of stopping.
+                # The thread may have gone to sleep instead of stopping.
                 if thread in paused.registers and process.state(thread) == "t":
                     copy = sampler.copy(paused.registers[thread], weight)
             cost = max(cost, time.process_time() - start)
@@ -94,6 +95,7 @@ class ByWallClock:
         return has_earned
 
     def _take_all(self, weight: int) -> float:
+        """Sample every thread of the runtime, the waiting ones too, and return the cost."""
         sampler = self._sampler
         if sampler.is_stale:
             sampler.refresh()
@@ -102,10 +104,10 @@ class ByWallClock:
             return self._take_running(weight)
         start = time.monotonic()
         with self._process.paused() as paused:
-            found = list(self._read_threads(accesses, paused))
+            stacks = list(self._read_threads(accesses, paused))
             while paused.has_changed():
-                found = list(self._read_threads(accesses, paused))
-        for trace, label, waits_for in found:
+                stacks = list(self._read_threads(accesses, paused))
+        for trace, label, waits_for in stacks:
             sampler.add(sampler.program, trace, weight, label, waits_for)
             sampler.taken += 1
         return time.monotonic() - start
@@ -132,8 +134,9 @@ class ByWallClock:
     def _accesses(self) -> list[ThreadAccess]:
         program = self._sampler.program
         if self._access is None or self._access[0] is not program:
-            runtimes = (each.runtime(program, lambda error: None) for each in languages_in(program))
-            self._access = program, [each.threads for each in runtimes if each.threads]
+            languages = languages_in(program)
+            runtimes = (language.runtime(program, lambda error: None) for language in languages)
+            self._access = program, [runtime.threads for runtime in runtimes if runtime.threads]
             for access in self._access[1]:
                 access.prepare()
         return self._access[1]
