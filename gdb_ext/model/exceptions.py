@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace
+from gdb_ext.model.values import Certainty
 
 
 class Raised(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from gdb_ext.arch.architecture import MIN_PAGE_SIZE, Registers
 from gdb_ext.errors import MemoryFaultError
@@ -86,47 +86,3 @@ class Memory:
                 return text + part[: part.index(0)]
             text += part
         return text
-
-
-class SampledMemory(Memory):
-    """Memory of which some was read while a thread stood still, and the rest after it went on."""
-
-    def __init__(self, reader: Reader, is_constant: Callable[[int], bool]) -> None:
-        super().__init__(self._read_now)
-        self.is_paused = True
-        self.late: list[int] = []  # What was read afterwards, and so may have changed.
-        self._read_process = reader
-        self._is_constant = is_constant
-        self._refuses_late = False
-
-    def keep(self, start: int, end: int) -> None:
-        """Read a range at one go, for later."""
-        start -= start % _PAGE
-        data = self._read_process(start, end - start + -end % _PAGE)
-        for at in range(0, len(data), _PAGE):
-            self._pages[start + at] = data[at : at + _PAGE]
-
-    def keep_pages(self, addresses: Iterable[int]) -> None:
-        for start in {address & -_PAGE for address in addresses}.difference(self._pages):
-            self._page(start)
-
-    def refuse_late(self) -> None:
-        self._refuses_late = True
-        for address in self.late:
-            self._pages.pop(address, None)
-
-    def read_again(self, address: int, size: int) -> bytes:
-        return self._read_process(address, size)
-
-    def _read_now(self, address: int, size: int) -> bytes:
-        first = address - address % _PAGE
-        if not self.is_paused:
-            if all(
-                kept := [self._pages.get(at, b"") for at in range(first, address + size, _PAGE)]
-            ):
-                return b"".join(kept)[address - first : address - first + size]
-            if not self._is_constant(address):
-                if self._refuses_late:
-                    raise MemoryFaultError(address)
-                self.late.append(address)
-        return self._read_process(address, size)

@@ -7,6 +7,7 @@ printing costs only what is shown, and the console, MI and JSON share one decode
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -15,8 +16,15 @@ from gdb_ext.errors import InspectError
 # How tightly a node binds; operators lie between 0 and 9.
 LOOSEST, APPLICATION, ATOMIC = 0, 10, 11
 
-
 _MAX_NAMED_FIELDS = 4096
+
+
+class Certainty(IntEnum):
+    """How sure a fact about a value is. A whole is as certain as the least of its parts."""
+
+    UNKNOWN = 0  # The fact is not shown.
+    INFERRED = 1  # The fact is shown with a mark.
+    KNOWN = 2
 
 
 class Limits(NamedTuple):
@@ -46,6 +54,8 @@ class Stored(Protocol):
 
 
 class Atom(NamedTuple):
+    """A value that is shown as fixed text, such as a string or a constructor with no fields."""
+
     text: str  # Already printable.
     precedence: int = ATOMIC
 
@@ -65,6 +75,8 @@ class Character(NamedTuple):
 
 
 class Application(NamedTuple):
+    """A constructor before its arguments, such as `Just 1`."""
+
     head: str
     arguments: Sequence[Value]
 

@@ -12,8 +12,7 @@ from gdb_ext.arch.processors import NATIVE
 from gdb_ext.languages import languages_in
 from gdb_ext.model.frames import Batch
 from gdb_ext.model.image import Program
-from gdb_ext.model.memory import SampledMemory
-from gdb_ext.model.profile import TOO_DEEP, Profiling
+from gdb_ext.model.profile import TOO_DEEP, Profiling, SampledMemory
 from gdb_ext.model.trace import Level, Shortcuts, Trace, Tracer, Unwinder
 from gdb_ext.profiler.counting import RawSample
 from gdb_ext.targets.live import LiveProcess

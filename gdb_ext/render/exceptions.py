@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from gdb_ext.declaration import Declaration
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.exceptions import Raise, Raised
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
+from gdb_ext.model.values import Certainty
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
 

@@ -16,11 +16,11 @@ from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import FOR_STEP
 from gdb_ext.model import c_message
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.exceptions import Raise, Raised, RaiseWatcher, fatal_error
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace, Tracer
+from gdb_ext.model.values import Certainty
 from gdb_ext.sml.backend import HandlerJump
 from gdb_ext.sml.index_schema import MltonFacts, Raises
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX

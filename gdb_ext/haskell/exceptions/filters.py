@@ -7,9 +7,9 @@ import re
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE
 from gdb_ext.haskell.names.zencoding import z_encode
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.exceptions import Raise, Raised
 from gdb_ext.model.image import Program
+from gdb_ext.model.values import Certainty
 
 _NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}

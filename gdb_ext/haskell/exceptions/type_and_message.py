@@ -11,9 +11,8 @@ from gdb_ext.haskell.library.sequences import string_of
 from gdb_ext.haskell.values import literals, references
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.exceptions import Raised
-from gdb_ext.model.values import Limits
+from gdb_ext.model.values import Certainty, Limits
 from gdb_ext.render.value import show
 from gdb_ext.text import decode, printable
 

@@ -20,8 +20,8 @@ from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.memory import Memory, Reader, SampledMemory
-from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack
+from gdb_ext.model.memory import Memory, Reader
+from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack, SampledMemory
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6

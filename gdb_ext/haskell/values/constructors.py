@@ -14,10 +14,10 @@ from gdb_ext.haskell.values.declarations import Constructor
 from gdb_ext.haskell.values.field_layout import Nested, Pointer, Stored, leaves
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.values.typed import typed
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.values import (
     Application,
     Atom,
+    Certainty,
     Known,
     Limits,
     Node,

@@ -18,8 +18,8 @@ from gdb_ext.haskell.values.field_layout import SourceType, Stored
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.versions import Layout
 from gdb_ext.index.schema import Location, Origin
-from gdb_ext.model.certainty import Certainty
 from gdb_ext.model.image import Image, Program
+from gdb_ext.model.values import Certainty
 
 
 class Constructor(NamedTuple):
