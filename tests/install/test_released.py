@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.building import haskell, run
+from tests.support.building import haskell, run, with_variables
 from tests.support.debugging import debug, environment, inspect, running
 from tests.support.sml import sml
 
@@ -17,6 +17,7 @@ FLAGS = {
     "gdbinit": "",
     "doctor": "",
     "stacks": "-p --pid --json",
+    "heap": "-p --pid --census --retainers --baseline --svg --top --json --sysroot",
     "demangle": "--compiler-names",
     "addr2line": """-e --exe -a --addresses -f --functions -i --inlines -p --pretty-print
         -s --basenames -C --demangle --compiler-names""",
@@ -157,6 +158,37 @@ def test_the_sml_commands():
             ("sml finish", r"Board\."),
         ],
     )
+
+
+def test_fun_ghc_and_hs_force():
+    check(
+        with_variables("expressions"),
+        [
+            ("break charge", "Breakpoint 1"),
+            ("run", r"Main.charge \(amount=<thunk "),
+            ("whatis tip", "Maybe Int"),
+            ("hs force tip", "^Just 1$"),
+            ('print $hs_forced("amount + 1")', "= 11$"),
+            ("set hs force on", "^$"),
+            ("print amount", "= 10$"),
+            ("hs heap", "objects"),
+            ("hs size tip", "retains"),
+            ("hs retainers tip", "Main.charge|Main.main"),
+        ],
+    )
+
+
+def test_the_json_of_heap():
+    with running(haskell("hangs", "9.6", "-g -O0 -threaded"), "states", "1") as process:
+        done = inspect("heap", "--json", "-p", process.pid, FUN_GDB_PLAIN_PYTHON=1)
+    report = json.loads(done.stdout)
+    assert (report["format"], report["version"]) == ("fun-gdb heap", 1)
+    for record, keys in (
+        (report, "objects live_bytes heap_bytes process_bytes paused_seconds findings problems"),
+        (report["census"][0], "name kind place type objects bytes"),
+        (report["holders"][0], "name objects retained_bytes contents path"),
+    ):
+        assert set(keys.split()) <= record.keys()
 
 
 def test_the_printer_interface(tmp_path):
