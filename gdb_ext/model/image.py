@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -42,11 +42,13 @@ class SourceLanguage(Protocol):
     def doubt(self, place: Place, site: Site) -> str:
         """Return the mark for a frame whose name or line is not certain; else nothing."""
 
-    def variable_namer(self, image: Image) -> VariableNamer | None:
-        """Return what gives the symbol file an image's source variables, if it has any."""
+    @property
+    def variable_namer(self) -> Callable[[Image], VariableNamer] | None:
+        """Makes what gives the symbol file an image's source variables."""
 
-    def stamping(self, image: Image) -> Stamping | None:
-        """Return how the symbol file stamps the words of `pointer_types`, if there are any."""
+    @property
+    def stamping(self) -> Callable[[Image], Stamping] | None:
+        """Says how an image's symbol file stamps the words of `pointer_types`."""
 
     def source_lines(self, path: str) -> list[str] | None:
         """Return a file's lines, with the columns that the compiler counts."""

@@ -27,6 +27,7 @@ class StandardMl:
     raise_location = RAISE_TARGET
     teardown_location = layout.TEARDOWN
     build_excerpt = None  # MLton compiles the program as one, so no part can be indexed alone.
+    variable_namer = stamping = None  # MLton records no source variables.
     lexer = "sml"
     value_type = layout.VALUE_TYPE
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
@@ -56,12 +57,6 @@ class StandardMl:
 
     def doubt(self, place: Place, site: Site) -> str:
         return ""
-
-    def variable_namer(self, image: Image) -> None:
-        return None
-
-    def stamping(self, image: Image) -> None:
-        return None
 
     def source_lines(self, path: str) -> list[str] | None:
         return read_source(path)
