@@ -7,7 +7,7 @@ import pytest
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.indexer.excerpt import code_of
 from gdb_ext.haskell.indexer.folded_code import has_folded_code
-from gdb_ext.haskell.indexer.module import haskell_units
+from gdb_ext.haskell.indexer.unit_headers import haskell_units
 from tests.support.alex import WAYS, build_alex
 from tests.support.building import haskell
 from tests.support.debugging import inspect

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping
 from functools import cached_property
 
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, position, split_position
-from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexer.blocks import Block, ProcedureTree, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in, library_code_in
 from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
@@ -25,8 +25,10 @@ def source_fits(parsed: ParsedSource, unit: Unit, file: int, is_newer: bool) -> 
     A file that changed after the build must agree at every position.
     """
     checked = wrong = 0
-    claims = Counter((each.blocks[0].position, each.procedure.label) for each in unit.members)
-    for (packed, label), count in claims.items():
+    labels = Counter(
+        (procedure.blocks[0].position, procedure.dwarf.label) for procedure in unit.procedures
+    )
+    for (packed, label), count in labels.items():
         in_file, line, column = split_position(packed)
         if in_file != file:
             continue
@@ -39,6 +41,7 @@ def source_fits(parsed: ParsedSource, unit: Unit, file: int, is_newer: bool) -> 
 
 
 def _agrees(path: str, label: str) -> bool:
+    """Return whether GHC may have given a label to the binding with a path."""
     if path == label:
         return True
     if path.startswith("("):
@@ -47,6 +50,8 @@ def _agrees(path: str, label: str) -> bool:
 
 
 class Namer:
+    """Names a unit's blocks, and answers the later passes' questions about its functions."""
+
     def __init__(
         self,
         module: str,
@@ -71,33 +76,32 @@ class Namer:
         self._copies: dict[tuple[int, str], list[Position]] = {}
         self._mentioned: dict[str, set[str]] = {}
         self._reached: dict[str, set[str]] = {}
-        self._children: dict[Member, list[Member]] = defaultdict(list)
+        self._children: dict[ProcedureTree, list[ProcedureTree]] = defaultdict(list)
 
     def name_blocks(self, unit: Unit) -> None:
-        for member in unit.members:
-            if parent := member.blocks[0].parent:
-                self._children[parent.owner].append(member)
+        for procedure in unit.procedures:
+            if parent := procedure.blocks[0].parent:
+                self._children[parent.owner].append(procedure)
         lineless = []
-        for member in unit.parents_first:
-            entry = member.blocks[0]
+        for procedure in unit.parents_first:
+            entry = procedure.blocks[0]
             if entry.position:
                 entry.name = self._from_source(entry.position) or self._from_record(entry.position)
-                entry.name = entry.name or self._from_label(member)
+                entry.name = entry.name or self._from_label(procedure)
             else:
-                lineless.append(member)
-            for block in member.blocks[1:]:
+                lineless.append(procedure)
+            for block in procedure.blocks[1:]:
                 block.name = self._from_source(block.position) or entry.name
-        for member in lineless:
-            name = self._without_position(member)
-            for block in member.blocks:
+        for procedure in lineless:
+            name = self._without_position(procedure)
+            for block in procedure.blocks:
                 block.name = block.name or name
 
     def name_added_blocks(self, unit: Unit) -> None:
-        for member in unit.members:
-            for block in member.blocks[1:]:
-                block.name = (
-                    block.name or self._from_source(block.position) or member.blocks[0].name
-                )
+        for procedure in unit.procedures:
+            for block in procedure.blocks[1:]:
+                if not block.name:
+                    block.name = self._from_source(block.position) or procedure.blocks[0].name
 
     def has_source(self, packed: Position) -> bool:
         return packed >> FILE_SHIFT in self._parsed_files
@@ -129,9 +133,8 @@ class Namer:
     def is_call_of(self, packed: Position, name: str) -> bool:
         """Return whether the expression at a position starts with a binding's name."""
         file, line, column = split_position(packed)
-        word = (
-            self._parsed_files[file].word_at((line, column)) if file in self._parsed_files else ""
-        )
+        parsed = self._parsed_files.get(file)
+        word = parsed.word_at((line, column)) if parsed else ""
         return word == self._bare_names.get(name) and not self.is_head(packed)
 
     def is_used_once(self, function: str) -> bool:
@@ -139,6 +142,7 @@ class Namer:
         return sum(parsed.count_uses(bare) for parsed in self._parsed_files.values()) == 1
 
     def is_head(self, packed: Position) -> bool:
+        """Return whether a position is where a function's definition starts."""
         return bool(packed) and self.heads.get(self.function_at(packed)) == packed
 
     def reaches(self, caller: str, callee: str) -> bool:
@@ -148,13 +152,14 @@ class Namer:
         return callee in self.reached_from(caller)
 
     def reached_from(self, caller: str) -> set[str]:
+        """Return a function, and all the functions that it `reaches`."""
         if caller not in self._reached:
             reached = self._reached[caller] = {caller}
             pending = [caller]
             while pending:
-                found = self._mentioned_by(pending.pop()) - reached
-                reached |= found
-                pending += found
+                callees = self._mentioned_by(pending.pop()) - reached
+                reached |= callees
+                pending += callees
         return self._reached[caller]
 
     def _mentioned_by(self, function: str) -> set[str]:
@@ -163,15 +168,15 @@ class Namer:
             parsed = self._parsed_files.get(file)
             words = parsed.words_from((line, column)) if parsed else ()
             named = self._functions_by_word
-            self._mentioned[function] = {each for word in words for each in named.get(word, ())}
+            self._mentioned[function] = {name for word in words for name in named.get(word, ())}
         return self._mentioned[function]
 
     @cached_property
     def _functions_by_word(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
+        functions = defaultdict(list)
         for name in map(self.function_at, self.function_heads()):
-            found[self._bare_names.get(name, "")].append(name)
-        return found
+            functions[self._bare_names.get(name, "")].append(name)
+        return functions
 
     def first_effect(self, function: str) -> Position:
         """Return the end of the line on which an action's first effect is; zero if it is pure."""
@@ -183,20 +188,22 @@ class Namer:
         return self._first_effects[function]
 
     def is_in_effect(self, packed: Position) -> bool:
+        """Return whether a position is within a statement that has an effect."""
         file, line, column = split_position(packed)
-        return file in self._parsed_files and effects.is_in_effect(
-            self._parsed_files[file], (line, column)
-        )
+        parsed = self._parsed_files.get(file)
+        return parsed is not None and effects.is_in_effect(parsed, (line, column))
 
     def copies_of(self, packed: Position, placed: Container[Position]) -> list[Position]:
         """Return the places that have the same expression as a position, and no code."""
         file, line, column = split_position(packed)
         parsed = self._parsed_files.get(file)
-        key = file, parsed.expression_at((line, column)) if parsed else ""
-        if key not in self._copies:
-            found = (position(file, *each) for each in parsed.places_of(key[1])) if parsed else ()
-            self._copies[key] = [each for each in found if each not in placed]
-        return [each for each in self._copies[key] if split_position(each)[1] != line]
+        if parsed is None:
+            return []
+        expression = parsed.expression_at((line, column))
+        if (file, expression) not in self._copies:
+            places = (position(file, *point) for point in parsed.places_of(expression))
+            self._copies[file, expression] = [place for place in places if place not in placed]
+        return [copy for copy in self._copies[file, expression] if split_position(copy)[1] != line]
 
     def caller_of(self, block: Block) -> Block | None:
         """Return the calling block, if this block was inlined into another binding.
@@ -216,10 +223,11 @@ class Namer:
             if self.function_at(outer.position) not in ("", function):
                 enclosing.append(outer)
             outer = outer.parent
-        callers = [each for each in enclosing if self.mentions(each.position, function)]
-        return next((each for each in callers if each.name == callers[-1].name), entry)
+        callers = [outer for outer in enclosing if self.mentions(outer.position, function)]
+        return next((caller for caller in callers if caller.name == callers[-1].name), entry)
 
     def _qualify(self, file: int, binding: str) -> str:
+        """Return a binding's full name, and record its aliases."""
         module = self._modules.get(file, self._module)
         name = demangle.qualified(module, binding)
         if name not in self.aliases:
@@ -248,35 +256,35 @@ class Namer:
         binding = bindings.binding_at((line, column)) if bindings else None
         return self._qualify(file, binding.path) if binding else ""
 
-    def _from_label(self, member: Member) -> str:
-        entry, label = member.blocks[0], member.procedure.label
+    def _from_label(self, procedure: ProcedureTree) -> str:
+        entry, label = procedure.blocks[0], procedure.dwarf.label
         parent = entry.parent
         if parent and parent.position == entry.position and parent.name:
             return parent.name
         binding = _PATTERN_BINDING.sub("", label)
         if not binding:
             return self._unnamed
-        binding = self._local_function(member) or binding
+        binding = self._local_function(procedure) or binding
         return self._qualify(entry.position >> FILE_SHIFT, self._instance(entry, label) + binding)
 
-    def _local_function(self, member: Member) -> str:
+    def _local_function(self, procedure: ProcedureTree) -> str:
         """Return a local function's name.
 
         GHC labels it like its parent, but labels the thunks inside it with its own name.
         """
-        label = member.procedure.label
-        if not member.is_function:
+        label = procedure.dwarf.label
+        if not procedure.is_function:
             return ""
-        at = member.blocks[0].position
+        at = procedure.blocks[0].position
         inner = [
-            child for child in self._children[member] if child.blocks[0].position not in (0, at)
+            child for child in self._children[procedure] if child.blocks[0].position not in (0, at)
         ]
-        labels = [child.procedure.label for child in inner]
-        steps = {each.removeprefix(label + ".").partition(".")[0] for each in labels}
-        if len(steps) != 1 or not all(each.startswith(label + ".") for each in labels):
+        labels = [child.dwarf.label for child in inner]
+        steps = {nested.removeprefix(label + ".").partition(".")[0] for nested in labels}
+        if len(steps) != 1 or not all(nested.startswith(label + ".") for nested in labels):
             return ""
         (local,) = steps
-        symbol = demangle.parse_symbol(member.procedure.symbol)
+        symbol = demangle.parse_symbol(procedure.dwarf.symbol)
         confirmed = symbol is not None and local in symbol.name
         is_top_level = split_position(at)[2] == 1
         return f"{label}.{local}" if not is_top_level and (confirmed or len(labels) > 1) else ""
@@ -287,17 +295,17 @@ class Namer:
         parsed = self._parsed_files.get(file)
         if parsed and (derived := parsed.derived_instance_at((line, column))):
             return derived + "."
-        symbol = demangle.parse_symbol(entry.owner.root.procedure.symbol)
+        symbol = demangle.parse_symbol(entry.owner.root.dwarf.symbol)
         if symbol and symbol.name.startswith("$f"):
             instance, _, method = demangle.binding_name(symbol.name, self._classes).partition(").")
             if method and (label + ".").startswith(method + "."):
                 return instance + ")."
         return ""
 
-    def _without_position(self, member: Member) -> str:
-        symbol = demangle.parse_symbol(member.procedure.symbol)
+    def _without_position(self, procedure: ProcedureTree) -> str:
+        symbol = demangle.parse_symbol(procedure.dwarf.symbol)
         if symbol is None:
-            parent = member.blocks[0].parent
+            parent = procedure.blocks[0].parent
             return parent.name if parent and parent.name else self._unnamed
         binding = demangle.binding_name(symbol.name, self._classes)
         # `f1` and `f_go` are pieces of `f`, unless the source has bindings of those very names.
@@ -319,9 +327,8 @@ class Namer:
             return False
         if symbol.name.startswith("$f"):  # A method of the module's own would have a position.
             return "_$s$f" in symbol.name
-        is_defined = any(
-            each.path in (binding, binding.rstrip("0123456789")) for each in parsed.functions
-        )
-        return not is_defined and (
-            symbol.name.startswith("$s") or (binding[:1].islower() and binding not in parsed.words)
-        )
+        spellings = binding, binding.rstrip("0123456789")
+        if any(function.path in spellings for function in parsed.functions):
+            return False
+        is_unmentioned = binding[:1].islower() and binding not in parsed.words
+        return symbol.name.startswith("$s") or is_unmentioned

@@ -34,7 +34,7 @@ class Block:
     )
 
     def __init__(
-        self, owner: Member, low: int, high: int, at: Position, parent: Block | None = None
+        self, owner: ProcedureTree, low: int, high: int, at: Position, parent: Block | None = None
     ) -> None:
         self.owner = owner
         self.low = low
@@ -42,10 +42,9 @@ class Block:
         self.position = at
         self.parent = parent
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
-        self.copies = _NO_NOTES  # The positions of equal expressions that share its code.
+        self.copies = _NO_NOTES  # The positions of equal expressions that share this code.
         self.name = ""
-        # If it is the start of an inlined call: the caller, and an address just past its line
-        # range.
+        # For the start of an inlined call: the caller, and an address just past the caller's code.
         self.inlined_at: Block | None = None
         self.caller_pc = 0
 
@@ -55,7 +54,7 @@ class Block:
 
     @property
     def scope(self) -> Block:
-        """The block of this procedure from which it has inherited its position, or itself."""
+        """The block of the same procedure from which this one inherits its position, or itself."""
         block = self
         while not block.is_entry and block.parent:
             parent = block.parent
@@ -67,14 +66,15 @@ class Block:
         return block
 
 
-class Member:
-    """A procedure of the unit, with its blocks. One that is all at one position has one block."""
+class ProcedureTree:
+    """A procedure and its tree of blocks. If all its code has one position, there is one block."""
 
     __slots__ = (
         "action",
         "allocated_at",
         "allocation",
         "blocks",
+        "dwarf",
         "end",
         "entry",
         "is_action",
@@ -82,28 +82,28 @@ class Member:
         "is_continuation",
         "is_function",
         "is_static",
-        "procedure",
-        "resumes_host",
+        "resumes_caller",
         "return_points",
         "root",
     )
 
-    def __init__(self, procedure: Procedure, is_function: bool) -> None:
-        self.procedure = procedure
-        self.entry = procedure.entry
-        self.end = procedure.end
+    def __init__(self, dwarf: Procedure, is_function: bool) -> None:
+        self.dwarf = dwarf
+        self.entry = dwarf.entry
+        self.end = dwarf.end
         self.is_function = is_function
-        self.blocks: list[Block] = []  # Each after its parent.
+        self.blocks: list[Block] = []  # The entry comes first, and each block after its parent.
         self.return_points: list[int] = []  # In order of address.
-        self.root = self  # The top-level procedure that it is within.
-        self.allocated_at = 0  # The instruction that makes its closure.
+        self.root = self  # The top-level procedure around this one.
+        self.allocated_at = 0  # The instruction that makes the procedure's closure.
         self.allocation = 0  # Closures that are made together share this number.
-        self.action = 0  # If it is the rest of a do block: where the statement before it is.
-        self.is_bound = False  # Whether it is known to be the second argument of `>>=` or `>>`.
-        self.is_action = False  # Whether it is the first.
-        self.is_continuation = False  # Whether it is made to wait for an action that starts then.
-        self.resumes_host = False  # Whether it has its function's head, but starts in mid-call.
-        self.is_static = False  # Whether its closure is in .data, and so is only referred to.
+        self.action = 0  # For the rest of a do block: the address of the statement before.
+        self.is_bound = False  # Whether this is known to be the second argument of `>>=` or `>>`.
+        self.is_action = False  # Whether this is known to be the first argument.
+        # Whether the code that makes the closure also starts the action that the closure waits for.
+        self.is_continuation = False
+        self.resumes_caller = False  # Whether this has its function's head, but starts in mid-call.
+        self.is_static = False  # Whether the closure is in .data, and so is never allocated.
 
     def add_start(self, previous: Block, low: int, high: int, name: str, head: Position) -> Block:
         """Add the start of an inlined call. Its caller is the procedure, unless that is changed."""
@@ -118,19 +118,22 @@ class Member:
         return self.return_points[number - 1] if number else self.entry
 
     def block_at(self, address: int) -> Block:
-        found = self.blocks[0]
+        """Return the last block that starts by an address, passing over inlined calls' starts."""
+        latest = self.blocks[0]
         for block in self.blocks:
-            if found.low < block.low <= address and not block.inlined_at:
-                found = block
-        return found
+            if latest.low < block.low <= address and not block.inlined_at:
+                latest = block
+        return latest
 
 
 class Unit:
+    """The procedures of one module, in order of address."""
+
     def __init__(
         self,
         data: bytes,
         shapes: Shapes,
-        procedures: list[Procedure],
+        dwarf_procedures: list[Procedure],
         table: LineTable,
         file_number: Callable[[str], int],
         code: Code,
@@ -141,26 +144,26 @@ class Unit:
         self._shapes = shapes
         self._file_number = file_number
         self._read_rows(table)
-        self._noted_lines = self._read_note_lines(procedures)
+        self._noted_lines = self._read_note_lines(dwarf_procedures)
         self.has_notes = bool(self._noted_lines)
         self._unlisted = {note for note, at in self._noted_lines.items() if at not in self.lines}
-        self.members = [self._member(procedure) for procedure in procedures]
+        self.procedures = procedures = [self._tree_of(dwarf) for dwarf in dwarf_procedures]
         ends = {procedure.entry: procedure.end for procedure in procedures}
         self.stores = code.stores(procedures[0].entry, procedures[-1].end, ends) if ends else {}
         self._find_return_points()
 
     @property
-    def parents_first(self) -> list[Member]:
+    def parents_first(self) -> list[ProcedureTree]:
         """The procedures, each after the one that allocates it.
 
         GHC writes them the other way round.
         """
-        return self.members[::-1]
+        return self.procedures[::-1]
 
     def release(self) -> None:
         """Break the cycles, so that the next unit reuses this one's memory."""
-        for member in self.members:
-            del member.blocks, member.root
+        for procedure in self.procedures:
+            del procedure.blocks, procedure.root
 
     def _read_rows(self, table: LineTable) -> None:
         renumbered = {}
@@ -187,39 +190,38 @@ class Unit:
             if (number := self._file_number(file))
         }
 
-    def _member(self, procedure: Procedure) -> Member:
-        entry, end = procedure.entry, procedure.end
-        member = Member(procedure, self.code.closure_type(entry) in FUNCTIONS)
+    def _tree_of(self, dwarf: Procedure) -> ProcedureTree:
+        entry, end = dwarf.entry, dwarf.end
+        procedure = ProcedureTree(dwarf, self.code.closure_type(entry) in FUNCTIONS)
         first, after = bisect_left(self._addresses, entry), bisect_left(self._addresses, end)
         at = self._rows.get(entry, 0)
-        member.blocks.append(Block(member, entry, end, at))
+        procedure.blocks.append(Block(procedure, entry, end, at))
         mixed = self._positions[first:after].count(at) != after - first
         has_unlisted = bool(self._unlisted) and not self._unlisted.isdisjoint(
-            self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
+            self._shapes.note_lines(self._data, dwarf.offset, dwarf.end_at)
         )
         if mixed or has_unlisted:
-            raw = self._shapes.blocks(self._data, procedure, with_notes=has_unlisted)
+            raw = self._shapes.blocks(self._data, dwarf, with_notes=has_unlisted)
             if len(raw) > 1 or not mixed:
-                self._add_blocks(member, raw)
+                self._add_blocks(procedure, raw)
             else:
-                self._add_rows(member, first, after)
-        return member
+                self._add_rows(procedure, first, after)
+        return procedure
 
-    def _add_blocks(self, member: Member, raw: list[RawBlock]) -> None:
-        entry, rows = member.blocks[0], self._rows
+    def _add_blocks(self, procedure: ProcedureTree, raw: list[RawBlock]) -> None:
+        entry, rows = procedure.blocks[0], self._rows
         by_offset: dict[int, Block] = {}
         for offset, parent_at, low, high, notes in raw:
             # A block with an info table starts a byte early.
             if (low + 1) % self._alignment == 0 and low not in rows:
                 low += 1
             block = by_offset.get(parent_at, entry)
-            if member.entry < low < member.end:
-                block = Block(member, low, high, rows.get(low, block.position), block)
-                member.blocks.append(block)
+            if procedure.entry < low < procedure.end:
+                block = Block(procedure, low, high, rows.get(low, block.position), block)
+                procedure.blocks.append(block)
                 entry.high = min(entry.high, low)
             by_offset[offset] = block
-            # GHC writes no notes for the entry block, but the other blocks of its scope repeat
-            # them.
+            # GHC writes no notes for the entry block, but the rest of its scope repeats them.
             if block.parent is entry and block.position == entry.position:
                 block = entry
             for note in notes:
@@ -227,82 +229,86 @@ class Unit:
                     at = position(self._file_number(note.file), note.line, note.column)
                     block.notes = [*block.notes, at]
 
-    def _add_rows(self, member: Member, first: int, after: int) -> None:
+    def _add_rows(self, procedure: ProcedureTree, first: int, after: int) -> None:
         """Make blocks from line rows, for -g1, which writes no blocks.
 
         A row becomes a child of the first row at its position.
         """
-        entry = member.blocks[0]
+        entry = procedure.blocks[0]
         earliest = {entry.position: entry}
         for address in self._addresses[first:after]:
-            if address != member.entry:
-                member.blocks[-1].high = address
+            if address != procedure.entry:
+                procedure.blocks[-1].high = address
                 at = self._rows[address]
-                member.blocks.append(
-                    Block(member, address, member.end, at, earliest.get(at, entry))
+                procedure.blocks.append(
+                    Block(procedure, address, procedure.end, at, earliest.get(at, entry))
                 )
-                earliest.setdefault(at, member.blocks[-1])
+                earliest.setdefault(at, procedure.blocks[-1])
 
-    def has_note_on(self, member: Member, lines: Container[int]) -> bool:
+    def has_note_on(self, procedure: ProcedureTree, lines: Container[int]) -> bool:
         """Return whether a procedure has a source note on one of some lines, but its own."""
-        procedure, own = member.procedure, member.blocks[0].position >> COLUMN_BITS
-        noted = self._shapes.note_lines(self._data, procedure.offset, procedure.end_at)
-        packed = (self._noted_lines.get(each, own) for each in noted)
-        return any(line != own and line in lines for line in packed)
+        dwarf, own_line = procedure.dwarf, procedure.blocks[0].position >> COLUMN_BITS
+        notes = self._shapes.note_lines(self._data, dwarf.offset, dwarf.end_at)
+        noted_lines = (self._noted_lines.get(note, own_line) for note in notes)
+        return any(line != own_line and line in lines for line in noted_lines)
 
-    def notes_of(self, member: Member) -> dict[Block, list[Position]]:
+    def notes_of(self, procedure: ProcedureTree) -> dict[Block, list[Position]]:
         """Return a procedure's source notes in order, by the scope that they are in."""
-        found: dict[Block, dict[Position, None]] = {}
-        for raw in self._shapes.blocks(self._data, member.procedure) if self.has_notes else ():
+        if not self.has_notes:
+            return {}
+        by_scope: dict[Block, dict[Position, None]] = {}
+        for raw in self._shapes.blocks(self._data, procedure.dwarf):
             if raw.low:
-                notes = found.setdefault(member.block_at(raw.low + 1).scope, {})
+                notes = by_scope.setdefault(procedure.block_at(raw.low + 1).scope, {})
                 for note in raw.notes:
                     notes[position(self._file_number(note.file), note.line, note.column)] = None
-        return {scope: list(notes) for scope, notes in found.items()}
+        return {scope: list(notes) for scope, notes in by_scope.items()}
 
     def _find_return_points(self) -> None:
-        entries = [member.entry for member in self.members]
+        entries = [procedure.entry for procedure in self.procedures]
         for label in sorted(self.stores):
-            if (
-                entries
-                and entries[0] < label < self.members[-1].end
-                and not label % self._alignment
-            ):
-                member = self.members[bisect_right(entries, label) - 1]
-                if member.entry < label < member.end and self.code.closure_type(label) in FRAMES:
-                    member.return_points.append(label)
+            is_inside = entries and entries[0] < label < self.procedures[-1].end
+            if is_inside and not label % self._alignment:
+                procedure = self.procedures[bisect_right(entries, label) - 1]
+                if (
+                    procedure.entry < label < procedure.end
+                    and self.code.closure_type(label) in FRAMES
+                ):
+                    procedure.return_points.append(label)
 
     def link(self) -> None:
         """Make each procedure a child of the block that allocates its closure.
 
-        That is read from the code, as the debug data's own links have gaps and skip levels.
+        The links are read from the code, as the debug data's own links have gaps and skip levels.
         """
-        members, stores = self.members, self.stores
-        entries = [member.entry for member in members]
+        procedures, stores = self.procedures, self.stores
+        entries = [procedure.entry for procedure in procedures]
         static = self._static_thunks()
-        for number, member in reversed(list(enumerate(members))):
-            store = stores.get(member.entry) or static.get(member.entry)
-            host_number = bisect_right(entries, store[0]) - 1 if store else -1
+        for number, procedure in reversed(list(enumerate(procedures))):
+            store = stores.get(procedure.entry) or static.get(procedure.entry)
+            allocator_number = bisect_right(entries, store[0]) - 1 if store else -1
             # Damaged ranges can overlap, and would otherwise make a procedure its own ancestor.
-            if store and store[0] >= member.end and host_number > number:
-                host = members[host_number]
-                member.allocated_at, member.allocation = store
-                member.is_static = member.entry not in stores
-                member.blocks[0].parent = host.block_at(store[0])
-                member.root = host.root
+            if store and store[0] >= procedure.end and allocator_number > number:
+                allocator = procedures[allocator_number]
+                procedure.allocated_at, procedure.allocation = store
+                procedure.is_static = procedure.entry not in stores
+                procedure.blocks[0].parent = allocator.block_at(store[0])
+                procedure.root = allocator.root
 
     def _static_thunks(self) -> dict[int, tuple[int, int]]:
         """Find the first statements of top-level actions.
 
-        They are closures in .data, which the action pushes.
+        They are closures in .data. Returns the store that pushes each, by its procedure's entry.
         """
         floated = {
-            m.entry for m in self.members if m.entry not in self.stores and m.procedure.is_anonymous
+            procedure.entry
+            for procedure in self.procedures
+            if procedure.entry not in self.stores and procedure.dwarf.is_anonymous
         }
         if not floated:
             return {}
-        found = (
+        pushes = (
             (self.code.static_closure_code(label & ~TAG_MASK), store)
             for label, store in self.stores.items()
         )
-        return {code: store for code, store in found if code in floated}
+        return {code: store for code, store in pushes if code in floated}

@@ -76,7 +76,7 @@ def _series(facts: GhcFacts, strings: bytes) -> tuple[int, ...]:
 
 
 def map_of(image: Image, facts: GhcFacts) -> dict[int, Provenance]:
-    """Return a file's map. It is not searched for where the symbols show that there is none."""
+    """Return a file's info table map. The search is skipped if symbols show there is none."""
     if facts["has_symbols"]:
         names = image.debug.symbol_tables()[1]
         may_have = b"_ipe_buf\0" in names or b"_ipe\0" in names
@@ -96,31 +96,32 @@ def unoptimised_modules(symbols: Elf) -> set[tuple[str, str]]:
     """
     names = symbols.symbol_tables()[1]
     parts: dict[bytes, set[bytes]] = defaultdict(set)
-    for found in _MODULE_NAME_SYMBOL.finditer(names):
-        parts[names[names.rfind(b"\0", 0, found.start()) + 1 : found.start()]].add(found[1])
+    for match in _MODULE_NAME_SYMBOL.finditer(names):
+        owner = names[names.rfind(b"\0", 0, match.start()) + 1 : match.start()]
+        parts[owner].add(match[1])
     plain = (owner for owner, numbers in parts.items() if numbers == {b""})
     parsed = (demangle.parse_symbol(f"{decode(owner)}_x_closure") for owner in plain)
-    return {(each.package, each.module) for each in parsed if each}
+    return {(symbol.package, symbol.module) for symbol in parsed if symbol}
 
 
 def _version(elf: Elf, symbols: Elf, strings: bytes) -> str:
-    found = re.search(rb"GHC " + _VERSION, elf.data(".comment") + symbols.data(".comment"))
-    found = found or re.search(
+    match = re.search(rb"GHC " + _VERSION, elf.data(".comment") + symbols.data(".comment"))
+    match = match or re.search(
         rb"-ghc" + _VERSION + rb"\.so", os.fsencode(elf.path) + elf.data(".dynstr")
     )
-    if not found and strings:
+    if not match and strings:
         at = strings.find(_RUNTIME_VERSION_FORMAT)
-        found = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
+        match = re.search(rb"\0" + _VERSION + rb"\0", strings[max(at - 200, 0) : at + 200])
         # The linker may have merged the version with an equal string, such as System.Info's.
-        if not found and len(set(_RELEASE.findall(strings))) == 1:
-            found = _RELEASE.search(strings)
-    return found[1].decode() if found else ""
+        if not match and len(set(_RELEASE.findall(strings))) == 1:
+            match = _RELEASE.search(strings)
+    return match[1].decode() if match else ""
 
 
 def _packages(elf: Elf) -> list[str]:
     try:
         descriptions = b"".join(note for _, _, note in notes(elf.data(".debug-ghc-link-info")))
-    # It is compressed as the debug data is, and that failure is reported elsewhere.
+    # The section is compressed as the debug data is, and that failure is reported elsewhere.
     except BadDataError:
         return []
     return sorted({printable(name) for name in _LINKED_PACKAGE.findall(decode(descriptions))})
@@ -128,7 +129,7 @@ def _packages(elf: Elf) -> list[str]:
 
 def _layout_mismatch(elf: Elf, symbols: Elf) -> str:
     for name, expected in _EXPECTED_TYPES.items():
-        if (found := symbols.symbol(name)) and (table := elf.read(found[0] - 8, 4)):
+        if (symbol := symbols.symbol(name)) and (table := elf.read(symbol[0] - 8, 4)):
             actual = int.from_bytes(table, "little")
             if actual != expected:
                 return f"{name} has closure type {actual}, not {expected:d}"

@@ -12,7 +12,7 @@ from collections.abc import Collection, Container, Iterator, Mapping
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position, position, split_position
 from gdb_ext.haskell.indexer.block_names import Namer
-from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexer.blocks import Block, ProcedureTree, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.source import effects
 from gdb_ext.haskell.source.parsed import ParsedSource
@@ -22,22 +22,25 @@ _MAX_SETUP = 120  # Bytes from making an action to passing it on.
 
 def add_bodies(unit: Unit, file: int, parsed: ParsedSource) -> None:
     """Put each body that starts on its own line at its function's second instruction."""
-    for member in unit.members:
-        entry = member.blocks[0]
-        in_file, line, column = split_position(entry.position) if member.is_function else (0, 0, 0)
+    for procedure in unit.procedures:
+        if not procedure.is_function:
+            continue
+        entry = procedure.blocks[0]
+        in_file, line, column = split_position(entry.position)
         body = parsed.body_start((line, column)) if in_file == file else None
         if body is None:
             continue
         at = position(file, *body)
-        if any(block.position == at for block in member.blocks):
+        if any(block.position == at for block in procedure.blocks):
             continue
-        first = unit.code.after_checks(member.entry, member.entry, member.end)
-        host, second = member.block_at(first), unit.code.next_instruction(first)
-        if host.position == entry.position and first < second < host.high:
-            added = Block(member, second, host.high, at, entry)
-            for block in member.blocks:
-                block.parent = added if block.parent is entry else block.parent
-            member.blocks.insert(1, added)
+        first = unit.code.after_checks(procedure.entry, procedure.entry, procedure.end)
+        opening, second = procedure.block_at(first), unit.code.next_instruction(first)
+        if opening.position == entry.position and first < second < opening.high:
+            added = Block(procedure, second, opening.high, at, entry)
+            for block in procedure.blocks:
+                if block.parent is entry:
+                    block.parent = added
+            procedure.blocks.insert(1, added)
 
 
 def link_statements(
@@ -50,69 +53,79 @@ def link_statements(
 
     In `action >>= rest`, the closure for `rest` is allocated just before that for `action`.
     """
-    together: dict[tuple[Block, int], list[Member]] = defaultdict(list)
-    for member in unit.members:
-        if parent := member.blocks[0].parent:
-            together[parent, member.allocation].append(member)
-    first_statements: dict[Member, Position] = {}
+    together: dict[tuple[Block, int], list[ProcedureTree]] = defaultdict(list)
+    for procedure in unit.procedures:
+        if parent := procedure.blocks[0].parent:
+            together[parent, procedure.allocation].append(procedure)
+    first_statements: dict[ProcedureTree, Position] = {}
     # Inner statements come first, as each level needs to know where the next one starts.
-    for (host, _), closures in sorted(together.items(), key=lambda item: item[0][0].low):
-        # Static closures are only pushed, which happens in the order of the arguments.
-        closures.sort(key=lambda each: -each.allocated_at if each.is_static else each.allocated_at)
-        last = max(each.allocated_at for each in closures)
-        is_bind = unit.code.tail_call_after(last, host.owner.end) in binds
-        closures = _statements(unit, host, closures, namer, is_bind)
+    for (allocator, _), closures in sorted(together.items(), key=lambda item: item[0][0].low):
+        closures.sort(key=_allocation_order)
+        last = max(closure.allocated_at for closure in closures)
+        is_bind = unit.code.tail_call_after(last, allocator.owner.end) in binds
+        closures = _statements(unit, allocator, closures, namer, is_bind)
         if len(closures) == 2:
             rest, action = closures
             if binds and not is_bind and _are_operands(rest, action):
                 continue
-            if is_bind and action.blocks[0].position == host.position:
-                _place_first_statement(action, host, parsed_files, namer)
+            if is_bind and action.blocks[0].position == allocator.position:
+                _place_first_statement(action, allocator, parsed_files, namer)
             rest.action, rest.is_bound, action.is_action = action.entry, is_bind, is_bind
-            first_statements.setdefault(host.owner, action.blocks[0].position)
+            first_statements.setdefault(allocator.owner, action.blocks[0].position)
             continue
         rest, entry = closures[-1], closures[-1].blocks[0]
-        is_inherited = entry.position == host.position
+        is_inherited = entry.position == allocator.position
         following = first_statements.get(rest, 0) if is_inherited else entry.position
         file, line, _ = split_position(following)
         if file not in parsed_files:
             continue
-        if not (
-            is_inherited
-            or rest.is_function
-            or parsed_files[file].statements.is_last_statement(line)
-        ):
+        statements = parsed_files[file].statements
+        if not (is_inherited or rest.is_function or statements.is_last_statement(line)):
             # This closure is the action. None is allocated for the rest.
-            first_statements.setdefault(host.owner, following)
+            first_statements.setdefault(allocator.owner, following)
             rest.is_action = is_bind
-        elif bare := parsed_files[file].statements.bare_statement_before(line):
-            if jump := unit.code.jump_to(binds, rest.allocated_at, host.owner.end):
+        elif bare := statements.bare_statement_before(line):
+            if jump := unit.code.jump_to(binds, rest.allocated_at, allocator.owner.end):
                 block = Block(
-                    host.owner, jump, jump + unit.code.jump_size, position(file, *bare), host
+                    allocator.owner,
+                    jump,
+                    jump + unit.code.jump_size,
+                    position(file, *bare),
+                    allocator,
                 )
-                host.owner.blocks.append(block)
+                allocator.owner.blocks.append(block)
                 rest.action, rest.is_bound = block.high, True
-                first_statements.setdefault(host.owner, block.position)
+                first_statements.setdefault(allocator.owner, block.position)
+
+
+def _allocation_order(closure: ProcedureTree) -> int:
+    # Static closures are only pushed, which happens in the order of the arguments.
+    return -closure.allocated_at if closure.is_static else closure.allocated_at
 
 
 def _statements(
-    unit: Unit, host: Block, made: list[Member], namer: Namer, is_bind: bool
-) -> list[Member]:
+    unit: Unit, allocator: Block, made: list[ProcedureTree], namer: Namer, is_bind: bool
+) -> list[ProcedureTree]:
     """Of closures that are made together, return the rest and the action, or just one of them."""
-    closures = [each for each in made if not _is_let(each.blocks[0], host, namer)] or made
+    closures = [
+        closure for closure in made if not _is_let(closure.blocks[0], allocator, namer)
+    ] or made
     is_pair = len(closures) > 1 and _is_action(closures[-1].blocks[0], closures[-2].blocks[0])
-    is_clear = is_pair and closures[-1].blocks[0].position != host.position
+    is_clear = is_pair and closures[-1].blocks[0].position != allocator.position
     if is_bind and len(made) > 1 and not is_clear:
         # The last may be a dictionary, or an action without a position. Only the code tells.
-        by_entry = {each.entry: each for each in made}
-        passed = unit.code.pushed_closures(min(each.allocated_at for each in made), host.owner.end)
-        return [by_entry[each] for each in reversed(passed) if each in by_entry] or closures[-1:]
+        by_entry = {closure.entry: closure for closure in made}
+        passed = unit.code.pushed_closures(
+            min(closure.allocated_at for closure in made), allocator.owner.end
+        )
+        arguments = [by_entry[entry] for entry in reversed(passed) if entry in by_entry]
+        return arguments or closures[-1:]
     return closures[-2:] if is_pair else closures[-1:]
 
 
-def _are_operands(second: Member, first: Member) -> bool:
+def _are_operands(second: ProcedureTree, first: ProcedureTree) -> bool:
     """Return whether two closures are plain arguments, unlike those of `f <$> action`."""
-    lines = {each.blocks[0].position >> COLUMN_BITS for each in (first, second)}
+    lines = {closure.blocks[0].position >> COLUMN_BITS for closure in (first, second)}
     return len(lines) == 1 and not second.is_function
 
 
@@ -122,15 +135,15 @@ def mark_continuations(unit: Unit, parsed_files: Mapping[int, ParsedSource]) -> 
     A bind's frame may hold any action, such as one that was passed in as an argument. Only these
     closures show that the function in which they are written is running.
     """
-    for member in unit.members:
-        entry = member.blocks[0]
-        if entry.parent is None or member.is_action:
+    for procedure in unit.procedures:
+        entry = procedure.blocks[0]
+        if entry.parent is None or procedure.is_action:
             continue
         file, line, column = split_position(entry.position)
-        if member.is_bound or entry.position == entry.parent.position:
-            member.is_continuation = True
+        if procedure.is_bound or entry.position == entry.parent.position:
+            procedure.is_continuation = True
         elif file in parsed_files:
-            member.is_continuation = parsed_files[file].statements.follows_action((line, column))
+            procedure.is_continuation = parsed_files[file].statements.follows_action((line, column))
 
 
 def static_continuations(
@@ -141,13 +154,13 @@ def static_continuations(
     No closure is allocated for the rest of such a block. So a frame that holds `named` is known to
     be this statement's only if nothing else can have passed `named` to a bind.
     """
-    if not unit.members:
+    if not unit.procedures:
         return
-    start, limit = unit.members[0].entry, unit.members[-1].end
+    start, limit = unit.procedures[0].entry, unit.procedures[-1].end
     passed = list(unit.code.static_arguments(binds, start, limit))
     if not passed:
         return
-    by_entry = {member.entry: member for member in unit.members}
+    by_entry = {procedure.entry: procedure for procedure in unit.procedures}
     entries = list(by_entry)
     uses = Counter(
         code
@@ -155,56 +168,59 @@ def static_continuations(
         # A function passes its own closure to the collector.
         if code in by_entry and not code <= address < by_entry[code].end
     )
-    made = {member.allocated_at: member for member in unit.members if member.allocated_at}
+    made = {
+        procedure.allocated_at: procedure for procedure in unit.procedures if procedure.allocated_at
+    }
     for end, closure in passed:
         named = by_entry.get(unit.code.static_closure_code(closure))
         if named is None or uses[named.entry] != 1 or _may_have_other_uses(named, namer):
             continue
-        host = unit.members[bisect_right(entries, end - 1) - 1].block_at(end - 1)
-        nearby = (
-            made[at] for at in range(end, max(end - _MAX_SETUP, host.low - 1), -1) if at in made
-        )
-        action = next(nearby, None)
-        is_placed = action and action.blocks[0].position not in (0, host.position)
-        yield closure, action.entry if action and is_placed else end
+        block = unit.procedures[bisect_right(entries, end - 1) - 1].block_at(end - 1)
+        nearby = range(end, max(end - _MAX_SETUP, block.low - 1), -1)
+        action = next((made[at] for at in nearby if at in made), None)
+        if action and action.blocks[0].position not in (0, block.position):
+            yield closure, action.entry
+        else:
+            yield closure, end
 
 
-def _may_have_other_uses(member: Member, namer: Namer) -> bool:
+def _may_have_other_uses(procedure: ProcedureTree, namer: Namer) -> bool:
     """Return whether static data, or another module, may refer to a top-level closure."""
-    symbol = demangle.parse_symbol(member.procedure.symbol)
+    symbol = demangle.parse_symbol(procedure.dwarf.symbol)
     if symbol and symbol.module != "Main":
         return True
-    entry = member.blocks[0]
-    is_expression = member.procedure.is_anonymous and not namer.is_head(entry.position)
+    entry = procedure.blocks[0]
+    is_expression = procedure.dwarf.is_anonymous and not namer.is_head(entry.position)
     return not (is_expression or namer.is_used_once(entry.name))
 
 
 def _place_first_statement(
-    action: Member, host: Block, parsed_files: Mapping[int, ParsedSource], namer: Namer
+    action: ProcedureTree, allocator: Block, parsed_files: Mapping[int, ParsedSource], namer: Namer
 ) -> None:
     """Give back its position to a first statement, which GHC may merge into its function's head."""
-    outer, (file, *head) = host.owner.blocks[0].parent, split_position(host.position)
-    if not namer.is_head(host.position) or (outer and outer.position == host.position):
+    outer, (file, *head) = allocator.owner.blocks[0].parent, split_position(allocator.position)
+    if not namer.is_head(allocator.position) or (outer and outer.position == allocator.position):
         return
     first = parsed_files[file].first_statement((head[0], head[1]))
     if first and first[0] == effects.first_effect(parsed_files[file], (head[0], head[1])):
         for block in action.blocks:
-            if block.position == host.position:
+            if block.position == allocator.position:
                 block.position = position(file, *first)
 
 
-def _is_let(closure: Block, host: Block, namer: Namer) -> bool:
+def _is_let(closure: Block, allocator: Block, namer: Namer) -> bool:
     """Return whether a closure is a local binding, or a part of a local value."""
-    if closure.name == host.name:
+    if closure.name == allocator.name:
         return False
     if function := namer.function_at(closure.position):
         return closure.name != function or closure.position == namer.heads.get(function)
-    return closure.name.startswith(host.name + ".")
+    return closure.name.startswith(allocator.name + ".")
 
 
 def _is_action(action: Block, rest: Block) -> bool:
-    host = rest.parent
-    assert host is not None
-    is_inherited = action.position == host.position != rest.position
-    is_later = action.name == rest.name and host.position != rest.position < action.position
+    """Return whether the positions of two closures fit `action >>= rest`."""
+    allocator = rest.parent
+    assert allocator is not None
+    is_inherited = action.position == allocator.position != rest.position
+    is_later = action.name == rest.name and allocator.position != rest.position < action.position
     return bool(action.position) and not (is_inherited or is_later)

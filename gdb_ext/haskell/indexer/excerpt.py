@@ -10,9 +10,11 @@ from gdb_ext.haskell import backend
 from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import has_folded_code
-from gdb_ext.haskell.indexer.module import UnitIndexer, extents_of, haskell_units
+from gdb_ext.haskell.indexer.module import UnitIndexer
 from gdb_ext.haskell.indexer.records import Records
 from gdb_ext.haskell.indexer.symbol_table import Extent
+from gdb_ext.haskell.indexer.unit_headers import haskell_units
+from gdb_ext.haskell.indexer.unit_result import extents_of
 from gdb_ext.index.builder import IndexBuilder, join
 from gdb_ext.model.image import Image
 
@@ -36,7 +38,7 @@ def build_excerpt(image: Image, addresses: Sequence[int]) -> bytes | None:
     indexer = UnitIndexer(
         image, backend.code_of(image.elf), units, facts, records, map_of(image, facts)
     )
-    out.files = indexer.files
+    out.files = indexer.sources.files
     runs: list[Extent] = []
     for number in chosen:
         result, header = indexer.index(number), indexer.headers[number]

@@ -16,7 +16,7 @@ from gdb_ext.index.schema import Origin
 
 
 class Claim(NamedTuple):
-    """What the debug data of one procedure says of it."""
+    """The code and the name that the debug data gives to one procedure."""
 
     entry: int
     end: int
@@ -39,19 +39,18 @@ def has_folded_code(symbols: Elf) -> bool:
 def folded_extents(claims: Iterable[Claim], sharers: dict[int, set[str]]) -> dict[int, Extent]:
     """Return a routine for each entry that is claimed twice, or that has `sharers` by symbol.
 
-    It has no position, because nothing tells which of the procedures is running.
+    The routine has no position, because nothing tells which of the procedures is running.
     """
     by_entry: dict[int, list[Claim]] = defaultdict(list)
     for claim in claims:
         by_entry[claim.entry].append(claim)
-    found = {}
+    extents = {}
     for entry, group in by_entry.items():
         if len(group) > 1 or entry in sharers:
-            names = sorted({each.name for each in group}.union(sharers.get(entry, ())))
-            origin = Origin.LIBRARY if all(each.is_library for each in group) else Origin.PROGRAM
-            routine = Routine(entry - 1, entry, max(each.end for each in group), origin)
-            routine.line_ranges.append(
-                (entry - 1, shared_by(names) if names[1:] else names[0], 0, 0)
-            )
-            found[entry] = Extent(routine.start, routine.end, routine)
-    return found
+            names = sorted({claim.name for claim in group}.union(sharers.get(entry, ())))
+            origin = Origin.LIBRARY if all(claim.is_library for claim in group) else Origin.PROGRAM
+            routine = Routine(entry - 1, entry, max(claim.end for claim in group), origin)
+            name = shared_by(names) if len(names) > 1 else names[0]
+            routine.line_ranges.append((entry - 1, name, 0, 0))
+            extents[entry] = Extent(routine.start, routine.end, routine)
+    return extents

@@ -1,7 +1,7 @@
 """Routines for the code that has an info table map, but no debug data.
 
-The map lists every table of a module. A procedure starts at each that is not a frame's, and has the
-frames' tables within it.
+The map lists every table of a module. A procedure starts at each table that is not a frame's, and
+has the frames' tables within it.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gdb_ext.binary.dwarf_lines import position
 from gdb_ext.haskell.index_schema import MappedSpans
-from gdb_ext.haskell.indexer.ownership import is_library
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.indexer.unit_headers import is_library
 from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in
@@ -44,7 +44,7 @@ class MappedCode:
 
     def extents(self, known: Sequence[Extent]) -> Iterator[Extent]:
         """Yield the routines that lie outside the `known` ones."""
-        covered = sorted(each[:2] for each in known) if self._entries else []
+        covered = sorted(extent[:2] for extent in known) if self._entries else []
         groups: list[list[int]] = []
         for table in sorted(self._entries):
             number = bisect_right(covered, (table, 0))
@@ -59,25 +59,26 @@ class MappedCode:
                 yield self._extent(tables, min(following[0] - 1, tables[-1] + _MAX_CODE))
 
     def spans(self) -> MappedSpans:
-        line_ranges = sorted(self._ends)
-        return MappedSpans(line_ranges, [self._ends[each] for each in line_ranges])
+        """Return where each span ends. Call this after `extents`."""
+        addresses = sorted(self._ends)
+        return MappedSpans(addresses, [self._ends[address] for address in addresses])
 
     def _extent(self, tables: list[int], limit: int) -> Extent:
         entry, *returns = tables
-        own = self._entries[entry]
+        provenance = self._entries[entry]
         symbol, name = self._symbols.named_at(entry)
-        if not name or (own.label and own.span):
-            name = self._name(own)
-        origin = Origin.LIBRARY if is_library(own.unit) else Origin.PROGRAM
+        if not name or (provenance.label and provenance.span):
+            name = self._name(provenance)
+        origin = Origin.LIBRARY if is_library(provenance.unit) else Origin.PROGRAM
         end = max(self._code.end_of_code(tables[-1], limit), tables[-1] + 1)
         routine = Routine(entry - 1, entry, end, origin, symbol)
-        self._add_line_range(routine, entry - 1, name, own)
+        self._add_line_range(routine, entry - 1, name, provenance)
         for table in returns:
             call = self._entries[table]
             self._add_line_range(routine, table - 1, self._name(call) if call.label else name, call)
-            self._add_line_range(routine, table, name, own)
-        package = own.unit if origin is Origin.LIBRARY else ""
-        return Extent(routine.start, end, routine, package, own.module)
+            self._add_line_range(routine, table, name, provenance)
+        package = provenance.unit if origin is Origin.LIBRARY else ""
+        return Extent(routine.start, end, routine, package, provenance.module)
 
     def _name(self, entry: Provenance) -> str:
         if not entry.label:
@@ -91,7 +92,8 @@ class MappedCode:
             file = self._out.file_number(SourceFile(os.path.normpath(entry.file), ""))
             start = position(file, *bounds[:2])
             self._ends[address] = position(0, bounds[2], bounds[3] + 1)
-            routine.group = file if routine.group < 0 else routine.group
+            if routine.group < 0:
+                routine.group = file
         routine.line_ranges.append((address, name, start, 0))
 
 
@@ -101,11 +103,10 @@ def _modules_by_file(entries: Mapping[int, Provenance]) -> dict[str, str]:
     for entry in entries.values():
         users[entry.file][entry.module] += 1
     modules = {module for counts in users.values() for module in counts}
-    found = {}
+    by_file = {}
     for file, counts in users.items():
         parts = os.path.splitext(file)[0].split("/")
         endings = (".".join(parts[first:]) for first in range(len(parts)))
-        found[file] = next(
-            (each for each in endings if each in modules), counts.most_common()[0][0]
-        )
-    return found
+        most_common = counts.most_common()[0][0]
+        by_file[file] = next((ending for ending in endings if ending in modules), most_common)
+    return by_file

@@ -28,7 +28,7 @@ class ModuleRecord:
 
     @cached_property
     def parsed_source(self) -> ParsedSource | None:
-        """The parsed source, which only version 1 holds."""
+        """The parsed source. Only version 1 of the format stores it."""
         skeleton = self.summary.skeleton
         return ParsedSource(skeleton.split("\n"), False) if skeleton else None
 
@@ -63,5 +63,5 @@ class Records:
 
     def only_of(self, file: str) -> ModuleRecord | None:
         """Return the record of a source file, unless several have its name."""
-        found = self._by_file.get(file, [])
-        return found[0] if len(found) == 1 else None
+        records = self._by_file.get(file, [])
+        return records[0] if len(records) == 1 else None

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexer.block_names import Namer
-from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexer.blocks import Block, ProcedureTree, Unit
 from gdb_ext.haskell.names import demangle
 from gdb_ext.index.schema import FOR_BREAK, FOR_STEP
 
@@ -20,7 +20,7 @@ class StopFinder:
     def __init__(self, unit: Unit, namer: Namer) -> None:
         self.stops: set[tuple[int, Position, int]] = set()
         self.targets: dict[str, list[int]] = {}
-        # The allocating block, the address, and the allocated block.
+        # Stops at allocations: the allocating block, the address, and the allocated block.
         self.allocations: list[tuple[Block, int, Block]] = []
         self._code = unit.code
         self._namer = namer
@@ -36,12 +36,16 @@ class StopFinder:
 
     def _find_starts(self, unit: Unit) -> None:
         enclosing: dict[Block | None, frozenset[int | str]] = {None: _NOTHING}
-        placed = {block.position >> COLUMN_BITS for each in unit.members for block in each.blocks}
-        for member in unit.parents_first:
-            for block in member.blocks:
+        placed = {
+            block.position >> COLUMN_BITS
+            for procedure in unit.procedures
+            for block in procedure.blocks
+        }
+        for procedure in unit.parents_first:
+            for block in procedure.blocks:
                 seen = enclosing[block.parent]
                 line = block.position >> COLUMN_BITS
-                if member.resumes_host and block.is_entry:
+                if procedure.resumes_caller and block.is_entry:
                     seen = seen | {line, block.name}
                 if line and line not in seen:
                     self._line_starts[line].append(block)
@@ -65,6 +69,7 @@ class StopFinder:
         return self._code.after_checks(block.low, block.owner.entry, block.owner.end)
 
     def _choose_targets(self) -> set[Block]:
+        """Fill in `targets`. Returns the blocks at which bindings are entered."""
         entered = set()
         for name, starts in self._binding_starts.items():
             blocks = self._in_time(name, starts)
@@ -75,8 +80,8 @@ class StopFinder:
                     chosen += _outer_starts([block for block in outer if block.position == first])
             self.targets[name] = [self._address(block) for block in chosen]
             entered.update(chosen)
-        # A note at a binding's first token marks where the whole of it was inlined. It may come
-        # early, so it will not do for a function with effects.
+        # A note at a binding's first token marks where the whole of it was inlined. The note may
+        # come early, so it will not do for a function with effects.
         by_head = {
             head: name for name, head in self._heads.items() if not self._namer.first_effect(name)
         }
@@ -99,7 +104,9 @@ class StopFinder:
     def _choose_stops(self, blocks: list[Block], noted: list[tuple[Block, Position]]) -> None:
         if not blocks:
             kept = self._best([block for block, _ in noted], self.entered)
-            self.stops.update((self._address(b), note, FOR_BREAK) for b, note in noted if b in kept)
+            for block, note in noted:
+                if block in kept:
+                    self.stops.add((self._address(block), note, FOR_BREAK))
             return
         # Code floated out of a binding keeps the binding's position, though it is not its start.
         chosen = self._best(blocks, self.entered)
@@ -131,13 +138,13 @@ class StopFinder:
     def _stop_at_allocation(self, thunks: list[Block]) -> None:
         """Stop where a line's thunks are allocated.
 
-        That happens once, whereas each of them runs separately, or never.
+        The allocation happens once, whereas each thunk runs separately, or never.
         """
-        host, address = thunks[0].parent, max(thunk.owner.allocated_at for thunk in thunks)
-        assert host is not None
+        allocator, address = thunks[0].parent, max(thunk.owner.allocated_at for thunk in thunks)
+        assert allocator is not None
         leftmost = min(thunks, key=lambda block: block.position)
         self.stops.add((address, leftmost.position, _BOTH))
-        self.allocations.append((host, address, leftmost))
+        self.allocations.append((allocator, address, leftmost))
 
     def _add(self, block: Block, purpose: int) -> None:
         # The source is known, so code outside every binding is a constructor or a derived instance.
@@ -158,7 +165,7 @@ def _is_lambda(block: Block) -> bool:
 
 def _inner_starts(blocks: list[Block]) -> list[Block]:
     """Return where a local or inlined binding starts: in branches, or in its first closure."""
-    by_root: dict[Member, list[Block]] = defaultdict(list)
+    by_root: dict[ProcedureTree, list[Block]] = defaultdict(list)
     for block in blocks:
         by_root[block.owner.root].append(block)
     chosen = []
@@ -176,11 +183,11 @@ def _outer_starts(blocks: list[Block]) -> list[Block]:
         return blocks
 
     def rank(block: Block) -> tuple[bool, bool]:
-        return not block.owner.procedure.is_anonymous, block.owner.is_function
+        return not block.owner.dwarf.is_anonymous, block.owner.is_function
 
     best = max(map(rank, blocks))
     blocks = [block for block in blocks if rank(block) == best]
-    parsed = {block: demangle.parse_symbol(block.owner.procedure.symbol) for block in blocks}
+    parsed = {block: demangle.parse_symbol(block.owner.dwarf.symbol) for block in blocks}
     workers = {symbol.name for symbol in parsed.values() if symbol}
     return [
         block for block, symbol in parsed.items() if not symbol or "$w" + symbol.name not in workers

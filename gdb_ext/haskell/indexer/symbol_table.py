@@ -41,7 +41,7 @@ _UNSIZED_FUNCTION = 64
 
 
 class Extent(NamedTuple):
-    """A stretch of code whose owner is known; C code has no routine."""
+    """A range of code whose owner is known; C code has no routine."""
 
     start: int
     end: int
@@ -51,13 +51,15 @@ class Extent(NamedTuple):
 
 
 class StrippedRuntime(NamedTuple):
-    """What its shape tells of a runtime that has no symbols."""
+    """What the machine code tells of a runtime that has no symbols."""
 
     after: int  # Haskell code that starts beyond this is the runtime's; zero if that is not known.
     symbols: dict[str, int]
 
 
 class SymbolReader:
+    """Call `read` first, and then `complete` with the routines that have debug data."""
+
     def __init__(self, elf: Elf, symbols: Elf, code: Code, runtime: StrippedRuntime) -> None:
         self.sharers: dict[int, set[str]] = {}  # The functions that a linker folded together.
         self._runtime = runtime
@@ -67,7 +69,7 @@ class SymbolReader:
         self._symbols = symbols
         self._code = code
         self._extents: list[Extent] = []
-        self._haskell: dict[int, tuple[int, str, demangle.Symbol]] = {}
+        self._haskell: dict[int, tuple[int, str, demangle.Symbol]] = {}  # Size and symbol.
         self._names: dict[int, str] = {}
         self._targets: dict[int, int] = {}
 
@@ -77,8 +79,8 @@ class SymbolReader:
         scanner = backend_for(self._code.arch).scanner
         if self._runtime.after and scanner:
             with_rows = [(extent.start, extent.end) for extent in self._extents]
-            found = scanner.c_without_rows(self._elf, self._runtime.after, with_rows)
-            self._extents += [Extent(start, end) for start, end in found]
+            without_rows = scanner.c_without_rows(self._elf, self._runtime.after, with_rows)
+            self._extents += [Extent(start, end) for start, end in without_rows]
         table, raw_names = self._symbols.symbol_tables()
         strings = raw_names.decode("latin-1")
         sections = enumerate(self._symbols.all_sections)
@@ -111,8 +113,9 @@ class SymbolReader:
 
     def named_at(self, address: int) -> tuple[str, str]:
         """Return the symbol and the source name of a procedure; both are empty if it has none."""
-        found = self._haskell.get(address)
-        return (found[1], self._names[address]) if found else ("", "")
+        if address not in self._haskell:
+            return "", ""
+        return self._haskell[address][1], self._names[address]
 
     def _add_runtime(self, name: str, address: int, size: int) -> None:
         # gdb looks a caller up one byte before its return address.
@@ -145,7 +148,7 @@ class SymbolReader:
             start = address if symbol.suffix == "slow" else address - 1
             routine = Routine(start, address, address + size, origin, name)
             sharers = sorted(self.sharers.get(address, ()))
-            shown = shared_by(sharers) if sharers[1:] else self._names[address]
+            shown = shared_by(sharers) if len(sharers) > 1 else self._names[address]
             routine.line_ranges.append((start, shown, 0, 0))
             self._extents.append(Extent(start, routine.end, routine, symbol.package, symbol.module))
 
@@ -176,7 +179,7 @@ class SymbolReader:
         for section in self._elf.all_sections:
             if section.flags & SHF_EXECINSTR and section.name.startswith(".text"):
                 start, end = section.address, section.address + section.size
-                inside = [each for each in extents if start - 1 <= each.start < end]
+                inside = [extent for extent in extents if start - 1 <= extent.start < end]
                 bounded = [Extent(start, start), *inside, Extent(end, end)]
                 routines += _fill_gaps(bounded, self._runtime.after or end)
         return routines
@@ -187,11 +190,8 @@ class SymbolReader:
         starts = routines.starts
         for number, entry in enumerate(routines.entries):
             if entry in targets:
-                yield (
-                    number,
-                    routines.line_range_names[bisect_left(line_ranges, starts[number])],
-                    targets[entry],
-                )
+                name = routines.line_range_names[bisect_left(line_ranges, starts[number])]
+                yield number, name, targets[entry]
 
 
 def _workers_of(name: str) -> tuple[str, str]:
@@ -199,36 +199,39 @@ def _workers_of(name: str) -> tuple[str, str]:
 
 
 def _fill_gaps(extents: list[Extent], runtime_after: int) -> Iterator[Routine]:
+    """Yield the routines of sorted extents without overlaps, and a routine for each gap."""
     before = extents[0]
-    held: Routine | None = None
+    pending: Routine | None = None
     for extent in extents[1:]:
-        if held is not None:
-            if extent.start <= held.entry:
+        if pending is not None:
+            if extent.start <= pending.entry:
                 continue
-            gap = extent.start - held.end
+            gap = extent.start - pending.end
             if gap < 0:
-                held.line_ranges = [
-                    line_range for line_range in held.line_ranges if line_range[0] < extent.start
+                pending.line_ranges = [
+                    line_range for line_range in pending.line_ranges if line_range[0] < extent.start
                 ]
             if gap < 0 or (gap < SMALLEST_GAP and extent.routine is not None):
-                held.end = extent.start
-            yield held
+                pending.end = extent.start
+            yield pending
         elif extent.routine is None and extent.end <= before.end:
-            continue  # It is within the C function before it.
-        reached = held.end if held is not None else before.end
+            continue  # This extent is within the previous C function.
+        reached = pending.end if pending is not None else before.end
         if extent.start - reached >= SMALLEST_GAP:
             yield _gap(reached, before, extent, is_runtime=reached > runtime_after)
-        before, held = extent, extent.routine
-    if held is not None:
-        yield held
+        before, pending = extent, extent.routine
+    if pending is not None:
+        yield pending
 
 
 def _gap(start: int, before: Extent, after: Extent, is_runtime: bool) -> Routine:
     """Return a routine for code without symbols.
 
-    It is named only after its module or package, whose code the linker keeps together.
+    The routine is named only after its module or package, whose code the linker keeps together.
     """
-    package = "rts" if is_runtime else before.package if before.package == after.package else None
+    package = before.package if before.package == after.package else None
+    if is_runtime:
+        package = "rts"
     if package is not None and before.module and before.module == after.module:
         name = code_in(demangle.familiar_module(before.module))
     else:

@@ -15,7 +15,7 @@ from typing import Any
 from gdb_ext.arch.architecture import Architecture
 from gdb_ext.binary.dwarf_lines import split_position
 from gdb_ext.haskell.backend import StgRegisters, backend_for
-from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
+from gdb_ext.haskell.indexer.blocks import Block, ProcedureTree, Unit
 from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import HELD_TYPE, RAW_TYPE, SLOT_TYPE, UNKNOWN_TYPE, VALUE_TYPE
@@ -26,7 +26,7 @@ from gdb_ext.haskell.source.parsed import ParsedSource
 from gdb_ext.haskell.values import unboxed
 from gdb_ext.haskell.versions import Layout
 
-# The fields of `Variable` in index/schema.py, as plain data.
+# The fields of `IndexedVariable` in index/schema.py, as plain data.
 Variables = tuple[tuple[Any, ...], ...]
 Scope = tuple[int, int, Variables]
 
@@ -45,72 +45,89 @@ class Parameters(Enum):
 
 def scopes(
     unit: Unit,
-    bindings: Container[Member],
+    bindings: Container[ProcedureTree],
     stops: set[int],
     layout: Layout,
     parsed_files: Mapping[int, ParsedSource],
     named: Parameters,
 ) -> list[Scope]:
     """Return a unit's scopes. Only the procedures in `bindings` have arguments."""
-    code, found, header = unit.code, [], layout.header
+    code, header = unit.code, layout.header
+    unit_scopes: list[Scope] = []
     ordered = sorted(stops)
-    awaited = {member.action for member in unit.members}
+    awaited = {procedure.action for procedure in unit.procedures}
     sp = _dwarf_number(code.arch, backend_for(code.arch).registers.sp)
     held: Variables = (("held", HELD_TYPE, sp, WORD, False),)
-    for member in unit.members:
-        has_stop = bisect_left(ordered, member.entry) < bisect_left(ordered, member.end)
-        address = code.after_checks(member.entry, member.entry, member.end) if has_stop else 0
+    for procedure in unit.procedures:
+        has_stop = bisect_left(ordered, procedure.entry) < bisect_left(ordered, procedure.end)
+        address = (
+            code.after_checks(procedure.entry, procedure.entry, procedure.end) if has_stop else 0
+        )
         # A lambda's arguments are not those of the function that it is in.
-        is_call = member in bindings
-        inlined = sorted({block.low for block in _inlined_on_entry(member)} - {address})
+        is_call = procedure in bindings
+        inlined = sorted({block.low for block in _inlined_on_entry(procedure)} - {address})
         for stop in (address, *inlined) if address in stops else inlined:
-            if variables := _on_entry(code, member, stop, header, is_call and stop == address):
-                if member.is_function and layout.has_small_fields:
-                    following = code.bytes_between(stop, min(stop + _SLOW_ENTRY_BYTES, member.end))
-                    variables = _with_widths(variables, member, parsed_files, code.arch, following)
+            if variables := _on_entry(code, procedure, stop, header, is_call and stop == address):
+                if procedure.is_function and layout.has_small_fields:
+                    following = code.bytes_between(
+                        stop, min(stop + _SLOW_ENTRY_BYTES, procedure.end)
+                    )
+                    variables = _with_widths(
+                        variables, procedure, parsed_files, code.arch, following
+                    )
                 if is_call and stop == address and named is not Parameters.NONE:
-                    variables = _with_names(variables, member, parsed_files, named)
-                found.append((stop, stop + 1, variables))
+                    variables = _with_names(variables, procedure, parsed_files, named)
+                unit_scopes.append((stop, stop + 1, variables))
         # A frame that is inferred from a closure is looked up just before that closure's code.
-        if header == WORD and member.allocated_at and (address in stops or member.entry in awaited):
-            found.append((member.entry - 1, member.entry, held))
-        for label in member.return_points:
+        if (
+            header == WORD
+            and procedure.allocated_at
+            and (address in stops or procedure.entry in awaited)
+        ):
+            unit_scopes.append((procedure.entry - 1, procedure.entry, held))
+        for label in procedure.return_points:
             is_small = code.closure_type(label) == ClosureType.RET_SMALL
             if is_small and (variables := _in_frame(code.number(label - 16, 8), sp)):
-                found.append((label - 1, label + 1, variables))
-    return found
+                unit_scopes.append((label - 1, label + 1, variables))
+    return unit_scopes
 
 
-def _inlined_on_entry(member: Member) -> Iterator[Block]:
+def _inlined_on_entry(procedure: ProcedureTree) -> Iterator[Block]:
     """Yield the starts of the inlined calls that a procedure begins with."""
-    for previous, block in pairwise(member.blocks):
-        if not block.inlined_at or block.parent is not previous or block.caller_pc == member.entry:
+    for previous, block in pairwise(procedure.blocks):
+        if (
+            not block.inlined_at
+            or block.parent is not previous
+            or block.caller_pc == procedure.entry
+        ):
             return
         yield block
 
 
 def _with_names(
     variables: Variables,
-    member: Member,
+    procedure: ProcedureTree,
     parsed_files: Mapping[int, ParsedSource],
     named: Parameters,
 ) -> Variables:
-    file, *head = split_position(member.blocks[0].position)
-    if not member.is_function or member.blocks[0].parent or file not in parsed_files:
+    """Give a top-level function's arguments the names and types that its source shows."""
+    file, *head = split_position(procedure.blocks[0].position)
+    if not procedure.is_function or procedure.blocks[0].parent or file not in parsed_files:
         return variables
     parsed, point = parsed_files[file], (head[0], head[1])
-    symbol = demangle.parse_symbol(member.procedure.symbol)
+    symbol = demangle.parse_symbol(procedure.dwarf.symbol)
     is_itself = symbol.name == parsed.word_at(point) if symbol else named is Parameters.ALL
-    if not is_itself or any(each[1] != VALUE_TYPE for each in variables):
+    if not is_itself or any(variable[1] != VALUE_TYPE for variable in variables):
         return variables
     parameters = parameters_at(parsed, point)
-    count = min(len(parameters), sum(each[4] for each in variables))
+    argument_count = sum(is_argument for _, _, _, _, is_argument in variables)
+    count = min(len(parameters), argument_count)
     return (*(variables[n] + parameters[n] for n in range(count)), *variables[count:])
 
 
 def _with_widths(
     variables: Variables,
-    member: Member,
+    procedure: ProcedureTree,
     parsed_files: Mapping[int, ParsedSource],
     arch: Architecture,
     code: bytes,
@@ -118,7 +135,7 @@ def _with_widths(
     """Give each unboxed argument the type name that says how wide it may be."""
     if all(variable[1] != RAW_TYPE for variable in variables):
         return variables
-    file, line, column = split_position(member.blocks[0].position)
+    file, line, column = split_position(procedure.blocks[0].position)
     declared = RAW_TYPE
     if file in parsed_files:
         declared = unboxed.type_name(unboxed.signature_of(parsed_files[file], (line, column)))
@@ -127,16 +144,17 @@ def _with_widths(
         for argument in backend.registers.arguments:
             if scanner.bits_used(code, argument) == 64:
                 whole.add(arch.dwarf_number(argument))
-    found = []
+    retyped = []
     for name, type_name, register, *rest in variables:
         if type_name == RAW_TYPE:
             type_name = unboxed.WHOLE_TYPE if register in whole else declared
-        found.append((name, type_name, register, *rest))
-    return tuple(found)
+        retyped.append((name, type_name, register, *rest))
+    return tuple(retyped)
 
 
 @lru_cache(maxsize=1024)
 def _in_frame(layout: int, sp: int) -> Variables:
+    """Return a variable for each slot of a stack frame with a small bitmap."""
     size, raw = small_bitmap(layout)
     return tuple(
         (
@@ -150,11 +168,14 @@ def _in_frame(layout: int, sp: int) -> Variables:
     )
 
 
-def _on_entry(code: Code, member: Member, address: int, header: int, is_call: bool) -> Variables:
-    entry = member.entry
+def _on_entry(
+    code: Code, procedure: ProcedureTree, address: int, header: int, is_call: bool
+) -> Variables:
+    """Return the arguments and free variables, at an address near a procedure's entry."""
+    entry = procedure.entry
     kind, layout = code.closure_type(entry), code.number(entry - 16, 8)
     bitmap, slow, closure_at = Arguments(0, 0), b"", header + WORD
-    if member.is_function:
+    if procedure.is_function:
         bitmap, arity, slow_entry = function_arguments(code.number, entry, header)
         slow = code.bytes_between(slow_entry, slow_entry + _SLOW_ENTRY_BYTES) if slow_entry else b""
         closure_at = header - (arity if arity <= _MAX_TAG else 0)
@@ -188,30 +209,27 @@ def _entry_variables(
     is_call: bool,
 ) -> Variables:
     homes, stg = dict(moves), backend_for(arch).registers
-    found: list[tuple[str, str, int, int | None, bool]] = []
+    variables: list[tuple[str, str, int, int | None, bool]] = []
     for number, (type_name, register, offset) in enumerate(_arguments(stg, bitmap, loads), start=1):
         home = homes.get(register, register)
         if home is None:
             type_name, home = UNKNOWN_TYPE, register
         name = f"arg{number}" if is_call else f"param{number}"
-        found.append((name, type_name, _dwarf_number(arch, home), offset, is_call))
+        variables.append((name, type_name, _dwarf_number(arch, home), offset, is_call))
     closure = homes.get(stg.r1, stg.r1)
     if closure is not None:
         pointers, raw_words = layout & 0xFFFFFFFF, layout >> 32
         for slot in range(min(pointers + raw_words, _MAX_VARIABLES)):
-            type_name, offset = (
-                VALUE_TYPE if slot < pointers else SLOT_TYPE,
-                closure_at + WORD * slot,
-            )
-            found.append(
-                (f"free{slot + 1}", type_name, _dwarf_number(arch, closure), offset, False)
-            )
-    return tuple(found)
+            type_name = VALUE_TYPE if slot < pointers else SLOT_TYPE
+            base, offset = _dwarf_number(arch, closure), closure_at + WORD * slot
+            variables.append((f"free{slot + 1}", type_name, base, offset, False))
+    return tuple(variables)
 
 
 def _arguments(
     stg: StgRegisters, bitmap: Arguments, loads: tuple[tuple[int, str, bool], ...]
 ) -> Iterator[tuple[str, str, int | None]]:
+    """Yield each argument's type name, register and, if it is on the stack, offset."""
     loaded = {slot: (register, is_single) for slot, register, is_single in loads}
     if bitmap.floats:
         loaded = {0: (stg.reals[0], bitmap.floats == 4)}

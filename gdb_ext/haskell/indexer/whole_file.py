@@ -13,15 +13,11 @@ from gdb_ext.haskell.index_schema import Procedures, UnplacedCalls, Unwinding
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import folded_extents
 from gdb_ext.haskell.indexer.mapped_code import MappedCode
-from gdb_ext.haskell.indexer.module import (
-    Header,
-    UnitIndexer,
-    UnitResult,
-    extents_of,
-    haskell_units,
-)
+from gdb_ext.haskell.indexer.module import UnitIndexer
 from gdb_ext.haskell.indexer.records import Records
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.indexer.unit_headers import Header, haskell_units
+from gdb_ext.haskell.indexer.unit_result import UnitResult, extents_of
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     BOTTOM_OF_STACK,
@@ -67,7 +63,7 @@ class _Indexer:
         units = haskell_units(self._debug, out.warn)
         records = Records(self._debug, out.warn)
         indexer = UnitIndexer(self._image, self._code, units, self._facts, records, self._mapped)
-        out.files = indexer.files
+        out.files = indexer.sources.files
         if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
             results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
         else:
@@ -85,8 +81,8 @@ class _Indexer:
                 self._add_unit(header, result)
         files = self._record_files
         self._facts["records"] = [
-            (found.summary.module, found.offset, found.size, files.get(found.offset, -1))
-            for found in records.all
+            (record.summary.module, record.offset, record.size, files.get(record.offset, -1))
+            for record in records.all
         ]
         mapped = MappedCode(self._mapped, self._code, self._symbols, out)
         self._extents += list(mapped.extents(self._extents))
@@ -183,10 +179,10 @@ class _Indexer:
         if (entry := self._symbols.noted["_start"]) and entry[1]:
             names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
         for name in ("stg_raisezh", "raiseAsync", *FATAL_FUNCTIONS):
-            if found := self._symbols.noted[name]:
-                self._out.targets.append((found[0], RAISE_TARGET))
+            if symbol := self._symbols.noted[name]:
+                self._out.targets.append((symbol[0], RAISE_TARGET))
                 if name != "stg_raisezh":
-                    names_at[found[0]] = name, Origin.FOREIGN
+                    names_at[symbol[0]] = name, Origin.FOREIGN
         for start, (name, origin) in names_at.items():
             routine = Routine(start, start, start + 1, origin)
             routine.line_ranges.append((start, name, 0, 0))
@@ -194,9 +190,8 @@ class _Indexer:
 
 
 def _in_library(stop: tuple[int, int, int]) -> tuple[int, int, int]:
+    """Return a stop with FOR_STEP changed to FOR_LIBRARY_STEP."""
     address, position, purpose = stop
-    return (
-        address,
-        position,
-        purpose ^ (FOR_STEP | FOR_LIBRARY_STEP) if purpose & FOR_STEP else purpose,
-    )
+    if purpose & FOR_STEP:
+        purpose ^= FOR_STEP | FOR_LIBRARY_STEP
+    return address, position, purpose

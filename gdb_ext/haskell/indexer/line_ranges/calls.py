@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, Position
 from gdb_ext.haskell.indexer.block_names import Namer
-from gdb_ext.haskell.indexer.blocks import Block, Member, Unit
-from gdb_ext.haskell.indexer.clues import Clues
-from gdb_ext.haskell.indexer.line_ranges.hosts import Hosts
+from gdb_ext.haskell.indexer.blocks import Block, ProcedureTree, Unit
+from gdb_ext.haskell.indexer.line_ranges.attribution import Attribution
 from gdb_ext.haskell.indexer.line_ranges.mentions import Callee, Mentions
 from gdb_ext.haskell.indexer.line_ranges.source_facts import SourceFacts
+from gdb_ext.haskell.indexer.optimised.source_references import SourceReferences
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import owner_in
 from gdb_ext.haskell.source.parsed import ParsedSource
@@ -24,7 +24,7 @@ from gdb_ext.index.builder import LineRange
 
 
 class CallSite(NamedTuple):
-    jump: int  # The instruction that makes it; zero if it only evaluates a value.
+    jump: int  # The calling instruction; zero if the call only evaluates a value.
     returns_to: int  # Zero for a tail call.
     line_range: LineRange  # At the byte before the return address, where gdb looks a frame up.
     is_placed: bool  # False if the line range is only that of something which encloses the call.
@@ -36,7 +36,7 @@ class Calls:
         unit: Unit,
         namer: Namer,
         parsed_files: Mapping[int, ParsedSource],
-        clues: Clues,
+        references: SourceReferences,
         mapped: Mapping[int, Position],
         foreign_callee: Callable[[int], Callee],
     ) -> None:
@@ -45,61 +45,67 @@ class Calls:
         `foreign_callee` gives another module's function by its address.
         """
         self.source = SourceFacts(namer, parsed_files)
-        self.hosts = Hosts(unit, namer, self.source, clues)
+        self.attribution = Attribution(unit, namer, self.source, references)
         self._unit = unit
         self._namer = namer
-        self._clues = clues.by_member
+        self._references = references.by_procedure
         self._mentions = Mentions(parsed_files)
         self._mapped = mapped
         self._foreign_callee = foreign_callee
-        self._by_entry = {member.entry: member for member in unit.members}
+        self._by_entry = {procedure.entry: procedure for procedure in unit.procedures}
 
-    def of_member(self, member: Member) -> Iterator[CallSite]:
+    def of_procedure(self, procedure: ProcedureTree) -> Iterator[CallSite]:
         """Yield the calls that return, and those tail calls whose statement has no block."""
         code, jumps = self._unit.code, set()
-        for label in member.return_points:
+        for label in procedure.return_points:
             push = self._unit.stores[label][0]
-            if member.entry <= push < member.end:
-                jump = code.end_of_run(push, member.end)
+            if procedure.entry <= push < procedure.end:
+                jump = code.end_of_run(push, procedure.end)
                 target = code.jump_target(jump)
                 jumps.add(jump)
-                line_range, is_placed = self._place(member.block_at(push), label, push, target)
-                is_call = target and not member.entry < target < member.end
+                line_range, is_placed = self._place(procedure.block_at(push), label, push, target)
+                is_call = target and not procedure.entry < target < procedure.end
                 yield CallSite(jump if is_call else 0, label, line_range, is_placed)
-        for block in member.blocks[1:]:
+        for block in procedure.blocks[1:]:
             if block.scope is block and (packed := self._statement_after_return(block)):
-                jump = code.end_of_run(
-                    code.after_checks(block.low, member.entry, member.end), member.end
-                )
+                first = code.after_checks(block.low, procedure.entry, procedure.end)
+                jump = code.end_of_run(first, procedure.end)
                 target = code.jump_target(jump)
-                is_own = member.entry < target < member.end or target in self._by_entry
+                is_own = procedure.entry < target < procedure.end or target in self._by_entry
                 if target and not is_own and jump not in jumps and jump > block.low:
-                    yield CallSite(
-                        jump, 0, (jump, self._namer.function_at(packed), packed, 0), True
-                    )
+                    line_range = jump, self._namer.function_at(packed), packed, 0
+                    yield CallSite(jump, 0, line_range, True)
 
-    def use_of(self, member: Member, inlined: str) -> Position:
+    def use_of(self, procedure: ProcedureTree, inlined: str) -> Position:
         """Return the one place in a procedure's function that leads to an inlined one, or zero."""
-        namer, host = self._namer, self.source.function_of(member.blocks[0])
+        namer, outer = self._namer, self.source.function_of(procedure.blocks[0])
         function = namer.function_at(namer.heads.get(inlined, 0))
-        if not function or function == host or host != member.blocks[0].name:
+        if not function or function == outer or outer != procedure.blocks[0].name:
             return 0
-        return self._mentions.only_use(namer.heads[host], Callee(demangle.bare_name(function)))
+        return self._mentions.only_use(namer.heads[outer], Callee(demangle.bare_name(function)))
 
     def _place(self, block: Block, label: int, push: int, target: int) -> tuple[LineRange, bool]:
-        namer, source, hosts, address = self._namer, self.source, self.hosts, label - 1
-        host, owner = hosts.host_of(block), hosts.owner(block)
-        function = source.function_of(host)
-        if function == host.name and (packed := self._statement_of_call(host, label, push)):
+        """Return the `line_range` and `is_placed` of the call that returns to a label."""
+        namer, source, attribution, address = self._namer, self.source, self.attribution, label - 1
+        outer, owner = attribution.outer_of(block), attribution.owner(block)
+        function = source.function_of(outer)
+        if function == outer.name and (packed := self._statement_of_call(outer, label, push)):
             name = namer.function_at(packed)
-            return (address, name, packed, 0 if name == function else hosts.pc_in(host)), True
+            return (
+                address,
+                name,
+                packed,
+                0 if name == function else attribution.pc_in(outer),
+            ), True
         callee, is_fresh = self._callee(target), self._is_fresh(block, push)
         if callee.name and is_fresh and source.word_at(block) == callee.name:
-            return hosts.line_range(block, address), True
+            return attribution.line_range(block, address), True
         if inlined := self._only_caller(block, callee.name):
             use = self._mentions.only_use(namer.heads[inlined], callee)
-            return (address, inlined, use or namer.heads[inlined], hosts.pc_in(host)), bool(use)
-        line_range, running = hosts.line_range(owner, address), source.function_of(owner)
+            return (address, inlined, use or namer.heads[inlined], attribution.pc_in(outer)), bool(
+                use
+            )
+        line_range, running = attribution.line_range(owner, address), source.function_of(owner)
         if use := self._mentions.only_use(namer.heads.get(running, 0), callee):
             if use >> COLUMN_BITS == owner.position >> COLUMN_BITS:
                 return line_range, True
@@ -115,34 +121,42 @@ class Calls:
             # A head evaluates its patterns, but a call there is that of any line beneath it.
             is_head = namer.is_head(block.position) and (target or namer.first_effect(running))
             return line_range, not is_head and source.word_at(block) not in ("do", "let")
-        return hosts.enclosing(block, address), False
+        return attribution.enclosing(block, address), False
 
     def _statement_after_return(self, block: Block) -> Position:
-        """If a block is where an inlined function returns, return its host's next statement."""
+        """If a block is where an inlined function returns, return the caller's next statement."""
         if block.name == block.owner.blocks[0].name or block.inlined_at or block.copies:
             return 0
         if not self.source.is_plain_return(block.position):
             return 0
-        namer, host = self._namer, self.source.function_of(self.hosts.host_of(block))
+        namer, outer = self._namer, self.source.function_of(self.attribution.outer_of(block))
         function = Callee(demangle.bare_name(namer.function_at(block.position)))
-        use = self._mentions.only_use(namer.heads.get(host, 0), function)
+        use = self._mentions.only_use(namer.heads.get(outer, 0), function)
         is_direct = use and namer.is_call_of(use, block.name)
         return self.source.effect_after(use) if is_direct else 0
 
-    def _statement_of_call(self, host: Block, label: int, push: int) -> Position:
+    def _statement_of_call(self, outer: Block, label: int, push: int) -> Position:
         """Return the statement of a do block that makes a call; zero if nothing tells."""
-        namer, member = self._namer, host.owner
-        start, end = member.last_return(push), self._unit.code.end_of_run(push, member.end)
-        clues = [clue for clue in self._clues.get(member, ()) if start <= clue.address < end]
-        if clues:  # The code that lies before a jump is another branch's.
+        namer, procedure = self._namer, outer.owner
+        start, end = procedure.last_return(push), self._unit.code.end_of_run(push, procedure.end)
+        references = [
+            reference
+            for reference in self._references.get(procedure, ())
+            if start <= reference.address < end
+        ]
+        if references:  # The code that lies before a jump is another branch's.
             start = self._unit.code.after_last_jump(start, push)
-            clues = [clue for clue in clues if clue.address >= start]
-        found = [clue.position for clue in reversed(clues) if not self._has_copy(clue.position)]
+            references = [reference for reference in references if reference.address >= start]
+        candidates = [
+            reference.position
+            for reference in reversed(references)
+            if not self._has_copy(reference.position)
+        ]
         if label in self._mapped:
-            found.append(self._mapped[label])
-        for packed in found:
+            candidates.append(self._mapped[label])
+        for packed in candidates:
             function = namer.function_at(packed)
-            if namer.is_in_effect(packed) and namer.reaches(host.name, function):
+            if namer.is_in_effect(packed) and namer.reaches(outer.name, function):
                 return packed
         return 0
 
@@ -156,27 +170,26 @@ class Calls:
 
     @cached_property
     def _placed(self) -> set[Position]:
-        return {block.position for member in self._unit.members for block in member.blocks}
+        return {block.position for procedure in self._unit.procedures for block in procedure.blocks}
 
     def _callee(self, target: int) -> Callee:
         """Return the program's function at the target of a jump, if it is known."""
-        member = self._by_entry.get(target)
-        if member is None:
+        procedure = self._by_entry.get(target)
+        if procedure is None:
             return self._foreign_callee(target) if target else Callee()
-        name = next((block.name for block in member.blocks if not owner_in(block.name)), "")
+        name = next((block.name for block in procedure.blocks if not owner_in(block.name)), "")
         return Callee(demangle.bare_name(name)) if name in self._namer.aliases else Callee()
 
     def _only_caller(self, block: Block, callee: str) -> str:
-        """Return a block's inlined function, if that mentions the callee and its host does not."""
+        """Return a block's inlined function if it mentions the callee but its caller does not."""
         namer = self._namer
-        function, host = (
-            namer.function_at(block.position),
-            self.source.function_of(self.hosts.host_of(block)),
-        )
-        if not function or not host or function == host or callee == demangle.bare_name(function):
+        function = namer.function_at(block.position)
+        outer = self.source.function_of(self.attribution.outer_of(block))
+        if not function or not outer or function == outer or callee == demangle.bare_name(function):
             return ""
-        own, hosts = (self._mentions.has(namer.heads[name], callee) for name in (function, host))
-        return function if own and not hosts else ""
+        if self._mentions.has(namer.heads[outer], callee):
+            return ""
+        return function if self._mentions.has(namer.heads[function], callee) else ""
 
     def _is_fresh(self, block: Block, address: int) -> bool:
         """Return whether no call comes between the start of a block's position and an address."""

@@ -14,7 +14,7 @@ from gdb_ext.haskell.source.parsed import ParsedSource
 
 class Callee(NamedTuple):
     name: str = ""  # Without its module, and empty if it is not known.
-    # If it is another module's: the functions there that lead to it, as they may have been inlined.
+    # For a callee in another module: the functions there that lead to it, and may be inlined.
     callers: frozenset[str] = frozenset()
 
 
@@ -46,11 +46,15 @@ class Mentions:
 
     def _find_use(self, function: Position, callee: Callee) -> Position:
         file, line, column = split_position(function)
-        parsed, own, words = self._parsed_files[file], self._names[function], self._words[function]
+        parsed, own_name, words = (
+            self._parsed_files[file],
+            self._names[function],
+            self._words[function],
+        )
         names = (callee.name, *callee.callers)
-        leads = {lead for name in names for lead in self.leads_to(name) & words} - {own}
+        leads = {lead for name in names for lead in self.leads_to(name) & words} - {own_name}
         # Code that goes by the function's own name may be a piece of it, and not a recursive call.
-        if callee.name == own or not leads:
+        if callee.name == own_name or not leads:
             return 0
         binding = parsed.function_at((line, column))
         uses = parsed.uses_from((line, column), leads)
@@ -60,11 +64,11 @@ class Mentions:
     def leads_to(self, name: str) -> set[str]:
         """Return a name, and those of the functions that use it, directly or through others."""
         if name not in self._leads:
-            found = self._leads[name] = {name}
+            leads = self._leads[name] = {name}
             pending = [name]
             while pending:
-                users = self._users.get(pending.pop(), set()) - found
-                found |= users
+                users = self._users.get(pending.pop(), set()) - leads
+                leads |= users
                 pending += users
         return self._leads[name]
 
@@ -86,8 +90,8 @@ class Mentions:
 
     @cached_property
     def _users(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
+        users = defaultdict(set)
         for function, words in self._words.items():
             for word in words:
-                found[word].add(self._names[function])
-        return found
+                users[word].add(self._names[function])
+        return users

@@ -27,16 +27,15 @@ class SourceFacts:
     def is_plain_return(self, packed: Position) -> bool:
         """Return whether a position is all of a clause or a branch, and only returns a value."""
         file, line, column = split_position(packed)
-        return file in self._parsed_files and self._parsed_files[file].statements.only_returns(
-            (line, column)
-        )
+        parsed = self._parsed_files.get(file)
+        return parsed is not None and parsed.statements.only_returns((line, column))
 
     def effect_after(self, packed: Position) -> Position:
         """Return the statement that runs after the one that starts at a position, or zero."""
         file, line, column = split_position(packed)
         following = self._parsed_files[file].statements.statement_after((line, column))
-        found = position(file, *following) if following else 0
-        return found if self._namer.is_in_effect(found) else 0
+        start = position(file, *following) if following else 0
+        return start if self._namer.is_in_effect(start) else 0
 
     def word_at(self, block: Block) -> str:
         """Return the name that a block's expression starts with."""
@@ -47,11 +46,8 @@ class SourceFacts:
 
     def binding_at(self, packed: Position) -> Binding | None:
         file, line, column = split_position(packed)
-        return (
-            self._parsed_files[file].binding_at((line, column))
-            if file in self._parsed_files
-            else None
-        )
+        parsed = self._parsed_files.get(file)
+        return parsed.binding_at((line, column)) if parsed else None
 
     def has_more_lines(self, packed: Position) -> bool:
         """Return whether the function or expression at a position may go on to another line."""
@@ -85,10 +81,10 @@ class SourceFacts:
         return self._parsed_files[file].statements.is_followed(line, split_position(head)[1])
 
     def function_of(self, block: Block) -> str:
-        namer = self._namer
-        return namer.function_at(block.position) or namer.function_at(
-            namer.heads.get(block.name, 0)
-        )
+        """Return the function around a block's position, or else around its binding's head."""
+        if function := self._namer.function_at(block.position):
+            return function
+        return self._namer.function_at(self._namer.heads.get(block.name, 0))
 
     def is_between_effects(self, block: Block) -> bool:
         """Return whether a block has the position of a `let` or a `pure` in an action's own code.

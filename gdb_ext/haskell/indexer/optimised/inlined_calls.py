@@ -27,7 +27,7 @@ class _Restorer:
         self._namer = namer
         self._children: dict[Block, list[Block]] = defaultdict(list)
         self._inherits: set[Block] = set()  # The closures without a position of their own.
-        self._actions = {member.entry: member for member in unit.members}
+        self._actions = {procedure.entry: procedure for procedure in unit.procedures}
         self._bodies: dict[Block, str] = {}
 
     def run(self) -> None:
@@ -49,14 +49,16 @@ class _Restorer:
 
     def _noted_heads(self) -> dict[Block, list[Position]]:
         """Return the functions' heads that source notes put at the very start of each site."""
-        found: dict[Block, list[Position]] = {}
         heads = self._namer.function_heads() if self._unit.has_notes else set()
+        if not heads:
+            return {}
         lines = {head >> COLUMN_BITS for head in heads}
-        for member in self._unit.members if heads else ():
-            if self._unit.has_note_on(member, lines):
-                for site, notes in self._unit.notes_of(member).items():
-                    found[site] = self._heads_at_start(site, notes, heads)
-        return found
+        by_site = {}
+        for procedure in self._unit.procedures:
+            if self._unit.has_note_on(procedure, lines):
+                for site, notes in self._unit.notes_of(procedure).items():
+                    by_site[site] = self._heads_at_start(site, notes, heads)
+        return by_site
 
     def _heads_at_start(
         self, site: Block, notes: list[Position], heads: set[Position]
@@ -66,7 +68,11 @@ class _Restorer:
         if not _makes_no_call(site):
             return [head for head in called if head in first]
         # A pure function cannot be seen to start early.
-        return [h for h in called if h in first or not namer.first_effect(namer.function_at(h))]
+        return [
+            head
+            for head in called
+            if head in first or not namer.first_effect(namer.function_at(head))
+        ]
 
     def _before_any_call(self, notes: list[Position], heads: set[Position]) -> list[Position]:
         """Return the first notes, for as long as each is a head or the call of the next head."""
@@ -84,8 +90,8 @@ class _Restorer:
 
     def _sites(self) -> Iterator[Block]:
         """Yield the sites, each after its parent."""
-        for member in self._unit.parents_first:
-            for block in member.blocks:
+        for procedure in self._unit.parents_first:
+            for block in procedure.blocks:
                 parent = block.parent
                 is_same = parent is not None and parent.position == block.position
                 if block.position and (block.is_entry or not is_same):
@@ -114,18 +120,19 @@ class _Restorer:
                 return self._function_of(rest)
         if all(child.name == site.name and child not in self._inherits for child in children):
             return ""
-        own = self._namer.function_at(site.position)
-        found = {self._function_of(child) for child in children if child.name != site.name}
-        found |= {self._bodies.get(child, "") for child in children if child in self._inherits}
-        others = [each for each in found - {"", own} if self._namer.mentions(site.position, each)]
-        is_action = self._namer.is_head(site.position) and self._namer.first_effect(own)
+        namer = self._namer
+        caller = namer.function_at(site.position)
+        inner = {self._function_of(child) for child in children if child.name != site.name}
+        inner |= {self._bodies.get(child, "") for child in children if child in self._inherits}
+        others = [name for name in inner - {"", caller} if namer.mentions(site.position, name)]
+        is_action = namer.is_head(site.position) and namer.first_effect(caller)
         if others and (is_action or not _makes_no_call(site)):  # Other statements may run first.
-            others = [each for each in others if self._namer.is_call_of(site.position, each)]
+            others = [name for name in others if namer.is_call_of(site.position, name)]
         return others[0] if len(others) == 1 else ""
 
     def _is_statement(self, closure: Block, function: str) -> bool:
-        member = closure.owner
-        return member.is_bound or member.is_action or self._bodies.get(closure) == function
+        procedure = closure.owner
+        return procedure.is_bound or procedure.is_action or self._bodies.get(closure) == function
 
     def _move(self, closure: Block, function: str) -> None:
         """Give a closure that inherited a call's position to the function that was called."""
@@ -140,19 +147,20 @@ class _Restorer:
     ) -> tuple[str, ...]:
         """Add the starts of the calls at a site. Return the functions started, innermost last."""
         namer = self._namer
-        own, body = namer.function_at(site.position), self._bodies.get(site, "")
-        started = outer if outer[-1:] == (own,) else (*outer, own)
+        caller, body = namer.function_at(site.position), self._bodies.get(site, "")
+        started = outer if outer[-1:] == (caller,) else (*outer, caller)
         called = [namer.function_at(head) for head in noted.get(site, ())]
         last = site
         for function in dict.fromkeys((*called, body)):
-            if function and function not in started and not own.startswith(f"{function}."):
+            if function and function not in started and not caller.startswith(f"{function}."):
                 last = self._add_start(site, last, function)
                 started = (*started, function)
         if last is not site:
             for child in self._children.get(site, ()):
-                if child.is_entry and self._is_in_call(child, own):
+                if child.is_entry and self._is_in_call(child, caller):
                     child.parent = last
-        return (*started, body or own) if started[-1] != (body or own) else started
+        innermost = body or caller
+        return started if started[-1] == innermost else (*started, innermost)
 
     def _is_in_call(self, closure: Block, caller: str) -> bool:
         if closure in self._inherits:
@@ -165,21 +173,21 @@ class _Restorer:
         The caller keeps the instruction before. gdb may put a breakpoint at a caller's pc, so that
         must be the start of an instruction too. If there is no room, `previous` is returned.
         """
-        code, member = self._unit.code, site.owner
+        code, procedure = self._unit.code, site.owner
         first = previous.low
         if previous is site:
-            first = code.after_checks(site.low, member.entry, member.end)
-        low = code.following_instruction(first, member.end)
-        if not low and previous is site and first == member.entry:
+            first = code.after_checks(site.low, procedure.entry, procedure.end)
+        low = code.following_instruction(first, procedure.end)
+        if not low and previous is site and first == procedure.entry:
             low = first
-        if not low or any(block.low == low for block in member.blocks[1:]):
+        if not low or any(block.low == low for block in procedure.blocks[1:]):
             return previous
-        high = code.following_instruction(low, member.end) or low + 1
-        start = member.add_start(previous, low, high, function, self._namer.heads[function])
+        high = code.following_instruction(low, procedure.end) or low + 1
+        start = procedure.add_start(previous, low, high, function, self._namer.heads[function])
         is_nested = previous is not site and self._namer.mentions(previous.position, function)
         start.inlined_at = previous if is_nested or previous is site else previous.inlined_at
         start.caller_pc = low if start.inlined_at is previous else previous.caller_pc
-        for block in member.blocks:
+        for block in procedure.blocks:
             if block.parent is previous and block is not start:
                 block.parent = start
         return start
@@ -187,5 +195,5 @@ class _Restorer:
 
 def _makes_no_call(site: Block) -> bool:
     """Return whether all that a site's position covers runs straight on from its start."""
-    member = site.owner
-    return all(member.block_at(label).scope is not site for label in member.return_points)
+    procedure = site.owner
+    return all(procedure.block_at(label).scope is not site for label in procedure.return_points)
