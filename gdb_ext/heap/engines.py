@@ -61,7 +61,8 @@ class CompiledEngine(Engine):
     def __init__(self) -> None:
         with contextlib.suppress(OSError):  # numba would make the cache readable by all.
             cache.make_directory()
-        os.environ.setdefault("NUMBA_CACHE_DIR", cache.path_of("compiled"))
+        # numba unpickles an entry before it checks it, and fails on a class that has been renamed.
+        os.environ.setdefault("NUMBA_CACHE_DIR", cache.path_of(f"compiled/{cache.key(())}"))
         import numba
         import numpy
 
