@@ -1,7 +1,8 @@
 """What depends on the processor in GHC's code and runtime.
 
 A port is a folder that is named after `Architecture.folder`. Its backend.py defines `BACKEND`.
-The fields of `Backend` give threads, values and the heap. A `Scanner` is optional, and adds detail.
+The fields of `Backend` give threads, values and the heap. A `Scanner` is optional: it adds
+stepping by line, more of the user's frames, and the text and references in unevaluated code.
 """
 
 from __future__ import annotations

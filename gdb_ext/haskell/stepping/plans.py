@@ -65,6 +65,8 @@ class HaskellStep:
         self._start = stopped
         self._inspector = inspector
         self._c_callees = c_callees
+        if stopped.unwinder.backend.scanner is None:  # Most stops are found by scanning code.
+            raise InspectError(f"Stepping by line is not supported on {program.arch.name}.")
         if not any(index.stop_addresses for _, index, _ in program.indexed()):
             raise InspectError(
                 "This program has no source lines to step through; build it with `ghc -g`."

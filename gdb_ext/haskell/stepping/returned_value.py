@@ -91,8 +91,7 @@ def returned_at(
         and place.origin != Origin.RUNTIME
         and not unwinder.namer.is_bind(stopped.heap, stopped.pc)
     ):
-        if scanner is None:  # R1 may be stale, or only a part of the result.
-            return None
+        assert scanner is not None  # No step starts without one.
         code = memory.read(stopped.pc, min(_CODE_READ, place.end - stopped.pc))
         used, bits = scanner.registers_read(code), scanner.bits_used(code, stg.r1)
         if stg.reals[0] in used:
