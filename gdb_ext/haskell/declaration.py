@@ -1,7 +1,12 @@
-"""Haskell's commands, settings and notices. gdb imports this as it starts, so it imports little."""
+"""Haskell's commands, settings and notices, and how its programs are recognised.
 
+gdb imports this file as it starts, so it imports next to nothing.
+"""
+
+from gdb_ext.binary.elf import Elf
 from gdb_ext.declaration import Declaration
-from gdb_ext.haskell.detect import is_haskell
+
+_RUNTIME_MARK = b'[("GHC RTS", "YES")'  # What `+RTS --info` starts with.
 
 _COMMANDS = {
     "hs print": (
@@ -112,6 +117,18 @@ _SETTINGS = {
         "After a thunk has run out, the next of the same value gets half as much.",
     ),
 }
+
+
+def is_haskell(elf: Elf) -> bool:
+    """Return whether GHC made a file. This runs on every file that gdb loads."""
+    if b"\0GHC " in b"\0" + elf.data(".comment") or elf.has(".debug-ghc-link-info"):
+        return True
+    # Packaging strips those sections, but leaves the needed libraries and the runtime's strings.
+    if b"\0stg_" in elf.data(".dynstr") or b"\0libHS" in elf.data(".dynstr"):
+        return True
+    is_library = ".so" in elf.path.rpartition("/")[2]
+    return not is_library and _RUNTIME_MARK in elf.constants()
+
 
 HASKELL = Declaration(
     name="Haskell",

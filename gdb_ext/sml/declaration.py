@@ -1,7 +1,13 @@
-"""Standard ML's commands. gdb imports this as it starts, so it imports little."""
+"""Standard ML's commands, and how its programs are recognised.
 
+gdb imports this file as it starts, so it imports next to nothing.
+"""
+
+from gdb_ext.binary.elf import Elf
 from gdb_ext.declaration import Declaration
-from gdb_ext.sml.detect import is_mlton
+
+# One of the runtime's messages, which survives stripping.
+_RUNTIME_MESSAGE = b"Missing -- at end of @MLton args.\0"
 
 _COMMANDS = {
     "sml print": (
@@ -34,6 +40,17 @@ Usage: $sml_catch("ARGUMENTS")
 This is the condition of each catchpoint, and means nothing elsewhere.""",
     ),
 }
+
+
+def is_mlton(elf: Elf) -> bool:
+    """Return whether MLton made a file. This runs on every file that gdb loads."""
+    is_library = ".so" in elf.path.rpartition("/")[2]
+    # Reading every library's constants would slow all programs, so a library must first
+    # import GMP, as the runtime does.
+    if is_library and b"\0__gmp" not in elf.data(".dynstr"):
+        return False
+    return _RUNTIME_MESSAGE in elf.constants()
+
 
 STANDARD_ML = Declaration(
     name="Standard ML",

@@ -8,7 +8,7 @@ import pytest
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary.elf import Elf
 from gdb_ext.index.reader import Index
-from gdb_ext.sml.detect import is_mlton
+from gdb_ext.sml.declaration import is_mlton
 from gdb_ext.sml.index_schema import Marks
 from gdb_ext.sml.indexer.whole_file import build_index
 from gdb_ext.sml.rts import layout

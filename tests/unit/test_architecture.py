@@ -145,7 +145,7 @@ def test_a_declaration_imports_next_to_nothing():
     for language in DECLARATIONS:
         declaration = f"{language.package}/declaration"
         imported = {name for module, name in imported_names() if module == declaration}
-        allowed = rf"gdb_ext\.(declaration|{language.package}\.detect)\."
+        allowed = r"gdb_ext\.(declaration|binary\.elf)\."
         assert imported and outside(allowed, imported) == []
 
 
