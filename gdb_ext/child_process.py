@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -43,8 +44,28 @@ def _interpreter(with_packages: bool) -> str:
     if not _is_in_gdb():
         return sys.executable
     if with_packages:
-        return gdb_ext.installed_python
+        return installed_python()
     return os.path.join(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
+
+
+def installed_python() -> str:
+    """Return the interpreter that installed this package; empty if nothing has recorded that."""
+    if gdb_ext.installed_python:
+        return gdb_ext.installed_python
+    from importlib.metadata import distributions
+
+    for installed in distributions(name="fun-gdb", path=package_folders()):
+        for file in installed.files or ():
+            if file.name == "fun-gdb-python" and os.path.isfile(str(file.locate())):
+                # pip writes the interpreter into the script's first line, unless that is too long.
+                if shebang := re.match(rb"#!(\S*python\S*)", file.read_binary()):
+                    return os.fsdecode(shebang[1])
+    return ""
+
+
+def package_folders() -> list[str]:
+    """Return the folders in which to look for the packages that were installed with this one."""
+    return [os.path.dirname(gdb_ext.__path__[0]), *gdb_ext.site_packages]
 
 
 def _is_in_gdb() -> bool:

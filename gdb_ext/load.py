@@ -3,8 +3,8 @@
 gdb runs this in its own Python's main module, which may not be the version that installed the
 package. So the directory around the package stays off the module path, and no name is left behind.
 
-`fun-gdb` and `fun-inspect gdbinit` first set `fun_gdb_installation` to the installing interpreter
-and its folders of packages. Without it, only what lies beside the package can be imported.
+`fun-gdb` first sets `fun_gdb_installation` to the installing interpreter and its folders of
+packages. An editable install needs that, as no package lies beside this one.
 """
 
 

@@ -1,8 +1,8 @@
-"""`fun-inspect gdbinit`: prints the lines that make a plain gdb load the extension."""
+"""`fun-inspect gdbinit`: prints the line that makes a plain gdb load the extension."""
 
 import argparse
 
-from gdb_ext.cli.launcher import installation_line, source_line
+from gdb_ext.cli.launcher import source_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,6 +10,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    print(installation_line())
     print(source_line())
     return 0

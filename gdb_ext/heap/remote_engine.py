@@ -14,46 +14,27 @@ import signal
 import struct
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
 
-import gdb_ext
-from gdb_ext.child_process import python_command
+from gdb_ext.child_process import installed_python, package_folders, python_command
 from gdb_ext.errors import InspectError, export_error, import_error
 from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, ArrayRoutine, CompiledEngine, Engine
 from gdb_ext.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
-_SLOW_SECONDS = 3
 _PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG.
 
 
 def engine_for_gdb(say: Callable[[str], None]) -> Engine:
     """Return the quickest engine that gdb can reach, and say how to get a quicker one."""
-    if not gdb_ext.installed_python:
-        return _EngineWithoutInterpreter(say)
-    has_numba = PathFinder.find_spec("numba", gdb_ext.site_packages) is not None
-    if has_numba and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
+    has_numba = PathFinder.find_spec("numba", package_folders()) is not None
+    if has_numba and installed_python() and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
         return RemoteEngine()
     say(HOW_TO_SPEED_UP)
     return Engine()
-
-
-class _EngineWithoutInterpreter(Engine):
-    """The plain engine, for a gdbinit that only sources load.py. It advises if it was slow."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._started = time.process_time()
-
-    def close(self) -> None:
-        if time.process_time() - self._started > _SLOW_SECONDS:
-            self._say(
-                "to use numba, run `fun-gdb`, or load with all that `fun-inspect gdbinit` prints"
-            )
 
 
 class RemoteEngine(Engine):

@@ -80,6 +80,9 @@ def test_installed_elsewhere(origin, tmp_path):
     output = run([gdb_program(), *arguments], "/", env=variables)
     assert_good_trace(output)
     assert output.endswith("pygments/__init__.py False\n")
+    asked = "python from gdb_ext.child_process import *; print(installed_python())"
+    answer = run([gdb_program(), "-batch", "-ex", asked], "/", env=variables)
+    assert answer == f"{venv}/bin/python\n"
 
 
 def test_sourcing_late_twice_and_running_again():

@@ -12,7 +12,7 @@ from gdb_ext.cli.launcher import installation_line
 from tests.support.building import BUILDS, ROOT
 
 SOURCE = f"source {ROOT / 'gdb_ext/load.py'}"
-LOAD = f"{installation_line()}; gdb.execute({SOURCE!a})"  # The lines of a gdbinit, as one command.
+LOAD = f"{installation_line()}; gdb.execute({SOURCE!a})"  # What `fun-gdb` gives, as one command.
 PATIENCE = int(os.environ.get("PATIENCE", 240))  # Seconds for one run of gdb.
 _SEPARATOR = "<<next command>>"
 # Before 14, gdb expects one size of a core's vector registers. AMD's is smaller, and AMX's larger.

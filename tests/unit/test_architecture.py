@@ -167,6 +167,11 @@ def test_registers_are_named_only_in_the_rooms_of_their_processor():
     assert naming and outside(r".*/x86_64/", naming) == []
 
 
+def test_a_processors_folder_is_reached_only_through_a_back_end():
+    importers = [module for module, name in imported_names() if "x86_64" in name.split(".")]
+    assert outside(r".*/x86_64/", importers) == ["arch/processors"]
+
+
 def test_only_the_host_reads_gdbs_text_and_version():
     readers = [module for module, node in nodes(ast.keyword) if node.arg == "to_string"]
     readers += [

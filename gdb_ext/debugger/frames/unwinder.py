@@ -20,7 +20,7 @@ from gdb_ext.model.frames import Batch, Frame, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 
-_FRAMES_PER_DEPTH = 64
+_FRAMES_PER_DEPTH = 256  # More than can be inlined at one place.
 _LEVELS_TO_INTERRUPT = 20  # Fewer frames are unwound too fast for Ctrl-C to interrupt.
 
 
