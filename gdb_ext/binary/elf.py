@@ -43,7 +43,7 @@ class Section:
         self.info, self.alignment = fields[7:9]
 
 
-class Segment:
+class ProgramHeader:
     __slots__ = ("address", "file_size", "flags", "memory_size", "offset", "type")
 
     def __init__(self, fields: tuple[int, ...]) -> None:
@@ -164,13 +164,13 @@ class Elf:
             return _expand(name, _ZLIB, raw[12:], int.from_bytes(raw[4:12], "big"))
         return b""
 
-    def segments(self) -> list[Segment]:
+    def segments(self) -> list[ProgramHeader]:
         offset, count = self._segment_table
         if count == _COUNT_IS_ELSEWHERE and self.all_sections:
             count = self.all_sections[0].info
         table = self.read_file(offset, count * _SEGMENT.size)
         table = table[: len(table) - len(table) % _SEGMENT.size]
-        return [Segment(fields) for fields in _SEGMENT.iter_unpack(table)]
+        return [ProgramHeader(fields) for fields in _SEGMENT.iter_unpack(table)]
 
     def build_id(self) -> str:
         """Return the build id in hexadecimal; empty if the file has none."""

@@ -11,7 +11,7 @@ from gdb_ext.text import encode, printable
 RANGE, OFFSET = struct.Struct("<QQ"), struct.Struct("<I")
 
 
-class Abbreviation(IntEnum):
+class EntryKind(IntEnum):
     """The abbreviation codes. A *scattered* entry has several ranges of addresses."""
 
     UNIT = auto()
@@ -51,30 +51,30 @@ _CONVENTION = (dwarf.AT_CALLING_CONVENTION, dwarf.FORM_DATA1)
 _POSITION = (dwarf.AT_DATA_MEMBER_LOCATION, dwarf.FORM_DATA2)
 # Each abbreviation's tag, whether it has children, and its attributes.
 _SHAPES = {
-    Abbreviation.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
-    Abbreviation.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
-    Abbreviation.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
-    Abbreviation.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
-    Abbreviation.TARGET: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS, _CONVENTION)),
-    Abbreviation.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
-    Abbreviation.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
-    Abbreviation.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
-    Abbreviation.SCATTERED_BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, (_RANGES,)),
-    Abbreviation.ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATION)),
-    Abbreviation.LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATION)),
-    Abbreviation.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
-    Abbreviation.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
-    Abbreviation.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
-    Abbreviation.NARROW_NUMBER: (dwarf.TAG_BASE_TYPE, False, (*_NUMBER, _BITS)),
-    Abbreviation.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
-    Abbreviation.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
-    Abbreviation.STRUCTURE: (
+    EntryKind.UNIT: (dwarf.TAG_COMPILE_UNIT, True, (*_UNIT, *_LINES)),
+    EntryKind.BARE_UNIT: (dwarf.TAG_COMPILE_UNIT, True, _UNIT),
+    EntryKind.MARKER: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS, *_SKIPPABLE)),
+    EntryKind.FUNCTION: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS)),
+    EntryKind.TARGET: (dwarf.TAG_SUBPROGRAM, False, (_NAME, *_BOUNDS, _CONVENTION)),
+    EntryKind.SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, *_BOUNDS)),
+    EntryKind.SCATTERED_SCOPE: (dwarf.TAG_SUBPROGRAM, True, (_NAME, _RANGES)),
+    EntryKind.BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, _BOUNDS),
+    EntryKind.SCATTERED_BLOCK: (dwarf.TAG_LEXICAL_BLOCK, True, (_RANGES,)),
+    EntryKind.ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATION)),
+    EntryKind.LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATION)),
+    EntryKind.MOVING_ARGUMENT: (dwarf.TAG_FORMAL_PARAMETER, False, (_NAME, _TYPE, _LOCATIONS)),
+    EntryKind.MOVING_LOCAL: (dwarf.TAG_VARIABLE, False, (_NAME, _TYPE, _LOCATIONS)),
+    EntryKind.NUMBER: (dwarf.TAG_BASE_TYPE, False, _NUMBER),
+    EntryKind.NARROW_NUMBER: (dwarf.TAG_BASE_TYPE, False, (*_NUMBER, _BITS)),
+    EntryKind.NAMED_NUMBER: (dwarf.TAG_BASE_TYPE, False, (_NAME, *_NUMBER)),
+    EntryKind.TYPEDEF: (dwarf.TAG_TYPEDEF, False, (_NAME, _TYPE)),
+    EntryKind.STRUCTURE: (
         dwarf.TAG_STRUCTURE_TYPE,
         True,
         ((dwarf.AT_BYTE_SIZE, dwarf.FORM_DATA2),),
     ),
-    Abbreviation.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
-    Abbreviation.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
+    EntryKind.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
+    EntryKind.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
 }
 
 

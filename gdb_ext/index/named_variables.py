@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_expressions, leb128
-from gdb_ext.index.entries import OFFSET, RANGE, Abbreviation, string
+from gdb_ext.index.entries import OFFSET, RANGE, EntryKind, string
 from gdb_ext.index.schema import IndexedVariable
 
 _END_OF_LIST = bytes(RANGE.size)
@@ -96,7 +96,7 @@ class NamedVariables:
         self._root = _Block(())
         self._unlisted: dict[DeclaredVariable, list[tuple[int, int, bytes]]] = {}
 
-    def _entry(self, kind: Abbreviation, fields: bytes) -> int:
+    def _entry(self, kind: EntryKind, fields: bytes) -> int:
         """Add an entry to `types` unless it is there. Returns its offset in the unit."""
         entry = bytes([kind]) + fields
         if entry not in self._known:
@@ -106,24 +106,24 @@ class NamedVariables:
 
     def number(self, name: str, encoding: int, size: int) -> int:
         """Add a base type, and return its offset."""
-        return self._entry(Abbreviation.NAMED_NUMBER, string(name) + bytes([size, encoding]))
+        return self._entry(EntryKind.NAMED_NUMBER, string(name) + bytes([size, encoding]))
 
     def typedef(self, name: str, target: int) -> int:
         """Add a name for the type at an offset, and return the new type's offset."""
-        return self._entry(Abbreviation.TYPEDEF, string(name) + OFFSET.pack(target))
+        return self._entry(EntryKind.TYPEDEF, string(name) + OFFSET.pack(target))
 
     def structure(self, members: Iterable[tuple[str, int, int]]) -> int:
         """Add a structure, given each member's name, type and size. Returns its offset."""
         body, at = b"", 0
         for name, member_type, size in members:
-            body += bytes([Abbreviation.MEMBER]) + string(name)
+            body += bytes([EntryKind.MEMBER]) + string(name)
             body += OFFSET.pack(member_type) + _LENGTH.pack(at)
             at += size
-        return self._entry(Abbreviation.STRUCTURE, _LENGTH.pack(at) + body + b"\0")
+        return self._entry(EntryKind.STRUCTURE, _LENGTH.pack(at) + body + b"\0")
 
     def procedure(self, code: bytes) -> bytes:
         """Store a DWARF expression once, and return an expression that calls it."""
-        entry = self._entry(Abbreviation.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
+        entry = self._entry(EntryKind.PROCEDURE, leb128.encode_unsigned(len(code)) + code)
         return dwarf_expressions.call(entry)
 
     @cached_property
@@ -181,7 +181,7 @@ class NamedVariables:
 
     def write_unlisted(self, unit: bytearray) -> None:
         for variable, locations in self._unlisted.items():
-            self._write_variable(unit, Abbreviation.MOVING_LOCAL, variable, locations)
+            self._write_variable(unit, EntryKind.MOVING_LOCAL, variable, locations)
 
     def write_functions(self, unit: bytearray) -> None:
         for key, block in self._root.children.items():
@@ -191,17 +191,17 @@ class NamedVariables:
     def _write_block(self, unit: bytearray, block: _Block, name: bytes = b"") -> None:
         """Write a block and all within it. A block with a name is a function."""
         if len(block.ranges) == 1:
-            kind = Abbreviation.SCOPE if name else Abbreviation.BLOCK
+            kind = EntryKind.SCOPE if name else EntryKind.BLOCK
             unit += bytes([kind]) + name + RANGE.pack(*block.ranges[0])
         else:
-            kind = Abbreviation.SCATTERED_SCOPE if name else Abbreviation.SCATTERED_BLOCK
+            kind = EntryKind.SCATTERED_SCOPE if name else EntryKind.SCATTERED_BLOCK
             unit += bytes([kind]) + name
             _refer(unit, self.ranges, [self._range(start, end) for start, end in block.ranges])
-        kind = Abbreviation.MOVING_ARGUMENT if name else Abbreviation.MOVING_LOCAL
+        kind = EntryKind.MOVING_ARGUMENT if name else EntryKind.MOVING_LOCAL
         for variable, locations in zip(block.variables, block.locations, strict=True):
             self._write_variable(unit, kind, variable, locations)
         if not name and not block.variables:  # gdb drops a block that declares nothing.
-            unit += bytes([Abbreviation.TYPEDEF]) + string("<stop>")
+            unit += bytes([EntryKind.TYPEDEF]) + string("<stop>")
             unit += OFFSET.pack(next(iter(self.word_types.values())))
         for child in block.children.values():
             self._write_block(unit, child)
@@ -210,7 +210,7 @@ class NamedVariables:
     def _write_variable(
         self,
         unit: bytearray,
-        kind: Abbreviation,
+        kind: EntryKind,
         variable: DeclaredVariable,
         locations: list[tuple[int, int, bytes]],
     ) -> None:

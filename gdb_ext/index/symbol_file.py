@@ -21,7 +21,7 @@ from gdb_ext.binary import leb128
 from gdb_ext.binary.dwarf_lines import COLUMN_BITS, FILE_SHIFT
 from gdb_ext.binary.elf import SHF_ALLOC, SHT_NOBITS, Elf
 from gdb_ext.binary.elf_writer import NewSection, write_elf
-from gdb_ext.index.entries import OFFSET, RANGE, Abbreviation, abbreviations, string
+from gdb_ext.index.entries import OFFSET, RANGE, EntryKind, abbreviations, string
 from gdb_ext.index.named_variables import Lists, NamedVariables, Stamping
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import C_REAL_SIZES, FOR_BREAK, POINTER_BITS, IndexedVariable, marker_name
@@ -111,7 +111,7 @@ class _Writer:
         self._line_range_names = list(index.line_range_names[line_ranges])
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE)
-        unit.append(Abbreviation.BARE_UNIT if group < 0 else Abbreviation.UNIT)
+        unit.append(EntryKind.BARE_UNIT if group < 0 else EntryKind.UNIT)
         unit += string(file.name) + RANGE.pack(start, end) + struct.pack("<H", self._language)
         lines = Lists(bytearray(), [])
         if group >= 0:
@@ -164,11 +164,11 @@ class _Writer:
             word = OFFSET.pack(len(unit))
             encoding = dwarf.ATE_FLOAT if name in C_REAL_SIZES else dwarf.ATE_SIGNED
             if self._stamping and name in self._stamping.pointer_types:
-                unit += bytes([Abbreviation.NARROW_NUMBER, 8, dwarf.ATE_UNSIGNED, POINTER_BITS])
+                unit += bytes([EntryKind.NARROW_NUMBER, 8, dwarf.ATE_UNSIGNED, POINTER_BITS])
             else:
-                unit += bytes([Abbreviation.NUMBER, C_REAL_SIZES.get(name, 8), encoding])
+                unit += bytes([EntryKind.NUMBER, C_REAL_SIZES.get(name, 8), encoding])
             words[name] = len(unit)
-            unit += bytes([Abbreviation.TYPEDEF]) + string(name) + word
+            unit += bytes([EntryKind.TYPEDEF]) + string(name) + word
         # The language's types would clash with C's, so they are local to a function. Its one byte
         # is the last of an instruction, where nothing is looked up.
         bare_size = len(unit)
@@ -200,7 +200,7 @@ class _Writer:
                     _variable(variable, named) for variable in self._variable_lists[number]
                 )
             name = self._name(self._name_at(low))
-            yield b"%c%s%s%s\0" % (Abbreviation.SCOPE, name, RANGE.pack(low, high), encoded[number])
+            yield b"%c%s%s%s\0" % (EntryKind.SCOPE, name, RANGE.pack(low, high), encoded[number])
 
     def _name_at(self, address: int) -> int:
         return self._line_range_names[bisect_right(self._line_range_addresses, address) - 1]
@@ -210,11 +210,11 @@ class _Writer:
         return self._function(self._name_at(address), address, address + 1)
 
     def _function(self, name: int, start: int, end: int) -> bytes:
-        return b"%c%s%s" % (Abbreviation.FUNCTION, self._name(name), RANGE.pack(start, end))
+        return b"%c%s%s" % (EntryKind.FUNCTION, self._name(name), RANGE.pack(start, end))
 
     def _target(self, name: int, address: int) -> bytes:
         bounds = RANGE.pack(address, address + 1)
-        return b"%c%s%s%c" % (Abbreviation.TARGET, self._name(name), bounds, dwarf.CC_NO_CALL)
+        return b"%c%s%s%c" % (EntryKind.TARGET, self._name(name), bounds, dwarf.CC_NO_CALL)
 
     def _pieces(self, routines: range) -> Iterator[bytes]:
         """Yield a function for each run of line ranges that share a name within a routine."""
@@ -331,7 +331,7 @@ def _row(size: int, lines: int, negates_statement: bool) -> bytes:
 @contextmanager
 def _marker(unit: bytearray, name: str, address: int) -> Iterator[None]:
     """Make what is added meanwhile the children of a function, which gdb skips when it starts."""
-    unit += bytes([Abbreviation.MARKER]) + string(name) + RANGE.pack(address, address + 1)
+    unit += bytes([EntryKind.MARKER]) + string(name) + RANGE.pack(address, address + 1)
     sibling_at = len(unit)
     unit += bytes(OFFSET.size)
     yield
@@ -341,7 +341,7 @@ def _marker(unit: bytearray, name: str, address: int) -> Iterator[None]:
 
 def _variable(variable: IndexedVariable, named: NamedVariables) -> bytes:
     location, types = named.location_of(variable), named.word_types
-    kind = Abbreviation.ARGUMENT if variable.is_argument else Abbreviation.LOCAL
+    kind = EntryKind.ARGUMENT if variable.is_argument else EntryKind.LOCAL
     head = bytes([kind]) + string(variable.name)
     return head + OFFSET.pack(types[variable.type_name]) + bytes([len(location)]) + location
 

@@ -58,7 +58,7 @@ class _Block:
         self.item_start = 0  # An offset in the code.
 
 
-class Scanner:
+class LayoutScanner:
     """Scans a module's code. `items[n]` lasts from `points[n]` up to the next point."""
 
     def __init__(self, code: str) -> None:

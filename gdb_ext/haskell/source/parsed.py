@@ -20,8 +20,8 @@ from gdb_ext.haskell.source.layout import (
     VARIABLE,
     Binding,
     Item,
+    LayoutScanner,
     Point,
-    Scanner,
 )
 from gdb_ext.haskell.source.statements import DO, Statements
 from gdb_ext.haskell.source.text import code_only, is_literate, read_haskell
@@ -48,7 +48,7 @@ class ParsedSource:
         code = _MODULE_HEADER.sub(lambda header: re.sub(r"[^\n]", " ", header[0]), code)
         self.lines = _AT_EDGE.sub(lambda marks: " " * len(marks[0]), code).split("\n")
         self.statements = Statements(self.lines)
-        scanner = Scanner(code)
+        scanner = LayoutScanner(code)
         self._points, self._items = scanner.points, scanner.items
         self._top_level = scanner.top_level
 

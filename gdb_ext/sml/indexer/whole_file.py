@@ -33,7 +33,7 @@ from gdb_ext.sml.index_schema import (
     Types,
     no_facts,
 )
-from gdb_ext.sml.readers.runtime_tables import RuntimeTables, UnknownLayoutError
+from gdb_ext.sml.readers.runtime_tables import RuntimeTables, UnknownRuntimeError
 from gdb_ext.sml.readers.source_nests import (
     NOWHERE,
     TOP_LEVEL,
@@ -55,7 +55,7 @@ def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> byte
     if facts["has_symbols"]:
         try:
             tables = RuntimeTables(elf, symbols)
-        except UnknownLayoutError as error:
+        except UnknownRuntimeError as error:
             facts["layout_mismatch"] = str(error)
         else:
             return _Indexer(facts, tables, progress).run()

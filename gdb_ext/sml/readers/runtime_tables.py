@@ -39,7 +39,7 @@ class MachineFunction(NamedTuple):
     symbol: str
 
 
-class UnknownLayoutError(BadDataError):
+class UnknownRuntimeError(BadDataError):
     """The runtime is not laid out as `layout` describes."""
 
 
@@ -54,10 +54,10 @@ class RuntimeTables:
         self._symbols = symbols
         state = next(filter(None, map(symbols.symbol, _STATE_SYMBOLS)), None)
         if state is None:
-            raise UnknownLayoutError("it has no gcState")
+            raise UnknownRuntimeError("it has no gcState")
         self.state, size = state
         if size != layout.STATE_SIZE:
-            raise UnknownLayoutError(f"gcState has {size} bytes, not {layout.STATE_SIZE}")
+            raise UnknownRuntimeError(f"gcState has {size} bytes, not {layout.STATE_SIZE}")
         self.is_native = symbols.symbol(layout.JUMP_TO_SML) is not None
         self.code = elf.data(".text")
         self._constants_start, self._constants = _constants_of(elf)
@@ -71,7 +71,7 @@ class RuntimeTables:
             ObjectType._make((*row, "")) for row in self._rows("objectTypes", layout.OBJECT_TYPE)
         ]
         if self.object_types[layout.THREAD_TYPE : layout.THREAD_TYPE + 1] != [layout.THREAD]:
-            raise UnknownLayoutError("its threads have other fields")
+            raise UnknownRuntimeError("its threads have other fields")
         _require(all(kind.tag <= max(Tag) for kind in self.object_types), "a type has a false tag")
 
     def extent(self, name: str) -> tuple[int, int]:
@@ -129,7 +129,7 @@ class RuntimeTables:
     def _rows(self, name: str, shape: struct.Struct) -> list[tuple[int, ...]]:
         address, size = self.extent(name)
         if size % shape.size:
-            raise UnknownLayoutError(f"the entries of {name} do not have {shape.size} bytes")
+            raise UnknownRuntimeError(f"the entries of {name} do not have {shape.size} bytes")
         data = self.elf.read(address, size)
         _require(len(data) == size, f"{name} runs past the end of its section")
         return list(shape.iter_unpack(data))
@@ -178,7 +178,7 @@ class RuntimeTables:
         counted, max_kind = cache(self._counted), max(MltonFrameKind)  # Frames share their offsets.
         for number, (kind, offsets, size, sequence) in enumerate(rows):
             if kind > max_kind or size % layout.ALIGNMENT:
-                raise UnknownLayoutError(f"entry {number} of frameInfos makes no sense")
+                raise UnknownRuntimeError(f"entry {number} of frameInfos makes no sense")
             field = start + number * layout.FRAME_INFO.size + layout.WORD
             pointers = counted(self._relocations.get(field, offsets), "H", size // layout.WORD)
             has_source = sequence < max(len(self._nest_of), 1)
@@ -186,7 +186,7 @@ class RuntimeTables:
                 raise BadDataError(f"entry {number} of frameInfos has a false slot or source")
             frames.append(FrameInfo(kind, size, pointers, self.nest(sequence)))
         if not frames:
-            raise UnknownLayoutError("it has no frameInfos")
+            raise UnknownRuntimeError("it has no frameInfos")
         return frames
 
 
