@@ -23,6 +23,7 @@ class Architecture(NamedTuple):
     relative_relocation: int  # The file's load address, plus an addend.
     pc: str
     sp: str
+    return_register: str  # The register whose unwind rule gives a frame's return address.
     frame_pointer: str  # We tell gdb where a language's frame is by this register.
     thread_pointer: str
     flags: str

@@ -17,15 +17,15 @@ def has_dwarf(elf: Elf) -> bool:
 
 
 def find_debug_file(
-    elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, first: str = ""
+    elf: Elf, directories: Sequence[str] = DEFAULT_DIRECTORIES, preferred_path: str = ""
 ) -> Elf:
     """Return the separate debug file of `elf`, or else `elf` itself.
 
-    The path `first` is tried before the usual places.
+    `preferred_path` is tried before the usual places.
     """
     if has_dwarf(elf):
         return elf
-    for path in filter(None, (first, *_candidates(elf, directories))):
+    for path in filter(None, (preferred_path, *_candidates(elf, directories))):
         try:
             candidate = Elf(path)
         except InspectError:

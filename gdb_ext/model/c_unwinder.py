@@ -63,13 +63,14 @@ def checked_caller_of(
         frame_pointer = _find_frame_pointer(program, memory, registers, entry, mapping.bias)
         registers = {**registers, arch.frame_pointer: frame_pointer}
     caller = _Frame(arch, registers, memory).caller(row)
-    if not caller.get(arch.pc) or arch.sp not in caller:
+    if not caller.get(arch.return_register) or arch.sp not in caller:
         return None
+    caller[arch.pc] = caller[arch.return_register]
     if entry.is_signal_frame:  # A signal handler may run on another stack.
         return caller, True
     # Any other caller is higher up the same stack, and a frame that has made a call has its return
     # address on the stack. Rows that say otherwise could make a walk endless.
-    rule, _ = row.rules[arch.dwarf_registers.index(arch.pc)]
+    rule, _ = row.rules[arch.dwarf_registers.index(arch.return_register)]
     if caller[arch.sp] > registers[arch.sp] and (interrupted or rule == cfi.AT_OFFSET):
         return caller, False
     raise BadDataError(f"the unwind rows at {pc:#x} lead to no caller")

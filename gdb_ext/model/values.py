@@ -17,6 +17,7 @@ from gdb_ext.errors import InspectError
 LOOSEST, APPLICATION, ATOMIC = 0, 10, 11
 
 _MAX_NAMED_FIELDS = 4096
+_MAX_POSITION_DIGITS = 8  # A larger position would take too long to walk to.
 
 
 class Certainty(IntEnum):
@@ -156,7 +157,8 @@ def named_parts(value: Value, limits: Limits) -> Iterator[tuple[str, Value]]:
 
 def select_part(value: Value, selector: str) -> Value:
     """Return the part with that name or number."""
-    wanted = int(selector) if selector.isdecimal() and len(selector) < 9 else 0
+    is_position = selector.isdecimal() and len(selector) <= _MAX_POSITION_DIGITS
+    wanted = int(selector) if is_position else 0
     parts = named_parts(value, Limits(elements=wanted + 1))
     for number, (name, part) in enumerate(islice(parts, wanted or _MAX_NAMED_FIELDS), start=1):
         if name == selector or number == wanted:

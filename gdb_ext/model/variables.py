@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from gdb_ext.model.values import Value
 
 KEY_PREFIX = "fun-gdb key "
-# Both bytes of a stamp have a bit that is always set, as a record's field keeps only the low one.
+# A stamp has two bytes, and a record's field keeps only the low byte. Each byte has one bit that is
+# always set, so that neither reads as zero.
 STAMP_COUNT_MASK, STAMP_FIXED_BITS = 0x3FFF, 0x4001
-# Assigning to a variable writes zero bytes at this address, plus the number of such writes to come.
+# An assignment makes gdb report an empty write for each word of the variable. Its address is this
+# one, plus the number of words that are still to come.
 ASSIGNED_ADDRESS = 0xF09DB << 44
 GONE = "gone: the program has run on, and the collector may have moved this value"
-# No product has more than 63 bits, since gdb 14 to 17 lose the sign of one that overflows.
+# The constants of `fingerprint`, which gdb also computes, in DWARF. They keep each product within
+# 63 bits, since gdb 14 to 17 lose the sign of one that overflows.
 FINGERPRINT_BITS, FINGERPRINT_FACTOR, FINGERPRINT_SHIFT = 32, 0x5851F42D, 16
 FINGERPRINT_MASK = (1 << FINGERPRINT_BITS) - 1
 
@@ -36,14 +39,15 @@ def fingerprint(slot: int, pc: int, heap_pointer: int) -> int:
     """
     mixed = 0
     for part in (slot, pc, heap_pointer):
-        mixed = (mixed + part & FINGERPRINT_MASK) * FINGERPRINT_FACTOR >> FINGERPRINT_SHIFT
+        low_bits = (mixed + part) & FINGERPRINT_MASK
+        mixed = (low_bits * FINGERPRINT_FACTOR) >> FINGERPRINT_SHIFT
     return mixed & FINGERPRINT_MASK
 
 
 class Contents(NamedTuple):
     """What gdb holds for a source variable."""
 
-    word: int | None  # None if the variable is a number that is evaluated.
+    word: int | None  # None if the variable is a number, and `number` holds it.
     number: float = 0  # The evaluated number, or else the C struct's field after the word.
 
 

@@ -33,14 +33,14 @@ def _path_lines(path: Sequence[str], lead: str) -> list[str]:
     return _wrapped(" > ".join(path), lead, " " * len(lead)) if path else []
 
 
-def report_lines(report: HeapReport, top: int, has_findings: bool = True) -> Iterator[str]:
+def report_lines(report: HeapReport, top: int, show_findings: bool = True) -> Iterator[str]:
     """Yield the findings, the totals, the `top` rows of the census, and the largest holders."""
     for finding in report.findings:
         yield from _wrapped(f"{'Inferred' if finding.is_inferred else 'Known'}: {finding.text}")
         yield from _path_lines(finding.path, "  Held by: ")
         yield from _wrapped(f"Usual cure: {finding.cure}.", "  ")
         yield ""
-    if has_findings and not report.findings and not report.problems:
+    if show_findings and not report.findings and not report.problems:
         yield from ("Nothing stands out: no one thing holds much of this heap.", "")
     heap, process, paused = report.footprint
     sizes = f"{amount(report.live_bytes)} is live, in {report.objects:,} objects"
@@ -147,7 +147,8 @@ def growth(report: HeapReport, earlier: Baseline) -> dict[str, Any]:
     def is_real(change: dict[str, Any]) -> bool:
         """Return whether a holder's contents grew, rather than passed to it from another holder."""
         rows = now.contents.get(change["name"], ())
-        return bool(2 * sum(now.rows[row] - earlier.rows[row] for row in rows) > change["bytes"])
+        growth = sum(now.rows[row] - earlier.rows[row] for row in rows)
+        return bool(growth > change["bytes"] / 2)  # Most of the change is of new objects.
 
     holders = changes(now.holders, earlier.holders) if report.holders else []
     return {

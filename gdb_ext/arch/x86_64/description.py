@@ -103,6 +103,7 @@ X86_64 = Architecture(
     relative_relocation=8,  # R_X86_64_RELATIVE
     pc="rip",
     sp="rsp",
+    return_register="rip",
     frame_pointer="rbp",
     thread_pointer="fs_base",
     flags="eflags",

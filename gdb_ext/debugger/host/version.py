@@ -24,5 +24,5 @@ LEAKS_FAILED_WATCHPOINTS = MAJOR < 16
 # gdb leaves a register overwritten if a signal arrives while it steps a displaced copy of an
 # instruction whose operand is relative to the pc.
 CORRUPTS_DISPLACED_STEPS = MAJOR == 13
-# Where blocks overlap, gdb takes the one that starts last, even if some are scattered.
+# Where blocks overlap, gdb takes the one that starts last, even if some are not contiguous.
 ORDERS_BLOCKS_BY_START = MAJOR >= 18

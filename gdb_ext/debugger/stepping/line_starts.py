@@ -32,7 +32,7 @@ class LineStarts:
         )
 
     def probe_locations(self) -> list[str]:
-        """Return a few locations for `break` that together cover `all`."""
+        """Return a few locations for `break` that cover `all`, as made-up SystemTap probes."""
         if self._probes is None or not self._probes.is_loaded():
             self._probes = ProbeFile(self.all, self.program.arch.elf_machine)
         return self._probes.locations

@@ -94,6 +94,7 @@ class SeparateDebugFiles:
         if debug_file is None or self._libraries.original_of(path_of(debug_file)):
             return True
         path = path_of(debug_file)
+        # The paths go into gdb commands, where a newline would start another command.
         if space and is_program and (image.elf.path + path).isprintable():
             must_wait = ABORTS_ON_UNLOADING and not _is_running() and self._breakpoints.hold()
             stamp = source_stamp(image.elf.path)
@@ -145,13 +146,13 @@ class SeparateDebugFiles:
     def _swap(self, space: gdb.Progspace, command: str) -> None:
         program, stamp, debug_file, *_ = self._swaps[space]
         # gdb finds the libraries of a process that is under way before `_relocate` is called.
-        needs_own_place = program.type == ET_DYN and command in _JOINING
+        must_keep_program = program.type == ET_DYN and command in _JOINING
         if command in (*STARTING_COMMANDS, *_JOINING) and path_of(space) == debug_file:
             # After a rebuild, gdb would keep the old debug file for the new program.
-            if needs_own_place or source_stamp(program.path) != stamp:
+            if must_keep_program or source_stamp(program.path) != stamp:
                 queries.load("file", program.path)
         swap = self._swaps[space]  # Loading the program has scheduled it afresh.
-        if needs_own_place or not swap.outranking.is_valid():
+        if must_keep_program or not swap.outranking.is_valid():
             return
         if ABORTS_ON_UNLOADING and swap.has_our_names and any_by_name(self._session.program):
             self._explain(os.path.basename(program.path), _outranked_text(swap.language))

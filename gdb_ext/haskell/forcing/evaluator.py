@@ -29,6 +29,7 @@ _GROUP = 12  # The blocks in each group of the nursery. It divides the 252 of a 
 _MAX_GROWTH = 16 * MEGABLOCK
 _THREAD_BYTES = 256
 _WORDS_SEARCHED = 4096
+_STACK_IS_DIRTY = 1 << 32  # The flag shares a word with the stack's size.
 
 
 class Evaluation(NamedTuple):
@@ -106,7 +107,9 @@ class ThunkEvaluator:
         size = self._stack_size // WORD - BLOCK
         sp = words + WORD * (size - 3)
         write(sp, symbol("stg_enter_info"), thunk, symbol("stg_stop_thread_info"))
-        write(self._stack, symbol("stg_STACK_info"), size | 1 << 32, sp)
+        write(self._stack, symbol("stg_STACK_info"))
+        write(self._stack + WORD + layout.STACK_SIZE, size | _STACK_IS_DIRTY)
+        write(self._stack + WORD + layout.STACK_SP, sp)
         write(thread, symbol("stg_TSO_info"), end, end, self._stack, layout.THREAD_RUN, *[0] * 20)
         write(thread + WORD + offsets.capability, self._capability, symbol("stg_NO_TREC_closure"))
         # The queues of exceptions and of waiting threads follow.

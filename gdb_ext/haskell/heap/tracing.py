@@ -30,6 +30,8 @@ _WAITS_ON_OBJECT = sum(
     1 << reason
     for reason in (layout.ON_MVAR, layout.ON_BLACK_HOLE, layout.ON_THROW_TO, layout.ON_MVAR_READ)
 )
+# Where a stack object has its pointer and its first word, in words from its one-word header.
+_STACK_SP, _STACK_WORDS = 1 + layout.STACK_SP // layout.WORD, 1 + layout.STACK_WORDS // layout.WORD
 _LOW = 0xFFFFFFFF
 _UNSEEN_KEY = -1
 HASH_SIZE = 1 << 20
@@ -197,7 +199,7 @@ def _plain_fields(
     elif kind == _TSO:
         size = rules.thread_size
     elif kind == _STACK:
-        size = 3 + (first & _LOW)
+        size = _STACK_WORDS + (first & _LOW)
     elif kind == _CONTINUATION:
         size = 4 + words[start + 3]
     elif kind == _TREC_CHUNK:
@@ -224,7 +226,7 @@ def _other_fields(
     if kind in (_AP_STACK, _CONTINUATION):
         return _frames(space, rules, pending, start + 4, start + size)
     if kind == _STACK:
-        top = (words[start + 2] - space.heap_start) >> 3
+        top = (words[start + _STACK_SP] - space.heap_start) >> 3
         for frame in rules.running:
             if start < frame <= start + size:
                 top = frame

@@ -19,7 +19,7 @@ from gdb_ext.haskell.readers.dwarf_procedures import (
     entries_named_by_block,
     exported_symbols,
 )
-from gdb_ext.haskell.readers.ghc_paths import real_path
+from gdb_ext.haskell.readers.ghc_paths import repaired_path
 from gdb_ext.index.schema import Origin, SourceFile
 
 # What comes with the compiler.
@@ -85,8 +85,8 @@ def read_headers(
 def _header(
     debug: Elf, unit: dwarf.CompilationUnit, symbols: CodeSymbols, code_alignment: int
 ) -> Header:
-    directory = os.path.normpath(real_path(unit.text(dwarf.AT_COMP_DIR)))
-    name = os.path.normpath(real_path(unit.text(dwarf.AT_NAME), directory))
+    directory = os.path.normpath(repaired_path(unit.text(dwarf.AT_COMP_DIR)))
+    name = os.path.normpath(repaired_path(unit.text(dwarf.AT_NAME), directory))
     file = SourceFile(name, directory)
     data = debug.data(".debug_info")
     by_address = map(symbols.at, entries_named_by_block(data, unit, code_alignment))

@@ -14,11 +14,12 @@ from gdb_ext.index.source_files import file_status
 from gdb_ext.text import decode, encode
 
 
-def real_path(written: str, directory: str = "") -> str:
+def repaired_path(written: str, directory: str = "") -> str:
     """Return the path that GHC wrote in UTF-8. `directory` is where it ran."""
     if written.isascii():
         return written
     try:
+        # Under the C locale, GHC has a surrogate for each byte. This joins them into characters.
         whole = decode(encode(_characters(written)))
     except UnicodeEncodeError:  # GHC makes no such surrogate.
         return written
@@ -54,7 +55,7 @@ class LineTablePaths:
             written = os.path.normpath(written)
             while not written.isascii():
                 cut = os.path.normpath(low_bytes(written))
-                self._real.setdefault(cut, real_path(written, directory))
+                self._real.setdefault(cut, repaired_path(written, directory))
                 written = os.path.dirname(written)
 
     def real(self, name: str, directory: str) -> str:
@@ -64,7 +65,7 @@ class LineTablePaths:
             if start in self._real:
                 return self._real[start] + _from_latin_1(name[len(start) :])
             start = os.path.dirname(start)
-        whole = real_path(name, directory)
+        whole = repaired_path(name, directory)
         accented = _from_latin_1(whole)
         return accented if accented != whole and _exists(directory, accented) else whole
 

@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from urllib.parse import quote, unquote_to_bytes
 
-from gdb_ext.haskell.readers.ghc_paths import low_bytes, real_path
+from gdb_ext.haskell.readers.ghc_paths import low_bytes, repaired_path
 from gdb_ext.haskell.recorder.readers.assembly import unescaped
 from gdb_ext.text import decode, encode
 
@@ -39,7 +39,7 @@ def source_path(written: str) -> str:
         unquoted = unquote_to_bytes(encode(written))
         if os.path.exists(unquoted):
             return decode(unquoted)
-    return real_path(written)
+    return repaired_path(written)
 
 
 def restore_dropped_bytes(path: str, words: list[str]) -> str:

@@ -48,9 +48,12 @@ def where_is(threads: Threads, thread: Thread) -> Where:
         files = (facts for _, facts, _ in haskell_files(program))
         has_names = any(facts["has_symbols"] or facts["has_info_table_map"] for facts in files)
         return Where(is_stripped=not has_names)
-    prefix = first[0].name + "."  # The function's local functions count as part of it.
-    caller = next((frame for frame in frames if not f"{frame[0].name}.".startswith(prefix)), None)
-    return Where(_frame_text(*first), _frame_text(*caller) if caller else "")
+    innermost, _ = first
+    prefix = innermost.name + "."  # The function's local functions count as part of it.
+    for place, site in frames:
+        if not f"{place.name}.".startswith(prefix):
+            return Where(_frame_text(*first), _frame_text(place, site))
+    return Where(_frame_text(*first))
 
 
 @lru_cache(maxsize=1024)
@@ -88,4 +91,5 @@ def verb(threads: Sequence[Thread], plural: str) -> str:
 
 
 def cause(text: str, threads: Iterable[Thread] = (), is_inferred: bool = False) -> Cause:
+    """Return a finding about some threads. `text` is a sentence without its full stop."""
     return Cause(text + ".", tuple(thread.id for thread in threads), is_inferred)

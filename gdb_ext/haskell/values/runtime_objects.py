@@ -48,6 +48,7 @@ def decode(closure: Closure, limits: Limits) -> Node:
 
 
 def _code_text(closure: Closure) -> str:
+    """Return the name and place of a closure's code, after a space; empty if they are unknown."""
     return closure.inspector.code_text(closure.table.address)
 
 
@@ -72,10 +73,13 @@ def _application(closure: Closure) -> Node:
     function = closure.at(heap.slot(closure.address, first + 1))
     if function.table.type not in FUNCTIONS:
         return Opaque("partial application" if is_partial else "thunk")
-    raw = function_arguments(heap.memory.unsigned, function.table.address, heap.header)[0].raw
+    non_pointers = function_arguments(heap.memory.unsigned, function.table.address, heap.header)[
+        0
+    ].raw
     words = heap.memory.words(closure.address + heap.header + WORD * (first + 2), count)
     arguments = [
-        Raw(word) if raw >> slot & 1 else closure.at(word) for slot, word in enumerate(words)
+        Raw(word) if non_pointers >> slot & 1 else closure.at(word)
+        for slot, word in enumerate(words)
     ]
     what = "partial application of" if is_partial else "thunk applying"
     return Opaque(what + _code_text(function), arguments)

@@ -12,7 +12,7 @@ from gdb_ext.binary import leb128
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names import types
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Span, Type
-from gdb_ext.haskell.readers.ghc_paths import real_path
+from gdb_ext.haskell.readers.ghc_paths import repaired_path
 from gdb_ext.haskell.versions import series_numbered
 from gdb_ext.text import decode
 
@@ -94,7 +94,7 @@ class _Reader:
 
     def file(self) -> HieFile:
         characters = "".join(self._list(lambda: chr(self._word())))
-        path = real_path(decode(characters.encode("utf-8", "surrogatepass")))
+        path = repaired_path(decode(characters.encode("utf-8", "surrogatepass")))
         module = self._module()
         self._int(), self._int()  # The bounds of the array of types.
         for _ in range(self._int()):
