@@ -22,6 +22,9 @@ from gdb_ext.text import decode
 # A helper writes percentages as single bytes, and then one of these two. `_FAILED` is followed by
 # the error, as JSON.
 _DONE, _FAILED = b"\xfe", b"\xff"
+# How an installed script names its interpreter. pip uses the first form for a path that is long or
+# has a space.
+_SCRIPT_INTERPRETER = re.compile(rb"""#!/bin/sh\n'''exec' ["']?(.+?)["']? (?:-E )?"\$0"|#!(\S+)""")
 
 
 def python_command(module: str, function: str, with_packages: bool = False) -> list[str]:
@@ -57,9 +60,8 @@ def installed_python() -> str:
     for installed in distributions(name="fun-gdb", path=package_folders()):
         for file in installed.files or ():
             if file.name == "fun-gdb-python" and os.path.isfile(str(file.locate())):
-                # pip writes the interpreter into the script's first line, unless that is too long.
-                if shebang := re.match(rb"#!(\S*python\S*)", file.read_binary()):
-                    return os.fsdecode(shebang[1])
+                if named := _SCRIPT_INTERPRETER.match(file.read_binary()):
+                    return os.fsdecode(named[1] or named[2])
     return ""
 
 
