@@ -130,7 +130,12 @@ def test_ignored_signals_neither_interrupt_a_call_nor_put_off_its_timeout(option
     ):
         found = until_the_end(process, lambda: os.kill(process.pid, signal.SIGWINCH))
         assert "samples in" in profiler.communicate()[0]
-    assert found == dict.fromkeys(TIMED, "ok")
+    spoiled = [call for call in TIMED if found[call] != "ok"]
+    # This case stops the main thread a hundred times a second, and so can meet the race that
+    # docs/deployed.md describes. Without the repair, it spoils every call.
+    is_racing = main == "busy" and options == ["--wall"]
+    assert len(spoiled) <= (2 if is_racing else 0), found
+    assert all(found[call] == "EINTR" for call in spoiled)
 
 
 def test_without_clocks_of_processor_time_calls_are_not_interrupted_either():
