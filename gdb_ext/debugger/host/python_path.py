@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 
-import gdb_ext
+from gdb_ext.child_process import package_folders
 
 _PACKAGES = ("pygments",)
 
@@ -19,8 +18,7 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name not in _PACKAGES:
             return None
-        beside = os.path.dirname(gdb_ext.__path__[0])
-        return PathFinder.find_spec(name, [beside, *gdb_ext.site_packages])
+        return PathFinder.find_spec(name, package_folders())
 
 
 def make_importable() -> None:
