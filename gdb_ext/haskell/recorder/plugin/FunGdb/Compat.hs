@@ -1,0 +1,255 @@
+{-# LANGUAGE CPP #-}
+
+-- | GHC's API under one set of names. All that differs between its series is in this module.
+module FunGdb.Compat
+  ( module FunGdb.Compat
+  , module GHC
+  ) where
+
+import GHC.Core.TyCo.Rep as GHC (TyLit (..), Type (..), scaledThing)
+import GHC.Hs as GHC
+import GHC.Plugins as GHC hiding (AnnBind (..), AnnExpr' (..), (<>))
+import GHC.Tc.Types as GHC (TcGblEnv (..), TcM)
+import GHC.Tc.Types.Evidence as GHC (HsWrapper, TcEvBinds)
+import GHC.Utils.Fingerprint as GHC (fingerprintString)
+
+import GHC.Settings (ToolSettings (..))
+import qualified GHC.Utils.Ppr as Pretty
+import System.IO (Handle)
+
+#if __GLASGOW_HASKELL__ >= 902
+import GHC.Driver.Backend
+import GHC.Types.Fixity as GHC (Fixity (..))
+import GHC.Types.Fixity.Env as GHC (lookupFixity)
+import GHC.Types.SourceFile as GHC (HscSource (..))
+import GHC.Utils.Logger (pushDumpHook)
+#else
+import GHC.Utils.Error (DumpOptions (..), dumpOptionsFromFlag)
+#endif
+#if __GLASGOW_HASKELL__ >= 906
+import Language.Haskell.Syntax.Basic (FieldLabelString (..))
+#endif
+#if __GLASGOW_HASKELL__ == 902
+import GHC.Unit.Env (UnitEnv (..))
+#endif
+#if __GLASGOW_HASKELL__ < 904
+import qualified Data.Map as Map
+#endif
+
+-- * The driver
+
+-- | What GHC compiles one module with. 9.0 keeps its plugins and its logger in the flags.
+#if __GLASGOW_HASKELL__ >= 902
+type Compilation = HscEnv
+#else
+type Compilation = DynFlags
+#endif
+
+-- | A plugin that only changes each compilation, as it is loaded.
+onLoading :: ([CommandLineOption] -> Compilation -> IO Compilation) -> Plugin
+flagsOf :: Compilation -> DynFlags
+setFlags :: DynFlags -> Compilation -> Compilation
+#if __GLASGOW_HASKELL__ >= 904
+onLoading change = defaultPlugin {driverPlugin = change}
+flagsOf = hsc_dflags
+setFlags = hscSetFlags
+#elif __GLASGOW_HASKELL__ >= 902
+onLoading change = defaultPlugin {driverPlugin = change}
+flagsOf = hsc_dflags
+setFlags flags env = env {hsc_dflags = flags}
+#else
+onLoading change = defaultPlugin {dynflagsPlugin = change}
+flagsOf = id
+setFlags = const
+#endif
+
+-- | The source's path without its extension, if the flags are those of one module.
+sourceStem :: DynFlags -> Maybe FilePath
+#if __GLASGOW_HASKELL__ >= 904
+sourceStem flags = if dumpPrefix flags == "non-module." then Nothing else Just (dumpPrefix flags)
+#else
+sourceStem = dumpPrefix
+#endif
+
+entryModule :: ModuleName
+entryModule = mkModuleName "FunGdb.Plugin"
+
+-- | Put another plugin in the place of ours. Given none, GHC loads ours again for the next module.
+replacePlugin :: Maybe Plugin -> Compilation -> Compilation
+#if __GLASGOW_HASKELL__ >= 904
+replacePlugin new env = env {hsc_plugins = external plugins {loadedPlugins = loaded}}
+  where
+    plugins = hsc_plugins env
+    replaced old = [old {paPlugin = plugin} | Just plugin <- [new]]
+    loaded = concatMap replaceLoaded (loadedPlugins plugins)
+    replaceLoaded old
+      | lpModuleName old == entryModule = [old {lpPlugin = with} | with <- replaced (lpPlugin old)]
+      | otherwise = [old]
+#if __GLASGOW_HASKELL__ >= 906
+    external known = known {externalPlugins = concatMap replaceExternal (externalPlugins known)}
+    replaceExternal old
+      | mkModuleName (epModule old) == entryModule =
+          [old {epPlugin = with} | with <- replaced (epPlugin old)]
+      | otherwise = [old]
+#else
+    external = id
+#endif
+#else
+-- These series make a loaded plugin's package a dependency of the module, but not a static one's.
+replacePlugin Nothing compilation = compilation
+replacePlugin (Just new) compilation = makeStatic (setFlags unnamed compilation)
+  where
+    flags = flagsOf compilation
+    unnamed = flags {pluginModNames = filter (/= entryModule) (pluginModNames flags)}
+    others = filter ((/= entryModule) . lpModuleName)
+    static = StaticPlugin (PluginWithArgs new [])
+#if __GLASGOW_HASKELL__ >= 902
+    makeStatic env = env
+      { hsc_plugins = others (hsc_plugins env)
+      , hsc_static_plugins = hsc_static_plugins env ++ [static]
+      , hsc_unit_env = (hsc_unit_env env) {ue_units = asPrelude (hsc_units env)} }
+#else
+    makeStatic old = old
+      { cachedPlugins = others (cachedPlugins old)
+      , staticPlugins = staticPlugins old ++ [static]
+      , unitState = asPrelude (unitState old) }
+#endif
+    -- The plugin still counts as an import, and one that is new to the module recompiles it.
+    asPrelude units = units {moduleNameProvidersMap = alias (moduleNameProvidersMap units)}
+    alias known = Map.alter (const (Map.lookup (mkModuleName "Prelude") known)) entryModule known
+#endif
+
+-- | Turn some dumps on, and give them to an action. Those that the user asked for still appear.
+captureDumps :: [DumpFlag] -> (DumpFlag -> PprStyle -> SDoc -> IO ()) -> Compilation -> Compilation
+captureDumps wanted capture compilation = hooked (setFlags (foldl dopt_set flags wanted) compilation)
+  where
+    flags = flagsOf compilation
+    hook original given style dump title format doc = case filter (`isDump` dump) wanted of
+      [] -> original given style dump title format doc
+      flag : _ -> do
+        capture flag style doc
+        if dopt flag flags then original given style dump title format doc else pure ()
+#if __GLASGOW_HASKELL__ >= 902
+    isDump = (==)
+    hooked env = env {hsc_logger = pushDumpHook hook (hsc_logger env)}
+#else
+    isDump flag dump = dumpSuffix (dumpOptionsFromFlag flag) == dumpSuffix dump
+    hooked new = new {dump_action = hook (dump_action new)}
+#endif
+
+addAssemblerOption :: String -> DynFlags -> DynFlags
+addAssemblerOption option flags =
+  flags {toolSettings = tools {toolSettings_opt_a = option : toolSettings_opt_a tools}}
+  where tools = toolSettings flags
+
+isOptimised :: DynFlags -> Bool
+#if __GLASGOW_HASKELL__ >= 904
+isOptimised flags = llvmOptLevel flags > 0  -- All that is left of the number after -O.
+#else
+isOptimised flags = optLevel flags > 0
+#endif
+
+-- | Whether GHC's own code generator compiles the module, and not LLVM or the interpreter.
+writesAssembly :: DynFlags -> Bool
+#if __GLASGOW_HASKELL__ >= 906
+writesAssembly flags = case backendCodeOutput (backend flags) of
+  _ | not (backendWritesFiles (backend flags)) -> False
+  NcgCodeOutput -> True
+  _ -> False
+#elif __GLASGOW_HASKELL__ >= 902
+writesAssembly flags = backend flags == NCG
+#else
+writesAssembly flags = hscTarget flags == HscAsm
+#endif
+
+homeUnitName :: DynFlags -> String
+#if __GLASGOW_HASKELL__ >= 902
+homeUnitName = unitIdString . homeUnitId_
+#else
+homeUnitName = unitIdString . homeUnitId
+#endif
+
+-- * Printing
+
+renderDoc :: SDocContext -> SDoc -> String
+pageMode :: Pretty.Mode
+#if __GLASGOW_HASKELL__ >= 902
+renderDoc = renderWithContext
+pageMode = Pretty.PageMode False
+#else
+renderDoc = renderWithStyle
+pageMode = Pretty.PageMode
+#endif
+
+printIndented, printFlat :: SDocContext -> Handle -> SDoc -> IO ()
+printIndented context = printSDocLn context pageMode
+printFlat context = printSDocLn context Pretty.LeftMode
+
+-- * Syntax
+
+#if __GLASGOW_HASKELL__ < 902
+getLocA :: Located a -> SrcSpan
+getLocA = getLoc
+#endif
+
+realSpan :: SrcSpan -> Maybe RealSrcSpan
+realSpan (RealSrcSpan real _) = Just real
+realSpan _ = Nothing
+
+patternNames :: LPat GhcRn -> [Name]
+statementNames :: ExprLStmt GhcRn -> [Name]
+#if __GLASGOW_HASKELL__ >= 902
+patternNames = collectPatBinders CollNoDictBinders
+statementNames = collectLStmtBinders CollNoDictBinders
+#else
+patternNames = collectPatBinders
+statementNames = collectLStmtBinders
+#endif
+
+-- | The variable that an expression consists of.
+usedName :: HsExpr GhcRn -> Maybe Name
+usedName (HsVar _ name) = Just (getName (unLoc name))
+usedName _ = Nothing
+
+-- | Pairs a generalised variable with the one that its definition binds.
+#if __GLASGOW_HASKELL__ >= 904
+type Export = ABExport
+#else
+type Export = ABExport GhcTc
+#endif
+
+-- * Types
+
+-- | Give the variables of some types names that are distinct.
+tidyVariablesOf :: TidyEnv -> [Type] -> TidyEnv
+tidyVariablesOf env = tidyFreeTyCoVars env . tyCoVarsOfTypesWellScoped
+
+precedenceOf :: Fixity -> Int
+#if __GLASGOW_HASKELL__ >= 912
+precedenceOf (Fixity precedence _) = precedence
+#else
+precedenceOf (Fixity _ precedence _) = precedence
+#endif
+
+-- | Whether a function type is written with @=>@.
+takesConstraint :: Type -> Bool
+#if __GLASGOW_HASKELL__ >= 906
+takesConstraint FunTy {ft_af = flag} = isInvisibleFunArg flag
+#else
+takesConstraint FunTy {ft_af = flag} = flag == InvisArg
+#endif
+takesConstraint _ = False
+
+literalText :: TyLit -> String
+literalText (NumTyLit number) = show number
+literalText (StrTyLit string) = "\"" ++ unpackFS string ++ "\""
+#if __GLASGOW_HASKELL__ >= 902
+literalText (CharTyLit character) = show character
+#endif
+
+fieldLabels :: DataCon -> [String]
+#if __GLASGOW_HASKELL__ >= 906
+fieldLabels = map (unpackFS . field_label . flLabel) . dataConFieldLabels
+#else
+fieldLabels = map (unpackFS . flLabel) . dataConFieldLabels
+#endif
