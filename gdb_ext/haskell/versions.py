@@ -49,7 +49,8 @@ class Series(NamedTuple):
     source_notes_flag: str = "-g"  # The least flag that puts whole source spans in the debug data.
     has_info_table_maps: bool = False  # Whether `-finfo-table-map` exists.
     has_single_map_entries: bool = False  # Whether a map may have form A of rts/info_table_map.py.
-    has_unsigned_hie_keys: bool = False  # How a .hie file writes the key of a built-in name.
+    has_plugin_libraries: bool = False  # Whether `-fplugin-library` exists.
+    resets_no_pie: bool = False  # Whether `-pgml` needs `-pgml-supports-no-pie` after it.
 
     @property
     def name(self) -> str:
@@ -88,12 +89,13 @@ _GHC_9_2 = _GHC_9_0._replace(
     has_info_table_maps=True,
     has_single_map_entries=True,
 )
-_GHC_9_4 = _GHC_9_2._replace(number=(9, 4), support=Support.FROM_SOURCE)
+_GHC_9_4 = _GHC_9_2._replace(number=(9, 4), support=Support.FROM_SOURCE, resets_no_pie=True)
 _GHC_9_6 = _GHC_9_4._replace(
     number=(9, 6),
     support=Support.TESTED,
     layout=_GHC_9_4.layout._replace(label=80, cost_stack=120, catch_handler=0, unpacks_sums=True),
     has_single_map_entries=False,
+    has_plugin_libraries=True,
 )
 _GHC_9_8 = _GHC_9_6._replace(number=(9, 8), support=Support.FROM_SOURCE)
 _GHC_9_10 = _GHC_9_8._replace(
@@ -109,7 +111,6 @@ _GHC_9_10 = _GHC_9_8._replace(
         label=88,
         cost_stack=128,
     ),
-    has_unsigned_hie_keys=True,
 )
 _GHC_9_12 = _GHC_9_10._replace(
     number=(9, 12),
@@ -122,9 +123,10 @@ ALL_SERIES = (
     *(_GHC_8_10, _GHC_9_0, _GHC_9_2, _GHC_9_4, _GHC_9_6),
     *(_GHC_9_8, _GHC_9_10, _GHC_9_12, _GHC_9_14),
 )
-# The series whose dumps and .hie files `fun-ghc` can read. Before adding one, check the numbers of
-# its built-in types in names/types.py.
-RECORDABLE_SERIES = (_GHC_9_0, _GHC_9_6, _GHC_9_10)
+# The series that `fun-ghc` builds its plugin for. recorder/plugin/FunGdb/Compat.hs has their APIs.
+RECORDABLE_SERIES = ALL_SERIES[1:]
+# Those whose dumps it can read, to follow variables through optimised code.
+TRACEABLE_SERIES = (_GHC_9_0, _GHC_9_6, _GHC_9_10)
 
 
 def series_numbered(major: int, minor: int) -> Series:

@@ -3,7 +3,6 @@
 import pytest
 
 from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.recorder.header import options_of
 from tests.support.building import fun_ghc, run, toolchain
 from tests.support.debugging import debug, environment, frames, names
 from tests.support.matrix import every_ghc
@@ -60,16 +59,3 @@ def test_a_module_that_turns_optimisation_off_keeps_its_functions(tmp_path, seri
     run([*fun_ghc(series), "-O2", "Main.hs"], tmp_path, env=environment())
     *_, trace, arguments = debug(tmp_path / "Main", "break next", "run", "bt", "info args")
     assert (names(frames(trace))[0], arguments) == ("Main.next", "count = 20")
-
-
-@pytest.mark.parametrize(
-    ("source", "words"),
-    [
-        ("#!/usr/bin/env runghc\n{-# OPTIONS -O #-}\nmain = 1", ["-O"]),
-        ("{- {- a -} {-# OPTIONS_GHC -O #-} -}\n{-# OPTIONS_GHC\n  -w\n#-}", ["-w"]),
-        ("{-# OPTIONS_HADDOCK -O #-}\nmodule A where\n{-# OPTIONS_GHC -O #-}", []),
-        ("{- never closed", []),
-    ],
-)
-def test_only_pragmas_before_the_code_count(source, words):
-    assert options_of(source).words == words

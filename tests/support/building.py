@@ -6,6 +6,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,6 +19,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 BUILDS = (ROOT / "build").resolve() / "tests"  # As a compiler records it, if build/ is a link.
+# Where `fun-ghc` keeps its plugin. Entries are named after their sources, so checkouts share it.
+PLUGIN_CACHE = Path(
+    os.environ.get("FUN_GDB_TOOLCHAINS") or Path.home() / ".cache/fun-gdb-toolchains", "plugins"
+)
 GHC_SERIES = ("9.0", "9.6", "9.10")
 _ENTRY = (
     f"import sys; sys.path[0] = {str(ROOT)!r}; from gdb_ext.entry import main; sys.exit(main())"
@@ -80,10 +85,15 @@ class Built:
         return marks
 
 
+def without_notice(stderr):
+    """What a compiler printed, without the line that `fun-ghc` prints as it builds its plugin."""
+    return re.sub(r"(?m)^fun-ghc: building its plugin .*\n", "", stderr)
+
+
 def run(command, folder=None, **options):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-    assert "fun-ghc:" not in done.stderr, done.stderr
+    assert "fun-ghc:" not in without_notice(done.stderr), done.stderr
     return done.stdout
 
 
@@ -146,12 +156,14 @@ def _imported_from(paths):
 @functools.cache
 def fun_ghc(series):
     """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
-    sources = _imported_from((ROOT / "gdb_ext/haskell/recorder").rglob("*.py"))
+    recorder = ROOT / "gdb_ext/haskell/recorder"
+    sources = _imported_from(recorder.rglob("*.py"))
+    sources |= {*recorder.glob("plugin/**/*.hs"), *recorder.glob("runtime/*")}
     digest = hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     settings = {
         "GHC": toolchain(f"ghc-{series}"),
         "PYTHONPATH": ROOT,
-        "XDG_CACHE_HOME": BUILDS / "cache",
+        "XDG_CACHE_HOME": PLUGIN_CACHE,
         "FUN_GDB_TRACEBACK": digest,
     }
     program = commands() / "fun-ghc"

@@ -206,6 +206,6 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
         "haskell/recorder/assembler",  # The build must go on.
-        *("haskell/recorder/readers/hie", "haskell/readers/debug_fun"),  # Damage shows as these.
+        "haskell/readers/debug_fun",  # Damage shows as these.
         "debugger/host/console",  # An unknown character set is a LookupError.
     }

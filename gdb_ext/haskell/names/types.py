@@ -8,30 +8,21 @@ from typing import Any
 from gdb_ext.haskell.names.demangle import familiar_module
 
 LIST, FUNCTION, CONSTRAINED = "[]", "->", "=>"
-# The types that GHC knows by a number, from compiler/GHC/Builtin/Names.hs. Each key numbers the
-# first name of a run, and `_` skips a number. We write these types without their module.
-_NUMBERED = {
-    1: """Addr# _ Array# Bool ByteArray# String Char# Char Double# Double Float# Float FUN Int# Int
-        Int8# Int8 Int16# Int16 Int32# Int32 Int64# Int64 Integer Natural [] _ Maybe Weak#
-        MutableArray# MutableByteArray# Ordering MVar# _ Ratio Rational RealWorld _ StablePtr""",
-    50: "State# _ _ _ _ _ MutVar# IO _ Word# Word Word8# Word8 Word16# Word16 Word32# Word32",
-    67: "Word64# Word64",
-    75: "ThreadId# _ Ptr FunPtr TVar# _ _ _ _ Either Void NonEmpty",
-}
-BUILT_IN = {
-    number: name
-    for first, names in _NUMBERED.items()
-    for number, name in enumerate(names.split(), start=first)
-    if name != "_"
-}
-_BUILT_IN_NAMES = frozenset(BUILT_IN.values())
+# The types that we write without their module. recorder/plugin/FunGdb/Types.hs has the same list.
+BUILT_IN = frozenset(
+    """Addr# Array# Bool ByteArray# String Char# Char Double# Double Float# Float FUN Int# Int Int8#
+    Int8 Int16# Int16 Int32# Int32 Int64# Int64 Integer Natural [] Maybe Weak# MutableArray#
+    MutableByteArray# Ordering MVar# Ratio Rational RealWorld StablePtr State# MutVar# IO Word#
+    Word Word8# Word8 Word16# Word16 Word32# Word32 Word64# Word64 ThreadId# Ptr FunPtr TVar#
+    Either Void NonEmpty""".split()
+)
 _WHOLE, _OPERAND, _ARGUMENT = range(3)  # Where a type stands, which decides on its parentheses.
 
 
 def type_name(module: str, name: str) -> str:
     """Return a type's name as `.debug_fun` has it: qualified, unless it is built in."""
     module = familiar_module(module)
-    is_built_in = name in _BUILT_IN_NAMES and module.startswith(("GHC.", "Data.Either"))
+    is_built_in = name in BUILT_IN and module.startswith(("GHC.", "Data.Either"))
     return name if is_built_in else f"{module}.{name}"
 
 

@@ -179,7 +179,7 @@ def read_summary(record: bytes) -> Summary:
             _of(str, fields["file"]),
             digest,
             list(map(_binding_span, bindings)),
-            list(map(_declaration, fields["declarations"])),
+            list(map(as_declaration, fields["declarations"])),
             [RecordedCall(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
             skeleton,
         )
@@ -187,7 +187,7 @@ def read_summary(record: bytes) -> Summary:
 
 def read_places(record: bytes) -> Places:
     with _part(record, 1) as fields:
-        variables = list(map(_variable, fields["variables"]))
+        variables = list(map(as_variable, fields["variables"]))
         rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
         remaining = iter(addresses[len(addresses) - len(rows) - len(captures) :])
 
@@ -250,7 +250,7 @@ def _binding_span(listed: Any) -> BindingSpan:
     return BindingSpan(_of(str, name), _numbers(span, 4))
 
 
-def _variable(listed: Any) -> SourceVariable:
+def as_variable(listed: Any) -> SourceVariable:
     name, of, file, scope, is_parameter, binding, function = listed
     return SourceVariable(
         _of(str, name),
@@ -276,7 +276,7 @@ def _location(listed: Any, variables: int) -> VariableLocation:
     )
 
 
-def _declaration(listed: Any) -> TypeDeclaration:
+def as_declaration(listed: Any) -> TypeDeclaration:
     keyword, name, parameters, constructors, meaning = listed
     return TypeDeclaration(
         _of(str, keyword),

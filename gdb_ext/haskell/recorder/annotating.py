@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
@@ -19,21 +18,16 @@ from gdb_ext.haskell.readers.debug_fun import (
     Summary,
     VariableLocation,
 )
-from gdb_ext.haskell.recorder.binding_spans import binding_spans
 from gdb_ext.haskell.recorder.closures import Closures, closure_key
 from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
 from gdb_ext.haskell.recorder.desugared import Desugared
-from gdb_ext.haskell.recorder.file_names import source_path
+from gdb_ext.haskell.recorder.facts import UsedVariable, source_path
 from gdb_ext.haskell.recorder.flow import VariableFlow
 from gdb_ext.haskell.recorder.locations import Locator, caller_at
 from gdb_ext.haskell.recorder.naming import Names, Naming
-from gdb_ext.haskell.recorder.readers import assembly, cmm, interface
+from gdb_ext.haskell.recorder.readers import assembly, cmm
 from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
-from gdb_ext.haskell.recorder.readers.hie import HieFile
-from gdb_ext.haskell.recorder.source_variables import variables_of
 from gdb_ext.haskell.rts.layout import TAG_MASK
-from gdb_ext.haskell.source.parsed import ParsedSource
-from gdb_ext.haskell.source.text import code_digest, is_literate, split_haskell
 
 _BYTES_PER_LINE = 256
 
@@ -45,7 +39,6 @@ class Dumps(NamedTuple):
     simpl: str
     prep: str
     cmm_from_stg: str
-    hi: str
 
 
 class _Procedure(NamedTuple):
@@ -54,31 +47,20 @@ class _Procedure(NamedTuple):
     facts: CmmFacts
 
 
-def annotate(text: str, hie: HieFile, dumps: Dumps) -> str:
+def annotate(text: str, summary: Summary, variables: list[UsedVariable], dumps: Dumps) -> str:
     """Return the assembly, with labels and a section added. Its code is unchanged."""
-    annotator = _Annotator(text, hie, dumps)
-    literate = is_literate(hie.source_path)
-    lines = split_haskell(hie.source, literate)
-    file = os.path.normpath(hie.source_path)
-    tree = {_path(name): tree for name, tree in hie.trees.items()}.get(file)
-    summary = Summary(
-        hie.module,
-        file,
-        code_digest(lines, literate),
-        binding_spans(ParsedSource(lines, literate), tree) if tree else [],
-        interface.declarations(dumps.hi),
-        annotator.calls,
-    )
-    variables = [
-        variable.record._replace(file=_path(variable.record.file))
-        for variable in annotator.variables
+    annotator = _Annotator(text, variables, dumps)
+    records = [
+        variable.record._replace(file=source_path(variable.record.file)) for variable in variables
     ]
-    places = Places(variables, annotator.rows, annotator.captures)
-    return annotator.labelled_text() + _section(*debug_fun.encode(summary, places))
+    places = Places(records, annotator.rows, annotator.captures)
+    record = debug_fun.encode(summary._replace(calls=annotator.calls), places)
+    return annotator.labelled_text() + _section(*record)
 
 
-def _path(written: str) -> str:
-    return os.path.normpath(source_path(written))
+def describe(text: str, summary: Summary) -> str:
+    """Return the assembly, with a record that has no variables."""
+    return text + _section(*debug_fun.encode(summary, Places([], [], [])))
 
 
 def _section(header: bytes, labels: list[int], packed: bytes) -> str:
@@ -97,8 +79,7 @@ def _bytes(data: bytes) -> str:
 class _Annotator:
     """Finds a module's rows, captures and calls. Their addresses are the numbers of our labels."""
 
-    def __init__(self, text: str, hie: HieFile, dumps: Dumps) -> None:
-        self.variables = variables_of(hie)
+    def __init__(self, text: str, variables: list[UsedVariable], dumps: Dumps) -> None:
         self.rows: list[LocationRow] = []
         self.captures: list[Captures] = []
         self.calls: list[RecordedCall] = []
@@ -107,7 +88,7 @@ class _Annotator:
         self._labels: dict[int, dict[int, int]] = {}  # By section and line.
         self._label_count = 0
         sections = {assembly.entry_label(section): n for n, section in enumerate(self._sections)}
-        desugared = Desugared(self.variables)
+        desugared = Desugared(variables)
         desugared.read(dumps.ds_preopt)
         self._naming = Naming(desugared, cmm.locals_in(dumps.cmm_from_stg))
         self._naming.read(dumps.simpl, dumps.prep)
@@ -155,7 +136,7 @@ class _Annotator:
         calls = {label: (file, line, column) for label, file, line, column in cmm.calls_in(text)}
         for label, (file, line, column) in calls.items():
             if (start := self._start_of(procedure, label)) is not None:
-                self.calls.append(RecordedCall(start, _path(file), line, column))
+                self.calls.append(RecordedCall(start, source_path(file), line, column))
 
     def _add_captures(self) -> None:
         numbers = {key: number for number, key in enumerate(self._procedures)}

@@ -1,107 +1,123 @@
-"""Runs as GHC's assembler (`-pgma`): annotates a Haskell module, then runs the real assembler."""
+"""Runs in place of GHC's assembler: adds a module's record, then runs the real assembler.
+
+The plugin puts `--module=KEY` and the real assembler before GHC's own arguments. This runs for
+every module, so it imports only what that module needs.
+"""
 
 from __future__ import annotations
 
 import gc
+import json
 import os
-import shlex
-import shutil
 import sys
-import tempfile
-import threading
-from pathlib import Path
 
 from gdb_ext.errors import InspectError, summarise, traceback_of
-from gdb_ext.haskell.recorder.command_line import CommandLine
-from gdb_ext.haskell.recorder.workspace import DUMPS, Workspace
+from gdb_ext.haskell.recorder.command_line import words_of
+from gdb_ext.haskell.recorder.facts import ModuleFacts
+from gdb_ext.haskell.recorder.workspace import DUMPS, Workspace, read_file, write_file
 from gdb_ext.inherited import inherited
 from gdb_ext.text import decode
 
+_KEY = "--module="
+_SIGNATURE, _SIGNATURE_WITHIN = b'\n.ident "GHC ', 4096  # Near the end of the code that GHC writes.
 # A long do block is a deep tree of Core.
 _MAX_RECURSION, _STACK_BYTES = 200_000, 1 << 29
 
 
 def main() -> None:
-    workspace, arguments = Workspace(sys.argv[1]), sys.argv[2:]
-    if len(arguments) == 1 and arguments[0].startswith("@"):
-        arguments = shlex.split(decode(Path(arguments[0][1:]).read_bytes()))
-    sources = [number for number, argument in enumerate(arguments) if argument.endswith(".s")]
-    if len(sources) == 1:
-        gc.disable()
+    gc.disable()
+    workspace, arguments = Workspace(sys.argv[1]), words_of(sys.argv[2:])
+    if not arguments or not arguments[0].startswith(_KEY):  # GHC asks which assembler this is.
+        inherited().become([*workspace.settings().assembler, *arguments])
+    stem, command = workspace.path(arguments[0].removeprefix(_KEY)), arguments[1:]
+    sources = [number for number, argument in enumerate(command) if argument.endswith(".s")]
+    assembly = read_file(command[sources[-1]]) if sources else b""
+    # The module's C stubs come here too.
+    if _SIGNATURE not in assembly[-_SIGNATURE_WITHIN:] or not os.path.exists(f"{stem}.json"):
+        inherited().become(command)
+    facts = ModuleFacts(read_file(f"{stem}.json"))
+    step = _Step(workspace, stem, facts, assembly.decode("latin-1"))
+    if facts.fault:
+        step.warn(f"internal error ({facts.fault.splitlines()[0]})")
+    step.record()
+    command[sources[-1]] = f"{stem}.s"
+    write_file(f"{stem}.s", step.text.encode("latin-1"))
+    status = 1 if facts.probes is not None and not step.is_recorded else _run(command)
+    os.unlink(f"{stem}.s")
+    if not status:
+        write_file(f"{stem}.assembled", b"")
+    if facts.probes is not None:
+        _set_pending(f"{stem}.pending", facts.file, is_pending=bool(status))
+    os._exit(status)  # There is nothing to flush, and freeing a large module takes time.
+
+
+def _run(command: list[str]) -> int:
+    inherited()
+    if not (child := os.fork()):
+        inherited().become(command)
+    return 1 if os.waitpid(child, 0)[1] else 0
+
+
+def _set_pending(path: str, source: str, is_pending: bool) -> None:
+    """Under -dynamic-too, a module is assembled twice, and the second time may fail."""
+    if is_pending:
+        write_file(path, json.dumps(source).encode())
+    elif os.path.exists(path):
+        os.unlink(path)
+
+
+class _Step:
+    """Adds the record to one module's assembly, which is `text`."""
+
+    def __init__(self, workspace: Workspace, stem: str, facts: ModuleFacts, text: str) -> None:
+        self.text = text
+        self.is_recorded = False
+        self._workspace = workspace
+        self._stem = stem
+        self._facts = facts
+
+    def warn(self, reason: str) -> None:
+        message = f"{self._facts.file} is compiled without some of its variables: {reason}"
+        self._workspace.warn_once("variables", message)
+
+    def record(self) -> None:
+        if not self._facts.is_traced:
+            self._try_to_record()
+            return
+        import threading
+
         sys.setrecursionlimit(_MAX_RECURSION)
         threading.stack_size(_STACK_BYTES)
-        worker = threading.Thread(target=_replace_source, args=(workspace, arguments, sources[0]))
+        worker = threading.Thread(target=self._try_to_record)
         worker.start()
         worker.join()
-    inherited().become([*workspace.settings().assembler, *arguments])
 
+    def _try_to_record(self) -> None:
+        try:
+            self._record()
+            self.is_recorded = True
+            return
+        except (InspectError, OSError) as error:
+            reason = str(error)
+        except Exception as error:  # This is a bug of ours, but the build must go on.
+            wants_details = os.environ.get("FUN_GDB_TRACEBACK")
+            reason = (
+                f"internal error ({traceback_of(error) if wants_details else summarise(error)})"
+            )
+        if self._facts.probes is None:
+            self.warn(reason)
+        else:  # Its code needs the stubs, so the driver compiles it again without probes.
+            print(f"{self._facts.file}: {reason}", file=sys.stderr, flush=True)
 
-def _replace_source(workspace: Workspace, arguments: list[str], position: int) -> None:
-    from gdb_ext.haskell.recorder.file_names import with_real_paths
-    from gdb_ext.haskell.recorder.readers.assembly import source_file
+    def _record(self) -> None:
+        facts = self._facts
+        from gdb_ext.haskell.recorder.annotating import Dumps, annotate, describe
+        from gdb_ext.haskell.recorder.file_names import with_real_paths
 
-    source = arguments[position]
-    try:
-        original = Path(source).read_bytes().decode("latin-1")
-        if source_file(original) is not None:
-            text = with_real_paths(original)
-            source = os.fsdecode(source_file(text) or b"")
-            if text != original:  # Keep the repaired paths even if annotating fails.
-                arguments[position] = _saved(workspace, text)
-            arguments[position] = _saved(workspace, _annotated(workspace, text, source))
-    except (InspectError, OSError) as error:
-        workspace.warn_once(f"{source} is compiled without its variables: {error}")
-    except Exception as error:  # This is a bug of ours, but the build must go on.
-        details = traceback_of(error) if os.environ.get("FUN_GDB_TRACEBACK") else summarise(error)
-        workspace.warn_once(
-            f"{source} is compiled without its variables: internal error ({details})"
-        )
-
-
-def _saved(workspace: Workspace, assembly: str) -> str:
-    descriptor, path = tempfile.mkstemp(".s", dir=workspace.folder)
-    with open(descriptor, "wb") as file:
-        file.write(assembly.encode("latin-1"))
-    return path
-
-
-def _annotated(workspace: Workspace, text: str, source: str) -> str:
-    from gdb_ext.haskell.recorder.annotating import Dumps, annotate
-    from gdb_ext.haskell.recorder.readers.assembly import module_name
-    from gdb_ext.haskell.recorder.readers.hie import read_hie
-
-    module, settings = module_name(text), workspace.settings()
-    if module is None:  # The module has no code.
-        return text
-    line = CommandLine(settings.words)
-    path = _hie_path(settings.hie_folder, module, source, line)
-    workspace.hie_files.add(path)
-    if workspace.hie_request(source).exists():
-        wanted = Path(_hie_path(line.hie_folder, module, source, line))
-        wanted.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, wanted)
-    folder = workspace.dumps_of(source)
-    if not folder.exists() and not settings.is_second_run:
-        workspace.postponed.add(path)
-        return text
-    if workspace.shared_dumps.exists():  # Under -dynamic-too, this may happen twice for a module.
-        folder.mkdir(exist_ok=True)
-        workspace.shared_dumps.rename(tempfile.mkdtemp(dir=folder))
-    dumps = Dumps(*(_read_dump(folder, kind) for kind in DUMPS))
-    hie = read_hie(Path(path).read_bytes())
-    if os.path.normpath(hie.source_path) != os.path.normpath(decode(os.fsencode(source))):
-        raise InspectError(f"another build has overwritten {path}")
-    return annotate(text, hie, dumps)
-
-
-def _hie_path(folder: str, module: str, source: str, line: CommandLine) -> str:
-    stem = os.path.join(folder, *module.split(".")) if folder else os.path.splitext(source)[0]
-    return f"{stem}.{line.value('-hiesuf') or 'hie'}"
-
-
-def _read_dump(folder: Path, kind: str) -> str:
-    """Return the dumps of one kind, joined. Under -dynamic-too, there is one for each way."""
-    paths = sorted(folder.rglob(f"*.dump-{kind}"))
-    if not paths:
-        raise InspectError(f"GHC wrote no dump-{kind}")
-    return "\n".join(decode(path.read_bytes()) for path in paths)
+        self.text = with_real_paths(self.text)  # The repaired paths stay, even if the rest fails.
+        summary = facts.summary(read_file(facts.file))
+        if facts.is_traced:
+            dumps = Dumps(*(decode(read_file(f"{self._stem}.{kind}")) for kind in DUMPS))
+            self.text = annotate(self.text, summary, facts.variables(), dumps)
+        else:
+            self.text = describe(self.text, summary)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-import shlex
-from pathlib import Path
 
 from gdb_ext.text import decode
 
@@ -14,13 +11,16 @@ _OTHER_MODE = re.compile(
     r"--(?:info|version|numeric-version|print-.*|supported-.*|show-.*|help|abi-hash|interactive|run"
     r"|frontend|backpack)|-(?:[eMECSV?]|fno-code|fbyte-code)"
 )
-_USERS_DUMP = re.compile(
-    r"-ddump-(?!to-file|file-prefix).*|-dverbose-.*|-dth-dec-file|-dsource-stats|-v[4-9]"
-)
+# A response file, as GHC and gcc read it: a backslash escapes a character, in quotes too.
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_WORD = re.compile(rf"(?s)(?:\\.|{_QUOTED}|\S)+")
+_QUOTING = re.compile(rf"(?s)\\(.)|{_QUOTED}")
+_ESCAPED = re.compile(r"(?s)\\(.)")
+_BYTE_CODE = ("-fbyte-code-and-object-code", "-fwrite-if-simplified-core")
 
 
 class CommandLine:
-    """GHC's arguments. A module's own flags may follow those of the command line."""
+    """GHC's arguments."""
 
     def __init__(self, words: list[str]) -> None:
         self.words = words
@@ -35,13 +35,24 @@ class CommandLine:
         """Why variables cannot be recorded in this build; empty if they can."""
         if self._last("-fllvm", "-fasm") == "-fllvm":
             return "-fllvm is not supported"
-        if "-unit" in self.words and self.hie_folder and not self.wants_hie_files:
-            return "-unit is not supported with -outputdir or -hiedir"
         return ""
 
     @property
-    def wants_dumps(self) -> bool:
-        return any(map(_USERS_DUMP.fullmatch, self.words))
+    def obstacle_to_probes(self) -> str:
+        """The flag that rules probes out in this build; empty if there is none."""
+        if "-prof" in self.words:
+            return "-prof"
+        if self._last("-dynamic", "-static") == "-dynamic":
+            return "-dynamic"
+        return self._last(*_BYTE_CODE)
+
+    @property
+    def obstacle_to_packaged_plugin(self) -> str:
+        """The flag that keeps GHC from loading a plugin from a package; empty if there is none."""
+        interpreter = "-fexternal-interpreter"
+        if self._last(interpreter, "-fno-external-interpreter") == interpreter:
+            return interpreter
+        return self._last("-prof")
 
     @property
     def is_optimised(self) -> bool:
@@ -50,25 +61,12 @@ class CommandLine:
             return any(levels)
         return bool(levels) and levels[-1]
 
-    @property
-    def preprocessor(self) -> str:
-        """The user's own source preprocessor; empty if there is none."""
-        return self.value("-pgmF") if "-F" in self.words else ""
-
-    @property
-    def wants_hie_files(self) -> bool:
-        return self._last("-fwrite-ide-info", "-fno-write-ide-info") == "-fwrite-ide-info"
-
-    @property
-    def hie_folder(self) -> str:
-        return self.value("-hiedir", "-outputdir")
-
     def value(self, *flags: str) -> str:
         """Return the argument of the last of some flags; empty if there is none."""
         argument = ""
         for word, following in zip(self.words, [*self.words[1:], ""], strict=True):
             for flag in flags:
-                if word.startswith(flag):
+                if word.startswith(flag) and not word.startswith(f"{flag}-"):
                     argument = word.removeprefix(flag).removeprefix("=") or following
         return argument
 
@@ -82,7 +80,15 @@ def words_of(arguments: list[str]) -> list[str]:
 
 
 def _expanded(argument: str) -> list[str]:
-    if argument.startswith("@"):
-        with contextlib.suppress(OSError, ValueError):  # GHC will say what is wrong with it.
-            return shlex.split(decode(Path(argument[1:]).read_bytes()))
-    return [argument]
+    if not argument.startswith("@"):
+        return [argument]
+    try:
+        with open(argument[1:], "rb") as file:
+            text = decode(file.read())
+    except OSError:  # The program that the file is meant for will say so.
+        return [argument]
+    return [_QUOTING.sub(_unquoted, word) for word in _WORD.findall(text)]
+
+
+def _unquoted(match: re.Match[str]) -> str:
+    return match[1] or _ESCAPED.sub(r"\1", match[0][1:-1])

@@ -1,7 +1,7 @@
 """Which source variable each binder of the desugarer's output is.
 
-The `.hie` file has no uniques, and Core has no position for a binder. But the notes around a
-binder's uses say which of its namesakes it must be.
+The plugin gives the uniques that the type checker knew. The desugarer adds binders of its own, such
+as one for a parameter that several clauses share.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from functools import lru_cache
 
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers.debug_fun import Span
+from gdb_ext.haskell.recorder.facts import UsedVariable
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
     Case,
@@ -22,7 +23,6 @@ from gdb_ext.haskell.recorder.readers.core import (
     Lambda,
     Let,
 )
-from gdb_ext.haskell.recorder.source_variables import UsedVariable, contains
 
 Place = tuple[str, Span]
 _NOWHERE: Place = "", (0, 0, 0, 0)
@@ -87,29 +87,21 @@ class Desugared:
         self._functions: dict[str, list[str]] = {}  # Each function's parameters, by its binder.
         self._calls: list[tuple[str, list[Place]]] = []
         self._results: list[tuple[str, Place]] = []  # Each binder of a statement, and its action.
-        self._by_name: dict[str, list[int]] = defaultdict(list)
         for number, variable in enumerate(variables):
-            self._by_name[variable.record.name].append(number)
-        self._notes: dict[str, list[Place]] = {}  # The note around each use of a binder.
-        self._first_notes: dict[str, Place] = {}  # The first note in each binder's scope.
+            for unique in variable.uniques:
+                self.by_unique[unique].add(number)
         self._aliases: list[tuple[str, str]] = []
 
     def read(self, dump: str) -> None:
         """Fill in `by_unique`, `parameters` and `origins` from the desugarer's dump."""
         for name, text in core.top_level_texts(dump):
             if "src<" in text:
-                self._define(name, core.parse(text), None)
-        for binder, notes in self._notes.items():
-            name, unique = split_binder(binder)
-            if unique not in self.by_unique:
-                self.by_unique[unique].update(
-                    self._identify(name, notes, self._first_notes.get(binder))
-                )
+                self._define(name, core.parse(text))
         self._share_among_aliases()
         self._find_origins()
 
-    def _define(self, binder: str, value: Expression, note: Place | None) -> None:
-        self._visit(value, note)
+    def _define(self, binder: str, value: Expression) -> None:
+        self._visit(value)
         if parameters := self.parameters.get(first_note(value) or _NOWHERE):
             self._functions[binder] = parameters
 
@@ -136,44 +128,30 @@ class Desugared:
         for place, number in self.defined_at.items():
             self.origins[number].append(place)
 
-    def _bind(self, binders: Sequence[str], body: Expression, note: Place | None) -> None:
-        for binder in binders:
-            name, unique = split_binder(binder)
-            if unique.startswith(_FROM_SOURCE) and name in self._by_name:
-                self._notes.setdefault(binder, [])
-                if place := first_note(body) or note:
-                    self._first_notes[binder] = place
-
-    def _visit(self, expression: Expression, note: Place | None) -> None:
+    def _visit(self, expression: Expression) -> None:
         while not isinstance(expression, str):
             if isinstance(expression, CoreApplication):
                 self._note_call(expression)
                 for part in expression.parts:
-                    self._visit(part, note)
+                    self._visit(part)
                 return
             if isinstance(expression, Case):
-                self._visit_case(expression, note)
+                self._visit_case(expression)
                 return
-            if isinstance(expression, CoreTick):
-                note = place_of(expression)
-            elif isinstance(expression, Lambda):
-                self._visit_lambda(expression, note)
-            else:
-                self._visit_let(expression, note)
+            if isinstance(expression, Lambda):
+                self._visit_lambda(expression)
+            elif isinstance(expression, Let):
+                self._visit_let(expression)
             expression = expression.body
-        if note and expression in self._notes:
-            self._notes[expression].append(note)
 
-    def _visit_lambda(self, function: Lambda, note: Place | None) -> None:
-        self._bind(function.binders, function.body, note)
+    def _visit_lambda(self, function: Lambda) -> None:
         if isinstance(function.body, CoreTick):
             uniques = [
                 split_binder(binder)[1] for binder in function.binders if not binder.startswith("$")
             ]
             self.parameters.setdefault(place_of(function.body), uniques)
 
-    def _visit_let(self, let: Let, note: Place | None) -> None:
-        self._bind([binder for binder, _ in let.bindings], let.body, note)
+    def _visit_let(self, let: Let) -> None:
         for binder, value in let.bindings:
             name, unique = split_binder(binder)
             number = self.defined_at.get(first_note(value) or _NOWHERE)
@@ -185,37 +163,14 @@ class Desugared:
                 inner = inner.body
             if isinstance(inner, str):
                 self._aliases.append((unique, split_binder(inner)[1]))
-            if not isinstance(value, str):  # Such a use is the desugarer's own.
-                self._define(binder, value, note)
+            self._define(binder, value)
 
-    def _visit_case(self, case: Case, note: Place | None) -> None:
-        self._visit(case.scrutinee, note)
+    def _visit_case(self, case: Case) -> None:
+        self._visit(case.scrutinee)
         if isinstance(scrutinee := core.without_notes(case.scrutinee), str):
             self._aliases.append((split_binder(case.binder)[1], split_binder(scrutinee)[1]))
-        for _, binders, body in case.alternatives:
-            self._bind([case.binder, *binders], body, note)
-            self._visit(body, note)
-
-    def _identify(self, name: str, notes: list[Place], first: Place | None) -> list[int]:
-        """Return the variable that a binder is; none if the notes leave any doubt."""
-        variables, namesakes = self.variables, self._by_name[name]
-        for note in notes:
-            if (number := self.used_at.get(note)) in namesakes:
-                return [number]
-        if first is None:
-            return []
-        in_scope = [
-            number
-            for number in namesakes
-            if first[0] == variables[number].record.file
-            and _overlap(variables[number].record.scope, first[1])
-        ]
-        if len(in_scope) > 1 and all(variables[number].uses for number in in_scope):
-            for _, span in notes:
-                in_scope = [
-                    n for n in in_scope if any(contains(span, use) for use in variables[n].uses)
-                ]
-        return in_scope if len(in_scope) == 1 else []
+        for alternative in case.alternatives:
+            self._visit(alternative.body)
 
     def _share_among_aliases(self) -> None:
         """Give a variable's name to every binder that the desugarer made equal to it."""
@@ -227,7 +182,3 @@ class Desugared:
         for group in equal.groups():
             shared = {number for unique in group for number in self.by_unique[unique]}
             self.by_unique.update(dict.fromkeys(group, shared))
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one[:2] < other[2:] and other[:2] < one[2:]

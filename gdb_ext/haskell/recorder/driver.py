@@ -1,35 +1,35 @@
-"""`fun-ghc`: ghc, with the flags and the two steps that give a program `.debug_fun`.
+"""`fun-ghc`: ghc, with the plugin and the two steps that give a program `.debug_fun`.
 
-The preprocessor step gives each module the flags for the dumps that the assembler step reads. GHC
-has one format and one destination for all of a module's dumps. So a module whose dumps the user
-asks for is first compiled without ours, and then again in a second, silent run of GHC.
+The plugin sets each module's flags, and sends its assembly through assembler.py. The program is
+linked through linker.py. If either probes or the plugin make GHC fail, it runs again without them.
 """
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
+import json
 import os
-import re
 import shlex
-import shutil
 import signal
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.child_process import python_command
+from gdb_ext.errors import InspectError
 from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
-from gdb_ext.haskell.recorder.workspace import Settings, Workspace, dump_flags, warn
-from gdb_ext.haskell.versions import RECORDABLE_SERIES
-from gdb_ext.index import cache
+from gdb_ext.haskell.recorder.compiler import Compiler, find_ghc
+from gdb_ext.haskell.recorder.package_environment import flags_keeping
+from gdb_ext.haskell.recorder.plugin_cache import CachedPlugin
+from gdb_ext.haskell.recorder.workspace import Settings, Workspace, read_file, warn, write_file
+from gdb_ext.haskell.versions import RECORDABLE_SERIES, TRACEABLE_SERIES
 from gdb_ext.inherited import SIGNALS_VARIABLE, inherited
+from gdb_ext.text import listed
 
 _DEBUG = "-g3"
-_GHC_FAILED = 1  # GHC's exit status after an error in some module.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# GHC's exit status after an error or a panic, and after a crash.
+_FAILURES = (1, *(128 + number for number in (signal.SIGSEGV, signal.SIGILL, signal.SIGABRT)))
 # The script for a step. Like bin/fun-gdb, it notes which signals were blocked and ignored.
 _STEP = """#!/bin/sh
 export {signals}=
@@ -41,51 +41,28 @@ exec {command} "$@"
 
 
 def main() -> int:
-    ghc, arguments = _find_ghc(), sys.argv[1:]
+    ghc, arguments = find_ghc(), sys.argv[1:]
     if ghc is None:
         warn(f"cannot find {os.environ.get('GHC') or 'ghc'}; install it, or set GHC")
         return 127
     line = CommandLine(words_of(arguments))
     if not line.compiles:
         inherited().become([ghc, *arguments])
-    facts = _facts_of(ghc)
-    version = facts.get("Project version", "of an unknown version")
-    recordable = [series.name for series in RECORDABLE_SERIES]
-    is_known_series = ".".join(version.split(".")[:2]) in recordable
-    obstacle = line.obstacle
-    if not is_known_series or not facts.get("Target platform", "").startswith(NATIVE.folder):
-        obstacle = f"GHC {version} is not one of {', '.join(recordable)} on {NATIVE.name}"
     command = [ghc, *arguments, *_end_of_runtime_options(arguments), _DEBUG]
     with contextlib.ExitStack() as cleanup:
-        if not obstacle:
-            try:
-                folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fun-ghc-"))
-                workspace = Workspace(os.path.abspath(folder))
-                flags = _prepare(workspace, line, facts, cleanup)
-            except OSError as error:
-                obstacle = f"{error.filename}: {error.strerror}"
-            else:
-                return _compile([*command, *flags], workspace)
-        warn(f"compiling without variables: {obstacle}")
-        return _wait_for(inherited().start(command))
-
-
-def _find_ghc() -> str | None:
-    """Return the real compiler, even if this program is also installed under its name."""
-    name, ours = os.environ.get("GHC") or "ghc", os.path.realpath(sys.argv[0])
-    for wanted in (name, "ghc"):
-        paths = [shutil.which(wanted, path=folder) for folder in os.get_exec_path()]
-        for path in paths:
-            if path and os.path.realpath(path) != ours:
-                return path
-        if not any(paths):
-            break
-    return None
-
-
-def _facts_of(ghc: str) -> dict[str, str]:
-    query = inherited().start([ghc, "--info"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    return dict(re.findall(r'\("([^"]*)","([^"]*)"\)', os.fsdecode(query.communicate()[0])))
+        try:
+            plugin = _built_plugin(Compiler(ghc), line)
+            build = _Build(command, line, plugin, cleanup.enter_context(_workspace()))
+        except InspectError as error:
+            obstacle = str(error)
+        except OSError as error:
+            obstacle = f"{error.filename}: {error.strerror}"
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        else:
+            return build.run()
+    warn(f"compiling without variables: {obstacle}")
+    return _run(command)
 
 
 def _end_of_runtime_options(arguments: list[str]) -> list[str]:
@@ -94,77 +71,142 @@ def _end_of_runtime_options(arguments: list[str]) -> list[str]:
     return ["-RTS"] if marks[-1:] == ["+RTS"] else []
 
 
-def _prepare(
-    workspace: Workspace, line: CommandLine, facts: dict[str, str], cleanup: contextlib.ExitStack
-) -> list[str]:
-    """Set up the two steps and the tidying afterwards. Return the flags for GHC."""
-    flags = ["-F", "-pgmF", _step(workspace, "preprocessor")]
-    flags += ["-pgma", _step(workspace, "assembler")]
-    hie_folder = line.hie_folder if line.wants_hie_files else _own_hie_folder(line)
-    default = [facts["C compiler command"], *facts.get("C compiler flags", "").split()]
-    assembler = [line.value("-pgma")] if line.value("-pgma") else default
-    workspace.save(Settings(line.words, assembler, hie_folder))
-    cleanup.callback(workspace.pass_on_warning)
-    if not line.wants_hie_files:
-        flags += ["-fwrite-ide-info", "-hiedir", hie_folder]
-        cleanup.callback(_empty_hie_files, workspace)
-    return flags
+def _built_plugin(compiler: Compiler, line: CommandLine) -> CachedPlugin:
+    """Return the plugin. Raises InspectError if this build cannot have it."""
+    is_native = compiler.facts.get("Target platform", "").startswith(NATIVE.folder)
+    if compiler.series not in RECORDABLE_SERIES or not is_native:
+        known = f"{RECORDABLE_SERIES[0].name} to {RECORDABLE_SERIES[-1].name}"
+        raise InspectError(f"GHC {compiler.version} is not one of {known} on {NATIVE.name}")
+    if line.obstacle:
+        raise InspectError(line.obstacle)
+    plugin = CachedPlugin(compiler)
+    if not plugin.is_library and (flag := line.obstacle_to_packaged_plugin):
+        raise InspectError(f"GHC {compiler.version} cannot load a plugin with {flag}")
+    if not plugin.is_built:
+        from gdb_ext.haskell.recorder.plugin_build import build
+
+        build(plugin)
+    return plugin
 
 
-def _step(workspace: Workspace, name: str) -> str:
-    """Return a script by which GHC can run one of this package's modules."""
-    python = python_command(f"{__package__}.{name}", "main")
-    command = shlex.join([*python, str(workspace.folder)])
-    script = workspace.folder / name
-    script.write_bytes(os.fsencode(_STEP.format(signals=SIGNALS_VARIABLE, command=command)))
-    script.chmod(0o700)
-    if not os.access(script, os.X_OK):
-        raise PermissionError(0, "programs cannot run there; set TMPDIR", str(workspace.folder))
-    return str(script)
+@contextlib.contextmanager
+def _workspace() -> Iterator[Workspace]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="fun-ghc-") as folder:
+        yield Workspace(os.path.abspath(folder))
 
 
-def _own_hie_folder(line: CommandLine) -> str:
-    """Return a folder that lasts between builds.
+class _Build:
+    """One command of the user's, which may take several runs of GHC."""
 
-    GHC recompiles a module whose `.hie` file is missing or old. So empty files there keep builds
-    incremental, and a module that plain ghc has compiled since is compiled again.
-    """
-    build = repr((os.getcwd(), line.value("-hidir", "-outputdir"), line.value("-hisuf")))
-    folder = Path(cache.directory(), "modules", hashlib.sha256(os.fsencode(build)).hexdigest()[:24])
-    cache.make_directory()
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()  # GHC would fail if it could not write there.
-    return str(folder)
+    def __init__(
+        self, command: list[str], line: CommandLine, plugin: CachedPlugin, workspace: Workspace
+    ) -> None:
+        self._plain = command
+        self._line = line
+        self._compiler = compiler = plugin.compiler
+        self._workspace = workspace
+        self._treatments = ["Traced"] if compiler.series in TRACEABLE_SERIES else []
+        if not (line.is_optimised or line.obstacle_to_probes):
+            self._treatments.append("Probed")
+        assembler, linker = line.value("-pgma"), line.value("-pgml")
+        workspace.save(
+            Settings(
+                [assembler] if assembler else compiler.c_compiler(),
+                [linker] if linker else compiler.c_compiler("C compiler link flags"),
+                plugin.link_flags(),
+            )
+        )
+        self._write_step("assembler")
+        flags = [*plugin.flags(workspace.folder, self._treatments), *self._linker_flags()]
+        if not plugin.is_library:
+            copy = workspace.path("environment")
+            flags += flags_keeping(plugin.package_database, line, compiler, copy)
+        self._command = [*command, *flags]
 
+    def _write_step(self, name: str) -> str:
+        """Return a script by which GHC can run one of this package's modules."""
+        python = python_command(f"{__package__}.{name}", "main")
+        command = shlex.join([*python, self._workspace.folder])
+        script = self._workspace.path(name)
+        write_file(script, os.fsencode(_STEP.format(signals=SIGNALS_VARIABLE, command=command)))
+        os.chmod(script, 0o700)
+        if not os.access(script, os.X_OK):
+            raise PermissionError(
+                0, "programs cannot run there; set TMPDIR", self._workspace.folder
+            )
+        return script
 
-def _empty_hie_files(workspace: Workspace) -> None:
-    for path in workspace.hie_files.read():
-        with contextlib.suppress(OSError):
-            os.truncate(path, 0)
+    def _linker_flags(self) -> list[str]:
+        flags, no_pie = ["-pgml", self._write_step("linker")], "-pgml-supports-no-pie"
+        has_no_pie = self._compiler.facts.get("C compiler supports -no-pie") == "YES"
+        has_no_pie = no_pie in self._line.words or (has_no_pie and not self._line.value("-pgml"))
+        return [*flags, no_pie] if has_no_pie and self._compiler.series.resets_no_pie else flags
 
-
-def _compile(command: list[str], workspace: Workspace) -> int:
-    status = _wait_for(inherited().start(command))
-    postponed = workspace.postponed.read()
-    for path in postponed:  # GHC compiles a module again if its `.hie` file is missing.
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-    if status not in (0, _GHC_FAILED) or not postponed:
+    def run(self) -> int:
+        status = _run(self._command)
+        if status in _FAILURES:
+            if self._workspace.has_loaded_plugin:
+                status = self._retry_without_probes(status)
+            else:
+                status = self._retry_without_plugin(status)
+        for message in (*self._workspace.warnings(), *self._limits()):
+            warn(message)
         return status
-    workspace.save(workspace.settings()._replace(is_second_run=True))
-    # Modules can share a folder for their dumps only if they are compiled one at a time.
-    command = [*command, *dump_flags(workspace.shared_dumps), "-j1"]
-    with tempfile.TemporaryFile(dir=workspace.folder) as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        second_status = _wait_for(inherited().start(command, **streams))
-        if second_status and not status:
-            output.seek(0)
-            shutil.copyfileobj(output, sys.stderr.buffer)
-    return status or second_status
+
+    def _limits(self) -> Iterator[str]:
+        """Yield a line about what the modules that were compiled had to go without."""
+        if "Probed" in self._treatments or not self._workspace.with_suffix(".json"):
+            return
+        if not self._line.is_optimised:
+            yield f"compiled without probes, which do not work with {self._line.obstacle_to_probes}"
+        elif "Traced" not in self._treatments:
+            yield f"with GHC {self._compiler.version}, only an unoptimised build has variables"
+
+    def _retry_without_probes(self, status: int) -> int:
+        """Compile the modules that failed after they got probes again, and say if that helped."""
+        mended: list[str] = []
+        while status in _FAILURES and (pending := self._workspace.with_suffix(".pending")):
+            sources = {
+                path.removesuffix(".pending"): json.loads(read_file(path)) for path in pending
+            }
+            for stem in sources:
+                os.rename(f"{stem}.pending", f"{stem}.failed")
+            new_status, _, errors = self._run_silently(self._command)
+            helped = [path for stem, path in sources.items() if os.path.exists(f"{stem}.assembled")]
+            if new_status and not helped:  # The error is the user's, and has been shown.
+                break
+            mended += helped
+            status = new_status
+            if not self._workspace.with_suffix(".pending"):
+                sys.stderr.buffer.write(errors)
+                sys.stderr.flush()
+        if mended:
+            warn(f"compiled without probes, since GHC failed with them: {listed(mended)}")
+        return status
+
+    def _retry_without_plugin(self, status: int) -> int:
+        new_status, output, errors = self._run_silently([*self._plain, "-v1"])
+        if new_status and b"Compiling" not in output:  # GHC never came as far as the plugin.
+            return status
+        self._compiler.forget()
+        sys.stderr.buffer.write(errors)
+        sys.stderr.flush()
+        warn("compiled without variables, since GHC could not load the plugin")
+        return new_status
+
+    def _run_silently(self, command: list[str]) -> tuple[int, bytes, bytes]:
+        """Return GHC's exit status, and what it wrote to its two streams."""
+        paths = self._workspace.path("stdout"), self._workspace.path("stderr")
+        with open(paths[0], "wb") as output, open(paths[1], "wb") as errors:
+            status = _run(command, stdout=output.fileno(), stderr=errors.fileno())
+        return status, read_file(paths[0]), read_file(paths[1])
 
 
-def _wait_for(ghc: subprocess.Popen[bytes]) -> int:
+def _run(command: list[str], **streams: int) -> int:
     """Return GHC's exit status. Pass on a signal to end, and outlive GHC so as to tidy up."""
+    ghc = inherited().start(command, **streams)
     handlers = {
         number: signal.signal(number, lambda received, frame: ghc.send_signal(received))
         for number in _ENDING_SIGNALS

@@ -20,6 +20,7 @@ from gdb_ext.haskell.recorder.desugared import (
     place_of,
     split_binder,
 )
+from gdb_ext.haskell.recorder.facts import contains
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
     Case,
@@ -29,7 +30,6 @@ from gdb_ext.haskell.recorder.readers.core import (
     Lambda,
     Let,
 )
-from gdb_ext.haskell.recorder.source_variables import contains
 
 _BOX = re.compile(r"GHC\.[\w.]+\.(?:[IW](?:8|16|32|64)?|[DFC])#")
 _TUPLES = (core.UNBOXED_TUPLE, "GHC.Prim.(#")

@@ -134,7 +134,7 @@ class ParsedSource:
 
     def may_redefine(self, name: str) -> bool:
         """Return whether a standard type's name may stand for another type in this module."""
-        return name in self._declared_or_hidden_types and name in BUILT_IN.values()
+        return name in self._declared_or_hidden_types and name in BUILT_IN
 
     @cached_property
     def _declared_or_hidden_types(self) -> set[str]:

@@ -6,7 +6,6 @@ import re
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.names.demangle import parse_symbol
 from gdb_ext.haskell.rts.info_tables import Bitmap, small_bitmap
 from gdb_ext.haskell.rts.layout import ClosureType
 
@@ -17,8 +16,6 @@ _OPERANDS = re.compile(r"(?:[^,(]|\([^)]*\))+")
 _TABLE = re.compile(
     r"(?m)^\.L(n\w+):\n((?:\t\.(?:quad|long|int)\s+(?:0|\.L(?:blk_)?[A-Za-z]\w+.*)\n)+)"
 )
-_UNIT_NAME = re.compile(r'\.section \.debug_info,(?:.*\n){1,9}?\t\.asciz "(.*)"\n')
-_EXPORTED = re.compile(r"(?m)^\.globl (\w+)$")
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 
 
@@ -36,29 +33,12 @@ class AssemblyBlock:
         self.frame: Bitmap | None = None  # The bitmap of a return point with a small frame.
 
 
-def source_file(assembly: str) -> bytes | None:
-    """Return the path of the module's source; None if this is no Haskell with debug data."""
-    match = _UNIT_NAME.search(assembly, max(assembly.rfind(".section .debug_info,"), 0))
-    if match is None or "Glasgow Haskell" not in assembly[match.end() : match.end() + 100]:
-        return None
-    return unescaped(match[1])
-
-
 def unescaped(string: str) -> bytes:
     return _ESCAPE.sub(_escaped_byte, string.encode("latin-1"))
 
 
 def _escaped_byte(match: re.Match[bytes]) -> bytes:
     return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1]
-
-
-def module_name(assembly: str) -> str | None:
-    """Return the module that the exported symbols are named after; None if there are none."""
-    for exported in _EXPORTED.finditer(assembly):
-        symbol = parse_symbol(exported[1])
-        if symbol and not symbol.module.startswith(":"):
-            return symbol.module
-    return None
 
 
 def entry_label(section: str) -> str:

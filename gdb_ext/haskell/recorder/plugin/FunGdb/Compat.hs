@@ -11,6 +11,7 @@ import GHC.Hs as GHC
 import GHC.Plugins as GHC hiding (AnnBind (..), AnnExpr' (..), (<>))
 import GHC.Tc.Types as GHC (TcGblEnv (..), TcM)
 import GHC.Tc.Types.Evidence as GHC (HsWrapper, TcEvBinds)
+import GHC.Tc.Utils.Monad as GHC (ifErrsM)
 import GHC.Utils.Fingerprint as GHC (fingerprintString)
 
 import GHC.Settings (ToolSettings (..))
@@ -74,49 +75,56 @@ sourceStem = dumpPrefix
 entryModule :: ModuleName
 entryModule = mkModuleName "FunGdb.Plugin"
 
--- | Put another plugin in the place of ours. Given none, GHC loads ours again for the next module.
-replacePlugin :: Maybe Plugin -> Compilation -> Compilation
+-- | Forget that our plugin is loaded, so that GHC loads it again for each module.
+unloadPlugin :: Compilation -> Compilation
 #if __GLASGOW_HASKELL__ >= 904
-replacePlugin new env = env {hsc_plugins = external plugins {loadedPlugins = loaded}}
+unloadPlugin env = env {hsc_plugins = unloaded}
   where
-    plugins = hsc_plugins env
-    replaced old = [old {paPlugin = plugin} | Just plugin <- [new]]
-    loaded = concatMap replaceLoaded (loadedPlugins plugins)
-    replaceLoaded old
-      | lpModuleName old == entryModule = [old {lpPlugin = with} | with <- replaced (lpPlugin old)]
-      | otherwise = [old]
+    unloaded = (hsc_plugins env)
+      { loadedPlugins = otherPlugins (loadedPlugins (hsc_plugins env))
 #if __GLASGOW_HASKELL__ >= 906
-    external known = known {externalPlugins = concatMap replaceExternal (externalPlugins known)}
-    replaceExternal old
-      | mkModuleName (epModule old) == entryModule =
-          [old {epPlugin = with} | with <- replaced (epPlugin old)]
-      | otherwise = [old]
-#else
-    external = id
+      , externalPlugins =
+          filter ((/= entryModule) . mkModuleName . epModule) (externalPlugins (hsc_plugins env))
 #endif
+      }
+#elif __GLASGOW_HASKELL__ >= 902
+unloadPlugin env = env {hsc_plugins = otherPlugins (hsc_plugins env)}
 #else
--- These series make a loaded plugin's package a dependency of the module, but not a static one's.
-replacePlugin Nothing compilation = compilation
-replacePlugin (Just new) compilation = makeStatic (setFlags unnamed compilation)
+unloadPlugin flags = flags {cachedPlugins = otherPlugins (cachedPlugins flags)}
+#endif
+
+otherPlugins :: [LoadedPlugin] -> [LoadedPlugin]
+otherPlugins = filter ((/= entryModule) . lpModuleName)
+
+-- | Add a plugin for one module. It runs after the user's own.
+addPlugin :: Plugin -> Compilation -> Compilation
+#if __GLASGOW_HASKELL__ >= 904
+addPlugin new env = env {hsc_plugins = plugins {staticPlugins = staticPlugins plugins ++ [asStatic new]}}
+  where plugins = hsc_plugins env
+#else
+-- These series would make a loaded plugin's package a dependency of the module, so ours is unloaded.
+addPlugin new compilation = added (unloadPlugin (setFlags unnamed compilation))
   where
     flags = flagsOf compilation
     unnamed = flags {pluginModNames = filter (/= entryModule) (pluginModNames flags)}
-    others = filter ((/= entryModule) . lpModuleName)
-    static = StaticPlugin (PluginWithArgs new [])
 #if __GLASGOW_HASKELL__ >= 902
-    makeStatic env = env
-      { hsc_plugins = others (hsc_plugins env)
-      , hsc_static_plugins = hsc_static_plugins env ++ [static]
+    added env = env
+      { hsc_static_plugins = hsc_static_plugins env ++ [asStatic new]
       , hsc_unit_env = (hsc_unit_env env) {ue_units = asPrelude (hsc_units env)} }
 #else
-    makeStatic old = old
-      { cachedPlugins = others (cachedPlugins old)
-      , staticPlugins = staticPlugins old ++ [static]
-      , unitState = asPrelude (unitState old) }
+    added old = old
+      {staticPlugins = staticPlugins old ++ [asStatic new], unitState = asPrelude (unitState old)}
 #endif
-    -- The plugin still counts as an import, and one that is new to the module recompiles it.
+    -- The plugin still counts as an import, and one from a new package recompiles the module.
     asPrelude units = units {moduleNameProvidersMap = alias (moduleNameProvidersMap units)}
     alias known = Map.alter (const (Map.lookup (mkModuleName "Prelude") known)) entryModule known
+#endif
+
+asStatic :: Plugin -> StaticPlugin
+#if __GLASGOW_HASKELL__ >= 912
+asStatic new = StaticPlugin (PluginWithArgs new []) True
+#else
+asStatic new = StaticPlugin (PluginWithArgs new [])
 #endif
 
 -- | Turn some dumps on, and give them to an action. Those that the user asked for still appear.
@@ -137,10 +145,11 @@ captureDumps wanted capture compilation = hooked (setFlags (foldl dopt_set flags
     hooked new = new {dump_action = hook (dump_action new)}
 #endif
 
-addAssemblerOption :: String -> DynFlags -> DynFlags
-addAssemblerOption option flags =
-  flags {toolSettings = tools {toolSettings_opt_a = option : toolSettings_opt_a tools}}
-  where tools = toolSettings flags
+-- | Run the assembler through a program, which gets one argument and then the assembler's command.
+wrapAssembler :: FilePath -> String -> DynFlags -> DynFlags
+wrapAssembler program argument flags =
+  flags {toolSettings = (toolSettings flags) {toolSettings_pgm_a = (program, arguments)}}
+  where arguments = Option argument : Option (fst (pgm_a flags)) : snd (pgm_a flags)
 
 isOptimised :: DynFlags -> Bool
 #if __GLASGOW_HASKELL__ >= 904
