@@ -20,7 +20,7 @@ from gdb_ext.haskell.readers.debug_fun import (
 )
 from gdb_ext.haskell.recorder.closures import Closures, closure_key
 from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
-from gdb_ext.haskell.recorder.desugared import Desugared
+from gdb_ext.haskell.recorder.desugared import Desugared, Skipping
 from gdb_ext.haskell.recorder.facts import UsedVariable, source_path
 from gdb_ext.haskell.recorder.flow import VariableFlow
 from gdb_ext.haskell.recorder.locations import Locator, caller_at
@@ -47,15 +47,20 @@ class _Procedure(NamedTuple):
     facts: CmmFacts
 
 
-def annotate(text: str, summary: Summary, variables: list[UsedVariable], dumps: Dumps) -> str:
-    """Return the assembly, with labels and a section added. Its code is unchanged."""
+def annotate(
+    text: str, summary: Summary, variables: list[UsedVariable], dumps: Dumps
+) -> tuple[str, list[str]]:
+    """Return the assembly with labels and a section added, and why any binding was left out.
+
+    The assembly's code is unchanged.
+    """
     annotator = _Annotator(text, variables, dumps)
     records = [
         variable.record._replace(file=source_path(variable.record.file)) for variable in variables
     ]
     places = Places(records, annotator.rows, annotator.captures)
     record = debug_fun.encode(summary._replace(calls=annotator.calls), places)
-    return annotator.labelled_text() + _section(*record)
+    return annotator.labelled_text() + _section(*record), annotator.skipping.reasons
 
 
 def describe(text: str, summary: Summary) -> str:
@@ -80,6 +85,7 @@ class _Annotator:
     """Finds a module's rows, captures and calls. Their addresses are the numbers of our labels."""
 
     def __init__(self, text: str, variables: list[UsedVariable], dumps: Dumps) -> None:
+        self.skipping = Skipping()
         self.rows: list[LocationRow] = []
         self.captures: list[Captures] = []
         self.calls: list[RecordedCall] = []
@@ -89,18 +95,19 @@ class _Annotator:
         self._label_count = 0
         sections = {assembly.entry_label(section): n for n, section in enumerate(self._sections)}
         desugared = Desugared(variables)
-        desugared.read(dumps.ds_preopt)
+        desugared.read(dumps.ds_preopt, self.skipping)
         self._naming = Naming(desugared, cmm.locals_in(dumps.cmm_from_stg))
-        self._naming.read(dumps.simpl, dumps.prep)
+        self._naming.read(dumps.simpl, dumps.prep, self.skipping)
         self._closures = Closures(self._naming.prepared)
         self._procedures: dict[str, _Procedure] = {}
         for name, entry, cmm_text in cmm.procedure_texts(dumps.cmm_from_stg):
             key = closure_key(name)
             if entry in sections and self._is_wanted(key, cmm_text):
-                blocks = assembly.parse(self._sections[sections[entry]].split("\n"))
-                facts = CmmFacts(cmm.parse(name, cmm_text), blocks, self._naming.fields)
-                self._procedures[key] = _Procedure(sections[entry], blocks, facts)
-                self._add_calls(self._procedures[key], cmm_text)
+                with self.skipping(name):
+                    blocks = assembly.parse(self._sections[sections[entry]].split("\n"))
+                    facts = CmmFacts(cmm.parse(name, cmm_text), blocks, self._naming.fields)
+                    self._procedures[key] = _Procedure(sections[entry], blocks, facts)
+                    self._add_calls(self._procedures[key], cmm_text)
         self._add_captures()
         for key, procedure in self._procedures.items():
             self._add_rows(key, procedure)

@@ -118,6 +118,8 @@ class _Step:
         summary = facts.summary(read_file(facts.file))
         if facts.is_traced:
             dumps = Dumps(*(decode(read_file(f"{self._stem}.{kind}")) for kind in DUMPS))
-            self.text = annotate(self.text, summary, facts.variables(), dumps)
+            self.text, unread = annotate(self.text, summary, facts.variables(), dumps)
+            if unread:
+                self.warn(unread[0])
         else:
             self.text = describe(self.text, summary)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
+from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers.debug_fun import Span
 from gdb_ext.haskell.recorder.facts import UsedVariable
@@ -27,6 +29,20 @@ from gdb_ext.haskell.recorder.readers.core import (
 Place = tuple[str, Span]
 _NOWHERE: Place = "", (0, 0, 0, 0)
 _FROM_SOURCE, _FROM_DESUGARER = "a", "d"  # The first letters of uniques.
+
+
+class Skipping:
+    """Leaves out the bindings that cannot be read, so that each costs only its own variables."""
+
+    def __init__(self) -> None:
+        self.reasons: list[str] = []
+
+    @contextmanager
+    def __call__(self, binding: str) -> Iterator[None]:
+        try:
+            yield
+        except BadDataError as error:
+            self.reasons.append(f"in {binding}, {error}")
 
 
 def split_binder(binder: str) -> tuple[str, str]:
@@ -92,11 +108,12 @@ class Desugared:
                 self.by_unique[unique].add(number)
         self._aliases: list[tuple[str, str]] = []
 
-    def read(self, dump: str) -> None:
+    def read(self, dump: str, skipping: Skipping) -> None:
         """Fill in `by_unique`, `parameters` and `origins` from the desugarer's dump."""
         for name, text in core.top_level_texts(dump):
             if "src<" in text:
-                self._define(name, core.parse(text))
+                with skipping(name):
+                    self._define(name, core.parse(text))
         self._share_among_aliases()
         self._find_origins()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -157,11 +158,10 @@ class VariableFlow:
         runner.allocating = {offset: self._with_copies([local]) for offset, local in made.items()}
         starts = sorted(offset & ~TAG_MASK for offset in made)
         ends = dict(zip(starts, [*starts[1:], WORD], strict=False))
-        written = [offset for label in run for offset in facts.procedure.blocks[label].stores]
-        return {
-            offset: max((at for at in written if at < ends[offset & ~TAG_MASK]), default=0)
-            for offset in made
-        }
+        blocks = facts.procedure.blocks
+        written = sorted(offset for label in run for offset in blocks[label].stores)
+        before_end = {offset: bisect_left(written, ends[offset & ~TAG_MASK]) for offset in made}
+        return {offset: written[count - 1] if count else 0 for offset, count in before_end.items()}
 
     def _assign(self, state: State, local: str, source: str) -> None:
         """Make `local` live in just the cells that hold `source`."""

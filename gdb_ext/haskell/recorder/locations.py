@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
@@ -21,6 +22,11 @@ class Locator:
         """`names` gives the source variables that each of the procedure's locals is."""
         self._facts = facts
         self._names = names
+        self._order = {local: number for number, local in enumerate(names)}
+        self._read_from: dict[str, list[str]] = defaultdict(list)  # The locals that each leads to.
+        for local, definition in facts.definitions.items():
+            if definition.source is CmmOperand.COPY or local in facts.is_loadable:
+                self._read_from[definition.name].append(local)
 
     def locations(self, moment: Moment) -> tuple[VariableLocation, ...]:
         """Return the best location of each variable that can be read at a moment."""
@@ -30,13 +36,13 @@ class Locator:
                 if local not in cells or _durability(cell) > _durability(cells[local]):
                     cells[local] = cell
         best: dict[int, VariableLocation] = {}
-        for local, names in self._names.items():
+        for local in self._within_reach(cells):
             route = self._route(local, cells, _MAX_LOADS) if local in moment.defined else None
             if route is None:
                 continue
             (register, offset), loads, is_in_thunk = route
             stored = self._facts.procedure.representations[local]
-            for variable, is_inferred in names.items():
+            for variable, is_inferred in self._names[local].items():
                 location = VariableLocation(
                     variable, stored, is_inferred, register, offset, loads, is_in_thunk
                 )
@@ -44,12 +50,22 @@ class Locator:
                     best[variable] = location
         return tuple(sorted(best.values()))
 
+    def _within_reach(self, cells: dict[str, Cell]) -> list[str]:
+        """Return the named locals that may have a route. In a long procedure, most have none."""
+        reached, latest = set(cells), list(cells)
+        for _ in range(_MAX_LOADS):
+            latest = [local for source in latest for local in self._read_from.get(source, ())]
+            reached.update(latest)
+        return sorted(reached & self._order.keys(), key=self._order.__getitem__)
+
     def _route(self, local: str, cells: dict[str, Cell], loads_left: int) -> _Route | None:
         if local in cells:
             return cells[local], (), False
         facts = self._facts
         definition = facts.definitions.get(local)
-        if definition is None or not loads_left or definition.name in facts.changing - cells.keys():
+        if definition is None or not loads_left:
+            return None
+        if definition.name in facts.changing and definition.name not in cells:
             return None
         if definition.source is CmmOperand.COPY:
             return self._route(definition.name, cells, loads_left - 1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from functools import cached_property
 from string import digits
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from gdb_ext.haskell.recorder.desugared import (
     Desugared,
     EqualNames,
     Place,
+    Skipping,
     first_note,
     place_of,
     split_binder,
@@ -151,12 +153,15 @@ class Naming:
         self._source = desugared
         self._variables = desugared.variables
         self._representations = representations
-        self._origins: dict[str, list[tuple[int, Place]]] = defaultdict(list)  # By name.
+        # By the variable's name, and by each line of the origin.
+        self._origins: dict[tuple[str, int], list[tuple[int, Place]]] = defaultdict(list)
         for number, places in desugared.origins.items():
             name = self._variables[number].record.name.rstrip(digits)
-            self._origins[name] += ((number, place) for place in places)
+            for place in places:
+                for line in range(place[1][0], place[1][2] + 1):
+                    self._origins[name, line].append((number, place))
 
-    def read(self, simplified: str, prepared: str) -> None:
+    def read(self, simplified: str, prepared: str, skipping: Skipping) -> None:
         """Name the locals, from the dumps of the simplifier and of CorePrep."""
         # Under -dynamic-too, each binding is prepared twice.
         earlier = {bare(name): text for name, text in core.top_level_texts(simplified)}
@@ -165,7 +170,8 @@ class Naming:
             floated.append((name, text))  # CorePrep puts what it floats out just before its owner.
             if bare(name) in earlier:
                 if "src<" in earlier[bare(name)]:
-                    self._name_binding(name, earlier[bare(name)], floated)
+                    with skipping(name):
+                        self._name_binding(name, earlier[bare(name)], floated)
                 floated = []
 
     def _name_binding(self, name: str, simplified: str, prepared: list[tuple[str, str]]) -> None:
@@ -178,9 +184,10 @@ class Naming:
         known = self._before_preparing(before)
         named: dict[str, Names] = defaultdict(dict)
         for text, binders in after.binders.items():
-            for binder in binders:
-                if namesakes := before.binders.get(text):
-                    named[binder.unique] = dict(_names_of_match(binder, namesakes, known))
+            if text in before.binders:
+                namesakes = _Namesakes(before.binders[text], known)
+                for binder in binders:
+                    named[binder.unique] = dict(namesakes.names_of_match(binder))
         self._add_defined(after, named)
         for worker in after.workers:
             self._infer_parameters(worker, named)
@@ -234,7 +241,7 @@ class Naming:
             defined = self._source.defined_at.get(place)
             if defined in named[unique]:
                 self.defined[unique] = defined
-            for number, origin in self._origins.get(name.rstrip(digits), ()):
+            for number, origin in self._origins.get((name.rstrip(digits), place[1][0]), ()):
                 of = self._variables[number].record.type[0]
                 is_whole = _NUMBER.fullmatch(of) or (
                     number == defined and isinstance(value, Lambda)
@@ -281,16 +288,43 @@ def _constructors_of(type_name: str) -> set[str]:
     return set(_CONSTRUCTORS.get(type_name, bare(type_name)).split())
 
 
-def _names_of_match(binder: _Binder, namesakes: list[_Binder], known: dict[str, Names]) -> Names:
-    """Return the names of the binder that a prepared one was made from."""
-    for field in ("kind", "first", "around"):
-        if len(namesakes) > 1:
-            alike = [
-                other for other in namesakes if getattr(other, field) == getattr(binder, field)
-            ]
-            namesakes = alike or namesakes
-    candidates = [known.get(other.unique, {}) for other in namesakes]
-    return candidates[0] if all(other == candidates[0] for other in candidates) else {}
+class _Namesakes:
+    """The simplifier's binders that have one name, narrowed down by one field after another."""
+
+    def __init__(
+        self,
+        binders: list[_Binder],
+        known: dict[str, Names],
+        fields: tuple[str, ...] = ("kind", "first", "around"),
+    ) -> None:
+        self._binders = binders
+        self._known = known
+        self._fields = fields if len(binders) > 1 else ()
+
+    def names_of_match(self, binder: _Binder) -> Names:
+        """Return the names of the binder that a prepared one was made from."""
+        if not self._fields:
+            return self._shared_names
+        alike = self._by_field.get(getattr(binder, self._fields[0])) or self._by_later_fields
+        return alike.names_of_match(binder)
+
+    @cached_property
+    def _shared_names(self) -> Names:
+        candidates = [self._known.get(binder.unique, {}) for binder in self._binders]
+        return candidates[0] if all(other == candidates[0] for other in candidates) else {}
+
+    @cached_property
+    def _by_field(self) -> dict[object, _Namesakes]:
+        groups: dict[object, list[_Binder]] = defaultdict(list)
+        for binder in self._binders:
+            groups[getattr(binder, self._fields[0])].append(binder)
+        return {
+            key: _Namesakes(group, self._known, self._fields[1:]) for key, group in groups.items()
+        }
+
+    @cached_property
+    def _by_later_fields(self) -> _Namesakes:
+        return _Namesakes(self._binders, self._known, self._fields[1:])
 
 
 def _spread(facts: _BindingFacts, named: dict[str, Names]) -> None:

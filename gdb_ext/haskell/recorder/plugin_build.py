@@ -92,7 +92,10 @@ class _Builder:
 
     def plugin(self) -> None:
         flags = ["--make", MODULE, f"-i{SOURCES}/plugin", "-outputdir", ".", "-this-unit-id", UNIT]
-        flags += ["-XHaskell2010", "-O0", "-w", *(f"-package={name}" for name in PACKAGES)]
+        # Full laziness shares the type representations that a generic walk compares. With it, -O1
+        # would double the time of this build and gain little.
+        flags += ["-XHaskell2010", "-O0", "-ffull-laziness", "-w"]
+        flags += (f"-package={name}" for name in PACKAGES)
         shared = ["-dynamic", "-shared", "-fPIC", "-o", self._plugin.library_name]
         if self._plugin.is_library:
             self._ghc(*flags, *shared)

@@ -14,12 +14,15 @@ _NOTE = re.compile(NOTE)
 _TOKEN = re.compile(
     r"""[(](?:\#(?=[\s,|]|\#[)]))?|\#[)]|[){};,]
     |src<[^\n]*?:[-\d(),:]+>
+    |\s;  # Within a coercion. The semicolon that ends something has no space before it.
+    |hpc<\S*?,\d+>
     |"(?:[^"\\]|\\.)*"\#?
     |'(?:[^'\\]|\\.[^']*)'\#?
     |[^\s(){};,]+""",
     re.VERBOSE | re.DOTALL,
 )
-_TOP_LEVEL = re.compile(r"(?m)^([^\s\"=-]\S*|[=-]\S*_\w+)\s+=(?=\s)(.*(?:\n[ \t].*)*)")
+# An empty line follows each top-level binding.
+_TOP_LEVEL = re.compile(r"(?m)^(?:Rec \{\n)?(?:-- .*\n)*(\S+)\s+=(?=\s)(.*(?:\n(?!end Rec ).+)*)")
 _LETS = ("let", "letrec", "join", "joinrec")
 _ENDS = frozenset((")", "#)", "}", ";", ",", "of", "in", ""))
 _OPENERS, _CLOSERS = ("(", "(#", "{"), (")", "#)", "}")
@@ -133,7 +136,7 @@ class _Parser:
                 parts.append(self._let(token))
             elif token.startswith("src<") and (note := _NOTE.fullmatch(token)):
                 parts.append(CoreTick(note[1], note_span(note), self.expression()))
-            elif token == "TYPE:":
+            elif token in ("TYPE:", "CO:"):
                 self._skip_type()
             elif token != "jump" and not token.startswith(("scc<", "tick<", "scctick<", "hpc<")):
                 parts.append(token)

@@ -16,7 +16,7 @@ import GHC.Utils.Fingerprint as GHC (fingerprintString)
 
 import GHC.Settings (ToolSettings (..))
 import qualified GHC.Utils.Ppr as Pretty
-import System.IO (Handle)
+import System.IO (Handle, hPutStr)
 
 #if __GLASGOW_HASKELL__ >= 902
 import GHC.Driver.Backend
@@ -190,9 +190,12 @@ renderDoc = renderWithStyle
 pageMode = Pretty.PageMode
 #endif
 
-printIndented, printFlat :: SDocContext -> Handle -> SDoc -> IO ()
-printIndented context = printSDocLn context pageMode
-printFlat context = printSDocLn context Pretty.LeftMode
+-- | Print with one space for any indentation, which grows with the square of a do block's length.
+printFlat :: SDocContext -> Handle -> SDoc -> IO ()
+printFlat context file doc = hPutStr file (Pretty.fullRender pageMode 100 1.5 put "\n" (runSDoc doc context))
+  where
+    put (Pretty.RStr size ' ') = Pretty.txtPrinter (Pretty.RStr (min 1 size) ' ')
+    put part = Pretty.txtPrinter part
 
 -- * Syntax
 

@@ -136,7 +136,7 @@ saveDump :: Job -> DynFlags -> DumpFlag -> PprStyle -> SDoc -> IO ()
 saveDump job flags dump style doc =
   forM_ (lookup dump dumps) $ \name -> withFile (fileOf job name) AppendMode $ \file -> do
     hSetEncoding file =<< mkTextEncoding "UTF-8//ROUNDTRIP"
-    printIndented (initSDocContext (withOnly suppressed flags) style) file doc
+    printFlat (initSDocContext (withOnly suppressed flags) style) file (doc $$ blankLine)
   where
     suppressed =
       [ Opt_SuppressIdInfo, Opt_SuppressCoercions, Opt_SuppressTypeApplications
@@ -144,4 +144,4 @@ saveDump job flags dump style doc =
 
 withOnly :: [GeneralFlag] -> DynFlags -> DynFlags
 withOnly wanted flags =
-  flags {generalFlags = EnumSet.fromList wanted, dumpFlags = EnumSet.empty, pprCols = 100}
+  flags {generalFlags = EnumSet.fromList wanted, dumpFlags = EnumSet.empty}
