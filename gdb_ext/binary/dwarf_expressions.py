@@ -14,6 +14,7 @@ STACK_VALUE = b"\x9f"  # What is on top is the value, and not its address.
 _CONSTANT, _BRANCH, _SKIP, _LITERAL = 0x11, 0x28, 0x2F, 0x30
 _REGISTER, _BASE_REGISTER, _PIECE, _DEREF_SIZE, _CALL = 0x90, 0x92, 0x93, 0x94, 0x99
 _ADDRESS, _BIT_PIECE, _CONVERT, _REINTERPRET = 0x03, 0x9D, 0xA8, 0xA9
+_OVER = b"\x14"
 _LITERALS = range(32)
 
 
@@ -75,6 +76,15 @@ def choice(if_true: bytes, if_zero: bytes = b"") -> bytes:
     if if_true:
         if_zero += struct.pack("<Bh", _SKIP, len(if_true))
     return struct.pack("<Bh", _BRANCH, len(if_zero)) + if_zero + if_true
+
+
+def repeat(step: bytes) -> bytes:
+    """Run `step` on the number on top, as often as the one beneath it says, and drop that count."""
+    counted = step + SWAP + constant(1) + MINUS + SWAP
+    jump = struct.calcsize("<Bh")
+    test = _OVER + struct.pack("<BhBh", _BRANCH, jump, _SKIP, len(counted) + jump)
+    back = struct.pack("<Bh", _SKIP, -len(test + counted) - jump)
+    return test + counted + back + SWAP + DROP
 
 
 def is_within(numbers: range) -> bytes:

@@ -7,7 +7,12 @@ from itertools import chain
 
 from gdb_ext.binary.elf import ET_EXEC
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import has_recorded_variables, is_haskell, parent_of
+from gdb_ext.haskell.index_schema import (
+    has_recorded_variables,
+    is_haskell,
+    parent_of,
+    probed_module,
+)
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 from gdb_ext.model.image import Place, Program
 
@@ -24,7 +29,7 @@ def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
     if set(addresses) == {program.symbol_extent("_start").stop - 1}:
         return [_NEVER]
     places = [place for place in map(program.place, addresses) if place and _is_haskell(place)]
-    if not places or len(places) < len(addresses):
+    if not places or len(places) < len(addresses) or any(map(probed_module, places)):
         return []
     if all(_is_unused(place) for place in places):
         return [_NEVER]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import takewhile
+from operator import itemgetter
 from typing import NamedTuple, TypedDict
 
 from gdb_ext.haskell.versions import NEWEST_SERIES
@@ -13,6 +15,12 @@ from gdb_ext.index.reader import Index
 from gdb_ext.model.image import Image, Place, Program
 
 LANGUAGE_NAME = "Haskell"
+
+# A module of a debug build: its source file, its record's offset and size, and its stubs' bounds.
+ProbedModule = tuple[int, int, int, int, int]
+_PROBES_PREFIX = "stg_fun_"
+JUMP_BYTES = 3  # A stub's jump has a byte for each way in which a frame can wait at its site.
+WAITING, AFTER_TAIL_CALL, AFTER_TAIL_CALLS = range(JUMP_BYTES)
 
 
 class GhcFacts(TypedDict):
@@ -33,6 +41,8 @@ class GhcFacts(TypedDict):
     sources: dict[str, str]  # The path of each module whose source matches the binary.
     # For each record in .debug_fun: its module, offset and size, and the number of its source file.
     records: list[tuple[str, int, int, int]]
+    probed: list[ProbedModule]  # Sorted.
+    has_probe_runtime: bool  # Whether the probes do anything.
 
 
 def no_facts() -> GhcFacts:
@@ -53,6 +63,8 @@ def no_facts() -> GhcFacts:
         lacks_own_source=False,
         sources={},
         records=[],
+        probed=[],
+        has_probe_runtime=False,
     )
 
 
@@ -91,8 +103,22 @@ class UnplacedCalls(NamedTuple):
     unplaced_return: Column
 
 
+class SiteTrait(IntEnum):
+    THUNK = 1
+    LAST = 2  # The site's result is that of its frame.
+
+
+class ProbeSites(NamedTuple):
+    """Sorted: the sites of a debug build. readers/site_table.py has the terms."""
+
+    site_address: Column
+    site_jump: Column  # The end of its stub, where its frame waits.
+    site_frame: Column  # A number that the sites of one function, lambda or thunk share.
+    site_traits: Column  # A sum of `SiteTrait`s.
+
+
 class MappedSpans(NamedTuple):
-    """Sorted: each line range that an info table map gave, and the position just after its span."""
+    """Sorted: each line range of a probe or an info table map, and the position after its span."""
 
     mapped_line_range: Column
     mapped_end: Column
@@ -118,6 +144,47 @@ def has_recorded_variables(place: Place) -> bool:
     """Return whether `fun-ghc` built a place's module."""
     file = place.index.groups[place.routine]
     return any(record[-1] == file for record in facts_of(place.index)["records"])
+
+
+def probed_module(place: Place) -> ProbedModule | None:
+    """Return a place's module, if that has probes."""
+    modules, file = facts_of(place.index)["probed"], place.index.groups[place.routine]
+    first = bisect_left(modules, file, key=itemgetter(0))
+    own = list(takewhile(lambda module: module[0] == file, modules[first:]))
+    # One source file may have been compiled into two packages.
+    stubs_at = place.index.starts[place.routine]
+    return next((module for module in own if module[3] == stubs_at), own[0] if own else None)
+
+
+def is_probe_code(place: Place) -> bool:
+    """Return whether a place is in a module that has probes, or in their runtime."""
+    return probed_module(place) is not None or place.symbol.startswith(_PROBES_PREFIX)
+
+
+def site_row(place: Place, address: int) -> int | None:
+    """Return the row of `ProbeSites` whose stub holds an address."""
+    columns, address = place.index.read(ProbeSites), address - place.bias
+    row = bisect_right(columns.site_address, address) - 1
+    return row if row >= 0 and address < columns.site_jump[row] + JUMP_BYTES else None
+
+
+def waiting_note(is_thunk: bool, way: int) -> str:
+    """Return what a backtrace says of a frame at a site, given how it waits there."""
+    if way == AFTER_TAIL_CALLS:
+        return "tail calls omitted"
+    if is_thunk:
+        return "thunk"
+    return "tail call" if way == AFTER_TAIL_CALL else ""
+
+
+def note_at(place: Place, address: int) -> str:
+    """Return `waiting_note` for a frame's address; nothing if that is in no stub."""
+    row = site_row(place, address)
+    if row is None:
+        return ""
+    columns = place.index.read(ProbeSites)
+    way = max(address - place.bias - columns.site_jump[row], 0)
+    return waiting_note(bool(columns.site_traits[row] & SiteTrait.THUNK), way)
 
 
 def parent_of(place: Place) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
-from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call
+from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call, note_at
 from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location, Origin
@@ -65,6 +65,8 @@ class Haskell:
         return span_of(place, place.location)
 
     def doubt(self, place: Place, site: Site) -> str:
+        if note := note_at(place, site.address):
+            return note
         if place.origin == Origin.PROGRAM and place.symbol:
             is_generated = _GENERATED.search(place.symbol) or place.name[-1:].isdigit()
             return "name may be generated" if is_generated else ""

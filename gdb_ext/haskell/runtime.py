@@ -25,6 +25,7 @@ from gdb_ext.model.language import Report
 from gdb_ext.model.memory import Memory
 
 if TYPE_CHECKING:
+    from gdb_ext.haskell.stepping.site_maps import SiteMaps
     from gdb_ext.haskell.values.inspector import Inspector
     from gdb_ext.haskell.values.program_cache import ProgramCache
     from gdb_ext.heap.access import HeapAccess
@@ -61,7 +62,18 @@ class HaskellRuntime:
         from gdb_ext.haskell.stepping.plans import HaskellStep
 
         start = StoppedThread(self.unwinder, memory, registers)
-        return HaskellStep(mode, start, frame, self.inspector, partial(self._callees, memory))
+        callees = partial(self._callees, memory)
+        if self.unwinder.namer.has_probes:
+            from gdb_ext.haskell.stepping.probed_plans import ProbedStep
+
+            return ProbedStep(mode, start, frame, self.inspector, callees, self._site_maps)
+        return HaskellStep(mode, start, frame, self.inspector, callees)
+
+    @cached_property
+    def _site_maps(self) -> SiteMaps:
+        from gdb_ext.haskell.stepping.site_maps import SiteMaps
+
+        return SiteMaps(self.cache)
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
         return self.inspector(memory).variable(type_name, word)

@@ -30,6 +30,9 @@ class Wait(NamedTuple):
     watch: int = 0  # The address of a word whose reading or writing is waited for.
     # Addresses to wait for instead, if the machine cannot watch.
     unless_watched: frozenset[int] = frozenset()
+    # For a runtime that helps with steps: bytes to write at once, and when the step is over.
+    writes: tuple[tuple[int, bytes], ...] = ()
+    undo: tuple[tuple[int, bytes], ...] = ()
 
 
 class Arrival(NamedTuple):

@@ -36,7 +36,10 @@ class Stepper:
         self._wanted_stop = False
         self._last_seen = session.call_registers()
         self._termination = HeldTermination()
+        self._undo: dict[int, bytes] = {}
+        self._written: Wait | None = None
         gdb.events.stop.connect(self._stopped)
+        self._write()
 
     @property
     def is_over(self) -> bool:
@@ -46,10 +49,27 @@ class Stepper:
         self.is_closed = True
         gdb.events.stop.disconnect(self._stopped)
         try:
+            was_replaced = self._traps.is_closed
             self._traps.close()
+            if not was_replaced:  # After an exec, the addresses belong to another program.
+                self._take_back()
             self._editor.report_stop()
         finally:
             self._termination.release()
+
+    def _write(self) -> None:
+        """Make the writes that the step asks for, while the addresses that it found still hold."""
+        wait = self.step.wait
+        if wait is not self._written:
+            self._written = wait
+            self._undo.update(wait.undo)
+            for address, data in wait.writes:
+                gdb.selected_inferior().write_memory(address, data)
+
+    def _take_back(self) -> None:
+        if self._undo and is_live():
+            for address, data in self._undo.items():
+                gdb.selected_inferior().write_memory(address, data)
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         self.was_interrupted |= any(breakpoint.visible for breakpoint in breakpoints_hit(event))
@@ -67,14 +87,18 @@ class Stepper:
                 self.arrival = Arrival("Terminated.")
             if self.arrival is None:
                 self.arrival = self.step.observe(read_memory(), registers, watched)
+                self._write()
             is_first = registers[self._arch.pc] in self._successors
             is_first = is_first and gdb.selected_thread() == self._thread
         except KeyboardInterrupt:
             self.arrival, is_first = Arrival("Interrupted."), False
         except Exception as error:
             self.arrival, is_first = Arrival(f"The step ended early: {explain(error)}"), False
-        self._wanted_stop |= self.arrival is not None or is_first or self.step.wait != self._armed
+        self._wanted_stop |= self.arrival is not None or is_first or self._needs_arming()
         return self._wanted_stop
+
+    def _needs_arming(self) -> bool:
+        return self._armed is None or _traps_of(self.step.wait) != _traps_of(self._armed)
 
     def stop_after_one_instruction(self, successors: frozenset[int], command: str) -> None:
         """Set traps so that gdb's own command stops after one instruction."""
@@ -91,6 +115,7 @@ class Stepper:
         if self._successors:
             self._successors = frozenset()
             self._traps.set_addresses(frozenset())
+        self._write()
         wait = self._armed = self.step.wait
         addresses = wait.addresses
         if self._can_watch:
@@ -128,3 +153,7 @@ class Stepper:
         if not self._wanted_stop or self._traps.is_closed or not gdb.selected_inferior().pid:
             self.was_interrupted = True
         self._wanted_stop = False
+
+
+def _traps_of(wait: Wait) -> Wait:
+    return wait._replace(writes=(), undo=())

@@ -13,17 +13,22 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import code_of
+from gdb_ext.haskell.frames.mark_frames import MarkedSites, MarkWalk
 from gdb_ext.haskell.index_schema import (
     Unwinding,
     awaited_action,
+    haskell_files,
     is_binding,
     is_continuation,
     parent_of,
+    probed_module,
+    site_row,
 )
 from gdb_ext.haskell.names.labels import FRAME_LABELS, is_label, owner_in
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.marks import MARK_SYMBOL
 from gdb_ext.haskell.rts.stack import Run
 from gdb_ext.index.columns import find_row
 from gdb_ext.index.schema import Origin
@@ -53,9 +58,11 @@ class _Role(Enum):
     UPDATE = auto()
     ORIGINAL_THUNK = auto()  # `-forig-thunk-info` puts this beneath each update frame.
     BIND = auto()  # A library's `>>=`, which waits to run the user's closure.
+    MARK = auto()  # A debug build's record of where some code is.
     SAVED_CALL = auto()  # A function and its arguments, saved at a failed heap check.
 
 
+_NEVER_INFERRED = (_Role.CODE, _Role.RUNTIME, _Role.MARK)
 _THUNK_ROLES = (_Role.UPDATE, _Role.ORIGINAL_THUNK)
 
 
@@ -89,6 +96,8 @@ class FrameNamer:
         self._binds: dict[int, tuple[list[int], bool]] = {}
         self._sorts: dict[int, _Held] = {}
         self._started: dict[int, bool] = {}
+        self.has_probes = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(program))
+        self._marked_sites = MarkedSites(program)
 
     def code(self, site: Site) -> Shown:
         """Return a frame, followed by the functions that its code was inlined into."""
@@ -117,6 +126,8 @@ class FrameNamer:
         sites, slots = list(first.sites), [first_slot] * len(first.sites)
         previous, last = first.routine, NOTHING
         roles, code = self._roles, _Role.CODE
+        marks = MarkWalk(self._marked_sites, heap, self._is_in_stub(first))
+        count = 0  # The frames in earlier batches.
         for run in runs:
             words = run.words
             offsets = run.offsets
@@ -124,7 +135,12 @@ class FrameNamer:
                 offsets = self._without_top_handler(heap, run)
             for offset in offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
-                if role is not code:
+                if role is _Role.MARK:
+                    marked = marks.site_of(run, offset, count + len(sites))
+                    shown = Shown((marked,)) if marked else NOTHING
+                elif marks.hides:
+                    continue
+                elif role is not code:
                     if for_stepping and role in _THUNK_ROLES:
                         continue
                     inferred = self._infer(heap, role, run, offset, for_stepping)
@@ -142,7 +158,7 @@ class FrameNamer:
                         shown = Shown((*shown.sites, *(inferred or NOTHING).sites))
                     elif inferred is not None:
                         shown = inferred
-                    elif role is not _Role.BIND:
+                    elif role is not _Role.BIND or self.has_probes:
                         continue
                 elif shown.routine:
                     previous, last = shown.routine, NOTHING
@@ -150,7 +166,17 @@ class FrameNamer:
                     sites.append(site)
                     slots.append(run.sp + WORD * offset)
             yield Batch(sites, slots, run.bottom, run.problem)
+            count += len(sites)
             sites, slots = [], []
+
+    def _is_in_stub(self, first: Shown) -> bool:
+        if not (self.has_probes and first.sites):
+            return False
+        place = self._program.place(first.sites[0].address)
+        return place is not None and site_row(place, first.sites[0].address) is not None
+
+    def is_mark(self, heap: Heap, return_address: int) -> bool:
+        return self._classify(heap, return_address)[0] is _Role.MARK
 
     def _without_top_handler(self, heap: Heap, run: Run) -> list[int]:
         """Drop the `catch` that every thread starts inside, which reports uncaught exceptions."""
@@ -169,7 +195,7 @@ class FrameNamer:
 
     def can_infer(self, heap: Heap, return_address: int) -> bool:
         """Return whether a frame may hold a closure from which a user's frame is inferred."""
-        return self._classify(heap, return_address)[0] not in (_Role.CODE, _Role.RUNTIME)
+        return self._classify(heap, return_address)[0] not in _NEVER_INFERRED
 
     def inferred(self, heap: Heap, run: Run, offset: int) -> Shown | None:
         """Return the user's frame that is inferred from the frame at an offset, if any."""
@@ -293,7 +319,8 @@ class FrameNamer:
         if shown is None:
             table, place = heap.tables.table(heap.memory, code), self._program.place(code)
             shown = NOTHING
-            if table and place and (table.type in THUNKS or table.type in FUNCTIONS):
+            is_code = table is not None and (table.type in THUNKS or table.type in FUNCTIONS)
+            if is_code and place and not probed_module(place):  # There, marks give the frames.
                 if place.origin >= Origin.PROGRAM or (kind is FrameKind.RETURN and place.symbol):
                     # Show the statement that is running, rather than the next one.
                     action = awaited_action(place) if kind is FrameKind.CONTINUATION else 0
@@ -334,6 +361,8 @@ def _role(table: InfoTable, place: Place) -> _Role:
         return _Role.RUNTIME
     if place.symbol == "stg_orig_thunk_info_frame_info":
         return _Role.ORIGINAL_THUNK
+    if place.symbol == MARK_SYMBOL:
+        return _Role.MARK
     if place.origin == Origin.RUNTIME:
         is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
         return _Role.CODE if is_meaningful else _Role.RUNTIME

@@ -49,6 +49,14 @@ def _agrees(path: str, label: str) -> bool:
     return (path + ".").startswith(_PATTERN_BINDING.sub("", label) + ".") or label == "(...)"
 
 
+def aliases_of(module: str, binding: str) -> set[str]:
+    """Return the shorter names that `break` takes for a binding."""
+    bare = demangle.bare_name(binding)
+    if binding.startswith("("):
+        return {bare, demangle.qualified(module, binding.partition(").")[2])}
+    return {bare} if binding == bare else {bare, binding, demangle.qualified(module, bare)}
+
+
 class Namer:
     """Names a unit's blocks, and answers the later passes' questions about its functions."""
 
@@ -231,12 +239,8 @@ class Namer:
         module = self._modules.get(file, self._module)
         name = demangle.qualified(module, binding)
         if name not in self.aliases:
-            bare = self._bare_names[name] = demangle.bare_name(binding)
-            self.aliases[name] = {bare}
-            if binding.startswith("("):
-                self.aliases[name].add(demangle.qualified(module, binding.partition(").")[2]))
-            elif binding != bare:
-                self.aliases[name] |= {binding, demangle.qualified(module, bare)}
+            self._bare_names[name] = demangle.bare_name(binding)
+            self.aliases[name] = aliases_of(module, binding)
         return name
 
     def _from_source(self, packed: Position) -> str:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from gdb_ext.binary import dwarf_units as dwarf
 from gdb_ext.haskell import backend
-from gdb_ext.haskell.index_schema import Procedures
+from gdb_ext.haskell.index_schema import ProbeSites, Procedures
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import has_folded_code
 from gdb_ext.haskell.indexer.module import UnitIndexer
@@ -48,6 +48,7 @@ def build_excerpt(image: Image, addresses: Sequence[int]) -> bytes | None:
     if not all(any(run.start <= at < run.end for run in runs) for at in addresses):
         return None
     routines = sorted((run.routine for run in runs if run.routine), key=attrgetter("start"))
+    out.add_columns(ProbeSites((), (), (), ()))
     return out.finish(join(routines, Procedures._fields), facts)
 
 

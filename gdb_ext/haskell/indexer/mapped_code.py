@@ -12,7 +12,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from gdb_ext.binary.dwarf_lines import position
-from gdb_ext.haskell.index_schema import MappedSpans
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.indexer.unit_headers import is_library
 from gdb_ext.haskell.machine_code import Code
@@ -38,7 +37,7 @@ class MappedCode:
         self._code = code
         self._symbols = symbols
         self._out = out
-        self._ends: dict[int, int] = {}
+        self.span_ends: dict[int, int] = {}
         # Inlined code has the file and the binding that it came from, but not the module.
         self._modules = _modules_by_file(entries)
 
@@ -57,11 +56,6 @@ class MappedCode:
         for tables, following in zip(groups, [*groups[1:], [1 << 62]], strict=False):
             if self._code.closure_type(tables[0]) not in CONSTRUCTORS:
                 yield self._extent(tables, min(following[0] - 1, tables[-1] + _MAX_CODE))
-
-    def spans(self) -> MappedSpans:
-        """Return where each span ends. Call this after `extents`."""
-        addresses = sorted(self._ends)
-        return MappedSpans(addresses, [self._ends[address] for address in addresses])
 
     def _extent(self, tables: list[int], limit: int) -> Extent:
         entry, *returns = tables
@@ -91,7 +85,7 @@ class MappedCode:
         if entry.file and (bounds := entry.bounds):
             file = self._out.file_number(SourceFile(os.path.normpath(entry.file), ""))
             start = position(file, *bounds[:2])
-            self._ends[address] = position(0, bounds[2], bounds[3] + 1)
+            self.span_ends[address] = position(0, bounds[2], bounds[3] + 1)
             if routine.group < 0:
                 routine.group = file
         routine.line_ranges.append((address, name, start, 0))

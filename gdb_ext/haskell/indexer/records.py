@@ -53,11 +53,13 @@ class Records:
         except BadDataError as error:
             warn(f"{error}; variables go without their source names")
 
+    def data_of(self, record: ModuleRecord) -> bytes:
+        return self._section[record.offset : record.offset + record.size]
+
     def of_unit(self, file: str, entries: set[int]) -> ModuleRecord | None:
         """Return a unit's record, given its source and the entries of its procedures."""
         for record in self._by_file.get(file, ()):
-            data = self._section[record.offset : record.offset + record.size]
-            if not entries.isdisjoint(debug_fun.addresses_in(data)):
+            if not entries.isdisjoint(debug_fun.addresses_in(self.data_of(record))):
                 return record
         return None
 

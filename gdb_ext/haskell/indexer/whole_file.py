@@ -9,11 +9,12 @@ from operator import attrgetter
 from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import backend_for, code_of
-from gdb_ext.haskell.index_schema import Procedures, UnplacedCalls, Unwinding
+from gdb_ext.haskell.index_schema import MappedSpans, Procedures, UnplacedCalls, Unwinding
 from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
 from gdb_ext.haskell.indexer.folded_code import folded_extents
 from gdb_ext.haskell.indexer.mapped_code import MappedCode
 from gdb_ext.haskell.indexer.module import UnitIndexer
+from gdb_ext.haskell.indexer.probed_modules import ProbedModules
 from gdb_ext.haskell.indexer.records import Records
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.indexer.unit_headers import Header, haskell_units
@@ -25,6 +26,7 @@ from gdb_ext.haskell.names.labels import (
     TYPED_TYPE,
 )
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
+from gdb_ext.haskell.rts.marks import MARK_SYMBOL
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
 from gdb_ext.model.image import Image
@@ -79,14 +81,16 @@ class _Indexer:
                 out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
             else:
                 self._add_unit(header, result)
-        files = self._record_files
+        probed = self._add_probed(records)
+        files = self._record_files | probed.files
         self._facts["records"] = [
             (record.summary.module, record.offset, record.size, files.get(record.offset, -1))
             for record in records.all
         ]
         mapped = MappedCode(self._mapped, self._code, self._symbols, out)
         self._extents += list(mapped.extents(self._extents))
-        out.add_columns(mapped.spans())
+        ends = sorted((mapped.span_ends | probed.span_ends).items())
+        out.add_columns(MappedSpans([start for start, _ in ends], [end for _, end in ends]))
         loose = [*self._symbols.complete(self._extents), *self._synthetic_pcs()]
         routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
         self._add_targets(routines)
@@ -95,6 +99,29 @@ class _Indexer:
         out.more_types.add(TYPED_TYPE)
         out.symbols = self._symbols.noted
         return out.finish(routines, self._facts)
+
+    def _add_probed(self, records: Records) -> ProbedModules:
+        out, facts = self._out, self._facts
+        probed, missing = ProbedModules(self._image, out), len(out.missing_files)
+        for record in records.all:
+            if record.summary.has_probes:
+                try:
+                    probed.add(record, records.data_of(record))
+                except BadDataError as error:
+                    out.warn(f"{error}; {printable(record.summary.module)} goes without its lines")
+        self._extents += probed.extents
+        for name, addresses in probed.targets.items():
+            self._targets[name] += addresses
+            self._aliases[name].update(probed.aliases.get(name, ()))
+        out.add_columns(probed.site_columns())
+        facts["probed"] = sorted(probed.modules)
+        facts["has_probe_runtime"] = bool(
+            probed.modules and self._image.symbols.symbol(MARK_SYMBOL)
+        )
+        facts["units"] += len(probed.modules)
+        facts["sources"].update(probed.sources)
+        facts["lacks_own_source"] |= len(out.missing_files) > missing
+        return probed
 
     def _unwinding(self, routines: Packed) -> Unwinding:
         rows, bounds = self._unwind_rows, zip(routines.starts, routines.entries, strict=True)

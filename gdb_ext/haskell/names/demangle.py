@@ -94,7 +94,12 @@ def _module(encoded: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _package(encoded: str) -> str:
-    return _PACKAGE_VERSION.sub("", z_decode(encoded) or encoded)
+    return package_name(z_decode(encoded) or encoded)
+
+
+def package_name(unit: str) -> str:
+    """Return a unit's name without its version and hash."""
+    return _PACKAGE_VERSION.sub("", unit)
 
 
 @lru_cache(maxsize=1)

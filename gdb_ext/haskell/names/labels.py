@@ -36,6 +36,11 @@ def code_in(owner: str) -> str:
     return f"{_CODE_IN}{owner}>"
 
 
+def code_of(binding: str) -> str:
+    """Return the name for a debug build's code between two probes. The next frame has its line."""
+    return f"<code of {binding}>"
+
+
 def owner_in(name: str) -> str:
     """Return the owner that `code_in` was given; empty for any other name."""
     return name[len(_CODE_IN) : -1] if name.startswith(_CODE_IN) else ""

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
-from gdb_ext.haskell.index_schema import facts_of
+from gdb_ext.haskell.frames.visible_frames import NOTHING
+from gdb_ext.haskell.index_schema import facts_of, is_probe_code
 from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
 from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.haskell.rts import layout, stack
@@ -180,6 +181,8 @@ class SamplingUnwinder(HaskellUnwinder):
         they may have moved, so the stack is decoded again from the copy alone.
         """
         heap, first = self.heap(memory), self.namer.code(site)
+        if (place := self.program.place(site.address)) and is_probe_code(place):
+            first = NOTHING  # The first mark says which of the program's code this is for.
 
         def attempt() -> tuple[stack.Run, list[Batch]]:
             sp = self._start_in(memory, registers, chunks[0], chunks[0].sp)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from gdb_ext.errors import BadDataError
 
 SECTION = ".debug_fun"
-VERSION = 2
+VERSION = 3
 MAGIC = b"FUN\0"
 _START = struct.Struct("<4sI")  # The magic and the version. Any later version starts so too.
 _HEADER = struct.Struct("<4sIIII")  # Then the number of addresses, and the sizes of two texts.
@@ -122,6 +122,7 @@ class Summary(NamedTuple):
     declarations: list[TypeDeclaration]
     calls: list[RecordedCall]
     skeleton: str = ""  # Only in version 1: the source, without its comments and strings.
+    has_probes: bool = False  # If so, the second text is a `SiteTable`, and not `Places`.
 
 
 class Places(NamedTuple):
@@ -142,9 +143,21 @@ def encode(summary: Summary, places: Places) -> tuple[bytes, list[int], bytes]:
         for name in filter(fields.__contains__, _ADDRESSED):
             addresses += (item[0] for item in fields[name])
             fields[name] = [item[1:] for item in fields[name]]
-        texts.append(zlib.compress(json.dumps(fields, separators=(",", ":")).encode(), 3))
+        texts.append(_packed(fields))
     header = _HEADER.pack(MAGIC, VERSION, len(addresses), *map(len, texts))
     return header, addresses, b"".join(texts)
+
+
+def encode_probed(summary: Summary, table: dict[str, Any], count: int) -> tuple[bytes, bytes]:
+    """Return what comes before and after the addresses in the record of a debug build's module."""
+    fields = summary._replace(has_probes=True)._asdict()
+    del fields["skeleton"]
+    texts = _packed(fields), _packed(table)
+    return _HEADER.pack(MAGIC, VERSION, count, *map(len, texts)), b"".join(texts)
+
+
+def _packed(fields: dict[str, Any]) -> bytes:
+    return zlib.compress(json.dumps(fields, separators=(",", ":")).encode(), 3)
 
 
 def record_extents(section: bytes) -> Iterator[tuple[int, int]]:
@@ -168,25 +181,29 @@ def addresses_in(record: bytes) -> tuple[int, ...]:
 
 
 def read_summary(record: bytes) -> Summary:
-    with _part(record, 0) as fields:
+    with text_of(record, 0) as fields:
         calls = zip(addresses_in(record), fields["calls"], strict=False)
         if _START.unpack_from(record)[1] == 1:
-            digest, bindings, skeleton = "", [], _of(str, fields["skeleton"])
+            digest, bindings, skeleton = "", [], checked(str, fields["skeleton"])
         else:
-            digest, bindings, skeleton = _of(str, fields["digest"]), fields["bindings"], ""
+            digest, bindings, skeleton = checked(str, fields["digest"]), fields["bindings"], ""
         return Summary(
-            _of(str, fields["module"]),
-            _of(str, fields["file"]),
+            checked(str, fields["module"]),
+            checked(str, fields["file"]),
             digest,
             list(map(_binding_span, bindings)),
             list(map(as_declaration, fields["declarations"])),
-            [RecordedCall(at, _of(str, file), *_numbers(place, 2)) for at, (file, *place) in calls],
+            [
+                RecordedCall(at, checked(str, file), *numbers_in(place, 2))
+                for at, (file, *place) in calls
+            ],
             skeleton,
+            bool(fields.get("has_probes")),
         )
 
 
 def read_places(record: bytes) -> Places:
-    with _part(record, 1) as fields:
+    with text_of(record, 1) as fields:
         variables = list(map(as_variable, fields["variables"]))
         rows, captures, addresses = fields["rows"], fields["captures"], addresses_in(record)
         remaining = iter(addresses[len(addresses) - len(rows) - len(captures) :])
@@ -206,7 +223,7 @@ def read_places(record: bytes) -> Places:
                     locations(listed),
                     tuple(range(len(captures))[number] for number in waiting),
                     bool(is_continuation),
-                    _numbers(defines),
+                    numbers_in(defines),
                 )
                 for listed, waiting, is_continuation, defines in captures
             ],
@@ -214,7 +231,7 @@ def read_places(record: bytes) -> Places:
 
 
 @contextmanager
-def _part(record: bytes, number: int) -> Iterator[Any]:
+def text_of(record: bytes, number: int) -> Iterator[Any]:
     """Give one of a record's texts as JSON. Any failure to make sense of it is damage."""
     _, _, count, *sizes = _HEADER.unpack_from(record)
     start = _HEADER.size + 8 * count + sum(sizes[:number])
@@ -224,42 +241,42 @@ def _part(record: bytes, number: int) -> Iterator[Any]:
         raise BadDataError(f"a record of {SECTION} is damaged") from None
 
 
-def _of(kind: type[_T], value: object) -> _T:
+def checked(kind: type[_T], value: object) -> _T:
     if not isinstance(value, kind):
         raise TypeError
     return value
 
 
 def _optional(number: object) -> int | None:
-    return None if number is None else _of(int, number)
+    return None if number is None else checked(int, number)
 
 
-def _numbers(listed: Any, count: int | None = None) -> Any:
+def numbers_in(listed: Any, count: int | None = None) -> Any:
     if count not in (None, len(listed)):
         raise ValueError
-    return tuple(_of(int, number) for number in listed)
+    return tuple(checked(int, number) for number in listed)
 
 
 def as_type(listed: Any) -> Type:
     """Return a type from the lists that JSON has made of it."""
-    return (_of(str, listed[0]) or UNKNOWN_TYPE[0], *map(as_type, listed[1:]))
+    return (checked(str, listed[0]) or UNKNOWN_TYPE[0], *map(as_type, listed[1:]))
 
 
 def _binding_span(listed: Any) -> BindingSpan:
     name, span = listed
-    return BindingSpan(_of(str, name), _numbers(span, 4))
+    return BindingSpan(checked(str, name), numbers_in(span, 4))
 
 
 def as_variable(listed: Any) -> SourceVariable:
     name, of, file, scope, is_parameter, binding, function = listed
     return SourceVariable(
-        _of(str, name),
+        checked(str, name),
         as_type(of),
-        _of(str, file),
-        _numbers(scope, 4),
+        checked(str, file),
+        numbers_in(scope, 4),
         bool(is_parameter),
-        _numbers(binding, 4) if binding else None,
-        _numbers(function, 4),
+        numbers_in(binding, 4) if binding else None,
+        numbers_in(function, 4),
     )
 
 
@@ -267,11 +284,11 @@ def _location(listed: Any, variables: int) -> VariableLocation:
     variable, representation, is_inferred, register, offset, loads, is_in_thunk = listed
     return VariableLocation(
         range(variables)[variable],
-        _of(str, representation),
+        checked(str, representation),
         bool(is_inferred),
-        _of(str, register),
+        checked(str, register),
         _optional(offset),
-        _numbers(loads),
+        numbers_in(loads),
         bool(is_in_thunk),
     )
 
@@ -279,9 +296,9 @@ def _location(listed: Any, variables: int) -> VariableLocation:
 def as_declaration(listed: Any) -> TypeDeclaration:
     keyword, name, parameters, constructors, meaning = listed
     return TypeDeclaration(
-        _of(str, keyword),
-        _of(str, name),
-        tuple(_of(str, parameter) for parameter in parameters),
+        checked(str, keyword),
+        checked(str, name),
+        tuple(checked(str, parameter) for parameter in parameters),
         tuple(map(_constructor, constructors)),
         as_type(meaning) if meaning else None,
     )
@@ -290,7 +307,7 @@ def as_declaration(listed: Any) -> TypeDeclaration:
 def _constructor(listed: Any) -> DataConstructor:
     name, fields, is_infix, precedence = listed
     typed = tuple(
-        RecordedField(_of(str, label), as_type(of), bool(is_strict), bool(is_unpacked))
+        RecordedField(checked(str, label), as_type(of), bool(is_strict), bool(is_unpacked))
         for label, of, is_strict, is_unpacked in fields
     )
-    return DataConstructor(_of(str, name), typed, bool(is_infix), _of(int, precedence))
+    return DataConstructor(checked(str, name), typed, bool(is_infix), checked(int, precedence))

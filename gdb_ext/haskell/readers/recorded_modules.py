@@ -6,9 +6,10 @@ from bisect import bisect_right
 from functools import cache
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import facts_of
+from gdb_ext.haskell.index_schema import ProbedModule, facts_of
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.debug_fun import LocationRow, Places, RowKind, TypeDeclaration
+from gdb_ext.haskell.readers.site_table import SiteTable, read_site_table
 from gdb_ext.model.image import Image
 
 
@@ -48,6 +49,9 @@ class RecordedModules:
             for name, offset, size, _ in self._records
             if name == module
         ]
+
+    def site_table(self, module: ProbedModule) -> SiteTable:
+        return read_site_table(self._read(*module[1:3]))
 
     def _places(self, file: int) -> ModulePlaces | None:
         """Return the variables of the module with a source file, given that file's number."""

@@ -111,6 +111,12 @@ class _Step:
 
     def _record(self) -> None:
         facts = self._facts
+        if facts.probes is not None:
+            from gdb_ext.haskell.recorder.probes import with_probes
+
+            summary = facts.summary(read_file(facts.file))
+            self.text = with_probes(self.text, summary, facts.probes, facts.directory, facts.unit)
+            return
         from gdb_ext.haskell.recorder.annotating import Dumps, annotate, describe
         from gdb_ext.haskell.recorder.file_names import with_real_paths
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from itertools import islice, takewhile
 
 from gdb_ext.haskell.frames.stopped_thread import FrameId, StoppedThread
-from gdb_ext.haskell.index_schema import Part, part_of
+from gdb_ext.haskell.index_schema import Part, is_probe_code, part_of
 from gdb_ext.haskell.rts.layout import FUNCTIONS, WORD
 from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.image import Place, Program
@@ -27,6 +27,11 @@ class Activations:
         """Return a site's place if steps stop in that code; else None."""
         place = self._program.place(site.address)
         return place if place and self._program.is_stepped(place) and place.location else None
+
+    def is_probed(self, site: Site) -> bool:
+        """Return whether a site is in a module of a debug build, or in the probes themselves."""
+        place = self._program.place(site.address)
+        return place is not None and is_probe_code(place)
 
     def name(self, site: Site) -> str:
         place = self._program.place(site.address)

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 Plan = Generator[Wait, StoppedThread, None]
 
-_UNWOUND = "An exception unwound the frame; stopped where it is handled."
+UNWOUND = "An exception unwound the frame; stopped where it is handled."
 _FORKED = "The child of forkProcess has no copy of this thread; stopped where it starts."
 _MERGED = "Inferred: the function has returned. GHC merged it with its caller's statements."
 # A stop that is passed over this often is in a loop. Its trap is removed, to keep the loop fast.
@@ -62,7 +62,7 @@ class HaskellStep:
         self._program = program = stopped.unwinder.program
         self._calls = Activations(program)
         self._mode = mode
-        self._start = stopped
+        self._start = self.latest = stopped
         self._inspector = inspector
         self._c_callees = c_callees
         if stopped.unwinder.backend.scanner is None:  # Most stops are found by scanning code.
@@ -124,8 +124,9 @@ class HaskellStep:
 
     def observe(self, memory: Memory, registers: Registers, watched: bool) -> Arrival | None:
         """Take in a stop. Return the step's outcome, or None if it must go on."""
-        stopped = StoppedThread(self._unwinder, memory, registers, watched)
+        stopped = self.latest = StoppedThread(self._unwinder, memory, registers, watched)
         if stopped.pc in self._always:
+            self.wait = self.wait._replace(writes=())
             self._divert(stopped)
             return None
         try:
@@ -154,7 +155,7 @@ class HaskellStep:
     def _check_exception(self, stopped: StoppedThread, within: stack.Stack) -> None:
         catch = first_catch(stopped.heap, within)
         if catch and not stopped.is_above(catch.slot, self._guarded, within):
-            self._note, self._result = _UNWOUND, None
+            self._note, self._result = UNWOUND, None
             self._follow(self._handle(stopped, within, catch.slot, catch.handler))
 
     def _is_ours(self, stopped: StoppedThread, addresses: Iterable[int]) -> bool:

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import os
 import re
+import struct
 from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.stopped_thread import FrameId, StoppedThread
 from gdb_ext.haskell.index_schema import facts_of
-from gdb_ext.haskell.names.labels import RAW_TYPE, VALUE_TYPE
-from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.names.labels import POINTER_TYPES, RAW_TYPE, VALUE_TYPE
+from gdb_ext.haskell.names.types import bare
+from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
 from gdb_ext.haskell.source.parsed import parse_source
-from gdb_ext.haskell.values import unboxed
+from gdb_ext.haskell.values import unboxed, written
+from gdb_ext.haskell.values.field_layout import FORMATS
+from gdb_ext.haskell.values.typed import typed
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Place, Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.stepping import Arrival
-from gdb_ext.model.values import Limits
+from gdb_ext.model.values import Known, Limits, Stored
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
 
 _CODE_READ = 200
+_PLAIN_ACTIONS = ("IO", "ST", "STM")  # Running one of these gives its type's last argument.
+_UNBOXED = {f"{name}#": code for name, code in FORMATS.items()}
 # The letters are the arguments: a `v` is the token that runs an action.
 _APPLICATION = re.compile(r"stg_ap_([pnvfdl]+)_(?:info|ret)")
 _PASSING = re.compile(r"stg_(?:orig_thunk_info_frame|restore_cccs|keepAlive_frame)")
@@ -39,7 +46,7 @@ class Result(NamedTuple):
     collections: int = 0  # How many there had been when `word` was read.
 
     def arrival(self, program: Program, memory: Memory, note: str) -> Arrival:
-        is_pointer = self.type_name == VALUE_TYPE
+        is_pointer = self.type_name in POINTER_TYPES
         has_moved = is_pointer and collections_so_far(program, memory) != self.collections
         if self.type_name and not has_moved:
             return Arrival(note, returned=(self.type_name, self.word))
@@ -108,6 +115,32 @@ def returned_at(
         return _unboxed(inspector, function, word, fills_word=False)
     text = show(inspector.closure(word), Limits())
     return Result(text, VALUE_TYPE, word, collections_so_far(unwinder.program, memory))
+
+
+def typed_result(
+    stopped: StoppedThread, inspector: Inspector, declared: Type | None, has_run: bool
+) -> Result | None:
+    """Return the result at a mark's exit. `has_run` says that it was an action, which has run."""
+    stg = stopped.unwinder.stg
+    word, of = stopped.registers[stg.r1], inspector.types.expanded(declared or UNKNOWN_TYPE)
+    if has_run:
+        of = of[-1] if bare(of[0]) in _PLAIN_ACTIONS and of[1:] else UNKNOWN_TYPE
+    name = inspector.types.innermost(of)[0]
+    if name in ("Double#", "Float#"):
+        return Result(f"an unboxed Double or Float, in ${stg.reals[0]}")
+    if name.startswith("(#"):
+        return Result(f"an unboxed tuple, in ${stg.r1}, ${stg.arguments[0]} and so on")
+    if code := _UNBOXED.get(name):
+        (number,) = struct.unpack_from(f"<{code}", word.to_bytes(WORD, "little"))
+        return Result(show(Known(written.number(name, number)), Limits()))
+    try:
+        stopped.heap.closure(word)
+    except BadDataError:
+        return None
+    value = typed(inspector.closure(word), of, inspector.types)
+    assert isinstance(value, Stored)
+    count = collections_so_far(stopped.unwinder.program, stopped.memory)
+    return Result(show(value, Limits()), value.type_name, value.pointer, count)
 
 
 def _unboxed(inspector: Inspector, function: Place | None, word: int, fills_word: bool) -> Result:

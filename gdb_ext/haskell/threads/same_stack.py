@@ -22,6 +22,7 @@ class _Pattern(NamedTuple):
     return_addresses_of: Callable[[Sequence[int]], object]
     return_addresses: object
     handlers: list[int]  # The words that point to exception handlers.
+    sites: list[int]  # The words in which marks have their sites.
     inferred: list[int]  # The frames that are shown as what they hold.
 
 
@@ -48,6 +49,7 @@ class StackComparer:
         for offset in pattern.handlers:
             code = heap.memory.word(run.word(offset) & ~TAG_MASK)
             key.append(heap.closure(code)[1].address if code & 1 else code)
+        key += [words[offset] for offset in pattern.sites]
         key += [self._namer.inferred(heap, run, offset) for offset in pattern.inferred]
         return tuple(key)
 
@@ -74,7 +76,8 @@ class StackComparer:
             if kind == ClosureType.CATCH_FRAME
         ]
         inferred = [offset for offset in offsets if self._namer.can_infer(heap, words[offset])]
+        sites = [offset + 1 for offset in offsets if self._namer.is_mark(heap, words[offset])]
         getter = itemgetter(*offsets)
-        pattern = _Pattern(getter, getter(words), handlers, inferred)
+        pattern = _Pattern(getter, getter(words), handlers, sites, inferred)
         known[:] = [pattern, *known[: _MAX_PATTERNS - 1]]
         return pattern

@@ -73,6 +73,9 @@ class ClosureDecoder(Protocol):
     def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None:
         """Return what the printer for a type makes of a closure; None if there is no printer."""
 
+    def is_wrapper(self, table: InfoTable) -> bool:
+        """Return whether a closure is one that a debug build has put around an action."""
+
     def is_nullary(self, closure: Closure) -> bool: ...
 
     def string_literal(self, closure: Closure) -> str | None: ...
@@ -129,6 +132,9 @@ class Closure:
             if table.type in LAZY and (value := self.inspector.evaluated(address)):
                 address, table = heap.closure(value)
                 self.is_held = True
+            if table.type == ClosureType.FUN and self.inspector.is_wrapper(table):
+                address, table = heap.closure(heap.slot(address, 0))
+                continue
             if table.type not in INDIRECTIONS:
                 return address, table
             target, target_table = heap.closure(heap.slot(address, 0))

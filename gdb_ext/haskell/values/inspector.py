@@ -86,6 +86,9 @@ class Inspector:
     def typed_form(self, closure: Closure, of: Type, limits: Limits) -> Node | None:
         return self.library.by_type(closure, of, limits)
 
+    def is_wrapper(self, table: InfoTable) -> bool:
+        return table.address in self.cache.wrapper_tables
+
     def closure(self, pointer: int) -> Closure:
         return Closure(self, pointer)
 

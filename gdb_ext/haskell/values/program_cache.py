@@ -9,6 +9,7 @@ from gdb_ext.haskell.index_schema import haskell_files
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.layout import series_of
+from gdb_ext.haskell.rts.marks import LOST_VALUES, WRAPPER_SYMBOLS
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
 from gdb_ext.haskell.values.liveness import Survivors
@@ -28,6 +29,22 @@ class ProgramCache:
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)
         self.narrow_types = cache(partial(narrow_types_in, program))
+
+    @cached_property
+    def lost_values(self) -> dict[int, str]:
+        """What a debug build holds in place of a variable's value, and the reason to give."""
+        return {
+            address: text for name, text in LOST_VALUES.items() if (address := self._probe(name))
+        }
+
+    @cached_property
+    def wrapper_tables(self) -> frozenset[int]:
+        """The info tables of the closures that a debug build puts around actions."""
+        return frozenset(filter(None, map(self._probe, WRAPPER_SYMBOLS)))
+
+    def _probe(self, symbol: str) -> int:
+        has_probes = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(self.program))
+        return self.program.symbol(symbol) if has_probes else 0
 
     @cached_property
     def provenance(self) -> dict[int, Provenance]:

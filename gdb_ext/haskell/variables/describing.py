@@ -10,13 +10,14 @@ from itertools import islice, pairwise
 
 from gdb_ext.binary import dwarf_expressions as dwarf
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import facts_of
+from gdb_ext.haskell.index_schema import ProbedModule, facts_of
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModules
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, layout_of
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.variables.contents import MAX_VARIABLES, REQUEST
 from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, Described, GdbTypes
+from gdb_ext.haskell.variables.probed import ProbedVariables
 from gdb_ext.haskell.variables.scopes import Scopes
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
 from gdb_ext.index.schema import IndexedVariable
@@ -39,17 +40,34 @@ class Describer:
         self.layout = layout_of(facts_of(image.index))
         self.modules = RecordedModules(image)
         self.types = RecordedTypes([self.modules])
+        self._probed: dict[int, list[ProbedModule]] = {}
+        for module in facts_of(image.index)["probed"]:
+            self._probed.setdefault(module[0], []).append(module)
         self.variable_lists = self.index.variable_lists()
         self.scopes_of = cache(lambda places: Scopes(places.variables))
 
     def describe(self, routines: range, unit: NamedVariables) -> None:
         """Add the variables of one unit's routines to `unit`."""
+        group = self.index.groups[routines.start]
+        if group in self._probed:
+            self._describe_probed(routines, unit, group)
+            return
         describer = _UnitDescriber(self, unit, routines)
-        if places := self.modules.places(self.index.groups[routines.start]):
+        if places := self.modules.places(group):
             describer.add_recorded(places)
         else:
             describer.add_parameters()
         describer.add_unlisted()
+
+    def _describe_probed(self, routines: range, unit: NamedVariables, group: int) -> None:
+        """Only stubs have variables, and those of a module are one routine."""
+        extent = range(self.index.starts[routines.start], self.index.ends[routines[-1]])
+        sp = self.arch.dwarf_registers.index(backend_for(self.arch).registers.sp)
+        for module in self._probed[group]:
+            if module[3] in extent:
+                types = GdbTypes(unit, self.types, self.layout)
+                variables = ProbedVariables(self.modules.site_table(module), unit, types, sp)
+                variables.add(self.index, module[3])
 
 
 class _UnitDescriber:

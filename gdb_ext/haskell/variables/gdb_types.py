@@ -132,7 +132,8 @@ class GdbTypes:
         """Describe a part, with one step for each of its words."""
         key = key._replace(own_type=part.type if key.path else ())
         kind = self._types.innermost(part.type, past_labels=False)[0]
-        kind = kind.removesuffix("#") if part.offsets else kind
+        if part.offsets or not key.path:  # A debug build keeps an unboxed variable in a box.
+            kind = kind.removesuffix("#")
         if kind in NUMBER_FORMATS:
             address = part.route + DUP + choice(self._number_within(kind, part))
             size = struct.calcsize(NUMBER_FORMATS[kind])

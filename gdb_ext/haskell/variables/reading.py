@@ -50,6 +50,8 @@ class VariableReader:
         word = self._origins.unstamped(contents.word)
         if word is None:
             return _GONE, False
+        if lost := self._cache.lost_values.get(word):
+            return Known(Opaque(lost)), False
         if not word & REQUEST:
             whole = typed(self._inspector.closure(word), key.type, self._types)
             return _part(whole, key.path), key.is_inferred

@@ -10,9 +10,29 @@ import GHC.Core.TyCo.Rep as GHC (TyLit (..), Type (..), scaledThing)
 import GHC.Hs as GHC
 import GHC.Plugins as GHC hiding (AnnBind (..), AnnExpr' (..), (<>))
 import GHC.Tc.Types as GHC (TcGblEnv (..), TcM)
-import GHC.Tc.Types.Evidence as GHC (HsWrapper, TcEvBinds)
 import GHC.Tc.Utils.Monad as GHC (ifErrsM)
 import GHC.Utils.Fingerprint as GHC (fingerprintString)
+import GHC.Builtin.Types.Prim as GHC
+  (byteArrayPrimTy, mkTemplateTyVars, runtimeRep1TyVar, statePrimTyCon)
+import GHC.Data.Bag as GHC (unitBag)
+import GHC.Tc.Types.Evidence as GHC
+  (EvTerm (..), HsWrapper (WpLet), TcEvBinds (EvBinds), mkGivenEvBind)
+#if __GLASGOW_HASKELL__ >= 906
+import GHC.Core.TyCo.Compare as GHC (eqType)
+#else
+import GHC.Builtin.Types.Prim (tYPE)
+#endif
+import GHC.Types.ForeignCall
+import GHC.Types.RepType (typePrimRep)
+#if __GLASGOW_HASKELL__ >= 904
+import GHC.Hs.Syn.Type (hsLPatType)
+#else
+import GHC.Tc.Utils.Zonk (hsLPatType)
+#endif
+#if __GLASGOW_HASKELL__ >= 902
+import GHC.Types.SourceText (SourceText (..))
+import GHC.Types.Tickish as GHC
+#endif
 
 import GHC.Settings (ToolSettings (..))
 import qualified GHC.Utils.Ppr as Pretty
@@ -265,3 +285,160 @@ fieldLabels = map (unpackFS . field_label . flLabel) . dataConFieldLabels
 #else
 fieldLabels = map (unpackFS . flLabel) . dataConFieldLabels
 #endif
+
+-- * Probes: syntax
+
+#if __GLASGOW_HASKELL__ < 902
+type CoreTickish = Tickish Id
+
+noLocA :: a -> Located a
+noLocA = noLoc
+
+noAnnSrcSpan :: SrcSpan -> SrcSpan
+noAnnSrcSpan = id
+#endif
+
+realToSrcSpan :: RealSrcSpan -> SrcSpan
+realToSrcSpan real = mkSrcSpan (unplaced (realSrcSpanStart real)) (unplaced (realSrcSpanEnd real))
+  where unplaced at = mkSrcLoc (srcLocFile at) (srcLocLine at) (srcLocCol at)
+
+patternIds :: [LPat GhcTc] -> [Id]
+statementIds :: ExprLStmt GhcTc -> [Id]
+bindingIds :: LHsBinds GhcTc -> [Id]
+localIds :: HsLocalBinds GhcTc -> [Id]
+#if __GLASGOW_HASKELL__ >= 902
+patternIds = collectPatsBinders CollNoDictBinders
+statementIds = collectLStmtBinders CollNoDictBinders
+bindingIds = collectHsBindsBinders CollNoDictBinders
+localIds = collectLocalBinders CollNoDictBinders
+#else
+patternIds = collectPatsBinders
+statementIds = collectLStmtBinders
+bindingIds = collectHsBindsBinders
+localIds = collectLocalBinders
+#endif
+
+matchPatterns :: Match GhcTc body -> [LPat GhcTc]
+#if __GLASGOW_HASKELL__ >= 912
+matchPatterns = filter (isVisArgPat . unLoc) . unLoc . m_pats
+#elif __GLASGOW_HASKELL__ >= 910
+matchPatterns = filter (isVisArgPat . unLoc) . m_pats
+#else
+matchPatterns = m_pats
+#endif
+
+patternType :: LPat GhcTc -> Type
+patternType = hsLPatType
+
+-- | How many fields of a record pattern come before its @..@, if it has that.
+writtenFields :: HsRecFields GhcTc (LPat GhcTc) -> Maybe Int
+#if __GLASGOW_HASKELL__ >= 906
+writtenFields = fmap (unRecFieldsDotDot . unLoc) . rec_dotdot
+#else
+writtenFields = fmap unLoc . rec_dotdot
+#endif
+
+tickExpression :: CoreTickish -> LHsExpr GhcTc -> HsExpr GhcTc
+#if __GLASGOW_HASKELL__ >= 904
+tickExpression tick = XExpr . HsTick tick
+#else
+tickExpression = HsTick noExtField
+#endif
+
+-- | Put a tick just inside the lambdas of a function.
+tickBinding :: CoreTickish -> HsBind GhcTc -> HsBind GhcTc
+#if __GLASGOW_HASKELL__ >= 906
+tickBinding tick bind@FunBind {fun_ext = (wrapper, ticks)} = bind {fun_ext = (wrapper, tick : ticks)}
+#else
+tickBinding tick bind@FunBind {fun_tick = ticks} = bind {fun_tick = tick : ticks}
+#endif
+tickBinding _ bind = bind
+
+-- | A guard that is @True@, within some ticks.
+trueGuard :: (LHsExpr GhcTc -> LHsExpr GhcTc) -> GuardLStmt GhcTc
+trueGuard ticks = noLocA (BodyStmt boolTy (ticks true) noSyntaxExpr noSyntaxExpr)
+  where true = noLocA (HsVar noExtField (noLocA trueDataConId))
+
+-- * Probes: Core
+
+breakpointTick :: Int -> [Id] -> CoreTickish
+#if __GLASGOW_HASKELL__ >= 908
+breakpointTick number names = Breakpoint noExtField number names (mkModule mainUnit entryModule)
+#elif __GLASGOW_HASKELL__ >= 902
+breakpointTick = Breakpoint noExtField
+#else
+breakpointTick = Breakpoint
+#endif
+
+fromBreakpoint :: CoreTickish -> Maybe (Int, [Id])
+fromBreakpoint Breakpoint {breakpointId = number, breakpointFVs = names} = Just (number, names)
+fromBreakpoint _ = Nothing
+
+isCoverageTick :: CoreTickish -> Bool
+isCoverageTick HpcTick {} = True
+isCoverageTick _ = False
+
+alternative :: AltCon -> [Var] -> CoreExpr -> CoreAlt
+fromAlternative :: CoreAlt -> (AltCon, [Var], CoreExpr)
+#if __GLASGOW_HASKELL__ >= 902
+alternative = Alt
+fromAlternative (Alt constructor fields body) = (constructor, fields, body)
+#else
+alternative = (,,)
+fromAlternative = id
+#endif
+
+newUniqueIO :: IO Unique
+newUniqueIO = uniqFromSupply <$> mkSplitUniqSupply 'p'
+
+localId :: Unique -> String -> Type -> Id
+localId unique name = mkSysLocal (fsLit name) unique manyDataConTy
+
+-- | The argument and the result of a function type that is written with @->@.
+splitFunction :: Type -> Maybe (Type, Type)
+splitFunction whole = case coreView whole of
+  Just expanded -> splitFunction expanded
+  Nothing | FunTy {ft_arg = from, ft_res = to} <- whole, not (takesConstraint whole) -> Just (from, to)
+  _ -> Nothing
+
+-- | Makes the binder of a lambda that has a type, if a lambda can have it.
+argumentFor :: Type -> Maybe (Unique -> Id)
+argumentFor whole = case coreView whole of
+  Just expanded -> argumentFor expanded
+  Nothing | Just (from, _) <- splitFunction whole, hasKnownRep from ->
+    Just (\unique -> mkSysLocal (fsLit "argument") unique (ft_mult whole) from)
+  _ -> Nothing
+
+hasKnownRep :: Type -> Bool
+hasKnownRep whole = noFreeVarsOfType kind && all (not . isFamilyTyCon) (nonDetEltsUniqSet (tyConsOfType kind))
+  where kind = typeKind whole
+
+hasLiftedType :: Type -> Bool
+hasLiftedType whole = isLiftedTypeKind (typeKind whole) || isPredTy whole && isPointer whole
+
+-- | Whether a value is one pointer into the heap.
+isPointer :: Type -> Bool
+isPointer whole
+  | isLiftedTypeKind (typeKind whole) = True
+  | otherwise = hasKnownRep whole && not (isUnboxedTupleType whole || isUnboxedSumType whole)
+      && map isGcPtrRep (typePrimRep whole) == [True]
+
+kindOfRep :: Type -> Kind
+#if __GLASGOW_HASKELL__ >= 904
+kindOfRep = mkTYPEapp
+#else
+kindOfRep = tYPE
+#endif
+
+labelLiteral :: String -> Literal
+#if __GLASGOW_HASKELL__ >= 912
+labelLiteral name = LitLabel (fsLit name) IsData
+#else
+labelLiteral name = LitLabel (fsLit name) Nothing IsData
+#endif
+
+-- | A routine in Cmm, given its arity and type. Without a unit, GHC would call it as C.
+primCallId :: Unique -> String -> Int -> Type -> Id
+primCallId unique name arity its =
+  mkGlobalId (FCallId call) (mkSystemVarName unique (fsLit name)) its (vanillaIdInfo `setArityInfo` arity)
+  where call = CCall (CCallSpec (StaticTarget NoSourceText (fsLit name) (Just rtsUnit) True) PrimCallConv PlayRisky)

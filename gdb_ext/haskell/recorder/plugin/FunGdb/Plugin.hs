@@ -11,6 +11,8 @@ import Data.IORef (IORef, modifyIORef, newIORef, readIORef, writeIORef)
 import FunGdb.Bindings (bindingsJson)
 import FunGdb.Compat
 import FunGdb.Json
+import FunGdb.Lower (lowerSites, probeFlags)
+import FunGdb.Sites (Sites, markSites)
 import FunGdb.Types (declarationsJson)
 import FunGdb.Variables (variablesJson)
 import qualified GHC.Data.EnumSet as EnumSet
@@ -27,7 +29,8 @@ data Treatment
 data Job = Job
   { treatment :: Treatment
   , files :: FilePath  -- ^ The start of the path of each of its files in the workspace.
-  , renamed :: IORef [HsGroup GhcRn] }  -- ^ A splice of declarations starts a new group.
+  , renamed :: IORef [HsGroup GhcRn]  -- ^ A splice of declarations starts a new group.
+  , marked :: IORef (Maybe (Sites, Facts)) }  -- ^ What waits for the first pass over Core.
 
 type Facts = [(String, Json)]
 
@@ -51,7 +54,7 @@ start options@(workspace : _ : allowed) compilation = do
       let key = show (fingerprintString (show (homeUnitName flags, stem)))
           path = workspace ++ "/" ++ key
       hasFailed <- doesFileExist (path ++ ".failed")
-      job <- Job (choose allowed hasFailed flags) path <$> newIORef []
+      job <- Job (choose allowed hasFailed flags) path <$> newIORef [] <*> newIORef Nothing
       let own = (modulePlugin job) {pluginRecompile = const (recompile options)}
           wrapped = setFlags (wrapAssembler assembler ("--module=" ++ key) flags) compilation
       pure (addPlugin own (prepare job wrapped))
@@ -61,15 +64,16 @@ start options@(workspace : _ : allowed) compilation = do
 start _ compilation = pure compilation
 
 choose :: [String] -> Bool -> DynFlags -> Treatment
-choose allowed _ flags
+choose allowed hasFailed flags
   | not (writesAssembly flags) = Described
+  | show Probed `elem` allowed && not (hasFailed || isOptimised flags) = Probed
   | show Traced `elem` allowed = Traced
   | otherwise = Described
 
 -- | Set a module's flags. They win over its own pragmas.
 prepare :: Job -> Compilation -> Compilation
 prepare job compilation = case treatment job of
-  Probed -> setFlags flags {debugLevel = 0} compilation
+  Probed -> setFlags (probeFlags flags {debugLevel = 0}) compilation
   Traced -> captureDumps (map fst dumps) (saveDump job flags) withDwarf
   Described -> withDwarf
   where
@@ -82,13 +86,28 @@ modulePlugin job = defaultPlugin
   , typeCheckResultAction = \_ summary env -> do
       flags <- getDynFlags
       isWanted <- ifErrsM (pure False) (pure (tcg_src env == HsSrcFile && writesAssembly flags))
-      if isWanted then liftIO (afterTypeCheck job flags summary env) else pure env }
+      if isWanted then liftIO (afterTypeCheck job flags summary env) else pure env
+  , installCoreToDos = \_ passes ->
+      pure ([CoreDoPluginPass "Probes" (lower job) | treatment job == Probed] ++ passes) }
 
 afterTypeCheck :: Job -> DynFlags -> ModSummary -> TcGblEnv -> IO TcGblEnv
 afterTypeCheck job flags summary env = do
   facts <- describe job flags summary env
   when (treatment job == Traced) $ forM_ dumps $ \(_, name) -> writeFile (fileOf job name) ""
-  env <$ saveFacts job facts
+  if treatment job /= Probed then env <$ saveFacts job facts else do
+    saveJson (fileOf job "pending") (Text (msHsFilePath summary))
+    (withSites, sites) <- markSites env
+    withSites <$ writeIORef (marked job) (Just (sites, facts))
+
+lower :: Job -> ModGuts -> CoreM ModGuts
+lower job guts = do
+  waiting <- liftIO (readIORef (marked job))
+  case waiting of
+    Nothing -> pure guts
+    Just (sites, facts) -> do
+      (lowered, probes) <- lowerSites sites guts
+      liftIO (saveFacts job (("probes", probes) : facts) >> writeIORef (marked job) Nothing)
+      pure lowered
 
 fileOf :: Job -> String -> FilePath
 fileOf job suffix = files job ++ "." ++ suffix

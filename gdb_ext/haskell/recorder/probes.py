@@ -1,0 +1,138 @@
+"""Adds the stubs of a module's probes, and its `.debug_fun` record, to its assembly."""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+from typing import Any, Protocol
+
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.readers import debug_fun
+from gdb_ext.haskell.readers.debug_fun import Summary
+from gdb_ext.haskell.readers.site_table import (
+    NONE,
+    ProbeSite,
+    Role,
+    SiteTable,
+    Use,
+    node_depths,
+)
+from gdb_ext.haskell.recorder.record_text import record_section
+from gdb_ext.haskell.recorder.site_analysis import Action, Probe, SiteAnalysis
+
+_SITE = re.compile(r"\.Lfun_site(\d+)")
+_END_OF_PROCEDURE = re.compile(r"^\t\.size (\S+), \.-\1$", re.MULTILINE)
+_LOCAL_PROCEDURE = re.compile(r"\.L\w+_info\b")
+_STUBS = ".Lfun_stubs"
+_HEADER_BYTES = _ALIGNMENT = 4
+_MAX_DEPTH = 0xFFFF
+# A site's flags, from runtime/layout.h.
+_IS_STEP, _STARTS_CALL, _IS_ENTRY, _IS_KEPT = 1, 2, 4, 8
+_ACTION_FLAGS = (0, 32, 16, 32, 64)  # By `Action`.
+
+
+class StubCode(Protocol):
+    """What `<Architecture.folder>/stubs.py` defines."""
+
+    STOP: bytes  # An instruction that does nothing.
+    JUMP: bytes  # A jump to the address in R6.
+    FALLBACKS: str  # Assembly for probes that only run their expression.
+
+
+def with_probes(
+    assembly: str, summary: Summary, lowered: dict[str, Any], directory: str, unit: str
+) -> str:
+    from gdb_ext.arch.processors import NATIVE
+
+    code: StubCode = import_module(f"{__package__}.{NATIVE.folder}.stubs")
+    analysis = SiteAnalysis(lowered, set(map(int, _SITE.findall(assembly))))
+    stubs, sites, size = _stubs(analysis, node_depths(lowered["nodes"]), code)
+    text, procedures = _with_ends(assembly, analysis)
+    table = SiteTable(
+        directory,
+        unit,
+        lowered["files"],
+        lowered["variables"],
+        lowered["scopes"],
+        lowered["nodes"],
+        sorted(set(map(tuple, lowered["slots"]))),
+        analysis.places,
+        sites,
+        len(code.STOP),
+        size,
+        list(procedures.values()),
+    )
+    labels = [_STUBS]
+    for number, label in enumerate(procedures):
+        labels += (label, f".Lfun_end{number}")
+    header, packed = debug_fun.encode_probed(summary, table._asdict(), len(labels))
+    fallbacks = code.FALLBACKS if lowered["nodes"] else ""
+    return text + stubs + fallbacks + record_section(header, labels, packed)
+
+
+def _stubs(
+    analysis: SiteAnalysis, depths: list[int], code: StubCode
+) -> tuple[str, list[ProbeSite], int]:
+    """Return the stubs' assembly, their sites and their size. Those of one frame lie together."""
+    if max(depths, default=0) > _MAX_DEPTH:
+        raise InspectError(f"more than {_MAX_DEPTH:,} scopes are nested")
+    places, probes = analysis.places, analysis.probes
+    lines = ['\n.section .text.fun_stubs,"ax",@progbits', f".balign {_ALIGNMENT}", f"{_STUBS}:"]
+    sites, size = [], 0
+    for number in sorted(probes, key=lambda n: (places[probes[n].place][-2:], probes[n].place)):
+        probe = probes[number]
+        stops = analysis.stops_of(probe)
+        flags = _flags(analysis, probe, stops)
+        body = code.STOP * len(stops) + code.JUMP
+        body += bytes(-len(body) % _ALIGNMENT)
+        lines.append(f".long {depths[probe.node] | flags << 24}\n.Lfun_site{number}:")
+        lines.append(".byte " + ",".join(map(str, body)))
+        is_action = probe.action > Action.PLAIN_FUNCTION
+        offset = size + _HEADER_BYTES
+        sites.append(
+            ProbeSite(offset, stops, probe.place, probe.node, analysis.is_thunk(probe), is_action)
+        )
+        size = offset + len(body)
+    lines.append(".long 0\n")  # A waiting frame's pc may be just past its stub.
+    return "\n".join(lines), sites, size + _ALIGNMENT
+
+
+def _flags(analysis: SiteAnalysis, probe: Probe, stops: list[tuple[int, int]]) -> int:
+    flags = _STARTS_CALL if probe.starts_call else 0
+    if any(use & Use.STEP for _, use in stops):
+        flags |= _IS_STEP
+    # A function's wrapper serves only to stop at each call.
+    acts = probe.action > Action.PLAIN_FUNCTION or (probe.action and stops)
+    if acts:
+        flags |= _ACTION_FLAGS[probe.action]
+    own = probe.passed or [probe.place]
+    if any(analysis.places[place].role in (Role.ENTRY, Role.VALUE) for place in own):
+        flags |= (0 if probe.is_entered else _IS_ENTRY) | (_IS_KEPT if acts else 0)
+    return flags
+
+
+def _with_ends(assembly: str, analysis: SiteAnalysis) -> tuple[str, dict[str, int]]:
+    """Return the assembly with a label after each procedure, and a place in each procedure.
+
+    One that has a symbol and no probe is left out, as its symbol names it better.
+    """
+    pieces, start = [], 0
+    procedures: dict[str, int] = {}
+    allocated: dict[str, list[str]] = {}
+    for end in _END_OF_PROCEDURE.finditer(assembly):
+        label, code = end[1], assembly[start : end.start()]
+        probes = (analysis.probes[int(number)] for number in _SITE.findall(code))
+        place = min(((probe.passed or [probe.place])[0] for probe in probes), default=NONE)
+        pieces.append(code)
+        start = end.start()
+        if place == NONE:
+            allocated[label] = _LOCAL_PROCEDURE.findall(code)
+        if place != NONE or label.startswith(".L"):
+            pieces.append(f".Lfun_end{len(procedures)}:\n")
+            procedures[label] = place
+    # The rest of a do block has no probe of its own, but allocates the thunks of its statements.
+    for label, others in allocated.items():
+        places = [place for other in others if (place := procedures.get(other, NONE)) != NONE]
+        if places and label in procedures:
+            procedures[label] = min(places)
+    return "".join([*pieces, assembly[start:]]), procedures

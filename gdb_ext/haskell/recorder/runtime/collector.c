@@ -1,0 +1,301 @@
+/* Keeps nodes from holding on to anything that the program has let go of.
+
+   In a minor collection a node is an ordinary object. For a major one it gets an info table under
+   which its values are no pointers. When all that is alive is known, each value is brought up to
+   date, or replaced by a placeholder. So leaks, weak pointers and deadlocks are as without probes.
+
+   The linker's --wrap calls these hooks in place of the runtime's own functions. */
+
+#include "probes.h"
+
+/* The threaded collector keeps its state in this register, and expects it back after a hook. */
+#if defined(REG_Base) && !defined(__clang__)
+#define IN_REGISTER(name) REG(name)
+register void *collector_state IN_REGISTER(REG_Base);
+#endif
+
+/* From the runtime's private headers. */
+extern bool major_gc;
+extern uint32_t n_capabilities, static_flag;
+StgClosure *isAlive(StgClosure *object);
+void evacuate(StgClosure **pointer);
+void __real_collectFreshWeakPtrs(void);
+bool __real_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected);
+void __real_compact(StgClosure *statics, StgWeak **dead, StgTSO **resurrected);
+void __real_initScheduler(void);
+#if !defined(HEAP_ALLOCED)
+extern struct { StgWord begin, end; } mblock_address_space;
+#endif
+
+extern const StgWord fun_mutable_lists_offset;
+extern StgClosure stg_fun_collected_closure, stg_fun_untracked_closure;
+#define COLLECTED (&stg_fun_collected_closure)
+#define UNTRACKED (&stg_fun_untracked_closure)
+
+#define TABLES(array, name)                                                              \
+    extern const StgInfoTable name##1_info, name##2_info, name##3_info, name##4_info;    \
+    static const StgInfoTable *const array[MAX_NODE_VALUES + 1] = {                      \
+        NULL, &name##1_info, &name##2_info, &name##3_info, &name##4_info}
+TABLES(strong_tables, stg_fun_node);
+TABLES(weak_tables, stg_fun_weak_node);
+TABLES(linked_tables, stg_fun_linked_node);
+
+/* Dead data of up to this many words stays, for the debugger to show. */
+enum { SMALL_WORDS = 96 };
+
+/* Every node is on one of these lists: by capability until its first collection, and then by age. */
+struct {
+    Node *newest;
+    StgWord last_call;
+} __attribute__((aligned(CAPABILITY_BYTES))) fun_capabilities[1 << CAPABILITY_BITS];
+static Node *aging, *old;
+
+StgWord fun_is_nonmoving;
+static bool has_swept;
+static StgStablePtr compaction_root;
+
+static Node **link_of(Node *node)
+{
+    return (Node **)&node->words[value_count(node)];
+}
+
+static void set_tables(Node *list, const StgInfoTable *const tables[])
+{
+    for (Node *node = list; node; node = *link_of(node)) {
+        node->header.info = tables[value_count(node)];
+    }
+}
+
+static bool is_constructor(const StgInfoTable *table)
+{
+    return table->type >= CONSTR && table->type <= CONSTR_NOCAF;
+}
+
+/* Follows the indirections that the collector has not copied. */
+static StgClosure *resolved(StgClosure *value)
+{
+    for (;;) {
+        StgClosure *object = UNTAG_CLOSURE(value);
+        if (IS_FORWARDING_PTR(object->header.info)) return value;
+        StgWord type = get_itbl(object)->type;
+        if (type != IND && type != IND_STATIC && type != BLACKHOLE) return value;
+        StgClosure *target = ((StgInd *)object)->indirectee;
+        if (type == BLACKHOLE && !GET_CLOSURE_TAG(target)) {
+            /* The target may be the thread that is evaluating the thunk, or a queue of others. */
+            const StgInfoTable *info = target->header.info;
+            if (IS_FORWARDING_PTR(info)) info = ((StgClosure *)UN_FORWARDING_PTR(info))->header.info;
+            StgWord owner = INFO_PTR_TO_STRUCT(info)->type;
+            if (owner == TSO || owner == BLOCKING_QUEUE || owner == IND) return value;
+        }
+        value = target;
+    }
+}
+
+/* A static object is in the program's file, and has no block. */
+static bool is_static(const StgClosure *object)
+{
+    StgWord address = (StgWord)object;
+    return address < mblock_address_space.begin || address >= mblock_address_space.end;
+}
+
+/* Whether this collection has reached a static object, or it leads to nothing on the heap. */
+static bool is_static_alive(StgClosure *object)
+{
+    const StgInfoTable *table = get_itbl(object);
+    switch (table->type) {
+    case CONSTR_0_1:
+    case CONSTR_0_2:
+    case CONSTR_NOCAF:
+        return true;
+    case FUN_STATIC:
+        if (!table->srt && !table->layout.payload.ptrs) return true;
+        break;
+    case THUNK_STATIC:
+        if (!table->srt) return true;
+        break;
+    }
+    StgWord flag = (StgWord)*STATIC_LINK(table, object) & 3; /* See rts/sm/Storage.h. */
+    return flag == static_flag || flag == 3;
+}
+
+/* Returns where an object is after this collection; NULL if it is dead. */
+static StgClosure *survivor(StgClosure *value)
+{
+    StgClosure *object = UNTAG_CLOSURE(value);
+    if (is_static(object)) return is_static_alive(object) ? value : NULL;
+    return isAlive(value);
+}
+
+/* Whether the dead part of a value is plain data that fits in `words`. */
+static bool is_small(StgClosure *value, StgInt *words)
+{
+    if (survivor(value)) return true;
+    StgClosure *object = UNTAG_CLOSURE(value);
+    if (is_static(object)) return false;
+    if (Bdescr((StgPtr)object)->flags & (BF_LARGE | BF_PINNED | BF_COMPACT)) return false;
+    StgClosure *target = resolved(value);
+    if (target != value) {
+        StgClosure *next = ((StgInd *)object)->indirectee;
+        return --*words >= 0 && is_small(next, words);
+    }
+    const StgInfoTable *table = get_itbl(object);
+    if (table->type == ARR_WORDS) return (*words -= arr_words_sizeW((StgArrBytes *)object)) >= 0;
+    if (!is_constructor(table) || (*words -= sizeW_fromITBL(table)) < 0) return false;
+    for (StgWord field = 0; field < table->layout.payload.ptrs; field++) {
+        if (!is_small(object->payload[field], words)) return false;
+    }
+    return true;
+}
+
+/* Weak pointers and unreachable threads are settled by now, so to save a value changes neither. */
+static StgClosure *settled(StgClosure *value)
+{
+    value = resolved(value);
+    StgClosure *moved = survivor(value);
+    if (moved) return moved;
+    StgClosure *object = UNTAG_CLOSURE(value);
+    if (!is_static(object) && Bdescr((StgPtr)object)->flags & BF_COMPACT) return UNTRACKED;
+    StgInt words = SMALL_WORDS;
+    if (!is_small(value, &words)) return COLLECTED;
+    evacuate(&value);
+    return value;
+}
+
+/* As recordMutableCap in rts/Capability.h, but the collector already holds the allocator's lock. */
+static void remember(Node *node, uint32_t generation)
+{
+    char *capability = (char *)rts_unsafeGetMyCapability();
+    bdescr **list = *(bdescr ***)(capability + fun_mutable_lists_offset) + generation;
+    if ((*list)->free >= (*list)->start + BLOCK_SIZE_W) {
+        bdescr *block = allocBlock();
+        block->link = *list;
+        block->free = block->start;
+        *list = block;
+    }
+    *(*list)->free++ = (StgWord)node;
+}
+
+static void make_strong(Node *node)
+{
+    StgWord count = value_count(node);
+    uint32_t generation = Bdescr((StgPtr)node)->gen_no;
+    bool has_younger = false;
+    for (StgWord number = 0; number < count; number++) {
+        node->words[number] = settled(node->words[number]);
+        StgClosure *object = UNTAG_CLOSURE(node->words[number]);
+        has_younger |= !is_static(object) && Bdescr((StgPtr)object)->gen_no < generation;
+    }
+    node->header.info = strong_tables[count];
+    if (has_younger) remember(node, generation);
+}
+
+/* Puts the survivors of a list on the lists by age. */
+static void sweep(Node *node, bool is_in_nursery)
+{
+    while (node) {
+        Node *moved = NULL;
+        if (IS_FORWARDING_PTR(node->header.info)) {
+            moved = (Node *)UN_FORWARDING_PTR(node->header.info);
+        } else if (!is_in_nursery) {
+            moved = (Node *)isAlive((StgClosure *)node);
+        }
+        node = *link_of(moved ? moved : node);
+        if (moved) {
+            if (major_gc) make_strong(moved);
+            Node **list = Bdescr((StgPtr)moved)->gen_no == oldest_gen->no ? &old : &aging;
+            *link_of(moved) = *list;
+            *list = moved;
+        }
+    }
+}
+
+/* The non-moving collector marks while the program runs, and never says what has died. So under it
+   a node keeps only boxed numbers and the like past its first collection. */
+static void untrack(Node *list)
+{
+    for (Node *node = list; node; node = *link_of(node)) {
+        for (StgWord number = 0; number < value_count(node); number++) {
+            StgClosure *value = resolved(node->words[number]);
+            const StgInfoTable *table = get_itbl(UNTAG_CLOSURE(value));
+            bool is_plain = is_constructor(table) && !table->layout.payload.ptrs;
+            node->words[number] = is_plain ? value : UNTRACKED;
+        }
+    }
+}
+
+/* A collection calls this before it copies anything. */
+void __wrap_collectFreshWeakPtrs(void)
+{
+    has_swept = fun_is_nonmoving;
+    for (uint32_t number = 0; number < n_capabilities; number++) {
+        if (fun_is_nonmoving) {
+            untrack(fun_capabilities[number].newest);
+            fun_capabilities[number].newest = NULL;
+        } else if (major_gc) {
+            set_tables(fun_capabilities[number].newest, weak_tables);
+        }
+    }
+    if (major_gc) {
+        set_tables(aging, weak_tables);
+        set_tables(old, weak_tables);
+    }
+    __real_collectFreshWeakPtrs();
+}
+
+/* A collection scavenges, and calls this, for as long as it returns true. */
+bool __wrap_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected)
+{
+    if (__real_traverseWeakPtrList(dead, resurrected)) return true;
+    if (has_swept) return false;
+    has_swept = true;
+    Node *was_aging = aging;
+    aging = NULL;
+    if (major_gc) {
+        Node *was_old = old;
+        old = NULL;
+        sweep(was_old, false);
+    }
+    sweep(was_aging, false);
+    for (uint32_t number = 0; number < n_capabilities; number++) {
+        sweep(fun_capabilities[number].newest, true);
+        fun_capabilities[number].newest = NULL;
+    }
+    return major_gc;
+}
+
+/* Compaction moves the old nodes once more. It updates their links if those count as pointers, and
+   the first of them if that is a root. */
+void __wrap_compact(StgClosure *statics, StgWeak **dead, StgTSO **resurrected)
+{
+    Node *const end = (Node *)COLLECTED;
+    Node **link = &old;
+    for (; *link; link = link_of(*link)) {
+        (*link)->header.info = linked_tables[value_count(*link)];
+    }
+    *link = end;
+    StgPtr *root = &stable_ptr_table[(StgWord)compaction_root].addr;
+    *root = (StgPtr)old;
+    __real_compact(statics, dead, resurrected);
+    old = (Node *)*root;
+    *root = (StgPtr)end;
+    for (link = &old; *link != end; link = link_of(*link)) {
+        (*link)->header.info = strong_tables[value_count(*link)];
+    }
+    *link = NULL;
+}
+
+/* The runtime has read its options, and has yet to make a thread. */
+void __wrap_initScheduler(void)
+{
+    GC_FLAGS *flags = &RtsFlags.GcFlags;
+    fun_is_nonmoving = flags->useNonmoving;
+    /* Parallel workers may copy a constructor twice, and the node's copy would then seem dead. */
+    RtsFlags.ParFlags.parGcEnabled = false;
+    /* Marks take room. Without more, a small thread would need a second chunk, of 32 kB, and a
+       program that sets a limit could overflow it. */
+    enum { GROWTH = 3, USUAL_FIRST_WORDS = 128, LARGE_LIMIT_WORDS = 1 << 27 };
+    if (flags->initialStkSize <= USUAL_FIRST_WORDS) flags->initialStkSize *= GROWTH;
+    if (flags->maxStkSize < LARGE_LIMIT_WORDS) flags->maxStkSize *= 2 * GROWTH;
+    __real_initScheduler();
+    compaction_root = getStablePtr((StgPtr)COLLECTED);
+}

@@ -1,0 +1,77 @@
+/* Keeps marks from making a stack grow that would otherwise stay small.
+
+   The runtime merges update frames that touch, and cancels a change of mask against the one directly
+   beneath. Loops such as `foldr (&&)` depend on that, and marks would keep those frames apart. */
+
+#include "probes.h"
+
+#include <string.h>
+
+void __real_threadPaused(Capability *capability, StgTSO *thread);
+
+/* A smaller stack keeps all its marks, for the sake of backtraces. */
+enum { DEEP_WORDS = 8192 };
+
+static bool is_mask_frame(StgPtr frame)
+{
+    return *frame == (StgWord)&stg_maskAsyncExceptionszh_ret_info
+           || *frame == (StgWord)&stg_maskUninterruptiblezh_ret_info
+           || *frame == (StgWord)&stg_unmaskAsyncExceptionszh_ret_info;
+}
+
+static bool is_deep(const StgTSO *thread)
+{
+    StgWord limit = RtsFlags.GcFlags.maxStkSize;
+    return thread->tot_stack_size > DEEP_WORDS || (limit && thread->tot_stack_size > limit / 2);
+}
+
+/* Returns the first frame after some marks, or the first of them if a step waits for one. */
+static StgPtr after_marks(StgPtr first)
+{
+    StgPtr frame = first;
+    for (; is_mark(frame); frame += sizeofW(Mark)) {
+        if (is_awaited(frame)) return first;
+    }
+    return frame;
+}
+
+/* Removes the marks between two update frames, and a mask frame with the marks that part it from the
+   next. Returns whether anything went. Like threadPaused, it ends at a frame that an earlier pause
+   has seen. */
+static bool close_gaps(StgStack *stack)
+{
+    StgPtr end = stack->stack + stack->stack_size;
+    StgPtr frame = stack->sp, kept = stack->sp; /* Frames move to `kept`, and later back as one. */
+    while (frame < end && *frame != (StgWord)&stg_marked_upd_frame_info) {
+        StgWord size = stack_frame_sizeW((StgClosure *)frame);
+        StgPtr next = frame + size;
+        if (frame_type(frame) == UPDATE_FRAME) {
+            StgPtr beneath = after_marks(next);
+            if (frame_type(beneath) == UPDATE_FRAME) next = beneath;
+        } else if (is_mask_frame(frame)) {
+            StgPtr beneath = after_marks(next);
+            if (beneath != next && is_mask_frame(beneath)) {
+                frame = beneath;
+                continue;
+            }
+        }
+        if (kept != frame) memmove(kept, frame, size * sizeof(StgWord));
+        kept += size;
+        frame = next;
+    }
+    StgWord freed = frame - kept;
+    if (freed) {
+        memmove(stack->sp + freed, stack->sp, (kept - stack->sp) * sizeof(StgWord));
+        stack->sp += freed;
+    }
+    return freed;
+}
+
+void __wrap_threadPaused(Capability *capability, StgTSO *thread)
+{
+    bool may_squeeze = RtsFlags.GcFlags.squeezeUpdFrames && thread->what_next != ThreadKilled
+                       && thread->what_next != ThreadComplete;
+    bool has_shrunk = may_squeeze && is_deep(thread) && close_gaps(thread->stackobj);
+    __real_threadPaused(capability, thread);
+    if (has_shrunk) thread->flags |= TSO_SQUEEZED; /* So that an overflow adds no chunk. */
+}

@@ -1,0 +1,31 @@
+/* Info tables of functions. Before GHC 9.6, Cmm has no way to give a function its arity. */
+
+#include "probes.h"
+
+#if defined(__aarch64__)
+#define JUMP "b "
+#else
+#define JUMP "jmp "
+#endif
+
+#define TEXT(number) #number
+#define NUMBER(number) TEXT(number)
+
+/* StgFunInfoTable in rts/storage/InfoTables.h, with the code after it. */
+#define FUNCTION(name, arguments, pointers, words, type, code)                     \
+    __asm__(".text\n.balign 8\n"                                                   \
+            ".long " NUMBER(arguments) ", 1, " #pointers ", " #words ", " NUMBER(type) ", 0\n" \
+            ".globl " #name "_info\n.type " #name "_info, %function\n" #name "_info:\n" \
+            JUMP #code "\n.size " #name "_info, . - " #name "_info\n")
+
+FUNCTION(stg_fun_applied, ARG_P, 2, 3, FUN, stg_fun_applied_entry);
+FUNCTION(stg_fun_running, ARG_NONE, 2, 3, FUN, stg_fun_running_entry);
+
+/* What a node holds in place of a value that it has lost. These are functions so that gdb, which
+   reads numbers by itself, takes neither for a constructor. */
+FUNCTION(stg_fun_collected, ARG_P, 0, 0, FUN_STATIC, stg_fun_applied_entry);
+FUNCTION(stg_fun_untracked, ARG_P, 0, 0, FUN_STATIC, stg_fun_applied_entry);
+
+extern const StgInfoTable stg_fun_collected_info, stg_fun_untracked_info;
+const void *stg_fun_collected_closure[2] = {&stg_fun_collected_info};
+const void *stg_fun_untracked_closure[2] = {&stg_fun_untracked_info};
