@@ -32,6 +32,7 @@ _LINE_MASK = (1 << _LINE_BITS) - 1
 _END_SEQUENCE = b"\0\1\1"
 _NEGATE_STATEMENT = b"\6"
 _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
+_NO_SOURCE = "<no source>.h"  # gdb never takes a header for the default source file.
 _WORTH_SHARING = 10_000  # Routines.
 _UNIT_HEADER_SIZE = 11
 _KEPT_FLAGS = 0x407  # SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR and SHF_TLS refer to no other section.
@@ -65,6 +66,8 @@ def write_symbol_file(
     else:
         units = list(map(write, range(len(firsts))))
     sections = {name: bytearray() for name in (".debug_info", *_LIST_SECTIONS)}
+    if (last := _default_unit(index)) is not None:
+        units.append(units.pop(last))
     for entries, parts in units:
         unit = bytearray(entries)
         for name, (data, references) in zip(_LIST_SECTIONS, parts, strict=True):
@@ -76,6 +79,14 @@ def write_symbol_file(
     if with_unwind_rows and elf.has(".eh_frame"):
         sections[".debug_frame"] = cfi.as_debug_frame(elf.data(".eh_frame"))
     return _debug_elf(elf, sections)
+
+
+def _default_unit(index: Index) -> int | None:
+    """Return the unit for `list` and `break LINE` to mean at first. gdb takes a file's last one."""
+    mains = (address for address, name in index.targets() if name.endswith(".main"))
+    routines = (index.routine_at(address) for address in mains)
+    routine = next((n for n in routines if n is not None and index.groups[n] >= 0), None)
+    return None if routine is None else bisect_right(index.unit_starts, routine) - 1
 
 
 class _Writer:
@@ -112,7 +123,7 @@ class _Writer:
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE)
         unit.append(EntryKind.BARE_UNIT if group < 0 else EntryKind.UNIT)
-        unit += string(file.name) + RANGE.pack(start, end) + struct.pack("<H", self._language)
+        unit += string(file.name or _NO_SOURCE) + RANGE.pack(start, end) + struct.pack("<H", self._language)
         lines = Lists(bytearray(), [])
         if group >= 0:
             lines.references.append(len(unit))

@@ -56,6 +56,7 @@ class ProbeSite(NamedTuple):
     node: int
     is_thunk: bool
     is_action: bool
+    takes_continuation: bool  # If so, what the action returns is not its own result.
 
 
 class Scope(NamedTuple):
@@ -122,7 +123,7 @@ def read_site_table(record: bytes) -> SiteTable:
             )
 
         def site(listed: Any) -> ProbeSite:
-            offset, stops, waiting, node, is_thunk, is_action = listed
+            offset, stops, waiting, node, is_thunk, is_action, takes_continuation = listed
             return ProbeSite(
                 checked(int, offset),
                 [(one_of("places", stop), checked(int, use)) for stop, use in stops],
@@ -130,6 +131,7 @@ def read_site_table(record: bytes) -> SiteTable:
                 one_of("nodes", node),
                 bool(is_thunk),
                 bool(is_action),
+                bool(takes_continuation),
             )
 
         return SiteTable(

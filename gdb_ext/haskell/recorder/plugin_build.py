@@ -84,8 +84,8 @@ class _Builder:
 
     def runtime(self) -> None:
         sources = Path(SOURCES, "runtime")
-        # With -g, gdb would take the marks for frames of this code.
-        for pattern, flags in (("*.cmm", ["-O2"]), ("*.c", ["-optc-O2", "-optc-g"])):
+        # With -g, gdb would take the marks for frames of this code, and list it by default.
+        for pattern, flags in (("*.cmm", ["-O2"]), ("*.c", ["-optc-O2"])):
             for source in sorted(sources.glob(pattern)):
                 files = [f"-I{sources}", "-c", str(source), "-o", f"{source.name}.o"]
                 self._ghc("-package", "base", *flags, "-fPIC", *files)

@@ -28,7 +28,7 @@ _HEADER_BYTES = _ALIGNMENT = 4
 _MAX_DEPTH = 0xFFFF
 # A site's flags, from runtime/layout.h.
 _IS_STEP, _STARTS_CALL, _IS_ENTRY, _IS_KEPT = 1, 2, 4, 8
-_ACTION_FLAGS = (0, 32, 16, 32, 64)  # By `Action`.
+_ACTION_FLAGS = (0, 32, 16, 32, 64, 32)  # By `Action`.
 
 
 class StubCode(Protocol):
@@ -89,9 +89,8 @@ def _stubs(
         lines.append(".byte " + ",".join(map(str, body)))
         is_action = probe.action > Action.PLAIN_FUNCTION
         offset = size + _HEADER_BYTES
-        sites.append(
-            ProbeSite(offset, stops, probe.place, probe.node, analysis.is_thunk(probe), is_action)
-        )
+        traits = analysis.is_thunk(probe), is_action, probe.action == Action.TAKES_CONTINUATION
+        sites.append(ProbeSite(offset, stops, probe.place, probe.node, *traits))
         size = offset + len(body)
     lines.append(".long 0\n")  # A waiting frame's pc may be just past its stub.
     return "\n".join(lines), sites, size + _ALIGNMENT

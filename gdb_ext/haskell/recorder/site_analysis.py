@@ -23,6 +23,7 @@ class Action(IntEnum):
     MAY_ACT = 2
     TAKES_POINTER = 3
     TAKES_WORLD = 4
+    TAKES_CONTINUATION = 5
 
 
 class Probe(NamedTuple):

@@ -285,7 +285,8 @@ class ProbedStep(HaskellStep):
         returned = yield from self._await(list(_later_statements(older)), own[-1], _first_step)
         if returned is None:
             return
-        if own[-1].place.is_last or own[-1].place.role != Role.STATEMENT:
+        is_whole = own[-1].place.is_last or own[-1].place.role != Role.STATEMENT
+        if is_whole and not own[-1].site.takes_continuation:
             self._result = self._returned(returned, own[-1])
         if callers := self._callers(returned):
             yield from self._stop_in(callers[0][0])
@@ -296,9 +297,9 @@ class ProbedStep(HaskellStep):
 
     def _returned(self, stopped: StoppedThread, outermost: Marked) -> Result | None:
         places, place = outermost.map.table.places, outermost.place
-        is_whole = place.frame == place.binding and (place.is_last or place.role == Role.ENTRY)
+        is_binding = place.frame == place.binding and (place.is_last or place.role == Role.ENTRY)
         has_run = marks.mark_at(stopped.heap, self._exiting(stopped)).stage != marks.BUILT
-        declared = places[place.binding].result if is_whole else None
+        declared = places[place.binding].result if is_binding else None
         return typed_result(stopped, self._inspector(stopped.memory), declared, has_run)
 
 

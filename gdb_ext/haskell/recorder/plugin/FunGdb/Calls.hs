@@ -84,13 +84,14 @@ isBoxedLiteral whole = case stripTicksTopE (not . isCoverageTick) whole of
   _ -> False
 
 -- | Whether a value of some type is a function that does the real work later. The order is that of
--- `Action` in recorder/sites.py.
+-- `Action` in site_analysis.py.
 data ActionKind
   = NoAction
   | PlainFunction  -- ^ Its type is written with an arrow.
   | MayAct  -- ^ Its type is like @m a@, and only running it will tell.
   | TakesPointer
   | TakesWorld
+  | TakesContinuation  -- ^ It gives its result to an argument, and does not return it.
   deriving (Eq, Ord, Enum)
 
 actionKind :: Type -> ActionKind
@@ -103,6 +104,7 @@ actionKind whole
     ifPointer kind argument = if isPointer argument then kind else NoAction
     beneath fuel outer
       | fuel == 0 = NoAction
+      | takesFunction maxNewtypes inner = TakesContinuation
       | Just (argument, _) <- splitFunction inner = if isWorld argument then TakesWorld else ifPointer TakesPointer argument
       | isFunTy inner = if fuel < maxNewtypes then MayAct else NoAction
       | Just (_, unwrapped) <- topNormaliseNewType_maybe inner = beneath (fuel - 1) unwrapped
@@ -110,3 +112,6 @@ actionKind whole
       | isTyVarTy inner = NoAction
       | otherwise = MayAct
       where inner = dropForAlls outer
+    takesFunction fuel arrows = case splitFunction arrows of
+      Just (argument, rest) | fuel > 0, isPointer argument -> isFunTy (dropForAlls argument) || takesFunction (fuel - 1) rest
+      _ -> False

@@ -85,8 +85,9 @@ pointers, numbers :: Around -> [(Int, Id)]
 pointers around = filter (isPointer . idType . snd) (fresh around)
 numbers around = filter (isJust . boxOf . idType . snd) (fresh around)
 
+-- | The tick takes the expression's span, by which @-fhpc@ counts it.
 ticked :: Marker -> [Id] -> Expression -> Expression
-ticked marker names inner = noLocA (tickExpression (markerTick marker names) inner)
+ticked marker names inner = tickExpression (markerTick marker names) inner <$ inner
 
 withPointers :: Around -> Expression -> Expression
 withPointers around inner = foldr (\(number, name) -> ticked (Binds number) [name]) inner (pointers around)
@@ -107,6 +108,8 @@ walk :: forall a. Data a => Around -> a -> IO a
 walk around node
   | Just Refl <- eqT :: Maybe (a :~: Expression) = operand around node
   | Just Refl <- eqT :: Maybe (a :~: HsExpr GhcTc) = parts around node
+  -- A default method or a specialisation would be copied before its ticks become probes.
+  | Just Refl <- eqT :: Maybe (a :~: TcSpecPrags) = pure (SpecPrags [])
   | isOpaque node = pure node
   | Just Refl <- eqT :: Maybe (a :~: LHsBind GhcTc) = binding around {fresh = []} node
   | Just Refl <- eqT :: Maybe (a :~: [ExprLStmt GhcTc]) = statements around {inTail = False} Operand node
