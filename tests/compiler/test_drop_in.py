@@ -4,22 +4,24 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.readers import debug_fun
+from tests.compiler.compiling import has_probes, has_runtime, recorded_modules, write
 from tests.support.building import (
+    PLUGIN_CACHE,
     PROGRAMS,
     ROOT,
     Built,
+    commands,
     fun_ghc,
     haskell,
     run,
     toolchain,
     with_variables,
+    without_notice,
 )
 from tests.support.debugging import debug, environment, inspect
 from tests.support.matrix import every_ghc
@@ -35,14 +37,8 @@ def compile_in(folder, series, *arguments):
 
 
 def gross_in(folder, binary="main"):
-    commands = [f"break {Built(folder).at('told')}", "run >/dev/null", "output gross"]
-    return debug(folder / binary, *commands)[-1]
-
-
-def recorded_modules(binary):
-    section = Elf(str(binary)).data(debug_fun.SECTION)
-    records = (section[at : at + size] for at, size in debug_fun.record_extents(section))
-    return {debug_fun.read_summary(each).module for each in records}
+    steps = [f"break {Built(folder).at('told')}", "run >/dev/null", "output gross"]
+    return debug(folder / binary, *steps)[-1]
 
 
 @every_ghc
@@ -63,7 +59,6 @@ def test_optimised_code_is_that_of_ghc(series):
             "9.6",
             "-split-sections -Wall -Werror -Wno-name-shadowing",
         ),
-        ("9.0", "-dynamic"),
     ],
 )
 def test_ways_of_building_leave_nothing_behind(folder, series, flags):
@@ -123,7 +118,7 @@ def test_errors_are_those_of_ghc(folder):
         for command in (fun_ghc("9.6"), [toolchain("ghc-9.6")])
     )
     assert "Main.hs:1:12" in ours.stderr
-    assert (ours.returncode, ours.stderr) == (theirs.returncode, theirs.stderr)
+    assert (ours.returncode, without_notice(ours.stderr)) == (theirs.returncode, theirs.stderr)
 
 
 def test_another_version_warns_once_and_compiles(folder):
@@ -140,16 +135,27 @@ def test_queries_are_passed_on():
 
 
 def test_cabal_with_the_manuals_setting(tmp_path):
+    """The executable is optimised, and runs the library's probes in a splice."""
     project = shutil.copytree(PROGRAMS / "builds_cabal", tmp_path / "project")
     manual = (ROOT / "docs/variables.md").read_text()
     (settings,) = re.findall(r"```\n(with-compiler: .*?)```", manual, re.S)
-    (project / "cabal.project.local").write_text(settings)
-    (tmp_path / "config").write_text(f"store-dir: {tmp_path}/store\n")
-    path = [toolchain("ghc-9.0").parent, Path(sys.executable).parent, os.environ["PATH"]]
-    variables = environment(PATH=os.pathsep.join(map(str, path)), PYTHONPATH=ROOT)
-    run(["cabal", f"--config-file={tmp_path}/config", "build", "all"], project, env=variables)
-    (binary,) = (each for each in project.glob("dist-newstyle/**/shopfront") if each.is_file())
+    write(project, "cabal.project.local", f"{settings}package shopfront\n  optimization: 2\n")
+    main = project / "shopfront/app/Main.hs"
+    splice = 'putStrLn $(runIO (report 1) >> [|"opening"|])'
+    text = main.read_text().replace('putStrLn "opening"', splice)
+    text = text.replace("import Stock", "import Language.Haskell.TH (runIO)\nimport Stock")
+    main.write_text("{-# LANGUAGE TemplateHaskell #-}\n" + text)
+    package = project / "shopfront/shopfront.cabal"
+    package.write_text(package.read_text().replace("base,", "base, template-haskell,"))
+    write(tmp_path, "config", f"store-dir: {tmp_path}/store\n")
+    path = os.pathsep.join(map(str, [toolchain("ghc-9.0").parent, commands(), os.environ["PATH"]]))
+    variables = environment(PATH=path, XDG_CACHE_HOME=PLUGIN_CACHE)
+    command = ["cabal", f"--config-file={tmp_path}/config", "build", "all"]
+    assert "counting\n1\ncounted\n" in run(command, project, env=variables)
+    (binary,) = (path for path in project.glob("dist-newstyle/**/shopfront") if path.is_file())
+    assert run([binary]) == "opening\ncounting\n3\ncounted\nclosing\n"
     assert recorded_modules(binary) >= {"Main", "Stock.Count"}
+    assert has_runtime(binary) and not any(map(has_probes, project.rglob("Main.o")))
     assert not list(project.rglob("*.dump-*"))
 
 

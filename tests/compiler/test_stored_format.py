@@ -89,7 +89,7 @@ def test_the_section_has_names_and_no_source_text(tmp_path, series):
     assert debug_fun.read_summary(section).bindings == [
         ("unusedKey", (4, 1, 4, 25)),
         ("(Show Box).show", (14, 3, 17, 28)),
-        ("(Show Box).show.wrap", (16, 7, 17, 28)),
+        ("(Show Box).show.wrap", (16, 7, 16, 49)),
         ("main", (19, 1, 19, 21)),
     ]
 

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from gdb_ext.binary.elf import Elf
-from gdb_ext.haskell.readers import debug_fun
-from tests.support.building import fun_ghc, run, toolchain
+from tests.compiler.compiling import variables_in, write
+from tests.support.building import fun_ghc, run, toolchain, without_notice
 from tests.support.debugging import environment, inspect
 from tests.support.matrix import every_ghc
 
@@ -21,19 +20,8 @@ SPLICE = "$([d| three = 3 :: Int |])\n"
 _UNIQUE = re.compile(r"_[a-z][0-9A-Za-z]{2,}\b|^\d{4}-\d\d-\d\d .*| +", re.MULTILINE)
 
 
-def write(folder, name, text):
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(text)
-
-
 def files_in(folder):
     return {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
-
-
-def variables_in(object_file):
-    section = Elf(str(object_file)).data(debug_fun.SECTION)
-    places = debug_fun.read_places(section)
-    return {places.variables[held.variable].name for row in places.rows for held in row.locations}
 
 
 def compile_with_both(tmp_path, series, files, arguments):
@@ -50,7 +38,7 @@ def compile_with_both(tmp_path, series, files, arguments):
             env=environment(),
         )
         made = files_in(tmp_path / name)
-        texts = {"stdout": done.stdout, "stderr": done.stderr}
+        texts = {"stdout": done.stdout, "stderr": without_notice(done.stderr)}
         texts |= {key: made[key].read_text() for key in made if re.search(r"dump-[^h]|\.th\.", key)}
         texts = {key: _UNIQUE.sub("", text) for key, text in texts.items()}
         outcomes.append((done.returncode, sorted(made), texts))
@@ -109,7 +97,7 @@ def test_dumps_beside_a_source_with_an_absolute_path_are_left_alone(tmp_path, se
         write(folder, name, "my notes")
     temporary = tmp_path / "scratch é"
     temporary.mkdir()
-    command = [*fun_ghc(series), mode, f"-i{folder}", folder / "Shop/Cart.hs"]
+    command = [*fun_ghc(series), "-O", mode, f"-i{folder}", folder / "Shop/Cart.hs"]
     run(command, tmp_path, env=environment(TMPDIR=temporary))
     assert set(files_in(folder)) == {"Shop/Cart.hs", "Shop/Cart.hi", "Shop/Cart.o", *notes}
     assert [(folder / name).read_text() for name in notes] == ["my notes"] * 3
@@ -120,7 +108,7 @@ def test_dumps_beside_a_source_with_an_absolute_path_are_left_alone(tmp_path, se
 @every_ghc
 def test_one_module_with_a_dump_is_not_compiled_again(tmp_path, series):
     write(tmp_path, "Shop/Cart.hs", "{-# OPTIONS_GHC -ddump-simpl #-}\n" + MODULE)
-    command = [*fun_ghc(series), "Shop/Cart.hs"]
+    command = [*fun_ghc(series), "-O", "Shop/Cart.hs"]
     outputs = [run(command, tmp_path, env=environment()) for _ in range(2)]
     assert [output.count("Tidy Core ===") for output in outputs] == [1, 0]
     assert "amount" in variables_in(tmp_path / "Shop/Cart.o")

@@ -12,7 +12,7 @@ from gdb_ext.haskell.values import field_layout, written
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.declarations import Constructor
 from gdb_ext.haskell.values.field_layout import Nested, Pointer, Stored, leaves
-from gdb_ext.haskell.values.recorded_types import RecordedTypes
+from gdb_ext.haskell.values.recorded_types import RecordedTypes, is_dictionary
 from gdb_ext.haskell.values.typed import typed
 from gdb_ext.model.values import (
     Application,
@@ -128,7 +128,7 @@ def _values(
             value = next(pointers)
             if field.is_string:
                 values.append(_StringField(value.inspector, value.pointer, value.is_held))
-            else:
+            elif not is_dictionary(field.type):
                 values.append(typed(value, field.type, types))
         else:
             values.append(Known(written.number(field.type, next(numbers))))

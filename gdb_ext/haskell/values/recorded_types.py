@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.names.types import LIST, bare, is_tuple, substituted
+from gdb_ext.haskell.names.types import CONSTRAINED, LIST, bare, is_tuple, substituted
 from gdb_ext.haskell.readers.debug_fun import DataConstructor, RecordedField, Type, TypeDeclaration
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.source import data_types
@@ -139,9 +139,19 @@ class RecordedTypes:
         return Nested(only.name, declared(only), self._fields(only, depth + 1))
 
 
+def is_dictionary(of: Type | None) -> bool:
+    """Return whether a field's type is that of a dictionary from its constructor's context."""
+    return of is not None and len(of) == 2 and of[0] == CONSTRAINED
+
+
+def shown(constructor: DataConstructor) -> list[RecordedField]:
+    """Return the fields that the source declares."""
+    return [field for field in constructor.fields if not is_dictionary(field.type)]
+
+
 def declared(constructor: DataConstructor) -> DeclaredConstructor:
     """Return what it takes to write a constructor as `show` does."""
-    fields = tuple(data_types.DeclaredField(field.label, "", "") for field in constructor.fields)
+    fields = tuple(data_types.DeclaredField(field.label, "", "") for field in shown(constructor))
     is_record = any(field.name for field in fields)
     return DeclaredConstructor(fields, is_record, constructor.is_infix, constructor.precedence)
 

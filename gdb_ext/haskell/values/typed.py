@@ -10,7 +10,7 @@ from gdb_ext.haskell.names.types import LIST, bare, is_tuple
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
 from gdb_ext.haskell.values import written
 from gdb_ext.haskell.values.closure import Closure
-from gdb_ext.haskell.values.recorded_types import STRING, RecordedTypes, declared
+from gdb_ext.haskell.values.recorded_types import STRING, RecordedTypes, declared, shown
 from gdb_ext.model.values import (
     APPLICATION,
     Application,
@@ -138,7 +138,7 @@ class _Typed:
             if name in ("Maybe", "Either"):
                 types = [arguments[0 if actual == "Left" else -1]]
             for constructor in self._types.constructors(self._type):
-                fields = constructor.fields
+                fields = shown(constructor)
                 if constructor.name == actual and len(fields) == len(parts):
                     types = [None if field.is_unpacked else field.type for field in fields]
         return list(self._typed_parts(parts, types))

@@ -16,7 +16,8 @@ bindingsJson flags groups = List (search "" groups [])
     search :: Data node => String -> node -> Found Json
     search prefix node
       | Just (binding :: LHsBind GhcRn) <- cast node, Just name <- nameOf (unLoc binding) =
-          named (prefix ++ name) (getLocA binding) . children (search (prefix ++ name ++ ".")) node
+          let inner = if take 1 name == "(" then prefix else prefix ++ name ++ "."
+          in named (prefix ++ name) (getLocA binding) . children (search inner) node
       | Just (instance' :: ClsInstDecl GhcRn) <- cast node =
           search ("(" ++ instanceHead flags instance' ++ ").") (cid_binds instance')
       | Just (foreign' :: LForeignDecl GhcRn) <- cast node
@@ -29,7 +30,7 @@ named name place = case realSpan place of
   Just real -> (List [Text name, Text (unpackFS (srcSpanFile real)), spanJson real] :)
   Nothing -> id
 
--- | A pattern binding is named after its variables, such as @(low, high)@.
+-- | A pattern binding is named after its variables, such as @(low, high)@. That is no prefix of others.
 nameOf :: HsBind GhcRn -> Maybe String
 nameOf FunBind {fun_id = name} = Just (getOccString (unLoc name))
 nameOf (PatSynBind _ PSB {psb_id = name}) = Just (getOccString (unLoc name))
