@@ -161,7 +161,7 @@ def test_cabal_with_the_manuals_setting(tmp_path):
 
 @pytest.mark.gdb
 def test_a_newer_format_is_refused_in_one_line(tmp_path):
-    built = with_variables("variables")
+    built = with_variables("variables", "9.6", "-O1")
     data = bytearray(built.binary.read_bytes())
     data[Elf(str(built.binary)).sections[debug_fun.SECTION].offset + 4] = debug_fun.VERSION + 1
     (tmp_path / "main").write_bytes(data)

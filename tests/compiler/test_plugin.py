@@ -63,13 +63,13 @@ def test_parallel_builds_make_it_once_whatever_their_environment(folder):
     options = {"cwd": folder, "env": environment(), "stderr": subprocess.PIPE, "text": True}
     builds = [
         subprocess.Popen(
-            [*command, "-v0", "Main.hs", "-outputdir", name, "-o", f"{name}/main"], **options
+            [*command, "-v0", "Main.hs", "-outputdir", name, "-o", f"main-{name}"], **options
         )
         for name in "ab"
     ]
-    (line,) = "".join(build.communicate()[1] for build in builds).splitlines()
-    assert line.startswith("fun-ghc: building its plugin for GHC 9.0")
-    assert all(has_runtime(folder / name / "main") for name in "ab")
+    printed = "".join(build.communicate()[1] for build in builds)
+    assert re.fullmatch(r"fun-ghc: building its plugin for GHC 9\.0.*\n", printed), printed
+    assert all(has_runtime(folder / f"main-{name}") for name in "ab")
 
 
 def test_if_it_cannot_be_built_the_program_still_is(folder):
@@ -133,8 +133,9 @@ def test_safe_haskell_and_boot_files(tmp_path, series):
     even = "module Even where\nimport {-# SOURCE #-} Odd\nisEven n = n == 0 || isOdd (n - 1)\n"
     write(tmp_path, "Even.hs", even)
     write(tmp_path, "Main.hs", "{-# LANGUAGE Safe #-}\nimport Even\nmain = print (isEven 10)\n")
-    assert len(compiled(tmp_path, [*fun_ghc(series), "Main.hs"])) == 4
-    assert compiled(tmp_path, [*fun_ghc(series), "Main.hs"]) == []
+    command = [*fun_ghc(series), "-XHaskell2010", "Main.hs"]
+    assert len(compiled(tmp_path, command)) == 4
+    assert compiled(tmp_path, command) == []
     assert recorded_modules(tmp_path / "Main") == {"Even", "Odd", "Main"}
     assert output_of(tmp_path / "Main") == "True\n"
 
