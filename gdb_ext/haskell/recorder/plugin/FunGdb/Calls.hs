@@ -1,11 +1,11 @@
 -- | Core for the prim calls into runtime/probes.cmm, and the questions that decide between them.
 module FunGdb.Calls
-  ( nodeType, noNode, siteAddress, primCall, wordLiteral, asCall, isValue, isBoxedLiteral
+  ( nodeType, noNode, siteAddress, primCall, isProbe, isMagic, wordLiteral, asCall, isValue, isBoxedLiteral
   , ActionKind (..), actionKind
   ) where
 
 import Control.Monad (guard)
-import Data.List (isPrefixOf)
+import Data.List (isInfixOf, isPrefixOf)
 import Data.Maybe (isNothing)
 import FunGdb.Compat
 import FunGdb.Places (isWorld)
@@ -36,8 +36,14 @@ primCall name raw pointers result = do
       returned = mkTyVar (mkSystemName unique (mkTyVarOcc "result")) (kindOfRep (mkTyVarTy representation))
       arguments = mkTemplateLocals (exprType raw : mkTyVarTys quantified)
       own = mkLamTypes (representation : returned : quantified ++ arguments) (mkTyVarTy returned)
-      routine = primCallId unique ("stg_fun_" ++ name) (length arguments) own
+      routine = primCallId unique (prefix ++ name) (length arguments) own
   pure (mkApps (Var routine) (map Type (getRuntimeRep result : result : types) ++ raw : pointers))
+
+prefix :: String
+prefix = "stg_fun_"
+
+isProbe :: Id -> Bool
+isProbe function = isId function && isFCallId function && prefix `isPrefixOf` getOccString function
 
 -- | An expression as a function and its arguments, if a probe can make the call with no closure.
 asCall :: CoreExpr -> Maybe [CoreExpr]
@@ -54,12 +60,17 @@ asCall whole
 
 -- | Whether a variable has a closure that can be passed around like any other.
 isOrdinary :: Id -> Bool
-isOrdinary function = not (isJoinId function || hasNoBinding function || isMagic) && isPlain
+isOrdinary function = isNothing (isDataConId_maybe function) && not (any ($ function) exceptions)
   where
-    home = maybe "" (moduleNameString . moduleName) (nameModule_maybe (idName function))
-    isMagic = isWiredInName (idName function) || any (`isPrefixOf` home) magicModules
-    magicModules = [package ++ name | package <- ["GHC.", "GHC.Internal.", ""], name <- ["Magic", "Prim", "StaticPtr", "Unsafe.Coerce"]]
-    isPlain = isNothing (isDataConId_maybe function) && not (isFCallId function)
+    exceptions = [isJoinId, hasNoBinding, isFCallId, isWiredInName . idName, isFrom ["Magic", "StaticPtr", "Unsafe.Coerce"]]
+
+-- | Whether a function is one of those that only steer the optimiser.
+isMagic :: Id -> Bool
+isMagic function = getOccString function `elem` ["runRW#", "lazy", "noinline", "nospec"] && isFrom ["Magic"] function
+
+isFrom :: [String] -> Id -> Bool
+isFrom modules function = any (`isInfixOf` home) modules
+  where home = maybe "" (moduleNameString . moduleName) (nameModule_maybe (idName function))
 
 -- | Whether an expression is only allocated, and has no code that runs later.
 isValue :: CoreExpr -> Bool

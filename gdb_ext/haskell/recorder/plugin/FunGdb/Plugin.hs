@@ -12,6 +12,7 @@ import FunGdb.Bindings (bindingsJson)
 import FunGdb.Compat
 import FunGdb.Json
 import FunGdb.Lower (lowerSites, probeFlags)
+import FunGdb.Saturation (splitCalls)
 import FunGdb.Sites (Sites, markSites)
 import FunGdb.Types (declarationsJson)
 import FunGdb.Variables (variablesJson)
@@ -88,7 +89,8 @@ modulePlugin job = defaultPlugin
       isWanted <- ifErrsM (pure False) (pure (tcg_src env == HsSrcFile && writesAssembly flags))
       if isWanted then liftIO (afterTypeCheck job flags summary env) else pure env
   , installCoreToDos = \_ passes ->
-      pure ([CoreDoPluginPass "Probes" (lower job) | treatment job == Probed] ++ passes) }
+      pure $ if treatment job /= Probed then passes else
+        CoreDoPluginPass "Probes" (lower job) : passes ++ [CoreDoPluginPass "Split probes' calls" splitCalls] }
 
 afterTypeCheck :: Job -> DynFlags -> ModSummary -> TcGblEnv -> IO TcGblEnv
 afterTypeCheck job flags summary env = do
