@@ -28,6 +28,8 @@ class ModuleFacts:
         self.unit: str = self._fields["unit"]
         self.fault: str = self._fields.get("fault", "")  # Why a fact is missing.
         self.probes: dict[str, Any] | None = self._fields.get("probes")
+        if self.probes is not None:
+            self.probes["files"] = [source_path(_as_written(file)) for file in self.probes["files"]]
         self.is_traced = "variables" in self._fields
 
     def summary(self, source: bytes) -> Summary:
