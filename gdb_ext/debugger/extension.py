@@ -37,6 +37,7 @@ from gdb_ext.debugger.symbols.rebuilds import Rebuilds
 from gdb_ext.debugger.symbols.separate_debug_file import SeparateDebugFiles
 from gdb_ext.debugger.values.forced_conditions import ForcedConditions
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
+from gdb_ext.debugger.values.source_variables import is_lost
 from gdb_ext.debugger.values.variable_advice import VariableAdvice
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.index_loader import load_index
@@ -129,7 +130,7 @@ class Extension:
         # A step reads its count from gdb's log of expressions, so this handler must run before
         # those that parse any: see `Takeover.note_resume`.
         gdb.events.cont.connect(session.errors.contained(self._resumed))
-        keep_assignable(session, self._hooks)
+        keep_assignable(session, self._hooks, partial(is_lost, session))
         session.kept.follow_runs()
         printers = PrinterLookup(session, Assignments(session, self._hooks))
         gdb.printing.register_pretty_printer(None, printers, replace=True)

@@ -9,6 +9,7 @@ from gdb_ext.binary.elf import ET_EXEC
 from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import (
     has_recorded_variables,
+    haskell_files,
     is_haskell,
     parent_of,
     probed_module,
@@ -17,6 +18,7 @@ from gdb_ext.haskell.rts.layout import TAG_MASK, WORD, ClosureType
 from gdb_ext.model.image import Place, Program
 
 _KEEP = "`-O0 -fno-pre-inlining -funfolding-use-threshold=0` keeps every function"
+_UNUSED = "this breakpoint can never fire: nothing uses the function, so GHC dropped it"
 _NEVER = (
     f"this breakpoint can never fire: GHC inlined the function, or dropped it as unused; {_KEEP}"
 )
@@ -27,13 +29,18 @@ def caveats(program: Program, addresses: Sequence[int]) -> list[str]:
     """Return the warnings for a breakpoint that has locations at some addresses."""
     # The indexer puts a function that has no code on the last byte of `_start`.
     if set(addresses) == {program.symbol_extent("_start").stop - 1}:
-        return [_NEVER]
+        return [_NEVER if _may_inline(program) else _UNUSED]
     places = [place for place in map(program.place, addresses) if place and _is_haskell(place)]
     if not places or len(places) < len(addresses) or any(map(probed_module, places)):
         return []
     if all(_is_unused(place) for place in places):
         return [_NEVER]
     return list(dict.fromkeys(filter(None, (_caveat(program, place) for place in places))))
+
+
+def _may_inline(program: Program) -> bool:
+    """Return whether any module with debug data lacks probes, which keep GHC from inlining."""
+    return any(facts["units"] > len(facts["probed"]) for _, facts, _ in haskell_files(program))
 
 
 def _is_haskell(place: Place) -> bool:

@@ -82,15 +82,30 @@ def _compiler(facts: GhcFacts) -> Finding:
     return Finding("compiler", text, on_load=bool(facts["stg_run"]))
 
 
+def _modules(count: int, kind: str = "") -> str:
+    return f"{count} {kind}Haskell module{'' if count == 1 else 's'}"
+
+
+def _debug_build(count: int, has_runtime: bool) -> Finding:
+    text = f"a debug build, with probes in {_modules(count)}"
+    if has_runtime:
+        return Finding("build", f"{text}; it is for debugging, not for timing or shipping")
+    text += ", but linked without their runtime, so breakpoints in them never stop"
+    return Finding("build", text, "link with `fun-ghc`, and without `-dynamic`", on_load=True)
+
+
 def _debug_data(facts: GhcFacts, missing: list[tuple[str, str]]) -> Iterator[Finding]:
-    count = facts["units"]
-    modules = f"{count} Haskell module{'' if count == 1 else 's'}"
-    if facts["has_blocks"]:
-        yield Finding("debug data", f"{modules}, with lines, unwind rows and blocks")
-    else:
-        advice = "build with `-g` rather than `-g1` for exact stepping"
-        yield Finding("debug data", f"{modules}, with lines and unwind rows", advice)
-    if facts["has_notes"]:
+    count, probed = facts["units"], len(facts["probed"])
+    if probed:
+        yield _debug_build(probed, facts["has_probe_runtime"])
+    if count > probed:
+        modules = _modules(count - probed, "other " if probed else "")
+        if facts["has_blocks"]:
+            yield Finding("debug data", f"{modules}, with lines, unwind rows and blocks")
+        else:
+            advice = "build with `-g` rather than `-g1` for exact stepping"
+            yield Finding("debug data", f"{modules}, with lines and unwind rows", advice)
+    if facts["has_notes"] or count == probed:
         yield Finding("source spans", "exact")
     else:
         flag = series_of(facts).source_notes_flag
@@ -105,10 +120,9 @@ def _debug_data(facts: GhcFacts, missing: list[tuple[str, str]]) -> Iterator[Fin
     if missing:
         first = printable(SourceFile(*missing[0]).path)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-        unnamed = "inlined" if len(facts["records"]) >= count else "local and inlined"
-        text = (
-            f"{first}{more}: missing or changed since the build, "
-            f"so {unnamed} functions have no names of their own"
-        )
+        text = f"{first}{more}: missing or changed since the build"
+        if count > probed:
+            unnamed = "inlined" if len(facts["records"]) >= count else "local and inlined"
+            text += f", so {unnamed} functions have no names of their own"
         advice = "use `directory` or `set substitute-path`, then `file`"
         yield Finding("sources", text, advice, facts["lacks_own_source"])

@@ -123,7 +123,11 @@ class _Writer:
         file = index.files[max(group, 0)]
         unit = bytearray(_UNIT_HEADER_SIZE)
         unit.append(EntryKind.BARE_UNIT if group < 0 else EntryKind.UNIT)
-        unit += string(file.name or _NO_SOURCE) + RANGE.pack(start, end) + struct.pack("<H", self._language)
+        unit += (
+            string(file.name or _NO_SOURCE)
+            + RANGE.pack(start, end)
+            + struct.pack("<H", self._language)
+        )
         lines = Lists(bytearray(), [])
         if group >= 0:
             lines.references.append(len(unit))

@@ -62,6 +62,7 @@ class FrameView(NamedTuple):
 class Reading(NamedTuple):
     value: Value
     doubt: str = ""  # A mark to show beside the value, if it is not certain.
+    is_lost: bool = False  # Whether the value is no longer there, so that forcing cannot help.
 
 
 class Origins(Protocol):

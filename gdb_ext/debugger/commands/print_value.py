@@ -37,12 +37,13 @@ class ExpressionEvaluator:
         self._session = session
         self._value_type = language_named(language).value_type
         self.caution = ""  # Why the latest value may be wrong, if it may.
+        self.is_lost = False  # Whether the latest value is no longer there.
 
     def from_gdb(self, value: gdb.Value) -> Value:
         """Decode a gdb value of one of our types, or take an integer or pointer for an address."""
         reading = pretty_printers.decoded(self._session, value, self.memory)
         if reading is not None:
-            self.caution = reading.doubt
+            self.caution, self.is_lost = reading.doubt, reading.is_lost
             return reading.value
         if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
             raise InspectError(f"A value of type {value.type} is not an address.")
@@ -162,11 +163,13 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if _is_real(given) and not key_of(given):
         return bool(given == expected)
     value: Value
+    is_lost = False
     if _is_text(given):  # `$hs` gives a part that has no word of its own as a string.
         value = Known(Atom(given.string()))
     else:
         session = extension.session
-        value = ExpressionEvaluator(session, language, session.memory_for_values()).from_gdb(given)
+        evaluator = ExpressionEvaluator(session, language, session.memory_for_values())
+        value, is_lost = evaluator.from_gdb(given), evaluator.is_lost
     if _is_text(expected):
         answer = shows_as(value, expected.string())
     else:
@@ -174,7 +177,7 @@ def call_is(extension: Extension, language: str, *arguments: gdb.Value) -> bool:
     if answer is None:
         shown = show(value, Limits(elements=8, depth=3))
         message = f"{name} cannot tell, as the value is {shown}"
-        if not settings.is_on("force"):
+        if not (is_lost or settings.is_on("force")):
             message += f"; `{settings.command_to_enable('force')}` evaluates thunks"
         raise InspectError(message)
     return answer

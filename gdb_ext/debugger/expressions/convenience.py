@@ -6,6 +6,8 @@ replace it with a plain copy.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import gdb
 
 from gdb_ext.debugger.host import queries
@@ -15,16 +17,16 @@ from gdb_ext.debugger.host.words import is_unevaluated_number, key_of
 from gdb_ext.debugger.session import Session
 
 
-def keep_assignable(session: Session, hooks: Hooks) -> None:
+def keep_assignable(session: Session, hooks: Hooks, is_lost: Callable[[gdb.Value], bool]) -> None:
     def copy(event: object = None) -> None:
-        _copy_source_variables(session)
+        _copy_source_variables(session, is_lost)
 
     for command in ("set", "set variable", "print", "call"):
         hooks.after(command, copy)
     gdb.events.cont.connect(session.errors.contained(copy))  # An editor's commands run no hook.
 
 
-def _copy_source_variables(session: Session) -> None:
+def _copy_source_variables(session: Session, is_lost: Callable[[gdb.Value], bool]) -> None:
     for name in queries.convenience_variables():
         value = gdb.convenience_variable(name)
         if value is None or not key_of(value):
@@ -32,7 +34,10 @@ def _copy_source_variables(session: Session) -> None:
         with gdb.with_parameter("language", "c"):
             copy = gdb.parse_and_eval(f"{{${name}}}")[0]
         if is_unevaluated_number(value) and not is_unevaluated_number(copy):
-            say(session.notice("copied_thunk").format(name=name))
+            if is_lost(value):
+                say(f"${name} is void, as the program no longer has that number")
+            else:
+                say(session.notice("copied_thunk").format(name=name))
             gdb.set_convenience_variable(name, None)
         else:
             gdb.set_convenience_variable(name, copy)

@@ -6,6 +6,7 @@ is one instruction, and its code lies in many pieces. So these commands compare 
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 import gdb
@@ -16,6 +17,7 @@ from gdb_ext.debugger.host.registration import Command
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
 
+_NOTE = re.compile(r" \[[a-z ]+\]$")  # What may follow a frame's name, such as ` [tail call]`.
 _COMMANDS = {
     "frame": "Select and print a stack frame by function name.",
     "select-frame": "Select a stack frame by function name.",
@@ -35,9 +37,10 @@ def _run(session: Session, command: str, name: str) -> None:
     frame: gdb.Frame | None = gdb.newest_frame()
     wanted = _functions_named(session, name)
     while frame is not None:
-        its_name, symbol = frame.name(), frame.function()
+        its_name, symbol = _NOTE.sub("", frame.name() or ""), frame.function()
         file = source_name_of(symbol.symtab) if symbol and symbol.symtab else ""
-        if its_name == name or not wanted.isdisjoint([(its_name, ""), (its_name, file)]):
+        is_named = name in (its_name, frame.name())
+        if is_named or not wanted.isdisjoint([(its_name, ""), (its_name, file)]):
             gdb.execute(f"{command} level {frame.level():#x}")
             return
         frame = frame.older()

@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 import gdb
 
-from gdb_ext.debugger.host.inferior import frames_from, read_registers
+from gdb_ext.debugger.host.inferior import frames_from, read_memory, read_registers
 from gdb_ext.debugger.host.words import contents_of, is_unevaluated_number, key_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.model.memory import Memory
@@ -27,6 +27,12 @@ def read_variable(session: Session, value: gdb.Value, memory: Memory) -> Reading
                 origins = _Origins(session, variables.heap_pointer)
                 return variables.read(memory, key, contents_of(value), origins)
     return None
+
+
+def is_lost(session: Session, value: gdb.Value) -> bool:
+    """Return whether a source variable no longer has a value, so that forcing cannot help."""
+    reading = read_variable(session, value, read_memory())
+    return reading is not None and reading.is_lost
 
 
 class _Origins:

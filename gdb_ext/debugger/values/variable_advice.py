@@ -14,7 +14,7 @@ from gdb_ext.debugger.host.inferior import breakpoints_hit, code_address, read_m
 from gdb_ext.debugger.host.words import is_unevaluated_number
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
-from gdb_ext.debugger.values.source_variables import read_variable, replace_numbers
+from gdb_ext.debugger.values.source_variables import is_lost, read_variable, replace_numbers
 from gdb_ext.languages import declaration_named
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
@@ -66,7 +66,8 @@ class VariableAdvice:
                 self._pending = runtime.variables.advice(code_address(frame))
         for_thunks = self._session.notice("computed_with_thunk")
         if not self._pending and for_thunks not in self._given:
-            has_thunk = any(map(_is_unevaluated, variables_of(frame, with_unlisted=False)))
+            unread = filter(_is_unevaluated, variables_of(frame, with_unlisted=False))
+            has_thunk = not all(is_lost(self._session, value) for value in unread)
             self._pending = for_thunks if has_thunk else ""
 
     def _print_succeeded(self) -> None:
@@ -99,7 +100,7 @@ class VariableAdvice:
         def explain(name: str, value: gdb.Value) -> str:
             shown = self._shown(value)
             command = settings.command_to_enable("force")
-            cure = "" if shown == "<optimized out>" else f"; with `{command}` it can"
+            cure = "" if is_lost(self._session, value) else f"; with `{command}` it can"
             say(f"the condition cannot read {name}, which is {shown}{cure}")
             return name
 

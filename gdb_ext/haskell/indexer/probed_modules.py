@@ -82,6 +82,9 @@ class _Module:
             whole.extents.append(
                 Extent(routine.start, routine.end, routine, self._package, self._module)
             )
+        for number, place in enumerate(self._table.places):
+            if place.role in (Role.ENTRY, Role.VALUE):  # One with no stop was dropped as unused.
+                whole.targets.setdefault(self._name(number), [])
         start = self._start if self._has_stubs else 0
         end = start + self._table.size if start else 0
         whole.modules.append((self._group, record.offset, record.size, start, end))

@@ -8,6 +8,7 @@ from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.names.labels import POINTER_TYPES
 from gdb_ext.haskell.readers.debug_fun import POINTER, Type
 from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.rts.marks import LOST_VALUES
 from gdb_ext.haskell.values import written
 from gdb_ext.haskell.values.closure import Closure, Raw
 from gdb_ext.haskell.values.inspector import Inspector
@@ -23,6 +24,7 @@ from gdb_ext.text import printable
 _INFERRED = "name inferred"
 _OPTIMISED_OUT = Known(Opaque("optimized out"))
 _GONE = Known(Opaque(GONE))
+_LOST = (_OPTIMISED_OUT, _GONE, *(Known(Opaque(text)) for text in LOST_VALUES.values()))
 _C_REALS = {"double": "Double", "float": "Float"}
 
 
@@ -40,7 +42,7 @@ class VariableReader:
             value, is_inferred = self._read(key, contents)
         except BadDataError as error:
             return Reading(Known(placeholder(error)))
-        return Reading(value, _INFERRED if is_inferred else "")
+        return Reading(value, _INFERRED if is_inferred else "", value in _LOST)
 
     def _read(self, key: Key, contents: Contents) -> tuple[Value, bool]:
         if contents.word is None:
