@@ -95,17 +95,17 @@ def test_a_part_that_fails_says_why_and_the_rest_is_shown(series, level):
 
 
 def test_the_setting_reaches_printing_and_conditions():
-    built = with_variables("variables")
+    built = with_variables("expressions")
     *_, stop, arguments, listed, _, lazy, unwrapped = debug(
         built,
-        *("break countdown if left == 3", "set hs force on", "run >/dev/null", "info args"),
-        *("info breakpoints", "set hs force off", "print left", "info breakpoints"),
+        *("break charge if amount == 20", "set hs force on", "run >/dev/null", "info args"),
+        *("info breakpoints", "set hs force off", "print amount", "info breakpoints"),
     )
     assert "Error" not in stop
-    assert arguments.splitlines() == ["left = 3", f"sofar = {sum(range(4, 21))}"]
+    assert arguments.splitlines() == ["amount = 20", "tip = Just 2"]
     assert "hit 1 time" in listed
     assert "<thunk" in lazy
-    assert "only if left == 3" in unwrapped
+    assert "only if amount == 20" in unwrapped
 
 
 @every_ghc

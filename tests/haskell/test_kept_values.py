@@ -36,6 +36,10 @@ def test_a_named_variable(series):
     check_over_collections(with_variables("expressions", series), "order")
 
 
+def test_a_traced_variable():
+    check_over_collections(with_variables("expressions", flags="-O1"), "order")
+
+
 @pytest.mark.parametrize("flags", ["-g -O0", "-g -O0 -threaded"])
 def test_a_variable_by_position(flags):
     check_over_collections(haskell("expressions", flags=flags), "arg2")
@@ -54,7 +58,7 @@ def test_a_number_is_kept_for_good_and_a_pointer_until_the_next_collection():
 
 def test_a_runtime_in_a_shared_library():
     """The symbol file cannot reach its count of collections."""
-    check_over_collections(with_variables("expressions", "9.0", "-O0 -dynamic"), "order")
+    check_over_collections(with_variables("expressions", "9.0", "-O1 -dynamic"), "order")
 
 
 def test_a_kept_value_does_not_disturb_a_step():

@@ -121,9 +121,14 @@ def test_names_by_position_still_work_and_are_not_listed():
     assert "arg" not in arguments + variables
 
 
-def test_a_condition_on_a_thunk_is_explained():
+def test_a_breakpoint_comes_after_the_bangs_of_its_patterns():
     _, stop = debug(program(), "break countdown if left == 3", RUN)
-    assert "the condition cannot read left, which is <thunk Main.countdown" in stop
+    assert "Main.countdown (left=3, sofar=204)" in stop and "cannot read" not in stop
+
+
+def test_a_condition_on_a_thunk_is_explained():
+    _, stop = debug(with_variables("expressions"), "break charge if amount == 20", RUN)
+    assert re.search(r"cannot read amount, which is <thunk Main.main .*`set hs force on`", stop)
 
 
 @every_ghc

@@ -7,7 +7,14 @@ import subprocess
 
 import pytest
 
-from tests.support.building import BUILDS, commands, haskell, toolchain
+from tests.support.building import (
+    BUILDS,
+    PLUGIN_CACHE,
+    commands,
+    haskell,
+    toolchain,
+    without_notice,
+)
 from tests.support.debugging import LOAD, gdb_program
 
 _BASE = {"PATH": os.environ["PATH"], "XDG_CACHE_HOME": str(BUILDS / "cache")}
@@ -95,8 +102,8 @@ def test_ghc_and_what_it_runs(user, tmp_path):
     ]
     states = []
     for compiler in (ghc, commands() / "fun-ghc"):
-        done = run_as(user, [compiler, *arguments], tmp_path, GHC=ghc)
-        assert (done.returncode, done.stderr) == (0, b"")
+        done = run_as(user, [compiler, *arguments], tmp_path, GHC=ghc, XDG_CACHE_HOME=PLUGIN_CACHE)
+        assert (done.returncode, without_notice(done.stderr.decode())) == (0, "")
         reports = [state_in(path.read_bytes()) for path in sorted(tmp_path.glob("*.report"))]
         states.append([(sorted(variables), masks) for variables, masks in reports])
         for path in tmp_path.glob("*.report"):

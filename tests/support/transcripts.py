@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.building import ROOT, toolchain
+from tests.support.building import PLUGIN_CACHE, ROOT, toolchain, without_notice
 from tests.support.debugging import debug, environment
 
 # What differs from one run, or one machine, to the next.
@@ -35,10 +35,12 @@ def shell(command, folder):
         tools.append(toolchain("mlton").parent)
     variables = environment(PATH=os.pathsep.join([*map(str, tools), os.environ["PATH"]]))
     variables["PYTHONPATH"] = str(ROOT)
+    if "fun-ghc" in command:
+        variables["XDG_CACHE_HOME"] = str(PLUGIN_CACHE)
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(["bash", "-c", command], cwd=folder, env=variables, **streams)
     assert done.returncode == 0, done.stdout
-    return done.stdout
+    return without_notice(done.stdout)
 
 
 def replay(transcript, scratch):
