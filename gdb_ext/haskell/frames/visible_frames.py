@@ -47,6 +47,7 @@ _MEANINGFUL = (ClosureType.CATCH_FRAME, *range(ClosureType.ATOMICALLY_FRAME, Clo
 _ALLOCATED_CODE = {*FUNCTIONS, *THUNKS} - {ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC}
 _MAX_WRAPPING = 16  # Each layer of a transformer stack adds up to three closures.
 _MAX_HELD = 8
+_FIRST_FRAMES = 12
 _MAX_NESTING = 200
 
 
@@ -128,12 +129,9 @@ class FrameNamer:
         roles, code = self._roles, _Role.CODE
         marks = MarkWalk(self._marked_sites, heap, self._is_in_stub(first))
         count = 0  # The frames in earlier batches.
-        for run in runs:
+        for run in self._in_parts(heap, runs, runtime_frames):
             words = run.words
-            offsets = run.offsets
-            if not runtime_frames and not run.problem:
-                offsets = self._without_top_handler(heap, run)
-            for offset in offsets:
+            for offset in run.offsets:
                 role, shown = roles.get(words[offset]) or self._classify(heap, words[offset])
                 if role is _Role.MARK:
                     marked = marks.site_of(run, offset, count + len(sites))
@@ -168,6 +166,18 @@ class FrameNamer:
             yield Batch(sites, slots, run.bottom, run.problem)
             count += len(sites)
             sites, slots = [], []
+
+    def _in_parts(self, heap: Heap, runs: Iterable[Run], runtime_frames: bool) -> Iterator[Run]:
+        """Yield the frames to name. The first few come apart, as a stop often needs no more."""
+        is_first = True
+        for run in runs:
+            if not runtime_frames and not run.problem:
+                run = run._replace(offsets=self._without_top_handler(heap, run))
+            if is_first and len(run.offsets) > _FIRST_FRAMES:
+                yield run._replace(offsets=run.offsets[:_FIRST_FRAMES], problem="")
+                run = run._replace(offsets=run.offsets[_FIRST_FRAMES:])
+            is_first = False
+            yield run
 
     def _is_in_stub(self, first: Shown) -> bool:
         if not (self.has_probes and first.sites):

@@ -1,8 +1,9 @@
 /* Keeps nodes from holding on to anything that the program has let go of.
 
-   In a minor collection a node is an ordinary object. For a major one it gets an info table under
-   which its values are no pointers. When all that is alive is known, each value is brought up to
-   date, or replaced by a placeholder. So leaks, weak pointers and deadlocks are as without probes.
+   While its generation is collected, a node has an info table under which its values are no pointers.
+   When all that is alive is known, each value is brought up to date, or replaced by a placeholder.
+   So leaks, weak pointers and deadlocks are as without probes. A node is made with that weak table,
+   and gets a strong one as it leaves the youngest generation.
 
    The linker's --wrap calls these hooks in place of the runtime's own functions. */
 
@@ -40,12 +41,16 @@ TABLES(strong_tables, stg_fun_node);
 TABLES(weak_tables, stg_fun_weak_node);
 TABLES(linked_tables, stg_fun_linked_node);
 
-/* Dead data of up to this many words stays, for the debugger to show. */
-enum { SMALL_WORDS = 96 };
+/* A dead value stays for the debugger to show if it takes no more words than this. A minor collection
+   is more generous to the newest nodes, since the next major one will decide again. */
+enum { SMALL_WORDS = 96, RECENT_WORDS = 4096, RECENT_WORDS_IN_ALL = 16384 };
+static StgInt recent_words_left;
 
-/* Every node is on one of these lists: by capability until its first collection, and then by age. */
+/* Every node is on one of these lists: by capability until its first collection, and then by age.
+   Most new nodes die, so their list is made quick to walk: a link is the address of the next link,
+   plus the number of values before that. */
 struct {
-    Node *newest;
+    StgWord newest;
     StgWord last_call;
 } __attribute__((aligned(CAPABILITY_BYTES))) fun_capabilities[1 << CAPABILITY_BITS];
 static Node *aging, *old;
@@ -57,6 +62,16 @@ static StgStablePtr compaction_root;
 static Node **link_of(Node *node)
 {
     return (Node **)&node->words[value_count(node)];
+}
+
+/* Returns the node of a link in a capability's list, and moves that link on. */
+static inline Node *take_new(StgWord *link)
+{
+    StgWord count = *link % sizeof(StgWord);
+    StgPtr field = (StgPtr)(*link - count);
+    __builtin_prefetch(field - 128);
+    *link = *field;
+    return (Node *)(field - count - sizeofW(Node));
 }
 
 static void set_tables(Node *list, const StgInfoTable *const tables[])
@@ -122,11 +137,11 @@ static bool is_static_alive(StgClosure *object)
 static StgClosure *survivor(StgClosure *value)
 {
     StgClosure *object = UNTAG_CLOSURE(value);
-    if (is_static(object)) return is_static_alive(object) ? value : NULL;
+    if (is_static(object)) return !major_gc || is_static_alive(object) ? value : NULL;
     return isAlive(value);
 }
 
-/* Whether the dead part of a value is plain data that fits in `words`. */
+/* Whether the dead part of a value fits in `words`, and is safe to keep. */
 static bool is_small(StgClosure *value, StgInt *words)
 {
     if (survivor(value)) return true;
@@ -140,9 +155,15 @@ static bool is_small(StgClosure *value, StgInt *words)
     }
     const StgInfoTable *table = get_itbl(object);
     if (table->type == ARR_WORDS) return (*words -= arr_words_sizeW((StgArrBytes *)object)) >= 0;
-    if (!is_constructor(table) || (*words -= sizeW_fromITBL(table)) < 0) return false;
+    StgClosure **fields = object->payload;
+    if (!is_constructor(table)) {
+        /* Code can refer to top-level thunks, which a major collection must be free to drop. */
+        if (major_gc || table->type < FUN || table->type > THUNK_0_2) return false;
+        if (table->type >= THUNK) fields = ((StgThunk *)object)->payload;
+    }
+    if ((*words -= sizeW_fromITBL(table)) < 0) return false;
     for (StgWord field = 0; field < table->layout.payload.ptrs; field++) {
-        if (!is_small(object->payload[field], words)) return false;
+        if (!is_small(fields[field], words)) return false;
     }
     return true;
 }
@@ -155,8 +176,10 @@ static StgClosure *settled(StgClosure *value)
     if (moved) return moved;
     StgClosure *object = UNTAG_CLOSURE(value);
     if (!is_static(object) && Bdescr((StgPtr)object)->flags & BF_COMPACT) return UNTRACKED;
-    StgInt words = SMALL_WORDS;
-    if (!is_small(value, &words)) return COLLECTED;
+    StgInt limit = recent_words_left > 0 ? RECENT_WORDS : SMALL_WORDS, words = limit;
+    bool is_kept = is_small(value, &words);
+    recent_words_left -= limit - words;
+    if (!is_kept) return COLLECTED;
     evacuate(&value);
     return value;
 }
@@ -175,7 +198,7 @@ static void remember(Node *node, uint32_t generation)
     *(*list)->free++ = (StgWord)node;
 }
 
-static void make_strong(Node *node)
+static void settle(Node *node)
 {
     StgWord count = value_count(node);
     uint32_t generation = Bdescr((StgPtr)node)->gen_no;
@@ -185,41 +208,50 @@ static void make_strong(Node *node)
         StgClosure *object = UNTAG_CLOSURE(node->words[number]);
         has_younger |= !is_static(object) && Bdescr((StgPtr)object)->gen_no < generation;
     }
-    node->header.info = strong_tables[count];
+    /* After a major collection, compaction may yet move the values. */
+    if (generation || major_gc) node->header.info = strong_tables[count];
     if (has_younger) remember(node, generation);
 }
 
-/* Puts the survivors of a list on the lists by age. */
-static void sweep(Node *node, bool is_in_nursery)
+/* Settles a node that has survived, and puts it on the list for its age. */
+static void keep(Node *node)
+{
+    if (node->header.info == weak_tables[value_count(node)]) settle(node);
+    Node **list = Bdescr((StgPtr)node)->gen_no == oldest_gen->no ? &old : &aging;
+    *link_of(node) = *list;
+    *list = node;
+}
+
+static void sweep(Node *node)
 {
     while (node) {
-        Node *moved = NULL;
-        if (IS_FORWARDING_PTR(node->header.info)) {
-            moved = (Node *)UN_FORWARDING_PTR(node->header.info);
-        } else if (!is_in_nursery) {
-            moved = (Node *)isAlive((StgClosure *)node);
-        }
+        Node *moved = (Node *)isAlive((StgClosure *)node);
         node = *link_of(moved ? moved : node);
-        if (moved) {
-            if (major_gc) make_strong(moved);
-            Node **list = Bdescr((StgPtr)moved)->gen_no == oldest_gen->no ? &old : &aging;
-            *link_of(moved) = *list;
-            *list = moved;
-        }
+        if (moved) keep(moved);
+    }
+}
+
+static void sweep_new(StgWord link)
+{
+    while (link) {
+        const StgInfoTable *info = take_new(&link)->header.info;
+        if (IS_FORWARDING_PTR(info)) keep((Node *)UN_FORWARDING_PTR(info));
     }
 }
 
 /* The non-moving collector marks while the program runs, and never says what has died. So under it
    a node keeps only boxed numbers and the like past its first collection. */
-static void untrack(Node *list)
+static void untrack(StgWord link)
 {
-    for (Node *node = list; node; node = *link_of(node)) {
+    while (link) {
+        Node *node = take_new(&link);
         for (StgWord number = 0; number < value_count(node); number++) {
             StgClosure *value = resolved(node->words[number]);
             const StgInfoTable *table = get_itbl(UNTAG_CLOSURE(value));
             bool is_plain = is_constructor(table) && !table->layout.payload.ptrs;
             node->words[number] = is_plain ? value : UNTRACKED;
         }
+        node->header.info = strong_tables[value_count(node)];
     }
 }
 
@@ -227,15 +259,12 @@ static void untrack(Node *list)
 void __wrap_collectFreshWeakPtrs(void)
 {
     has_swept = fun_is_nonmoving;
-    for (uint32_t number = 0; number < n_capabilities; number++) {
-        if (fun_is_nonmoving) {
+    if (fun_is_nonmoving) {
+        for (uint32_t number = 0; number < n_capabilities; number++) {
             untrack(fun_capabilities[number].newest);
-            fun_capabilities[number].newest = NULL;
-        } else if (major_gc) {
-            set_tables(fun_capabilities[number].newest, weak_tables);
+            fun_capabilities[number].newest = 0;
         }
-    }
-    if (major_gc) {
+    } else if (major_gc) {
         set_tables(aging, weak_tables);
         set_tables(old, weak_tables);
     }
@@ -248,19 +277,17 @@ bool __wrap_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected)
     if (__real_traverseWeakPtrList(dead, resurrected)) return true;
     if (has_swept) return false;
     has_swept = true;
-    Node *was_aging = aging;
+    recent_words_left = major_gc ? 0 : RECENT_WORDS_IN_ALL;
+    Node *was_aging = aging, *was_old = major_gc ? old : NULL;
     aging = NULL;
-    if (major_gc) {
-        Node *was_old = old;
-        old = NULL;
-        sweep(was_old, false);
-    }
-    sweep(was_aging, false);
+    if (major_gc) old = NULL;
     for (uint32_t number = 0; number < n_capabilities; number++) {
-        sweep(fun_capabilities[number].newest, true);
-        fun_capabilities[number].newest = NULL;
+        sweep_new(fun_capabilities[number].newest);
+        fun_capabilities[number].newest = 0;
     }
-    return major_gc;
+    sweep(was_aging);
+    sweep(was_old);
+    return true;
 }
 
 /* Compaction moves the old nodes once more. It updates their links if those count as pointers, and

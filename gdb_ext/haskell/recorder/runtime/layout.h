@@ -30,6 +30,6 @@
 /* A node is a heap object: its header, the enclosing node, its values, a link and a call number. */
 #define MAX_NODE_VALUES 4
 
-/* Each capability has a cache line, with its newest node and its last call number. */
+/* Each capability has a cache line, with the link to its newest node and its last call number. */
 #define CAPABILITY_BITS  12
 #define CAPABILITY_BYTES 64

@@ -1,0 +1,89 @@
+"""`step`, `next`, `until` and `finish` follow the source of a debug build."""
+
+import re
+
+import pytest
+
+from tests.support.building import with_variables
+from tests.support.debugging import debug
+from tests.support.matrix import every_ghc
+from tests.support.stepping import marks, walk
+
+pytestmark = pytest.mark.gdb
+
+# From each first line, `next` must go to the others.
+NEXT = [
+    "steps-1 steps-2 steps-3 steps-4 loop-1 loop-2 loop-1 loop-2 steps-5 steps-6 steps-7 steps-8"
+    " steps-then steps-9 steps-10",
+    "fib fib-small fib-large steps-2",
+    "split steps-3",
+    "count count-1 count-2 count count-1 count-2 count-zero steps-4",
+    "bump bump-1 bump-2 bump-3 bump-4 twice-2 twice-3 steps-6",
+    "term-1 term-2 sums-2 sums-3 sums-4",
+    "checked-1 checked-2 checked-3 steps-8",
+    "failing-1 failing-2 guarded handler steps-10",
+]
+
+
+@every_ghc
+def test_next(series):
+    built = with_variables("probed_steps", series)
+    for expected in NEXT:
+        start, *others = expected.split()
+        assert walk(built, "steps", start, ";".join(["next"] * len(others))) == expected
+
+
+def test_next_passes_over_an_action_that_calls_itself():
+    built = with_variables("probed_steps")
+    outputs = debug(built, f"tbreak {built.at('nested-2')}", "run nested", "next", "print n")
+    assert (marks(outputs[2]), outputs[3]) == (["nested-3"], "$1 = 2")
+
+
+@every_ghc
+def test_step_goes_in_the_order_of_evaluation(series):
+    expected = "print-total total net tax part print-fee fee fee-guard limit fee-otherwise fee"
+    commands = ";".join(["step"] * (len(expected.split()) - 1))
+    assert walk(with_variables("probed_steps", series), "variables", "print-total", commands) == (
+        expected
+    )
+
+
+def test_until_and_advance():
+    built = with_variables("probed_steps")
+    commands = f"until {built.at('steps-5')};advance {built.at('bump-3')};until {built.at('fib')}"
+    assert walk(built, "steps", "steps-3", commands) == "steps-3 steps-5 bump-3 twice-1"
+
+
+FINISHES = [
+    ("variables", "total", "print-total", "Cents 110"),
+    ("variables", "unboxed", "print-others", "7#"),
+    ("variables", "net", "total", "100"),
+    ("variables", "work-3", None, "3"),
+    ("steps", "fib", "steps-1", "46368"),
+    ("steps", "count-1", "steps-3", "()"),
+    ("steps", "checked-2", "steps-7", "Right 5"),
+    ("steps", "bump-2", "twice-1", "(1,1)"),  # The result, and the state.
+    ("steps", "term-1", "sums-2", None),  # A parser of continuations returns nothing of its own.
+]
+
+
+@every_ghc
+def test_finish_shows_the_result_in_the_caller(series):
+    built = with_variables("probed_steps", series)
+    commands = []
+    for scene, start, *_ in FINISHES:
+        commands += (f"tbreak {built.at(start)}", f"run {scene} >{built.folder}/out", "finish")
+    outputs = debug(built, *commands)[2::3]
+    for output, (_, start, caller, value) in zip(outputs, FINISHES, strict=True):
+        returned = re.search(r"Value returned is (?:\$\d+ = )?(.*)", output)
+        assert (returned and returned[1]) == value, start
+        assert caller is None or marks(output) == [caller], start
+
+
+def test_finish_from_a_caller_in_recursion():
+    built = with_variables("probed_steps")
+    stop = f"tbreak {built.at('fib-small')} if n == 20"
+    outputs = debug(built, "set hs force on", stop, "run steps", "finish", "print n", "up", "finish")
+    assert "Value returned is $1 = 6765" in outputs[3]
+    assert outputs[4] in ("$2 = 21", "$2 = 22")
+    assert re.search(r"Value returned is \$3 = (10946|17711)$", outputs[-1])
