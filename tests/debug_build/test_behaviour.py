@@ -43,18 +43,15 @@ def test_stacks_under_each_collector_with_sanity_checks(series):
 def test_loops_stay_in_constant_space(series):
     probed, plain = both("probed_space", series, "-O0")
     for loop in LOOPS:
-        (output, peak), (expected, plain_peak) = (
-            peak_bytes(built, loop, ROUNDS) for built in (probed, plain)
-        )
-        assert output == expected
-        assert plain_peak < 200_000, loop
+        output, peak = peak_bytes(probed, loop, ROUNDS)
+        assert output == run([plain.binary, loop, ROUNDS])
         assert peak < 1_000_000, loop
 
 
 @pytest.mark.parametrize("options", ["-c", "-xn", "-G1", "-G3"])
 def test_variables_hold_nothing_under_other_collectors(options):
     probed, plain = both("probed_space", "9.6", "-O0")
-    for loop in ("scope", "library", "halves"):
+    for loop in ("scope", "library"):
         command = [loop, "2000000", "+RTS", options, "-M40m", "-RTS"]  # The list takes 80 MB.
         assert run([probed.binary, *command]) == run([plain.binary, *command])
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.building import with_variables
-from tests.support.debugging import debug
+from tests.support.debugging import debug, frames
 from tests.support.matrix import every_ghc
 from tests.support.stepping import marks, walk
 
@@ -83,7 +83,24 @@ def test_finish_shows_the_result_in_the_caller(series):
 def test_finish_from_a_caller_in_recursion():
     built = with_variables("probed_steps")
     stop = f"tbreak {built.at('fib-small')} if n == 20"
-    outputs = debug(built, "set hs force on", stop, "run steps", "finish", "print n", "up", "finish")
+    outputs = debug(built, "set hs force on", stop, "run steps", "finish", "up 2", "finish")
     assert "Value returned is $1 = 6765" in outputs[3]
-    assert outputs[4] in ("$2 = 21", "$2 = 22")
-    assert re.search(r"Value returned is \$3 = (10946|17711)$", outputs[-1])
+    assert "Main.fib (n=21)" in outputs[4]
+    assert "Value returned is $2 = 10946" in outputs[5]
+
+
+def test_next_at_a_raise_goes_to_the_handler():
+    outputs = debug(with_variables("probed_steps"), "hs catch", "run steps", "next")
+    assert marks(outputs[-1]) == ["guarded"]
+
+
+@pytest.mark.parametrize("way", ["", "-threaded"])
+def test_steps_cross_c_optimised_code_and_threads(way):
+    built = with_variables("probed_mixed", flags=f"-O0 {way}")
+    assert walk(built, "", "to-c", "step;step;step") == "to-c in-c end-of-c to-library"
+    assert walk(built, "", "to-library", "step;step;finish") == "to-library each callback each"
+    assert walk(built, "", "each", "next;next;next") == "each each-done to-threads wait"
+    assert walk(built, "", "wait", "next;next") == "wait after end"
+    trace = debug(built, f"break {built.at('callback')}", "run", "bt")[-1]
+    own = [built.mark_of(place) for _, place in frames(trace) if ".hs:" in place]
+    assert own == ["callback", "each", "to-library"]

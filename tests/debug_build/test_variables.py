@@ -47,21 +47,21 @@ def test_every_kind_of_binding(series):
 
 
 @every_ghc
-def test_conditions_on_pattern_variables_and_in_recursion(series):
+def test_conditions_on_pattern_variables_and_arguments(series):
     built = with_variables("probed_steps", series)
     outputs = debug(
         built,
         f"break {built.at('circle')} if r == 7",
         "run variables",
         "continue",
-        "break countDown if n == 1",
-        "run steps",
-        "print arg1",
+        "break sink if n == 700",
+        "run deep",
+        "print arg3",
     )
     assert outputs[0].count("\n") == 0
     assert "Main.area (scale=2, arg2=Circle 7, r=7)" in outputs[1]
     assert "exited normally" in outputs[2]
-    assert outputs[-1] == "$1 = 1"
+    assert outputs[-1] == "$1 = 700"
 
 
 def waiting_calls(built, options):
@@ -72,7 +72,7 @@ def waiting_calls(built, options):
         f"run deep +RTS -A64k {options}",
         "hs threads",
     )
-    thread = re.search(r"(?m)^\W*(\d+) .*MVar", outputs[-1])[1]
+    thread = re.search(r"(?m)^\W*(\d+): .*MVar", outputs[-1])[1]
     trace = debug(
         built,
         f"break {built.at('collected')}",

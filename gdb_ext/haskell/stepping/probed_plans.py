@@ -229,6 +229,10 @@ class ProbedStep(HaskellStep):
     def _next(
         self, stopped: StoppedThread, frames: list[Frame], also: frozenset[int] = frozenset()
     ) -> Plan:
+        if self._start.pc == self._raise:  # What runs next is the handler.
+            self._note = UNWOUND
+            yield from self._any_site(self._thread, None)
+            return
         frame = self._first_marked(frames)
         if frame is None:
             yield from super()._next(stopped, frames, also)
@@ -267,6 +271,9 @@ class ProbedStep(HaskellStep):
         yield from self._any_site(self._thread, None)
 
     def _finish(self, stopped: StoppedThread, frames: list[Frame]) -> Plan:
+        if self._start.pc == self._raise:
+            yield from self._next(stopped, frames)
+            return
         frame = self._first_marked(frames)
         if frame is None:
             yield from super()._finish(stopped, frames)
