@@ -19,8 +19,10 @@ LANGUAGE_NAME = "Haskell"
 # A module of a debug build: its source file, its record's offset and size, and its stubs' bounds.
 ProbedModule = tuple[int, int, int, int, int]
 _PROBES_PREFIX = "stg_fun_"
-JUMP_BYTES = 3  # A stub's jump has a byte for each way in which a frame can wait at its site.
-WAITING, AFTER_TAIL_CALL, AFTER_TAIL_CALLS = range(JUMP_BYTES)
+# A stub ends with a byte for each way in which a frame can wait at its site. These never run, since
+# gdb may put a breakpoint at any frame's pc.
+WAYS_OF_WAITING = 3
+WAITING, AFTER_TAIL_CALL, AFTER_TAIL_CALLS = range(WAYS_OF_WAITING)
 
 
 class GhcFacts(TypedDict):
@@ -112,7 +114,7 @@ class ProbeSites(NamedTuple):
     """Sorted: the sites of a debug build. readers/site_table.py has the terms."""
 
     site_address: Column
-    site_jump: Column  # The end of its stub, where its frame waits.
+    site_waiting: Column  # The bytes at the end of its stub, where its frame waits.
     site_frame: Column  # A number that the sites of one function, lambda or thunk share.
     site_traits: Column  # A sum of `SiteTrait`s.
 
@@ -165,7 +167,7 @@ def site_row(place: Place, address: int) -> int | None:
     """Return the row of `ProbeSites` whose stub holds an address."""
     columns, address = place.index.read(ProbeSites), address - place.bias
     row = bisect_right(columns.site_address, address) - 1
-    return row if row >= 0 and address < columns.site_jump[row] + JUMP_BYTES else None
+    return row if row >= 0 and address < columns.site_waiting[row] + WAYS_OF_WAITING else None
 
 
 def waiting_note(is_thunk: bool, way: int) -> str:
@@ -183,7 +185,7 @@ def note_at(place: Place, address: int) -> str:
     if row is None:
         return ""
     columns = place.index.read(ProbeSites)
-    way = max(address - place.bias - columns.site_jump[row], 0)
+    way = max(address - place.bias - columns.site_waiting[row], 0)
     return waiting_note(bool(columns.site_traits[row] & SiteTrait.THUNK), way)
 
 

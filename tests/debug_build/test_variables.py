@@ -39,7 +39,7 @@ def test_every_kind_of_binding(series):
     built = with_variables("probed_steps", series)
     commands = [f"tbreak {built.at(mark)}" for mark in AT_LINES]
     for number in range(len(AT_LINES)):
-        commands += ("continue" if number else "run variables", "info args", "info locals")
+        commands += ("continue" if number else "run variables +RTS -V0", "info args", "info locals")
     outputs = debug(built, *commands, "whatis b", "whatis name")[len(AT_LINES) :]
     shown = {mark: listed(*outputs[3 * n + 1 : 3 * n + 3]) for n, mark in enumerate(AT_LINES)}
     assert shown == AT_LINES

@@ -8,8 +8,8 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import (
     AFTER_TAIL_CALL,
     AFTER_TAIL_CALLS,
-    JUMP_BYTES,
     WAITING,
+    WAYS_OF_WAITING,
     ProbeSites,
     SiteTrait,
     site_row,
@@ -48,8 +48,8 @@ class MarkedSites:
         columns = place.index.read(ProbeSites)
         if columns.site_address[row] + place.bias != address:
             return None
-        first = columns.site_jump[row] + place.bias + 1
-        waiting = tuple(Site(first + way, FrameKind.RETURN) for way in range(JUMP_BYTES))
+        first = columns.site_waiting[row] + place.bias + 1
+        waiting = tuple(Site(first + way, FrameKind.RETURN) for way in range(WAYS_OF_WAITING))
         can_be_tail = columns.site_traits[row] == SiteTrait.LAST
         return MarkedSite(columns.site_frame[row] + place.bias, can_be_tail, waiting)
 

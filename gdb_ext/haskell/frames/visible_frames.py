@@ -373,6 +373,8 @@ def _role(table: InfoTable, place: Place) -> _Role:
         return _Role.ORIGINAL_THUNK
     if place.symbol == MARK_SYMBOL:
         return _Role.MARK
+    if probed_module(place):  # A mark stands for the frames of its code.
+        return _Role.RUNTIME
     if place.origin == Origin.RUNTIME:
         is_meaningful = table.type in _MEANINGFUL or place.symbol in FRAME_LABELS
         return _Role.CODE if is_meaningful else _Role.RUNTIME

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gdb_ext.binary.dwarf_lines import Position, position
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.index_schema import (
-    JUMP_BYTES,
+    WAYS_OF_WAITING,
     ProbedModule,
     ProbeSites,
     SiteTrait,
@@ -59,7 +59,7 @@ class _Module:
         self._module = record.summary.module
         self._table = table = read_site_table(data)
         self._start, *self._bounds = debug_fun.addresses_in(data) or (0,)
-        ends = [self._jump(site) + JUMP_BYTES for site in table.sites]
+        ends = [self._waiting(site) + WAYS_OF_WAITING for site in table.sites]
         starts = [self._start + site.offset for site in table.sites]
         limits = zip([self._start, *ends], [*starts, self._start + table.size], strict=True)
         if len(self._bounds) != 2 * len(table.procedures) or any(a >= b for a, b in limits):
@@ -106,8 +106,9 @@ class _Module:
         if not self._is_library:
             whole.out.missing_files.append(file)
 
-    def _jump(self, site: ProbeSite) -> int:
-        return self._start + site.offset + self._table.stop_size * len(site.stops)
+    def _waiting(self, site: ProbeSite) -> int:
+        table = self._table
+        return self._start + site.offset + table.stop_size * len(site.stops) + table.jump_size
 
     def _name(self, place: int) -> str:
         """Return the full name of the binding that a place is in."""
@@ -159,7 +160,7 @@ class _Module:
             address, waiting = start + site.offset, table.places[site.place]
             traits = SiteTrait.THUNK if site.is_thunk else 0
             traits |= SiteTrait.LAST if waiting.is_last and waiting.role != Role.GUARD else 0
-            whole.sites.append((address, self._jump(site), start + waiting.frame, int(traits)))
+            whole.sites.append((address, self._waiting(site), start + waiting.frame, int(traits)))
             for place, use in site.stops:
                 # A constant has no code, and so its line is shown in the frame that allocates it.
                 stop = self._add_range(routine, address, place, self._name(site.place))

@@ -83,7 +83,8 @@ class SiteTable(NamedTuple):
     slots: list[tuple[int, int, int]]  # A node, a position in it, and the variable that is there.
     places: list[SourcePlace]
     sites: list[ProbeSite]
-    stop_size: int  # The bytes of code for one stop. A stub's jump follows its stops.
+    stop_size: int  # The bytes of code for one stop.
+    jump_size: int  # Those of the jump after a stub's stops. Its frames wait in the bytes beyond.
     size: int  # The bytes of all the stubs.
     procedures: list[int]  # A place in each of the module's procedures, if it has any.
 
@@ -154,6 +155,7 @@ def read_site_table(record: bytes) -> SiteTable:
             [place(own, listed) for own, listed in enumerate(fields["places"])],
             list(map(site, fields["sites"])),
             range(1, 17)[fields["stop_size"] - 1],
+            range(1, 17)[fields["jump_size"] - 1],
             checked(int, fields["size"]),
             [one_of("places", number, may_be_none=True) for number in fields["procedures"]],
         )

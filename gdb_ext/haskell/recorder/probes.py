@@ -25,6 +25,7 @@ _END_OF_PROCEDURE = re.compile(r"^\t\.size (\S+), \.-\1$", re.MULTILINE)
 _LOCAL_PROCEDURE = re.compile(r"\.L\w+_info\b")
 _STUBS = ".Lfun_stubs"
 _HEADER_BYTES = _ALIGNMENT = 4
+_WAITING_BYTES = 4  # One for each way of waiting, and one more, as a pc is just past its byte.
 _MAX_DEPTH = 0xFFFF
 # A site's flags, from runtime/layout.h.
 _IS_STEP, _STARTS_CALL, _IS_ENTRY, _IS_KEPT = 1, 2, 4, 8
@@ -59,6 +60,7 @@ def with_probes(
         analysis.places,
         sites,
         len(code.STOP),
+        len(code.JUMP),
         size,
         list(procedures.values()),
     )
@@ -83,7 +85,7 @@ def _stubs(
         probe = probes[number]
         stops = analysis.stops_of(probe)
         flags = _flags(analysis, probe, stops)
-        body = code.STOP * len(stops) + code.JUMP
+        body = code.STOP * len(stops) + code.JUMP + bytes(_WAITING_BYTES)
         body += bytes(-len(body) % _ALIGNMENT)
         lines.append(f".long {depths[probe.node] | flags << 24}\n.Lfun_site{number}:")
         lines.append(".byte " + ",".join(map(str, body)))
@@ -92,8 +94,7 @@ def _stubs(
         traits = analysis.is_thunk(probe), is_action, probe.action == Action.TAKES_CONTINUATION
         sites.append(ProbeSite(offset, stops, probe.place, probe.node, *traits))
         size = offset + len(body)
-    lines.append(".long 0\n")  # A waiting frame's pc may be just past its stub.
-    return "\n".join(lines), sites, size + _ALIGNMENT
+    return "\n".join(lines) + "\n", sites, size
 
 
 def _flags(analysis: SiteAnalysis, probe: Probe, stops: list[tuple[int, int]]) -> int:

@@ -8,8 +8,8 @@ from functools import cache
 from gdb_ext.binary import dwarf_expressions as dwarf
 from gdb_ext.haskell.index_schema import (
     AFTER_TAIL_CALL,
-    JUMP_BYTES,
     WAITING,
+    WAYS_OF_WAITING,
     waiting_note,
 )
 from gdb_ext.haskell.names.labels import VALUE_TYPE
@@ -61,7 +61,10 @@ class ProbedVariables:
                 if use & Use.CALL:
                     self._add_positional(extent, site)
                 address += table.stop_size
-            for way in range(JUMP_BYTES):
+            extent = address, address + table.jump_size
+            self._add(extent, name, waiting_note(site.is_thunk, WAITING), waiting)
+            address += table.jump_size
+            for way in range(WAYS_OF_WAITING):
                 extent = address + way, address + way + 1
                 if way != AFTER_TAIL_CALL or table.places[site.place].is_last:
                     self._add(extent, name, waiting_note(site.is_thunk, way), waiting)

@@ -1,4 +1,4 @@
 long twice(long n)
 {
-    return 2 * n; /* @in-c */
-} /* @end-of-c */
+    return 2 * n; // @in-c
+} // @end-of-c
