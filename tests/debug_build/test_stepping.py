@@ -98,8 +98,9 @@ def test_next_at_a_raise_goes_to_the_handler():
 def test_steps_cross_c_optimised_code_and_threads(way):
     built = with_variables("probed_mixed", flags=f"-O0 {way}")
     assert walk(built, "", "to-c", "step;step;step") == "to-c in-c end-of-c to-library"
-    assert walk(built, "", "to-library", "step;step;finish") == "to-library each callback each"
-    assert walk(built, "", "each", "next;next;next") == "each each-done to-threads wait"
+    assert walk(built, "", "callback", "finish") == "callback each"
+    assert walk(built, "", "to-library", "step;finish") == "to-library 5 to-library"
+    assert walk(built, "", "callback", "next;next;next") == "callback each each-done to-threads"
     assert walk(built, "", "wait", "next;next") == "wait after end"
     trace = debug(built, f"break {built.at('callback')}", "run", "bt")[-1]
     own = [built.mark_of(place) for _, place in frames(trace) if ".hs:" in place]

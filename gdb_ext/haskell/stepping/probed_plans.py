@@ -7,7 +7,7 @@ From a frame that has no probes, the plans of plans.py run until they come back 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from itertools import groupby, islice
+from itertools import dropwhile, groupby, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from gdb_ext.haskell.frames.stopped_thread import STACK_BOTTOM, StoppedThread
 from gdb_ext.haskell.readers.site_table import Role, Use
 from gdb_ext.haskell.rts import marks, stack
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.stepping.activations import MAX_FRAMES_COMPARED
 from gdb_ext.haskell.stepping.plans import UNWOUND, HaskellStep, Plan
 from gdb_ext.haskell.stepping.probe_filter import ANY_SITE, ProbeFilter, Rule
 from gdb_ext.haskell.stepping.returned_value import Result, typed_result
@@ -88,6 +89,19 @@ class ProbedStep(HaskellStep):
         activations = self._activations(stopped, exiting)
         rest_of_first = next(activations, [])[1:]
         return list(filter(None, [rest_of_first, *islice(activations, _CALLERS_FOLLOWED)]))
+
+    def _unprobed_caller(self, stopped: StoppedThread) -> Frame | None:
+        """At a mark's exit: the first caller that has lines, if that has no probes."""
+        exiting = self._exiting(stopped)
+        frames = dropwhile(lambda frame: frame.slot != exiting, stopped.frames_of(stopped.stack))
+        caller = self._calls.first_waiting(islice(frames, 1, MAX_FRAMES_COMPARED))
+        return None if caller is None or self._calls.is_probed(caller.site) else caller
+
+    def _return_to_unprobed(self, stopped: StoppedThread, caller: Frame) -> Plan:
+        self._awaits_mark = False
+        stopped = yield from self._return_to(stopped.frame_id(caller.slot))
+        if frames := self._delivered(stopped, caller):
+            yield from self._next(stopped, frames)
 
     def _stops_here(self, stopped: StoppedThread) -> tuple[Line | None, list[Stop]]:
         """Return the line that the thread is at, and the stops that are left in its stub."""
@@ -258,6 +272,9 @@ class ProbedStep(HaskellStep):
             stopped = yield from self._await(rules, own[-1], plan.choose)
             if stopped is None:
                 return
+            if unprobed := self._unprobed_caller(stopped):
+                yield from self._return_to_unprobed(stopped, unprobed)
+                return
             activations, line = self._callers(stopped), None
             if not activations:
                 break
@@ -286,7 +303,7 @@ class ProbedStep(HaskellStep):
         if frame is not frames[0] and not self._calls.is_probed(frames[0].site):
             yield from self._go_on(activations)  # Library code has no mark to wait for.
             return
-        if not activations[1:] and not self._returns_to_c(stopped):
+        if not activations or not (activations[1:] or self._has_other_caller(stopped, frame)):
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
         own, *older = activations
         returned = yield from self._await(list(_later_statements(older)), own[-1], _first_step)
@@ -295,12 +312,20 @@ class ProbedStep(HaskellStep):
         is_whole = own[-1].place.is_last or own[-1].place.role != Role.STATEMENT
         if is_whole and not own[-1].site.takes_continuation:
             self._result = self._returned(returned, own[-1])
-        if callers := self._callers(returned):
+        if unprobed := self._unprobed_caller(returned):
+            yield from self._return_to_unprobed(returned, unprobed)
+        elif callers := self._callers(returned):
             yield from self._stop_in(callers[0][0])
         else:
             self._awaits_mark = False
             while True:  # The thread's end takes the step back to C.
                 yield Wait()
+
+    def _has_other_caller(self, stopped: StoppedThread, frame: Frame) -> bool:
+        """Return whether C, or code with lines and no probes, waits for a frame."""
+        older = (other for other in stopped.frames() if other.depth < frame.depth)
+        unprobed = (other for other in older if not self._calls.is_probed(other.site))
+        return bool(self._returns_to_c(stopped) or self._calls.first_waiting(unprobed))
 
     def _returned(self, stopped: StoppedThread, outermost: Marked) -> Result | None:
         places, place = outermost.map.table.places, outermost.place
