@@ -6,55 +6,48 @@ module FunGdb.Compat
   , module GHC
   ) where
 
+import GHC.Builtin.Types.Prim as GHC (byteArrayPrimTy, mkTemplateTyVars, runtimeRep1TyVar, statePrimTyCon)
 import GHC.Core.TyCo.Rep as GHC (TyLit (..), Type (..), scaledThing)
+import GHC.Data.Bag as GHC (unitBag)
 import GHC.Hs as GHC
 import GHC.Plugins as GHC hiding (AnnBind (..), AnnExpr' (..), (<>))
+import GHC.Settings (ToolSettings (..))
 import GHC.Tc.Types as GHC (TcGblEnv (..), TcM)
+import GHC.Tc.Types.Evidence as GHC (EvTerm (..), HsWrapper (WpLet), TcEvBinds (EvBinds), mkGivenEvBind)
 import GHC.Tc.Utils.Monad as GHC (ifErrsM)
-import GHC.Utils.Fingerprint as GHC (fingerprintString)
-import GHC.Builtin.Types.Prim as GHC
-  (byteArrayPrimTy, mkTemplateTyVars, runtimeRep1TyVar, statePrimTyCon)
-import GHC.Data.Bag as GHC (unitBag)
-import GHC.Tc.Types.Evidence as GHC
-  (EvTerm (..), HsWrapper (WpLet), TcEvBinds (EvBinds), mkGivenEvBind)
-#if __GLASGOW_HASKELL__ >= 906
-import GHC.Core.TyCo.Compare as GHC (eqType)
-#else
-import GHC.Builtin.Types.Prim (tYPE)
-#endif
 import GHC.Types.ForeignCall
 import GHC.Types.RepType (typePrimRep)
-#if __GLASGOW_HASKELL__ >= 904
-import GHC.Hs.Syn.Type (hsLPatType)
-#else
-import GHC.Tc.Utils.Zonk (hsLPatType)
-#endif
-#if __GLASGOW_HASKELL__ >= 902
-import GHC.Types.SourceText (SourceText (..))
-import GHC.Types.Tickish as GHC
-#endif
-
-import GHC.Settings (ToolSettings (..))
+import GHC.Utils.Fingerprint as GHC (fingerprintString)
 import qualified GHC.Utils.Ppr as Pretty
 import System.IO (Handle, hPutStr)
-
 #if __GLASGOW_HASKELL__ >= 902
 import GHC.Driver.Backend
 import GHC.Types.Fixity as GHC (Fixity (..))
 import GHC.Types.Fixity.Env as GHC (lookupFixity)
 import GHC.Types.SourceFile as GHC (HscSource (..))
+import GHC.Types.SourceText (SourceText (..))
+import GHC.Types.Tickish as GHC
 import GHC.Utils.Logger (pushDumpHook)
 #else
+import GHC.Builtin.Types.Prim (tYPE)
 import GHC.Utils.Error (DumpOptions (..), dumpOptionsFromFlag)
-#endif
-#if __GLASGOW_HASKELL__ >= 906
-import Language.Haskell.Syntax.Basic (FieldLabelString (..))
 #endif
 #if __GLASGOW_HASKELL__ == 902
 import GHC.Unit.Env (UnitEnv (..))
 #endif
-#if __GLASGOW_HASKELL__ < 904
+#if __GLASGOW_HASKELL__ >= 904
+import GHC.Hs.Syn.Type (hsLPatType)
+#else
 import qualified Data.Map as Map
+import GHC.Tc.Utils.Zonk (hsLPatType)
+#endif
+#if __GLASGOW_HASKELL__ >= 906
+import GHC.Core.TyCo.Compare as GHC (eqType)
+import Language.Haskell.Syntax.Basic (FieldLabelString (..))
+#endif
+#if __GLASGOW_HASKELL__ >= 914
+import GHC.Core.Predicate as GHC (isPredTy, tyCoVarsOfTypesWellScoped)
+import GHC.Core.TyCo.Tidy as GHC (tidyFreeTyCoVars, tidyTyCoVarOcc, tidyType)
 #endif
 
 -- * The driver
@@ -362,7 +355,9 @@ trueGuard ticks = noLocA (BodyStmt boolTy (ticks true) noSyntaxExpr noSyntaxExpr
 -- * Probes: Core
 
 breakpointTick :: Int -> [Id] -> CoreTickish
-#if __GLASGOW_HASKELL__ >= 908
+#if __GLASGOW_HASKELL__ >= 914
+breakpointTick = Breakpoint noExtField . BreakpointId (mkModule mainUnit entryModule)
+#elif __GLASGOW_HASKELL__ >= 910
 breakpointTick number names = Breakpoint noExtField number names (mkModule mainUnit entryModule)
 #elif __GLASGOW_HASKELL__ >= 902
 breakpointTick = Breakpoint noExtField
@@ -371,7 +366,11 @@ breakpointTick = Breakpoint
 #endif
 
 fromBreakpoint :: CoreTickish -> Maybe (Int, [Id])
+#if __GLASGOW_HASKELL__ >= 914
+fromBreakpoint (Breakpoint _ (BreakpointId _ number) names) = Just (number, names)
+#else
 fromBreakpoint Breakpoint {breakpointId = number, breakpointFVs = names} = Just (number, names)
+#endif
 fromBreakpoint _ = Nothing
 
 isCoverageTick :: CoreTickish -> Bool

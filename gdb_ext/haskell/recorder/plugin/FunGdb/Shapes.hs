@@ -56,9 +56,9 @@ bareForm = form . bare
 -- | Whether an expression has no parts that run. To mark one would make a thunk of it.
 isAtom :: HsExpr GhcTc -> Bool
 isAtom whole = case bareForm whole of
-  "XExpr" -> "ConLikeTc" `elem` gmapQ form (bare whole)
+  "XExpr" -> any (`elem` ["ConLikeTc", "HsRecSelTc"]) (gmapQ form (bare whole))
   "NegApp" -> all (isAtom . unLoc) (within 1 (bare whole) :: [LHsExpr GhcTc])
-  other -> other `elem` words "HsVar HsConLikeOut HsRecFld HsRecSel HsLit HsOverLit HsIPVar HsUnboundVar"
+  other -> other `elem` words "HsVar HsConLikeOut HsRecFld HsRecSel HsLit HsOverLit HsIPVar HsUnboundVar HsHole"
 
 -- | Whether an expression's parts are not run where they stand, or must not use local variables.
 isQuoted :: HsExpr GhcTc -> Bool

@@ -7,12 +7,12 @@
 -- and puts ticks there. A tick lists only the variables that are new, so the work stays linear.
 module FunGdb.Sites (Sites, markSites) where
 
-import Control.Monad (forM, zipWithM)
+import Control.Monad (forM)
 import Data.Data (Data, cast, eqT, gmapM, (:~:) (Refl))
 import Data.Foldable (toList)
 import Data.IORef
 import qualified Data.IntMap.Strict as IntMap
-import Data.List (partition, transpose)
+import Data.List (mapAccumL, partition, transpose)
 import Data.Maybe (fromMaybe, isJust)
 import FunGdb.Compat
 import FunGdb.Places
@@ -324,7 +324,7 @@ sides heading outer whole = do
   binds <- walk inside (grhssLocalBinds whole)
   let first = guarded marker inside {fresh = fresh around}
       others = guarded Nothing inside {fresh = numbers around}
-  marked <- zipWithM traverse (first : repeat others) (grhssGRHSs whole)
+  marked <- sequence (snd (mapAccumL (\mark side -> (others, traverse mark side)) first (grhssGRHSs whole)))
   pure whole {grhssLocalBinds = binds, grhssGRHSs = marked}
 
 guarded :: Maybe Marker -> Around -> GRHS GhcTc Expression -> IO (GRHS GhcTc Expression)

@@ -110,8 +110,8 @@ constructor env outer con = List
     dictionary constraint =
       List [Text "", List [Text "=>", typeJsonIn names constraint], Flag False, Flag False]
     field label stored bang =
-      List [Text label, typeJsonIn names stored, Flag (isBanged bang), Flag (isUnpacked bang)]
+      List [Text label, typeJsonIn names stored, Flag (isBanged bang), Flag (isStoredInline bang)]
 
-isUnpacked :: HsImplBang -> Bool
-isUnpacked HsUnpack {} = True
-isUnpacked _ = False
+isStoredInline :: HsImplBang -> Bool
+isStoredInline HsUnpack {} = True
+isStoredInline _ = False
