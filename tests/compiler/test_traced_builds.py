@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from gdb_ext.haskell.recorder.annotating import Dumps, annotate
 from gdb_ext.haskell.recorder.facts import ModuleFacts
+from gdb_ext.haskell.recorder.tracing.annotating import Dumps, annotate
 from gdb_ext.haskell.recorder.workspace import DUMPS
 from tests.compiler.compiling import PROGRAM, variables_in, write
 from tests.support.building import fun_ghc, run

@@ -117,8 +117,8 @@ class _Step:
             summary = facts.summary(read_file(facts.file))
             self.text = with_probes(self.text, summary, facts.probes, facts.directory, facts.unit)
             return
-        from gdb_ext.haskell.recorder.annotating import Dumps, annotate, describe
-        from gdb_ext.haskell.recorder.file_names import with_real_paths
+        from gdb_ext.haskell.recorder.tracing.annotating import Dumps, annotate, describe
+        from gdb_ext.haskell.recorder.tracing.file_names import with_real_paths
 
         self.text = with_real_paths(self.text)  # The repaired paths stay, even if the rest fails.
         summary = facts.summary(read_file(facts.file))

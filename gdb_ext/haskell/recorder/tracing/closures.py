@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gdb_ext.haskell.names.types import bare
-from gdb_ext.haskell.recorder.desugared import split_binder
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import CoreApplication, Expression, Lambda, Let
+from gdb_ext.haskell.recorder.tracing.desugared import split_binder
 
 _BINDS = (">>", ">>=")
 _LIBRARIES = ("GHC.", "Control.", "Data.", "System.")

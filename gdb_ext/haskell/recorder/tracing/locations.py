@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
 from gdb_ext.haskell.recorder.backend import HP, SP, Cell
-from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
-from gdb_ext.haskell.recorder.flow import CALLER, Moment
-from gdb_ext.haskell.recorder.naming import Names
 from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
+from gdb_ext.haskell.recorder.tracing.cmm_facts import CmmFacts
+from gdb_ext.haskell.recorder.tracing.flow import CALLER, Moment
+from gdb_ext.haskell.recorder.tracing.naming import Names
 
 _MAX_LOADS = 4
 # A cell, the loads from there, and whether the first is from a thunk.

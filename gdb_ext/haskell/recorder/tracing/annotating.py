@@ -18,18 +18,17 @@ from gdb_ext.haskell.readers.debug_fun import (
     Summary,
     VariableLocation,
 )
-from gdb_ext.haskell.recorder.closures import Closures, closure_key
-from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
-from gdb_ext.haskell.recorder.desugared import Desugared, Skipping
 from gdb_ext.haskell.recorder.facts import UsedVariable, source_path
-from gdb_ext.haskell.recorder.flow import VariableFlow
-from gdb_ext.haskell.recorder.locations import Locator, caller_at
-from gdb_ext.haskell.recorder.naming import Names, Naming
 from gdb_ext.haskell.recorder.readers import assembly, cmm
 from gdb_ext.haskell.recorder.readers.cmm import CmmOperand
+from gdb_ext.haskell.recorder.record_text import record_section
+from gdb_ext.haskell.recorder.tracing.closures import Closures, closure_key
+from gdb_ext.haskell.recorder.tracing.cmm_facts import CmmFacts
+from gdb_ext.haskell.recorder.tracing.desugared import Desugared, Skipping
+from gdb_ext.haskell.recorder.tracing.flow import VariableFlow
+from gdb_ext.haskell.recorder.tracing.locations import Locator, caller_at
+from gdb_ext.haskell.recorder.tracing.naming import Names, Naming
 from gdb_ext.haskell.rts.layout import TAG_MASK
-
-_BYTES_PER_LINE = 256
 
 
 class Dumps(NamedTuple):
@@ -69,16 +68,7 @@ def describe(text: str, summary: Summary) -> str:
 
 
 def _section(header: bytes, labels: list[int], packed: bytes) -> str:
-    lines = [f'\n.section {debug_fun.SECTION},"",@progbits', _bytes(header)]
-    lines += (f".quad .Lfun{label}" for label in labels)
-    lines += (
-        _bytes(packed[at : at + _BYTES_PER_LINE]) for at in range(0, len(packed), _BYTES_PER_LINE)
-    )
-    return "\n".join(lines) + "\n"
-
-
-def _bytes(data: bytes) -> str:
-    return ".byte " + ",".join(map(str, data))
+    return record_section(header, (f".Lfun{label}" for label in labels), packed)
 
 
 class _Annotator:

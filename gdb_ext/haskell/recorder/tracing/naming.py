@@ -13,15 +13,6 @@ from string import digits
 from typing import NamedTuple
 
 from gdb_ext.haskell.names.types import bare
-from gdb_ext.haskell.recorder.desugared import (
-    Desugared,
-    EqualNames,
-    Place,
-    Skipping,
-    first_note,
-    place_of,
-    split_binder,
-)
 from gdb_ext.haskell.recorder.facts import contains
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
@@ -31,6 +22,15 @@ from gdb_ext.haskell.recorder.readers.core import (
     Expression,
     Lambda,
     Let,
+)
+from gdb_ext.haskell.recorder.tracing.desugared import (
+    Desugared,
+    EqualNames,
+    Place,
+    Skipping,
+    first_note,
+    place_of,
+    split_binder,
 )
 
 _BOX = re.compile(r"GHC\.[\w.]+\.(?:[IW](?:8|16|32|64)?|[DFC])#")

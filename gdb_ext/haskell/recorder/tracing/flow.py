@@ -19,9 +19,9 @@ from gdb_ext.haskell.recorder.backend import (
     backend_for,
     shifted,
 )
-from gdb_ext.haskell.recorder.cmm_facts import CmmFacts
 from gdb_ext.haskell.recorder.readers.assembly import AssemblyBlock, AssemblyInstruction, label_in
 from gdb_ext.haskell.recorder.readers.cmm import REAL_LITERAL, Assignment, CmmOperand
+from gdb_ext.haskell.recorder.tracing.cmm_facts import CmmFacts
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
 
 CALLER = "<caller>"  # Stands in the slot of the procedure's own return address.
