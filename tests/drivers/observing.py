@@ -7,6 +7,7 @@ from pathlib import Path
 import gdb
 
 MAX_STEPS = 24
+NAME_AND_NOTE = re.compile(r"(.*?)(?: \[([a-z ]+)\])?")
 
 
 def say(command):
@@ -32,15 +33,15 @@ def arguments(frame):
 
 
 def observe(output, **more):
-    frames, frame = [], gdb.newest_frame()
+    frames, notes, frame = [], [], gdb.newest_frame()
     while frame is not None:
         line = frame.find_sal()
-        frames.append(
-            [frame.name() or "", f"{line.symtab.filename}:{line.line}" if line.line else ""]
-        )
+        name, note = NAME_AND_NOTE.fullmatch(frame.name() or "").groups("")
+        frames.append([name, f"{line.symtab.filename}:{line.line}" if line.line else ""])
+        notes.append(note)
         frame = frame.older()
-    said = output.read_bytes().count(b"\n")
-    return {"said": said, "frames": frames, "arguments": arguments(gdb.newest_frame()), **more}
+    stop = {"said": output.read_bytes().count(b"\n"), "frames": frames, "notes": notes}
+    return {**stop, "arguments": arguments(gdb.newest_frame()), **more}
 
 
 def each_stop(output, look, arguments=""):
@@ -143,7 +144,8 @@ def observe_variables(lines, addresses, folder):
 
         for location in locations:
             Looking(location)
-        say(f"run +RTS -A8k -RTS > {output}")
+        # After a timer signal at a breakpoint, gdb would call `stop` a second time.
+        say(f"run +RTS -A8k -V0 -RTS > {output}")
         say("delete")
         return found
 

@@ -8,13 +8,13 @@ from itertools import product
 
 from tests.oracle import scores
 from tests.oracle.judge import WRONG
-from tests.oracle.running import run_name, run_oracle
+from tests.oracle.running import forbidden_faults, run_name, run_oracle
 from tests.support.building import GHC_SERIES
 
 
 def one(job):
     verdict = run_oracle(*job)
-    return verdict.folder, verdict.counts, verdict.faults
+    return verdict.folder, verdict.counts, verdict.faults, forbidden_faults(verdict)
 
 
 def main():
@@ -22,7 +22,9 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=range(7))
     parser.add_argument("--ghc", nargs="+", default=GHC_SERIES)
     parser.add_argument("--levels", nargs="+", default=["O0", "O1", "O2"])
-    parser.add_argument("--show", nargs="*", default=WRONG, help="the kinds of fault to list")
+    parser.add_argument(
+        "--show", nargs="*", help="the kinds of fault to list, if not the forbidden"
+    )
     parser.add_argument("--flags", default="", help="more flags for GHC")
     parser.add_argument(
         "--mode",
@@ -35,15 +37,19 @@ def main():
     jobs = list(
         product(options.seeds, options.ghc, options.levels, [options.flags], [options.mode])
     )
-    totals, by_run, has_dropped = defaultdict(Counter), {}, False
+    totals, by_run, has_failed = defaultdict(Counter), {}, False
     with ProcessPoolExecutor() as pool:
-        for job, (folder, counts, faults) in zip(jobs, pool.map(one, jobs), strict=True):
+        for job, (folder, counts, faults, forbidden) in zip(jobs, pool.map(one, jobs), strict=True):
+            has_failed |= bool(forbidden)
             totals[job[2]] += counts
             by_run[run_name(*job)] = counts
             for drop in () if options.record else scores.drops(run_name(*job), counts):
                 print(f"{run_name(*job)}: {drop}", flush=True)
-                has_dropped = True
-            if listed := [each for each in faults if each[0] in options.show]:
+                has_failed = True
+            listed = forbidden
+            if options.show is not None:
+                listed = [fault for fault in faults if fault[0] in options.show]
+            if listed:
                 print(*job, folder)
                 for fault in dict.fromkeys(" ".join(map(str, each)) for each in listed):
                     print("   ", fault, flush=True)
@@ -52,7 +58,7 @@ def main():
         print(f"{kind:28}", *(f"{counts[kind]:7}" for counts in totals.values()))
     if options.record:
         scores.record(by_run)
-    return has_dropped or any(counts[kind] for counts in totals.values() for kind in WRONG)
+    return has_failed
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ A stop is placed in the truth by the number of lines that the program had printe
 
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
 # What must never happen. Every other count is of something that was left unknown, or was right.
@@ -20,6 +20,27 @@ WRONG = (
     "unmarked head",
     "late finish",
     "early finish",
+)
+# What a debug build must not leave out either.
+MISSED = (
+    "missing caller",
+    "missing tail call",
+    "only the head's line",
+    "missed call",
+    "repeated breakpoint",
+    "lost argument",
+    "unchecked value",
+    "skipped statement",
+    "refused finish",
+    "inferred finish elsewhere",
+    "finish within the function",
+    "lost result",
+    "missed line",
+    "repeated line",
+    "in scope, lost",
+    "used on the line, lost",
+    "still to be used, lost",
+    "still to be used by a caller, lost",
 )
 _USERS = ("Main.", "Store.")
 _MARKED = re.compile("uncertain|inferred")
@@ -58,6 +79,15 @@ def is_subsequence(part, whole):
     return all(each in rest for each in part)
 
 
+def _line_number(event):
+    return int(event.chain[0].partition(":")[2])
+
+
+def _has_thunk_on_top(shown, chain):
+    """Only a debug build says which frames are thunks. A callee may be forcing its caller's."""
+    return shown[0] in chain and is_subsequence(shown[1:], chain)
+
+
 def _is_marked(function, trace):
     """Whether `hs bt` marks each of a function's frames."""
     lines = (line for line in trace.splitlines() if f" {function} at " in line)
@@ -65,8 +95,9 @@ def _is_marked(function, trace):
 
 
 class Judge:
-    def __init__(self, program, events, observed):
+    def __init__(self, program, events, observed, is_debug_build):
         self.counts, self.faults = Counter(), []
+        self.is_debug_build = is_debug_build
         self._lines, self._events = program.lines, events
         self._paths = sorted({line.function for line in program.lines.values()}, key=len)
         for stop in observed["writes"]:
@@ -87,7 +118,9 @@ class Judge:
         return next((each for each in self._paths[::-1] if f"{name}.".startswith(f"{each}.")), name)
 
     def _users(self, stop):
-        frames = [(name, place) for name, place in stop["frames"] if name.startswith(_USERS)]
+        """The program's own frames. A thunk is left out, as it need not run within its call."""
+        noted = zip(stop["frames"], stop["notes"], strict=True)
+        frames = [frame for frame, note in noted if frame[0].startswith(_USERS) and note != "thunk"]
         return [(self._function(name), place) for name, place in frames if "(Show" not in name]
 
     def _chain(self, event):
@@ -100,14 +133,13 @@ class Judge:
         """Return an event whose call chain has the stop's frames."""
         self.counts["stops"] += 1
         shown = [name for name, _ in groupby(name for name, _ in self._users(stop))]
-        # A caller's thunk may be on top, if its callee is forcing it.
         chains = ((each, self._chain(each)) for each in events)
         found = next(
             (
                 each
                 for each, chain in chains
                 if is_subsequence(shown, chain)
-                or (shown[0] in chain and is_subsequence(shown[1:], chain))
+                or (not self.is_debug_build and _has_thunk_on_top(shown, chain))
             ),
             None,
         )
@@ -127,6 +159,10 @@ class Judge:
                 self.counts["waiting callers"] += 1
                 if not shown:
                     self._fault("missing caller", place, users, event.chain)
+            elif self.is_debug_build and "tail calls omitted" not in stop["notes"]:
+                self.counts["tail calls"] += 1
+                if not shown:
+                    self._fault("missing tail call", place, users, event.chain)
             if shown:
                 self.counts["frames"] += 1
                 if not {place, *line.within} & set(shown):
@@ -162,6 +198,10 @@ class Judge:
             self._fault("missed call", event.chain)
 
     def _check_arguments(self, stop, event):
+        if self.is_debug_build:
+            named = self._lines[event.chain[0]].variables
+            self._check_named_arguments(stop, dict(zip(named, event.values, strict=True)))
+            return
         for name, shown in stop["arguments"].items():
             self.counts["values"] += 1
             if shown.startswith("<") or _MARKED.search(shown):
@@ -171,6 +211,19 @@ class Judge:
                 is_record = shown.startswith(("Order", "Parcel", "Account"))
                 kind = "wrong value" if is_record else "unchecked value"
                 self._fault(kind, stop["frames"][0], name, shown, event.values)
+
+    def _check_named_arguments(self, stop, true, may_be_collected=False):
+        for name in true.keys() | stop["arguments"].keys():
+            shown = stop["arguments"].get(name, "<missing>")
+            self.counts["values"] += 1
+            if name not in true:
+                self._fault("wrong variable", stop["frames"][0], name)
+            elif shown.startswith("<thunk") or (may_be_collected and shown == "<collected>"):
+                self._fault("unknown value", shown)
+            elif shown.startswith("<"):
+                self._fault("lost argument", stop["frames"][0], name, shown)
+            elif not agrees(shown, true[name]):
+                self._fault("wrong value", stop["frames"][0], name, shown, true[name])
 
     def _first_call(self, name, stop):
         """Return the events of the call that a stop is at, and the events after that call."""
@@ -197,12 +250,13 @@ class Judge:
         for place in {each.chain[0] for each in own} - visited:
             self._fault("skipped statement", name, place, [stop["frames"][0][1] for stop in stops])
         inside = [stop for stop in stops if self._function(stop["frames"][0][0]) == name]
+        true = dict(zip(self._lines[call[0].chain[0]].variables, call[0].values, strict=True))
         for stop in inside[1:]:
-            if (
-                stop["arguments"]
-                and stop["said"] <= call[-1].said
-                and stop["frames"][0] != stops[0]["frames"][0]
-            ):
+            if stop["said"] > call[-1].said or stop["frames"][0] == stops[0]["frames"][0]:
+                continue
+            if self.is_debug_build:
+                self._check_named_arguments(stop, true, may_be_collected=True)
+            elif any(re.fullmatch(r"arg\d+", argument) for argument in stop["arguments"]):
                 self._fault("wrong value", "arguments within", stop["frames"][0], stop["arguments"])
 
     def _check_finish(self, name, stops):
@@ -215,6 +269,10 @@ class Judge:
             self._fault("refused finish", name, stop["shown"])
             return
         self._check_names(stop, self._window(stop, "at", "enter", "leave", "say"), f"finish {name}")
+        callers = self._users(stops[-2])[1:]
+        if self.is_debug_build and callers and callers[0][0] == name:
+            self._check_finish_of_lambda(call, stops[-2], stop, callers[0])
+            return
         if stop["said"] != call[-1].said:
             if stop["shown"].startswith("Inferred:"):
                 kind = "inferred finish elsewhere"
@@ -231,8 +289,29 @@ class Judge:
         bare = value and re.sub(r"^(Right )?\(?| <the result, or .*|,.*", "", value[1])
         if not value or bare.startswith(("<", "(<")):
             self._fault("unknown result", name)
+            if self.is_debug_build and "<thunk" not in stop["shown"]:
+                self._fault("lost result", name, stop["shown"])
         elif not agrees(bare, result):
             self._fault("wrong value", "finish", name, value[1], result, stops[-2]["frames"][:3])
+
+    def _check_finish_of_lambda(self, call, start, stop, caller):
+        """A lambda has a frame of its own. It ends when its function goes back, or leaves it."""
+        place = start["frames"][0][1]
+        own = (
+            event for event in call if event.kind == "at" and event.chain[1:] == call[0].chain[1:]
+        )
+        later = dropwhile(lambda event: event.chain[0] != place, own)
+        end = next(
+            after
+            for before, after in pairwise(later)
+            if not self._lines[after.chain[0]].within or _line_number(after) <= _line_number(before)
+        )
+        if stop["said"] != end.said or self._users(stop)[0] != caller:
+            kind = "early finish" if stop["said"] < end.said else "late finish"
+            self._fault(kind, "lambda", place, stop["frames"][0])
+        value = re.search(r"Value returned is (?:\$\d+ = )?(.*)", stop["shown"])
+        if value and "()" not in value[1] and "<thunk" not in value[1]:
+            self._fault("wrong value", "finish of a lambda", place, value[1])
 
     def _check_raises(self, stops):
         throws = [each for each in self._events if each.kind == "throw"]

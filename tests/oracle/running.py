@@ -7,8 +7,9 @@ from pathlib import Path
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.readers import debug_fun
+from gdb_ext.haskell.readers.site_table import read_site_table
 from tests.oracle.generator import generate
-from tests.oracle.judge import Judge, read_events
+from tests.oracle.judge import MISSED, WRONG, Judge, read_events
 from tests.oracle.variables import VariableJudge
 from tests.support.building import BUILDS, ROOT, build, ghc_command, run
 from tests.support.debugging import debug
@@ -39,18 +40,20 @@ def judge(seed, series, flags, with_variables=False):
     program = generate(seed)
     ordinary = _built(seed, program, False, series, flags, with_variables)
     names = [each.path for each in program.functions]
-    verdict = Judge(program, _truth(seed, program), _observed(ordinary, f"observe_all({names!r}"))
+    observed = _observed(ordinary, f"observe_all({names!r}")
+    verdict = Judge(program, _truth(seed, program), observed, _is_debug_build(ordinary.binary))
     verdict.folder = ordinary.folder
     return verdict
 
 
 def judge_variables(seed, series, flags, every_place=True):
-    """With `every_place`, it also stops wherever any variable moves."""
+    """With `every_place`, it also stops wherever any variable moves, or at every probe."""
     program = generate(seed)
     ordinary = _built(seed, program, False, series, flags, with_variables=True)
-    places = _row_addresses(ordinary.binary) if every_place else []
+    places = _every_place(ordinary.binary) if every_place else []
     observed = _observed(ordinary, f"observe_variables({list(program.lines)!r}, {places!r}")
-    verdict = VariableJudge(program, _truth(seed, program), observed)
+    truth = _truth(seed, program)
+    verdict = VariableJudge(program, truth, observed, _is_debug_build(ordinary.binary))
     verdict.folder = ordinary.folder
     return verdict
 
@@ -63,12 +66,32 @@ def run_oracle(seed, series, level, more, mode):
     if mode.startswith("variables"):
         return judge_variables(seed, series, f"-{level} {more}".strip(), mode == "variables")
     # From GHC 9.2 on, only -g3 writes source notes, so the seeds take turns.
-    flags = f"{'-g3' if seed % 2 else '-g'} -{level} {more}".strip()
+    debug_data = "" if mode == "fun-ghc" else "-g3" if seed % 2 else "-g"
+    flags = f"{debug_data} -{level} {more}".strip()
     return judge(seed, series, flags, with_variables=mode == "fun-ghc")
 
 
-def _row_addresses(binary):
+def forbidden_faults(verdict):
+    forbidden = WRONG + MISSED if verdict.is_debug_build else WRONG
+    return [fault for fault in verdict.faults if fault[0] in forbidden]
+
+
+def _records(binary):
     section = Elf(str(binary)).data(debug_fun.SECTION)
-    records = (section[at : at + size] for at, size in debug_fun.record_extents(section))
-    places = map(debug_fun.read_places, records)
-    return sorted({row.address for each in places for row in each.rows if row.locations})
+    return [section[at : at + size] for at, size in debug_fun.record_extents(section)]
+
+
+def _is_debug_build(binary):
+    return any(debug_fun.read_summary(record).has_probes for record in _records(binary))
+
+
+def _every_place(binary):
+    addresses = set()
+    for record in _records(binary):
+        if debug_fun.read_summary(record).has_probes:
+            stubs = debug_fun.addresses_in(record)[0]
+            addresses.update(stubs + site.offset for site in read_site_table(record).sites)
+        else:
+            rows = debug_fun.read_places(record).rows
+            addresses.update(row.address for row in rows if row.locations)
+    return sorted(addresses)

@@ -7,8 +7,7 @@ import pytest
 
 from tests.oracle import scores
 from tests.oracle.judge import WRONG, agrees
-from tests.oracle.running import run_name, run_oracle
-from tests.oracle.variables import WRONG_VARIABLE
+from tests.oracle.running import forbidden_faults, run_name, run_oracle
 from tests.support.building import GHC_SERIES
 
 BUILDS = list(enumerate(product(["O0", "O1", "O2"], GHC_SERIES)))
@@ -37,9 +36,16 @@ def test_nothing_wrong_is_shown(seed, level, series):
 @pytest.mark.parametrize(("seed", "level", "series"), [(n, *build) for n, build in BUILDS[:6]])
 def test_no_variable_is_wrong(seed, level, series):
     verdict = checked_for_drops(seed, series, level, "", "variables-at-lines")
-    assert [each for each in verdict.faults if each[0] == WRONG_VARIABLE] == []
-    if level == "O0":
-        assert verdict.counts["used on the line, lost"] < 0.1 * verdict.counts["used on the line"]
+    assert verdict.is_debug_build == (level == "O0")
+    assert forbidden_faults(verdict) == []
+
+
+@pytest.mark.gdb
+@pytest.mark.parametrize(("seed", "series"), [(seed, series) for seed, (_, series) in BUILDS[:3]])
+def test_a_debug_build_has_every_call_and_statement(seed, series):
+    verdict = checked_for_drops(seed, series, "O0", "", "fun-ghc")
+    assert verdict.is_debug_build
+    assert forbidden_faults(verdict) == []
 
 
 def test_a_drop_in_a_score_is_noticed():

@@ -13,6 +13,7 @@ _NAME = re.compile(r"\b(?:(?:n|item|total|limit|rate|step)\d+|start)\b")
 _BINDS = re.compile(r"(?:let |\\)(\w+)|(\w+) <-")
 _INFERRED = " <name inferred>"
 _LOST = "<optimized out>"
+_COLLECTED = "<collected>"
 
 
 def is_exact(shown, true):
@@ -22,14 +23,16 @@ def is_exact(shown, true):
 
 
 class VariableJudge:
-    def __init__(self, program, events, observed):
+    def __init__(self, program, events, observed, is_debug_build):
         self.counts, self.faults = Counter(), []
+        self.is_debug_build = is_debug_build
         self._lines = program.lines
         self._texts = {
             f"{file}:{number}": re.sub("«.*?»", "", text)
             for file, source in program.files.items()
             for number, text in enumerate(source.split("\n"), start=1)
         }
+        self._main = next(at for at, text in self._texts.items() if text == "main = do")
         self._at = defaultdict(list)  # By place and outputs: the variables of each event.
         self._ever = defaultdict(list)  # By name: when it was first seen with each value.
         self._events = [each for each in events if each.kind in ("at", "enter")]
@@ -45,6 +48,22 @@ class VariableJudge:
                 self._check_values(frame, self._so_far(frame[1], stop["said"]))
         for stop in observed["writes"]:
             self._check_callers(stop, events)
+        if is_debug_build:
+            self._check_hits(observed["lines"])
+
+    def _check_hits(self, stops):
+        """A line's breakpoint stops once for each time that the line runs."""
+        hits = Counter((stop["frames"][0][0], stop["said"]) for stop in stops)
+        for place, said in hits.keys() | self._at.keys():
+            if place in self._lines and self._lines[place].kind == "let":
+                continue  # It runs when its value is needed, which the traced program does not say.
+            runs, stopped = len(self._at.get((place, said), ())), hits[place, said]
+            runs += place == self._main and said == 0
+            self.counts["runs of lines"] += runs
+            if stopped != runs:
+                kind = "missed line" if stopped < runs else "repeated line"
+                self.counts[kind] += 1
+                self.faults.append((kind, place, said, stopped, self._texts[place].strip()))
 
     def _so_far(self, names, said):
         """A thunk may run long after its call, and so may be of any call up to now."""
@@ -59,7 +78,7 @@ class VariableJudge:
         place, shown, pc = frame
         for name, text in shown.items():
             values = [each[name] for each in truths if name in each]
-            if text == _LOST or not _NAME.fullmatch(name):
+            if text in (_LOST, _COLLECTED) or not _NAME.fullmatch(name):
                 continue
             bare = text.removesuffix(_INFERRED)
             if bare.startswith("<thunk"):
@@ -88,24 +107,26 @@ class VariableJudge:
         if self._lines[place].kind != "let":
             needed = set(self._lines[place].variables) & self._used_from(place)
             self._count("still to be used", needed, place, shown)
+        if self.is_debug_build:
+            self._count("in scope", self._lines[place].variables, place, shown, lost=[_LOST])
 
-    def _used_from(self, place):
+    def _used_from(self, place, is_waiting=False):
         file, _, line = place.partition(":")
         later = (
             text
             for at, text in self._texts.items()
             if at.startswith(file) and int(at.partition(":")[2]) >= int(line)
         )
-        if self._lines[place].kind == "head":
+        if is_waiting or self._lines[place].kind == "head":
             next(later)
         return set(_NAME.findall("\n".join(later)))
 
-    def _count(self, kind, names, place, shown):
+    def _count(self, kind, names, place, shown, lost=(_LOST, _COLLECTED)):
         if kind == "used on the line" and self._lines[place].kind == "head":
             return
         for name in names:
             self.counts[kind] += 1
-            if shown.get(name, _LOST) == _LOST:
+            if shown.get(name, _LOST) in lost:
                 self.counts[f"{kind}, lost"] += 1
                 self.counts[f"{kind}, lost records"] += name.startswith("item")
                 self.faults.append((f"{kind}, lost", place, name, self._texts[place].strip()))
@@ -118,4 +139,12 @@ class VariableJudge:
             if frame[0] in events[now].chain and self._lines[frame[0]].kind == "statement":
                 last = next(e for e in events[now::-1] if e.kind == "at" and e.chain[0] == frame[0])
                 truths = [dict(zip(self._lines[frame[0]].variables, last.values, strict=True))]
+                if self.is_debug_build:
+                    self._count_in_caller(*frame[:2])
             self._check_values(frame, truths)
+
+    def _count_in_caller(self, place, shown):
+        in_scope = self._lines[place].variables
+        self._count("in scope", in_scope, place, shown, lost=[_LOST])
+        needed = set(in_scope) & self._used_from(place, is_waiting=True)
+        self._count("still to be used by a caller", needed, place, shown)
