@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import gdb
 import gdb.printing
+import gdb.types
 import gdb.unwinder
 
 from gdb_ext.binary.elf import Elf
@@ -38,6 +39,7 @@ from gdb_ext.debugger.symbols.separate_debug_file import SeparateDebugFiles
 from gdb_ext.debugger.values.forced_conditions import ForcedConditions
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
 from gdb_ext.debugger.values.source_variables import is_lost
+from gdb_ext.debugger.values.type_names import TypeNames
 from gdb_ext.debugger.values.variable_advice import VariableAdvice
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.index_loader import load_index
@@ -134,6 +136,7 @@ class Extension:
         session.kept.follow_runs()
         printers = PrinterLookup(session, Assignments(session, self._hooks))
         gdb.printing.register_pretty_printer(None, printers, replace=True)
+        gdb.types.register_type_printer(None, TypeNames())
         self._breakpoints = BreakpointKeeper(session, self._handover)
         self._paused = PausedBreakpoints(session.errors)
         self._false_hits = FalseHits(session.errors, session.registers)

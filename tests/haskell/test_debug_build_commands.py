@@ -20,7 +20,7 @@ IN_CALLER = {
     "whatis crate.size.width": "type = Int",
     "whatis charge": "type = Int",
     "complete print crate.size.w": "print crate.size.width",
-    "complete print copi": "print copies",
+    "complete print crat": "print crate",
 }
 IN_THREAD = {
     "output kept.weight * kept.size.depth": "320",
