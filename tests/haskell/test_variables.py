@@ -13,6 +13,12 @@ from tests.support.matrix import every_ghc
 pytestmark = pytest.mark.gdb
 
 RUN = "run >/dev/null"
+# Full optimisation would fold this program's constants, and leave few variables to trace.
+TRACED = (
+    "-O1 -fignore-interface-pragmas -fno-strictness -fno-full-laziness"
+    " -fno-pre-inlining -funfolding-use-threshold=0"
+)
+both_builds = pytest.mark.parametrize("level", ["-O0", TRACED], ids=["debug", "traced"])
 
 
 def program(series="9.6", level="-O0"):
@@ -37,8 +43,9 @@ def to_second_invoice(built):
 
 
 @every_ghc
-def test_names_types_fields_and_conditions(series):
-    built = program(series)
+@both_builds
+def test_names_types_fields_and_conditions(series, level):
+    built = program(series, level)
     *_, arguments, variables, quantity, shelf, total, of_order, of_gross, completed = debug(
         built,
         *to_second_invoice(built),
@@ -53,8 +60,9 @@ def test_names_types_fields_and_conditions(series):
 
 
 @every_ghc
-def test_types_make_values_exact(series):
-    built = program(series)
+@both_builds
+def test_types_make_values_exact(series, level):
+    built = program(series, level)
     *_, arguments = debug(built, f"break {built.at('exact')}", RUN, "info args")
     shown = truth(built)
     expected = {key: shown[key] for key in ("blank", "owner", "level", "box")}
@@ -68,15 +76,17 @@ def test_a_function_that_only_main_calls_keeps_its_frame(series):
     assert names(frames(backtrace))[:2] == ["Main.spelled", "Main.main"]
 
 
-def test_primes_and_unicode():
-    built = program()
+@both_builds
+def test_primes_and_unicode(level):
+    built = program(level=level)
     outputs = debug(built, f"break {built.at('spelled')}", RUN, "hs print total'", "print größe")
     assert bare(outputs[2:]) == [truth(built)["total'"], truth(built)["größe"]]
 
 
 @every_ghc
-def test_shadowing(series):
-    built = program(series)
+@both_builds
+def test_shadowing(series, level):
+    built = program(series, level)
     marks = [f"break {built.at(mark)}" for mark in ("outer", "inner", "outer-again")]
     outputs = debug(built, *marks, RUN, *["print n", "continue"] * 3)
     shown = truth(built)
@@ -84,8 +94,9 @@ def test_shadowing(series):
 
 
 @every_ghc
-def test_callers_live_and_in_a_core_without_sources(series, tmp_path):
-    built = program(series)
+@both_builds
+def test_callers_live_and_in_a_core_without_sources(series, level, tmp_path):
+    built = program(series, level)
     stop = [f"break {built.at('deliver')}", RUN, "continue", f"gcore {tmp_path}/core"]
     *_, live = debug(built, *stop, "bt full 2")
     shown = truth(built)
@@ -96,15 +107,17 @@ def test_callers_live_and_in_a_core_without_sources(series, tmp_path):
     assert debug([*hidden, tmp_path / "main", tmp_path / "core"], "bt full 2") == [live]
 
 
-def test_the_first_breakpoint_in_a_module_is_where_later_ones_are():
-    built = program()
+@both_builds
+def test_the_first_breakpoint_in_a_module_is_where_later_ones_are(level):
+    built = program(level=level)
     *_, listed = debug(built, *[f"break {built.at('last')}"] * 2, "info breakpoints")
     first, second = re.findall(r" y +(0x\w+)", listed)
     assert first == second
 
 
-def test_display_and_dprintf():
-    built = program()
+@both_builds
+def test_display_and_dprintf(level):
+    built = program(level=level)
     logged = f'dprintf {built.at("last")},"log %d %.1f %s\\n", count, gross, order.customer'
     *_, stepped, rest = debug(
         built, *to_second_invoice(built), logged, "display gross", "next", "continue"
@@ -113,11 +126,12 @@ def test_display_and_dprintf():
     assert "1: gross = 30.0" in stepped
 
 
-def test_names_by_position_still_work_and_are_not_listed():
+@both_builds
+def test_names_by_position_still_work_and_are_not_listed(level):
     *_, arguments, variables, second = debug(
-        program(), "break spelled", RUN, "info args", "info locals", "print arg2"
+        program(level=level), "break invoice", RUN, "info args", "info locals", "print arg2"
     )
-    assert bare([second]) == ["8"]
+    assert bare([second]) == ["5"]
     assert "arg" not in arguments + variables
 
 
@@ -154,8 +168,9 @@ def test_print_does_not_pass_code_off_as_a_value():
     assert "0x" not in shown
 
 
-def test_an_editor_under_mi():
-    built = program()
+@both_builds
+def test_an_editor_under_mi(level):
+    built = program(level=level)
     with mi(built) as client:
         client.ask(f"-break-insert -i 1 {built.at('told')}")
         client.resume("-exec-run")
@@ -166,8 +181,9 @@ def test_an_editor_under_mi():
         assert {each["exp"]: each["value"] for each in children}["quantity"] == "12"
 
 
-def test_an_editor_under_dap():
-    built = program()
+@both_builds
+def test_an_editor_under_dap(level):
+    built = program(level=level)
     with dap() as client:
         client.tell("launch", program=str(built.binary))
         source = {"path": str(built.folder / "Main.hs")}
