@@ -14,7 +14,7 @@ from gdb_ext.cli.main import say
 from gdb_ext.index import cache
 from gdb_ext.index.columns import Column, ColumnReader, TablesBuilder
 from gdb_ext.index.reader import Index
-from gdb_ext.index.schema import Location
+from gdb_ext.index.schema import Location, Origin
 from gdb_ext.index_loader import load_excerpt, load_index
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
@@ -44,6 +44,21 @@ class _Table(NamedTuple):
 
     start: Column  # The addresses at which the answer changes.
     answer: Column  # Has one more row than `start`: the first row is for addresses below them all.
+
+
+def _named_address(index: Index, address: int) -> int:
+    """Return the address whose name and line stand for another.
+
+    A debug build's procedure has them at its first byte. Its rest is a routine of its own, which
+    counts as the runtime's so that backtraces hide it.
+    """
+    routine = index.routine_at(address)
+    if routine and index.origins[routine] == Origin.RUNTIME:
+        first = routine - 1
+        is_head = index.entries[first] + 1 == index.ends[first] == index.starts[routine]
+        if is_head and index.groups[first] == index.groups[routine] >= 0:
+            return index.entries[first]
+    return address
 
 
 class Answers:
@@ -151,7 +166,7 @@ class Answers:
         ]
 
     def _indexed_frame(self, index: Index, address: int) -> tuple[str, Location | None]:
-        line_range = index.line_range_at(address)
+        line_range = index.line_range_at(_named_address(index, address))
         name = index.line_range_name(line_range)
         if self._options.compiler_names and (routine := index.routine_at(address)) is not None:
             name = index.symbol(routine) or name

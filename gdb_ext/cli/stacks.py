@@ -295,12 +295,13 @@ def _json_threads(
 def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:
     for cycle in fold(trace.sites):
         for number in range(cycle.start, cycle.start + cycle.length):
-            for name, location, _, inferred in report.describe(trace.sites[number]):
+            for name, location, _, inferred, note in report.describe(trace.sites[number]):
                 yield {
                     "level": number,
                     "name": name,
                     "file": location.file.path if location else None,
                     "line": location.line if location else None,
                     "inferred_from": inferred or None,
+                    "note": note or None,
                     "times": cycle.times,
                 }

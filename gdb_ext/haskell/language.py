@@ -64,9 +64,10 @@ class Haskell:
 
         return span_of(place, place.location)
 
+    def note(self, place: Place, site: Site) -> str:
+        return note_at(place, site.address)
+
     def doubt(self, place: Place, site: Site) -> str:
-        if note := note_at(place, site.address):
-            return note
         if place.origin == Origin.PROGRAM and place.symbol:
             is_generated = _GENERATED.search(place.symbol) or place.name[-1:].isdigit()
             return "name may be generated" if is_generated else ""

@@ -69,6 +69,7 @@ class TracedHeap(Protocol):
     nodes: Nodes
     count: int  # The number of nodes, with node zero.
     damaged: int  # Pointers that lead to no object, and objects that make no sense.
+    probe_bytes: int  # What a debug build's own objects take. They are not in the graph.
     problems: list[str]
 
     def row(self, number: int) -> RowLabel: ...

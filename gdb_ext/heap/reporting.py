@@ -23,7 +23,7 @@ def report_on(
         problems = [*problems, f"{damaged:,} objects or pointers are damaged, and were left out"]
     report = HeapReport(
         analysis.objects, analysis.live, footprint, [], analysis.census(), [], problems
-    )
+    )._replace(probe_bytes=analysis.heap.probe_bytes)
     if access is None:
         return report
     structures = analysis.structures()
@@ -33,7 +33,7 @@ def report_on(
         is_large = group.retained > max(analysis.live / 3, SIGNIFICANT)
         if is_large and explained < group.retained / 2:
             findings.append(_structure(analysis, group))
-    findings += _gap(analysis.live, footprint, explained)
+    findings += _gap(analysis.live + report.probe_bytes, footprint, explained)
     findings.sort(key=lambda finding: (finding.kind == "gap", -finding.bytes))
     holders = [analysis.holder(group) for group in structures]
     return report._replace(findings=findings, holders=holders)

@@ -20,6 +20,7 @@ class Description(NamedTuple):
     symbol: str = ""  # The compiler's own name for the code.
     # A mark: what a frame with no return address is inferred from, or else what is in doubt.
     inferred: str = ""
+    note: str = ""  # What is known of the frame, such as that it is a thunk's.
 
 
 SIGNAL_FRAME = Description("<signal handler called>")
@@ -30,11 +31,11 @@ def describe_site(program: Program, site: Site) -> Description | None:
     place = program.place(site.address)
     if place is None or place.image.language is None:
         return None
-    if site.kind in _INFERRED:
-        inferred = site.kind.value
-    else:
-        inferred = place.image.language.doubt(place, site)
-    return Description(place.name, place.image.language.span(place), place.symbol, inferred)
+    language = place.image.language
+    inferred = site.kind.value if site.kind in _INFERRED else language.doubt(place, site)
+    return Description(
+        place.name, language.span(place), place.symbol, inferred, language.note(place, site)
+    )
 
 
 def describe(program: Program, site: Site) -> list[Description]:

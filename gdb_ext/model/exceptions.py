@@ -44,6 +44,7 @@ class Raise(NamedTuple):
     is_fatal: bool = False
     # The trace is of an earlier raise, which is only inferred to be of the same exception.
     has_inferred_origin: bool = False
+    keeps_tail_calls: bool = False  # Whether the nearest user code has a frame for every call.
 
 
 def fatal_error(message: str = "", *notes: str) -> Raise:

@@ -59,6 +59,7 @@ class HeapReport(NamedTuple):
     census: list[CensusRow]
     holders: list[Holder]
     problems: list[str]
+    probe_bytes: int = 0  # A debug build's own live objects, which count nowhere else.
 
 
 class Retention(NamedTuple):

@@ -42,6 +42,9 @@ class SourceLanguage(Protocol):
     def doubt(self, place: Place, site: Site) -> str:
         """Return the mark for a frame whose name or line is not certain; else nothing."""
 
+    def note(self, place: Place, site: Site) -> str:
+        """Return what the build has recorded of a frame, such as "tail call"; else nothing."""
+
     @property
     def variable_namer(self) -> Callable[[Image], VariableNamer] | None:
         """Makes what gives the symbol file an image's source variables."""

@@ -103,6 +103,9 @@ class Profiling(Protocol):
     def activity_of(self, image: Image, function: str, address: int) -> Activity:
         """Return whether a C function is the collector's, the runtime's, or foreign code."""
 
+    def hooked_by(self, function: str) -> str:
+        """Return the runtime's function that a debug build's hook stands in for; else nothing."""
+
     def knows_collector(self, image: Image) -> bool:
         """Return whether a file has the symbols that tell the collector from the runtime."""
 

@@ -108,6 +108,7 @@ class Profile:
     def _stack(self, sample: RawSample) -> ProfileStack:
         """Name a sample's frames, and decide which activity its time counts for."""
         calls = [call for site in sample.sites for call in self._calls_at(sample.program, site)]
+        calls = self._without_hooks(calls)
         if sample.waits_for:
             if sample.is_cut:
                 calls.append(ProfileFrame(TOO_DEEP, None, Activity.LANGUAGE))
@@ -139,6 +140,19 @@ class Profile:
         if sample.is_cut:
             calls.append(ProfileFrame(TOO_DEEP, None, calls[-1].activity))
         return ProfileStack(tuple(reversed(calls)), activity)
+
+    def _without_hooks(self, calls: list[ProfileFrame]) -> list[ProfileFrame]:
+        """Charge the time in a debug build's hook to the function that it stands in for."""
+        for number, call in enumerate(calls):
+            if call.activity is Activity.LANGUAGE:
+                break
+            for profiling in self._profilings.values():
+                if hooked := profiling.hooked_by(call.name):
+                    inner = calls[:number]
+                    if not inner or inner[-1].name != hooked:
+                        inner = [ProfileFrame(hooked, None, Activity.RUNTIME)]
+                    return inner + calls[number + 1 :]
+        return calls
 
     def _is_runtime_call(self, sample: RawSample, native: list[ProfileFrame]) -> bool:
         """Return whether the language called the runtime, directly or through a primitive."""

@@ -34,8 +34,8 @@ def frame_text(description: Description, style: Style, symbols: bool = False) ->
     text = style("function", printable(description.name))
     if location := description.location:
         text += f" at {style('filename', printable(location.file.name))}:{span_text(location)}"
-    if description.inferred:
-        text += " " + style("metadata", f"[{description.inferred}]")
+    if mark := description.inferred or description.note:
+        text += " " + style("metadata", f"[{mark}]")
     if symbols and description.symbol:
         text += " " + style("metadata", f"<{printable(description.symbol)}>")
     return text

@@ -58,7 +58,7 @@ def raise_lines(
     if event.notes:
         return
     yield _nearest_frame_line(program, event.trace, style)
-    if not exception.calls and not exception.made_by:
+    if not exception.calls and not exception.made_by and not event.keeps_tail_calls:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
 
 

@@ -46,6 +46,8 @@ def report_lines(report: HeapReport, top: int, show_findings: bool = True) -> It
     sizes = f"{amount(report.live_bytes)} is live, in {report.objects:,} objects"
     sizes += f"; the heap takes {amount(heap)}"
     yield sizes + (f", and the process {amount(process)}." if process else ".")
+    if report.probe_bytes:
+        yield f"The debug build's probes take {amount(report.probe_bytes)} more, which is left out."
     yield ""
     yield f"{'bytes':>9} {'share':>6} {'objects':>11}  what"
     for row in report.census[:top]:
@@ -97,6 +99,7 @@ def as_json(report: HeapReport) -> dict[str, Any]:
         "version": VERSION,
         "objects": report.objects,
         "live_bytes": report.live_bytes,
+        "probe_bytes": report.probe_bytes,
         "heap_bytes": report.footprint.heap,
         "process_bytes": report.footprint.process,
         "paused_seconds": report.footprint.paused_seconds,

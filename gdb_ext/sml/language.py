@@ -58,6 +58,9 @@ class StandardMl:
     def doubt(self, place: Place, site: Site) -> str:
         return ""
 
+    def note(self, place: Place, site: Site) -> str:
+        return ""
+
     def source_lines(self, path: str) -> list[str] | None:
         return read_source(path)
 

@@ -50,6 +50,9 @@ class SmlProfiling:
             return Activity.COLLECTOR
         return Activity.RUNTIME if _RUNTIME.fullmatch(function) else Activity.FOREIGN
 
+    def hooked_by(self, function: str) -> str:
+        return ""
+
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None
 

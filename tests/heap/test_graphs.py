@@ -56,9 +56,9 @@ def traced(engine, heap_words, contents, root):
     space = Space(words, engine.filled("q", [CODE, CODE + 64, heap_words + 8, 1]), HEAP, heap_words)
     nodes = new_nodes(engine, SimpleNamespace(space=space), 8)
     sizes = (nodes.at.format, len(words)), ("q", len(words)), ("i", tracing.HASH_SIZE)
-    sizes += ("q", tracing.HASH_SIZE), ("q", 2)
+    sizes += ("q", tracing.HASH_SIZE), ("q", 3)
     work = tracing.Work(*(engine.array(*each, is_dense=False) for each in sizes))
-    rules = tracing.GhcTracingRules(*[0] * 5, 7, 0, *(engine.filled("q", []) for _ in range(4)))
+    rules = tracing.GhcTracingRules(*[0] * 5, 7, 0, *(engine.filled("q", []) for _ in range(5)))
     roots = packed_roots(engine, [Root("root", [HEAP + 8 * root])])
     count = engine.run(tracing.trace, space, rules, roots, work, nodes)
     return list(nodes.at[2:count]), work.results[tracing.DAMAGED]

@@ -16,6 +16,7 @@ from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.reachable import held_by_frame, reachable
 from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Place
 
 # Modules such as these catch only for their callers, as `try` and `bracket` do.
 _HELPERS = ("GHC.", "Control.", "Data.", "System.", "Foreign.", "UnliftIO.", "stg_", "<")
@@ -43,13 +44,14 @@ class Boundary:
 
     def _survey(self, frames: Stack) -> None:
         is_first, is_open = True, False  # An open handler belongs to the next frame with an owner.
+        probes = self._inspector.cache.probes
         for slot, table in islice(frames.frames(), _MAX_FRAMES):
             is_catch = table.type == ClosureType.CATCH_FRAME
             if is_catch:
                 handler = self._heap.field(slot, self._heap.layout.catch_handler)
                 owner = self._owner_within([self._inspector.closure(handler)])
             else:
-                owner = self._owner_of(table.address)
+                owner = _owner_of(probes.code_of_frame(self._heap, slot, table))
                 if owner is Owner.NOBODY and table.type == ClosureType.RET_SMALL:
                     owner = self._owner_within(held_by_frame(self._inspector, slot, table))
             is_open |= is_catch
@@ -63,20 +65,21 @@ class Boundary:
     def _owner_within(self, roots: list[Closure]) -> Owner:
         """Return the owner of the nearest code that is no helper's."""
         for closure in filter(references.has_code, reachable(roots, _captured, _MAX_CLOSURES)):
-            if (owner := self._owner_of(closure.table.address)) is not Owner.NOBODY:
+            place = self._inspector.program.place(closure.table.address)
+            if (owner := _owner_of(place)) is not Owner.NOBODY:
                 return owner
         return Owner.NOBODY
 
-    def _owner_of(self, address: int) -> Owner:
-        place = self._inspector.program.place(address)
-        if place is None or place.origin == Origin.RUNTIME:
-            return Owner.NOBODY
-        if place.origin >= Origin.PROGRAM:
-            return Owner.PROGRAM
-        name = owner_in(place.name) or place.name
-        package = name.removeprefix("package ")
-        is_helper = name.startswith(_HELPERS) or package.startswith(_HELPER_PACKAGES)
-        return Owner.NOBODY if is_helper else Owner.FRAMEWORK
+
+def _owner_of(place: Place | None) -> Owner:
+    if place is None or place.origin == Origin.RUNTIME:
+        return Owner.NOBODY
+    if place.origin >= Origin.PROGRAM:
+        return Owner.PROGRAM
+    name = owner_in(place.name) or place.name
+    package = name.removeprefix("package ")
+    is_helper = name.startswith(_HELPERS) or package.startswith(_HELPER_PACKAGES)
+    return Owner.NOBODY if is_helper else Owner.FRAMEWORK
 
 
 def _captured(closure: Closure) -> Iterable[Closure]:

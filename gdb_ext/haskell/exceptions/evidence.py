@@ -94,9 +94,10 @@ class Evidence:
         scanner = backend_for(place.image.arch).scanner
         if not self.converts or scanner is None:
             return ""
-        entry = self._root.table.address
-        code = self._inspector.heap.memory.read(entry, min(place.end - entry, _MAX_CODE))
-        return nearest[0] if scanner.is_straight(code) else ""
+        heap, entry = self._inspector.heap, self._root.table.address
+        codes = [piece.code for piece in self._inspector.cache.probes.pieces(heap, entry)]
+        codes = codes or [heap.memory.read(entry, min(place.end - entry, _MAX_CODE))]
+        return nearest[0] if all(map(scanner.is_straight, codes)) else ""
 
     def _visit(self, closure: Closure, depth: int) -> None:
         if dictionary := self._inspector.dictionary_name(closure):

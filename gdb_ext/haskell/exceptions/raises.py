@@ -15,6 +15,7 @@ from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
 from gdb_ext.haskell.frames.collecting import gives_up
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.index_schema import site_row
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import THUNKS, ClosureType
 from gdb_ext.haskell.rts.thread_list import collections as collections_so_far
@@ -26,6 +27,7 @@ from gdb_ext.haskell.values.reachable import reachable
 from gdb_ext.haskell.values.top_level import code_of_entered
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.exceptions import Raise, Raised, fatal_error
+from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace, Tracer
 
@@ -142,6 +144,7 @@ class Watcher:
             *(described, pointer, number, is_asynchronous, is_uncaught, False, trace, cycle),
             is_programs=is_programs,
             is_escaping=is_programs and not boundary.has_own_handler,
+            keeps_tail_calls=_is_at_probe(program, trace),
         )
         note(found)
         return found
@@ -165,6 +168,15 @@ def _is_own(exception: Closure) -> bool:
             place = part.inspector.program.place(part.table.address)
             if place and place.origin >= Origin.PROGRAM:
                 return True
+    return False
+
+
+def _is_at_probe(program: Program, trace: Trace) -> bool:
+    """Return whether the nearest frame of the program's comes from a debug build's mark."""
+    for site in islice(trace.sites, _MAX_FRAMES_SEARCHED):
+        place = program.place(site.address)
+        if place and place.origin >= Origin.PROGRAM:
+            return site_row(place, site.address) is not None
     return False
 
 

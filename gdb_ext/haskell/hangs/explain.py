@@ -234,7 +234,8 @@ class _Explainer:
 
     def _held_at_start(self, thread: Thread) -> Iterator[int]:
         with contextlib.suppress(BadDataError):
-            for frame, table in deque(islice(thread.stack.frames(), 1000), maxlen=_FIRST_FRAMES):
+            frames = self._inspector.cache.probes.without_marks(thread.stack)
+            for frame, table in deque(islice(frames, 1000), maxlen=_FIRST_FRAMES):
                 for held in held_by_frame(self._inspector, frame, table):
                     parts = references.held_by(held) if references.has_code(held) else ()
                     yield from (unboxed(closure).address for closure in (held, *parts))

@@ -81,6 +81,7 @@ class _Search:
     def __init__(self, inspector: Inspector) -> None:
         self._inspector = inspector
         self._heap = inspector.heap
+        self._probes = inspector.cache.probes
         self._puts: dict[int, bool] = {}
         self._without_mvars: set[int] = set()  # Return addresses of frames that hold none.
         self._by_handler: dict[int, list[tuple[int, str]]] = {}
@@ -101,7 +102,7 @@ class _Search:
         """Return whether the nearest handler holds an MVar beside another, which is empty."""
         if not awaited:
             return False
-        for slot, table in islice(thread.stack.frames(), _FRAMES_OF_A_WAIT):
+        for slot, table in islice(self._probes.without_marks(thread.stack), _FRAMES_OF_A_WAIT):
             if table.type == ClosureType.CATCH_FRAME:
                 held = {mvar for mvar, _ in self._in_frame(slot, table)}
                 others = map(self._inspector.closure, held - {awaited})

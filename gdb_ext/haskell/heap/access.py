@@ -92,13 +92,14 @@ class TracedGhcHeap:
             engine.array("q", len(space.words) + spare, is_dense=False),
             engine.array("i", tracing.HASH_SIZE),
             engine.array("q", tracing.HASH_SIZE),
-            engine.array("q", 2),
+            engine.array("q", 3),
         )
         self.count = engine.run(
             tracing.trace, space, self._rules(engine, keyed), roots, work, self.nodes
         )
         engine.release(work.numbers, work.pending)
         self.damaged = work.results[tracing.DAMAGED]
+        self.probe_bytes = WORD * work.results[tracing.PROBE_WORDS]
         self.problems = finder.problems
         self._tables = work.tables
         self._namer = naming.PathNamer(inspector, unwinder, finder.stack_tops)
@@ -125,6 +126,7 @@ class TracedGhcHeap:
 
     def _rules(self, engine: Engine, keyed: list[tuple[int, int]]) -> tracing.GhcTracingRules:
         shape, start = self.unwinder.layout, self.snapshot.heap.start
+        cache = self.inspector.cache
         return tracing.GhcTracingRules(
             why_blocked_byte=WORD + shape.why_blocked,
             block_info=1 + shape.block_info // WORD,
@@ -137,6 +139,9 @@ class TracedGhcHeap:
             running=engine.filled("q", ((top - start) // WORD for top in self.finder.stack_tops)),
             weak_keys=engine.filled("q", (key for key, _ in keyed)),
             weak_values=engine.filled("q", (value for _, value in keyed)),
+            probe_tables=engine.filled(
+                "q", sorted(cache.probes.node_tables | cache.wrapper_tables)
+            ),
         )
 
     def _table(self, row: int) -> InfoTable | None:
@@ -174,9 +179,7 @@ class TracedGhcHeap:
         if name == STABLE_POINTERS and target:
             held = self.finder.stable.items()
             numbers = (
-                n
-                for n, pointer in held
-                if pointer_names.points_to(self.inspector.heap, pointer, target)
+                n for n, pointer in held if pointer_names.points_to(self.inspector, pointer, target)
             )
             return f"stable pointer {next(numbers, '')}"
         return "" if name == THREADS and target else name

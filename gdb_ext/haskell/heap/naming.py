@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import backend_for
+from gdb_ext.haskell.frames.mark_frames import MarkedSites
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
-from gdb_ext.haskell.rts import stack
+from gdb_ext.haskell.rts import marks, stack
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.rts.thread_list import label_of, thread_id
 from gdb_ext.haskell.values import pointer_names
 from gdb_ext.haskell.values.closure import ARRAYS, MVARS, SMALL_ARRAYS, VARIABLES
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.probes import procedure_of
 from gdb_ext.heap.graph import RowLabel
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.heap_report import ObjectKind
@@ -90,7 +93,8 @@ def places_that_make(inspector: Inspector, table: InfoTable) -> str:
         return ""
     start = text.address + mapping.bias
     for address in scanner.references_to(mapping.image.elf.data(".text"), start, table.address):
-        place = program.place(address)
+        if place := program.place(address):
+            place = procedure_of(program, place)
         name = inspector.constructor(table).name
         is_named = place and not place.name.startswith("<") and not place.name.endswith(f".{name}")
         if place and is_named and place.origin >= Origin.PROGRAM:
@@ -111,6 +115,8 @@ class PathNamer:
         self._heap = inspector.heap
         self._unwinder = unwinder
         self._stack_tops = stack_tops
+        self._probes = inspector.cache.probes
+        self._sites = MarkedSites(inspector.program)
 
     def step(self, address: int, following: int) -> str:
         """Describe an object, and how it holds the next. An empty text is left out."""
@@ -145,18 +151,42 @@ class PathNamer:
         sp = next((top for top in self._stack_tops if chunk.start <= top <= chunk.end), chunk.sp)
         words = heap.memory.words(sp, (chunk.end - sp) // WORD)
         offsets, _ = stack.frame_offsets(heap, words, 0, _FRAMES_SEARCHED)
+        marked = [sp + WORD * at for at in offsets if words[at] == self._probes.mark_table]
         for start, end in zip(offsets, [*offsets[1:], len(words)], strict=True):
             for offset in range(start + 1, end):
-                if pointer_names.points_to(self._inspector.heap, words[offset], target):
-                    place = self._inspector.program.place(words[start] - 1)
-                    if (
-                        place is None
-                        or place.origin == Origin.RUNTIME
-                        or place.name == UNKNOWN_CODE
-                    ):
-                        return ""
-                    variable = pointer_names.variable_in_frame(
-                        self._inspector, sp + WORD * start, sp + WORD * offset
-                    )
-                    return _step_text(f"the frame of {place.name}", place.location, variable)
+                if pointer_names.points_to(self._inspector, words[offset], target):
+                    return self._frame_step(sp + WORD * start, sp + WORD * offset, marked, target)
         return ""
+
+    def _frame_step(self, frame: int, slot: int, marked: list[int], target: int) -> str:
+        """Describe the frame that has a slot, given the addresses of the stack's marks."""
+        program, code = self._inspector.program, self._heap.memory.word(frame)
+        place = program.place(code - 1)
+        is_hidden = place is None or place.origin == Origin.RUNTIME or place.name == UNKNOWN_CODE
+        if is_hidden or self._unwinder.namer.is_bind(self._heap, code):
+            if step := self._marked_step(marked, bisect_right(marked, frame), target):
+                return step
+        place = place and procedure_of(program, place)
+        if place is None or place.origin == Origin.RUNTIME or place.name == UNKNOWN_CODE:
+            return ""
+        variable = pointer_names.variable_in_frame(self._inspector, frame, slot)
+        return _step_text(f"the frame of {place.name}", place.location, variable)
+
+    def _marked_step(self, marked: list[int], number: int, target: int) -> str:
+        """Describe the call that has some mark. As in a backtrace, its newest mark has its line."""
+        if number == len(marked) or (call := self._call_of(marked[number])) is None:
+            return ""
+        while number and self._call_of(marked[number - 1]) == call:
+            number -= 1
+        site = self._sites.get(marks.mark_at(self._heap, marked[number]).site_word)
+        place = site and self._inspector.program.place(site.waiting[0].address)
+        if not place:
+            return ""
+        variables = self._probes.variables_of_mark(self._heap, marked[number])
+        variable = pointer_names.name_among(self._inspector, variables, target)
+        return _step_text(f"the frame of {place.name}", place.location, variable)
+
+    def _call_of(self, slot: int) -> tuple[int, int] | None:
+        mark = marks.mark_at(self._heap, slot)
+        site = self._sites.get(mark.site_word)
+        return (site.frame, marks.call_number(self._heap, mark.node)) if site else None

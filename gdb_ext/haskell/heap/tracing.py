@@ -33,10 +33,11 @@ _WAITS_ON_OBJECT = sum(
 # Where a stack object has its pointer and its first word, in words from its one-word header.
 _STACK_SP, _STACK_WORDS = 1 + layout.STACK_SP // layout.WORD, 1 + layout.STACK_WORDS // layout.WORD
 _LOW = 0xFFFFFFFF
-_UNSEEN_KEY = -1
+_UNSEEN_KEY, _HIDDEN = -1, -2
+_MAX_WRAPPERS = 32
 HASH_SIZE = 1 << 20
 # The indices of `Work.results`.
-DAMAGED, TABLES = range(2)
+DAMAGED, TABLES, PROBE_WORDS = range(3)
 
 
 class GhcTracingRules(NamedTuple):
@@ -53,6 +54,8 @@ class GhcTracingRules(NamedTuple):
     running: Array  # The indices of the first whole frames of the running threads.
     weak_keys: Array  # Sorted indices. Each key keeps alive what is beside it in `weak_values`.
     weak_values: Array
+    # The info tables of a debug build's nodes and wrappers, which are left out of the graph.
+    probe_tables: Array  # Sorted.
 
 
 class Work(NamedTuple):
@@ -71,6 +74,7 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
     for key in rules.weak_keys:
         numbers[_slot(key, heap_words)] = _UNSEEN_KEY
     node, count, edge, next_root = 1, 1, 0, 0
+    has_probes = len(rules.probe_tables) > 0
     while node < count or next_root < len(roots.ends):
         if node == count or next_root < roots.certain:
             at[count] = -1 - next_root
@@ -105,6 +109,10 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
         offsets[node] = edge
         for field in range(low - listed, high):
             address = (words[field] if field >= low else pending[field - low + listed]) & ~7
+            if has_probes:
+                address = _past_probes(space, rules, work, address)
+                if address == _HIDDEN:
+                    continue
             target = (address - heap_start) >> 3
             if not 0 <= target < heap_words:
                 target = locate(space, address, 0)
@@ -145,6 +153,47 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
 def _slot(index: int, heap_words: int) -> int:
     """Return an object's place in `Work.numbers`. An object in the heap has two words at least."""
     return index >> 1 if index < heap_words else index - (heap_words >> 1)
+
+
+def _past_probes(space: Space, rules: GhcTracingRules, work: Work, address: int) -> int:
+    """Return the address of the action within any wrappers, or `_HIDDEN` for a probe's node.
+
+    A node's values are weak, so it retains nothing but the nodes around it.
+    """
+    words = space.words
+    for _ in range(_MAX_WRAPPERS):
+        start = _probe_object(space, rules, address)
+        if start < 0:
+            break
+        _count_probe_objects(space, rules, work, start)
+        if words[locate(space, words[start], 1) - 1] & _LOW > _LAST_FUNCTION:
+            return _HIDDEN
+        address = words[start + 1] & ~7
+    return address
+
+
+def _probe_object(space: Space, rules: GhcTracingRules, address: int) -> int:
+    """Return the index of the node or the wrapper at an address; -1 for anything else."""
+    words, tables, start = space.words, rules.probe_tables, (address - space.heap_start) >> 3
+    if 0 <= start < space.heap_words and words[start] & 1:
+        start = (words[start] - space.heap_start) >> 3  # A forwarding pointer.
+    if 0 <= start < space.heap_words - 2 and tables[0] <= words[start] <= tables[len(tables) - 1]:
+        for table in tables:
+            if words[start] == table and locate(space, table, 1) >= 0:
+                return start
+    return -1
+
+
+def _count_probe_objects(space: Space, rules: GhcTracingRules, work: Work, start: int) -> int:
+    """Add a wrapper or a node, and the nodes that it leads to, to the probes' words."""
+    words = space.words
+    while start >= 0 and not work.numbers[_slot(start, space.heap_words)]:
+        work.numbers[_slot(start, space.heap_words)] = _HIDDEN
+        table = locate(space, words[start], 1)
+        work.results[PROBE_WORDS] += 1 + (words[table - 2] & _LOW) + (words[table - 2] >> 32)
+        is_wrapper = words[table - 1] & _LOW <= _LAST_FUNCTION
+        start = _probe_object(space, rules, words[start + (2 if is_wrapper else 1)])
+    return 0
 
 
 def _row_of(space: Space, rules: GhcTracingRules, work: Work, info: int) -> int:

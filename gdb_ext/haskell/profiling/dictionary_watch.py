@@ -18,6 +18,7 @@ from gdb_ext.haskell.rts.info_tables import frame_bitmap
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, THUNKS, ClosureType
 from gdb_ext.haskell.rts.stack import Run
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.probes import procedure_of
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
@@ -69,6 +70,7 @@ class DictionaryWatch:
     def _owner(self, code: int) -> str:
         """Return the function that some code belongs to; empty unless it is the program's own."""
         place = self._program.place(code)
+        place = place and procedure_of(self._program, place)
         return place.name if place and place.origin >= Origin.PROGRAM else ""
 
 

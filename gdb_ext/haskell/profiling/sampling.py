@@ -42,6 +42,15 @@ _COLLECTOR = (
 )
 # These C functions, and the runtime's Cmm code, mark where the runtime lies within a file.
 _LANDMARKS = (*_COLLECTOR, "hs_main", "hs_init_ghc", "newCAF", "initTicker", "rts_lock", "allocate")
+# The functions that a debug build wraps, from recorder/runtime/wrapped.txt.
+_HOOK = "__wrap_"
+_HOOKED = (
+    "collectFreshWeakPtrs",
+    "traverseWeakPtrList",
+    "compact",
+    "threadPaused",
+    "initScheduler",
+)
 _BYTES_PER_FRAME = 64  # This much of the stack is copied for each frame that is wanted.
 _WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
 _ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
@@ -65,6 +74,10 @@ class HaskellProfiling:
         if address not in self._runtimes[image]:
             return Activity.FOREIGN
         return Activity.COLLECTOR if function in _COLLECTOR else Activity.RUNTIME
+
+    def hooked_by(self, function: str) -> str:
+        hooked = function.removeprefix(_HOOK)
+        return hooked if function.startswith(_HOOK) and hooked in _HOOKED else ""
 
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None

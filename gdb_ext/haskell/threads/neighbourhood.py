@@ -18,6 +18,7 @@ from gdb_ext.haskell.rts.stack import Stack, pointer_slots
 from gdb_ext.haskell.values import pointer_names, references
 from gdb_ext.haskell.values.closure import MVARS, VARIABLES, Closure
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.probes import NodeVariable
 from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.haskell.values.top_level import evaluated_values
 from gdb_ext.index.schema import Origin
@@ -25,6 +26,7 @@ from gdb_ext.text import printable
 
 MAX_OBJECTS, MAX_STACKS = 4000, 100
 _MAX_FRAMES, _MAX_DEPTH, _MAX_PATHS = 40, 8, 32
+_MAX_VARIABLES = 24
 _FRAMES_OF_A_WAIT = 4
 _STRUCTURES = {
     "Control.Concurrent.Chan": "Chan",
@@ -43,6 +45,7 @@ class _Path(NamedTuple):
     parent: _Path | None = None
     frame: int = 0
     slot: int = 0
+    variable: NodeVariable | None = None  # In a debug build, a frame's variable that has it.
 
 
 def _structure_named(name: str) -> str:
@@ -58,7 +61,7 @@ def _structure_of(closure: Closure) -> str:
 def structure_by_code(inspector: Inspector, frames: Stack) -> str:
     """Return the structure whose library has code in the frames that wait, or in their handlers."""
     for frame, table in islice(frames.frames(), _FRAMES_OF_A_WAIT):
-        place = inspector.program.place(table.address)
+        place = inspector.cache.probes.code_of_frame(inspector.heap, frame, table)
         places = [place]
         if place and place.origin == Origin.RUNTIME:
             closures = filter(references.has_code, held_by_frame(inspector, frame, table))
@@ -95,9 +98,22 @@ class Neighbourhood:
                 yield _Path(inspector.closure(value))
         for frames in islice(stacks, MAX_STACKS):
             with contextlib.suppress(BadDataError):
-                for frame, table in islice(frames.frames(), _MAX_FRAMES):
-                    for slot in pointer_slots(heap, frame, table):
-                        yield _Path(inspector.closure(heap.memory.word(slot)), 0, None, frame, slot)
+                yield from self._on_stack(frames)
+
+    def _on_stack(self, frames: Stack) -> Iterator[_Path]:
+        inspector, heap, left = self._inspector, self._inspector.heap, _MAX_FRAMES
+        probes = inspector.cache.probes
+        for frame, table in islice(frames.frames(), 2 * _MAX_FRAMES):
+            if table.address == probes.mark_table:
+                for variable in islice(probes.variables_of_mark(heap, frame), _MAX_VARIABLES):
+                    yield _Path(inspector.closure(variable.pointer), variable=variable)
+                continue
+            for slot in pointer_slots(heap, frame, table):
+                if not inspector.is_node(pointer := heap.memory.word(slot)):
+                    yield _Path(inspector.closure(pointer), 0, None, frame, slot)
+            left -= 1
+            if not left:
+                return
 
     def _note(self, path: _Path) -> None:
         closure = unboxed(path.closure)
@@ -128,6 +144,8 @@ class Neighbourhood:
     def _name(self, path: _Path) -> str:
         inspector, target = self._inspector, path.closure.address
         with contextlib.suppress(BadDataError):
+            if path.variable:
+                return path.variable.name
             if path.frame:
                 return pointer_names.variable_in_frame(inspector, path.frame, path.slot)
             if path.parent is None:
@@ -145,12 +163,14 @@ class Neighbourhood:
 
 def _rank(path: _Path) -> int:
     """Return how good a name a path gives: zero for the best, that of a top-level value."""
+    if path.variable:  # Two threads may have one MVar as different parameters.
+        return 3 if path.variable.is_parameter else 2
     if path.parent is None:
-        return 2 if path.frame else 0
+        return 4 if path.frame else 0
     holder = path.parent.closure
     if unboxed(holder) is not holder:
-        return 3
-    return 1 if holder.constructor else 2
+        return 5
+    return 1 if holder.constructor else 4
 
 
 def _is_variable(closure: Closure) -> bool:

@@ -29,6 +29,7 @@ from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_co
 from gdb_ext.haskell.threads.same_stack import StackComparer
 from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.probes import is_between_probes, is_users_place, procedure_of
 from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
@@ -198,8 +199,9 @@ class Thread:
     def is_in_unsafe_call(self) -> bool:
         if self.state is not ThreadState.RUNNING or not self.running or not self.running.c_frames:
             return False
-        caller = self._threads.program.place(self.running.registers[self._threads.program.arch.pc])
-        return caller is not None and caller.origin != Origin.RUNTIME
+        program = self._threads.program
+        caller = program.place(self.running.registers[program.arch.pc])
+        return caller is not None and procedure_of(program, caller).origin != Origin.RUNTIME
 
     @property
     def mvar_operation(self) -> str:
@@ -288,6 +290,9 @@ class Thread:
                     trace.add_site(site)
                 kind = FrameKind.RETURN if self.running.c_frames else FrameKind.RUNNING
                 first = Site(self.running.registers[self._threads.program.arch.pc], kind)
+                place = self._threads.program.place(first.address)
+                if place and is_between_probes(place) and not self._threads.runtime_frames:
+                    first = None
             try:
                 trace.add_batches(
                     unwinder.batches_of(self._heap, self.stack, first, self._threads.runtime_frames)
@@ -428,7 +433,7 @@ class Threads:
     def is_users(self, site: Site) -> bool:
         if site not in self._is_users:
             place = self.program.place(site.address)
-            self._is_users[site] = place is not None and place.origin >= Origin.PROGRAM
+            self._is_users[site] = place is not None and is_users_place(place)
         return self._is_users[site]
 
     def innermost_on(self, os_thread: int) -> Thread | None:

@@ -76,6 +76,9 @@ class ClosureDecoder(Protocol):
     def is_wrapper(self, table: InfoTable) -> bool:
         """Return whether a closure is one that a debug build has put around an action."""
 
+    def is_node(self, pointer: int) -> bool:
+        """Return whether an object is one in which a debug build keeps variables."""
+
     def is_nullary(self, closure: Closure) -> bool: ...
 
     def string_literal(self, closure: Closure) -> str | None: ...
@@ -191,7 +194,10 @@ class Closure:
     @cached_property
     def fields(self) -> list[Closure]:
         """A constructor's pointer fields, or the pointers that a function or thunk captured."""
-        return [self.at(word) for word in self.heap.memory.words(self._payload, self._counts()[0])]
+        words = self.heap.memory.words(self._payload, self._counts()[0])
+        if self.table.type in CONSTRUCTORS:
+            return [self.at(word) for word in words]
+        return [self.at(word) for word in words if not self.inspector.is_node(word)]
 
     @cached_property
     def raw_bytes(self) -> bytes:

@@ -35,8 +35,10 @@ from gdb_ext.haskell.values import (
 )
 from gdb_ext.haskell.values.closure import LAZY, Closure, ConstructorName, Raw
 from gdb_ext.haskell.values.liveness import Liveness, original_code
+from gdb_ext.haskell.values.probes import Piece
 from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.index.schema import Origin
+from gdb_ext.model.image import Place
 from gdb_ext.model.values import Known, Limits, Node, Opaque, Value
 from gdb_ext.text import decode, printable
 
@@ -44,6 +46,7 @@ MAX_LITERAL = 1 << 20
 _DESCRIPTION = re.compile(r"(?:([^:]*):)?((?:[^\W\d_][\w']*\.)*)(.*)", re.DOTALL)
 _LITERAL_THUNK_BYTES = 128
 _UNPACKERS = ("GHC.CString.unpackCString#", "GHC.CString.unpackCStringUtf8#")
+_STARTS_A_THUNK = re.compile(r"stg_(?:bh_)?upd_frame_info|stg_ap_n_fast")
 
 
 class _WithCaptured(Closure):
@@ -88,6 +91,9 @@ class Inspector:
 
     def is_wrapper(self, table: InfoTable) -> bool:
         return table.address in self.cache.wrapper_tables
+
+    def is_node(self, pointer: int) -> bool:
+        return self.cache.probes.is_node(self.heap, pointer)
 
     def closure(self, pointer: int) -> Closure:
         return Closure(self, pointer)
@@ -197,6 +203,10 @@ class Inspector:
         if place.symbol.startswith("stg_unpack_cstring"):
             # The address follows the words that a top-level thunk keeps for the collector.
             address = memory.word(closure.address + self.heap.header + 3 * WORD)
+        elif pieces := self.cache.probes.pieces(self.heap, entry):
+            address = 0 if closure.raw else self._unpacked_by(pieces)
+            if not address:
+                return None
         else:
             code = memory.read(entry, min(_LITERAL_THUNK_BYTES, place.end - entry))
             scanner = backend_for(place.image.arch).scanner
@@ -209,6 +219,32 @@ class Inspector:
                 return None
             address = call.argument
         return literal_text(memory.c_string(address, MAX_LITERAL))
+
+    def _unpacked_by(self, pieces: list[Piece]) -> int:
+        """Return the literal's address, if a debug build's code only unpacks one; else zero."""
+        called, constants = [], []
+        for address, _ in (mention for piece in pieces for mention in piece.mentions):
+            if self.is_constant(address):
+                constants.append(address)
+            elif place := self.program.place(address) or self._static_code(address):
+                if not _STARTS_A_THUNK.match(place.symbol):
+                    called.append(place.name)
+        is_literal = len(called) == len(constants) == 1 and called[0] in _UNPACKERS
+        return constants[0] if is_literal else 0
+
+    def _static_code(self, closure: int) -> Place | None:
+        try:
+            return self.program.place(self.heap.closure(closure)[1].address)
+        except BadDataError:
+            return None
+
+    def is_constant(self, address: int) -> bool:
+        """Return whether an address is among a file's constants."""
+        mapping = self.program.mapping_at(address)
+        if mapping is None:
+            return False
+        sections, linked = mapping.image.elf.constant_sections(), address - mapping.bias
+        return any(0 <= linked - section.address < section.size for section in sections)
 
 
 def literal_text(raw: bytes) -> str:

@@ -16,7 +16,7 @@ from itertools import islice
 
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.index_schema import haskell_files, site_row
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, function_arguments
@@ -152,7 +152,7 @@ class Liveness:
         # These registers do not outlast a collection, so whatever they hold was alive after it.
         stg, alignment = backend.registers, backend.code_alignment
         yield from (registers.get(name, 0) for name in (stg.r1, *stg.arguments))
-        if place.origin == Origin.RUNTIME:
+        if place.origin == Origin.RUNTIME or site_row(place, pc) is not None:
             return
         entry = self._heap.tables.table(memory, place.entry)
         for address in range(place.entry + alignment, pc + 1, alignment):

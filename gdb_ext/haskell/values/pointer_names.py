@@ -3,27 +3,47 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import backend_for
+from gdb_ext.haskell.index_schema import probed_module
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces
 from gdb_ext.haskell.rts import layout
-from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import TAG_MASK, ClosureType
 from gdb_ext.haskell.values import typed
-from gdb_ext.haskell.values.closure import Closure
+from gdb_ext.haskell.values.closure import Closure, ClosureDecoder
 from gdb_ext.haskell.values.inspector import Inspector
+from gdb_ext.haskell.values.probes import NodeVariable
 from gdb_ext.model.image import Place
 from gdb_ext.model.values import Limits, Record
 
+_MAX_WRAPPERS = 32
 
-def points_to(heap: Heap, word: int, target: int) -> bool:
-    """Return whether a pointer leads to an address, even if the collector has moved its object."""
-    try:
-        return word & ~TAG_MASK == target or heap.closure(word)[0] == target
-    except BadDataError:
-        return False
+
+def points_to(inspector: ClosureDecoder, word: int, target: int) -> bool:
+    """Return whether a pointer leads to an address, even if its object is moved or wrapped."""
+    with contextlib.suppress(BadDataError):
+        for _ in range(_MAX_WRAPPERS):
+            if word & ~TAG_MASK == target:
+                return True
+            address, table = inspector.heap.closure(word)
+            if not inspector.is_wrapper(table):
+                return address == target
+            word = inspector.heap.slot(address, 0)
+    return False
+
+
+def name_among(inspector: Inspector, variables: Iterable[NodeVariable], target: int) -> str:
+    """Return the first of a debug build's variables whose value is at an address, if any."""
+    with contextlib.suppress(BadDataError):
+        # A node is brought up to date only by a collection, so it may hold an indirection.
+        value = inspector.closure(target).address
+        for name, pointer, _ in variables:
+            if inspector.closure(pointer).address == value:
+                return name
+    return ""
 
 
 def field_pointing_to(record: Closure, target: int) -> str:
@@ -34,7 +54,7 @@ def field_pointing_to(record: Closure, target: int) -> str:
             return ""
         for label, value in node.fields:
             part = typed.untyped(value)
-            if isinstance(part, Closure) and points_to(record.heap, part.pointer, target):
+            if isinstance(part, Closure) and points_to(record.inspector, part.pointer, target):
                 return label
     return ""
 
@@ -49,7 +69,7 @@ def variable_in_frame(inspector: Inspector, frame: int, slot: int) -> str:
     """Return the name of a waiting frame's slot, if `fun-ghc` has recorded it."""
     code = inspector.heap.memory.word(frame)
     place = inspector.program.place(code)
-    recorded = _recorded(inspector, place) if place else None
+    recorded = _recorded(inspector, place) if place and not probed_module(place) else None
     if not place or not recorded:
         return ""
     sp = backend_for(place.image.arch).registers.sp
@@ -65,12 +85,15 @@ def variable_in_closure(inspector: Inspector, closure: int, target: int) -> str:
     heap = inspector.heap
     code = heap.memory.word(closure)
     place = inspector.program.place(code)
+    if place and probed_module(place):
+        variables = inspector.cache.probes.variables_of_closure(heap, closure)
+        return name_among(inspector, variables, target)
     recorded = _recorded(inspector, place) if place else None
     if not place or not recorded:
         return ""
     captures = recorded.captures.get(code - place.bias)
     for location in captures.locations if captures else ():
-        if points_to(heap, heap.memory.word(closure + (location.offset or 0)), target):
+        if points_to(inspector, heap.memory.word(closure + (location.offset or 0)), target):
             return recorded.variables[location.variable].name
     return ""
 

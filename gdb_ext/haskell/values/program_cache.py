@@ -13,6 +13,7 @@ from gdb_ext.haskell.rts.marks import LOST_VALUES, WRAPPER_SYMBOLS
 from gdb_ext.haskell.values.closure import ConstructorName
 from gdb_ext.haskell.values.declarations import SourceDeclarations
 from gdb_ext.haskell.values.liveness import Survivors
+from gdb_ext.haskell.values.probes import Probes
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
 from gdb_ext.haskell.values.unboxed import narrow_types_in
 from gdb_ext.model.image import Program
@@ -29,6 +30,10 @@ class ProgramCache:
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)
         self.narrow_types = cache(partial(narrow_types_in, program))
+
+    @cached_property
+    def probes(self) -> Probes:
+        return Probes(self.program, self.recorded)
 
     @cached_property
     def lost_values(self) -> dict[int, str]:

@@ -14,7 +14,8 @@ from gdb_ext.haskell.values.inspector import Inspector
 def held_by_frame(inspector: Inspector, frame: int, table: InfoTable) -> list[Closure]:
     """Return the closures in the live pointer slots of the frame at an address."""
     slots = pointer_slots(inspector.heap, frame, table)
-    return [inspector.closure(inspector.heap.memory.word(slot)) for slot in slots]
+    pointers = map(inspector.heap.memory.word, slots)
+    return [inspector.closure(pointer) for pointer in pointers if not inspector.is_node(pointer)]
 
 
 def reachable(

@@ -33,11 +33,15 @@ def in_code(inspector: Inspector, start: int) -> References:
     place, scanner = program.place(start), backend_for(program.arch).scanner
     if place is None or scanner is None:
         return references
-    size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
-    code = heap.memory.read(start, size)
-    if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
-        code = scanner.up_to_collector_entry(code)
-    for address, is_jump in scanner.addresses_in(code, start):
+    if pieces := inspector.cache.probes.pieces(heap, start):
+        mentions = [mention for piece in pieces for mention in piece.mentions]
+    else:
+        size = min(place.end - start, _MAX_CODE if place.symbol else _MAX_UNNAMED_CODE)
+        code = heap.memory.read(start, size)
+        if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
+            code = scanner.up_to_collector_entry(code)
+        mentions = list(scanner.addresses_in(code, start))
+    for address, is_jump in mentions:
         if target := program.place(address):
             is_entry = address == target.entry
             if is_entry or (not target.symbol and heap.tables.table(heap.memory, address)):
@@ -61,12 +65,7 @@ def _add_data(inspector: Inspector, address: int, references: References) -> Non
 
 def text_at(inspector: Inspector, address: int) -> str | None:
     """Return the string literal at an address, if that is among a file's constants."""
-    mapping = inspector.program.mapping_at(address)
-    if mapping is None:
-        return None
-    sections = mapping.image.elf.constant_sections()
-    linked = address - mapping.bias
-    if not any(0 <= linked - section.address < section.size for section in sections):
+    if not inspector.is_constant(address):
         return None
     return literal_text(inspector.heap.memory.c_string(address, _MAX_TEXT))
 
@@ -93,7 +92,7 @@ def held_by(closure: Closure) -> Iterator[Closure]:
     if closure.table.type == ClosureType.PAP:
         count = min(closure.heap.slot(closure.address, 0) >> 32, _MAX_HELD) + 1
         words = closure.heap.memory.words(closure.address + closure.heap.header + WORD, count)
-        held = [closure.at(word) for word in words]
+        held = [closure.at(word) for word in words if not closure.inspector.is_node(word)]
     for field in held:
         try:
             if field.address:

@@ -80,7 +80,10 @@ def _application(closure: Closure) -> Node:
     arguments = [
         Raw(word) if non_pointers >> slot & 1 else closure.at(word)
         for slot, word in enumerate(words)
+        if non_pointers >> slot & 1 or not closure.inspector.is_node(word)
     ]
+    if is_partial and not arguments:  # A probe has passed its node to a lambda.
+        return Opaque(f"function{_code_text(function)}", function.captured())
     what = "partial application of" if is_partial else "thunk applying"
     return Opaque(what + _code_text(function), arguments)
 

@@ -113,6 +113,7 @@ class TracedMltonHeap:
             tracing.trace, space, self._rules(engine), roots, numbers, pending, damaged, self.nodes
         )
         self.damaged = damaged[0]
+        self.probe_bytes = 0
         engine.release(numbers, pending)
 
     def _globals(self) -> Iterator[int]:

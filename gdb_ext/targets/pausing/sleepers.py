@@ -13,7 +13,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Place, Program
 from gdb_ext.targets.backend import native_backend
 from gdb_ext.targets.pausing.system_calls import Cost, Risk, cost_of_stop
 from gdb_ext.targets.procfs import Tasks
@@ -43,6 +43,12 @@ class Sleep(NamedTuple):
     cost: Cost
     switches: int  # The thread's context switches. The count grows if it wakes and sleeps again.
     since: float  # When the call was first seen, on the monotonic clock.
+
+
+def _is_librarys(place: Place) -> bool:
+    # A debug build's own code counts as the runtime's, to hide its frames, but has a source file.
+    has_source = place.index.groups[place.routine] >= 0
+    return place.origin == Origin.LIBRARY or (place.origin == Origin.RUNTIME and not has_source)
 
 
 class Sleepers:
@@ -79,7 +85,7 @@ class Sleepers:
         except MemoryFaultError:
             return False
         places = filter(None, map(self.program.place, words))
-        return any(place.origin < Origin.PROGRAM for place in places)
+        return any(map(_is_librarys, places))
 
     def sleep_of(self, thread: int) -> Sleep | None:
         """Return a thread's sleep; None unless it is in a call, and a signal would wake it."""
