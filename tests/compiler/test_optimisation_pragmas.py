@@ -1,10 +1,9 @@
 """A module's own `-O` flag decides how `fun-ghc` treats it."""
 
-import pytest
-
 from gdb_ext.binary.elf import Elf
+from tests.compiler.compiling import recorded_modules, write
 from tests.support.building import fun_ghc, run, toolchain
-from tests.support.debugging import debug, environment, frames, names
+from tests.support.debugging import environment
 from tests.support.matrix import every_ghc
 
 LOOP = """\
@@ -52,10 +51,12 @@ def test_a_module_that_optimises_itself_has_the_code_of_ghc(tmp_path, series):
     assert code[1] == code[0]
 
 
-@pytest.mark.gdb
 @every_ghc
-def test_a_module_that_turns_optimisation_off_keeps_its_functions(tmp_path, series):
-    (tmp_path / "Main.hs").write_text(CALLS)
-    run([*fun_ghc(series), "-O2", "Main.hs"], tmp_path, env=environment())
-    *_, trace, arguments = debug(tmp_path / "Main", "break next", "run", "bt", "info args")
-    assert (names(frames(trace))[0], arguments) == ("Main.next", "count = 20")
+def test_an_optimised_build_has_no_probes_even_in_a_module_that_is_not(tmp_path, series):
+    code = []
+    for name, compiler in (("a", [toolchain(f"ghc-{series}"), "-g"]), ("b", fun_ghc(series))):
+        write(tmp_path / name, "Main.hs", CALLS)
+        run([*compiler, "-O2", "-c", "Main.hs"], tmp_path / name, env=environment())
+        code.append(Elf(str(tmp_path / name / "Main.o")).data(".text"))
+    assert code[0] and code[1] == code[0]
+    assert recorded_modules(tmp_path / "b/Main.o") == {"Main"}

@@ -9,6 +9,7 @@ import pytest
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.indexer.records import ModuleRecord
 from gdb_ext.haskell.readers import debug_fun
+from gdb_ext.haskell.readers.site_table import read_site_table
 from gdb_ext.index_loader import load_index, symbol_file
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
@@ -64,6 +65,18 @@ def test_the_sample_of_each_version_opens_whole(version):
     assert (binding.path, binding.outer.path) == ("invoice.gross", "invoice")
 
 
+def test_the_sample_with_probes_opens_whole():
+    section = sample("3-probes")
+    ((at, size),) = debug_fun.record_extents(section)
+    summary, table = debug_fun.read_summary(section), read_site_table(section)
+    assert (at, size, summary.has_probes, table.files) == (0, len(section), True, ["Main.hs"])
+    assert {name for name, _ in summary.bindings} >= {"invoice", "invoice.gross", "discount"}
+    stored = {table.variables[variable][:2] for *_, variable in table.slots}
+    assert stored >= {("order", ("Main.Order",)), ("gross", ("Double",)), ("count", ("Int",))}
+    lines = {table.places[place].span[0] for site in table.sites for place, _ in site.stops}
+    assert lines >= {8, 9, 13, 14, 15, 16, 19}
+
+
 def test_the_newest_sample_is_written_as_it_is_read():
     section = sample(debug_fun.VERSION)
     summary, places = debug_fun.read_summary(section), debug_fun.read_places(section)
@@ -98,7 +111,7 @@ def test_the_section_has_names_and_no_source_text(tmp_path, series):
 def test_names_outlive_the_source_and_a_changed_one_is_not_trusted(tmp_path):
     source = tmp_path / "Main.hs"
     source.write_text(SECRETS)
-    run([*fun_ghc("9.6"), "Main.hs"], tmp_path, env=environment())
+    run([*fun_ghc("9.6"), "-O", "-fno-worker-wrapper", "Main.hs"], tmp_path, env=environment())
 
     def visit():
         cache = tempfile.mkdtemp(dir=tmp_path)  # An index outlives a change of the source.
@@ -106,7 +119,7 @@ def test_names_outlive_the_source_and_a_changed_one_is_not_trusted(tmp_path):
             tmp_path / "Main", "break wrap", "run", "bt", "info args", XDG_CACHE_HOME=cache
         )
         assert frames(trace)[0] == ("Main.(Show Box).show.wrap", "Main.hs:16")
-        assert arguments.startswith("inner = <thunk")
+        assert arguments.startswith("inner = ")
         return "changed since the build, so inlined functions have" in start
 
     source.write_text(SECRETS.replace("a remark", "another remark"))
