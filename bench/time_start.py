@@ -11,10 +11,11 @@ from tests.support.building import BUILDS, build, ghc_command
 MODULES = {"9.0": 16, "9.6": 38}
 
 
-def large_program(series, modules):
+def large_program(series, modules, is_debug_build=False):
     sources = BUILDS / "sources" / f"large-{modules}"
     write_haskell(sources, modules, functions=50)
-    return build(sources, ghc_command(sources, series, "-g -j2"))
+    flags = "-j2" if is_debug_build else "-g -j2"
+    return build(sources, ghc_command(sources, series, flags, with_variables=is_debug_build))
 
 
 def _entries(program):

@@ -8,6 +8,19 @@ from tests.support.building import haskell
 STEPS = 40
 
 
+def _debug_build(modules, size, in_c):
+    program = large_program("9.6", modules, is_debug_build=True)
+    for command, start in (("step", "tbreak M0.f49"), ("next", "tbreak M0.f0")):
+        setup = (start, "run", command)  # The first one loads the stepping code.
+        (ours,) = medians(
+            lambda setup=setup, command=command: command_seconds(
+                [program.binary], setup, command, times=STEPS
+            ),
+            runs=3,
+        )
+        report(f"{command}, in a debug build of {size} lines; peer: next in C", ours, in_c)
+
+
 def run():
     large = large_program("9.0", MODULES["9.0"])  # More than 10,000 lines.
     in_c, step, next_line = medians(
@@ -20,6 +33,8 @@ def run():
     )
     report("step, in 10,000 lines; peer: next in C", step, in_c)
     report("next, in 10,000 lines; peer: next in C", next_line, in_c)
+    _debug_build(MODULES["9.0"], "10,000", in_c)
+    _debug_build(10 * MODULES["9.0"], "100,000", in_c)
     for level in ("-O0", "-O1"):
         program = haskell("steps", flags=f"-g {level} -threaded")
         for arguments, setup, command in [

@@ -27,7 +27,7 @@ AT_LINES = {
     "tax": IN_TOTAL | {"net": "100", "part": PART},
     "part": IN_TOTAL | {"whole": "100", "net": "100", "tax": TAX},
     "fee-guard": {"amount": "3", "limit": "<thunk Main.fee.limit>"},
-    "clean-body": {"arg1": "[1,<thunk Main.variables>]"},
+    "clean-body": {"arg1": "[1,<thunk in Main>]"},
     "unboxed-body": {"n": "4#", "d": "2.5##", "m": "5#"},
     "shadow": {"x": "2"},
     "work-4": {"name": '<thunk "n">', "a": "1", "b": "2", "c": "'c'", "verbose": "True"},
@@ -103,3 +103,9 @@ def test_the_non_moving_collector_claims_nothing_false():
         assert "<collected>" not in call
         assert "live = <not tracked by this collector>" in call
         assert re.search(rf"n=({n}|<not tracked by this collector>),", call)
+
+
+def test_code_without_a_probe_borrows_no_name():
+    built = with_variables("probed_mixed", flags="-O0 -threaded")
+    outputs = debug(built, f"break {built.at('neighbours')}", "run", "print pair")
+    assert outputs[-1].startswith("$1 = (<function in Main>,<thunk Main.neighbours.pair ")

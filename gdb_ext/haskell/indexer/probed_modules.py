@@ -141,15 +141,14 @@ class _Module:
     def _procedure(self, place: int, entry: int, end: int, origin: Origin) -> Iterator[Routine]:
         """A closure is named by its code's first byte. Marks stand for the frames of the rest."""
         first = Routine(entry - 1, entry, entry + 1, origin, group=self._group)
-        if place == NONE:
-            first.end = end
-            first.line_ranges.append((first.start, code_in(self._module), 0, 0))
-            yield first
-            return
-        self._add_range(first, first.start, place)
-        yield first
         rest = Routine(first.end, first.end, end, Origin.RUNTIME, group=self._group)
-        rest.line_ranges.append((rest.start, code_of(self._name(place)), 0, 0))
+        if place == NONE:
+            first.line_ranges.append((first.start, code_in(self._module), 0, 0))
+            rest.line_ranges.append((rest.start, code_in(self._module), 0, 0))
+        else:
+            self._add_range(first, first.start, place)
+            rest.line_ranges.append((rest.start, code_of(self._name(place)), 0, 0))
+        yield first
         yield rest
 
     def _stubs(self, origin: Origin) -> Routine:

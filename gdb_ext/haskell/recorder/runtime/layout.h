@@ -1,5 +1,5 @@
 /* The layouts that the probes, the collector's hooks and the debugger share. Cmm reads this file
-   too, so it holds only macros. haskell/probes/layout.py has the debugger's copy. */
+   too, so it holds only macros. haskell/rts/marks.py has the debugger's copy. */
 
 /* A site's address is that of its stub. The four bytes before it hold the length of its chain of
    nodes, which only the debugger reads, and these flags. */

@@ -34,7 +34,7 @@ markSites :: TcGblEnv -> IO (TcGblEnv, Sites)
 markSites env = do
   sites <- newIORef (Sites IntMap.empty (IntMap.singleton 0 (Scope Nothing [] [])) IntMap.empty)
   binds <- walk (Around sites Nothing 0 [] False) (tcg_binds env)
-  -- The desugarer would inline a function that is called once, and lose why arguments.
+  -- The desugarer would inline a function that is called once, and lose its arguments.
   let used = findUses (tcg_dus env) emptyNameSet
   modifyIORef (tcg_keep env) (`extendNameSetList` filter (`elemNameSet` used) (map idName (bindingIds binds)))
   (,) env {tcg_binds = binds} <$> readIORef sites
@@ -128,7 +128,7 @@ site why around whole@(L at inner) = case spanOf whole of
   Just real -> do
     (number, inside) <- newPlace around why Nothing real
     body <- parts inside inner
-    -- Coverage counts an expression by why span, so only one of these may have it.
+    -- Coverage counts an expression by its span, so only one of these may have it.
     withVariables around (ticked (At number) [] (L at body))
 
 -- | A part of an expression, which has a place if it is worked out apart from the whole.

@@ -1,0 +1,109 @@
+/* Cmm macros that read and set marks, for probes.cmm and exits.cmm. */
+
+#include "Cmm.h"
+#include "layout.h"
+
+import CLOSURE fun_step;
+
+/* Any register may hold a result. From 9.12 on, a jump must say which kinds it keeps. */
+#if __GLASGOW_HASKELL__ >= 912
+#define RESULTS SCALAR_ARG_REGS
+#else
+#define RESULTS [*]
+#endif
+
+#define FLAGS(site) TO_W_(I8[((site) & ~STAGE_MASK) + SITE_FLAGS_AT])
+#define SITE(mark)  W_[(mark) + 8]
+#define STATE(mark) W_[(mark) + 16]
+#define NODE(mark)  W_[(mark) + 24]
+#define CALL(node) \
+    W_[(node) + WDS(TO_W_(%INFO_PTRS(%GET_STD_INFO(node))) + TO_W_(%INFO_NPTRS(%GET_STD_INFO(node))))]
+
+#define STEP_NUMBER W_[fun_step]
+#define SHOWN_MARK  W_[fun_step + 8]
+#define SHOWN_CODE  W_[fun_step + 16]
+#define SAVED_R6    W_[fun_step + 24]
+#define IS_AWAITED(mark) \
+    (STATE(mark) >> STATE_STEP_SHIFT != 0 && STATE(mark) >> STATE_STEP_SHIFT == STEP_NUMBER)
+
+/* The frame fits in the words that the runtime reserves beneath SpLim. */
+#define RETRY(entry, fourth, fifth, sixth)                                      \
+    Sp_adj(-8);                                                                 \
+    Sp(0) = stg_fun_retry_info; Sp(1) = entry; Sp(2) = R1; Sp(3) = R2;          \
+    Sp(4) = R3; Sp(5) = fourth; Sp(6) = fifth; Sp(7) = sixth;                   \
+    jump stg_gc_noregs [];
+
+#define NEED_STACK if (Sp - MARK_BYTES < SpLim) (likely: False) { goto no_room; }
+#define NEED_HEAP(bytes)                                                        \
+    Hp = Hp + (bytes);                                                          \
+    if (Hp > HpLim) (likely: False) { HpAlloc = (bytes); goto no_room; }
+
+/* Tail calls stack their marks up to this many. Then the middle ones go, which leaves the oldest
+   three and the newest two. */
+#define MOST_MARKS 8
+#define OLDEST_MARKS 3
+
+/* Pushes a mark, or replaces the one on top if that belongs to the same call. A mark is only ever
+   written beneath Sp, so that a debugger which interrupts this never reads half of one. */
+#define SET_MARK(site, node)                                                    \
+    W_ state, under;                                                            \
+    state = 0;                                                                  \
+    if (Sp(0) == stg_fun_mark_info) {                                           \
+        if ((FLAGS(site) & SITE_IS_ENTRY) == 0) {                               \
+            under = NODE(Sp);                                                   \
+            if (under == node) { goto same_call; }                              \
+            if (CALL(under) != CALL(node)) { goto other_call; }                 \
+          same_call:                                                            \
+            if ((FLAGS(SITE(Sp)) & SITE_IS_KEPT) == 0 || (SITE(Sp) & STAGE_MASK) == STAGE_RUNNING) { \
+                Sp = NTH(1);                                                    \
+                goto marked;                                                    \
+            }                                                                   \
+        }                                                                       \
+      other_call:                                                               \
+        state = (STATE(Sp) & STATE_BENEATH) + 1;                                \
+        if (state == MOST_MARKS) (likely: False) {                              \
+            DROP_MIDDLE_MARKS                                                   \
+        }                                                                       \
+    }                                                                           \
+    W_[NTH(-1)] = stg_fun_mark_info; STATE(NTH(-1)) = state;                    \
+  marked:                                                                       \
+    SITE(NTH(-1)) = site; NODE(NTH(-1)) = node;                                 \
+    Sp = NTH(-1);
+
+/* The marks of a run all exit together, so any of them can wait for a step. The end of a chunk may
+   have cut the run short, and then the count starts again. */
+#define NTH(number) (Sp + MARK_BYTES * (number))
+#define DROPPED (MOST_MARKS - OLDEST_MARKS - 2)
+#define DROP_MIDDLE_MARKS                                                       \
+    state = 0;                                                                  \
+    under = Sp;                                                                 \
+  counting:                                                                     \
+    if (W_[under] == stg_fun_mark_info) {                                       \
+        under = under + MARK_BYTES; state = state + 1;                          \
+        if (state < MOST_MARKS) { goto counting; }                              \
+        under = NTH(DROPPED + 2);                                               \
+        STATE(under) = STATE(under) | STATE_HAS_GAP;                            \
+        if (STEP_NUMBER != 0) {                                                 \
+            state = 0;                                                          \
+          waiting:                                                              \
+            if (IS_AWAITED(NTH(state))) { AWAIT(under) }                        \
+            state = state + 1;                                                  \
+            if (state < DROPPED + 2) { goto waiting; }                          \
+        }                                                                       \
+        Sp = under;                                                             \
+        MOVE_MARK(1) MOVE_MARK(2)                                               \
+        Sp = NTH(-2);                                                           \
+        state = OLDEST_MARKS + 2;                                               \
+    }
+#define MOVE_MARK(height)                                                       \
+    SITE(NTH(-height)) = SITE(NTH(-height - DROPPED));                          \
+    NODE(NTH(-height)) = NODE(NTH(-height - DROPPED));                          \
+    STATE(NTH(-height)) = OLDEST_MARKS - 1 + height;
+#define AWAIT(mark) \
+    STATE(mark) = (STATE(mark) & ((1 << STATE_STEP_SHIFT) - 1)) | (STEP_NUMBER << STATE_STEP_SHIFT);
+
+/* A stub ends by jumping to R6, with the call's function and arguments in R1 to R4. */
+#define THROUGH_STUB(site, continuation)                                        \
+    R6 = continuation;                                                          \
+    if (STEP_NUMBER != 0) (likely: False) { jump stg_fun_check_step [R1, R2, R3, R4, R6]; } \
+    jump (site & ~STAGE_MASK) [R1, R2, R3, R4, R6];
