@@ -103,6 +103,8 @@ def test_the_heap_is_that_of_a_plain_build(mode):
     ]
     path = probed["findings"][0]["path"]
     assert path[1].startswith("the frame of Main.main at") and not PROBES_OWN.search(str(path))
+    if mode == "thunks":
+        assert f"Main.count {built.at('lazy')}" in probed["findings"][0]["text"]
 
 
 def hangs():

@@ -27,7 +27,7 @@ AT_LINES = {
     "tax": IN_TOTAL | {"net": "100", "part": PART},
     "part": IN_TOTAL | {"whole": "100", "net": "100", "tax": TAX},
     "fee-guard": {"amount": "3", "limit": "<thunk Main.fee.limit>"},
-    "clean-body": {"arg1": "[1,<thunk in Main>]"},
+    "clean-body": {"arg1": "[1,<thunk Main.variables>]"},
     "unboxed-body": {"n": "4#", "d": "2.5##", "m": "5#"},
     "shadow": {"x": "2"},
     "work-4": {"name": '<thunk "n">', "a": "1", "b": "2", "c": "'c'", "verbose": "True"},
@@ -105,7 +105,8 @@ def test_the_non_moving_collector_claims_nothing_false():
         assert re.search(rf"n=({n}|<not tracked by this collector>),", call)
 
 
-def test_code_without_a_probe_borrows_no_name():
+def test_a_closure_without_a_probe_is_named_by_the_code_that_makes_it():
     built = with_variables("probed_mixed", flags="-O0 -threaded")
     outputs = debug(built, f"break {built.at('neighbours')}", "run", "print pair")
-    assert outputs[-1].startswith("$1 = (<function in Main>,<thunk Main.neighbours.pair ")
+    closure = f"Main.neighbours.pair {built.at('pair')}"
+    assert outputs[-1] == f"$1 = (<function {closure}>,<thunk {closure}>)"

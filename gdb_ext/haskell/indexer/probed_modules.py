@@ -62,7 +62,8 @@ class _Module:
         ends = [self._waiting(site) + WAYS_OF_WAITING for site in table.sites]
         starts = [self._start + site.offset for site in table.sites]
         limits = zip([self._start, *ends], [*starts, self._start + table.size], strict=True)
-        if len(self._bounds) != 2 * len(table.procedures) or any(a >= b for a, b in limits):
+        overlaps = bool(table.sites) and any(end >= start for end, start in limits)
+        if len(self._bounds) != 2 * len(table.procedures) or overlaps:
             raise BadDataError(f"the record of {self._module} in {debug_fun.SECTION} is damaged")
         self._file = SourceFile(record.summary.file, table.directory)
         self._group = whole.out.file_number(self._file)

@@ -23,6 +23,7 @@ from gdb_ext.haskell.recorder.site_analysis import Action, Probe, SiteAnalysis
 _SITE = re.compile(r"\.Lfun_site(\d+)")
 _END_OF_PROCEDURE = re.compile(r"^\t\.size (\S+), \.-\1$", re.MULTILINE)
 _LOCAL_PROCEDURE = re.compile(r"\.L\w+_info\b")
+_SITE_OR_CLOSURE = re.compile(rf"{_SITE.pattern}|(\.L\w+)_(?:info|closure)\b")
 _STUBS = ".Lfun_stubs"
 _HEADER_BYTES = _ALIGNMENT = 4
 _WAITING_BYTES = 4  # One for each way of waiting, and one more, as a pc is just past its byte.
@@ -118,21 +119,47 @@ def _with_ends(assembly: str, analysis: SiteAnalysis) -> tuple[str, dict[str, in
     """
     pieces, start = [], 0
     procedures: dict[str, int] = {}
-    allocated: dict[str, list[str]] = {}
+    codes: dict[str, str] = {}
     for end in _END_OF_PROCEDURE.finditer(assembly):
-        label, code = end[1], assembly[start : end.start()]
+        label, text = end[1], assembly[start : end.start()]
+        codes[label] = code = text.rpartition(f"\n{label}:")[2]
         probes = (analysis.probes[int(number)] for number in _SITE.findall(code))
         place = min(((probe.passed or [probe.place])[0] for probe in probes), default=NONE)
-        pieces.append(code)
+        pieces.append(text)
         start = end.start()
-        if place == NONE:
-            allocated[label] = _LOCAL_PROCEDURE.findall(code)
         if place != NONE or label.startswith(".L"):
             pieces.append(f".Lfun_end{len(procedures)}:\n")
             procedures[label] = place
-    # The rest of a do block has no probe of its own, but allocates the thunks of its statements.
-    for label, others in allocated.items():
-        places = [place for other in others if (place := procedures.get(other, NONE)) != NONE]
-        if places and label in procedures:
-            procedures[label] = min(places)
+    for label in procedures:
+        if procedures[label] == NONE:
+            procedures[label] = _first_allocated(codes[label], procedures, analysis)
+    # GHC writes a closure's code before the code that allocates it.
+    for label in reversed(procedures):
+        _place_closures(codes[label], procedures[label], procedures, analysis)
     return "".join([*pieces, assembly[start:]]), procedures
+
+
+def _first_allocated(code: str, procedures: dict[str, int], analysis: SiteAnalysis) -> int:
+    """Return a place for the rest of a do block, which only allocates its statements' thunks."""
+    places = (procedures.get(label, NONE) for label in _LOCAL_PROCEDURE.findall(code))
+    first = min((place for place in places if place != NONE), default=NONE)
+    if first != NONE and analysis.places[first].binding == first:  # It is a `let`'s.
+        return analysis.places[first].parent
+    return first
+
+
+def _place_closures(
+    code: str, own: int, procedures: dict[str, int], analysis: SiteAnalysis
+) -> None:
+    """Give a place to each closure without a probe, such as `(+ n)`, that some code makes.
+
+    It is part of the expression of the next probe, unless it may be part of a `let` before that.
+    """
+    fallback = NONE if own == NONE else analysis.places[own].binding
+    place = fallback
+    for site, name in reversed(_SITE_OR_CLOSURE.findall(code)):
+        if site:
+            probe = analysis.probes[int(site)]
+            place = fallback if analysis.follows_constants(probe) else probe.place
+        elif procedures.get(f"{name}_info") == NONE:
+            procedures[f"{name}_info"] = place

@@ -87,6 +87,11 @@ class SiteAnalysis:
     def is_thunk(self, probe: Probe) -> bool:
         return self.places[probe.place].frame in self._thunks
 
+    def follows_constants(self, probe: Probe) -> bool:
+        """Return whether a probe stands in for a local binding that has no code of its own."""
+        carried = (own for carrier in probe.passed for own in self._extra.get(carrier, ()))
+        return any(self.places[own].role == Role.VALUE for own in carried)
+
     def _choose_breaks(self) -> set[int]:
         """Return the places at which a line's breakpoint stops, once each time that it runs."""
         breaks: set[int] = set()
