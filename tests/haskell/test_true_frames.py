@@ -100,9 +100,10 @@ def test_finish_returns_although_a_tail_call_pops_a_mask_frame(series):
 
 
 def test_an_inlined_function_is_not_said_to_lack_the_arguments_that_it_shows():
-    notice, stop = debug(with_variables("inlined_step", "9.0"), "break add", "run")
+    built = with_variables("inlined_step", "9.0", "-O1 -fignore-interface-pragmas -fno-strictness")
+    notice, stop = debug(built, "break add", "run")
     assert "Main.total.add (acc=0, x=1)" in stop
-    assert "no arguments" not in notice
+    assert "GHC inlined" in notice and "no arguments" not in notice
 
 
 def test_a_name_from_a_symbol_that_ghc_may_have_made_up_is_marked():

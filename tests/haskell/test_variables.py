@@ -8,17 +8,11 @@ import pytest
 from tests.support.building import haskell, run, with_variables
 from tests.support.debugging import debug, frames, inspect, names, session
 from tests.support.editors import dap, mi
-from tests.support.matrix import every_ghc
+from tests.support.matrix import both_builds, every_ghc
 
 pytestmark = pytest.mark.gdb
 
 RUN = "run >/dev/null"
-# Full optimisation would fold this program's constants, and leave few variables to trace.
-TRACED = (
-    "-O1 -fignore-interface-pragmas -fno-strictness -fno-full-laziness"
-    " -fno-pre-inlining -funfolding-use-threshold=0"
-)
-both_builds = pytest.mark.parametrize("level", ["-O0", TRACED], ids=["debug", "traced"])
 
 
 def program(series="9.6", level="-O0"):
@@ -160,6 +154,11 @@ def test_plain_ghc_names_parameters_and_points_to_fun_ghc(series):
     assert (start + "".join(failed)).count("build with `fun-ghc`") == 1
     assert "build with `fun-ghc`" in inspect("doctor", built.binary).stdout
     assert "named and typed" in inspect("doctor", program(series).binary).stdout
+
+
+@both_builds
+def test_a_module_with_only_types_loads_without_a_warning(level):
+    assert session(program(level=level), "echo").start == ""
 
 
 def test_print_does_not_pass_code_off_as_a_value():

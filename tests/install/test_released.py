@@ -98,14 +98,18 @@ def check(program, expectations):
         assert re.search(pattern, output), f"{command}: {output}"
 
 
-def test_the_haskell_commands():
+# A debug build's frame stands for a mark, and so has no symbol.
+@pytest.mark.parametrize(
+    ("builder", "symbol"), [(haskell, ".*_info>"), (with_variables, "")], ids=["ghc", "fun-ghc"]
+)
+def test_the_haskell_commands(builder, symbol):
     check(
-        haskell("shop"),
+        builder("shop"),
         [
             ("hs catch -uncaught ErrorCall", "catches uncaught ErrorCall exceptions"),
             ("break Main.checkout", "Breakpoint 2"),
             ("run", r"Main.checkout \(items=\[Item "),
-            ("hs bt 2 full symbols", r"(?s)#0 +Main.checkout .*_info>.*#1 +Main.serve"),
+            ("hs bt 2 full symbols", rf"(?s)#0 +Main.checkout {symbol}.*#1 +Main.serve"),
             ("hs bt -1", r"#\d+ +main"),
             ("hs print -captured arg1.2.2", "= 4$"),
             ("print $hs(arg1, 2, 2)", "= 4$"),

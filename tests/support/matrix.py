@@ -10,6 +10,12 @@ every_ghc_and_simulated = pytest.mark.parametrize("series", [*GHC_SERIES, SIMULA
 both_levels = pytest.mark.parametrize("level", ["-O0", "-O1"])
 every_level = pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
 both_ways = pytest.mark.parametrize("way", ["", "-threaded"], ids=["plain", "threaded"])
+# Full optimisation would fold a small program's constants, and leave few variables to trace.
+TRACED = (
+    "-O1 -fignore-interface-pragmas -fno-strictness -fno-full-laziness"
+    " -fno-pre-inlining -funfolding-use-threshold=0"
+)
+both_builds = pytest.mark.parametrize("level", ["-O0", TRACED], ids=["debug", "traced"])
 
 
 def flags(*parts):
