@@ -179,3 +179,10 @@ def test_a_way_without_probes_says_so(folder, series, flag, is_traced):
     assert not has_probes(folder / "Main.o") and Elf(str(folder / "Main.o")).has(".debug_info")
     if is_traced:
         assert "amount" in variables_in(folder / "Main.o")
+
+
+def test_a_temporary_folder_whose_path_is_too_long_for_a_socket(folder):
+    temporary = folder / ("long; " * 20)
+    temporary.mkdir()
+    assert attempt(folder, [*fun_ghc_with("9.6", TMPDIR=temporary), "Main.hs"]) == (0, [])
+    assert has_runtime(folder / "Main") and not list(temporary.iterdir())

@@ -29,7 +29,7 @@ FORMATS = """-dsuppress-all -dsuppress-uniques -dsuppress-ticks -fprint-unicode-
     -dppr-case-as-let -dppr-cols=20 -dppr-debug -fprint-explicit-coercions"""
 # As an assembler, this keeps the workspace in which its input lies.
 KEEPER = """#!/bin/sh
-for word; do case $word in */fun-ghc-*.s) cp -r "${word%/*}" kept ;; esac; done
+for word; do case $word in */fun-ghc-*.s) mkdir kept; cp "${word%.s}".* kept ;; esac; done
 exec gcc "$@"
 """
 

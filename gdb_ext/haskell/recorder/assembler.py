@@ -1,7 +1,6 @@
-"""Runs in place of GHC's assembler: adds a module's record, then runs the real assembler.
+"""The assembler step: adds a module's record to its assembly, then runs the real assembler.
 
-The plugin puts `--module=KEY` and the real assembler before GHC's own arguments. This runs for
-every module, so it imports only what that module needs.
+The plugin puts `--module=KEY` and the real assembler before GHC's own arguments.
 """
 
 from __future__ import annotations
@@ -24,17 +23,18 @@ _SIGNATURE, _SIGNATURE_WITHIN = b'\n.ident "GHC ', 4096  # Near the end of the c
 _MAX_RECURSION, _STACK_BYTES = 200_000, 1 << 29
 
 
-def main() -> None:
+def assemble(folder: str, given: list[str]) -> int:
+    """Return the step's exit status, given the workspace and GHC's arguments."""
     gc.disable()
-    workspace, arguments = Workspace(sys.argv[1]), words_of(sys.argv[2:])
+    workspace, arguments = Workspace(folder), words_of(given)
     if not arguments or not arguments[0].startswith(_KEY):  # GHC asks which assembler this is.
-        inherited().become([*workspace.settings().assembler, *arguments])
+        return _run([*workspace.settings().assembler, *arguments])
     stem, command = workspace.path(arguments[0].removeprefix(_KEY)), arguments[1:]
     sources = [number for number, argument in enumerate(command) if argument.endswith(".s")]
     assembly = read_file(command[sources[-1]]) if sources else b""
     # The module's C stubs come here too.
     if _SIGNATURE not in assembly[-_SIGNATURE_WITHIN:] or not os.path.exists(f"{stem}.json"):
-        inherited().become(command)
+        return _run(command)
     facts = ModuleFacts(read_file(f"{stem}.json"))
     step = _Step(workspace, stem, facts, assembly.decode("latin-1"))
     if facts.fault:
@@ -48,13 +48,17 @@ def main() -> None:
         write_file(f"{stem}.assembled", b"")
     if facts.probes is not None:
         _set_pending(f"{stem}.pending", facts.file, is_pending=bool(status))
-    os._exit(status)  # There is nothing to flush, and freeing a large module takes time.
+    return status
 
 
 def _run(command: list[str]) -> int:
-    inherited()
     if not (child := os.fork()):
-        inherited().become(command)
+        try:
+            inherited().become(command)
+        except OSError as error:
+            print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        finally:
+            os._exit(1)
     return 1 if os.waitpid(child, 0)[1] else 0
 
 

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.child_process import python_command
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.recorder.assembler_server import serving
 from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
 from gdb_ext.haskell.recorder.compiler import Compiler, find_ghc
 from gdb_ext.haskell.recorder.package_environment import flags_keeping
@@ -118,16 +119,16 @@ class _Build:
                 plugin.link_flags(),
             )
         )
-        self._write_step("assembler")
+        self._write_step("assembler", "assembler_client")
         flags = [*plugin.flags(workspace.folder, self._treatments), *self._linker_flags()]
         if not plugin.is_library:
             copy = workspace.path("environment")
             flags += flags_keeping(plugin.package_database, line, compiler, copy)
         self._command = [*command, *flags]
 
-    def _write_step(self, name: str) -> str:
+    def _write_step(self, name: str, module: str) -> str:
         """Return a script by which GHC can run one of this package's modules."""
-        python = python_command(f"{__package__}.{name}", "main")
+        python = python_command(f"{__package__}.{module}", "main")
         command = shlex.join([*python, self._workspace.folder])
         script = self._workspace.path(name)
         write_file(script, os.fsencode(_STEP.format(signals=SIGNALS_VARIABLE, command=command)))
@@ -139,17 +140,17 @@ class _Build:
         return script
 
     def _linker_flags(self) -> list[str]:
-        flags, no_pie = ["-pgml", self._write_step("linker")], "-pgml-supports-no-pie"
+        flags, no_pie = ["-pgml", self._write_step("linker", "linker")], "-pgml-supports-no-pie"
         has_no_pie = self._compiler.facts.get("C compiler supports -no-pie") == "YES"
         has_no_pie = no_pie in self._line.words or (has_no_pie and not self._line.value("-pgml"))
         return [*flags, no_pie] if has_no_pie and self._compiler.series.resets_no_pie else flags
 
     def run(self) -> int:
-        status = _run(self._command)
-        if status in _FAILURES:
-            if self._workspace.has_loaded_plugin:
+        with serving(self._workspace.folder, "Probed" in self._treatments):
+            status = _run(self._command)
+            if status in _FAILURES and self._workspace.has_loaded_plugin:
                 status = self._retry_without_probes(status)
-            else:
+            elif status in _FAILURES:
                 status = self._retry_without_plugin(status)
         for message in (*self._workspace.warnings(), *self._limits()):
             warn(message)

@@ -20,6 +20,8 @@ from gdb_ext.inherited import inherited
 PACKAGES = "array base bytestring containers directory ghc ghc-boot transformers".split()
 _ISOLATED = ("-package-env", "-", "-no-user-package-db", "-hide-all-packages")
 _USERS_SETTINGS = (b"GHC_PACKAGE_PATH", b"GHC_ENVIRONMENT", b"GHCRTS")
+_LITTLE_ELSE = """-fignore-interface-pragmas -fomit-interface-pragmas -fno-strictness
+    -fno-specialise -fsimplifier-phases=0"""
 _RETRY_SECONDS = 600  # Cabal runs us many times, and a build that failed would fail in each.
 
 
@@ -92,9 +94,9 @@ class _Builder:
 
     def plugin(self) -> None:
         flags = ["--make", MODULE, f"-i{SOURCES}/plugin", "-outputdir", ".", "-this-unit-id", UNIT]
-        # Full laziness shares the type representations that a generic walk compares. With it, -O1
-        # would double the time of this build and gain little.
-        flags += ["-XHaskell2010", "-O0", "-ffull-laziness", "-w"]
+        # Full laziness shares the type representations that a generic walk compares, and 9.0 has
+        # it only with -O1. The rest of -O1 would double the time of this build, and gain nothing.
+        flags += ["-XHaskell2010", "-w", "-O1", *_LITTLE_ELSE.split()]
         flags += (f"-package={name}" for name in PACKAGES)
         shared = ["-dynamic", "-shared", "-fPIC", "-o", self._plugin.library_name]
         if self._plugin.is_library:
