@@ -137,7 +137,7 @@ def test_queries_are_passed_on():
 def test_cabal_with_the_manuals_setting(tmp_path):
     """The executable is optimised, and runs the library's probes in a splice."""
     project = shutil.copytree(PROGRAMS / "builds_cabal", tmp_path / "project")
-    manual = (ROOT / "docs/variables.md").read_text()
+    manual = (ROOT / "docs/debug-build.md").read_text()
     (settings,) = re.findall(r"```\n(with-compiler: .*?)```", manual, re.S)
     write(project, "cabal.project.local", f"{settings}package shopfront\n  optimization: 2\n")
     main = project / "shopfront/app/Main.hs"
