@@ -93,7 +93,7 @@ _SETTINGS = {
     "force": (
         False,
         "whether printing, conditions, catchpoints and editors evaluate thunks",
-        'They then work as "hs force" does. The arguments in a frame\'s heading are left alone.',
+        'They then work as "hs force" does.',
     ),
     "runtime-frames": (
         False,

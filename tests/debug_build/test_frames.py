@@ -57,3 +57,11 @@ def test_a_core_has_the_same_frames_and_variables(tmp_path):
     )
     assert "whole=100" in live
     assert debug([built.binary, core], "bt full 4") == [live]
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O0 -threaded"])
+def test_every_deadlocked_thread_is_listed_while_the_runtime_wakes_them(flags):
+    built = with_variables("probed_steps", flags=flags)
+    *_, listing, why = debug(built, "hs catch", "run deadlock", "hs threads", "hs why")
+    assert listing.count("Main.deadlock") == 2 and built.at("deadlock-forked") in listing
+    assert "the runtime has found a deadlock" in why.lower()

@@ -48,6 +48,29 @@ def test_step_goes_in_the_order_of_evaluation(series):
     )
 
 
+@every_ghc
+def test_a_monad_of_the_programs_own(series):
+    built = with_variables("probed_steps", series)
+    assert walk(built, "reads", "pair-1", "next;next") == "pair-1 pair-2 pair-3"
+    for location in (built.at("item"), "item"):
+        commands = "set hs force on", f"break {location}", "run reads", *["p input", "c"] * 2
+        *_, first, _, second, end = debug(built, *commands)
+        assert (first, second) == ('$1 = "abc"', '$2 = "bc"') and "exited normally" in end
+
+
+def test_until_leaves_a_loop():
+    built = with_variables("probed_steps")
+    assert walk(built, "steps", "loop-1", "until;until") == "loop-1 loop-2 steps-5"
+
+
+@every_ghc
+def test_after_finish_a_binding_has_its_value(series):
+    built = with_variables("probed_steps", series)
+    commands = f"tbreak {built.at('net')}", "run variables", "finish", "print net + 1", "continue"
+    outputs = debug(built, *commands)
+    assert outputs[3] == "$2 = 101" and "exited normally" in outputs[4]
+
+
 def test_until_and_advance():
     built = with_variables("probed_steps")
     commands = f"until {built.at('steps-5')};advance {built.at('bump-3')};until {built.at('fib')}"

@@ -93,6 +93,12 @@ class _Explainer:
 
     def _obstacles(self) -> Iterator[Cause]:
         """Yield the threads that keep the others from running."""
+        if self._threads.resurrectors:
+            text = (
+                "the runtime has found a deadlock, and is sending an exception to each thread in "
+                "it; one that has been sent its own is listed as ready to run"
+            )
+            yield cause(text, [])
         for thread in self._by_state[ThreadState.RUNNING]:
             if callback := callback_under_unsafe_call(self._threads, thread):
                 yield callback

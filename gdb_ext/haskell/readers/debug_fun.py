@@ -133,6 +133,10 @@ class Places(NamedTuple):
     captures: list[Captures]
 
 
+def contains(outer: Span, inner: Span) -> bool:
+    return outer[:2] <= inner[:2] and inner[2:] <= outer[2:]
+
+
 def encode(summary: Summary, places: Places) -> tuple[bytes, list[int], bytes]:
     """Return a record's header, its addresses, and what follows them."""
     addresses: list[int] = []

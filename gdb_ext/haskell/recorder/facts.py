@@ -67,7 +67,3 @@ def _as_written(path: str) -> str:
 def source_path(written: str) -> str:
     """Return the path of a source that GHC names in UTF-8."""
     return os.path.normpath(repaired_path(written))
-
-
-def contains(outer: Span, inner: Span) -> bool:
-    return outer[:2] <= inner[:2] and inner[2:] <= outer[2:]

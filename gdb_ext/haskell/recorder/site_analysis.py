@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container
 from enum import IntEnum
+from itertools import compress
 from typing import Any, NamedTuple
 
 from gdb_ext.haskell.readers.site_table import NONE, Role, SourcePlace, Use
@@ -54,9 +56,11 @@ class SiteAnalysis:
         self._lines = [(place.file, place.span[0]) for place in self.places]
         self._extra: dict[int, list[int]] = {}  # By place: those without code that stop with it.
         self._breaks = self._choose_breaks()
+        self._calls = {own for own, place in enumerate(self.places) if place.role in _BINDINGS}
+        self._prefer_wrapped_lambdas([row[0] == "Wrapped" for row in lowered["places"]])
 
     def _with_frames(self, rows: list[list[Any]]) -> list[SourcePlace]:
-        roles = {role.name.title(): int(role) for role in Role}
+        roles = {role.name.title(): int(role) for role in Role} | {"Wrapped": Role.LAMBDA}
         blocks = {row[3] for row in rows if row[0] == "Statement"}
         places: list[SourcePlace] = []
         for own, (name, file, span, parent, scope, is_last, parameters, result) in enumerate(rows):
@@ -116,6 +120,19 @@ class SiteAnalysis:
                 first_roles.setdefault(line, place.role)
         return breaks
 
+    def _prefer_wrapped_lambdas(self, is_wrapped: list[bool]) -> None:
+        """Have `item = Parser $ \\input -> ...` stop within the lambda, where `input` is known."""
+        counts = Counter(place.parent for place in compress(self.places, is_wrapped))
+        for own in compress(range(len(self.places)), is_wrapped):
+            body = self.places[own].parent
+            if counts[body] > 1 or own not in self._probes_of or body not in self._probes_of:
+                continue  # Of several alternatives, only one runs.
+            for outer in self.probes[self._probes_of[body][0]].passed:
+                for chosen in (self._breaks, self._calls):
+                    if outer in chosen and self._lines[outer] == self._lines[own]:
+                        chosen.remove(outer)
+                        chosen.add(own)
+
     def _following_bodies(self) -> dict[int, int]:
         """Return, for each local binding, the first code that runs in its scope."""
         bodies: dict[int, int] = {}
@@ -146,7 +163,7 @@ class SiteAnalysis:
         for own in probe.passed:
             place = self.places[own]
             use = _LINE if own in self._breaks else 0
-            if place.role in _BINDINGS:
+            if own in self._calls:
                 use |= _CALL
             if place.role in _STARTS:
                 use |= _STEP | _START

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch
 from gdb_ext.haskell.frames.stopped_thread import STACK_BOTTOM, StoppedThread
+from gdb_ext.haskell.readers.debug_fun import contains
 from gdb_ext.haskell.readers.site_table import Role, Use
 from gdb_ext.haskell.rts import marks, stack
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
@@ -265,9 +266,10 @@ class ProbedStep(HaskellStep):
         """Run to the next line of the first frame, and failing that, on into its callers."""
         again: list[Rule] = []  # For a library's next call of a function that has returned.
         while activations:
-            own, *older = activations
+            own, *older = _without_combinators(activations)
             top = own[0]
-            plan = _Next(self, top, line or top.map.line_of(top.site.place), again)
+            is_until, line = self._mode is Mode.UNTIL, line or top.map.line_of(top.site.place)
+            plan = _Next(self, top, line, again, is_until)
             rules = [] if self._goals else [*plan.rules(), *_later_statements(older)]
             stopped = yield from self._await(rules, own[-1], plan.choose)
             if stopped is None:
@@ -275,10 +277,11 @@ class ProbedStep(HaskellStep):
             if unprobed := self._unprobed_caller(stopped):
                 yield from self._return_to_unprobed(stopped, unprobed)
                 return
-            activations, line = self._callers(stopped), None
-            if not activations:
+            if not (activations := self._callers(stopped)):
                 break
             caller = activations[0][0]
+            if not (is_until and caller.call == top.call):  # `until` leaves the loop's body.
+                line = None
             if self._goals or not (caller.acts or caller.touches):
                 yield from self._stop_in(caller)
                 return
@@ -305,7 +308,7 @@ class ProbedStep(HaskellStep):
             return
         if not activations or not (activations[1:] or self._has_other_caller(stopped, frame)):
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
-        own, *older = activations
+        own, *older = _without_combinators(activations)
         returned = yield from self._await(list(_later_statements(older)), own[-1], _first_step)
         if returned is None:
             return
@@ -341,6 +344,20 @@ def _first_step(stopped: StoppedThread, reached: Marked) -> Stop | None:
     )
 
 
+def _without_combinators(activations: list[Activation]) -> list[Activation]:
+    """Join a frame's marks across the code that runs its statements, such as the user's `>>=`."""
+    own, *older = activations
+    inner = own[-1]
+    if any(use & Use.CALL for _, use in inner.site.stops):  # This is the call's outermost mark.
+        return activations
+    for number, (outer, *rest) in enumerate(older):
+        if outer.activation == inner.activation:
+            if not contains(outer.place.span, inner.place.span) or outer.number == inner.number:
+                break  # An action without arguments has called itself.
+            return _without_combinators([[*own, outer, *rest], *older[number + 1 :]])
+    return activations
+
+
 def _later_statements(callers: list[Activation]) -> Iterator[Rule]:
     """Yield rules for what callers do next. A monad of continuations gets there with no return."""
     for top, *_ in callers:
@@ -357,7 +374,10 @@ def _later_statements(callers: list[Activation]) -> Iterator[Rule]:
 class _Next:
     """Decides which sites are the next line of one frame."""
 
-    def __init__(self, step: ProbedStep, top: Marked, line: Line, again: list[Rule]) -> None:
+    def __init__(
+        self, step: ProbedStep, top: Marked, line: Line, again: list[Rule], only_later: bool
+    ) -> None:
+        self._only_later = only_later
         self._step = step
         self._top = top
         self._line = line
@@ -368,14 +388,16 @@ class _Next:
         top, sites = self._top, self._top.map
         own = (n for n in sites.of_frame(top.place.frame) if self._stop_among(sites.stops_of(n)))
         yield from (Rule(addresses, top.call) for addresses in sites.ranges(own))
-        yield from (Rule(addresses, is_tail=True) for addresses in sites.ranges(self._starts))
-        yield from self._again
+        if not self._only_later:
+            yield from (Rule(starts, is_tail=True) for starts in sites.ranges(self._starts))
+            yield from self._again
 
     def _stop_among(self, stops: list[Stop]) -> Stop | None:
         # At a function's entry, the equation that matches is news even on the same line.
         is_entry = self._top.place.role == Role.ENTRY
         for stop in stops:
-            if stop.use & Use.STEP and (stop.line != self._line or is_entry):
+            is_new = stop.line > self._line if self._only_later else stop.line != self._line
+            if stop.use & Use.STEP and (is_new or is_entry):
                 return stop
         return None
 

@@ -26,6 +26,7 @@ from gdb_ext.haskell.rts.thread_list import (
 )
 from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
+from gdb_ext.haskell.threads.resurrected import RESURRECTOR, waiting_their_turn
 from gdb_ext.haskell.threads.same_stack import StackComparer
 from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
@@ -378,6 +379,11 @@ class Threads:
         unwinder.require_known_layout()
         for os_thread, registers in os_threads.items():
             self._follow(os_thread, registers)
+        self.resurrectors = [
+            os_thread
+            for os_thread, sites in self.c_stacks.items()
+            if self.program.is_within(sites, [RESURRECTOR])
+        ]
         self.all = sorted(self._living(), key=lambda thread: thread.id)
         self.by_address = {thread.address: thread for thread in self.all}
 
@@ -388,6 +394,10 @@ class Threads:
                 seen.add(address)
                 if not has_finished(heap, address):
                     yield Thread(self, address)
+            for os_thread in self.resurrectors:
+                registers = self.os_threads[os_thread]
+                others = waiting_their_turn(heap, registers, registers[self.program.arch.sp], seen)
+                yield from (Thread(self, address) for address in others)
             if not seen or self.running.keys() - seen:
                 raise BadDataError("the collector has some threads on a list that was not found")
         except BadDataError as error:

@@ -13,7 +13,7 @@ from string import digits
 from typing import NamedTuple
 
 from gdb_ext.haskell.names.types import bare
-from gdb_ext.haskell.recorder.facts import contains
+from gdb_ext.haskell.readers.debug_fun import contains
 from gdb_ext.haskell.recorder.readers import core
 from gdb_ext.haskell.recorder.readers.core import (
     Case,

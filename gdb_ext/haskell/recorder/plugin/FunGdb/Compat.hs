@@ -7,6 +7,7 @@ module FunGdb.Compat
   ) where
 
 import GHC.Builtin.Types.Prim as GHC (byteArrayPrimTy, mkTemplateTyVars, runtimeRep1TyVar, statePrimTyCon)
+import GHC.Core.ConLike as GHC (ConLike (..))
 import GHC.Core.TyCo.Rep as GHC (TyLit (..), Type (..), scaledThing)
 import GHC.Data.Bag as GHC (unitBag)
 import GHC.Hs as GHC

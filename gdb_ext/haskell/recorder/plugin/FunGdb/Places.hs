@@ -42,6 +42,7 @@ data Purpose
   | Value  -- ^ A binding that has no patterns.
   | Equation  -- ^ An equation of a function, once its patterns have matched.
   | Lambda
+  | Wrapped  -- ^ A lambda that only a newtype's constructor is applied to.
   | Alternative
   | Guard
   | Body  -- ^ A right-hand side, a branch of @if@, or the body of @let@.

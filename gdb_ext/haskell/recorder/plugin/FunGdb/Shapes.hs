@@ -4,7 +4,7 @@
 -- with every series of GHC.
 module FunGdb.Shapes
   ( form, within, isOpaque, bare, bareForm, isAtom, isQuoted, isByCompiler, spanOf
-  , expandedStatement, statementBody, wholeNames, wildcardNames
+  , wrapsLambda, expandedStatement, statementBody, wholeNames, wildcardNames
   ) where
 
 import Data.Data (Data, Typeable, cast, gmapQ, showConstr, toConstr, typeOf, typeRepTyCon)
@@ -67,6 +67,18 @@ isQuoted whole = form whole `elem` words "HsProc HsStatic HsTcBracketOut HsTyped
 -- | Whether GHC wrote some equations, as for a derived instance or a record update.
 isByCompiler :: MatchGroup GhcTc (LHsExpr GhcTc) -> Bool
 isByCompiler matches = "Generated" `elem` [form origin | origin :: Origin <- within 2 matches]
+
+-- | Whether an expression is like @Parser $ \\input -> ...@, and so is just that lambda at run time.
+wrapsLambda :: HsExpr GhcTc -> Bool
+wrapsLambda whole = case filter (not . isDollar) (spine whole) of
+  [wrapper, argument] -> bareForm argument `elem` ["HsLam", "HsLamCase"] && isNewtype wrapper
+  _ -> False
+  where
+    spine part
+      | bareForm part `elem` ["HsApp", "OpApp"] = concat [spine (unLoc inner) | inner :: LHsExpr GhcTc <- within 1 (bare part)]
+      | otherwise = [bare part]
+    isDollar part = form part == "HsVar" && [getOccString name | name :: Id <- within 2 part] == ["$"]
+    isNewtype part = isAtom part && or [isNewTyCon (dataConTyCon con) | RealDataCon con <- within 2 part]
 
 -- | The statement that an expression was made from. From 9.10 on, @do@ is expanded before it is checked.
 expandedStatement :: HsExpr GhcTc -> Maybe (ExprLStmt GhcRn)

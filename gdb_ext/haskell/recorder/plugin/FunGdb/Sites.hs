@@ -151,6 +151,7 @@ parts :: Around -> HsExpr GhcTc -> IO (HsExpr GhcTc)
 parts around whole
   | Just statement <- expandedStatement whole = expansion around statement whole
   | isQuoted whole = pure whole
+  | form whole `elem` ["HsApp", "OpApp"], inTail around, wrapsLambda whole = toLambda whole
   | otherwise = case (form whole, whole) of
       (_, HsApp x function argument) -> HsApp x <$> applied function <*> operand around argument
       (_, HsDo x flavour body) | form flavour `notElem` ["ListComp", "MonadComp"] ->
@@ -167,6 +168,12 @@ parts around whole
     applied function
       | isAtom (unLoc function) = operand around function
       | otherwise = traverse (parts around {inTail = False}) function
+    toLambda = children around (traverse unwrapped :: Expression -> IO Expression) :: HsExpr GhcTc -> IO (HsExpr GhcTc)
+    unwrapped part
+      | form part `elem` ["HsLam", "HsLamCase"] = children around (alternatives Wrapped around {inTail = False}) part
+      | form part == "HsPar" = toLambda part
+      | form part == "XExpr", bareForm part `elem` ["HsLam", "HsLamCase"] = wrapped unwrapped part
+      | otherwise = parts around {inTail = False} part
 
 -- | A @let@ expression.
 local :: Around -> (Around -> Expression -> IO Expression) -> HsExpr GhcTc -> IO (HsExpr GhcTc)
@@ -319,7 +326,7 @@ sides heading outer whole = do
   (marker, inside) <- case heading of
     Just (why, its, at) -> do
       (number, inner) <- newPlace around why its at
-      pure (Just (At number), inner {inTail = inTail around || why == Lambda})
+      pure (Just (At number), inner {inTail = inTail around || why `elem` [Lambda, Wrapped]})
     Nothing -> pure (Nothing, around)
   binds <- walk inside (grhssLocalBinds whole)
   let first = guarded marker inside {fresh = fresh around}
