@@ -32,7 +32,11 @@ holdsNoCode node = con `elem` leaves || isString || tyConModule con == "GHC.Pars
 leaves :: [Data.TyCon]
 leaves = map typeRepTyCon
   [ typeRep (Proxy :: Proxy SrcSpan)
+  , typeRep (Proxy :: Proxy Name)
   , typeRep (Proxy :: Proxy Type)
+  , typeRep (Proxy :: Proxy (Sig GhcRn))
+  , typeRep (Proxy :: Proxy (HsDataDefn GhcRn))
+  , typeRep (Proxy :: Proxy SyntaxExprRn)
   , typeRep (Proxy :: Proxy HsWrapper)
   , typeRep (Proxy :: Proxy TcEvBinds)
   , typeRep (Proxy :: Proxy (HsType GhcRn))
