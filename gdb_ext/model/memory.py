@@ -52,9 +52,11 @@ class Memory:
                 page = self._page(address - into)
             if page:
                 return page[into : into + size]
+        if size == 0:  # An empty buffer may have a null pointer.
+            return b""
         if size < 0 or not _PAGE <= address < _ADDRESS_LIMIT - size:
             raise MemoryFaultError(address)
-        return self._reader(address, size) if size else b""
+        return self._reader(address, size)
 
     def word(self, address: int) -> int:
         into = address % _PAGE

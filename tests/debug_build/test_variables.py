@@ -27,6 +27,7 @@ AT_LINES = {
     "tax": IN_TOTAL | {"net": "100", "part": PART},
     "part": IN_TOTAL | {"whole": "100", "net": "100", "tax": TAX},
     "fee-guard": {"amount": "3", "limit": "<thunk Main.fee.limit>"},
+    "fee-otherwise": {"amount": "3", "limit": "101"},
     "clean-body": {"arg1": "[1,<thunk Main.variables>]"},
     "unboxed-body": {"n": "4#", "d": "2.5##", "m": "5#"},
     "shadow": {"x": "2"},
@@ -110,3 +111,14 @@ def test_a_closure_without_a_probe_is_named_by_the_code_that_makes_it():
     outputs = debug(built, f"break {built.at('neighbours')}", "run", "print pair")
     closure = f"Main.neighbours.pair {built.at('pair')}"
     assert outputs[-1] == f"$1 = (<function {closure}>,<thunk {closure}>)"
+
+
+def test_a_librarys_synonym_and_an_empty_buffer():
+    built = with_variables("probed_mixed", flags="-O0 -threaded")
+    outputs = debug(built, f"break {built.at('libraries')} if key == 1", "run")
+    assert 'Main.fromLibraries (key=1, bytes="")' in outputs[-1]
+
+
+def test_the_arguments_of_a_function_with_an_inline_pragma():
+    built = with_variables("probed_mixed", flags="-O0 -threaded")
+    assert "(result=(), n=3)" in debug(built, "break Main.inlined", "run")[-1]

@@ -63,7 +63,7 @@ lowerSites found guts = do
   binds <- mapM (lowerBind (Context known emptyChain Lazy [] [] NoAction False)) (mg_binds guts)
   facts <- liftIO (nodesJson nodes)
   (_, rows) <- liftIO (readIORef made)
-  pure (guts {mg_binds = binds}, Object (("probes", List (reverse rows)) : sitesJson found ++ facts))
+  pure (guts {mg_binds = binds}, Object (("probes", List (reverse rows)) : sitesJson (mg_module guts) found ++ facts))
 
 -- | Collect the variables that ticks name, and those that are really used.
 survey :: ([(Int, Id)], VarSet) -> CoreExpr -> ([(Int, Id)], VarSet)
@@ -126,6 +126,8 @@ lower context expression = case expression of
     | otherwise -> (if null (lambdas context) then beforeClosures context [body] else ($ context)) $ \outer -> do
         let inner = binding [binder] (apart Tail outer)
         Lam (revived binder) <$> lower inner {lambdas = revived binder : lambdas context} body
+  -- An INLINE function has its dictionaries between its lambdas and its entry.
+  Let bind body | isEntry expression -> Let (withoutUnfoldings bind) <$> lower context body
   Let {} -> lowerLets context {lambdas = []} expression
   Case subject binder result alternatives -> beforeCase context subject $ \outer -> do
     evaluated <- if hasTick subject then lower (apart Strict outer) subject else pure subject
@@ -137,6 +139,11 @@ lower context expression = case expression of
     if not (null (waiting (chain outer))) then pure expression else
       mkApps <$> lower (apart Strict outer) function <*> mapM (lowerArgument outer) arguments
   _ -> pure expression
+
+isEntry :: CoreExpr -> Bool
+isEntry (Let bind body) = all (isPredTy . idType) (bindersOf bind) && isEntry body
+isEntry (Tick tick _) | Just (Called _, _) <- markerOf tick = True
+isEntry _ = False
 
 lowerArgument :: Context -> CoreExpr -> CoreM CoreExpr
 lowerArgument context argument
@@ -155,7 +162,7 @@ beforeCase context subject continue
 lowerLets :: Context -> CoreExpr -> CoreM CoreExpr
 lowerLets context expression
   | not (any hasTick sides) = lowerBody context (map withoutUnfoldings binds)
-  | length own > 1 = reserve (recorded (whole context)) own (chain context) $ \inner fill -> do
+  | isSeenBySibling = reserve (recorded (whole context)) own (chain context) $ \inner fill -> do
       lowered <- mapM (lowerBind context {chain = inner}) binds
       mkLets lowered . fill <$> lower context {chain = inner} body
   | otherwise = beforeClosures context sides $ \outer -> mapM (lowerBind outer) binds >>= lowerBody outer
@@ -163,6 +170,8 @@ lowerLets context expression
     (binds, body) = leadingLets expression
     sides = concatMap rhssOfBind binds
     own = filter (isNamed context) (bindersOfBinds binds)
+    -- The guards after the first are such a sibling, which the desugarer makes.
+    isSeenBySibling = or [any (/= binder) own | (binder, side) <- flattenBinds binds, hasTick side]
     lowerBody outer lowered = mkLets lowered <$> lower (binding own outer) body
     leadingLets (Let bind rest) = let (others, final) = leadingLets rest in (bind : others, final)
     leadingLets other = ([], other)

@@ -93,8 +93,8 @@ boxOf primitive = listToMaybe
 isWorld :: Type -> Bool
 isWorld argument = tyConAppTyCon_maybe argument == Just statePrimTyCon
 
-sitesJson :: Sites -> [(String, Json)]
-sitesJson sites =
+sitesJson :: Module -> Sites -> [(String, Json)]
+sitesJson home sites =
   [ ("files", List (map Text (Set.toAscList files)))
   , ("places", rows place (places sites))
   , ("scopes", rows scope (scopes sites))
@@ -109,6 +109,6 @@ sitesJson sites =
       [ Text (show (purpose known)), Number (Set.findIndex (fileOf known) files)
       , spanJson (placeSpan known), optional (placeParent known), Number (placeScope known)
       , Flag (isLast known), List (map numbers (parameters known))
-      , maybe Null (\(Signature _ result) -> typeJson result) (signature known) ]
+      , maybe Null (\(Signature _ result) -> typeJson home result) (signature known) ]
     scope known = [optional (outerScope known), numbers (declared known), List (map Text (hidden known))]
-    variable known = [Text (variableName known), typeJson (variableType known), Flag (isParameter known)]
+    variable known = [Text (variableName known), typeJson home (variableType known), Flag (isParameter known)]

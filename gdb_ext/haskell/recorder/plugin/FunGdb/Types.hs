@@ -5,16 +5,16 @@ import Data.List (isPrefixOf, stripPrefix)
 import FunGdb.Compat
 import FunGdb.Json
 
--- | A type as the source would have it: with its synonyms, and without invisible arguments.
-typeJson :: Type -> Json
-typeJson = typeJsonIn emptyTidyEnv
+-- | A type as the source of a module would have it: with its synonyms, and without invisible arguments.
+typeJson :: Module -> Type -> Json
+typeJson home = typeJsonIn home emptyTidyEnv
 
-typeJsonIn :: TidyEnv -> Type -> Json
-typeJsonIn env whole
+typeJsonIn :: Module -> TidyEnv -> Type -> Json
+typeJsonIn home env whole
   | null (drop maxParts (parts json [])) = json
   | otherwise = List [unknown]
   where
-    json = List (applied (tidyType (tidyVariablesOf env [whole]) whole))
+    json = List (applied home (tidyType (tidyVariablesOf env [whole]) whole))
     parts (List items) rest = foldr parts rest items
     parts leaf rest = leaf : rest
 
@@ -26,18 +26,24 @@ unknown :: Json
 unknown = Text "_"
 
 -- | A type's name, and then its arguments.
-applied :: Type -> [Json]
-applied whole = case whole of
+applied :: Module -> Type -> [Json]
+applied home whole = case whole of
   TyVarTy variable -> [Text (getOccString variable)]
-  AppTy function argument -> applied function ++ arguments [argument]
+  AppTy function argument -> applied home function ++ arguments [argument]
+  -- No record declares a library's synonym, such as the Key that is an Int.
+  TyConApp con [] | Just meaning@(TyConApp _ []) <- synTyConRhs_maybe con, isForeign con -> applied home meaning
   TyConApp con given -> Text (tyConText con) : arguments (filterOutInvisibleTypes con given)
-  ForAllTy _ body -> applied body
+  ForAllTy _ body -> applied home body
   FunTy {ft_arg = from, ft_res = to} ->
     Text (if takesConstraint whole then "=>" else "->") : arguments [from, to]
   LitTy literal -> [Text (literalText literal)]
-  CastTy inner _ -> applied inner
+  CastTy inner _ -> applied home inner
   CoercionTy _ -> [unknown]
-  where arguments = map (List . applied)
+  where
+    arguments = map (List . applied home)
+    isForeign con = case nameModule_maybe (tyConName con) of
+      Just defining -> moduleUnit defining /= moduleUnit home && tyConArity con == 0 && tyConText con /= "GHC.IO.FilePath"
+      Nothing -> False
 
 -- | The name that @type_name@ in names/types.py gives: qualified, unless it is built in.
 tyConText :: TyCon -> String
@@ -84,7 +90,7 @@ declaration env con = List
   , Text (getOccString con)
   , List [Text (getOccString (tidyTyCoVarOcc names parameter)) | parameter <- parameters]
   , List (map (constructor env names) (tyConDataCons con))
-  , maybe Null (typeJsonIn names) (synTyConRhs_maybe con) ]
+  , maybe Null (typeJsonIn (tcg_mod env) names) (synTyConRhs_maybe con) ]
   where
     form | isTypeSynonymTyCon con = "type"
          | isNewTyCon con = "newtype"
@@ -108,9 +114,9 @@ constructor env outer con = List
     names = tidyVariablesOf outer (dictionaries ++ fields)
     labels = fieldLabels con ++ repeat ""
     dictionary constraint =
-      List [Text "", List [Text "=>", typeJsonIn names constraint], Flag False, Flag False]
+      List [Text "", List [Text "=>", typeJsonIn (tcg_mod env) names constraint], Flag False, Flag False]
     field label stored bang =
-      List [Text label, typeJsonIn names stored, Flag (isBanged bang), Flag (isStoredInline bang)]
+      List [Text label, typeJsonIn (tcg_mod env) names stored, Flag (isBanged bang), Flag (isStoredInline bang)]
 
 isStoredInline :: HsImplBang -> Bool
 isStoredInline HsUnpack {} = True

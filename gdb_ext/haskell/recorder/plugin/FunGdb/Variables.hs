@@ -33,7 +33,7 @@ variablesJson groups env = List
   [ List [record, List (spansOf name), List (map (Text . show) (uniquesOf name))]
   | (name, variable) <- firstOfEach bound
   , Just typed <- [lookupNameEnv types name]
-  , Just record <- [variableJson name (idType typed) variable] ]
+  , Just record <- [variableJson name (typeJson (tcg_mod env) (idType typed)) variable] ]
   where
     facts = search (Around noSrcSpan noSrcSpan False) groups []
     bound = [(name, variable) | Bound name variable <- facts]
@@ -57,13 +57,13 @@ firstOfEach = go emptyNameSet
       | name `elemNameSet` seen = go seen rest
       | otherwise = pair : go (extendNameSet seen name) rest
 
-variableJson :: Name -> Type -> Variable -> Maybe Json
+variableJson :: Name -> Json -> Variable -> Maybe Json
 variableJson name its variable = do
   place <- realSpan (scope variable)
   _ <- realSpan (nameSrcSpan name)
   pure $ List
     [ Text (getOccString name)
-    , typeJson its
+    , its
     , Text (unpackFS (srcSpanFile place))
     , spanJson place
     , Flag (isParameter variable)
