@@ -7,7 +7,7 @@ import pytest
 
 from gdb_ext.haskell.index_schema import no_facts
 from gdb_ext.haskell.rts import info_tables, layout
-from gdb_ext.haskell.threads.thread import STATES
+from gdb_ext.haskell.threads.wait_text import STATES
 from gdb_ext.model.threads import ThreadState
 from tests.support.building import GHC_SERIES, run
 from tests.support.installed import installed

@@ -28,7 +28,7 @@ from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
 from gdb_ext.haskell.threads.resurrected import RESURRECTOR, waiting_their_turn
 from gdb_ext.haskell.threads.same_stack import StackComparer
-from gdb_ext.haskell.threads.wait_text import ACTIVITIES, wait_text
+from gdb_ext.haskell.threads.wait_text import ACTIVITIES, STATES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.probes import is_between_probes, is_users_place, procedure_of
 from gdb_ext.haskell.values.reachable import held_by_frame
@@ -53,23 +53,6 @@ _EVENT_MODULES = (
     "GHC.Event.Array",
     "GHC.Event.Internal.Backend",
 )
-
-
-STATES = {
-    layout.NOT_BLOCKED: ThreadState.RUNNABLE,
-    layout.ON_MVAR: ThreadState.MVAR,
-    layout.ON_BLACK_HOLE: ThreadState.BLACK_HOLE,
-    layout.ON_READ: ThreadState.IO,
-    layout.ON_WRITE: ThreadState.IO,
-    layout.ON_DELAY: ThreadState.DELAY,
-    layout.ON_STM: ThreadState.STM,
-    layout.ON_C_CALL: ThreadState.FOREIGN_CALL,
-    layout.ON_INTERRUPTIBLE_C_CALL: ThreadState.FOREIGN_CALL,
-    layout.ON_THROW_TO: ThreadState.THROW_TO,
-    layout.MIGRATING: ThreadState.MIGRATING,
-    layout.ON_MVAR_READ: ThreadState.MVAR,
-    layout.ON_IO_COMPLETION: ThreadState.IO,
-}
 
 
 class Thread:

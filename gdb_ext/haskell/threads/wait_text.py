@@ -2,8 +2,24 @@
 
 from __future__ import annotations
 
+from gdb_ext.haskell.rts import layout
 from gdb_ext.model.threads import Awaited, ThreadState
 
+STATES = {
+    layout.NOT_BLOCKED: ThreadState.RUNNABLE,
+    layout.ON_MVAR: ThreadState.MVAR,
+    layout.ON_BLACK_HOLE: ThreadState.BLACK_HOLE,
+    layout.ON_READ: ThreadState.IO,
+    layout.ON_WRITE: ThreadState.IO,
+    layout.ON_DELAY: ThreadState.DELAY,
+    layout.ON_STM: ThreadState.STM,
+    layout.ON_C_CALL: ThreadState.FOREIGN_CALL,
+    layout.ON_INTERRUPTIBLE_C_CALL: ThreadState.FOREIGN_CALL,
+    layout.ON_THROW_TO: ThreadState.THROW_TO,
+    layout.MIGRATING: ThreadState.MIGRATING,
+    layout.ON_MVAR_READ: ThreadState.MVAR,
+    layout.ON_IO_COMPLETION: ThreadState.IO,
+}
 ACTIVITIES = {
     ThreadState.RUNNABLE: "ready to run",
     ThreadState.STM: "waiting in an STM retry",
