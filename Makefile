@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick oracle packages lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -27,6 +27,10 @@ quick: lint
 oracle: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools toolchains
 	$(BIN)/python -m tests.oracle $(ARGS)
+
+packages: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools
+	$(BIN)/python -m tests.packages $(ARGS)
 
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .
