@@ -16,7 +16,7 @@ WRONG = {
     "a listed variable is in scope",
     "a passed value is the same",
     "a value is the traced copy's",
-    "the stack reaches its start",
+    "the stack is read to its end",
 }
 _FRAME = re.compile(rf"^#(\d+) +(.+?) at (\S+?):({SPAN})(.*)", re.M)
 _UNKNOWN = re.compile(r"<(optimized out|unavailable|error|unreadable).*")
@@ -94,8 +94,9 @@ class Judge:
         top = frames.get(0)
         is_there = top and f"{top.module.path}:{top.span.start[0]}" == stack["place"]
         if is_there:
-            is_whole = re.search(r"\bmain\b|<fork|<thread", stack["outermost"])
-            self._check("the stack reaches its start", is_whole, stack["outermost"])
+            # C's `main` follows even a Haskell stack that could not be read to its end.
+            is_whole = "hs_main" in stack["outermost"] and "<unreadable" not in stack["outermost"]
+            self._check("the stack is read to its end", is_whole, stack["outermost"])
         for number, frame in frames.items():
             if number < len(stack["frames"]):
                 entry, variables = stack["frames"][number]
