@@ -45,6 +45,15 @@ class Inherited(NamedTuple):
             **options,
         )
 
+    def adopt_signals(self, masks: str) -> None:
+        """Pass on another process's signals from now on, given its value of `SIGNALS_VARIABLE`."""
+        if masks:
+            blocked, ignored = map(_signals_in, masks.split())
+            self.blocked.clear()
+            self.blocked.update(blocked)
+            changeable = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+            self.ignored.update((number, number in ignored) for number in changeable)
+
     def _restore_signals(self) -> None:
         for number, is_ignored in self.ignored.items():
             signal.signal(number, signal.SIG_IGN if is_ignored else signal.SIG_DFL)

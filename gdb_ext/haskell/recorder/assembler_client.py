@@ -1,7 +1,8 @@
 """What GHC runs in place of its assembler. It hands the work to assembler_server.py.
 
 This starts once for each module, so it imports next to nothing. The request is the working
-directory and the arguments, joined by NULs. The reply is any output, and then `END` and a status.
+directory, the masks of signals and the arguments, joined by NULs. The reply is any output, and then
+`END` and a status.
 """
 
 import _socket  # The module `socket` takes as long to import as Python takes to start.
@@ -13,7 +14,8 @@ SOCKET, END = "assembler-socket", b"\0\0"
 
 def main() -> None:
     folder, arguments = sys.argv[1], sys.argv[2:]
-    reply = _ask(os.path.join(folder, SOCKET), [os.getcwd(), *arguments])
+    masks = os.environ.get("FUN_GDB_START_SIGNALS", "")  # As in inherited.py.
+    reply = _ask(os.path.join(folder, SOCKET), [os.getcwd(), masks, *arguments])
     if reply[-3:-1] == END:
         sys.stderr.buffer.write(reply[:-3])
         sys.exit(reply[-1])

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from gdb_ext.haskell.recorder.assembler_client import END, SOCKET
+from gdb_ext.inherited import inherited
 
 
 @contextlib.contextmanager
@@ -64,7 +65,8 @@ def _answer(folder: str, connection: int) -> None:
     from gdb_ext.haskell.recorder.assembler import assemble
 
     request = b"".join(iter(lambda: os.read(connection, 1 << 16), b""))
-    directory, *arguments = map(os.fsdecode, request.split(b"\0"))
+    directory, masks, *arguments = map(os.fsdecode, request.split(b"\0"))
+    inherited().adopt_signals(masks)  # GHC's children need not ignore what our own do.
     os.chdir(directory)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(connection, stream.fileno())
