@@ -11,7 +11,7 @@ STEPS = 40
 def _debug_build(modules, size, in_c):
     program = large_program("9.6", modules, is_debug_build=True)
     for command, start in (("step", "tbreak M0.f49"), ("next", "tbreak M0.f0")):
-        setup = (start, "run", command)  # The first one loads the stepping code.
+        setup = (start, "run", *[command] * 3)  # The first ones load code, and gdb's own data.
         (ours,) = medians(
             lambda setup=setup, command=command: command_seconds(
                 [program.binary], setup, command, times=STEPS
