@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         "assigned",  # The user has assigned to a source variable.
         "compared_address",  # A condition compares the pointer `{path}` with a constant.
         "computed_with_thunk",  # `print` has failed in a frame that has a thunk.
+        "own_expression",  # `print` has failed in a frame where the language can evaluate.
+        "own_condition",  # `break` or `condition` has failed in such a program.
         "copied_thunk",  # The convenience variable `{name}` was set to a thunk.
         "crashed",  # The process has received a fatal signal.
         "in_scheduler",  # The process has stopped outside all of the language's threads.
@@ -38,6 +40,7 @@ class Declaration:
         detects: Callable[[Elf], bool],
         has_spans: bool,
         has_threads: bool,
+        has_evaluator: bool,
         commands: dict[str, tuple[str, str]],
         functions: dict[str, tuple[str, str]],
         settings: dict[str, tuple[int, str, str]],
@@ -52,6 +55,7 @@ class Declaration:
         self.detects = detects
         self.has_spans = has_spans  # Whether its debug data marks whole expressions.
         self.has_threads = has_threads  # Whether its runtime schedules threads of its own.
+        self.has_evaluator = has_evaluator  # Whether it takes expressions in its own syntax.
         # The commands and convenience functions beyond those that debugger/commands/table.py gives
         # every language. A name maps to a `module.function` in that folder, and to the help.
         self.commands = commands

@@ -15,6 +15,10 @@ class BadDataError(InspectError):
     """A file, or the memory of a process, does not hold what its format promises."""
 
 
+class CompilerError(InspectError):
+    """A compiler has rejected the user's expression. Its message may have several lines."""
+
+
 class MemoryFaultError(BadDataError):
     """An address could not be read."""
 

@@ -18,6 +18,7 @@ from gdb_ext.debugger.expressions.convenience import keep_assignable
 from gdb_ext.debugger.expressions.dprintf import Dprintfs
 from gdb_ext.debugger.expressions.watchpoints import Watchpoints
 from gdb_ext.debugger.frames import frame_search
+from gdb_ext.debugger.frames.current_thread import CurrentThread
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.frames.stack_at_exit import StackAtExit
 from gdb_ext.debugger.frames.unwinder import StackUnwinder
@@ -49,6 +50,7 @@ from gdb_ext.model.language import Finding, Language
 
 if TYPE_CHECKING:
     from gdb_ext.debugger.catching.catchpoints import Catchpoints
+    from gdb_ext.debugger.frames.evaluation import Evaluation
     from gdb_ext.debugger.stepping.controller import StepController
     from gdb_ext.model.exceptions import Raise
 
@@ -64,10 +66,12 @@ class Extension:
     def __init__(self, errors: Errors) -> None:
         self.session = Session(errors)
         self.parked = ParkedThread()
+        self.current_thread = CurrentThread(self.session, self.parked)
         self.is_active = False
         self._handover = Handover()
         self._stepping: StepController | None = None
         self._catchpoints: dict[str, Catchpoints] = {}
+        self._evaluations: dict[str, Evaluation] = {}
         self._stacks_at_exit: dict[str, StackAtExit] = {}
         self._said: set[tuple[str, str]] = set()
 
@@ -86,6 +90,13 @@ class Extension:
         if language not in self._catchpoints:
             self._catchpoints[language] = Catchpoints(self.session, self.parked, language)
         return self._catchpoints[language]
+
+    def evaluation(self, language: str) -> Evaluation:
+        if language not in self._evaluations:
+            from gdb_ext.debugger.frames.evaluation import Evaluation
+
+            self._evaluations[language] = Evaluation(self.session, self.current_thread, language)
+        return self._evaluations[language]
 
     def raise_to_report(self) -> Raise | None:
         """Return the raise that gdb is stopping for, if a catchpoint caused the stop."""
@@ -152,6 +163,9 @@ class Extension:
         self._watchpoints = Watchpoints(session, self._hooks)
         self.dprintfs = Dprintfs(session, self._hooks)
         frame_search.register(session)
+        gdb.events.stop.connect(session.errors.contained(self._stopped))
+        for command in ("print", "printf", "output"):
+            self._hooks.before(command, session.errors.contained(self.current_thread.update))
         for command in ("backtrace", "frame", "up"):  # A script never reaches `before_prompt`.
             self._hooks.before(command, unwinder.mend_interrupted)
         gdb.events.breakpoint_modified.connect(session.errors.contained(self._notice_catchpoint))
@@ -172,6 +186,10 @@ class Extension:
 
     def _before_step(self, command: str) -> None:
         self.stepping.before(command)
+
+    def _stopped(self, event: gdb.StopEvent) -> None:
+        if not self._is_stepping():  # A step stays in its thread.
+            self.current_thread.update()
 
     def _resumed(self, event: object) -> None:
         if self._stepping is not None:

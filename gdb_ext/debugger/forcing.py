@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import gdb
 
+from gdb_ext.binary.elf import PF_W
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import read_memory, read_registers, registers_by_thread
@@ -27,27 +28,35 @@ _HANDLE = 0xFFFF << 48  # The first handle. No pointer has these bits.
 class Forcing:
     """Owns the sandbox processes in which thunks are evaluated.
 
-    gdb sends no event between two hits of a breakpoint, so each use starts from a new copy.
+    gdb sends no event between two hits of a breakpoint, so each use starts from a new copy. The
+    process is used again, as to start one takes longer than most evaluations.
 
     An editor is different: it asks for the parts of a value later, at the same stop.
     """
 
     def __init__(self, program: Callable[[], Program]) -> None:
         self._program = program
-        self._sandboxes: list[SandboxProcess] = []
+        self._sandbox: SandboxProcess | None = None
         self._kept: ForcingMemory | None = None
         self._parts: dict[int, Value] = {}
         self._handles = itertools.count(_HANDLE)
         self._last_refusal = ""
         events = gdb.events
-        for event in (events.cont, events.stop, events.exited, events.memory_changed):
+        for event in (
+            events.cont,
+            events.stop,
+            events.exited,
+            events.new_objfile,
+            events.memory_changed,
+        ):
             event.connect(self._end)
         events.before_prompt.connect(self._before_prompt)
         atexit.register(self._end)
 
     def fresh(self) -> ForcingMemory:
         """Return memory that lasts until the next call of `fresh`."""
-        self._end_sandboxes()
+        self._kept = None
+        self._parts.clear()
         allowance = Allowance(
             settings.number("force-seconds"), settings.number("force-memory") << 20
         )
@@ -55,7 +64,7 @@ class Forcing:
         return ForcingMemory(
             real,
             allowance,
-            lambda: self._start(real, allowance),
+            lambda beneath: self._start(beneath, allowance),
             lambda: registers_by_thread(self._program()),
             self._refuse,
         )
@@ -82,11 +91,27 @@ class Forcing:
         from gdb_ext.targets.sandbox.process import SandboxProcess
 
         name = self._program().arch.thread_pointer
-        sandbox = SandboxProcess(
-            real, allowance, read_registers(gdb.newest_frame(), [name]).get(name, 0)
+        thread_pointer = read_registers(gdb.newest_frame(), [name]).get(name, 0)
+        last = self._sandbox
+        if last is None or not last.restart(real, allowance, thread_pointer, self._is_constant):
+            if last:
+                last.close()
+            self._sandbox = None
+            self._sandbox = last = SandboxProcess(real, allowance, thread_pointer)
+        return last
+
+    def _is_constant(self, extent: range) -> bool:
+        """Return whether some memory lies wholly in a file's code or constants."""
+        mapping = self._program().mapping_at(extent.start)
+        if mapping is None:
+            return False
+        start, end = extent.start - mapping.bias, extent.stop - mapping.bias
+        return end <= mapping.image.extent.stop and not any(
+            segment.flags & PF_W
+            and segment.address < end
+            and start < segment.address + segment.memory_size
+            for segment in mapping.image.elf.segments()
         )
-        self._sandboxes.append(sandbox)
-        return sandbox
 
     def _refuse(self, error: InspectError) -> None:
         if self._last_refusal != str(error):
@@ -96,8 +121,9 @@ class Forcing:
     def _end_sandboxes(self) -> None:
         self._kept = None
         self._parts.clear()
-        while self._sandboxes:
-            self._sandboxes.pop().close()
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            sandbox.close()
 
     def _before_prompt(self, *event: object) -> None:
         if not self._kept:

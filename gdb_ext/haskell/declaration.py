@@ -24,6 +24,28 @@ Usage: hs force EXPR[.FIELD]...
 EXPR and FIELD are as for "hs print". The program's code runs in a throw-away copy of
 the process, which can make no system call. The process itself is only read.""",
     ),
+    "hs eval": (
+        "evaluate.run_eval",
+        """Evaluate any Haskell expression in the selected frame.
+Usage: hs eval [-type] EXPR
+       hs eval let NAME = EXPR
+       hs eval import MODULE
+EXPR sees the frame's variables, and all that its module defines or imports. It runs as
+"hs force" does, so the program is unchanged. -type prints only its type.
+A definition or an import lasts until gdb ends. The module must be built by fun-ghc.""",
+    ),
+    "hs break": (
+        "evaluate.run_break",
+        """Set a breakpoint whose condition is a Haskell expression.
+Usage: hs break LOCATION if EXPR
+LOCATION is as for "break", and EXPR as for "hs eval". EXPR is type-checked now.""",
+    ),
+    "hs condition": (
+        "evaluate.run_condition",
+        """Give a breakpoint a condition that is a Haskell expression.
+Usage: hs condition N [EXPR]
+Without EXPR, breakpoint N no longer has a condition.""",
+    ),
     "hs catch": (
         "execution.run_catch",
         """Stop where a Haskell exception is raised, while the stack is intact.
@@ -75,6 +97,23 @@ For example: break Main.fib if $hs_is(arg1, 3)""",
         """The value of an expression, with the Haskell numbers in it evaluated as by "hs force".
 Usage: $hs_forced("EXPRESSION")
 Under "set hs force on", the conditions of breakpoints are put in this form.""",
+    ),
+    "hs_eval": (
+        "evaluate.call_eval",
+        """What "hs eval" prints for an expression, as a string for display and dprintf.
+Usage: $hs_eval("EXPR")""",
+    ),
+    "hs_if": (
+        "evaluate.call_if",
+        """Whether a Haskell expression is True in the selected frame.
+Usage: $hs_if("EXPR")
+"hs break" and "hs condition" put conditions in this form.""",
+    ),
+    "hs_thread_id": (
+        "evaluate.call_thread_id",
+        """The id of the selected Haskell thread; zero if there is none.
+Usage: $hs_thread_id()
+The variable $hs_thread has the same value, and a condition has it replaced by this.""",
     ),
     "hs_catch": (
         "execution.call_catch",
@@ -139,6 +178,7 @@ HASKELL = Declaration(
     detects=is_haskell,
     has_spans=True,
     has_threads=True,
+    has_evaluator=True,
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings=_SETTINGS,
@@ -155,6 +195,8 @@ HASKELL = Declaration(
             'gdb calls a thunk "optimized out" when it computes with one; '
             '$hs_forced("EXPRESSION") evaluates it first'
         ),
+        "own_expression": "`print` takes C, and fails on thunks; `hs eval` takes Haskell",
+        "own_condition": "that takes C; `hs break` and `hs condition` take a condition in Haskell",
         "copied_thunk": (
             "${name} is void, as that number is not evaluated; $hs(VARIABLE) keeps a thunk"
         ),

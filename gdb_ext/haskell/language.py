@@ -18,6 +18,7 @@ from gdb_ext.model.language import Finding, Report
 if TYPE_CHECKING:
     from gdb_ext.index.named_variables import Stamping
     from gdb_ext.index.symbol_file import VariableNamer
+    from gdb_ext.model.evaluation import Evaluator
     from gdb_ext.model.profile import Profiling
 
 # `$sf` is a specialised copy of `f`, which may be a library's, and `poly_f` was a local function.
@@ -47,6 +48,11 @@ class Haskell:
 
     def runtime(self, program: Program, report: Report) -> HaskellRuntime:
         return HaskellRuntime(program, report)
+
+    def evaluator(self, say: Callable[[str], None]) -> Evaluator:
+        from gdb_ext.haskell.evaluation.evaluator import HaskellEvaluator
+
+        return HaskellEvaluator(say)
 
     def profiling(self, depth: int) -> Profiling:
         from gdb_ext.haskell.profiling.sampling import HaskellProfiling

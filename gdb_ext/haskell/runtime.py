@@ -66,11 +66,11 @@ class HaskellRuntime:
         if self.unwinder.namer.has_probes:
             from gdb_ext.haskell.stepping.probed_plans import ProbedStep
 
-            return ProbedStep(mode, start, frame, self.inspector, callees, self._site_maps)
+            return ProbedStep(mode, start, frame, self.inspector, callees, self.site_maps)
         return HaskellStep(mode, start, frame, self.inspector, callees)
 
     @cached_property
-    def _site_maps(self) -> SiteMaps:
+    def site_maps(self) -> SiteMaps:
         from gdb_ext.haskell.stepping.site_maps import SiteMaps
 
         return SiteMaps(self.cache)

@@ -18,6 +18,7 @@ from gdb_ext.model.trace import Unwinder
 
 if TYPE_CHECKING:
     from gdb_ext.model.describe import Description
+    from gdb_ext.model.evaluation import Evaluator
     from gdb_ext.model.exceptions import ExceptionAccess
     from gdb_ext.model.profile import Profiling
     from gdb_ext.model.stepping import Mode, Step
@@ -119,6 +120,10 @@ class Language(SourceLanguage, Protocol):
     @property
     def build_excerpt(self) -> Callable[[Image, Sequence[int]], bytes | None] | None:
         """Builds an index of some addresses alone, or returns None if that saves little time."""
+
+    @property
+    def evaluator(self) -> Callable[[Callable[[str], None]], Evaluator] | None:
+        """Makes the evaluator of the language's expressions, given a way to print a notice."""
 
     def runtime(self, program: Program, report: Report) -> Runtime: ...
 

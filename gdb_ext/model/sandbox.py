@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
@@ -9,6 +10,8 @@ from typing import NamedTuple, Protocol
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.model.memory import Memory
+
+_ADDED_UNIT = 1 << 16  # The sandbox copies this much at once.
 
 
 class StoppedError(InspectError):
@@ -77,18 +80,45 @@ class ForcingMemory(Memory):
         self,
         real: Memory,
         allowance: Allowance,
-        start: Callable[[], Sandbox],
+        start: Callable[[Memory], Sandbox],
         os_threads: Callable[[], Mapping[int, Registers]],
         refuse: Callable[[InspectError], None],
     ) -> None:
-        super().__init__(lambda at, size: (self._sandbox or real).read(at, size))
+        super().__init__(lambda at, size: (self._sandbox or self._beneath).read(at, size))
         self.allowance = allowance
         self.os_threads = os_threads
         self.refuse = refuse  # Tells the user that nothing can be evaluated, and why.
         self.evaluators: dict[str, object] = {}  # What each language keeps for this sandbox.
         self._real = real
+        self._beneath = Memory(self._read_beneath)  # What the sandbox copies its pages from.
+        self._added: list[tuple[int, bytearray]] = []
+        self._patches: dict[int, bytes] = {}
+        self._patched: list[int] = []  # Sorted.
         self._start = start
         self._sandbox: Sandbox | None = None
+
+    def add(self, start: int, data: bytearray) -> None:
+        """Give the sandbox, before it starts, some memory that the process lacks."""
+        self._added.append((start, data))
+
+    def patch(self, patches: Mapping[int, bytes]) -> None:
+        """Have the sandbox start with other bytes at some addresses, up to eight at each."""
+        self._patches.update(patches)
+        self._patched = sorted(self._patches)
+
+    def _read_beneath(self, address: int, size: int) -> bytes:
+        for start, added in self._added:
+            if 0 <= address - start < len(added) + -len(added) % _ADDED_UNIT:
+                return bytes(added[address - start : address - start + size].ljust(size, b"\0"))
+        data, patched = self._real.read(address, size), self._patched
+        within = patched[bisect_left(patched, address - 7) : bisect_left(patched, address + size)]
+        if not within:
+            return data
+        changed = bytearray(bytes(8) + data + bytes(8))
+        for at in within:
+            offset = 8 + at - address
+            changed[offset : offset + len(self._patches[at])] = self._patches[at]
+        return bytes(changed[8:-8])
 
     @property
     def unforced(self) -> Memory:
@@ -97,5 +127,5 @@ class ForcingMemory(Memory):
     @property
     def sandbox(self) -> Sandbox:
         if self._sandbox is None:
-            self._sandbox = self._start()
+            self._sandbox = self._start(self._beneath)
         return self._sandbox

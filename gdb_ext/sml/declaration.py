@@ -61,6 +61,7 @@ STANDARD_ML = Declaration(
     detects=is_mlton,
     has_spans=False,
     has_threads=False,
+    has_evaluator=False,
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings={},

@@ -29,6 +29,7 @@ class StandardMl:
     build_excerpt = None  # MLton compiles the program as one, so no part can be indexed alone.
     variable_namer = stamping = None  # MLton records no source variables.
     lexer = "sml"
+    evaluator = None
     value_type = layout.VALUE_TYPE
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
 

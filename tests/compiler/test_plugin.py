@@ -8,7 +8,7 @@ import pytest
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.recorder.plugin_build import PACKAGES
-from gdb_ext.haskell.recorder.plugin_cache import MODULE, SOURCES
+from gdb_ext.haskell.recorder.plugin_cache import EVALUATOR, PLUGIN, SOURCES
 from tests.compiler.compiling import (
     PROGRAM,
     attempt,
@@ -49,7 +49,8 @@ def compiled(folder, command):
 @every_ghc
 def test_the_plugin_and_the_runtime_have_no_warnings(tmp_path, series):
     flags = ["-Wall", "-Werror", "-outputdir", tmp_path, *(f"-package={name}" for name in PACKAGES)]
-    run([ghc(series), *flags, "-XHaskell2010", "-fno-code", f"-i{SOURCES}/plugin", MODULE])
+    flags += (f"-i{folder}" for folder in EVALUATOR.folders)
+    run([ghc(series), *flags, "-XHaskell2010", "-fno-code", PLUGIN.module, EVALUATOR.module])
     sources = [*Path(SOURCES).glob("runtime/*.c"), *Path(SOURCES).glob("runtime/*.cmm")]
     assert sources
     for source in sources:

@@ -15,8 +15,8 @@ ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
         model declaration index binary arch child_process parallel inherited errors text""",
     "debugger": "commands editors catching stepping frames values expressions symbols host",
-    "haskell": """recorder indexer forcing heap variables profiling stepping hangs crashes threads
-        exceptions library values frames x86_64 rts readers source names""",
+    "haskell": """evaluation recorder indexer forcing heap variables profiling stepping hangs
+        crashes threads exceptions library values frames x86_64 rts readers source names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {
@@ -206,6 +206,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.
         "haskell/recorder/assembler",  # The build must go on.
-        "haskell/readers/debug_fun",  # Damage shows as these.
+        *("haskell/readers/debug_fun", "haskell/readers/module_scope"),  # Damage shows as these.
+        "haskell/evaluation/linker",  # A relocation that does not fit is a struct.error.
         "debugger/host/console",  # An unknown character set is a LookupError.
     }

@@ -26,6 +26,8 @@ def run(extension: Extension, language: str, argument: str) -> None:
     parts = re.fullmatch(rf"({syntax.STRING})\s*(?:,(.*))?", argument, re.DOTALL)
     if parts is None:
         raise InspectError("Bad format string")
+    if "_thread" in argument:
+        extension.current_thread.update()
     expressions = syntax.split_arguments(parts[2] or "")
     names: list[str] = []  # Of the convenience variables that hold the converted arguments.
 

@@ -9,7 +9,12 @@ from importlib import import_module
 
 import gdb
 
-from gdb_ext.debugger.host.registration import Command, ConvenienceFunction, Prefix
+from gdb_ext.debugger.host.registration import (
+    Command,
+    CompletingCommand,
+    ConvenienceFunction,
+    Prefix,
+)
 from gdb_ext.languages import DECLARATIONS
 
 TYPE_CHECKING = False
@@ -87,6 +92,9 @@ _WITH_SPANS = {
 }
 _WITHOUT_SPANS = {"spans": "", "marks": "", "place": "source line"}
 
+# The commands that do not complete as gdb's own symbols do.
+_COMPLETERS = {"evaluate.run_eval": "evaluate.complete_name"}
+
 _DPRINTF_HELP = """Whether a dprintf has been reached anew, and so should print.
 Usage: ${prefix}_dprintf("NUMBER")
 This is put in the condition of each dprintf in such code, and means nothing elsewhere."""
@@ -112,7 +120,10 @@ def register(extension: Callable[[], Extension]) -> None:
             text = template.format(prefix=prefix, **wording)
             Command(f"{prefix} {verb}", text, runner(target, language))
         for name, (target, text) in language.commands.items():
-            Command(name, text, runner(target, language))
+            if completer := _COMPLETERS.get(target):
+                CompletingCommand(name, text, runner(target, language), runner(completer, language))
+            else:
+                Command(name, text, runner(target, language))
         text = _DPRINTF_HELP.format(prefix=prefix)
         ConvenienceFunction(f"{prefix}_dprintf", text, runner("printf.call_dprintf", language))
         for name, (target, text) in language.functions.items():

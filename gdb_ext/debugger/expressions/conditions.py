@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 
 import gdb
@@ -14,6 +15,10 @@ from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.host.words import key_in
 from gdb_ext.debugger.session import Session
+from gdb_ext.languages import DECLARATIONS
+
+_PREFIXES = "|".join(language.prefix for language in DECLARATIONS if language.has_evaluator)
+_THREAD = re.compile(rf"{syntax.STRING}|(\$(?:{_PREFIXES})_thread)\b")
 
 
 class Conditions:
@@ -41,6 +46,7 @@ class Conditions:
 
 def correct(session: Session, number: int, condition: str, addresses: Iterable[int]) -> str:
     """Return a condition as it was meant. If it cannot work, say why and return ""."""
+    condition = _THREAD.sub(lambda match: f"{match[1]}_id()" if match[1] else match[0], condition)
     indexed = [address for address in addresses if session.program.place(address)]
     if not indexed:
         return condition

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gdb
 
-from gdb_ext.errors import InspectError, raised_at, summarise, traceback_of
+from gdb_ext.errors import CompilerError, InspectError, raised_at, summarise, traceback_of
 from gdb_ext.text import printable
 
 TYPE_CHECKING = False
@@ -25,6 +25,8 @@ def say(message: str) -> None:
 
 def explain(error: Exception) -> str:
     """Return one line for an error. For a bug, first print the traceback if that is wanted."""
+    if isinstance(error, CompilerError):
+        return "\n".join(map(printable, str(error).split("\n")))
     if isinstance(error, _EXPECTED):
         return printable(str(error))
     _show_traceback(error)

@@ -29,6 +29,11 @@ def run_quietly(command: str) -> None:
     _output_of(command)
 
 
+def set_breakpoint(location: str) -> str:
+    """Set a breakpoint at a location that the user has typed, and return what gdb says of it."""
+    return gdb.execute(f"break {location}", to_string=True)
+
+
 def load(command: str, path: str) -> None:
     """Run `file` or `symbol-file`, without its questions."""
     import shlex

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gdb
 
 from gdb_ext.debugger.host.errors import explain
+from gdb_ext.errors import InspectError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,30 @@ class Command(gdb.Command):
             self._run(argument.strip())
         except Exception as error:
             raise gdb.GdbError(explain(error)) from None
+
+
+class CompletingCommand(gdb.Command):
+    """`complete` is given the argument so far, and the word at its end."""
+
+    def __init__(
+        self,
+        name: str,
+        documentation: str,
+        run: Callable[[str], object],
+        complete: Callable[[str, str], object],
+    ) -> None:
+        self.__doc__ = documentation
+        self._run = run
+        self._complete = complete
+        super().__init__(name, gdb.COMMAND_STACK)
+
+    invoke = Command.invoke
+
+    def complete(self, text: str, word: str | None) -> object:
+        try:
+            return [] if word is None else self._complete(text, word)
+        except (InspectError, gdb.error):  # The command itself will say what is wrong.
+            return []
 
 
 class ConvenienceFunction(gdb.Function):

@@ -15,6 +15,7 @@ from gdb_ext.debugger.host.words import is_unevaluated_number
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import PrinterLookup
 from gdb_ext.debugger.values.source_variables import is_lost, read_variable, replace_numbers
+from gdb_ext.index.schema import Origin
 from gdb_ext.languages import declaration_named
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
@@ -45,6 +46,9 @@ class VariableAdvice:
         hooks.after("print", self._print_succeeded)
         hooks.before("printf", self._printf_starting)
         hooks.after("printf", self._succeeded)
+        for command in ("break", "tbreak", "condition"):  # A bad location is no error.
+            hooks.before(command, self._break_starting)
+            hooks.after(command, self._succeeded)
         # The displays are listed when they change, because a command that is run at a stop
         # would run the breakpoint's commands early.
         self._formatted_displays: list[str] = []
@@ -64,11 +68,22 @@ class VariableAdvice:
         for runtime in self._session.runtimes.values():
             if runtime.variables:
                 self._pending = runtime.variables.advice(code_address(frame))
+        if not self._pending and self._can_evaluate(code_address(frame)):
+            self._pending = self._session.notice("own_expression")
         for_thunks = self._session.notice("computed_with_thunk")
         if not self._pending and for_thunks not in self._given:
             unread = filter(_is_unevaluated, variables_of(frame, with_unlisted=False))
             has_thunk = not all(is_lost(self._session, value) for value in unread)
             self._pending = for_thunks if has_thunk else ""
+
+    def _can_evaluate(self, address: int) -> bool:
+        place = self._session.program.place(address)
+        language = place.image.language if place and place.origin == Origin.SOURCE else None
+        return language is not None and declaration_named(language.name).has_evaluator
+
+    def _break_starting(self) -> None:
+        self._give()
+        self._pending = self._session.notice("own_condition")
 
     def _print_succeeded(self) -> None:
         self._succeeded()

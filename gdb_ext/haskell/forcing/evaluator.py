@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.collecting import is_collecting
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.index_schema import site_row
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import BLOCK, DESCRIPTOR, MEGABLOCK, WORD, ClosureType
@@ -28,6 +30,7 @@ _SETTINGS = {"large_alloc_lim": 1 << 60, "nonmoving_write_barrier_enabled": 0}
 _GROUP = 12  # The blocks in each group of the nursery. It divides the 252 of a megablock.
 _MAX_GROWTH = 16 * MEGABLOCK
 _THREAD_BYTES = 256
+_SCRATCH = MEGABLOCK // 2  # The threads lie before this in their megablock, and our thunks after.
 _WORDS_SEARCHED = 4096
 _STACK_IS_DIRTY = 1 << 32  # The flag shares a word with the stack's size.
 
@@ -65,7 +68,7 @@ class ThunkEvaluator:
     def evaluate(self, thunk: int) -> Evaluation:
         """Run a thunk to weak head normal form, on a thread of its own."""
         thread = self._threads + _THREAD_BYTES * len(self._failures)
-        if thread % MEGABLOCK == 0:
+        if thread % MEGABLOCK == _SCRATCH:
             return Evaluation(0, "comes after too many that failed")
         self._sandbox.begin_attempt()
         try:
@@ -81,10 +84,23 @@ class ThunkEvaluator:
         finally:
             self._heap.memory.forget()
 
+    def applied(self, application: int, function: int, arguments: Sequence[int]) -> int:
+        """Return a thunk for a call, given the address of stg_ap_2_upd_info."""
+        start = self._threads // MEGABLOCK * MEGABLOCK + _SCRATCH
+        words: list[int] = []
+        for argument in arguments:
+            words += (application, 0, function, argument)
+            function = start + WORD * (len(words) - 4)
+        self._sandbox.write(start, *words)
+        return function
+
     def revert(self, thunks: dict[int, int]) -> None:
         """Make top-level values unevaluated again, given the code that each had."""
         for thunk, code in thunks.items():
             self._sandbox.write(thunk, code)
+        self.note_reverted(thunks)
+
+    def note_reverted(self, thunks: dict[int, int]) -> None:
         self._reverted = thunks
         # `unsafePerformIO` starts with this primitive, which now comes back to us as a yield.
         if primitive := self._program.symbol("stg_noDuplicatezh"):
@@ -92,9 +108,10 @@ class ThunkEvaluator:
             self._sandbox.write_bytes(primitive, self._jump(primitive, scheduler))
         self._heap.memory.forget()
 
-    def _is_recomputing(self) -> bool:
+    def recomputed(self) -> list[int]:
+        """Return the reverted thunks that have been entered."""
         word = self._heap.memory.word
-        return any(word(thunk) != code for thunk, code in self._reverted.items())
+        return [thunk for thunk, code in self._reverted.items() if word(thunk) != code]
 
     def failure_of(self, thread: int) -> str:
         """Return why one of our own threads was given up; empty for any other thread."""
@@ -132,7 +149,7 @@ class ThunkEvaluator:
                 raise StoppedError(self._overflow_reason())
             if outcome == layout.BLOCKED:
                 raise StoppedError(self._blocking_reason(thread))
-            if outcome == layout.YIELDING and self._is_recomputing():
+            if outcome == layout.YIELDING and self.recomputed():
                 # Running `unsafePerformIO` again would give a new IORef, say, not the program's.
                 raise StoppedError("needs state that the collector may have freed")
             if outcome == layout.HEAP_OVERFLOW:
@@ -190,7 +207,10 @@ def _usable_capability(unwinder: HaskellUnwinder, memory: ForcingMemory) -> int:
         raise InspectError("the runtime's symbols are stripped")
     if unwinder.is_profiling:
         raise InspectError("this is a profiling build")
-    if is_collecting(unwinder, heap.memory, memory.os_threads().values()):
+    # No collection can start while a thread is at a probe, and a condition is always at one.
+    pc = heap.memory.registers().get(program.arch.pc, 0)
+    is_at_probe = (place := program.place(pc)) and site_row(place, pc) is not None
+    if not is_at_probe and is_collecting(unwinder, heap.memory, memory.os_threads().values()):
         raise InspectError("the collector is at work; stop the program again a moment later")
     # MainCapability is not used if there are several.
     for thread in all_threads(program, heap):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from gdb_ext.errors import InspectError
@@ -9,7 +10,7 @@ from gdb_ext.haskell.exceptions.type_and_message import describe
 from gdb_ext.haskell.forcing.evaluator import Evaluation, ThunkEvaluator
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.liveness import original_code
@@ -30,6 +31,7 @@ class ForcingInspector(Inspector):
         self._failures: dict[int, Evaluation] = {}  # By thunk.
         self._nesting = 0
         self._has_reverted = False
+        self.explained: Callable[[str], str] = str  # Rewords the reason for a failure.
 
     @cached_property
     def _evaluator(self) -> ThunkEvaluator | None:
@@ -56,6 +58,58 @@ class ForcingInspector(Inspector):
         self._has_reverted = True
         return True
 
+    def start_afresh(self) -> None:
+        """Start the sandbox for code that may name any top-level value, or raise InspectError.
+
+        Those that may have been freed are thunks again there. To prove which are alive takes long,
+        so that waits for `may_do_better`.
+        """
+        plain, known = self.unforced, self.cache.evaluated_thunks
+        liveness = plain.liveness
+        if liveness.collections and liveness.collections not in known:
+            known.clear()
+            known[liveness.collections] = {
+                thunk: original_code(plain.heap, thunk)
+                for thunk in evaluated_thunks(self.program, plain.heap, with_libraries=True)
+                if not liveness.is_plainly_alive(thunk)
+            }
+        doubtful = known.get(liveness.collections, {})
+        for thunk in liveness.found_alive & doubtful.keys():
+            del doubtful[thunk]
+        self._memory.patch(
+            {thunk: code.to_bytes(WORD, "little") for thunk, code in doubtful.items()}
+        )
+        self._evaluator = ThunkEvaluator(self._unwinder, self._memory)
+        self._evaluator.note_reverted(dict(doubtful))
+        self._has_reverted = True
+
+    def applied(self, application: int, function: int, arguments: Sequence[int]) -> int:
+        assert self._evaluator is not None
+        return self._evaluator.applied(application, function, arguments)
+
+    def may_do_better(self) -> bool:
+        """Return whether something failed after it computed a top-level value that is alive."""
+        if self._evaluator is None or all(outcome.value for outcome in self._failures.values()):
+            return False
+        recomputed = self._evaluator.recomputed()
+        # The search ends when it finds a thunk, so those that were under way are tried first.
+        under_way = [thunk for thunk in recomputed if self._is_under_way(thunk)]
+        return any(map(self.unforced.liveness.is_alive, [*under_way, *recomputed]))
+
+    def _is_under_way(self, thunk: int) -> bool:
+        hole = self.heap.find(self.heap.slot(thunk, 0), ClosureType.BLACKHOLE)
+        return bool(hole and self.heap.find(self.heap.slot(hole, 0), ClosureType.TSO))
+
+    def failure_of(self, closure: Closure) -> str:
+        """Evaluate a thunk, and return why that failed, in words that follow `thunk that`."""
+        if outcome := self._failures.get(closure.address):
+            return f"{self.explained(outcome.failure)}{self._exception(outcome.value)}"
+        # Reading the property would start a sandbox, so look only at what it has cached.
+        evaluator: ThunkEvaluator | None = vars(self).get("_evaluator")
+        if closure.table.type == ClosureType.BLACKHOLE and evaluator:
+            return self.explained(evaluator.failure_of(closure.owner()))
+        return ""
+
     def evaluated(self, thunk: int) -> int:
         if thunk in self._failures or self._evaluator is None:
             return 0
@@ -71,13 +125,8 @@ class ForcingInspector(Inspector):
         return outcome.value
 
     def decode(self, closure: Closure, limits: Limits) -> Node:
-        if outcome := self._failures.get(closure.address):
-            return Opaque(f"thunk that {outcome.failure}{self._exception(outcome.value)}")
-        # Reading the property would start a sandbox, so look only at what it has cached.
-        evaluator: ThunkEvaluator | None = vars(self).get("_evaluator")
-        if closure.table.type == ClosureType.BLACKHOLE and evaluator:
-            if failure := evaluator.failure_of(closure.owner()):
-                return Opaque(f"thunk that {failure}")
+        if failure := self.failure_of(closure):
+            return Opaque(f"thunk that {failure}")
         return super().decode(closure, limits)
 
     def _exception(self, pointer: int) -> str:

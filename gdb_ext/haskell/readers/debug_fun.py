@@ -123,6 +123,9 @@ class Summary(NamedTuple):
     calls: list[RecordedCall]
     skeleton: str = ""  # Only in version 1: the source, without its comments and strings.
     has_probes: bool = False  # If so, the second text is a `SiteTable`, and not `Places`.
+    # The module's package, a folder, the path of its interface file from there, and that's digest.
+    interface: tuple[str, ...] = ()
+    scope: str = ""  # JSON, which module_scope.py reads when an expression first needs it.
 
 
 class Places(NamedTuple):
@@ -203,7 +206,21 @@ def read_summary(record: bytes) -> Summary:
             ],
             skeleton,
             bool(fields.get("has_probes")),
+            _interface(fields.get("interface", ())),
+            checked(str, fields.get("scope", "")),
         )
+
+
+def _interface(listed: Any) -> tuple[str, ...]:
+    if len(listed) not in (0, 4) or any("\0" in checked(str, part) for part in listed):
+        raise ValueError
+    return tuple(listed)
+
+
+def interface_digest(contents: bytes) -> str:
+    from hashlib import sha256
+
+    return sha256(contents).hexdigest()[:32]
 
 
 def read_places(record: bytes) -> Places:

@@ -50,6 +50,9 @@ class RecordedModules:
             if name == module
         ]
 
+    def summary(self, offset: int, size: int) -> debug_fun.Summary:
+        return debug_fun.read_summary(self._read(offset, size))
+
     def site_table(self, module: ProbedModule) -> SiteTable:
         return read_site_table(self._read(*module[1:3]))
 

@@ -7,7 +7,9 @@ its list, and -1 is none.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import IntEnum, IntFlag
+from functools import cache
 from typing import Any, NamedTuple
 
 from gdb_ext.haskell.readers.debug_fun import Span, Type, as_type, checked, numbers_in, text_of
@@ -167,3 +169,40 @@ def node_depths(nodes: list[int]) -> list[int]:
     for outer in nodes:
         depths.append(0 if outer == NONE else depths[outer] + 1)
     return depths
+
+
+Slot = tuple[int, int]  # How many nodes enclose a variable's node, and its position there.
+
+
+class Slots:
+    """Says which variables a site shows, and where they are."""
+
+    def __init__(self, table: SiteTable) -> None:
+        self.depths = node_depths(table.nodes)
+        self._table = table
+        self._stored: dict[int, dict[int, Slot]] = {}
+        for node, position, variable in table.slots:
+            self._stored.setdefault(node, {})[variable] = self.depths[node], position
+        self.at = cache(self._in_chain)
+
+    def chain(self, node: int) -> Iterator[int]:
+        """Yield a node, and then those around it."""
+        while node != NONE:
+            yield node
+            node = self._table.nodes[node]
+
+    def _in_chain(self, node: int) -> dict[int, Slot]:
+        nodes = [self._stored.get(outer, {}) for outer in self.chain(node)]
+        return {variable: slot for stored in reversed(nodes) for variable, slot in stored.items()}
+
+    def shown_place(self, site: ProbeSite, stop: int) -> int:
+        """Return the place whose scope a stop has. A constant has that of the code around it."""
+        places = self._table.places
+        is_own = places[stop].binding == places[site.place].binding
+        return stop if stop < site.place and is_own else site.place
+
+    def best_name(self, variables: list[int]) -> int:
+        """Return the variable for an argument, before it is known which equation will match."""
+        positional, *named = variables
+        names = {self._table.variables[number].name for number in named}
+        return named[0] if len(names) == 1 else positional

@@ -114,18 +114,18 @@ class _Step:
             print(f"{self._facts.file}: {reason}", file=sys.stderr, flush=True)
 
     def _record(self) -> None:
-        facts = self._facts
+        facts, compiler = self._facts, self._workspace.settings().compiler
         if facts.probes is not None:
             from gdb_ext.haskell.recorder.probes import with_probes
 
-            summary = facts.summary(read_file(facts.file))
+            summary = facts.summary(read_file(facts.file), compiler)
             self.text = with_probes(self.text, summary, facts.probes, facts.directory, facts.unit)
             return
         from gdb_ext.haskell.recorder.tracing.annotating import Dumps, annotate, describe
         from gdb_ext.haskell.recorder.tracing.file_names import with_real_paths
 
         self.text = with_real_paths(self.text)  # The repaired paths stay, even if the rest fails.
-        summary = facts.summary(read_file(facts.file))
+        summary = facts.summary(read_file(facts.file), compiler)
         if facts.is_traced:
             dumps = Dumps(*(decode(read_file(f"{self._stem}.{kind}")) for kind in DUMPS))
             self.text, unread = annotate(self.text, summary, facts.variables(), dumps)

@@ -117,6 +117,7 @@ class _Build:
                 [assembler] if assembler else compiler.c_compiler(),
                 [linker] if linker else compiler.c_compiler("C compiler link flags"),
                 plugin.link_flags(),
+                compiler.path,
             )
         )
         self._write_step("assembler", "assembler_client")

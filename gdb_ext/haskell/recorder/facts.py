@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.debug_fun import BindingSpan, SourceVariable, Span, Summary
 from gdb_ext.haskell.readers.ghc_paths import repaired_path
+from gdb_ext.haskell.recorder.workspace import read_file
 from gdb_ext.haskell.source.text import code_digest, is_literate, split_haskell
 from gdb_ext.text import decode
 
@@ -32,7 +33,7 @@ class ModuleFacts:
             self.probes["files"] = [source_path(_as_written(file)) for file in self.probes["files"]]
         self.is_traced = "variables" in self._fields
 
-    def summary(self, source: bytes) -> Summary:
+    def summary(self, source: bytes, compiler: str) -> Summary:
         """Return the module's summary, without its calls."""
         literate = is_literate(self.file)
         bindings = [
@@ -47,7 +48,28 @@ class ModuleFacts:
             sorted(set(bindings), key=lambda binding: (binding.span, binding.name)),
             list(map(debug_fun.as_declaration, self._fields.get("declarations", ()))),
             [],
+            interface=self._interface(),
+            scope=self._scope(compiler),
         )
+
+    def _interface(self) -> tuple[str, ...]:
+        """GHC writes the interface file before it assembles."""
+        path = source_path(_as_written(self._fields["interface"]))
+        try:
+            digest = debug_fun.interface_digest(read_file(path))
+        except FileNotFoundError:
+            return ()
+        return self.unit, self.directory, path, digest
+
+    def _scope(self, compiler: str) -> str:
+        if "scope" not in self._fields:
+            return ""
+        fields = {"compiler": compiler, "unit": self.unit, **self._fields["scope"]}
+        databases = (repaired_path(_as_written(path)) for path in fields["databases"])
+        fields["databases"] = [os.path.join(self.directory, path) for path in databases]
+        fields["traced"] = [variable[:2] for variable, _, _ in self._fields.get("variables", ())]
+        exact = (self.probes or self._fields).get("exact", {})
+        return json.dumps({"constructors": [], "types": [], "givens": [], **fields, **exact})
 
     def variables(self) -> list[UsedVariable]:
         variables = []

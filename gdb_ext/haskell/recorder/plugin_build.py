@@ -7,12 +7,19 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.recorder.compiler import cache_folder, is_program
-from gdb_ext.haskell.recorder.plugin_cache import MODULE, SOURCES, UNIT, CachedPlugin
+from gdb_ext.haskell.recorder.plugin_cache import (
+    DATABASE,
+    EVALUATOR,
+    PLUGIN,
+    SOURCES,
+    CachedPlugin,
+    HaskellPart,
+)
 from gdb_ext.haskell.recorder.workspace import warn
 from gdb_ext.index import cache
 from gdb_ext.inherited import inherited
@@ -22,31 +29,54 @@ _ISOLATED = ("-package-env", "-", "-no-user-package-db", "-hide-all-packages")
 _USERS_SETTINGS = (b"GHC_PACKAGE_PATH", b"GHC_ENVIRONMENT", b"GHCRTS")
 _LITTLE_ELSE = """-fignore-interface-pragmas -fomit-interface-pragmas -fno-strictness
     -fno-specialise -fsimplifier-phases=0"""
+_INTERRUPTED = 128 + 2  # What a script exits with after SIGINT.
 _RETRY_SECONDS = 600  # Cabal runs us many times, and a build that failed would fail in each.
 
 
 def build(plugin: CachedPlugin) -> None:
     """Build the parts that are missing. Raises InspectError if one cannot be built."""
+    parts = {plugin.plugin_folder: _Builder.plugin, plugin.runtime_folder: _Builder.runtime}
+    _build_missing(plugin, parts, "its plugin", warn)
+
+
+def build_evaluator(plugin: CachedPlugin, say: Callable[[str], None]) -> None:
+    parts = {plugin.evaluator_folder: _Builder.evaluator}
+    _build_missing(plugin, parts, "the evaluator", say)
+
+
+def clean_environment() -> dict[bytes, bytes]:
+    """Return the user's environment, without what changes GHC's packages or its runtime."""
+    given = inherited().environment
+    return {name: value for name, value in given.items() if name not in _USERS_SETTINGS}
+
+
+def _build_missing(
+    plugin: CachedPlugin,
+    parts: Mapping[str, Callable[[_Builder], None]],
+    title: str,
+    say: Callable[[str], None],
+) -> None:
     cache.make_directory()
     os.makedirs(cache_folder(), exist_ok=True)
-    parts = {plugin.plugin_folder: _Builder.plugin, plugin.runtime_folder: _Builder.runtime}
     with open(os.path.join(cache_folder(), f"lock-{plugin.compiler.version}"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         missing = [folder for folder in parts if not os.path.isdir(folder)]
         for log in (Path(f"{folder}.log") for folder in missing):
             if log.exists() and 0 <= time.time() - log.stat().st_mtime < _RETRY_SECONDS:
-                raise _failure(log)
+                raise _failure(title, log)
         if missing:
-            warn(f"building its plugin for GHC {plugin.compiler.version}, which is done only once")
+            say(f"building {title} for GHC {plugin.compiler.version}, which is done only once")
         for folder in missing:
-            _build_part(plugin, folder, parts[folder])
+            _build_part(plugin, folder, parts[folder], title)
 
 
-def _failure(log: Path) -> InspectError:
-    return InspectError(f"its plugin could not be built; see {log}")
+def _failure(title: str, log: Path) -> InspectError:
+    return InspectError(f"{title} could not be built; see {log}")
 
 
-def _build_part(plugin: CachedPlugin, folder: str, make: Callable[[_Builder], None]) -> None:
+def _build_part(
+    plugin: CachedPlugin, folder: str, make: Callable[[_Builder], None], title: str
+) -> None:
     staging, log = Path(f"{folder}.new"), Path(f"{folder}.log")
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
@@ -55,10 +85,10 @@ def _build_part(plugin: CachedPlugin, folder: str, make: Callable[[_Builder], No
         staging.rename(folder)
         log.unlink(missing_ok=True)
     except subprocess.CalledProcessError as error:
-        if error.returncode < 0:
-            raise InspectError("the build of its plugin was interrupted") from None
+        if error.returncode < 0 or error.returncode == _INTERRUPTED:
+            raise InspectError(f"the build of {title} was interrupted") from None
         log.write_bytes(os.fsencode(" ".join(error.cmd)) + b"\n" + error.output)
-        raise _failure(log) from None
+        raise _failure(title, log) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -70,13 +100,16 @@ class _Builder:
         self._folder = folder
 
     def _run(self, *command: str) -> str:
-        environment = inherited().environment.copy()
-        for name in _USERS_SETTINGS:
-            environment.pop(name, None)
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        starter = inherited()._replace(environment=environment)
-        child = starter.start(list(command), cwd=self._folder, stderr=subprocess.STDOUT, **streams)
-        output = child.communicate()[0]
+        # This may run within gdb, whose own signals must be left alone.
+        child = subprocess.run(
+            command,
+            cwd=self._folder,
+            env=clean_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        output = child.stdout
         if child.returncode:
             raise subprocess.CalledProcessError(child.returncode, command, output)
         return os.fsdecode(output)
@@ -93,46 +126,53 @@ class _Builder:
                 self._ghc("-package", "base", *flags, "-fPIC", *files)
 
     def plugin(self) -> None:
-        flags = ["--make", MODULE, f"-i{SOURCES}/plugin", "-outputdir", ".", "-this-unit-id", UNIT]
+        self._package(PLUGIN, self._plugin.is_library)
+
+    def evaluator(self) -> None:
+        self._package(EVALUATOR, is_library=False)
+
+    def _package(self, part: HaskellPart, is_library: bool) -> None:
+        flags = ["--make", part.module, "-outputdir", ".", "-this-unit-id", part.unit]
+        flags += (f"-i{folder}" for folder in part.folders)
         # Full laziness shares the type representations that a generic walk compares, and 9.0 has
         # it only with -O1. The rest of -O1 would double the time of this build, and gain nothing.
         flags += ["-XHaskell2010", "-w", "-O1", *_LITTLE_ELSE.split()]
         flags += (f"-package={name}" for name in PACKAGES)
-        shared = ["-dynamic", "-shared", "-fPIC", "-o", self._plugin.library_name]
-        if self._plugin.is_library:
+        shared = ["-dynamic", "-shared", "-fPIC", "-o", part.library_name(self._compiler.version)]
+        if is_library:
             self._ghc(*flags, *shared)
         elif self._compiler.is_dynamic:  # GHC reads the interface of the way that it compiles for.
             self._ghc(*flags, "-dynamic-too", "-no-link")
             packages = (f"-package={name}" for name in PACKAGES)
             self._ghc(*packages, *shared, *map(str, self._folder.rglob("*.dyn_o")))
-            self._register()
+            self._register(part)
         else:
             self._ghc(*flags, "-no-link")
             archiver = self._compiler.facts["ar command"]
-            self._run(archiver, "rcs", f"libHS{UNIT}.a", *map(str, self._folder.rglob("*.o")))
-            self._register()
+            self._run(archiver, "rcs", f"libHS{part.unit}.a", *map(str, self._folder.rglob("*.o")))
+            self._register(part)
         for path in (*self._folder.rglob("*.o"), *self._folder.rglob("*.dyn_o")):
             path.unlink()
 
-    def _register(self) -> None:
-        """Make a package database that has only the plugin, and that can be moved."""
-        database = self._folder / os.path.basename(self._plugin.package_database)
+    def _register(self, part: HaskellPart) -> None:
+        """Make a package database that has only one part, and that can be moved."""
+        database = self._folder / DATABASE
         database.mkdir()
         global_database = self._compiler.facts["Global Package DB"]
         tool = [self._find_ghc_pkg(), "--global-package-db", global_database]
         compiler_unit = self._run(*tool, "--global", "--simple-output", "field", "ghc", "id")
-        modules = (f"FunGdb.{path.stem}" for path in Path(SOURCES).glob("plugin/FunGdb/*.hs"))
+        modules = (f"FunGdb.{path.stem}" for path in self._folder.glob("FunGdb/*.hi"))
         fields = {
-            **dict.fromkeys(("name", "id", "key"), UNIT),
+            **dict.fromkeys(("name", "id", "key"), part.unit),
             **dict.fromkeys(("import-dirs", "library-dirs", "dynamic-library-dirs"), "${pkgroot}"),
             "version": "0",
-            "exposed-modules": MODULE,
-            "hidden-modules": " ".join(sorted(set(modules) - {MODULE})),
-            "hs-libraries": f"HS{UNIT}",
+            "exposed-modules": part.module,
+            "hidden-modules": " ".join(sorted(set(modules) - {part.module})),
+            "hs-libraries": f"HS{part.unit}",
             "depends": compiler_unit.split()[-1],
         }
         text = "".join(f"{name}: {value}\n" for name, value in fields.items())
-        (database / f"{UNIT}.conf").write_text(text)
+        (database / f"{part.unit}.conf").write_text(text)
         self._run(*tool, "recache", "--package-db", str(database))
 
     def _find_ghc_pkg(self) -> str:

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     assembler: list[str]
     linker: list[str]
     runtime: list[str]  # What the linker needs to add the probes' runtime.
+    compiler: str
 
 
 class Workspace:

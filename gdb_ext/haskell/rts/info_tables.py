@@ -124,13 +124,14 @@ class InfoTables:
     def __init__(self, is_code: Callable[[int], bool], code_alignment: int = 1) -> None:
         self._misaligned = code_alignment - 1
         self._is_code = is_code
+        self.more_code: list[range] = []  # What has been linked into a sandbox.
         self._tables: dict[int, InfoTable] = {}
         self.frame_sizes: dict[int, int] = {}  # In words, by return address.
 
     def table(self, memory: Memory, address: int) -> InfoTable | None:
         """Return the table that ends at an address, or None if there is no plausible one."""
         table = self._tables.get(address)
-        if table is None and not address & self._misaligned and self._is_code(address):
+        if table is None and not address & self._misaligned and self._may_be_code(address):
             try:
                 layout, kind, tag = _TABLE.unpack(memory.read(address - _TABLE.size, _TABLE.size))
             except MemoryFaultError:
@@ -138,6 +139,9 @@ class InfoTables:
             if 0 < kind < len(ClosureType):
                 table = self._tables[address] = InfoTable(address, ClosureType(kind), layout, tag)
         return table
+
+    def _may_be_code(self, address: int) -> bool:
+        return self._is_code(address) or any(address in extent for extent in self.more_code)
 
     def frame_size(self, memory: Memory, address: int) -> int:
         """Return the words in a frame with this return address; zero if it is no return address."""

@@ -67,21 +67,30 @@ class Liveness:
     def is_alive(self, thunk: int) -> bool:
         """Return whether a top-level thunk is known to have outlasted every collection."""
         mark = self._mark(thunk)
-        if self.has_mark(thunk) and (self._collections <= 2 or mark == _MARK_BITS):
+        if self.is_plainly_alive(thunk):
             return True
         if mark and self._current_mark not in (0, mark):
             return False  # An earlier collection kept it, and the last one did not.
-        if self._collections not in self._survivors:
+        if self.collections not in self._survivors:
             self._survivors.clear()
-        alive = self._survivors.setdefault(self._collections, set())
+        alive = self._survivors.setdefault(self.collections, set())
         while thunk not in alive and (reached := next(self._reachable, 0)):
             alive.add(reached)
         return thunk in alive
 
+    def is_plainly_alive(self, thunk: int) -> bool:
+        """Return whether a thunk's mark is proof enough, so that it takes no search."""
+        return self.has_mark(thunk) and (self.collections <= 2 or self._mark(thunk) == _MARK_BITS)
+
+    @property
+    def found_alive(self) -> set[int]:
+        """The static objects that searches have reached since the last major collection."""
+        return self._survivors.get(self.collections, set())
+
     def has_mark(self, thunk: int) -> bool:
         """Return whether a thunk seems to have been kept. This is cheap, but it is no proof."""
         kept = (_MARK_BITS, self._current_mark or _MARK_BITS)
-        return not self._collections or self._mark(thunk) in kept
+        return not self.collections or self._mark(thunk) in kept
 
     @cached_property
     def _current_mark(self) -> int:
@@ -93,7 +102,7 @@ class Liveness:
         return self._heap.field(thunk, layout.STATIC_LINK) & _MARK_BITS
 
     @cached_property
-    def _collections(self) -> int:
+    def collections(self) -> int:
         """The number of major collections that may have left a pointer to a freed value."""
         if any(has_way(facts, "debug") for _, facts, _ in haskell_files(self._program)):
             return 0  # This runtime overwrites the thunks whose values it frees.

@@ -25,7 +25,10 @@ class ProgramCache:
         self.constructors: dict[int, ConstructorName] = {}  # By info table.
         self.nullary: dict[int, bool] = {}  # By static closure.
         self.dictionaries: dict[int, str] = {}  # By static closure.
+        self.linked_names: list[dict[int, str]] = []  # The symbols that a sandbox has besides.
         self.survivors: Survivors = {}
+        # By the number of major collections: the evaluated top-level thunks, with their code.
+        self.evaluated_thunks: dict[int, dict[int, int]] = {}
         self.recorded = {image: RecordedModules(image) for image, _, _ in haskell_files(program)}
         self.types = RecordedTypes(list(self.recorded.values()))
         self.declarations = SourceDeclarations(program, self.types)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import cache
 
 from gdb_ext.binary import dwarf_expressions as dwarf
@@ -13,14 +12,13 @@ from gdb_ext.haskell.index_schema import (
     waiting_note,
 )
 from gdb_ext.haskell.names.labels import VALUE_TYPE
-from gdb_ext.haskell.readers.site_table import NONE, ProbeSite, Role, SiteTable, Use, node_depths
+from gdb_ext.haskell.readers.site_table import NONE, ProbeSite, Role, SiteTable, Slot, Slots, Use
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.variables.gdb_types import GdbTypes
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
 from gdb_ext.index.reader import Index
 
-_Slot = tuple[int, int]  # How many nodes enclose a variable's node, and its position there.
 _Scopes = list[tuple[DeclaredVariable, ...]]
 # Deeper scopes are declared together, so that a long do block does not nest blocks without end.
 _MAX_NESTING = 100
@@ -34,14 +32,10 @@ class ProbedVariables:
         self._table = table
         self._unit = unit
         self._types = types
-        self._depths = node_depths(table.nodes)
-        self._stored: dict[int, dict[int, _Slot]] = defaultdict(dict)
-        for node, position, variable in table.slots:
-            self._stored[node][variable] = self._depths[node], position
+        self._slots = Slots(table)
         self._positional = {names[0] for place in table.places for names in place.parameters}
         self._node_at = unit.procedure(_node_at_depth(sp))
         self._declared = cache(self._declare)
-        self._slots_at = cache(self._slots_in)
 
     def add(self, index: Index, start: int) -> None:
         """Add the variables at each stub, given where the stubs start."""
@@ -52,11 +46,8 @@ class ProbedVariables:
             waiting = self._scopes(site.place, site.node)
             for place, use in site.stops:
                 extent = address, address + table.stop_size
-                # The line of a constant is shown with the variables of the code that allocates it.
-                is_own = table.places[place].binding == table.places[site.place].binding
-                scopes = (
-                    self._scopes(place, site.node) if place < site.place and is_own else waiting
-                )
+                shown = self._slots.shown_place(site, place)
+                scopes = waiting if shown == site.place else self._scopes(shown, site.node)
                 self._add(extent, name, waiting_note(site.is_thunk, WAITING), scopes)
                 if use & Use.CALL:
                     self._add_positional(extent, site)
@@ -74,7 +65,7 @@ class ProbedVariables:
 
     def _add_positional(self, extent: tuple[int, int], site: ProbeSite) -> None:
         """Keep `arg1` and its kin printable at a function's breakpoint, even where not listed."""
-        table, unit, slots = self._table, self._unit, self._slots_at(site.node)
+        table, unit, slots = self._table, self._unit, self._slots.at(site.node)
         for first, *_ in table.places[table.places[site.place].binding].parameters:
             if first in slots:
                 declared = DeclaredVariable(
@@ -82,20 +73,13 @@ class ProbedVariables:
                 )
                 unit.add_unlisted(declared, extent, self._word(slots[first]) + dwarf.STACK_VALUE)
 
-    def _slots_in(self, node: int) -> dict[int, _Slot]:
-        chain = []
-        while node != NONE:
-            chain.append(self._stored.get(node, {}))
-            node = self._table.nodes[node]
-        return {variable: slot for stored in reversed(chain) for variable, slot in stored.items()}
-
     def _scopes(self, place: int, node: int) -> _Scopes:
         """Return the arguments at a place, and then its other variables from the outermost."""
-        table, slots = self._table, self._slots_at(node)
+        table, slots = self._table, self._slots.at(node)
         binding = table.places[table.places[place].binding]
         arguments: list[int] = []
         if table.places[place].role == Role.ENTRY or binding.role == Role.VALUE:
-            arguments = list(map(self._best_name, binding.parameters))
+            arguments = list(map(self._slots.best_name, binding.parameters))
         seen = {table.variables[number].name for number in arguments}
         groups: list[list[int]] = []
         scope = table.places[place].scope
@@ -122,18 +106,12 @@ class ProbedVariables:
             for group in (arguments, *groups)
         ]
 
-    def _best_name(self, variables: list[int]) -> int:
-        """Return the variable for an argument, before it is known which equation will match."""
-        positional, *named = variables
-        names = {self._table.variables[number].name for number in named}
-        return named[0] if len(names) == 1 else positional
-
-    def _word(self, slot: _Slot) -> bytes:
+    def _word(self, slot: Slot) -> bytes:
         depth, position = slot
         value = dwarf.plus(marks.NODE_VALUES + WORD * position) + dwarf.DEREF
         return dwarf.constant(depth) + self._node_at + value + self._unit.stamp
 
-    def _declare(self, number: int, slot: _Slot | None) -> DeclaredVariable:
+    def _declare(self, number: int, slot: Slot | None) -> DeclaredVariable:
         name, of, _ = self._table.variables[number]
         described = self._types.boxed(of, False)
         location = self._types.location(self._word(slot), described) if slot else b""

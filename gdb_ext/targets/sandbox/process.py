@@ -11,10 +11,10 @@ import signal
 import struct
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.errors import MemoryFaultError
+from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome
 from gdb_ext.targets.backend import native_backend
@@ -30,6 +30,7 @@ _C_STACK = 8 * _MEGABYTE
 _TICK = 0.02  # Seconds. Ctrl-C is noticed once a tick, and every attempt gets at least one.
 _WALL_FACTOR = 30  # Copying pages takes time that the ticks do not count.
 _STANDARD_ERROR = 2
+_MAX_RUNS_REFRESHED = 48  # To copy more than this again takes as long as to start anew.
 
 
 class SandboxProcess:
@@ -43,6 +44,9 @@ class SandboxProcess:
         self._thread_pointer = thread_pointer
         self._seconds, self._bytes_left = allowance
         self._pages: set[int] = set()  # The numbers of the pages copied from the target.
+        # The same pages as they were copied, apart from those that are known never to change.
+        self._new_runs: list[range] = []
+        self._changing_runs: list[range] = []
         self._free = _ARENA + _MEGABYTE
         self._tracee = Tracee(_ARENA)
         self.close = self._tracee.close
@@ -53,6 +57,34 @@ class SandboxProcess:
         except BaseException:
             self.close()
             raise
+
+    def restart(
+        self,
+        real: Memory,
+        allowance: Allowance,
+        thread_pointer: int,
+        is_constant: Callable[[range], bool],
+    ) -> bool:
+        """Become a copy of the target as it is now. Return False if a new process is needed."""
+        for run in self._new_runs:
+            if not is_constant(range(run.start * _PAGE, run.stop * _PAGE)):
+                self._changing_runs.append(run)
+        self._new_runs.clear()
+        if len(self._changing_runs) > _MAX_RUNS_REFRESHED:
+            return False
+        try:
+            for run in self._changing_runs:
+                self._tracee.write(
+                    run.start * _PAGE, real.read(run.start * _PAGE, len(run) * _PAGE)
+                )
+            self._tracee.unmap(self._c_stack, self._free - self._c_stack)
+        except (InspectError, OSError):  # The memory, or the process, has gone.
+            return False
+        self._real, self._thread_pointer = real, thread_pointer
+        self._seconds, self._bytes_left = allowance
+        self._free = self._c_stack + _MEGABYTE
+        self.begin_attempt()
+        return True
 
     def begin_attempt(self) -> None:
         self._ticks_left = round(self._seconds / _TICK)
@@ -142,6 +174,7 @@ class SandboxProcess:
         self._tracee.map(pages.start * _PAGE, len(pages) * _PAGE)
         self._tracee.write(pages.start * _PAGE, data)
         self._pages.update(pages)
+        self._new_runs.append(pages)
         first, after = (bisect_left(self._traps, at * _PAGE) for at in (pages.start, pages.stop))
         for address in self._traps[first:after]:
             self._tracee.write(address, native_backend().trap_instruction)

@@ -112,6 +112,9 @@ class Tracee:
         if self._inject("mmap", address, size, access, flags, -1, 0) != address:
             raise InspectError(f"a helper process cannot get {size >> 10:,} kB of memory")
 
+    def unmap(self, address: int, size: int) -> None:
+        self._inject("munmap", address, size)
+
     def tick_every(self, microseconds: int) -> None:
         """Have the child stop with SIGPROF whenever it has used that much processor time."""
         interval = self._stub + 64  # Room for a struct itimerval, after the stub.

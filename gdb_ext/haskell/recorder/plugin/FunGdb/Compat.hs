@@ -10,24 +10,27 @@ import GHC.Builtin.Types.Prim as GHC (byteArrayPrimTy, mkTemplateTyVars, runtime
 import GHC.Core.ConLike as GHC (ConLike (..))
 import GHC.Core.TyCo.Rep as GHC (TyLit (..), Type (..), scaledThing)
 import GHC.Data.Bag as GHC (unitBag)
+import GHC.Data.Pair as GHC (Pair (..))
 import GHC.Hs as GHC
 import GHC.Plugins as GHC hiding (AnnBind (..), AnnExpr' (..), (<>))
 import GHC.Settings (ToolSettings (..))
 import GHC.Tc.Types as GHC (TcGblEnv (..), TcM)
 import GHC.Tc.Types.Evidence as GHC (EvTerm (..), HsWrapper (WpLet), TcEvBinds (EvBinds), mkGivenEvBind)
-import GHC.Tc.Utils.Monad as GHC (ifErrsM)
+import GHC.Tc.Utils.Monad as GHC (getTopEnv, ifErrsM)
 import GHC.Types.ForeignCall
 import GHC.Types.RepType (typePrimRep)
 import GHC.Utils.Fingerprint as GHC (fingerprintString)
 import qualified GHC.Utils.Ppr as Pretty
 import System.IO (Handle, hPutStr)
 #if __GLASGOW_HASKELL__ >= 902
+import qualified GHC.Data.ShortText as ShortText
 import GHC.Driver.Backend
 import GHC.Types.Fixity as GHC (Fixity (..))
 import GHC.Types.Fixity.Env as GHC (lookupFixity)
 import GHC.Types.SourceFile as GHC (HscSource (..))
 import GHC.Types.SourceText (SourceText (..))
 import GHC.Types.Tickish as GHC
+import GHC.Types.TypeEnv as GHC (typeEnvIds)
 import GHC.Utils.Logger (pushDumpHook)
 #else
 import GHC.Builtin.Types.Prim (tYPE)
@@ -38,6 +41,7 @@ import GHC.Unit.Env (UnitEnv (..))
 #endif
 #if __GLASGOW_HASKELL__ >= 904
 import GHC.Hs.Syn.Type (hsLPatType)
+import GHC.Unit.Env (HomeUnitEnv (..), ue_currentHomeUnitEnv)
 #else
 import qualified Data.Map as Map
 import GHC.Tc.Utils.Zonk (hsLPatType)
@@ -186,10 +190,30 @@ writesAssembly flags = hscTarget flags == HscAsm
 #endif
 
 homeUnitName :: DynFlags -> String
-#if __GLASGOW_HASKELL__ >= 902
+packageDatabases :: HscEnv -> [FilePath]
+#if __GLASGOW_HASKELL__ >= 904
 homeUnitName = unitIdString . homeUnitId_
+packageDatabases = maybe [] (map unitDatabasePath) . homeUnitEnv_unit_dbs . ue_currentHomeUnitEnv . hsc_unit_env
+#elif __GLASGOW_HASKELL__ >= 902
+homeUnitName = unitIdString . homeUnitId_
+packageDatabases = maybe [] (map unitDatabasePath) . hsc_unit_dbs
 #else
 homeUnitName = unitIdString . homeUnitId
+packageDatabases = maybe [] (map unitDatabasePath) . unitDatabases . hsc_dflags
+#endif
+
+-- | The packages that GHC can see. Their descriptions hold strings in 9.0, and @ShortText@ after it.
+knownUnits :: HscEnv -> [UnitInfo]
+#if __GLASGOW_HASKELL__ >= 902
+knownUnits = listUnitInfo . hsc_units
+
+shortText :: ShortText.ShortText -> String
+shortText = ShortText.unpack
+#else
+knownUnits = listUnitInfo . unitState . hsc_dflags
+
+shortText :: String -> String
+shortText = id
 #endif
 
 -- * Printing

@@ -16,6 +16,7 @@ import FunGdb.Json
 import FunGdb.Nodes
 import FunGdb.Places
 import FunGdb.PointFree
+import FunGdb.Scope (exactTypes)
 
 -- | A stub's label is local to its module, so no other module may inline code that has a probe.
 probeFlags :: DynFlags -> DynFlags
@@ -63,7 +64,16 @@ lowerSites found guts = do
   binds <- mapM (lowerBind (Context known emptyChain Lazy [] [] NoAction False)) (mg_binds guts)
   facts <- liftIO (nodesJson nodes)
   (_, rows) <- liftIO (readIORef made)
-  pure (guts {mg_binds = binds}, Object (("probes", List (reverse rows)) : sitesJson (mg_module guts) found ++ facts))
+  given <- liftIO (recordedGivens nodes)
+  pure (guts {mg_binds = binds}, Object (("probes", List (reverse rows)) : ("exact", exactJson found given) : sitesJson (mg_module guts) found ++ facts))
+
+-- | The exact type of each variable, and @[node, position, constraint]@ for each dictionary.
+exactJson :: Sites -> [(Int, Int, Type)] -> Json
+exactJson found given = Object [("types", List own), ("givens", List (zipWith row given constraints)), ("constructors", constructors)]
+  where
+    (written, constructors) = exactTypes (map variableType (IntMap.elems (variables found)) ++ [its | (_, _, its) <- given])
+    (own, constraints) = splitAt (IntMap.size (variables found)) written
+    row (node, slot, _) constraint = List [Number node, Number slot, constraint]
 
 -- | Collect the variables that ticks name, and those that are really used.
 survey :: ([(Int, Id)], VarSet) -> CoreExpr -> ([(Int, Id)], VarSet)
@@ -106,12 +116,13 @@ beforeClosures context closures continue
 revived :: Var -> Var
 revived binder = if isId binder then zapIdOccInfo binder else binder
 
--- | Take in the binders that ticks name.
+-- | Take in the binders that ticks name, and the constraints that an expression may need later.
 binding :: [Var] -> Context -> Context
 binding binders context = context {chain = List.foldl' add (chain context) (map revived binders)}
   where
     add inner binder
       | isNamed context binder = hold binder (Var binder) (forget binder inner)
+      | isGiven binder = hold binder (if isCoVar binder then noNode else Var binder) (forget binder inner)
       | otherwise = inner
 
 isNamed :: Context -> Var -> Bool
@@ -162,7 +173,7 @@ beforeCase context subject continue
 lowerLets :: Context -> CoreExpr -> CoreM CoreExpr
 lowerLets context expression
   | not (any hasTick sides) = lowerBody context (map withoutUnfoldings binds)
-  | isSeenBySibling = reserve (recorded (whole context)) own (chain context) $ \inner fill -> do
+  | isSeenBySibling || isSeenByItself = reserve (recorded (whole context)) own (chain context) $ \inner fill -> do
       lowered <- mapM (lowerBind context {chain = inner}) binds
       mkLets lowered . fill <$> lower context {chain = inner} body
   | otherwise = beforeClosures context sides $ \outer -> mapM (lowerBind outer) binds >>= lowerBody outer
@@ -172,6 +183,8 @@ lowerLets context expression
     own = filter (isNamed context) (bindersOfBinds binds)
     -- The guards after the first are such a sibling, which the desugarer makes.
     isSeenBySibling = or [any (/= binder) own | (binder, side) <- flattenBinds binds, hasTick side]
+    -- An expression at a stop in a local function may call that function.
+    isSeenByItself = or [binder `elem` own && isFunTy (dropForAlls (idType binder)) | (binder, side) <- flattenBinds binds, hasTick side]
     lowerBody outer lowered = mkLets lowered <$> lower (binding own outer) body
     leadingLets (Let bind rest) = let (others, final) = leadingLets rest in (bind : others, final)
     leadingLets other = ([], other)

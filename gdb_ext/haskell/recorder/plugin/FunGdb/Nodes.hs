@@ -1,11 +1,11 @@
 -- | Stores variables in nodes: heap objects that form a chain from the innermost scope outwards.
 -- A closure holds only the chain, so the probes keep no variable alive in a closure or a frame.
 module FunGdb.Nodes
-  ( Chain (..), Node (..), Held (heldId), Recorded, emptyChain, newRecorded, nodesJson
+  ( Chain (..), Node (..), Held (heldId), Recorded, emptyChain, newRecorded, nodesJson, recordedGivens, isGiven
   , note, hold, forget, flush, flushAllBut, extended, reserve, outerNode
   ) where
 
-import Control.Monad (forM_)
+import Control.Monad (forM_, when)
 import Data.IORef
 import Data.List (partition)
 import FunGdb.Calls
@@ -29,6 +29,7 @@ data Recorded = Recorded
   { nodeCount :: IORef Int
   , parents :: IORef [Int]  -- ^ Of each node, newest first.
   , contents :: IORef [(Int, Int, Int)]  -- ^ A node, a position and a source variable.
+  , givens :: IORef [(Int, Int, Type)]  -- ^ A node, a position and a constraint.
   }
 
 maxValues :: Int
@@ -38,7 +39,21 @@ emptyChain :: Chain
 emptyChain = Chain Nothing emptyVarEnv [] True
 
 newRecorded :: IO Recorded
-newRecorded = Recorded <$> newIORef 0 <*> newIORef [] <*> newIORef []
+newRecorded = Recorded <$> newIORef 0 <*> newIORef [] <*> newIORef [] <*> newIORef []
+
+-- | Whether a variable is a class's dictionary, or the proof that two types are equal.
+isGiven :: Var -> Bool
+isGiven variable
+  | isCoVar variable = coVarRole variable == Nominal
+  | otherwise = isId variable && isPredTy (idType variable) && isPointer (idType variable)
+
+recordedGivens :: Recorded -> IO [(Int, Int, Type)]
+recordedGivens = fmap reverse . readIORef . givens
+
+constraintOf :: Var -> Type
+constraintOf variable
+  | isCoVar variable, Pair left right <- coVarTypes variable = mkTyConApp eqTyCon [typeKind left, left, right]
+  | otherwise = idType variable
 
 nodesJson :: Recorded -> IO [(String, Json)]
 nodesJson recorded = do
@@ -82,7 +97,9 @@ extended recorded most chain = do
   let (stored, later) = splitAt most (reverse (waiting chain))
   number <- liftIO (atomicModifyIORef' (nodeCount recorded) (\next -> (next + 1, next)))
   liftIO (modifyIORef' (parents recorded) (maybe (-1) nodeNumber (innermost chain) :))
-  forM_ (zip [0 ..] stored) $ \(position, held) -> noteSlot recorded number position (heldNames held)
+  forM_ (zip [0 ..] stored) $ \(position, held) -> do
+    noteSlot recorded number position (heldNames held)
+    when (isGiven (heldId held)) $ liftIO (modifyIORef' (givens recorded) ((number, position, constraintOf (heldId held)) :))
   node <- (\unique -> Node (localId unique "node" nodeType) number) <$> getUniqueM
   let known = extendVarEnvList (slots chain) [(heldId held, (number, position)) | (position, held) <- zip [0 ..] stored]
   pure (Chain (Just node) known (reverse later) False, node, if null stored then [noNode] else map heldValue stored)

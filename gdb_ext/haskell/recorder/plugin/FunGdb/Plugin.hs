@@ -13,9 +13,10 @@ import FunGdb.Compat
 import FunGdb.Json
 import FunGdb.Lower (lowerSites, probeFlags)
 import FunGdb.Saturation (splitCalls)
+import FunGdb.Scope (scopeFacts)
 import FunGdb.Sites (Sites, markSites)
 import FunGdb.Types (declarationsJson)
-import FunGdb.Variables (variablesJson)
+import FunGdb.Variables (variablesFacts)
 import qualified GHC.Data.EnumSet as EnumSet
 import System.Directory (createDirectoryIfMissing, doesFileExist, getCurrentDirectory)
 import System.IO (IOMode (..), hSetEncoding, mkTextEncoding, withFile)
@@ -86,15 +87,16 @@ modulePlugin job = defaultPlugin
   { renamedResultAction = \_ env group -> (env, group) <$ liftIO (modifyIORef (renamed job) (group :))
   , typeCheckResultAction = \_ summary env -> do
       flags <- getDynFlags
+      session <- getTopEnv
       isWanted <- ifErrsM (pure False) (pure (tcg_src env == HsSrcFile && writesAssembly flags))
-      if isWanted then liftIO (afterTypeCheck job flags summary env) else pure env
+      if isWanted then liftIO (afterTypeCheck job session flags summary env) else pure env
   , installCoreToDos = \_ passes ->
       pure $ if treatment job /= Probed then passes else
         CoreDoPluginPass "Probes" (lower job) : passes ++ [CoreDoPluginPass "Split probes' calls" splitCalls] }
 
-afterTypeCheck :: Job -> DynFlags -> ModSummary -> TcGblEnv -> IO TcGblEnv
-afterTypeCheck job flags summary env = do
-  facts <- describe job flags summary env
+afterTypeCheck :: Job -> HscEnv -> DynFlags -> ModSummary -> TcGblEnv -> IO TcGblEnv
+afterTypeCheck job session flags summary env = do
+  facts <- describe job session flags summary env
   when (treatment job == Traced) $ forM_ dumps $ \(_, name) -> writeFile (fileOf job name) ""
   if treatment job /= Probed then env <$ saveFacts job facts else do
     saveJson (fileOf job "pending") (Text (msHsFilePath summary))
@@ -114,18 +116,20 @@ lower job guts = do
 fileOf :: Job -> String -> FilePath
 fileOf job suffix = files job ++ "." ++ suffix
 
-describe :: Job -> DynFlags -> ModSummary -> TcGblEnv -> IO Facts
-describe job flags summary env = do
+describe :: Job -> HscEnv -> DynFlags -> ModSummary -> TcGblEnv -> IO Facts
+describe job session flags summary env = do
   groups <- reverse <$> readIORef (renamed job)
   writeIORef (renamed job) []
   directory <- getCurrentDirectory
   found <- mapM orFault $
     [("bindings", bindingsJson flags groups), ("declarations", declarationsJson env)]
-    ++ [("variables", variablesJson groups env) | treatment job == Traced]
+    ++ [("scope", Object (scopeFacts session flags groups env))]
+    ++ concat [variablesFacts groups env | treatment job == Traced]
   pure $
     [ ("module", Text (moduleNameString (moduleName (tcg_mod env))))
     , ("unit", Text (homeUnitName flags))
     , ("directory", Text directory)
+    , ("interface", Text (ml_hi_file (ms_location summary)))
     , ("file", Text (msHsFilePath summary)) ]
     ++ found
 

@@ -34,9 +34,11 @@ markSites :: TcGblEnv -> IO (TcGblEnv, Sites)
 markSites env = do
   sites <- newIORef (Sites IntMap.empty (IntMap.singleton 0 (Scope Nothing [] [])) IntMap.empty)
   binds <- walk (Around sites Nothing 0 [] False) (tcg_binds env)
-  -- The desugarer would inline a function that is called once, and lose its arguments.
+  -- The desugarer would inline a function that is called once, and lose its arguments. An unused one
+  -- is kept for expressions, unless it may call C that does not link.
   let used = findUses (tcg_dus env) emptyNameSet
-  modifyIORef (tcg_keep env) (`extendNameSetList` filter (`elemNameSet` used) (map idName (bindingIds binds)))
+      isKept name = name `elemNameSet` used || (null (tcg_fords env) && not (isDerivedOccName (getOccName name)))
+  modifyIORef (tcg_keep env) (`extendNameSetList` filter isKept (map idName (bindingIds binds)))
   (,) env {tcg_binds = binds} <$> readIORef sites
 
 -- * Recording

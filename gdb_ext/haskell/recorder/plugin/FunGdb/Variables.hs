@@ -4,12 +4,13 @@
 --
 -- Scopes and uses come from the renamed syntax, which is still as it was written. Types and
 -- uniques come from the type-checked syntax.
-module FunGdb.Variables (variablesJson) where
+module FunGdb.Variables (variablesFacts) where
 
 import Data.Data (Data, cast)
 import Data.Maybe (mapMaybe)
 import FunGdb.Compat
 import FunGdb.Json
+import FunGdb.Scope (exactTypes)
 import FunGdb.Syntax
 import FunGdb.Types (typeJson)
 
@@ -27,14 +28,18 @@ data Around = Around
   , bindingScope :: SrcSpan  -- ^ The scope of a binding here. There is none at the top level.
   , isClause :: Bool }  -- ^ Whether a match here is a clause of the named binding.
 
--- | A list of @[the variable as .debug_fun has it, spans of its uses, uniques of its binders]@.
-variablesJson :: [HsGroup GhcRn] -> TcGblEnv -> Json
-variablesJson groups env = List
-  [ List [record, List (spansOf name), List (map (Text . show) (uniquesOf name))]
-  | (name, variable) <- firstOfEach bound
-  , Just typed <- [lookupNameEnv types name]
-  , Just record <- [variableJson name (typeJson (tcg_mod env) (idType typed)) variable] ]
+-- | A list of @[the variable as .debug_fun has it, spans of its uses, uniques of its binders]@, and
+-- their exact types.
+variablesFacts :: [HsGroup GhcRn] -> TcGblEnv -> [(String, Json)]
+variablesFacts groups env =
+  [("variables", List (map fst rows)), ("exact", Object [("types", List exact), ("constructors", constructors)])]
   where
+    rows =
+      [ (List [record, List (spansOf name), List (map (Text . show) (uniquesOf name))], idType typed)
+      | (name, variable) <- firstOfEach bound
+      , Just typed <- [lookupNameEnv types name]
+      , Just record <- [variableJson name (typeJson (tcg_mod env) (idType typed)) variable] ]
+    (exact, constructors) = exactTypes (map snd rows)
     facts = search (Around noSrcSpan noSrcSpan False) groups []
     bound = [(name, variable) | Bound name variable <- facts]
     uses = collect [(name, place) | Used name place <- facts]
