@@ -81,7 +81,7 @@ def test_if_it_cannot_be_built_the_program_still_is(folder):
     for _ in range(2):
         status, (warning,) = attempt(folder, [*command, "Main.hs"])
         assert status == 0 and "its plugin could not be built" in warning
-    assert MODULE in Path(warning.rpartition("see ")[2]).read_text()
+    assert PLUGIN.module in Path(warning.rpartition("see ")[2]).read_text()
     assert (folder / "cache/fun-gdb/compilers/tried").read_text() == "\n"
     assert output_of(folder / "Main") == "42\n" and Elf(str(folder / "Main.o")).has(".debug_info")
 

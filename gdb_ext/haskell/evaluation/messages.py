@@ -51,6 +51,8 @@ def _paragraphs(lines: list[str]) -> list[str]:
 def _paragraph(text: str) -> str:
     if _CONTEXT.match(text.strip()) and (_OURS.search(text) or text.strip().startswith("In ")):
         return ""
+    if text.strip().startswith("Use -v"):
+        return ""
     if _OURS.search(text):
         text = _BINDER.sub("", text)
     return "\n".join(line for line in text.split("\n") if not _OURS.search(line))

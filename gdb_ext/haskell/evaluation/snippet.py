@@ -23,7 +23,6 @@ _ADDED = """AllowAmbiguousTypes ConstraintKinds DataKinds ExplicitForAll Extende
     ScopedTypeVariables""".split()
 _REMOVED = """Cpp ImplicitPrelude QuasiQuotes TemplateHaskell TemplateHaskellQuotes
     StaticPointers""".split()
-_FOR_A_TYPE = ("MonomorphismRestriction", "MonoLocalBinds")
 _TOKEN = re.compile(
     r"""(?x) "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.[^']*)' | \{-.*?-\} | --+(?![!#$%&*+./<=>?@\\^|~:]).*
     | (?P<qualifier>(?:[A-Z][\w']*\.)*)(?P<name>[^\W\d][\w']*\#*) | (?P<bracket>[][(){}])"""
@@ -154,10 +153,8 @@ def write_snippet(
     context = f"({', '.join(constraints)}) => " if constraints else ""
     arrows = " -> ".join([*parameters, "(forall a'fun. a'fun -> r'fun)", "r'fun"])
     extensions = {*module.extensions, *_ADDED} - {*_REMOVED}
-    if purpose is Purpose.TYPE:
-        extensions -= {*_FOR_A_TYPE}
-    if earlier or purpose is Purpose.DEFINITION:
-        extensions -= {"MonomorphismRestriction"}
+    if earlier or purpose in (Purpose.TYPE, Purpose.DEFINITION):  # As in GHCi.
+        extensions -= {"MonomorphismRestriction", "MonoLocalBinds"}
     has_boxes = box or any(v.type[0] in BOXES for part in (*earlier, own) for v in part.variables)
     if has_boxes:
         extensions.add("MagicHash")
@@ -207,7 +204,7 @@ def _definitions(
     """Each definition sees its own frame's variables, and nothing else does."""
     for definition in earlier:
         cases = "".join(
-            f"case {next(captured)} of {_pattern(variable, is_strict)} -> "
+            f"case {next(captured)} of {{ {_pattern(variable, is_strict)} -> "
             for variable in definition.variables
         )
         yield " let {"
@@ -215,7 +212,7 @@ def _definitions(
             written = name if names_in(name) else f"({name})"
             yield f" {written} = {cases}let"
             yield from _quoted(definition.text, "<definition>")
-            yield f"  in {written};"
+            yield f"  in {written} {'}' * len(definition.variables)};"
         yield " } in"
 
 

@@ -7,7 +7,7 @@
 module FunGdb.Evaluator (frontendPlugin) where
 
 import Control.Concurrent (forkIO, newChan, readChan, writeChan)
-import Control.Exception (SomeException, finally)
+import qualified Control.Exception as Exception
 import Control.Monad (forM, forever, void)
 import Data.ByteString.Builder (char7, hPutBuilder)
 import Data.Data (Data, cast, gmapT)
@@ -49,7 +49,7 @@ serve = do
   liftIO $ do
     hSetEncoding stderr =<< mkTextEncoding "UTF-8//TRANSLIT"
     -- This ends the process with gdb, even in the middle of a request.
-    void . forkIO $ (try (forever (getLine >>= writeChan requests)) :: IO (Either SomeException ())) >> exitAtOnce 0
+    void (forkIO (forever (getLine >>= writeChan requests) `Exception.finally` exitAtOnce 0))
     reply (List (map packageJson (knownUnits env)))
   forever (liftIO (readChan requests) >>= answer env . read >>= liftIO . reply)
 
@@ -69,12 +69,13 @@ answer env (Request file home names extensionsOn constructors listsNames) = do
   let flags = foldl switch (hsc_dflags env) [minBound ..]
       switch sofar extension = (if show extension `elem` extensionsOn then xopt_set else xopt_unset) sofar extension
       own = (onParsing (withOriginals constructors)) {typeCheckResultAction = \_ _ -> report listsNames found}
-  outcome <- liftIO . try . exportingAll env scope names $
+  outcome <- liftIO . Exception.try . exportingAll env scope names $
     compileToAssembly (changeCompilation (addPlugin own . setFlags flags) env) file
   case outcome of
     Right () -> liftIO (readIORef found)
-    Left (failure :: SomeException) ->
-      Null <$ maybe (liftIO (hPutStrLn stderr (displayException failure))) printException (fromException failure)
+    Left (failure :: Exception.SomeException) -> Null <$ case Exception.fromException failure of
+      Just errors -> printException errors
+      Nothing -> liftIO (hPutStrLn stderr (Exception.displayException failure))
 
 occurrence :: Occurrence -> OccName
 occurrence ("type", name) = mkTcOcc name
@@ -89,7 +90,10 @@ exportingAll env scope occurrences action = do
     names <- forM occurrences (lookupOrig scope . occurrence)
     (\known -> (interface, mapMaybe (lookupNameEnv (eps_PTE known)) names)) <$> getEps
   let use version = initIfaceLoad env . updateEps_ $ \known -> known {eps_PIT = extendModuleEnv (eps_PIT known) scope version}
-  (use (withExports (concatMap exportsOf things) interface) >> action) `finally` use interface
+      exports = concatMap exportsOf things
+  -- To read a declaration may load others, which cannot be done while they are being changed.
+  _ <- Exception.evaluate (length exports)
+  (use (withExports exports interface) >> action) `Exception.finally` use interface
 
 -- | Name each type by where it is defined. It may be private, or in a module that is not imported.
 withOriginals :: Data syntax => [(String, String, Occurrence)] -> syntax -> syntax
@@ -122,7 +126,7 @@ report listsNames found env = do
       written name = occNameString (rdrNameOcc name)
       texts = List . map Text
   liftIO . writeIORef found $ Object
-    [ ("text", Text (maybe "" shown result))
+    [ ("text", Text (maybe "" (shown . dropForAlls) result))
     , ("type", maybe Null (typeJson (tcg_mod env)) result)
     , ("head", texts (maybe [] (maybe [] (pure . getOccString) . tyConAppTyCon_maybe) result))
     , ("is_lifted", Flag (maybe True hasLiftedType result))
