@@ -41,7 +41,8 @@ _MAX_STRING, _MAX_INDIRECTIONS = 200, 8
 
 def simple_test(text: str, scope: FrameScope, checked: Checked) -> Test | None:
     """Return a test for comparisons that are joined by `&&` and `||`; None for any other text."""
-    is_plain = all(map(_PRELUDES.match, checked.mentioned)) and not scope.is_optimised
+    mentioned = (name for name in checked.mentioned if "'fun" not in name)
+    is_plain = all(map(_PRELUDES.match, mentioned)) and not scope.is_optimised
     if not is_plain or "RebindableSyntax" in scope.module.extensions:
         return None
     if not scope.variables.keys().isdisjoint([*_COMPARISONS, "&&", "||"]):

@@ -10,7 +10,7 @@ module FunGdb.Series
 import Control.Monad (void)
 import Data.Data (Data)
 import FunGdb.Compat
-import GHC as GHC (Ghc, getSession, printException, setSession)
+import GHC.Driver.Monad as GHC (Ghc, getSession, printException, setSession)
 import GHC.Driver.Phases
 import GHC.Driver.Pipeline (compileFile)
 import GHC.Iface.Env as GHC (lookupOrig)
