@@ -24,7 +24,7 @@ def _compile(folder, compiler, level, script=BUILD):
     return _in(folder, script.rstrip(), PATHS_MODULE, *compiler, level)
 
 
-def _build(folder, compiler, level, script=BUILD):
+def build_alex(folder, compiler, level, script=BUILD):
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(toolchain("alex"), folder)
     return _compile(folder, compiler, level, script)
@@ -32,7 +32,9 @@ def _build(folder, compiler, level, script=BUILD):
 
 def _measure(ours, theirs, level):
     fun, ghc = fun_ghc("9.6"), [toolchain("ghc-9.6")]
-    times = medians(lambda: _build(ours, fun, level), lambda: _build(theirs, ghc, level), runs=3)
+    times = medians(
+        lambda: build_alex(ours, fun, level), lambda: build_alex(theirs, ghc, level), runs=3
+    )
     report(f"compile alex, GHC 9.6 {level}", *times, at_most=TARGETS[level])
     times = medians(
         lambda: _compile(ours, fun, level), lambda: _compile(theirs, ghc, level), runs=9
@@ -45,13 +47,13 @@ def _measure(ours, theirs, level):
     times = medians(lambda: seconds(start, "#0"), lambda: seconds(stock, "#0"), runs=9)
     report("start, break, bt on that, warm", *times, at_most=1.5)
     if level == "-O0":
-        _build(theirs, ghc, level, BUILD.replace(" -g ", " "))
+        build_alex(theirs, ghc, level, BUILD.replace(" -g ", " "))
         times = medians(lambda: _in(ours, f"./main {SCAN}"), lambda: _in(theirs, f"./main {SCAN}"))
         report("run it, against plain -O0", *times, at_most=2)
 
 
 def _stripped_size(folder, *flags):
-    _build(folder, [toolchain("ghc-9.6"), *flags], "-O1")
+    build_alex(folder, [toolchain("ghc-9.6"), *flags], "-O1")
     execute(["strip", folder / "main"])
     return (folder / "main").stat().st_size / 1e6
 

@@ -86,8 +86,8 @@ class Built:
 
 
 def without_notice(stderr):
-    """What a compiler printed, without the line that `fun-ghc` prints as it builds its plugin."""
-    return re.sub(r"(?m)^fun-ghc: building its plugin .*\n", "", stderr)
+    """What a compiler printed, without the line about building the plugin or the evaluator."""
+    return re.sub(r"(?m)^fun-g\w+: building (?:its plugin|the evaluator) .*\n?", "", stderr)
 
 
 def run(command, folder=None, **options):

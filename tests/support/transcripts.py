@@ -52,7 +52,9 @@ def replay(transcript, scratch):
     for number, (_, command, _) in enumerate(rest, start=1):
         if command.startswith("fun-gdb "):
             in_gdb = [command for _, command, _ in rest[number:]]
-            return outputs + debug(folder / command.split()[-1], f"set cwd {folder}", *in_gdb)
+            target, start = folder / command.split()[-1], f"set cwd {folder}"
+            cache = {"XDG_CACHE_HOME": PLUGIN_CACHE} if "hs eval" in transcript else {}
+            return outputs + list(map(without_notice, debug(target, start, *in_gdb, **cache)))
         outputs.append(shell(command, folder))
     return outputs
 

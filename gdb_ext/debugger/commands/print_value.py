@@ -6,6 +6,7 @@ import re
 
 import gdb
 
+from gdb_ext.debugger.commands.evaluate import run_eval
 from gdb_ext.debugger.expressions.library_names import library_with, selected_place
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import settings
@@ -101,7 +102,14 @@ def run(extension: Extension, language: str, argument: str) -> None:
 def run_force(extension: Extension, language: str, argument: str) -> None:
     if gdb.selected_thread() is None:
         raise InspectError("There is no process or core.")
-    _print(extension.session, language, argument, extension.session.forcing.fresh())
+    try:
+        _print(extension.session, language, argument, extension.session.forcing.fresh())
+    except (InspectError, gdb.error):
+        # What gdb cannot compute, such as a sum with a thunk, may be the language's own.
+        is_compound = re.search(r"\s", argument) and not _OPTION.match(argument)
+        if not (is_compound and extension.evaluation(language).has_scope(gdb.selected_frame())):
+            raise
+        run_eval(extension, language, argument)
 
 
 def _print(session: Session, language: str, argument: str, memory: Memory) -> None:

@@ -23,10 +23,12 @@ class CurrentThread:
         """Return zero if the OS thread is running none of the language's threads."""
         if overlay := self._parked.current():
             return overlay.thread
-        threads, os_thread = self._session.runtime(language).threads, gdb.selected_thread()
-        if threads is None or os_thread is None or not os_thread.is_stopped():
+        threads = self._session.runtime(language).threads
+        try:
+            registers = self._session.registers()
+        except gdb.error:  # There is no OS thread, or it is running.
             return 0
-        return threads.id_on(read_memory(), self._session.registers()) or 0
+        return (threads.id_on(read_memory(), registers) if threads else None) or 0
 
     def update(self, event: object = None) -> None:
         for language in map(declaration_named, self._session.runtimes):
