@@ -21,10 +21,10 @@ EXPRESSIONS = [
     template.replace("N", str(number))
     for number in range(1, 6)
     for template in (
-        "Map.size (dfa_states dfa) + N",
+        "length (Map.elems (dfa_states dfa)) + N",
         "take N (dfa_start_states dfa)",
         "length [s | s <- Map.elems (dfa_states dfa), length (state_acc s) >= N]",
-        "fmap (map accPrio . state_acc . snd) (Map.lookupMax (Map.take N (dfa_states dfa)))",
+        "take N (concatMap (map accPrio . state_acc) (Map.elems (dfa_states dfa)))",
     )
 ]
 BUSY, HITS = "NFA.epsilonEdge", 300
