@@ -1,4 +1,4 @@
-"""`hs eval` and conditions in Haskell, on alex, against GHCi and against gdb's own conditions."""
+"""`hs eval` and conditions in Haskell, against GHCi and against gdb's own conditions."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from bench.measuring import gdb_command, report
 from bench.time_compile import SCAN, build_alex
 from gdb_ext.binary.relocatable import ObjectFile
-from tests.support.building import PLUGIN_CACHE, fun_ghc, toolchain
+from tests.support.building import PLUGIN_CACHE, fun_ghc, toolchain, with_variables
 from tests.support.debugging import environment
 
 STOP = "AbsSyn.usesPreds"
@@ -27,11 +27,12 @@ EXPRESSIONS = [
         "take N (concatMap (map accPrio . state_acc) (Map.elems (dfa_states dfa)))",
     )
 ]
-BUSY, HITS = "NFA.epsilonEdge", 300
+# `spin` counts down from 1,000.
+HITS = 999
 CONDITIONS = {
-    "gdb's own": f"break {BUSY} if from == -1",
-    "a simple comparison": f"hs break {BUSY} if from == (-1)",
-    "in the sandbox": f"hs break {BUSY} if even from && from + to < 0",
+    "gdb's own": "break {} if n == 1",
+    "a simple comparison": "hs break {} if n == 1",
+    "in the sandbox": "hs break {} if odd n && n < 2",
 }
 _TIMED = "python import time; t = time.time(); gdb.execute({!r}); print('\\ntook', time.time() - t)"
 
@@ -96,12 +97,11 @@ def run():
         report("run to the stop; peer: GHCi, which compiles too", to_stop, ghci_to_stop)
         report("the first expression; peer: GHCi", first, ghci_first)
         report("a later one, median; peer: GHCi", *map(statistics.median, (warm, ghci_warm)))
-        hits = {}
+        hits, busy = {}, with_variables("probed_steps")
         for name, condition in CONDITIONS.items():
-            setup = f"break {BUSY}", f"run {SCAN} +RTS -V0", condition, "hs eval ()"
-            hits[name] = (
-                _in_gdb(folder, *setup, f"ignore 1 {HITS}", _TIMED.format("continue"))[0] / HITS
-            )
+            line = busy.at("spin")
+            setup = f"tbreak {line}", "run raises +RTS -V0", condition.format(line), "hs eval ()"
+            hits[name] = _in_gdb(busy.folder, *setup, _TIMED.format("continue"))[0] / HITS
         for name in list(hits)[1:]:
             report(f"a hit of a condition: {name}; peer: gdb's own", hits[name], hits["gdb's own"])
         report(

@@ -78,6 +78,7 @@ class Runner:
             if not inspector.may_do_better():
                 break
         if failure:
+            failure = failure.replace("needs one that", "needs a thunk that", 1)
             raise InspectError(f"The expression {failure}{'.' * failure[-1].isalnum()}")
         return outcome[0]
 
