@@ -34,7 +34,9 @@ class Inherited(NamedTuple):
         """Start a command as a child. The options are those of `Popen`."""
         import subprocess
 
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignoring SIGCHLD loses the exit status.
+        # Ignoring SIGCHLD loses the exit status. Within gdb, it has a handler that must stay.
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # posix_spawn will not do: glibc's leaves its own two signals ignored in the child.
         return subprocess.Popen(
             command,

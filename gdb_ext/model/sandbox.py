@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.errors import InspectError
+from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
 
 _ADDED_UNIT = 1 << 16  # The sandbox copies this much at once.
@@ -26,6 +26,8 @@ class Allowance(NamedTuple):
 
 
 class Sandbox(Protocol):
+    restarts: int  # How often it has been made a new copy.
+
     def read(self, address: int, size: int) -> bytes: ...
 
     def write(self, address: int, *words: int) -> None: ...
@@ -84,7 +86,7 @@ class ForcingMemory(Memory):
         os_threads: Callable[[], Mapping[int, Registers]],
         refuse: Callable[[InspectError], None],
     ) -> None:
-        super().__init__(lambda at, size: (self._sandbox or self._beneath).read(at, size))
+        super().__init__(self._read)
         self.allowance = allowance
         self.os_threads = os_threads
         self.refuse = refuse  # Tells the user that nothing can be evaluated, and why.
@@ -96,6 +98,12 @@ class ForcingMemory(Memory):
         self._patched: list[int] = []  # Sorted.
         self._start = start
         self._sandbox: Sandbox | None = None
+        self._restarts = 0
+
+    def _read(self, address: int, size: int) -> bytes:
+        if self._sandbox and self._sandbox.restarts != self._restarts:
+            raise MemoryFaultError(address)  # The sandbox now serves another evaluation.
+        return (self._sandbox or self._beneath).read(address, size)
 
     def add(self, start: int, data: bytearray) -> None:
         """Give the sandbox, before it starts, some memory that the process lacks."""
@@ -128,4 +136,5 @@ class ForcingMemory(Memory):
     def sandbox(self) -> Sandbox:
         if self._sandbox is None:
             self._sandbox = self._start(self._beneath)
+            self._restarts = self._sandbox.restarts
         return self._sandbox

@@ -86,9 +86,10 @@ class Runner:
         """Return an inspector of a new sandbox, which has the code that has been linked."""
         memory = frame.fresh()
         memory.add(self.linker.start, self.linker.data)
-        memory.patch(self.linker.patches)
         inspector = self._runtime.inspector(memory)
         assert isinstance(inspector, ForcingInspector)
         inspector.explained = self.linker.explained
         inspector.start_afresh()
+        for address, code in self.linker.patches.items():  # A sandbox may have its code already.
+            memory.sandbox.write_bytes(address, code)
         return inspector

@@ -26,6 +26,7 @@ class ModuleScope(NamedTuple):
     extensions: list[str]
     imports: list[str]
     defaults: list[str]
+    fixities: list[str]  # The local variables that have a fixity declaration.
     names: list[tuple[str, str]]  # The namespace and name of all that the module defines.
     constructors: list[Constructor]
     types: list[str]  # Of each variable, by its number in the site table or in `traced`.
@@ -51,6 +52,7 @@ def read_scope(summary: Summary) -> ModuleScope | None:
             list(_texts(fields["extensions"])),
             list(_texts(fields["imports"])),
             list(_texts(fields["defaults"])),
+            list(_texts(fields["fixities"])),
             [_texts(name, 2) for name in fields["names"]],
             [_texts(constructor, 4) for constructor in fields["constructors"]],
             list(_texts(fields["types"])),

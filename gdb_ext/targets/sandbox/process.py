@@ -39,6 +39,7 @@ class SandboxProcess:
     def __init__(
         self, real: Memory, allowance: Allowance, thread_pointer: int, traps: Sequence[int] = ()
     ) -> None:
+        self.restarts = 0
         self._traps = traps
         self._real = real
         self._thread_pointer = thread_pointer
@@ -66,6 +67,7 @@ class SandboxProcess:
         is_constant: Callable[[range], bool],
     ) -> bool:
         """Become a copy of the target as it is now. Return False if a new process is needed."""
+        self.restarts += 1
         for run in self._new_runs:
             if not is_constant(range(run.start * _PAGE, run.stop * _PAGE)):
                 self._changing_runs.append(run)

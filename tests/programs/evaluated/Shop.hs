@@ -71,7 +71,10 @@ firstOf isEmpty text =
 
 unboxed :: Int# -> Int
 unboxed n# =
-  I# (n# +# 1#) -- @unboxed
+  I# (n# +# 1#) <-> 0 -- @unboxed
+  where
+    infixr 5 <->
+    (<->) = (-)
 
 collatz :: Int -> Int
 collatz = go 0

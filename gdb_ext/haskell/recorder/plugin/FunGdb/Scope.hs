@@ -7,6 +7,7 @@ import Data.List (intercalate, isInfixOf, mapAccumL)
 import qualified Data.Map.Strict as Map
 import FunGdb.Compat
 import FunGdb.Json
+import FunGdb.Syntax (outermost)
 import qualified GHC.Data.EnumSet as EnumSet
 
 scopeFacts :: HscEnv -> DynFlags -> [HsGroup GhcRn] -> TcGblEnv -> [(String, Json)]
@@ -17,6 +18,7 @@ scopeFacts session flags groups env =
   , ("extensions", texts (map show (EnumSet.toList (extensionFlags flags))))
   , ("imports", texts [plain (unLoc imported) | imported <- tcg_rn_imports env])
   , ("defaults", texts (filter (not . ("$(" `isInfixOf`)) (map (plain . unLoc) (concatMap hs_defds groups))))
+  , ("fixities", texts (map getOccString hasLocalFixity))
   , ("names", List [List (occurrenceJson (getOccName name)) | name <- own]) ]
   where
     texts = List . map Text
@@ -24,6 +26,9 @@ scopeFacts session flags groups env =
     package (HidePackage name) = "-hide-package " ++ name
     plain :: Outputable syntax => syntax -> String
     plain = unwords . words . renderDoc (initSDocContext flags (mkUserStyle neverQualify AllTheWay)) . ppr
+    -- Those of the top level and of classes are in the interface file.
+    hasLocalFixity = [name | FixSig _ fixity <- signatures, name <- outermost fixity, isInternalName name]
+    signatures = outermost [(hs_valds group, hs_tyclds group) | group <- groups] :: [Sig GhcRn]
     own = filter (not . isDerivedOccName . getOccName) (map getName values ++ map getName (tcg_patsyns env)) ++ map getName (tcg_tcs env)
     values = filter (\value -> not (isRecordSelector value || isImplicitId value)) (typeEnvIds (tcg_type_env env))
 
