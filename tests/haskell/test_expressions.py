@@ -221,3 +221,14 @@ def test_a_c_librarys_variable_does_not_pass_for_a_haskell_one():
     assert bare(outputs[4:7]) == ['No symbol "total" in current context.', "41", "0"]
     assert "has no condition now: no variable `total` is known there" in outputs[7]
     assert "Main.report" in outputs[8] and bare(outputs[-2:]) == ["41", "7"]
+
+
+def test_a_callers_variable_hides_a_c_librarys():
+    library = build("c_library", ["gcc", "-g", "-O1", "-shared", "-fPIC", "names.c", "-o", "main"])
+    built = with_variables("safe_module")
+    *_, caller, forced = debug(
+        built,
+        *(f"set environment LD_PRELOAD={library.binary}", f"break {built.at('both')}", "run"),
+        *("up", "hs force total"),
+    )
+    assert "Main.counted" in caller and forced == '"AET"'

@@ -10,6 +10,7 @@ from gdb_ext.debugger.commands.evaluate import run_eval
 from gdb_ext.debugger.expressions.library_names import library_with, selected_place
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.inferior import code_address
 from gdb_ext.debugger.host.words import key_of
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values import pretty_printers
@@ -72,7 +73,7 @@ class ExpressionEvaluator:
 
     def _from_expression(self, text: str) -> Value:
         if _NAME.fullmatch(text) and selected_place(self._session):
-            block = gdb.block_for_pc(gdb.selected_frame().pc())
+            block = gdb.block_for_pc(code_address(gdb.selected_frame()))
             if library_with(self._session, text, block):
                 raise gdb.error(f'No symbol "{text}" in current context.')
         value = _variable_named(text)

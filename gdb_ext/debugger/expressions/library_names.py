@@ -65,7 +65,7 @@ def library_of(session: Session, value: gdb.Value) -> str:
         return ""
     address = int(value.address)
     name = re.sub(r"^\w+ ?<?|[@+>].*", "", gdb.format_address(address))
-    block = gdb.block_for_pc(gdb.selected_frame().pc())
+    block = gdb.block_for_pc(code_address(gdb.selected_frame()))
     if not (library := library_with(session, name, block)):
         return ""
     symbol = gdb.lookup_symbol(name, block)[0]
