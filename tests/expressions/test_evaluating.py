@@ -43,6 +43,7 @@ ANSWERS = {
         "Data.Char.toUpper (head (customer order))": "'A'",
         'read "12" + 2 ^ 70': "1180591620717411303436",
         "drop 5 (customer order)": '""',
+        "Map.keysSet (Map.fromList (zip (drop 5 (customer order)) orders))": 'fromList ""',
         "-type filter isLate": "[Order] -> [Order]",
         "-type \\x -> x + 1": "Num a => a -> a",
     },
@@ -179,3 +180,14 @@ def test_gdbs_own_commands_point_to_these():
     assert "`hs eval` takes Haskell" in outputs[3]
     assert "`hs break` and `hs condition`" in outputs[4]
     assert (outputs[5], outputs[7]) == ("5", "$2 = 1")
+
+
+@every_ghc
+def test_a_safe_module_with_a_function_of_higher_rank(series):
+    expected = {"(sort text, Char.ord 'a', both length text)": '("AET",97,4)', "size [1, 2]": "2"}
+    mistaken = "both (length :: String -> Int) text"
+    stops = {"both": [*expected, "both", mistaken]}
+    found = answers(with_variables("safe_module", series), stops)["both"]
+    assert found.pop("both").startswith("<function Main.both ")
+    assert re.fullmatch(r"<expression>:1:\d+: Couldn't match (?s:.*)", found.pop(mistaken))
+    assert found == expected

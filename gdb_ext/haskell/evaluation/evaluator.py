@@ -306,7 +306,12 @@ class HaskellEvaluator:
 
     def evaluate(self, frame: FrameAccess, text: str, use: Callable[[Answer], _T]) -> _T:
         memory = frame.memory()
-        compiled = self._compile(frame, text, Purpose.VALUE, memory)
+        try:
+            compiled = self._compile(frame, text, Purpose.VALUE, memory)
+        except CompilerError as error:
+            if "forall" not in str(error):
+                raise
+            compiled = self._compile(frame, text, Purpose.HIGHER_RANK, memory)
         checked = compiled.checked
         if checked.head in _ACTIONS:
             compiled = self._compile(frame, text, _ACTIONS[checked.head], memory)
@@ -317,7 +322,7 @@ class HaskellEvaluator:
                 f"The result is of the unboxed type {checked.text}; put it in a box."
             )
         of, types = compiled.checked.type, self._scope(frame).runtime.cache.types
-        is_for_effect = compiled.purpose is not Purpose.VALUE and of == ("()",)
+        is_for_effect = checked.head in _ACTIONS and of == ("()",)
         remarks = ["it ran in a copy, and the program is unchanged"] if is_for_effect else []
         return self._run(
             frame,

@@ -8,7 +8,7 @@ from gdb_ext.text import printable
 
 _HEADING = re.compile(r"(?m)^(?=\S.*: error\b)")
 _SEVERITY = re.compile(r": error:(?: \[[\w-]+\])*")
-_OURS = re.compile(r"'fun\b|<wrapper>|\b(?:Fun|Type)'\.")
+_OURS = re.compile(r"'fun\d*\b|<wrapper>|\b(?:Fun|Type)'\.")
 # Where GHC says which signature has bound a type variable or a constraint, that is the wrapper's.
 _BINDER = re.compile(r"(?s),?\s+bound by\s.*")
 _CONTEXT = re.compile(r"(?:\u2022 )?(?:In |Relevant bindings|Possible fix|Probable fix)")

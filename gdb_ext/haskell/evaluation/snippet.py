@@ -31,12 +31,13 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _TYPE_VARIABLE = re.compile(r"\b([a-z]\w*)'\d+")
 _BOUND_VARIABLE = re.compile(r"forall ([a-z]\w*'\d+)")
 _CONSTRUCTOR = re.compile(r"\bType'\.T(\d+)")
-_NOT_FOR_IMPORTS = re.compile(r"\{-# SOURCE #-\}|\(implicit\)|(?<=^import )safe\b")
+_NOT_FOR_IMPORTS = re.compile(r"(?<=^import)(?:\s*(?:\{-# SOURCE #-\}|\(implicit\)|safe\b))+")
 _WRAPPER = '{-# LINE 1 "<wrapper>" #-}'
 
 
 class Purpose(Enum):
     VALUE = auto()
+    HIGHER_RANK = auto()  # A function whose argument is polymorphic.
     ACTION = auto()  # An IO action, which is run for its result.
     TRANSACTION = auto()
     CONDITION = auto()
@@ -155,6 +156,8 @@ def write_snippet(
     extensions = {*module.extensions, *_ADDED} - {*_REMOVED}
     if earlier or purpose in (Purpose.TYPE, Purpose.DEFINITION):  # As in GHCi.
         extensions -= {"MonomorphismRestriction", "MonoLocalBinds"}
+    if purpose is Purpose.HIGHER_RANK:
+        extensions.add("ImpredicativeTypes")
     has_boxes = box or any(v.type[0] in BOXES for part in (*earlier, own) for v in part.variables)
     if has_boxes:
         extensions.add("MagicHash")
@@ -226,6 +229,9 @@ def _body(text: str, purpose: Purpose, box: str) -> list[str]:
         return [" let", *_quoted(text), "  in k'fun ()"]
     if purpose is Purpose.TYPE:
         return [" let { it'fun = (", *_quoted(text), " ) } in k'fun ()"]
+    if purpose is Purpose.HIGHER_RANK:  # GHC takes a polytype from a variable, not from a lambda.
+        given = "let { result'fun (_ :: ()) = it'fun } in k'fun result'fun"
+        return [" case (", *_quoted(text), f" ) of {{ it'fun -> {given} }}"]
     before, after = {
         Purpose.VALUE: (f"Fun'.{box}" if box else "", ""),
         Purpose.ACTION: ("Fun'.unsafeDupablePerformIO", ""),

@@ -17,6 +17,7 @@ from gdb_ext.model.values import (
     Atom,
     Infix,
     Items,
+    Known,
     Leaf,
     Limits,
     Node,
@@ -29,7 +30,8 @@ from gdb_ext.text import printable
 
 _POINTER_BITS, _MAX_TYPES = 48, 1 << 15
 _PAIR = "(,)"
-_SEQUENCES = (LIST, "Data.Set.Internal.Set", "Data.Sequence.Internal.Seq", "Data.Vector.Vector")
+_FROM_LISTS = ("Data.Set.Internal.Set", "Data.Sequence.Internal.Seq")
+_SEQUENCES = (LIST, *_FROM_LISTS, "Data.Vector.Vector")
 _MAPS = ("Data.Map.Internal.Map", "Data.HashMap.Internal.HashMap")
 _CELLS = ("GHC.IORef.IORef", "GHC.MVar.MVar", "GHC.Conc.Sync.TVar")
 # The types that have been kept in a gdb value, each with the number that stands for it there.
@@ -84,6 +86,9 @@ class _Typed:
             return Atom('""') if is_string and node.text == "[]" else node
         if isinstance(node, Items):
             items = node.items
+            is_text = self._type[0] in _FROM_LISTS and self._element() == STRING[1]
+            if is_text and next(iter(items()), None) is None:
+                return Application("fromList", [Known(Atom('""'))])
             return node._replace(items=lambda: self._typed_parts(items(), self._item_types()))
         if isinstance(node, Application):
             return node._replace(arguments=self._fields(node.arguments))
