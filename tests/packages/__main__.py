@@ -6,13 +6,13 @@ import sys
 from collections import Counter, defaultdict
 from itertools import product
 
-from tests.packages import behaviour
+from tests.packages import behaviour, expressions
 from tests.packages.building import FailureError
 from tests.packages.catalogue import PACKAGES
 from tests.packages.judge import WRONG
 from tests.packages.sampling import sample
 
-PARTS = ("behaviour", "costs", "debugging")
+PARTS = ("behaviour", "costs", "debugging", "expressions")
 
 
 def check_behaviour(packages):
@@ -59,10 +59,32 @@ def check_debugging(packages, options):
             text = f"{fault[0]}: {fault[1]}"
             if any(word in text for word in options.show):
                 print(f"    {text}: {fault[2]}" + (f" ({count} times)" if count > 1 else ""))
+    print_totals(totals)
+    return has_failed or any(totals[question, "no"] for question in WRONG)
+
+
+def check_expressions(packages, options):
+    totals, has_failed = Counter(), False
+    for seed, package in product(options.seeds, packages):
+        print(f"{package.name}:", flush=True)
+        try:
+            judged = list(expressions.judgements(package, seed, options.judge_again))
+        except FailureError as failure:
+            print(failure, flush=True)
+            has_failed = True
+            continue
+        for question, answer, detail in judged:
+            totals[question, answer] += 1
+            if any(word in f"{question}: {answer}" for word in options.show):
+                print(f"    {question}: {answer}: {detail}", flush=True)
+    print_totals(totals)
+    return has_failed or totals[expressions.SAME, "no"] > 0
+
+
+def print_totals(totals):
     for question in dict.fromkeys(question for question, _ in totals):
         answers = {answer: count for (asked, answer), count in totals.items() if asked == question}
         print(f"{question:40}", ", ".join(f"{count:,} {word}" for word, count in answers.items()))
-    return has_failed or any(totals[question, "no"] for question in WRONG)
 
 
 def main():
@@ -84,6 +106,8 @@ def main():
         measure_costs(packages)
     if "debugging" in options.parts:
         has_failed |= check_debugging(packages, options)
+    if "expressions" in options.parts:
+        has_failed |= check_expressions(packages, options)
     return has_failed
 
 

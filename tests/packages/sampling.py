@@ -23,7 +23,7 @@ def _has_let_body(module, line):
     return any(node.children[-1].span.start[0] == line for node in lets)
 
 
-def _lines(modules):
+def lines_by_runs(modules):
     """How often each line's expressions ran at most, and the lines on which nothing ran."""
     ran, unrun = {}, []
     for path, module in sorted(modules.items()):
@@ -44,7 +44,7 @@ def _plan(package, modules, traced, chance):
     def at_random_hits(places):
         return {place: chance.randrange(min(ran.get(place, 1), LATEST_HIT)) for place in places}
 
-    ran, unrun = _lines(modules)
+    ran, unrun = lines_by_runs(modules)
     drawn = draw(ran, LINES)
     return {
         "arguments": shlex.join([*package.command_line(True), "+RTS", truth.RUNTIME_FLAGS]),
