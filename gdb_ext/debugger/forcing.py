@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import gdb
@@ -31,12 +32,14 @@ class Forcing:
     gdb sends no event between two hits of a breakpoint, so each use starts from a new copy. The
     process is used again, as to start one takes longer than most evaluations.
 
-    An editor is different: it asks for the parts of a value later, at the same stop.
+    An editor is different: it asks for the parts of a value later, at the same stop. Those have
+    a process of their own, which expressions in between leave alone.
     """
 
     def __init__(self, program: Callable[[], Program]) -> None:
         self._program = program
-        self._sandbox: SandboxProcess | None = None
+        self._sandboxes: dict[bool, SandboxProcess] = {}  # By whether it is for `kept`.
+        self._max_seconds: int | None = None
         self._kept: ForcingMemory | None = None
         self._parts: dict[int, Value] = {}
         self._handles = itertools.count(_HANDLE)
@@ -55,16 +58,27 @@ class Forcing:
 
     def fresh(self) -> ForcingMemory:
         """Return memory that lasts until the next call of `fresh`."""
-        self._kept = None
-        self._parts.clear()
-        allowance = Allowance(
-            settings.number("force-seconds"), settings.number("force-memory") << 20
-        )
+        return self._memory(is_kept=False)
+
+    @contextlib.contextmanager
+    def at_most(self, seconds: int) -> Iterator[None]:
+        """Lower the time limit of the memory that is handed out meanwhile."""
+        self._max_seconds = seconds
+        try:
+            yield
+        finally:
+            self._max_seconds = None
+
+    def _memory(self, is_kept: bool) -> ForcingMemory:
+        seconds = settings.number("force-seconds")
+        if self._max_seconds:
+            seconds = min(seconds or self._max_seconds, self._max_seconds)
+        allowance = Allowance(seconds, settings.number("force-memory") << 20)
         real = read_memory()
         return ForcingMemory(
             real,
             allowance,
-            lambda beneath: self._start(beneath, allowance),
+            lambda beneath: self._start(beneath, allowance, is_kept),
             lambda: registers_by_thread(self._program()),
             self._refuse,
         )
@@ -72,7 +86,7 @@ class Forcing:
     def kept(self) -> Memory:
         """Return memory that lasts until the program runs."""
         if self._kept is None:
-            self._kept = self.fresh()
+            self._kept = self._memory(is_kept=True)
         return self._kept
 
     def handle_for(self, part: Value) -> int:
@@ -87,17 +101,16 @@ class Forcing:
             return None
         return self._parts.get(word, Known(Opaque("evaluated at an earlier stop")))
 
-    def _start(self, real: Memory, allowance: Allowance) -> Sandbox:
+    def _start(self, real: Memory, allowance: Allowance, is_kept: bool) -> Sandbox:
         from gdb_ext.targets.sandbox.process import SandboxProcess
 
         name = self._program().arch.thread_pointer
         thread_pointer = read_registers(gdb.newest_frame(), [name]).get(name, 0)
-        last = self._sandbox
+        last = self._sandboxes.get(is_kept)
         if last is None or not last.restart(real, allowance, thread_pointer, self._is_constant):
             if last:
-                last.close()
-            self._sandbox = None
-            self._sandbox = last = SandboxProcess(real, allowance, thread_pointer)
+                self._sandboxes.pop(is_kept).close()
+            self._sandboxes[is_kept] = last = SandboxProcess(real, allowance, thread_pointer)
         return last
 
     def _is_constant(self, extent: range) -> bool:
@@ -121,9 +134,8 @@ class Forcing:
     def _end_sandboxes(self) -> None:
         self._kept = None
         self._parts.clear()
-        sandbox, self._sandbox = self._sandbox, None
-        if sandbox:
-            sandbox.close()
+        while self._sandboxes:
+            self._sandboxes.popitem()[1].close()
 
     def _before_prompt(self, *event: object) -> None:
         if not self._kept:
