@@ -20,7 +20,16 @@ from gdb_ext.debugger.values.source_variables import read_variable
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.languages import language_named
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.values import Known, Limits, Opaque, Stored, Value, named_parts, placeholder
+from gdb_ext.model.values import (
+    Atom,
+    Known,
+    Limits,
+    Opaque,
+    Stored,
+    Value,
+    named_parts,
+    placeholder,
+)
 from gdb_ext.model.variables import GONE, Reading
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
@@ -207,6 +216,9 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
 
     def _printer_for(self, value: gdb.Value) -> _Printer | None:
         session = self._session
+        if session.console.front_end == "mi" and _is_latest_text(value):
+            # A watch would show an array's length in place of the text.
+            return _Printer(session, Reading(Known(Atom(value.format_string(raw=True)))))
         try:
             reading = self._reading(value)
         except gdb.error as error:
@@ -223,6 +235,17 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
             if any(expandable.children()):
                 return expandable
         return _Printer(session, reading)
+
+
+def _is_latest_text(value: gdb.Value) -> bool:
+    """Return whether a value is the string that `text_value` made last.
+
+    Its address would not tell: to give one, gdb calls `malloc` in the process.
+    """
+    latest = gdb.convenience_variable("_fun_gdb_text")
+    if latest is None or value.type.code != gdb.TYPE_CODE_ARRAY or value.is_lazy:
+        return False
+    return value.format_string(raw=True) == latest.format_string(raw=True)
 
 
 def _is_lazy(value: Value) -> bool:
