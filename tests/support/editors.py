@@ -102,12 +102,22 @@ class DapClient(_Client):
         body = json.dumps({**request, "arguments": arguments}).encode()
         self._send(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
 
-    def ask(self, command, **arguments):
+    def _response(self, command, arguments):
         self.tell(command, **arguments)
         while (message := self._message()).get("request_seq") != self._count:
             pass
+        return message
+
+    def ask(self, command, **arguments):
+        message = self._response(command, arguments)
         assert message["success"], message
         return message.get("body")
+
+    def refusal(self, command, **arguments):
+        """The message with which the request fails."""
+        message = self._response(command, arguments)
+        assert not message["success"], message
+        return message["message"]
 
     def bodies(self, event):
         return [message["body"] for message in self.events if message["event"] == event]
@@ -147,11 +157,11 @@ def mi(built, *settings, words=(), **variables):
 
 
 @contextlib.contextmanager
-def dap():
+def dap(**variables):
     probe = [gdb_program(), "-nx", "-batch", "-ex", "python import gdb.dap"]
     if subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("this gdb has no DAP server")
-    with _gdb("dap") as process:
+    with _gdb("dap", **variables) as process:
         client = DapClient(process)
         client.capabilities = client.ask("initialize", adapterID="gdb")
         yield client

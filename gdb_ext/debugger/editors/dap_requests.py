@@ -8,6 +8,8 @@ from functools import partial
 import gdb
 
 from gdb_ext.debugger.editors import dap_server
+from gdb_ext.debugger.editors.dap_breakpoints import DapBreakpoints
+from gdb_ext.debugger.editors.dap_expressions import DapExpressions
 from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.editors.dap_threads import DapThreads
 from gdb_ext.debugger.extension import Extension
@@ -20,6 +22,7 @@ from gdb_ext.render.exceptions import summary_of
 
 # An editor has one list of threads, so it gets those of the first language that has any.
 _THREADED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_threads)
+_EVALUATED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_evaluator)
 
 
 class DapRequests:
@@ -40,10 +43,14 @@ class DapRequests:
                 labels[name] = label
         dap_server.add_exception_filters(labels, self._catch)
         dap_server.mark_lazy(LazyPrinter)
+        DapBreakpoints(self._extension, _EVALUATED_LANGUAGE)
+        # This comes first, so that the handlers below have selected the thread when it runs.
+        DapExpressions(self._extension, _EVALUATED_LANGUAGE)
         dap_server.around_request("threads", dict, lambda _, answer: threads.listed() or answer)
         dap_server.around_request("stackTrace", self._before_backtrace, self._note_frames)
         for name in ("scopes", "variables", "evaluate"):
             dap_server.around_request(name, self._select_owner, self._note_variables)
+        dap_server.before_request("completions", self._select_owner)
         for name in ("next", "stepIn", "stepOut", "continue"):
             dap_server.before_request(name, partial(self._before_running, name != "continue"))
         change = errors.contained(self._change_event)

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 import gdb
 
+from gdb_ext.debugger.host.errors import explain
+from gdb_ext.errors import InspectError
+
 Json = dict[str, Any]
+Original = Callable[[Json], Json]  # gdb's own handler of a request.
+_T = TypeVar("_T")
 
 
 def _module(name: str) -> Any:
@@ -35,12 +41,101 @@ def around_request(
 
 
 def before_request(name: str, before: Callable[[Json], Json]) -> None:
-    """Change only the arguments of a request, for one that lets the program run."""
+    """Change only the arguments of a request, as for one that lets the program run."""
     server = _module("server")
     original = server._commands[name]
     server._commands[name] = lambda **arguments: original(
         **server.send_gdb_with_response(lambda: before(arguments))
     )
+
+
+def replace_request(name: str, handler: Callable[[Json, Original], Json]) -> None:
+    """Give a request to a handler, which runs in the server's thread and may call gdb's own."""
+    commands = _module("server")._commands
+    original = commands[name]
+    commands[name] = lambda **arguments: handler(arguments, lambda given: original(**given))
+
+
+def in_gdb(work: Callable[[], _T]) -> _T:
+    """Do some work in gdb's own thread. An InspectError makes the request fail."""
+
+    def guarded() -> _T:
+        try:
+            return work()
+        except InspectError as error:
+            raise refusal(explain(error)) from None
+
+    result: _T = _module("server").send_gdb_with_response(guarded)
+    return result
+
+
+def failures() -> tuple[type[Exception], ...]:
+    """Return the exceptions by which gdb's own handlers reject what the user has typed."""
+    return _module("startup").DAPException, gdb.error
+
+
+def add_capability(name: str) -> None:
+    _module("server")._capabilities[name] = True
+
+
+def select_frame(frame_id: int) -> None:
+    frames = _module("frames")
+    if not 0 <= frame_id < len(frames._all_frames):
+        raise InspectError("That frame is from an earlier stop.")
+    frames.select_frame(frame_id)
+
+
+def before_cursor(arguments: Json) -> str:
+    """Return the part of the line that a `completions` request is to complete."""
+    server = _module("server")  # Older ones always count from 1.
+    column = getattr(server, "import_column", int)(arguments["column"])
+    line = getattr(server, "import_line", int)(arguments["line"]) if "line" in arguments else 1
+    return "".join(arguments["text"].splitlines()[line - 1 : line])[: column - 1]
+
+
+def write_console(text: str) -> None:
+    _module("server").send_event("output", {"category": "console", "output": text})
+
+
+def around_breakpoints(
+    handler: Callable[[list[Json], Callable[[], list[Json]]], list[Json]],
+) -> None:
+    """Give a handler the source or function breakpoints asked for, and a way to set them."""
+    module = _module("breakpoint")
+    name = "_set_breakpoints_callback"  # Its name in older versions.
+    name = name if hasattr(module, name) else "_set_breakpoints"
+    original = getattr(module, name)
+
+    def changed(kind: str, specs: list[Json], creator: object) -> Any:
+        if not kind.startswith(("source:", "function")):
+            return original(kind, specs, creator)
+        return handler(specs, lambda: original(kind, specs, creator))
+
+    setattr(module, name, changed)
+
+
+def without_breakpoint_events() -> AbstractContextManager[None]:
+    manager: AbstractContextManager[None] = _module("breakpoint").suppress_new_breakpoint_event()
+    return manager
+
+
+def description_of(breakpoint: gdb.Breakpoint) -> Json:
+    description: Json = _module("breakpoint")._breakpoint_descriptor(breakpoint)
+    return description
+
+
+def amend_breakpoints(amend: Callable[[Json], Json]) -> None:
+    """Change how each breakpoint is described to the editor."""
+    module = _module("breakpoint")
+    original = module._breakpoint_descriptor
+    module._breakpoint_descriptor = lambda breakpoint: amend(original(breakpoint))
+
+
+def before_log_point(write: Callable[[gdb.Breakpoint], bool | None]) -> None:
+    """Offer each hit of a log point to `write`. gdb writes the message unless that returns true."""
+    kind = _module("breakpoint")._PrintBreakpoint
+    original = kind.stop
+    kind.stop = lambda breakpoint: False if write(breakpoint) else original(breakpoint)
 
 
 def filter_events(change: Callable[[str, Json], Json | None]) -> None:

@@ -29,6 +29,16 @@ def run_quietly(command: str) -> None:
     _output_of(command)
 
 
+def is_command(word: str) -> bool:
+    """Return whether a word is the name of one command, or an abbreviation of it."""
+    if not re.fullmatch(r"[\w-]+", word):
+        return False
+    try:
+        return not _output_of(f"help {word}").startswith("Ambiguous command")
+    except gdb.error:
+        return False
+
+
 def set_breakpoint(location: str) -> str:
     """Set a breakpoint at a location that the user has typed, and return what gdb says of it."""
     return gdb.execute(f"break {location}", to_string=True)

@@ -1,0 +1,155 @@
+"""Makes an editor's conditions and log messages Haskell, in a module that has a scope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gdb
+
+from gdb_ext.debugger.editors import dap_server, dap_syntax
+from gdb_ext.debugger.editors.dap_server import Json
+from gdb_ext.debugger.expressions.syntax import with_c_not_equal
+from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.frames.evaluation import Evaluation, GdbFrame
+from gdb_ext.debugger.host.errors import explain
+from gdb_ext.debugger.values.pretty_printers import limits
+from gdb_ext.errors import InspectError
+from gdb_ext.render.value import show
+
+_NEVER = "0"  # The condition of a rejected breakpoint. gdb's server expects it to stay in being.
+
+
+@dataclass
+class _Condition:
+    text: str
+    addresses: list[int] | None = None  # Where it was last checked.
+    is_haskell: bool = False
+    refusal: str = ""
+
+
+class DapBreakpoints:
+    """A breakpoint may come before its program, so its condition is set once it has an address."""
+
+    def __init__(self, extension: Extension, language: str) -> None:
+        self._extension = extension
+        self._language = language
+        self._conditions: dict[int, _Condition] = {}  # By the breakpoint's number.
+        self._messages: dict[int, str] = {}
+        contained = extension.session.errors.contained
+        self._update = contained(self._set_condition)
+        gdb.events.breakpoint_modified.connect(self._update)
+        gdb.events.breakpoint_deleted.connect(self._forget)
+        dap_server.around_breakpoints(self._set_breakpoints)
+        dap_server.amend_breakpoints(self._amended)
+        dap_server.before_log_point(contained(self._log))
+
+    def _forget(self, breakpoint: gdb.Breakpoint) -> None:
+        self._conditions.pop(breakpoint.number, None)
+        self._messages.pop(breakpoint.number, None)
+
+    def _evaluation(self) -> Evaluation | None:
+        is_loaded = self._language in self._extension.session.runtimes
+        return self._extension.evaluation(self._language) if is_loaded else None
+
+    # Conditions.
+
+    def _set_breakpoints(self, specs: list[Json], create: Callable[[], list[Json]]) -> list[Json]:
+        texts = [(spec.pop("condition", None) or "").strip() for spec in specs]
+        descriptions = create()
+        breakpoints = {breakpoint.number: breakpoint for breakpoint in gdb.breakpoints()}
+        for spec, text, description in zip(specs, texts, descriptions, strict=True):
+            if (breakpoint := breakpoints.get(description.get("id", 0))) is None:
+                continue
+            self._forget(breakpoint)
+            if spec.get("logMessage") is not None:
+                self._messages[breakpoint.number] = spec["logMessage"]
+            with dap_server.without_breakpoint_events():
+                if text:
+                    self._conditions[breakpoint.number] = _Condition(text)
+                    self._update(breakpoint)
+                description.clear()
+                description.update(dap_server.description_of(breakpoint))
+        return descriptions
+
+    def _amended(self, description: Json) -> Json:
+        condition = self._conditions.get(description["id"])
+        if condition is None or not condition.refusal:
+            return description
+        return {**description, "verified": False, "reason": "failed", "message": condition.refusal}
+
+    def _set_condition(self, breakpoint: gdb.Breakpoint) -> None:
+        condition = self._conditions.get(breakpoint.number)
+        if condition is None or condition.is_haskell:
+            return
+        addresses = [location.address for location in breakpoint.locations if location.enabled]
+        if not addresses or addresses == condition.addresses:
+            return
+        condition.addresses, condition.refusal = addresses, ""
+        try:
+            self._translate(breakpoint, condition, addresses)
+        except (InspectError, gdb.error) as error:
+            condition.refusal = explain(error)
+            breakpoint.condition = _NEVER
+
+    def _translate(
+        self, breakpoint: gdb.Breakpoint, condition: _Condition, addresses: list[int]
+    ) -> None:
+        evaluation, text = self._evaluation(), condition.text
+        frames = _with_scopes(evaluation, addresses) if evaluation else []
+        if evaluation is None or not frames:
+            breakpoint.condition = text
+            return
+        try:
+            checked = evaluation.checked_condition([frame.address for frame in frames], text)
+        except InspectError as error:
+            if not dap_syntax.is_for_gdb(evaluation.evaluator, frames[0], text, error):
+                raise
+            try:
+                breakpoint.condition = text
+            except gdb.error:
+                raise error from None
+        else:
+            condition.is_haskell = True
+            breakpoint.condition = checked
+
+    # Log messages.
+
+    def _log(self, breakpoint: gdb.Breakpoint) -> bool:
+        """Write a log point's message, and return whether that was ours to do."""
+        evaluation, message = self._evaluation(), self._messages.get(breakpoint.number)
+        if message is None or evaluation is None or not evaluation.has_scope(gdb.newest_frame()):
+            return False
+        try:  # gdb calls a log point before it tests the condition.
+            if breakpoint.condition and not gdb.parse_and_eval(breakpoint.condition):
+                return True
+        except gdb.error as error:
+            dap_server.write_console(f"<{error}>\n")
+            return True
+        frame = evaluation.in_frame(gdb.newest_frame())
+        pieces = (
+            text + (_shown(evaluation, frame, expression) if expression else "")
+            for text, expression in dap_syntax.split_message(message)
+        )
+        dap_server.write_console("".join(pieces).removesuffix("\n") + "\n")
+        return True
+
+
+def _with_scopes(evaluation: Evaluation, addresses: list[int]) -> list[GdbFrame]:
+    runtime = evaluation.session.runtime(evaluation.language)
+    scoped = (address for address in addresses if evaluation.evaluator.has_scope(runtime, address))
+    return [GdbFrame(evaluation, address, None) for address in scoped]
+
+
+def _shown(evaluation: Evaluation, frame: GdbFrame, text: str) -> str:
+    evaluator = evaluation.evaluator
+    try:
+        return evaluator.evaluate(frame, text, lambda answer: show(answer.value, limits()))
+    except InspectError as error:
+        failure = f"<{' '.join(explain(error).split())}>"
+        if not dap_syntax.is_for_gdb(evaluator, frame, text, error):
+            return failure
+    try:
+        return str(gdb.parse_and_eval(with_c_not_equal(text)))
+    except gdb.error:
+        return failure
