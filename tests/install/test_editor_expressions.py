@@ -69,6 +69,7 @@ def test_an_expression_is_haskell_unless_it_is_plainly_c(report, context):
     assert report.value("$hs(retries)", context) == '"3"'
     assert "Fractional Int" in report.error("retries / 2", context)
     assert "not in scope: nosuch" in report.error("nosuch", context)
+    assert "not in scope: one" in report.error("one", context)  # libm has one.
     assert "parse error" in report.error("retries = 4", context)
     assert "not in scope: strlen" in report.error("retries / 2 == strlen", context)
     assert "DivideByZero" in report.error("retries `div` 0", context)

@@ -103,7 +103,7 @@ class DapBreakpoints:
         try:
             checked = evaluation.checked_condition([frame.address for frame in frames], text)
         except InspectError as error:
-            if not dap_syntax.is_for_gdb(evaluation.evaluator, frames[0], text, error):
+            if not dap_syntax.is_for_gdb(evaluation, frames[0], text, error):
                 raise
             try:
                 breakpoint.condition = text
@@ -147,7 +147,7 @@ def _shown(evaluation: Evaluation, frame: GdbFrame, text: str) -> str:
         return evaluator.evaluate(frame, text, lambda answer: show(answer.value, limits()))
     except InspectError as error:
         failure = f"<{' '.join(explain(error).split())}>"
-        if not dap_syntax.is_for_gdb(evaluator, frame, text, error):
+        if not dap_syntax.is_for_gdb(evaluation, frame, text, error):
             return failure
     try:
         return str(gdb.parse_and_eval(with_c_not_equal(text)))

@@ -114,7 +114,7 @@ class DapExpressions:
         frame = self._frame(arguments.get("frameId"))
         if frame is None or not text or (context == "hover" and _SPLICE.search(text)):
             return _ForGdb({})
-        evaluator = self._evaluator
+        evaluation, evaluator = self._extension.evaluation(self._language), self._evaluator
         if context == "repl" and dap_syntax.is_command(evaluator, frame, text):
             return _ForGdb({})
         try:
@@ -128,7 +128,7 @@ class DapExpressions:
                 return _ForGdb({}, explain(error))
             # Of a variable that the optimiser has taken apart, gdb still shows the fields.
             is_split = str(error).startswith(f"{text} has no value")
-            if not is_split and not dap_syntax.is_for_gdb(evaluator, frame, text, error):
+            if not is_split and not dap_syntax.is_for_gdb(evaluation, frame, text, error):
                 raise
             as_watch = {"context": "watch"} if context == "repl" else {}
             return _ForGdb({"expression": with_c_not_equal(text), **as_watch}, explain(error))

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import gdb
 
 from gdb_ext.debugger.expressions import syntax
-from gdb_ext.debugger.frames.evaluation import GdbFrame
+from gdb_ext.debugger.expressions.library_names import library_with
+from gdb_ext.debugger.frames.evaluation import Evaluation, GdbFrame
 from gdb_ext.debugger.host import queries
 from gdb_ext.errors import CompilerError, InspectError
 from gdb_ext.languages import DECLARATIONS
@@ -34,12 +35,12 @@ _INFIX = re.compile(r"(?!p\s)\S+\s+(?:[-+*/=<>^!&|:.]+\s|`)")
 _QUERY = re.compile(r"(?:show|info|help)\s+[a-z][a-z\s-]*$")
 
 
-def is_for_gdb(evaluator: Evaluator, frame: GdbFrame, text: str, error: InspectError) -> bool:
+def is_for_gdb(evaluation: Evaluation, frame: GdbFrame, text: str, error: InspectError) -> bool:
     """Return whether an expression that has failed as Haskell is plainly written for gdb.
 
     A type error alone is never enough: C would find an answer for `count / 2`.
     """
-    is_rejected = isinstance(error, CompilerError)
+    evaluator, is_rejected = evaluation.evaluator, isinstance(error, CompilerError)
     if not is_rejected and _has_type(evaluator, frame, text):
         return False
     if _DEFINITION.match(text):
@@ -50,9 +51,11 @@ def is_for_gdb(evaluator: Evaluator, frame: GdbFrame, text: str, error: InspectE
     if any(not _has_type(evaluator, frame, path) for path in _FIELD.findall(code)):
         return True
     is_plain = _UNREAD.search(str(error)) if is_rejected else text.isidentifier()
-    # gdb knows a misspelt name such as `index` as a function of the C library.
+    # gdb finds a misspelt name, such as `index` or `c`, in the C library.
+    block = gdb.block_for_pc(frame.address)
     return bool(is_plain) and not any(
-        _is_function(name, frame.address) for name in syntax.variables_in(text)
+        _is_function(name, block) or library_with(evaluation.session, name, block)
+        for name in syntax.variables_in(text)
     )
 
 
@@ -64,8 +67,8 @@ def _has_type(evaluator: Evaluator, frame: GdbFrame, text: str) -> bool:
     return True
 
 
-def _is_function(name: str, address: int) -> bool:
-    symbol = gdb.lookup_symbol(name, gdb.block_for_pc(address))[0]
+def _is_function(name: str, block: gdb.Block | None) -> bool:
+    symbol = gdb.lookup_symbol(name, block)[0]
     if symbol is not None:
         return symbol.is_function
     try:
