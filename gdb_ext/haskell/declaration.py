@@ -195,7 +195,7 @@ HASKELL = Declaration(
             'gdb calls a thunk "optimized out" when it computes with one; '
             '$hs_forced("EXPRESSION") evaluates it first'
         ),
-        "own_expression": "`print` takes C, and fails on thunks; `hs eval` takes Haskell",
+        "own_expression": "`print` takes C; `hs eval` takes Haskell, and evaluates what it needs",
         "own_condition": "that takes C; `hs break` and `hs condition` take a condition in Haskell",
         "copied_thunk": (
             "${name} is void, as that number is not evaluated; $hs(VARIABLE) keeps a thunk"

@@ -50,6 +50,8 @@ class Answer(NamedTuple):
 class Evaluator(Protocol):
     """Lasts as long as the debugger. Each method raises InspectError if it cannot answer."""
 
+    entry_point: str  # For gdb's `break`.
+
     def has_scope(self, runtime: object, address: int) -> bool: ...
 
     def is_declaration(self, text: str) -> bool:

@@ -25,6 +25,7 @@ def test_a_condition_stops_at_the_right_calls(series):
         "invoice if tier order == Gold": 2,
         'price if name == "bob" && n < 3 || rate == 0.1': 2,
         'price if name /= "bob" && name > "a" && n >= 4': 1,
+        "invoice if (== 42) <$> readIORef counter": 3,
         "price if rate > 2 && n /= (-2)": 1,
         "price if n == 18446744073709551618": 1,  # As an Int, that is 2.
         f"{built.at('even')} if n > 1000 && n `mod` 4 == 0": sum(
@@ -61,6 +62,11 @@ def test_conditions_survive_a_saved_file_and_a_rerun(tmp_path):
     again = (f"run >{tmp_path}/out", "hs eval count")
     outputs = outputs_of(built, f"source {saved}", *again, *again, "hs condition 1", *again)
     assert outputs[2:5:2] == ["3", "3"] and outputs[-1] == "1"
+
+
+def test_a_definition_can_be_made_before_the_program_runs(tmp_path):
+    commands = "hs eval let third = (== 3)", "hs break invoice if third count", f"run >{tmp_path}/o"
+    assert "count=3" in outputs_of(with_variables("evaluated"), *commands)[-1]
 
 
 def test_a_condition_that_throws_stops_and_says_so():

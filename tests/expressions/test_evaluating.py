@@ -44,6 +44,8 @@ ANSWERS = {
         'read "12" + 2 ^ 70': "1180591620717411303436",
         "drop 5 (customer order)": '""',
         "Map.keysSet (Map.fromList (zip (drop 5 (customer order)) orders))": 'fromList ""',
+        "3 Data.Bits..|. 4": "7",
+        ":t isLate": "Order -> Bool",
         "-type filter isLate": "[Order] -> [Order]",
         "-type \\x -> x + 1": "Num a => a -> a",
     },
@@ -56,8 +58,14 @@ ANSWERS = {
     "noted": {"show note": "\"'x'\"", "value term start": "9"},
     "number": {"n + start * 2": "14"},
     "family": {"(isEmpty [()], isEmpty text, ?fallback)": "(False,True,'?')"},
-    "unboxed": {"I# (n# *# 2#)": "8", "n# +# 3#": "7"},
+    "unboxed": {
+        "I# (n# *# 2#)": "8",
+        "n# +# 3#": "7",
+        "(<->) 5 3": "2",
+        "5 <-> 3 <-> 1": "<-> has a local fixity, so write it before its arguments.",
+    },
     "even": {"(n `div` 2, go steps 6)": "(13,8)"},
+    "traced": {"readSTRef cell": "4", "map fst (getCallStack callStack)": '["traced"]'},
     "counter": {"readTVarIO shared": '"shared"', "readTVar shared": '"shared"'},
 }
 
@@ -134,6 +142,8 @@ def test_definitions_and_imports_last():
         "hs eval let count = 100": "",
         "hs eval let cost = invoice prices orders": "",
         "hs eval let box = (counter, \\k -> k + total)": "",
+        "hs eval import Data.Set": "",
+        "hs eval import qualified Data.Set as S": "",  # This replaces the one before.
         "hs eval import Data.Tree": "",
         "hs eval (length late, double count, double 2.5)": "(2,200,5.0)",
         "continue": None,  # There is a collection on the way.

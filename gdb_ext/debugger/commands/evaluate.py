@@ -18,7 +18,7 @@ from gdb_ext.model.evaluation import Answer
 from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
-_TYPE = re.compile(r"-type(?:\s+|$)")
+_TYPE = re.compile(r"(?:-type|:type|:t)(?:\s+|$)")  # The last two are GHCi's.
 _CONDITIONAL = re.compile(r"(.*?)(?:^|\s)if\b\s*(.*)", re.DOTALL)
 _LAST_NAME = re.compile(r"(?:[A-Z][\w']*\.)*[\w']*$")
 
@@ -29,10 +29,14 @@ def run_eval(extension: Extension, language: str, argument: str) -> None:
     text = argument[option.end() :] if option else argument
     if not text:
         raise InspectError(f"Argument required: a {language} expression.")
-    nearest = evaluation.nearest()
-    if nearest != gdb.selected_frame():
-        say(f"the scope is that of frame #{nearest.level()}, the nearest that has one")
-    evaluator, frame = evaluation.evaluator, evaluation.in_frame(nearest)
+    evaluator = evaluation.evaluator
+    if gdb.selected_thread() is None and (option or evaluator.is_declaration(text)):
+        frame = evaluation.before_start()
+    else:
+        nearest = evaluation.nearest()
+        if nearest != gdb.selected_frame():
+            say(f"the scope is that of frame #{nearest.level()}, the nearest that has one")
+        frame = evaluation.in_frame(nearest)
     if option:
         session.console.write([printable(evaluator.type_of(frame, text))])
     elif evaluator.is_declaration(text):
@@ -48,6 +52,8 @@ def _lines(answer: Answer) -> list[str]:
 
 def complete_name(extension: Extension, language: str, line: str, word: str) -> list[str]:
     """Complete `word`, which is the part of the line's last name that gdb takes for one."""
+    if line.startswith("import"):
+        return []
     evaluation = extension.evaluation(language)
     evaluator, frame = evaluation.evaluator, evaluation.in_frame(evaluation.nearest())
     start = _LAST_NAME.search(line)

@@ -52,9 +52,24 @@ class Evaluation:
         selected = gdb.selected_frame()
         return next(filter(self.has_scope, islice(frames_from(selected), _MAX_FRAMES)), selected)
 
+    def before_start(self) -> GdbFrame:
+        """Return the scope of the program's entry point, for what needs no process."""
+        try:
+            _, places = gdb.decode_line(self.evaluator.entry_point)
+        except gdb.error:
+            places = None
+        if not places:
+            raise InspectError("There is no process or core.")
+        return GdbFrame(self, places[0].pc, None)
+
     def checked_condition(self, addresses: list[int], text: str) -> str:
         """Return gdb's form of a condition, if that is valid at each of some addresses."""
         for address in addresses:
+            if self.session.program.place(address) is None:
+                raise InspectError(
+                    f"That location is not in {self.language} code. If C has a function of the "
+                    "same name, put the module before it."
+                )
             self.evaluator.check_condition(GdbFrame(self, address, None), text)
         return condition_for(declaration_named(self.language).prefix, text)
 

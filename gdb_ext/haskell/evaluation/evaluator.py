@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -39,7 +40,7 @@ _T = TypeVar("_T")
 _MAX_PROJECTS, _MAX_COMPILED = 3, 256  # Each project has a GHC of 100 MB or more.
 _IMPORT, _LET = re.compile(r"import\s"), re.compile(r"let\s")
 _WILDCARD = re.compile(r"\.\.\s*\}")
-_ACTIONS = {"IO": Purpose.ACTION, "STM": Purpose.TRANSACTION}
+_ACTIONS = {"IO": Purpose.ACTION, "STM": Purpose.TRANSACTION, "ST": Purpose.STATE}
 # The name that stands for `$hs_thread`. It is as long, so that GHC's columns stay right.
 _THREAD = Variable("hs_thread'", "Fun'.Int", ("Int",))
 _NO_MODULE = re.compile(r"Could not (?:find|load) module")
@@ -76,6 +77,8 @@ class _Process:
 
 
 class HaskellEvaluator:
+    entry_point = "Main.main"
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._process: _Process | None = None
@@ -125,8 +128,8 @@ class HaskellEvaluator:
         scope, text = self._scope(frame), text.replace("$hs_thread", _THREAD.name)
         check_brackets(text)
         variables = self._variables(scope, text, frame.identity())
-        givens = relevant(scope.givens, variables)
-        if memory:
+        givens = relevant(scope.givens, variables, with_implicit=purpose is not Purpose.DEFINITION)
+        if memory and "callStack" not in text:  # Without its dictionary, that would be empty.
             givens = [given for given in givens if not scope.read(given, frame, memory).lost]
         own = Definition(text, [], variables, givens, scope.module, frame.identity())
         earlier, project = self._needed(own), self._project(scope)
@@ -176,6 +179,8 @@ class HaskellEvaluator:
             is_named = name in names or (not names_in(name) and name in text)
             if is_named and not variable.exact_type:
                 raise InspectError(f"The type of {name} was not recorded.")
+            if name in scope.module.fixities and _is_infix(name, text):
+                raise InspectError(f"{name} has a local fixity, so write it before its arguments.")
             is_wanted = is_named or (has_wildcard and variable.exact_type and variable != _THREAD)
             if is_wanted and name not in redefined:
                 variables.append(variable)
@@ -197,11 +202,12 @@ class HaskellEvaluator:
 
     def declare(self, frame: FrameAccess, text: str) -> None:
         if _IMPORT.match(text):
-            self._imports.append(text)
+            earlier, module = self._imports, _module_in(text)
+            self._imports = [*(other for other in earlier if _module_in(other) != module), text]
             try:
                 self._compile(frame, "()", Purpose.TYPE)
             except BaseException:
-                self._imports.pop()
+                self._imports = earlier
                 raise
             return
         memory, scope = frame.memory(), self._scope(frame)
@@ -215,7 +221,7 @@ class HaskellEvaluator:
         definition = compiled.own._replace(
             names=compiled.checked.defined,
             variables=used,
-            givens=relevant(compiled.own.givens, used),
+            givens=relevant(compiled.own.givens, used, with_implicit=False),
         )
         parts = (*definition.givens, *used)
         values = [self._read(scope, variable, frame, memory) for variable in parts]
@@ -346,10 +352,21 @@ class HaskellEvaluator:
     def _condition(self, frame: FrameAccess, text: str) -> tuple[_Compiled, Test | None]:
         conditions = self._process_of(frame.runtime).conditions
         if (frame.address, text) not in conditions:
-            compiled = self._compile(frame, text, Purpose.CONDITION)
+            compiled = self._compile_condition(frame, text, None)
             test = simple_test(text, self._scope(frame), compiled.checked)
             conditions[frame.address, text] = compiled, None if compiled.earlier else test
         return conditions[frame.address, text]
+
+    def _compile_condition(self, frame: FrameAccess, text: str, memory: Memory | None) -> _Compiled:
+        """A condition is a Bool, or an action that gives one."""
+        try:
+            return self._compile(frame, text, Purpose.CONDITION, memory)
+        except CompilerError:
+            with contextlib.suppress(CompilerError):
+                checked = self._compile(frame, text, Purpose.VALUE, memory).checked
+                if checked.head in _ACTIONS and checked.type[-1] == ("Bool",):
+                    return self._compile(frame, text, _ACTIONS[checked.head], memory)
+            raise
 
     def check_condition(self, frame: FrameAccess, text: str) -> None:
         self._condition(frame, text)
@@ -363,7 +380,7 @@ class HaskellEvaluator:
             if outcome is not None:
                 return bool(outcome)
         if any(scope.read(given, frame, memory).lost for given in compiled.own.givens):
-            compiled = self._compile(frame, text, Purpose.CONDITION, memory)
+            compiled = self._compile_condition(frame, text, memory)
         return self._run(frame, compiled, memory, lambda value, notes: value.table.tag == 1)
 
 
@@ -377,6 +394,14 @@ def _moment(scope: FrameScope, frame: FrameAccess, memory: Memory) -> tuple[int,
 def _may_use(user: Definition, name: str) -> bool:
     is_named = name in names_in(user.text) if names_in(name) else name in user.text
     return is_named and all(variable.name != name for variable in user.variables)
+
+
+def _module_in(declaration: str) -> list[str]:
+    return re.findall(r"\b[A-Z][\w'.]*", declaration)[:1]
+
+
+def _is_infix(name: str, text: str) -> bool:
+    return f"`{name}`" in text if names_in(name) else name in text.replace(f"({name})", "")
 
 
 def _has_body(text: str) -> bool:

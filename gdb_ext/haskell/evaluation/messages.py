@@ -12,6 +12,7 @@ _OURS = re.compile(r"'fun\d*\b|<wrapper>|\b(?:Fun|Type)'\.")
 # Where GHC says which signature has bound a type variable or a constraint, that is the wrapper's.
 _BINDER = re.compile(r"(?s),?\s+bound by\s.*")
 _CONTEXT = re.compile(r"(?:\u2022 )?(?:In |Relevant bindings|Possible fix|Probable fix)")
+_IMPORTED_AT = re.compile(r"(?<=\u2019) at <wrapper>:\d+:\d+(?:-\d+)?")
 _MAX_ERRORS = 3
 
 
@@ -53,6 +54,7 @@ def _paragraph(text: str) -> str:
         return ""
     if text.strip().startswith("Use -v"):
         return ""
+    text = _IMPORTED_AT.sub("", text)
     if _OURS.search(text):
         text = _BINDER.sub("", text)
     return "\n".join(line for line in text.split("\n") if not _OURS.search(line))

@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     r"""(?x) "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.[^']*)' | \{-.*?-\} | --+(?![!#$%&*+./<=>?@\\^|~:]).*
     | (?P<qualifier>(?:[A-Z][\w']*\.)*)(?P<name>[^\W\d][\w']*\#*) | (?P<bracket>[][(){}])"""
 )
+_OPERATOR = re.compile(r"\.[!#$%&*+./<=>?@\\^|~:-]")  # After a module's name.
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _TYPE_VARIABLE = re.compile(r"\b([a-z]\w*)'\d+")
 _BOUND_VARIABLE = re.compile(r"forall ([a-z]\w*'\d+)")
@@ -40,6 +41,7 @@ class Purpose(Enum):
     HIGHER_RANK = auto()  # A function whose argument is polymorphic.
     ACTION = auto()  # An IO action, which is run for its result.
     TRANSACTION = auto()
+    STATE = auto()  # An ST action.
     CONDITION = auto()
     TYPE = auto()
     DEFINITION = auto()
@@ -69,7 +71,13 @@ def names_in(text: str) -> set[str]:
 
 
 def qualifiers_in(text: str) -> set[str]:
-    return {token["qualifier"][:-1] for token in _TOKEN.finditer(text) if token["qualifier"]}
+    qualifiers = set()
+    for token in _TOKEN.finditer(text):
+        if token["name"] and token["name"][0].isupper() and _OPERATOR.match(text, token.end()):
+            qualifiers.add(token[0])
+        elif token["qualifier"]:
+            qualifiers.add(token["qualifier"][:-1])
+    return qualifiers
 
 
 def check_brackets(text: str) -> None:
@@ -84,14 +92,20 @@ def check_brackets(text: str) -> None:
             raise CompilerError(f"{where}: parse error on input \u2018{bracket}\u2019")
 
 
-def relevant(givens: Sequence[Variable], variables: Sequence[Variable]) -> list[Variable]:
-    """Return the constraints that bear on some variables, and the implicit parameters."""
+def relevant(
+    givens: Sequence[Variable], variables: Sequence[Variable], with_implicit: bool
+) -> list[Variable]:
+    """Return the constraints that bear on some variables.
+
+    An implicit parameter bears on none. It has a string in it or, like HasCallStack, is a synonym.
+    """
     known = {name for variable in variables for name in _free_variables(variable.exact_type)}
     chosen: dict[Variable, None] = {}
     for _ in givens:
         for given in givens:
             free = _free_variables(given.exact_type)
-            if not known.isdisjoint(free) or '"' in given.exact_type:
+            is_implicit = not free or '"' in given.exact_type
+            if not known.isdisjoint(free) or (with_implicit and is_implicit):
                 chosen[given] = None
                 known.update(free)
     return list(chosen)
@@ -190,6 +204,7 @@ def write_snippet(
 _RUNNER = "import qualified GHC.IO as Fun' (unsafeDupablePerformIO);"
 _IMPORTS_FOR = {
     Purpose.ACTION: [_RUNNER],
+    Purpose.STATE: [_RUNNER, "import qualified GHC.IO as Fun' (unsafeSTToIO);"],
     Purpose.TRANSACTION: [_RUNNER, "import qualified GHC.Conc as Fun' (atomically);"],
 }
 
@@ -236,6 +251,7 @@ def _body(text: str, purpose: Purpose, box: str) -> list[str]:
         Purpose.VALUE: (f"Fun'.{box}" if box else "", ""),
         Purpose.ACTION: ("Fun'.unsafeDupablePerformIO", ""),
         Purpose.TRANSACTION: ("Fun'.unsafeDupablePerformIO (Fun'.atomically", ")"),
+        Purpose.STATE: ("Fun'.unsafeDupablePerformIO (Fun'.unsafeSTToIO", ")"),
         Purpose.CONDITION: ("", ":: Fun'.Bool"),
     }[purpose]
     result = "of { it'fun -> k'fun (\\ _ -> it'fun) }"

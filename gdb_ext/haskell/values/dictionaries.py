@@ -41,7 +41,8 @@ def _from_symbol(closure: Closure, class_name: str, known: dict[int, str]) -> st
         symbols = mapping.image.symbols.symbols_at(address - mapping.bias)
         for symbol in filter(None, map(demangle.parse_symbol, symbols)):
             joined = symbol.name[2:] if symbol.name.startswith("$f") else ""  # Such as `NumInt`.
-            is_piece = "_" in joined or (not class_name and joined[-1:].isdigit())
+            is_piece = joined.startswith("ld:")  # `$fld:` starts a record's selector.
+            is_piece = is_piece or "_" in joined or (not class_name and joined[-1:].isdigit())
             if not joined or is_piece:
                 continue
             if not class_name:

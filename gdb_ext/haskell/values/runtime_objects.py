@@ -84,8 +84,9 @@ def _application(closure: Closure) -> Node:
     ]
     if is_partial and not arguments:  # A probe has passed its node to a lambda.
         return Opaque(f"function{_code_text(function)}", function.captured())
-    what = "partial application of" if is_partial else "thunk applying"
-    return Opaque(what + _code_text(function), arguments)
+    what, name = "partial application of" if is_partial else "thunk applying", _code_text(function)
+    is_named = name and not name.startswith(" in ")
+    return Opaque(what + (name if is_named else f" a function{name}"), arguments)
 
 
 def _primitive(closure: Closure, limits: Limits) -> Node:

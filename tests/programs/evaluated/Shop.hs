@@ -4,10 +4,13 @@ module Shop (run) where
 
 import Control.Concurrent
 import Control.Concurrent.STM
+import Control.Monad.ST
 import Data.IORef
 import Data.List (sortOn)
 import qualified Data.Map as Map
+import Data.STRef
 import GHC.Exts
+import GHC.Stack
 import System.IO.Unsafe
 import System.Mem
 
@@ -84,6 +87,11 @@ collatz = go 0
       | even n = go (steps + 1) (n `div` 2) -- @even
       | otherwise = go (steps + 1) (3 * n + 1)
 
+traced :: HasCallStack => Int -> Int
+traced k = runST $ do
+  cell <- newSTRef (k + length (getCallStack callStack))
+  readSTRef cell -- @traced
+
 waiter :: MVar () -> MVar () -> Int -> IO ()
 waiter ready gate ticket = do
   putMVar ready () >> takeMVar gate -- @waiting
@@ -108,7 +116,7 @@ run = do
   performGC
   putStrLn (smallest (3 :: Double) [2.5, 7])
   print (value (Noted 'x' (Number 4)) 5, let ?fallback = '?' in firstOf null "", unboxed 4#)
-  print (collatz 27)
+  print (collatz 27, traced 3)
   readIORef counter >>= print -- @counter
   readTVarIO shared >>= putStrLn
   putMVar gate ()
