@@ -11,7 +11,7 @@ import re
 import select
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +29,8 @@ from gdb_ext.text import decode, encode, printable
 _FLAGS = """-package-env - -O0 -w -fPIC -fexternal-dynamic-refs -fforce-recomp -dno-typeable-binds
     -fdiagnostics-color=never -fno-diagnostics-show-caret -fno-show-valid-hole-fits
     -fmax-relevant-binds=0 -dppr-cols=100 -v0 -i""".split()
-_REPLY = re.compile(rb"(?m)^(?:[\[{].*|null)\n")  # A script that runs GHC may print other lines.
+_REPLY = re.compile(rb"(?m)^\[(?:[\[{]|null,).*\n")  # A script that runs GHC may print other lines.
+_NO_PACKAGE = re.compile(r"cannot satisfy -[\w-]+ ([^\s:]+)")
 _PATIENCE = 0.1
 _NAME_OF_GHC = re.compile(r"(?:[\w.]+-)*ghc(?:-[\d.]+)?")
 
@@ -39,8 +40,17 @@ class Package(NamedTuple):
     abi: str
     import_folders: list[str]
     library_folders: list[str]
+    shared_folders: list[str]
     libraries: list[str]
     depends: list[str]
+
+
+class Interfaces(NamedTuple):
+    """Where the interface files of the module's own package are."""
+
+    files: dict[str, str]  # By module.
+    roots: list[str]  # The folders that may have those of other modules.
+    is_dynamic: bool  # Whether they were written with -dynamic.
 
 
 class Checked(NamedTuple):
@@ -68,7 +78,18 @@ def find_compiler(recorded: str, version: str) -> Compiler:
     for path in filter(is_program, paths):
         if (compiler := Compiler(os.path.abspath(path))).version == version or not version:
             return compiler
-    raise InspectError(f"Expressions need GHC {version}, which is not at {recorded}; set GHC.")
+    where = printable(recorded)
+    raise InspectError(f"Expressions need GHC {version}, which is not at {where}; set GHC.")
+
+
+def _package_flags(scope: ModuleScope, cached: CachedPlugin) -> list[str]:
+    recorded = map(os.path.abspath, filter(os.path.exists, scope.databases))
+    flags = [*_FLAGS, "-clear-package-db", *(f"-package-db={path}" for path in recorded)]
+    # The last database wins, so no recorded one can replace the code that GHC loads and runs.
+    flags += ["-global-package-db", f"-package-db={cached.evaluator_folder}/{DATABASE}"]
+    flags += ["-plugin-package-id", EVALUATOR.unit, "-package", "base"]
+    flags += (word for flag in scope.packages for word in flag.split(" ", 1))
+    return [*flags, f"-this-unit-id={scope.unit}"]
 
 
 class ResidentCompiler:
@@ -76,49 +97,51 @@ class ResidentCompiler:
         self,
         compiler: Compiler,
         scope: ModuleScope,
-        roots: Sequence[str],
+        interfaces: Interfaces,
+        verify: Callable[[str, str], None],
         say: Callable[[str], None],
     ) -> None:
-        """`roots` are the folders that hold the package's interface files."""
-        cached = CachedPlugin(compiler)
-        if not os.path.isdir(cached.evaluator_folder):
-            build_evaluator(cached, say)
-        self._folder = tempfile.TemporaryDirectory(prefix="fun-gdb-")
-        self._source = Path(self._folder.name, "Expression.hs")
-        self._messages = Path(self._folder.name, "messages")
-        databases = [
-            *filter(os.path.exists, scope.databases),
-            os.path.join(cached.evaluator_folder, DATABASE),
-        ]
-        command = [compiler.path, "--frontend", EVALUATOR.module, *_FLAGS, "-clear-package-db"]
-        command += (f"-package-db={os.path.abspath(path)}" for path in databases)
-        command += ["-plugin-package-id", EVALUATOR.unit, "-package", "base"]
-        command += (word for flag in scope.packages for word in flag.split(" ", 1))
-        command += [f"-this-unit-id={scope.unit}", f"-i{self._folder.name}"]
-        command += (f"-i{root}" for root in roots)
-        with open(self._messages, "ab") as messages:
-            try:
-                # In a session of its own, it does not get the Ctrl-C that is meant for the program.
-                self._process = subprocess.Popen(
-                    command,
-                    cwd=self._folder.name,
-                    env={**clean_environment(), b"LC_ALL": b"C.UTF-8"},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=messages,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise InspectError(f"cannot run {compiler.path}: {error.strerror}") from None
+        """`verify` is given the package and name of each module whose interface GHC has read."""
+        self._verify = verify
+        self._verified: set[tuple[str, str]] = set()
+        try:
+            cached = CachedPlugin(compiler)
+            if not os.path.isdir(cached.evaluator_folder):
+                build_evaluator(cached, say)
+            self._folder = tempfile.TemporaryDirectory(prefix="fun-gdb-")
+            self._source = Path(self._folder.name, "Expression.hs")
+            self._messages = Path(self._folder.name, "messages")
+            flags = [*_package_flags(scope, cached), *self._interface_flags(interfaces)]
+            self._process = self._start([compiler.path, "--frontend", EVALUATOR.module, *flags])
+        except OSError as error:
+            where = printable(str(error.filename or compiler.path))
+            raise InspectError(f"cannot start the evaluator: {where}: {error.strerror}") from None
         self.is_running = True
         self.packages = {row[0]: Package(*row) for row in self._exchange(b"")}
 
-    def use_interface(self, module: str, path: str) -> None:
-        """Have GHC take a module's interface from a file of any name."""
-        link = Path(self._folder.name, *module.split(".")).with_suffix(".hi")
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        link.symlink_to(path)
+    def _interface_flags(self, interfaces: Interfaces) -> list[str]:
+        """Links let a file have any name, and a folder have the colon at which -i would split."""
+        links = {f"named/{name.replace('.', '/')}.hi": to for name, to in interfaces.files.items()}
+        roots = {f"root{number}": root for number, root in enumerate(interfaces.roots)}
+        for name, target in (links | roots).items():
+            link = Path(self._folder.name, name)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
+        way = ["-dynamic"] if interfaces.is_dynamic else []
+        return [*way, *(f"-i{folder}" for folder in ("named", *roots))]
+
+    def _start(self, command: list[str]) -> subprocess.Popen[bytes]:
+        with open(self._messages, "ab") as messages:
+            # In a session of its own, it does not get the Ctrl-C that is meant for the program.
+            return subprocess.Popen(
+                command,
+                cwd=self._folder.name,
+                env={**clean_environment(), b"LC_ALL": b"C.UTF-8"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=messages,
+                start_new_session=True,
+            )
 
     def close(self) -> None:
         self.is_running = False
@@ -130,7 +153,8 @@ class ResidentCompiler:
         assert self._process.stdin and self._process.stdout
         reply, pipe = b"", self._process.stdout.fileno()
         try:
-            os.write(self._process.stdin.fileno(), request)
+            while request:  # A signal may cut a long write short.
+                request = request[os.write(self._process.stdin.fileno(), request) :]
             while not (found := _REPLY.search(reply)):
                 # gdb can interrupt only between two calls, if the signal went to another thread.
                 if select.select([pipe], [], [], _PATIENCE)[0]:
@@ -141,6 +165,9 @@ class ResidentCompiler:
         except BrokenPipeError:
             cause = " ".join(self._take_messages().split()) or "it was killed"
             self.close()
+            if missing := _NO_PACKAGE.search(cause):
+                unit = printable(missing[1])
+                raise InspectError(f"The package {unit} is not where the build had it.") from None
             raise InspectError(f"GHC has stopped: {printable(cause)}") from None
         except BaseException:  # After Ctrl-C, its answer would be taken for the next one's.
             self.close()
@@ -157,8 +184,16 @@ class ResidentCompiler:
         constructors = [(unit, home, tuple(name)) for unit, home, *name in snippet.constructors]
         fields = (self._source.name, scope.module, scope.names, [*snippet.extensions], constructors)
         request = " ".join(["Request", *map(_haskell, fields), str(lists_names)])
-        found = self._exchange(f"{request}\n".encode())
+        found, loaded = self._exchange(f"{request}\n".encode())
         messages = self._take_messages()
+        try:
+            for module in sorted(set(map(tuple, loaded)) - self._verified):
+                if module[0] != EVALUATOR.unit:
+                    self._verify(*module)
+                self._verified.add(module)
+        except BaseException:  # GHC would go on using the interface that it has read.
+            self.close()
+            raise
         if found is None:
             raise CompilerError(cleaned(messages))
         return Checked(

@@ -82,7 +82,7 @@ class HaskellEvaluator:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._process: _Process | None = None
-        self._projects: dict[tuple[str, str], Project] = {}
+        self._projects: dict[tuple[tuple[str, ...], str], Project] = {}
         self._compiled: dict[tuple[Project, Snippet], tuple[Checked, ObjectFile | None]] = {}
         self._imports: list[str] = []
         self._kept: list[_Kept] = []
@@ -106,7 +106,7 @@ class HaskellEvaluator:
     # Compiling.
 
     def _project(self, scope: FrameScope) -> Project:
-        key = scope.place.image.cache_key, scope.module.unit
+        key = self._process_of(scope.runtime).scopes.files, scope.module.unit
         project = self._projects.pop(key, None)
         if project is None or not project.compiler.is_running:
             if len(self._projects) == _MAX_PROJECTS:

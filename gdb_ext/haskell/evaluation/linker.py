@@ -26,10 +26,16 @@ _SIZE = 192 * _MEGABYTE
 _ALIGNMENT, _MAX_ALIGNMENT = 16, 4096
 _STT_INDIRECT = 10
 _ABSENT_BYTES = 256  # The room for each symbol that is not found, in memory that cannot be read.
-# Every read or write of a Handle begins with one of these. Its buffer would hide the attempt.
-_USES_A_HANDLE = re.compile(
-    rb"\w+_GHCzi(?:Internalzi)?IOziHandleziInternals_(?:zdw)?want(?:Writ|Read|Seek)ableHandle\w*_info"
-)
+# Functions that count as I/O though they make no system call, each after a part of its name.
+_REFUSED = {
+    # Every read or write of a Handle begins with one of these. Its buffer would hide the attempt.
+    b"ableHandle": re.compile(
+        rb"\w+_GHCzi(?:Internalzi)?IOziHandleziInternals_"
+        rb"(?:zdw)?want(?:Writ|Read|Seek)ableHandle\w*_info"
+    ),
+    # This would give the sandbox's thread, which is none of the program's.
+    b"myThreadId": re.compile(rb"\w+_GHCzi(?:Internalzi)?ConcziSync_myThreadId\d*_info"),
+}
 _FAULT = re.compile(r"needs memory at (0x[0-9a-f]+), which cannot be read")
 
 # Given a symbol and the object that wants it, returns the object that defines it.
@@ -100,7 +106,7 @@ class Linker:
     @cached_property
     def patches(self) -> dict[int, bytes]:
         """What the sandbox must see in place of the program's own code."""
-        entries = self._symbols.matching(b"ableHandle", _USES_A_HANDLE)
+        entries = (at for sign in _REFUSED.items() for at in self._symbols.matching(*sign))
         return dict.fromkeys(entries, self._code.REFUSED_CALL)
 
     def link(self, name: bytes, search: Search, source: ObjectFile | None = None) -> int:
@@ -160,7 +166,7 @@ class Linker:
             return address
         address = self._place(owner, owner.defined[name])
         self.names[address] = decode(name)
-        if _USES_A_HANDLE.fullmatch(name):
+        if any(part in name and pattern.fullmatch(name) for part, pattern in _REFUSED.items()):
             self._write(address, self._code.REFUSED_CALL)
         return address
 
@@ -192,6 +198,8 @@ class Linker:
                     raise InspectError(f"The expression {_needs(symbol.name)}.")
             if kind.is_indirect:
                 target = self._stub(target.to_bytes(WORD, "little"))
+            if offset + kind.field.size > source.size_of(section):
+                raise BadDataError(f"{source.path} is damaged")
             at = start + offset
             origin = at if kind.is_relative else 0
             if abs(target - origin) >= self._code.REACH and kind.field.size < WORD:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT
 from gdb_ext.errors import InspectError
-from gdb_ext.haskell.index_schema import facts_of, is_haskell, probed_module
+from gdb_ext.haskell.index_schema import facts_of, haskell_files, is_haskell, probed_module
 from gdb_ext.haskell.readers.debug_fun import Summary, Type
 from gdb_ext.haskell.readers.module_scope import ModuleScope, read_scope
 from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots
 from gdb_ext.haskell.rts import marks
-from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.rts.layout import WORD, has_way
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.haskell.stepping.site_maps import SiteMap
 from gdb_ext.haskell.values.closure import Closure
@@ -30,6 +30,7 @@ from gdb_ext.model.values import Atom, Character, Limits, Number, Opaque
 from gdb_ext.model.variables import Reading
 
 _OPTIMISED_OUT = "optimized out"
+_VARIABLE_NUMBER = re.compile(r"'(\d+)")
 
 
 class Variable(NamedTuple):
@@ -98,10 +99,13 @@ class FrameScope:
 
     def add_traced(self, keys: dict[str, str]) -> None:
         exact: dict[tuple[str, Type], str] = {}
-        for variable, text in zip(self.module.traced, self.module.types, strict=False):
-            if exact.setdefault(variable, text) != text:
-                # Two variables look alike, so this one's type variables must match no others.
-                exact[variable] = re.sub(r"'(?=\d)", f"'{len(exact)}000", text)
+        traced = zip(self.module.traced, self.module.types, strict=False)
+        for number, (variable, text) in enumerate(traced):
+            known = exact.setdefault(variable, text)
+            if _VARIABLE_NUMBER.sub("", known) != _VARIABLE_NUMBER.sub("", text):
+                exact[variable] = ""  # Two variables look alike, and either type could be wrong.
+            elif known != text:  # Then this one's type variables must match no others.
+                exact[variable] = _VARIABLE_NUMBER.sub(rf"'{number}000\1", text)
         for name, key in keys.items():
             of = read_key(key).type
             self.variables[name] = Variable(name, exact.get((name, of), ""), of)
@@ -129,7 +133,10 @@ class FrameScope:
         if isinstance(value, Closure):
             return Held(value.pointer, doubt=reading.doubt)
         node = value.decode(Limits())
-        kind = self.runtime.cache.types.innermost(variable.type)[0].removesuffix("#")
+        kind = self.runtime.cache.types.innermost(variable.type)[0]
+        # The wrapper opens a box only for these. For any other, it would be taken for the number.
+        if variable.type[0] in ("Int#", "Word#", "Double#", "Float#", "Char#"):
+            kind = kind.removesuffix("#")
         number: float | None = None
         if isinstance(node, Number):
             number = node.readings[0] if node.readings else float("nan")
@@ -173,6 +180,12 @@ class Scopes:
             for _, offset, size, _ in facts_of(image.index)["records"]
         ]
 
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """The cache keys of the files that have those modules. A rebuild of any changes them."""
+        images = self.runtime.cache.recorded
+        return tuple(image.cache_key for image in images if image.index)
+
     def record_at(self, address: int) -> tuple[int, int] | None:
         """Return the offset and size of the record whose scope holds at an address."""
         place = self.runtime.program.place(address)
@@ -194,6 +207,8 @@ class Scopes:
 
     def _find(self, frame: FrameAccess) -> FrameScope:
         place, record = self.runtime.program.place(frame.address), self.record_at(frame.address)
+        if any(has_way(facts, "p") for _, facts, _ in haskell_files(self.runtime.program)):
+            raise InspectError("Expressions need a build by `fun-ghc` without `-prof`.")
         if place is None or record is None:
             is_own = place is not None and place.origin >= Origin.PROGRAM
             if is_own or not self.summaries:

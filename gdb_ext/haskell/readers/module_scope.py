@@ -11,6 +11,9 @@ from gdb_ext.haskell.readers.debug_fun import SECTION, Summary, Type, as_type, c
 
 _PACKAGE_FLAG = re.compile(r"-hide-all-packages|-(?:package|package-id|hide-package) \w.*")
 
+# No path or name has these. The other surrogates stand for bytes that are not UTF-8.
+_UNUSABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+
 Constructor = tuple[str, str, str, str]  # A package, a module, a namespace and a name.
 
 
@@ -40,6 +43,7 @@ def read_scope(summary: Summary) -> ModuleScope | None:
         return None
     try:
         fields = json.loads(summary.scope)
+        _texts([summary.module, fields["compiler"], fields["unit"]])
         if not all(map(_PACKAGE_FLAG.fullmatch, fields["packages"])):
             raise ValueError
         return ModuleScope(
@@ -57,7 +61,7 @@ def read_scope(summary: Summary) -> ModuleScope | None:
             [_texts(constructor, 4) for constructor in fields["constructors"]],
             list(_texts(fields["types"])),
             [
-                (checked(int, node), range(4)[position], checked(str, constraint))
+                (checked(int, node), range(4)[position], _texts([constraint])[0])
                 for node, position, constraint in fields["givens"]
             ],
             [(checked(str, name), as_type(of)) for name, of in fields["traced"]],
@@ -67,6 +71,6 @@ def read_scope(summary: Summary) -> ModuleScope | None:
 
 
 def _texts(listed: Any, count: int | None = None) -> Any:
-    if count not in (None, len(listed)) or any("\0" in checked(str, text) for text in listed):
+    if count not in (None, len(listed)) or any(_UNUSABLE.search(text) for text in listed):
         raise ValueError
     return tuple(listed)

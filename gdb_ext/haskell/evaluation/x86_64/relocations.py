@@ -13,6 +13,9 @@ RELOCATIONS = {
     1: Relocation(_ADDRESS, is_relative=False),  # R_X86_64_64
     2: Relocation(_NEAR, is_relative=True),  # PC32
     4: Relocation(_NEAR, is_relative=True, is_call=True),  # PLT32
+    6: Relocation(_ADDRESS, is_relative=False),  # GLOB_DAT
+    7: Relocation(_ADDRESS, is_relative=False),  # JUMP_SLOT
+    8: Relocation(_ADDRESS, is_relative=False),  # RELATIVE, whose symbol is the library's start
     9: _THROUGH_TABLE,  # GOTPCREL
     10: Relocation(struct.Struct("<I"), is_relative=False),  # 32
     11: Relocation(_NEAR, is_relative=False),  # 32S

@@ -51,7 +51,14 @@ serve = do
     -- This ends the process with gdb, even in the middle of a request.
     void (forkIO (forever (getLine >>= writeChan requests) `Exception.finally` exitAtOnce 0))
     reply (List (map packageJson (knownUnits env)))
-  forever (liftIO (readChan requests) >>= answer env . read >>= liftIO . reply)
+  forever $ do
+    outcome <- liftIO (readChan requests) >>= answer env . read
+    liftIO (loadedModules env >>= \loaded -> reply (List [outcome, loaded]))
+
+-- | The package and name of each module whose interface has been read.
+loadedModules :: HscEnv -> IO Json
+loadedModules env = List . map described . moduleEnvKeys . eps_PIT <$> initIfaceLoad env getEps
+  where described loaded = List (map Text [unitString (moduleUnit loaded), moduleNameString (moduleName loaded)])
 
 reply :: Json -> IO ()
 reply json = hFlush stderr >> hPutBuilder stdout (encode json <> char7 '\n') >> hFlush stdout
@@ -59,7 +66,7 @@ reply json = hFlush stderr >> hPutBuilder stdout (encode json <> char7 '\n') >> 
 packageJson :: UnitInfo -> Json
 packageJson unit = List
   [ Text (unitIdString (unitId unit)), Text (shortText (unitAbiHash unit)), texts (unitImportDirs unit), texts (unitLibraryDirs unit)
-  , texts (unitLibraries unit), List (map (Text . unitIdString) (unitDepends unit)) ]
+  , texts (unitLibraryDynDirs unit), texts (unitLibraries unit), List (map (Text . unitIdString) (unitDepends unit)) ]
   where texts = List . map (Text . shortText)
 
 answer :: HscEnv -> Request -> Ghc Json
