@@ -30,13 +30,14 @@ def answers(built, stops):
 
 
 ANSWERS = {
+    "main": {"neverCalled 3": "3000"},
     "invoice": {
         "length (filter isLate orders)": "2",
         'Map.lookup "tea" prices': "Just (Cents {unCents = 1250})",
         "map customer (sortOn quantity orders)": '["bob","ann","cy"]',
         "order {quantity = count}": 'Order {customer = "ann", quantity = 1, tier = Gold}',
         "let Order {..} = order in (customer, total)": '("ann",13)',
-        "(1 +++ 2 +++ 3, neverCalled 3, Loose 1 == Loose 2)": "(33,3000,True)",
+        "(1 +++ 2 +++ 3, magnitude (-3), Loose 1 == Loose 2)": "(33,3,True)",
         "sum squares": "333833500",  # The collector has freed the list.
         "readIORef counter": "42",
         "take 3 [count ..] -- a comment": "[1,2,3]",
@@ -118,6 +119,15 @@ def test_the_program_is_unchanged():
     assert (built.folder / "unchanged").read_text().startswith(plain.removesuffix("77\n"))
 
 
+def test_no_function_of_the_programs_is_called():
+    built = with_variables("evaluated")
+    listening = "python gdb.events.inferior_call.connect(lambda event: print('CALLED'))"
+    start = listening, f"tbreak {built.at('invoice')}", f"run >{built.folder}/out"
+    commands = 'hs printf "%s %s", "x", $hs_eval("count")', "print {$rsp, $rsp}", "print {count}"
+    outputs = outputs_of(built, *start, *commands)[len(start) :]
+    assert outputs[0] == "x 1" and "CALLED" not in str(outputs)
+
+
 def test_callers_blocked_threads_and_cores(tmp_path):
     built, core = with_variables("evaluated", flags="-O0 -threaded"), tmp_path / "core"
     start = f"tbreak {built.at('invoice')}", f"run >{tmp_path}/out"
@@ -171,10 +181,10 @@ def test_a_definition_never_reads_what_has_moved():
 def test_names_complete():
     built = with_variables("evaluated")
     start = f"tbreak {built.at('invoice')}", f"run >{built.folder}/out"
-    prefixes = ("1 + neverC", "Map.lookupMi", "pric")
+    prefixes = ("1 + isLa", "Map.lookupMi", "pric")
     outputs = outputs_of(built, *start, *(f"complete hs eval {prefix}" for prefix in prefixes))
     assert outputs[2:] == [
-        "hs eval 1 + neverCalled",
+        "hs eval 1 + isLate",
         "hs eval Map.lookupMin",
         "hs eval price\nhs eval prices",
     ]

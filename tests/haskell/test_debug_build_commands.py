@@ -90,7 +90,7 @@ def test_no_advice_for_a_collected_value_is_to_force_it():
     assert not re.search("force|thunk", "\n".join(outputs))
 
 
-def test_an_unused_function_is_dropped_only_beside_foreign_imports():
+def test_an_unused_function_is_dropped_only_beside_an_unused_foreign_import():
     assert "fun-gdb" not in debug(depot(), "break refund")[0]
     unused, used = debug(with_variables("probed_foreign"), "break neverUsed", "break Main.main")
     assert unused.endswith("can never fire: nothing uses the function, so GHC dropped it")

@@ -196,7 +196,7 @@ def test_a_thunk_in_another_format_is_said_to_be_one():
     )
     assert "that is not the number, which gdb cannot read; it is <thunk" in printed
     assert "what is displayed for amount is not the number; it is <thunk" in displayed
-    assert "optimized out" in computed and "$hs_forced" in advice and advice.endswith(" = 11")
+    assert "optimized out" in computed and "`hs eval`" in advice and advice.endswith(" = 11")
 
 
 def test_an_address_is_not_compared_with_a_number():

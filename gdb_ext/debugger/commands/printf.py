@@ -89,8 +89,11 @@ def _argument(session: Session, expression: str, letter: str) -> gdb.Value | flo
 
 def _c_argument(value: gdb.Value, letter: str) -> gdb.Value:
     """Turn an array into a pointer, as a convenience variable would hold only a copy of it."""
-    is_array = value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
-    start = value[0].address if is_array and letter != "V" and value.address else None
+    if value.type.strip_typedefs().code != gdb.TYPE_CODE_ARRAY or letter == "V":
+        return value
+    # To give an address to an array that has none, gdb would call malloc in the program.
+    with gdb.with_parameter("may-call-functions", False):
+        start = value[0].address if value.address else None
     return value if start is None else start
 
 

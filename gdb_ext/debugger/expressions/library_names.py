@@ -58,12 +58,15 @@ def library_of(session: Session, value: gdb.Value) -> str:
         or not selected_place(session)
     ):
         return ""
-    if value.address is None:  # A constant has no address, and so no symbol to look up.
+    # To give an address to an array that has none, gdb would call malloc. Its element is safe.
+    is_array = value_type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
+    start = value[value_type.strip_typedefs().range()[0]].address if is_array else value.address
+    if start is None:  # A constant has no address, and so no symbol to look up.
         is_constant = str(value_type).startswith("const ") or value_type.code == gdb.TYPE_CODE_ENUM
         if is_constant and value_type.code != gdb.TYPE_CODE_PTR:
             return _library_name(value_type.objfile)
         return ""
-    address = int(value.address)
+    address = int(start)
     name = re.sub(r"^\w+ ?<?|[@+>].*", "", gdb.format_address(address))
     block = gdb.block_for_pc(code_address(gdb.selected_frame()))
     if not (library := library_with(session, name, block)):

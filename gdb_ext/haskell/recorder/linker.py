@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 
 from gdb_ext.haskell.recorder.command_line import words_of
 from gdb_ext.haskell.recorder.workspace import Workspace
@@ -65,7 +66,10 @@ def _link_for_plugin(command: list[str], linker: list[str], words: list[str]) ->
 
 def _inputs(words: list[str]) -> Iterator[str]:
     """Yield the objects and archives that a link reads."""
-    yield from (word for word in words if word.endswith((".o", "_o", ".a")))
+    # `-osuf` can give objects any suffix.
+    yield from (
+        word for before, word in pairwise(["", *words]) if word[:1] != "-" and before != "-o"
+    )
     folders = [word[2:] for word in words if word.startswith("-L")]
     for name in (word[2:] for word in words if word.startswith("-l")):
         paths = (os.path.join(folder, f"lib{name}.a") for folder in folders)

@@ -40,9 +40,6 @@ squares = map (^ (2 :: Int)) [1 .. 1000]
 isLate :: Order -> Bool
 isLate order = quantity order > 2
 
-neverCalled :: Int -> Int
-neverCalled n = n * 1000
-
 invoice :: Map.Map String Cents -> [Order] -> Order -> Int -> Int
 invoice prices orders order count =
   count + length orders + Map.size prices + total -- @invoice
@@ -92,6 +89,8 @@ traced k = runST $ do
   cell <- newSTRef (k + length (getCallStack callStack))
   readSTRef cell -- @traced
 
+foreign import ccall unsafe "labs" magnitude :: Int -> Int
+
 waiter :: MVar () -> MVar () -> Int -> IO ()
 waiter ready gate ticket = do
   putMVar ready () >> takeMVar gate -- @waiting
@@ -116,7 +115,7 @@ run = do
   performGC
   putStrLn (smallest (3 :: Double) [2.5, 7])
   print (value (Noted 'x' (Number 4)) 5, let ?fallback = '?' in firstOf null "", unboxed 4#)
-  print (collatz 27, traced 3)
+  print (collatz 27, traced (magnitude (-3)))
   readIORef counter >>= print -- @counter
   readTVarIO shared >>= putStrLn
   putMVar gate ()

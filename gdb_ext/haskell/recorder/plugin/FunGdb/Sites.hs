@@ -37,8 +37,10 @@ markSites env = do
   -- The desugarer would inline a function that is called once, and lose its arguments. An unused one
   -- is kept for expressions, unless it may call C that does not link.
   let used = findUses (tcg_dus env) emptyNameSet
-      isKept name = name `elemNameSet` used || (null (tcg_fords env) && not (isDerivedOccName (getOccName name)))
-  modifyIORef (tcg_keep env) (`extendNameSetList` filter isKept (map idName (bindingIds binds)))
+      isKept name = name `elemNameSet` used || (isAllLinked && not (isDerivedOccName (getOccName name)))
+      isAllLinked = all (`elemNameSet` used) imported
+      imported = [idName (unLoc name) | L _ ForeignImport {fd_name = name} <- tcg_fords env]
+  modifyIORef (tcg_keep env) (`extendNameSetList` filter isKept (map idName (bindingIds binds) ++ imported))
   (,) env {tcg_binds = binds} <$> readIORef sites
 
 -- * Recording
