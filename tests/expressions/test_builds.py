@@ -93,6 +93,14 @@ def test_each_way_of_linking(series, flags):
     assert_answers(with_variables("eval_builds", series, flags), {"report": ITEMS})
 
 
+def test_a_core_of_a_dynamic_program(tmp_path):
+    built, core = with_variables("eval_builds", "9.0", f"{TRACED} -dynamic"), tmp_path / "core"
+    outputs_of(built, "break report", "run", f"gcore {core}")
+    found = outputs_of([built.binary, core], *(f"hs eval {text}" for text in ITEMS))
+    core.unlink()
+    assert [answer.partition("\n  (")[0] for answer in found] == list(ITEMS.values())
+
+
 @pytest.mark.parametrize("flags", ["", "-outputdir a:b", "-hisuf face"])
 def test_a_main_module_in_a_file_of_another_name(flags):
     command = ["sh", "-c", 'mv Main.hs Foo.hs && "$@"', "sh", *fun_ghc("9.6"), *flags.split()]

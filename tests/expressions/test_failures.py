@@ -142,6 +142,17 @@ def test_an_object_that_is_newer_or_damaged(tmp_path):
     assert (damaged, right) == (f"{folder}/Spare.o has no symbols", "[4,8,12,16,20]")
 
 
+def test_the_interface_of_a_module_that_plain_ghc_compiled(tmp_path):
+    folder = shutil.copytree(PROGRAMS / "eval_builds", tmp_path / "project")
+    plain = f"{toolchain('ghc-9.6')} -c Item.hs"
+    shell(folder, f"{plain}; {compiler()} -c Main.hs; {compiler()} Main.o Item.o -o main")
+    scripts = ["mv Item.hi old", f"{SWAP}; {plain}", "mv old Item.hi"]
+    commands = [part for script in scripts for part in (in_gdb(folder, script), COUNTS)]
+    missing, stale, right = evaluated(folder / "main", *commands)[1::2]
+    assert missing.endswith(f"files; {folder}/Item.hi: No such file or directory.")
+    assert (stale, right) == (f"{folder}/Item.hi is newer than this program.", RIGHT)
+
+
 def with_changed_scope(path, change):
     """Copy the program, and let `change` alter the scope of its main module."""
     section, records = Elf(str(shared().binary)).data(debug_fun.SECTION), []
@@ -205,7 +216,16 @@ def test_a_scope_with_wrong_values(tmp_path):
     assert len(fuzz(4, attempt)) == 4 * SCALE
 
 
-@pytest.mark.parametrize("kind", ["splice", "annotation", "pragma", "flag", "compiler"])
+ANSWERS_TO_RECORDED_TEXT = {
+    "splice": "parse error",
+    "annotation": "^1$|interpreter",
+    "pragma": "^1$",
+    "flag": "Can't parse package flag",
+    "compiler": "^1$|set GHC",
+}
+
+
+@pytest.mark.parametrize("kind", ANSWERS_TO_RECORDED_TEXT)
 def test_recorded_text_is_never_run(tmp_path, kind):
     sign = tmp_path / "ran"
     program = script(tmp_path / "program", f"touch {sign}")
@@ -226,7 +246,8 @@ def test_recorded_text_is_never_run(tmp_path, kind):
     }[kind]
     binary = with_changed_scope(tmp_path / "main", lambda scope: scope.update(changes))
     (answer,) = evaluated(binary, "hs eval 1")
-    assert answer and not sign.exists()
+    assert re.search(ANSWERS_TO_RECORDED_TEXT[kind], answer), answer
+    assert not sign.exists()
 
 
 def interrupted(function, calls, command):
@@ -310,4 +331,4 @@ def test_the_helper_keeps_out_of_the_way_and_ends_with_gdb(tmp_path, ending):
             process.kill()
     assert select.select([handle], [], [], PATIENCE)[0]
     os.close(handle)
-    assert ending == signal.SIGKILL or not list(tmp_path.glob("fun-gdb-*"))
+    assert ending == signal.SIGKILL or not list(tmp_path.iterdir())

@@ -131,12 +131,14 @@ class ResidentCompiler:
         return [*way, *(f"-i{folder}" for folder in ("named", *roots))]
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes]:
+        # It is killed, and so cannot remove temporary files of its own.
+        settings = {b"LC_ALL": b"C.UTF-8", b"TMPDIR": os.fsencode(self._folder.name)}
         with open(self._messages, "ab") as messages:
             # In a session of its own, it does not get the Ctrl-C that is meant for the program.
             return subprocess.Popen(
                 command,
                 cwd=self._folder.name,
-                env={**clean_environment(), b"LC_ALL": b"C.UTF-8"},
+                env=clean_environment() | settings,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=messages,

@@ -6,6 +6,7 @@ An interface that has changed since could lay out a record in another way, and g
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -106,6 +107,8 @@ class Project:
             suffix = ".dyn_hi" if self._is_dynamic and unit != self._unit else ".hi"
             if os.path.exists(path := self._interface_of(unit, module, suffix)):
                 self._require_older(path, unit)
+            elif module != "GHC.Prim":  # GHC has that one within itself.
+                raise _unreadable(path, os.strerror(errno.ENOENT))
 
     def _interface_of(self, unit: str, module: str, suffix: str) -> str:
         package = self.compiler.packages.get(unit)
@@ -121,8 +124,7 @@ class Project:
                 return
             digest = interface_digest(Path(path).read_bytes()) if S_ISREG(status.st_mode) else ""
         except OSError as error:
-            cause = f"{printable(path)}: {error.strerror}"
-            raise InspectError(f"Expressions need the build's interface files; {cause}.") from None
+            raise _unreadable(path, error.strerror) from None
         if digest != summary.interface[3]:
             raise InspectError(
                 f"{printable(path)} is not the one that this program was built with."
@@ -197,6 +199,11 @@ class Project:
         names = [f"lib{library}{way}.a" for library in package.libraries]
         paths = (os.path.join(folder, name) for folder in package.library_folders for name in names)
         return list(filter(os.path.exists, paths))
+
+
+def _unreadable(interface: str, cause: str | None) -> InspectError:
+    where = printable(interface)
+    return InspectError(f"Expressions need the build's interface files; {where}: {cause}.")
 
 
 def _root(interface: tuple[str, str]) -> str:

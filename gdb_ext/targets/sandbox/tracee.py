@@ -44,22 +44,16 @@ class Tracee:
         self._backend = native_backend()
         self._call_names = {number: name for name, number in self._backend.call_numbers.items()}
         self._memory = -1
+        # Python runs hooks as it forks, and would print a Ctrl-C in one of them and then forget it.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
-            # The child stops before its first instruction, so any program would do.
-            self._process = subprocess.Popen(
-                ["/proc/self/exe"],
-                env={},
-                preexec_fn=_ask_to_be_traced,
-                start_new_session=True,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-        except subprocess.SubprocessError:
-            raise InspectError("this machine does not allow ptrace, even of a child") from None
-        except OSError as error:
-            raise InspectError(f"cannot start a helper process: {error.strerror}") from None
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            self._process = _start_child()
+        except BaseException:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+            raise
         try:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
             self._empty(home)
         except BaseException:
             self.close()
@@ -216,6 +210,24 @@ def _require(has_succeeded: bool) -> None:
     if not has_succeeded:
         reason = os.strerror(ctypes.get_errno() or errno.EIO)
         raise InspectError(f"cannot control a helper process: {reason}")
+
+
+def _start_child() -> subprocess.Popen[bytes]:
+    try:
+        # The child stops before its first instruction, so any program would do.
+        return subprocess.Popen(
+            ["/proc/self/exe"],
+            env={},
+            preexec_fn=_ask_to_be_traced,
+            start_new_session=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+    except subprocess.SubprocessError:
+        raise InspectError("this machine does not allow ptrace, even of a child") from None
+    except OSError as error:
+        raise InspectError(f"cannot start a helper process: {error.strerror}") from None
 
 
 def _ask_to_be_traced() -> None:
