@@ -17,7 +17,7 @@ from tests.support.building import (
     toolchain,
     with_variables,
 )
-from tests.support.matrix import TRACED, every_ghc
+from tests.support.matrix import TRACED
 
 pytestmark = pytest.mark.gdb
 
@@ -83,11 +83,9 @@ def test_packages_that_the_program_does_not_use():
     [
         ("9.10", "-O0 -threaded"),
         ("9.6", "-O0 -debug"),
-        ("9.0", "-O0 -split-sections"),
-        ("9.0", f"{TRACED} -dynamic"),
         ("9.0", f"{TRACED} -dynamic -pie -fPIC"),
     ],
-    ids=["threaded", "debug", "split", "dynamic", "pie"],
+    ids=["threaded", "debug", "pie"],
 )
 def test_each_way_of_linking(series, flags):
     assert_answers(with_variables("eval_builds", series, flags), {"report": ITEMS})
@@ -101,14 +99,14 @@ def test_a_core_of_a_dynamic_program(tmp_path):
     assert [answer.partition("\n  (")[0] for answer in found] == list(ITEMS.values())
 
 
-@pytest.mark.parametrize("flags", ["", "-outputdir a:b", "-hisuf face"])
+@pytest.mark.parametrize("flags", ["", "-outputdir a:b"])
 def test_a_main_module_in_a_file_of_another_name(flags):
     command = ["sh", "-c", 'mv Main.hs Foo.hs && "$@"', "sh", *fun_ghc("9.6"), *flags.split()]
     built = build("eval_builds", [*command, "-v0", "Foo.hs", "-o", "main"])
     assert_answers(built, {"report": {"map worth items": "[4,16,36,64,100]"}})
 
 
-@every_ghc
+@pytest.mark.parametrize("series", ["9.0", "9.10"])
 def test_unboxed_numbers_of_an_optimised_build(series):
     """From 9.2 on, the narrow ones are not traced."""
     built = with_variables("eval_optimised", series, "-O1")

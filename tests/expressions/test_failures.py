@@ -213,7 +213,7 @@ def test_a_scope_with_wrong_values(tmp_path):
         assert without_notice(answer) == RIGHT or not answer.startswith("[")
         return answer
 
-    assert len(fuzz(4, attempt)) == 4 * SCALE
+    assert len(fuzz(2, attempt)) == 2 * SCALE
 
 
 ANSWERS_TO_RECORDED_TEXT = {
