@@ -17,7 +17,7 @@ USABLE = "an expression can use a variable"
 SAME = "`hs eval` prints what `hs force` does"
 TOP_LEVEL = "an expression can use a top-level name"
 # The expression was compiled and run, and this is what came of it.
-_OWN_FAILURE = re.compile(r"error: The expression (throws|would do I/O|needs more than)")
+_OWN_FAILURE = re.compile(r"error: The expression (throws|would|needs more than|needs state)")
 _NO_VALUE = re.compile(r"<(optimized out|collected|unavailable|error|unreadable).*")
 
 
@@ -80,7 +80,7 @@ def _usability(answers):
 
 def _likeness(answers):
     evaluated, forced = (answers[key].partition("\n")[0] for key in ("value", "forced"))
-    if evaluated == forced:
+    if evaluated in (forced, forced.rstrip("#")):  # An unboxed result is printed in its box.
         return "yes"
     if answers["type"].startswith(("IO ", "STM ")):
         return "an action, which it runs"
