@@ -11,6 +11,12 @@ from tests.support.debugging import debug
 
 PROGRAM = "wide_scope"
 VISITS = 3  # How often the program comes to each frame.
+# gdb prints these exceptions as data, and `show` has words for them.
+_CONSTRUCTORS = {
+    "divide by zero": "DivideByZero",
+    "Ratio has zero denominator": "RatioZeroDenominator",
+    "arithmetic overflow": "Overflow",
+}
 
 
 class Result(NamedTuple):
@@ -27,8 +33,9 @@ class Result(NamedTuple):
     def is_right(self):
         """`show` stops at the first exception, and gdb prints the rest of the value around it."""
         if self.raises:
-            first = re.search(r"throws (.*)", self.printed)
-            return bool(first) and self.truth.removeprefix("raises ") in first[1]
+            first = re.search(r"throws ([^>]*)", self.printed)
+            message = self.truth.removeprefix("raises ")
+            return bool(first) and _CONSTRUCTORS.get(message, message) in first[1]
         if self.command.startswith("output"):
             return self.printed == {"True": "1", "False": "0"}[self.truth]
         return _escaped(self.printed) == self.truth
