@@ -65,6 +65,7 @@ ANSWERS = {
         "(<->) 5 3": "2",
         "5 <-> 3 <-> 1": "<-> has a local fixity, so write it before its arguments.",
     },
+    "arguments": {"(arg1, arg2, arg3)": "(10,20,(10,0))"},
     "even": {"(n `div` 2, go steps 6)": "(13,8)"},
     "traced": {"readSTRef cell": "4", "map fst (getCallStack callStack)": '["traced"]'},
     "counter": {"readTVarIO shared": '"shared"', "readTVar shared": '"shared"'},

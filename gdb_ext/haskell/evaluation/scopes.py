@@ -84,18 +84,22 @@ class FrameScope:
         }
         self.givens = [Variable("", text, (), slot) for text, slot in constraints.items()]
 
-    @staticmethod
-    def _numbers(sites: SiteMap, slots: Slots, place: int) -> Iterator[int]:
+    def _numbers(self, sites: SiteMap, slots: Slots, place: int) -> Iterator[int]:
         """Yield the variables at a place, innermost first."""
         table = sites.table
         binding = table.places[table.places[place].binding]
-        yield from (positional for positional, *_ in binding.parameters)
+        positional = [number for number, *_ in binding.parameters]
         if table.places[place].role == Role.ENTRY:
-            yield from map(slots.best_name, binding.parameters)
+            named = map(slots.best_name, binding.parameters)
+            yield from (number for number in named if number not in positional)
         scope = table.places[place].scope
         while scope != NONE:
             yield from table.scopes[scope].declared
             scope = table.scopes[scope].outer
+        # The source may have an `arg1` of its own, which hides ours.
+        for number in positional:
+            if ("value", table.variables[number].name) not in self.module.names:
+                yield number
 
     def add_traced(self, keys: dict[str, str]) -> None:
         exact: dict[tuple[str, Type], str] = {}

@@ -76,6 +76,14 @@ unboxed n# =
     infixr 5 <->
     (<->) = (-)
 
+-- These names are also those that the debugger gives to arguments.
+arg2 :: Int
+arg2 = 20
+
+numbered :: Int -> Int -> (Int, Int) -> Int
+numbered one two (arg1, _) =
+  one + two + arg1 + arg2 -- @arguments
+
 collatz :: Int -> Int
 collatz = go 0
   where
@@ -115,6 +123,7 @@ run = do
   performGC
   putStrLn (smallest (3 :: Double) [2.5, 7])
   print (value (Noted 'x' (Number 4)) 5, let ?fallback = '?' in firstOf null "", unboxed 4#)
+  print (numbered 1 2 (10, 0))
   print (collatz 27, traced (magnitude (-3)))
   readIORef counter >>= print -- @counter
   readTVarIO shared >>= putStrLn
