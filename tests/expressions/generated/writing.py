@@ -101,7 +101,7 @@ class Writer:
 
 
 def write(seed, count):
-    """So many different expressions, of which about a fifth are simple comparisons."""
+    """So many different expressions, of which up to a fifth are simple comparisons."""
     chance, found = random.Random(seed), {}
     while len(found) < count:
         if chance.random() < 0.2:
