@@ -77,7 +77,8 @@ def inputs_of_tracing(folder, source):
     (path,) = folder.glob("kept/*.json")
     facts = ModuleFacts(path.read_bytes())
     dumps = Dumps(*(path.with_suffix(f".{kind}").read_text() for kind in DUMPS))
-    return (folder / "M.s").read_text(), facts.summary(source.encode()), facts.variables(), dumps
+    summary = facts.summary(source.encode(), "ghc")
+    return (folder / "M.s").read_text(), summary, facts.variables(), dumps
 
 
 def test_a_binding_that_cannot_be_read_costs_only_its_own_variables(tmp_path):
