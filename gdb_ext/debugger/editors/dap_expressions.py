@@ -25,7 +25,6 @@ from gdb_ext.text import printable
 _T = TypeVar("_T")
 _FIRST_REFERENCE = 1_000_000_000  # gdb counts its own from 1.
 _HOVER_SECONDS = 1
-_SPLICE = re.compile(r"\$[\w(]|\[[\w.']+\|")  # The compiler would run it, outside the sandbox.
 _HAS_ONLY_TYPE = re.compile(r"^(?:IO|STM)\b|[-=]>")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _LAST_NAME = re.compile(r"(?:[A-Z][\w']*\.)*[\w']*$")
@@ -112,7 +111,7 @@ class DapExpressions:
         if context == "repl" and re.search(r"\b(?:let|source)\b", text):
             self._note_change()
         frame = self._frame(arguments.get("frameId"))
-        if frame is None or not text or (context == "hover" and _SPLICE.search(text)):
+        if frame is None or not text:
             return _ForGdb({})
         evaluation, evaluator = self._extension.evaluation(self._language), self._evaluator
         if context == "repl" and dap_syntax.is_command(evaluator, frame, text):
