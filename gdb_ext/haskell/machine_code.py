@@ -59,6 +59,13 @@ class Code:
         """
         return address
 
+    def collector_detours(self, start: int, end: int) -> Container[int]:
+        """Return the addresses in a procedure that run because a heap check has failed.
+
+        That code saves the live values, calls the collector, and restores them to check again.
+        """
+        return ()
+
     def jump_target(self, address: int) -> int:
         """Return where an unconditional jump leads; zero for any other instruction."""
         return 0

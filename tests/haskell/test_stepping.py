@@ -8,13 +8,16 @@ import time
 import pytest
 
 from bench.programs import write_haskell
-from tests.support.building import build, ghc_command, haskell
+from tests.oracle.generator import generate
+from tests.oracle.running import built_program
+from tests.support.building import ROOT, build, ghc_command, haskell
 from tests.support.debugging import LOAD, debug, environment, frames, gdb_program, names
 from tests.support.matrix import both_levels, every_ghc_and_simulated, flags
 from tests.support.stepping import marks, walk
 
 pytestmark = pytest.mark.gdb
 
+PREEMPT = f"source {ROOT / 'tests/drivers/preempting.py'}"
 LOOP_BODY = "block-3 block-4 block-5"
 COUNTDOWN = "countdown countdown-do countdown-1 countdown-2"
 LOOP = "loop loop-do loop-1 loop-2"
@@ -63,6 +66,32 @@ def test_sequence(series, arguments, start, commands, expected):
 def test_a_timer_signal_at_every_stop_is_not_taken_for_a_new_call():
     lines = walk(steps("9.0", way=""), "loop 2 +RTS -V0.001", "Main.loop", "next 9")
     assert lines == "loop loop-do loop-1 loop-2 " * 2 + "loop main-last"
+
+
+def preempted(program, *commands):
+    """What each command prints when every heap check fails once, as at a context switch."""
+    _, *outputs, failures = debug(program, PREEMPT, *commands, "python print(HeapCheck.failures)")
+    assert int(failures) > 0
+    return outputs
+
+
+def test_a_context_switch_does_not_change_where_next_stops():
+    """The last statement of `journal` shares its heap check with a later line of the caller."""
+    program = built_program(19, generate(19), False, "9.6", "-g3 -O1")
+    outputs = preempted(program, "tbreak Main.journal", "run", "next 7")
+    assert marks("\n".join(outputs[1:])) == ["50", "51", "52", "54", "56", "57", "58", "68"]
+
+
+@every_ghc_and_simulated
+def test_a_context_switch_adds_no_hit_to_a_breakpoint(series):
+    """This line's heap check follows a foreign call, so it has its own way back to the check."""
+    program = steps(series, "-O1")
+    commands = (f"break {program.at('calling-2')}", "ignore 1 99", "run calling 1 +RTS -V0")
+    undisturbed, disturbed = (
+        re.search(r"already hit (\d+) time", run(program, *commands, "info breakpoints")[-1])[1]
+        for run in (debug, preempted)
+    )
+    assert disturbed == undisturbed
 
 
 @every_ghc_and_simulated

@@ -15,7 +15,7 @@ from tests.support.building import BUILDS, ROOT, build, ghc_command, run
 from tests.support.debugging import debug
 
 
-def _built(seed, program, traced, series, flags, with_variables=False):
+def built_program(seed, program, traced, series, flags, with_variables=False):
     sources = BUILDS / "sources" / f"oracle-{seed}{'-traced' if traced else ''}"
     sources.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{sources}.lock", "w") as lock:  # Another process may be writing the same files.
@@ -33,12 +33,12 @@ def _observed(built, call):
 
 
 def _truth(seed, program):
-    return read_events(run([_built(seed, program, True, "9.6", "-O0").binary]))
+    return read_events(run([built_program(seed, program, True, "9.6", "-O0").binary]))
 
 
 def judge(seed, series, flags, with_variables=False):
     program = generate(seed)
-    ordinary = _built(seed, program, False, series, flags, with_variables)
+    ordinary = built_program(seed, program, False, series, flags, with_variables)
     names = [each.path for each in program.functions]
     observed = _observed(ordinary, f"observe_all({names!r}")
     verdict = Judge(program, _truth(seed, program), observed, _is_debug_build(ordinary.binary))
@@ -49,7 +49,7 @@ def judge(seed, series, flags, with_variables=False):
 def judge_variables(seed, series, flags, every_place=True):
     """With `every_place`, it also stops wherever any variable moves, or at every probe."""
     program = generate(seed)
-    ordinary = _built(seed, program, False, series, flags, with_variables=True)
+    ordinary = built_program(seed, program, False, series, flags, with_variables=True)
     places = _every_place(ordinary.binary) if every_place else []
     observed = _observed(ordinary, f"observe_variables({list(program.lines)!r}, {places!r}")
     truth = _truth(seed, program)

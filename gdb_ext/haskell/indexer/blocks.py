@@ -151,6 +151,7 @@ class Unit:
         ends = {procedure.entry: procedure.end for procedure in procedures}
         self.stores = code.stores(procedures[0].entry, procedures[-1].end, ends) if ends else {}
         self._find_return_points()
+        self._detours: dict[int, Container[int]] = {}
 
     @property
     def parents_first(self) -> list[ProcedureTree]:
@@ -159,6 +160,16 @@ class Unit:
         GHC writes them the other way round.
         """
         return self.procedures[::-1]
+
+    def is_detour(self, procedure: ProcedureTree, address: int) -> bool:
+        """Return whether an address runs because a heap check has failed.
+
+        The runtime's timer can make any check fail, so a stop there would come and go by chance.
+        """
+        entry = procedure.entry
+        if entry not in self._detours:
+            self._detours[entry] = self.code.collector_detours(entry, procedure.end)
+        return address in self._detours[entry]
 
     def release(self) -> None:
         """Break the cycles, so that the next unit reuses this one's memory."""

@@ -43,7 +43,9 @@ class StopFinder:
         }
         for procedure in unit.parents_first:
             for block in procedure.blocks:
-                seen = enclosing[block.parent]
+                seen = enclosing[block] = enclosing[block.parent]
+                if not block.is_entry and self._is_detour(unit, block):
+                    continue
                 line = block.position >> COLUMN_BITS
                 if procedure.resumes_caller and block.is_entry:
                     seen = seen | {line, block.name}
@@ -62,6 +64,12 @@ class StopFinder:
                         self._noted[note >> COLUMN_BITS].append((block, note))
                         seen = seen | {note >> COLUMN_BITS}
                 enclosing[block] = seen
+
+    def _is_detour(self, unit: Unit, block: Block) -> bool:
+        procedure = block.owner
+        # A detour may run straight on through its check, and then the stop is beyond it.
+        is_begun = unit.is_detour(procedure, block.low)
+        return is_begun and unit.is_detour(procedure, self._address(block))
 
     def _address(self, block: Block) -> int:
         if block.inlined_at:

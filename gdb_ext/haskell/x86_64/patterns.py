@@ -34,14 +34,14 @@ def _modrm() -> bytes:
 
 _MOVE = rb"[\xf2\xf3\x66]?[\x40-\x4f]?(?:[\x89\x8b\x8d\x63]|\x0f[\x10\x11\x28\xb6\xb7])" + _modrm()
 _BUMP_HEAP = rb"\x49\x83\xc4.|\x49\x81\xc4...."
-_COMPARE_LIMIT = (
-    rb"\x4c\x39[\xf8\xfb\xf9\xfa\xfd]|\x4d\x3b\xa5\x58\x03\0\0|\x49\x83\xbd\x58\x03\0\0\0"
-)
+_COMPARE_STACK = rb"\x4c\x39[\xf8\xfb\xf9\xfa\xfd]"
+_COMPARE_HEAP = rb"\x4d\x3b\xa5\x58\x03\0\0|\x49\x83\xbd\x58\x03\0\0\0"
+_BRANCH = rb"(?:([\x72-\x77])(.)|\x0f([\x82-\x87])(....))"
 _CHECK = re.compile(
-    rb"((?:%s|%s){0,24}?)(?:%s)(?:([\x72-\x77])(.)|\x0f([\x82-\x87])(....))"
-    % (_MOVE, _BUMP_HEAP, _COMPARE_LIMIT),
+    rb"(?:%s|%s){0,24}?(?:%s|%s)%s" % (_MOVE, _BUMP_HEAP, _COMPARE_STACK, _COMPARE_HEAP, _BRANCH),
     re.DOTALL,
 )
+_HEAP_CHECK = re.compile(rb"(?:%s)%s" % (_COMPARE_HEAP, _BRANCH), re.DOTALL)
 _JUMPS_IF_ROOM = (0x3, 0x5, 0x6)  # The conditions of jae, jne and jbe.
 # The next three patterns start at the opcode, as a rare first byte is found sooner.
 _GROWS_HEAP = re.compile(rb"\xc4(?<=\x49[\x81\x83]\xc4)")
@@ -66,6 +66,23 @@ _MAX_CALL_SETUP = 160
 _MAX_DISTANCE_TO_MAKER = 1 << 14
 
 
+def _outcomes(check: re.Match[bytes], base: int) -> tuple[int, int]:
+    """Return where a check leads if there is room, and where if there is none."""
+    following = base + check.end()
+    target = following + signed(check[2] or check[4])
+    jumps_if_room = (check[1] or check[3])[0] & 15 in _JUMPS_IF_ROOM
+    return (target, following) if jumps_if_room else (following, target)
+
+
+def _label_uses(code: bytes, start: int) -> list[tuple[int, int]]:
+    """Return each label that some code stores or loads, with the offset of that opcode."""
+    unpack = _SIGNED.unpack
+    uses = [(unpack(match[1])[0], match.start()) for match in _STORES_LABEL.finditer(code)]
+    for match in _LOADS_LABEL.finditer(code):
+        uses.append((start + match.end() + unpack(match[1])[0], match.start()))
+    return uses
+
+
 class X86Code(Code):
     jump_size = 5
 
@@ -85,9 +102,7 @@ class X86Code(Code):
         for _ in range(4):
             window = self.bytes_between(address, min(address + 160, end))
             if check := _CHECK.match(window):
-                after = address + check.end()
-                if (check[2] or check[4])[0] & 15 in _JUMPS_IF_ROOM:
-                    after += signed(check[3] or check[5])
+                after, _ = _outcomes(check, address)
             else:
                 is_jump = is_entry and window[:1] in (b"\xeb", b"\xe9")
                 after = self.jump_target(address) if is_jump else 0
@@ -95,6 +110,22 @@ class X86Code(Code):
                 break
             address = after
         return address
+
+    def collector_detours(self, start: int, end: int) -> Container[int]:
+        code = self.bytes_between(start, end)
+        detours: set[int] = set()
+        for check in _HEAP_CHECK.finditer(code):
+            _, address = _outcomes(check, start)
+            while start < address < end and address not in detours:
+                last = self.end_of_run(address, end)
+                detours.update(range(address, last + 1))
+                address = self.jump_target(last)
+        uses = _label_uses(code, start) if detours else []
+        # The collector may also return to where an ordinary call does.
+        ordinary = {label for label, at in uses if start + at not in detours}
+        for label in {label for label, _ in uses if start < label < end} - ordinary:
+            detours.update(range(label, self.end_of_run(label, end) + 1))
+        return detours
 
     def jump_target(self, address: int) -> int:
         code = self.bytes_between(address, address + self.jump_size)
@@ -189,11 +220,8 @@ class X86Code(Code):
         return address if self.jump_target(address) in targets else 0
 
     def stores(self, start: int, end: int, ends: Mapping[int, int]) -> dict[int, tuple[int, int]]:
-        code, unpack = self.bytes_between(start, end), _SIGNED.unpack
-        uses = [(unpack(match[1])[0], match.start()) for match in _STORES_LABEL.finditer(code)]
-        for match in _LOADS_LABEL.finditer(code):
-            uses.append((start + match.end() + unpack(match[1])[0], match.start()))
-        uses.sort(key=itemgetter(1), reverse=True)
+        code = self.bytes_between(start, end)
+        uses = sorted(_label_uses(code, start), key=itemgetter(1), reverse=True)
         first = {label: at for label, at in uses if not label <= start + at < ends.get(label, 0)}
         # The closures that follow one growth of the heap are made together.
         growths = [match.start() for match in _GROWS_HEAP.finditer(code)]

@@ -19,6 +19,7 @@ class LineRangeFinder:
         self.unplaced: list[int] = []  # The return addresses of calls whose line is unknown.
         # For the statements that have no block: where each makes its call.
         self.stops: list[tuple[int, Position, int]] = []
+        self._unit = unit
         self._code = unit.code
         self._namer = namer
         self._calls = calls
@@ -120,6 +121,8 @@ class LineRangeFinder:
             if jump and is_placed and self._namer.is_in_effect(packed):
                 has_returned = self._source.is_plain_return(procedure.block_at(jump).position)
                 if _has_just_started_another(procedure, jump, name) and not has_returned:
+                    continue
+                if self._unit.is_detour(procedure, jump):
                     continue
                 around = _line_range_at(line_ranges, jump)
                 if around[2] >> COLUMN_BITS != packed >> COLUMN_BITS and around[0] != jump:
