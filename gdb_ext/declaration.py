@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         "own_expression",  # `print` has failed in a frame where the language can evaluate.
         "own_condition",  # `break` or `condition` has failed in such a program.
         "copied_thunk",  # The convenience variable `{name}` was set to a thunk.
+        "watched_variable",  # gdb's `watch` was given the mutable variable `{expression}`.
         "crashed",  # The process has received a fatal signal.
         "in_scheduler",  # The process has stopped outside all of the language's threads.
     ]

@@ -33,6 +33,7 @@ class Architecture(NamedTuple):
     first_dwarf_vector: int  # The DWARF number of the first vector register.
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
+    watch_registers: int  # How many words hardware watchpoints can cover at once.
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
     # the addresses that can run next.
     successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]

@@ -38,7 +38,7 @@ from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
 from gdb_ext.debugger.symbols.rebuilds import Rebuilds
 from gdb_ext.debugger.symbols.separate_debug_file import SeparateDebugFiles
 from gdb_ext.debugger.values.forced_conditions import ForcedConditions
-from gdb_ext.debugger.values.pretty_printers import PrinterLookup
+from gdb_ext.debugger.values.pretty_printers import PrinterLookup, decoded
 from gdb_ext.debugger.values.source_variables import is_lost
 from gdb_ext.debugger.values.type_names import TypeNames
 from gdb_ext.debugger.values.variable_advice import VariableAdvice
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from gdb_ext.debugger.catching.catchpoints import Catchpoints
     from gdb_ext.debugger.frames.evaluation import Evaluation
     from gdb_ext.debugger.stepping.controller import StepController
+    from gdb_ext.debugger.watching.watches import Watches
     from gdb_ext.model.exceptions import Raise
 
 _STEPPING_COMMANDS = ("step", "next", "finish", "until", "advance")
@@ -72,6 +73,7 @@ class Extension:
         self._stepping: StepController | None = None
         self._catchpoints: dict[str, Catchpoints] = {}
         self._evaluations: dict[str, Evaluation] = {}
+        self._watches: dict[str, Watches] = {}
         self._stacks_at_exit: dict[str, StackAtExit] = {}
         self._said: set[tuple[str, str]] = set()
 
@@ -97,6 +99,13 @@ class Extension:
 
             self._evaluations[language] = Evaluation(self.session, self.current_thread, language)
         return self._evaluations[language]
+
+    def watches(self, language: str) -> Watches:
+        if language not in self._watches:
+            from gdb_ext.debugger.watching.watches import Watches
+
+            self._watches[language] = Watches(self.session, self.current_thread, language)
+        return self._watches[language]
 
     def raise_to_report(self) -> Raise | None:
         """Return the raise that gdb is stopping for, if a catchpoint caused the stop."""
@@ -160,7 +169,7 @@ class Extension:
         # `Conditions` must see a condition before `ForcedConditions` wraps it.
         self._conditions = Conditions(session)
         self._forced_conditions = ForcedConditions(session)
-        self._watchpoints = Watchpoints(session, self._hooks)
+        self._watchpoints = Watchpoints(session, self._hooks, partial(decoded, session))
         self.dprintfs = Dprintfs(session, self._hooks)
         frame_search.register(session)
         gdb.events.stop.connect(session.errors.contained(self._stopped))

@@ -63,6 +63,14 @@ class LiteralCall(NamedTuple):
     closure: int  # The function's closure, if the call goes through that, as at -O0.
 
 
+class Store(NamedTuple):
+    """What an instruction did to a word. A value that its registers do not tell is zero."""
+
+    old: int = 0
+    new: int = 0
+    has_failed: bool = False  # It was a compare-and-swap, and found another value.
+
+
 class Scanner(Protocol):
     """Learns from machine code what GHC does not record. `start` is the address of `code`.
 
@@ -107,6 +115,9 @@ class Scanner(Protocol):
 
     def argument_loads(self, slow_entry: bytes) -> tuple[tuple[int, str, bool], ...]:
         """Return each argument's stack slot and register, and whether it is a Float."""
+
+    def store_before(self, code: bytes, registers: Registers, address: int) -> Store | None:
+        """Return what the code's last instruction did, if that stored a word at an address."""
 
     def end_of_packages(self, elf: Elf) -> int:
         """Return the address beyond which a stripped binary has the runtime's code, or zero."""

@@ -57,6 +57,16 @@ This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.
 It also stops where the runtime gives up, and says why.""",
     ),
+    "hs watch": (
+        "watch.run_watch",
+        """Stop at each write to an IORef, STRef, MVar or TVar; for a TVar, at the commit.
+Usage: hs watch EXPR [if CONDITION]
+EXPR is as for "hs print", or else as for "hs eval". The variable is followed as it moves.
+Where "hs eval" works, CONDITION is Haskell, and "old" and "new" are the two values.
+Elsewhere it is gdb's own, in which they are $hs_old and $hs_new, as they are at the stop.
+This makes a watchpoint, which is listed, disabled and deleted like any other.
+It ends when the variable is collected, or with the process.""",
+    ),
     "hs threads": (
         "threads.run_threads",
         """List the Haskell threads: what each waits on, and its topmost frame of the program's.
@@ -114,6 +124,18 @@ Usage: $hs_if("EXPR")
         """The id of the selected Haskell thread; zero if there is none.
 Usage: $hs_thread_id()
 The variable $hs_thread has the same value, and a condition has it replaced by this.""",
+    ),
+    "hs_watch": (
+        "watch.call_watch",
+        """A value that changes at each write to a watched variable.
+Usage: $hs_watch("EXPR", KEY, WORDS)
+This is the expression of each watchpoint of "hs watch", and means nothing elsewhere.""",
+    ),
+    "hs_watch_if": (
+        "watch.call_watch_if",
+        """Whether a write to a watched variable meets a condition in Haskell.
+Usage: $hs_watch_if("CONDITION", KEY)
+"hs watch" and "hs condition" put such a condition in this form.""",
     ),
     "hs_catch": (
         "execution.call_catch",
@@ -200,6 +222,7 @@ HASKELL = Declaration(
         "copied_thunk": (
             "${name} is void, as that number is not evaluated; $hs(VARIABLE) keeps a thunk"
         ),
+        "watched_variable": "`hs watch {expression}` stops at each write to an IORef, TVar or MVar",
         "crashed": "`hs why` explains this crash",
         "in_scheduler": (
             "stopped in the scheduler or the collector; the Haskell stacks are under `hs threads`"

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.threads import Cause, Surroundings, ThreadList
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import Contents, Origins, Reading
+    from gdb_ext.model.watching import Found, Tracker
 
 
 class HaskellRuntime:
@@ -48,6 +49,7 @@ class HaskellRuntime:
         self.exceptions = _Exceptions(self)
         self.names = _Names(self)
         self.variables = _Variables(self)
+        self.watching = _Watching(self)
         self.history = _CostCentres(self.unwinder) if self.unwinder.is_profiling else None
         self._report = report
         self._c_callees: frozenset[int] | None = None
@@ -227,6 +229,26 @@ class _Exceptions:
 
         history = earlier.history if isinstance(earlier, Watcher) else History({}, {})
         return Watcher(self._runtime.unwinder, self._runtime.inspector, history)
+
+
+class _Watching:
+    def __init__(self, runtime: HaskellRuntime) -> None:
+        self._runtime = runtime
+
+    def find(self, value: Value) -> Found:
+        from gdb_ext.haskell.watching.finding import find_variable
+
+        return find_variable(value)
+
+    def is_unevaluated(self, value: Value) -> bool:
+        from gdb_ext.haskell.watching.finding import is_unevaluated
+
+        return is_unevaluated(value)
+
+    def tracker(self) -> Tracker:
+        from gdb_ext.haskell.watching.tracker import HaskellTracker
+
+        return HaskellTracker(self._runtime.unwinder, self._runtime.inspector)
 
 
 class _Names:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.sandbox import ForcingMemory
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import Reading
+    from gdb_ext.model.watching import Write
 
 _T = TypeVar("_T")
 
@@ -68,6 +69,11 @@ class Evaluator(Protocol):
     def check_condition(self, frame: FrameAccess, text: str) -> None: ...
 
     def holds(self, frame: FrameAccess, text: str) -> bool: ...
+
+    def test_of_writes(
+        self, frame: FrameAccess, variable: str, text: str
+    ) -> Callable[[FrameAccess, Write], bool]:
+        """Compile a condition on the writes to a variable, for use after the frame has ended."""
 
     def names(self, frame: FrameAccess) -> list[str]:
         """Return all the names that are in scope."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.threads import ThreadAccess
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import VariableAccess
+    from gdb_ext.model.watching import WatchAccess
 
 # Reports a failure after which the work goes on, such as one in a user's printer.
 Report = Callable[[InspectError], None]
@@ -106,6 +107,9 @@ class Runtime(Unwinder, Protocol):
 
     @property
     def locations(self) -> LocationAccess | None: ...
+
+    @property
+    def watching(self) -> WatchAccess | None: ...
 
 
 class Language(SourceLanguage, Protocol):

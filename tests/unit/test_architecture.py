@@ -14,9 +14,10 @@ PACKAGE = ROOT / "gdb_ext"
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
         model declaration index binary arch child_process parallel inherited errors text""",
-    "debugger": "commands editors catching stepping frames values expressions symbols host",
-    "haskell": """evaluation recorder indexer forcing heap variables profiling stepping hangs
-        crashes threads exceptions library values frames x86_64 rts readers source names""",
+    "debugger": """commands editors watching catching stepping frames values expressions symbols
+        host""",
+    "haskell": """evaluation watching recorder indexer forcing heap variables profiling stepping
+        hangs crashes threads exceptions library values frames x86_64 rts readers source names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {
@@ -202,6 +203,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
     assert catching == {
         *("cli/main", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/values/pretty_printers"),
+        "debugger/watching/watches",  # A store that is not understood must end the watches.
         *("child_process", "parallel", "heap/remote_engine"),  # They pass it to their parent.
         "render/heap",  # Any JSON may be given as a baseline.
         "haskell/library/registry",  # It calls code that is not ours.

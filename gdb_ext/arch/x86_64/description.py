@@ -113,6 +113,7 @@ X86_64 = Architecture(
     first_dwarf_vector=_DWARF_XMM,
     callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
     c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
+    watch_registers=4,
     successors=_successors,
     builds_frame=_builds_frame,
     locals_size=_locals_size,

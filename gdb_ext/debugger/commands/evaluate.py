@@ -12,6 +12,7 @@ from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.values import pretty_printers
+from gdb_ext.debugger.watching.conditions import set_own_condition
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named
 from gdb_ext.model.evaluation import Answer
@@ -84,9 +85,12 @@ def run_condition(extension: Extension, language: str, argument: str) -> None:
         raise InspectError("Argument required: a breakpoint's number.")
     wanted = str(gdb.parse_and_eval(number)) if number.startswith("$") else number
     breakpoint = next((one for one in gdb.breakpoints() if str(one.number) == wanted), None)
-    if breakpoint is None or not is_code_breakpoint(breakpoint):
+    watchpoint = extension.watches(language).numbered(breakpoint.number) if breakpoint else None
+    if breakpoint is None or not (watchpoint or is_code_breakpoint(breakpoint)):
         raise InspectError(f"No breakpoint on a line or a function has the number {number}.")
-    if text:
+    if text and watchpoint:
+        set_own_condition(extension.evaluation(language), watchpoint, text)
+    elif text:
         _set_condition(extension, language, breakpoint, text)
     else:
         gdb.execute(f"condition {breakpoint.number}")

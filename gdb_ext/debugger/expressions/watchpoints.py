@@ -5,7 +5,9 @@ gdb would stop for changes that did not happen, and can abort.
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Callable
 
 import gdb
 
@@ -13,18 +15,23 @@ from gdb_ext.debugger.expressions import syntax
 from gdb_ext.debugger.expressions.library_names import selected_place
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
-from gdb_ext.debugger.host.inferior import variables_of
+from gdb_ext.debugger.host.inferior import read_memory, variables_of
 from gdb_ext.debugger.host.version import LEAKS_FAILED_WATCHPOINTS
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import DECLARATIONS
+from gdb_ext.model.memory import Memory
+from gdb_ext.model.variables import Reading
 
 _PREFIXES = "|".join(language.prefix for language in DECLARATIONS)
-_OUR_FUNCTION = re.compile(rf"\$({_PREFIXES})(_\w+)?\s*\(")
+_OUR_FUNCTION = re.compile(rf"\$({_PREFIXES})(?!_watch\()(_\w+)?\s*\(")
 
 
 class Watchpoints:
-    def __init__(self, session: Session, hooks: Hooks) -> None:
+    def __init__(
+        self, session: Session, hooks: Hooks, decode: Callable[[gdb.Value, Memory], Reading | None]
+    ) -> None:
+        self._decode = decode
         self._session = session
         self._refused: list[gdb.Breakpoint] = []
         gdb.events.breakpoint_created.connect(session.errors.contained(self._created))
@@ -59,6 +66,18 @@ class Watchpoints:
             if watchpoint.is_valid():
                 say(
                     f"watchpoint {watchpoint.number} is deleted: `{watchpoint.expression}` cannot "
-                    "be watched, as the collector moves it; break where it is written instead"
+                    f"be watched, as the collector moves it; {self._advice(watchpoint.expression)}"
                 )
                 watchpoint.delete()
+
+    def _advice(self, expression: str | None) -> str:
+        """Name the language's own command, if the expression is or may be a mutable variable."""
+        session, memory = self._session, read_memory()
+        accesses = [runtime.watching for runtime in session.runtimes.values() if runtime.watching]
+        for access in accesses if expression else ():
+            with contextlib.suppress(InspectError, gdb.error):
+                value = gdb.parse_and_eval(str(expression))
+                reading = self._decode(value, memory)
+                if reading and (access.is_unevaluated(reading.value) or access.find(reading.value)):
+                    return session.notice("watched_variable").format(expression=expression)
+        return "break where it is written instead"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple, TypeVar
 
 from gdb_ext.binary.relocatable import ObjectFile
@@ -22,10 +22,22 @@ from gdb_ext.haskell.evaluation.snippet import (
     Purpose,
     Snippet,
     check_brackets,
+    has_body,
+    is_infix,
+    may_use,
+    module_in,
     names_in,
     qualifiers_in,
     relevant,
     write_snippet,
+)
+from gdb_ext.haskell.evaluation.write_tests import (
+    as_expression,
+    captured_by_test,
+    has_operands,
+    require_copies,
+    require_plain_variable,
+    write_test,
 )
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.rts.thread_list import collections
@@ -35,6 +47,7 @@ from gdb_ext.haskell.values.typed import typed
 from gdb_ext.model.evaluation import Answer, FrameAccess
 from gdb_ext.model.image import Image, Mapping
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.watching import Write
 
 _T = TypeVar("_T")
 _MAX_PROJECTS, _MAX_COMPILED = 3, 256  # Each project has a GHC of 100 MB or more.
@@ -179,7 +192,7 @@ class HaskellEvaluator:
             is_named = name in names or (not names_in(name) and name in text)
             if is_named and not variable.exact_type:
                 raise InspectError(f"The type of {name} was not recorded.")
-            if name in scope.module.fixities and _is_infix(name, text):
+            if name in scope.module.fixities and is_infix(name, text):
                 raise InspectError(f"{name} has a local fixity, so write it before its arguments.")
             is_wanted = is_named or (has_wildcard and variable.exact_type and variable != _THREAD)
             if is_wanted and name not in redefined:
@@ -190,7 +203,7 @@ class HaskellEvaluator:
         """Return the definitions that an expression leads to, in the order in which they came."""
         needed, users = [], [own]
         for kept in reversed(self._kept):
-            if any(_may_use(user, name) for user in users for name in kept.definition.names):
+            if any(may_use(user, name) for user in users for name in kept.definition.names):
                 needed.append(kept)
                 users.append(kept.definition)
         return needed[::-1]
@@ -198,19 +211,19 @@ class HaskellEvaluator:
     # Declaring.
 
     def is_declaration(self, text: str) -> bool:
-        return bool(_IMPORT.match(text) or (_LET.match(text) and not _has_body(text)))
+        return bool(_IMPORT.match(text) or (_LET.match(text) and not has_body(text)))
 
     def declare(self, frame: FrameAccess, text: str) -> None:
         if _IMPORT.match(text):
-            earlier, module = self._imports, _module_in(text)
-            self._imports = [*(other for other in earlier if _module_in(other) != module), text]
+            earlier, module = self._imports, module_in(text)
+            self._imports = [*(other for other in earlier if module_in(other) != module), text]
             try:
                 self._compile(frame, "()", Purpose.TYPE)
             except BaseException:
                 self._imports = earlier
                 raise
             return
-        memory, scope = frame.memory(), self._scope(frame)
+        memory = frame.memory()
         # Spaces keep the columns of GHC's messages.
         compiled = self._compile(frame, f"   {text[3:]}", Purpose.DEFINITION, memory)
         used = [
@@ -223,23 +236,28 @@ class HaskellEvaluator:
             variables=used,
             givens=relevant(compiled.own.givens, used, with_implicit=False),
         )
-        parts = (*definition.givens, *used)
-        values = [self._read(scope, variable, frame, memory) for variable in parts]
+        self._kept.append(self._keep(frame, definition, memory))
+        self._process_of(frame.runtime).conditions.clear()
+
+    def _keep(
+        self,
+        frame: FrameAccess,
+        definition: Definition,
+        memory: Memory,
+        unread: Container[Variable] = (),
+    ) -> _Kept:
+        scope = self._scope(frame)
+        values = [
+            Held() if variable in unread else self._read(scope, variable, frame, memory)
+            for variable in (*definition.givens, *definition.variables)
+        ]
         copies: list[ValueCopy | None] = []
         if values:
             inspector = self._runner(frame).inspector(frame)
             copies = [copy_of(inspector.closure(v.pointer)) if v.pointer else None for v in values]
         file = scope.place.image.cache_key, scope.place.bias
-        self._kept.append(
-            _Kept(
-                definition,
-                values,
-                copies,
-                file,
-                _moment(scope, frame, memory) if values else (0, 0),
-            )
-        )
-        self._process_of(frame.runtime).conditions.clear()
+        moment = _moment(scope, frame, memory) if values else (0, 0)
+        return _Kept(definition, values, copies, file, moment)
 
     # Running.
 
@@ -286,6 +304,7 @@ class HaskellEvaluator:
         compiled: _Compiled,
         memory: Memory,
         use: Callable[[Closure, list[str]], _T],
+        operands: Sequence[int] = (),
     ) -> _T:
         scope, runner, own = self._scope(frame), self._runner(frame), compiled.own
         dictionaries: list[Held] = []
@@ -308,7 +327,9 @@ class HaskellEvaluator:
             for held in (*dictionaries, *variables)
         ]
         assert compiled.code is not None
-        return runner.run(frame, compiled.code, search, arguments, lambda value: use(value, notes))
+        return runner.run(
+            frame, compiled.code, search, arguments, lambda value: use(value, notes), operands
+        )
 
     def evaluate(self, frame: FrameAccess, text: str, use: Callable[[Answer], _T]) -> _T:
         memory = frame.memory()
@@ -383,28 +404,30 @@ class HaskellEvaluator:
             compiled = self._compile_condition(frame, text, memory)
         return self._run(frame, compiled, memory, lambda value, notes: value.table.tag == 1)
 
+    def test_of_writes(
+        self, frame: FrameAccess, variable: str, text: str
+    ) -> Callable[[FrameAccess, Write], bool]:
+        variable = as_expression(variable)
+        require_plain_variable(self._compile(frame, variable, Purpose.TYPE).checked)
+        compiled = self._compile(frame, write_test(variable, text), Purpose.VALUE)
+        captured, unread = captured_by_test(compiled.own, text, _THREAD)
+        kept = self._keep(frame, captured, frame.memory(), unread)
+        require_copies(captured, kept.values, kept.copies)
+        own = compiled.own._replace(
+            givens=[], variables=compiled.own.variables[len(captured.variables) :]
+        )
+        compiled = compiled._replace(own=own, earlier=[*compiled.earlier, kept])
+
+        def holds(later: FrameAccess, write: Write) -> bool:
+            return has_operands(text, write) and self._run(
+                later, compiled, later.memory(), lambda value, _: value.table.tag == 1, write[:2]
+            )
+
+        return holds
+
 
 _POINTERS = ("Array#", "Var#", "ThreadId#", "Weak#")
 
 
 def _moment(scope: FrameScope, frame: FrameAccess, memory: Memory) -> tuple[int, int]:
     return frame.process(), collections(scope.runtime.program, memory)
-
-
-def _may_use(user: Definition, name: str) -> bool:
-    is_named = name in names_in(user.text) if names_in(name) else name in user.text
-    return is_named and all(variable.name != name for variable in user.variables)
-
-
-def _module_in(declaration: str) -> list[str]:
-    return re.findall(r"\b[A-Z][\w'.]*", declaration)[:1]
-
-
-def _is_infix(name: str, text: str) -> bool:
-    return f"`{name}`" in text if names_in(name) else name in text.replace(f"({name})", "")
-
-
-def _has_body(text: str) -> bool:
-    """Return whether the first `let` has an `in`, and so starts an expression."""
-    words: Sequence[str] = re.findall(r"\b(?:let|in)\b", re.sub(r'"(?:[^"\\]|\\.)*"', "", text))
-    return words.count("in") >= words.count("let")

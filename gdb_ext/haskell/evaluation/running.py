@@ -66,12 +66,17 @@ class Runner:
         search: Search,
         arguments: Sequence[int],
         use: Callable[[Closure], _T],
+        operands: Sequence[int] = (),
     ) -> _T:
-        """Return what `use` makes of an expression's value, which it evaluates as it looks."""
+        """Return what `use` makes of an expression's value, which it evaluates as it looks.
+
+        If there are operands, the expression is a function, and is first applied to them.
+        """
         entry, identity, application = self._linked(code, search)
         while True:
             inspector = self.inspector(frame)
-            applied = [argument or identity for argument in (*arguments, identity, identity)]
+            given = (*arguments, identity, identity, *operands)
+            applied = [argument or identity for argument in given]
             result = inspector.closure(inspector.applied(application, entry, applied))
             failure = inspector.failure_of(result)
             outcome = [] if failure else [use(result)]

@@ -80,6 +80,25 @@ def qualifiers_in(text: str) -> set[str]:
     return qualifiers
 
 
+def may_use(user: Definition, name: str) -> bool:
+    is_named = name in names_in(user.text) if names_in(name) else name in user.text
+    return is_named and all(variable.name != name for variable in user.variables)
+
+
+def module_in(declaration: str) -> list[str]:
+    return re.findall(r"\b[A-Z][\w'.]*", declaration)[:1]
+
+
+def is_infix(name: str, text: str) -> bool:
+    return f"`{name}`" in text if names_in(name) else name in text.replace(f"({name})", "")
+
+
+def has_body(text: str) -> bool:
+    """Return whether the first `let` has an `in`, and so starts an expression."""
+    words: Sequence[str] = re.findall(r"\b(?:let|in)\b", re.sub(r'"(?:[^"\\]|\\.)*"', "", text))
+    return words.count("in") >= words.count("let")
+
+
 def check_brackets(text: str) -> None:
     """A stray bracket would close one of the wrapper's."""
     expected = []

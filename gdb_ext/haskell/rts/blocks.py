@@ -61,10 +61,13 @@ def used_parts(memory: Memory, heap: range) -> list[range]:
     return parts
 
 
+def descriptor_of(address: int) -> int:
+    return address & -MEGABLOCK | address % MEGABLOCK // BLOCK * DESCRIPTOR
+
+
 def has_survived(memory: Memory, address: int) -> bool:
     """Return whether a heap object is older than the last collection."""
-    descriptor = address & -MEGABLOCK | address % MEGABLOCK // BLOCK * DESCRIPTOR
-    flags = memory.unsigned(descriptor + layout.BLOCK_FLAGS, 2)
+    flags = memory.unsigned(descriptor_of(address) + layout.BLOCK_FLAGS, 2)
     return bool(flags & (layout.BLOCK_EVACUATED | layout.BLOCK_NONMOVING))
 
 

@@ -76,6 +76,13 @@ COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
 
 # The structure `generation` in rts/storage/GC.h.
 GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
+GENERATION_BLOCKS, GENERATION_NEW_LARGE_WORDS, GENERATION_MAX_BLOCKS = 8, 56, 96
+# The threaded runtime has a lock in its middle, so the later fields are counted back from its end.
+GENERATION_OLD_THREADS_FROM_END, GENERATION_OLD_BLOCKS_FROM_END = 16, 80
+GENERATION_MARK_FROM_END = {False: 92, True: 88}  # By whether it is threaded. `compact` follows.
+
+# NonmovingSegment in rts/sm/NonMoving.h, and next_free_snap in Block.h's NonmovingSegmentInfo.
+SEGMENT, SEGMENT_HEADER, SEGMENT_MARKS, SEGMENT_SNAPSHOT = 1 << 15, 24, 18, 2
 
 # From rts/storage/InfoTables.h and rts/storage/FunTypes.h.
 INFO_TYPE, INFO_TAG = -8, -4  # From the code that follows the table. The tag is a constructor's.

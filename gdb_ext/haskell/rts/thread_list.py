@@ -67,13 +67,19 @@ def mask_of(heap: Heap, thread: int) -> Mask | None:
 def transaction_variables(heap: Heap, thread: int, threaded: bool) -> Iterator[int]:
     """Yield the TVars that a thread's transaction has touched."""
     record = heap.closure(heap.field(thread, heap.layout.transaction))[0]
+    return (variable for variable, _ in expected_values(heap, record, threaded))
+
+
+def expected_values(heap: Heap, record: int, threaded: bool) -> Iterator[tuple[int, int]]:
+    """Yield each TVar of a transaction record, and the value that the transaction found in it."""
     pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
     entry_size = WORD * (layout.TRANSACTION_ENTRY_WORDS + threaded)
     while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
         seen.add(chunk)
         used = min(heap.field(chunk, layout.CHUNK_USED), layout.TRANSACTION_CHUNK_ENTRIES)
         for entry in range(used):
-            yield heap.closure(heap.field(chunk, layout.CHUNK_ENTRIES + entry * entry_size))[0]
+            offset = layout.CHUNK_ENTRIES + entry * entry_size
+            yield heap.closure(heap.field(chunk, offset))[0], heap.field(chunk, offset + WORD)
         pointer = heap.field(chunk, layout.CHUNK_PREVIOUS)
 
 

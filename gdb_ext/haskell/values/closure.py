@@ -62,6 +62,10 @@ class ClosureDecoder(Protocol):
     heap: Heap
     types: RecordedTypes
 
+    @property
+    def unforced(self) -> ClosureDecoder:
+        """The decoder of the process's own heap, which evaluates nothing."""
+
     def constructor(self, table: InfoTable) -> ConstructorName: ...
 
     def evaluated(self, thunk: int) -> int:

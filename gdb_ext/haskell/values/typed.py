@@ -53,6 +53,11 @@ def untyped(value: Value) -> Value:
     return value.value if isinstance(value, _Typed) else value
 
 
+def type_of(value: Value) -> Type:
+    """Return the type that was given to `typed`, if it added anything."""
+    return value.type if isinstance(value, _Typed) else UNKNOWN_TYPE
+
+
 def pointer_and_type(word: int) -> tuple[int, Type]:
     """Return the pointer and the type that a word of `TYPED_TYPE` stands for."""
     wanted, pointer = divmod(word, 1 << _POINTER_BITS)
@@ -62,9 +67,9 @@ def pointer_and_type(word: int) -> tuple[int, Type]:
 class _Typed:
     def __init__(self, value: Value, of: Type, types: RecordedTypes) -> None:
         self.value = value
-        self._type = types.expanded(of)
+        self.type = types.expanded(of)
         self._types = types
-        self._wrapper = types.wrapper(self._type)
+        self._wrapper = types.wrapper(self.type)
 
     @property
     def address(self) -> int:
@@ -75,18 +80,18 @@ class _Typed:
             inner = typed(self.value, self._wrapper.fields[0].type, self._types)
             return written.applied(self._wrapper.name, declared(self._wrapper), [inner])
         if isinstance(self.value, Closure):
-            if form := self.value.inspector.typed_form(self.value, self._type, limits):
+            if form := self.value.inspector.typed_form(self.value, self.type, limits):
                 return form
         node = self.value.decode(limits)
         if isinstance(node, Number) and self._is_unknown_type():
-            text = f"{node.text} <inside a {printable(bare(self._type[0]))}>"
+            text = f"{node.text} <inside a {printable(bare(self.type[0]))}>"
             return Number(text, APPLICATION, node.readings)
         if isinstance(node, Leaf):
-            is_string = self._type[0] == LIST and self._element() == STRING[1]
+            is_string = self.type[0] == LIST and self._element() == STRING[1]
             return Atom('""') if is_string and node.text == "[]" else node
         if isinstance(node, Items):
             items = node.items
-            is_text = self._type[0] in _FROM_LISTS and self._element() == STRING[1]
+            is_text = self.type[0] in _FROM_LISTS and self._element() == STRING[1]
             if is_text and next(iter(items()), None) is None:
                 return Application("fromList", [Known(Atom('""'))])
             return node._replace(items=lambda: self._typed_parts(items(), self._item_types()))
@@ -98,18 +103,18 @@ class _Typed:
             labels, values = zip(*node.fields, strict=True) if node.fields else ((), ())
             return node._replace(fields=list(zip(labels, self._fields(values), strict=True)))
         assert isinstance(node, Opaque)
-        is_cell = self._type[0] in _CELLS and node.always_shows_parts
-        contents_types = self._type[1:] if is_cell else ()
+        is_cell = self.type[0] in _CELLS and node.always_shows_parts
+        contents_types = self.type[1:] if is_cell else ()
         return node._replace(parts=list(self._typed_parts(node.parts, contents_types)))
 
     def _is_unknown_type(self) -> bool:
         """Return whether the type is a library's, which may be a newtype with its own meaning."""
-        is_declared = self._types.declaration(self._type) is not None
-        return "." in self._types.innermost(self._type)[0] and not is_declared
+        is_declared = self._types.declaration(self.type) is not None
+        return "." in self._types.innermost(self.type)[0] and not is_declared
 
     def _element(self) -> Type:
         """Return the type's last argument, which for a container is the type of its elements."""
-        return self._types.expanded(self._type[-1]) if self._type[1:] else UNKNOWN_TYPE
+        return self._types.expanded(self.type[-1]) if self.type[1:] else UNKNOWN_TYPE
 
     def _typed_parts(self, parts: Iterable[Value], types: Iterable[Type | None]) -> Iterable[Value]:
         """Give each part its type. A part whose type is None or missing is left as it is."""
@@ -119,7 +124,7 @@ class _Typed:
             yield part if of is None else typed(part, of, self._types)
 
     def _item_types(self) -> Iterable[Type]:
-        name, *arguments = self._type
+        name, *arguments = self.type
         if is_tuple(name):
             return arguments
         if name in _SEQUENCES:
@@ -130,19 +135,19 @@ class _Typed:
 
     def _fields(self, parts: Sequence[Value], operator: str = "") -> list[Value]:
         """Give their types to a constructor's fields, or to the operands of `operator`."""
-        name, *arguments = self._type
+        name, *arguments = self.type
         types: Sequence[Type | None] = ()
         if name == LIST and operator == ":":
             types = [self._element()] * (len(parts) - 1)
         elif name in _SEQUENCES and operator == "<>":
-            types = [self._type] * len(parts)
+            types = [self.type] * len(parts)
         elif name == "NonEmpty":
             types = [self._element(), (LIST, self._element())]
         elif isinstance(self.value, Closure) and self.value.constructor and arguments:
             actual = self.value.inspector.constructor(self.value.table).name
             if name in ("Maybe", "Either"):
                 types = [arguments[0 if actual == "Left" else -1]]
-            for constructor in self._types.constructors(self._type):
+            for constructor in self._types.constructors(self.type):
                 fields = shown(constructor)
                 if constructor.name == actual and len(fields) == len(parts):
                     types = [None if field.is_unpacked else field.type for field in fields]
@@ -158,5 +163,5 @@ class _TypedClosure(_Typed):
     def pointer(self) -> int:
         assert isinstance(self.value, Closure)
         if len(_numbers) < _MAX_TYPES:
-            _numbers.setdefault(self._type, len(_numbers))
-        return _numbers.get(self._type, 0) << _POINTER_BITS | self.value.pointer
+            _numbers.setdefault(self.type, len(_numbers))
+        return _numbers.get(self.type, 0) << _POINTER_BITS | self.value.pointer

@@ -18,12 +18,13 @@ from gdb_ext.haskell.x86_64.patterns import X86Code
 from gdb_ext.haskell.x86_64.registers import REGISTER_NAMES
 from gdb_ext.haskell.x86_64.rowless_c import haskell_caller
 from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows, end_of_packages, runtime_symbols
+from gdb_ext.haskell.x86_64.stores import store_before
 
 __all__ = [
     "addresses_in", "argument_loads", "bits_used", "c_without_rows", "call_targets", "code_of",
     "end_of_packages", "haskell_caller", "is_straight", "literal_call", "may_move_sp",
     "moved_registers", "offsets_that_mention", "references_to", "registers_read",
-    "runtime_symbols", "up_to_collector_entry",
+    "runtime_symbols", "store_before", "up_to_collector_entry",
 ]  # fmt: skip
 
 

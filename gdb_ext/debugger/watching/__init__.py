@@ -1,0 +1,1 @@
+"""Watchpoints on a language's mutable variables. Start with watches.py."""

@@ -1,0 +1,74 @@
+"""Shows a write: who made it, the two values, and the nearest frame of the program's."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+import gdb
+
+from gdb_ext.debugger.frames.source_lines import source_excerpt
+from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.inferior import code_address, frames_from, read_memory
+from gdb_ext.debugger.session import Session
+from gdb_ext.debugger.values import pretty_printers
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.describe import describe_site
+from gdb_ext.model.frames import FrameKind, Site
+from gdb_ext.model.watching import Watch, Write
+from gdb_ext.render.backtrace import frame_text
+from gdb_ext.render.value import show
+
+EMPTY = "<empty>"
+NO_FRAME = "No frame of the program's is on the stack."
+_MAX_FRAMES = 200
+
+
+def shown(session: Session, watch: Watch, pointer: int) -> str:
+    if not pointer:
+        return EMPTY
+    return show(watch.value(session.memory_for_values(), pointer), pretty_printers.limits())
+
+
+def gdb_value(session: Session, watch: Watch, pointer: int) -> gdb.Value:
+    if not pointer:
+        return gdb.Value(EMPTY)
+    return pretty_printers.as_gdb_value(session, watch.value(read_memory(), pointer))
+
+
+def write_lines(session: Session, title: str, watch: Watch, write: Write, thread: int) -> list[str]:
+    writer = f"thread {thread}" if thread else "C code"
+    return [
+        "",
+        f"{title}, {write.verb} by {writer}",
+        f"Old value = {shown(session, watch, write.old)}",
+        f"New value = {shown(session, watch, write.new)}",
+        *([f"  ({write.note})"] if write.note else []),
+    ]
+
+
+def select_programs_frame(session: Session) -> bool:
+    """Select the innermost frame of the program's own code. Return whether there is one."""
+    for frame in islice(frames_from(gdb.newest_frame()), _MAX_FRAMES):
+        place = session.program.place(code_address(frame))
+        if place and place.origin >= Origin.PROGRAM:
+            frame.select()
+            return True
+    return False
+
+
+def frame_lines(session: Session) -> list[str]:
+    """Return the selected frame's heading and source line, without running a gdb command."""
+    frame, program, console = gdb.selected_frame(), session.program, session.console
+    site = Site(frame.pc(), FrameKind.RETURN if frame.level() else FrameKind.RUNNING)
+    place, description = program.place(site.address), describe_site(program, site)
+    assert place is not None and description is not None
+    lines = [f"#{frame.level():<2} {frame_text(description, console.style())}"]
+    if description.location:
+        lines += source_excerpt(console, place, site.address, description.location)
+    return lines
+
+
+def finish_stop() -> None:
+    """Do what gdb leaves out at a silent stop: point `list` at the frame, and show the displays."""
+    queries.run_quietly("frame")
+    gdb.execute("display")

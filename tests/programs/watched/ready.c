@@ -1,0 +1,2 @@
+/* A place to stop in a build without debug data. */
+void ready(void) {}
