@@ -19,6 +19,7 @@ from gdb_ext.haskell.rts.foreign_calls import SuspendedCalls
 from gdb_ext.haskell.rts.heap import ChunkDepths, Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, layout_of
+from gdb_ext.haskell.rts.marks import HOOK_PREFIX
 from gdb_ext.haskell.rts.thread_list import collections, why_blocked
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
@@ -189,8 +190,10 @@ class HaskellUnwinder:
         if address not in known:
             if self.program.mapping_at(address) != self.program.mapping_at(self.stg_run):
                 return False
+            hook = self.namer.has_probes and self.program.symbol(f"{HOOK_PREFIX}StgRun")
+            called = hook or self.stg_run
             try:
-                known[address] = self.backend.stg_run.follows_call_of(memory, address, self.stg_run)
+                known[address] = self.backend.stg_run.follows_call_of(memory, address, called)
             except BadDataError:
                 return False
         return known[address]

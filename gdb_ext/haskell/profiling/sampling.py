@@ -15,6 +15,7 @@ from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.marks import HOOK_PREFIX, HOOKED
 from gdb_ext.haskell.rts.thread_list import generations, label_of
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.program_cache import ProgramCache
@@ -42,15 +43,6 @@ _COLLECTOR = (
 )
 # These C functions, and the runtime's Cmm code, mark where the runtime lies within a file.
 _LANDMARKS = (*_COLLECTOR, "hs_main", "hs_init_ghc", "newCAF", "initTicker", "rts_lock", "allocate")
-# The functions that a debug build wraps, from recorder/runtime/wrapped.txt.
-_HOOK = "__wrap_"
-_HOOKED = (
-    "collectFreshWeakPtrs",
-    "traverseWeakPtrList",
-    "compact",
-    "threadPaused",
-    "initScheduler",
-)
 _BYTES_PER_FRAME = 64  # This much of the stack is copied for each frame that is wanted.
 _WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
 _ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
@@ -76,8 +68,8 @@ class HaskellProfiling:
         return Activity.COLLECTOR if function in _COLLECTOR else Activity.RUNTIME
 
     def hooked_by(self, function: str) -> str:
-        hooked = function.removeprefix(_HOOK)
-        return hooked if function.startswith(_HOOK) and hooked in _HOOKED else ""
+        hooked = function.removeprefix(HOOK_PREFIX)
+        return hooked if function.startswith(HOOK_PREFIX) and hooked in HOOKED else ""
 
     def knows_collector(self, image: Image) -> bool:
         return image.symbol(_COLLECTOR_ENTRY) is not None

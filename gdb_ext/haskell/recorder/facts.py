@@ -69,7 +69,8 @@ class ModuleFacts:
         fields["databases"] = [os.path.join(self.directory, path) for path in databases]
         fields["traced"] = [variable[:2] for variable, _, _ in self._fields.get("variables", ())]
         exact = (self.probes or self._fields).get("exact", {})
-        return json.dumps({"constructors": [], "types": [], "givens": [], **fields, **exact})
+        defaults: dict[str, object] = {"constructors": [], "types": [], "givens": [], "results": []}
+        return json.dumps({**defaults, **fields, **exact})
 
     def variables(self) -> list[UsedVariable]:
         variables = []

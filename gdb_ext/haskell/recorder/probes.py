@@ -31,6 +31,7 @@ _MAX_DEPTH = 0xFFFF
 # A site's flags, from runtime/layout.h.
 _IS_STEP, _STARTS_CALL, _IS_ENTRY, _IS_KEPT = 1, 2, 4, 8
 _ACTION_FLAGS = (0, 32, 16, 32, 64, 32)  # By `Action`.
+_RESULT_FLAGS = (0, 4, 4 | 16, 4 | 8)  # By `Outcome`.
 
 
 class StubCode(Protocol):
@@ -88,7 +89,8 @@ def _stubs(
         flags = _flags(analysis, probe, stops)
         body = code.STOP * len(stops) + code.JUMP + bytes(_WAITING_BYTES)
         body += bytes(-len(body) % _ALIGNMENT)
-        lines.append(f".long {depths[probe.node] | flags << 24}\n.Lfun_site{number}:")
+        header = depths[probe.node] | _RESULT_FLAGS[probe.outcome] << 16 | flags << 24
+        lines.append(f".long {header}\n.Lfun_site{number}:")
         lines.append(".byte " + ",".join(map(str, body)))
         is_action = probe.action > Action.PLAIN_FUNCTION
         offset = size + _HEADER_BYTES

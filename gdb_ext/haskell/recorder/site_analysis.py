@@ -28,6 +28,16 @@ class Action(IntEnum):
     TAKES_CONTINUATION = 5
 
 
+class Outcome(IntEnum):
+    """What a probe's expression returns; `outcomeNumber` in plugin/FunGdb/Results.hs."""
+
+    NO_POINTER = 0
+    # The others are pointers. They differ in what they return if they are run as actions.
+    RUNS_TO_UNBOXED = 1
+    RUNS_TO_UNKNOWN = 2
+    RUNS_TO_POINTER = 3
+
+
 class Probe(NamedTuple):
     """A probe as the plugin describes it."""
 
@@ -38,6 +48,7 @@ class Probe(NamedTuple):
     is_lazy: bool  # Whether it starts a thunk.
     starts_call: bool
     is_entered: bool  # Whether its call has a mark already, from before its patterns were matched.
+    outcome: int
 
 
 class SiteAnalysis:

@@ -12,6 +12,7 @@ from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
 
 MARK_SYMBOL = "stg_fun_mark_info"
+TRACE_TRAP = "stg_fun_at_trace"
 # The closures that set a mark again when an action runs. The action is their first field.
 WRAPPER_SYMBOLS = ("stg_fun_applied_info", "stg_fun_running_info")
 # What a node holds in place of a value that it has lost, and what the user is told.
@@ -20,15 +21,26 @@ LOST_VALUES = {
     "stg_fun_untracked_closure": "not tracked by this collector",
 }
 
+# The functions of the runtime that a debug build wraps, from recorder/runtime/wrapped.txt.
+HOOK_PREFIX = "__wrap_"
+HOOKED = """collectFreshWeakPtrs traverseWeakPtrList compact threadPaused initScheduler markCAFs
+    StgRun resumeThread awakenBlockedExceptionQueue fdReady raiseExceptionHelper
+    findRetryFrameHelper findAtomicallyFrameHelper maybePerformBlockedException
+    throwToSingleThreaded captureContinuationAndAbort""".split()
+
 MARK_WORDS = 4
 MARK_SITE, MARK_STATE, MARK_NODE = 8, 16, 24
 NODE_OUTER, NODE_VALUES = 8, 16
 SITE_DEPTH = -4  # From a site's address: two bytes that count the nodes around its own.
 MAX_DEPTH = 0xFFFF
+SITE_RESULTS = -2  # A byte of these flags.
+TRACED, URGENT, GIVES_POINTER, RUNS_TO_POINTER, RUNS_TO_UNKNOWN = 1, 2, 4, 8, 16
 
 STAGE_MASK = 3
 BUILT, APPLIED, RUNNING = range(3)
-HAS_GAP, IS_COPY, STEP_SHIFT = 16, 64, 8
+BENEATH, HAS_GAP, IS_COPY, HAS_DROPPED = 15, 16, 64, 128
+IS_TRACED, IS_URGENT, HAS_EXITED = 256, 512, 1024
+STEP_SHIFT, HEIGHT_SHIFT = 12, 32
 
 
 class Mark(NamedTuple):

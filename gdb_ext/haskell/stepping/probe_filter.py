@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import struct
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from gdb_ext.model.stepping import Wait
 
 _MAX_RULES = 128
 _ALL_SITES = range(1 << 62)
+_MAX_NUMBER = (1 << marks.HEIGHT_SHIFT - marks.STEP_SHIFT) - 1
+_numbers = itertools.count(int.from_bytes(os.urandom(4), "little"))
 
 
 class Rule(NamedTuple):
@@ -38,7 +41,7 @@ class ProbeFilter:
     def wait(self, thread: int, rules: Sequence[Rule], awaited: Mark | None = None) -> Wait:
         """Return a wait for some sites of a thread, or of any if that is zero, and for an exit."""
         # A mark keeps the number, and so one that an earlier step left behind never matches.
-        self._number = int.from_bytes(os.urandom(6), "little") | 1
+        self._number = next(_numbers) % _MAX_NUMBER + 1
         if len(rules) > _MAX_RULES:  # The step checks each site anyway.
             rules = [*rules[: _MAX_RULES - 1], ANY_SITE]
         words = [self._number, 0, 0, 0, thread, len(rules)]
@@ -47,12 +50,12 @@ class ProbeFilter:
         writes = [(self._address, struct.pack(f"<{len(words)}Q", *words))]
         if awaited:
             state = awaited.state % (1 << marks.STEP_SHIFT) | self._number << marks.STEP_SHIFT
-            writes.append((awaited.slot + marks.MARK_STATE, struct.pack("<Q", state)))
+            writes.append((awaited.slot + marks.MARK_STATE, struct.pack("<I", state)))
         traps = frozenset([self.at_site, self.at_return] if awaited else [self.at_site])
         return Wait(traps, writes=tuple(writes), undo=self._cleared)
 
     def is_awaited(self, mark: Mark) -> bool:
-        return mark.state >> marks.STEP_SHIFT == self._number and not mark.original
+        return mark.state >> marks.STEP_SHIFT & _MAX_NUMBER == self._number and not mark.original
 
     def wait_at_caller(self, caller: Mark, jump: int) -> Wait:
         """At `at_return`: have the thread pass through the end of a caller's stub."""

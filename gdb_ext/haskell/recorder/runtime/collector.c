@@ -16,13 +16,15 @@ register void *collector_state IN_REGISTER(REG_Base);
 #endif
 
 /* From the runtime's private headers. */
+typedef void (*evac_fn)(void *state, StgClosure **root);
 extern bool major_gc;
-extern uint32_t n_capabilities, static_flag;
+extern uint32_t static_flag;
 StgClosure *isAlive(StgClosure *object);
 void evacuate(StgClosure **pointer);
 void __real_collectFreshWeakPtrs(void);
 bool __real_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected);
 void __real_compact(StgClosure *statics, StgWeak **dead, StgTSO **resurrected);
+void __real_markCAFs(evac_fn visit, void *state);
 void __real_initScheduler(void);
 #if !defined(HEAP_ALLOCED)
 extern struct { StgWord begin, end; } mblock_address_space;
@@ -44,20 +46,20 @@ TABLES(linked_tables, stg_fun_linked_node);
 /* A dead value stays for the debugger to show if it takes no more words than this. A minor collection
    is more generous to the newest nodes, since the next major one will decide again. */
 enum { SMALL_WORDS = 96, RECENT_WORDS = 4096, RECENT_WORDS_IN_ALL = 16384 };
-static StgInt recent_words_left;
+/* The same for a value that only the history has. The totals are for each event that it can hold. */
+enum { TINY_WORDS = 4, PAST_WORDS = 256, PAST_WORDS_IN_MINOR = 2, PAST_WORDS_IN_MAJOR = 32 };
+static struct Allowance {
+    StgInt left;           /* The words that all values together may still take. */
+    StgInt within, beyond; /* The limit on one value, before and after those are used up. */
+} allowance;
 
 /* Every node is on one of these lists: by capability until its first collection, and then by age.
    Most new nodes die, so their list is made quick to walk: a link is the address of the next link,
    plus the number of values before that. */
-struct {
-    StgWord newest;
-    StgWord last_call;
-} __attribute__((aligned(CAPABILITY_BYTES))) fun_capabilities[1 << CAPABILITY_BITS];
 static Node *aging, *old;
 
 StgWord fun_is_nonmoving;
-static bool has_swept;
-static StgStablePtr compaction_root;
+static bool has_swept, is_compacting;
 
 static Node **link_of(Node *node)
 {
@@ -176,9 +178,9 @@ static StgClosure *settled(StgClosure *value)
     if (moved) return moved;
     StgClosure *object = UNTAG_CLOSURE(value);
     if (!is_static(object) && Bdescr((StgPtr)object)->flags & BF_COMPACT) return UNTRACKED;
-    StgInt limit = recent_words_left > 0 ? RECENT_WORDS : SMALL_WORDS, words = limit;
+    StgInt limit = allowance.left > 0 ? allowance.within : allowance.beyond, words = limit;
     bool is_kept = is_small(value, &words);
-    recent_words_left -= limit - words;
+    allowance.left -= limit - words;
     if (!is_kept) return COLLECTED;
     evacuate(&value);
     return value;
@@ -239,6 +241,86 @@ static void sweep_new(StgWord link)
     }
 }
 
+static StgClosure *forwarded(StgClosure *object)
+{
+    const StgInfoTable *info = object->header.info;
+    return IS_FORWARDING_PTR(info) ? (StgClosure *)UN_FORWARDING_PTR(info) : NULL;
+}
+
+/* Keeps a node that only the history may have, with the nodes around it. */
+static void revive(Node **link)
+{
+    for (; *link && !is_static((StgClosure *)*link); link = (Node **)&(*link)->outer) {
+        Node *moved = (Node *)forwarded((StgClosure *)*link);
+        if (moved || (moved = (Node *)isAlive((StgClosure *)*link))) {
+            *link = moved;
+            return;
+        }
+        (*link)->header.info = weak_tables[value_count(*link)];
+        evacuate((StgClosure **)link);
+        keep(*link);
+    }
+}
+
+static bool is_move(const Event *event)
+{
+    return (event->kind & ~EVENT_IS_FIRST_RUN) == EVENT_MOVE;
+}
+
+/* Returns whether an event has a result or an exception that is surely a pointer. One that only
+   may be cannot be followed, and so is given up. */
+static bool has_value(Event *event)
+{
+    if (event->kind != EVENT_EXIT) return event->kind == EVENT_RAISE;
+    StgWord8 flags = ((const StgWord8 *)(event->site & ~(StgWord)STAGE_MASK))[SITE_RESULTS_AT];
+    if ((event->site & STAGE_MASK) == STAGE_BUILT) return flags & SITE_GIVES_POINTER;
+    if (!(flags & SITE_RUNS_TO_POINTER)) event->second = (StgWord)COLLECTED;
+    return flags & SITE_RUNS_TO_POINTER;
+}
+
+static bool is_young(void *pointer)
+{
+    return pointer && !is_static(pointer) && Bdescr(pointer)->gen_no != oldest_gen->no;
+}
+
+/* Settles the events, the newest first, as far back as this collection may have moved anything. */
+static void keep_history(Recorder *own)
+{
+    if (!own->first) return;
+    StgInt length = own->end - own->first;
+    StgInt words = length * (major_gc ? PAST_WORDS_IN_MAJOR : PAST_WORDS_IN_MINOR);
+    allowance = (struct Allowance){words, PAST_WORDS, TINY_WORDS};
+    Event *event = before(own, own->next), *first_old = event;
+    for (; length-- && event->kind && (major_gc || !event->is_old); event = before(own, event)) {
+        void *second = NULL;
+        revive(&event->node);
+        if (is_move(event)) {
+            revive((Node **)&event->second);
+            second = (void *)event->second;
+        } else if (has_value(event)) {
+            second = settled((StgClosure *)event->second);
+            event->second = (StgWord)second;
+        }
+        event->is_old = false;
+        if (is_young(event->node) || is_young(second)) first_old = length ? before(own, event) : NULL;
+    }
+    if (first_old) first_old->is_old = true;
+}
+
+/* Gives the events to a collector that needs them as roots. */
+static void visit_history(Recorder *own, evac_fn visit, void *state)
+{
+    for (Event *event = own->first; event != own->end; event++) {
+        if (event->node) visit(state, (StgClosure **)&event->node);
+        if (is_move(event)) {
+            visit(state, (StgClosure **)&event->second);
+        } else if (has_value(event)) {
+            if (fun_is_nonmoving) event->second = (StgWord)UNTRACKED;
+            else visit(state, (StgClosure **)&event->second);
+        }
+    }
+}
+
 /* The non-moving collector marks while the program runs, and never says what has died. So under it
    a node keeps only boxed numbers and the like past its first collection. */
 static void untrack(StgWord link)
@@ -277,7 +359,7 @@ bool __wrap_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected)
     if (__real_traverseWeakPtrList(dead, resurrected)) return true;
     if (has_swept) return false;
     has_swept = true;
-    recent_words_left = major_gc ? 0 : RECENT_WORDS_IN_ALL;
+    allowance = (struct Allowance){major_gc ? 0 : RECENT_WORDS_IN_ALL, RECENT_WORDS, SMALL_WORDS};
     Node *was_aging = aging, *was_old = major_gc ? old : NULL;
     aging = NULL;
     if (major_gc) old = NULL;
@@ -287,11 +369,24 @@ bool __wrap_traverseWeakPtrList(StgWeak **dead, StgTSO **resurrected)
     }
     sweep(was_aging);
     sweep(was_old);
+    for (uint32_t number = 0; number < n_capabilities; number++) {
+        keep_history(&fun_capabilities[number]);
+    }
     return true;
 }
 
-/* Compaction moves the old nodes once more. It updates their links if those count as pointers, and
-   the first of them if that is a root. */
+/* Every collector gets some of its roots from this, and so does compaction. */
+void __wrap_markCAFs(evac_fn visit, void *state)
+{
+    __real_markCAFs(visit, state);
+    if (is_compacting) visit(state, (StgClosure **)&old);
+    if (!is_compacting && !fun_is_nonmoving) return;
+    for (uint32_t number = 0; number < n_capabilities; number++) {
+        visit_history(&fun_capabilities[number], visit, state);
+    }
+}
+
+/* Compaction moves the old nodes once more. It updates their links if those count as pointers. */
 void __wrap_compact(StgClosure *statics, StgWeak **dead, StgTSO **resurrected)
 {
     Node *const end = (Node *)COLLECTED;
@@ -300,11 +395,9 @@ void __wrap_compact(StgClosure *statics, StgWeak **dead, StgTSO **resurrected)
         (*link)->header.info = linked_tables[value_count(*link)];
     }
     *link = end;
-    StgPtr *root = &stable_ptr_table[(StgWord)compaction_root].addr;
-    *root = (StgPtr)old;
+    is_compacting = true;
     __real_compact(statics, dead, resurrected);
-    old = (Node *)*root;
-    *root = (StgPtr)end;
+    is_compacting = false;
     for (link = &old; *link != end; link = link_of(*link)) {
         (*link)->header.info = strong_tables[value_count(*link)];
     }
@@ -321,8 +414,12 @@ void __wrap_initScheduler(void)
     /* Marks take room. Without more, a small thread would need a second chunk, of 32 kB, and a
        program that sets a limit could overflow it. */
     enum { GROWTH = 3, USUAL_FIRST_WORDS = 128, LARGE_LIMIT_WORDS = 1 << 27 };
+    enum { OLD_NURSERY_BLOCKS = 256 };
     if (flags->initialStkSize <= USUAL_FIRST_WORDS) flags->initialStkSize *= GROWTH;
     if (flags->maxStkSize < LARGE_LIMIT_WORDS) flags->maxStkSize *= 2 * GROWTH;
+    /* Each collection has the history to settle, and GHC 9.0's default would make too many. */
+    bool is_usual = flags->minAllocAreaSize == OLD_NURSERY_BLOCKS && !flags->maxHeapSize;
+    if (__GLASGOW_HASKELL__ < 902 && is_usual) flags->minAllocAreaSize *= 4;
+    fun_start_history();
     __real_initScheduler();
-    compaction_root = getStablePtr((StgPtr)COLLECTED);
 }

@@ -1,9 +1,11 @@
-/* Cmm macros that read and set marks, for probes.cmm and exits.cmm. */
+/* Cmm macros that read and set marks, for the .cmm files. */
 
 #include "Cmm.h"
 #include "layout.h"
+#include "events.h"
 
 import CLOSURE fun_step;
+import CLOSURE stg_fun_check_site;
 
 /* Any register may hold a result. From 9.12 on, a jump must say which kinds it keeps. */
 #if __GLASGOW_HASKELL__ >= 912
@@ -13,6 +15,7 @@ import CLOSURE fun_step;
 #endif
 
 #define FLAGS(site) TO_W_(I8[((site) & ~STAGE_MASK) + SITE_FLAGS_AT])
+#define RESULT_FLAGS(site) TO_W_(I8[((site) & ~STAGE_MASK) + SITE_RESULTS_AT])
 #define SITE(mark)  W_[(mark) + 8]
 #define STATE(mark) W_[(mark) + 16]
 #define NODE(mark)  W_[(mark) + 24]
@@ -23,8 +26,15 @@ import CLOSURE fun_step;
 #define SHOWN_MARK  W_[fun_step + 8]
 #define SHOWN_CODE  W_[fun_step + 16]
 #define SAVED_R6    W_[fun_step + 24]
-#define IS_AWAITED(mark) \
-    (STATE(mark) >> STATE_STEP_SHIFT != 0 && STATE(mark) >> STATE_STEP_SHIFT == STEP_NUMBER)
+#define STEP_BITS   ((1 << STATE_HEIGHT_SHIFT) - (1 << STATE_STEP_SHIFT))
+#define TRACE_BITS  (STATE_IS_TRACED | STATE_IS_URGENT)
+#define STEP_OF(state)   (((state) & STEP_BITS) >> STATE_STEP_SHIFT)
+#define IS_AWAITED(mark) (STEP_NUMBER != 0 && STEP_OF(STATE(mark)) == STEP_NUMBER)
+
+/* The parts of a wide unboxed tuple that have no register lie on top of the mark. */
+#define FIND_MARK(mark)                                                         \
+    mark = Sp;                                                                  \
+  find: if (W_[mark] != stg_fun_mark_info) { mark = mark + 8; goto find; }
 
 /* The frame fits in the words that the runtime reserves beneath SpLim. */
 #define RETRY(entry, fourth, fifth, sixth)                                      \
@@ -45,8 +55,8 @@ import CLOSURE fun_step;
 
 /* Pushes a mark, or replaces the one on top if that belongs to the same call. A mark is only ever
    written beneath Sp, so that a debugger which interrupts this never reads half of one. */
-#define SET_MARK(site, node)                                                    \
-    W_ state, under;                                                            \
+#define SET_MARK(site, node, first_run)                                         \
+    W_ state, under, event;                                                     \
     state = 0;                                                                  \
     if (Sp(0) == stg_fun_mark_info) {                                           \
         if ((FLAGS(site) & SITE_IS_ENTRY) == 0) {                               \
@@ -55,6 +65,9 @@ import CLOSURE fun_step;
             if (CALL(under) != CALL(node)) { goto other_call; }                 \
           same_call:                                                            \
             if ((FLAGS(SITE(Sp)) & SITE_IS_KEPT) == 0 || (SITE(Sp) & STAGE_MASK) == STAGE_RUNNING) { \
+                event = OWN(OWN_NEXT);                                          \
+                state = TAGGED(EVENT_MOVE + first_run, STATE(Sp) & ~STEP_BITS); \
+                W_[event + EVENT_FIRST] = SITE(Sp); W_[event + EVENT_SECOND] = under; \
                 Sp = NTH(1);                                                    \
                 goto marked;                                                    \
             }                                                                   \
@@ -65,13 +78,17 @@ import CLOSURE fun_step;
             DROP_MIDDLE_MARKS                                                   \
         }                                                                       \
     }                                                                           \
+    under = OWN(OWN_HEIGHT) + 1; OWN(OWN_HEIGHT) = under;                       \
+    state = state | (under << STATE_HEIGHT_SHIFT);                              \
     W_[NTH(-1)] = stg_fun_mark_info; STATE(NTH(-1)) = state;                    \
+    event = OWN(OWN_NEXT); state = TAGGED(EVENT_PUSH + first_run, state);       \
   marked:                                                                       \
     SITE(NTH(-1)) = site; NODE(NTH(-1)) = node;                                 \
-    Sp = NTH(-1);
+    Sp = NTH(-1);                                                               \
+    LOG(event, site, node, state)
 
-/* The marks of a run all exit together, so any of them can wait for a step. The end of a chunk may
-   have cut the run short, and then the count starts again. */
+/* The marks of a run all exit together, so any of them can wait for a step or end a trace. The end
+   of a chunk may have cut the run short, and then the count starts again. */
 #define NTH(number) (Sp + MARK_BYTES * (number))
 #define DROPPED (MOST_MARKS - OLDEST_MARKS - 2)
 #define DROP_MIDDLE_MARKS                                                       \
@@ -82,7 +99,8 @@ import CLOSURE fun_step;
         under = under + MARK_BYTES; state = state + 1;                          \
         if (state < MOST_MARKS) { goto counting; }                              \
         under = NTH(DROPPED + 2);                                               \
-        STATE(under) = STATE(under) | STATE_HAS_GAP;                            \
+        state = STATE(NTH(2)) | STATE(NTH(3)) | STATE(NTH(4));                  \
+        STATE(under) = STATE(under) | STATE_HAS_GAP | (state & TRACE_BITS);     \
         if (STEP_NUMBER != 0) {                                                 \
             state = 0;                                                          \
           waiting:                                                              \
@@ -91,19 +109,23 @@ import CLOSURE fun_step;
             if (state < DROPPED + 2) { goto waiting; }                          \
         }                                                                       \
         Sp = under;                                                             \
+        under = STATE(under) >> STATE_HEIGHT_SHIFT;                             \
         MOVE_MARK(1) MOVE_MARK(2)                                               \
         Sp = NTH(-2);                                                           \
-        state = OLDEST_MARKS + 2;                                               \
+        OWN(OWN_HEIGHT) = under + 2;                                            \
+        state = STATE_HAS_DROPPED | (OLDEST_MARKS + 2);                         \
     }
-#define MOVE_MARK(height)                                                       \
-    SITE(NTH(-height)) = SITE(NTH(-height - DROPPED));                          \
-    NODE(NTH(-height)) = NODE(NTH(-height - DROPPED));                          \
-    STATE(NTH(-height)) = OLDEST_MARKS - 1 + height;
-#define AWAIT(mark) \
-    STATE(mark) = (STATE(mark) & ((1 << STATE_STEP_SHIFT) - 1)) | (STEP_NUMBER << STATE_STEP_SHIFT);
+#define MOVE_MARK(above)                                                        \
+    SITE(NTH(-above)) = SITE(NTH(-above - DROPPED));                            \
+    NODE(NTH(-above)) = NODE(NTH(-above - DROPPED));                            \
+    STATE(NTH(-above)) = (STATE(NTH(-above - DROPPED)) & (TRACE_BITS | STATE_GOT_NAN)) \
+        | (OLDEST_MARKS - 1 + above) | ((under + above) << STATE_HEIGHT_SHIFT);
+#define AWAIT(mark) STATE(mark) = (STATE(mark) & ~STEP_BITS) | (STEP_NUMBER << STATE_STEP_SHIFT);
 
 /* A stub ends by jumping to R6, with the call's function and arguments in R1 to R4. */
 #define THROUGH_STUB(site, continuation)                                        \
     R6 = continuation;                                                          \
-    if (STEP_NUMBER != 0) (likely: False) { jump stg_fun_check_step [R1, R2, R3, R4, R6]; } \
+    if ((STEP_NUMBER | (RESULT_FLAGS(site) & SITE_IS_TRACED)) != 0) (likely: False) { \
+        jump stg_fun_check_site [R1, R2, R3, R4, R6];                           \
+    }                                                                           \
     jump (site & ~STAGE_MASK) [R1, R2, R3, R4, R6];

@@ -35,6 +35,12 @@ static StgPtr after_marks(StgPtr first)
     return frame;
 }
 
+/* The mark above some that are removed takes their place, so that the history sees them end. */
+static void take_height(Mark *above, StgPtr first, StgPtr end)
+{
+    if (above && first != end) above->height = ((Mark *)end - 1)->height;
+}
+
 /* Removes the marks between two update frames, and a mask frame with the marks that part it from the
    next. Returns whether anything went. Like threadPaused, it ends at a frame that an earlier pause
    has seen. */
@@ -42,20 +48,26 @@ static bool close_gaps(StgStack *stack)
 {
     StgPtr end = stack->stack + stack->stack_size;
     StgPtr frame = stack->sp, kept = stack->sp; /* Frames move to `kept`, and later back as one. */
+    Mark *above = NULL;
     while (frame < end && *frame != (StgWord)&stg_marked_upd_frame_info) {
         StgWord size = stack_frame_sizeW((StgClosure *)frame);
         StgPtr next = frame + size;
         if (frame_type(frame) == UPDATE_FRAME) {
             StgPtr beneath = after_marks(next);
-            if (frame_type(beneath) == UPDATE_FRAME) next = beneath;
+            if (frame_type(beneath) == UPDATE_FRAME) {
+                take_height(above, next, beneath);
+                next = beneath;
+            }
         } else if (is_mask_frame(frame)) {
             StgPtr beneath = after_marks(next);
             if (beneath != next && is_mask_frame(beneath)) {
+                take_height(above, next, beneath);
                 frame = beneath;
                 continue;
             }
         }
         if (kept != frame) memmove(kept, frame, size * sizeof(StgWord));
+        if (is_mark(kept)) above = (Mark *)kept;
         kept += size;
         frame = next;
     }
@@ -74,4 +86,5 @@ void __wrap_threadPaused(Capability *capability, StgTSO *thread)
     bool has_shrunk = may_squeeze && is_deep(thread) && close_gaps(thread->stackobj);
     __real_threadPaused(capability, thread);
     if (has_shrunk) thread->flags |= TSO_SQUEEZED; /* So that an overflow adds no chunk. */
+    fun_note_pause(capability, thread);
 }

@@ -16,6 +16,7 @@ import FunGdb.Json
 import FunGdb.Nodes
 import FunGdb.Places
 import FunGdb.PointFree
+import FunGdb.Results
 import FunGdb.Scope (exactTypes)
 
 -- | A stub's label is local to its module, so no other module may inline code that has a probe.
@@ -27,7 +28,7 @@ probeFlags flags = List.foldl' gopt_unset (gopt_set flags Opt_OmitInterfacePragm
 data Whole = Whole
   { sites :: Sites
   , recorded :: Recorded
-  , probes :: IORef (Int, [Json])
+  , probes :: IORef (Int, IntMap Json)
   , named :: VarSet  -- ^ The variables that ticks name.
   , used :: VarSet  -- ^ The variables that the program itself uses.
   , topLevel :: VarSet
@@ -53,7 +54,7 @@ data Context = Context
 lowerSites :: Sites -> ModGuts -> CoreM (ModGuts, Json)
 lowerSites found guts = do
   nodes <- liftIO newRecorded
-  made <- liftIO (newIORef (0, []))
+  made <- liftIO (newIORef (0, IntMap.empty))
   let top = mkVarSet (bindersOfBinds (mg_binds guts))
       (ticks, uses) = List.foldl' survey ([], emptyVarSet) (concatMap rhssOfBind (mg_binds guts))
       isConstant name = (isGlobalId name || name `elemVarSet` top) && (isConLikeId name || isFunTy (dropForAlls (idType name)))
@@ -65,15 +66,23 @@ lowerSites found guts = do
   facts <- liftIO (nodesJson nodes)
   (_, rows) <- liftIO (readIORef made)
   given <- liftIO (recordedGivens nodes)
-  pure (guts {mg_binds = binds}, Object (("probes", List (reverse rows)) : ("exact", exactJson found given) : sitesJson (mg_module guts) found ++ facts))
+  pure (guts {mg_binds = binds}, Object (("probes", List (IntMap.elems rows)) : ("exact", exactJson found given) : sitesJson (mg_module guts) found ++ facts))
 
--- | The exact type of each variable, and @[node, position, constraint]@ for each dictionary.
+-- | The exact type of each variable, @[node, position, constraint]@ for each dictionary, and
+-- @[place, type]@ for the result of each binding.
 exactJson :: Sites -> [(Int, Int, Type)] -> Json
-exactJson found given = Object [("types", List own), ("givens", List (zipWith row given constraints)), ("constructors", constructors)]
+exactJson found given = Object
+  [ ("types", List own), ("givens", List (zipWith row given constraints))
+  , ("results", List (zipWith (\(place, _) its -> List [Number place, its]) results returned)), ("constructors", constructors) ]
   where
-    (written, constructors) = exactTypes (map variableType (IntMap.elems (variables found)) ++ [its | (_, _, its) <- given])
-    (own, constraints) = splitAt (IntMap.size (variables found)) written
+    (written, constructors) = exactTypes (map variableType (IntMap.elems (variables found)) ++ [its | (_, _, its) <- given] ++ map snd results)
+    (own, (constraints, returned)) = splitAt (length given) <$> splitAt (IntMap.size (variables found)) written
     row (node, slot, _) constraint = List [Number node, Number slot, constraint]
+    results = [(number, final) | (number, place) <- IntMap.toList (places found), Just (Signature _ its) <- [signature place], final <- finalType its]
+    finalType its = case outcome its of
+      Pointer final -> [final]
+      Unknown | isTyVarTy its -> [its]
+      _ -> []
 
 -- | Collect the variables that ticks name, and those that are really used.
 survey :: ([(Int, Id)], VarSet) -> CoreExpr -> ([(Int, Id)], VarSet)
@@ -291,12 +300,14 @@ probeThen outer stops place continue = do
     (after, node, values) <- case innermost before of
       Just node | not needsNode -> pure (before, node, [])
       _ -> extended (recorded known) 3 before
-    let row = List
-          [ List (map Number stops), Number place, Number (nodeNumber node), Number (fromEnum (queuedKind context))
-          , Flag (position context == Lazy), Flag (startsCall before), Flag (isEntered context) ]
-    number <- liftIO (atomicModifyIORef' (probes known) (\(next, rows) -> ((next + 1, row : rows), next)))
+    number <- liftIO (atomicModifyIORef' (probes known) (\(next, rows) -> ((next + 1, rows), next)))
     body <- continue (apart Tail context) {chain = after}
-    let call name pointers = primCall name (siteAddress number) (outerNode before : pointers) (exprType body)
+    let result = exprType body
+        row = List
+          [ List (map Number stops), Number place, Number (nodeNumber node), Number (fromEnum (queuedKind context))
+          , Flag (position context == Lazy), Flag (startsCall before), Flag (isEntered context), Number (outcomeNumber result) ]
+    liftIO (modifyIORef' (probes known) (fmap (IntMap.insert number row)))
+    let call name pointers = primCall name (siteAddress number) (outerNode before : pointers) result
     case asCall body of
       Just applied | not needsNode -> call ("call" ++ show (length applied - 1)) applied
       _ -> call ("enter" ++ show (length values)) (Lam (nodeVariable node) body : values)
