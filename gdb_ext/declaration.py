@@ -42,6 +42,7 @@ class Declaration:
         has_spans: bool,
         has_threads: bool,
         has_evaluator: bool,
+        has_past: bool,
         commands: dict[str, tuple[str, str]],
         functions: dict[str, tuple[str, str]],
         settings: dict[str, tuple[int, str, str]],
@@ -57,6 +58,7 @@ class Declaration:
         self.has_spans = has_spans  # Whether its debug data marks whole expressions.
         self.has_threads = has_threads  # Whether its runtime schedules threads of its own.
         self.has_evaluator = has_evaluator  # Whether it takes expressions in its own syntax.
+        self.has_past = has_past  # Whether some of its builds keep a history.
         # The commands and convenience functions beyond those that debugger/commands/table.py gives
         # every language. A name maps to a `module.function` in that folder, and to the help.
         self.commands = commands

@@ -22,7 +22,7 @@ from gdb_ext.debugger.frames.current_thread import CurrentThread
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.frames.stack_at_exit import StackAtExit
 from gdb_ext.debugger.frames.unwinder import StackUnwinder
-from gdb_ext.debugger.host import python_path, queries
+from gdb_ext.debugger.host import python_path, queries, settings
 from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
@@ -51,6 +51,7 @@ from gdb_ext.model.language import Finding, Language
 if TYPE_CHECKING:
     from gdb_ext.debugger.catching.catchpoints import Catchpoints
     from gdb_ext.debugger.frames.evaluation import Evaluation
+    from gdb_ext.debugger.history.features import PastFeatures
     from gdb_ext.debugger.stepping.controller import StepController
     from gdb_ext.debugger.watching.watches import Watches
     from gdb_ext.model.exceptions import Raise
@@ -74,6 +75,7 @@ class Extension:
         self._catchpoints: dict[str, Catchpoints] = {}
         self._evaluations: dict[str, Evaluation] = {}
         self._watches: dict[str, Watches] = {}
+        self._pasts: dict[str, PastFeatures] = {}
         self._stacks_at_exit: dict[str, StackAtExit] = {}
         self._said: set[tuple[str, str]] = set()
 
@@ -107,6 +109,21 @@ class Extension:
             self._watches[language] = Watches(self.session, self.current_thread, language)
         return self._watches[language]
 
+    def past(self, language: str) -> PastFeatures:
+        if language not in self._pasts:
+            from gdb_ext.debugger.history.features import PastFeatures
+
+            evaluation = partial(self.evaluation, language)
+            self._pasts[language] = PastFeatures(
+                self.session, self.parked, self._hooks, evaluation, language
+            )
+        return self._pasts[language]
+
+    def _follow_history_length(self) -> None:
+        for language in DECLARATIONS:
+            if language.has_past and settings.was_set("history-length"):
+                self.past(language.name).recording.update()
+
     def raise_to_report(self) -> Raise | None:
         """Return the raise that gdb is stopping for, if a catchpoint caused the stop."""
         for catchpoints in self._catchpoints.values():
@@ -137,6 +154,7 @@ class Extension:
         if location and location in index.facts["symbols"] and location not in self._stacks_at_exit:
             self._stacks_at_exit[location] = StackAtExit(self.session, language.name, location)
         self.dprintfs.update()
+        self._follow_history_length()
         self._say_once(image, findings)
 
     def _activate(self) -> None:
@@ -172,6 +190,7 @@ class Extension:
         self._watchpoints = Watchpoints(session, self._hooks, partial(decoded, session))
         self.dprintfs = Dprintfs(session, self._hooks)
         frame_search.register(session)
+        settings.listeners.append(session.errors.contained(self._follow_history_length))
         gdb.events.stop.connect(session.errors.contained(self._stopped))
         for command in ("print", "printf", "output"):
             self._hooks.before(command, session.errors.contained(self.current_thread.update))
@@ -187,13 +206,20 @@ class Extension:
         return Hooks()
 
     def _notice_catchpoint(self, breakpoint: gdb.Breakpoint) -> None:
-        """Adopt the first catchpoint of a language, if it comes from a saved file."""
+        """Adopt the first catchpoint or trace of a language, if it comes from a saved file."""
         prefix, _ = caught_by(breakpoint) or ("", "")
         for language in DECLARATIONS:
             if language.prefix == prefix and language.name not in self._catchpoints:
                 self.catchpoints(language.name).adopt(breakpoint)
+            condition = breakpoint.condition if breakpoint.is_valid() else None
+            if language.has_past and condition:
+                if condition.startswith(f"${language.prefix}_trace("):
+                    self.past(language.name).traces.breakpoints.adopt(breakpoint)
+                elif condition.startswith(f"${language.prefix}_nan("):
+                    self.past(language.name).nans.breakpoints.adopt(breakpoint)
 
     def _before_step(self, command: str) -> None:
+        self.parked.leave_past()
         self.stepping.before(command)
 
     def _stopped(self, event: gdb.StopEvent) -> None:

@@ -50,12 +50,53 @@ Without EXPR, breakpoint N no longer has a condition.""",
         "execution.run_catch",
         """Stop where a Haskell exception is raised, while the stack is intact.
 Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...]
+       hs catch -nan
 NAME is a type such as ErrorCall, or a constructor; without any, every exception stops.
 -uncaught stops only when no handler of the program's is left.
 -escaping stops only for one that was raised under the program's own code, as it leaves that.
 This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.
-It also stops where the runtime gives up, and says why.""",
+It also stops where the runtime gives up, and says why.
+-nan stops instead where an expression of a debug build gives a NaN that it was not given.""",
+    ),
+    "hs history": (
+        "history.run_history",
+        """Show the calls and lines that led here in the selected Haskell thread.
+Usage: hs history [-calls] [-all] [-full] [N]
+It prints the last N rows, or 40. Each has the number of steps that "hs back" takes to it.
+-calls leaves out the lines, -all folds no loops, and -full cuts no values short.
+It needs a debug build.""",
+    ),
+    "hs back": (
+        "history.run_back",
+        """Go back through the selected Haskell thread's history.
+Usage: hs back [-over | -out | -break] [N]
+It goes to the line before, as "step" does in reverse. N repeats it.
+-over stays in this call, -out goes to its caller, and -break to where a breakpoint would
+have stopped. Frames and variables are then those of that moment, until the program runs.
+Nothing is undone, so mutable values have their present contents.""",
+    ),
+    "hs forward": (
+        "history.run_forward",
+        """Go forward through the history again, as far as the present.
+Usage: hs forward [-over | -out | -break | -now] [N]
+-now goes to the present. The rest is as for "hs back".""",
+    ),
+    "hs origin": (
+        "history.run_origin",
+        """Say which call built a thunk or a function, and with which arguments.
+Usage: hs origin EXPR[.FIELD]...
+EXPR and FIELD are as for "hs print". It needs a debug build.""",
+    ),
+    "hs trace": (
+        "history.run_trace",
+        """Log the calls of some functions with their arguments and results, without stopping.
+Usage: hs trace [-stop] [-file FILE] FUNCTION... [if EXPR]
+FUNCTION may be a module, or a pattern with * and ?. Nothing is evaluated for the log.
+EXPR is as for "hs eval", and may use "result". -stop also stops for each call that is logged.
+-file appends the log to a file.
+This makes a breakpoint, which is listed, disabled and deleted like any other.
+It needs a debug build.""",
     ),
     "hs watch": (
         "watch.run_watch",
@@ -143,6 +184,18 @@ Usage: $hs_watch_if("CONDITION", KEY)
 Usage: $hs_catch("ARGUMENTS")
 This is the condition of each catchpoint, and means nothing elsewhere.""",
     ),
+    "hs_trace": (
+        "history.call_trace",
+        """Log the calls that the program has collected, and say whether "hs trace ARGUMENTS" stops.
+Usage: $hs_trace("ARGUMENTS")
+This is the condition of each trace, and means nothing elsewhere.""",
+    ),
+    "hs_nan": (
+        "history.call_nan",
+        """Whether the NaN that is being returned is one that "hs catch -nan" stops for.
+Usage: $hs_nan("")
+This is the condition of such a catchpoint, and means nothing elsewhere.""",
+    ),
 }
 
 _SETTINGS = {
@@ -155,6 +208,11 @@ _SETTINGS = {
         False,
         "whether printing, conditions, catchpoints and editors evaluate thunks",
         'They then work as "hs force" does.',
+    ),
+    "history-length": (
+        2048,
+        "the events that a debug build's history keeps for each capability",
+        "A line takes about four, of 40 bytes each. From 16 to ten million are kept.",
     ),
     "runtime-frames": (
         False,
@@ -201,6 +259,7 @@ HASKELL = Declaration(
     has_spans=True,
     has_threads=True,
     has_evaluator=True,
+    has_past=True,
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings=_SETTINGS,

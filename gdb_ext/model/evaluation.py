@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from gdb_ext.model.memory import Memory
+    from gdb_ext.model.past import Returned
     from gdb_ext.model.sandbox import ForcingMemory
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import Reading
@@ -38,6 +39,9 @@ class FrameAccess(Protocol):
     def read(self, name: str, memory: Memory) -> Reading | None:
         """Return the value of one of those variables."""
 
+    def returned(self) -> Returned | None:
+        """Return the frame's result, if it is returning and an expression may use that."""
+
     def thread_id(self) -> int: ...
 
     def process(self) -> int: ...
@@ -46,6 +50,7 @@ class FrameAccess(Protocol):
 class Answer(NamedTuple):
     value: Value
     notes: list[str]  # What the user should know to trust it.
+    is_action: bool = False  # Whether it has run, and so may have read mutable state.
 
 
 class Evaluator(Protocol):

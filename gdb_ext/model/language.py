@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.describe import Description
     from gdb_ext.model.evaluation import Evaluator
     from gdb_ext.model.exceptions import ExceptionAccess
+    from gdb_ext.model.past import PastAccess
     from gdb_ext.model.profile import Profiling
     from gdb_ext.model.stepping import Mode, Step
     from gdb_ext.model.threads import ThreadAccess
@@ -92,6 +93,9 @@ class Runtime(Unwinder, Protocol):
 
     @property
     def history(self) -> HistoryAccess | None: ...
+
+    @property
+    def past(self) -> PastAccess | None: ...
 
     @property
     def threads(self) -> ThreadAccess | None: ...

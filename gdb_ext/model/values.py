@@ -35,9 +35,12 @@ class Limits(NamedTuple):
     depth: int = 20
     pretty: bool = False  # Break what does not fit on a line.
     captured: bool = False  # Show the free variables of functions and thunks.
+    is_past: bool = False  # The value is of an earlier moment, so mark what may have changed since.
 
 
 class Value(Protocol):
+    """One that can change in place may also have a true property `is_mutable`."""
+
     @property
     def address(self) -> int:
         """The address of the value's heap object, by which cycles are seen; zero if it has none."""

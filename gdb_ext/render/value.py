@@ -26,6 +26,7 @@ MAX_DEPTH = 150  # Python's stack allows no more, even when gdb's own limit is l
 _WHOLE_FACTOR = 10
 _LINE_WIDTH = 80
 _MORE = "..."
+PRESENT = "<present contents>"
 
 
 def show(value: Value, limits: Limits) -> str:
@@ -33,14 +34,27 @@ def show(value: Value, limits: Limits) -> str:
     return _Renderer(limits).render(value, LOOSEST, 0)
 
 
+def _is_mutable(value: Value) -> bool:
+    try:
+        return bool(getattr(value, "is_mutable", False))
+    except BadDataError:  # Decoding it will say why.
+        return False
+
+
 class _Renderer:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._budget = limits.elements * _WHOLE_FACTOR
         self._enclosing: set[int] = set()
+        self._marks_mutable = limits.is_past
 
     def render(self, value: Value, context: int, depth: int) -> str:
         """Return a value's text, in parentheses if its precedence is below `context`."""
+        if self._marks_mutable and _is_mutable(value):
+            self._marks_mutable = False
+            text = f"{self.render(value, APPLICATION, depth)} {PRESENT}"
+            self._marks_mutable = True
+            return f"({text})" if context > APPLICATION else text
         self._budget -= 1
         try:
             address = value.address

@@ -62,6 +62,7 @@ STANDARD_ML = Declaration(
     has_spans=False,
     has_threads=False,
     has_evaluator=False,
+    has_past=False,
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings={},

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class SmlRuntime:
-    threads = names = history = variables = watching = None
+    threads = names = history = past = variables = watching = None
     caveats = None  # `break` stops only at a start that every call reaches.
 
     def __init__(self, program: Program) -> None:

@@ -14,6 +14,7 @@ from gdb_ext.debugger.catching.condition import caught_by, condition_for
 from gdb_ext.debugger.frames.backtrace import Backtrace, BacktraceOptions
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
+from gdb_ext.debugger.history.describing import describer_for
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, read_registers
 from gdb_ext.debugger.session import Session
@@ -24,7 +25,9 @@ from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseW
 from gdb_ext.model.sandbox import Allowance, Trial
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.exceptions import raise_lines
+from gdb_ext.render.past import origin_lines
 from gdb_ext.render.threads import cause_lines
+from gdb_ext.text import printable
 
 _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
@@ -179,7 +182,7 @@ class Catchpoints:
                 *self._why(),
             ]
         elif not raised.is_asynchronous:
-            lines = self._raise_lines(raised, "")
+            lines = [*self._raise_lines(raised, ""), *self._thunk_lines(raised)]
         else:
             selection = ThreadSelection(session, self._parked, self._language)
             threads = selection.read()
@@ -195,6 +198,18 @@ class Catchpoints:
         program, style = self._session.program, self._session.console.style()
         language = declaration_named(self._language)
         return raise_lines(program, language, raised, style, self._lines, sender)
+
+    def _thunk_lines(self, raised: Raise) -> list[str]:
+        """Say who built the thunk that an exception comes out of, and who forced it."""
+        is_first = not (raised.is_rethrow or raised.has_inferred_origin)
+        past = self._session.runtime(self._language).past if raised.keeps_tail_calls else None
+        origin = is_first and past and past.forced_thunk(read_memory(), self._session.registers())
+        if not origin:
+            return []
+        describer = describer_for(self._session)
+        place = describer.place(origin.address, with_span=True)
+        lines = (f"  {line}" for line in origin_lines(origin, describer, ""))
+        return [f"  it comes out of {printable(origin.summary)}{place}", *lines]
 
     def _why(self) -> list[str]:
         if self._session.runtime(self._language).threads is None:

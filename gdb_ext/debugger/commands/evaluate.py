@@ -8,7 +8,7 @@ import gdb
 
 from gdb_ext.debugger.expressions.own_syntax import text_of
 from gdb_ext.debugger.extension import Extension
-from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.values import pretty_printers
@@ -48,7 +48,10 @@ def run_eval(extension: Extension, language: str, argument: str) -> None:
 
 def _lines(answer: Answer) -> list[str]:
     shown = show(answer.value, pretty_printers.limits())
-    return [shown, *(f"  ({printable(note)})" for note in answer.notes)]
+    remarks = ["mutable values have their present contents"] * (
+        answer.is_action and settings.shows_past
+    )
+    return [shown, *(f"  ({printable(note)})" for note in (*answer.notes, *remarks))]
 
 
 def complete_name(extension: Extension, language: str, line: str, word: str) -> list[str]:
@@ -88,7 +91,9 @@ def run_condition(extension: Extension, language: str, argument: str) -> None:
     watchpoint = extension.watches(language).numbered(breakpoint.number) if breakpoint else None
     if breakpoint is None or not (watchpoint or is_code_breakpoint(breakpoint)):
         raise InspectError(f"No breakpoint on a line or a function has the number {number}.")
-    if text and watchpoint:
+    if f"${declaration_named(language).prefix}_trace(" in (breakpoint.condition or ""):
+        extension.past(language).traces.set_condition(breakpoint, text)
+    elif text and watchpoint:
         set_own_condition(extension.evaluation(language), watchpoint, text)
     elif text:
         _set_condition(extension, language, breakpoint, text)

@@ -33,7 +33,13 @@ def run_break(extension: Extension, language: str, argument: str) -> None:
 
 
 def run_catch(extension: Extension, language: str, argument: str) -> None:
-    extension.catchpoints(language).add(argument)
+    if "-nan" not in argument.split() or not declaration_named(language).has_past:
+        extension.catchpoints(language).add(argument)
+    elif argument != "-nan":
+        raise InspectError("-nan takes no types and no other option.")
+    else:
+        number = extension.past(language).nans.create().number
+        extension.session.console.write([f"Breakpoint {number} catches each NaN as it is made."])
 
 
 def call_catch(extension: Extension, language: str, *arguments: gdb.Value) -> bool:

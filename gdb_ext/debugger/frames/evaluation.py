@@ -17,6 +17,7 @@ from gdb_ext.debugger.values.source_variables import read_variable
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named, language_named
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.past import Recorded, Returned
 from gdb_ext.model.sandbox import ForcingMemory
 from gdb_ext.model.variables import Reading
 
@@ -32,11 +33,19 @@ class Evaluation:
         self.threads = threads
         self.language = language
         self.resumes = 0
+        self.result: tuple[object, Returned] | None = None  # With the identity of its frame.
         gdb.events.cont.connect(self._resumed)
         atexit.register(self.evaluator.close)
 
     def _resumed(self, event: object) -> None:
         self.resumes += 1
+
+    def offer_result(self, frame: gdb.Frame, returned: Returned) -> None:
+        """Let expressions in a frame use `result` until the program runs."""
+        access = self.in_frame(frame)
+        variables = access.keys()
+        if "result" not in variables:
+            self.result = access.identity(), returned
 
     def has_scope(self, frame: gdb.Frame) -> bool:
         runtime = self.session.runtimes.get(self.language)
@@ -114,8 +123,27 @@ class GdbFrame:
         except gdb.error:  # It is optimised out.
             return None
 
+    def returned(self) -> Returned | None:
+        identity, returned = self._owner.result or (None, None)
+        return returned if identity and identity == self.identity() else None
+
     def thread_id(self) -> int:
         return self._owner.threads.id_of(self._owner.language)
 
     def process(self) -> int:
         return gdb.selected_inferior().pid
+
+
+class RecordedFrame(GdbFrame):
+    """A frame of a traced call, which gdb does not have."""
+
+    def __init__(self, owner: Evaluation, recorded: Recorded) -> None:
+        super().__init__(owner, recorded.address, None)
+        self._recorded = recorded
+
+    def register(self, name: str) -> int | None:
+        is_slot = name == self._owner.session.program.arch.frame_pointer
+        return self._recorded.slot if is_slot else None
+
+    def returned(self) -> Returned | None:
+        return self._recorded.returned

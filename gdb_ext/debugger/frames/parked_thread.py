@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import gdb
 
+from gdb_ext.debugger.host import settings
 from gdb_ext.model.trace import Trace
 
 
@@ -21,6 +22,7 @@ class Overlay(NamedTuple):
     thread: int  # The id of the parked thread.
     os_thread: gdb.InferiorThread
     trace: Callable[[], Trace]
+    is_past: bool = False  # Whether the frames are those of an earlier moment of any thread.
 
 
 class ParkedThread:
@@ -37,11 +39,21 @@ class ParkedThread:
 
     def show(self, overlay: Overlay | None) -> None:
         if overlay is not self._overlay:
-            self._overlay = overlay
+            self._set(overlay)
             gdb.invalidate_cached_frames()
 
+    def leave_past(self) -> None:
+        if self._overlay and self._overlay.is_past:
+            self.show(None)
+            gdb.newest_frame().select()
+
     def _drop(self, event: object) -> None:
-        self._overlay = None
+        if self._overlay:
+            self._set(None)
+
+    def _set(self, overlay: Overlay | None) -> None:
+        self._overlay = overlay
+        settings.shows_past = overlay is not None and overlay.is_past
 
 
 def first_parked_level() -> int:

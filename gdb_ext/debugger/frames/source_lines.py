@@ -20,16 +20,21 @@ from gdb_ext.render.style import PLAIN
 def source_excerpt(
     console: Console, place: Place, address: int, span: Location, indent: str = ""
 ) -> list[str]:
-    """Return the line, from wherever `directory` and `set substitute-path` make gdb look."""
+    language = place.image.language
+    assert language is not None
+    colours = console.style() if gdb.parameter("style sources") else PLAIN
+    return excerpt(source_lines(place, address, span), span, language.lexer, colours, indent)
+
+
+def source_lines(place: Place, address: int, span: Location) -> list[str]:
+    """Return a file's lines, from wherever `directory` and `set substitute-path` make gdb look."""
     language = place.image.language
     assert language is not None
     symtab = gdb.find_pc_line(address).symtab
     path = span.file.path
     if symtab is not None and source_name_of(symtab).endswith(os.path.basename(span.file.name)):
         path = source_path_of(symtab)
-    colours = console.style() if gdb.parameter("style sources") else PLAIN
-    lines = _lines(language.source_lines, path, source_stamp(path))
-    return excerpt(lines, span, language.lexer, colours, indent)
+    return _lines(language.source_lines, path, source_stamp(path))
 
 
 @lru_cache(maxsize=16)

@@ -37,6 +37,11 @@ class Console:
         for line in lines:
             gdb.write(self.encodable(line) + "\n")
 
+    def write_unpaged(self, text: str) -> None:
+        """Write while the program runs. On its standard output, gdb stops at each screenful."""
+        gdb.write(self.encodable(text), gdb.STDERR if os.isatty(1) else gdb.STDOUT)
+        gdb.flush()
+
     @cached_property
     def front_end(self) -> str:
         """Either "mi" or "dap", or empty at a console. gdb does not tell its Python which."""

@@ -217,10 +217,10 @@ class FrameText(NamedTuple):
     source: list[str]
 
 
-def select_newest_frame() -> FrameText:
-    """Return what `frame 0` prints. That also points `list`, and the TUI's window, at its line."""
-    heading, *source = _output_of("frame 0").splitlines()
-    return FrameText(re.sub(r"^#0 +(?:0x[0-9a-f]+ in )?", "", heading), source)
+def select_frame(level: int) -> FrameText:
+    """Return what `frame` prints. That also points `list`, and the TUI's window, at its line."""
+    heading, *source = _output_of(f"frame {level:#x}").splitlines()
+    return FrameText(re.sub(r"^#\d+ +(?:0x[0-9a-f]+ in )?", "", heading), source)
 
 
 def parsed_count(log: str) -> int | None:

@@ -13,6 +13,9 @@ from gdb_ext.declaration import Declaration
 
 listeners: list[Callable[[], object]] = []  # Called after every change to a setting.
 _prefixes: dict[str, list[str]] = {}  # Of the languages that declare each setting, by its name.
+_changed: set[str] = set()
+# Whether the frames are of an earlier moment. gdb calls a printer with nothing but a value.
+shows_past = False
 
 
 class _Setting(gdb.Parameter):
@@ -26,6 +29,7 @@ class _Setting(gdb.Parameter):
     def get_set_string(self) -> str:
         if self._name == "runtime-frames":
             gdb.invalidate_cached_frames()
+        _changed.add(self._name)
         for listener in listeners:
             listener()
         return ""
@@ -47,6 +51,10 @@ def register(languages: Iterable[Declaration]) -> None:
 
 def number(name: str) -> int:
     return max(int(str(gdb.parameter(f"{prefix} {name}"))) for prefix in _prefixes[name])
+
+
+def was_set(name: str) -> bool:
+    return name in _changed
 
 
 def is_on(name: str) -> bool:

@@ -71,6 +71,7 @@ class Steps:
 
     def start_for(self, mode: Mode) -> StepStart | None:
         """Return the start of a step from the newest or the selected frame, as the mode needs."""
+        self._parked.leave_past()
         if overlay := self._parked.current():
             thread = f"{overlay.language} thread {overlay.thread}"
             prefix = declaration_named(overlay.language).prefix
@@ -114,7 +115,7 @@ class Steps:
 
     def show_arrival(self, arrival: Arrival, names_frame: bool) -> None:
         console, program, pc = self.session.console, self.session.program, gdb.newest_frame().pc()
-        heading, source = queries.select_newest_frame()
+        heading, source = queries.select_frame(0)
         lines = [arrival.note] if arrival.note else []
         if names_frame or arrival.note:
             name = current_function()

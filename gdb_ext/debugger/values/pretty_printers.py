@@ -50,9 +50,11 @@ def limits() -> Limits:
     options = _print_options()
     elements, depth = options["max_elements"] or UNLIMITED, options["max_depth"]
     if options["summary"]:
-        return _SUMMARY._replace(elements=min(elements, _SUMMARY.elements))
-    captured = settings.is_on("captured-values")
-    return Limits(elements, UNLIMITED if depth < 0 else depth, options["pretty_structs"], captured)
+        return _SUMMARY._replace(
+            elements=min(elements, _SUMMARY.elements), is_past=settings.shows_past
+        )
+    depth, captured = UNLIMITED if depth < 0 else depth, settings.is_on("captured-values")
+    return Limits(elements, depth, options["pretty_structs"], captured, settings.shows_past)
 
 
 def typed_value(session: Session, type_name: str, word: int) -> gdb.Value:

@@ -86,7 +86,7 @@ class _Process:
         self.scopes = Scopes(runtime)
         self.symbols = ProgramSymbols(runtime.program)
         self.runners: dict[Image, Runner] = {}
-        self.conditions: dict[tuple[int, str], tuple[_Compiled, Test | None]] = {}
+        self.conditions: dict[tuple[FrameScope, str], tuple[_Compiled, Test | None]] = {}
 
 
 class HaskellEvaluator:
@@ -349,13 +349,16 @@ class HaskellEvaluator:
                 f"The result is of the unboxed type {checked.text}; put it in a box."
             )
         of, types = compiled.checked.type, self._scope(frame).runtime.cache.types
-        is_for_effect = checked.head in _ACTIONS and of == ("()",)
+        is_action = checked.head in _ACTIONS
+        is_for_effect = is_action and of == ("()",)
         remarks = ["it ran in a copy, and the program is unchanged"] if is_for_effect else []
         return self._run(
             frame,
             compiled,
             memory,
-            lambda value, notes: use(Answer(typed(value, of, types), [*notes, *remarks])),
+            lambda value, notes: use(
+                Answer(typed(value, of, types), [*notes, *remarks], is_action)
+            ),
         )
 
     def type_of(self, frame: FrameAccess, text: str) -> str:
@@ -371,12 +374,12 @@ class HaskellEvaluator:
         return sorted(name for name in names if "'fun" not in name and "Fun'." not in name)
 
     def _condition(self, frame: FrameAccess, text: str) -> tuple[_Compiled, Test | None]:
-        conditions = self._process_of(frame.runtime).conditions
-        if (frame.address, text) not in conditions:
+        conditions, scope = self._process_of(frame.runtime).conditions, self._scope(frame)
+        if (scope, text) not in conditions:
             compiled = self._compile_condition(frame, text, None)
-            test = simple_test(text, self._scope(frame), compiled.checked)
-            conditions[frame.address, text] = compiled, None if compiled.earlier else test
-        return conditions[frame.address, text]
+            test = simple_test(text, scope, compiled.checked)
+            conditions[scope, text] = compiled, None if compiled.earlier else test
+        return conditions[scope, text]
 
     def _compile_condition(self, frame: FrameAccess, text: str, memory: Memory | None) -> _Compiled:
         """A condition is a Bool, or an action that gives one."""

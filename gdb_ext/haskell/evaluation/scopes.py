@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import struct
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ from typing import NamedTuple
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.index_schema import facts_of, haskell_files, is_haskell, probed_module
-from gdb_ext.haskell.readers.debug_fun import Summary, Type
+from gdb_ext.haskell.names.types import bare
+from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Summary, Type
 from gdb_ext.haskell.readers.module_scope import ModuleScope, read_scope
 from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import WORD, has_way
 from gdb_ext.haskell.runtime import HaskellRuntime
+from gdb_ext.haskell.stepping.returned_value import PLAIN_ACTIONS
 from gdb_ext.haskell.stepping.site_maps import SiteMap
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.typed import untyped
@@ -30,6 +33,7 @@ from gdb_ext.model.values import Atom, Character, Limits, Number, Opaque
 from gdb_ext.model.variables import Reading
 
 _OPTIMISED_OUT = "optimized out"
+_RESULT = (-1, 0)  # In place of a slot.
 _VARIABLE_NUMBER = re.compile(r"'(\d+)")
 
 
@@ -61,7 +65,6 @@ class FrameScope:
         self.is_optimised = not summary.has_probes
         self.variables: dict[str, Variable] = {}
         self.givens: list[Variable] = []
-        self._depth = 0
 
     def add_probed(self, sites: SiteMap, slots: Slots, address: int) -> None:
         table, module = sites.table, self.module
@@ -70,7 +73,7 @@ class FrameScope:
         place = site.place
         if 0 <= stop < table.stop_size * len(site.stops):
             place = slots.shown_place(site, site.stops[stop // table.stop_size][0])
-        stored, self._depth = slots.at(site.node), slots.depths[site.node]
+        stored = slots.at(site.node)
         for variable in self._numbers(sites, slots, place):
             name, of, _ = table.variables[variable]
             exact = module.types[variable] if variable < len(module.types) else ""
@@ -101,6 +104,23 @@ class FrameScope:
             if ("value", table.variables[number].name) not in self.module.names:
                 yield number
 
+    def with_result(self, function: int) -> FrameScope:
+        """Return the scope with `result`, for the function that starts at an address."""
+        sites, types = self.runtime.site_maps.map_at(function), self.runtime.cache.types
+        assert sites is not None
+        table = sites.table
+        binding = table.places[table.sites[sites.number_at(function)].place].binding
+        of = types.expanded(table.places[binding].result or UNKNOWN_TYPE)
+        if binding not in self.module.results:
+            raise InspectError(
+                "`result` needs a function whose type says what it returns in a box."
+            )
+        of = of[-1] if bare(of[0]) in PLAIN_ACTIONS and of[1:] else of
+        scope = copy.copy(self)
+        result = Variable("result", self.module.results[binding], of, _RESULT)
+        scope.variables = {**self.variables, result.name: result}
+        return scope
+
     def add_traced(self, keys: dict[str, str]) -> None:
         exact: dict[tuple[str, Type], str] = {}
         traced = zip(self.module.traced, self.module.types, strict=False)
@@ -119,12 +139,15 @@ class FrameScope:
             return self._traced(variable, frame.read(variable.name, memory))
         if variable.slot is None:
             return Held(lost=_OPTIMISED_OUT)
+        if variable.slot == _RESULT and (returned := frame.returned()):
+            return Held(returned.pointer, lost="" if returned.pointer else "yet to be run")
         depth, position = variable.slot
         mark = frame.register(self.runtime.unwinder.stg.sp)
         if mark is None:
             raise InspectError("The frame's place on the stack is not known.")
         node = memory.word(mark + marks.MARK_NODE)
-        for _ in range(self._depth - depth):
+        site = memory.word(mark + marks.MARK_SITE) & ~marks.STAGE_MASK
+        for _ in range(memory.unsigned(site + marks.SITE_DEPTH, 2) - depth):
             node = memory.word(node + marks.NODE_OUTER)
         pointer = memory.word(node + marks.NODE_VALUES + WORD * position)
         lost = self.runtime.cache.lost_values.get(pointer)
@@ -164,7 +187,7 @@ class Scopes:
 
     def __init__(self, runtime: HaskellRuntime) -> None:
         self.runtime = runtime
-        self._frames: dict[int, FrameScope] = {}
+        self._frames: dict[tuple[int, int], FrameScope] = {}  # By an address, and a function.
         self._slots = cache(lambda sites: Slots(sites.table))
         self._module = cache(self._read_module)
 
@@ -205,9 +228,12 @@ class Scopes:
         return records.get(own)
 
     def at(self, frame: FrameAccess) -> FrameScope:
-        if frame.address not in self._frames:
-            self._frames[frame.address] = self._find(frame)
-        return self._frames[frame.address]
+        returned = frame.returned()
+        key = frame.address, returned.function if returned else 0
+        if key not in self._frames:
+            scope = self._find(frame)
+            self._frames[key] = scope.with_result(returned.function) if returned else scope
+        return self._frames[key]
 
     def _find(self, frame: FrameAccess) -> FrameScope:
         place, record = self.runtime.program.place(frame.address), self.record_at(frame.address)

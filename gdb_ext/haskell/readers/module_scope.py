@@ -34,6 +34,7 @@ class ModuleScope(NamedTuple):
     constructors: list[Constructor]
     types: list[str]  # Of each variable, by its number in the site table or in `traced`.
     givens: list[tuple[int, int, str]]  # A node, a position in it, and a constraint.
+    results: dict[int, str]  # By the place of a binding: the type of its result, once it has run.
     traced: list[tuple[str, Type]]  # The name and type of each variable of a traced module.
 
 
@@ -64,6 +65,7 @@ def read_scope(summary: Summary) -> ModuleScope | None:
                 (checked(int, node), range(4)[position], _texts([constraint])[0])
                 for node, position, constraint in fields["givens"]
             ],
+            {checked(int, place): _texts([of])[0] for place, of in fields["results"]},
             [(checked(str, name), as_type(of)) for name, of in fields["traced"]],
         )
     except (ValueError, TypeError, LookupError, RecursionError):

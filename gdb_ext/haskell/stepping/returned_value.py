@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
 
 _CODE_READ = 200
-_PLAIN_ACTIONS = ("IO", "ST", "STM")  # Running one of these gives its type's last argument.
-_UNBOXED = {f"{name}#": code for name, code in FORMATS.items()}
+PLAIN_ACTIONS = ("IO", "ST", "STM")  # Running one of these gives its type's last argument.
+UNBOXED_FORMATS = {f"{name}#": code for name, code in FORMATS.items()}
 # The letters are the arguments: a `v` is the token that runs an action.
 _APPLICATION = re.compile(r"stg_ap_([pnvfdl]+)_(?:info|ret)")
 _PASSING = re.compile(r"stg_(?:orig_thunk_info_frame|restore_cccs|keepAlive_frame)")
@@ -124,13 +124,13 @@ def typed_result(
     stg = stopped.unwinder.stg
     word, of = stopped.registers[stg.r1], inspector.types.expanded(declared or UNKNOWN_TYPE)
     if has_run:
-        of = of[-1] if bare(of[0]) in _PLAIN_ACTIONS and of[1:] else UNKNOWN_TYPE
+        of = of[-1] if bare(of[0]) in PLAIN_ACTIONS and of[1:] else UNKNOWN_TYPE
     name = inspector.types.innermost(of)[0]
     if name in ("Double#", "Float#"):
         return Result(f"an unboxed Double or Float, in ${stg.reals[0]}")
     if name.startswith("(#"):
         return Result(f"an unboxed tuple, in ${stg.r1}, ${stg.arguments[0]} and so on")
-    if code := _UNBOXED.get(name):
+    if code := UNBOXED_FORMATS.get(name):
         (number,) = struct.unpack_from(f"<{code}", word.to_bytes(WORD, "little"))
         return Result(show(Known(written.number(name, number)), Limits()))
     try:

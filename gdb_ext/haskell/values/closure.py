@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -36,6 +37,12 @@ VARIABLES = {
 }
 LAZY = frozenset([*THUNKS, ClosureType.THUNK_SELECTOR, ClosureType.AP, ClosureType.AP_STACK])
 _MAX_ARRAY = 1 << 40
+_MUTABLE = frozenset([*MVARS, *VARIABLES, *ARRAYS[:2], *SMALL_ARRAYS[:2]])
+# The library types whose printers look into a variable or a mutable array.
+_MUTABLE_BOX = re.compile(
+    r"(?:GHC|Control\.Concurrent|Data\.(?:Array|Vector|Primitive))[\w.]*\."
+    r"(?:STRef|MVar|TVar|Chan|TB?Queue|Async|STU?Array|MVector|MV_\w+|Mutable\w*Array)"
+)
 
 
 class ShapeError(BadDataError):
@@ -169,6 +176,10 @@ class Closure:
         if self.table.type not in CONSTRUCTORS:
             return ""
         return self.inspector.constructor(self.table).qualified
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.table.type in _MUTABLE or bool(_MUTABLE_BOX.fullmatch(self.constructor))
 
     def at(self, pointer: int) -> Closure:
         """Return the closure that a pointer within this object points to."""

@@ -181,12 +181,17 @@ class Probes:
 
     def variables_of_closure(self, heap: Heap, closure: int) -> Iterator[NodeVariable]:
         """Yield the same for the node that a function or a thunk has captured."""
+        for node, site in self.nodes_of_closure(heap, closure):
+            yield from self._variables(heap, node, site)
+
+    def nodes_of_closure(self, heap: Heap, closure: int) -> Iterator[tuple[int, int]]:
+        """Yield the node that a function or a thunk has captured, with a site in its code."""
         address, table = heap.closure(closure)
         if self.node_tables and (table.type in FUNCTIONS or table.type in THUNKS):
             payload = address + heap.header + (WORD if table.type in THUNKS else 0)
             for pointer in heap.memory.words(payload, min(table.pointers, _MAX_NODES)):
                 if self.is_node(heap, pointer) and (site := self._site_in(heap, table.address)):
-                    yield from self._variables(heap, pointer, site)
+                    yield pointer, site
 
     def _site_in(self, heap: Heap, entry: int, depth: int = _MAX_NESTING) -> int:
         """Return a site in a procedure, or else in a closure that it allocates; zero if none."""
@@ -210,7 +215,7 @@ class Probes:
             while number != NONE:
                 numbers.append(number)
                 number = names.table.nodes[number]
-            nodes = list(islice(self._chain(heap, node), len(numbers) + 1))
+            nodes = list(islice(self.chain(heap, node), len(numbers) + 1))
             if len(nodes) > len(numbers):
                 return
             for address, number in zip(nodes, numbers[len(numbers) - len(nodes) :], strict=True):
@@ -218,7 +223,7 @@ class Probes:
                     pointer = heap.memory.word(address + marks.NODE_VALUES + WORD * position)
                     yield NodeVariable(variable.name, pointer, variable.is_parameter)
 
-    def _chain(self, heap: Heap, node: int) -> Iterator[int]:
+    def chain(self, heap: Heap, node: int) -> Iterator[int]:
         while self.is_node(heap, node):
             address, _ = heap.closure(node)
             yield address

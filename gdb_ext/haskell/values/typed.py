@@ -75,6 +75,10 @@ class _Typed:
     def address(self) -> int:
         return 0 if self._wrapper else self.value.address
 
+    @property
+    def is_mutable(self) -> bool:
+        return not self._wrapper and isinstance(self.value, Closure) and self.value.is_mutable
+
     def decode(self, limits: Limits) -> Node:
         if self._wrapper:
             inner = typed(self.value, self._wrapper.fields[0].type, self._types)

@@ -1,0 +1,261 @@
+"""Turns the records of traced calls into the nested lines of one log.
+
+Marks that touch share their result. A *chain* is the traced calls among such marks: the first, and
+the tail calls that followed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gdb_ext.errors import InspectError
+from gdb_ext.haskell.history.sites import SiteCatalogue, SiteFacts
+from gdb_ext.haskell.history.trace_values import TraceValues
+from gdb_ext.haskell.rts import marks
+from gdb_ext.haskell.rts.events import IS_FIRST_RUN, UNKNOWN_HEIGHT, Kind, Record
+from gdb_ext.model.past import Recorded, Returned, TraceRequest
+from gdb_ext.text import printable
+
+_MAX_INDENT = 20
+_MAX_CHAIN, _FIRST_KEPT = 8, 3  # The marks that the runtime keeps.
+_MAX_SUSPENDED = 1024
+_PUSH, _MOVE, _EXIT, _WRAP, _RAISE = map(
+    int, (Kind.PUSH, Kind.MOVE, Kind.EXIT, Kind.WRAP, Kind.RAISE)
+)
+
+
+class _Call:
+    __slots__ = ("depth", "function", "is_logged", "is_tail", "node", "number", "text", "thread")
+
+    def __init__(self, function: SiteFacts, record: Record, number: int, is_logged: bool) -> None:
+        self.function = function
+        self.thread = record.thread
+        self.node = record.node  # It is valid only until the next collection.
+        self.number = number
+        self.is_logged = is_logged
+        self.is_tail = False
+        self.depth = 0
+        self.text = ""  # Empty until its first line is written.
+
+
+class _Chain:
+    __slots__ = ("calls", "depth", "has_returned", "height", "latest")
+
+    def __init__(self, height: int, depth: int) -> None:
+        self.height = height  # That of the lowest of the marks.
+        self.depth = depth
+        self.calls: list[_Call] = []
+        self.latest: _Call | None = None  # The last call that is logged.
+        self.has_returned = False
+
+
+class TraceLog:
+    """A call's line is held back until the next record, so that it can have its result."""
+
+    def __init__(self) -> None:
+        self._chains: dict[int, list[_Chain]] = {}  # By thread.
+        self._suspended: dict[tuple[int, int], _Call] = {}  # Actions that have yet to run.
+        self._held: _Call | None = None
+        self._is_held_suspended = False
+
+    def begin(
+        self, catalogue: SiteCatalogue, values: TraceValues, requests: Sequence[TraceRequest]
+    ) -> None:
+        """Prepare for the records of one stop."""
+        self._at = catalogue.at
+        self._values = values
+        self._requests = requests
+        self._plain = [one.functions for one in requests if not (one.test or one.stops)]
+        self._at_call = [one for one in requests if one.test and not one.uses_result]
+        self._at_return = [
+            one for one in requests if one.uses_result or (one.stops and not one.test)
+        ]
+        self.lines: list[str] = []
+        self.stops: list[TraceRequest] = []
+        self.returned: Recorded | None = None
+
+    def take(self, record: Record) -> None:
+        kind = record.kind
+        if kind in (_PUSH, _MOVE):
+            self._call(record)
+        elif kind == _EXIT:
+            self._return(record)
+        elif kind == _WRAP:
+            self._suspend(record)
+        elif kind & IS_FIRST_RUN:
+            self._run(record)
+        elif record.height != UNKNOWN_HEIGHT and record.thread in self._chains:
+            self._unwind(record)
+
+    def flush(self) -> None:
+        if call := self._held:
+            self._held = None
+            call.text = self._values.call(call.function, call.node, call.function.depth)
+            self._write(call, call.text, call.is_tail)
+
+    def _write(self, call: _Call, text: str, is_tail: bool = False) -> None:
+        indent = "  " * min(call.depth, _MAX_INDENT)
+        if call.depth > _MAX_INDENT:
+            indent += f"({call.depth}) "
+        self.lines.append(f"[{call.thread}] {indent}{'= ' if is_tail else ''}{text}")
+
+    def _hold(self, call: _Call) -> None:
+        held = self._held
+        if held and self._is_held_suspended and held.thread == call.thread:
+            if held.depth >= call.depth and not call.is_tail:  # It is not run where it was built.
+                text = self._values.call(held.function, held.node, held.function.depth)
+                self._write(held, f"{text} = <action>", held.is_tail)
+                self._held = None
+        self.flush()
+        self._held, self._is_held_suspended = call, False
+
+    def _passes(self, requests: list[TraceRequest], function: SiteFacts, frame: Recorded) -> bool:
+        """Test a call, and note the requests that stop for it."""
+        passes = False
+        for request in requests:
+            if function.call_stop not in request.functions:
+                continue
+            try:
+                is_met = request.test is None or request.test(frame)
+            except InspectError as error:
+                self.flush()
+                reason = printable(" ".join(str(error).split()))
+                self.lines.append(f"The condition failed for the next call. {reason}")
+                is_met = True
+            if is_met and request.stops:
+                self.stops.append(request)
+            passes |= is_met
+        return passes
+
+    def _call(self, record: Record) -> None:
+        function = self._at(record.site_word)
+        start, is_logged = function.call_stop, False
+        for functions in self._plain:
+            is_logged = is_logged or start in functions
+        if self._at_call:
+            is_logged |= self._passes(self._at_call, function, Recorded(start, record.slot, None))
+        if is_logged or any(start in request.functions for request in self._at_return):
+            call = _Call(function, record, self._values.call_number(record.node), is_logged)
+            self._open(call, record)
+            if is_logged:
+                self._hold(call)
+
+    def _open(self, call: _Call, record: Record) -> None:
+        beneath = record.flags & marks.BENEATH
+        height = record.height - beneath
+        chains = self._chains.setdefault(record.thread, [])
+        while chains and (chains[-1].has_returned or chains[-1].height > height):
+            chains.pop()
+        if (
+            chains
+            and chains[-1].height == height
+            and not beneath
+            and record.kind & ~IS_FIRST_RUN == _PUSH
+        ):
+            chains.pop()  # The runtime has removed its marks.
+        if not chains or chains[-1].height != height:
+            depth = chains[-1].depth + (chains[-1].latest is not None) if chains else 0
+            chains.append(_Chain(height, depth))
+        chain = chains[-1]
+        if len(chain.calls) == _MAX_CHAIN:
+            del chain.calls[_FIRST_KEPT]
+        chain.calls.append(call)
+        if not call.text:
+            call.depth, call.is_tail = chain.depth, chain.latest is not None
+        if call.is_logged:
+            chain.latest = call
+
+    def _close(self, record: Record) -> tuple[_Chain, _Call | None] | None:
+        """Return the chain of an exit, and its call. That is None if its mark was dropped."""
+        chains = self._chains.get(record.thread, [])
+        height = record.height - (record.flags & marks.BENEATH)
+        number = self._values.call_number(record.node)
+        while chains and chains[-1].height >= height:
+            chain = chains[-1]
+            for position in reversed(range(len(chain.calls))):
+                if chain.calls[position].number == number:
+                    return chain, chain.calls.pop(position)
+            if chain.height == height:
+                return chain, None
+            chains.pop()
+        return None
+
+    def _return(self, record: Record) -> None:
+        closed = self._close(record)
+        if closed is None:
+            return
+        chain, call = closed
+        site, chain.has_returned = self._at(record.site_word), True
+        # The node of the last site leads to the arguments.
+        has_arguments = call and (site is call.function or site.has_node_of(call.function))
+        if call and has_arguments and self._at_return and self._test_return(call, record):
+            is_new = not call.is_logged
+            if is_new and chain.latest is None:
+                chain.latest = call
+            elif is_new:
+                self.flush()
+                self._write_result(call, record, site)
+        if latest := chain.latest:
+            chain.latest = None
+            self._write_result(latest, record, site if latest is call and has_arguments else None)
+        chains = self._chains[record.thread]
+        if not chain.calls and len(chains) == 1:
+            del self._chains[record.thread]
+
+    def _test_return(self, call: _Call, record: Record) -> bool:
+        start = call.function.call_stop
+        has_result = self._values.has_final_result(record.site_word, record.second)
+        frame = Recorded(start, record.slot, Returned(start, record.second if has_result else 0))
+        self.returned = frame
+        return self._passes(self._at_return, call.function, frame)
+
+    def _write_result(self, call: _Call, record: Record, site: SiteFacts | None) -> None:
+        """Given its last site, show the arguments anew: they may have been evaluated since."""
+        function = call.function
+        text = self._values.call(function, record.node, site.depth) if site else ""
+        if function.site.takes_continuation:
+            result = "<given to its continuation>"
+        else:
+            result = self._values.result(function, record.site_word, record.second)
+        self._end(call, text, f"= {result}")
+
+    def _end(self, call: _Call, text: str, ending: str) -> None:
+        is_first = call is self._held
+        if is_first:
+            self._held = None
+            text = text or self._values.call(call.function, call.node, call.function.depth)
+        else:
+            self.flush()
+        self._write(call, f"{text or call.text} {ending}", is_first and call.is_tail)
+
+    def _suspend(self, record: Record) -> None:
+        chain, call = self._close(record) or (None, None)
+        if chain is None or call is None:
+            return
+        chain.has_returned = True
+        if len(self._suspended) == _MAX_SUSPENDED:
+            del self._suspended[next(iter(self._suspended))]
+        self._suspended[call.number, record.site_word & ~marks.STAGE_MASK] = call
+        self._is_held_suspended |= call is self._held
+
+    def _run(self, record: Record) -> None:
+        key = self._values.call_number(record.node), record.site_word & ~marks.STAGE_MASK
+        if call := self._suspended.pop(key, None):
+            call.thread, call.node = record.thread, record.node
+            self._open(call, record)
+            if call is self._held:
+                self._is_held_suspended = False
+            elif call.is_logged and not call.text:
+                self._hold(call)
+
+    def _unwind(self, record: Record) -> None:
+        """End the calls that an exception, or a retry, has cut off the stack."""
+        chains = self._chains[record.thread]
+        while chains and chains[-1].height > record.height:
+            chain = chains.pop()
+            if chain.latest and not chain.has_returned:
+                is_raise = record.kind == _RAISE
+                ending = f"raised {self._values.exception(record.second)}" if is_raise else ""
+                self._end(chain.latest, "", ending or "= <no result>")
+        if not chains:
+            del self._chains[record.thread]
