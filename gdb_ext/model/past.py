@@ -72,7 +72,7 @@ class Origin(NamedTuple):
     summary: str  # Such as `a thunk of Main.total`.
     address: int  # Its code; zero if it has none.
     verb: str  # What the first of the calls did, such as `built by`.
-    calls: list[tuple[Call, int]]  # Each with its address. The others enclose the first.
+    calls: list[tuple[Call, int]]  # Each with an address, or zero. The others enclose the first.
     steps_back: int | None = None  # When that call began, if the history has it.
     forcer: tuple[Call, int] | None = None
 
@@ -126,13 +126,15 @@ class NewNan(NamedTuple):
 
 
 class PastAccess(Protocol):
-    """Each method but `require` may assume that the program keeps a record."""
+    """Each method but `require` may assume `is_recorded`."""
 
     # For gdb's `break`.
     start_location: str  # The process is ready for `settings`.
     trace_location: str  # A trace may want to stop here.
     drain_location: str  # The trace must be read, but the process goes on.
     nan_location: str
+
+    is_recorded: bool  # Whether the program keeps a record.
 
     def require(self) -> None:
         """Raise InspectError, with what to rebuild with, unless the program keeps a record."""
@@ -142,8 +144,10 @@ class PastAccess(Protocol):
 
     def origin(self, threads: ThreadList, value: Value, history: History | None) -> Origin: ...
 
-    def forced_thunk(self, memory: Memory, registers: Registers) -> Origin | None:
-        """Return the thunk that an exception is about to come out of, if there is one."""
+    def forced_thunk(
+        self, memory: Memory, registers: Registers, first_raise: Trace | None
+    ) -> Origin | None:
+        """Return the thunk that a raise comes out of. Only a rethrow has `first_raise`."""
 
     def functions(self, pattern: str) -> dict[int, str]:
         """Return the start and the name of each function that a name, module or pattern means."""

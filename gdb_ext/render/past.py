@@ -192,7 +192,7 @@ def _row_text(row: Row, describer: Describer) -> str:
     if entry is None:
         return describer.style("metadata", row.remark)
     if not entry.call and not entry.outcome:
-        return f"| {printable(describer.source(entry.address).strip()[:_MAX_SOURCE])}"
+        return f"> {printable(describer.source(entry.address).strip()[:_MAX_SOURCE])}"
     try:
         text = describer.call(entry.call()) if entry.call else ""
         if entry.outcome:

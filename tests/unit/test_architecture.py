@@ -14,10 +14,11 @@ PACKAGE = ROOT / "gdb_ext"
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
         model declaration index binary arch child_process parallel inherited errors text""",
-    "debugger": """commands editors watching catching history stepping frames values expressions symbols
-        host""",
-    "haskell": """evaluation watching recorder indexer forcing heap variables profiling stepping
-        hangs crashes threads exceptions library values frames x86_64 rts readers source names""",
+    "debugger": """commands editors watching catching history stepping frames values expressions
+        symbols host""",
+    "haskell": """evaluation watching history recorder indexer forcing heap variables profiling
+        stepping hangs crashes threads exceptions library values frames x86_64 rts readers source
+        names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {

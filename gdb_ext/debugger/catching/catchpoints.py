@@ -201,10 +201,12 @@ class Catchpoints:
 
     def _thunk_lines(self, raised: Raise) -> list[str]:
         """Say who built the thunk that an exception comes out of, and who forced it."""
-        is_first = not (raised.is_rethrow or raised.has_inferred_origin)
-        past = self._session.runtime(self._language).past if raised.keeps_tail_calls else None
-        origin = is_first and past and past.forced_thunk(read_memory(), self._session.registers())
-        if not origin:
+        past = self._session.runtime(self._language).past
+        if past is None or not raised.keeps_tail_calls or not past.is_recorded:
+            return []
+        first = raised.trace if raised.is_rethrow or raised.has_inferred_origin else None
+        origin = past.forced_thunk(read_memory(), self._session.call_registers(), first)
+        if origin is None:
             return []
         describer = describer_for(self._session)
         place = describer.place(origin.address, with_span=True)

@@ -9,12 +9,15 @@ from fnmatch import fnmatchcase
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.exceptions import rethrows
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
+from gdb_ext.haskell.history import replay
 from gdb_ext.haskell.history.nan import new_nan
 from gdb_ext.haskell.history.origins import Origins
 from gdb_ext.haskell.history.sites import SiteCatalogue
-from gdb_ext.haskell.history.thread_history import ThreadHistory
+from gdb_ext.haskell.history.thread_history import ThreadHistory, marks_on
+from gdb_ext.haskell.history.timeline import Timeline
 from gdb_ext.haskell.history.trace_log import TraceLog
 from gdb_ext.haskell.history.trace_values import TraceValues
 from gdb_ext.haskell.index_schema import haskell_files
@@ -27,6 +30,7 @@ from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.past import Drained, History, NewNan, Origin, TraceReader, TraceRequest
 from gdb_ext.model.threads import ThreadList
+from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Limits, Value
 
 _MODULE = re.compile(r"[A-Z][\w']*(?:\.[A-Z][\w']*)*")
@@ -46,10 +50,11 @@ class HaskellPast:
         self.unwinder = unwinder
         self.inspector = inspector
         self.catalogue = SiteCatalogue(self.program, maps)
+        has_runtime = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(self.program))
+        self.is_recorded = has_runtime and bool(self.program.symbol("fun_history_length"))
 
     def require(self) -> None:
-        has_runtime = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(self.program))
-        if not has_runtime or not self.program.symbol("fun_history_length"):
+        if not self.is_recorded:
             raise InspectError(
                 "That needs a debug build: build with `fun-ghc`, without -O, -prof or -dynamic."
             )
@@ -69,16 +74,34 @@ class HaskellPast:
         assert history is None or isinstance(history, ThreadHistory)
         return Origins(threads.inspector, self.catalogue, history).of(value, threads)
 
-    def forced_thunk(self, memory: Memory, registers: Registers) -> Origin | None:
-        stack = StoppedThread(self.unwinder, memory, registers).stack
-        return Origins(self.inspector(memory), self.catalogue, None).being_forced(stack)
+    def forced_thunk(
+        self, memory: Memory, registers: Registers, first_raise: Trace | None
+    ) -> Origin | None:
+        stopped = StoppedThread(self.unwinder, memory, registers)
+        inspector = self.inspector(memory)
+        origins = Origins(inspector, self.catalogue, None)
+        if first_raise is None:
+            return origins.being_forced(marks_on(inspector, stopped.stack))
+        probed = (site.address for site in first_raise.sites if self.catalogue.has(site.address))
+        address = next(probed, 0)
+        exception = inspector.closure(registers[self.unwinder.stg.r1])
+        recorded, _ = events.thread_events(self.program, memory, stopped.thread_id)
+        timeline, raising = Timeline(inspector, self.catalogue), None
+        timeline.start_with(replay.older_marks(recorded, ())[0])
+        for event in recorded:
+            if event.kind == events.Kind.RAISE and timeline.top and address:
+                is_there = self.catalogue.at(timeline.top.site_word) is self.catalogue.at(address)
+                if is_there and rethrows.is_same(exception, event.second, trusts_constants=True):
+                    raising = timeline.top
+            timeline.take(event)
+        return origins.being_forced(raising.downwards()) if raising else None
 
     def new_nan(self, memory: Memory, registers: Registers) -> NewNan | None:
         stopped = StoppedThread(self.unwinder, memory, registers)
         return new_nan(self.inspector(memory), self.catalogue, stopped)
 
     def _starts(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
-        """Yield the address at which `break` stops for each name of a binding, and its full name."""
+        """Yield where `break` stops for each name of a binding, and the binding's full name."""
         for _, index, bias in self.program.indexed():
             for linked, name in index.targets():
                 address = linked + bias

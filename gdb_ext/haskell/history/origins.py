@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.history.replay import PastMark
 from gdb_ext.haskell.history.sites import SiteCatalogue, SiteFacts, arguments_of, call_at
-from gdb_ext.haskell.history.thread_history import ThreadHistory, marks_on
+from gdb_ext.haskell.history.thread_history import ThreadHistory
 from gdb_ext.haskell.readers.site_table import NONE, Role
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import FUNCTIONS, TAG_MASK, ClosureType
-from gdb_ext.haskell.rts.stack import Stack
 from gdb_ext.haskell.threads.thread import Threads
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import LAZY, Closure
@@ -92,7 +92,7 @@ class Origins:
                 known = parameters if has_them else []
                 arguments = arguments_of(self._inspector, known, node, depth)
                 note = "lambda" if place.role == Role.LAMBDA else ""
-                yield Call(start.name, note, arguments), start.call_stop or start.address
+                yield Call(start.name, note, arguments), 0
 
     def _of_mark(self, site_word: int, node: int) -> Origin:
         site = self._catalogue.at(site_word)
@@ -135,10 +135,10 @@ class Origins:
         verb = "first returned, as far as the history goes, by"
         return Origin(summary, 0, verb, [(first.call(), first.address)], first.steps_back)
 
-    def being_forced(self, stack: Stack) -> Origin | None:
+    def being_forced(self, innermost_first: Iterator[PastMark]) -> Origin | None:
         """Return the innermost thunk on a stack, or better, one that another call has forced."""
         heap, at = self._inspector.heap, self._catalogue.at
-        stacked = list(islice(marks_on(self._inspector, stack), _MAX_MARKS))
+        stacked = list(islice(innermost_first, _MAX_MARKS))
         frames = [
             (at(mark.site_word).frame, marks.call_number(heap, mark.node)) for mark in stacked
         ]

@@ -25,8 +25,7 @@ int __real_fdReady(int descriptor, bool is_write, int64_t milliseconds, bool is_
 
 extern const StgWord fun_capability_number_offset, fun_registers_offset;
 
-enum { USUAL_LENGTH = 2048, LEAST_LENGTH = 16, MOST_LENGTH = 10000000 };
-enum { MOST_PASSED_FRAMES = 2048 };
+enum { USUAL_LENGTH = 2048, LEAST_LENGTH = 16, MOST_LENGTH = 10000000, MOST_PASSED_FRAMES = 2048 };
 
 Recorder fun_capabilities[1 << CAPABILITY_BITS];
 StgWord32 fun_run_counts[RUN_COUNTS];
@@ -200,12 +199,18 @@ void __wrap_awakenBlockedExceptionQueue(Capability *capability, StgTSO *thread)
     __real_awakenBlockedExceptionQueue(capability, thread);
 }
 
-/* A handle on a terminal, a file or an inherited pipe calls this before it reads or writes. */
-int __wrap_fdReady(int descriptor, bool is_write, int64_t milliseconds, bool is_socket)
+/* This also runs if the program calls `exit` by itself. */
+__attribute__((destructor)) static void drain_all(void)
 {
     for (uint32_t number = 0; fun_is_tracing && number < n_capabilities; number++) {
         drain_if_due(&fun_capabilities[number]);
     }
+}
+
+/* A handle on a terminal, a file or an inherited pipe calls this before it reads or writes. */
+int __wrap_fdReady(int descriptor, bool is_write, int64_t milliseconds, bool is_socket)
+{
+    drain_all();
     return __real_fdReady(descriptor, is_write, milliseconds, is_socket);
 }
 

@@ -14,13 +14,15 @@ import CLOSURE stg_fun_check_site;
 #define RESULTS [*]
 #endif
 
-#define FLAGS(site) TO_W_(I8[((site) & ~STAGE_MASK) + SITE_FLAGS_AT])
-#define RESULT_FLAGS(site) TO_W_(I8[((site) & ~STAGE_MASK) + SITE_RESULTS_AT])
+#define BARE(site)         ((site) & ~STAGE_MASK)
+#define FLAGS_OF(bare)     TO_W_(I8[(bare) + SITE_FLAGS_AT])
+#define FLAGS(site)        FLAGS_OF(BARE(site))
+#define RESULT_FLAGS(bare) TO_W_(I8[(bare) + SITE_RESULTS_AT])
 #define SITE(mark)  W_[(mark) + 8]
 #define STATE(mark) W_[(mark) + 16]
 #define NODE(mark)  W_[(mark) + 24]
-#define CALL(node) \
-    W_[(node) + WDS(TO_W_(%INFO_PTRS(%GET_STD_INFO(node))) + TO_W_(%INFO_NPTRS(%GET_STD_INFO(node))))]
+#define CALL_BY(table, node) W_[(node) + WDS(TO_W_(%INFO_PTRS(table)) + TO_W_(%INFO_NPTRS(table)))]
+#define READ_CALL(mine, node) mine = %GET_STD_INFO(node); mine = CALL_BY(mine, node);
 
 #define STEP_NUMBER W_[fun_step]
 #define SHOWN_MARK  W_[fun_step + 8]
@@ -54,15 +56,18 @@ import CLOSURE stg_fun_check_site;
 #define OLDEST_MARKS 3
 
 /* Pushes a mark, or replaces the one on top if that belongs to the same call. A mark is only ever
-   written beneath Sp, so that a debugger which interrupts this never reads half of one. */
-#define SET_MARK(site, node, first_run)                                         \
+   written beneath Sp, so that a debugger which interrupts this never reads half of one.
+   `call_of_node` sets `mine`, unless that is set already. */
+#define SET_MARK(site, bare, node, call_of_node, first_run)                     \
     W_ state, under, event;                                                     \
     state = 0;                                                                  \
     if (Sp(0) == stg_fun_mark_info) {                                           \
-        if ((FLAGS(site) & SITE_IS_ENTRY) == 0) {                               \
+        if ((FLAGS_OF(bare) & SITE_IS_ENTRY) == 0) {                            \
             under = NODE(Sp);                                                   \
             if (under == node) { goto same_call; }                              \
-            if (CALL(under) != CALL(node)) { goto other_call; }                 \
+            READ_CALL(event, under)                                             \
+            call_of_node                                                        \
+            if (event != mine) { goto other_call; }                             \
           same_call:                                                            \
             if ((FLAGS(SITE(Sp)) & SITE_IS_KEPT) == 0 || (SITE(Sp) & STAGE_MASK) == STAGE_RUNNING) { \
                 event = OWN(OWN_NEXT);                                          \
@@ -123,9 +128,9 @@ import CLOSURE stg_fun_check_site;
 #define AWAIT(mark) STATE(mark) = (STATE(mark) & ~STEP_BITS) | (STEP_NUMBER << STATE_STEP_SHIFT);
 
 /* A stub ends by jumping to R6, with the call's function and arguments in R1 to R4. */
-#define THROUGH_STUB(site, continuation)                                        \
+#define THROUGH_STUB(bare, continuation)                                        \
     R6 = continuation;                                                          \
-    if ((STEP_NUMBER | (RESULT_FLAGS(site) & SITE_IS_TRACED)) != 0) (likely: False) { \
+    if ((STEP_NUMBER | (RESULT_FLAGS(bare) & SITE_IS_TRACED)) != 0) (likely: False) { \
         jump stg_fun_check_site [R1, R2, R3, R4, R6];                           \
     }                                                                           \
-    jump (site & ~STAGE_MASK) [R1, R2, R3, R4, R6];
+    jump (bare) [R1, R2, R3, R4, R6];
