@@ -51,3 +51,7 @@ def test_what_has_no_origin():
     assert shown[1] == "There is no process or core."
     assert shown[-2] == "That value is <collected>."
     assert shown[-1] == "Main.fib is a top-level function, which no call has built"
+
+
+def test_the_source_of_a_raise_is_its_callers():
+    assert "@share" in outputs(program(), "hs catch", "run thunk", "list")[2]

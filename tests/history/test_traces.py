@@ -53,6 +53,12 @@ def test_exceptions_and_a_direct_exit():
     assert shown[1:] == ["failed", *FIB_2, "1", "Main.fib (n=1) = 1"]
 
 
+def test_the_log_comes_before_an_uncaught_exception():
+    shown = logged(outputs(program(), "hs trace report", "run thunk")[1])
+    assert shown[-3].endswith(" raised ArithException: DivideByZero")
+    assert shown[-2:] == ["done", "main: divide by zero"]
+
+
 def test_a_module_is_its_top_level_functions():
     shown = "\n".join(logged(outputs(program(), "hs trace Main", "run nan")[1]))
     assert set(re.findall(r"Main\.[\w.]+(?= \(|$)", shown, re.M)) == {
@@ -126,3 +132,13 @@ def test_each_nan_stops_once_where_it_is_made(series):
 def test_a_nan_that_a_library_has_made_is_not_missed():
     shown = outputs(program(), "hs catch -nan", "run library")[1]
     assert "root has a NaN already" in shown
+
+
+def test_a_trace_that_stops_runs_its_commands(tmp_path):
+    script = tmp_path / "commands"
+    script.write_text(
+        "hs trace -stop tick\ncommands\nprint step\nprint $hs_result\ncontinue\nend\n"
+    )
+    shown = outputs(program(), f"source {script}", "run loops")[1]
+    printed = list(map(int, re.findall(r"(?m)^\$\d+ = (\d+)$", shown)))
+    assert printed == [one for step in range(1, 9) for one in (step, sum(range(step)))]

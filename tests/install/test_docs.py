@@ -22,7 +22,12 @@ def test_gdb_commands():
     commands = [*listed("hs"), *listed("sml"), *listed("set hs")]
     commands += ["function hs", "function hs_is", "function hs_forced", "function hs_catch"]
     commands += ["function hs_eval", "function hs_if", "function hs_thread_id"]
-    commands += ["function hs_watch", "function hs_watch_if"]
+    commands += [
+        "function hs_watch",
+        "function hs_watch_if",
+        "function hs_trace",
+        "function hs_nan",
+    ]
     commands += ["function hs_dprintf", "function sml_dprintf", "function sml_catch"]
     assert len(commands) > 15
     documented = dict(re.findall(r"^### `(.+)`\n\n```text\n(.*?(?:\n.*?)*?)\n```", REFERENCE, re.M))

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 import gdb
 
@@ -15,8 +16,15 @@ from gdb_ext.debugger.frames.backtrace import Backtrace, BacktraceOptions
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.history.describing import describer_for
+from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import breakpoints_hit, os_id, read_memory, read_registers
+from gdb_ext.debugger.host.inferior import (
+    breakpoints_hit,
+    frames_from,
+    os_id,
+    read_memory,
+    read_registers,
+)
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
@@ -29,6 +37,7 @@ from gdb_ext.render.past import origin_lines
 from gdb_ext.render.threads import cause_lines
 from gdb_ext.text import printable
 
+_MAX_FRAMES_WITHOUT_SOURCE = 20
 _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
 
@@ -193,6 +202,8 @@ class Catchpoints:
                     selection.select(thread)
         if not is_silent:
             session.console.write(lines)
+        if not session.console.front_end and not any(breakpoint.commands for breakpoint in hit):
+            _list_nearest_source()
 
     def _raise_lines(self, raised: Raise, sender: str) -> Iterator[str]:
         program, style = self._session.program, self._session.console.style()
@@ -221,6 +232,16 @@ class Catchpoints:
 
     def _lines(self, trace: Trace) -> list[str]:
         return Backtrace(self._session, trace).lines(BacktraceOptions())
+
+
+def _list_nearest_source() -> None:
+    """Have `list` and `break LINE` mean the nearest caller's file, as a raise has no source."""
+    selected = gdb.selected_frame()
+    for frame in islice(frames_from(selected), _MAX_FRAMES_WITHOUT_SOURCE):
+        if frame.find_sal().symtab:
+            queries.select_frame(frame.level())
+            selected.select()
+            return
 
 
 class _PauseProbe(gdb.Breakpoint):

@@ -44,7 +44,6 @@ class NanCatchpoints:
         hit = self.breakpoints.were_hit(event)
         if found and hit:
             self._has_reported = True
-            is_silent = all(breakpoint.silent for breakpoint in hit)
-            if not is_silent:
+            if not all(breakpoint.silent for breakpoint in hit):
                 self._session.console.write(nan_lines(found, describer_for(self._session)))
-            show_caller(self._session, is_silent)
+            show_caller(self._session, hit)

@@ -214,25 +214,27 @@ class Traces:
         self._drain()
         returned, self._returned, self._stopping = self._returned, None, []
         if hit := self.breakpoints.were_hit(event):
-            show_caller(self._session, is_silent=all(breakpoint.silent for breakpoint in hit))
             if returned and returned.returned and returned.returned.pointer:
-                self._evaluation().offer_result(gdb.selected_frame(), returned.returned)
-                value_type = language_named(self._language).value_type
-                value = pretty_printers.typed_value(
-                    self._session, value_type, returned.returned.pointer
-                )
-                gdb.set_convenience_variable(f"{self._prefix}_result", value)
+                self._offer(returned.returned)
+            show_caller(self._session, hit)
+
+    def _offer(self, returned: Returned) -> None:
+        self._evaluation().offer_result(frame_at_level(1), returned)
+        value_type = language_named(self._language).value_type
+        value = pretty_printers.typed_value(self._session, value_type, returned.pointer)
+        gdb.set_convenience_variable(f"{self._prefix}_result", value)
 
 
 def _uses_result(condition: str) -> bool:
     return any(_RESULT.findall(condition))
 
 
-def show_caller(session: Session, is_silent: bool) -> None:
+def show_caller(session: Session, hit: list[gdb.Breakpoint]) -> None:
     """At a trap in the probes: select the frame that the stop is about, and print it."""
     frame = frame_at_level(1)
     frame.select()
-    if not is_silent and not session.console.front_end:
+    # Any command of ours would make gdb run those of the breakpoint, in the middle of this.
+    if not session.console.front_end and not any(one.silent or one.commands for one in hit):
         heading, source = queries.select_frame(1)
         source = excerpt_at(session, code_address(frame)) or source
         session.console.write([f"#1  {heading}", *source])

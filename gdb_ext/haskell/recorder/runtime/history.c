@@ -39,13 +39,6 @@ const StgInfoTable *fun_nan_tables[2]; /* Those of Double and Float; null unless
 __attribute__((noinline)) void fun_at_start(void) { __asm__ volatile("" ::: "memory"); }
 __attribute__((noinline)) void fun_at_drain(void) { __asm__ volatile("nop" ::: "memory"); }
 
-void fun_start_history(void)
-{
-    const char *length = getenv("FUN_GDB_HISTORY_LENGTH");
-    if (length && atol(length) > 0) fun_history_length = atol(length);
-    fun_at_start();
-}
-
 static StgRegTable *registers_of(Capability *capability)
 {
     return (StgRegTable *)((char *)capability + fun_registers_offset);
@@ -212,6 +205,34 @@ int __wrap_fdReady(int descriptor, bool is_write, int64_t milliseconds, bool is_
 {
     drain_all();
     return __real_fdReady(descriptor, is_write, milliseconds, is_socket);
+}
+
+/* An uncaught exception and Debug.Trace print through these, and not through a handle. */
+static RtsMsgFunction *write_error;
+static __typeof__(debugMsgFn) write_debug;
+typedef __typeof__(debugMsgFn("", *(va_list *)NULL)) Written; /* It is void in GHC 9.0. */
+
+static void before_error(const char *format, va_list arguments)
+{
+    drain_all();
+    write_error(format, arguments);
+}
+
+static Written before_debug(const char *format, va_list arguments)
+{
+    drain_all();
+    return write_debug(format, arguments);
+}
+
+void fun_start_history(void)
+{
+    const char *length = getenv("FUN_GDB_HISTORY_LENGTH");
+    if (length && atol(length) > 0) fun_history_length = atol(length);
+    write_error = errorMsgFn;
+    write_debug = debugMsgFn;
+    errorMsgFn = before_error;
+    debugMsgFn = before_debug;
+    fun_at_start();
 }
 
 StgWord __wrap_raiseExceptionHelper(StgRegTable *registers, StgTSO *thread, StgClosure *exception)
