@@ -239,6 +239,7 @@ def _list_nearest_source() -> None:
     selected = gdb.selected_frame()
     for frame in islice(frames_from(selected), _MAX_FRAMES_WITHOUT_SOURCE):
         if frame.find_sal().symtab:
+            frame.select()  # Or gdb would announce the change, past any capture.
             queries.select_frame(frame.level())
             selected.select()
             return
