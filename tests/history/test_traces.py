@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.history.scenes import logged, outputs, program
-from tests.support.building import run
+from tests.support.building import run, with_variables
 from tests.support.debugging import debug, running
 from tests.support.matrix import every_ghc
 from tests.support.stepping import marks
@@ -142,3 +142,11 @@ def test_a_trace_that_stops_runs_its_commands(tmp_path):
     shown = outputs(program(), f"source {script}", "run loops")[1]
     printed = list(map(int, re.findall(r"(?m)^\$\d+ = (\d+)$", shown)))
     assert printed == [one for step in range(1, 9) for one in (step, sum(range(step)))]
+
+
+def test_a_traced_loop_still_fits_a_small_stack(tmp_path):
+    built, log = with_variables("probed_space", "9.6", "-O0 -dcore-lint"), tmp_path / "log"
+    for loop in ("tail", "foldr", "mask"):
+        shown = outputs(built, f"hs trace -file {log} Main.*", f"run {loop} 3000 +RTS -K2k")[1]
+        assert logged(shown) == run([built.binary, loop, "3000"]).splitlines()
+    assert len(log.read_text().splitlines()) > 6000

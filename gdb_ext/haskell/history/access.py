@@ -181,15 +181,13 @@ class _Reader:
         past = self.past
         is_at_trap = registers.get(past.program.arch.pc) == past.program.symbol(marks.TRACE_TRAP)
         trapped = registers.get(past.unwinder.stg.base) if is_at_trap else None
-        lists, is_urgent = [], False
+        lists = []
         for number, recorder in enumerate(events.recorders(past.program, memory)):
             first = max(self._read.get(number, 0), recorder.written - events.RECORD_COUNT)
             records = events.records_of(memory, recorder, first)
-            if records and _is_urgent(records[-1]):
-                if recorder.registers == trapped:
-                    is_urgent = True
-                else:  # Its own thread is on its way to the trap, and may have to stop there.
-                    records.pop()
+            # The thread of an urgent record is on its way to the trap, and may have to stop there.
+            if records and _is_urgent(records[-1]) and recorder.registers != trapped:
+                records.pop()
             self._read[number] = first + len(records)
             lists.append(records)
         values = TraceValues(past.inspector(memory), limits)
@@ -201,8 +199,8 @@ class _Reader:
             log.begin(past.catalogue, values, [one for one in requests if one.sink == sink])
             for record in merged:
                 log.take(record)
-            # After an urgent record, the runtime comes back before it collects or does I/O.
-            if log.stops or not is_urgent:
+            # After its trap, the runtime comes back before it collects or does I/O.
+            if log.stops or not is_at_trap:
                 log.flush()
             drained.lines[sink] = log.lines
             drained.stops.extend(log.stops)

@@ -28,6 +28,7 @@ import CLOSURE stg_fun_at_trace;
     OWN(OWN_HEIGHT) = ((state) >> STATE_HEIGHT_SHIFT) - 1;
 
 /* Adds the latest event to the trace, and goes on to `next` through the debugger's trap if needed.
+   The last record stays due, as the debugger holds a call's line back to give it its result.
    Serial numbers only put the records of several capabilities in order, so a race does no harm. */
 #define TRACE(state, is_urgent, next)                                           \
     W_ latest, record, written;                                                 \
@@ -47,7 +48,7 @@ import CLOSURE stg_fun_at_trace;
     written = written + 1;                                                      \
     OWN(OWN_WRITTEN) = written; OWN(OWN_DUE) = written;                         \
     if (is_urgent || written - OWN(OWN_REPORTED) >= RECORD_COUNT - 1) {         \
-        OWN(OWN_REPORTED) = written; OWN(OWN_RESUME) = next;                    \
+        OWN(OWN_REPORTED) = written - 1; OWN(OWN_RESUME) = next;                \
         jump stg_fun_at_trace RESULTS;                                          \
     }                                                                           \
     jump next RESULTS;
