@@ -212,7 +212,7 @@ _SETTINGS = {
     "history-length": (
         2048,
         "the events that a debug build's history keeps for each capability",
-        "A line takes about four, of 40 bytes each. From 16 to ten million are kept.",
+        "A line takes about four, of 40 bytes each. From 16 to a million are kept.",
     ),
     "runtime-frames": (
         False,

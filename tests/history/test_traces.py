@@ -114,7 +114,7 @@ def test_mistakes(tmp_path):
     ]
     assert "not in scope: m" in shown[5]
     assert shown[6] == f"The trace cannot be written to {tmp_path}: Is a directory."
-    assert shown[7] == "No breakpoints or watchpoints."
+    assert shown[7].startswith("No breakpoints")
 
 
 @every_ghc

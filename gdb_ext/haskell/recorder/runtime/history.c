@@ -25,7 +25,7 @@ int __real_fdReady(int descriptor, bool is_write, int64_t milliseconds, bool is_
 
 extern const StgWord fun_capability_number_offset, fun_registers_offset;
 
-enum { USUAL_LENGTH = 2048, LEAST_LENGTH = 16, MOST_LENGTH = 10000000, MOST_PASSED_FRAMES = 2048 };
+enum { USUAL_LENGTH = 2048, LEAST_LENGTH = 16, MOST_LENGTH = 1000000, MOST_PASSED_FRAMES = 2048 };
 
 Recorder fun_capabilities[1 << CAPABILITY_BITS];
 StgWord32 fun_run_counts[RUN_COUNTS];
