@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle packages expressions lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick oracle packages expressions history lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -35,6 +35,10 @@ packages: packages-test
 expressions: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools toolchains
 	$(BIN)/python -m tests.expressions.generated $(ARGS)
+
+history: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools toolchains
+	$(BIN)/python -m tests.history.accuracy $(ARGS)
 
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ import gdb
 DEPTH = 20  # The frames of each stack whose variables are read.
 RESTARTS = 3
 TRACED_STOPS = 12
+FRAMES_WITH_VARIABLES = 4
 
 
 def say(command):
@@ -125,6 +126,43 @@ def time_steps(plan):
                 say("step")
                 seconds.append([time.perf_counter() - clock, time.process_time() - cpu])
     return seconds
+
+
+def moment():
+    """The frames of a stop or of a moment in the past, and the variables of the first few."""
+    frames = re.findall(r"^#(\d+) +(.*)", say(f"hs bt {DEPTH}"), re.M)
+    listed = []
+    for level, text in frames[:FRAMES_WITH_VARIABLES]:
+        say(f"frame {level}")
+        listed.append([text, variables()])
+    say(f"frame {frames[0][0]}" if frames else "frame 0")
+    return listed + [[text, None] for _, text in frames[FRAMES_WITH_VARIABLES:]]
+
+
+def walk(steps):
+    """Take some steps, and go back over them. Returns None if anything else stops them."""
+    forwards = []
+    for _ in range(steps):
+        said = say("step")
+        if not gdb.selected_inferior().pid or re.search(r"Breakpoint [\d.]+, ", said):
+            return None
+        forwards.append([said, moment()])
+    found = {"forwards": forwards, "history": say("hs history")}
+    found["backwards"] = [[say("hs back"), moment()] for _ in forwards[1:]]
+    say("hs forward -now")
+    return found
+
+
+def retrace_steps(output):
+    plan = json.loads(Path("plan.json").read_text())
+    for setting in ("print elements 40", "breakpoint always-inserted on"):
+        gdb.execute(f"set {setting}")
+    places, found = set_breakpoints(plan["places"]), []
+    for point in stops(plan, places):
+        point.enabled = False
+        if walked := walk(plan["steps"]):
+            found.append({"place": places[point], **walked})
+    Path(output).write_text(json.dumps(found))
 
 
 def observe(output):

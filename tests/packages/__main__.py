@@ -6,13 +6,13 @@ import sys
 from collections import Counter, defaultdict
 from itertools import product
 
-from tests.packages import behaviour, expressions
+from tests.packages import behaviour, expressions, retracing
 from tests.packages.building import FailureError
 from tests.packages.catalogue import PACKAGES
 from tests.packages.judge import WRONG
 from tests.packages.sampling import sample
 
-PARTS = ("behaviour", "costs", "debugging", "expressions")
+PARTS = ("behaviour", "costs", "debugging", "expressions", "history")
 
 
 def check_behaviour(packages):
@@ -81,6 +81,30 @@ def check_expressions(packages, options):
     return has_failed or totals[expressions.SAME, "no"] > 0
 
 
+def check_history(packages, options):
+    totals, reaches, has_failed = Counter(), [], False
+    for seed, package in product(options.seeds, packages):
+        print(f"{package.name}:", flush=True)
+        try:
+            judged = list(retracing.judgements(package, seed, options.judge_again))
+        except FailureError as failure:
+            print(failure, flush=True)
+            has_failed = True
+            continue
+        for question, answer, detail in judged:
+            if question == retracing.REACH:
+                reaches.append(answer)
+                continue
+            totals[question, answer] += 1
+            if any(word in f"{question}: {answer}" for word in options.show):
+                print(f"    {question}: {answer}: {detail}", flush=True)
+    print_totals(totals)
+    if reaches:
+        spread = f"{min(reaches)} to {max(reaches)}, of {len(reaches)} that are full"
+        print(f"{retracing.REACH:40} median {statistics.median(reaches):.0f} ({spread})")
+    return has_failed or any(answer == "no" for _, answer in totals)
+
+
 def print_totals(totals):
     for question in dict.fromkeys(question for question, _ in totals):
         answers = {answer: count for (asked, answer), count in totals.items() if asked == question}
@@ -108,6 +132,8 @@ def main():
         has_failed |= check_debugging(packages, options)
     if "expressions" in options.parts:
         has_failed |= check_expressions(packages, options)
+    if "history" in options.parts:
+        has_failed |= check_history(packages, options)
     return has_failed
 
 

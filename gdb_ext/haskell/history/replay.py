@@ -5,7 +5,7 @@ A mark is known by its site and its node. Its height says which others it has cu
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gdb_ext.haskell.rts import marks
@@ -86,7 +86,7 @@ def is_blind(event: Event) -> bool:
     return event.height == UNKNOWN_HEIGHT and not event.site_word
 
 
-def older_marks(events: list[Event], present: Iterable[PastMark]) -> tuple[list[PastMark], int]:
+def older_marks(events: list[Event], present: Sequence[PastMark]) -> tuple[list[PastMark], int]:
     """Return the marks from before the first event, the innermost first, as they were then.
 
     The number says how many of them the events have shown. The others are still on the stack.
@@ -98,6 +98,8 @@ def older_marks(events: list[Event], present: Iterable[PastMark]) -> tuple[list[
         kind, known = event.kind & ~IS_FIRST_RUN, known_mark(event)
         if kind == Kind.PUSH:
             top = before_push(top, event)
+            if event.flags & marks.HAS_DROPPED:
+                floor = min(floor, event.height - _KEPT)
         elif known is None:
             if not is_blind(event):
                 top, floor = None, 0
@@ -112,4 +114,17 @@ def older_marks(events: list[Event], present: Iterable[PastMark]) -> tuple[list[
             floor = min(floor, event.height)
         if kind not in (Kind.EXIT, Kind.WRAP):
             top = PastMark(event.slot, event.site_word, event.node, event.height, event.flags, top)
-    return [*older, *(mark for mark in present if mark.height < floor)], len(older)
+    return [*older, *_untouched(present, top, floor)], len(older)
+
+
+def _untouched(present: Sequence[PastMark], top: PastMark | None, floor: int) -> list[PastMark]:
+    """Return the marks on the stack that no event has set or shown."""
+    lower = [mark for mark in present if mark.height < floor]
+    # The first may be a later one, which has taken the height of marks that the runtime removed.
+    if lower and top:
+        same = lower[0].site_word, lower[0].node
+        unmoved = {mark.height for mark in present if (mark.site_word, mark.node) == same}
+        for mark in top.downwards():
+            if (mark.site_word, mark.node) == same and mark.height not in unmoved:
+                return lower[1:]
+    return lower

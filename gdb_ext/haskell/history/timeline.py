@@ -118,10 +118,12 @@ class Timeline:
         is_drop = (
             event and event.kind & ~IS_FIRST_RUN == Kind.PUSH and event.flags & marks.HAS_DROPPED
         )
-        mark = None if is_drop else self.top
-        while mark and mark is not top and mark.height > (top.height if top else -1):
+        mark, ending = None if is_drop else self.top, raised or partial(_remark, "no result")
+        while mark and mark is not top and mark.height >= (top.height if top else 0):
             if mark.owner.height == mark.height and not (top and top.owner is mark.owner):
-                mark.owner.outcome = raised or partial(_remark, "no result")
+                mark.owner.outcome = ending
+            if top and mark.slot == top.slot:  # The runtime has removed the marks beneath it.
+                ending = partial(_remark, "result not recorded")
             mark = mark.beneath
         self.top = top
 
@@ -218,9 +220,12 @@ class Timeline:
         entry: Entry | None = None
         if is_step:
             self._last_step = owner.number, site, stop.line
-            is_head = owner.has_start and owner.moment is None and not owner.children
-            if is_head and (stop.address in site.head_stops or not owner.is_shown):
-                entry, owner.address, owner.moment = owner, stop.address, len(self.moments)
+            is_first = owner.has_start and owner.moment is None
+            is_head = is_first and (stop.address in site.head_stops or not owner.is_shown)
+            if is_head:
+                owner.address, owner.moment = stop.address, len(self.moments)
+            if is_head and not owner.children:  # Its patterns may have forced a thunk before.
+                entry = owner
             else:
                 entry = Entry(stop.address, stop.address)
                 owner.children.append(entry)

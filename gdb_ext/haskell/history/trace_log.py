@@ -18,7 +18,7 @@ from gdb_ext.text import printable
 
 _MAX_INDENT = 20
 _MAX_CHAIN, _FIRST_KEPT = 8, 3  # The marks that the runtime keeps.
-_MAX_SUSPENDED = 1024
+_MAX_SUSPENDED = _MAX_OUTER = 1024
 _PUSH, _MOVE, _EXIT, _WRAP, _RAISE = map(
     int, (Kind.PUSH, Kind.MOVE, Kind.EXIT, Kind.WRAP, Kind.RAISE)
 )
@@ -39,13 +39,14 @@ class _Call:
 
 
 class _Chain:
-    __slots__ = ("calls", "depth", "has_returned", "height", "latest")
+    __slots__ = ("calls", "depth", "has_returned", "height", "latest", "outer")
 
     def __init__(self, height: int, depth: int) -> None:
         self.height = height  # That of the lowest of the marks.
         self.depth = depth
         self.calls: list[_Call] = []
         self.latest: _Call | None = None  # The last call that is logged.
+        self.outer: list[_Call] = []  # Earlier calls that the log shows it within; see `_place`.
         self.has_returned = False
 
 
@@ -55,8 +56,8 @@ class TraceLog:
     def __init__(self) -> None:
         self._chains: dict[int, list[_Chain]] = {}  # By thread.
         self._suspended: dict[tuple[int, int], _Call] = {}  # Actions that have yet to run.
+        self._just_built: dict[int, list[_Call]] = {}  # Those that no line has followed, by thread.
         self._held: _Call | None = None
-        self._is_held_suspended = False
 
     def begin(
         self, catalogue: SiteCatalogue, values: TraceValues, requests: Sequence[TraceRequest]
@@ -100,14 +101,18 @@ class TraceLog:
         self.lines.append(f"[{call.thread}] {indent}{'= ' if is_tail else ''}{text}")
 
     def _hold(self, call: _Call) -> None:
-        held = self._held
-        if held and self._is_held_suspended and held.thread == call.thread:
-            if held.depth >= call.depth and not call.is_tail:  # It is not run where it was built.
-                text = self._values.call(held.function, held.node, held.function.depth)
-                self._write(held, f"{text} = <action>", held.is_tail)
-                self._held = None
+        if self._just_built:
+            self._end_built(call.thread)
         self.flush()
-        self._held, self._is_held_suspended = call, False
+        self._held = call
+
+    def _end_built(self, thread: int) -> None:
+        """End the calls whose actions are not run where they were built."""
+        depth = None
+        for call in self._just_built.pop(thread, ()):
+            if call.depth != depth:  # Otherwise it has ended with its tail call.
+                self._end(call, "", "= <action>")
+            call.text, depth = "", call.depth  # It is written again where it runs.
 
     def _passes(self, requests: list[TraceRequest], function: SiteFacts, frame: Recorded) -> bool:
         """Test a call, and note the requests that stop for it."""
@@ -160,10 +165,19 @@ class TraceLog:
         if len(chain.calls) == _MAX_CHAIN:
             del chain.calls[_FIRST_KEPT]
         chain.calls.append(call)
-        if not call.text:
-            call.depth, call.is_tail = chain.depth, chain.latest is not None
+        self._place(call, chain)
         if call.is_logged:
             chain.latest = call
+
+    def _place(self, call: _Call, chain: _Chain) -> None:
+        """Give a call its depth. An action may have been written already, as it was built."""
+        place = chain.depth, chain.latest is not None
+        if call.text and chain.latest and (call.depth, call.is_tail) == (chain.depth + 1, False):
+            # Only its run shows that it is a tail call, so the chain goes on at its depth.
+            chain.outer = [*chain.outer[-_MAX_OUTER:], chain.latest]
+            chain.depth = call.depth
+        elif (call.depth, call.is_tail) != place:
+            call.text, (call.depth, call.is_tail) = "", place
 
     def _close(self, record: Record) -> tuple[_Chain, _Call | None] | None:
         """Return the chain of an exit, and its call. That is None if its mark was dropped."""
@@ -198,6 +212,8 @@ class TraceLog:
         if latest := chain.latest:
             chain.latest = None
             self._write_result(latest, record, site if latest is call and has_arguments else None)
+        while chain.outer:
+            self._write_result(chain.outer.pop(), record, None)
         chains = self._chains[record.thread]
         if not chain.calls and len(chains) == 1:
             del self._chains[record.thread]
@@ -220,6 +236,8 @@ class TraceLog:
         self._end(call, text, f"= {result}")
 
     def _end(self, call: _Call, text: str, ending: str) -> None:
+        if self._just_built:
+            self._end_built(call.thread)
         is_first = call is self._held
         if is_first:
             self._held = None
@@ -236,16 +254,22 @@ class TraceLog:
         if len(self._suspended) == _MAX_SUSPENDED:
             del self._suspended[next(iter(self._suspended))]
         self._suspended[call.number, record.site_word & ~marks.STAGE_MASK] = call
-        self._is_held_suspended |= call is self._held
+        if call.is_logged:
+            self._just_built.setdefault(record.thread, []).append(call)
 
     def _run(self, record: Record) -> None:
         key = self._values.call_number(record.node), record.site_word & ~marks.STAGE_MASK
         if call := self._suspended.pop(key, None):
+            built = self._just_built.get(call.thread)
+            if built and built[-1] is call and call.thread == record.thread:
+                built.pop()
+                if not built:
+                    del self._just_built[call.thread]
+            elif built and call in built:
+                self._end_built(call.thread)
             call.thread, call.node = record.thread, record.node
             self._open(call, record)
-            if call is self._held:
-                self._is_held_suspended = False
-            elif call.is_logged and not call.text:
+            if call.is_logged and not call.text and call is not self._held:
                 self._hold(call)
 
     def _unwind(self, record: Record) -> None:
@@ -256,6 +280,7 @@ class TraceLog:
             if chain.latest and not chain.has_returned:
                 is_raise = record.kind == _RAISE
                 ending = f"raised {self._values.exception(record.second)}" if is_raise else ""
-                self._end(chain.latest, "", ending or "= <no result>")
+                for call in (chain.latest, *reversed(chain.outer)):
+                    self._end(call, "", ending or "= <no result>")
         if not chains:
             del self._chains[record.thread]

@@ -1,0 +1,30 @@
+"""History and traces against a traced copy of the program. `make history` is the long run."""
+
+import pytest
+
+from tests.history.accuracy.running import judge_stops_and_trace, judge_whole_history
+from tests.support.matrix import every_ghc
+
+pytestmark = pytest.mark.gdb
+SEED, TASKS = 1, 21  # Each thread does every kind of task once, and some are deep.
+
+
+def _assert_mostly_known(verdict, source):
+    assert verdict.faults[:5] == []
+    assert verdict.counts[f"{source}: events", "same"] > 1000
+    for part in ("arguments", "results"):
+        question = f"{source}: {part}"
+        asked = sum(count for (other, _), count in verdict.counts.items() if other == question)
+        assert verdict.counts[question, "same"] > asked / 2
+
+
+@every_ghc
+@pytest.mark.parametrize("way", ["", "-c", "-G1"], ids=["copying", "compacting", "one-generation"])
+def test_a_long_record_has_all_that_each_thread_did(series, way, tmp_path):
+    _assert_mostly_known(judge_whole_history(series, SEED, TASKS, way, tmp_path), "whole history")
+
+
+def test_the_default_record_has_no_gap_and_a_trace_has_every_call(tmp_path):
+    verdict = judge_stops_and_trace("9.6", SEED, TASKS, "", tmp_path)
+    _assert_mostly_known(verdict, "trace")
+    assert verdict.counts["default history: events", "same"]
