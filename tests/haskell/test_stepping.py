@@ -83,15 +83,19 @@ def test_a_context_switch_does_not_change_where_next_stops():
 
 
 @every_ghc_and_simulated
-def test_a_context_switch_adds_no_hit_to_a_breakpoint(series):
-    """This line's heap check follows a foreign call, so it has its own way back to the check."""
+@pytest.mark.parametrize("run", [debug, preempted])
+def test_a_breakpoint_after_a_foreign_call_fires_once(series, run):
+    """This line's heap check, its way back to that and its return point are sibling blocks."""
     program = steps(series, "-O1")
     commands = (f"break {program.at('calling-2')}", "ignore 1 99", "run calling 1 +RTS -V0")
-    undisturbed, disturbed = (
-        re.search(r"already hit (\d+) time", run(program, *commands, "info breakpoints")[-1])[1]
-        for run in (debug, preempted)
-    )
-    assert disturbed == undisturbed
+    assert "already hit 1 time" in run(program, *commands, "info breakpoints")[-1]
+
+
+def test_each_inlined_copy_of_a_line_after_a_foreign_call_fires_once():
+    program = haskell("inlined_foreign", "9.6", flags("-O1"))
+    commands = [f"break {program.at(mark)}" for mark in ("inlined", "looped")]
+    commands += ["ignore 1 99", "ignore 2 99", "run +RTS -V0", "info breakpoints"]
+    assert re.findall(r"already hit (\d+) time", debug(program, *commands)[-1]) == ["3", "4"]
 
 
 @every_ghc_and_simulated

@@ -25,6 +25,7 @@ class Block:
         "copies",
         "high",
         "inlined_at",
+        "lost_parent",
         "low",
         "name",
         "notes",
@@ -41,6 +42,7 @@ class Block:
         self.high = high
         self.position = at
         self.parent = parent
+        self.lost_parent = 0  # The offset of its parent in the debug data, if that has no code.
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
         self.copies = _NO_NOTES  # The positions of equal expressions that share this code.
         self.name = ""
@@ -222,6 +224,7 @@ class Unit:
     def _add_blocks(self, procedure: ProcedureTree, raw: list[RawBlock]) -> None:
         entry, rows = procedure.blocks[0], self._rows
         by_offset: dict[int, Block] = {}
+        merged = {block.offset for block in raw if not block.low}
         for offset, parent_at, low, high, notes in raw:
             # A block with an info table starts a byte early.
             if (low + 1) % self._alignment == 0 and low not in rows:
@@ -229,6 +232,7 @@ class Unit:
             block = by_offset.get(parent_at, entry)
             if procedure.entry < low < procedure.end:
                 block = Block(procedure, low, high, rows.get(low, block.position), block)
+                block.lost_parent = parent_at if parent_at in merged else 0
                 procedure.blocks.append(block)
                 entry.high = min(entry.high, low)
             by_offset[offset] = block

@@ -42,12 +42,13 @@ class StopFinder:
             for block in procedure.blocks
         }
         for procedure in unit.parents_first:
+            sequels = self._sequels(unit, procedure)
             for block in procedure.blocks:
                 seen = enclosing[block] = enclosing[block.parent]
                 if not block.is_entry and self._is_detour(unit, block):
                     continue
                 line = block.position >> COLUMN_BITS
-                if procedure.resumes_caller and block.is_entry:
+                if (procedure.resumes_caller and block.is_entry) or block in sequels:
                     seen = seen | {line, block.name}
                 if line and line not in seen:
                     self._line_starts[line].append(block)
@@ -64,6 +65,32 @@ class StopFinder:
                         self._noted[note >> COLUMN_BITS].append((block, note))
                         seen = seen | {note >> COLUMN_BITS}
                 enclosing[block] = seen
+
+    def _sequels(self, unit: Unit, procedure: ProcedureTree) -> set[Block]:
+        """Return the blocks that only carry on from a sibling at the same position.
+
+        GHC nests the blocks of an expression in its first. If that one is merged away, the rest
+        become siblings, such as a call and its return point, and each looks like a start. Each
+        inlined copy of a line has its own first block, and so keeps its own start.
+        """
+        groups: dict[tuple[int, Position], list[Block]] = defaultdict(list)
+        for block in procedure.blocks:
+            if block.lost_parent and block.parent and block.parent.position != block.position:
+                groups[block.lost_parent, block.position].append(block)
+        repeated = [
+            group
+            for group in groups.values()
+            if len(group) > 1 and len(set(map(self._address, group))) > 1
+        ]
+        if not repeated:
+            return set()
+        sources = _sources(unit, procedure, {block.low for group in repeated for block in group})
+        return {
+            block
+            for group in repeated
+            for block in group
+            if (earlier := sources[block.low] - {block}) and earlier.issubset(group)
+        }
 
     def _is_detour(self, unit: Unit, block: Block) -> bool:
         procedure = block.owner
@@ -160,6 +187,17 @@ class StopFinder:
             purpose &= ~FOR_STEP
         if purpose:
             self.stops.add((self._address(block), block.position, purpose))
+
+
+def _sources(unit: Unit, procedure: ProcedureTree, addresses: set[int]) -> dict[int, set[Block]]:
+    """Return the blocks that lead straight to each address: by a jump, a return or running on."""
+    returns = {unit.stores[label][0]: label for label in procedure.return_points}
+    sources: dict[int, set[Block]] = {address: set() for address in addresses}
+    for source, targets in unit.code.successors(procedure.entry, procedure.end, returns).items():
+        for target in addresses.intersection(targets):
+            if not unit.is_detour(procedure, source):
+                sources[target].add(procedure.block_at(source))
+    return sources
 
 
 def _is_lambda(block: Block) -> bool:
