@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.exceptions import Raise
 
 _STEPPING_COMMANDS = ("step", "next", "finish", "until", "advance")
+_REVERSE_COMMANDS = ("reverse-step", "reverse-next", "reverse-finish", "reverse-continue")
 
 
 class Extension:
@@ -200,6 +201,8 @@ class Extension:
         for command in _STEPPING_COMMANDS:
             self._hooks.before(command, partial(self._before_step, command))
             self._hooks.after(command, lambda: self.stepping.after())
+        for command in _REVERSE_COMMANDS:
+            self._hooks.before(command, session.errors.contained(self._before_reversing))
 
     @cached_property
     def _hooks(self) -> Hooks:
@@ -221,6 +224,11 @@ class Extension:
     def _before_step(self, command: str) -> None:
         self.parked.leave_past()
         self.stepping.before(command)
+
+    def _before_reversing(self) -> None:
+        from gdb_ext.debugger.history.travel import suggest_going_back
+
+        suggest_going_back(self.session)
 
     def _stopped(self, event: gdb.StopEvent) -> None:
         if not self._is_stepping():  # A step stays in its thread.

@@ -291,5 +291,6 @@ HASKELL = Declaration(
         "haskell": ("Haskell exceptions", ""),
         "haskell-uncaught": ("Haskell exceptions, when uncaught", "-uncaught"),
         "haskell-escaping": ("Haskell exceptions that leave your code", "-escaping"),
+        "haskell-nan": ("Haskell NaN", "-nan"),
     },
 )

@@ -34,6 +34,7 @@ class Haskell:
     pointer_types = POINTER_TYPES
     lexer = "haskell"
     raise_location = RAISE_TARGET
+    nan_location = "stg_fun_at_nan"
     teardown_location = None
 
     def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:

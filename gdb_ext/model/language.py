@@ -120,6 +120,10 @@ class Language(SourceLanguage, Protocol):
     raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
 
     @property
+    def nan_location(self) -> str | None:
+        """Where a program that keeps a record of its past reports a NaN, for gdb's `break`."""
+
+    @property
     def teardown_location(self) -> str | None:
         """The runtime's function that frees the stacks before `exit`."""
 

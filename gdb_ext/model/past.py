@@ -132,7 +132,6 @@ class PastAccess(Protocol):
     start_location: str  # The process is ready for `settings`.
     trace_location: str  # A trace may want to stop here.
     drain_location: str  # The trace must be read, but the process goes on.
-    nan_location: str
 
     is_recorded: bool  # Whether the program keeps a record.
 
@@ -156,7 +155,7 @@ class PastAccess(Protocol):
         """Return a reader of what happens from now on, which may carry on from an earlier one."""
 
     def new_nan(self, memory: Memory, registers: Registers) -> NewNan | None:
-        """Describe a stop at `nan_location`."""
+        """Describe a stop at the language's `nan_location`."""
 
     def settings(
         self, memory: Memory, requests: Sequence[TraceRequest], wants_nan: bool

@@ -122,6 +122,11 @@ class DapClient(_Client):
     def bodies(self, event):
         return [message["body"] for message in self.events if message["event"] == event]
 
+    def await_output(self, text):
+        """gdb's output comes through a pipe, so it may follow the event of its stop."""
+        while text not in "".join(body["output"] for body in self.bodies("output")):
+            self._message()
+
     def resume(self, command, **arguments):
         """The one stop that the request leads to."""
         earlier = len(self.bodies("stopped"))

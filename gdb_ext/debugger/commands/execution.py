@@ -7,6 +7,7 @@ import re
 import gdb
 
 from gdb_ext.debugger.extension import Extension
+from gdb_ext.debugger.history.describing import past_of
 from gdb_ext.debugger.host.inferior import is_live
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named
@@ -38,6 +39,7 @@ def run_catch(extension: Extension, language: str, argument: str) -> None:
     elif argument != "-nan":
         raise InspectError("-nan takes no types and no other option.")
     else:
+        past_of(extension.session, language)
         number = extension.past(language).nans.create().number
         extension.session.console.write([f"Breakpoint {number} catches each NaN as it is made."])
 

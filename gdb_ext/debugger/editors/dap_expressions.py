@@ -55,12 +55,16 @@ class DapExpressions:
         self._parts: dict[int, _Part] = {}
         self._references = itertools.count(_FIRST_REFERENCE)
         self._changes = 0  # Counts the definitions and assignments, which can change a result.
-        gdb.events.cont.connect(lambda event: self._parts.clear())
+        gdb.events.cont.connect(lambda event: self.forget_results())
         gdb.events.memory_changed.connect(self._note_change)
         dap_server.add_capability("supportsClipboardContext")
         dap_server.replace_request("evaluate", self._evaluate_request)
         dap_server.replace_request("variables", self._variables_request)
-        dap_server.replace_request("completions", self._completions_request)
+        if dap_server.has_request("completions"):  # gdb 15 lacks it.
+            dap_server.replace_request("completions", self._completions_request)
+
+    def forget_results(self) -> None:
+        self._parts.clear()
 
     def _note_change(self, event: object = None) -> None:
         self._changes += 1

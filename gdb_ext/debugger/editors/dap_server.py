@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import gdb
 
 from gdb_ext.debugger.host.errors import explain
+from gdb_ext.debugger.host.inferior import frame_at_level
 from gdb_ext.errors import InspectError
 
 Json = dict[str, Any]
@@ -49,11 +50,29 @@ def before_request(name: str, before: Callable[[Json], Json]) -> None:
     )
 
 
-def replace_request(name: str, handler: Callable[[Json, Original], Json]) -> None:
+def replace_request(name: str, handler: Callable[[Json, Original], Json | None]) -> None:
     """Give a request to a handler, which runs in the server's thread and may call gdb's own."""
     commands = _module("server")._commands
     original = commands[name]
     commands[name] = lambda **arguments: handler(arguments, lambda given: original(**given))
+
+
+def has_request(name: str) -> bool:
+    return name in _module("server")._commands
+
+
+def add_request(name: str, handler: Callable[[Json], Json | None]) -> None:
+    """Handle a request that gdb does not know. The handler runs in the server's thread."""
+    _module("server")._commands[name] = lambda **arguments: handler(arguments)
+
+
+def send_after_response(event: str, body: Json) -> None:
+    """Send an event once the current request is answered. Call this in the server's thread."""
+    module = _module("server")
+    if hasattr(module._server, "send_event_later"):  # Older versions have this.
+        module._server.send_event_later(event, body)
+    else:
+        module._server.call_function_later(lambda: module.send_event(event, body))
 
 
 def in_gdb(work: Callable[[], _T]) -> _T:
@@ -83,6 +102,22 @@ def select_frame(frame_id: int) -> None:
     if not 0 <= frame_id < len(frames._all_frames):
         raise InspectError("That frame is from an earlier stop.")
     frames.select_frame(frame_id)
+
+
+def is_outermost(frame_id: int) -> bool:
+    return _module("frames").frame_for_id(frame_id).inferior_frame().older() is None
+
+
+def step_out_of(level: int, arguments: Json) -> None:
+    """Do what the `stepOut` request does, which itself knows only the innermost frame."""
+    thread, is_alone = arguments["threadId"], arguments.get("singleThread", False)
+
+    def finish() -> None:
+        _module("next")._handle_thread_step(thread, is_alone)
+        frame_at_level(level).select()
+        _module("events").exec_and_expect_stop("finish")
+
+    _module("server").send_gdb(finish)
 
 
 def before_cursor(arguments: Json) -> str:
@@ -168,6 +203,15 @@ def forget_backtraces() -> None:
     _module("frames")._iter_map.clear()
 
 
+def forget_stop() -> None:
+    """Drop the ids of frames and variables, as the server does when the program runs."""
+    _module("frames")._clear_frame_ids(None)
+    _module("scopes").clear_scopes(None)
+    _module("varref").clear_vars(None)
+    if "gdb.dap.globalvars" in sys.modules:  # gdb 15 lacks it.
+        _module("globalvars").clear(None)
+
+
 def refusal(message: str) -> Exception:
     """Return the exception by which a request fails with a message, and without a traceback."""
     error: Exception = _module("startup").DAPException(message)
@@ -189,12 +233,16 @@ def mark_lazy(printer_type: type) -> None:
 
 
 def add_exception_filters(
-    labels: dict[str, str], create: Callable[[str, str], gdb.Breakpoint]
+    labels: dict[str, str], plain: Container[str], create: Callable[[str, str], gdb.Breakpoint]
 ) -> None:
-    """Offer filters by their ids. `create` is given an id, and the text that the user has added."""
+    """Offer filters by their ids. `create` is given an id, and the text that the user has added.
+
+    The editor is told to take no such text for the filters in `plain`.
+    """
     capabilities, breakpoints = _module("server")._capabilities, _module("breakpoint")
     ours = (
-        {"filter": name, "label": text, "supportsCondition": True} for name, text in labels.items()
+        {"filter": name, "label": text, "supportsCondition": name not in plain}
+        for name, text in labels.items()
     )
     capabilities["exceptionBreakpointFilters"] = (
         *ours,

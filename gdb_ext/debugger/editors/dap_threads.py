@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import gdb
 
 from gdb_ext.debugger.editors.dap_server import Json
@@ -12,6 +14,9 @@ from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.errors import InspectError
 from gdb_ext.model.threads import ThreadInfo
 from gdb_ext.render.threads import heading
+
+if TYPE_CHECKING:
+    from gdb_ext.debugger.history.travel import Position
 
 # An OS thread that has stopped outside all the language's threads is listed from this id on.
 _OS_THREADS = 2_000_000_000
@@ -25,15 +30,21 @@ class DapThreads:
         self._threads: dict[int, ThreadInfo] | None = None
         self._listed: list[Json] = []
         self._selected = 0
+        self.past: Position | None = None  # The moment at which one of the threads is shown.
+        self._past_thread = 0
         gdb.events.cont.connect(self._forget)
-        gdb.events.exited.connect(lambda event: setattr(self, "current", 0))
+        gdb.events.exited.connect(self._exited)
 
     @property
     def is_used(self) -> bool:
         return bool(self.current)
 
     def _forget(self, event: object = None) -> None:
-        self._threads, self._selected = None, 0
+        self._threads, self._selected, self.past = None, 0, None
+
+    def _exited(self, event: object) -> None:
+        self._forget()
+        self.current = 0
 
     @property
     def _selection(self) -> ThreadSelection:
@@ -41,11 +52,25 @@ class DapThreads:
 
     def note_stop(self, thread: int | None) -> None:
         self._forget()
+        self._past_thread = 0
         if thread is None:
             thread = self._selection.access.id_on(
                 read_memory(), self._extension.session.registers()
             )
         self.current = thread or _OS_THREADS + gdb.selected_thread().global_num
+
+    def note_move(self, position: Position | None) -> int:
+        """Take note of a move to the past, or with None to the present. Return its thread's id."""
+        self.past, self._selected = position, 0
+        if position:
+            thread = position.history.thread
+            # A thread that has finished is not listed, so the entry of the stop stands for it.
+            self._past_thread = thread if thread in self._all() else self.current
+        return self._past_thread or self.current
+
+    @property
+    def past_thread(self) -> int | None:
+        return self._past_thread if self.past else None
 
     def _all(self) -> dict[int, ThreadInfo]:
         if self._threads is None:
@@ -71,7 +96,10 @@ class DapThreads:
     def select(self, wanted: int) -> int:
         """Select a thread. Return the level of its first frame, which is zero if it is running."""
         parked = self._extension.parked
-        if wanted != self._selected:
+        if self.past and wanted == self._past_thread:
+            self._extension.past(self._language).travel.return_to(self.past)
+            self._selected = wanted
+        elif wanted != self._selected:
             thread = self._all().get(wanted)
             if thread is not None:
                 self._selection.select(thread)

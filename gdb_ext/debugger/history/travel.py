@@ -5,9 +5,10 @@ The frames of the past are shown as those of a parked thread are: beneath the re
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gdb
 import gdb.FrameDecorator
@@ -26,9 +27,23 @@ from gdb_ext.debugger.host.inferior import (
 )
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.past import History, Stride
 
 _PRESENT = "<the present>"
+
+
+class Position(NamedTuple):
+    """A moment in the past, to come back to after a look at another thread."""
+
+    history: History
+    moment: int
+    overlay: Overlay
+    selection: object
+
+    @property
+    def distance(self) -> str:
+        return f"{self.history.steps_back(self.moment)} back"
 
 
 class Travel:
@@ -79,6 +94,20 @@ class Travel:
     @property
     def moment(self) -> int:
         return self._moment if self.is_in_past else self.history().now
+
+    def position(self) -> Position | None:
+        """Return None in the present."""
+        if self._history is None or self._overlay is None or not self.is_in_past:
+            return None
+        return Position(self._history, self._moment, self._overlay, self._selection)
+
+    def return_to(self, position: Position) -> None:
+        """The program must not have run since."""
+        self._history, self._moment, self._overlay, self._selection = position
+        if not self.is_in_past:
+            position.overlay.os_thread.switch()
+            self._parked.show(position.overlay)
+            frame_at_level(first_parked_level()).select()
 
     def move(self, direction: int, stride: Stride, count: int = 1) -> bool:
         """Take some steps. Return False if the record begins before the last of them."""
@@ -135,8 +164,9 @@ class Travel:
 
     @property
     def distance(self) -> str:
-        assert self._history is not None
-        return f"{self._history.steps_back(self._moment)} back"
+        position = self.position()
+        assert position is not None
+        return position.distance
 
     def show_place(self, title: str = "") -> None:
         """Say where and when the selected frame is, as a step does."""
@@ -153,6 +183,17 @@ class Travel:
     def _warn_of_present(self) -> None:
         if self.is_in_past and gdb.selected_frame().level() < first_parked_level():
             say("this frame is in the present; those above it are in the past")
+
+
+def suggest_going_back(session: Session) -> None:
+    """Name our own command before one of gdb's reverse commands fails for lack of a record."""
+    if gdb.current_recording() or not (queries.is_native() or queries.is_core()):
+        return  # A remote target may be able to run backwards.
+    for language in map(declaration_named, session.runtimes):
+        if language.has_past:
+            with contextlib.suppress(InspectError):
+                past_of(session, language.name)
+                say(f"`{language.prefix} back` steps back through this program's own history")
 
 
 def _breakpoints_by_address() -> dict[int, list[gdb.Breakpoint]]:

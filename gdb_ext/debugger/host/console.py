@@ -39,8 +39,21 @@ class Console:
 
     def write_unpaged(self, text: str) -> None:
         """Write while the program runs. On its standard output, gdb stops at each screenful."""
-        gdb.write(self.encodable(text), gdb.STDERR if os.isatty(1) else gdb.STDOUT)
-        gdb.flush()
+        if self.front_end == "dap":
+            # The server discards what gdb prints during a step, but passes on what reaches here.
+            gdb.flush()
+            with open(1, "wb", closefd=False) as output:
+                output.write(self.encodable(text).encode(errors="replace"))
+        else:
+            gdb.write(self.encodable(text), gdb.STDERR if os.isatty(1) else gdb.STDOUT)
+            gdb.flush()
+
+    def report(self, lines: Iterable[str]) -> None:
+        """Write why the program has stopped, so that an editor shows it too."""
+        if self.front_end == "dap":
+            self.write_unpaged("".join(f"{line}\n" for line in lines))
+        else:
+            self.write(lines)
 
     @cached_property
     def front_end(self) -> str:

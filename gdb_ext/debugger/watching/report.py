@@ -46,14 +46,20 @@ def write_lines(session: Session, title: str, watch: Watch, write: Write, thread
     ]
 
 
-def select_programs_frame(session: Session) -> bool:
-    """Select the innermost frame of the program's own code. Return whether there is one."""
+def programs_frame(session: Session) -> gdb.Frame | None:
+    """Return the innermost frame of the program's own code."""
     for frame in islice(frames_from(gdb.newest_frame()), _MAX_FRAMES):
         place = session.program.place(code_address(frame))
         if place and place.origin >= Origin.PROGRAM:
-            frame.select()
-            return True
-    return False
+            return frame
+    return None
+
+
+def select_programs_frame(session: Session) -> bool:
+    """Return whether there is such a frame."""
+    if frame := programs_frame(session):
+        frame.select()
+    return frame is not None
 
 
 def frame_lines(session: Session) -> list[str]:

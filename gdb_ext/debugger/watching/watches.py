@@ -290,7 +290,7 @@ class Watches:
         if not lines:
             return
         lines += report.frame_lines(session) if has_frame else [report.NO_FRAME]
-        session.console.write(lines)
+        session.console.report(lines)
         # Any command would make gdb run the breakpoints' own commands, from within this report.
         if not (session.console.front_end or any(one.commands for one in gdb.breakpoints())):
             report.finish_stop()

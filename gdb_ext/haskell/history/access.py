@@ -41,7 +41,6 @@ class HaskellPast:
     start_location = "fun_at_start"
     trace_location = marks.TRACE_TRAP
     drain_location = "fun_at_drain"
-    nan_location = "stg_fun_at_nan"
 
     def __init__(
         self, unwinder: HaskellUnwinder, inspector: Callable[[Memory], Inspector], maps: SiteMaps
