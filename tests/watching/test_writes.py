@@ -69,9 +69,13 @@ def test_a_write_is_seen_while_the_heap_is_marked_concurrently(series):
 @every_ghc
 def test_no_write_is_lost_when_two_cores_race(series):
     watches = f"hs watch {BALANCE}", f"hs watch {BOX}"
-    *_, output = debug(
-        threaded(series), "break ready", "run race +RTS -N2 -A32k", *watches, TO_THE_END
+    run = "run race +RTS -N2 -A32k"
+    *_, output, _, _, unguarded = debug(
+        threaded(series),
+        *("break ready", run, *watches, TO_THE_END),
+        *(run, f"hs watch {VISITS}", TO_THE_END),
     )
+    assert sorted(int(new) for *_, new in STOP.findall(unguarded)) == [*range(1, 81)], unguarded
     writes = STOP.findall(output)
     commits = sorted((int(old), int(new)) for verb, _, old, new in writes if verb == "committed")
     assert commits == [(n, n + 1) for n in range(80)], output
@@ -117,6 +121,15 @@ def test_a_global_is_watched_from_when_the_program_makes_it(series):
     )
     assert made.endswith("Main.late, from when the program makes it.")
     assert [write[2:] for write in STOP.findall(output)] == [("100", "1500"), ("1500", "6")]
+
+
+@every_ghc
+def test_a_put_from_c_is_a_write(series):
+    *_, output = debug(
+        plain(series), "break ready", "run signals", "hs watch Main.signal", TO_THE_END
+    )
+    assert output.count("Old value = <empty>\nNew value = ()") == output.count("Old value") == 2
+    assert output.count("thread 2 was waiting and has taken it") == 1
 
 
 def test_a_watch_ends_with_its_process():

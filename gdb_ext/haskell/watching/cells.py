@@ -20,6 +20,7 @@ from gdb_ext.haskell.watching.hits import Hit
 from gdb_ext.model.watching import Write
 
 _MAX_QUEUE = 1 << 20
+_PUT_FROM_C = "performTryPutMVar"  # In rts/Threads.c, for `hs_try_putmvar`.
 
 
 class Cell:
@@ -67,7 +68,7 @@ class TransactionalCell(Cell):
         super().__init__(heap, address, threaded)
         self._expected: dict[int, int] = {}  # By the OS thread that holds the lock.
         if record := heap.find(self._value, ClosureType.MUT_PRIM):
-            self._value = dict(expected_values(heap, record, threaded))[address]
+            self._value = dict(expected_values(heap, record, threaded)).get(address, 0)
 
     def observe(self, hit: Hit) -> Write | None:
         store = hit.store
@@ -117,8 +118,10 @@ class SynchronisingCell(Cell):
             return Write(0, stored, "put", note)
         old, self._value = self.current(hit.heap), stored
         new = self.current(hit.heap)
-        if not old:  # The collector never fills an MVar, but `hs_try_putmvar` does, from C.
-            return Write(0, new, "put") if new else None
+        if not old:
+            # The collector never fills an MVar, so that shows a put from C even without symbols.
+            is_put = hit.is_in_haskell or hit.is_in(_PUT_FROM_C) or not hit.has_symbol(_PUT_FROM_C)
+            return Write(0, new, "put") if new and is_put else None
         if not hit.is_in_haskell:
             return None
         putter = f"thread {woken}" if woken else "a thread"
@@ -127,7 +130,7 @@ class SynchronisingCell(Cell):
 
     def _head_changed(self, hit: Hit) -> None:
         heap, old_head, self._head = hit.heap, self._head, hit.store.new
-        if not (hit.is_in_haskell or hit.is_in("performTryPutMVar")):
+        if not (hit.is_in_haskell or hit.is_in(_PUT_FROM_C)):
             return
         thread = _dequeued(heap, old_head, self._head)
         if not thread or why_blocked(heap, thread) != layout.ON_MVAR:  # A reader takes nothing.

@@ -18,6 +18,7 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 EPOCH_SYMBOL = "nonmovingMarkEpoch"
+_WIPED = b"\xaa" * WORD
 
 
 class Generation(NamedTuple):
@@ -52,8 +53,11 @@ class Collector:
         return generation.address + layout.GENERATION_NEW_LARGE_WORDS
 
     @property
-    def marked_word(self) -> int:
-        """The word that the nonmoving collector writes between marking and sweeping."""
+    def resized_word(self) -> int:
+        """The word that resizeGenerations writes, once it has chosen whether to compact next time.
+
+        That is at the end of a major collection, or under -xn between marking and sweeping.
+        """
         return self.oldest.address + layout.GENERATION_MAX_BLOCKS
 
     def _flag(self, memory: Memory, number: int) -> bool:
@@ -80,6 +84,11 @@ def copied_to(memory: Memory, address: int) -> int:
     """Return where a copying collection has put an object; zero if it was left for dead."""
     header = memory.word(address)
     return header & ~TAG_MASK if header & 1 else 0
+
+
+def is_wiped(memory: Memory, address: int) -> bool:
+    """Return whether an object has been overwritten as under +RTS -DZ, and its move with it."""
+    return memory.read(address, WORD) == _WIPED
 
 
 class Compaction:

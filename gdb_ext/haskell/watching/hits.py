@@ -54,6 +54,9 @@ class Hit:
     def is_in(self, function: str) -> bool:
         return self._pc in self.unwinder.program.symbol_extent(function)
 
+    def has_symbol(self, function: str) -> bool:
+        return bool(self.unwinder.program.symbol(function))
+
     @cached_property
     def thread(self) -> int:
         """The Haskell thread that wrote, itself or through a primitive in C; otherwise zero."""

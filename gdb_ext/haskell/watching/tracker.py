@@ -27,6 +27,7 @@ from gdb_ext.haskell.watching.collector import (
     copied_to,
     generation_of,
     is_marked_alive,
+    is_wiped,
 )
 from gdb_ext.haskell.watching.finding import Variable, primitive_in
 from gdb_ext.haskell.watching.hits import Hit
@@ -85,6 +86,7 @@ class HaskellTracker:
         self._watches: list[VariableWatch] = []
         self._known_collector: Collector | None = None
         self._collecting: Generation | None = None
+        self._may_compact = True  # Whether the next major collection may.
         # The word whose change shows that a commit is complete, and that commit's writes.
         self._commit: tuple[int, Events] | None = None
 
@@ -118,9 +120,11 @@ class HaskellTracker:
         return program.is_within(sites, ["GarbageCollect"])
 
     def remove(self, watch: Watch) -> None:
+        if self._watches and not self._needs_only_the_end(self._youngest()):
+            self._may_compact = True  # It was last read before the runtime made its choice.
         self._watches = [other for other in self._watches if other is not watch]
         if not self._watches:
-            self._collecting = self._commit = None
+            self._collecting, self._commit, self._may_compact = None, None, True
 
     def enable(self, watch: Watch, is_on: bool, memory: Memory) -> None:
         assert isinstance(watch, VariableWatch)
@@ -147,17 +151,24 @@ class HaskellTracker:
     def _youngest(self) -> Generation | None:
         return min((watch.generation for watch in self._watches if watch.generation), default=None)
 
+    def _needs_only_the_end(self, youngest: Generation | None) -> bool:
+        """Return whether one stop in each major collection will do. This is the usual case."""
+        oldest = self._collector.oldest
+        return youngest == oldest and oldest.number > 0 and not self._may_compact
+
     def _shared_word(self) -> int:
         if self._commit:
             return self._commit[0]
         if self._collecting:
             return self._collector.end_word(self._collecting)
         youngest = self._youngest()
+        if self._needs_only_the_end(youngest):
+            return self._collector.resized_word
         return self._collector.start_word(youngest) if youngest else 0
 
     def _marked_word(self) -> int:
         is_needed = any(watch.is_nonmoving for watch in self._watches)
-        return self._collector.marked_word if is_needed else 0
+        return self._collector.resized_word if is_needed else 0
 
     def words(self) -> list[int]:
         own = (word for watch in self._watches for word in watch.words())
@@ -189,9 +200,11 @@ class HaskellTracker:
         if self._commit:
             (_, events), self._commit = self._commit, None
             return [(watch, write) for watch, write in events if watch in self._watches]
-        if not self._collecting:
+        has_ended = self._collecting or self._needs_only_the_end(self._youngest())
+        self._may_compact = self._collector.compacts(hit.memory)
+        if not has_ended:
             self._collecting = self._youngest()
-            if self._collector.compacts(hit.memory):
+            if self._may_compact:
                 for watch in self._watches:
                     if watch.generation == self._collector.oldest:
                         watch.compaction = Compaction(hit.memory, watch.address)
@@ -200,14 +213,18 @@ class HaskellTracker:
         endings = [(watch, self._follow(watch, hit, collected)) for watch in self._watches]
         return [(watch, ending) for watch, ending in endings if ending]
 
-    def _follow(self, watch: VariableWatch, hit: Hit, collected: Generation) -> Ending | None:
+    def _follow(
+        self, watch: VariableWatch, hit: Hit, collected: Generation | None
+    ) -> Ending | None:
         """Find a variable at the end of a collection, which took `collected` and maybe more."""
         compaction, watch.compaction = watch.compaction, None
         if watch.generation is None:
             return None
         was_left_alone = block_flags(hit.memory, watch.address) & layout.BLOCK_EVACUATED
-        if watch.generation == collected or not was_left_alone:
+        if not was_left_alone or (compaction and watch.generation == collected):
             moved = compaction.destination if compaction else copied_to(hit.memory, watch.address)
+            if not moved and is_wiped(hit.memory, watch.address):
+                return Ending("cannot be followed, as the debugging runtime has wiped its memory")
             if not moved:
                 return _COLLECTED
             watch.address = moved
