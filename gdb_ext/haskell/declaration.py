@@ -62,8 +62,9 @@ It also stops where the runtime gives up, and says why.
     "hs history": (
         "history.run_history",
         """Show the calls and lines that led here in the selected Haskell thread.
-Usage: hs history [-calls] [-all] [-full] [N]
+Usage: hs history [-calls] [-all] [-full] [N] [FUNCTION...]
 It prints the last N rows, or 40. Each has the number of steps that "hs back" takes to it.
+FUNCTION is as for "hs trace", and leaves out the rows of all others.
 -calls leaves out the lines, -all folds no loops, and -full cuts no values short.
 It needs a debug build.""",
     ),

@@ -133,6 +133,7 @@ class PastAccess(Protocol):
     trace_location: str  # A trace may want to stop here.
     drain_location: str  # The trace must be read, but the process goes on.
 
+    lengths: range  # The numbers of events that a history can keep.
     is_recorded: bool  # Whether the program keeps a record.
 
     def require(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from gdb_ext.model.values import Limits, Value, placeholder
 from gdb_ext.render.backtrace import span_text
 from gdb_ext.render.folding import repeats
 from gdb_ext.render.style import Style
-from gdb_ext.render.value import PRESENT, show
+from gdb_ext.render.value import show
 from gdb_ext.text import printable
 
-_BRIEF, _BRIEF_WIDTH = Limits(elements=24, depth=5, is_past=True), 64
+# A value is shown within the first of these limits that makes it short enough.
+_BRIEF = [Limits(elements, depth, is_past=True) for elements, depth in ((24, 5), (8, 3), (3, 2))]
+_BRIEF_WIDTH = 72
 _MAX_INDENT, _MAX_CONTEXT, _MAX_SOURCE = 20, 4, 100
 _FIRST_ROUNDS, _LAST_ROUNDS = 1, 2  # Of a loop or a recursion that is folded.
 _LEAST_HIDDEN = 2
@@ -32,6 +35,8 @@ class Options(NamedTuple):
     rows: int = 40
     only_calls: bool = False
     is_unfolded: bool = False
+    steps_back: int = 0  # The moment at which the rows end.
+    is_wanted: Callable[[int], bool] | None = None  # Given an entry's address.
 
 
 class Describer(NamedTuple):
@@ -43,11 +48,10 @@ class Describer(NamedTuple):
     def value(self, value: Value) -> str:
         if self.limits:
             return show(value, self.limits._replace(pretty=False, is_past=True))
-        text = show(value, _BRIEF)
-        if len(text) <= _BRIEF_WIDTH:
-            return text
-        mark = " <with present contents>" if PRESENT in text else ""
-        return f"{text[:_BRIEF_WIDTH]}...{mark}"
+        for limits in _BRIEF:
+            if len(text := show(value, limits)) <= _BRIEF_WIDTH:
+                break
+        return text
 
     def call(self, call: Call) -> str:
         text = self.style("function", printable(call.name))
@@ -65,6 +69,27 @@ class Describer(NamedTuple):
             return ""
         line = span_text(location) if with_span else location.line
         return f" at {self.style('filename', printable(location.file.name))}:{line}"
+
+
+def _pruned(roots: list[Entry], options: Options) -> list[Entry]:
+    """Return a copy of a tree with only the wanted entries, and none after the chosen moment."""
+    copies: list[Entry] = []
+    pending = [(entry, copies, True) for entry in reversed(roots)]
+    while pending:
+        entry, siblings, is_tail = pending.pop()
+        if entry.steps_back is not None and entry.steps_back < options.steps_back:
+            break
+        is_tail = is_tail and entry.is_tail
+        is_wanted = not options.is_wanted or options.is_wanted(entry.address)
+        if is_wanted and (entry.call or entry.outcome or not options.only_calls):
+            kept = copy.copy(entry)
+            kept.children, kept.is_tail = [], is_tail
+            siblings.append(kept)
+            siblings, is_tail = kept.children, True
+        if options.steps_back and entry.steps_back == options.steps_back:
+            break
+        pending += ((child, siblings, is_tail) for child in reversed(entry.children))
+    return copies
 
 
 class _Flattener:
@@ -93,8 +118,7 @@ class _Flattener:
     def _level(self, children: list[Entry], depth: int) -> list[Row]:
         entries = []
         for child in children:
-            is_wanted = child.call or child.outcome or not self._options.only_calls
-            entry = child if is_wanted and child not in self._moved else None
+            entry = None if child in self._moved else child
             while entry:
                 entries.append(entry)
                 entry = self._next_round(entry)
@@ -152,8 +176,8 @@ class _Flattener:
 def history_lines(
     entries: list[Entry], options: Options, describer: Describer
 ) -> tuple[list[str], int]:
-    """Return the last rows of a tree under the calls that enclose them, and how many are left."""
-    rows = list(_Flattener(options).rows(entries))
+    """Return the last rows of a tree under the calls that enclose them, and the number of all."""
+    rows = list(_Flattener(options).rows(_pruned(entries, options)))
     first = max(len(rows) - options.rows, 0)
     context = _enclosing(rows, first)
     shown = rows[first:]
@@ -161,7 +185,6 @@ def history_lines(
         gap = [Row(shown[0].depth, None, "...")] if first > len(context) else []
         shown = [*context[-_MAX_CONTEXT:], *gap, *shown]
     base = min((row.depth for row in shown), default=0)
-    # A row within a deep call is indented from the innermost of the calls that are shown.
     places = [
         str(describer.location(row.entry.address) or "") if row.entry else "" for row in shown
     ]
@@ -169,12 +192,13 @@ def history_lines(
     lines = []
     for row, place in zip(shown, places, strict=True):
         steps = row.entry.steps_back if row.entry else None
-        number = "" if steps is None else steps or "now"
+        last = "here" if options.steps_back else "now"
+        number = "" if steps is None else steps - options.steps_back or last
         depth = row.depth - base
         indent = "  " * min(depth, _MAX_INDENT) + (f"({depth}) " if depth > _MAX_INDENT else "")
         column = describer.style("filename", place) + " " * (width - len(place))
         lines.append(f"{number:>5}  {column}  {indent}{_row_text(row, describer)}".rstrip())
-    return lines, max(first - min(len(context), _MAX_CONTEXT), 0)
+    return lines, len(rows)
 
 
 def _enclosing(rows: list[Row], first: int) -> list[Row]:

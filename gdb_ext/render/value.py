@@ -26,7 +26,7 @@ MAX_DEPTH = 150  # Python's stack allows no more, even when gdb's own limit is l
 _WHOLE_FACTOR = 10
 _LINE_WIDTH = 80
 _MORE = "..."
-PRESENT = "<present contents>"
+_PRESENT = "<present contents>"
 
 
 def show(value: Value, limits: Limits) -> str:
@@ -52,7 +52,7 @@ class _Renderer:
         """Return a value's text, in parentheses if its precedence is below `context`."""
         if self._marks_mutable and _is_mutable(value):
             self._marks_mutable = False
-            text = f"{self.render(value, APPLICATION, depth)} {PRESENT}"
+            text = f"{self.render(value, APPLICATION, depth)} {_PRESENT}"
             self._marks_mutable = True
             return f"({text})" if context > APPLICATION else text
         self._budget -= 1

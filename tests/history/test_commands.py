@@ -151,6 +151,9 @@ def test_mistakes():
     commands = ["hs history", "break @first", "run loops", "hs forward", "hs back x", "hs back"]
     shown = outputs(program(), *commands, "return", "hs back -over -out")
     assert shown[0] == "There is no process or core."
+    assert outputs(program(), "set hs history-length 0") == [
+        "fun-gdb: a history keeps from 16 to 1,000,000 events, not 0"
+    ]
     assert shown[3] == "This is the present already; `step` runs on."
     assert shown[4] == 'Expected a count, "-over", "-out" or "-break", not "x".'
     assert shown[6:] == [
@@ -166,3 +169,19 @@ def test_other_builds_are_told_what_to_rebuild_with(build):
     assert set(shown) == {
         "That needs a debug build: build with `fun-ghc`, without -O, -prof or -dynamic."
     }
+
+
+def test_the_history_of_a_moment_and_of_some_functions():
+    commands = ["hs history 999 fib tick", "hs history 5", "break @write", "hs back -break"]
+    some, cut, _, _, earlier = outputs(
+        program(), "tbreak @end", "run loops", *commands, "hs history"
+    )[2:]
+    assert {row.split()[0] for row in rows(some)} == {"Main.fib", "Main.tick", ">", "..."}
+    total = re.search(r"These are the last 5 of (\d+) rows", cut)[1]
+    whole = outputs(program(), "tbreak @end", "run loops", f"hs history {total}")[2]
+    assert len(rows(whole)) == int(total)
+    assert "These are" not in whole
+    *_, call, read, write = earlier.splitlines()
+    assert (call.split()[0], read.split()[0], write.split()[0]) == ("2", "1", "here")
+    assert "step=8" in call
+    assert write.endswith("@write")

@@ -47,7 +47,7 @@ def test_what_has_no_origin():
     built = program()
     commands = ["hs origin", "hs origin items", "break @collected", "run collect", "hs back 5"]
     shown = outputs(built, *commands, "hs origin items", "hs origin Main.fib")
-    assert shown[0] == "Argument required: an address, a variable or a top-level name."
+    assert shown[0] == "Argument required: a variable, an address or a top-level name."
     assert shown[1] == "There is no process or core."
     assert shown[-2] == "That value is <collected>."
     assert shown[-1] == "Main.fib is a top-level function, which no call has built"

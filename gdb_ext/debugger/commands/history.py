@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Callable
+from functools import cache
 
 import gdb
 
@@ -13,6 +15,7 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.history.describing import describer_for, excerpt_at, past_of
 from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values import pretty_printers
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named
@@ -39,22 +42,44 @@ def _parse(argument: str, options: tuple[str, ...]) -> tuple[set[str], int | Non
 
 
 def run_history(extension: Extension, language: str, argument: str) -> None:
-    given, count = _parse(argument, ("-calls", "-all", "-full"))
-    session, prefix = extension.session, declaration_named(language).prefix
-    history = extension.past(language).travel.history()
-    options = Options(count or Options().rows, "-calls" in given, "-all" in given)
+    session, travel = extension.session, extension.past(language).travel
+    names = [word for word in argument.split() if not re.match(r"-+[a-z]|\d", word)]
+    others = " ".join(word for word in argument.split() if word not in names)
+    given, count = _parse(others, ("-calls", "-all", "-full"))
+    history = travel.history()
+    options = Options(
+        count or Options().rows,
+        "-calls" in given,
+        "-all" in given,
+        history.steps_back(travel.moment),
+        _is_within(session, language, names) if names else None,
+    )
     describer = describer_for(session, pretty_printers.limits() if "-full" in given else None)
-    lines, left_out = history_lines(history.entries, options, describer)
+    lines, total = history_lines(history.entries, options, describer)
+    title = f"{language} thread {history.thread}, by steps back from "
+    title += "here. " if travel.is_in_past else "now. "
     if history.is_complete:
-        start = "The record begins where the thread does"
+        title += "The record begins where the thread does."
     else:
-        start = f"The record begins {history.steps_back(0):,} steps back"
-    if left_out:
-        start += f"; `{prefix} history {options.rows + left_out}` shows all of it"
+        title += f"The record begins {history.steps_back(0) - options.steps_back:,} steps back."
+    if total > options.rows:
+        title += f" These are the last {options.rows} of {total} rows."
     elif not history.is_complete:
-        start += f"; `set {prefix} history-length` keeps more"
-    title = f"{language} thread {history.thread}, by steps back from now. {start}."
+        title += f" `set {declaration_named(language).prefix} history-length` keeps more."
     session.console.write([title, *lines])
+
+
+def _is_within(session: Session, language: str, patterns: list[str]) -> Callable[[int], bool]:
+    """Return a test for the code of some functions, and of the bindings in them."""
+    found = map(past_of(session, language).functions, patterns)
+    prefixes = tuple({f"{name}." for functions in found for name in functions.values()})
+
+    @cache
+    def is_within(address: int) -> bool:
+        place = session.program.place(address)
+        return place is not None and f"{place.name}.".startswith(prefixes)
+
+    return is_within
 
 
 def run_back(extension: Extension, language: str, argument: str) -> None:
@@ -96,8 +121,8 @@ def _move(extension: Extension, language: str, argument: str, direction: int) ->
 def run_origin(extension: Extension, language: str, argument: str) -> None:
     session = extension.session
     past = past_of(session, language)
-    if not argument:
-        raise InspectError("Argument required: an address, a variable or a top-level name.")
+    if not re.fullmatch(r"\S+", argument):
+        raise InspectError("Argument required: a variable, an address or a top-level name.")
     if gdb.selected_thread() is None:
         raise InspectError("There is no process or core.")
     value = ExpressionEvaluator(session, language, read_memory()).evaluate(argument)
@@ -107,8 +132,9 @@ def run_origin(extension: Extension, language: str, argument: str) -> None:
     threads = ThreadSelection(session, extension.parked, language).read()
     origin, describer = past.origin(threads, value, history), describer_for(session)
     travel = extension.past(language).travel
-    if origin.steps_back and travel.is_in_past:  # `back` counts from the selected moment.
-        origin = origin._replace(steps_back=None)
+    if origin.steps_back and history:  # `back` counts from the selected moment.
+        steps = origin.steps_back - history.steps_back(travel.moment)
+        origin = origin._replace(steps_back=max(steps, 0))
     lines = [
         f"{printable(f'{argument} is {origin.summary}')}{describer.place(origin.address, True)}"
     ]

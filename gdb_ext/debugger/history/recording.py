@@ -11,6 +11,7 @@ import gdb
 
 from gdb_ext.debugger.history.describing import past_of
 from gdb_ext.debugger.host import settings
+from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.host.queries import is_core
@@ -32,6 +33,7 @@ class Recording:
         self._is_core = False
         self._written: Mapping[int, tuple[bytes, bytes]] = {}
         self._length = 0  # Zero until the setting is written.
+        self._asked = -1
         self._start: Silent | None = None
         update = session.errors.contained(self._after_stop)
         gdb.events.stop.connect(update)
@@ -60,6 +62,10 @@ class Recording:
         past = self._past()
         if past is None:
             return
+        length, lengths = settings.number(LENGTH), past.lengths
+        if length != self._asked and length not in lengths:
+            say(f"a history keeps from {lengths[0]} to {lengths[-1]:,} events, not {length:,}")
+        self._asked = length
         if self._start is None or not self._start.is_valid():
             self._start = Silent(past.start_location, self._session.errors.contained(self._started))
         process = gdb.selected_inferior().pid

@@ -233,9 +233,9 @@ class _PresentFilter:
         first = first_parked_level()
         for decorated in frames:
             frame = decorated.inferior_frame()
-            if frame.level() < first:
+            if frame.level() == 0:
                 yield _Present(decorated)
-            elif frame.older() is not None:
+            elif frame.level() >= first and frame.older() is not None:
                 yield decorated
 
 

@@ -130,12 +130,13 @@ def fault_address() -> int | None:
 def fatal_signal() -> Signal | None:
     """Return the signal that is about to end the process, whichever thread has received it."""
     inferior = gdb.selected_inferior()
-    with _selection_restored():
+    # A command that runs in another thread would have gdb act on that thread's last hit.
+    with gdb.with_parameter("language", "c"), _selection_restored():
         for thread in reversed(inferior.threads()):
             if not thread.is_stopped():
                 continue
             thread.switch()
-            with contextlib.suppress(gdb.error), gdb.with_parameter("language", "c"):
+            with contextlib.suppress(gdb.error):
                 details = gdb.parse_and_eval("$_siginfo")
                 number, code = int(details["si_signo"]), int(details["si_code"])
                 detail = int(details["_sifields"]["_sigfault"]["si_addr"])

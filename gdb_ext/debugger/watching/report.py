@@ -7,13 +7,14 @@ from itertools import islice
 import gdb
 
 from gdb_ext.debugger.frames.source_lines import source_excerpt
-from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.inferior import code_address, frames_from, read_memory
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values import pretty_printers
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.frames import FrameKind, Site
+from gdb_ext.model.values import Limits, Opaque
 from gdb_ext.model.watching import Watch, Write
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.value import show
@@ -42,8 +43,15 @@ def write_lines(session: Session, title: str, watch: Watch, write: Write, thread
         f"{title}, {write.verb} by {writer}",
         f"Old value = {shown(session, watch, write.old)}",
         f"New value = {shown(session, watch, write.new)}",
-        *([f"  ({write.note})"] if write.note else []),
+        *(f"  ({note})" for note in (write.note, _hint(session, watch, write.new)) if note),
     ]
+
+
+def _hint(session: Session, watch: Watch, pointer: int) -> str:
+    node = watch.value(session.memory_for_values(), pointer).decode(Limits()) if pointer else None
+    if not (isinstance(node, Opaque) and node.is_lazy) or settings.is_on("force"):
+        return ""
+    return f"`{settings.command_to_enable('force')}` shows what thunks will give"
 
 
 def programs_frame(session: Session) -> gdb.Frame | None:

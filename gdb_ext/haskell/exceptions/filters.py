@@ -15,7 +15,7 @@ _NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
 _USAGE = (
     "Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...], "
-    "where NAME is a type or a constructor."
+    "where NAME is a type or a constructor; or hs catch -nan."
 )
 _EXITS = ("ExitCode", "ExitFailure", "ExitSuccess")
 
@@ -65,6 +65,8 @@ class ExceptionFilter:
         if missing := [name.given for name in self._wanted + self._excepted if name.is_missing]:
             names = " or ".join(missing)
             self.warning = f"this program has no exception type or constructor named {names}"
+            if "NaN" in missing:
+                self.warning += "; `hs catch -nan` stops where one is made"
 
     def _describe(self) -> str:
         kinds = " or ".join(name.given for name in self._wanted) or "Haskell"

@@ -41,6 +41,7 @@ class HaskellPast:
     start_location = "fun_at_start"
     trace_location = marks.TRACE_TRAP
     drain_location = "fun_at_drain"
+    lengths = range(16, events.MAX_LENGTH + 1)
 
     def __init__(
         self, unwinder: HaskellUnwinder, inspector: Callable[[Memory], Inspector], maps: SiteMaps
