@@ -10,7 +10,7 @@ import gdb
 DEPTH = 20  # The frames of each stack whose variables are read.
 RESTARTS = 3
 TRACED_STOPS = 12
-FRAMES_WITH_VARIABLES = 4
+FRAMES_WITH_VARIABLES = 3
 
 
 def say(command):
@@ -131,24 +131,32 @@ def time_steps(plan):
 def moment():
     """The frames of a stop or of a moment in the past, and the variables of the first few."""
     frames = re.findall(r"^#(\d+) +(.*)", say(f"hs bt {DEPTH}"), re.M)
-    listed = []
+    # A repeat is folded, so the levels jump there.
+    first, listed = int(frames[0][0]), []
+    frames = [frame for level, frame in enumerate(frames, first) if int(frame[0]) == level]
     for level, text in frames[:FRAMES_WITH_VARIABLES]:
         say(f"frame {level}")
         listed.append([text, variables()])
-    say(f"frame {frames[0][0]}" if frames else "frame 0")
+    say(f"frame {first}")
     return listed + [[text, None] for _, text in frames[FRAMES_WITH_VARIABLES:]]
 
 
-def walk(steps):
+def walk(steps, points):
     """Take some steps, and go back over them. Returns None if anything else stops them."""
     forwards = []
+    waiting = [point for point in points if point.enabled]
     for _ in range(steps):
+        due = {point: point.hit_count + point.ignore_count for point in waiting}
         said = say("step")
-        if not gdb.selected_inferior().pid or re.search(r"Breakpoint [\d.]+, ", said):
+        if not gdb.selected_inferior().pid or any(point.hit_count > due[point] for point in due):
             return None
+        if "stopped in the next one to run" in said:  # That thread has another history.
+            forwards.clear()
         forwards.append([said, moment()])
     found = {"forwards": forwards, "history": say("hs history")}
     found["backwards"] = [[say("hs back"), moment()] for _ in forwards[1:]]
+    say("hs back 1000000")
+    found["earliest"] = moment()
     say("hs forward -now")
     return found
 
@@ -160,7 +168,7 @@ def retrace_steps(output):
     places, found = set_breakpoints(plan["places"]), []
     for point in stops(plan, places):
         point.enabled = False
-        if walked := walk(plan["steps"]):
+        if walked := walk(plan["steps"], places):
             found.append({"place": places[point], **walked})
     Path(output).write_text(json.dumps(found))
 

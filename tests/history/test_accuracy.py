@@ -1,8 +1,12 @@
 """History and traces against a traced copy of the program. `make history` is the long run."""
 
+import re
+
 import pytest
 
 from tests.history.accuracy.running import judge_stops_and_trace, judge_whole_history
+from tests.support.building import with_variables
+from tests.support.debugging import debug
 from tests.support.matrix import every_ghc
 
 pytestmark = pytest.mark.gdb
@@ -28,3 +32,20 @@ def test_the_default_record_has_no_gap_and_a_trace_has_every_call(tmp_path):
     verdict = judge_stops_and_trace("9.6", SEED, TASKS, "", tmp_path)
     _assert_mostly_known(verdict, "trace")
     assert verdict.counts["default history: events", "same"]
+
+
+def test_a_thunk_that_is_resumed_on_a_deeper_stack_gives_its_callers_no_false_result():
+    built = with_variables("resumed_thunk")
+    commands = (
+        "hs trace slow small descend",
+        f"break {built.at('end')}",
+        "run",
+        "hs history -all 99",
+    )
+    *_, traced, history = debug(built, *commands)
+    printed = re.findall(r"^(\d) gives (\d+)$", traced, re.M)
+    assert len(printed) == 6
+    result = re.compile(r"descend \(n=(\d), .*\) = (.*)")
+    assert sorted(result.findall(history)) == printed
+    assert printed[-1] in result.findall(traced)
+    assert set(result.findall(traced)) <= set(printed)

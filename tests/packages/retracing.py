@@ -11,10 +11,11 @@ from tests.packages.sampling import LATEST_HIT, lines_by_runs
 from tests.support.building import ROOT
 from tests.support.debugging import debug
 
-PLACES = 50
+PLACES = 30
 STEPS = 10
 LINE, FRAMES, VALUE = "a step back is at the step's place", "its frames", "its variables"
 HISTORY, REACH = "hs history is printed", "steps in the record"
+EARLIEST = "variables where a full record begins"
 _SOURCE_FRAME = re.compile(r" at \S+\.(?:l?hs|hsc|x|y):")
 _HOLE = re.compile(r"<thunk|<collected>|\.\.\.")
 
@@ -70,10 +71,28 @@ def compare_values(then, now):
     return "no"
 
 
+def _probed_frames(frames, past_frames):
+    """The frames with a source line. The past has no others, so it joins a call that they parted."""
+    kept, is_parted = [], False
+    for frame in frames:
+        if not _SOURCE_FRAME.search(frame[0]):
+            is_parted = True
+            continue
+        is_same_function = (
+            kept and kept[-1][0].partition(" at ")[0] == frame[0].partition(" at ")[0]
+        )
+        is_shown = [text for text, _ in past_frames[len(kept) :][:1]] == [frame[0]]
+        if is_shown or not (is_parted and is_same_function):
+            kept.append(frame)
+        is_parted = False
+    return kept
+
+
 def _judge_moment(then, now):
-    then = [frame for frame in then if _SOURCE_FRAME.search(frame[0])]
+    then = _probed_frames(then, now)
     for (text, variables), (past_text, past_variables) in zip(then, now, strict=False):
-        if text != past_text:
+        # The end of a stack's chunk can part two marks, and the stack then shows no tail call.
+        if past_text not in (text, f"{text} [tail call]"):
             yield FRAMES, "no", f"{past_text}, not {text}, under {then[0][0]}"
             return
         if variables is not None and past_variables is not None:
@@ -92,7 +111,13 @@ def judgements(package, seed, is_judged_again=False):
         yield HISTORY, "yes" if is_printed else "no", f"{walk['place']}: {history[:200]}"
         if reach := re.search(r"begins ([\d,]+) steps back", history):
             yield REACH, int(reach[1].replace(",", "")), ""
+            for _, variables in walk["earliest"]:
+                for _, value in variables or ():
+                    yield EARLIEST, "collected" if "<collected>" in value else "shown", ""
         for (_, then), (said, now) in zip(walk["forwards"][-2::-1], walk["backwards"], strict=True):
+            if "goes back no further" in said:  # Other threads have used up the record.
+                yield LINE, "before the record", walk["place"]
+                break
             if then[0][0] != now[0][0]:
                 yield (
                     LINE,

@@ -57,9 +57,10 @@ class Timeline:
         self._inspector = inspector
         self._catalogue = catalogue
         self._numbers: dict[int, int] = {}  # The call of each node.
-        self._suspended: dict[
-            tuple[int, int], Activation
-        ] = {}  # By the site and node of a wrapper.
+        self._suspended: dict[tuple[int, int], Activation] = {}  # By a wrapper's site and node.
+        self._doubted: dict[
+            tuple[int, int, int], PastMark
+        ] = {}  # Those cut off for no known cause.
         self._last_step: tuple[int, SiteFacts, Line] | None = None
         self.top: PastMark | None = None
         self.entries: list[Entry] = []
@@ -89,11 +90,15 @@ class Timeline:
         raised = partial(self._raised, event.second) if kind == Kind.RAISE else None
         if raised and self.top:
             self._add_raise(self.top, raised)
+        ending = raised or partial(_remark, "no result")
         if kind == Kind.PUSH:
-            self._unwind(replay.before_push(self.top, event), event, None)
+            top = replay.before_push(self.top, event)
+            if not event.flags & marks.HAS_DROPPED:
+                self._unwind(top, None)
+            self.top = top
             self._set(event, None, last_stop)
         elif known:
-            self._unwind(replay.find(self.top, known) or self._unexpected(known), event, raised)
+            self._unwind(replay.find(self.top, known) or self._unexpected(known), ending)
             assert self.top is not None
             if kind in (Kind.MOVE, Kind.EXIT, Kind.WRAP):
                 mark, self.top = self.top, self.top.beneath
@@ -102,28 +107,36 @@ class Timeline:
                 else:
                     self._exit(event, mark)
         elif not replay.is_blind(event):
-            self._unwind(None, event, raised)
+            self._unwind(None, ending)
 
     def _unexpected(self, known: PastMark) -> PastMark:
-        """Return the stack with a mark that an interrupted thunk or a continuation has put back."""
-        self._unwind(replay.cut(self.top, known.height), None, None)
-        site = self._catalogue.at(known.site_word)
-        owner = self._enclosing(site, known.node) or self._begin(site, known)
-        return known._replace(beneath=self.top, owner=owner)
+        """Go to a stack with a mark that an interrupted thunk or a continuation has put back.
 
-    def _unwind(
-        self, top: PastMark | None, event: Event | None, raised: partial[Outcome] | None
-    ) -> None:
-        """Go to a stack that lacks some marks which have not exited."""
-        is_drop = (
-            event and event.kind & ~IS_FIRST_RUN == Kind.PUSH and event.flags & marks.HAS_DROPPED
-        )
-        mark, ending = None if is_drop else self.top, raised or partial(_remark, "no result")
+        Such a mark has its old height, so it may seem to cut off its callers. They come back later.
+        """
+        if caller := self._doubted.get(_identity(known)):
+            for mark in caller.downwards():
+                if not self._doubted.pop(_identity(mark), None):
+                    break
+                mark.owner.outcome = None
+            self.top = caller
+        else:
+            self._unwind(replay.cut(self.top, known.height), None)
+            site = self._catalogue.at(known.site_word)
+            owner = self._enclosing(site, known.node) or self._begin(site, known)
+            self.top = known._replace(beneath=self.top, owner=owner)
+        return self.top
+
+    def _unwind(self, top: PastMark | None, ending: partial[Outcome] | None) -> None:
+        """Go to a stack that lacks some marks which have not exited. Their ending may be unknown."""
+        mark = self.top
         while mark and mark is not top and mark.height >= (top.height if top else 0):
-            if mark.owner.height == mark.height and not (top and top.owner is mark.owner):
-                mark.owner.outcome = ending
             if top and mark.slot == top.slot:  # The runtime has removed the marks beneath it.
-                ending = partial(_remark, "result not recorded")
+                ending = None
+            elif mark.owner.height == mark.height and not (top and top.owner is mark.owner):
+                mark.owner.outcome = ending or partial(_remark, "result not recorded")
+            if ending is None:
+                self._doubted[_identity(mark)] = mark
             mark = mark.beneath
         self.top = top
 
@@ -186,8 +199,10 @@ class Timeline:
             owner.awaits_head = False
             return owner
         is_start = site.starts_frame or site.site.is_thunk
-        owner = self._begin(site, event, "" if is_start else "continued")
-        owner.has_start = is_start
+        if not is_start:
+            return self._continued(site, event)
+        owner = self._begin(site, event)
+        owner.has_start = True
         owner.awaits_head = site.place.role == Role.ENTRY and not site.stops
         if site.starts_frame:
             self._show(owner)
@@ -202,13 +217,23 @@ class Timeline:
                 built.outcome = None
                 self._place(built, event)
                 return built
-        if not site.starts_frame and (owner := self._enclosing(site, event.node)):
-            return owner
-        owner = self._begin(site, event, "runs" if site.starts_frame else "continued")
-        owner.has_start = site.starts_frame
-        if site.starts_frame:
-            self._show(owner)
+        if not site.starts_frame:
+            return self._enclosing(site, event.node) or self._continued(site, event)
+        owner = self._begin(site, event, "runs")
+        owner.has_start = True
+        self._show(owner)
         return owner
+
+    def _continued(self, site: SiteFacts, event: Event) -> Activation:
+        """Return the activation for a part of a call whose outer mark is not known."""
+        siblings = self._siblings(self._parent())
+        last = siblings[-1] if siblings else None
+        if isinstance(last, Activation) and not (last.has_start or last.outcome):
+            if (last.key, last.number) == (site.frame, self.call_number(event.node)):
+                last.result = None
+                self._place(last, event)
+                return last
+        return self._begin(site, event, "continued")
 
     def _stop(self, top: PastMark, site: SiteFacts, stop: Stop, follows_step: bool) -> None:
         """Add a moment. It is a step if `step` would stop there; see ProbedStep._any_site."""
@@ -275,3 +300,7 @@ class Timeline:
 
 def _remark(text: str) -> Outcome:
     return Outcome(Known(Opaque(text)))
+
+
+def _identity(mark: PastMark) -> tuple[int, int, int]:
+    return mark.site_word, mark.node, mark.height

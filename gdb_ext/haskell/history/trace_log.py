@@ -184,14 +184,18 @@ class TraceLog:
         chains = self._chains.get(record.thread, [])
         height = record.height - (record.flags & marks.BENEATH)
         number = self._values.call_number(record.node)
-        while chains and chains[-1].height >= height:
-            chain = chains[-1]
+        # A mark of an interrupted thunk has its old height, so a height alone proves nothing.
+        for level in reversed(range(len(chains))):
+            chain = chains[level]
+            if chain.height < height:
+                break
             for position in reversed(range(len(chain.calls))):
                 if chain.calls[position].number == number:
+                    del chains[level + 1 :]
                     return chain, chain.calls.pop(position)
-            if chain.height == height:
+            if chain.height == height and record.flags & marks.HAS_GAP:
+                del chains[level + 1 :]
                 return chain, None
-            chains.pop()
         return None
 
     def _return(self, record: Record) -> None:

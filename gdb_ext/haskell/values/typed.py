@@ -77,7 +77,10 @@ class _Typed:
 
     @property
     def is_mutable(self) -> bool:
-        return not self._wrapper and isinstance(self.value, Closure) and self.value.is_mutable
+        if self._wrapper or not isinstance(self.value, Closure):
+            return False
+        # Only its type says whether an array of bytes can change.
+        return self.value.is_mutable or bare(self.type[0]) == "MutableByteArray#"
 
     def decode(self, limits: Limits) -> Node:
         if self._wrapper:

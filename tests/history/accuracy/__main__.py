@@ -8,7 +8,7 @@ from tests.history.accuracy.judge import Verdict
 from tests.history.accuracy.running import judge_stops_and_trace, judge_whole_history
 from tests.support.building import BUILDS, GHC_SERIES
 
-COLLECTORS = {"default": "", "compacting": "-c", "one-generation": "-G1"}
+COLLECTORS = {"default": "", "compacting": "-c", "one-generation": "-G1", "non-moving": "-xn"}
 PARTS = {"whole": judge_whole_history, "stops": judge_stops_and_trace}
 
 

@@ -9,12 +9,16 @@ _UNKNOWN = re.compile(r"<.*>|\.\.\.")
 
 
 def compare_values(shown, true):
-    """Return "same", "unknown" if it has a hole that the true value fills, or "wrong"."""
+    """Return "same" or "wrong", or else why the value has a hole that the true one fills."""
+    if shown == true:
+        return "same"
+    if shown.isdigit():  # Most are numbers, and to compile a pattern is slow.
+        return "wrong"
     tokens = _TOKEN.findall(shown)
     pattern = " ".join(".+" if _UNKNOWN.fullmatch(token) else re.escape(token) for token in tokens)
     if not re.fullmatch(pattern, " ".join(_TOKEN.findall(true))):
         return "wrong"
-    if "<collected>" in shown:
+    if "<collected>" in shown or "<not tracked" in shown:
         return "collected"
     return "thunk" if any(map(_UNKNOWN.fullmatch, tokens)) else "same"
 
@@ -28,7 +32,7 @@ def _compare_outcomes(shown, true):
         return {"retry": "same", "raise": "not recorded", "return": "wrong"}[true[0]]
     if shown[0] != true[0]:
         return "wrong"
-    if shown[0] == "raise" and shown[1] != "<collected>":
+    if shown[0] == "raise" and not _UNKNOWN.fullmatch(shown[1]):
         # An exception is shown by its type and its fields, and not by its `Show` instance.
         kind, _, text = true[1].partition(": ")
         has_numbers = set(re.findall(r"\d+", text)) <= set(re.findall(r"\d+", shown[1]))

@@ -44,7 +44,7 @@ def _observe(task, series, seed, tasks, collector, folder):
         "lines": LINES,
         "task": built.at("task"),
         "end": built.at("finished"),
-        "gap": 6,
+        "gap": 12,
     }
     (folder / "plan.json").write_text(json.dumps(plan))
     for name in ("observed.json", "trace"):
