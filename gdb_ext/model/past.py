@@ -18,6 +18,7 @@ class Call(NamedTuple):
     name: str
     note: str  # Such as `thunk`.
     arguments: Sequence[tuple[str, Value]]
+    takes_more: bool = False  # Its result is a function, and may be shown after further arguments.
 
 
 class Outcome(NamedTuple):

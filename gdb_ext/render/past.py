@@ -57,11 +57,13 @@ class Describer(NamedTuple):
         text = self.style("function", printable(call.name))
         if call.note:
             text += " " + self.style("metadata", f"[{call.note}]")
-        arguments = (
+        arguments = [
             f"{self.style('variable', printable(name))}={self.value(value)}"
             for name, value in call.arguments
-        )
-        return f"{text} ({', '.join(arguments)})" if call.arguments else text
+        ]
+        if call.takes_more:
+            arguments.append("...")
+        return f"{text} ({', '.join(arguments)})" if arguments else text
 
     def place(self, address: int, with_span: bool = False) -> str:
         location = self.location(address)

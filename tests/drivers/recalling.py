@@ -38,7 +38,7 @@ def rows_of(history):
         pending += [(depth + 1, child) for child in reversed(entry.children)]
         row = {"depth": depth, "line": line_at(entry.address), "back": entry.steps_back}
         if entry.call:
-            name, note, arguments = entry.call()
+            name, note, arguments, _ = entry.call()
             row |= {"name": name, "note": "operand" if entry.site.is_anonymous else note}
             row["arguments"] = [describer.value(value) for _, value in arguments]
         if entry.outcome:

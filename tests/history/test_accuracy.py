@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.history.accuracy.running import judge_stops_and_trace, judge_whole_history
-from tests.support.building import with_variables
+from tests.support.building import PLUGIN_CACHE, with_variables
 from tests.support.debugging import debug
 from tests.support.matrix import every_ghc
 
@@ -49,3 +49,29 @@ def test_a_thunk_that_is_resumed_on_a_deeper_stack_gives_its_callers_no_false_re
     assert sorted(result.findall(history)) == printed
     assert printed[-1] in result.findall(traced)
     assert set(result.findall(traced)) <= set(printed)
+
+
+def test_an_interrupted_call_is_logged_and_tested_when_it_is_resumed():
+    built = with_variables("resumed_thunk")
+    _, plain, _, _, tested = debug(
+        built,
+        "hs trace slow",
+        "run",
+        "delete",
+        "hs trace slow if result > 8",
+        "run",
+        XDG_CACHE_HOME=PLUGIN_CACHE,
+    )
+    result = re.compile(r"slow \(n=(\d)\) = (.*)")
+    interrupted = [(n, "<interrupted>") for n in "012"]
+    assert result.findall(plain) == [*interrupted, ("0", "7"), ("1", "9"), ("2", "12")]
+    assert result.findall(tested) == [("1", "9"), ("2", "12")]
+
+
+def test_a_result_after_further_arguments_is_marked_and_a_raise_ends_the_history():
+    built = with_variables("resumed_thunk")
+    commands = "hs trace operator", "hs catch ArithException", "run", "hs history"
+    *_, traced, history = debug(built, *commands)
+    for shown in (traced, history):
+        assert "Main.operator (arg1='-', ...) = -4\n" in shown
+    assert history.splitlines()[-1].split()[:2] == ["now", built.at("raise")]

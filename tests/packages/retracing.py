@@ -72,7 +72,7 @@ def compare_values(then, now):
 
 
 def _probed_frames(frames, past_frames):
-    """The frames with a source line. The past has no others, so it joins a call that they parted."""
+    """The frames with a source line. The past has no others, so it joins what they parted."""
     kept, is_parted = [], False
     for frame in frames:
         if not _SOURCE_FRAME.search(frame[0]):

@@ -198,7 +198,7 @@ def test_a_mark_that_takes_the_height_of_older_ones_is_not_taken_for_one_of_them
         assert stack == true[:5] + true[40 - len(stacks) :]
 
 
-def test_a_call_whose_mark_was_removed_is_not_said_to_have_no_result():
+def test_a_call_whose_mark_was_removed_is_not_said_to_be_interrupted():
     runtime = Runtime(length=16)
     runtime.resume(1, 0)
     for _ in range(3):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions.type_and_message import describe
-from gdb_ext.haskell.names.types import bare
+from gdb_ext.haskell.names.types import FUNCTION, bare
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
 from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots, Use
 from gdb_ext.haskell.rts import marks
@@ -190,7 +190,12 @@ def arguments_of(
 def call_at(inspector: Inspector, site: SiteFacts, node: int, note: str = "") -> Call:
     """Return the call of a mark."""
     arguments = arguments_of(inspector, site.parameters, node, site.depth)
-    return Call(site.name, site.note or note, arguments)
+    return Call(site.name, site.note or note, arguments, takes_more(inspector, site))
+
+
+def takes_more(inspector: Inspector, site: SiteFacts) -> bool:
+    """Return whether a site is in a function whose type has more arguments than its equations."""
+    return bool(site.parameters) and inspector.types.expanded(site.result_type)[0] == FUNCTION
 
 
 def final_type(inspector: Inspector, declared: Type, site_word: int) -> Type:

@@ -74,6 +74,8 @@ class ThreadHistory:
         self._moments = moments = timeline.moments
         is_at_stop = len(moments) > count and moments[-1].address == stop
         self.now = len(moments) - is_at_stop
+        if present and not (is_at_stop and moments[-1].entry):
+            timeline.add_present(present[0], stop)
         steps = (moment.is_step for moment in reversed(moments[: self.now]))
         self._steps_back = list(accumulate(steps, initial=0))[::-1]
         for number, moment in enumerate(moments):

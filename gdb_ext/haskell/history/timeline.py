@@ -74,11 +74,15 @@ class Timeline:
 
     def start_with(self, older: list[PastMark]) -> None:
         """Begin within some marks, of which the innermost is first."""
+        calls = set()
         for mark in reversed(older):
             site = self._catalogue.at(mark.site_word)
             owner = self._enclosing(site, mark.node)
             if owner is None:
-                owner = self._begin(site, mark)
+                # A call is on the stack twice if a callee runs an action that it was given.
+                call = site.frame, self.call_number(mark.node)
+                owner = self._begin(site, mark, "continued" if call in calls else "")
+                calls.add(call)
                 owner.has_start = site.place.is_last or site.starts_frame or site.site.is_thunk
                 if not site.is_anonymous:
                     self._show(owner)
@@ -90,7 +94,7 @@ class Timeline:
         raised = partial(self._raised, event.second) if kind == Kind.RAISE else None
         if raised and self.top:
             self._add_raise(self.top, raised)
-        ending = raised or partial(_remark, "no result")
+        ending = raised or partial(_remark, "interrupted")
         if kind == Kind.PUSH:
             top = replay.before_push(self.top, event)
             if not event.flags & marks.HAS_DROPPED:
@@ -128,7 +132,7 @@ class Timeline:
         return self.top
 
     def _unwind(self, top: PastMark | None, ending: partial[Outcome] | None) -> None:
-        """Go to a stack that lacks some marks which have not exited. Their ending may be unknown."""
+        """Go to a stack that lacks some marks which have not exited. The ending may be unknown."""
         mark = self.top
         while mark and mark is not top and mark.height >= (top.height if top else 0):
             if top and mark.slot == top.slot:  # The runtime has removed the marks beneath it.
@@ -270,6 +274,15 @@ class Timeline:
         # What a monad of continuations returns is the answer of all that follows.
         if not site.site.takes_continuation:
             owner.result = event.site_word, event.second
+
+    def add_present(self, on_top: PastMark, stop: int | None) -> None:
+        """Add a row for where the thread is now, given the top mark of its stack."""
+        if mark := replay.find(self.top, on_top):
+            site = self._catalogue.at(mark.site_word)
+            address = stop or site.map.jump_of(site.number)
+            entry = Entry(None, address)  # It is never a round of a loop.
+            entry.steps_back = 0
+            self._siblings(mark.owner.shown).append(entry)
 
     def finish(self) -> None:
         """Give each call its result. That of a tail call is also its caller's."""

@@ -19,6 +19,7 @@ from gdb_ext.text import printable
 _MAX_INDENT = 20
 _MAX_CHAIN, _FIRST_KEPT = 8, 3  # The marks that the runtime keeps.
 _MAX_SUSPENDED = _MAX_OUTER = 1024
+_MAX_INTERRUPTED = 16384
 _PUSH, _MOVE, _EXIT, _WRAP, _RAISE = map(
     int, (Kind.PUSH, Kind.MOVE, Kind.EXIT, Kind.WRAP, Kind.RAISE)
 )
@@ -57,6 +58,7 @@ class TraceLog:
         self._chains: dict[int, list[_Chain]] = {}  # By thread.
         self._suspended: dict[tuple[int, int], _Call] = {}  # Actions that have yet to run.
         self._just_built: dict[int, list[_Call]] = {}  # Those that no line has followed, by thread.
+        self._interrupted: dict[int, _Chain] = {}  # By the number of each of their calls.
         self._held: _Call | None = None
 
     def begin(
@@ -199,7 +201,7 @@ class TraceLog:
         return None
 
     def _return(self, record: Record) -> None:
-        closed = self._close(record)
+        closed = self._close(record) or self._resume(record)
         if closed is None:
             return
         chain, call = closed
@@ -218,9 +220,27 @@ class TraceLog:
             self._write_result(latest, record, site if latest is call and has_arguments else None)
         while chain.outer:
             self._write_result(chain.outer.pop(), record, None)
-        chains = self._chains[record.thread]
-        if not chain.calls and len(chains) == 1:
+        if not chain.calls and self._chains.get(record.thread) == [chain]:
             del self._chains[record.thread]
+
+    def _keep_interrupted(self, chain: _Chain) -> None:
+        """The calls within a thunk go on when any thread forces that again."""
+        self._interrupted.update((call.number, chain) for call in chain.calls)
+        while len(self._interrupted) > _MAX_INTERRUPTED:
+            del self._interrupted[next(iter(self._interrupted))]
+
+    def _resume(self, record: Record) -> tuple[_Chain, _Call] | None:
+        """Return the chain and the call of an exit, if those were interrupted."""
+        number = self._values.call_number(record.node)
+        chain = self._interrupted.pop(number, None)
+        if chain is None:
+            return None
+        open_chains = self._chains.get(record.thread, [])
+        logged = (other.depth for other in reversed(open_chains) if other.latest)
+        depth = next(logged, -1) + 1
+        for call in filter(None, (*chain.calls, *chain.outer, chain.latest)):
+            call.thread, call.depth = record.thread, depth
+        return chain, next(call for call in chain.calls if call.number == number)
 
     def _test_return(self, call: _Call, record: Record) -> bool:
         start = call.function.call_stop
@@ -285,6 +305,8 @@ class TraceLog:
                 is_raise = record.kind == _RAISE
                 ending = f"raised {self._values.exception(record.second)}" if is_raise else ""
                 for call in (chain.latest, *reversed(chain.outer)):
-                    self._end(call, "", ending or "= <no result>")
+                    self._end(call, "", ending or "= <interrupted>")
+            if record.kind != _RAISE and not chain.has_returned:
+                self._keep_interrupted(chain)
         if not chains:
             del self._chains[record.thread]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
+
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.history.sites import (
     SiteFacts,
@@ -10,6 +12,7 @@ from gdb_ext.haskell.history.sites import (
     is_pointer,
     pointers_of,
     result_at,
+    takes_more,
     value_at,
 )
 from gdb_ext.haskell.readers.debug_fun import Type
@@ -32,6 +35,7 @@ class TraceValues:
         self._inspector = inspector
         self._limits = limits
         self._word = inspector.heap.memory.word
+        self._takes_more = cache(partial(takes_more, inspector))
         self._texts: dict[object, str] = {}
         self._kinds: dict[tuple[int, Type], str] = {}  # By info table.
         self._call_offsets: dict[int, int] = {}  # By the info table of a node.
@@ -54,6 +58,8 @@ class TraceValues:
             f"{name}={self._text(pointer, of)}"
             for (name, of, _), pointer in zip(parameters, pointers, strict=True)
         ]
+        if self._takes_more(function):
+            arguments.append("...")
         return printable(f"{function.name} ({', '.join(arguments)})")
 
     def result(self, function: SiteFacts, site_word: int, word: int) -> str:

@@ -65,7 +65,10 @@ def from_history(rows, functions, lines):
         outer, call = around[-1] if around else ({}, None)
         name = row.get("name", "").removeprefix("Main.")
         outcome = tuple(row["outcome"]) if "outcome" in row else None
-        if name in functions and row["note"] not in ("lambda", "operand") and outcome != _BUILT:
+        is_call = name in functions and row["note"] not in ("lambda", "operand")
+        if is_call and row["note"] == "continued" and call:
+            is_call = all(other.name != name for other in (call, *call.callers()))
+        if is_call and outcome != _BUILT:
             call = Event(call, row["line"], name, tuple(row["arguments"]), outcome, is_older)
             events.append(call)
         elif not (name or outcome) and row["line"] in lines:

@@ -28,7 +28,7 @@ def _compare_outcomes(shown, true):
         return "missing"
     if shown[1] == "<result not recorded>":
         return "not recorded"
-    if shown[1] == "<no result>":  # An exception from another thread leaves no event.
+    if shown[1] == "<interrupted>":  # An exception from another thread leaves no event.
         return {"retry": "same", "raise": "not recorded", "return": "wrong"}[true[0]]
     if shown[0] != true[0]:
         return "wrong"

@@ -73,6 +73,8 @@ def judge_stops_and_trace(series, seed, tasks, collector, folder):
     verdict, truths = judge.Verdict(), true_events(seed, tasks)
     for history in histories:
         rows = history["rows"]
+        if rows[-1]["back"] == 0 and not history["is_stopped"]:
+            rows.pop()  # It says where the thread is, and is no event.
         shown = events.from_history(rows, FUNCTIONS, LINES)
         if history["is_stopped"]:
             answer = "same" if rows[-1]["line"] == history["line"] else "wrong"
