@@ -1,5 +1,6 @@
 """Steps backwards against steps forwards, and traces against gdb's `dprintf`."""
 
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from bench.time_start import MODULES, large_program
 from tests.support.building import with_variables
 
 STEPS = 40
-CALLS, DPRINTF_CALLS = 200_000, 2_000
+CALLS, DPRINTF_CALLS = 50_000, 2_000
 
 
 def _steps_back():
@@ -27,27 +28,25 @@ def _steps_back():
     report("the same; peer: 10 ms", later, 0.010, at_most=1)
 
 
-def _logged_call(target, setup, kind, calls, log):
-    """The time for each call. The log must have them all."""
+def _logged_call(target, setup, command, kind, calls, log):
+    """The time for each call. The log must have a value for each."""
     log.unlink(missing_ok=True)
-    start = ("tbreak Main.main", f"run {kind} {calls}")
-    elapsed = command_seconds(target, (*start, *setup), "continue")
-    if log.read_text().count("call of" if "dprintf" in setup[-1] else "Main.") != calls:
+    elapsed = command_seconds(target, ("tbreak Main.main", f"run {kind} {calls}", setup), command)
+    if len(re.findall(r" = .*[\w}]$", log.read_text(), re.M)) != calls:
         raise RuntimeError(f"{setup} did not log {calls} calls")
     return elapsed / calls
 
 
 def _traces(target, log):
     for kind, function, argument in (("numbers", "add", "n"), ("records", "cost", "item")):
-        trace = [f"hs trace -file {log} Main.{function}"]
-        dprintf = [
-            f"set logging file {log}",
-            "set logging enabled on",
-            f'dprintf Main.{function},"call of %lx\\n",{argument}',
-        ]
+        trace = f"hs trace -file {log} Main.{function}", "continue"
+        dprintf = (
+            f'dprintf Main.{function},"{argument} = %lx\\n",{argument}',
+            f"pipe continue | cat > {log}",
+        )
         ours, peer = medians(
-            partial(_logged_call, target, trace, kind, CALLS, log),
-            partial(_logged_call, target, dprintf, kind, DPRINTF_CALLS, log),
+            partial(_logged_call, target, *trace, kind, CALLS, log),
+            partial(_logged_call, target, *dprintf, kind, DPRINTF_CALLS, log),
             runs=3,
         )
         report(f"a traced call with {kind}; peer: dprintf", ours, peer)
@@ -55,13 +54,13 @@ def _traces(target, log):
 
 
 def _untraced_code(target, log):
-    start = ("tbreak Main.main", "run fib 32")
+    start = ("tbreak Main.main", "run fib 35")
     traced, plain = medians(
         partial(command_seconds, target, (*start, f"hs trace -file {log} Main.add"), "continue"),
         partial(command_seconds, target, start, "continue"),
-        runs=9,
+        runs=7,
     )
-    report("fib 32 while another function is traced; peer: no trace", traced, plain)
+    report("fib 35 while another function is traced; peer: no trace", traced, plain)
 
 
 def run():
