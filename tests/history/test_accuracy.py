@@ -34,7 +34,7 @@ def test_the_default_record_has_no_gap_and_a_trace_has_every_call(tmp_path):
     assert verdict.counts["default history: events", "same"]
 
 
-def test_a_thunk_that_is_resumed_on_a_deeper_stack_gives_its_callers_no_false_result():
+def test_a_thunk_that_is_resumed_on_a_deeper_stack_is_within_its_new_callers():
     built = with_variables("resumed_thunk")
     commands = (
         "hs trace slow small descend",
@@ -47,8 +47,8 @@ def test_a_thunk_that_is_resumed_on_a_deeper_stack_gives_its_callers_no_false_re
     assert len(printed) == 6
     result = re.compile(r"descend \(n=(\d), .*\) = (.*)")
     assert sorted(result.findall(history)) == printed
-    assert printed[-1] in result.findall(traced)
-    assert set(result.findall(traced)) <= set(printed)
+    assert result.findall(traced) == printed
+    assert f"[1] {'  ' * 6}Main.small (n=1) = 2\n" in traced
 
 
 def test_an_interrupted_call_is_logged_and_tested_when_it_is_resumed():

@@ -21,12 +21,12 @@ LOST_VALUES = {
     "stg_fun_untracked_closure": "not tracked by this collector",
 }
 
-# The functions of the runtime that a debug build wraps, from recorder/runtime/wrapped.txt.
+# The symbols of the runtime that a debug build wraps, from recorder/runtime/wrapped.txt.
 HOOK_PREFIX = "__wrap_"
 HOOKED = """collectFreshWeakPtrs traverseWeakPtrList compact threadPaused initScheduler markCAFs
     StgRun resumeThread awakenBlockedExceptionQueue fdReady raiseExceptionHelper
     findRetryFrameHelper findAtomicallyFrameHelper maybePerformBlockedException
-    throwToSingleThreaded captureContinuationAndAbort""".split()
+    throwToSingleThreaded captureContinuationAndAbort stg_AP_STACK_info""".split()
 
 MARK_WORDS = 4
 MARK_SITE, MARK_STATE, MARK_NODE = 8, 16, 24

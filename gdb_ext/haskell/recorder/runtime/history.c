@@ -275,6 +275,24 @@ StgClosure *__wrap_captureContinuationAndAbort(Capability *capability, StgTSO *t
 }
 #endif
 
+/* An interrupted thunk is about to put its frames back, on a stack of another height. Two threads
+   may do so at once, and then the heights are right for only one, which harms nothing else. */
+void fun_resume_marks(Capability *capability, StgAP_STACK *thunk)
+{
+    extern const StgInfoTable stg_fun_interrupted_info, __real_stg_AP_STACK_info;
+    Recorder *own = &fun_capabilities[number_of(capability)];
+    StgPtr first = (StgPtr)thunk->payload, end = first + thunk->size;
+    for (StgPtr frame = first; frame < end; frame += stack_frame_sizeW((StgClosure *)frame)) {
+        own->height += is_mark(frame);
+    }
+    StgWord32 height = own->height;
+    for (StgPtr frame = first; frame < end; frame += stack_frame_sizeW((StgClosure *)frame)) {
+        if (is_mark(frame)) ((Mark *)frame)->height = height--;
+    }
+    __sync_bool_compare_and_swap(&thunk->header.info, &stg_fun_interrupted_info,
+                                 &__real_stg_AP_STACK_info);
+}
+
 /* Returns whether a mark's result is a NaN, and nothing that the mark waited for gave one. */
 StgWord fun_is_new_nan(Mark *mark, StgClosure *result)
 {

@@ -1,4 +1,4 @@
-/* Info tables of functions. Before GHC 9.6, Cmm has no way to give a function its arity. */
+/* Info tables that Cmm cannot write. Before GHC 9.6, it has no way to give a function its arity. */
 
 #include "probes.h"
 
@@ -29,3 +29,10 @@ FUNCTION(stg_fun_untracked, ARG_P, 0, 0, FUN_STATIC, stg_fun_applied_entry);
 extern const StgInfoTable stg_fun_collected_info, stg_fun_untracked_info;
 const void *stg_fun_collected_closure[2] = {&stg_fun_collected_info};
 const void *stg_fun_untracked_closure[2] = {&stg_fun_untracked_info};
+
+/* The runtime gives this table to each thunk that it interrupts. See fun_resume_marks. */
+__asm__(".text\n.balign 8\n.long 0, 0, " NUMBER(AP_STACK) ", 0\n"
+        ".globl __wrap_stg_AP_STACK_info\n__wrap_stg_AP_STACK_info:\n"
+        ".globl stg_fun_interrupted_info\n.type stg_fun_interrupted_info, %function\n"
+        "stg_fun_interrupted_info:\n" JUMP "stg_fun_resume_thunk\n"
+        ".size stg_fun_interrupted_info, . - stg_fun_interrupted_info\n");
