@@ -13,7 +13,7 @@ from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, Frame, FrameKind, Segment, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.packed import BLOCK, PackedAddresses, PackedList
+from gdb_ext.packed import BLOCK, PackedAddresses, PackedList
 
 MAX_NATIVE_FRAMES = 4_000_000  # A stack of 64 MiB holds no more.
 _MAX_SIGNAL_FRAMES = 20_000

@@ -6,10 +6,8 @@ import re
 import shlex
 
 from tests.packages import truth
-from tests.packages.building import FailureError, build, probing_ghc
-from tests.packages.sampling import LATEST_HIT, lines_by_runs
-from tests.support.building import ROOT
-from tests.support.debugging import debug
+from tests.packages.building import build, probing_ghc
+from tests.packages.sampling import LATEST_HIT, lines_by_runs, run_plan
 
 PLACES = 30
 STEPS = 10
@@ -33,19 +31,7 @@ def walks(package, seed, is_judged_again):
             "places": {place: chance.randrange(min(ran[place], LATEST_HIT)) for place in drawn},
             "steps": STEPS,
         }
-        observed.unlink(missing_ok=True)
-        (folder / "plan.json").write_text(json.dumps(plan))
-        commands = [
-            f"cd {folder}",
-            f"source {ROOT}/tests/drivers/sampling.py",
-            f"python retrace_steps({observed.name!r})",
-        ]
-        try:
-            said = debug(folder / "main", *commands, timeout=900)[-1]
-        except AssertionError as error:
-            raise FailureError(f"{folder}: {error}") from None
-        if not observed.exists():
-            raise FailureError(f"{folder}: gdb did not finish\n{said[-2000:]}")
+        run_plan(folder, plan, "retrace_steps", observed)
     return json.loads(observed.read_text())
 
 

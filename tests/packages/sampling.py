@@ -57,6 +57,23 @@ def _plan(package, modules, traced, chance):
     }
 
 
+def run_plan(folder, plan, function, observed):
+    """Have a function of tests/drivers/sampling.py write what it sees to a file."""
+    observed.unlink(missing_ok=True)
+    (folder / "plan.json").write_text(json.dumps(plan))
+    commands = [
+        f"cd {folder}",
+        f"source {ROOT}/tests/drivers/sampling.py",
+        f"python {function}({observed.name!r})",
+    ]
+    try:
+        said = debug(folder / "main", *commands, timeout=900)[-1]
+    except AssertionError as error:
+        raise FailureError(f"{folder}: {error}") from None
+    if not observed.exists():
+        raise FailureError(f"{folder}: gdb did not finish\n{said[-2000:]}")
+
+
 def sample(package, seed, is_judged_again=False):
     """The verdict on one package. What gdb printed stays in the build's folder."""
     modules = truth.modules_of(package)
@@ -65,19 +82,7 @@ def sample(package, seed, is_judged_again=False):
     folder = build(package, probing_ghc(package.series)).folder
     observed = folder / f"observed-{seed}.json"
     if not is_judged_again:
-        observed.unlink(missing_ok=True)
-        (folder / "plan.json").write_text(json.dumps(plan))
-        commands = [
-            f"cd {folder}",
-            f"source {ROOT}/tests/drivers/sampling.py",
-            f"python observe({observed.name!r})",
-        ]
-        try:
-            said = debug(folder / "main", *commands, timeout=900)[-1]
-        except AssertionError as error:
-            raise FailureError(f"{folder}: {error}") from None
-        if not observed.exists():
-            raise FailureError(f"{folder}: gdb did not finish\n{said[-2000:]}")
+        run_plan(folder, plan, "observe", observed)
     judge = Judge(modules, folder)
     judge.judge(json.loads(observed.read_text()), traced)
     return judge

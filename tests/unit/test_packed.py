@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gdb_ext.model.packed import BLOCK, PackedAddresses, PackedList
+from gdb_ext.packed import BLOCK, PackedAddresses, PackedList
 from gdb_ext.render.folding import fold
 
 
