@@ -13,7 +13,7 @@ from gdb_ext.haskell.names.types import FUNCTION, bare
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
 from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots, Use
 from gdb_ext.haskell.rts import marks
-from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.stepping.returned_value import PLAIN_ACTIONS, UNBOXED_FORMATS
 from gdb_ext.haskell.stepping.site_maps import SiteMap, SiteMaps, Stop
 from gdb_ext.haskell.values import written
@@ -230,4 +230,7 @@ def result_at(inspector: Inspector, declared: Type, site_word: int, word: int) -
 def exception_at(inspector: Inspector, pointer: int) -> Value:
     if lost := inspector.cache.lost_values.get(pointer):
         return Known(Opaque(lost))
-    return Known(Atom(summary_of(describe(inspector, inspector.closure(pointer)))))
+    exception = inspector.closure(pointer)
+    if exception.table.type == ClosureType.BLACKHOLE:  # A handler is looking at it.
+        return exception
+    return Known(Atom(summary_of(describe(inspector, exception))))

@@ -32,6 +32,8 @@ def _compare_outcomes(shown, true):
         return {"retry": "same", "raise": "not recorded", "return": "wrong"}[true[0]]
     if shown[0] != true[0]:
         return "wrong"
+    if shown[0] == "raise" and "not evaluated yet: <thunk" in shown[1]:
+        return "thunk"
     if shown[0] == "raise" and not _UNKNOWN.fullmatch(shown[1]):
         # An exception is shown by its type and its fields, and not by its `Show` instance.
         kind, _, text = true[1].partition(": ")
