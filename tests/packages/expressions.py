@@ -82,7 +82,7 @@ def _likeness(answers):
     evaluated, forced = (answers[key].partition("\n")[0] for key in ("value", "forced"))
     if evaluated in (forced, forced.rstrip("#")):  # An unboxed result is printed in its box.
         return "yes"
-    if answers["type"].startswith(("IO ", "STM ")):
+    if answers["type"].startswith(("IO ", "STM ", "ST ")):
         return "an action, which it runs"
     if failure := _OWN_FAILURE.match(evaluated):
         return "yes" if f"<thunk that {failure[1]}" in forced else "no"
