@@ -185,3 +185,10 @@ def test_the_history_of_a_moment_and_of_some_functions():
     assert (call.split()[0], read.split()[0], write.split()[0]) == ("2", "1", "here")
     assert "step=8" in call
     assert write.endswith("@write")
+
+
+def test_a_stripped_debug_build_still_has_its_stack(tmp_path):
+    stripped = tmp_path / "main"
+    subprocess.run(["strip", "-o", stripped, program().binary], check=True)
+    start = ["set breakpoint pending on", "break write if $rdi == 1", "run long"]
+    assert "<catch>" in debug(stripped, *start, "bt")[-1]

@@ -29,6 +29,7 @@ SYNTHETIC_PCS = {
     labels.ROWLESS_C: 17,
     labels.UNREADABLE_FRAMES: RETURN_OFFSET,
 }
+_CALL, _JUMP, _HOOK_SIZE = b"\xe8", 0xE9, 72
 _HAS_SAVED = RETURN_OFFSET - 8  # From here on, the caller's registers are in the frame.
 # Each row is an offset in StgRun, and the bytes of C stack that it has taken before that offset.
 _STACK_USE = ((4, 0), (14, 0x30), (55, FRAME_SIZE), (88, 0x30), (89, 0))
@@ -53,4 +54,9 @@ def caller_registers(memory: Memory, registers: Registers, base: int, saved: boo
 
 def follows_call_of(memory: Memory, address: int, stg_run: int) -> bool:
     target = address + memory.signed(address - 4, 4)
-    return 0 <= stg_run - target <= _ENDBR_SIZE
+    if 0 <= stg_run - target <= _ENDBR_SIZE:
+        return True
+    # A debug build calls a hook, which ends by jumping there. It may have lost its name.
+    code = memory.read(target, _HOOK_SIZE) if memory.read(address - 5, 1) == _CALL else b""
+    ends = (target + start + 5 for start in range(len(code) - 4) if code[start] == _JUMP)
+    return any(0 <= stg_run - end - memory.signed(end - 4, 4) <= _ENDBR_SIZE for end in ends)
