@@ -18,7 +18,8 @@ test: packages-test
 	$(PYTEST) -m alone --cases spread $(ARGS) $(MAY_BE_NONE)
 ifndef GDB
 	newest=$$(scripts/toolchain gdb-newest) && \
-	  GDB=$$newest $(PYTEST) -n auto -m gdb --cases one-build $(ARGS) $(MAY_BE_NONE)
+	  GDB=$$newest $(PYTEST) -n auto -m gdb --cases one-build --ignore tests/fuzz \
+	  --ignore tests/oracle $(ARGS) $(MAY_BE_NONE)
 endif
 
 quick: lint

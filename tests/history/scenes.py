@@ -6,15 +6,15 @@ from tests.support.building import PLUGIN_CACHE, with_variables, without_notice
 from tests.support.debugging import debug
 
 
-def program(series="9.6"):
-    return with_variables("past", series, "-O0 -threaded")
+def program(series="9.6", way=""):
+    return with_variables("past", series, f"-O0 {way}")
 
 
 def outputs(built, *commands):
     """What each command printed. `@mark` stands for a line."""
     commands = [re.sub(r"@(\w+)", lambda mark: built.at(mark[1]), one) for one in commands]
     # A switch of threads would give the call that it interrupts a second line in a trace.
-    shown = debug(built, *commands, XDG_CACHE_HOME=PLUGIN_CACHE, GHCRTS="-C1000")
+    shown = debug(built, *commands, XDG_CACHE_HOME=PLUGIN_CACHE, GHCRTS="-V0")
     return list(map(without_notice, shown))
 
 

@@ -122,7 +122,7 @@ def test_the_setting_gives_the_length():
 
 
 def test_a_blocked_thread_attached_and_on_a_core(tmp_path):
-    built, core = program(), tmp_path / "core"
+    built, core = program(way="-threaded"), tmp_path / "core"
     look = ["hs thread apply all hs history -calls"]
     with running(built, "threads") as process:
         attached = debug(["-p", str(process.pid)], *look, f"gcore {core}")[0]

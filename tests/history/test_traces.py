@@ -95,7 +95,7 @@ def test_the_log_comes_before_a_stop():
 
 
 def test_an_attached_process_is_left_as_it_was():
-    built = program()
+    built = program(way="-threaded")
     with running(built, "threads") as process:
         look = ["print (long) fun_is_tracing", "hs trace fib", "print (long) fun_is_tracing"]
         assert debug(["-p", str(process.pid)], *look)[::2] == ["$1 = 0", "$2 = 1"]

@@ -195,7 +195,7 @@ def test_a_trace_reaches_the_console_during_a_step(client, built):
     editor.value("hs trace deposit", "repl")
     assert editor.press("next") == built.line("total")
     client.await_output("amount=30) = ()")
-    assert editor.output.count("amount=") == 1
+    assert editor.output.count(") = ()") == 1
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,16 @@ def replay(transcript, scratch):
     (_, build, _), *rest = exchanges(transcript)
     name = re.match(r"cd (\S+) && ", build)[1]
     folder = shutil.copytree(ROOT / name, scratch / name)
+    if "hs trace" in transcript:  # The timer's switch of threads would split a call's line in two.
+        build += " -with-rtsopts=-V0"
     outputs = [shell(build, scratch)]
     for number, (_, command, _) in enumerate(rest, start=1):
         if command.startswith("fun-gdb "):
             in_gdb = [command for _, command, _ in rest[number:]]
             target, start = folder / command.split()[-1], f"set cwd {folder}"
-            cache = {"XDG_CACHE_HOME": PLUGIN_CACHE} if "hs eval" in transcript else {}
+            cache = (
+                {"XDG_CACHE_HOME": PLUGIN_CACHE} if re.search("hs (eval|trace)", transcript) else {}
+            )
             return outputs + list(map(without_notice, debug(target, start, *in_gdb, **cache)))
         outputs.append(shell(command, folder))
     return outputs

@@ -16,7 +16,7 @@ from gdb_ext.text import decode
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
     """Return a file's path, even one that is not in the locale's character set."""
     try:
-        return file.filename or ""
+        return _for_file_system(file.filename or "")
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
 
@@ -24,9 +24,18 @@ def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
 def given_path_of(objfile: gdb.Objfile) -> str:
     """Return the path by which a file was loaded, with its symbolic links."""
     try:
-        return objfile.username or ""
+        return _for_file_system(objfile.username or "")
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
+
+
+def _for_file_system(path: str) -> str:
+    """gdb decodes a path in its `host-charset`, which may be wider than Python's for files."""
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        return os.fsdecode(path.encode(gdb.host_charset()))
+    return path
 
 
 def source_name_of(symtab: gdb.Symtab) -> str:
