@@ -142,6 +142,10 @@ def haskell_files(program: Program) -> Iterator[tuple[Image, GhcFacts, int]]:
             yield image, facts_of(index), bias
 
 
+def has_probe_runtime(program: Program) -> bool:
+    return any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(program))
+
+
 def has_recorded_variables(place: Place) -> bool:
     """Return whether `fun-ghc` built a place's module."""
     file = place.index.groups[place.routine]

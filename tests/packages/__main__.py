@@ -63,12 +63,13 @@ def check_debugging(packages, options):
     return has_failed or any(totals[question, "no"] for question in WRONG)
 
 
-def check_expressions(packages, options):
+def tally(judgements, packages, options):
+    """Count each question's answers, and say whether any package could not be judged."""
     totals, has_failed = Counter(), False
     for seed, package in product(options.seeds, packages):
         print(f"{package.name}:", flush=True)
         try:
-            judged = list(expressions.judgements(package, seed, options.judge_again))
+            judged = list(judgements(package, seed, options.judge_again))
         except FailureError as failure:
             print(failure, flush=True)
             has_failed = True
@@ -77,28 +78,19 @@ def check_expressions(packages, options):
             totals[question, answer] += 1
             if any(word in f"{question}: {answer}" for word in options.show):
                 print(f"    {question}: {answer}: {detail}", flush=True)
+    return totals, has_failed
+
+
+def check_expressions(packages, options):
+    totals, has_failed = tally(expressions.judgements, packages, options)
     print_totals(totals)
     return has_failed or totals[expressions.SAME, "no"] > 0
 
 
 def check_history(packages, options):
-    totals, reaches, has_failed = Counter(), [], False
-    for seed, package in product(options.seeds, packages):
-        print(f"{package.name}:", flush=True)
-        try:
-            judged = list(retracing.judgements(package, seed, options.judge_again))
-        except FailureError as failure:
-            print(failure, flush=True)
-            has_failed = True
-            continue
-        for question, answer, detail in judged:
-            if question == retracing.REACH:
-                reaches.append(answer)
-                continue
-            totals[question, answer] += 1
-            if any(word in f"{question}: {answer}" for word in options.show):
-                print(f"    {question}: {answer}: {detail}", flush=True)
-    print_totals(totals)
+    totals, has_failed = tally(retracing.judgements, packages, options)
+    reaches = [answer for question, answer in totals.elements() if question == retracing.REACH]
+    print_totals({key: count for key, count in totals.items() if key[0] != retracing.REACH})
     if reaches:
         spread = f"{min(reaches)} to {max(reaches)}, of {len(reaches)} that are full"
         print(f"{retracing.REACH:40} median {statistics.median(reaches):.0f} ({spread})")

@@ -25,6 +25,7 @@ from gdb_ext.debugger.host.inferior import (
     read_memory,
     read_registers,
 )
+from gdb_ext.debugger.host.silent import Silent
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
@@ -56,7 +57,7 @@ class Catchpoints:
         self._current: Raise | None = None
         self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
         self.to_report: Raise | None = None  # The raise that gdb is stopping for.
-        self._probe: _PauseProbe | None = None
+        self._probe: Silent | None = None  # Looks at each thread as the runtime pauses it.
         gdb.events.stop.connect(self.errors.contained(self._report))
         gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
         gdb.events.breakpoint_deleted.connect(self.errors.contained(self._deleted))
@@ -114,7 +115,7 @@ class Catchpoints:
         gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
         return True
 
-    def observe_pause(self) -> None:
+    def _observe_pause(self) -> None:
         self._watcher().observe_pause(read_memory(), self._session.registers())
 
     def _filter(self, argument: str) -> RaiseFilter:
@@ -169,7 +170,8 @@ class Catchpoints:
             if self._probe.enabled != is_wanted:
                 self._probe.enabled = is_wanted
         elif is_wanted and may_create:
-            self._probe = _PauseProbe(self, self._access().pause_location)
+            observe = self.errors.contained(self._observe_pause)
+            self._probe = Silent(self._access().pause_location, observe)
 
     def _report(self, event: gdb.StopEvent) -> None:
         raised, self.to_report = self.to_report, None
@@ -212,8 +214,8 @@ class Catchpoints:
 
     def _thunk_lines(self, raised: Raise) -> list[str]:
         """Say who built the thunk that an exception comes out of, and who forced it."""
-        past = self._session.runtime(self._language).past
-        if past is None or not raised.keeps_tail_calls or not past.is_recorded:
+        past = self._session.runtime(self._language).past if raised.keeps_tail_calls else None
+        if past is None or not past.is_recorded:
             return []
         first = raised.trace if raised.is_rethrow or raised.has_inferred_origin else None
         origin = past.forced_thunk(read_memory(), self._session.call_registers(), first)
@@ -243,15 +245,3 @@ def _list_nearest_source() -> None:
             queries.select_frame(frame.level())
             selected.select()
             return
-
-
-class _PauseProbe(gdb.Breakpoint):
-    """Looks at each thread as the runtime pauses it, and never stops."""
-
-    def __init__(self, owner: Catchpoints, location: str) -> None:
-        self._observe = owner.errors.contained(owner.observe_pause)
-        super().__init__(location, internal=True)
-
-    def stop(self) -> bool:
-        self._observe()
-        return False

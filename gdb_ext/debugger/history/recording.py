@@ -15,6 +15,7 @@ from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import read_memory
 from gdb_ext.debugger.host.queries import is_core
+from gdb_ext.debugger.host.silent import Silent
 from gdb_ext.debugger.session import Session
 from gdb_ext.errors import InspectError
 from gdb_ext.model.past import PastAccess, TraceRequest
@@ -105,15 +106,3 @@ class Recording:
             for address, (_, plain) in self._written.items():
                 gdb.selected_inferior().write_memory(address, plain)
         self._written = {}
-
-
-class Silent(gdb.Breakpoint):
-    """Calls back, and never stops."""
-
-    def __init__(self, location: str, callback: Callable[[], None]) -> None:
-        self._callback = callback
-        super().__init__(location, internal=True)
-
-    def stop(self) -> bool:
-        self._callback()
-        return False

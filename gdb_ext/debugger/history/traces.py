@@ -13,10 +13,11 @@ import gdb
 from gdb_ext.debugger.frames.evaluation import Evaluation, RecordedFrame
 from gdb_ext.debugger.history.conditional import ConditionalBreakpoints
 from gdb_ext.debugger.history.describing import excerpt_at, past_of
-from gdb_ext.debugger.history.recording import Recording, Silent
+from gdb_ext.debugger.history.recording import Recording
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import code_address, frame_at_level, read_memory
+from gdb_ext.debugger.host.silent import Silent
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values import pretty_printers
 from gdb_ext.errors import CompilerError, InspectError

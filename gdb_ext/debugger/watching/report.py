@@ -43,13 +43,15 @@ def write_lines(session: Session, title: str, watch: Watch, write: Write, thread
         f"{title}, {write.verb} by {writer}",
         f"Old value = {shown(session, watch, write.old)}",
         f"New value = {shown(session, watch, write.new)}",
-        *(f"  ({note})" for note in (write.note, _hint(session, watch, write.new)) if note),
+        *(f"  ({note})" for note in (write.note, _hint(watch, write.new)) if note),
     ]
 
 
-def _hint(session: Session, watch: Watch, pointer: int) -> str:
-    node = watch.value(session.memory_for_values(), pointer).decode(Limits()) if pointer else None
-    if not (isinstance(node, Opaque) and node.is_lazy) or settings.is_on("force"):
+def _hint(watch: Watch, pointer: int) -> str:
+    if not pointer or settings.is_on("force"):
+        return ""
+    node = watch.value(read_memory(), pointer).decode(Limits())
+    if not (isinstance(node, Opaque) and node.is_lazy):
         return ""
     return f"`{settings.command_to_enable('force')}` shows what thunks will give"
 

@@ -12,14 +12,13 @@ from typing import NamedTuple
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.index_schema import facts_of, haskell_files, is_haskell, probed_module
-from gdb_ext.haskell.names.types import bare
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Summary, Type
 from gdb_ext.haskell.readers.module_scope import ModuleScope, read_scope
-from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots
+from gdb_ext.haskell.readers.site_table import NONE, Role, Slot
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import WORD, has_way
 from gdb_ext.haskell.runtime import HaskellRuntime
-from gdb_ext.haskell.stepping.returned_value import PLAIN_ACTIONS
+from gdb_ext.haskell.stepping.returned_value import type_of_run
 from gdb_ext.haskell.stepping.site_maps import SiteMap
 from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.typed import untyped
@@ -66,15 +65,15 @@ class FrameScope:
         self.variables: dict[str, Variable] = {}
         self.givens: list[Variable] = []
 
-    def add_probed(self, sites: SiteMap, slots: Slots, address: int) -> None:
-        table, module = sites.table, self.module
+    def add_probed(self, sites: SiteMap, address: int) -> None:
+        table, slots, module = sites.table, sites.slots, self.module
         number = sites.number_at(address)
         site, stop = table.sites[number], (address - sites.start - table.sites[number].offset)
         place = site.place
         if 0 <= stop < table.stop_size * len(site.stops):
             place = slots.shown_place(site, site.stops[stop // table.stop_size][0])
         stored = slots.at(site.node)
-        for variable in self._numbers(sites, slots, place):
+        for variable in self._numbers(sites, place):
             name, of, _ = table.variables[variable]
             exact = module.types[variable] if variable < len(module.types) else ""
             self.variables.setdefault(name, Variable(name, exact, of, stored.get(variable)))
@@ -87,13 +86,13 @@ class FrameScope:
         }
         self.givens = [Variable("", text, (), slot) for text, slot in constraints.items()]
 
-    def _numbers(self, sites: SiteMap, slots: Slots, place: int) -> Iterator[int]:
+    def _numbers(self, sites: SiteMap, place: int) -> Iterator[int]:
         """Yield the variables at a place, innermost first."""
         table = sites.table
         binding = table.places[table.places[place].binding]
         positional = [number for number, *_ in binding.parameters]
         if table.places[place].role == Role.ENTRY:
-            named = map(slots.best_name, binding.parameters)
+            named = map(sites.slots.best_name, binding.parameters)
             yield from (number for number in named if number not in positional)
         scope = table.places[place].scope
         while scope != NONE:
@@ -115,7 +114,7 @@ class FrameScope:
             raise InspectError(
                 "`result` needs a function whose type says what it returns in a box."
             )
-        of = of[-1] if bare(of[0]) in PLAIN_ACTIONS and of[1:] else of
+        of = type_of_run(of) or of
         scope = copy.copy(self)
         result = Variable("result", self.module.results[binding], of, _RESULT)
         scope.variables = {**self.variables, result.name: result}
@@ -188,7 +187,6 @@ class Scopes:
     def __init__(self, runtime: HaskellRuntime) -> None:
         self.runtime = runtime
         self._frames: dict[tuple[int, int], FrameScope] = {}  # By an address, and a function.
-        self._slots = cache(lambda sites: Slots(sites.table))
         self._module = cache(self._read_module)
 
     def _read_module(
@@ -249,7 +247,7 @@ class Scopes:
             raise InspectError(f"For expressions, compile {summary.module} again with `fun-ghc`.")
         scope = FrameScope(self.runtime, place, module, summary)
         if sites := self.runtime.site_maps.map_at(frame.address):
-            scope.add_probed(sites, self._slots(sites), frame.address)
+            scope.add_probed(sites, frame.address)
         elif scope.is_optimised:
             scope.add_traced(frame.keys())
         return scope

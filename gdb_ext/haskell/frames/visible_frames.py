@@ -17,7 +17,7 @@ from gdb_ext.haskell.frames.mark_frames import MarkedSites, MarkWalk
 from gdb_ext.haskell.index_schema import (
     Unwinding,
     awaited_action,
-    haskell_files,
+    has_probe_runtime,
     is_binding,
     is_continuation,
     parent_of,
@@ -97,7 +97,7 @@ class FrameNamer:
         self._binds: dict[int, tuple[list[int], bool]] = {}
         self._sorts: dict[int, _Held] = {}
         self._started: dict[int, bool] = {}
-        self.has_probes = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(program))
+        self.has_probes = has_probe_runtime(program)
         self._marked_sites = MarkedSites(program)
 
     def code(self, site: Site) -> Shown:

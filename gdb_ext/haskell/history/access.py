@@ -20,7 +20,7 @@ from gdb_ext.haskell.history.thread_history import ThreadHistory, marks_on
 from gdb_ext.haskell.history.timeline import Timeline
 from gdb_ext.haskell.history.trace_log import TraceLog
 from gdb_ext.haskell.history.trace_values import TraceValues
-from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.index_schema import has_probe_runtime
 from gdb_ext.haskell.readers.site_table import NONE
 from gdb_ext.haskell.rts import events, layout, marks
 from gdb_ext.haskell.rts.layout import WORD
@@ -50,8 +50,9 @@ class HaskellPast:
         self.unwinder = unwinder
         self.inspector = inspector
         self.catalogue = SiteCatalogue(self.program, maps)
-        has_runtime = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(self.program))
-        self.is_recorded = has_runtime and bool(self.program.symbol("fun_history_length"))
+        self.is_recorded = has_probe_runtime(self.program) and bool(
+            self.program.symbol("fun_history_length")
+        )
 
     def require(self) -> None:
         if not self.is_recorded:

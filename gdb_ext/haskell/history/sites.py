@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions.type_and_message import describe
-from gdb_ext.haskell.names.types import FUNCTION, bare
+from gdb_ext.haskell.names.types import FUNCTION
 from gdb_ext.haskell.readers.debug_fun import UNKNOWN_TYPE, Type
-from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Slots, Use
+from gdb_ext.haskell.readers.site_table import NONE, Role, Slot, Use
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
-from gdb_ext.haskell.stepping.returned_value import PLAIN_ACTIONS, UNBOXED_FORMATS
+from gdb_ext.haskell.stepping.returned_value import UNBOXED_FORMATS, type_of_run
 from gdb_ext.haskell.stepping.site_maps import SiteMap, SiteMaps, Stop
 from gdb_ext.haskell.values import written
 from gdb_ext.haskell.values.inspector import Inspector
@@ -34,9 +34,9 @@ class Parameter(NamedTuple):
 
 
 class SiteFacts:
-    def __init__(self, program: Program, sites: SiteMap, slots: Slots, number: int) -> None:
+    def __init__(self, program: Program, sites: SiteMap, number: int) -> None:
         self._program = program
-        self._slots = slots
+        self._slots = sites.slots
         self.map = sites
         self.number = number
         self.table = sites.table
@@ -44,7 +44,7 @@ class SiteFacts:
         self.place = sites.table.places[self.site.place]
         self.address = sites.start + self.site.offset
         self.stops = sites.stops_of(number)
-        self.depth = slots.depths[self.site.node]
+        self.depth = sites.slots.depths[self.site.node]
         self.frame = sites.start, self.place.frame  # The same for all the sites of one frame.
 
     def _own_stops(self) -> Iterator[tuple[Stop, int]]:
@@ -135,12 +135,11 @@ class SiteCatalogue:
     def __init__(self, program: Program, maps: SiteMaps) -> None:
         self._program = program
         self._maps = maps
-        self._slots = cache(lambda sites: Slots(sites.table))
         self._numbered = cache(self._facts)
         self.at = cache(self._at)
 
     def _facts(self, sites: SiteMap, number: int) -> SiteFacts:
-        return SiteFacts(self._program, sites, self._slots(sites), number)
+        return SiteFacts(self._program, sites, number)
 
     def _at(self, address: int) -> SiteFacts:
         """Return the site whose stub holds an address, which may have a stage in its low bits."""
@@ -203,7 +202,7 @@ def final_type(inspector: Inspector, declared: Type, site_word: int) -> Type:
     of = inspector.types.expanded(declared)
     if site_word & marks.STAGE_MASK == marks.BUILT:
         return of
-    return of[-1] if bare(of[0]) in PLAIN_ACTIONS and of[1:] else UNKNOWN_TYPE
+    return type_of_run(of) or UNKNOWN_TYPE
 
 
 def is_pointer(inspector: Inspector, site_word: int) -> bool:

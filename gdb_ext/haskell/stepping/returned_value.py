@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
 
 _CODE_READ = 200
-PLAIN_ACTIONS = ("IO", "ST", "STM")  # Running one of these gives its type's last argument.
+_PLAIN_ACTIONS = ("IO", "ST", "STM")  # Running one of these gives its type's last argument.
 UNBOXED_FORMATS = {f"{name}#": code for name, code in FORMATS.items()}
 # The letters are the arguments: a `v` is the token that runs an action.
 _APPLICATION = re.compile(r"stg_ap_([pnvfdl]+)_(?:info|ret)")
@@ -117,6 +117,11 @@ def returned_at(
     return Result(text, VALUE_TYPE, word, collections_so_far(unwinder.program, memory))
 
 
+def type_of_run(action: Type) -> Type | None:
+    """Return the type of what running an action gives, if its own type says."""
+    return action[-1] if bare(action[0]) in _PLAIN_ACTIONS and action[1:] else None
+
+
 def typed_result(
     stopped: StoppedThread, inspector: Inspector, declared: Type | None, has_run: bool
 ) -> Result | None:
@@ -124,7 +129,7 @@ def typed_result(
     stg = stopped.unwinder.stg
     word, of = stopped.registers[stg.r1], inspector.types.expanded(declared or UNKNOWN_TYPE)
     if has_run:
-        of = of[-1] if bare(of[0]) in PLAIN_ACTIONS and of[1:] else UNKNOWN_TYPE
+        of = type_of_run(of) or UNKNOWN_TYPE
     name = inspector.types.innermost(of)[0]
     if name in ("Double#", "Float#"):
         return Result(f"an unboxed Double or Float, in ${stg.reals[0]}")

@@ -9,7 +9,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.haskell.index_schema import probed_module
-from gdb_ext.haskell.readers.site_table import NONE, ProbeSite, Role, SiteTable, SourcePlace, Use
+from gdb_ext.haskell.readers.site_table import (
+    NONE,
+    ProbeSite,
+    Role,
+    SiteTable,
+    Slots,
+    SourcePlace,
+    Use,
+)
 from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
@@ -33,6 +41,10 @@ class SiteMap:
         self.table = table
         self.start = start
         self._addresses = [start + site.offset for site in table.sites]
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.table)
 
     def number_at(self, address: int) -> int:
         return max(bisect_right(self._addresses, address) - 1, 0)

@@ -13,7 +13,12 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import haskell_files, is_probe_code, probed_module, site_row
+from gdb_ext.haskell.index_schema import (
+    has_probe_runtime,
+    is_probe_code,
+    probed_module,
+    site_row,
+)
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.readers.site_table import NONE, SiteTable, Variable
 from gdb_ext.haskell.rts import marks
@@ -85,7 +90,7 @@ class Probes:
         self._program = program
         self._recorded = recorded
         self._names_in = cache(self._read_names)
-        is_linked = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(program))
+        is_linked = has_probe_runtime(program)
         symbols = _NODE_SYMBOLS if is_linked else []
         self.node_tables = frozenset(filter(None, map(program.symbol, symbols)))
         self.mark_table = program.symbol(marks.MARK_SYMBOL) if is_linked else 0

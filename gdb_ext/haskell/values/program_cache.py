@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, cached_property, partial
 
 from gdb_ext.haskell.backend import backend_for
-from gdb_ext.haskell.index_schema import haskell_files
+from gdb_ext.haskell.index_schema import has_probe_runtime, haskell_files
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.layout import series_of
@@ -51,8 +51,7 @@ class ProgramCache:
         return frozenset(filter(None, map(self._probe, WRAPPER_SYMBOLS)))
 
     def _probe(self, symbol: str) -> int:
-        has_probes = any(facts["has_probe_runtime"] for _, facts, _ in haskell_files(self.program))
-        return self.program.symbol(symbol) if has_probes else 0
+        return self.program.symbol(symbol) if has_probe_runtime(self.program) else 0
 
     @cached_property
     def provenance(self) -> dict[int, Provenance]:
