@@ -150,3 +150,9 @@ def test_a_traced_loop_still_fits_a_small_stack(tmp_path):
         shown = outputs(built, f"hs trace -file {log} Main.*", f"run {loop} 3000 +RTS -K2k")[1]
         assert logged(shown) == run([built.binary, loop, "3000"]).splitlines()
     assert len(log.read_text().splitlines()) > 6000
+
+
+def test_a_name_that_c_has_too_means_the_haskell_function():
+    made, shown = outputs(program(), "hs trace main", "run")
+    assert made.endswith("Breakpoint 1 traces Main.main.")
+    assert logged(shown)[-1] == "Main.main = ()"

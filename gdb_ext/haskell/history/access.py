@@ -112,6 +112,8 @@ class HaskellPast:
 
     def functions(self, pattern: str) -> dict[int, str]:
         found = dict(self._starts(pattern.__eq__))
+        # `break` leaves a short name such as `main` to C, if that has it.
+        found = found or dict(self._starts(lambda name: name.endswith(f".{pattern}")))
         if found:
             return found
         is_module = _MODULE.fullmatch(pattern)
