@@ -14,6 +14,7 @@ VISITS, BALANCE, BOX = (f"Main.current.1.1.{field}" for field in (1, 2, 3))
 STOP = re.compile(
     r"Watchpoint \d+: .*, (\w+) by thread (\d+)\nOld value = <?(\w+).*\nNew value = <?(\w+)"
 )
+LAST_SEEN = "(the old value is the last one seen; another core may have just written)"
 TO_THE_END = "python while gdb.selected_inferior().pid: gdb.execute('continue')"
 
 
@@ -76,6 +77,7 @@ def test_no_write_is_lost_when_two_cores_race(series):
         *(run, f"hs watch {VISITS}", TO_THE_END),
     )
     assert sorted(int(new) for *_, new in STOP.findall(unguarded)) == [*range(1, 81)], unguarded
+    assert unguarded.count(LAST_SEEN) == 80 and LAST_SEEN not in output, unguarded
     writes = STOP.findall(output)
     commits = sorted((int(old), int(new)) for verb, _, old, new in writes if verb == "committed")
     assert commits == [(n, n + 1) for n in range(80)], output
@@ -92,6 +94,7 @@ def test_the_stop_is_in_the_frame_that_wrote(series):
         *("frame", "delete 2", "continue", "hs print $hs_new", "next"),
     )
     assert re.search(rf"(?m)^#\d+ +Main.references at {built.at('write')}:", write), write
+    assert LAST_SEEN not in write and "may not be written yet" not in commit
     assert f"Main.references () at {built.at('write')}" in frame
     assert re.search(rf"(?m)^#\d+ +Main.transactions at {built.at('commit')}:", commit), commit
     assert f"\n{built.line('commit') + 1}\t" in step

@@ -21,6 +21,7 @@ from gdb_ext.model.watching import Write
 
 _MAX_QUEUE = 1 << 20
 _PUT_FROM_C = "performTryPutMVar"  # In rts/Threads.c, for `hs_try_putmvar`.
+_LAST_SEEN = "the old value is the last one seen; another core may have just written"
 
 
 class Cell:
@@ -48,10 +49,12 @@ class Cell:
         store = hit.store
         if store.has_failed:
             return None
-        if store.new != present == self._value:  # A later write by another core came in first.
-            return Write(store.old or self._earlier, store.new)
-        self._earlier, self._value = self._value, store.new
-        return Write(store.old or self._earlier, store.new)
+        came_late = store.new != present == self._value  # After another core's later write.
+        if not came_late:
+            self._earlier, self._value = self._value, store.new
+        # Only an atomic instruction tells what it has replaced.
+        note = _LAST_SEEN if not store.old and hit.may_race else ""
+        return Write(store.old or self._earlier, store.new, note=note)
 
 
 class TransactionalCell(Cell):

@@ -57,6 +57,12 @@ class Hit:
     def has_symbol(self, function: str) -> bool:
         return bool(self.unwinder.program.symbol(function))
 
+    @property
+    def may_race(self) -> bool:
+        """Whether Haskell code may run on several cores. A stripped binary does not say."""
+        count = self.unwinder.program.symbol("n_capabilities")
+        return self.memory.unsigned(count, 4) > 1 if count else self.unwinder.threaded
+
     @cached_property
     def thread(self) -> int:
         """The Haskell thread that wrote, itself or through a primitive in C; otherwise zero."""

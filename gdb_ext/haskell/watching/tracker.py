@@ -39,6 +39,7 @@ from gdb_ext.model.watching import Ending, Found, Watch, Write
 Inspectors = Callable[[Memory], Inspector]
 Events = list[tuple[Watch, Write | Ending]]
 _COLLECTED = Ending("has been collected")
+_MID_COMMIT = "the transaction's other variables may not be written yet"
 _AWAITED_WORDS = 2
 
 
@@ -243,7 +244,8 @@ class HaskellTracker:
             else:
                 event = watch.cell.observe(hit)
                 if event and isinstance(watch.cell, TransactionalCell):
-                    event = None if self._defer(watch, event, hit) else event
+                    is_kept = self._defer(watch, event, hit)
+                    event = None if is_kept else event._replace(note=_MID_COMMIT)
             if event:
                 events.append((watch, event))
         return events
