@@ -6,7 +6,7 @@ import re
 
 import gdb
 
-from gdb_ext.debugger.expressions.own_syntax import text_of
+from gdb_ext.debugger.expressions.own_syntax import LAST_NAME, text_of
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.errors import say
@@ -21,7 +21,6 @@ from gdb_ext.text import printable
 
 _TYPE = re.compile(r"(?:-type|:type|:t)(?:\s+|$)")  # The last two are GHCi's.
 _CONDITIONAL = re.compile(r"(.*?)(?:^|\s)if\b\s*(.*)", re.DOTALL)
-_LAST_NAME = re.compile(r"(?:[A-Z][\w']*\.)*[\w']*$")
 
 
 def run_eval(extension: Extension, language: str, argument: str) -> None:
@@ -60,7 +59,7 @@ def complete_name(extension: Extension, language: str, line: str, word: str) -> 
         return []
     evaluation = extension.evaluation(language)
     evaluator, frame = evaluation.evaluator, evaluation.in_frame(evaluation.nearest())
-    start = _LAST_NAME.search(line)
+    start = LAST_NAME.search(line)
     prefix = start[0] if start and len(start[0]) > len(word) else word
     names = (name for name in evaluator.names(frame) if name.startswith(prefix))
     return [printable(name[len(prefix) - len(word) :]) for name in names]

@@ -11,6 +11,7 @@ import gdb
 
 from gdb_ext.debugger.editors import dap_server, dap_syntax
 from gdb_ext.debugger.editors.dap_server import Json, Original
+from gdb_ext.debugger.expressions.own_syntax import LAST_NAME
 from gdb_ext.debugger.expressions.syntax import with_c_not_equal
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.evaluation import GdbFrame
@@ -27,7 +28,6 @@ _FIRST_REFERENCE = 1_000_000_000  # gdb counts its own from 1.
 _HOVER_SECONDS = 1
 _HAS_ONLY_TYPE = re.compile(r"^(?:IO|STM)\b|[-=]>")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_LAST_NAME = re.compile(r"(?:[A-Z][\w']*\.)*[\w']*$")
 
 
 class _Part(NamedTuple):
@@ -203,7 +203,7 @@ class DapExpressions:
     def _completions(self, arguments: Json) -> tuple[list[Json], bool]:
         """Return the names that fit, and whether gdb should add what it can complete."""
         frame, line = self._frame(arguments.get("frameId")), dap_server.before_cursor(arguments)
-        last = _LAST_NAME.search(line)
+        last = LAST_NAME.search(line)
         if frame is None or last is None:
             return [], True
         prefix, is_first = last[0], not line[: last.start()].strip()

@@ -9,15 +9,14 @@ import gdb
 
 from gdb_ext.debugger.expressions import syntax
 from gdb_ext.debugger.expressions.library_names import library_with
+from gdb_ext.debugger.expressions.own_syntax import PREFIXES
 from gdb_ext.debugger.frames.evaluation import Evaluation, GdbFrame
 from gdb_ext.debugger.host import queries
 from gdb_ext.errors import CompilerError, InspectError
-from gdb_ext.languages import DECLARATIONS
 from gdb_ext.model.evaluation import Evaluator
 
-_PREFIXES = "|".join(language.prefix for language in DECLARATIONS if language.has_evaluator)
 _LITERAL = rf"{syntax.STRING}|(?<![\w'])'(?:[^'\\]|\\.[^']*)'"
-_CONVENIENCE = re.compile(rf"\$(?!(?:{_PREFIXES})_thread\b)\w")
+_CONVENIENCE = re.compile(rf"\$(?!(?:{PREFIXES})_thread\b)\w")
 _FIELD = re.compile(r"(?<![\w.'])[a-z_]\w*(?:\.[a-z_]\w*)+")
 _UNREAD = re.compile(r"[Nn]ot in scope|[Pp]arse error|lexical error|Illegal|A section must")
 _DEFINITION = re.compile(r"[\w'\s]+=(?!=)")  # It lacks `let`; to gdb it is an assignment.
@@ -27,7 +26,7 @@ _FIRST_WORD = re.compile(r"([a-z_][\w']*#*)((?:-[a-z]+)*)")
 _KEYWORDS = ("if", "case", "do", "let", "import")
 # In Haskell these would be output that no one sees, or a function that lacks an argument.
 _ALWAYS_COMMAND = re.compile(
-    rf"$|[!|]|print(?![\w'])|(?:{_PREFIXES})\s+[a-z]"
+    rf"$|[!|]|print(?![\w'])|(?:{PREFIXES})\s+[a-z]"
     r"|(?:break|until)(?:\s+[\w.:/'*-]+)?(?:$|\s+if\s)"
     r"|delete[\d\s-]*$"
 )

@@ -10,15 +10,14 @@ import gdb
 
 from gdb_ext.debugger.expressions import syntax
 from gdb_ext.debugger.expressions.library_names import library_with
+from gdb_ext.debugger.expressions.own_syntax import PREFIXES
 from gdb_ext.debugger.host import settings
 from gdb_ext.debugger.host.errors import say
 from gdb_ext.debugger.host.inferior import is_code_breakpoint
 from gdb_ext.debugger.host.words import key_in
 from gdb_ext.debugger.session import Session
-from gdb_ext.languages import DECLARATIONS
 
-_PREFIXES = "|".join(language.prefix for language in DECLARATIONS if language.has_evaluator)
-_THREAD = re.compile(rf"{syntax.STRING}|(\$(?:{_PREFIXES})_thread)\b")
+_THREAD = re.compile(rf"{syntax.STRING}|(\$(?:{PREFIXES})_thread)\b")
 
 
 class Conditions:

@@ -8,7 +8,11 @@ from collections.abc import Sequence
 import gdb
 
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import DECLARATIONS
 from gdb_ext.text import decode, encode
+
+PREFIXES = "|".join(language.prefix for language in DECLARATIONS if language.has_evaluator)
+LAST_NAME = re.compile(r"(?:[A-Z][\w']*\.)*[\w']*$")  # The one to complete, with its module.
 
 
 def quoted(text: str) -> str:

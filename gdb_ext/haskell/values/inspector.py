@@ -136,17 +136,18 @@ class Inspector:
         mapping = self.program.mapping_at(closure.address)
         if (mapping is None and not self.cache.linked_names) or closure.constructor.endswith("#"):
             return False
+        known = self.cache.nullary
+        if closure.address in known:
+            return known[closure.address]
         suffix = f"_{z_encode(self.constructor(closure.table).name)}_closure"
         if mapping is None:
             linked = (names.get(closure.address, "") for names in self.cache.linked_names)
             return any(symbol.endswith(suffix) for symbol in linked)
-        known = self.cache.nullary
-        if closure.address not in known:
-            following = self.heap.tables.table(self.heap.memory, self.heap.slot(closure.address, 0))
-            symbols = mapping.image.symbols.symbols_at(closure.address - mapping.bias)
-            known[closure.address] = following is not None or any(
-                symbol.endswith(suffix) for symbol in symbols
-            )
+        following = self.heap.tables.table(self.heap.memory, self.heap.slot(closure.address, 0))
+        symbols = mapping.image.symbols.symbols_at(closure.address - mapping.bias)
+        known[closure.address] = following is not None or any(
+            symbol.endswith(suffix) for symbol in symbols
+        )
         return known[closure.address]
 
     def decode(self, closure: Closure, limits: Limits) -> Node:
