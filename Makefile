@@ -1,7 +1,8 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex gdb-12 gdb-newest \
-  libraries-9.0 libraries-9.6 libraries-9.10
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex \
+  gdb-12 gdb-14 gdb-15 gdb-16 gdb-17 gdb-newest \
+  libraries-9.0 libraries-9.6 libraries-9.10 testing-9.0 testing-9.6 testing-9.10
 PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
