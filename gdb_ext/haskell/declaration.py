@@ -50,6 +50,7 @@ Without EXPR, breakpoint N no longer has a condition.""",
         "execution.run_catch",
         """Stop where a Haskell exception is raised, while the stack is intact.
 Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...]
+       hs catch -failure
        hs catch -nan
 NAME is a type such as ErrorCall, or a constructor; without any, every exception stops.
 -uncaught stops only when no handler of the program's is left.
@@ -57,6 +58,8 @@ NAME is a type such as ErrorCall, or a constructor; without any, every exception
 This makes a breakpoint, which is listed, disabled and deleted like any other.
 At the stop, $hs_exception is the exception.
 It also stops where the runtime gives up, and says why.
+-failure stops instead where a test of hspec, tasty or HUnit fails, in the test's own frame.
+For a QuickCheck property it stops once, with the shrunk counterexample.
 -nan stops instead where an expression of a debug build gives a NaN that it was not given.""",
     ),
     "hs history": (
@@ -292,6 +295,7 @@ HASKELL = Declaration(
         "haskell": ("Haskell exceptions", ""),
         "haskell-uncaught": ("Haskell exceptions, when uncaught", "-uncaught"),
         "haskell-escaping": ("Haskell exceptions that leave your code", "-escaping"),
+        "haskell-failure": ("Failing tests", "-failure"),
         "haskell-nan": ("Haskell NaN", "-nan"),
     },
 )
