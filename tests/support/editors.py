@@ -1,6 +1,7 @@
 """Clients for the two protocols by which editors drive gdb."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -10,7 +11,8 @@ import subprocess
 import pytest
 from pygdbmi.gdbmiparser import parse_response
 
-from tests.support.debugging import LOAD, assert_no_traceback, environment, gdb_program
+from tests.support.building import commands
+from tests.support.debugging import LOAD, SOURCE, assert_no_traceback, environment, gdb_program
 
 _PATIENCE = 120
 
@@ -139,9 +141,9 @@ class DapClient(_Client):
 
 
 @contextlib.contextmanager
-def _gdb(interpreter, *words, **variables):
-    command = [gdb_program(), "-nx", "-q", f"--interpreter={interpreter}"]
-    command += ["-iex", "set python print-stack full", "-iex", LOAD, *words]
+def _gdb(interpreter, *words, start=None, **variables):
+    command = [*(start or [gdb_program(), "-iex", LOAD]), "-nx", "-q"]
+    command += [f"--interpreter={interpreter}", "-iex", "set python print-stack full", *words]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen(command, env=environment(**variables), **pipes) as process:
         try:
@@ -161,12 +163,20 @@ def mi(built, *settings, words=(), **variables):
         yield client
 
 
+@functools.cache
+def _has_dap(gdb):
+    probe = [gdb, "-nx", "-batch", "-ex", "python import gdb.dap"]
+    return not subprocess.run(probe, capture_output=True).returncode
+
+
 @contextlib.contextmanager
-def dap(**variables):
-    probe = [gdb_program(), "-nx", "-batch", "-ex", "python import gdb.dap"]
-    if subprocess.run(probe, capture_output=True).returncode:
+def dap(adapter="gdb", from_gdbinit=False, **variables):
+    """Start `fun-gdb`, or else gdb with the line for ~/.gdbinit. `GDB=` chooses the gdb."""
+    gdb = variables.get("GDB") or gdb_program()
+    if not _has_dap(gdb):
         pytest.skip("this gdb has no DAP server")
-    with _gdb("dap", **variables) as process:
+    start = [gdb, "-iex", SOURCE] if from_gdbinit else [commands() / "fun-gdb"]
+    with _gdb("dap", start=start, **variables) as process:
         client = DapClient(process)
-        client.capabilities = client.ask("initialize", adapterID="gdb")
+        client.capabilities = client.ask("initialize", adapterID=adapter)
         yield client

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, TypeVar
 
 import gdb
@@ -23,8 +24,13 @@ def _module(name: str) -> Any:
 
 
 def is_extensible() -> bool:
-    """Return whether this is the server of gdb 15 or later."""
+    """Return whether the server has the parts that those of gdb 14 to 18 share."""
     return hasattr(_module("server"), "send_gdb_with_response")
+
+
+def introduction() -> Json | None:
+    """Return the arguments of the `initialize` request; None if there has been none yet."""
+    return getattr(_module("server")._server, "config", None)
 
 
 def around_request(
@@ -57,6 +63,13 @@ def replace_request(name: str, handler: Callable[[Json, Original], Json | None])
     commands[name] = lambda **arguments: handler(arguments, lambda given: original(**given))
 
 
+def allow_while_running(name: str) -> None:
+    """Lift the refusal that older servers give to a request unless the program is stopped."""
+    commands = _module("server")._commands
+    if commands[name].__code__.co_name == "check":  # From `_check_not_running`.
+        commands[name] = commands[name].__wrapped__
+
+
 def has_request(name: str) -> bool:
     return name in _module("server")._commands
 
@@ -64,6 +77,10 @@ def has_request(name: str) -> bool:
 def add_request(name: str, handler: Callable[[Json], Json | None]) -> None:
     """Handle a request that gdb does not know. The handler runs in the server's thread."""
     _module("server")._commands[name] = lambda **arguments: handler(arguments)
+
+
+def send_event(event: str, body: Json) -> None:
+    _module("server").send_event(event, body)
 
 
 def send_after_response(event: str, body: Json) -> None:
@@ -90,7 +107,11 @@ def in_gdb(work: Callable[[], _T]) -> _T:
 
 def failures() -> tuple[type[Exception], ...]:
     """Return the exceptions by which gdb's own handlers reject what the user has typed."""
-    return _module("startup").DAPException, gdb.error
+    return _refusal_type(), gdb.error
+
+
+def _refusal_type() -> type[Exception]:
+    return getattr(_module("startup"), "DAPException", gdb.GdbError)  # gdb 14 lacks it.
 
 
 def add_capability(name: str) -> None:
@@ -104,8 +125,13 @@ def select_frame(frame_id: int) -> None:
     frames.select_frame(frame_id)
 
 
+def frame_with_id(frame_id: int) -> gdb.Frame:
+    frame: gdb.Frame = _module("frames").frame_for_id(frame_id).inferior_frame()
+    return frame
+
+
 def is_outermost(frame_id: int) -> bool:
-    return _module("frames").frame_for_id(frame_id).inferior_frame().older() is None
+    return frame_with_id(frame_id).older() is None
 
 
 def step_out_of(level: int, arguments: Json) -> None:
@@ -115,7 +141,11 @@ def step_out_of(level: int, arguments: Json) -> None:
     def finish() -> None:
         _module("next")._handle_thread_step(thread, is_alone)
         frame_at_level(level).select()
-        _module("events").exec_and_expect_stop("finish")
+        events = _module("events")
+        if hasattr(events, "StopKinds"):  # gdb 14 has to be told the reason for the stop.
+            events.exec_and_expect_stop("finish", events.StopKinds.STEP)
+        else:
+            events.exec_and_expect_stop("finish")
 
     _module("server").send_gdb(finish)
 
@@ -129,7 +159,7 @@ def before_cursor(arguments: Json) -> str:
 
 
 def write_console(text: str) -> None:
-    _module("server").send_event("output", {"category": "console", "output": text})
+    send_event("output", {"category": "console", "output": text})
 
 
 def around_breakpoints(
@@ -176,14 +206,15 @@ def before_log_point(write: Callable[[gdb.Breakpoint], bool | None]) -> None:
 def filter_events(change: Callable[[str, Json], Json | None]) -> None:
     """Change or drop the events about stops and threads."""
     events = _module("events")
-    original = events.send_event
 
-    def send(event: str, body: Json | None = None) -> None:
+    def send(original: Callable[..., None], event: str, body: Json | None = None) -> None:
         changed = change(event, body) if body else body
         if changed or not body:
             original(event, changed)
 
-    events.send_event = send
+    for name in ("send_event", "send_event_maybe_later"):  # Only gdb 16 uses the second.
+        if hasattr(events, name):
+            setattr(events, name, partial(send, getattr(events, name)))
 
 
 def filter_output(is_wanted: Callable[[str], bool]) -> None:
@@ -214,8 +245,7 @@ def forget_stop() -> None:
 
 def refusal(message: str) -> Exception:
     """Return the exception by which a request fails with a message, and without a traceback."""
-    error: Exception = _module("startup").DAPException(message)
-    return error
+    return _refusal_type()(message)
 
 
 def mark_lazy(printer_type: type) -> None:
