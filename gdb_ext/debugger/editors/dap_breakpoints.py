@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import gdb
 
-from gdb_ext.debugger.editors import dap_server, dap_syntax
+from gdb_ext.debugger.editors import dap_log_points, dap_server, dap_syntax
 from gdb_ext.debugger.editors.dap_server import Json
-from gdb_ext.debugger.expressions.syntax import with_c_not_equal
+from gdb_ext.debugger.editors.dap_stops import origin_of
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.evaluation import Evaluation, GdbFrame
 from gdb_ext.debugger.host.errors import explain
-from gdb_ext.debugger.values.pretty_printers import limits
 from gdb_ext.errors import InspectError
-from gdb_ext.render.value import show
+from gdb_ext.index.schema import Origin
 
 _NEVER = "0"  # The condition of a rejected breakpoint. gdb's server expects it to stay in being.
 
@@ -117,21 +116,12 @@ class DapBreakpoints:
 
     def _log(self, breakpoint: gdb.Breakpoint) -> bool:
         """Write a log point's message, and return whether that was ours to do."""
-        evaluation, message = self._evaluation(), self._messages.get(breakpoint.number)
-        if message is None or evaluation is None or not evaluation.has_scope(gdb.newest_frame()):
+        message = self._messages.get(breakpoint.number)
+        if message is None or not self._extension.is_active:
             return False
-        try:  # gdb calls a log point before it tests the condition.
-            if breakpoint.condition and not gdb.parse_and_eval(breakpoint.condition):
-                return True
-        except gdb.error as error:
-            dap_server.write_console(f"<{error}>\n")
-            return True
-        frame = evaluation.in_frame(gdb.newest_frame())
-        pieces = (
-            text + (_shown(evaluation, frame, expression) if expression else "")
-            for text, expression in dap_syntax.split_message(message)
-        )
-        dap_server.write_console("".join(pieces).removesuffix("\n") + "\n")
+        if origin_of(self._extension.session.program, gdb.newest_frame()) == Origin.FOREIGN:
+            return False
+        dap_log_points.log(breakpoint, message, self._evaluation())
         return True
 
 
@@ -139,17 +129,3 @@ def _with_scopes(evaluation: Evaluation, addresses: list[int]) -> list[GdbFrame]
     runtime = evaluation.session.runtime(evaluation.language)
     scoped = (address for address in addresses if evaluation.evaluator.has_scope(runtime, address))
     return [GdbFrame(evaluation, address, None) for address in scoped]
-
-
-def _shown(evaluation: Evaluation, frame: GdbFrame, text: str) -> str:
-    evaluator = evaluation.evaluator
-    try:
-        return evaluator.evaluate(frame, text, lambda answer: show(answer.value, limits()))
-    except InspectError as error:
-        failure = f"<{' '.join(explain(error).split())}>"
-        if not dap_syntax.is_for_gdb(evaluation, frame, text, error):
-            return failure
-    try:
-        return str(gdb.parse_and_eval(with_c_not_equal(text)))
-    except gdb.error:
-        return failure

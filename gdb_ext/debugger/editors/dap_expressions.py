@@ -60,8 +60,7 @@ class DapExpressions:
         dap_server.add_capability("supportsClipboardContext")
         dap_server.replace_request("evaluate", self._evaluate_request)
         dap_server.replace_request("variables", self._variables_request)
-        if dap_server.has_request("completions"):  # gdb 15 lacks it.
-            dap_server.replace_request("completions", self._completions_request)
+        dap_server.replace_request("completions", self._completions_request)
 
     def forget_results(self) -> None:
         self._parts.clear()

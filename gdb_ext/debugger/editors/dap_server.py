@@ -114,8 +114,13 @@ def _refusal_type() -> type[Exception]:
     return getattr(_module("startup"), "DAPException", gdb.GdbError)  # gdb 14 lacks it.
 
 
+def capabilities() -> Json:
+    known: Json = _module("server")._capabilities
+    return known
+
+
 def add_capability(name: str) -> None:
-    _module("server")._capabilities[name] = True
+    capabilities()[name] = True
 
 
 def select_frame(frame_id: int) -> None:
@@ -142,7 +147,7 @@ def step_out_of(level: int, arguments: Json) -> None:
         _module("next")._handle_thread_step(thread, is_alone)
         frame_at_level(level).select()
         events = _module("events")
-        if hasattr(events, "StopKinds"):  # gdb 14 has to be told the reason for the stop.
+        if guesses_reasons():
             events.exec_and_expect_stop("finish", events.StopKinds.STEP)
         else:
             events.exec_and_expect_stop("finish")
@@ -217,6 +222,26 @@ def filter_events(change: Callable[[str, Json], Json | None]) -> None:
             setattr(events, name, partial(send, getattr(events, name)))
 
 
+def guesses_reasons() -> bool:
+    """Return whether the server cannot tell why the program has stopped, as in gdb 14."""
+    return hasattr(_module("events"), "StopKinds")
+
+
+def around_stop(note: Callable[[gdb.StopEvent | None], None]) -> None:
+    """Call `note` with each stop before the server reports it, and with None afterwards."""
+    report = _module("events")._on_stop
+
+    def stopped(event: gdb.StopEvent) -> None:
+        note(event)
+        try:
+            report(event)
+        finally:
+            note(None)
+
+    gdb.events.stop.disconnect(report)
+    gdb.events.stop.connect(stopped)
+
+
 def filter_output(is_wanted: Callable[[str], bool]) -> None:
     """Drop the output events whose text is not wanted."""
     server = _module("server").Server
@@ -248,6 +273,18 @@ def refusal(message: str) -> Exception:
     return _refusal_type()(message)
 
 
+def around_new_variable(context: Callable[[], AbstractContextManager[None]]) -> None:
+    """Enter a context while the server finds the printer for an entry of the editor's tree."""
+    reference = _module("varref").VariableReference
+    original = reference._update_value
+
+    def update(self: object) -> None:
+        with context():
+            original(self)
+
+    reference._update_value = update
+
+
 def mark_lazy(printer_type: type) -> None:
     """Have the editor fetch a variable with such a printer only when the user asks for it."""
     reference = _module("varref").VariableReference
@@ -262,31 +299,20 @@ def mark_lazy(printer_type: type) -> None:
     reference.to_object = to_object
 
 
-def add_exception_filters(
-    labels: dict[str, str], plain: Container[str], create: Callable[[str, str], gdb.Breakpoint]
+def handle_exception_filters(
+    names: Container[str], create: Callable[[str, str], gdb.Breakpoint]
 ) -> None:
-    """Offer filters by their ids. `create` is given an id, and the text that the user has added.
-
-    The editor is told to take no such text for the filters in `plain`.
-    """
-    capabilities, breakpoints = _module("server")._capabilities, _module("breakpoint")
-    ours = (
-        {"filter": name, "label": text, "supportsCondition": name not in plain}
-        for name, text in labels.items()
-    )
-    capabilities["exceptionBreakpointFilters"] = (
-        *ours,
-        *capabilities["exceptionBreakpointFilters"],
-    )
+    """Have `create` set the filters with these ids. It gets an id, and the user's condition."""
+    breakpoints = _module("breakpoint")
     rewrite, catch = breakpoints._rewrite_exception_breakpoint, breakpoints._catch_exception
 
     def rewritten(**options: Any) -> Any:
-        if options["filterId"] in labels:
+        if options["filterId"] in names:
             return {"filterId": options["filterId"], "names": options.get("condition") or ""}
         return rewrite(**options)
 
     def created(**options: Any) -> Any:
-        is_ours = options["filterId"] in labels
+        is_ours = options["filterId"] in names
         return create(options["filterId"], options["names"]) if is_ours else catch(**options)
 
     breakpoints._rewrite_exception_breakpoint, breakpoints._catch_exception = rewritten, created

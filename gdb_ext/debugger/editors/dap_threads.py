@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import gdb
@@ -11,8 +12,9 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.parked_thread import first_parked_level
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.watching.report import programs_frame
 from gdb_ext.errors import InspectError
-from gdb_ext.model.threads import ThreadInfo
+from gdb_ext.model.threads import ThreadInfo, ThreadState
 from gdb_ext.render.threads import heading
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 # An OS thread that has stopped outside all the language's threads is listed from this id on.
 _OS_THREADS = 2_000_000_000
+_BUSY = (ThreadState.RUNNING, ThreadState.RUNNABLE)
+_MAX_CANDIDATES = 200  # How many threads' stacks are searched for the program's own code.
 
 
 class DapThreads:
@@ -58,6 +62,31 @@ class DapThreads:
                 read_memory(), self._extension.session.registers()
             )
         self.current = thread or _OS_THREADS + gdb.selected_thread().global_num
+
+    def select_most_active(self) -> None:
+        """Make the stop one of the thread that is likeliest to show what the program is doing."""
+        threads = [thread for thread in self._all().values() if not thread.is_helper]
+        threads = [thread for thread in threads if thread.state in _BUSY] or threads
+        if not threads:
+            return
+        threads.sort(key=_idleness)
+        candidates = islice(threads, _MAX_CANDIDATES)
+        chosen = next((thread for thread in candidates if any(thread.user_sites())), threads[0])
+        self.current = chosen.id
+        if chosen.state is ThreadState.RUNNING and chosen.running is None:
+            self.current = self._os_thread_in_program() or chosen.id
+        self.select(self.current)
+
+    def _os_thread_in_program(self) -> int | None:
+        """gdb may get through C without unwind tables, such as GMP's, where we lose the thread."""
+        selected = gdb.selected_thread()
+        for os_thread in gdb.selected_inferior().threads():
+            if os_thread.is_stopped():
+                os_thread.switch()
+                if programs_frame(self._extension.session):
+                    return _OS_THREADS + os_thread.global_num
+        selected.switch()
+        return None
 
     def note_move(self, position: Position | None) -> int:
         """Take note of a move to the past, or with None to the present. Return its thread's id."""
@@ -111,3 +140,12 @@ class DapThreads:
                 raise InspectError(f"There is no {self._language} thread {wanted}.")
             self._selected = wanted
         return first_parked_level() if parked.current() else 0
+
+
+def _idleness(thread: ThreadInfo) -> tuple[bool, ...]:
+    state = thread.state
+    return (
+        state is not ThreadState.RUNNING,
+        state is not ThreadState.FOREIGN_CALL,
+        not thread.is_main,
+    )

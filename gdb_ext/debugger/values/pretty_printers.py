@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
@@ -38,6 +40,17 @@ UNLIMITED = 1 << 62
 MAX_CHILDREN = 100_000
 # In a frame's heading, where gdb asks for a summary.
 _SUMMARY = Limits(elements=8, depth=3)
+_is_for_tree = ContextVar("is_for_tree", default=False)
+
+
+@contextlib.contextmanager
+def expandable() -> Iterator[None]:
+    """Have the printers that are made meanwhile offer children, for a DAP editor's tree."""
+    token = _is_for_tree.set(True)
+    try:
+        yield
+    finally:
+        _is_for_tree.reset(token)
 
 
 def _print_options() -> dict[str, Any]:
@@ -187,7 +200,14 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
         session = self._session
         if _print_options()["summary"] or not settings.is_on("force") or not gdb.selected_thread():
             return read_memory()
-        return session.forcing.kept() if session.console.front_end else session.forcing.fresh()
+        return session.forcing.kept() if self._may_expand() else session.forcing.fresh()
+
+    def _may_expand(self) -> bool:
+        """Return whether an editor may ask for the parts of the value later, at the same stop."""
+        if self._session.console.front_end != "mi":
+            return _is_for_tree.get()
+        thread = gdb.selected_thread()
+        return thread is None or not thread.is_running()  # At a `dprintf`, it counts as running.
 
     def _named_code(self, value: gdb.Value) -> Reading | None:
         """Describe a name that `break` takes, whose address could be mistaken for its value."""
@@ -229,13 +249,13 @@ class PrinterLookup(gdb.printing.PrettyPrinter):
             reading = Reading(Known(placeholder(explain(error))))  # gdb would show a bare word.
         if reading is None:
             return None
-        if session.console.front_end and not _print_options()["summary"]:
+        if self._may_expand() and not _print_options()["summary"]:
             if session.console.front_end == "dap" and _is_lazy(reading.value):
                 return LazyPrinter(session, reading)
-            expandable = _ExpandablePrinter(session, reading)
+            printer = _ExpandablePrinter(session, reading)
             # If a printer offers children, even none, gdb 13 gives editors `{...}` for its text.
-            if any(expandable.children()):
-                return expandable
+            if any(printer.children()):
+                return printer
         return _Printer(session, reading)
 
 
