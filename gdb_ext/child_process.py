@@ -27,7 +27,9 @@ _DONE, _FAILED = b"\xfe", b"\xff"
 _SCRIPT_INTERPRETER = re.compile(rb"""#!/bin/sh\n'''exec' ["']?(.+?)["']? (?:-E )?"\$0"|#!(\S+)""")
 
 
-def python_command(module: str, function: str, with_packages: bool = False) -> list[str]:
+def python_command(
+    module: str, function: str, with_packages: bool = False, prefers_installed: bool = False
+) -> list[str]:
     """Return a command that calls a function. Words added to it become `sys.argv[1:]`.
 
     The child ignores the user's PYTHON variables. It imports this copy of the package, the standard
@@ -39,7 +41,8 @@ def python_command(module: str, function: str, with_packages: bool = False) -> l
     steps += [f"from {module} import {function}", f"{function}()"]
     flags = "-ISB" if sys.dont_write_bytecode and _is_in_gdb() else "-IS"
     root = os.path.dirname(os.path.abspath(gdb_ext.__path__[0]))
-    return [_interpreter(with_packages), flags, "-c", "; ".join(steps), root]
+    installed = installed_python() if prefers_installed and _is_in_gdb() else ""
+    return [installed or _interpreter(with_packages), flags, "-c", "; ".join(steps), root]
 
 
 def _interpreter(with_packages: bool) -> str:

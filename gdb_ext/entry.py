@@ -7,6 +7,7 @@ from importlib import import_module
 from gdb_ext.inherited import inherited
 
 _MODULES = {
+    "fun-debug": "gdb_ext.cli.debug",
     "fun-gdb": "gdb_ext.cli.launcher",
     "fun-ghc": "gdb_ext.haskell.recorder.driver",
     "fun-inspect": "gdb_ext.cli.main",

@@ -49,6 +49,7 @@ from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
 
 if TYPE_CHECKING:
+    from gdb_ext.debugger.building.builds import Builds
     from gdb_ext.debugger.catching.catchpoints import Catchpoints
     from gdb_ext.debugger.frames.evaluation import Evaluation
     from gdb_ext.debugger.history.features import PastFeatures
@@ -88,6 +89,12 @@ class Extension:
 
             self._stepping = StepController(self.session, self.parked, self._hooks)
         return self._stepping
+
+    @cached_property
+    def builds(self) -> Builds:
+        from gdb_ext.debugger.building.builds import Builds
+
+        return Builds(self.session, self._is_stepping)
 
     def catchpoints(self, language: str) -> Catchpoints:
         from gdb_ext.debugger.catching.catchpoints import Catchpoints

@@ -46,6 +46,13 @@ LOCATION is as for "break", and EXPR as for "hs eval". EXPR is type-checked now.
 Usage: hs condition N [EXPR]
 Without EXPR, breakpoint N no longer has a condition.""",
     ),
+    "hs rebuild": (
+        "rebuild.run",
+        """Build the program again, as fun-debug did, and load it.
+Usage: hs rebuild
+Breakpoints and displays are kept, and a breakpoint follows its line if that has moved.
+The process ends only if the build succeeds and changes the program.""",
+    ),
     "hs catch": (
         "execution.run_catch",
         """Stop where a Haskell exception is raised, while the stack is intact.

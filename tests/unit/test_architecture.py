@@ -14,11 +14,11 @@ PACKAGE = ROOT / "gdb_ext"
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
         model declaration index binary arch child_process parallel inherited packed errors text""",
-    "debugger": """commands editors watching catching history stepping frames values expressions
-        symbols host""",
-    "haskell": """evaluation watching history recorder indexer forcing heap variables profiling
-        stepping hangs crashes threads exceptions library values frames x86_64 rts readers source
-        names""",
+    "debugger": """commands editors building watching catching history stepping frames values
+        expressions symbols host""",
+    "haskell": """projects evaluation watching history recorder indexer forcing heap variables
+        profiling stepping hangs crashes threads exceptions library values frames x86_64 rts
+        readers source names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {
@@ -122,6 +122,7 @@ def test_only_the_debugger_imports_gdb():
 def test_the_front_ends_import_no_language():
     importers = [module for module, other in imports() if other.startswith(("haskell/", "sml/"))]
     assert outside("haskell/|sml/|languages", importers) == [
+        "cli/debug",
         "cli/demangle",
         "cli/specialisations",
     ]
@@ -139,7 +140,7 @@ def test_shared_files_take_a_languages_name_and_prefix_from_its_declaration():
     }
     assert {"haskell/declaration", "sml/declaration"} <= mentioning
     shared = "(debugger|cli|model|render|profiler|heap|targets)/"
-    about_ghc = {"cli/demangle", "cli/specialisations"}
+    about_ghc = {"cli/debug", "cli/demangle", "cli/specialisations"}
     assert {module for module in mentioning if re.match(shared, module)} <= about_ghc
 
 
@@ -202,7 +203,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         if ast.unparse(node.func).endswith("suppress") and bugs & set(map(ast.unparse, node.args))
     }
     assert catching == {
-        *("cli/main", "debugger/host/errors", "debugger/host/registration"),
+        *("cli/main", "cli/errors", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/values/pretty_printers"),
         "debugger/watching/watches",  # A store that is not understood must end the watches.
         *("child_process", "parallel", "heap/remote_engine"),  # They pass it to their parent.

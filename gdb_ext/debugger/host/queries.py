@@ -12,7 +12,7 @@ import gdb
 from gdb_ext.text import decode, encode
 
 
-def _output_of(command: str) -> str:
+def output_of(command: str) -> str:
     try:
         text = gdb.execute(command, to_string=True)
     except UnicodeDecodeError as error:  # A path can be any bytes.
@@ -26,7 +26,7 @@ def _output_of(command: str) -> str:
 
 
 def run_quietly(command: str) -> None:
-    _output_of(command)
+    output_of(command)
 
 
 def is_command(word: str) -> bool:
@@ -34,7 +34,7 @@ def is_command(word: str) -> bool:
     if not re.fullmatch(r"[\w-]+", word):
         return False
     try:
-        return not _output_of(f"help {word}").startswith("Ambiguous command")
+        return not output_of(f"help {word}").startswith("Ambiguous command")
     except gdb.error:
         return False
 
@@ -54,13 +54,13 @@ def load(command: str, path: str) -> None:
 
 def source_directories() -> list[str]:
     """Return what was given to `directory`."""
-    listed = _output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
+    listed = output_of("show directories").strip().partition(": ")[2].split(os.pathsep)
     return [directory for directory in listed if directory not in ("$cdir", "$cwd")]
 
 
 def path_substitutions() -> list[tuple[str, str]]:
     """Return what was given to `set substitute-path`."""
-    return re.findall(r"(?m)`(.*)' -> `(.*)'\.$", _output_of("show substitute-path"))
+    return re.findall(r"(?m)`(.*)' -> `(.*)'\.$", output_of("show substitute-path"))
 
 
 def text_addresses() -> dict[str, int]:
@@ -69,7 +69,7 @@ def text_addresses() -> dict[str, int]:
     `info files` would not do: it lists nothing in a child that gdb has followed.
     """
     addresses = {}
-    for listing in encode("\n" + _output_of("maintenance info target-sections")).split(b"\nFrom '"):
+    for listing in encode("\n" + output_of("maintenance info target-sections")).split(b"\nFrom '"):
         path, _, sections = listing.partition(b"', file type ")
         if start := re.search(rb": \.text .*\n\s+Start: (0x[0-9a-f]+)", sections):
             addresses[os.fsdecode(path)] = int(start[1], 16)
@@ -78,14 +78,14 @@ def text_addresses() -> dict[str, int]:
 
 def executable_path() -> str:
     """Return the file that is run, which after `symbol-file` is not the one with the symbols."""
-    line = _output_of("info files").partition("Local exec file:\n\t`")[2]
+    line = output_of("info files").partition("Local exec file:\n\t`")[2]
     return os.fsdecode(encode(line.partition("',")[0]))
 
 
 def entry_address() -> int:
     """Return where the kernel has put the program's entry point; zero if that is not known."""
     try:
-        match = re.search(r"(?m)^9 +AT_ENTRY .* (0x[0-9a-f]+)$", _output_of("info auxv"))
+        match = re.search(r"(?m)^9 +AT_ENTRY .* (0x[0-9a-f]+)$", output_of("info auxv"))
     except gdb.error:
         return 0
     return int(match[1], 16) if match else 0
@@ -96,7 +96,7 @@ def enable_count(breakpoint: gdb.Breakpoint) -> int:
 
     Zero means that there is no such limit.
     """
-    listing = _output_of(f"info breakpoints {breakpoint.number}")
+    listing = output_of(f"info breakpoints {breakpoint.number}")
     if match := re.search(r"(?m)^\tdisable after (?:next|additional) (\d+) hits$", listing):
         return int(match[1])
     return 1 if re.search(r"(?m)^\d+ +[a-z ]+? dis +[yn] ", listing) else 0
@@ -104,24 +104,24 @@ def enable_count(breakpoint: gdb.Breakpoint) -> int:
 
 def symbol_covering(address: int) -> str:
     """Return the ELF symbol that an address lies in; empty if there is none."""
-    match = re.match(r"(\S+)(?: \+ \d+)? in section ", _output_of(f"info symbol {address:#x}"))
+    match = re.match(r"(\S+)(?: \+ \d+)? in section ", output_of(f"info symbol {address:#x}"))
     return match[1] if match else ""
 
 
 def linkage_stub_target(address: int) -> str:
     """Return the function whose stub in the linkage table starts at an address; else empty."""
-    match = re.match(r"([A-Za-z_]\w*)@plt in section", _output_of(f"info symbol {address:#x}"))
+    match = re.match(r"([A-Za-z_]\w*)@plt in section", output_of(f"info symbol {address:#x}"))
     return match[1] if match else ""
 
 
 def convenience_variables() -> list[str]:
     """Return the names of the user's convenience variables. gdb's own start with `_`."""
-    listing = _output_of("complete condition $")
+    listing = output_of("complete condition $")
     if "max-completions" in listing:  # The listing was cut short.
         limit = gdb.parameter("max-completions")
         assert isinstance(limit, int)
         gdb.execute("set max-completions unlimited")
-        listing = _output_of("complete condition $")
+        listing = output_of("complete condition $")
         gdb.execute(f"set max-completions {limit:#x}")  # gdb reads it in the user's radix.
     return re.findall(r"(?m)^condition \$([^_\s]\S*)$", listing)
 
@@ -129,10 +129,10 @@ def convenience_variables() -> list[str]:
 def user_command_body(name: str) -> list[str]:
     """Return the lines of a command made by `define`, fit to define it again; none if absent."""
     # A command that fails while `run` is loading a library would put `run` in the background.
-    if f'"{name}"' not in _output_of("show user"):
+    if f'"{name}"' not in output_of("show user"):
         return []
     lines, in_python = [], False
-    for line in _output_of(f"show user {name}").splitlines()[1:]:
+    for line in output_of(f"show user {name}").splitlines()[1:]:
         lines.append(line if in_python else line.strip())  # gdb indents all but Python.
         in_python = line.strip() == "python" or (in_python and line.strip() != "end")
     return lines
@@ -140,17 +140,17 @@ def user_command_body(name: str) -> list[str]:
 
 def is_core() -> bool:
     # `Inferior.connection` would tell, but once that is read, SIGTERM during a step aborts gdb 13.
-    return "\n  - core (" in _output_of("maintenance print target-stack")
+    return "\n  - core (" in output_of("maintenance print target-stack")
 
 
 def is_native() -> bool:
     """Return whether the inferior is a live process of this machine."""
-    return "\n  - native (" in _output_of("maintenance print target-stack")
+    return "\n  - native (" in output_of("maintenance print target-stack")
 
 
 def core_sections() -> list[range]:
     """Return the writable memory of a core."""
-    listing = _output_of("maintenance info sections -all-objects").rpartition("Core file:")[2]
+    listing = output_of("maintenance info sections -all-objects").rpartition("Core file:")[2]
     rows = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w* (.*)", listing)
     writable = [(start, end) for start, end, flags in rows if "READONLY" not in flags]
     return [range(int(start, 16), int(end, 16)) for start, end in writable]
@@ -158,15 +158,13 @@ def core_sections() -> list[range]:
 
 def mappings() -> list[range]:
     """Return the writable memory of a live process."""
-    rows = re.findall(
-        r"(?m)^ *(0x\w+) +(0x\w+) +0x\w+ +0x\w+ +rw", _output_of("info proc mappings")
-    )
+    rows = re.findall(r"(?m)^ *(0x\w+) +(0x\w+) +0x\w+ +0x\w+ +rw", output_of("info proc mappings"))
     return [range(int(start, 16), int(end, 16)) for start, end in rows]
 
 
 def runs_in_reverse() -> bool:
     """Return whether gdb is going backwards. `reverse-finish` does so without the parameter."""
-    return "Reverse" in _output_of("show exec-direction")
+    return "Reverse" in output_of("show exec-direction")
 
 
 def breakpoint_table(number: int | None = None) -> str:
@@ -184,15 +182,15 @@ def _table(command: str) -> str:
     last_address = gdb.convenience_variable("_")
     try:
         if gdb.parameter("print address"):
-            return _output_of(command)
-        return _output_of(f"with print address on -- {command}")
+            return output_of(command)
+        return output_of(f"with print address on -- {command}")
     finally:
         gdb.set_convenience_variable("_", last_address)
 
 
 def displayed_with_format() -> list[str]:
     """Return the expressions that `display` shows in a format such as /x."""
-    return re.findall(r"(?m)^\d+: +y +/\w+ (.*)$", _output_of("info display"))
+    return re.findall(r"(?m)^\d+: +y +/\w+ (.*)$", output_of("info display"))
 
 
 def may_be_back_from_signal_handler() -> bool:
@@ -219,7 +217,7 @@ class FrameText(NamedTuple):
 
 def select_frame(level: int) -> FrameText:
     """Return what `frame` prints. That also points `list`, and the TUI's window, at its line."""
-    heading, *source = _output_of(f"frame {level:#x}").splitlines()
+    heading, *source = output_of(f"frame {level:#x}").splitlines()
     return FrameText(re.sub(r"^#\d+ +(?:0x[0-9a-f]+ in )?", "", heading), source)
 
 

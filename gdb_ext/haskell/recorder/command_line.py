@@ -17,6 +17,15 @@ _WORD = re.compile(rf"(?s)(?:\\.|{_QUOTED}|\S)+")
 _QUOTING = re.compile(rf"(?s)\\(.)|{_QUOTED}")
 _ESCAPED = re.compile(r"(?s)\\(.)")
 _BYTE_CODE = ("-fbyte-code-and-object-code", "-fwrite-if-simplified-core")
+# Asks for a debug build, whatever else is on the line. Every GHC accepts it, and it is part of the
+# hash under which cabal and Stack share a package.
+DEBUG_MARK = "-DFUN_DEBUG"
+# Some warnings come only without optimisation, and must not fail the build under -Werror.
+_FOR_DEBUGGING = ["-O0", "-fasm", "-Wwarn"]
+_STRIPPING = re.compile(r"-optl=?(?:-Wl,)?(?:-s|-S|--strip-all|--strip-debug)")
+# cabal unpacks a package for its store in such a folder, and gives a library a hash.
+_STORE_SOURCE = re.compile(r".*/tmp/src-?\d+/[^/]+-[\d.]+")
+_STORE_UNIT = re.compile(r".*-[0-9a-f]{64}")
 
 
 class CommandLine:
@@ -29,6 +38,13 @@ class CommandLine:
     def compiles(self) -> bool:
         """Whether GHC is asked to compile, and not just to print or interpret something."""
         return bool(self.words) and not any(map(_OTHER_MODE.fullmatch, self.words))
+
+    def is_for_store(self, folder: str) -> bool:
+        """Return whether cabal will share the result, as that of a plain build."""
+        if DEBUG_MARK in self.words:
+            return False
+        unit = self.value("-this-unit-id")
+        return bool(_STORE_UNIT.fullmatch(unit) or _STORE_SOURCE.fullmatch(folder))
 
     @property
     def obstacle(self) -> str:
@@ -72,6 +88,18 @@ class CommandLine:
 
     def _last(self, *flags: str) -> str:
         return next((word for word in reversed(self.words) if word in flags), "")
+
+
+def for_debugging(words: list[str]) -> list[str]:
+    """Return a marked command line, less what optimises or strips."""
+    kept = [word for word in words if not _STRIPPING.fullmatch(word)]
+    return [*kept, *end_of_runtime_options(kept), *_FOR_DEBUGGING]
+
+
+def end_of_runtime_options(arguments: list[str]) -> list[str]:
+    """Our flags go last, so that they win, but outside any options for GHC's own runtime."""
+    marks = [word for word in arguments if word in ("+RTS", "-RTS")]
+    return ["-RTS"] if marks[-1:] == ["+RTS"] else []
 
 
 def words_of(arguments: list[str]) -> list[str]:

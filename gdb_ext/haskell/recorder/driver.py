@@ -18,7 +18,13 @@ from gdb_ext.arch.processors import NATIVE
 from gdb_ext.child_process import python_command
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.recorder.assembler_server import serving
-from gdb_ext.haskell.recorder.command_line import CommandLine, words_of
+from gdb_ext.haskell.recorder.command_line import (
+    DEBUG_MARK,
+    CommandLine,
+    end_of_runtime_options,
+    for_debugging,
+    words_of,
+)
 from gdb_ext.haskell.recorder.compiler import Compiler, find_ghc
 from gdb_ext.haskell.recorder.package_environment import flags_keeping
 from gdb_ext.haskell.recorder.plugin_cache import CachedPlugin
@@ -49,7 +55,13 @@ def main() -> int:
     line = CommandLine(words_of(arguments))
     if not line.compiles:
         inherited().become([ghc, *arguments])
-    command = [ghc, *arguments, *_end_of_runtime_options(arguments), _DEBUG]
+    if line.is_for_store(os.getcwd()):
+        warn(f"compiling plainly, since cabal's store shares this package; {DEBUG_MARK} overrides")
+        inherited().become([ghc, *arguments])
+    if DEBUG_MARK in line.words:
+        arguments = for_debugging(line.words)
+        line = CommandLine(arguments)
+    command = [ghc, *arguments, *end_of_runtime_options(arguments), _DEBUG]
     with contextlib.ExitStack() as cleanup:
         try:
             plugin = _built_plugin(Compiler(ghc), line)
@@ -64,12 +76,6 @@ def main() -> int:
             return build.run()
     warn(f"compiling without variables: {obstacle}")
     return _run(command)
-
-
-def _end_of_runtime_options(arguments: list[str]) -> list[str]:
-    """Our flags go last, so that they win, but outside any options for GHC's own runtime."""
-    marks = [word for word in arguments if word in ("+RTS", "-RTS")]
-    return ["-RTS"] if marks[-1:] == ["+RTS"] else []
 
 
 def _built_plugin(compiler: Compiler, line: CommandLine) -> CachedPlugin:

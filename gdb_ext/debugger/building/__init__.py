@@ -1,0 +1,1 @@
+"""`fun-debug` within gdb: loading its program, and building that again. Start with builds.py."""

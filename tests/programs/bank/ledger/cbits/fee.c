@@ -1,0 +1,1 @@
+int base_fee(void) { return 3; }

@@ -1,0 +1,6 @@
+module Main (main) where
+
+import System.Directory (getCurrentDirectory)
+
+main :: IO ()
+main = getCurrentDirectory >>= putStrLn . ("folder=" ++)
