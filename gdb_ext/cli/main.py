@@ -25,6 +25,7 @@ COMMANDS = {
     "addr2line": "turn addresses into source names and lines, as binutils' addr2line does",
     "specialisations": "list the copies that GHC's optimiser made of each function",
     "profile": "sample the stacks of a running program, and show where its time goes",
+    "editor": "check that gdb can serve an editor, or list the processes to attach to",
 }
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # What a shell gives for SIGINT and SIGPIPE.
 _SPELLINGS = {"specializations": "specialisations"}

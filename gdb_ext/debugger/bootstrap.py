@@ -47,7 +47,9 @@ class Loader:
         settings.register(DECLARATIONS)
         if "gdb.dap.server" in sys.modules:
             from gdb_ext.debugger.editors.dap_requests import DapRequests
+            from gdb_ext.debugger.editors.launch import Launches
 
+            Launches(self.extension, self._errors)  # The handlers that are added later run first.
             DapRequests(self.extension, self._errors)
         examine = self._errors.contained(self._examine)
         gdb.events.new_objfile.connect(lambda event: examine(event.new_objfile))
