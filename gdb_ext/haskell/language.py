@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call, note_at
-from gdb_ext.haskell.names.labels import POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
+from gdb_ext.haskell.names.labels import FAILURE_TARGET, POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.frames import FrameKind, Site
@@ -34,6 +34,7 @@ class Haskell:
     pointer_types = POINTER_TYPES
     lexer = "haskell"
     raise_location = RAISE_TARGET
+    failure_location = FAILURE_TARGET
     nan_location = "stg_fun_at_nan"
     teardown_location = None
 

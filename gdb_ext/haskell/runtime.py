@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.values.program_cache import ProgramCache
     from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.exceptions import RaiseFilter, RaiseWatcher
+    from gdb_ext.model.failures import FailureWatcher
     from gdb_ext.model.past import PastAccess
     from gdb_ext.model.sandbox import Trials
     from gdb_ext.model.stepping import Mode, Step
@@ -83,6 +84,12 @@ class HaskellRuntime:
         from gdb_ext.haskell.history.access import HaskellPast
 
         return HaskellPast(self.unwinder, self.inspector, self.site_maps)
+
+    def failure_watcher(self, earlier: FailureWatcher | None) -> FailureWatcher:
+        from gdb_ext.haskell.failures.watcher import Watcher
+
+        assert earlier is None or isinstance(earlier, Watcher)
+        return Watcher(self.unwinder, self.inspector, self.site_maps, earlier)
 
     def value(self, memory: Memory, type_name: str, word: int) -> Value | None:
         return self.inspector(memory).variable(type_name, word)

@@ -45,12 +45,20 @@ class Raise(NamedTuple):
     # The trace is of an earlier raise, which is only inferred to be of the same exception.
     has_inferred_origin: bool = False
     keeps_tail_calls: bool = False  # Whether the nearest user code has a frame for every call.
+    is_test_failure: bool = False  # If so, `Catchpoints.failures` has the frame to show.
 
 
 def fatal_error(message: str = "", *notes: str) -> Raise:
     """Return the event for a runtime that gives up, and is about to end the process."""
     error = Raised(("a fatal error",), Certainty.KNOWN, message)
     return Raise(error, 0, 0, False, True, False, Trace(), None, False, False, notes, is_fatal=True)
+
+
+def failed_test(title: str, message: str, thread: int, pointer: int) -> Raise:
+    """Return the event for a failing test, which need not have raised anything."""
+    verdict = Raised((title,), Certainty.KNOWN, message)
+    event = Raise(verdict, pointer, thread, False, False, False, Trace(), None, True, True)
+    return event._replace(is_test_failure=True)
 
 
 class RaiseFilter(Protocol):

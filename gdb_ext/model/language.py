@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.describe import Description
     from gdb_ext.model.evaluation import Evaluator
     from gdb_ext.model.exceptions import ExceptionAccess
+    from gdb_ext.model.failures import FailureWatcher
     from gdb_ext.model.past import PastAccess
     from gdb_ext.model.profile import Profiling
     from gdb_ext.model.stepping import Mode, Step
@@ -104,6 +105,10 @@ class Runtime(Unwinder, Protocol):
     def exceptions(self) -> ExceptionAccess | None: ...
 
     @property
+    def failure_watcher(self) -> Callable[[FailureWatcher | None], FailureWatcher] | None:
+        """Makes a watcher of tests, which carries on from an earlier one of the same process."""
+
+    @property
     def names(self) -> NameAccess | None: ...
 
     @property
@@ -122,6 +127,10 @@ class Language(SourceLanguage, Protocol):
     @property
     def nan_location(self) -> str | None:
         """Where a program that keeps a record of its past reports a NaN, for gdb's `break`."""
+
+    @property
+    def failure_location(self) -> str | None:
+        """All the places at which a test may turn out to have failed, for gdb's `break`."""
 
     @property
     def teardown_location(self) -> str | None:

@@ -8,12 +8,14 @@ from gdb_ext.declaration import Declaration
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.exceptions import Raise, Raised
+from gdb_ext.model.failures import Failure, Focus
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Certainty
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
+from gdb_ext.text import printable
 
 _TRACE_LINES = 12
 
@@ -60,6 +62,16 @@ def raise_lines(
     yield _nearest_frame_line(program, event.trace, style)
     if not exception.calls and not exception.made_by and not event.keeps_tail_calls:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
+
+
+def failure_lines(failure: Failure, focus: Focus, place: str, prefix: str) -> list[str]:
+    """Return what has failed and where, and what there is to know about the selected frame."""
+    lines = [*failure.details, *(f"({note})" for note in focus.notes)]
+    if focus.past:
+        moves = f"`{prefix} forward` and `{prefix} back` step through it"
+        lines.append(f"(this call has ended, and is shown from the history; {moves})")
+    heading = f"{failure.title} at {printable(place)}" if place else failure.title
+    return [f"{heading}:", *(f"  {line}" for line in lines)]
 
 
 def summary_of(exception: Raised) -> str:

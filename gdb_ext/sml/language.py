@@ -25,7 +25,7 @@ class StandardMl:
     name = LANGUAGE_NAME
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
     raise_location = RAISE_TARGET
-    nan_location = None
+    nan_location = failure_location = None
     teardown_location = layout.TEARDOWN
     build_excerpt = None  # MLton compiles the program as one, so no part can be indexed alone.
     variable_namer = stamping = None  # MLton records no source variables.

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 class SmlRuntime:
+    failure_watcher = None  # No test framework is known.
     threads = names = history = past = variables = watching = None
     caveats = None  # `break` stops only at a start that every call reaches.
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import gdb
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.catching.condition import caught_by, condition_for
+from gdb_ext.debugger.catching.failures import Failures
 from gdb_ext.debugger.frames.backtrace import Backtrace, BacktraceOptions
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
@@ -30,13 +32,17 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named, language_named
-from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher
+from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher, failed_test
+from gdb_ext.model.failures import FAILURE_OPTION
 from gdb_ext.model.sandbox import Allowance, Trial
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.exceptions import raise_lines
 from gdb_ext.render.past import origin_lines
 from gdb_ext.render.threads import cause_lines
 from gdb_ext.text import printable
+
+if TYPE_CHECKING:
+    from gdb_ext.debugger.history.travel import Travel
 
 _MAX_FRAMES_WITHOUT_SOURCE = 20
 _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
@@ -47,6 +53,7 @@ class Catchpoints:
 
     def __init__(self, session: Session, parked: ParkedThread, language: str) -> None:
         self.errors = session.errors
+        self.failures = Failures(session, language)
         self._session = session
         self._parked = parked
         self._language = language
@@ -64,6 +71,13 @@ class Catchpoints:
 
     def add(self, argument: str) -> None:
         argument = " ".join(argument.split())
+        if FAILURE_OPTION in argument.split() and language_named(self._language).failure_location:
+            if argument != FAILURE_OPTION:
+                raise InspectError(f"{FAILURE_OPTION} takes no types and no other option.")
+            self._filter("")  # Raises if this program's exceptions cannot be caught.
+            number = self.create(argument).number
+            self._session.console.write([f"Breakpoint {number} catches failing tests."])
+            return
         wanted = self._filters[argument] = self._access().filter(argument)
         catchpoint = self.create(argument)
         self._session.console.write(
@@ -76,7 +90,9 @@ class Catchpoints:
         """Make a catchpoint, even before a program is loaded."""
         if not re.fullmatch(r"[\w'. -]*", argument):
             raise InspectError(f'"{argument}" is not a list of types and constructors.')
-        catchpoint = gdb.Breakpoint(language_named(self._language).raise_location)
+        language = language_named(self._language)
+        location = language.failure_location if argument == FAILURE_OPTION else None
+        catchpoint = gdb.Breakpoint(location or language.raise_location)
         catchpoint.condition = condition_for(self._prefix, argument)
         return catchpoint
 
@@ -110,10 +126,23 @@ class Catchpoints:
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
         self.to_report = self._current
-        value_type = language_named(self._language).value_type
-        exception = typed_value(self._session, value_type, self._current.pointer)
-        gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
+        self._set_exception(self._current.pointer)
         return True
+
+    def has_failed(self, travel: Callable[[], Travel]) -> bool:
+        """Return whether the catchpoints for failing tests stop at this hit."""
+        failure = self.failures.at_hit(self._enabled().count(FAILURE_OPTION), travel)
+        if failure is None:
+            return False
+        message = "\n".join(failure.details)
+        self.to_report = failed_test(failure.title, message, failure.thread, failure.exception)
+        self._set_exception(failure.exception)
+        return True
+
+    def _set_exception(self, pointer: int) -> None:
+        value_type = language_named(self._language).value_type
+        exception = typed_value(self._session, value_type, pointer) if pointer else None
+        gdb.set_convenience_variable(f"{self._prefix}_exception", exception)
 
     def _observe_pause(self) -> None:
         self._watcher().observe_pause(read_memory(), self._session.registers())
@@ -164,7 +193,9 @@ class Catchpoints:
         """
         is_loaded = self._language in self._session.runtimes
         is_wanted = is_loaded and any(
-            self._filter(argument).needs_pauses for argument in self._enabled()
+            self._filter(argument).needs_pauses
+            for argument in self._enabled()
+            if argument != FAILURE_OPTION
         )
         if self._probe is not None and self._probe.is_valid():
             if self._probe.enabled != is_wanted:
@@ -181,6 +212,10 @@ class Catchpoints:
             for breakpoint in breakpoints_hit(event)
             if breakpoint.is_valid() and breakpoint.number in self._arguments
         ]
+        # Another catchpoint at the same raise has nothing to add.
+        if for_tests := [one for one in hit if self._arguments[one.number] == FAILURE_OPTION]:
+            self.failures.report(for_tests)
+            return
         if raised is None or not hit:
             return
         session, is_silent = self._session, all(breakpoint.silent for breakpoint in hit)

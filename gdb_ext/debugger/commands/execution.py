@@ -10,7 +10,8 @@ from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.history.describing import past_of
 from gdb_ext.debugger.host.inferior import is_live
 from gdb_ext.errors import InspectError
-from gdb_ext.languages import declaration_named
+from gdb_ext.languages import declaration_named, language_named
+from gdb_ext.model.failures import FAILURE_OPTION
 from gdb_ext.model.stepping import Mode
 
 _LOCATION_AND_CLAUSES = re.compile(r"(\S.*?)(\s+(?:if|thread)\b.*)?")
@@ -49,7 +50,10 @@ def call_catch(extension: Extension, language: str, *arguments: gdb.Value) -> bo
     if len(arguments) != 1 or arguments[0].type.code != gdb.TYPE_CODE_ARRAY:
         prefix = declaration_named(language).prefix
         raise InspectError(f'${prefix}_catch needs what "{prefix} catch" takes, in quotes.')
-    return extension.catchpoints(language).matches(arguments[0].string())
+    catchpoints, argument = extension.catchpoints(language), arguments[0].string()
+    if argument == FAILURE_OPTION and language_named(language).failure_location:
+        return catchpoints.has_failed(lambda: extension.past(language).travel)
+    return catchpoints.matches(argument)
 
 
 def run_step(extension: Extension, language: str, argument: str) -> None:

@@ -109,6 +109,12 @@ class Travel:
             self._parked.show(position.overlay)
             frame_at_level(first_parked_level()).select()
 
+    def enter(self, history: History, moment: int) -> None:
+        """Go to a moment in a record of the running thread that has been read already."""
+        self._history = history
+        self._selection = gdb.selected_thread(), self._parked.current()
+        self.go_to(moment)
+
     def move(self, direction: int, stride: Stride, count: int = 1) -> bool:
         """Take some steps. Return False if the record begins before the last of them."""
         history, moment = self.history(), self.moment

@@ -15,7 +15,7 @@ _NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
 _USAGE = (
     "Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...], "
-    "where NAME is a type or a constructor; or hs catch -nan."
+    "where NAME is a type or a constructor; hs catch -failure; or hs catch -nan."
 )
 _EXITS = ("ExitCode", "ExitFailure", "ExitSuccess")
 

@@ -135,8 +135,7 @@ class Watcher:
                         exception=described, is_rethrow=False, has_inferred_origin=True
                     )
                 )
-        trace = Trace(MAX_FRAMES_KEPT)
-        trace.add_batches(self._unwinder.batches_of(stopped.heap, frames))
+        trace = trace_of(stopped, frames)
         cycle = self.history.cycles.pop(number, ()) if LOOP_TYPE in described.types else None
         # A tail call leaves no frame, but the exception itself may be of the program's making.
         is_programs = not is_asynchronous and (boundary.is_under_program or _is_own(exception))
@@ -148,6 +147,12 @@ class Watcher:
         )
         note(found)
         return found
+
+
+def trace_of(stopped: StoppedThread, frames: stack.Stack) -> Trace:
+    trace = Trace(MAX_FRAMES_KEPT)
+    trace.add_batches(stopped.unwinder.batches_of(stopped.heap, frames))
+    return trace
 
 
 def _seems_rethrown(

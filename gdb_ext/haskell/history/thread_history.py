@@ -13,7 +13,7 @@ from gdb_ext.haskell.history.timeline import Activation, Moment, Timeline
 from gdb_ext.haskell.index_schema import AFTER_TAIL_CALL, AFTER_TAIL_CALLS, WAITING
 from gdb_ext.haskell.readers.site_table import Role
 from gdb_ext.haskell.rts import marks
-from gdb_ext.haskell.rts.events import IS_FIRST_RUN, Event, Kind, thread_events
+from gdb_ext.haskell.rts.events import IS_FIRST_RUN, Event, Kind, thread_runs
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.rts.stack import Stack
 from gdb_ext.haskell.values.inspector import Inspector
@@ -43,12 +43,20 @@ class ThreadHistory:
         thread: int,
         stack: Stack | None,
         pc: int,
+        window: range | None = None,
     ) -> None:
-        """`pc` is zero unless the thread is running. A thread that has finished has no stack."""
+        """`pc` is zero unless the thread is running. A thread that has finished has no stack.
+
+        `window` has the numbers of the runs that are of interest. Earlier ones are left out.
+        """
         self.thread = thread
         self._catalogue = catalogue
         self._inspector = inspector
-        events, self.is_complete = thread_events(inspector.program, inspector.heap.memory, thread)
+        runs, self.is_complete = thread_runs(inspector.program, inspector.heap.memory, thread)
+        if window and runs and runs[0].number < window.start:
+            runs, self.is_complete = [run for run in runs if run.number >= window.start], False
+        events = [event for run in runs for event in run.events]
+        in_window = sum(len(run.events) for run in runs if window and run.number in window)
         if not events:
             raise InspectError(
                 f"The history has nothing of thread {thread}: it has run no code of a debug build, "
@@ -65,12 +73,18 @@ class ThreadHistory:
         self._timeline = timeline = Timeline(inspector, catalogue)
         timeline.start_with(older)
         *earlier, last = events
-        for event in earlier:
+        for event in earlier[:in_window]:
+            timeline.take(event)
+        self._window_end = len(timeline.activations), len(timeline.moments), timeline.top
+        for event in earlier[in_window:]:
             timeline.take(event)
         count, stop = len(timeline.moments), self._present_stop(last, pc)
         timeline.take(last, stop)
+        if in_window == len(events):
+            self._window_end = len(timeline.activations), len(timeline.moments), timeline.top
         timeline.finish()
         self.entries = timeline.entries
+        self.raises = timeline.raises
         self._moments = moments = timeline.moments
         is_at_stop = len(moments) > count and moments[-1].address == stop
         self.now = len(moments) - is_at_stop
@@ -94,6 +108,35 @@ class ThreadHistory:
     @property
     def activations(self) -> list[Activation]:
         return self._timeline.activations
+
+    def calls_in_window(self) -> list[Activation]:
+        """Return the activations that had ended by the end of the window, as they began."""
+        count, _, top = self._window_end
+        waiting = {mark.owner for mark in top.downwards()} if top else set()
+        return [call for call in self.activations[:count] if call not in waiting]
+
+    def last_moment_in(self, own: Activation, end: int) -> int | None:
+        """Return the last moment before `end` in an activation, or in a part of its call."""
+        for number in reversed(range(end)):
+            other = self._moments[number]
+            if other.activation is own or (other.is_step and _is_same_call(own, other)):
+                return number
+        return None
+
+    def last_line_of(self, own: Activation) -> tuple[int, int] | None:
+        """Return the last moment of a call in the window, and the pc of its frame then.
+
+        If the record begins within the call, that is the first moment of something that it called.
+        """
+        moment = self.last_moment_in(own, self._window_end[1])
+        if moment is not None:
+            return moment, self._moments[moment].address + 1
+        for number, other in enumerate(self._moments[: self._window_end[1]]):
+            if any(mark.owner is own for mark in islice(other.top.downwards(), MAX_MARKS)):
+                for site in self.trace_at(number).sites:
+                    if self._catalogue.at(site.address).frame == own.key:
+                        return number, site.pc
+        return None
 
     def steps_back(self, moment: int) -> int:
         return max(self._steps_back[moment], moment < self.now)

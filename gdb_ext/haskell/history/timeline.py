@@ -21,11 +21,13 @@ from gdb_ext.model.values import Known, Opaque
 class Activation(Entry):
     """A stretch of one function, lambda or thunk. That of a mere operand is usually not shown."""
 
-    def __init__(self, site: SiteFacts, number: int, parent: Activation | None) -> None:
+    def __init__(self, site: SiteFacts, node: int, number: int, parent: Activation | None) -> None:
         super().__init__(site.frame, site.map.jump_of(site.number))
         self.site = site
+        self.node = node  # That of its first mark.
         self.number = number  # The call's.
         self.parent = parent  # The nearest one that is shown.
+        self.caller: Activation | None = None  # The one beneath it, shown or not.
         self.height = 0  # That of its outermost mark.
         self.is_shown = False
         self.has_start = False  # Whether it begins where its frame does.
@@ -52,6 +54,12 @@ class Moment(NamedTuple):
     entry: Entry | None  # The row that stands for it.
 
 
+class Raising(NamedTuple):
+    exception: int
+    top: PastMark
+    moment: int  # The first one after it.
+
+
 class Timeline:
     def __init__(self, inspector: Inspector, catalogue: SiteCatalogue) -> None:
         self._inspector = inspector
@@ -66,6 +74,7 @@ class Timeline:
         self.entries: list[Entry] = []
         self.activations: list[Activation] = []
         self.moments: list[Moment] = []
+        self.raises: list[Raising] = []
 
     def call_number(self, node: int) -> int:
         if node not in self._numbers:
@@ -94,6 +103,7 @@ class Timeline:
         raised = partial(self._raised, event.second) if kind == Kind.RAISE else None
         if raised and self.top:
             self._add_raise(self.top, raised)
+            self.raises.append(Raising(event.second, self.top, len(self.moments)))
         ending = raised or partial(_remark, "interrupted")
         if kind == Kind.PUSH:
             top = replay.before_push(self.top, event)
@@ -155,7 +165,8 @@ class Timeline:
         return None
 
     def _begin(self, site: SiteFacts, mark: PastMark | Event, note: str = "") -> Activation:
-        activation = Activation(site, self.call_number(mark.node), self._parent())
+        activation = Activation(site, mark.node, self.call_number(mark.node), self._parent())
+        activation.caller = self.top.owner if self.top else None
         activation.call = partial(call_at, self._inspector, site, mark.node, note)
         self._place(activation, mark)
         self.activations.append(activation)

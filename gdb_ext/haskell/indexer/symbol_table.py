@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -116,6 +117,12 @@ class SymbolReader:
         if address not in self._haskell:
             return "", ""
         return self._haskell[address][1], self._names[address]
+
+    def matching(self, pattern: re.Pattern[str]) -> list[int]:
+        """Return the addresses of the procedures whose symbols match."""
+        return [
+            address for address, (_, name, _) in self._haskell.items() if pattern.fullmatch(name)
+        ]
 
     def _add_runtime(self, name: str, address: int, size: int) -> None:
         # gdb looks a caller up one byte before its return address.

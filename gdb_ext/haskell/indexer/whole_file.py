@@ -22,9 +22,11 @@ from gdb_ext.haskell.indexer.unit_result import UnitResult, extents_of
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import (
     BOTTOM_OF_STACK,
+    FAILURE_TARGET,
     RAISE_TARGET,
     TYPED_TYPE,
 )
+from gdb_ext.haskell.names.quickcheck import LANDMARK
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
 from gdb_ext.haskell.rts.marks import MARK_SYMBOL
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
@@ -210,6 +212,9 @@ class _Indexer:
                 self._out.targets.append((symbol[0], RAISE_TARGET))
                 if name != "stg_raisezh":
                     names_at[symbol[0]] = name, Origin.FOREIGN
+        if raising := self._symbols.noted["stg_raisezh"]:
+            self._out.targets.append((raising[0], FAILURE_TARGET))
+        self._out.targets += [(at, FAILURE_TARGET) for at in self._symbols.matching(LANDMARK)]
         for start, (name, origin) in names_at.items():
             routine = Routine(start, start, start + 1, origin)
             routine.line_ranges.append((start, name, 0, 0))

@@ -9,6 +9,8 @@ UNKNOWN_TYPE = "HaskellUnknown"  # An argument whose register is not known.
 POINTER_TYPES = frozenset([VALUE_TYPE, HELD_TYPE, TYPED_TYPE])
 # The name under which one breakpoint covers both ways in which the runtime raises an exception.
 RAISE_TARGET = "haskell_exception"
+# And the name for a raise and for the places in QuickCheck at which a property may have failed.
+FAILURE_TARGET = "haskell_test_failure"
 UNREADABLE_FRAMES = "<unreadable Haskell frames>"
 PAUSED = "<Haskell thread, paused for a collection or a switch of threads>"
 LIKELY_PAUSED = "<Haskell thread, paused for a collection, and inferred to be the last that ran>"

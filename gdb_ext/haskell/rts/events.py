@@ -71,7 +71,7 @@ class Recorder(NamedTuple):
     written: int
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     thread: int
     number: int
     has_start: bool
@@ -113,7 +113,7 @@ def records_of(memory: Memory, recorder: Recorder, start: int) -> list[Record]:
     return records
 
 
-def _runs(memory: Memory, recorder: Recorder) -> Iterator[_Run]:
+def _runs(memory: Memory, recorder: Recorder) -> Iterator[Run]:
     """Yield the runs that have events, the newest first."""
     events = events_of(memory, recorder)
     thread, number, end = recorder.thread, recorder.run, len(events)
@@ -121,10 +121,10 @@ def _runs(memory: Memory, recorder: Recorder) -> Iterator[_Run]:
         resume = events[start]
         if resume.kind == Kind.RESUME:
             if start + 1 < end:
-                yield _Run(*_split(resume.first), True, events[start:end])
+                yield Run(*_split(resume.first), True, events[start:end])
             (thread, number), end = _split(resume.second), start
     if end:
-        yield _Run(thread, number, False, events[:end])
+        yield Run(thread, number, False, events[:end])
 
 
 def _split(run: int) -> tuple[int, int]:
@@ -140,6 +140,18 @@ def latest_thread(program: Program, memory: Memory) -> int | None:
 
 def thread_events(program: Program, memory: Memory, thread: int) -> tuple[list[Event], bool]:
     """Return a thread's latest events, with no gap among them, and whether they are all it had."""
+    runs, is_complete = thread_runs(program, memory, thread)
+    return [event for run in runs for event in run.events], is_complete
+
+
+def has_empty_run(memory: Memory, recorder: Recorder) -> bool:
+    """Return whether the running thread has had no event since it was resumed."""
+    last = (recorder.end if recorder.next == recorder.first else recorder.next) - EVENT_BYTES
+    return Event(last, *_EVENT.unpack(memory.read(last, EVENT_BYTES))).kind == Kind.RESUME
+
+
+def thread_runs(program: Program, memory: Memory, thread: int) -> tuple[list[Run], bool]:
+    """Do as `thread_events` does, but keep the runs apart. The oldest is first."""
     used = [recorder for recorder in recorders(program, memory) if recorder.first]
     own = thread % (1 << 32)
     runs = [run for recorder in used for run in _runs(memory, recorder) if run.thread == own]
@@ -147,10 +159,10 @@ def thread_events(program: Program, memory: Memory, thread: int) -> tuple[list[E
         counted = memory.unsigned(program.symbol("fun_run_counts") + own % RUN_COUNTS * 4, 4)
         runs = list(_without_gaps(sorted(runs, key=lambda run: -run.number), counted))
     is_complete = bool(runs) and runs[-1].has_start and not runs[-1].number
-    return [event for run in reversed(runs) for event in run.events], is_complete
+    return runs[::-1], is_complete
 
 
-def _without_gaps(newest_first: list[_Run], counted: int) -> Iterator[_Run]:
+def _without_gaps(newest_first: list[Run], counted: int) -> Iterator[Run]:
     expected = (counted, counted - 1)  # A run is counted when the next one starts.
     for run in newest_first:
         if run.number not in expected:

@@ -1,0 +1,1 @@
+"""Failing tests of hspec, tasty, HUnit and QuickCheck. Start with watcher.py."""
