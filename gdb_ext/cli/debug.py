@@ -136,4 +136,6 @@ def _gdb_arguments(chosen: argparse.Namespace, words: list[str], launch: Launch)
     if len(commands) > 1 and not (chosen.no_run or has_script):
         commands.append("run")
     ours = [word for command in commands for word in ("-ex", command)]
-    return ["-q", *ours, *chosen.for_gdb, "--args", launch.program, *launch.arguments]
+    # gdb would say that a debug build has no debugging symbols, as it looks only for DWARF.
+    quiet = ["-iex", "set print symbol-loading off", "-ex", "set print symbol-loading full"]
+    return ["-q", *quiet, *ours, *chosen.for_gdb, "--args", launch.program, *launch.arguments]

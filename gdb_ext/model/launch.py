@@ -12,4 +12,4 @@ class Launch(NamedTuple):
     environment: dict[str, str]  # What is added to the user's own.
     kind: str  # exe, test, bench, file or call
     target: str
-    start: str = ""  # For a call, the function that holds the expression.
+    start: str = ""  # For a call, the location of its expression.

@@ -13,7 +13,6 @@ from tests.compiler.compiling import has_probes, has_runtime, recorded_modules, 
 from tests.support.building import (
     PLUGIN_CACHE,
     PROGRAMS,
-    ROOT,
     Built,
     commands,
     fun_ghc,
@@ -134,11 +133,10 @@ def test_queries_are_passed_on():
         assert run([*fun_ghc("9.6"), query]) == run([toolchain("ghc-9.6"), query])
 
 
-def test_cabal_with_the_manuals_setting(tmp_path):
+def test_cabal_with_optimised_and_probed_packages(tmp_path):
     """The executable is optimised, and runs the library's probes in a splice."""
     project = shutil.copytree(PROGRAMS / "builds_cabal", tmp_path / "project")
-    manual = (ROOT / "docs/debug-build.md").read_text()
-    (settings,) = re.findall(r"```\n(with-compiler: .*?)```", manual, re.S)
+    settings = "with-compiler: fun-ghc\nwith-hc-pkg: ghc-pkg\noptimization: 0\n"
     write(project, "cabal.project.local", f"{settings}package shopfront\n  optimization: 2\n")
     main = project / "shopfront/app/Main.hs"
     splice = 'putStrLn $(runIO (report 1) >> [|"opening"|])'

@@ -258,8 +258,8 @@ def test_libraries_without_debug_data_get_no_hint():
 def test_a_cabal_project(tmp_path, optimisation):
     """With the settings that the manual gives. Each package has its own folder and hash."""
     built = Built(shutil.copytree(PROGRAMS / "builds_cabal", tmp_path / "project"))
-    manual = (ROOT / "docs/builds.md").read_text()
-    (settings,) = re.findall(r"```\n(package \*\n.*?)```", manual, re.S)
+    manual = (ROOT / "docs/deployed.md").read_text()
+    (settings,) = re.findall(r"```\n(package \*\n  debug-info.*?)```", manual, re.S)
     (built.folder / "cabal.project.local").write_text(f"{settings}  optimization: {optimisation}\n")
     (tmp_path / "config").write_text(f"store-dir: {tmp_path}/store\n")  # It names no repository.
     cabal = ["cabal", f"--config-file={tmp_path}/config"]

@@ -1,11 +1,12 @@
 """Runs the transcripts of the docs.
 
 A transcript starts with `$ cd FOLDER && BUILD`, where the folder is one of the repository's.
-`$ fun-gdb -q PROGRAM` takes the `(gdb)` commands that follow it.
+`$ fun-gdb -q PROGRAM`, or `fun-debug` as the build, takes the `(gdb)` commands that follow it.
 """
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from tests.support.building import PLUGIN_CACHE, ROOT, toolchain, without_notice
 from tests.support.debugging import debug, environment
+from tests.support.projects import Workplace
 
 # What differs from one run, or one machine, to the next.
 _VARYING = {
@@ -50,6 +52,9 @@ def replay(transcript, scratch):
     folder = shutil.copytree(ROOT / name, scratch / name)
     if "hs trace" in transcript:  # The timer's switch of threads would split a call's line in two.
         build += " -with-rtsopts=-V0"
+    if "fun-debug" in build:
+        words = shlex.split(build.partition("fun-debug")[2])
+        return Workplace(scratch, "9.6").debug(folder, words, *(command for _, command, _ in rest))
     outputs = [shell(build, scratch)]
     for number, (_, command, _) in enumerate(rest, start=1):
         if command.startswith("fun-gdb "):

@@ -57,7 +57,9 @@ class Builds:
         is_loaded = queries.executable_path() in (launch.program, os.path.realpath(launch.program))
         if not is_loaded or (self._last and self._last.identity != identity):
             with self._displays.kept(), self._following_lines():
-                queries.load("file", _one_line(launch.program))
+                with gdb.with_parameter("confirm", False):
+                    gdb.execute(f"file {shlex.quote(_one_line(launch.program))}")
+                queries.run_quietly("maintenance flush source-cache")
         earlier = self._last.launch.environment if self._last else {}
         for name, value in launch.environment.items():
             if earlier.get(name) != value:  # The user may have changed it since.

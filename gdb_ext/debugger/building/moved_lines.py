@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 import gdb
@@ -14,6 +13,7 @@ import gdb
 from gdb_ext.debugger.host import queries, saving
 from gdb_ext.debugger.host.errors import Errors, say
 from gdb_ext.debugger.symbols.breakpoints import is_by_source
+from gdb_ext.index.moved_lines import new_line
 from gdb_ext.index.source_files import read_lines
 
 
@@ -60,25 +60,3 @@ class MovedLines:
             say(
                 f"{name}:{old} is now line {new}, where breakpoint {number} replaces {saved.number}"
             )
-
-
-def new_line(before: list[str], after: list[str], line: int) -> int | None:
-    """Return the number that a line has after an edit; None if it is gone."""
-    old, new = [text.strip() for text in before], [text.strip() for text in after]
-    index = line - 1
-    for kind, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
-        if not start <= index < end:
-            continue
-        if kind == "equal":
-            return first + index - start + 1
-        if old.count(old[index]) == new.count(old[index]) == 1:  # It was moved past others.
-            return new.index(old[index]) + 1
-        if kind == "delete":
-            return None
-        if end - start == last - first:
-            return first + index - start + 1
-        likeness = {
-            at: SequenceMatcher(None, old[index], new[at]).ratio() for at in range(first, last)
-        }
-        return max(likeness, key=likeness.__getitem__) + 1
-    return line

@@ -30,7 +30,7 @@ def displays() -> list[Display]:
 def add_display(display: Display) -> None:
     command = f"display{display.form} {display.expression}"
     if display.is_enabled:
-        gdb.execute(command)
+        gdb.execute(command, from_tty=True)  # Only then does gdb show it at once.
     else:
         gdb.execute(f"disable display {output_of(command).partition(':')[0]}")
 

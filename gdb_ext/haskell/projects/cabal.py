@@ -20,12 +20,13 @@ from gdb_ext.haskell.projects import tools
 from gdb_ext.haskell.projects.cabal_settings import PROJECT_FILE, Settings, quoted
 from gdb_ext.haskell.projects.compiler_script import write_scripts
 from gdb_ext.haskell.projects.packages import Component, components_in
-from gdb_ext.haskell.projects.project import FOLDER, Built, Options
+from gdb_ext.haskell.projects.project import Built, Options
 from gdb_ext.haskell.recorder.command_line import DEBUG_MARK
 from gdb_ext.haskell.recorder.compiler import Compiler
 
 Unit = dict[str, Any]  # An entry of plan.json's `install-plan`.
 BUILD_FOLDER = "dist-newstyle"
+OUR_FOLDER = f"{BUILD_FOLDER}/fun-debug"  # So it is ignored and cleaned as cabal's own is.
 _NO_ENVIRONMENT_FILE = "--write-ghc-environment-files=never"
 _STANZAS = {"test": "tests", "bench": "benchmarks"}
 _ARGUMENT_FIELDS = {"test": "test-options", "bench": "benchmark-options"}
@@ -34,7 +35,7 @@ _ARGUMENT_FIELDS = {"test": "test-options", "bench": "benchmark-options"}
 class CabalProject:
     def __init__(self, root: str, options: Options) -> None:
         self.root = root
-        self.work_folder = os.path.join(root, BUILD_FOLDER, FOLDER)
+        self.work_folder = os.path.join(root, OUR_FOLDER)
         self._options = options
         self._cabal = tools.require("cabal", "builds this project")
         self._settings = Settings(root)
@@ -44,7 +45,11 @@ class CabalProject:
         """What cabal would build with the user's settings alone. It caches that."""
         folder = os.path.join(self.work_folder, "plan")
         command = [self._cabal, "build", "all", "--dry-run", f"--builddir={folder}"]
-        tools.ask([*command, _NO_ENVIRONMENT_FILE, *self._options.tool_options], self.root)
+        command += [_NO_ENVIRONMENT_FILE, *self._options.tool_options]
+        # The first fails if the project has only what its settings disable.
+        attempts = command, [*command, "--enable-tests", "--enable-benchmarks"]
+        if all(tools.attempt(attempt, self.root).returncode for attempt in attempts):
+            tools.ask(command, self.root)
         return _plan_in(folder)
 
     @cached_property
@@ -52,7 +57,18 @@ class CabalProject:
         sources = (unit.get("pkg-src", {}) for unit in self._usual_plan["install-plan"])
         folders = {source["path"] for source in sources if source.get("type") == "local"}
         paths = {path for name in folders for path in _cabal_files(os.path.join(self.root, name))}
-        return [component for path in sorted(paths) for component in components_in(path)]
+        found = (component for path in sorted(paths) for component in components_in(path))
+        # The plan lacks an executable that a flag has turned off, but may lack any test suite.
+        planned = {
+            (unit["pkg-name"], name)
+            for unit in self._usual_plan["install-plan"]
+            for name in (unit.get("component-name"), *unit.get("components", ()))
+        }
+        return [
+            part
+            for part in found
+            if part.kind != "exe" or (part.package, f"exe:{part.name}") in planned
+        ]
 
     def components(self) -> list[Component]:
         return self._components

@@ -1,6 +1,6 @@
 """Makes a program of one expression, with the flags that its component is compiled with.
 
-The expression sees what the library exports or, put at the end of a copy of one module, all that
+The expression sees what the library exports or, put at the end of one module, all that
 this module sees. A `main` is then tried for each type of result, in the order that GHCi tries.
 """
 
@@ -8,17 +8,24 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
+from gdb_ext.child_process import python_command
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.projects import tools
+from gdb_ext.haskell.projects.appending import NAME, definition
 from gdb_ext.haskell.projects.compiler_script import fun_ghc_command
-from gdb_ext.haskell.projects.lone_file import MODULE_HEADER
-from gdb_ext.haskell.source.text import code_only, read_haskell
+from gdb_ext.haskell.source.text import code_only
 
-NAME = "expression'"  # A function, so that the monomorphism restriction leaves its type alone.
+# GHC gives a preprocessor the file's name, its text so far, and where to write.
+_PREPROCESSOR = """#!/bin/sh
+[ "$1" -ef {source} ] && exec {step} "$@"
+{{ printf '{{-# LINE 1 "%s" #-}}\\n' "$1" && sed '1s/^\\xef\\xbb\\xbf//' "$2"; }} >"$3"
+"""
 _OUTSIDE, _MAIN = "Call", "FunDebugMain"
 _QUALIFIED = re.compile(r"(?<![\w.'])((?:[A-Z][\w']*\.)*[A-Z][\w']*)\.(?=\S)")
 _IDENTIFIER = re.compile(r"(?<![\w.'])(?:[A-Z][\w']*\.)*[a-z_][\w']*")
@@ -65,7 +72,7 @@ class Scope(NamedTuple):
 
 class Call(NamedTuple):
     program: str
-    start: str  # The function that holds the expression.
+    start: str  # A breakpoint's location at the expression.
 
 
 def compile_flags(words: list[str], is_library: bool) -> list[str]:
@@ -92,14 +99,13 @@ def build_call(
     places = [named] if named else ["", *dict.fromkeys(homes)]
     complaints = b""
     for inside in places:
-        if inside:
-            source, flags = _write_inside(text, inside, scope.sources[inside], folder), scope.flags
-        else:
-            source = _write_outside(text, scope, folder)
-            flags = [*(flag for flag in scope.flags if not flag.startswith("-i")), "-i"]
         module = inside or _OUTSIDE
-        objects = os.path.join(folder, f"objects-{module}")
-        command = [*fun_ghc_command(), "--make", *flags, "-w", "-outputdir", objects, source]
+        if inside:
+            flags = scope.flags + _flags_for_inside(text, inside, scope.sources[inside], folder)
+        else:
+            flags = [*scope.flags, "-i", _write_outside(text, scope, folder)]
+        command = [*fun_ghc_command(), "--make", *flags, "-w"]
+        command += ["-outputdir", _objects(folder, module)]
         program = os.path.join(folder, "call")
         for body, remark in _RUNNERS:
             main = _MAIN_TEXT.format(main=_MAIN, module=module, name=NAME, body=body)
@@ -109,7 +115,7 @@ def build_call(
             if not done.returncode:
                 if remark:
                     say(remark)
-                return Call(program, f"{module}.{NAME}")
+                return Call(program, f"{module}.call.hs:1" if inside else f"{module}.{NAME}")
             if os.fsencode(f"{_MAIN}.hs:") not in done.stderr:
                 break
         complaints = complaints or done.stderr
@@ -126,58 +132,40 @@ def names_in(text: str) -> list[str]:
 def defining(name: str, sources: dict[str, str]) -> list[str]:
     """Return the modules in which a line starts with a name, as its definition would."""
     qualifier, _, bare = name.rpartition(".")
-    definition = re.compile(rf"^{re.escape(bare)}(?![\w'])", re.M)
+    start = re.compile(rf"^(?:> )?{re.escape(bare)}(?![\w'])", re.M)
     return [
         module
         for module, path in sources.items()
-        if qualifier in ("", module) and path.endswith(".hs")
-        if definition.search(tools.read_text(path))
+        if qualifier in ("", module)
+        if start.search(tools.read_text(path))
     ]
 
 
-def _definition(text: str, indent: str = "") -> str:
-    return f"{indent}{NAME} _ = " + text.replace("\n", f"\n{indent}{' ' * (len(NAME) + 5)}")
-
-
 def _write_outside(text: str, scope: Scope, folder: str) -> str:
+    """Write a module that imports the whole library, and has the expression on its last line."""
     named = dict.fromkeys(_QUALIFIED.findall(code_only(text.split("\n"), False)))
     lines = ["{-# LANGUAGE ExtendedDefaultRules, ImplicitPrelude #-}"]
     lines += [f"module {_OUTSIDE} ({NAME}) where"]
     lines += (f"import {module}" for module in scope.exposed_modules if module != "Prelude")
     lines += (f"import qualified {module}" for module in named if "." in module)
-    lines += ["", _definition(text), ""]
+    lines += ["", definition(text), ""]
     return tools.update_file(os.path.join(folder, f"{_OUTSIDE}.hs"), "\n".join(lines))
 
 
-def _write_inside(text: str, module: str, path: str, folder: str) -> str:
-    """Write a copy of a module that has the expression and exports it, at the same lines."""
-    if not path.endswith(".hs"):
-        raise InspectError(f"an expression can be put only in a .hs file, and not in {path}")
-    lines = read_haskell(path) or []
-    source, code = "\n".join(lines), code_only(lines, False)
-    header = MODULE_HEADER.match(code)
-    body = 0
-    if header:
-        keyword = re.compile(r"(?<![\w'])where(?![\w'])").search(code, header.end())
-        body = keyword.end() if keyword else len(code)
-    first = len(code) - len(code[body:].lstrip())
-    column = first - code.rfind("\n", 0, first) - 1
-    shown = tools.update_file(os.path.join(folder, "expression.hs"), _definition(text) + "\n")
-    addition = "\n" + _at_line(1, shown)
-    if code[first : first + 1] == "{":
-        source = f"{source[: code.rindex('}')]};{addition}{_definition(text)} }}\n"
-    else:
-        source += f"{addition}{_definition(text, ' ' * column)}\n"
-    if header is None:
-        start, line = first - column, code.count("\n", 0, first) + 1
-        source = f"{source[:start]}module Main where\n{_at_line(line, path)}{source[start:]}"
-    elif code[header.end()] == "(":
-        after = header.end() + 1
-        comma = "" if code[after:].lstrip()[0] == "," else ","
-        source = f"{source[:after]}{NAME}{comma}{source[after:]}"
-    return tools.update_file(os.path.join(folder, f"{module}.hs"), _at_line(1, path) + source)
+def _flags_for_inside(text: str, module: str, source: str, folder: str) -> list[str]:
+    """Return the flags by which GHC has the expression added to one module as it reads it."""
+    if not source.endswith((".hs", ".lhs")):
+        raise InspectError(f"an expression cannot be put in {source}, which is not Haskell")
+    expression = os.path.join(folder, f"{module}.call.hs")
+    if tools.read_text(expression) != f"{definition(text)}\n":  # GHC would not notice the change.
+        stem = os.path.join(_objects(folder, module), *module.split("."))
+        for suffix in (".o", ".hi"):
+            Path(stem + suffix).unlink(missing_ok=True)
+    tools.update_file(expression, f"{definition(text)}\n")
+    step = shlex.join([*python_command(f"{__package__}.appending", "main"), expression])
+    script = _PREPROCESSOR.format(source=shlex.quote(source), step=step)
+    return ["-F", "-pgmF", tools.update_file(f"{expression}.sh", script, is_script=True), source]
 
 
-def _at_line(line: int, path: str) -> str:
-    escaped = path.replace("\\", "\\\\").replace('"', '\\"')
-    return f'{{-# LINE {line} "{escaped}" #-}}\n'
+def _objects(folder: str, module: str) -> str:
+    return os.path.join(folder, f"objects-{module}")

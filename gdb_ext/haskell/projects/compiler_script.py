@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import shutil
 import sys
 
 from gdb_ext.child_process import python_command
@@ -17,6 +18,7 @@ from gdb_ext.inherited import inherited
 _COMPANIONS = ("ghc-pkg", "hsc2hs", "haddock", "hpc", "runghc")
 _MACROS = "/autogen/cabal_macros.h"  # Each component has its own, and names it to GHC.
 _RECORD = "fun-debug-flags.json"
+UNPACKED = "fun-debug-unpacked"  # The name of the folder in which Stack is to unpack dependencies.
 _DISPATCH = """#!/bin/sh
 for word; do
   case $word in {mark} | @*) GHC={ghc} exec {step} "$@" ;; esac
@@ -59,8 +61,28 @@ def main() -> None:
     words = words_of(sys.argv[1:])
     if DEBUG_MARK not in words:
         inherited().become([os.environ["GHC"], *sys.argv[1:]])
+    _keep_unpacked_package()
     macros = next((word.removeprefix("-optP") for word in words if word.endswith(_MACROS)), "")
     if macros and "--make" in words and "-prof" not in words:
         update_file(os.path.abspath(f"{macros.removesuffix(_MACROS)}/{_RECORD}"), json.dumps(words))
     sys.argv.insert(1, "-fhide-source-paths")  # Ours are long.
     sys.exit(driver.main())
+
+
+def _keep_unpacked_package() -> None:
+    """Move a dependency out of Stack's temporary folder, leave links there, and go with it.
+
+    Stack deletes that folder, and gdb needs the sources and the interface files.
+    """
+    here = os.getcwd()
+    sources, is_unpacked, _ = here.partition(f"/{UNPACKED}/")
+    if not is_unpacked:
+        return
+    kept, names = os.path.join(sources, os.path.basename(here)), os.listdir(here)
+    if not any(os.path.realpath(name) == os.path.join(kept, name) for name in names):
+        shutil.rmtree(kept, ignore_errors=True)
+        os.makedirs(kept)
+        for name in names:
+            os.rename(name, os.path.join(kept, name))
+            os.symlink(os.path.join(kept, name), name)
+    os.chdir(kept)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.projects import cabal, stack
-from gdb_ext.haskell.projects.project import FOLDER, Options, Project
+from gdb_ext.haskell.projects.project import Options, Project
 
 
 def find_project(folder: str, tool: str, options: Options) -> Project | None:
@@ -43,16 +43,16 @@ def _usual_tool(cabal_root: str, has_project_file: bool, stack_root: str) -> str
         return installed[0]
     if has_project_file and len(cabal_root) != len(stack_root):
         return "cabal" if len(cabal_root) > len(stack_root) else "stack"
-    by_cabal = _last_use(os.path.join(cabal_root, cabal.BUILD_FOLDER))
-    by_stack = _last_use(os.path.join(stack_root, stack.BUILD_FOLDER))
+    by_cabal = _last_use(cabal_root, cabal.BUILD_FOLDER, cabal.OUR_FOLDER)
+    by_stack = _last_use(stack_root, stack.BUILD_FOLDER, stack.OUR_FOLDER)
     if by_cabal != by_stack:
         return "cabal" if by_cabal > by_stack else "stack"
     return "cabal" if has_project_file else "stack"
 
 
-def _last_use(build_folder: str) -> tuple[float, float]:
-    """Return when the user's own builds, and then ours, last changed a folder's entries."""
-    entries = list(os.scandir(build_folder)) if os.path.isdir(build_folder) else []
-    times = {entry.name: entry.stat(follow_symlinks=False).st_mtime for entry in entries}
-    ours = times.pop(FOLDER, 0)
-    return max(times.values(), default=0), ours
+def _last_use(root: str, usual_folder: str, our_folder: str) -> tuple[float, bool]:
+    """Return when the user's own builds last changed their folder, and whether we have built."""
+    usual, ours = os.path.join(root, usual_folder), os.path.join(root, our_folder)
+    entries = list(os.scandir(usual)) if os.path.isdir(usual) else []
+    times = (entry.stat(follow_symlinks=False).st_mtime for entry in entries if entry.path != ours)
+    return max(times, default=0), os.path.isdir(ours)

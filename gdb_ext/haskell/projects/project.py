@@ -6,10 +6,6 @@ from typing import NamedTuple, Protocol
 
 from gdb_ext.haskell.projects.packages import Component
 
-FOLDER = (
-    "fun-debug"  # Within the tool's own folder of builds, which is ignored and cleaned already.
-)
-
 
 class Options(NamedTuple):
     dependencies: tuple[str, ...] = ()  # The packages to build for debugging, beside the project's.

@@ -13,15 +13,16 @@ from functools import cached_property
 
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.projects import tools
-from gdb_ext.haskell.projects.compiler_script import write_scripts
+from gdb_ext.haskell.projects.compiler_script import UNPACKED, write_scripts
 from gdb_ext.haskell.projects.packages import Component, components_in
-from gdb_ext.haskell.projects.project import FOLDER, Built, Options
+from gdb_ext.haskell.projects.project import Built, Options
 from gdb_ext.haskell.recorder.command_line import DEBUG_MARK
 from gdb_ext.haskell.recorder.compiler import Compiler
 from gdb_ext.inherited import inherited
 
 PROJECT_FILE = "stack.yaml"
 BUILD_FOLDER = ".stack-work"
+OUR_FOLDER = ".stack-work-fun-debug"  # Stack cannot have one work folder within another.
 _SYSTEM_SETTINGS = "/etc/stack/config.yaml"
 # The user's settings may turn these on, and the first would install the debug build.
 _ONLY_BUILD = (
@@ -34,12 +35,12 @@ _NO_STRIPPING = ["--disable-library-stripping", "--disable-executable-stripping"
 class StackProject:
     def __init__(self, project_file: str, options: Options) -> None:
         self.root = os.path.dirname(project_file)
-        self.work_folder = os.path.join(self.root, BUILD_FOLDER, FOLDER)
+        self.work_folder = os.path.join(self.root, OUR_FOLDER)
         self._options = options
         self._stack = [
             tools.require("stack", "builds this project"),
             f"--stack-yaml={project_file}",
-            f"--work-dir={BUILD_FOLDER}/{FOLDER}",
+            f"--work-dir={OUR_FOLDER}",
             "--lock-file=read-only",
             *options.tool_options,
         ]
@@ -66,9 +67,11 @@ class StackProject:
         target = f"{component.package}:lib" if component.kind == "lib" else component.target
         command = [*self._stack, "build", target, *_ONLY_BUILD]
         variables = {"STACK_GLOBAL_CONFIG": self._write_settings()}
-        if self._added:  # Stack would delete their sources and interface files.
-            command.append("--keep-tmp-files")
-            variables["TMPDIR"] = self._sources
+        if self._added:
+            variables["TMPDIR"] = os.path.join(self._sources, UNPACKED)
+            os.makedirs(variables["TMPDIR"], exist_ok=True)
+        for folder in {self.root, *(other.folder for other in self._components)}:
+            tools.update_file(os.path.join(folder, OUR_FOLDER, ".gitignore"), "*\n")
         tools.build_with(command, self.root, variables)
         output = os.path.join(component.folder, self._paths["dist-dir"], "build")
         if not component.is_main_library:

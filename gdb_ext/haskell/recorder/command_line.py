@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from gdb_ext.text import decode
 
@@ -80,7 +81,7 @@ class CommandLine:
     def value(self, *flags: str) -> str:
         """Return the argument of the last of some flags; empty if there is none."""
         argument = ""
-        for word, following in zip(self.words, [*self.words[1:], ""], strict=True):
+        for word, following in pairwise([*self.words, ""]):
             for flag in flags:
                 if word.startswith(flag) and not word.startswith(f"{flag}-"):
                     argument = word.removeprefix(flag).removeprefix("=") or following
