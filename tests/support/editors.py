@@ -11,10 +11,10 @@ import subprocess
 import pytest
 from pygdbmi.gdbmiparser import parse_response
 
-from tests.support.building import commands
+from tests.support.building import commands, toolchain
 from tests.support.debugging import LOAD, SOURCE, assert_no_traceback, environment, gdb_program
 
-_PATIENCE = 120
+_PATIENCE = int(os.environ.get("PATIENCE", 120))
 
 
 class _Client:
@@ -124,6 +124,12 @@ class DapClient(_Client):
     def bodies(self, event):
         return [message["body"] for message in self.events if message["event"] == event]
 
+    def await_event(self, event):
+        """The body of the latest such event, once there is one."""
+        while not any(message["event"] == event for message in self.events):
+            self._message()
+        return [message.get("body") for message in self.events if message["event"] == event][-1]
+
     def await_output(self, text):
         """gdb's output comes through a pipe, so it may follow the event of its stop."""
         while text not in "".join(body["output"] for body in self.bodies("output")):
@@ -138,6 +144,81 @@ class DapClient(_Client):
         self.ask("threads")
         (stop,) = self.bodies("stopped")[earlier:]
         return stop
+
+
+class Editor:
+    """Asks a DAP server what an editor does, and keeps the latest stop and its stack."""
+
+    def __init__(self, client, built):
+        self.client, self.built = client, built
+
+    def set_breakpoints(self, **by_mark):
+        """Replace the breakpoints of the file that has these marks, or else of Main.hs."""
+        file = next((self.built.at(mark).partition(":")[0] for mark in by_mark), "Main.hs")
+        places = [{"line": self.built.line(mark), **more} for mark, more in by_mark.items()]
+        source = {"path": str(self.built.folder / file)}
+        return self.client.ask("setBreakpoints", source=source, breakpoints=places)["breakpoints"]
+
+    def start(self, *arguments, **options):
+        self.thread = 1
+        self.client.tell("launch", program=str(self.built.binary), args=arguments, **options)
+        self.client.ask("configurationDone")
+
+    def launch(self, filters=(), **by_mark):
+        """Start the program, and wait for its first stop."""
+        self.client.ask("setExceptionBreakpoints", filters=filters)
+        self.set_breakpoints(**by_mark)
+        self.start()
+        self._stopped(self.client.await_event("stopped"))
+
+    def press(self, request):
+        self._stopped(self.client.resume(request, threadId=self.thread))
+
+    def pause_until(self, activity, function="Main.stay"):
+        """Pause and continue, until the thread of the stop is doing this in that function."""
+        for _ in range(100):
+            self.press("pause")
+            if activity in self.threads()[self.thread] and function in self.top["name"]:
+                return
+            self.client.ask("continue", threadId=self.thread)
+        pytest.fail(f"no pause was in {function}: {self.threads()} {self.frames}")
+
+    def _stopped(self, stop):
+        self.stop, self.thread = stop, stop["threadId"]
+        self.frames = self.client.ask("stackTrace", threadId=self.thread)["stackFrames"]
+        self.top = self.frames[0]
+
+    @property
+    def place(self):
+        """The stop's reason, and the top frame's name and mark."""
+        line = f"{self.top['source']['name']}:{self.top['line']}"
+        return self.stop["reason"], self.top["name"], self.built.mark_of(line)
+
+    def threads(self):
+        return {thread["id"]: thread["name"] for thread in self.client.ask("threads")["threads"]}
+
+    def scopes(self, frame=None):
+        scopes = self.client.ask("scopes", frameId=(frame or self.top)["id"])["scopes"]
+        return {scope["name"]: scope for scope in scopes}
+
+    def parts(self, parent):
+        answer = self.client.ask("variables", variablesReference=parent["variablesReference"])
+        return {part["name"]: part for part in answer["variables"]}
+
+    def variables(self):
+        scopes = self.scopes().values()
+        return {name: part for scope in scopes for name, part in self.parts(scope).items()}
+
+    def console(self, line):
+        answer = self.client.ask(
+            "evaluate", expression=line, context="repl", frameId=self.top["id"]
+        )
+        return answer["result"]
+
+    def logged(self):
+        """The messages that start with `logged`."""
+        outputs = (body["output"] for body in self.client.bodies("output"))
+        return [output for output in outputs if output.startswith("logged")]
 
 
 @contextlib.contextmanager
@@ -167,6 +248,11 @@ def mi(built, *settings, words=(), **variables):
 def _has_dap(gdb):
     probe = [gdb, "-nx", "-batch", "-ex", "python import gdb.dap"]
     return not subprocess.run(probe, capture_output=True).returncode
+
+
+def gdb_with_dap():
+    """The gdb of this run if it has a DAP server, or else the newest."""
+    return gdb_program() if _has_dap(gdb_program()) else toolchain("gdb-newest")
 
 
 @contextlib.contextmanager

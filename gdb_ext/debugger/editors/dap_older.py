@@ -56,20 +56,25 @@ class StopReasons:
             self._stopped_process = gdb.selected_inferior().pid
 
     def _corrected(self, name: str, body: Json) -> Json:
-        if name != "stopped" or self._event is None:
+        if name != "stopped":
             return body
         if not self._extension.is_active and body["reason"] != "exception":
             return body
         # An editor would follow the reason `exception` with our `exceptionInfo` request.
         return {**body, "reason": self._reason(self._event, body["reason"])}
 
-    def _reason(self, event: gdb.StopEvent, guess: str) -> str:
+    def _reason(self, event: gdb.StopEvent | None, guess: str) -> str:
+        inferior = gdb.selected_inferior()
+        if event is None:  # The stop is not gdb's, but that of a step of ours, a core or a call.
+            if guess != "exception":
+                return guess
+            is_core = inferior.connection and inferior.connection.type == "core"
+            return "attach" if is_core else "function call"
         if isinstance(event, gdb.SignalEvent):
             return "pause" if guess == "pause" and event.stop_signal in _PAUSE_SIGNALS else "signal"
         if any(hit.is_valid() and hit.type in _WATCHPOINTS for hit in breakpoints_hit(event)):
             return "data breakpoint"
         if guess != "exception":
             return guess
-        inferior = gdb.selected_inferior()
         is_first = inferior.was_attached and inferior.pid != self._stopped_process
         return "attach" if is_first else "step"

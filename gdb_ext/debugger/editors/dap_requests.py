@@ -40,6 +40,7 @@ class DapRequests:
         self._language_frames: set[int] = set()  # The ids of the frames that are not in C.
         self._level_on_top = 0  # Of the editor's first frame, in the thread that is to be stepped.
         gdb.events.cont.connect(self._forget)
+        dap_server.keep_requests_apart()
         dap_older.add_missing_requests()
         self._stops = DapStops(self._extension, threads, _THREADED_LANGUAGE)
         dap_older.StopReasons(self._extension)  # The filter that is added last sees events first.

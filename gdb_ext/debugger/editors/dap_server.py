@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager
 from functools import partial
@@ -17,6 +18,7 @@ from gdb_ext.errors import InspectError
 Json = dict[str, Any]
 Original = Callable[[Json], Json]  # gdb's own handler of a request.
 _T = TypeVar("_T")
+_PROBE_SECONDS = 0.05
 
 
 def _module(name: str) -> Any:
@@ -61,6 +63,25 @@ def replace_request(name: str, handler: Callable[[Json, Original], Json | None])
     commands = _module("server")._commands
     original = commands[name]
     commands[name] = lambda **arguments: handler(arguments, lambda given: original(**given))
+
+
+def keep_requests_apart() -> None:
+    """Hold each request until gdb has begun the work of the one before.
+
+    gdb runs all the work that is waiting for its thread as one batch. A request that is batched
+    after `run` or `continue` would wait for the next stop, and so would a pause behind it.
+    """
+    server = _module("server").Server
+    original = server._handle_command
+
+    def handle(instance: object, message: Json) -> Any:
+        is_listening = threading.Event()
+        while not is_listening.is_set():  # The first probe may land in such a batch itself.
+            gdb.post_event(is_listening.set)
+            is_listening.wait(_PROBE_SECONDS)
+        return original(instance, message)
+
+    server._handle_command = handle
 
 
 def allow_while_running(name: str) -> None:

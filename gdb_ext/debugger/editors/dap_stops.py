@@ -25,6 +25,7 @@ from gdb_ext.model.values import Certainty
 from gdb_ext.render.exceptions import summary_of
 from gdb_ext.text import printable
 
+_ANYWHERE = ("pause", "attach", "stopped")  # gdb may give the last for `attach` or a core.
 _MAX_FRAMES = 500
 _MAX_TRACE_LINES = 50
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
@@ -47,7 +48,8 @@ class DapStops:
         self._language = language  # The one whose threads are listed.
         self._raised: Raise | None = None
         self._is_nan = False
-        gdb.events.cont.connect(self._forget)
+        self._earlier_stops: dict[int, int] = {}  # `_stop_counts`, as the program resumed.
+        gdb.events.cont.connect(self._resumed)
         gdb.events.exited.connect(self._forget)
         change = extension.session.errors.contained(self._change_event)
         dap_server.filter_events(lambda event, body: (change(event, dict(body)) or [body])[0])
@@ -56,6 +58,10 @@ class DapStops:
 
     def hidden_frames_of(self, thread: int) -> int:
         return self._hidden_frames if thread == self._thread else 0
+
+    def _resumed(self, event: object) -> None:
+        self._forget()
+        self._earlier_stops = _stop_counts()
 
     def _forget(self, event: object = None) -> None:
         self._hidden_frames, self.is_pause, self._raised, self._is_nan = 0, False, None, False
@@ -80,15 +86,27 @@ class DapStops:
 
     def _note_stop(self, body: Json) -> None:
         self._forget()
+        self._drop_passed_breakpoints(body)
         self._raised = raised = self._extension.raise_to_report()
         if raised:
             body.update(reason="exception", text=printable(summary_of(raised.exception)))
         if self._has_threads:
             self._threads.note_stop(raised.thread if raised else None)
             self._note_probe_stop(body)
-        is_anywhere = body["reason"] in ("pause", "attach") and self._extension.session.runtimes
-        if is_anywhere and not fatal_signal():
+        is_anywhere = body["reason"] in _ANYWHERE and not body.get("hitBreakpointIds")
+        if is_anywhere and self._extension.session.runtimes and not fatal_signal():
             self._note_pause()
+
+    def _drop_passed_breakpoints(self, body: Json) -> None:
+        """Where a step ends, gdb also names the log points and failed conditions on that line."""
+        hits = body.get("hitBreakpointIds", [])
+        users = [number for number in hits if number > 0]
+        if not users or users == hits or body["reason"] == "data breakpoint":
+            return
+        unchanged = dict(_stop_counts().items() & self._earlier_stops.items())
+        if all(number in unchanged for number in users):
+            del body["hitBreakpointIds"]
+            body["reason"] = "step"
 
     def _note_probe_stop(self, body: Json) -> None:
         """A trace, a NaN or a watch stops in the runtime, on behalf of a frame of the program's."""
@@ -150,3 +168,11 @@ class DapStops:
             "breakMode": "unhandled" if raised.is_uncaught else "always",
             "details": details,
         }
+
+
+def _stop_counts() -> dict[int, int]:
+    """Return for each of the user's breakpoints a number that grows only if it causes a stop."""
+    visible = (breakpoint for breakpoint in gdb.breakpoints() if breakpoint.visible)
+    return {
+        breakpoint.number: breakpoint.hit_count + breakpoint.ignore_count for breakpoint in visible
+    }

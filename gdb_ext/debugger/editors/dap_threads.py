@@ -11,7 +11,7 @@ from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.parked_thread import first_parked_level
 from gdb_ext.debugger.frames.thread_selection import ThreadSelection
-from gdb_ext.debugger.host.inferior import read_memory
+from gdb_ext.debugger.host.inferior import frames_from, os_id, read_memory
 from gdb_ext.debugger.watching.report import programs_frame
 from gdb_ext.errors import InspectError
 from gdb_ext.model.threads import ThreadInfo, ThreadState
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _OS_THREADS = 2_000_000_000
 _BUSY = (ThreadState.RUNNING, ThreadState.RUNNABLE)
 _MAX_CANDIDATES = 200  # How many threads' stacks are searched for the program's own code.
+_MAX_C_FRAMES = 20
 
 
 class DapThreads:
@@ -74,19 +75,27 @@ class DapThreads:
         chosen = next((thread for thread in candidates if any(thread.user_sites())), threads[0])
         self.current = chosen.id
         if chosen.state is ThreadState.RUNNING and chosen.running is None:
-            self.current = self._os_thread_in_program() or chosen.id
+            self.current = self._lost_os_thread() or chosen.id
         self.select(self.current)
 
-    def _os_thread_in_program(self) -> int | None:
-        """gdb may get through C without unwind tables, such as GMP's, where we lose the thread."""
-        selected = gdb.selected_thread()
+    def _lost_os_thread(self) -> int | None:
+        """Find the OS thread of a thread that is in C without unwind tables, such as GMP's.
+
+        gdb's guesses either get through to the program's frames, or end in one without a name.
+        """
+        known = {thread.running.os_thread for thread in self._all().values() if thread.running}
+        selected, found = gdb.selected_thread(), None
+        space = gdb.selected_inferior().progspace
         for os_thread in gdb.selected_inferior().threads():
-            if os_thread.is_stopped():
+            if os_thread.is_stopped() and os_id(os_thread) not in known:
                 os_thread.switch()
                 if programs_frame(self._extension.session):
                     return _OS_THREADS + os_thread.global_num
+                frames = islice(frames_from(gdb.newest_frame()), _MAX_C_FRAMES)
+                if not all(frame.name() or space.solib_name(frame.pc()) for frame in frames):
+                    found = _OS_THREADS + os_thread.global_num
         selected.switch()
-        return None
+        return found
 
     def note_move(self, position: Position | None) -> int:
         """Take note of a move to the past, or with None to the present. Return its thread's id."""

@@ -1,0 +1,115 @@
+"""Pauses, scopes, log points, printing and the choice of exception filters, under DAP."""
+
+import pytest
+
+from tests.support.building import build, haskell, with_variables
+from tests.support.editors import Editor, dap
+from tests.support.sml import sml
+
+pytestmark = pytest.mark.gdb
+THREADED = "-O0 -threaded"
+
+
+@pytest.mark.parametrize(
+    ("how", "flags", "activity"),
+    [("read", THREADED, "waiting for I/O"), ("mvar", "-O0", "waiting to take")],
+)
+def test_a_pause_shows_where_the_program_waits(how, flags, activity):
+    with dap() as client:
+        editor = Editor(client, with_variables("in_editor", "9.6", flags))
+        editor.start(how)
+        client.await_output("ready")
+        editor.pause_until(activity)
+        assert editor.place == ("pause", "Main.stay", how)
+        assert "cannot be stepped" in client.refusal("next", threadId=editor.thread)
+
+
+@pytest.mark.parametrize("how", ["worker", "gmp", "collect"])
+def test_a_pause_shows_the_busy_thread(how):
+    with dap() as client:
+        editor = Editor(client, with_variables("in_editor", "9.6", THREADED))
+        editor.start(how)
+        client.await_output("ready")
+        editor.pause_until("")
+        for _ in range(5):
+            client.ask("continue", threadId=editor.thread)
+            editor.press("pause")
+            # In some of GMP's assembly, no one can find the callers.
+            assert "Main.stay" in editor.top["name"] or "gmp" in editor.top["moduleId"]
+            assert "threadDelay" not in editor.threads()[editor.thread]
+
+
+def test_a_pause_in_the_programs_c_stays_there_with_its_registers():
+    with dap() as client:
+        editor = Editor(client, haskell("in_editor"))
+        editor.start("c")
+        client.await_output("ready")
+        editor.pause_until("foreign call", function="spin_in_c")
+        assert "Registers" in editor.scopes()
+        caller = next(frame for frame in editor.frames if frame["name"] == "Main.stay")
+        assert "Registers" not in editor.scopes(caller)
+
+
+def test_a_variable_is_set_in_its_own_thread():
+    with dap() as client:
+        editor = Editor(client, with_variables("in_editor", "9.6", THREADED))
+        editor.launch(triple={})
+        for thread in editor.threads().keys() - {editor.thread}:
+            client.ask("stackTrace", threadId=thread)
+        client.ask("setExpression", expression="n", value="111", frameId=editor.top["id"])
+        editor.press("continue")
+        client.await_output("333\n")
+
+
+def test_printing_and_logging_in_a_plain_build():
+    built = haskell("shop")
+    with dap() as client:
+        editor = Editor(client, built)
+        editor.launch(checkout={})
+        ((name, items),) = editor.variables().items()
+        assert items["variablesReference"]
+        assert editor.console(f"output {name}") == items["value"]
+        assert editor.console("info args") == f"{name} = {items['value']}\n"
+    with dap() as client:
+        editor = Editor(client, built)
+        editor.launch(checkout={"logMessage": f"logged {{{name}}}"}, **{"checkout-call": {}})
+        assert editor.logged() == [f"logged {items['value']}\n"]
+
+
+def test_log_points_and_a_pause_in_sml(tmp_path):
+    with dap() as client:
+        editor = Editor(client, sml("queens"))
+        editor.set_breakpoints(
+            deeper={"logMessage": "logged {$hits = $hits + 1}", "hitCondition": "1"},
+            descend_entry={"logMessage": "logged never", "condition": "1 == 2"},
+        )
+        client.ask("evaluate", expression="set $hits = 0", context="repl")
+        editor.start("spin", cwd=str(tmp_path))
+        client.await_output("logged 2")
+        editor.press("pause")
+        assert editor.logged() == ["logged 1\n", "logged 2\n"]  # Of three calls.
+        assert editor.top["source"]["name"] == "main.sml"
+        assert "Registers" not in editor.scopes()
+        assert filters_now(client) == set()
+
+
+def filters_now(client):
+    """The languages whose exception filters the editor has, after any corrections."""
+    updates = [client.capabilities]
+    updates += [body["capabilities"] for body in client.bodies("capabilities")]
+    labels = " ".join(entry["label"] for entry in updates[-1]["exceptionBreakpointFilters"])
+    return {language for language in ("Haskell", "Ada", "C++") if language in labels}
+
+
+def test_exception_filters_follow_the_program():
+    cxx = build("addr2line_cxx", ["g++", "-g", "main.cpp", "-o", "main"])
+    for built, expected in ((cxx, {"Ada", "C++"}), (haskell("shop"), {"Haskell"})):
+        with dap(from_gdbinit=True) as client:
+            client.ask("threads")  # gdb 14 loads the extension first.
+            assert filters_now(client) == {"Haskell", "Ada", "C++"}
+            Editor(client, built).start()
+            client.await_event("exited")
+            assert filters_now(client) == expected
+    with dap("haskell", from_gdbinit=True) as client:
+        client.ask("threads")
+        assert filters_now(client) == {"Haskell"}
