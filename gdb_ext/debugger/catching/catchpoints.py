@@ -134,7 +134,7 @@ class Catchpoints:
         failure = self.failures.at_hit(self._enabled().count(FAILURE_OPTION), travel)
         if failure is None:
             return False
-        message = "\n".join(failure.details)
+        message = " ".join(line.strip() for line in failure.details)
         self.to_report = failed_test(failure.title, message, failure.thread, failure.exception)
         self._set_exception(failure.exception)
         return True

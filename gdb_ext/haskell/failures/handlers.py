@@ -7,6 +7,7 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
+from gdb_ext.haskell.names import frameworks
 from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.stack import Stack
@@ -48,11 +49,11 @@ class Outlook(NamedTuple):
 
 # A name is a module's, a binding's, or `package NAME`. The first pattern that matches decides.
 _OWNERS = (
-    (r"Test\.QuickCheck|package (QuickCheck|quickcheck-io)", Code.QUICKCHECK),
-    (r"Test\.Hspec\.Core|package hspec-core", Code.HSPEC),
-    (r"Test\.(Tasty|HUnit|Framework)|package (tasty|HUnit|test-framework)", Code.RUNNER),
-    (r"GHC\.(Internal\.)?TopHandler", Code.TOP_HANDLER),
-    (r"(GHC|Control\.Exception|Data)\.|package (base|ghc-)", Code.HELPER),
+    (frameworks.QUICKCHECK, Code.QUICKCHECK),
+    (frameworks.HSPEC, Code.HSPEC),
+    (frameworks.OTHER_RUNNERS, Code.RUNNER),
+    (re.compile(r"GHC\.(Internal\.)?TopHandler"), Code.TOP_HANDLER),
+    (re.compile(r"(GHC|Control\.Exception|Data)\b|package (base|ghc-)"), Code.HELPER),
 )
 # The functions of base whose handlers always raise the exception again.
 _CLEANUP = re.compile(
@@ -85,6 +86,8 @@ class Handlers:
                 if code is Code.RUNNER:
                     return Outlook(Fate.FAILS_TEST, is_under_program, cleanups)
                 if code is Code.TOP_HANDLER:
+                    if (Code.HSPEC, True) in frames:  # Outside an example, that may well keep it.
+                        break
                     return Outlook(Fate.ENDS_PROGRAM, is_under_program, cleanups)
                 is_last = not {Code.PROGRAM, Code.HSPEC} & {code, *beneath}
                 if is_example and is_last:
@@ -134,7 +137,7 @@ class Handlers:
         name = owner_in(place.name) or place.name
         if name == UNKNOWN_CODE or name.startswith(("package base", "package ghc-")):
             name = self._named(place).name
-        return next((code for pattern, code in _OWNERS if re.match(pattern, name)), Code.LIBRARY)
+        return next((code for pattern, code in _OWNERS if pattern.match(name)), Code.LIBRARY)
 
     def _named(self, place: Place) -> Place:
         """Return the top-level function that some code is part of, which follows its parts."""

@@ -15,7 +15,7 @@ from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.history.sites import SiteCatalogue
 from gdb_ext.haskell.history.thread_history import ThreadHistory
-from gdb_ext.haskell.names.quickcheck import LANDMARK
+from gdb_ext.haskell.names.frameworks import LANDMARK
 from gdb_ext.haskell.rts.layout import FUNCTIONS
 from gdb_ext.haskell.stepping.site_maps import SiteMaps
 from gdb_ext.haskell.values.inspector import Inspector

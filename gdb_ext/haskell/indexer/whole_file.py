@@ -20,13 +20,13 @@ from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.indexer.unit_headers import Header, haskell_units
 from gdb_ext.haskell.indexer.unit_result import UnitResult, extents_of
 from gdb_ext.haskell.names import demangle
+from gdb_ext.haskell.names.frameworks import LANDMARK
 from gdb_ext.haskell.names.labels import (
     BOTTOM_OF_STACK,
     FAILURE_TARGET,
     RAISE_TARGET,
     TYPED_TYPE,
 )
-from gdb_ext.haskell.names.quickcheck import LANDMARK
 from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
 from gdb_ext.haskell.rts.marks import MARK_SYMBOL
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from gdb_ext.errors import InspectError
 from gdb_ext.haskell.frames.catch_frames import first_catch
 from gdb_ext.haskell.frames.stopped_thread import STACK_BOTTOM, StoppedThread
+from gdb_ext.haskell.names.frameworks import is_framework
 from gdb_ext.haskell.readers.debug_fun import contains
 from gdb_ext.haskell.readers.site_table import Role, Use
 from gdb_ext.haskell.rts import marks, stack
@@ -97,6 +98,18 @@ class ProbedStep(HaskellStep):
         frames = dropwhile(lambda frame: frame.slot != exiting, stopped.frames_of(stopped.stack))
         caller = self._calls.first_waiting(islice(frames, 1, MAX_FRAMES_COMPARED))
         return None if caller is None or self._calls.is_probed(caller.site) else caller
+
+    def _is_test(self, stopped: StoppedThread, slot: int) -> bool:
+        """Return whether a test framework runs the code of the mark at a slot, under a handler."""
+        has_handler = has_framework = False
+        frames = dropwhile(lambda frame: frame[0] != slot, stopped.stack.frames())
+        for _, table in islice(frames, 1, MAX_FRAMES_COMPARED):
+            if table.address == self._mark_exit:
+                break
+            place = self._program.place(table.address)
+            has_handler |= table.type == ClosureType.CATCH_FRAME
+            has_framework |= place is not None and is_framework(place.name)
+        return has_handler and has_framework
 
     def _return_to_unprobed(self, stopped: StoppedThread, caller: Frame) -> Plan:
         self._awaits_mark = False
@@ -274,6 +287,8 @@ class ProbedStep(HaskellStep):
             stopped = yield from self._await(rules, own[-1], plan.choose)
             if stopped is None:
                 return
+            if self._is_test(stopped, self._exiting(stopped)):
+                break  # The caller's next line comes only after all the other tests.
             if unprobed := self._unprobed_caller(stopped):
                 yield from self._return_to_unprobed(stopped, unprobed)
                 return
@@ -306,7 +321,10 @@ class ProbedStep(HaskellStep):
         if frame is not frames[0] and not self._calls.is_probed(frames[0].site):
             yield from self._go_on(activations)  # Library code has no mark to wait for.
             return
-        if not activations or not (activations[1:] or self._has_other_caller(stopped, frame)):
+        is_test = bool(activations) and self._is_test(stopped, activations[0][-1].mark.slot)
+        if not activations or not (
+            activations[1:] or is_test or self._has_other_caller(stopped, frame)
+        ):
             raise InspectError('"finish" not meaningful: no caller is waiting on the stack.')
         own, *older = _without_combinators(activations)
         returned = yield from self._await(list(_later_statements(older)), own[-1], _first_step)
@@ -315,7 +333,10 @@ class ProbedStep(HaskellStep):
         is_whole = own[-1].place.is_last or own[-1].place.role != Role.STATEMENT
         if is_whole and not own[-1].site.takes_continuation:
             self._result = self._returned(returned, own[-1])
-        if unprobed := self._unprobed_caller(returned):
+        if self._is_test(returned, self._exiting(returned)):
+            self._frames = []
+            yield from self._any_site(self._thread, None)
+        elif unprobed := self._unprobed_caller(returned):
             yield from self._return_to_unprobed(returned, unprobed)
         elif callers := self._callers(returned):
             yield from self._stop_in(callers[0][0])
