@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.building import build, haskell, with_variables
+from tests.support.building import PLUGIN_CACHE, build, haskell, toolchain, with_variables
 from tests.support.editors import Editor, dap
 from tests.support.sml import sml
 
@@ -74,6 +74,30 @@ def test_printing_and_logging_in_a_plain_build():
         editor = Editor(client, built)
         editor.launch(checkout={"logMessage": f"logged {{{name}}}"}, **{"checkout-call": {}})
         assert editor.logged() == [f"logged {items['value']}\n"]
+
+
+def test_a_log_point_logs_each_pass_once_though_the_timer_is_a_signal():
+    with dap(XDG_CACHE_HOME=PLUGIN_CACHE) as client:
+        editor = Editor(client, with_variables("in_editor", "9.0"))
+        editor.set_breakpoints(print={"logMessage": "logged {count item}"})
+        editor.start()
+        client.await_output("ready")
+        assert editor.logged() == [f"logged {count}\n" for count in (2, 4, 6, 8)]
+
+
+@pytest.mark.parametrize(
+    ("example", "mark", "name", "value"),
+    [("doubles", "fails-plain", "got", "5"), ("hooked", "fails-hooked", "m", "5")],
+)
+def test_a_failing_test_stops_in_its_own_frame(example, mark, name, value):
+    flags = f"{THREADED} -package-db={toolchain('testing-9.6')}"
+    with dap() as client:
+        editor = Editor(client, with_variables("failing_hspec", "9.6", flags))
+        editor.launch("-m", example, filters=["haskell-failure"])
+        reason, _, place = editor.place
+        assert (reason, place) == ("exception", mark)
+        assert editor.variables()[name]["value"] == value
+        assert value in client.ask("exceptionInfo", threadId=editor.thread)["description"]
 
 
 def test_log_points_and_a_pause_in_sml(tmp_path):

@@ -164,11 +164,11 @@ class Editor:
         self.client.tell("launch", program=str(self.built.binary), args=arguments, **options)
         self.client.ask("configurationDone")
 
-    def launch(self, filters=(), **by_mark):
+    def launch(self, *arguments, filters=(), **by_mark):
         """Start the program, and wait for its first stop."""
         self.client.ask("setExceptionBreakpoints", filters=filters)
         self.set_breakpoints(**by_mark)
-        self.start()
+        self.start(*arguments)
         self._stopped(self.client.await_event("stopped"))
 
     def press(self, request):

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import gdb
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.editors import dap_log_points, dap_server, dap_syntax
 from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.editors.dap_stops import origin_of
 from gdb_ext.debugger.extension import Extension
 from gdb_ext.debugger.frames.evaluation import Evaluation, GdbFrame
+from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import Origin
@@ -35,6 +37,7 @@ class DapBreakpoints:
         self._language = language
         self._conditions: dict[int, _Condition] = {}  # By the breakpoint's number.
         self._messages: dict[int, str] = {}
+        self._last_hits: dict[tuple[int, int], Registers] = {}  # By log point and OS thread.
         contained = extension.session.errors.contained
         self._update = contained(self._set_condition)
         gdb.events.breakpoint_modified.connect(self._update)
@@ -121,8 +124,17 @@ class DapBreakpoints:
             return False
         if origin_of(self._extension.session.program, gdb.newest_frame()) == Origin.FOREIGN:
             return False
-        dap_log_points.log(breakpoint, message, self._evaluation())
+        if not self._is_false_hit(breakpoint):
+            dap_log_points.log(breakpoint, message, self._evaluation())
         return True
+
+    def _is_false_hit(self, breakpoint: gdb.Breakpoint) -> bool:
+        """As in `FalseHits`, the return from a timer's signal handler looks like another hit."""
+        key = breakpoint.number, gdb.selected_thread().global_num
+        registers = self._extension.session.registers()
+        is_same = self._last_hits.get(key, registers) == registers
+        self._last_hits[key] = registers
+        return is_same and queries.may_be_back_from_signal_handler()
 
 
 def _with_scopes(evaluation: Evaluation, addresses: list[int]) -> list[GdbFrame]:

@@ -14,10 +14,11 @@ from gdb_ext.debugger.host.objfiles import open_elf
 from gdb_ext.declaration import Declaration
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import DECLARATIONS, language_of
+from gdb_ext.model.failures import FAILURE_OPTION
 
 _KEY = "exceptionBreakpointFilters"
 _NAN_OPTION = "-nan"
-_TAKES_NO_TYPES = (_NAN_OPTION, "-failure")
+_TAKES_NO_TYPES = (_NAN_OPTION, FAILURE_OPTION)
 _OUR_ADAPTER = re.compile(r"fun[-_]?gdb|haskell|\bsml\b", re.IGNORECASE)
 
 

@@ -90,8 +90,7 @@ class DapRequests:
             first = self._select(thread)
             dap_server.forget_backtraces()
             arguments = {**arguments, "threadId": gdb.selected_thread().global_num}
-        if thread != self._threads.past_thread:
-            first = max(first, self._stops.hidden_frames_of(thread))
+        first = max(first, self._stops.hidden_frames_of(thread))
         return {**arguments, "startFrame": first + (arguments.get("startFrame") or 0)}
 
     def _note_frames(self, arguments: Json, answer: Json) -> Json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import gdb
 
@@ -25,6 +26,9 @@ from gdb_ext.model.values import Certainty
 from gdb_ext.render.exceptions import summary_of
 from gdb_ext.text import printable
 
+if TYPE_CHECKING:
+    from gdb_ext.debugger.history.travel import Position
+
 _ANYWHERE = ("pause", "attach", "stopped")  # gdb may give the last for `attach` or a core.
 _MAX_FRAMES = 500
 _MAX_TRACE_LINES = 50
@@ -43,6 +47,7 @@ class DapStops:
         self._hidden_frames = 0  # How many lie above the frame that the latest stop is about.
         self.is_pause = False  # Whether the latest stop came at no particular place.
         self._thread = 0  # The editor's id for the thread of the latest stop.
+        self._moment: Position | None = None  # The past that the latest stop is about, if any.
         self._extension = extension
         self._threads = threads
         self._language = language  # The one whose threads are listed.
@@ -57,14 +62,19 @@ class DapStops:
         dap_server.add_request("exceptionInfo", self._exception_request)
 
     def hidden_frames_of(self, thread: int) -> int:
-        return self._hidden_frames if thread == self._thread else 0
+        """Return how many frames of a thread lie above the one that the editor has on top."""
+        if thread != self._thread:
+            return 0
+        moment = self._threads.past if thread == self._threads.past_thread else None
+        return self._hidden_frames if moment is self._moment else 0
 
     def _resumed(self, event: object) -> None:
         self._forget()
         self._earlier_stops = _stop_counts()
 
     def _forget(self, event: object = None) -> None:
-        self._hidden_frames, self.is_pause, self._raised, self._is_nan = 0, False, None, False
+        self._hidden_frames, self._moment, self._raised = 0, None, None
+        self.is_pause = self._is_nan = False
 
     def _change_event(self, event: str, body: Json) -> list[Json | None]:
         """Return an event's new body, or None to drop the event, as the one item of a list.
@@ -89,10 +99,12 @@ class DapStops:
         self._drop_passed_breakpoints(body)
         self._raised = raised = self._extension.raise_to_report()
         if raised:
-            body.update(reason="exception", text=printable(summary_of(raised.exception)))
+            body.update(reason="exception", text=_printable_lines(summary_of(raised.exception)))
         if self._has_threads:
             self._threads.note_stop(raised.thread if raised else None)
             self._note_probe_stop(body)
+        if raised and raised.is_test_failure:
+            self._note_failure()
         is_anywhere = body["reason"] in _ANYWHERE and not body.get("hitBreakpointIds")
         if is_anywhere and self._extension.session.runtimes and not fatal_signal():
             self._note_pause()
@@ -125,6 +137,15 @@ class DapStops:
                 body["hitBreakpointIds"] = [number for number in hits if number > 0]  # The user's.
                 frame = programs_frame(session)
                 self._hidden_frames = frame.level() if frame else 0
+
+    def _note_failure(self) -> None:
+        """Show the failing test's own frame. That of a shrunk counterexample is in the past."""
+        frame = self._extension.catchpoints(self._language).failures.select()
+        self._hidden_frames = frame.level() if frame else 0
+        overlay = self._extension.parked.current()
+        if overlay and overlay.is_past:
+            self._moment = self._extension.past(self._language).travel.position()
+            self._threads.note_move(self._moment)
 
     def _note_pause(self) -> None:
         """A pause mostly lands in the runtime or the C library. Show the user's own frame."""
@@ -159,15 +180,21 @@ class DapStops:
         name = printable(summary_of(exception._replace(message="")))
         lines = Backtrace(self._extension.session, raised.trace).lines(BacktraceOptions())
         details = {"stackTrace": "\n".join(islice(lines, _MAX_TRACE_LINES))}
-        if exception.certainty is Certainty.KNOWN:
+        if raised.is_test_failure or raised.is_fatal:  # These have no backtrace and no type.
+            details.clear()
+        elif exception.certainty is Certainty.KNOWN:
             details["typeName"] = name
         sentences = filter(None, [exception.message, *raised.notes])
         return {
             "exceptionId": name,
-            "description": "\n".join(map(printable, sentences)),
+            "description": _printable_lines("\n".join(sentences)),
             "breakMode": "unhandled" if raised.is_uncaught else "always",
             "details": details,
         }
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _stop_counts() -> dict[int, int]:
