@@ -7,7 +7,8 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle packages expressions history lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick oracle packages expressions history vsix editors lint bench \
+  packages-demo packages-test packages-editors toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -15,12 +16,12 @@ demo: packages-demo
 
 test: packages-test
 	@$(MAKE) -s lint toolchains
-	$(PYTEST) -n auto -m 'not alone' --cases spread $(ARGS) $(MAY_BE_NONE)
-	$(PYTEST) -m alone --cases spread $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -n auto -m 'not alone and not editor' --cases spread $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -m 'alone and not editor' --cases spread $(ARGS) $(MAY_BE_NONE)
 ifndef GDB
 	newest=$$(scripts/toolchain gdb-newest) && \
-	  GDB=$$newest $(PYTEST) -n auto -m gdb --cases one-build --ignore tests/fuzz \
-	  --ignore tests/oracle $(ARGS) $(MAY_BE_NONE)
+	  GDB=$$newest $(PYTEST) -n auto -m 'gdb and not editor' --cases one-build \
+	  --ignore tests/fuzz --ignore tests/oracle $(ARGS) $(MAY_BE_NONE)
 endif
 
 quick: lint
@@ -42,6 +43,14 @@ history: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools toolchains
 	$(BIN)/python -m tests.history.accuracy $(ARGS)
 
+vsix:
+	cd editors/vscode && npm ci --no-audit --no-fund && npm run -s lint && npm run -s package
+
+editors: packages-test packages-editors
+	@$(MAKE) -s $(VENV)/.test-tools vsix
+	$(BIN)/pip install -q -e '.[editors]'
+	$(PYTEST) -m editor $(ARGS)
+
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,7 +60,7 @@ bench: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools
 	$(BIN)/python -m bench $(ARGS)
 
-packages-demo packages-test: packages-%:
+packages-demo packages-test packages-editors: packages-%:
 	@scripts/system-packages $*
 
 # The tests name each one that is missing: they skip what needs it, or in CI, fail.
