@@ -1,5 +1,7 @@
 """Pauses, scopes, log points, printing and the choice of exception filters, under DAP."""
 
+import subprocess
+
 import pytest
 
 from tests.support.building import PLUGIN_CACHE, build, haskell, toolchain, with_variables
@@ -48,6 +50,22 @@ def test_a_pause_in_the_programs_c_stays_there_with_its_registers():
         assert "Registers" in editor.scopes()
         caller = next(frame for frame in editor.frames if frame["name"] == "Main.stay")
         assert "Registers" not in editor.scopes(caller)
+
+
+def test_attaching_shows_the_programs_frame():
+    built = with_variables("in_editor", "9.6", THREADED)
+    command = [built.binary, "mvar"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process, dap() as client:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            client.tell("attach", pid=process.pid)
+            client.ask("configurationDone")
+            thread = client.await_event("stopped")["threadId"]
+            frames = client.ask("stackTrace", threadId=thread)["stackFrames"]
+            assert "Main.stay" in frames[0]["name"]
+            client.ask("disconnect")
+        finally:
+            process.kill()
 
 
 def test_a_variable_is_set_in_its_own_thread():
@@ -131,7 +149,8 @@ def test_exception_filters_follow_the_program():
         with dap(from_gdbinit=True) as client:
             client.ask("threads")  # gdb 14 loads the extension first.
             assert filters_now(client) == {"Haskell", "Ada", "C++"}
-            Editor(client, built).start()
+            client.tell("launch", program=str(built.binary))
+            client.tell("configurationDone")  # gdb 15 may refuse it, having started C++ at once.
             client.await_event("exited")
             assert filters_now(client) == expected
     with dap("haskell", from_gdbinit=True) as client:

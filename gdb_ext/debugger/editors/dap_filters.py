@@ -19,7 +19,8 @@ from gdb_ext.model.failures import FAILURE_OPTION
 _KEY = "exceptionBreakpointFilters"
 _NAN_OPTION = "-nan"
 _TAKES_NO_TYPES = (_NAN_OPTION, FAILURE_OPTION)
-_OUR_ADAPTER = re.compile(r"fun[-_]?gdb|haskell|\bsml\b", re.IGNORECASE)
+_NAMES = [name for language in DECLARATIONS for name in (language.name, language.prefix)]
+_OUR_ADAPTER = re.compile(rf"fun[-_]?gdb|\b(?:{'|'.join(_NAMES)})\b", re.IGNORECASE)
 
 
 class DapFilters:

@@ -153,10 +153,15 @@ class DapStops:
         if self._has_threads:
             self._threads.select_most_active()
         first = first_parked_level() if self._extension.parked.current() else 0
+        levels = []
         for frame in islice(frames_from(gdb.newest_frame()), first, _MAX_FRAMES):
             if self._is_users(frame):
-                self._hidden_frames = frame.level()
-                return
+                # MLton compiles its library as a part of the program, but names no real file.
+                if not _lacks_file(frame):
+                    self._hidden_frames = frame.level()
+                    return
+                levels.append(frame.level())
+        self._hidden_frames = min(levels, default=0)
 
     def _is_users(self, frame: gdb.Frame) -> bool:
         """Return whether a frame is in the program's own code, which may be C."""
@@ -164,7 +169,7 @@ class DapStops:
         if origin != Origin.FOREIGN:
             return origin >= Origin.PROGRAM
         symtab = frame.find_sal().symtab
-        if symtab is None or not os.path.exists(source_path_of(symtab)):
+        if symtab is None or _lacks_file(frame):
             return False
         return not path_of(symtab.objfile.owner or symtab.objfile).startswith(_SYSTEM_FOLDERS)
 
@@ -191,6 +196,12 @@ class DapStops:
             "breakMode": "unhandled" if raised.is_uncaught else "always",
             "details": details,
         }
+
+
+def _lacks_file(frame: gdb.Frame) -> bool:
+    """Return whether a frame names a source file that does not exist."""
+    symtab = frame.find_sal().symtab
+    return symtab is not None and not os.path.exists(source_path_of(symtab))
 
 
 def _printable_lines(text: str) -> str:
