@@ -7,8 +7,7 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle packages expressions history vsix editors lint bench \
-  packages-demo packages-test packages-editors toolchains clean
+.PHONY: demo test quick oracle packages expressions history lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -43,14 +42,6 @@ history: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools toolchains
 	$(BIN)/python -m tests.history.accuracy $(ARGS)
 
-vsix:
-	cd editors/vscode && npm ci --no-audit --no-fund && npm run -s lint && npm run -s package
-
-editors: packages-test packages-editors
-	@$(MAKE) -s $(VENV)/.test-tools vsix
-	$(BIN)/pip install -q -e '.[editors]'
-	$(PYTEST) -m editor $(ARGS)
-
 lint: $(VENV)/.test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -60,7 +51,7 @@ bench: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools
 	$(BIN)/python -m bench $(ARGS)
 
-packages-demo packages-test packages-editors: packages-%:
+packages-demo packages-test: packages-%:
 	@scripts/system-packages $*
 
 # The tests name each one that is missing: they skip what needs it, or in CI, fail.
@@ -78,3 +69,5 @@ $(VENV)/.test-tools: $(VENV)/.installed
 
 clean:
 	rm -rf build dist $(VENV) *.egg-info
+
+include editors/editors.mk
