@@ -52,6 +52,8 @@ def replay(transcript, scratch):
     folder = shutil.copytree(ROOT / name, scratch / name)
     if "hs trace" in transcript:  # The timer's switch of threads would split a call's line in two.
         build += " -with-rtsopts=-V0"
+    if "hs catch -failure" in transcript:  # A user has hspec installed.
+        build += f" -package-db={toolchain('testing-9.6')}"
     if "fun-debug" in build:
         words = shlex.split(build.partition("fun-debug")[2])
         return Workplace(scratch, "9.6").debug(folder, words, *(command for _, command, _ in rest))

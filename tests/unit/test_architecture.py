@@ -16,9 +16,9 @@ ORDER = {
         model declaration index binary arch child_process parallel inherited packed errors text""",
     "debugger": """commands editors building watching catching history stepping frames values
         expressions symbols host""",
-    "haskell": """projects evaluation watching history recorder indexer forcing heap variables
-        profiling stepping hangs crashes threads exceptions library values frames x86_64 rts
-        readers source names""",
+    "haskell": """projects evaluation watching failures history recorder indexer forcing heap
+        variables profiling stepping hangs crashes threads exceptions library values frames x86_64
+        rts readers source names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {

@@ -44,6 +44,10 @@ from gdb_ext.text import printable
 if TYPE_CHECKING:
     from gdb_ext.debugger.history.travel import Travel
 
+_WITHOUT_PROBES = (
+    "this is not a debug build, so a test's frame may be missing, "
+    "and a test that dies of an exception may not stop"
+)
 _MAX_FRAMES_WITHOUT_SOURCE = 20
 _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
@@ -77,6 +81,9 @@ class Catchpoints:
             self._filter("")  # Raises if this program's exceptions cannot be caught.
             number = self.create(argument).number
             self._session.console.write([f"Breakpoint {number} catches failing tests."])
+            past = self._session.runtime(self._language).past
+            if past is None or not past.is_recorded:
+                say(_WITHOUT_PROBES)
             return
         wanted = self._filters[argument] = self._access().filter(argument)
         catchpoint = self.create(argument)

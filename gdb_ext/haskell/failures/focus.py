@@ -77,18 +77,18 @@ def property_call(
     for call in calls:
         if call.caller in within_match or (call.caller and matches.get(call.caller)):
             within_match.add(call)
-        elif not call.site.is_anonymous and (matches[call] or call.caller not in matches):
+        elif matches[call] or call.caller not in matches:
             latest.pop(call.key, None)
             latest[call.key] = call
     candidates = [call for call in reversed(latest.values()) if _may_fail(inspector, call)]
-    if not candidates:
-        return None
-    best = max(candidates, key=lambda call: (matches[call], not call.site.site.is_thunk))
-    found = history.last_line_of(best)
-    if found is None:
-        return None
-    moment, pc = found
-    return Focus(pc, (history, moment), (_GUESSED,) if shown and not matches[best] else ())
+    most = max((matches[call] for call in candidates), default=0)
+    best = [call for call in candidates if matches[call] == most]
+    # The sort is stable, so of equals the latest comes first. An operand may have no line.
+    for call in sorted(best, key=lambda call: (call.site.is_anonymous, call.site.site.is_thunk)):
+        if found := history.last_line_of(call):
+            moment, pc = found
+            return Focus(pc, (history, moment), () if most else (_GUESSED,))
+    return None
 
 
 def _held(closure: Closure) -> list[Closure]:

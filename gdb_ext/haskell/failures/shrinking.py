@@ -18,6 +18,8 @@ from gdb_ext.model.image import Program
 
 _STATE = "Test.QuickCheck.State.MkState"
 _LENGTH = "fun_history_length"
+# In events. A longer history slows the collector, so it is long only while QuickCheck shrinks.
+_LENGTH_FOR_ONE_TEST, _LENGTH_FOR_SEARCH = 8192, 1 << 18
 
 
 class Counts(NamedTuple):
@@ -55,13 +57,21 @@ class Searches:
     def __init__(self) -> None:
         self._first_runs: dict[int, int] = {}  # Where each thread's latest property began.
         self._searches: dict[int, Search] = {}
-        self._usual_length = b""  # Empty unless the history has been made longer.
+        self._usual_length = b""  # Empty unless a search is under way.
+        self._has_begun = False
 
     def begin_property(self, stopped: StoppedThread) -> dict[int, bytes]:
         # After its pause the thread starts the function again, and must not be paused once more.
         self._first_runs[stopped.thread_id], writes = _cut(stopped, even_if_empty=False)
         # An interrupt or a timeout may have ended the thread's last search.
-        return writes | self.end(stopped)[1]
+        writes |= self.end(stopped)[1]
+        # The first test that fails may also be the last, and is over before anything is known.
+        if not self._has_begun and has_history(stopped.unwinder.program):
+            self._has_begun = True
+            length = stopped.unwinder.program.symbol(_LENGTH)
+            if stopped.memory.word(length) < _LENGTH_FOR_ONE_TEST:
+                writes[length] = _LENGTH_FOR_ONE_TEST.to_bytes(WORD, "little")
+        return writes
 
     def note_test(self, stopped: StoppedThread, counts: Counts) -> dict[int, bytes]:
         """Note that a search has begun, or has the result of a further test."""
@@ -80,7 +90,8 @@ class Searches:
         if writes and not self._usual_length:
             length = stopped.unwinder.program.symbol(_LENGTH)
             self._usual_length = stopped.memory.read(length, WORD)
-            writes[length] = events.MAX_LENGTH.to_bytes(WORD, "little")
+            if stopped.memory.word(length) < _LENGTH_FOR_SEARCH:
+                writes[length] = _LENGTH_FOR_SEARCH.to_bytes(WORD, "little")
         return writes
 
     def end(self, stopped: StoppedThread) -> tuple[Search | None, dict[int, bytes]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -23,9 +24,12 @@ from gdb_ext.model.exceptions import Raise
 from gdb_ext.model.failures import Failure, Focus, Observed
 from gdb_ext.model.memory import Memory
 
-_NEEDS_PROBES = "that needs a debug build: build the tests with `fun-ghc`, without -O"
-_TOO_LONG = "the property's frame cannot be shown: the history no longer has the failing call"
+_MAX_VERDICTS = 64  # More tests than this do not fail at once.
+_NEEDS_PROBES = "that needs a debug build"
+_TOO_LONG = "the history no longer has the failing call; `set hs history-length` keeps more"
 _NO_CALL = "there is no frame to show: no call of the property has failed"
+_NO_PROBES = "there is no frame to show: the failing call ran no code of the debug build"
+_NOT_FOUND = "there is no frame to show: the history has no call that may be the property's"
 _WAS_RETHROWN = "handlers have rethrown it, and the history no longer has the frame that raised it"
 # How QuickCheck's reason starts when the failure is not that of a test.
 _NOT_OF_A_CALL = ("Insufficient coverage", "Exception while", "Exception running callback")
@@ -50,6 +54,9 @@ class Watcher:
         self._searches: Searches = earlier._searches if earlier else Searches()
         # By thread, the outlook of the last raise of a failure that has been reported.
         self._reported: dict[int, Outlook] = earlier._reported if earlier else {}
+        self._verdicts: deque[verdicts.Verdict] = deque(
+            earlier._verdicts if earlier else (), _MAX_VERDICTS
+        )
 
     def observe(
         self, memory: Memory, registers: Registers, forcing: Callable[[], Memory]
@@ -82,6 +89,10 @@ class Watcher:
             return None
         if outlook.fate is Fate.ENDS_PROGRAM and "ExitCode" in verdict.types:
             return None
+        # Without a frame of the program's, only its words show that a failure is an old one.
+        if not outlook.is_under_program and verdict in self._verdicts:
+            return None
+        self._verdicts.append(verdict)
         self._reported[thread] = outlook
         is_test = outlook.fate is Fate.FAILS_TEST or verdict.is_assertion
         title = "Test failed" if is_test else "Uncaught exception"
@@ -151,12 +162,13 @@ class Watcher:
         if not has_history(self._program):
             return Focus(notes=(f"the property's frame cannot be shown; {_NEEDS_PROBES}",))
         if runs is not None and not runs:
-            return Focus(notes=("there is no frame to show: the property has no probes",))
+            return Focus(notes=(_NO_PROBES,))
         inspector = self._inspector(memory)
         history = runs and self._history(StoppedThread(self._unwinder, memory, registers), runs)
+        if not history:
+            return Focus(notes=(_TOO_LONG,))
         shown = list(verdicts.shown_values(inspector.closure(result)))
-        found = focus.property_call(history, inspector, shown) if history else None
-        return found or Focus(notes=(_TOO_LONG,))
+        return focus.property_call(history, inspector, shown) or Focus(notes=(_NOT_FOUND,))
 
     def _history(self, stopped: StoppedThread, window: range | None = None) -> ThreadHistory | None:
         if not has_history(self._program):
@@ -164,5 +176,5 @@ class Watcher:
         inspector, thread = self._inspector(stopped.memory), stopped.thread_id
         try:
             return ThreadHistory(inspector, self._catalogue, thread, stopped.stack, 0, window)
-        except InspectError:  # It has nothing of this thread.
+        except InspectError:  # It has nothing of this thread, or of these runs.
             return None

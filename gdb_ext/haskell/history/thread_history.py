@@ -57,7 +57,7 @@ class ThreadHistory:
             runs, self.is_complete = [run for run in runs if run.number >= window.start], False
         events = [event for run in runs for event in run.events]
         in_window = sum(len(run.events) for run in runs if window and run.number in window)
-        if not events:
+        if not events or (window and not in_window):
             raise InspectError(
                 f"The history has nothing of thread {thread}: it has run no code of a debug build, "
                 "or other threads have used up the record since."
