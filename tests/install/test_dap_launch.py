@@ -35,8 +35,17 @@ def sources(tmp_path):
     return Built(Path(shutil.copytree(PROGRAMS / "launched", tmp_path / "it's a project")))
 
 
-def building(**variables):
-    return dap(GHC=toolchain("ghc-9.6"), XDG_CACHE_HOME=PLUGIN_CACHE, **variables)
+def cache_with_plugins(folder):
+    """A cache that shares only the plugins, as the build of a lone file would stay in it."""
+    shared, own = PLUGIN_CACHE / "fun-gdb/compilers", folder / "cache/fun-gdb"
+    for needed in (shared, own):
+        needed.mkdir(0o700, parents=True, exist_ok=True)
+    (own / "compilers").symlink_to(shared)
+    return own.parent
+
+
+def building(folder):
+    return dap(GHC=toolchain("ghc-9.6"), XDG_CACHE_HOME=cache_with_plugins(folder))
 
 
 def set_breakpoint(client, built, mark):
@@ -160,7 +169,7 @@ def test_bad_attributes_are_refused_in_a_line(built, tmp_path):
     with dap() as client:
         for request, attributes, expected in refusals:
             message = client.refusal(request, **attributes)
-            assert expected in message and "\n" not in message
+            assert expected in message and "\n" not in message and "x1b" not in message
         client.ask("launch", program=program)
         assert "already has a program" in client.refusal("launch", program=program)
     assert not marker.exists()
@@ -178,11 +187,11 @@ def test_a_program_that_cannot_start_ends_the_session(built, tmp_path):
 # Building.
 
 
-def test_a_file_is_built_and_each_launch_builds_again(sources):
+def test_a_file_is_built_and_each_launch_builds_again(sources, tmp_path):
     main = sources.folder / "Main.hs"
     text = main.read_text()
     attributes = {"target": "Main.hs", "cwd": str(sources.folder), "args": ["--json"]}
-    with building() as client:
+    with building(tmp_path) as client:
         main.write_text(text.replace("(arguments, mood)", "(arguments, mod')"))
         assert "\n" not in client.refusal("launch", **attributes)
         assert f"Main.hs:{sources.line('first')}:" in output(client)
@@ -198,8 +207,8 @@ def test_a_file_is_built_and_each_launch_builds_again(sources):
         assert "No source" not in output(client)
 
 
-def test_a_call_is_built(sources):
-    with building() as client:
+def test_a_call_is_built(sources, tmp_path):
+    with building(tmp_path) as client:
         client.ask("launch", target=str(sources.folder / "Main.hs"), call='greet "ann"')
         client.ask("configurationDone")
         client.await_output('"hello, ann"')
@@ -213,7 +222,7 @@ def test_a_build_can_be_ended(tmp_path, request_name):
     script.write_text(f"#!/bin/sh\nexec 3<>{tmp_path}/alive\necho >&3\nexec sleep {PATIENCE}\n")
     script.chmod(0o755)
     (tmp_path / "Main.hs").write_text(f"{{-# OPTIONS_GHC -F -pgmF {script} #-}}\nmain = pure ()\n")
-    with building() as client:
+    with building(tmp_path) as client:
         client.tell("launch", target="Main.hs", cwd=str(tmp_path))
         launch = client._count
         with open(tmp_path / "alive", "rb", buffering=0) as alive:

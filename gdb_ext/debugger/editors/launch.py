@@ -28,6 +28,8 @@ from gdb_ext.debugger.editors.launch_server import Request
 from gdb_ext.debugger.editors.launch_terminal import Terminal
 from gdb_ext.debugger.host.errors import Errors, explain
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import DECLARATIONS
+from gdb_ext.model.failures import FAILURE_OPTION
 
 if TYPE_CHECKING:
     from gdb_ext.debugger.extension import Extension
@@ -155,8 +157,18 @@ class Launches:
 
     def _adopt_build(self, options: LaunchOptions) -> None:
         assert self._build is not None and options.build_words is not None
-        self._extension().builds.adopt(options.build_words, options.folder, self._build.result())
+        result = self._build.result()
+        self._extension().builds.adopt(options.build_words, options.folder, result)
+        if result["kind"] == "test" and options.stops_on_failure:
+            self._catch_failures()
         self._prepare(options)
+
+    def _catch_failures(self) -> None:
+        """An editor chooses its filters before the build, so none can be on for tests alone."""
+        for language in DECLARATIONS:
+            if any(words == FAILURE_OPTION for _, words in language.exception_filters.values()):
+                with dap_server.without_breakpoint_events():
+                    self._extension().catchpoints(language.name).create(FAILURE_OPTION)
 
     def _load(self, options: LaunchOptions) -> None:
         launch_files.change_folder(options.folder)
@@ -187,8 +199,8 @@ class Launches:
 
     def _start(self, command: str) -> None:
         try:
-            launch_server.start_program(command)
-        except gdb.error as error:
+            launch_server.start_process(command, "launch")
+        except InspectError as error:
             # An error after the start, as from a breakpoint, leaves a process to be looked at.
             dap_server.send_event(
                 "output", {"category": "important", "output": f"{explain(error)}\n"}

@@ -48,17 +48,16 @@ class Attachment:
             self.is_core = True
             launch_server.announce_core()
             return
-        launch_server.expect_process("attach")
         try:
-            queries.run_quietly(f"attach {pid}")
-        except gdb.error as error:
-            reason = " ".join(str(error).split())
-            raise InspectError(f"Cannot attach to process {pid}: {reason}") from None
+            launch_server.start_process(f"attach {pid}", "attach")
+        except InspectError as error:
+            raise InspectError(f"Cannot attach to process {pid}: {error}") from None
         self.is_process = True
 
     def detach(self) -> None:
         # It is not interrupted first: a SIGINT that it had yet to receive would end it.
-        if self.is_process and gdb.selected_inferior().was_attached and gdb.selected_inferior().pid:
+        inferior = gdb.selected_inferior()
+        if self.is_process and inferior.was_attached and inferior.pid:
             queries.run_quietly("detach")
 
     def _run_request(self, arguments: Json, original: Original) -> Json:

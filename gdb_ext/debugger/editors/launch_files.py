@@ -7,6 +7,7 @@ import re
 import gdb
 
 from gdb_ext.binary.elf import Elf
+from gdb_ext.debugger.editors.launch_server import plain_error
 from gdb_ext.debugger.host.version import MAJOR
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import DECLARATIONS
@@ -47,4 +48,4 @@ def _execute(command: str, argument: str) -> None:
         with gdb.with_parameter("confirm", False):
             gdb.execute(f"{command} {argument}")
     except gdb.error as error:
-        raise InspectError(" ".join(str(error).split())) from None
+        raise plain_error(error) from None

@@ -25,6 +25,7 @@ class LaunchOptions(NamedTuple):
     environment: dict[str, str] | None
     terminal: str  # The `kind` for `runInTerminal`; empty to use the debug console.
     start_command: str
+    stops_on_failure: bool  # In a test suite.
 
 
 def asks_for_more(attributes: Json) -> bool:
@@ -60,6 +61,7 @@ def launch_options(attributes: Json) -> LaunchOptions:
         _environment(attributes),
         _TERMINALS[console],
         start_command,
+        attributes.get("stopOnFailure") is not False,
     )
 
 

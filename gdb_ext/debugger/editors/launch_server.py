@@ -6,6 +6,7 @@ That is: to answer a request later, to ask the editor something, and to hold an 
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ import gdb
 from gdb_ext.debugger.editors import dap_server
 from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.host import queries
+from gdb_ext.errors import InspectError
 from gdb_ext.parallel import unnamed_file
 
 
@@ -105,19 +107,25 @@ def postpones_attach() -> bool:
     return hasattr(_module("server"), "DeferredRequest")
 
 
-def expect_process(start_method: str) -> None:
-    """Have the server announce the next process, which gdb 14 never does."""
+def start_process(command: str, start_method: str) -> None:
+    """Run `run`, `attach` or the like, until the first stop.
+
+    The server's own way to do that hides any error before gdb 17.
+    """
     events = _module("events")
-    if hasattr(events, "expect_process"):
-        events.expect_process(start_method)
+    expect = getattr(events, "expect_process", lambda _: None)  # gdb 14 announces no process.
+    expect(start_method)
+    events._suppress_cont = start_method == "launch"
+    try:
+        queries.run_quietly(command)
+    except gdb.error as error:
+        expect(None)
+        raise plain_error(error) from None
 
 
-def start_program(command: str) -> None:
-    """Run `run` or the like, until the first stop. Raise gdb.error if the program cannot start."""
-    expect_process("launch")
-    # This is `exec_and_expect_stop`, which before gdb 17 hides the error.
-    _module("events")._suppress_cont = True
-    queries.run_quietly(command)
+def plain_error(error: gdb.error) -> InspectError:
+    """Return gdb's error as one line, without the colours that gdb 18 puts in it."""
+    return InspectError(" ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split()))
 
 
 def announce_core() -> None:

@@ -23,7 +23,9 @@ _SECONDS_TO_OPEN = 60
 class Terminal:
     def __init__(self, channel: Channel, kind: str, folder: str, finished: Callable[[], None]):
         """Ask for a terminal. `finished` is called in gdb's own thread, and may ask for `name`."""
-        relay = _relay_command()
+        relay = python_command(f"{__package__}.launch_relay", "main", prefers_installed=True)
+        if not os.access(relay[0], os.X_OK):
+            raise InspectError("A terminal needs a Python interpreter; start gdb by `fun-gdb`.")
         self._name = ""
         self._failure = "The editor has not opened a terminal."
         # The relay runs for as long as this is open.
@@ -66,11 +68,3 @@ class Terminal:
         """End the wait for the relay, by connecting in its place."""
         with socket.socket(socket.AF_UNIX) as stand_in, contextlib.suppress(OSError):
             stand_in.connect(self._address)
-
-
-def _relay_command() -> list[str]:
-    for is_installing_python in (False, True):
-        command = python_command(f"{__package__}.launch_relay", "main", is_installing_python)
-        if os.access(command[0], os.X_OK):
-            return command
-    raise InspectError("A terminal needs a Python interpreter; start gdb by `fun-gdb`.")

@@ -1,0 +1,6 @@
+A literate program.
+
+> main :: IO ()
+> main = do
+>   putStrLn "literate" -- @literate
+>   putStrLn "done"

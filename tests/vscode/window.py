@@ -1,0 +1,113 @@
+"""Works a VS Code window as a user does. Each method waits for what it expects to see."""
+
+import json
+import os
+import re
+from urllib.parse import quote
+
+from playwright.sync_api import expect
+
+PATIENCE = 1000 * int(
+    os.environ.get("PATIENCE", 120)
+)  # Milliseconds, which must be enough for a build.
+
+
+class Window:
+    def __init__(self, page, address, picture):
+        self.page = page
+        self._address = address
+        self._picture = picture
+        page.set_default_timeout(PATIENCE)
+        expect.set_options(timeout=PATIENCE)
+        self.stack = page.locator(".debug-call-stack")
+        self.variables = page.locator(".debug-variables")
+        self.console = page.locator(".repl")
+        self.terminal = page.locator(".terminal-wrapper.active .xterm-rows")
+        self.dialog = page.locator(".monaco-dialog-box")
+        self.picker = page.locator(".quick-input-widget")
+        self.editor = page.locator(".editor-instance .monaco-editor")
+        self.inline_values = self.editor.locator(".debug-inline-value")
+        self.toolbar = page.get_by_role("button", name=re.compile(r"^(Stop|Disconnect) \("))
+
+    def open(self, folder, file, configuration=None, settings=None):
+        if configuration or settings:
+            (folder / ".vscode").mkdir()
+        if configuration:
+            launch = {"configurations": [{"name": "Test", "type": "fun-gdb", **configuration}]}
+            (folder / ".vscode/launch.json").write_text(json.dumps(launch))
+        if settings:
+            (folder / ".vscode/settings.json").write_text(json.dumps(settings))
+        self.page.goto(f"{self._address}?folder={quote(str(folder))}")
+        # This welcome has no button until a debugger has been registered.
+        self.page.get_by_role("tab", name=re.compile("^Run and Debug")).click()
+        ready = self.page.locator(
+            ".start-debug-action-item, .welcome-view .monaco-button:not(.disabled)"
+        )
+        ready.first.wait_for()
+        self.press("Control+p")
+        self.picker.locator("input").fill(str(folder / file))
+        self.pick((folder / file).name)
+        self.editor.locator(".view-line").first.wait_for()
+
+    def close(self):
+        """Keep a picture of the window, and end its session."""
+        if self.page.is_closed():
+            return
+        self.page.screenshot(path=self._picture)
+        if self.dialog.is_visible():
+            self.press("Escape")
+        if self.toolbar.count():
+            self.stop()
+        self.page.close()
+
+    def press(self, key):
+        self.page.keyboard.press(key)
+
+    def command(self, name):
+        self.press("F1")
+        self.picker.locator("input").fill(f">{name}")
+        self.pick(name)
+
+    def pick(self, text):
+        self.picker.locator(".monaco-list-row", has_text=text).first.click()
+
+    def button(self, name):
+        self.page.get_by_role("button", name=re.compile(f"^{name}")).first.click()
+
+    def stop(self):
+        self.toolbar.first.click()
+        expect(self.toolbar).to_have_count(0)
+
+    def go_to(self, line, column=1):
+        self.press("F1")
+        self.picker.locator("input").fill(f":{line}:{column}")
+        self.pick(f"line {line}")
+        position = self.page.locator("#status\\.editor\\.selection")
+        expect(position).to_have_text(f"Ln {line}, Col {column}")
+
+    def set_breakpoint(self, line):
+        self.go_to(line)
+        self.press("F9")
+        self.editor.locator(".codicon-debug-breakpoint").first.wait_for()
+
+    def expect_stop(self, function, line):
+        """Wait until the selected frame is that one, and the editor marks its line."""
+        frame = self.stack.locator(".monaco-list-row.selected .stack-frame")
+        expect(frame.locator(".label")).to_have_text(function)
+        expect(frame.locator(".line-number")).to_have_text(re.compile(rf"^{line}\b"))
+        self.editor.locator(
+            ".debug-top-stack-frame-line, .debug-focused-stack-frame-line"
+        ).first.wait_for()
+
+    def expect(self, part):
+        return expect(part)
+
+    def type_in_terminal(self, line):
+        self.page.locator(".terminal-wrapper.active").click()
+        self.page.keyboard.type(line + "\n")
+
+    def hover(self, line, column):
+        """Return the debugger's hover for a place in the file."""
+        self.go_to(line, column)
+        self.command("Debug: Show Hover")
+        return self.page.locator(".debug-hover-widget")
