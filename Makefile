@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --durations=30
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle packages expressions history lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test quick oracle projects packages expressions history lint bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -19,7 +19,7 @@ test: packages-test
 	$(PYTEST) -m 'alone and not editor' --cases spread $(ARGS) $(MAY_BE_NONE)
 ifndef GDB
 	newest=$$(scripts/toolchain gdb-newest) && \
-	  GDB=$$newest $(PYTEST) -n auto -m 'gdb and not editor' --cases one-build \
+	  GDB=$$newest $(PYTEST) -n auto -m 'gdb and not (editor or once)' --cases one-build \
 	  --ignore tests/fuzz --ignore tests/oracle $(ARGS) $(MAY_BE_NONE)
 endif
 
@@ -29,6 +29,11 @@ quick: lint
 oracle: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools toolchains
 	$(BIN)/python -m tests.oracle $(ARGS)
+
+projects: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools
+	cabal=$$(scripts/toolchain cabal-newest) && stack=$$(scripts/toolchain stack-newest) && \
+	  PATH=$${cabal%/*}:$${stack%/*}:$$PATH $(PYTEST) tests/projects $(ARGS)
 
 packages: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools

@@ -67,8 +67,11 @@ def _until_stop(gdb, command):
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         place = Workplace(Path(scratch))
+        # Debian 12's cabal cannot be given a database of installed packages.
+        place.variables["PATH"] = f"{toolchain('cabal-newest').parent}:{place.variables['PATH']}"
         ours, theirs = _project(place, "ours"), _project(place, "theirs")
-        plain = ["cabal", "build", "-O0", TARGET]
+        (theirs / "cabal.project.local").write_text("optimization: 0\n")
+        plain = ["cabal", "build", TARGET]
         place.output(theirs, *plain)
         command = ["fun-debug", "-nx", TARGET, "--no-run", "-b", "Control.Concurrent.Async.wait"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -119,8 +119,7 @@ def _run() -> int:
     if chosen.json:
         print(json.dumps(launch._asdict()))
         return 0
-    sys.argv[1:] = _gdb_arguments(chosen, words, launch)
-    return launcher.main()
+    return launcher.become_gdb(_gdb_arguments(chosen, words, launch))
 
 
 def _gdb_arguments(chosen: argparse.Namespace, words: list[str], launch: Launch) -> list[str]:

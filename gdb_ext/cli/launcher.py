@@ -56,12 +56,17 @@ def _hold_requests() -> str:
 
 
 def main() -> int:
+    return become_gdb(sys.argv[1:])
+
+
+def become_gdb(arguments: list[str]) -> int:
+    """Replace this process with gdb. Return an exit status only if that fails."""
     program = gdb_program()
     loading = ["-iex", installation_line(), "-iex", source_line()]
     try:
-        if _asks_for_dap(sys.argv[1:]) and _is_gdb_14(program):
+        if _asks_for_dap(arguments) and _is_gdb_14(program):
             loading += ["-iex", _hold_requests()]
-        inherited().become([program, *loading, *sys.argv[1:]])
+        inherited().become([program, *loading, *arguments])
     except OSError as error:
         print(
             f"fun-gdb: cannot run {program}: {error.strerror}; install gdb or set GDB",

@@ -38,6 +38,7 @@ class Stepper:
         self._termination = HeldTermination()
         self._undo: dict[int, bytes] = {}
         self._written: Wait | None = None
+        self._stops = {breakpoint.number: _stops_of(breakpoint) for breakpoint in gdb.breakpoints()}
         gdb.events.stop.connect(self._stopped)
         self._write()
 
@@ -72,7 +73,11 @@ class Stepper:
                 gdb.selected_inferior().write_memory(address, data)
 
     def _stopped(self, event: gdb.StopEvent) -> None:
-        self.was_interrupted |= any(breakpoint.visible for breakpoint in breakpoints_hit(event))
+        # gdb also lists a breakpoint whose condition has failed, if a trap is at its address.
+        self.was_interrupted |= any(
+            breakpoint.visible and _stops_of(breakpoint) != self._stops.get(breakpoint.number)
+            for breakpoint in breakpoints_hit(event)
+        )
 
     def _decide(self, watched: bool) -> bool:
         """Return whether to stop at a trap. Declining here is far cheaper than a real stop."""
@@ -153,6 +158,11 @@ class Stepper:
         if not self._wanted_stop or self._traps.is_closed or not gdb.selected_inferior().pid:
             self.was_interrupted = True
         self._wanted_stop = False
+
+
+def _stops_of(breakpoint: gdb.Breakpoint) -> int:
+    """Return a number that grows at each hit that is not ignored."""
+    return breakpoint.hit_count + breakpoint.ignore_count
 
 
 def _traps_of(wait: Wait) -> Wait:
