@@ -67,6 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="PACKAGE",
         help="build this dependency for debugging too",
     )
+    add("--input", metavar="FILE", help="give the program this file as its standard input")
     add("--no-run", action="store_true", help="wait at gdb's prompt, whatever the target is")
     for tool in ("cabal", "stack"):
         add(f"--{tool}", dest="tool", action="store_const", const=tool, help=f"build with {tool}")
@@ -98,7 +99,11 @@ def _run() -> int:
     words, arguments = sys.argv[1:], []
     if "--" in words:
         words, arguments = words[: words.index("--")], words[words.index("--") + 1 :]
-    chosen = build_parser().parse_args(words)
+    chosen, unknown = build_parser().parse_known_args(words)
+    if unknown:
+        raise InspectError(f"unknown argument {unknown[0]}; the program's own go after --")
+    if chosen.input and not os.path.exists(chosen.input):
+        raise InspectError(f"there is no file {chosen.input}")
     options = Options(*map(tuple, (chosen.dependencies, chosen.ghc_option, chosen.tool_option)))
     request = Request(chosen.target, chosen.call, chosen.tool or "", options)
     if chosen.list:
@@ -107,6 +112,8 @@ def _run() -> int:
     if not chosen.json:
         # Nobody should wait for a build to hear of this.
         require(launcher.gdb_program(), "is needed; install gdb or set GDB")
+        if os.isatty(1) and not os.isatty(0) and not {"-batch", "--batch"} & {*chosen.for_gdb}:
+            say("gdb reads its commands from standard input; --input FILE gives the program's")
     try:
         launch = request.build(say)
     except SeveralTargetsError as error:
@@ -123,18 +130,22 @@ def _run() -> int:
 
 
 def _gdb_arguments(chosen: argparse.Namespace, words: list[str], launch: Launch) -> list[str]:
-    record = words, os.getcwd(), launch._asdict()
-    builds = "__import__('sys').modules['gdb_ext.debugger.bootstrap'].loader.extension().builds"
-    commands = [f"python {builds}.adopt(*{record!a})"]
-    commands += (f"break {location}" for location in chosen.breaks)
+    file = os.path.realpath(chosen.target) if os.path.isfile(chosen.target) else ""
+    locations = [
+        f"'{file}':{place}" if place.isdecimal() and file else place
+        for place in chosen.breaks
+    ]
+    commands = []
     if launch.kind == "test":
         commands.append(f"{HASKELL.prefix} catch -failure")
-    elif launch.start and not chosen.breaks:
+    elif launch.start and not locations:
         commands.append(f"tbreak {launch.start}")
     has_script = "-ex" in chosen.for_gdb or "-x" in chosen.for_gdb or "-i" in chosen.for_gdb
-    if len(commands) > 1 and not (chosen.no_run or has_script):
-        commands.append("run")
-    ours = [word for command in commands for word in ("-ex", command)]
+    should_run = bool(commands or locations) and not (chosen.no_run or has_script)
+    given_input = os.path.abspath(chosen.input) if chosen.input else ""
+    record = words, os.getcwd(), launch._asdict()
+    start = "__import__('importlib').import_module('gdb_ext.debugger.first_run').start"
+    ours = ["-ex", f"python {start}{(record, locations, commands, given_input, should_run)!a}"]
     # gdb would say that a debug build has no debugging symbols, as it looks only for DWARF.
     quiet = ["-iex", "set print symbol-loading off", "-ex", "set print symbol-loading full"]
     return ["-q", *quiet, *ours, *chosen.for_gdb, "--args", launch.program, *launch.arguments]

@@ -133,6 +133,6 @@ def test_steps_cross_c_optimised_code_and_threads(way):
 def test_a_step_shows_its_line_at_a_breakpoint_that_does_not_stop():
     built = with_variables("probed_steps")
     first, second, third = (built.at(f"steps-{number}") for number in (1, 2, 3))
-    setup = [f"break {first}", f"break {second} if 0", f"break {third}", "ignore 3 1", "run"]
-    *_, failed, ignored = debug(built, *setup, "next", "next")
+    setup = [f"break {first}", f"break {second} if 0", f"break {third}", "ignore 3 1"]
+    *_, failed, ignored = debug(built, *setup, "run steps", "next", "next")
     assert "@steps-2" in failed and "@steps-3" in ignored

@@ -95,7 +95,7 @@ def test_a_call_sees_what_a_module_does_not_export(shape, tmp_path):
     folder = shop(tmp_path, SHAPES[shape])
     before = fingerprint(folder)
     start, end = Workplace(tmp_path, "9.6").debug(
-        tmp_path, ["--call", "total (price 1)", folder / "Shop.hs", "-b", "Shop.hs:7"], "continue"
+        tmp_path, ["--call", "total (price 1)", folder / "Shop.hs", "-b", "7"], "continue"
     )
     assert "Main.total (count=" in start and "count * price count" in start
     assert "25\n" in end
@@ -127,10 +127,20 @@ def test_a_calls_result_is_shown_as_in_ghci(tmp_path):
         (["Gone.hs"], "there is no file Gone.hs"),
         (["Shop.hs", "--with", "text"], "--with needs a cabal or Stack target"),
         (["Shop.hs", "--stack"], "there is no stack project in "),
-        (["Shop.hs", "--fast"], "unrecognized arguments: --fast"),
+        (["Shop.hs", "--fast"], "unknown argument --fast; the program's own go after --"),
+        (["Prices.hs"], "Prices.hs has no main; give an expression with --call"),
     ],
 )
 def test_a_mistake_gets_one_line(words, cause, tmp_path):
     done = Workplace(tmp_path).run(shop(tmp_path), "fun-debug", *words)
     assert (done.returncode, done.stdout.count("\n")) == (1, 1)
     assert done.stdout.startswith(f"fun-debug: {cause}")
+
+
+def test_input_from_a_file_and_a_mistaken_breakpoint(tmp_path):
+    place = Workplace(tmp_path, "9.6")
+    folder = shop(tmp_path, "main :: IO ()\nmain = interact reverse\n")
+    (folder / "it's $1").write_text("diaper")
+    start, _, end = place.debug(folder, ["Shop.hs", "--input", "it's $1", "-b", "mian"], "", "run")
+    assert 'Function "mian" not defined' in start and "was not started" in start
+    assert "repaid" in end and "repaid" not in start

@@ -129,3 +129,8 @@ def test_a_changed_line_stays_and_a_deleted_one_goes():
     before = ["main = do", "  print (total 2)", "  print 'x'", "end"]
     assert new_line(before, ["", "main = do", "  log", "  print (total 3)", "end"], 2) == 4
     assert new_line(before, ["main = do", "  print (total 2)", "end"], 3) is None
+
+
+def test_equal_lines_are_told_apart_by_those_before_them():
+    first, second = ["f x =", "  x + 1", ""], ["g x =", "  x + 1", ""]
+    assert [new_line(first + second, second + first, line) for line in (2, 5)] == [5, 2]

@@ -50,7 +50,7 @@ class Builds:
         self._take(own_words, folder, launch)
         if self._session.console.front_end == "dap":  # Otherwise gdb's command line has them.
             gdb.selected_inferior().arguments = launch.arguments
-        gdb.execute(f"set cwd {_one_line(launch.directory)}")
+        gdb.execute(f"set cwd {one_line(launch.directory)}")
 
     def _take(self, words: list[str], folder: str, launch: Launch) -> None:
         identity = file_identity(launch.program)
@@ -58,12 +58,12 @@ class Builds:
         if not is_loaded or (self._last and self._last.identity != identity):
             with self._displays.kept(), self._following_lines():
                 with gdb.with_parameter("confirm", False):
-                    gdb.execute(f"file {shlex.quote(_one_line(launch.program))}")
+                    gdb.execute(f"file {shlex.quote(one_line(launch.program))}")
                 queries.run_quietly("maintenance flush source-cache")
         earlier = self._last.launch.environment if self._last else {}
         for name, value in launch.environment.items():
             if earlier.get(name) != value:  # The user may have changed it since.
-                gdb.execute(f"set environment {_one_line(f'{name}={value}')}")
+                gdb.execute(f"set environment {one_line(f'{name}={value}')}")
         self._last = _Build(words, folder, launch, identity)
 
     def _following_lines(self) -> AbstractContextManager[None]:
@@ -111,7 +111,8 @@ class Builds:
         return Launch(**json.loads(printed))
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
+    """Return text for a gdb command, in which a second line would be another command."""
     if "\n" in text or "\r" in text:
         raise InspectError(f"gdb cannot be given a line break, as in {shlex.quote(text)}")
     return text

@@ -39,6 +39,7 @@ class CabalProject:
         self._options = options
         self._cabal = tools.require("cabal", "builds this project")
         self._settings = Settings(root)
+        self._needs_enabling = False
 
     @cached_property
     def _usual_plan(self) -> dict[str, Any]:
@@ -46,9 +47,10 @@ class CabalProject:
         folder = os.path.join(self.work_folder, "plan")
         command = [self._cabal, "build", "all", "--dry-run", f"--builddir={folder}"]
         command += [_NO_ENVIRONMENT_FILE, *self._options.tool_options]
-        # The first fails if the project has only what its settings disable.
-        attempts = command, [*command, "--enable-tests", "--enable-benchmarks"]
-        if all(tools.attempt(attempt, self.root).returncode for attempt in attempts):
+        # This fails if the project has only what its settings disable.
+        self._needs_enabling = bool(tools.attempt(command, self.root).returncode)
+        enabling = [*command, "--enable-tests", "--enable-benchmarks"]
+        if self._needs_enabling and tools.attempt(enabling, self.root).returncode:
             tools.ask(command, self.root)
         return _plan_in(folder)
 
@@ -59,16 +61,15 @@ class CabalProject:
         paths = {path for name in folders for path in _cabal_files(os.path.join(self.root, name))}
         found = (component for path in sorted(paths) for component in components_in(path))
         # The plan lacks an executable that a flag has turned off, but may lack any test suite.
-        planned = {
-            (unit["pkg-name"], name)
+        return [part for part in found if part.kind != "exe" or self._is_planned(part)]
+
+    def _is_planned(self, component: Component) -> bool:
+        name = f"{component.kind}:{component.name}"
+        return any(
+            name in (unit.get("component-name"), *unit.get("components", ()))
             for unit in self._usual_plan["install-plan"]
-            for name in (unit.get("component-name"), *unit.get("components", ()))
-        }
-        return [
-            part
-            for part in found
-            if part.kind != "exe" or (part.package, f"exe:{part.name}") in planned
-        ]
+            if unit["pkg-name"] == component.package
+        )
 
     def components(self) -> list[Component]:
         return self._components
@@ -107,8 +108,9 @@ class CabalProject:
         lines += (f"packages: {quoted(self._unpacked(name))}" for name in added)
         for name in own:
             lines += [f"package {name}", f"  ghc-options: {options}"]
-            if name == target.package and target.kind in _STANZAS:
-                lines.append(f"  {_STANZAS[target.kind]}: True")
+        # Enabling one only if need be saves configuring again for each change of target.
+        if target.kind in _STANZAS and (self._needs_enabling or not self._is_planned(target)):
+            lines += [f"package {target.package}", f"  {_STANZAS[target.kind]}: True"]
         for name in added:
             lines += [f"package {name}", f"  ghc-options: {DEBUG_MARK}"]
             lines += (f"  {stanza}: False" for stanza in _STANZAS.values())

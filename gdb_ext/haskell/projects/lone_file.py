@@ -24,7 +24,9 @@ class LoneFile:
         lines = read_haskell(path)
         if lines is None:
             raise InspectError(f"{path} is empty, or cannot be read")
-        header = MODULE_HEADER.match(code_only(lines, is_literate(path)))
+        code = code_only(lines, is_literate(path))
+        header = MODULE_HEADER.match(code)
+        self._mentions_main = re.search(r"\bmain\b", code) is not None
         self.path = path
         self.module = header[1] if header else "Main"
         self.root = os.path.dirname(path)  # Where GHC finds the modules that it imports.
@@ -38,6 +40,9 @@ class LoneFile:
 
     def build(self, variables: dict[str, str]) -> str:
         """Return the program."""
+        if not self._mentions_main:
+            name = os.path.basename(self.path)
+            raise InspectError(f"{name} has no main; give an expression with --call")
         program = os.path.join(self.work_folder, os.path.splitext(os.path.basename(self.path))[0])
         source = os.path.relpath(self.path, self.root)
         command = [*fun_ghc_command(), "--make", f"./{source}" if source[0] in "-@" else source]

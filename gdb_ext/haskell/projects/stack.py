@@ -85,8 +85,9 @@ class StackProject:
         added = [name for name in self._options.dependencies if name not in own]
         if added:
             query = [*self._stack, "ls", "dependencies", "--test", "--bench"]
-            known = {line.partition(" ")[0] for line in tools.ask(query, self.root).splitlines()}
-            if unknown := [name for name in added if name not in known]:
+            listed = tools.attempt(query, self.root)  # It fails on `extra-package-dbs`.
+            unknown = [name for name in added if name.encode() not in listed.stdout.split()]
+            if unknown and not listed.returncode:
                 raise InspectError(f"the project does not depend on a package named {unknown[0]}")
         return added
 
