@@ -18,7 +18,7 @@ from tests.support.building import (
     toolchain,
     with_variables,
 )
-from tests.support.debugging import PATIENCE, inspect, running, session
+from tests.support.debugging import PATIENCE, eventually, inspect, running, session
 from tests.support.editors import dap
 from tests.support.sml import sml
 
@@ -292,6 +292,16 @@ def answers(process):
     return process.stdout.readline() == "hello, bob\n"
 
 
+def status_of(process):
+    return Path(f"/proc/{process.pid}/status").read_text()
+
+
+def let_run(client, stop, process):
+    """gdb answers before it resumes, and a request that comes between the two waits for a stop."""
+    client.ask("continue", threadId=stop["threadId"])
+    assert eventually(lambda: "State:\tS" in status_of(process), bool)
+
+
 @pytest.mark.parametrize(
     ("ending", "is_running"), [("disconnect", True), ("terminate", False), ("terminate", True)]
 )
@@ -303,13 +313,29 @@ def test_an_attached_process_outlives_the_session(built, ending, is_running):
         stop = client.resume("configurationDone")
         assert stop["reason"] == "attach"
         if is_running:
-            client.ask("continue", threadId=stop["threadId"])
+            let_run(client, stop, process)
         client.ask(ending, terminateDebuggee=True)
         if ending == "terminate":
             client.await_event("terminated")
             client.ask("disconnect", terminateDebuggee=True)
         assert client.process.wait(PATIENCE) == 0
         assert answers(process)
+
+
+@pytest.mark.parametrize("gdb", ["gdb-14", "gdb-15"])
+def test_an_attached_process_outlives_an_editor_that_does_not_disconnect(built, gdb):
+    """gdb 14 by itself ignores the end of its input, and later ones wait for it after SIGTERM."""
+    with running(built, "echo") as process, dap(GDB=toolchain(gdb)) as client:
+        client.ask("attach", pid=process.pid)
+        set_breakpoint(client, built, "answer")
+        let_run(client, client.resume("configurationDone"), process)
+        if gdb == "gdb-14":
+            client.process.stdin.close()
+        else:
+            client.process.terminate()
+        is_free = eventually(lambda: "TracerPid:\t0\n" in status_of(process), bool)
+        client.process.kill()
+        assert is_free and answers(process)
 
 
 def test_a_core_shows_its_stack(built, tmp_path):

@@ -9,8 +9,9 @@ import subprocess
 import pytest
 
 from tests.install.test_dap_launch import cache_with_plugins
-from tests.support.building import BUILDS, ROOT, commands, missing, run, toolchain
+from tests.support.building import BUILDS, ROOT, missing, run, toolchain
 from tests.support.debugging import environment
+from tests.support.projects import Workplace
 
 SETTINGS = {
     "telemetry.telemetryLevel": "off",
@@ -28,6 +29,7 @@ SETTINGS = {
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.colorTheme": "Default Light Modern",
     "editor.minimap.enabled": False,
+    "editor.stickyScroll.enabled": False,
     "breadcrumbs.enabled": False,
     "debug.toolBarLocation": "docked",
     "terminal.integrated.gpuAcceleration": "off",  # Its text is then in the page.
@@ -51,10 +53,10 @@ def server(tmp_path_factory):
     command = [toolchain("code-server"), "--config", home / "config.yaml"]
     command += ["--user-data-dir", home / "data", "--extensions-dir", home / "extensions"]
     # conda-forge's script takes `node` from PATH, and needs the one that lies beside it.
-    folders = commands(), toolchain("code-server").parent, os.environ["PATH"]
+    offline = Workplace(home, "9.6").variables  # With these, cabal uses no network.
     variables = environment(
-        PATH=os.pathsep.join(map(str, folders)),
-        GHC=toolchain("ghc-9.6"),
+        PATH=f"{toolchain('code-server').parent}{os.pathsep}{offline['PATH']}",
+        CABAL_DIR=offline["CABAL_DIR"],
         XDG_CACHE_HOME=cache_with_plugins(home),
         XDG_DATA_HOME=home,
         EXTENSIONS_GALLERY="{}",

@@ -47,11 +47,12 @@ def test_f5_builds_a_file_with_a_terminal_threads_and_steps(vscode, lone):
     vscode.expect_stop(re.compile(r"\[\d+ back\] Main.main"), lone.line("earlier"))
     vscode.press("F10")
     vscode.expect_stop("Main.main", lone.line("use"))
-    vscode.stack.get_by_text('"helper"').click()
+    helper = vscode.stack.locator(".monaco-list-row", has_text='"helper"')
+    helper.locator(".monaco-tl-twistie").click()
     vscode.stack.get_by_text("Main.wait").click()
     vscode.expect_stop("Main.wait", lone.line("wait"))
     vscode.command("Debug Console: Focus on Debug Console View")
-    vscode.expect(vscode.console).to_contain_text("Main.hs")
+    vscode.expect(vscode.console).to_contain_text("Compiling Main")
     vscode.expect(vscode.console).not_to_contain_text("No source file")
 
 
@@ -80,7 +81,7 @@ def test_an_exception_filter_and_a_restart_after_an_edit(vscode, lone):
     vscode.type_in_terminal("bob")
     vscode.expect_stop("Main.main", lone.line("earlier"))
     vscode.button("Continue")
-    vscode.expect(vscode.page.locator(".exception-widget")).to_contain_text("no bob")
+    vscode.expect(vscode.page.locator(".exception-widget")).to_contain_text("ErrorCall")
     vscode.expect_stop("Main.main", lone.line("throw"))
 
 
@@ -115,7 +116,8 @@ def test_a_compile_error_is_shown(vscode, lone):
     vscode.expect(vscode.console).to_contain_text("not in scope: missing")
 
 
-def test_stop_ends_a_build(vscode, lone):
+@pytest.mark.parametrize("button", ["Stop", "Cancel"])
+def test_a_build_can_be_ended(vscode, lone, button):
     script = lone.folder / "slow"
     script.write_text("#!/bin/sh\necho preprocessing >&2\nexec sleep 600\n")
     script.chmod(0o755)
@@ -124,9 +126,12 @@ def test_stop_ends_a_build(vscode, lone):
     )
     vscode.open(lone.folder, "Main.hs")
     vscode.press("F5")
-    vscode.expect(vscode.page.locator(".statusbar")).to_contain_text("Building for debugging")
-    vscode.stop()
-    vscode.expect(vscode.page.locator(".statusbar")).not_to_contain_text("Building for debugging")
+    vscode.expect(vscode.console).to_contain_text("preprocessing")
+    progress = vscode.page.locator(".notification-toast", has_text="Building for debugging")
+    vscode.expect(progress).to_have_count(1)
+    vscode.button(button)
+    vscode.expect(vscode.toolbar).to_have_count(0)
+    vscode.expect(progress).to_have_count(0)
     vscode.expect(vscode.dialog).to_have_count(0)
 
 
@@ -169,12 +174,11 @@ def test_a_core_from_its_snippet(vscode, tmp_path):
     (tmp_path / ".vscode/launch.json").write_text('{"configurations": [\n\n]}\n')
     vscode.open(tmp_path, ".vscode/launch.json")
     vscode.button("Add Configuration")
-    vscode.page.locator(".suggest-widget").get_by_text("fun-gdb: Open a core file").click()
+    vscode.complete("fun-gdb: Open a core file")
     vscode.expect(vscode.editor).to_contain_text("coreFile")
     vscode.press("Control+s")
-    vscode.expect(vscode.page.locator("#status\\.debug, .tab.dirty")).to_have_count(0)
-    vscode.command("Debug: Select and Start Debugging")
-    vscode.pick("Open a core file")
+    vscode.expect(vscode.page.locator(".start-debug-action-item")).to_contain_text("Open a core")
+    vscode.press("F5")
     vscode.expect_stop("Main.main", built.line("first"))
     vscode.expect(vscode.variables).to_contain_text(re.compile("mood = ?Nothing"))
 
@@ -189,3 +193,16 @@ def test_a_missing_fun_gdb_is_explained(vscode, lone):
     vscode.open(lone.folder, "Main.hs", settings={"fun-gdb.path": "/missing/fun-gdb"})
     vscode.press("F5")
     vscode.expect(vscode.dialog).to_contain_text("fun-gdb is not installed")
+
+
+def test_a_test_suite_stops_at_its_failure(vscode, tmp_path):
+    project = copy_of(PROGRAMS / "vscode_tests", tmp_path / "checks")
+    with open(project.folder / "checks.cabal", "a") as description:
+        print(
+            f"  ghc-options: -package-db={toolchain('testing-9.6')} -package=HUnit",
+            file=description,
+        )
+    vscode.open(project.folder, "Checks.hs", {"request": "launch", "target": "checks"})
+    vscode.press("F5")
+    vscode.expect(vscode.page.locator(".exception-widget")).to_contain_text("but got: 6")
+    vscode.expect_stop(re.compile("Main"), project.line("failing"))

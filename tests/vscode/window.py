@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from urllib.parse import quote
 
 from playwright.sync_api import expect
@@ -38,16 +39,24 @@ class Window:
         if settings:
             (folder / ".vscode/settings.json").write_text(json.dumps(settings))
         self.page.goto(f"{self._address}?folder={quote(str(folder))}")
-        # This welcome has no button until a debugger has been registered.
         self.page.get_by_role("tab", name=re.compile("^Run and Debug")).click()
-        ready = self.page.locator(
-            ".start-debug-action-item, .welcome-view .monaco-button:not(.disabled)"
-        )
-        ready.first.wait_for()
+        self._await_debuggers()
         self.press("Control+p")
         self.picker.locator("input").fill(str(folder / file))
         self.pick((folder / file).name)
         self.editor.locator(".view-line").first.wait_for()
+
+    def _await_debuggers(self):
+        """F5 and F9 do nothing until the extensions have been read. Nor is this command offered."""
+        rows, deadline = self.picker.locator(".monaco-list-row"), time.monotonic() + PATIENCE / 1000
+        is_offered = False
+        while not is_offered:
+            assert time.monotonic() < deadline, "no debugger has been registered"
+            self.press("F1")
+            self.picker.locator("input").fill(">Debug: Start Debugging")
+            rows.first.wait_for()
+            is_offered = rows.filter(has_text="Debug: Start Debugging").count()
+            self.press("Escape")
 
     def close(self):
         """Keep a picture of the window, and end its session."""
@@ -56,6 +65,7 @@ class Window:
         self.page.screenshot(path=self._picture)
         if self.dialog.is_visible():
             self.press("Escape")
+            expect(self.toolbar).to_have_count(0)
         if self.toolbar.count():
             self.stop()
         self.page.close()
@@ -91,16 +101,28 @@ class Window:
         self.editor.locator(".codicon-debug-breakpoint").first.wait_for()
 
     def expect_stop(self, function, line):
-        """Wait until the selected frame is that one, and the editor marks its line."""
-        frame = self.stack.locator(".monaco-list-row.selected .stack-frame")
-        expect(frame.locator(".label")).to_have_text(function)
-        expect(frame.locator(".line-number")).to_have_text(re.compile(rf"^{line}\b"))
+        """Wait until the stack has that frame, and the editor has gone to its line."""
+        frames = self.stack.locator(".stack-frame")
+        named = frames.filter(has=self.page.locator(".label", has_text=function))
+        expect(named.locator(".line-number").first).to_have_text(re.compile(rf"^{line}\b"))
+        expect(self.page.locator("#status\\.editor\\.selection")).to_contain_text(f"Ln {line},")
         self.editor.locator(
             ".debug-top-stack-frame-line, .debug-focused-stack-frame-line"
         ).first.wait_for()
 
     def expect(self, part):
         return expect(part)
+
+    def complete(self, label):
+        """Choose a suggestion. Only words are offered until the language's server has started."""
+        suggestions = self.page.locator(".suggest-widget.visible .monaco-list-row")
+        for _ in range(500):
+            suggestions.first.wait_for()
+            if suggestions.filter(has_text=label).count():
+                break
+            self.press("Escape")
+            self.press("Control+Space")
+        suggestions.filter(has_text=label).click()
 
     def type_in_terminal(self, line):
         self.page.locator(".terminal-wrapper.active").click()

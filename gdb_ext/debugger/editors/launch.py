@@ -62,7 +62,8 @@ class Launches:
         dap_server.replace_request("cancel", self._cancel_request)
         # Until the program is loaded, gdb says "No source file" of every breakpoint.
         launch_server.quieten_breakpoints(lambda: not (self._is_gdbs or self._has_started()))
-        gdb.events.gdb_exiting.connect(errors.contained(lambda _: self._end_preparing()))
+        gdb.events.gdb_exiting.connect(errors.contained(self._exiting))
+        launch_server.quit_with_editor()
 
     def _has_started(self) -> bool:
         return self._is_ours and self._is_configured and self._unanswered is None
@@ -193,9 +194,8 @@ class Launches:
         if self._terminal and options.terminal:
             gdb.set_parameter("inferior-tty", self._terminal.name())
         assert self._unanswered is not None
-        self._channel.answer(self._unanswered)
-        self._unanswered = None
-        self._once_configured(partial(self._start, options.start_command))
+        request, self._unanswered = self._unanswered, None
+        self._answer_then(request, partial(self._start, options.start_command))
 
     def _start(self, command: str) -> None:
         try:
@@ -224,32 +224,43 @@ class Launches:
         if self._attachment.is_core:
             changes["description"] = "Core file"
         self._is_ours = True
-        self._channel.answer(self._channel.postpone())
-        self._once_configured(partial(self._channel.release_stops, **changes))
+        self._answer_then(self._channel.postpone(), partial(self._channel.release_stops, **changes))
         return True
 
     # Both.
 
     def _configured(self) -> None:
-        self._channel.answer(self._channel.postpone())
         self._is_configured = True
-        if waiting := self._when_configured:
-            self._when_configured = None
-            self._once_configured(waiting)
+        waiting, self._when_configured = self._when_configured, None
+        self._answer_then(self._channel.postpone(), waiting or (lambda: None))
 
-    def _once_configured(self, action: Callable[[], None]) -> None:
-        if self._is_configured:
-            # `run` returns only at the first stop, and the current request must end before that.
-            gdb.post_event(self._errors.contained(action))
-        else:
+    def _answer_then(self, request: Request, action: Callable[[], None]) -> None:
+        """Answer a request now, and take an action once `configurationDone` has come."""
+        if not self._is_configured:
             self._when_configured = action
+            self._channel.answer(request)
+            return
+
+        # `run` returns only at the first stop, so it gets an event of its own. gdb takes events in
+        # batches, and an earlier answer could put the editor's next request behind it in this one.
+        def proceed() -> None:
+            self._channel.answer(request)
+            action()
+
+        gdb.post_event(self._errors.contained(proceed))
 
     def _end_preparing(self) -> None:
         if self._unanswered:
             for task in (self._build, self._terminal):
                 if task:
                     task.cancel()
-            self._fail("cancelled")  # The protocol's own word.
+            self._fail(launch_server.CANCELLED)
+
+    def _exiting(self, event: object) -> None:
+        self._end_preparing()
+        # After SIGTERM, the server waits for the editor, which may kill gdb. Our breakpoints must
+        # be out of the process by then.
+        self._attachment.detach()
 
     def _end_without_killing(self) -> bool:
         """End the session, or return False if it has a process that gdb's handler is to end."""

@@ -27,6 +27,7 @@ class Build:
     def __init__(self, command: list[str], folder: str, finished: Callable[[], None]) -> None:
         """Start the build. `finished` is called in gdb's own thread, and may ask for `result`."""
         self._last_line = ""
+        self._has_ended = False
         self._answer = unnamed_file()
         try:
             # With a session of its own, the compilers that it starts can be ended with it.
@@ -51,11 +52,12 @@ class Build:
                 dap_server.write_console(line + "\n")
                 self._last_line = line or self._last_line
         self._process.wait()
-        _progress("progressEnd")
         gdb.post_event(finished)
 
     def result(self) -> Json:
         """Return how to start the program, as `fun-debug --json` has it."""
+        _progress("progressEnd")
+        self._has_ended = True
         with open(self._answer, "rb") as answer:
             answer.seek(0)
             text = answer.read()
@@ -71,6 +73,10 @@ class Build:
         return result
 
     def cancel(self) -> None:
+        if self._has_ended:
+            return
+        self._has_ended = True
+        _progress("progressEnd")
         for number in (signal.SIGTERM, signal.SIGKILL):
             if self._process.returncode is None:
                 with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):

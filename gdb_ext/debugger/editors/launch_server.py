@@ -5,6 +5,7 @@ That is: to answer a request later, to ask the editor something, and to hold an 
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.host import queries
 from gdb_ext.errors import InspectError
 from gdb_ext.parallel import unnamed_file
+
+CANCELLED = "cancelled"  # The protocol's own message.
 
 
 def _module(name: str) -> Any:
@@ -76,7 +79,10 @@ class Channel:
         self._respond(request, success=True)
 
     def refuse(self, request: Request, message: str) -> None:
-        self._respond(request, success=False, message=message)
+        details = {}
+        if message == CANCELLED:  # VS Code would tell the user, who has asked for it.
+            details["error"] = {"id": 1, "format": message, "showUser": False}
+        self._respond(request, success=False, message=message, body=details)
 
     def _respond(self, request: Request, **outcome: object) -> None:
         heading = {"type": "response", "request_seq": request.number, "command": request.command}
@@ -126,6 +132,22 @@ def start_process(command: str, start_method: str) -> None:
 def plain_error(error: gdb.error) -> InspectError:
     """Return gdb's error as one line, without the colours that gdb 18 puts in it."""
     return InspectError(" ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split()))
+
+
+def quit_with_editor() -> None:
+    """Have gdb 14 quit when its input ends, as later ones do, and so release its process."""
+    server = _module("server")
+    if hasattr(server, "CancellationHandler"):
+        return
+    read = server.read_json
+
+    def read_or_quit(stream: io.BufferedReader) -> Any:
+        if not stream.peek(1):
+            server.send_gdb("quit")
+            sys.exit()  # This ends only the server's thread.
+        return read(stream)
+
+    server.read_json = read_or_quit
 
 
 def announce_core() -> None:
