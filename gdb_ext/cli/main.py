@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import io
-import os
 import sys
 
 from gdb_ext import __version__
-from gdb_ext.text import printable
+from gdb_ext.cli.errors import reporting_errors, say_as
 
 # Other modules are imported beneath `main`, so that Ctrl-C during a slow import is caught.
 TYPE_CHECKING = False
@@ -27,13 +26,9 @@ COMMANDS = {
     "profile": "sample the stacks of a running program, and show where its time goes",
     "editor": "check that gdb can serve an editor, or list the processes to attach to",
 }
-_INTERRUPTED, _CLOSED_PIPE = 130, 141  # What a shell gives for SIGINT and SIGPIPE.
+_PROGRAM = "fun-inspect"
 _SPELLINGS = {"specializations": "specialisations"}
-
-
-def say(message: str) -> None:
-    """Print an error, a warning or progress on standard error."""
-    print(f"fun-inspect: {printable(message)}", file=sys.stderr)
+say = say_as(_PROGRAM)
 
 
 def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
@@ -42,7 +37,7 @@ def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
     from importlib import import_module
 
     parser = argparse.ArgumentParser(
-        prog="fun-inspect", description="Inspect compiled functional programs."
+        prog=_PROGRAM, description="Inspect compiled functional programs."
     )
     parser.add_argument("--version", action="version", version=f"fun-gdb {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -58,36 +53,7 @@ def build_parser(chosen: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
 
 
 def main() -> int:
-    try:
-        return _report_errors()
-    except KeyboardInterrupt:
-        _discard_output()
-        os.write(2, b"fun-inspect: interrupted\n")
-        return _INTERRUPTED
-
-
-def _report_errors() -> int:
-    """Run the command and return its exit status. Any error becomes a one-line message."""
-    from gdb_ext.errors import InspectError
-
-    try:
-        try:
-            return _run(sys.argv[1:])
-        finally:
-            sys.stdout.flush()
-    except InspectError as error:
-        say(str(error))
-        return 1
-    except OSError as error:  # Such as a full disk.
-        _discard_output()
-        say(f"{error.filename or 'cannot write the output'}: {error.strerror}")
-        return _CLOSED_PIPE if isinstance(error, BrokenPipeError) else 1
-    except MemoryError:
-        pass  # Reported below, once dropping the exception has freed some memory.
-    except Exception as error:
-        return _report_bug(error)
-    say("there is not enough memory to go on")
-    return 1
+    return reporting_errors(_PROGRAM, lambda: _run(sys.argv[1:]))
 
 
 def _run(words: list[str]) -> int:
@@ -103,17 +69,3 @@ def _run(words: list[str]) -> int:
     arguments = build_parser(words[:1]).parse_args(words)
     status: int = arguments.run(arguments)
     return status
-
-
-def _discard_output() -> None:
-    """Drop buffered output. Python would otherwise try to write it again at exit, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _report_bug(error: Exception) -> int:
-    from gdb_ext.errors import summarise, traceback_of
-
-    if os.environ.get("FUN_GDB_TRACEBACK"):
-        print(traceback_of(error), end="", file=sys.stderr)
-    say(f"internal error ({summarise(error)}); FUN_GDB_TRACEBACK=1 shows the traceback")
-    return os.EX_SOFTWARE

@@ -203,7 +203,7 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         if ast.unparse(node.func).endswith("suppress") and bugs & set(map(ast.unparse, node.args))
     }
     assert catching == {
-        *("cli/main", "cli/errors", "debugger/host/errors", "debugger/host/registration"),
+        *("cli/errors", "debugger/host/errors", "debugger/host/registration"),
         *("debugger/stepping/stepper", "debugger/values/pretty_printers"),
         "debugger/watching/watches",  # A store that is not understood must end the watches.
         *("child_process", "parallel", "heap/remote_engine"),  # They pass it to their parent.
