@@ -56,10 +56,11 @@ The process ends only if the build succeeds and changes the program.""",
     "hs catch": (
         "execution.run_catch",
         """Stop where a Haskell exception is raised, while the stack is intact.
-Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...]
+Usage: hs catch [-all | -uncaught | -escaping] [NAME]... [-except NAME...]
        hs catch -failure
        hs catch -nan
 NAME is a type such as ErrorCall, or a constructor; without any, every exception stops.
+One that a library raises and handles by itself, such as the end of a file, stops only with -all.
 -uncaught stops only when no handler of the program's is left.
 -escaping stops only for one that was raised under the program's own code, as it leaves that.
 This makes a breakpoint, which is listed, disabled and deleted like any other.

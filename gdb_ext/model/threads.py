@@ -29,6 +29,7 @@ class ThreadState(Enum):
     DELAY = "delay"
     FOREIGN_CALL = "foreign call"
     THROW_TO = "throwTo"
+    CHANNEL = "channel"
     MIGRATING = "migrating"
     UNKNOWN = "unknown"
 

@@ -10,7 +10,6 @@ from itertools import islice
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
-from gdb_ext.haskell.names.labels import UNKNOWN_CODE, owner_in
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import (
@@ -25,13 +24,13 @@ from gdb_ext.haskell.rts.thread_list import (
     why_blocked,
 )
 from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
+from gdb_ext.haskell.threads.helpers import HELPER_LABELS, runs_event_loop
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
 from gdb_ext.haskell.threads.resurrected import RESURRECTOR, waiting_their_turn
 from gdb_ext.haskell.threads.same_stack import StackComparer
 from gdb_ext.haskell.threads.wait_text import ACTIVITIES, STATES, wait_text
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.probes import is_between_probes, is_users_place, procedure_of
-from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import FrameKind, Site
@@ -42,17 +41,6 @@ from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 _FRAMES_FOR_STATE = 12
 _MAX_READ_SET = 32
 _NO_WAIT = Awaited()
-# The labels of the runtime's own threads. Finalizers and signal handlers run the user's code, so
-# they are not listed.
-_HELPER_LABELS = ("IOManager on cap", "TimerManager")
-_EVENT_MODULES = (
-    "GHC.Event.Manager",
-    "GHC.Event.TimerManager",
-    "GHC.Event.EPoll",
-    "GHC.Event.Poll",
-    "GHC.Event.Array",
-    "GHC.Event.Internal.Backend",
-)
 
 
 class Thread:
@@ -302,7 +290,7 @@ class Thread:
     def is_helper(self) -> bool:
         """Whether the runtime started this thread for its own ends."""
         if self.label:
-            return self.label.startswith(_HELPER_LABELS)
+            return self.label.startswith(HELPER_LABELS)
         return self.representative._has_helpers_stack
 
     @cached_property
@@ -312,14 +300,8 @@ class Thread:
         sites = self.trace(_FRAMES_FOR_STATE).sites[:_FRAMES_FOR_STATE]
         if any(map(self._threads.is_users, sites)):
             return False
-        places = [self._threads.program.place(site.address) for site in sites]
-        names = [owner_in(place.name) or place.name for place in places if place]
-        if UNKNOWN_CODE in names and self.state is ThreadState.FOREIGN_CALL:
-            with contextlib.suppress(BadDataError):  # The managers' loops hold their state.
-                for frame, table in islice(self.stack.frames(), _FRAMES_FOR_STATE):
-                    held = held_by_frame(self._threads.inspector, frame, table)
-                    names += [closure.constructor for closure in held]
-        return any(name.startswith(_EVENT_MODULES) for name in names)
+        is_in_call = self.state is ThreadState.FOREIGN_CALL
+        return runs_event_loop(self._threads.inspector, sites, lambda: self.stack, is_in_call)
 
 
 def innermost_id(unwinder: HaskellUnwinder, memory: Memory, registers: Registers) -> int | None:
