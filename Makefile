@@ -4,10 +4,15 @@ TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex \
   gdb-12 gdb-14 gdb-15 gdb-16 gdb-17 gdb-newest \
   libraries-9.0 libraries-9.6 libraries-9.10 testing-9.0 testing-9.6 testing-9.10
 PYTEST := $(BIN)/pytest --durations=30
+# The markers of the tests that have targets of their own.
+LONG := editor or releases
+CASES := spread
+CASES_AGAIN := sample
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test quick oracle projects packages expressions history lint bench packages-demo packages-test toolchains clean
+.PHONY: demo test matrix quick oracle projects releases healthy packages expressions history lint
+.PHONY: bench packages-demo packages-test toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -15,13 +20,24 @@ demo: packages-demo
 
 test: packages-test
 	@$(MAKE) -s lint toolchains
-	$(PYTEST) -n auto -m 'not alone and not editor' --cases spread $(ARGS) $(MAY_BE_NONE)
-	$(PYTEST) -m 'alone and not editor' --cases spread $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -n auto -m 'not (alone or $(LONG))' --cases $(CASES) $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -m 'alone and not ($(LONG))' --cases $(CASES) $(ARGS) $(MAY_BE_NONE)
 ifndef GDB
 	newest=$$(scripts/toolchain gdb-newest) && \
-	  GDB=$$newest $(PYTEST) -n auto -m 'gdb and not (editor or once)' --cases one-build \
+	  GDB=$$newest $(PYTEST) -n auto -m 'gdb and not (once or $(LONG))' --cases $(CASES_AGAIN) \
 	  --ignore tests/fuzz --ignore tests/oracle $(ARGS) $(MAY_BE_NONE)
 endif
+
+matrix:
+	@$(MAKE) test CASES=all CASES_AGAIN=one-build
+
+releases: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools
+	$(PYTEST) tests/releases -m 'releases or not releases' $(ARGS)
+
+healthy: packages-test
+	@$(MAKE) -s $(VENV)/.test-tools
+	$(BIN)/python -m tests.healthy $(ARGS)
 
 quick: lint
 	$(BIN)/pytest tests/unit $(ARGS)

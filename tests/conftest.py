@@ -2,7 +2,12 @@ import pytest
 
 from tests.support import thinning
 
-_CASES = {"all": list, "spread": thinning.spread, "one-build": thinning.one_build}
+_CASES = {
+    "all": list,
+    "spread": thinning.spread,
+    "one-build": thinning.one_build,
+    "sample": thinning.sample,
+}
 
 
 def pytest_addoption(parser):

@@ -132,8 +132,7 @@ def _run() -> int:
 def _gdb_arguments(chosen: argparse.Namespace, words: list[str], launch: Launch) -> list[str]:
     file = os.path.realpath(chosen.target) if os.path.isfile(chosen.target) else ""
     locations = [
-        f"'{file}':{place}" if place.isdecimal() and file else place
-        for place in chosen.breaks
+        f"'{file}':{place}" if place.isdecimal() and file else place for place in chosen.breaks
     ]
     commands = []
     if launch.kind == "test":
