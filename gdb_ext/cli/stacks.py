@@ -221,7 +221,8 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
     report.problems += paused.problems
     if paused.was_stopped:  # A stopped process's threads are not to blame for not pausing.
         report.settle(lambda stall: False)
-        report.causes = [Cause(_STOPPED.format(process.pid), ()), *(report.causes or ())]
+        stopped = Cause(_STOPPED.format(process.pid), (), is_problem=True)
+        report.causes = [stopped, *(report.causes or ())]
     else:
         report.settle(partial(lasts_in_process, process))
     return report
@@ -260,7 +261,13 @@ def as_json(report: StackReport) -> Iterator[str]:
     yield '], "os_threads": ['
     yield from _json_threads(report, os_threads)
     findings = [
-        {"text": cause.text, "threads": cause.threads, "is_inferred": cause.is_inferred}
+        {
+            "text": cause.text,
+            "threads": cause.threads,
+            "is_inferred": cause.is_inferred,
+            "is_problem": cause.is_problem,
+            "cure": cause.cure or None,
+        }
         for cause in report.causes or ()
     ]
     rest = {

@@ -161,6 +161,8 @@ class Cause(NamedTuple):
     threads: tuple[int, ...]
     is_inferred: bool = False
     stall: Stall | None = None  # The question that the sentence leaves open.
+    cure: str = ""  # What usually puts it right, as a sentence without its full stop.
+    is_problem: bool = False  # False for the description of a wait, which may well be normal.
 
 
 def settled(causes: Sequence[Cause], lasts: Callable[[Stall], bool | None]) -> list[Cause]:

@@ -19,6 +19,8 @@ _MASKS = {
     Mask.UNINTERRUPTIBLE: ", masked uninterruptibly",
 }
 _NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
+_WAITS = "What threads wait for:"
+_ONLY_WAITS = "Nothing is certainly wrong. What threads wait for:"
 
 
 def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list[list[ThreadInfo]]:
@@ -70,7 +72,16 @@ def cause_lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
     """Return the explanation. It says that nothing is wrong only if every thread was read."""
     if not causes and is_complete:
         return [_NOTHING_FOUND]
-    return [f"{'Inferred' if cause.is_inferred else 'Known'}: {cause.text}" for cause in causes]
+    lines = [line for cause in causes if cause.is_problem for line in _sentences(cause)]
+    if waits := [line for cause in causes if not cause.is_problem for line in _sentences(cause)]:
+        lines.append(_WAITS if lines or not is_complete else _ONLY_WAITS)
+    return lines + waits
+
+
+def _sentences(cause: Cause) -> Iterator[str]:
+    yield f"{'Inferred' if cause.is_inferred else 'Known'}: {cause.text}"
+    if cause.cure:
+        yield f"Usual cure: {cause.cure}."
 
 
 def _id_ranges(threads: Sequence[ThreadInfo]) -> str:

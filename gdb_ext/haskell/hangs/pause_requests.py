@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.layout import WORD
-from gdb_ext.haskell.threads.phrases import cause, name_of, where_is
+from gdb_ext.haskell.threads.phrases import cause, name_of, problem, where_is
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.model.threads import STALL_SECONDS, Cause, Stall
 
@@ -31,8 +31,8 @@ def unanswered_request(threads: Threads, thread: Thread) -> Cause | None:
         inferred = f"{name} is in a loop that does not allocate: {effect}"
         cure = "build it with -fno-omit-yields"
     findings = (
-        cause(known, [thread]),
-        cause(f"{inferred}; to allow a pause, {cure}", [thread], is_inferred=True),
+        problem(known, [thread]),
+        problem(f"{inferred}; to allow a pause, {cure}", [thread], is_inferred=True),
     )
     # A safe call gives up the capability too, without passing through the scheduler.
     fields = (

@@ -91,5 +91,12 @@ def verb(threads: Sequence[Thread], plural: str) -> str:
 
 
 def cause(text: str, threads: Iterable[Thread] = (), is_inferred: bool = False) -> Cause:
-    """Return a finding about some threads. `text` is a sentence without its full stop."""
+    """Return a description of some threads. `text` is a sentence without its full stop."""
     return Cause(text + ".", tuple(thread.id for thread in threads), is_inferred)
+
+
+def problem(
+    text: str, threads: Iterable[Thread] = (), is_inferred: bool = False, cure: str = ""
+) -> Cause:
+    """Return a finding that something is wrong. It must never be true of a healthy program."""
+    return cause(text, threads, is_inferred)._replace(cure=cure, is_problem=True)

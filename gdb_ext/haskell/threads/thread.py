@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar, cast
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
@@ -41,6 +42,7 @@ from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 _FRAMES_FOR_STATE = 12
 _MAX_READ_SET = 32
 _NO_WAIT = Awaited()
+_Result = TypeVar("_Result")
 
 
 class Thread:
@@ -341,6 +343,7 @@ class Threads:
         self._comparer = StackComparer(self.heap, unwinder.namer)
         self._representatives: dict[object, Thread] = {}
         self._is_users: dict[Site, bool] = {}
+        self._analyses: dict[object, object] = {}
         unwinder.require_known_layout()
         for os_thread, registers in os_threads.items():
             self._follow(os_thread, registers)
@@ -404,6 +407,12 @@ class Threads:
             )
         except BadDataError:
             return thread
+
+    def shared(self, analysis: Callable[[Threads], _Result]) -> _Result:
+        """Return `analysis(self)`, which is worked out once for all the diagnoses that ask."""
+        if analysis not in self._analyses:
+            self._analyses[analysis] = analysis(self)
+        return cast("_Result", self._analyses[analysis])
 
     def is_users(self, site: Site) -> bool:
         if site not in self._is_users:
