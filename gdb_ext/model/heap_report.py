@@ -43,6 +43,7 @@ class HeapFinding(NamedTuple):
     bytes: int
     path: tuple[str, ...] = ()
     is_inferred: bool = False
+    is_problem: bool = True  # False for a description that a healthy program may have too.
 
 
 class Footprint(NamedTuple):
