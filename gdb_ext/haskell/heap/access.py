@@ -9,6 +9,7 @@ from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.frames.collecting import is_collecting, is_compacting
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.heap import leaks, naming, tracing
+from gdb_ext.haskell.heap.evidence import Evidence
 from gdb_ext.haskell.heap.roots import STABLE_POINTERS, THREADS, RootFinder
 from gdb_ext.haskell.rts import blocks, layout
 from gdb_ext.haskell.rts.info_tables import InfoTable, pattern_bitmaps
@@ -62,7 +63,7 @@ class HaskellHeap:
 
     def findings(self, analysis: Analysis) -> Iterable[HeapFinding]:
         assert isinstance(analysis.heap, TracedGhcHeap)
-        return leaks.Leaks(analysis.heap, analysis).findings()
+        return leaks.find_all(Evidence(analysis.heap, analysis))
 
 
 class TracedGhcHeap:
