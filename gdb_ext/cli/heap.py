@@ -13,7 +13,7 @@ from gdb_ext.cli.target_options import add_target_arguments, open_core, whole_nu
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import HeapAccess, access_of
 from gdb_ext.heap.engines import Engine, local_engine
-from gdb_ext.heap.reporting import flame_tree
+from gdb_ext.heap.reporting import flame_tree, with_growth
 from gdb_ext.languages import languages_in
 from gdb_ext.model.heap_report import ObjectKind, amount
 from gdb_ext.model.image import Program
@@ -45,10 +45,13 @@ def run(arguments: argparse.Namespace) -> int:
     heap = _survey(arguments, local_engine(say))
     analysis = heap.analysis
     with announced("finding who holds it", say):
-        report = heap.report(only_census=arguments.census or bool(arguments.retainers))
+        command = f"fun-inspect allocations -p {arguments.pid or 'PID'}"
+        report = heap.report(arguments.census or bool(arguments.retainers), command)
         if arguments.retainers:
             report = report._replace(holders=analysis.holders_of(arguments.retainers))
     grown = render.growth(report, baseline) if baseline else None
+    if grown:
+        report = with_growth(report, render.growth_by_path(report, grown))
     if arguments.json:
         print(json.dumps({**render.as_json(report), "growth": grown}))
     elif arguments.retainers:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gdb_ext.heap.access import HeapAccess
 from gdb_ext.heap.analysis import Analysis, Group
-from gdb_ext.model.heap_report import Footprint, HeapFinding, HeapReport, amount
+from gdb_ext.heap.outside.findings import outside_findings
+from gdb_ext.model.heap_report import Footprint, HeapFinding, HeapReport, Outside, amount
 from gdb_ext.render.flame_graph import Tree
 from gdb_ext.text import listed
 
@@ -34,9 +35,21 @@ def report_on(
         if is_large and explained < group.retained / 2:
             findings.append(_structure(analysis, group))
     findings += _gap(analysis.live + report.probe_bytes, footprint, explained)
-    findings.sort(key=lambda finding: (finding.kind == "gap", -finding.bytes))
     holders = [analysis.holder(group) for group in structures]
-    return report._replace(findings=findings, holders=holders)
+    return report._replace(findings=_in_order(findings), holders=holders)
+
+
+def with_outside(report: HeapReport, outside: Outside, command: str) -> HeapReport:
+    """Add the memory outside the heap. `command` names the lines that call malloc."""
+    findings = [*report.findings, *outside_findings(outside, report.footprint, command)]
+    return report._replace(findings=_in_order(findings), outside=outside)
+
+
+def _in_order(findings: list[HeapFinding]) -> list[HeapFinding]:
+    return sorted(
+        findings,
+        key=lambda finding: (not finding.is_problem, finding.kind == "gap", -finding.bytes),
+    )
 
 
 def _structure(analysis: Analysis, group: Group) -> HeapFinding:
@@ -48,27 +61,33 @@ def _structure(analysis: Analysis, group: Group) -> HeapFinding:
     for row in rows:
         if places := analysis.heap.made_in(row):
             text += f". The program's code makes {analysis.row(row).name} in {places}"
+    # One look cannot tell a leak from data that the program needs, so this only describes.
     cure = analysis.heap.cure_for([analysis.row(row) for row in rows])
-    return HeapFinding("structure", text + ".", cure, group.retained, holder.path)
+    text += ". That is a leak only if it keeps growing."
+    return HeapFinding("structure", text, cure, group.retained, holder.path, is_problem=False)
 
 
 def _gap(live: int, footprint: Footprint, explained: int) -> Iterator[HeapFinding]:
-    outside = (footprint.process or 0) - footprint.heap
-    if outside > max(footprint.heap, _WORTH_A_GAP):
-        text = (
-            f"{amount(outside)} of the process's memory is outside this heap. That is C's: "
-            "`malloc`, or the stacks of OS threads."
-        )
-        cure = "look for a missing `free`, or for finalizers that wait for a collection"
-        yield HeapFinding("outside", text, cure, outside, is_inferred=True)
     spare = footprint.heap - live
     if spare - explained > max(2 * live, _WORTH_A_GAP):
         text = (
             f"the heap takes {amount(footprint.heap)} for {amount(live)} of live data. The rest is "
-            "the nursery, garbage that waits for a major collection, and the collector's reserve."
+            "the nursery, garbage that waits for a major collection, and the collector's reserve. "
+            "That is no leak."
         )
-        cure = "that is no leak; the runtime's options for its collector trade it for time"
-        yield HeapFinding("gap", text, cure, live, is_inferred=True)
+        yield HeapFinding("gap", text, "", live, is_inferred=True, is_problem=False)
+
+
+def with_growth(report: HeapReport, grown: Mapping[tuple[str, ...], int]) -> HeapReport:
+    """Make a problem of each large structure whose path has grown by a quarter since a baseline."""
+    findings = []
+    for finding in report.findings:
+        growth = grown.get(finding.path, 0)
+        if finding.kind == "structure" and growth > max(finding.bytes / 5, SIGNIFICANT):
+            text = f"{finding.text} It has, by {amount(growth)} since the baseline."
+            finding = finding._replace(text=text, is_problem=True)
+        findings.append(finding)
+    return report._replace(findings=_in_order(findings))
 
 
 def flame_tree(analysis: Analysis) -> Tree:

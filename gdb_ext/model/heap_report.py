@@ -52,6 +52,39 @@ class Footprint(NamedTuple):
     paused_seconds: float | None = None
 
 
+class BlockRow(NamedTuple):
+    """The live blocks of malloc with one size, or with similar sizes."""
+
+    smallest: int
+    largest: int
+    blocks: int
+    bytes: int
+    lost_blocks: int  # Those that nothing points to; zero if that is not known.
+    lost_bytes: int
+    text: str  # How one of them starts, if most hold text.
+
+    @property
+    def size_text(self) -> str:
+        return " to ".join(dict.fromkeys(map(amount, (self.smallest, self.largest))))
+
+
+class Malloc(NamedTuple):
+    blocks: int
+    live_bytes: int
+    free_bytes: int  # Freed by the program, and kept by malloc.
+    lost_bytes: int | None  # None if that is not known.
+    is_whole: bool  # Whether every arena could be read.
+    sizes: list[BlockRow]
+
+
+class Outside(NamedTuple):
+    """The memory that is not in the language's heap."""
+
+    malloc: Malloc | None  # None unless the allocator is glibc's.
+    os_threads: int
+    stack_bytes: int
+
+
 class HeapReport(NamedTuple):
     objects: int
     live_bytes: int
@@ -61,6 +94,7 @@ class HeapReport(NamedTuple):
     holders: list[Holder]
     problems: list[str]
     probe_bytes: int = 0  # A debug build's own live objects, which count nowhere else.
+    outside: Outside | None = None  # None in a report that has only the census.
 
 
 class Retention(NamedTuple):

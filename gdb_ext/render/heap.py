@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.model.heap_report import HeapReport, Holder, Retention, amount
+from gdb_ext.model.heap_report import HeapReport, Holder, Outside, Retention, amount
 from gdb_ext.text import printable
 
 FORMAT, VERSION = "fun-gdb heap", 1
 _WIDTH = 100
 _SHOWN_HOLDERS = 3
+_LITTLE = 4 << 20
 
 
 def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
@@ -36,9 +37,11 @@ def _path_lines(path: Sequence[str], lead: str) -> list[str]:
 def report_lines(report: HeapReport, top: int, show_findings: bool = True) -> Iterator[str]:
     """Yield the findings, the totals, the `top` rows of the census, and the largest holders."""
     for finding in report.findings:
-        yield from _wrapped(f"{'Inferred' if finding.is_inferred else 'Known'}: {finding.text}")
+        lead = "Inferred" if finding.is_inferred else "Known"
+        yield from _wrapped(f"{lead if finding.is_problem else 'Note'}: {finding.text}")
         yield from _path_lines(finding.path, "  Held by: ")
-        yield from _wrapped(f"Usual cure: {finding.cure}.", "  ")
+        if finding.is_problem:
+            yield from _wrapped(f"Usual cure: {finding.cure}.", "  ")
         yield ""
     if show_findings and not report.findings and not report.problems:
         yield from ("Nothing stands out: no one thing holds much of this heap.", "")
@@ -63,8 +66,33 @@ def report_lines(report: HeapReport, top: int, show_findings: bool = True) -> It
     if report.holders:
         yield ""
         yield from holder_lines(report.holders[: max(_SHOWN_HOLDERS, top // 3)], report.live_bytes)
+    if report.outside:
+        yield from _outside_lines(report.outside, top // 2)
     if paused is not None:
         yield from ("", f"The process was paused for {paused * 1000:.0f} ms.")
+
+
+def _outside_lines(outside: Outside, top: int) -> Iterator[str]:
+    """Yield malloc's blocks by size, unless there is little memory outside the heap."""
+    malloc = outside.malloc
+    if malloc is None or malloc.live_bytes + malloc.free_bytes + outside.stack_bytes < _LITTLE:
+        return
+    yield ""
+    yield from _wrapped(
+        f"Outside the heap, malloc has {'' if malloc.is_whole else 'at least '}"
+        f"{amount(malloc.live_bytes)} in {malloc.blocks:,} live blocks, and keeps "
+        f"{amount(malloc.free_bytes)} that is free. The stacks of OS threads take "
+        f"{amount(outside.stack_bytes)}.",
+        rest="",
+    )
+    yield ""
+    yield f"{'bytes':>9} {'share':>6} {'blocks':>11}  size of each"
+    for row in malloc.sizes[: max(top, 1)]:
+        text = row.size_text
+        if row.lost_blocks:
+            text += f"; nothing points to {row.lost_blocks:,}"
+        share = row.bytes / malloc.live_bytes
+        yield f"{amount(row.bytes):>9} {share:6.1%} {row.blocks:11,}  {text}"
 
 
 def holder_lines(holders: Iterable[Holder], live: int) -> Iterator[str]:
@@ -106,8 +134,20 @@ def as_json(report: HeapReport) -> dict[str, Any]:
         "findings": [finding._asdict() for finding in report.findings],
         "census": [row._asdict() for row in report.census],
         "holders": [holder._asdict() for holder in report.holders],
+        "outside": _outside_json(report.outside) if report.outside else None,
         "problems": report.problems,
     }
+
+
+def _outside_json(outside: Outside) -> dict[str, Any]:
+    document = outside._asdict()
+    if malloc := outside.malloc:
+        document["malloc"] = {**malloc._asdict(), "sizes": [row._asdict() for row in malloc.sizes]}
+    return document
+
+
+def _path_key(path: Sequence[str]) -> str:
+    return re.sub(r" \([^()]* times\)", "", " > ".join(path))
 
 
 class Baseline:
@@ -121,7 +161,7 @@ class Baseline:
         for row in document["census"]:
             self.rows[str(row["name"])] += int(row["bytes"])
         for holder in document["holders"]:
-            path = re.sub(r" \([^()]* times\)", "", " > ".join(holder["path"]))
+            path = _path_key(holder["path"])
             self.holders[path] += int(holder["retained_bytes"])
             self.contents[path] = holder["contents"]
 
@@ -159,6 +199,12 @@ def growth(report: HeapReport, earlier: Baseline) -> dict[str, Any]:
         "census": changes(now.rows, earlier.rows),
         "holders": list(filter(is_real, holders)),
     }
+
+
+def growth_by_path(report: HeapReport, grown: dict[str, Any]) -> dict[tuple[str, ...], int]:
+    """Return the growth of each of a report's holders, given the result of `growth`."""
+    changes = {change["name"]: change["bytes"] for change in grown["holders"]}
+    return {holder.path: changes.get(_path_key(holder.path), 0) for holder in report.holders}
 
 
 def growth_lines(grown: dict[str, Any], top: int) -> Iterator[str]:

@@ -16,6 +16,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import HeapAccess, Trust
 from gdb_ext.heap.engines import Array, Engine
+from gdb_ext.heap.outside.accounting import AddressSpace
 from gdb_ext.heap.snapshot import HeapSnapshot, filler_from
 from gdb_ext.model.heap_report import Footprint, amount
 from gdb_ext.model.image import Program
@@ -44,6 +45,7 @@ class HeapCopy(NamedTuple):
     os_threads: Mapping[int, Registers]
     trust: Trust
     footprint: Footprint
+    space: AddressSpace
 
 
 def _require_room(used: Sequence[range]) -> None:
@@ -70,8 +72,9 @@ def from_memory(
     _require_room(used)
     snapshot = HeapSnapshot(engine, program, heap, memory)
     snapshot.fill(used, filler_from(memory))
+    trust, footprint = access.trust(memory, os_threads), Footprint(sum(map(len, used)))
     return HeapCopy(
-        snapshot, os_threads, access.trust(memory, os_threads), Footprint(sum(map(len, used)))
+        snapshot, os_threads, trust, footprint, AddressSpace(program, heap, regions, {})
     )
 
 
@@ -109,14 +112,18 @@ def _from_process(
             raise InspectError("the heap grows too fast to be copied")
         time.sleep(_BETWEEN_TRIES)
     paused_seconds = time.monotonic() - start
-    heap, used, trust = copied
+    heap, used, trust, regions = copied
+    resident = {}
     try:
-        footprint = Footprint(_resident(process, heap), size_of_copy(process), paused_seconds)
+        resident = _resident(process)
+        in_heap = sum(size for region, size in resident.items() if region.start in heap)
+        footprint = Footprint(in_heap, size_of_copy(process), paused_seconds)
     except (OSError, InspectError):  # The process has ended since the pause.
         footprint = Footprint(sum(map(len, used)), None, paused_seconds)
     if paused.problems and not trust.doubt:
         trust = trust._replace(doubt=paused.problems[0])
-    return HeapCopy(snapshot, paused.registers, trust, footprint)
+    space = AddressSpace(program, heap, regions, resident)
+    return HeapCopy(snapshot, paused.registers, trust, footprint, space)
 
 
 def _copy(
@@ -126,8 +133,11 @@ def _copy(
     os_threads: Mapping[int, Registers],
     is_thorough: bool,
     is_late: bool,
-) -> tuple[range, Sequence[range], Trust] | None:
-    """Fill a snapshot, and return the heap, its used parts and its trust; None at a bad moment."""
+) -> tuple[range, Sequence[range], Trust, list[range]] | None:
+    """Fill a snapshot, or return None at a bad moment.
+
+    The result is the heap, its used parts, its trust, and the process's private regions.
+    """
     memory = process.memory()
     trust, heap = access.trust(memory, os_threads), access.extent(memory, _regions(process))
     fits = heap.start == snapshot.heap.start and heap.stop <= snapshot.heap.stop
@@ -136,27 +146,28 @@ def _copy(
     used = access.used(memory, heap, os_threads, is_thorough)
     snapshot.fill(used, partial(_fill, process))
     snapshot.outside = _copy_of_the_rest(process, heap)
-    return heap, used, trust
+    return heap, used, trust, _regions(process, "rw-p", "rwxp")
 
 
-def _regions(process: LiveProcess) -> list[range]:
-    """Return the addresses of the process's writable mappings."""
+def _regions(process: LiveProcess, *permissions: str) -> list[range]:
+    """Return the addresses of the process's writable mappings, or those with some permissions."""
     try:
         regions = regions_in(process.folder())
     except OSError:
         raise ProcessEndedError(process.pid) from None
+    if permissions:
+        regions = [region for region in regions if region.permissions in permissions]
     return [range(region.start, region.end) for region in regions if region.is_read_write]
 
 
-def _resident(process: LiveProcess, heap: range) -> int:
-    """Return how many bytes of the heap are in memory or in swap."""
+def _resident(process: LiveProcess) -> dict[range, int]:
+    """Return how many anonymous bytes of each mapping are in memory or in swap."""
     text = Path(process.folder(), "smaps").read_bytes()
-    rows = re.findall(rb"(?ms)^(\w+)-\w+ .*?^Anonymous: +(\d+).*?^Swap: +(\d+)", text)
-    kilobytes = 0
-    for start, in_memory, swapped in rows:
-        if int(start, 16) in heap:
-            kilobytes += int(in_memory) + int(swapped)
-    return 1024 * kilobytes
+    rows = re.findall(rb"(?ms)^(\w+)-(\w+) .*?^Anonymous: +(\d+).*?^Swap: +(\d+)", text)
+    return {
+        range(int(start, 16), int(end, 16)): 1024 * (int(in_memory) + int(swapped))
+        for start, end, in_memory, swapped in rows
+    }
 
 
 def _fill(process: LiveProcess, parts: Sequence[tuple[int, Array]]) -> None:
@@ -179,7 +190,9 @@ def _fill(process: LiveProcess, parts: Sequence[tuple[int, Array]]) -> None:
 def _copy_of_the_rest(process: LiveProcess, heap: range) -> Memory:
     """Copy the memory outside the heap: roots are in C's heap, and running frames on C's stacks."""
     try:
-        copy = MemoryCopy(process, lambda region: 0 if region.start in heap else _MAX_OTHER_REGION)
+        # malloc's blocks are read from this copy too, so it is whole if there is room.
+        most = max(min(2 * size_of_copy(process), available_memory() // 4), _MAX_OTHER_REGION)
+        copy = MemoryCopy(process, lambda region: 0 if region.start in heap else most)
     except OSError:
         raise ProcessEndedError(process.pid) from None
     return Memory(

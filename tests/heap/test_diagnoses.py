@@ -95,7 +95,7 @@ def test_mlton_out_of_memory(kind):
     built = sml("out_of_memory", kind)
     commands = "break exit", *run(built, "@MLton max-heap 64m --"), "sml heap"
     finding = joined(debug(built, *commands)[-1].partition("\n\n")[0])
-    assert finding.startswith("Known: one structure holds")
+    assert finding.startswith("Note: one structure holds")
     assert re.search(r"Held by: .*Graph.walk.*under reachable", finding)
 
 

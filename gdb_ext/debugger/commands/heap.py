@@ -17,6 +17,7 @@ from gdb_ext.debugger.host.inferior import read_memory, writable_regions
 from gdb_ext.errors import InspectError
 from gdb_ext.heap.access import access_of
 from gdb_ext.heap.remote_engine import engine_for_gdb
+from gdb_ext.languages import declaration_named
 from gdb_ext.model.heap_report import Retention
 from gdb_ext.model.values import Value
 from gdb_ext.render import heap as render
@@ -49,7 +50,8 @@ def _surveyed(
 
 def run_heap(extension: Extension, language: str, argument: str) -> None:
     with _surveyed(extension, language) as heap_survey:
-        analysis, report = heap_survey.analysis, heap_survey.report(only_census=bool(argument))
+        command = f"{declaration_named(language).prefix} allocations"
+        analysis, report = heap_survey.analysis, heap_survey.report(bool(argument), command)
         if argument:
             lines = render.holder_lines(analysis.holders_of(argument), analysis.live)
         else:
