@@ -45,6 +45,8 @@ class Architecture(NamedTuple):
     # Given an address and the bytes before it, returns the target of the call that ends there: zero
     # if the call is indirect, and None if there is no call.
     call_before: Callable[[int, bytes], int | None]
+    # Given code, its address and a target, says whether the code may jump there.
+    may_jump_to: Callable[[bytes, int, int], bool]
 
     def dwarf_number(self, register: str) -> int | None:
         """Return a register's DWARF number; None if there is no register of that name."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 
 from gdb_ext.binary.elf import STT_FUNC, SYMBOL, Elf, string_at
 
@@ -25,6 +25,13 @@ class FunctionSymbols:
             if size and section and kind & 15 in (STT_FUNC, _STT_INDIRECT_FUNC):
                 self._symbols.setdefault(address, []).append((size, kind >> 4 == _LOCAL, name_at))
         self._starts = sorted(self._symbols)
+
+    def add(self, name: str, address: int, size: int) -> None:
+        """Add a function that was recognised by other means, unless a symbol starts there."""
+        if address not in self._symbols:
+            self._symbols[address] = [(size, True, len(self._names))]
+            self._names += name.encode() + b"\0"
+            insort(self._starts, address)
 
     def boundaries(self) -> set[int]:
         """Return every address at which the answer of `name_at` may change."""

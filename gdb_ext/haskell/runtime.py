@@ -16,6 +16,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.haskell.doctor import VARIABLES_ADVICE
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, has_recorded_variables, is_haskell
+from gdb_ext.haskell.names import labels
 from gdb_ext.haskell.rts import layout
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import Description
@@ -217,7 +218,10 @@ class _Threads:
             return False
         if program.is_within(sites, layout.FATAL_FUNCTIONS):
             return False
-        above = takewhile(lambda site: program.place(site.address) is None, sites)
+        rowless = self._runtime.unwinder.synthetic_pc(labels.ROWLESS_WITHIN_C)
+        above = takewhile(
+            lambda site: site.pc == rowless or program.place(site.address) is None, sites
+        )
         return program.is_within(list(above), layout.IDLE_FUNCTIONS)
 
 

@@ -88,11 +88,7 @@ def _find_frame_pointer(
     pc, sp = registers[arch.pc], registers[arch.sp]
 
     def callee_above(frame: int) -> int | None:
-        return_address = memory.word(frame + _WORD)
-        if program.mapping_at(return_address - _LONGEST_CALL) is None:
-            return None
-        code = memory.read(return_address - _LONGEST_CALL, _LONGEST_CALL)
-        return arch.call_before(return_address, code)
+        return callee_before(program, memory, memory.word(frame + _WORD))
 
     body = bias + next(row.address for row in entry.rows if _is_based_on_frame_pointer(arch, row))
     size = arch.locals_size(memory.read(body, min(pc - body, _MAX_FUNCTION_SIZE)))
@@ -104,6 +100,14 @@ def _find_frame_pointer(
             if callee_above(frame) == entry.start + bias:
                 return frame
     raise BadDataError(f"the frame at {pc:#x} cannot be measured without stopping its thread")
+
+
+def callee_before(program: Program, memory: Memory, return_address: int) -> int | None:
+    """Return what the call before an address calls: zero if it is indirect, and None if no call."""
+    if program.mapping_at(return_address - _LONGEST_CALL) is None:
+        return None
+    code = memory.read(return_address - _LONGEST_CALL, _LONGEST_CALL)
+    return program.arch.call_before(return_address, code)
 
 
 def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:
@@ -148,6 +152,21 @@ def has_rows(program: Program, address: int) -> bool:
     """Return whether an address has unwind rows."""
     entry, _ = _entry_at(program, address)
     return entry is not None
+
+
+def function_at(program: Program, address: int) -> range:
+    """Return the extent of the unwind rows that cover an address; empty if none do."""
+    entry, linked_address = _entry_at(program, address)
+    bias = address - linked_address
+    return range(entry.start + bias, entry.end + bias) if entry else range(0)
+
+
+def uses_frame_pointer(program: Program, address: int) -> bool:
+    """Return whether the caller of the code at an address is found through the frame pointer."""
+    entry, linked_address = _entry_at(program, address)
+    if entry is None:
+        return False
+    return _is_based_on_frame_pointer(program.arch, entry.row_at(linked_address))
 
 
 def is_signal_return(program: Program, address: int) -> bool:

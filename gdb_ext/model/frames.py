@@ -70,3 +70,4 @@ class Segment(NamedTuple):
     label: str = ""  # The thread's label. Only the profiler's unwinders give it.
     skips_c_frames: bool = False  # Whether the segment covers C frames with no unwind rows.
     registers: Registers | None = None  # The first frame's, if the unwinder has recovered more.
+    starts_in_c: bool = False  # Whether the first frame is C's, so that gdb steps from it.

@@ -98,9 +98,14 @@ class Image:
         """The functions and lines of the code that the index does not cover."""
         from gdb_ext.index.c_code import ForeignCode
 
-        return ForeignCode(
+        code = ForeignCode(
             self.elf, self.debug, self.language.dwarf_language if self.language else None
         )
+        if self.index:  # It may have recognised functions whose symbols were stripped.
+            for name, symbol in self.index.facts["symbols"].items():
+                if symbol and self.index.foreign_name(symbol[0]) == name:
+                    code.symbols.add(name, symbol[0], symbol[1])
+        return code
 
     @cached_property
     def call_frames(self) -> CallFrames:

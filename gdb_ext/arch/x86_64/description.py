@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from gdb_ext.arch.architecture import Architecture, Registers
@@ -94,6 +95,15 @@ def _call_before(address: int, code: bytes) -> int | None:
     return None
 
 
+def _may_jump_to(code: bytes, start: int, target: int) -> bool:
+    for jump in re.finditer(rb"(?s)(?=(?:\xe9|\x0f[\x80-\x8f])(....)|\xeb(.))", code):
+        operand = jump.lastindex or 0
+        distance = int.from_bytes(jump[operand], "little", signed=True)
+        if start + jump.end(operand) + distance == target:
+            return True
+    return False
+
+
 X86_64 = Architecture(
     name="x86-64",
     folder="x86_64",
@@ -118,4 +128,5 @@ X86_64 = Architecture(
     builds_frame=_builds_frame,
     locals_size=_locals_size,
     call_before=_call_before,
+    may_jump_to=_may_jump_to,
 )

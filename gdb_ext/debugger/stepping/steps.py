@@ -63,7 +63,7 @@ class Steps:
         registers, memory = self.session.registers(first), tracer.memory
         for language, runtime in self.session.runtimes.items():
             segment = runtime.segment(memory, registers, first.level() == 0, tracer.runtime_frames)
-            if segment:
+            if segment and not segment.starts_in_c:
                 frames = chain.from_iterable(batch.frames() for batch in segment.batches)
                 start = next(islice(frames, frame.level() - first.level(), None), None)
                 return StepStart(language, runtime, memory, registers, start) if start else None

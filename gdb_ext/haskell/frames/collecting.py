@@ -19,7 +19,7 @@ _MAX_FRAMES = 64
 def _c_stacks(
     unwinder: HaskellUnwinder, memory: Memory, os_threads: Iterable[Registers]
 ) -> Iterator[list[int]]:
-    tracer = Tracer(unwinder.program, (), memory)
+    tracer = Tracer(unwinder.program, [unwinder], memory, runtime_frames=True)
     for registers in os_threads:
         if unwinder.arch.sp in registers:
             levels = islice(tracer.levels(registers, True), _MAX_FRAMES)
@@ -34,7 +34,7 @@ def is_collecting(
     Without the collector's symbol, any work of the runtime's own is taken for a collection.
     """
     program = unwinder.program
-    collector = program.symbol_extent("GarbageCollect")
+    collector = program.symbol_extent(layout.COLLECTOR)
     runtime = program.mapping_at(unwinder.stg_run)
     for addresses in _c_stacks(unwinder, memory, os_threads):
         if any(address in collector for address in addresses):

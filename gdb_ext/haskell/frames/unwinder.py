@@ -97,14 +97,16 @@ class HaskellUnwinder:
         pc, c_stack = registers[self.arch.pc], registers[self.arch.sp]
         site = Site(pc, FrameKind.RUNNING if interrupted else FrameKind.RETURN)
         if within := self.backend.stg_run.frame_within(pc - self.stg_run, c_stack):
-            caller = self._caller(memory, registers, *within, runtime_frames)
+            # The thread's state is saved here, so it is shown beneath the scheduler.
+            keeps_scheduler = runtime_frames or (interrupted and self._shows_paused_thread)
+            caller = self._caller(memory, registers, *within, keeps_scheduler)
             return Segment(c_stack, [Batch([site], [0], 0)], caller)
         place = self.program.place(site.address)
         if place is None:
             # With runtime frames, the walk passes through the scheduler beneath running code too.
-            may_be_paused = self._shows_paused_thread and not (interrupted or runtime_frames)
-            if may_be_paused and any(pc - 1 in extent for extent in self._scheduler_callers):
-                return self._paused(memory, registers)
+            may_be_paused = self._shows_paused_thread and not runtime_frames
+            if may_be_paused and any(site.address in extent for extent in self._scheduler_callers):
+                return self._paused(memory, registers, site)
             return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
             return None
@@ -118,7 +120,7 @@ class HaskellUnwinder:
             base, batches, caller, self.stg_return, (self.stg.base,), registers=registers
         )
 
-    def _synthetic_pc(self, label: str) -> int:
+    def synthetic_pc(self, label: str) -> int:
         return self.stg_run + self.backend.stg_run.SYNTHETIC_PCS[label]
 
     def _recovered(self, memory: Memory, registers: Registers, base: int) -> Registers:
@@ -133,7 +135,7 @@ class HaskellUnwinder:
         return recovered or registers
 
     def _rowless(self, memory: Memory, registers: Registers, site: Site) -> Segment | None:
-        """Return a C frame of the program's file that has no unwind rows, if Haskell is beneath."""
+        """Return a C frame of the runtime's file that has no unwind rows, and its caller."""
         program = self.program
         if program.mapping_at(site.address) != program.mapping_at(self.stg_run):
             return None
@@ -143,22 +145,52 @@ class HaskellUnwinder:
             return None
         returns = partial(self._follows_call_of_stg_run, memory)
         caller = scanner.haskell_caller(program, self.heap(memory), registers, returns)
+        c_stack = registers[self.arch.sp]
+        if c_caller := self._c_caller_of_rowless(memory, registers, caller):
+            # A profile would take the label for a frame of the runtime's Haskell code.
+            marks = [labels.ROWLESS_WITHIN_C] if self._shows_paused_thread else []
+            batches = [self._c_frame(site, *marks)]
+            return Segment(c_stack, batches, c_caller, skips_c_frames=True, starts_in_c=True)
         if caller is None:
             return None
-        c_site = site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)
-        label = Site(self._synthetic_pc(labels.ROWLESS_C), FrameKind.RETURN)
-        batches = [Batch([c_site, label], [0, 0], 0)]
-        return Segment(registers[self.arch.sp], batches, caller, skips_c_frames=True)
+        batches = [self._c_frame(site, labels.ROWLESS_C)]
+        return Segment(c_stack, batches, caller, skips_c_frames=True)
 
-    def _paused(self, memory: Memory, registers: Registers) -> Segment | None:
-        """Return the scheduler's caller, followed by the thread that it was last running."""
-        from gdb_ext.haskell.rts.scheduler import paused_thread
+    def _c_caller_of_rowless(
+        self, memory: Memory, registers: Registers, haskell_caller: Registers | None
+    ) -> Registers | None:
+        """Return the C function that called code without unwind rows, if the walk should use it.
+
+        That walk loses the registers that Haskell code needs, unless it is in a safe call. So above
+        Haskell code it is used only within a collection, which `performGC` starts by such a call.
+        """
+        from gdb_ext.model.rowless_frames import caller_chain
+
+        below = haskell_caller[self.arch.sp] if haskell_caller else None
+        found = caller_chain(self.program, memory, registers, below)
+        if found is None or self._follows_call_of_stg_run(memory, found.caller[self.arch.pc]):
+            return None
+        if haskell_caller and not self.program.is_within(found.sites, layout.COLLECTORS):
+            return None
+        return found.caller
+
+    def _c_frame(self, site: Site, *marks: str) -> Batch:
+        """Return a frame of C, followed by a synthetic frame for each of some labels."""
+        sites = [site if site.kind is FrameKind.RUNNING else site._replace(kind=FrameKind.NATIVE)]
+        sites += [Site(self.synthetic_pc(label), FrameKind.RETURN) for label in marks]
+        return Batch(sites, [0] * len(sites), 0)
+
+    def _paused(self, memory: Memory, registers: Registers, site: Site) -> Segment | None:
+        """Return a frame of the scheduler's entry, followed by the thread that it has in hand."""
+        from gdb_ext.haskell.rts.scheduler import Entry, paused_thread
 
         heap, c_stack = self.heap(memory), registers[self.arch.sp]
         try:
             self.require_known_layout()
             os_thread = registers.get(self.arch.thread_pointer, -1) if self.threaded else None
-            thread, is_inferred = paused_thread(heap, registers.values(), c_stack, os_thread)
+            is_worker = site.address in self.program.symbol_extent(layout.WORKER_ENTRY)
+            entry = Entry(registers.values(), c_stack, os_thread, is_worker)
+            thread, is_inferred = paused_thread(self.program, heap, entry)
             if not thread:
                 return None
             frames = stack.saved_stack(heap, thread)
@@ -168,11 +200,9 @@ class HaskellUnwinder:
         label = labels.LIKELY_PAUSED if is_inferred else labels.PAUSED
         if is_waiting:
             label = labels.WAITING
-        c_site = Site(registers[self.arch.pc], FrameKind.NATIVE)
-        first = Batch([c_site, Site(self._synthetic_pc(label), FrameKind.RETURN)], [0, 0], 0)
-        batches = chain([first], self.batches_of(heap, frames))
-        caller = self._outside_scheduler(memory, registers)
-        return Segment(c_stack, batches, caller, self.stg_return)
+        batches = chain([self._c_frame(site, label)], self.batches_of(heap, frames))
+        caller = self._outside_scheduler(memory, registers, site.kind is FrameKind.RUNNING)
+        return Segment(c_stack, batches, caller, self.stg_return, starts_in_c=True)
 
     def c_stack_base(self, memory: Memory, c_stack: int) -> int:
         """Return `base`, or zero. Haskell code goes below it only for the arguments of a C call."""
@@ -208,8 +238,11 @@ class HaskellUnwinder:
             return None
         return caller if runtime_frames else self._outside_scheduler(memory, caller)
 
-    def _outside_scheduler(self, memory: Memory, registers: Registers) -> Registers:
-        for level in islice(Tracer(self.program, (), memory).levels(registers, False), 1, None):
+    def _outside_scheduler(
+        self, memory: Memory, registers: Registers, interrupted: bool = False
+    ) -> Registers:
+        levels = Tracer(self.program, (), memory).levels(registers, interrupted)
+        for level in islice(levels, 1, None):
             registers = level.registers
             if not self.is_scheduling(level.site.pc):
                 break

@@ -92,7 +92,7 @@ class SymbolReader:
                 self.noted[name] = self.noted[name] or (address, size)
             if section not in executable or address in c_starts:
                 if section in executable and (wrapper := demangle.wrapper_import(name)):
-                    self._add_callback(address, size, wrapper)
+                    self._add_c(address, size, callback_through(wrapper))
                 elif not name.endswith(("_closure", "_bytes")):
                     self.other_names.add(name.partition("@")[0])
             elif size and name.endswith(CODE_SUFFIXES) and (symbol := demangle.parse_symbol(name)):
@@ -111,6 +111,13 @@ class SymbolReader:
             self._add_runtime(name, address, 1)
         self._name_symbols(raw_names)
         self._choose_targets()
+
+    def add_recognised(self, functions: dict[str, tuple[int, int]]) -> None:
+        """Add C functions that have lost their symbols, given their addresses and sizes."""
+        for name, (address, size) in functions.items():
+            if name not in self.other_names:
+                self.noted[name] = address, size
+                self._add_c(address, size, name)
 
     def named_at(self, address: int) -> tuple[str, str]:
         """Return the symbol and the source name of a procedure; both are empty if it has none."""
@@ -131,9 +138,9 @@ class SymbolReader:
         routine.line_ranges.append((start, FRAME_LABELS.get(name, name), 0, 0))
         self._extents.append(Extent(start, routine.end, routine, "rts"))
 
-    def _add_callback(self, address: int, size: int, wrapper: str) -> None:
+    def _add_c(self, address: int, size: int, name: str) -> None:
         routine = Routine(address, address, address + size, Origin.FOREIGN)
-        routine.line_ranges.append((address, callback_through(wrapper), 0, 0))
+        routine.line_ranges.append((address, name, 0, 0))
         self._extents.insert(0, Extent(address, routine.end, routine))  # Before its unwind entry.
 
     def _name_symbols(self, strings: bytes) -> None:

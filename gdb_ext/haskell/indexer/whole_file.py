@@ -16,6 +16,7 @@ from gdb_ext.haskell.indexer.mapped_code import MappedCode
 from gdb_ext.haskell.indexer.module import UnitIndexer
 from gdb_ext.haskell.indexer.probed_modules import ProbedModules
 from gdb_ext.haskell.indexer.records import Records
+from gdb_ext.haskell.indexer.runtime_functions import runtime_functions
 from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
 from gdb_ext.haskell.indexer.unit_headers import Header, haskell_units
 from gdb_ext.haskell.indexer.unit_result import UnitResult, extents_of
@@ -27,7 +28,7 @@ from gdb_ext.haskell.names.labels import (
     RAISE_TARGET,
     TYPED_TYPE,
 )
-from gdb_ext.haskell.rts.layout import FATAL_FUNCTIONS
+from gdb_ext.haskell.rts.layout import COLLECTOR, FATAL_FUNCTIONS
 from gdb_ext.haskell.rts.marks import MARK_SYMBOL
 from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
@@ -143,6 +144,9 @@ class _Indexer:
         except BadDataError:
             self._out.warn("the unwind rows are damaged")
         self._symbols.read(c_code)
+        scanner = backend_for(self._image.arch).scanner
+        if scanner and self._facts["stg_run"] and COLLECTOR not in self._symbols.other_names:
+            self._symbols.add_recognised(runtime_functions(self._elf, scanner, self._facts, c_code))
 
     def _add_unit(self, header: Header, result: UnitResult) -> None:
         out, group = self._out, self._out.files[header.file]

@@ -16,6 +16,7 @@ PAUSED = "<Haskell thread, paused for a collection or a switch of threads>"
 LIKELY_PAUSED = "<Haskell thread, paused for a collection, and inferred to be the last that ran>"
 WAITING = "<Haskell thread, waiting while the scheduler runs>"
 ROWLESS_C = "<C code without unwind rows; its Haskell caller is inferred>"
+ROWLESS_WITHIN_C = "<C code without unwind rows; its caller is inferred>"
 BOTTOM_OF_STACK = "<start of thread>"
 _MAX_SHARERS = 4
 _CODE_IN, _CALLBACK = "<code in ", "<callback through "

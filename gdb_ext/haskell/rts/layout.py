@@ -76,6 +76,7 @@ COST_STACK_CENTRE, COST_STACK_PARENT, COST_CENTRE_TEXTS = 8, 16, 8
 
 # The structure `generation` in rts/storage/GC.h.
 GENERATION_THREADS, GENERATION_TO, GENERATION_COLLECTIONS = 104, 120, 128
+GENERATION_LARGE_OBJECTS = 32
 GENERATION_BLOCKS, GENERATION_NEW_LARGE_WORDS, GENERATION_MAX_BLOCKS = 8, 56, 96
 # The threaded runtime has a lock in its middle, so the later fields are counted back from its end.
 GENERATION_OLD_THREADS_FROM_END, GENERATION_OLD_BLOCKS_FROM_END = 16, 80
@@ -101,7 +102,8 @@ ON_IO_COMPLETION = 15
 # The functions in which the runtime gives up: for an internal error, and for an unasked exit.
 FATAL_FUNCTIONS = ("barf", "stg_exit")
 ORDERLY_EXITS = ("shutdownHaskellAndExit", "shutdownHaskellAndSignal", "hs_init_ghc")
-COLLECTORS = ("GarbageCollect", "gcWorkerThread", "nonmovingMark")
+COLLECTOR = "GarbageCollect"
+COLLECTORS = (COLLECTOR, "gcWorkerThread", "nonmovingMark", "nonmovingMark_")
 FINALIZER_RUNNERS = ("runCFinalizers", "runAllCFinalizers", "runSomeFinalizers")
 # In 9.12, rts/IOManager.c has awaitCompletedTimeoutsOrIO in place of awaitEvent.
 IDLE_FUNCTIONS = (
@@ -110,7 +112,8 @@ IDLE_FUNCTIONS = (
 )
 
 # The functions in rts/RtsAPI.c and rts/Schedule.c from which the scheduler is entered.
-SCHEDULER_CALLERS = ("scheduleWaitThread", "scheduleWorker")
+WORKER_ENTRY = "scheduleWorker"
+SCHEDULER_CALLERS = ("scheduleWaitThread", WORKER_ENTRY)
 SCHEDULER_ENTRIES = (
     *SCHEDULER_CALLERS,
     *("rts_inCall", "rts_eval", "rts_eval_", "rts_evalIO"),

@@ -27,6 +27,7 @@ SYNTHETIC_PCS = {
     labels.LIKELY_PAUSED: 7,
     labels.WAITING: 14,
     labels.ROWLESS_C: 17,
+    labels.ROWLESS_WITHIN_C: 21,
     labels.UNREADABLE_FRAMES: RETURN_OFFSET,
 }
 _CALL, _JUMP, _HOOK_SIZE = b"\xe8", 0xE9, 72

@@ -1,0 +1,84 @@
+"""Finds the C caller of code that has no unwind rows, as musl's has none.
+
+The caller's return address is somewhere above the stack pointer, among stale ones. A stale one
+cannot be unwound far: its chain runs into a slot that a later call has overwritten. So each step of
+a chain is checked against the call instruction that should have made it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gdb_ext.arch.architecture import Registers
+from gdb_ext.errors import BadDataError
+from gdb_ext.model import c_unwinder
+from gdb_ext.model.frames import FrameKind, Site
+from gdb_ext.model.image import Program
+from gdb_ext.model.memory import Memory
+
+_WORD = 8
+_MAX_SEARCHED = 1 << 14  # Bytes of stack. The C library's frames are small.
+_MAX_CHAIN = 256
+_MAX_JUMPER = 1 << 13  # The size of a function that is searched for a tail call.
+
+
+class Chain(NamedTuple):
+    caller: Registers
+    sites: list[Site]  # From the caller outwards. The last is the first that has no rows.
+
+
+def caller_chain(
+    program: Program, memory: Memory, registers: Registers, below: int | None = None
+) -> Chain | None:
+    """Return the nearest caller that has rows, if it is `below` some stack address."""
+    arch = program.arch
+    sp = registers[arch.sp]
+    kept = {name: registers[name] for name in (arch.thread_pointer,) if name in registers}
+    for slot in range(sp, min(sp + _MAX_SEARCHED, below or sp + _MAX_SEARCHED), _WORD):
+        try:
+            word = memory.word(slot)
+        except BadDataError:
+            break
+        if word == slot == kept.get(arch.thread_pointer, slot):  # The thread's control block.
+            break
+        if c_unwinder.has_rows(program, word - 1):
+            try:
+                return _chain(program, memory, {**kept, arch.pc: word, arch.sp: slot + _WORD})
+            except BadDataError:
+                continue
+    return None
+
+
+def _chain(program: Program, memory: Memory, first: Registers) -> Chain:
+    """Unwind from a supposed caller. Raise BadDataError if the frames do not fit together."""
+    arch, registers = program.arch, first
+    sites = [Site(first[arch.pc], FrameKind.NATIVE)]
+    if c_unwinder.callee_before(program, memory, first[arch.pc]) is None:
+        raise BadDataError("no call comes before that address")
+    while function := c_unwinder.function_at(program, sites[-1].address):
+        older = c_unwinder.checked_caller_of(program, memory, registers, False)
+        if older is None and len(sites) > 1:  # The rows say that this is the outermost frame.
+            break
+        if older is None or len(sites) == _MAX_CHAIN:
+            raise BadDataError("the frames lead nowhere")
+        if arch.frame_pointer not in registers and c_unwinder.uses_frame_pointer(
+            program, sites[-1].address
+        ):
+            # No frame so far has saved the frame pointer, so the first has this value too.
+            first = {**first, arch.frame_pointer: older[0][arch.sp] - 2 * _WORD}
+        registers = older[0]
+        callee = c_unwinder.callee_before(program, memory, registers[arch.pc])
+        if callee is None or (callee and not _leads_to(program, memory, callee, function.start)):
+            raise BadDataError("the call before a return address is of another function")
+        sites.append(Site(registers[arch.pc], FrameKind.NATIVE))
+    return Chain(first, sites)
+
+
+def _leads_to(program: Program, memory: Memory, callee: int, function: int) -> bool:
+    """Return whether a call of `callee` can leave a frame of `function`, as by a tail call."""
+    if callee == function:
+        return True
+    extent = c_unwinder.function_at(program, callee)
+    if not extent or len(extent) > _MAX_JUMPER:
+        return False
+    return program.arch.may_jump_to(memory.read(extent.start, len(extent)), extent.start, function)
