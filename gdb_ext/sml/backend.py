@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.image import Place
     from gdb_ext.model.memory import Memory
     from gdb_ext.sml.code_survey import CodeScanner
+    from gdb_ext.sml.index_schema import JumpRaise
     from gdb_ext.sml.readers.runtime_tables import RuntimeTables
     from gdb_ext.sml.rts.instance import Instance
 
@@ -36,6 +37,7 @@ class MltonBackend(Protocol):
     """All but `scanner` concern the native generator alone."""
 
     stack_top: str  # The register that holds the top of the SML stack.
+    frontier: str  # The register that holds the end of what has been allocated.
 
     def scanner(self, tables: RuntimeTables) -> CodeScanner:
         """Return a reader of the program's machine code, for the indexer."""
@@ -51,7 +53,9 @@ class MltonBackend(Protocol):
     ) -> Segment:
         """Return the one frame of a thread that is in one of `layout.STUBS`."""
 
-    def handler_jump(self, read_code: Read, read_data: Read, registers: Registers) -> HandlerJump:
+    def handler_jump(
+        self, read_code: Read, read_data: Read, registers: Registers, jump: JumpRaise | None
+    ) -> HandlerJump:
         """Work out what the raise at the pc is about to do, without running it."""
 
     def loads_exception(self, read_code: Read, handler: int, frame_size: int) -> bool:

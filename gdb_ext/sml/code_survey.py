@@ -44,6 +44,8 @@ class FunctionSurvey(NamedTuple):
     fields: list[tuple[int, str]]  # An object type, and its fields as one allocation shows them.
     raises: list[int]  # Where each raise that leaves the function starts.
     overflows: list[int]  # The overflows that jump to their handlers, so are not among `raises`.
+    jumps: list[tuple[int, int, int, int]]  # The fields of each `JumpRaise`.
+    thread_calls: list[tuple[str, int]]  # The calls to `layout.THREAD_FUNCTIONS`, by return word.
 
 
 class CodeScanner(Protocol):

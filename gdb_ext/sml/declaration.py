@@ -22,7 +22,27 @@ EXPR is an address, a register or a frame's variable. FIELD is a number, from 1.
 Usage: sml catch [-uncaught] [NAME]...
 NAME is an exception such as Subscript; without any, every exception stops.
 -uncaught stops only for one that will reach the top level.
+It also stops where Concurrent ML gives up because its threads are deadlocked.
 This makes a breakpoint, which is listed, disabled and deleted like any other.""",
+    ),
+    "sml threads": (
+        "threads.run_threads",
+        """List the threads of Concurrent ML or MLton.Thread, and what each waits on.
+Usage: sml threads [-group]
+-group puts threads with the same stack on one line.""",
+    ),
+    "sml thread": (
+        "threads.run_thread",
+        """Select a Standard ML thread, or run a command in one or in all.
+Usage: sml thread [N [COMMAND] | apply all COMMAND | none]
+Backtraces, frame selection and printing then apply to it, until the program runs.
+If it is not running, its frames come after the OS thread's own innermost one.""",
+    ),
+    "sml why": (
+        "threads.run_why",
+        """Explain a deadlock of Concurrent ML, and say who waits on each channel.
+Usage: sml why
+Each sentence says whether it is known or inferred.""",
     ),
     "sml break": (
         "execution.run_break",
@@ -60,12 +80,15 @@ STANDARD_ML = Declaration(
     package="sml",
     detects=is_mlton,
     has_spans=False,
-    has_threads=False,
+    has_threads=True,
     has_evaluator=False,
     has_past=False,
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings={},
     notices={},
-    exception_filters={},
+    exception_filters={
+        "sml": ("Standard ML exceptions", ""),
+        "sml-uncaught": ("Standard ML exceptions, when uncaught", "-uncaught"),
+    },
 )

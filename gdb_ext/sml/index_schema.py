@@ -25,6 +25,10 @@ class MltonFacts(TypedDict):
     has_branches: bool
     has_raise_marks: bool  # The optimiser may remove all that `-profile-raise true` made.
     has_history: bool  # Whether the program was built with `Exn.keepHistory`.
+    has_threads: bool  # Whether it has others than those that serve signals and callbacks.
+    has_cml: bool
+    template_words: list[int]  # The return words of the thread of which each new one is a copy.
+    idle_marks: list[int]  # Where CML's scheduler has found no thread that is ready.
     file_count: int
     unreadable: int  # The synthetic pc for frames that cannot be read.
     inlined: list[str]  # In a build without marks, the functions that a breakpoint would miss.
@@ -43,6 +47,10 @@ def no_facts() -> MltonFacts:
         has_branches=False,
         has_raise_marks=False,
         has_history=False,
+        has_threads=False,
+        has_cml=False,
+        template_words=[],
+        idle_marks=[],
         file_count=0,
         unreadable=0,
         inlined=[],
@@ -130,6 +138,24 @@ class CallsToC(NamedTuple):
 
 class Raises(NamedTuple):
     raise_site: Column  # Sorted: where each raise that leaves its function starts.
+
+
+class JumpRaise(NamedTuple):
+    """A raise that was compiled to a jump to a handler in its own function."""
+
+    site: int
+    handler: int  # Where its path joins that of a callee's exception.
+    holder: int  # What has the exception there, in the back end's own terms.
+    passes_on: int  # Whether it follows the tests of another handler, which has declined it.
+
+
+class JumpRaises(NamedTuple):
+    """Sorted by site. See `JumpRaise`."""
+
+    jump_site: Column
+    jump_handler: Column
+    jump_holder: Column
+    jump_passes_on: Column
 
 
 def facts_of(index: Index) -> MltonFacts:

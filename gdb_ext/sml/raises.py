@@ -22,16 +22,23 @@ from gdb_ext.model.sandbox import Trials
 from gdb_ext.model.trace import Trace, Tracer
 from gdb_ext.model.values import Certainty
 from gdb_ext.sml.backend import HandlerJump
-from gdb_ext.sml.index_schema import MltonFacts, Raises
+from gdb_ext.sml.index_schema import JumpRaise, JumpRaises, MltonFacts, Raises
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind
+from gdb_ext.sml.threads.ending import EndWatcher
 from gdb_ext.sml.unwinder import SmlUnwinder
 from gdb_ext.text import decode, printable
 
 _MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
+_FRAMES_OF_RAISE = 8  # With history, these reach past the library's to the code that raises.
+_CURES = {
+    "Overflow": "usual cure: an int has 32 bits by default; use Word to wrap around, or IntInf",
+    "Subscript": "usual cure: check the index; it must be from 0 to one less than the length",
+    "Div": "usual cure: check the divisor of `div`, `mod`, `quot` or `rem` for zero",
+}
 _NAME = re.compile(r"(?:[A-Za-z][\w']*\.)*([A-Za-z][\w']*)")
 _UNKNOWN = Raised((), Certainty.UNKNOWN, "")
 
@@ -83,23 +90,25 @@ class _Filter:
 
 
 def _warning(facts: MltonFacts, only_uncaught: bool) -> str:
-    """Say which raises will not stop. A flag is advised only if the build is known to lack it."""
-    if facts["has_raise_marks"] or (facts["is_native"] and only_uncaught):
+    """Say which raises will not stop."""
+    if facts["has_history"] or facts["has_raise_marks"] or (facts["is_native"] and only_uncaught):
         return ""
-    missed = "a raise that was compiled to a jump to its handler will not stop"
+    missed = "a raise that was inlined into the function that handles it may not stop"
     if not facts["is_native"]:
         missed = "only uncaught exceptions will stop, as they are reported"
-    if facts["profile"] in ("time", "count"):
-        return f"{missed}: no mark of `-profile-raise true` is left in this build, if it had any"
-    return f"{missed}; build with `-profile time -profile-raise true`"
+    return f"{missed}; {_with_history(facts)} stops at every raise"
+
+
+def _with_history(facts: MltonFacts) -> str:
+    instead = "" if facts["profile"] == "no" else " in place of the `-profile` flags"
+    return f"a build with `-const 'Exn.keepHistory true'`{instead}"
 
 
 def _way_to_frames(facts: MltonFacts) -> str:
     """Say how to learn where an exception came from, if its raise did not stop."""
     if facts["has_history"]:
         return "`continue` prints its history"
-    instead = "" if facts["profile"] == "no" else " in place of the `-profile` flags"
-    return f"a build with `-const 'Exn.keepHistory true'`{instead} prints them"
+    return f"{_with_history(facts)} stops at the raise"
 
 
 class _Flight(NamedTuple):
@@ -107,6 +116,7 @@ class _Flight(NamedTuple):
 
     frame: int  # Where the handler's frame starts.
     value: int | None
+    is_at_mark: bool = False  # Whether the code of the raise itself is yet to come.
 
 
 class _Watcher:
@@ -116,10 +126,16 @@ class _Watcher:
         self._program = unwinder.program
         self._backend = unwinder.backend
         self._start_copy = start_copy
+        self._has_history = instance.facts["has_history"]
         self._sites = instance.index.read(Raises).raise_site
+        self._jumps = {
+            site + instance.bias: JumpRaise(site + instance.bias, handler + instance.bias, *rest)
+            for site, handler, *rest in zip(*instance.index.read(JumpRaises), strict=True)
+        }
+        self._ending = EndWatcher(unwinder, instance, start_copy)
         self._last: tuple[Raise, _Flight] | None = None
         self._caught: set[object] = set()  # The stacks and constructors that reached a handler.
-        self._names: dict[int, Raised] = {}  # By constructor.
+        self._names: dict[object, Raised] = {}  # By constructor or, with history, by the raise.
 
     def observe_pause(self, memory: Memory, registers: Registers) -> None:
         raise AssertionError("no filter asks for pauses")
@@ -134,42 +150,96 @@ class _Watcher:
             return fatal_error(message)
         if pc == self._program.symbol(layout.PRINT):
             return self._reported(memory, registers[arch.c_arguments[0]])
-        stack_top = registers[self._backend.stack_top]
+        if self._ending.is_watching(pc):
+            return self._ending.observe(memory)
+        if self._has_history:
+            return self._with_history(memory, registers)
+        stack_top, jump = registers[self._backend.stack_top], self._jumps.get(pc)
         earlier = None  # The raise whose exception this one passes on.
-        if self._is_site(pc):
-            jump = self._backend.handler_jump(memory.read, memory.read, memory.registers())
-            flight = self._flight(memory, jump)
+        if jump or self._is_site(pc):
+            flight = self._flight(memory, self._handler_jump(memory, memory, memory.registers()))
             if self._last and _continues(self._last[1], stack_top, flight):
-                earlier = self._last[0]
+                # A loop may well raise the same constant to the same frame again.
+                is_new = jump and not jump.passes_on and not self._last[1].is_at_mark
+                if not is_new or self._last[0].is_uncaught:
+                    earlier = self._last[0]
         else:  # The stop is at the mark of a raise that jumps to a handler in its own function.
-            flight = _Flight(stack_top, None)
+            flight = _Flight(stack_top, None, is_at_mark=True)
         if earlier and earlier.is_uncaught:
             self._last = earlier, flight
             return earlier._replace(is_rethrow=True, is_uncaught=False)
-        trace = Trace(_MAX_FRAMES)
-        Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
+        trace = self._trace(memory, registers)
         uncaught = self._if_uncaught(memory, trace, pc, flight)
         if uncaught:
             exception = uncaught
         elif flight.value is None:
             exception = _UNKNOWN
         else:
-            exception = self._named(memory, registers, flight.value)
-        fate = "nothing will catch it" if uncaught else "a handler will get it"
-        event = _new_raise(exception, bool(uncaught), *self._nearest_frame(trace), fate)._replace(
-            pointer=flight.value or 0,
+            exception = self._named(memory, registers, _constructor(memory, flight.value))
+        event = self._event(exception, bool(uncaught), trace)._replace(
+            # A jump may have yet to allocate its exception.
+            pointer=0 if jump else flight.value or 0,
             is_rethrow=bool(earlier),
             trace=earlier.trace if earlier else trace,
         )
+        if jump and self.instance.facts["profile"] != "time":
+            inlined = f"the functions inlined here are missing; {_with_history(self.instance.facts)}"
+            event = event._replace(notes=(*event.notes, f"{inlined} has them"))
         self._last = event, flight
         return event
+
+    def _with_history(self, memory: Memory, registers: Registers) -> Raise | None:
+        """Decode a stop in a build with exception history.
+
+        There each first raise calls the runtime to record its frames, so all other stops are later.
+        """
+        pc = registers[self._program.arch.pc]
+        is_first = pc == self._program.symbol(layout.RECORD_HISTORY)
+        if not is_first and self._last and self._last[0].is_uncaught:
+            return None
+        trace = self._trace(memory, registers)
+        with self._start_copy([self.instance.symbol(layout.COUNT_HISTORY)]) as (copy, start):
+            uncaught = _as_printed(copy.run(start).complaint)
+        if is_first:
+            exception = uncaught or self._named(memory, registers, trace.key(_FRAMES_OF_RAISE))
+            event = self._event(exception, bool(uncaught), trace)
+        elif uncaught:
+            event = self._event(uncaught, True, trace)
+            if self._last and self._last[0].exception.types in (uncaught.types, ()):
+                event = event._replace(trace=self._last[0].trace, has_inferred_origin=True)
+        else:
+            return None
+        self._last = event, _Flight(0, None)
+        return event
+
+    def _trace(self, memory: Memory, registers: Registers) -> Trace:
+        trace = Trace(_MAX_FRAMES)
+        Tracer(self._program, [self._unwinder], memory).extend(trace, registers, True)
+        return trace
+
+    def _event(self, exception: Raised, is_uncaught: bool, trace: Trace) -> Raise:
+        fate = "nothing will catch it" if is_uncaught else "a handler will get it"
+        notes = [*self._nearest_frame(trace), fate]
+        if is_uncaught and (cure := _CURES.get(exception.types[0])):
+            notes.append(cure)
+        return _new_raise(exception, is_uncaught, *notes)._replace(trace=trace)
 
     def _is_site(self, pc: int) -> bool:
         return find_row(self._sites, pc - self.instance.bias) is not None
 
+    def _handler_jump(self, code: Memory, data: Memory, registers: Registers) -> HandlerJump:
+        jump = self._jumps.get(registers[self._program.arch.pc])
+        return self._backend.handler_jump(code.read, data.read, registers, jump)
+
     def _flight(self, memory: Memory, jump: HandlerJump) -> _Flight:
         top = jump.registers[self._backend.stack_top]
-        return _Flight(top - self.instance.shape(memory.word(top - WORD)).size, jump.exception)
+        if jump.registers[self._program.arch.pc] not in self._jump_handlers:
+            top -= self.instance.shape(memory.word(top - WORD)).size
+        return _Flight(top, jump.exception)
+
+    @cached_property
+    def _jump_handlers(self) -> set[int]:
+        return {jump.handler for jump in self._jumps.values()}
 
     def _reported(self, memory: Memory, string: int) -> Raise | None:
         """Return the raise that the top-level handler is printing, if that came unseen."""
@@ -213,11 +283,15 @@ class _Watcher:
     def _run_on(self, memory: Memory, pc: int, flight: _Flight) -> Raised | None:
         """Follow a raise in a copy of the process. Return the exception if that prints it."""
         arch = self._program.arch
-        traps = self._traps if self._is_site(pc) else [trap for trap in self._traps if trap != pc]
+        traps = self._traps
+        if not flight.is_at_mark:  # A jump that passes nothing on is the raise of another exception.
+            traps = sorted({*traps, *(at for at, jump in self._jumps.items() if not jump.passes_on)})
+        if not self._is_site(pc):
+            traps = [trap for trap in traps if trap != pc]
         with self._start_copy(traps) as (copy, registers):
             for count in range(_MAX_RERAISES):
                 if self._is_site(registers[arch.pc]):
-                    jump = self._backend.handler_jump(memory.read, copy.read, registers)
+                    jump = self._handler_jump(memory, Memory(copy.read), registers)
                     following = self._flight(Memory(copy.read), jump)
                     if count and not _continues(
                         flight, registers[self._backend.stack_top], following
@@ -231,23 +305,35 @@ class _Watcher:
                     return _as_printed(complaint)
         return None
 
-    def _named(self, memory: Memory, registers: Registers, value: int) -> Raised:
+    def _named(self, memory: Memory, registers: Registers, key: object) -> Raised:
         """Name an exception that will be caught, by giving it to the outermost frame's handlers."""
-        constructor = _constructor(memory, value)
-        if constructor not in self._names:
-            names = set()
-            for label, top in self._outermost_handlers(memory, registers):
-                with self._start_copy(self._traps) as (copy, start):
-                    copy.write(top, value)
-                    outcome = copy.run(
-                        {**start, self._backend.stack_top: top, self._program.arch.pc: label}
-                    )
-                if (printed := _as_printed(outcome.complaint)) and printed.types[0]:
-                    names.add(printed.types[0])
+        if key not in self._names:
+            handlers = self._outermost_handlers(memory, registers)
+            printed = (self._printed_by(memory, label, top) for label, top in handlers)
+            names = {exception.types[0] for exception in printed if exception} - {""}
             certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
-            named = Raised(tuple(sorted(names)), certainty, "")
-            self._names[constructor] = named if names else _UNKNOWN
-        return self._names[constructor]
+            self._names[key] = Raised(tuple(sorted(names)), certainty, "") if names else _UNKNOWN
+        return self._names[key]
+
+    def _printed_by(self, memory: Memory, handler: int, top: int) -> Raised | None:
+        """Return what is printed if the exception that is being raised goes to another handler."""
+        pc, stack_top = self._program.arch.pc, self._backend.stack_top
+        with self._start_copy(sorted({*self._traps, *self._jumps})) as (copy, registers):
+            if self._has_history:  # The exception is complete only once its history is recorded.
+                registers = copy.run(registers).registers
+            if not registers or not (registers[pc] in self._jumps or self._is_site(registers[pc])):
+                return None
+            jump = self._handler_jump(memory, Memory(copy.read), registers)
+            if jump.exception is None:
+                return None
+            for address, word in jump.stored.items():
+                copy.write(address, word)
+            # The compiler may pass an exception and its history as two words.
+            second = jump.stored.get(jump.registers[stack_top] + WORD)
+            if self._has_history and (second is None or registers[pc] in self._jumps):
+                second = 1
+            copy.write(top, jump.exception, *([second] if self._has_history and second else []))
+            return _as_printed(copy.run({**jump.registers, stack_top: top, pc: handler}).complaint)
 
     def _outermost_handlers(self, memory: Memory, registers: Registers) -> list[tuple[int, int]]:
         """Return the code and stack top of the outermost handlers that use their exception."""

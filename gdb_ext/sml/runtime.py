@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from gdb_ext.arch.architecture import Registers
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
     from gdb_ext.heap.access import HeapAccess
     from gdb_ext.model.exceptions import ExceptionAccess
     from gdb_ext.model.stepping import Mode, Step
+    from gdb_ext.model.threads import ThreadAccess
     from gdb_ext.model.values import Value
 
 
 class SmlRuntime:
     failure_watcher = None  # No test framework is known.
-    threads = names = history = past = variables = watching = None
+    names = history = past = variables = watching = None
     caveats = None  # `break` stops only at a start that every call reaches.
 
     def __init__(self, program: Program) -> None:
@@ -69,6 +70,15 @@ class SmlRuntime:
         from gdb_ext.sml.heap.access import SmlHeap
 
         return SmlHeap(self.unwinder, self._instances("heap")[0])
+
+    @cached_property
+    def threads(self) -> ThreadAccess | None:
+        for instance in self.unwinder.instances.values():
+            if instance.facts["has_threads"]:
+                from gdb_ext.sml.threads.access import SmlThreadAccess
+
+                return SmlThreadAccess(self.unwinder, instance)
+        return None
 
     @property
     def locations(self) -> LocationAccess:

@@ -27,7 +27,8 @@ from gdb_ext.targets.surroundings import surroundings_of
 class ThreadSelection:
     def __init__(self, session: Session, parked: ParkedThread, language: str) -> None:
         access = session.runtime(language).threads
-        assert access is not None  # Only a language that has threads has the commands for them.
+        if access is None:
+            raise InspectError(f"This program makes no {language} threads; `bt` shows its stack.")
         self.access = access
         self._session = session
         self._parked = parked

@@ -19,11 +19,13 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.builder import IndexBuilder, Routine
 from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, IndexedVariable, Origin, SourceFile
+from gdb_ext.index.source_files import read_source
 from gdb_ext.sml.backend import backend_for
 from gdb_ext.sml.code_survey import FunctionSurvey, ReturnPoint, Slots, survey_all
 from gdb_ext.sml.index_schema import (
     RAISE_TARGET,
     CallsToC,
+    JumpRaises,
     Marks,
     MltonFacts,
     NestColumns,
@@ -96,6 +98,7 @@ class _Indexer:
             self._add_survey(survey)
         self._add_returns()
         self._add_facts()
+        self._add_thread_facts()
         if not self.facts["has_marks"]:
             self._add_entry_targets()
         routines = sorted(
@@ -153,24 +156,52 @@ class _Indexer:
         tables, sources = self.tables, self.nests.sources
         sites = {site for survey in self.surveys for site in survey.raises}
         self.builder.add_columns(Raises(sorted(sites)))
-        # A raise that jumps to a handler in its own function shows only by its mark.
+        jumps = sorted(jump for survey in self.surveys for jump in survey.jumps)
+        fields = range(len(JumpRaises._fields))
+        self.builder.add_columns(JumpRaises._make([jump[at] for jump in jumps] for at in fields))
+        sites.update(site for site, _, _, _ in jumps)
+        # Any other raise that jumps to a handler in its own function shows only by its mark.
         every_mark = [mark for survey in self.surveys for mark in survey.marks]
         leaving = {before for at, before, _ in every_mark if at in sites}
         raising = [(at, after) for at, _, after in every_mark if sources[after].part == "raise"]
         marks = {at for at, nest in raising if nest not in leaving} - sites
         marks.update(at for survey in self.surveys for at in survey.overflows)
         self.facts["has_raise_marks"] = bool(raising)
-        self.facts["has_history"] = any(
-            layout.HISTORY in tables.elf.data(section) for section in (".data.rel.ro", ".data")
-        )
+        self.facts["has_history"] = self._has_string(layout.HISTORY)
+        marks.update(self.facts["idle_marks"])
         self.builder.targets += [(at, RAISE_TARGET) for at in sorted(sites | marks)]
-        for name in (*layout.FATAL_FUNCTIONS, layout.PRINT):
+        functions = [*layout.FATAL_FUNCTIONS, layout.PRINT]
+        if self.facts["has_history"]:
+            functions.append(layout.RECORD_HISTORY)
+        if self.facts["has_cml"]:
+            functions.append(layout.HALT)
+        for name in functions:
             if start := tables.extent(name)[0]:
                 self.builder.symbols[name] = tables.extent(name)
                 self.builder.targets.append((start, RAISE_TARGET))
                 routine = Routine(start, start, start + 1, Origin.FOREIGN)
                 routine.line_ranges.append((start, name, 0, 0))
                 yield routine
+
+    def _has_string(self, text: bytes) -> bool:
+        return any(text in self.tables.elf.data(section) for section in (".data.rel.ro", ".data"))
+
+    def _add_thread_facts(self) -> None:
+        facts = self.facts
+        calls = [call for survey in self.surveys for call in survey.thread_calls]
+        facts["template_words"] = [word for name, word in calls if name == layout.MAKE_TEMPLATE]
+        if not facts["template_words"]:
+            return
+        facts["has_cml"] = self._has_string(layout.CML_MESSAGE)
+        facts["idle_marks"] = [at for at, name in self.builder.targets if name == layout.CML_IDLE]
+        # Signals and callbacks use threads too, but are no reason to search the heap for any.
+        has_other_use = len(calls) > len(facts["template_words"])
+        facts["has_threads"] = facts["has_cml"] or not has_other_use or self._mentions_threads()
+
+    def _mentions_threads(self) -> bool:
+        names = {source.file for source in self.nests.sources if source.is_users}
+        paths = (os.path.join(self._folder_of(name), name) for name in sorted(names))
+        return any("Thread" in line for path in paths for line in read_source(path) or ())
 
     def _add_returns(self) -> None:
         frames = self.tables.frames
@@ -283,7 +314,8 @@ class _Indexer:
             if os.path.isfile(os.path.join(folder, name)):
                 return folder
             self.builder.depend_on_change_of(os.path.join(folder, name))
-        self.facts["without_source"].append(name)
+        if name not in self.facts["without_source"]:
+            self.facts["without_source"].append(name)
         return "."
 
     def _add_facts(self) -> None:
@@ -297,7 +329,8 @@ class _Indexer:
         facts["has_branches"] = any(source.part == "case" for source in sources)
         facts["file_count"] = len({source.file for source in sources if source.is_users})
         facts["unreadable"] = self._synthetic_pc(_UNREADABLE)
-        for name in ("frameInfos", "objectTypes", "c_stackP", "main", layout.TEARDOWN):
+        functions = "main", layout.TEARDOWN, layout.COUNT_HISTORY, layout.SET_TIMER
+        for name in ("frameInfos", "objectTypes", "c_stackP", *functions):
             if any(extent := tables.extent(name)):
                 self.builder.symbols[name] = extent
 

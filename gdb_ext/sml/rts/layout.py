@@ -31,6 +31,8 @@ class State(IntEnum):
     FRAME_INFOS = 0x390
     GLOBALS = 0x3D0
     GLOBAL_COUNT = 0x3D8
+    NURSERY = 0x3E0
+    OLD_GENERATION_SIZE = 0x3E8
     HEAP_SIZE = 0x3F0
     HEAP_START = 0x3F8
     MAX_FRAME_SIZE = 0x43C
@@ -38,6 +40,7 @@ class State(IntEnum):
     PROFILE_KIND = 0x46C
     SAVED_THREAD = 0x480
     SIGNAL_THREAD = 0x4C0
+    SIGNALS_HANDLED = 0x4D0
     CURRENT_SOURCES = 0x5D0
     STACK_BOTTOM = 0x608
     STATIC_HEAPS = 0x620  # Past the first, a template that is copied to the heap at the start.
@@ -100,6 +103,15 @@ TEARDOWN = "GC_done"  # This function unmaps the heap, and with it the stack, ju
 # The top-level handler gives this function a string that starts with these words.
 PRINT, UNHANDLED = "Stdio_print", b"unhandled exception: "
 HISTORY = b"with history:\n"  # The handler prints this next, in a build with exception history.
+# With exception history, each first raise calls these two in this order (mlton/call-stack.sml).
+COUNT_HISTORY, RECORD_HISTORY = "GC_numStackFrames", "GC_callStack"
+# mlton/thread.sml makes a template for new threads, and threads for signals and for callbacks.
+MAKE_TEMPLATE = "GC_copyCurrentThread"
+THREAD_FUNCTIONS = (MAKE_TEMPLATE, "GC_setSignalHandlerThread", "GC_setCallFromCHandlerThread")
+CML_MESSAGE = b"CML not initialized"  # cml/core-cml/scheduler.sml.
+CML_IDLE = "RunCML.pauseHook"  # The scheduler calls this when no thread is ready.
+SET_TIMER = "MLton_Itimer_set"  # RunCML.doit calls this first as it ends.
+HALT = "MLton_halt"
 # The native generator enters and leaves SML through these, which have no unwind rows.
 JUMP_TO_SML = "MLton_jumpToSML"
 STUBS = (JUMP_TO_SML, "Thread_returnToC")

@@ -14,6 +14,7 @@ from gdb_ext.sml.rts import layout
 from gdb_ext.sml.x86_64 import slots_and_fields, tail_calls
 from gdb_ext.sml.x86_64.c_codegen import ChunkFlow
 from gdb_ext.sml.x86_64.dataflow import DataFlow
+from gdb_ext.sml.x86_64.jump_raises import jump_raises_in
 from gdb_ext.sml.x86_64.native_codegen import NativeFlow
 from gdb_ext.sml.x86_64.raise_sites import overflows_in, raises_in
 from gdb_ext.sml.x86_64.text_section import TextSection
@@ -56,8 +57,9 @@ def _survey(code: TextSection, function: MachineFunction, wants_spare_pcs: bool)
 def _blank(function: MachineFunction, function_nest: int, missed_marks: int) -> FunctionSurvey:
     line_ranges = {function.start: NOWHERE}
     return FunctionSurvey(
-        function_nest, missed_marks, line_ranges, [], [], [], [], [], [], [], [], [], {}, [], [], []
-    )
+        function_nest, missed_marks, line_ranges, [], [], [], [], [], [], [], [], [], {},
+        fields=[], raises=[], overflows=[], jumps=[], thread_calls=[],
+    )  # fmt: skip
 
 
 def _add_raises(survey: FunctionSurvey, flow: NativeFlow) -> None:
@@ -65,7 +67,9 @@ def _add_raises(survey: FunctionSurvey, flow: NativeFlow) -> None:
     overflows = set(overflows_in(flow, raises))
     survey.raises.extend(flow.code.start + at for at in raises)
     survey.overflows.extend(flow.code.start + at for at in overflows)
-    for at in raises | overflows:
+    jumps = {jump.site - flow.code.start: jump for jump in jump_raises_in(flow)}
+    survey.jumps.extend((*jump,) for at, jump in jumps.items() if at not in raises)
+    for at in raises | overflows | jumps.keys():
         if at in flow.marks and not flow.tables.nests.entered(flow.before[at].nest, flow.marks[at]):
             del flow.during[at]  # A stop at this mark is still in the function that it leaves.
 
@@ -103,6 +107,8 @@ def _add_call(survey: FunctionSurvey, flow: DataFlow, at: int) -> None:
         survey.callees.append(code.start + target)
     if known.top == Top.SAVED_CALL and target in code.markers:
         survey.marker_words.append(known.word)
+    if shape.constant_size and target in code.thread_functions:
+        survey.thread_calls.append((code.thread_functions[target], known.word))
     if known.top in (Top.SAVED_CALL, Top.UNSAVED_CALL) and known.register != x86.NO_REGISTER:
         frame = tables.frames[flow.returns[known.word].frame if tables.is_native else known.word]
         offset = known.offset if tables.is_native else known.offset - frame.size

@@ -10,13 +10,16 @@ from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.description import ENCODED_REGISTERS, X86_64
 from gdb_ext.errors import BadDataError
 from gdb_ext.sml.backend import HandlerJump, Read
-from gdb_ext.sml.index_schema import Top
+from gdb_ext.sml.index_schema import JumpRaise, Top
 from gdb_ext.sml.rts.layout import WORD, State
 from gdb_ext.sml.x86_64.dataflow import DataFlow
 
-_LONGEST_RAISE = 32  # In instructions.
+LONGEST_RAISE = 32  # In instructions.
+# What holds an exception is a register's number, or this number plus the offset of a slot.
+FIRST_SLOT = 32
 _HANDLER_INSTRUCTIONS, _HANDLER_BYTES = 8, 64  # How much of a handler is read.
 _ADD_TO_OPERAND, _ADD_TO_REGISTER = 0x01, 0x03
+EXCLUSIVE_OR = (0x31, 0x33)
 _ON_OVERFLOW = (b"\x70", b"\x0f\x80")  # The short and the long form of `jo`.
 
 
@@ -24,10 +27,10 @@ def raises_in(flow: DataFlow) -> Iterator[int]:
     """Yield where each raise starts: before the mark with which it leaves its function."""
     for at in flow.jumps:
         if flow.shapes[at].flow == x86.INDIRECT_JUMP and flow.before[at].top == Top.RAISING:
-            run = list(islice(_straight_run_to(flow, at), _LONGEST_RAISE))
+            run = list(islice(_straight_run_to(flow, at), LONGEST_RAISE))
             loads = [earlier for earlier in run if _loads_stack_bottom(flow, earlier)]
             if loads:
-                yield from _marks_before(flow, loads[0], _LONGEST_RAISE) or loads[:1]
+                yield from _marks_before(flow, loads[0], LONGEST_RAISE) or loads[:1]
 
 
 def overflows_in(flow: DataFlow, raises: Collection[int]) -> Iterator[int]:
@@ -43,25 +46,25 @@ def overflows_in(flow: DataFlow, raises: Collection[int]) -> Iterator[int]:
             for jump in jumps
         )
         if is_overflow and nest != flow.before[at].nest:
-            run = islice(_straight_run_from(flow, at), _LONGEST_RAISE)
+            run = islice(_straight_run_from(flow, at), LONGEST_RAISE)
             if not any(later in raises for later in run):
                 yield at
 
 
 def _straight_run_from(flow: DataFlow, at: int) -> Iterator[int]:
     yield at
-    while _only_goes_on(flow, at) and (following := flow.successors(at)):
+    while only_goes_on(flow, at) and (following := flow.successors(at)):
         at = following[0]
         yield at
 
 
 def _straight_run_to(flow: DataFlow, at: int) -> Iterator[int]:
-    while len(before := flow.predecessors(at)) == 1 and _only_goes_on(flow, before[0]):
+    while len(before := flow.predecessors(at)) == 1 and only_goes_on(flow, before[0]):
         at = before[0]
         yield at
 
 
-def _only_goes_on(flow: DataFlow, at: int) -> bool:
+def only_goes_on(flow: DataFlow, at: int) -> bool:
     return flow.shapes[at].flow in (x86.NEXT, x86.JUMP)
 
 
@@ -74,7 +77,7 @@ def _marks_before(flow: DataFlow, at: int, reach: int) -> list[int]:
     """Return the last mark on each path to an instruction; none if a path has a choice after it."""
     last_marks = []
     for before in flow.predecessors(at):
-        if not reach or not _only_goes_on(flow, before):
+        if not reach or not only_goes_on(flow, before):
             return []
         marks = [before] if before in flow.marks else _marks_before(flow, before, reach - 1)
         if not marks:
@@ -83,19 +86,26 @@ def _marks_before(flow: DataFlow, at: int, reach: int) -> list[int]:
     return last_marks
 
 
-def handler_jump(read_code: Read, read_data: Read, registers: Registers) -> HandlerJump:
+def handler_jump(
+    read_code: Read, read_data: Read, registers: Registers, jump: JumpRaise | None
+) -> HandlerJump:
     """Work out what a raise is about to do, without running it."""
     machine, pc = _Machine(read_data, registers), registers[X86_64.pc]
-    for _ in range(2 * _LONGEST_RAISE + 1):
+    for _ in range(2 * LONGEST_RAISE + 1):
         code = read_code(pc, x86.MAX_SIZE)
         if (shape := x86.try_decode(code, 0)) is None:
             break
-        if shape.flow == x86.INDIRECT_JUMP and x86.RBP in machine.values:
+        has_arrived = pc == jump.handler if jump else shape.flow == x86.INDIRECT_JUMP
+        if has_arrived and x86.RBP in machine.values:
             at_jump = {**registers, X86_64.pc: pc}
             for number, value in machine.values.items():
                 if 0 <= number < x86.RIP:
                     at_jump[ENCODED_REGISTERS[number]] = value
-            exception = machine.stored.get(machine.values[x86.RBP])
+            holder = jump.holder if jump else FIRST_SLOT
+            if holder < FIRST_SLOT:
+                exception = machine.values.get(holder)
+            else:
+                exception = machine.stored.get(machine.values[x86.RBP] + holder - FIRST_SLOT)
             return HandlerJump(at_jump, machine.stored, exception)
         pc += shape.target(code, 0) if shape.flow == x86.JUMP else shape.size
         machine.values[x86.RIP] = pc
@@ -143,6 +153,8 @@ class _Machine:
             return self.values[shape.register]
         if shape.opcode == x86.LOAD:
             return self._operand(shape, code)
+        if shape.opcode in EXCLUSIVE_OR and shape.direct == shape.register:
+            return 0
         if shape.opcode in (_ADD_TO_OPERAND, _ADD_TO_REGISTER):
             return self._operand(shape, code) + self.values[shape.register]
         if (added := shape.added_constant(code, 0)) is not None:

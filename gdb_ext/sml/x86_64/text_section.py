@@ -12,7 +12,7 @@ from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import InstructionShape
 from gdb_ext.arch.x86_64.description import RIP_OPERAND
 from gdb_ext.sml.readers.runtime_tables import RuntimeTables
-from gdb_ext.sml.rts.layout import MARKERS, PROFILE_KINDS, State
+from gdb_ext.sml.rts.layout import MARKERS, PROFILE_KINDS, THREAD_FUNCTIONS, State
 
 _TAKES_ADDRESS = re.compile(rb"[\x48\x4c]\x8d%s(....)" % RIP_OPERAND, re.DOTALL)
 _JUMPS_BY_TABLE = re.compile(rb"\xff\x24[\xc5\xcd\xd5\xdd\xe5\xed\xf5\xfd](....)", re.DOTALL)
@@ -35,6 +35,9 @@ class TextSection:
         counter = tables.extent("GC_profileInc")[0] if self.profile == "count" else 0
         self.counter = counter - self.start
         self.markers = {tables.extent(name)[0] - self.start for name in MARKERS}
+        self.thread_functions = {
+            tables.extent(name)[0] - self.start: name for name in THREAD_FUNCTIONS
+        }
         self.dead_ends = {tables.extent(name)[0] - self.start for name in _NEVER_RETURN}
 
     @cached_property
