@@ -8,7 +8,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import time
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from gdb_ext.model.describe import Description, describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.thread_filter import ThreadFilter, states_named
+from gdb_ext.model.thread_progress import Marks, Progress, marks_of, progress_between
 from gdb_ext.model.threads import (
     Cause,
     Signal,
@@ -31,13 +34,14 @@ from gdb_ext.model.threads import (
     ThreadInfo,
     ThreadList,
     ThreadState,
+    rechecked,
     settled,
 )
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
 from gdb_ext.render.folding import fold
 from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
-from gdb_ext.render.threads import cause_lines, grouped, heading
+from gdb_ext.render.threads import cause_lines, grouped, heading, origin_line, progress_lines
 from gdb_ext.targets.brief_pause import BriefPause
 from gdb_ext.targets.core import Core
 from gdb_ext.targets.live import LiveProcess, PausedProcess
@@ -47,16 +51,40 @@ from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64  # These innermost frames tell whether an OS thread is idle.
 _FRAMES_AT_ONCE = 4096  # The JSON of a deep stack is written in pieces of this many frames.
+_BETWEEN_LOOKS, _MAX_LOOKS = 0.01, 40
+_MOST_PAUSED = 3.0  # Seconds in all, after which no further look is taken.
+_LONGEST_INTERVAL = 86_400
 _STOPPED = "the process is stopped by a signal, so no thread runs; `kill -CONT {}` resumes it."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "fun-inspect stacks [--json] [--all] (-p PID | [--sysroot DIR] BINARY CORE)"
+    parser.usage = "fun-inspect stacks [OPTION]... (-p PID | [--sysroot DIR] BINARY CORE)"
     add_target_arguments(parser)
     parser.add_argument("--all", action="store_true", help="show the runtime's idle threads too")
     parser.add_argument(
         "--json", action="store_true", help="write JSON, with an entry for each thread"
     )
+    parser.add_argument("--label", default="", metavar="TEXT", help="only threads with this label")
+    parser.add_argument("--state", metavar="STATE,...", help="only threads in one of these states")
+    parser.add_argument(
+        "--function", default="", metavar="TEXT", help="only threads with a frame of this function"
+    )
+    parser.add_argument("--origin", action="store_true", help="say where each thread was forked")
+    parser.add_argument(
+        "--progress",
+        type=float,
+        metavar="SECONDS",
+        help="look again after so long, and say which threads have run",
+    )
+
+
+class Wishes(NamedTuple):
+    """What a report is to hold. Each takes time while the process is paused."""
+
+    members: bool = False  # Only JSON needs an entry for each thread.
+    origins: bool = False
+    progress: float | None = None  # The seconds until the second look.
+    only: ThreadFilter = ThreadFilter()
 
 
 class _Group(NamedTuple):
@@ -66,14 +94,17 @@ class _Group(NamedTuple):
     trace: Trace
     members: list[dict[str, Any]]  # The JSON fields of each thread, apart from its frames.
     idle: int = 0  # The number of threads, if they are the runtime's and have nothing to do.
+    notes: Sequence[str] = ()
 
 
 class StackReport:
     """Reads what a report needs from memory. Frames are named later, from the files alone."""
 
-    def __init__(self, program: Program, lists_members: bool) -> None:
-        """Prepare to read. Only JSON needs `lists_members`, which is slow with many threads."""
-        self._lists_members = lists_members
+    def __init__(self, program: Program, wishes: Wishes) -> None:
+        self.wishes = wishes
+        self.progress: dict[int, Progress] | None = None
+        self.looks = 1
+        self._marks: Marks = {}
         self.program = program
         self.groups: list[_Group] = []
         self.causes: list[Cause] | None = None
@@ -102,7 +133,25 @@ class StackReport:
                     self._add_threads(language, runtime.threads, threads)
                 except InspectError as error:
                     self.problems.append(str(error))
-        self._add_os_threads(memory, os_threads, around.signal)
+        if not any(self.wishes.only):
+            self._add_os_threads(memory, os_threads, around.signal)
+
+    def read_again(
+        self, memory: Memory, os_threads: Mapping[int, Registers], around: Surroundings
+    ) -> tuple[list[Cause], Marks]:
+        """Return the causes as a later look leaves them, and the marks of the threads' progress."""
+        causes, marks = self.causes or [], {}
+        for runtime in self._runtimes.values():
+            if runtime.threads:
+                threads = runtime.threads.read(memory, os_threads, around)
+                causes = rechecked(causes, threads)
+                if self.wishes.progress is not None:
+                    marks.update(marks_of(threads.all))
+        return causes, marks
+
+    def note_progress(self, later: Marks) -> None:
+        progress = progress_between(self._marks, later)
+        self.progress = {thread: progress[thread] for thread in self._marks}
 
     def _add_os_threads(
         self, memory: Memory, os_threads: Mapping[int, Registers], fatal: Signal | None
@@ -127,8 +176,16 @@ class StackReport:
             self.groups.append(_Group(title, trace, members, len(ids) if is_idle else 0))
 
     def _add_threads(self, language: str, access: ThreadAccess, threads: ThreadList) -> None:
-        for group in grouped(threads.all, NO_LIMIT):
-            members = [_fields(thread) for thread in group] if self._lists_members else []
+        wishes = self.wishes
+        chosen = wishes.only.chosen(self.program, threads.all)
+        if wishes.progress is not None:
+            self._marks.update(marks_of(thread for thread in chosen if not thread.is_helper))
+        for group in grouped(chosen, NO_LIMIT):
+            members = [_fields(thread) for thread in group] if wishes.members else []
+            notes = origin_line(group[0]) if wishes.origins else []
+            if wishes.origins:
+                for member in members:
+                    member["origin"] = notes[0].strip() if notes else None
             title = f"{language} thread {heading(group)}"
             is_idle = all(
                 thread.is_helper and thread.state is not ThreadState.RUNNING for thread in group
@@ -138,8 +195,13 @@ class StackReport:
                     thread.running.os_thread for thread in group if thread.running
                 )
             trace = group[0].representative.trace()
-            self.groups.append(_Group(title, trace, members, len(group) if is_idle else 0))
+            self.groups.append(_Group(title, trace, members, len(group) if is_idle else 0, notes))
         self.causes = access.explain(threads)
+        if any(wishes.only):
+            ids = {thread.id for thread in chosen}
+            self.causes = [
+                cause for cause in self.causes if cause.is_problem or ids & set(cause.threads)
+            ] or None
         self.problems += threads.problems
 
     def settle(self, lasts: Callable[[Stall], bool | None]) -> None:
@@ -169,12 +231,16 @@ def _fields(thread: ThreadInfo) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    states = states_named(arguments.state) if arguments.state is not None else frozenset()
+    only = ThreadFilter(arguments.label, states, arguments.function)
+    wishes = Wishes(arguments.json, arguments.origin, arguments.progress, only)
+    if wishes.progress is not None and not 0 <= wishes.progress <= _LONGEST_INTERVAL:
+        raise InspectError(f"--progress takes from 0 to {_LONGEST_INTERVAL:,} seconds")
     core = open_core(arguments)
+    if core and wishes.progress is not None:
+        raise InspectError("--progress needs a process, as a core gives only one look")
     gc.disable()  # Python's collector would only lengthen the pause.
-    if core:
-        report = _from_core(core, lists_members=arguments.json)
-    else:
-        report = _from_process(arguments.pid, lists_members=arguments.json)
+    report = _from_core(core, wishes) if core else _from_process(arguments.pid, wishes)
     if arguments.json:
         sys.stdout.writelines(as_json(report))
     else:
@@ -193,8 +259,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if report.problems else 0
 
 
-def _from_core(core: Core, lists_members: bool) -> StackReport:
-    report = StackReport(core.program, lists_members)
+def _from_core(core: Core, wishes: Wishes) -> StackReport:
+    report = StackReport(core.program, wishes)
     report.problems += core.problems
     report.read(core.memory(), core.threads, Surroundings(core.signal))
     report.settle(
@@ -203,14 +269,14 @@ def _from_core(core: Core, lists_members: bool) -> StackReport:
     return report
 
 
-def _from_process(pid: int, lists_members: bool) -> StackReport:
+def _from_process(pid: int, wishes: Wishes) -> StackReport:
     process = LiveProcess(pid, say)
     program = process.program()
     # The first report is made before the pause, as that imports code. A retry needs a fresh one.
-    reports = [StackReport(program, lists_members)]
+    reports = [StackReport(program, wishes)]
 
     def read(memory: Memory, paused: PausedProcess) -> tuple[StackReport, PausedProcess]:
-        report = reports.pop() if reports else StackReport(program, lists_members)
+        report = reports.pop() if reports else StackReport(program, wishes)
         report.read(memory, paused.registers, surroundings_of(process.pid))
         return report, paused
 
@@ -225,7 +291,36 @@ def _from_process(pid: int, lists_members: bool) -> StackReport:
         report.causes = [stopped, *(report.causes or ())]
     else:
         report.settle(partial(lasts_in_process, process))
+        _recheck(process, report)
+    if wishes.progress is not None:
+        time.sleep(wishes.progress)
+        report.note_progress(_look_again(process, report))
     return report
+
+
+def _recheck(process: LiveProcess, report: StackReport) -> None:
+    """Look again for as long as some cause asks for that, unless the pauses grow long."""
+    while any(cause.recheck for cause in report.causes or ()) and report.looks < _MAX_LOOKS:
+        if report.looks > 1 and (report.paused_seconds or 0) > _MOST_PAUSED:
+            return
+        time.sleep(_BETWEEN_LOOKS)
+        try:
+            _look_again(process, report)
+        except InspectError:  # The process has ended, so it was not stuck.
+            report.causes = [cause for cause in report.causes or () if not cause.recheck]
+
+
+def _look_again(process: LiveProcess, report: StackReport) -> Marks:
+    pause = BriefPause(process, report.program)
+    with stop_guard():
+        causes, marks = pause.read(
+            lambda memory, paused: report.read_again(memory, paused.registers, Surroundings())
+        )
+    if report.causes is not None:
+        report.causes = sorted(causes, key=lambda cause: not cause.is_problem)
+    report.paused_seconds = (report.paused_seconds or 0) + pause.seconds
+    report.looks += 1
+    return marks
 
 
 def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str]:
@@ -238,16 +333,23 @@ def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str
 
     if report.causes is not None and (lines := cause_lines(report.causes, not report.problems)):
         yield from (*lines, "")
-    for heading_line, trace, _, idle in report.groups:
+    if report.progress is not None:
+        yield f"The threads, {report.wishes.progress:g} s later:"
+        yield from (*progress_lines(report.progress), "")
+    if any(report.wishes.only) and not report.groups:
+        yield from ("No thread matches.", "")
+    for heading_line, trace, _, idle, notes in report.groups:
         if idle and not shows_idle:
             continue
         render = partial(lambda sites, number: lines_of(sites[number]), trace.sites)
-        yield "\n  ".join([heading_line, *trace_lines(trace, render, style), *problem_lines(trace)])
+        title = "\n".join([heading_line, *notes])
+        yield "\n  ".join([title, *trace_lines(trace, render, style), *problem_lines(trace)])
         yield ""
     if not shows_idle and (count := sum(group.idle for group in report.groups)):
         yield f"Idle threads of the runtime, which --all shows: {count:,}."
     if report.paused_seconds is not None:
-        yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms."
+        looks = f", over {report.looks} looks" if report.looks > 1 else ""
+        yield f"The process was paused for {report.paused_seconds * 1000:.0f} ms{looks}."
 
 
 def as_json(report: StackReport) -> Iterator[str]:
@@ -255,6 +357,9 @@ def as_json(report: StackReport) -> Iterator[str]:
     entries = [(member, group.trace) for group in report.groups for member in group.members]
     threads = [(member, trace) for member, trace in entries if "id" in member]
     threads.sort(key=lambda entry: entry[0]["id"])
+    if report.progress is not None:
+        for member, _ in threads:
+            member["progress"] = report.progress.get(member["id"], Progress.UNKNOWN).value
     os_threads = [(member, trace) for member, trace in entries if "id" not in member]
     yield '{"threads": ['
     yield from _json_threads(report, threads)

@@ -123,8 +123,11 @@ It ends when the variable is collected, or with the process.""",
     "hs threads": (
         "threads.run_threads",
         """List the Haskell threads: what each waits on, and its topmost frame of the program's.
-Usage: hs threads [-group]
--group puts threads with the same stack on one line.""",
+Usage: hs threads [-group] [-origin] [-progress] [-label TEXT] [-state STATE,...] [-function TEXT]
+-group puts threads with the same stack on one line.
+-origin says where each was forked, and -progress which have run since it was last given.
+The others choose threads. TEXT is a part of a name, or a pattern with * and ?.
+STATE is one such as running, runnable, mvar, stm, io or delay.""",
     ),
     "hs thread": (
         "threads.run_thread",
@@ -137,6 +140,7 @@ If it is not running, its frames come after the OS thread's own innermost one.""
         "threads.run_why",
         """Explain a hang or a crash: who waits on what, who holds up the others, or what faulted.
 Usage: hs why
+Problems come first, with their usual cures, and then the waits that may be normal.
 Each sentence says whether it is known or inferred.""",
     ),
 }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -145,6 +146,20 @@ class ThreadInfo(Protocol):
         """Yield the frames that are in the program's own code."""
 
 
+class TracedThread(ABC):
+    """What some runtimes can tell of a thread's past, beyond `ThreadInfo`."""
+
+    @property
+    @abstractmethod
+    def progress_mark(self) -> Hashable:
+        """A value that changes when the thread runs, and not when the collector moves it."""
+
+    @property
+    @abstractmethod
+    def origin(self) -> str:
+        """What can be told of where the thread was forked, in words. It may take a search."""
+
+
 class Stall(NamedTuple):
     """A thread that has been asked to pause, and has yet to."""
 
@@ -163,6 +178,14 @@ class Cause(NamedTuple):
     stall: Stall | None = None  # The question that the sentence leaves open.
     cure: str = ""  # What usually puts it right, as a sentence without its full stop.
     is_problem: bool = False  # False for the description of a wait, which may well be normal.
+    # Given the threads at a later stop, returns what to say instead; None to say nothing.
+    recheck: Callable[[ThreadList], Cause | None] | None = None
+
+
+def rechecked(causes: Sequence[Cause], later: ThreadList) -> list[Cause]:
+    """Return the causes as a later look at the threads leaves them."""
+    revised = (cause.recheck(later) if cause.recheck else cause for cause in causes)
+    return [cause for cause in revised if cause]
 
 
 def settled(causes: Sequence[Cause], lasts: Callable[[Stall], bool | None]) -> list[Cause]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gdb_ext.model.describe import describe_site
 from gdb_ext.model.image import Program
-from gdb_ext.model.threads import Cause, Mask, ThreadInfo
+from gdb_ext.model.thread_progress import Progress
+from gdb_ext.model.threads import Cause, Mask, ThreadInfo, TracedThread
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
 
@@ -17,6 +18,14 @@ _MASKS = {
     None: "",
     Mask.INTERRUPTIBLE: ", masked",
     Mask.UNINTERRUPTIBLE: ", masked uninterruptibly",
+}
+_PROGRESS = {
+    Progress.RAN: "ran",
+    Progress.STILL: "showed no sign of running",
+    Progress.SPINNING: "running, but allocated next to nothing",
+    Progress.ENDED: "ended",
+    Progress.NEW: "began",
+    Progress.UNKNOWN: "cannot be told",
 }
 _NOTHING_FOUND = "Nothing found: no thread waits on another, or keeps the others from running."
 _WAITS = "What threads wait for:"
@@ -51,11 +60,16 @@ def heading(group: Sequence[ThreadInfo]) -> str:
         return f"{first.id}{label}{role}: {first.activity}{first.detail}{mask}"
     share_object = all(thread.blocked_on == first.blocked_on for thread in group)
     activity = first.activity + first.detail if share_object else first.shared_activity
-    return f"{_id_ranges(group)} ({len(group):,} threads){label}{role}: {activity}{mask}"
+    return f"{_id_ranges(thread.id for thread in group)} ({len(group):,} threads){label}{role}: {activity}{mask}"
 
 
 def list_lines(
-    program: Program, threads: Sequence[ThreadInfo], style: Style, group: bool, selected: int | None
+    program: Program,
+    threads: Sequence[ThreadInfo],
+    style: Style,
+    group: bool,
+    selected: int | None,
+    origins: bool = False,
 ) -> Iterator[str]:
     """Yield a line for each thread, or with `group` for each group. A star marks `selected`."""
     places: dict[ThreadInfo, str] = {}
@@ -66,6 +80,21 @@ def list_lines(
             places[representative] = _place(program, representative, style)
         is_selected = selected is not None and any(thread.id == selected for thread in members)
         yield f"{'*' if is_selected else ' '} {heading(members)}{places[representative]}"
+        if origins:
+            yield from origin_line(members[0])
+
+
+def origin_line(thread: ThreadInfo) -> list[str]:
+    """Return the line that says where a thread was forked, if anything can be told."""
+    origin = thread.origin if isinstance(thread, TracedThread) else ""
+    return [f"    {origin}"] if origin else []
+
+
+def progress_lines(progress: Mapping[int, Progress]) -> Iterator[str]:
+    """Yield a line for each thing that has become of some threads."""
+    for kind, text in _PROGRESS.items():
+        if ids := sorted(thread for thread in progress if progress[thread] is kind):
+            yield f"  {text}: {_id_ranges(ids, len(ids))}"
 
 
 def cause_lines(causes: Sequence[Cause], is_complete: bool) -> list[str]:
@@ -84,18 +113,16 @@ def _sentences(cause: Cause) -> Iterator[str]:
         yield f"Usual cure: {cause.cure}."
 
 
-def _id_ranges(threads: Sequence[ThreadInfo]) -> str:
-    """Return the threads' ids in the form `1-4,7`."""
+def _id_ranges(ids: Iterable[int], most: int = _MAX_RANGES) -> str:
+    """Return some ids in the form `1-4,7`."""
     ranges: list[list[int]] = []
-    for thread in threads:
-        if ranges and ranges[-1][1] + 1 == thread.id:
-            ranges[-1][1] = thread.id
+    for number in ids:
+        if ranges and ranges[-1][1] + 1 == number:
+            ranges[-1][1] = number
         else:
-            ranges.append([thread.id, thread.id])
-    texts = [
-        str(first) if first == last else f"{first}-{last}" for first, last in ranges[:_MAX_RANGES]
-    ]
-    if len(ranges) > _MAX_RANGES:
+            ranges.append([number, number])
+    texts = [str(first) if first == last else f"{first}-{last}" for first, last in ranges[:most]]
+    if len(ranges) > most:
         texts.append("...")
     return ",".join(texts)
 

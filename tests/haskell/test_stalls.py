@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from gdb_ext.cli.stacks import StackReport
+from gdb_ext.cli.stacks import StackReport, Wishes
 from gdb_ext.haskell.rts.layout import REGISTER_HEAP_LIMIT
 from gdb_ext.model.threads import Surroundings
 from gdb_ext.targets.live import LiveProcess
@@ -64,7 +64,7 @@ def test_threads_that_wait_for_a_processor_are_not_accused():
             os.sched_setaffinity(thread, [min(os.sched_getaffinity(0))])
 
         def stalls():
-            report = StackReport(live.program(), lists_members=False)
+            report = StackReport(live.program(), Wishes())
             with live.paused() as held:
                 report.read(live.memory(), held.registers, Surroundings())
             return [cause.stall for cause in report.causes if cause.stall]

@@ -7,7 +7,7 @@ import contextlib
 import os
 import random
 
-from gdb_ext.cli.stacks import StackReport, as_text
+from gdb_ext.cli.stacks import StackReport, Wishes, as_text
 from gdb_ext.errors import InspectError
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.threads import Surroundings
@@ -26,7 +26,7 @@ def raise_again(error):
 
 
 def stacks_of(core, memory):
-    report = StackReport(core.program, lists_members=True)
+    report = StackReport(core.program, Wishes(members=True))
     report.read(memory, core.threads, Surroundings(core.signal))
     return "\n".join(as_text(report, PLAIN, shows_idle=True))
 

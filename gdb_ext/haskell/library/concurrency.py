@@ -18,6 +18,7 @@ from gdb_ext.text import printable
 
 _MAX_QUEUED = 1 << 20  # The newest items of a queue are in reverse, and so must all be read.
 _MAX_SEARCHED = 8  # The closures in which an Async's TVar is looked for.
+HANDLES = ("GHC.IO.Handle.Types.FileHandle", "GHC.IO.Handle.Types.DuplexHandle")
 _BOXES = ("GHC.MVar.MVar", "GHC.Conc.Sync.TVar", "GHC.Conc.Sync.ThreadId")
 
 
@@ -116,6 +117,14 @@ def _asynchronous(value: Closure, limits: Limits) -> Node:
     name = f"Async of thread {thread_id(value.heap, thread.address)}"
     text = f"{name}:" if result.fields else f"{name}, unfinished"
     return Opaque(text, result.fields, always_shows_parts=True)
+
+
+def lock_name(handle: Closure, mvar: int) -> str:
+    """Return what to call an MVar of a Handle. A duplex Handle has one for each direction."""
+    locks = [unboxed(lock).address for lock in handle.fields[1:]]
+    side = ("read ", "write ")[locks.index(mvar)] if len(locks) == 2 else ""
+    path = string_of(handle.field(0))
+    return f"the {side}lock of " + (f"the Handle for {printable(path)}" if path else "a Handle")
 
 
 @printer("GHC.IO.Handle.Types", "FileHandle", "DuplexHandle")

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.library.concurrency import result_variable, unboxed
+from gdb_ext.haskell.library.concurrency import HANDLES, lock_name, result_variable, unboxed
 from gdb_ext.haskell.names.labels import is_label, owner_in
 from gdb_ext.haskell.rts.stack import Stack, pointer_slots
 from gdb_ext.haskell.values import pointer_names, references
@@ -81,6 +81,7 @@ class Neighbourhood:
         self._inspector = inspector
         self._paths: dict[int, list[_Path]] = defaultdict(list)  # By the address that they reach.
         self._structures: dict[int, _Path] = {}  # By each of their variables.
+        self._handles: dict[int, Closure] = {}  # By each of their locks.
         self._names: dict[int, str] = {}
         pending, seen = deque(self._roots(stacks)), set[int]()
         while pending and len(seen) < MAX_OBJECTS:
@@ -119,6 +120,8 @@ class Neighbourhood:
         closure = unboxed(path.closure)
         if _is_variable(closure):
             self._paths[closure.address].append(path)
+        elif closure.constructor in HANDLES:
+            self._handles.update((unboxed(lock).address, closure) for lock in closure.fields[1:])
         elif kind := _structure_of(closure):
             self._paths[closure.address].append(path)
             parts = [result_variable(closure)] if kind == "Async" else [*closure.fields, None]
@@ -134,6 +137,8 @@ class Neighbourhood:
 
     def name(self, variable: int) -> str:
         """Return the name of a variable, or of its structure; a top-level one before any other."""
+        if handle := self._handles.get(variable):
+            return lock_name(handle, variable)
         if variable not in self._names:
             whole = self._structures.get(variable)
             paths = self._paths.get(whole.closure.address if whole else variable, [])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar, cast
@@ -25,6 +25,7 @@ from gdb_ext.haskell.rts.thread_list import (
     why_blocked,
 )
 from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
+from gdb_ext.haskell.threads.fork_sites import ForkSites, origin_of
 from gdb_ext.haskell.threads.helpers import HELPER_LABELS, runs_event_loop
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
 from gdb_ext.haskell.threads.resurrected import RESURRECTOR, waiting_their_turn
@@ -36,16 +37,19 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.threads import Awaited, Mask, Running, Surroundings, ThreadState
+from gdb_ext.model.threads import Awaited, Mask, Running, Surroundings, ThreadState, TracedThread
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 
 _FRAMES_FOR_STATE = 12
 _MAX_READ_SET = 32
+_ALLOCATION_BEFORE_COST_STACK = (
+    16  # StgTSO in rts/storage/TSO.h: alloc_limit, tot_stack_size, prof.
+)
 _NO_WAIT = Awaited()
 _Result = TypeVar("_Result")
 
 
-class Thread:
+class Thread(TracedThread):
     def __init__(self, threads: Threads, address: int) -> None:
         self._threads = threads
         self._heap = heap = threads.heap
@@ -280,6 +284,24 @@ class Thread:
         return filter(self._threads.is_users, self.representative.trace(limit).sites)
 
     @property
+    def progress_mark(self) -> Hashable:
+        """The thread's allocation counter, and its deadline, as a delay may allocate nothing."""
+        offset = self._heap.layout.cost_stack - _ALLOCATION_BEFORE_COST_STACK
+        deadline = self.blocked_on if self._reason == layout.ON_DELAY else 0
+        return self._heap.field(self.address, offset), deadline
+
+    @property
+    def origin(self) -> str:
+        return "" if self.is_main or self.is_helper else self.representative._origin
+
+    @cached_property
+    def _origin(self) -> str:
+        try:
+            return origin_of(self._threads.inspector, self._threads.fork_sites, self.stack)
+        except BadDataError:
+            return ""
+
+    @property
     def is_main(self) -> bool:
         """Whether this is the main thread, the only one that C started without a result slot."""
         call = self._heap.field(self.address, self._heap.layout.bound)
@@ -329,6 +351,7 @@ class Threads:
     ) -> None:
         self.os_threads = os_threads
         self.around = around
+        self.fork_sites = ForkSites(inspector)
         self.events = EventWaits(inspector)
         # By OS thread: the C frames above its innermost Haskell frame, or all if it has none.
         self.c_stacks: dict[int, list[Site]] = {}

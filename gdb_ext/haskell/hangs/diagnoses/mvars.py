@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gdb_ext.haskell.hangs.mvar_holders import waits_as_read_chan_does
 from gdb_ext.haskell.hangs.waits import BRIEFLY, Waits
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
@@ -46,12 +45,6 @@ def find(threads: Threads) -> Iterator[Cause]:
         for group, where in waits.grouped(waiters, by_operation=True):
             wait = f"{verb(group, 'wait')} to {group[0].mvar_operation} {waits.mvar_text(mvar)}"
             yield cause(f"{names_of(group)} {wait}, {state}, {where.phrase}", group)
-            if waits_as_read_chan_does(threads.inspector, group[0]):
-                yield cause(
-                    "that is how `readChan` waits for an item from a Chan",
-                    group,
-                    is_inferred=True,
-                )
         for _, holder, evidence in waits.holders.get(mvar, [])[:MAX_NAMED]:
             holds = f"{name_of(holder)} holds {waits.mvar_text(mvar)}, as it has {evidence}"
             yield cause(f"{holds}; it is {waits.doing(holder)}", [holder], is_inferred=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gdb_ext.haskell.exceptions.type_and_message import describe
 from gdb_ext.haskell.hangs.sent_exceptions import obstacles_to_delivery
 from gdb_ext.haskell.hangs.waits import Waits
 from gdb_ext.haskell.threads.phrases import (
@@ -15,8 +16,15 @@ from gdb_ext.haskell.threads.phrases import (
 )
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.model.threads import Cause, ThreadState
+from gdb_ext.model.values import Certainty
 
 RANK = 90
+_MESSAGE_EXCEPTION = 24  # MessageThrowTo in rts/storage/Closures.h.
+_CANCELLERS = {
+    "AsyncCancelled": "`cancel`, `withAsync` and `race` do",
+    "ThreadKilled": "`killThread` does",
+    "Timeout": "`timeout` does",
+}
 
 
 def find(threads: Threads) -> Iterator[Cause]:
@@ -38,4 +46,17 @@ def find(threads: Threads) -> Iterator[Cause]:
         for group, where in waits.grouped(waiters):
             yield cause(f"{names_of(group)} {verb(group, 'wait')}{where}, {what} {whom}", group)
         if other and state is ThreadState.THROW_TO:
+            yield from _cancellation(threads, waiters[0])
             yield from obstacles_to_delivery(threads, other)
+
+
+def _cancellation(threads: Threads, sender: Thread) -> Iterator[Cause]:
+    """Say so if the exception that a thread is sending is one that cancels."""
+    message, _ = threads.heap.closure(sender.blocked_on)
+    exception = threads.inspector.closure(threads.heap.field(message, _MESSAGE_EXCEPTION))
+    raised = describe(threads.inspector, exception)
+    for name in (*raised.types, raised.message):
+        if name in _CANCELLERS:
+            text = f"{name_of(sender)} is cancelling it with {name}, as {_CANCELLERS[name]}"
+            yield cause(text, [sender], is_inferred=raised.certainty is not Certainty.KNOWN)
+            return

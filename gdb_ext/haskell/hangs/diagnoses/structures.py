@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.hangs.queue_shapes import awaited_variables
 from gdb_ext.haskell.hangs.waits import Waits
-from gdb_ext.haskell.library.concurrency import unboxed
 from gdb_ext.haskell.threads.phrases import (
     MAX_NAMED,
     cause,
@@ -19,12 +16,9 @@ from gdb_ext.haskell.threads.phrases import (
 )
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.threads.wait_text import structure_text
-from gdb_ext.haskell.values import references
-from gdb_ext.haskell.values.reachable import held_by_frame
 from gdb_ext.model.threads import Cause, ThreadState
 
 RANK = 70
-_MAX_WORKERS_SEARCHED, _FIRST_FRAMES = 1000, 4
 
 
 def find(threads: Threads) -> Iterator[Cause]:
@@ -58,23 +52,8 @@ def _is_empty_list(threads: Threads, tvar: int) -> bool:
 def _workers(threads: Threads, waiter: Thread) -> Iterator[Cause]:
     """Yield the threads that will give an Async its result. Their outermost frames hold it."""
     waits = threads.shared(Waits)
-    awaited = {waiter.mvar} if waiter.state is ThreadState.MVAR else set(waiter.read_set)
-    workers = (
-        thread
-        for thread in threads.all[:_MAX_WORKERS_SEARCHED]
-        if thread is not waiter and not awaited.isdisjoint(_held_at_start(threads, thread))
-    )
-    for worker in islice(workers, MAX_NAMED):
+    for worker in islice(waits.workers(waiter, awaited_variables(waiter)), MAX_NAMED):
         is_alike = worker.representative is waiter.representative
         if not (is_alike and worker.wait.structure == "Async"):
             text = f"{name_of(worker)} runs it, and is {waits.doing(worker)}"
             yield cause(text, [waiter, worker], is_inferred=True)
-
-
-def _held_at_start(threads: Threads, thread: Thread) -> Iterator[int]:
-    with contextlib.suppress(BadDataError):
-        frames = threads.inspector.cache.probes.without_marks(thread.stack)
-        for frame, table in deque(islice(frames, 1000), maxlen=_FIRST_FRAMES):
-            for held in held_by_frame(threads.inspector, frame, table):
-                parts = references.held_by(held) if references.has_code(held) else ()
-                yield from (unboxed(closure).address for closure in (held, *parts))

@@ -1,0 +1,233 @@
+"""A transaction that other threads' writes keep restarting.
+
+The runtime counts no restarts, and a loop of transactions that commit has the same stack. But if
+nothing else refers to the action in the `atomically` frame, it is dropped at the commit. So while
+that very object is there, the call is the same one, and each change to a TVar that it has read is
+a restart.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.hangs.referrers import near, objects_from
+from gdb_ext.haskell.hangs.waits import BRIEFLY, MAX_LISTED, Waits
+from gdb_ext.haskell.rts import layout
+from gdb_ext.haskell.rts.blocks import descriptor_of, has_survived
+from gdb_ext.haskell.rts.info_tables import InfoTable
+from gdb_ext.haskell.rts.layout import ClosureType
+from gdb_ext.haskell.rts.stack import pointer_slots
+from gdb_ext.haskell.rts.thread_list import expected_values, generations
+from gdb_ext.haskell.threads.fork_sites import place_text, users_code_in
+from gdb_ext.haskell.threads.phrases import MAX_NAMED, cause, name_of, problem, where_is
+from gdb_ext.haskell.threads.thread import Thread, Threads
+from gdb_ext.haskell.values.top_level import evaluated_values
+from gdb_ext.index.schema import Origin
+from gdb_ext.model.threads import Cause, ThreadList, ThreadState
+from gdb_ext.render.value import show
+
+RANK = 25
+_CURE = (
+    "keep the transaction short: read the TVars in one, compute outside it, and write in another; "
+    "or leave the result unevaluated until after the commit"
+)
+_RESTARTS_NEEDED, _LOOKS_FOR_A_LOOP, _MAX_LOOKS = 3, 12, 40
+_MAX_FRAMES, _MAX_THREADS, _MAX_NESTING, _MAX_SEARCHED = 2000, 50, 8, 1000
+_TVAR_UPDATES = 2  # The slot of StgTVar's num_updates, which only the threaded runtime counts.
+
+
+class _Read(NamedTuple):
+    tvar: int
+    version: int | str | None  # It changes with each write. None if that cannot be told.
+    is_stale: bool  # Whether the TVar has changed since it was read.
+
+
+class _Look(NamedTuple):
+    thread: int
+    code: int  # That of the action.
+    call: tuple[int, int] | None  # It identifies one call of `atomically`, if anything does.
+    reads: list[_Read]
+
+
+class _History(NamedTuple):
+    last: _Look
+    looks: int
+    changes: Counter[int]  # By the number of the read: the looks that found a new version.
+    restarts: Counter[int]  # Those of the changes that were within one call.
+    stale: int  # The looks that found the attempt doomed.
+    new_calls: int = 0  # The looks that found another action. A collection at work can cause one.
+
+
+def find(threads: Threads) -> Iterator[Cause]:
+    by_state = threads.shared(Waits).by_state
+    busy = [*by_state[ThreadState.RUNNING], *by_state[ThreadState.RUNNABLE]][:_MAX_THREADS]
+    findings = (_first_finding(threads, thread) for thread in busy)
+    yield from islice(filter(None, findings), MAX_NAMED)
+
+
+def _first_finding(threads: Threads, thread: Thread) -> Cause | None:
+    with contextlib.suppress(BadDataError):
+        if look := _look(threads, thread):
+            history = _History(look, 1, Counter(), Counter(), _is_doomed(look))
+            if finding := _verdict(threads, thread, history):
+                return finding._replace(recheck=partial(_recheck, finding, history))
+    return None
+
+
+def _is_doomed(look: _Look) -> bool:
+    return any(read.is_stale for read in look.reads)
+
+
+def _look(threads: Threads, thread: Thread) -> _Look | None:
+    """Return a thread's transaction; None if it has none, or one that began a moment ago."""
+    heap = threads.heap
+    record, table = heap.closure(heap.field(thread.address, heap.layout.transaction))
+    if table.type != ClosureType.MUT_PRIM:  # It is stg_NO_TREC.
+        return None
+    callers: list[int] = []  # What the frames beneath the `atomically` frame hold.
+    for frame, table in islice(_frames_upwards(threads, thread), _MAX_FRAMES):
+        if table.type == ClosureType.ATOMICALLY_FRAME:
+            action = threads.inspector.closure(heap.field(frame, 0))
+            is_static = threads.program.mapping_at(action.address) is not None
+            if not is_static and not has_survived(heap.memory, action.address):
+                return None
+            call = None if is_static else _call(threads, action.address, callers)
+            reads = list(islice(_reads(threads, record), MAX_LISTED))
+            return _Look(thread.id, action.table.address, call, reads)
+        callers += map(heap.memory.word, pointer_slots(heap, frame, table))
+    return None
+
+
+def _frames_upwards(threads: Threads, thread: Thread) -> Iterator[tuple[int, InfoTable]]:
+    """Yield a thread's frames from the outermost, as a long transaction may have a deep stack."""
+    heap = threads.heap
+    for run in thread.stack.runs_upwards():
+        for offset in reversed(run.offsets):
+            if table := heap.tables.table(heap.memory, run.words[offset]):
+                yield run.sp + layout.WORD * offset, table
+
+
+def _call(threads: Threads, action: int, callers: list[int]) -> tuple[int, int] | None:
+    """Return the action's address and the count of major collections, which alone move it.
+
+    Return None if the action is still young, or if a loop could run it again.
+    """
+    heap = threads.heap
+    *younger, oldest = generations(threads.program, heap.memory)
+    if not younger or heap.memory.word(descriptor_of(action) + layout.BLOCK_GENERATION) != oldest:
+        return None
+    for roots in (reversed(callers), evaluated_values(threads.program, heap)):
+        if any(address == action for address, _ in objects_from(heap, roots, _MAX_SEARCHED)):
+            return None
+    return action, heap.memory.unsigned(oldest + layout.GENERATION_COLLECTIONS, 4)
+
+
+def _reads(threads: Threads, record: int) -> Iterator[_Read]:
+    heap, inspector, is_threaded = threads.heap, threads.inspector, threads.unwinder.threaded
+    records = [record]  # `orElse` and `catchSTM` nest them. The first field is the enclosing one.
+    while len(records) < _MAX_NESTING:
+        if not (outer := heap.find(heap.field(records[-1], 0), ClosureType.MUT_PRIM)):
+            break
+        records.append(outer)
+    for nested in reversed(records):
+        entries = list(islice(expected_values(heap, nested, is_threaded), MAX_LISTED))
+        for tvar, expected in entries:
+            value = inspector.closure(heap.slot(tvar, 0))
+            version: int | str | None = heap.slot(tvar, _TVAR_UPDATES)
+            if not is_threaded:  # Evaluating a thunk changes the text too, and is no write.
+                text = show(value, BRIEFLY)
+                version = None if "<" in text or "_" in text else text
+            is_locked = value.table.type == ClosureType.MUT_PRIM  # By a commit, for the moment.
+            is_stale = not is_locked and value.address != inspector.closure(expected).address
+            yield _Read(tvar, version, is_stale)
+
+
+def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None:
+    assert isinstance(later, Threads)
+    last = history.last
+    thread = next((thread for thread in later.all if thread.id == last.thread), None)
+    if thread is None or thread.state not in (ThreadState.RUNNING, ThreadState.RUNNABLE):
+        return None
+    try:
+        look = _look(later, thread)
+    except BadDataError:  # The collector is moving its parts, so this look tells nothing.
+        return first._replace(recheck=partial(_recheck, first, history))
+    if look is None or look.code != last.code:
+        return None
+    changed = Counter(
+        number
+        for number, (old, new) in enumerate(zip(last.reads, look.reads, strict=False))
+        if None not in (old.version, new.version) and old.version != new.version
+    )
+    restarts, new_calls = history.restarts, history.new_calls
+    if look.call and last.call and look.call[1] == last.call[1]:
+        if look.call == last.call:
+            restarts = restarts + changed
+        else:
+            new_calls += 1
+    looks, stale = history.looks + 1, history.stale + _is_doomed(look)
+    history = _History(look, looks, history.changes + changed, restarts, stale, new_calls)
+    if new_calls >= _RESTARTS_NEEDED and new_calls > sum(restarts.values()):
+        return None
+    may_be_proved = look.call and history.changes and looks < _MAX_LOOKS
+    if _is_starved(history) or (looks >= _LOOKS_FOR_A_LOOP and not may_be_proved):
+        return _verdict(later, thread, history) if history.changes else None
+    return first._replace(recheck=partial(_recheck, first, history))
+
+
+def _is_starved(history: _History) -> bool:
+    if history.looks >= _LOOKS_FOR_A_LOOP and 4 * history.stale >= 3 * history.looks:
+        return bool(history.changes)
+    return max(history.restarts.values(), default=0) >= _RESTARTS_NEEDED + history.new_calls
+
+
+def _verdict(threads: Threads, thread: Thread, history: _History) -> Cause | None:
+    reads, referrers = history.last.reads, threads.shared(near)
+    start = f"{name_of(thread)} is in a transaction{_where(threads, thread, history.last)}"
+
+    def others(read: _Read) -> list[Thread]:
+        return [other for other in referrers.threads_of([read.tvar]) if other is not thread]
+
+    def suspicion(number: int) -> tuple[int, bool, bool]:
+        return history.changes[number], reads[number].is_stale, bool(others(reads[number]))
+
+    number = max(range(len(reads)), key=suspicion, default=None)
+    if number is None or not any(suspicion(number)):
+        return cause(start, [thread]) if history.looks == 1 else None
+    writers = others(reads[number])[:2]
+    variable = threads.shared(Waits).tvar_text(reads[number].tvar)
+    involved = [thread, *writers]
+    by = " or by ".join(_writer_text(threads, writer) for writer in writers) or "another thread"
+    if _is_starved(history):
+        text = f"{start}, which keeps restarting: it reads {variable}, which is written by {by}"
+        return problem(text, involved, is_inferred=True, cure=_CURE)
+    if history.looks > 1:
+        text = (
+            f"{start}, as at each of {history.looks} looks; {variable}, which it reads, changed "
+            f"{history.changes[number]} times, and may be written by {by}. Either it keeps "
+            "restarting, or it is in a loop that commits"
+        )
+        return cause(text, involved, is_inferred=True)._replace(cure=_CURE)
+    if reads[number].is_stale:
+        text = f"{start}, which must restart: since it read {variable}, that was written by {by}"
+    else:
+        text = f"{start}; it has read {variable}, so it restarts if that is written by {by}"
+    return cause(text, involved, is_inferred=True)
+
+
+def _where(threads: Threads, thread: Thread, look: _Look) -> str:
+    place = threads.program.place(look.code)
+    if place and place.origin >= Origin.PROGRAM:
+        return f" in {place_text(place)}"
+    return str(where_is(threads, thread))
+
+
+def _writer_text(threads: Threads, writer: Thread) -> str:
+    code = next(users_code_in(threads.inspector, writer.stack), None)
+    return name_of(writer) + (f" in {place_text(code[1])}" if code else "")
