@@ -45,6 +45,11 @@ class Window:
         self.picker.locator("input").fill(str(folder / file))
         self.pick((folder / file).name)
         self.editor.locator(".view-line").first.wait_for()
+        # F5 picks a debugger by the language of the editor that has the focus.
+        expect(self.picker).to_be_hidden()
+        self.editor.locator(".view-line").first.click()
+        if str(file).endswith("hs"):
+            expect(self.page.locator('[id="status.editor.mode"]')).to_contain_text("Haskell")
 
     def _await_debuggers(self):
         """F5 and F9 do nothing until the extensions have been read. Nor is this command offered."""
