@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.model.descriptors import DescriptorTable
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.sandbox import Trials
+from gdb_ext.model.sandbox import ForcingMemory, Trials
+from gdb_ext.model.threads import Cause
 from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Certainty
 
@@ -22,6 +25,14 @@ class Raised(NamedTuple):
     constructors: tuple[str, ...] = ()  # The value's constructor is one of these; empty if unknown.
     calls: tuple[str, ...] = ()  # The entries of a call stack that the value carries.
     made_by: int = 0  # The code of the user's thunk that is nearest within the value.
+
+
+class Scene(NamedTuple):
+    """The process at a raise that gdb has stopped for."""
+
+    memory: ForcingMemory
+    descriptors: DescriptorTable | None
+    environment: Mapping[str, str] | None
 
 
 class Raise(NamedTuple):
@@ -46,6 +57,11 @@ class Raise(NamedTuple):
     has_inferred_origin: bool = False
     keeps_tail_calls: bool = False  # Whether the nearest user code has a frame for every call.
     is_test_failure: bool = False  # If so, `Catchpoints.failures` has the frame to show.
+    is_in_thunk: bool = False  # Whether it was first raised in a thunk, near the stack's top.
+    is_internal: bool = False  # A library raises it to a handler of its own.
+    # Returns the raise with all that takes too long to work out unless gdb stops for it.
+    explain: Callable[[Raise, Scene], Raise] | None = None
+    causes: tuple[Cause, ...] = ()  # What `explain` has found.
 
 
 def fatal_error(message: str = "", *notes: str) -> Raise:

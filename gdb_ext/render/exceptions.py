@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from gdb_ext.declaration import Declaration
 from gdb_ext.index.schema import Origin
-from gdb_ext.model.describe import describe_site
+from gdb_ext.model.describe import Description, describe_site
 from gdb_ext.model.exceptions import Raise, Raised
 from gdb_ext.model.failures import Failure, Focus
 from gdb_ext.model.frames import FrameKind, Site
@@ -15,9 +15,11 @@ from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Certainty
 from gdb_ext.render.backtrace import frame_text
 from gdb_ext.render.style import Style
+from gdb_ext.render.threads import cause_lines
 from gdb_ext.text import printable
 
 _TRACE_LINES = 12
+_LINE_UNKNOWN = "line unknown"
 
 
 def raise_lines(
@@ -33,6 +35,7 @@ def raise_lines(
     verb = "is sent" if event.is_asynchronous else "raises"
     who = f"thread {event.thread}" if event.thread else "code"
     yield f"{language.name} {who} {verb} {summary_of(exception)}"
+    yield from (f"  {line}" for line in cause_lines(event.causes, is_complete=False))
     yield from (f"  {note}" for note in event.notes)
     if sender:
         yield f"  {sender}"
@@ -56,10 +59,12 @@ def raise_lines(
         yield from lines[:_TRACE_LINES]
         if len(lines) > _TRACE_LINES:
             yield "(More stack frames follow...)"
+            if nearest := _nearest_frames(program, event.trace):
+                yield f"  nearest frame of the program's: {frame_text(nearest[-1][1], style)}"
         return
     if event.notes:
         return
-    yield _nearest_frame_line(program, event.trace, style)
+    yield from _nearest_frame_lines(program, event.trace, style)
     if not exception.calls and not exception.made_by and not event.keeps_tail_calls:
         yield "  A tail call leaves no frame, so the call site itself may be gone from the stack."
 
@@ -97,9 +102,33 @@ def _cycle_line(program: Program, cycle: tuple[int, ...], style: Style) -> str:
     return f"  these thunks need each other: {', '.join(named.values()) or 'none has debug data'}"
 
 
-def _nearest_frame_line(program: Program, trace: Trace, style: Style) -> str:
+def _nearest_frames(program: Program, trace: Trace) -> list[tuple[int, Description]]:
+    """Return the user's first frame that has a line, after a nearer one that has none, if any.
+
+    Each has its number. If no frame has a line, only the first is returned.
+    """
+    lineless: list[tuple[int, Description]] = []
+    unnamed: list[tuple[int, Description]] = []
     for number, site in enumerate(trace.sites, start=1):
-        place, description = program.place(site.address), describe_site(program, site)
-        if place and description and place.origin >= Origin.PROGRAM:
-            return f"  nearest frame of the program's: #{number} {frame_text(description, style)}"
-    return "  no frame of the program's is on the stack"
+        place = program.place(site.address)
+        if place is None or place.origin < Origin.PROGRAM:
+            continue
+        description = describe_site(program, site)
+        if description is None:
+            continue
+        if description.location and description.inferred != _LINE_UNKNOWN:
+            return [*lineless[:1], (number, description)]
+        # Code with neither a name nor a line is most often a library's, copied into the module.
+        is_named = description.location or not description.name.startswith("<")
+        (lineless if is_named else unnamed).append((number, description))
+    return (lineless or unnamed)[:1]
+
+
+def _nearest_frame_lines(program: Program, trace: Trace, style: Style) -> Iterator[str]:
+    texts = [f"#{n} {frame_text(frame, style)}" for n, frame in _nearest_frames(program, trace)]
+    if not texts:
+        yield "  no frame of the program's is on the stack"
+        return
+    yield f"  nearest frame of the program's: {texts[-1]}"
+    if len(texts) > 1:
+        yield f"  nearer, but without a certain line: {texts[0]}"

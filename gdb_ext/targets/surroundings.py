@@ -1,18 +1,19 @@
-"""What the kernel tells of a live process: its clock, and what its descriptors are."""
+"""What the kernel tells of a live process: its clock, its environment and its descriptors."""
 
 from __future__ import annotations
 
-import contextlib
 import ipaddress
 import os
+import re
 import time
 from functools import cached_property
 from pathlib import Path
 
+from gdb_ext.model.descriptors import Descriptor, Kind
 from gdb_ext.model.threads import Signal, Surroundings
 from gdb_ext.text import decode, printable
 
-_LISTENING = "0A"  # TCP_LISTEN.
+_LISTENING, _CLOSED_BY_PEER = "0A", "08"  # TCP_LISTEN and TCP_CLOSE_WAIT, in net/tcp_states.h.
 _ACCEPTS = 0x10000  # __SO_ACCEPTCON, among a Unix socket's flags.
 
 
@@ -20,7 +21,16 @@ def surroundings_of(pid: int, signal: Signal | None = None) -> Surroundings:
     # A process in another time namespace has a clock of its own.
     shares_clock = _text(f"/proc/{pid}/timens_offsets") == _text("/proc/self/timens_offsets")
     now = time.monotonic_ns() if shares_clock else None
-    return Surroundings(signal, now, _Descriptors(pid).describe)
+    return Surroundings(signal, now, _Descriptors(pid))
+
+
+def environment_of(pid: int) -> dict[str, str] | None:
+    """Return the environment that a process was started with; None if it cannot be read."""
+    try:
+        entries = decode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+    except OSError:
+        return None
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
 
 
 def _text(path: str) -> str:
@@ -31,14 +41,50 @@ def _text(path: str) -> str:
 
 
 class _Descriptors:
+    """A `DescriptorTable`."""
+
     def __init__(self, pid: int) -> None:
         self._folder = f"/proc/{pid}"
+        self._closed_by_peer: set[str] = set()  # Inodes, which are noted along with `_sockets`.
 
-    def describe(self, descriptor: int) -> str:
-        """Return a phrase for what a descriptor refers to, such as `a pipe`."""
-        target = ""
-        with contextlib.suppress(OSError):
-            target = os.readlink(f"{self._folder}/fd/{descriptor}")
+    def numbers(self) -> list[int]:
+        try:
+            return sorted(map(int, os.listdir(f"{self._folder}/fd")))
+        except OSError:
+            return []
+
+    def limit(self) -> int | None:
+        soft = re.search(r"(?m)^Max open files +(\d+)", _text(f"{self._folder}/limits"))
+        return int(soft[1]) if soft else None
+
+    def descriptor(self, number: int) -> Descriptor:
+        target = self._target(number)
+        if target.startswith("/"):
+            return Descriptor(Kind.FILE, target)
+        kind, _, detail = target.partition(":")
+        if kind != "socket":
+            return Descriptor(Kind.PIPE if kind == "pipe" else Kind.OTHER)
+        inode = detail.strip("[]")
+        if inode in self._sockets:
+            return Descriptor(Kind.SOCKET, is_dead=inode in self._closed_by_peer)
+        # The kernel lists a TCP socket only while it listens or has a connection.
+        return Descriptor(Kind.SOCKET, is_dead=self._is_tcp(number))
+
+    def _is_tcp(self, number: int) -> bool:
+        try:
+            protocol = os.getxattr(f"{self._folder}/fd/{number}", "system.sockprotoname")
+        except OSError:
+            return False
+        return protocol.startswith(b"TCP")
+
+    def _target(self, number: int) -> str:
+        try:
+            return os.readlink(f"{self._folder}/fd/{number}")
+        except OSError:
+            return ""
+
+    def __call__(self, number: int) -> str:
+        target = self._target(number)
         kind, _, detail = target.partition(":")
         if target.startswith("/"):
             return printable(f"the file {target}")
@@ -55,6 +101,8 @@ class _Descriptors:
                 _, local, peer, state, _, _, _, _, _, inode, *_ = line.split()
                 listening = " listening" if state == _LISTENING else ""
                 sockets[inode] = f"a {table[:3].upper()} socket{listening} on {_endpoint(local)}"
+                if state == _CLOSED_BY_PEER:
+                    self._closed_by_peer.add(inode)
                 if not peer.endswith(":0000"):
                     sockets[inode] += f" with peer {_endpoint(peer)}"
         for line in _text(f"{self._folder}/net/unix").split("\n")[1:-1]:

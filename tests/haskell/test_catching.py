@@ -92,7 +92,7 @@ def test_by_type_once_and_uncaught(series, level):
         *("delete", "hs catch Main.Refusal", "run tidy"),
         *("delete", "hs catch -uncaught", "run tidy", "run exit"),
     )
-    assert re.search(r'raises IOException: .*"getEnv"', first)
+    assert re.search(r"raises IOException: .*: getEnv: does not exist", first)
     assert "raises Refusal" in second
     assert "exited with code 01" in end  # The rethrow by `bracket` is not news.
     assert "raises Refusal" in by_type

@@ -17,8 +17,8 @@ ORDER = {
     "debugger": """commands editors building watching catching history stepping frames values
         expressions symbols host""",
     "haskell": """projects evaluation watching failures history recorder indexer forcing heap
-        variables profiling stepping hangs crashes threads exceptions library values frames x86_64
-        rts readers source names""",
+        variables profiling stepping hangs crashes threads exceptions handles library values frames
+        x86_64 rts readers source names""",
     "sml": "heap indexer x86_64 readers rts",
 }
 LEVELS = {

@@ -32,13 +32,22 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named, language_named
-from gdb_ext.model.exceptions import ExceptionAccess, Raise, RaiseFilter, RaiseWatcher, failed_test
+from gdb_ext.model.descriptors import table_in
+from gdb_ext.model.exceptions import (
+    ExceptionAccess,
+    Raise,
+    RaiseFilter,
+    RaiseWatcher,
+    Scene,
+    failed_test,
+)
 from gdb_ext.model.failures import FAILURE_OPTION
 from gdb_ext.model.sandbox import Allowance, Trial
 from gdb_ext.model.trace import Trace
 from gdb_ext.render.exceptions import raise_lines
 from gdb_ext.render.past import origin_lines
 from gdb_ext.render.threads import cause_lines
+from gdb_ext.targets.surroundings import environment_of, surroundings_of
 from gdb_ext.text import printable
 
 if TYPE_CHECKING:
@@ -49,6 +58,7 @@ _WITHOUT_PROBES = (
     "and a test that dies of an exception may not stop"
 )
 _MAX_FRAMES_WITHOUT_SOURCE = 20
+_SECONDS_TO_EXPLAIN = 1
 _TRIAL = Allowance(seconds=0.04, memory=64 << 20)
 
 
@@ -67,11 +77,31 @@ class Catchpoints:
         self._arguments: dict[int, str] = {}  # By the number of each catchpoint.
         self._current: Raise | None = None
         self._asked: Counter[str] = Counter()  # The arguments that `_current` was tested against.
-        self.to_report: Raise | None = None  # The raise that gdb is stopping for.
+        self._stopping_for: Raise | None = None
         self._probe: Silent | None = None  # Looks at each thread as the runtime pauses it.
         gdb.events.stop.connect(self.errors.contained(self._report))
+        gdb.events.exited.connect(lambda event: self._asked.clear())
         gdb.events.breakpoint_modified.connect(self.errors.contained(self.adopt))
         gdb.events.breakpoint_deleted.connect(self.errors.contained(self._deleted))
+
+    @property
+    def to_report(self) -> Raise | None:
+        """The raise that gdb has stopped for."""
+        if self._stopping_for:
+            self._stopping_for = self._explained(self._stopping_for)
+        return self._stopping_for
+
+    def _explained(self, raised: Raise) -> Raise:
+        if raised.explain is None:
+            return raised
+        with self._session.forcing.at_most(_SECONDS_TO_EXPLAIN):
+            memory = self._session.forcing.fresh()
+        memory.refuse = lambda error: None  # The user has not asked for anything to be evaluated.
+        scene = Scene(memory, None, None)
+        if queries.is_native():
+            pid = gdb.selected_inferior().pid
+            scene = Scene(memory, table_in(surroundings_of(pid)), environment_of(pid))
+        return raised.explain(raised._replace(explain=None), scene)
 
     def add(self, argument: str) -> None:
         argument = " ".join(argument.split())
@@ -128,11 +158,11 @@ class Catchpoints:
             self._asked.clear()
         self._asked[argument] += 1
         if self._current and self._current.is_fatal:
-            self.to_report = self._current
+            self._stopping_for = self._current
             return True
         if self._current is None or not self._filter(argument).matches(self._current):
             return False
-        self.to_report = self._current
+        self._stopping_for = self._current
         self._set_exception(self._current.pointer)
         return True
 
@@ -142,7 +172,7 @@ class Catchpoints:
         if failure is None:
             return False
         message = " ".join(line.strip() for line in failure.details)
-        self.to_report = failed_test(failure.title, message, failure.thread, failure.exception)
+        self._stopping_for = failed_test(failure.title, message, failure.thread, failure.exception)
         self._set_exception(failure.exception)
         return True
 
@@ -212,7 +242,7 @@ class Catchpoints:
             self._probe = Silent(self._access().pause_location, observe)
 
     def _report(self, event: gdb.StopEvent) -> None:
-        raised, self.to_report = self.to_report, None
+        raised, self._stopping_for = self._stopping_for, None
         self._asked.clear()
         hit = [
             breakpoint
@@ -226,6 +256,8 @@ class Catchpoints:
         if raised is None or not hit:
             return
         session, is_silent = self._session, all(breakpoint.silent for breakpoint in hit)
+        if not is_silent:
+            raised = self._explained(raised)
         lines: Iterable[str] = []
         if raised.is_fatal:
             ending = f": {raised.exception.message}" if raised.exception.message else "."

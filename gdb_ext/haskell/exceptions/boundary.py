@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import islice
 
@@ -64,11 +64,16 @@ class Boundary:
 
     def _owner_within(self, roots: list[Closure]) -> Owner:
         """Return the owner of the nearest code that is no helper's."""
-        for closure in filter(references.has_code, reachable(roots, _captured, _MAX_CLOSURES)):
-            place = self._inspector.program.place(closure.table.address)
+        for place in code_within(self._inspector, roots):
             if (owner := _owner_of(place)) is not Owner.NOBODY:
                 return owner
         return Owner.NOBODY
+
+
+def code_within(inspector: Inspector, roots: list[Closure]) -> Iterator[Place | None]:
+    """Yield the code of some closures, and of those that they have captured, nearest first."""
+    for closure in filter(references.has_code, reachable(roots, _captured, _MAX_CLOSURES)):
+        yield inspector.program.place(closure.table.address)
 
 
 def _owner_of(place: Place | None) -> Owner:

@@ -14,7 +14,7 @@ from gdb_ext.model.values import Certainty
 _NAME = re.compile(r"(?:[A-Z][\w']*\.)*([A-Z][\w']*)")
 _SYNONYMS = {"IOError": "IOException", "SomeException": ""}
 _USAGE = (
-    "Usage: hs catch [-uncaught] [-escaping] [NAME]... [-except NAME...], "
+    "Usage: hs catch [-all | -uncaught | -escaping] [NAME]... [-except NAME...], "
     "where NAME is a type or a constructor; hs catch -failure; or hs catch -nan."
 )
 _EXITS = ("ExitCode", "ExitFailure", "ExitSuccess")
@@ -53,7 +53,10 @@ class ExceptionFilter:
     def __init__(self, argument: str, program: Program | None) -> None:
         words = argument.split()
         self._only_uncaught, self._only_escaping = "-uncaught" in words, "-escaping" in words
-        words = [word for word in words if word not in ("-uncaught", "-escaping")]
+        self._with_internal = "-all" in words
+        if self._with_internal and (self._only_uncaught or self._only_escaping):
+            raise InspectError(_USAGE)
+        words = [word for word in words if word not in ("-all", "-uncaught", "-escaping")]
         cut = words.index("-except") if "-except" in words else len(words)
         self._wanted = [_Name(word, program) for word in words[:cut]]
         self._excepted = [_Name(word, program) for word in words[cut + 1 :]]
@@ -73,12 +76,16 @@ class ExceptionFilter:
         text = f"uncaught {kinds} exceptions" if self._only_uncaught else f"{kinds} exceptions"
         if self._only_escaping:
             text += " that leave the program's own code"
+        if self._with_internal:
+            text += ", even those that a library handles by itself"
         if self._excepted:
             text += f", except {', '.join(name.given for name in self._excepted)}"
         return text
 
     def matches(self, found: Raise) -> bool:
         exception = found.exception
+        if found.is_internal and not self._with_internal:
+            return False
         if self._wanted and not any(name.may_be(exception) for name in self._wanted):
             return False
         if any(name.is_sure_of(exception) for name in self._excepted):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions import rethrows
 from gdb_ext.haskell.exceptions.boundary import Boundary
+from gdb_ext.haskell.exceptions.internal import goes_to_library
+from gdb_ext.haskell.exceptions.io_errors import IO_TYPE, explain
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
 from gdb_ext.haskell.frames.collecting import gives_up
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
@@ -35,6 +38,7 @@ MAX_FRAMES_KEPT = 100_000
 _CATCHING = (ClosureType.CATCH_FRAME, ClosureType.CATCH_STM_FRAME)
 _MAX_FRAMES_SEARCHED = 400
 _MAX_PARTS = 6
+_FRAMES_OF_A_READ = 4
 _MAX_RAISES_KEPT = 16  # For each thread.
 _MAX_C_FRAMES = 64
 
@@ -78,6 +82,14 @@ class Watcher:
 
     def observe(self, memory: Memory, registers: Registers) -> Raise | None:
         """Decode a stop at `stg_raisezh` or `raiseAsync`, which also serves to suspend threads."""
+        found = self._decode(memory, registers)
+        if found and IO_TYPE in found.exception.types and not found.is_asynchronous:
+            collections = collections_so_far(self._unwinder.program, memory.unforced)
+            explainer = partial(explain, self._unwinder, self._inspector, registers, collections)
+            return found._replace(explain=explainer)
+        return found
+
+    def _decode(self, memory: Memory, registers: Registers) -> Raise | None:
         given, memory = memory, memory.unforced
         program, stopped = self._unwinder.program, StoppedThread(self._unwinder, memory, registers)
         if stopped.pc in map(program.symbol, layout.FATAL_FUNCTIONS):
@@ -99,10 +111,13 @@ class Watcher:
         # A rethrow has used up a handler. Two raises of a constant can share the same object too.
         # From 9.12 on, though, a handler runs under a catch frame of its own.
         own_frame = stopped.heap.layout.guards_handlers
+        is_to_library = not is_asynchronous and goes_to_library(inspector, frames, exception)
         candidates = [
             seen
             for seen in reversed(kept)
             if not is_asynchronous and handlers < max(seen.handlers + own_frame, 2)
+            # An exception that was passed over is new when it leaves the library.
+            if is_to_library or not seen.found.is_internal
         ]
         is_handling = is_masked(stopped.heap, thread)
 
@@ -144,6 +159,8 @@ class Watcher:
             is_programs=is_programs,
             is_escaping=is_programs and not boundary.has_own_handler,
             keeps_tail_calls=_is_at_probe(program, trace),
+            is_in_thunk=_is_in_thunk(frames),
+            is_internal=is_to_library and not is_uncaught and described.types == (IO_TYPE,),
         )
         note(found)
         return found
@@ -183,6 +200,11 @@ def _is_at_probe(program: Program, trace: Trace) -> bool:
         if place and place.origin >= Origin.PROGRAM:
             return site_row(place, site.address) is not None
     return False
+
+
+def _is_in_thunk(frames: stack.Stack) -> bool:
+    nearest = islice(frames.frames(), _FRAMES_OF_A_READ)
+    return any(table.type == ClosureType.UPDATE_FRAME for _, table in nearest)
 
 
 def _count_handlers(frames: stack.Stack) -> int:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions.evidence import INSTANCE, MAKERS, Evidence
+from gdb_ext.haskell.handles import io_error
 from gdb_ext.haskell.library.sequences import string_of
 from gdb_ext.haskell.values import literals, references
 from gdb_ext.haskell.values.closure import Closure
@@ -124,13 +125,8 @@ def _message(inspector: Inspector, value: Closure, type_name: str, evidence: Evi
     if value.constructor.startswith("GHC.Exception.ErrorCall"):
         value = value.field(0)
         evidence, is_text = Evidence(inspector, value), string_of(value) is not None
-    elif value.constructor == "GHC.IO.Exception.IOError":
-        kind, parts = value.field(1), value.fields[2:]
-        details = (
-            string_of(part.field(0) if part.constructor.endswith(".Just") else part)
-            for part in parts
-        )
-        return " ".join([show(kind, _LIMITS), *(_quoted(text) for text in details if text)])
+    elif value.constructor == io_error.CONSTRUCTOR:
+        return io_error.decode(value).message
     elif value.constructor and (value.constructor != "GHC.Types.:" or type_name not in _ONLY_TEXT):
         return show(value, _LIMITS)
     texts = list(dict.fromkeys([*evidence.strings, *evidence.fragments]))
