@@ -20,6 +20,7 @@ COMMANDS = {
     "doctor": "report what was found, what is missing, and the flag that supplies it",
     "stacks": "print every thread's stack, and explain a hang",
     "heap": "say what fills the heap, and who holds it",
+    "allocations": "name the lines whose blocks from malloc are not freed",
     "demangle": "turn GHC's symbols into source names, in arguments or as a filter",
     "addr2line": "turn addresses into source names and lines, as binutils' addr2line does",
     "specialisations": "list the copies that GHC's optimiser made of each function",

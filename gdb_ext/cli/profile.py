@@ -10,8 +10,7 @@ import shlex
 import shutil
 import signal
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from gdb_ext.binary.elf import Elf
 from gdb_ext.cli.main import say
@@ -20,13 +19,14 @@ from gdb_ext.errors import InspectError
 from gdb_ext.inherited import inherited
 from gdb_ext.languages import language_of, short_names
 from gdb_ext.profiler.counting import Profile
-from gdb_ext.profiler.formats import flame_graph, folded, speedscope, summary_lines
+from gdb_ext.profiler.followed import Followed
+from gdb_ext.profiler.formats import flame_graph, folded, speedscope
 from gdb_ext.profiler.recording import Recording, stop_signals
-from gdb_ext.profiler.sampler import Sampler
+from gdb_ext.profiler.results import Results
+from gdb_ext.profiler.sampler import Samples
 from gdb_ext.render.progress import Meter, Progress
 from gdb_ext.targets.images import open_image
-from gdb_ext.targets.live import LiveProcess, ProcessEndedError
-from gdb_ext.text import printable
+from gdb_ext.targets.live import ProcessEndedError
 
 # SI_KERNEL: the terminal sent the signal, so the program has received it too.
 _FROM_TERMINAL = 0x80
@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     threaded = short_names("or", with_threads=True)
     add("--wall", action="store_true", help=f"sample every {threaded} thread, the waiting ones too")
+    add("--no-children", action="store_true", help="do not follow child processes")
     add("--by-label", action="store_true", help="in the files below, put stacks under their labels")
     add("-o", "--output", metavar="FILE", help="write the summary there")
     for name, (what, _) in _FORMATS.items():
@@ -115,14 +116,20 @@ def _recording(arguments: argparse.Namespace, shares_terminal: bool) -> Recordin
     return Recording(arguments.rate, arguments.wall, arguments.duration, meter)
 
 
+def _followed(arguments: argparse.Namespace, pid: int, is_ours: bool) -> Followed:
+    samples = Samples(arguments.depth)
+    return Followed(pid, samples, _notifier(arguments), is_ours, not arguments.no_children)
+
+
 def _profile_process(arguments: argparse.Namespace) -> int:
-    process = LiveProcess(arguments.pid, _notifier(arguments))
+    followed = _followed(arguments, arguments.pid, is_ours=False)
+    process = followed.first.process
     title = f"{process.thread_name(process.pid)}, process {process.pid}"
-    sampler = Sampler(process, arguments.depth, may_hold=False)
+    followed.first.refresh()
     signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals())
     recording = _recording(arguments, shares_terminal=False)
-    recording.run(sampler)
-    if recording.error and not sampler.samples:
+    recording.run(followed)
+    if recording.error and not followed.samples.counts:
         raise recording.error
     if recording.has_ended:
         _notifier(arguments)(f"process {process.pid} has ended")
@@ -151,12 +158,12 @@ def _profile_command(arguments: argparse.Namespace, command: list[str]) -> int:
     recording = _recording(arguments, shares_terminal=sys.stdout.isatty())
     status = None
     try:
-        process = LiveProcess(child, _notifier(arguments))
+        followed = _followed(arguments, child, is_ours=True)
     except ProcessEndedError:
         pass
     else:
-        recording.run(Sampler(process, arguments.depth, may_hold=True))
-        status = process.exit_status
+        recording.run(followed)
+        status = followed.first.process.exit_status
     if status is None and recording.interruption:
         _pass_on(recording.interruption, child)
     is_whole = _report(arguments, recording, shlex.join(command))
@@ -192,14 +199,13 @@ def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> 
     is_whole = recording.error is None
     if recording.error:
         say(str(recording.error))
-    sampler, progress = recording.sampler, Progress("naming the frames", _notifier(arguments))
-    samples, languages = (sampler.samples, sampler.languages) if sampler else (Counter(), {})
-    profile = Profile(samples, arguments.rate, languages, progress, arguments.by_label)
-    summary = "".join(f"{line}\n" for line in _summary(arguments, recording, profile, title))
+    progress = Progress("naming the frames", _notifier(arguments))
+    results = Results(recording, progress, arguments.by_label)
+    summary = "".join(f"{line}\n" for line in results.summary(title, arguments.top))
     files = [(arguments.output, summary)] if arguments.output else []
     for name, (_, render) in _FORMATS.items():
         if path := getattr(arguments, name):
-            files.append((path, render(profile, title)))
+            files.append((path, render(results.whole, title)))
     for path, text in files:
         try:
             with open(path, "w", encoding="utf-8") as file:
@@ -210,33 +216,3 @@ def _report(arguments: argparse.Namespace, recording: Recording, title: str) -> 
     if not arguments.output:
         print(summary, end="", file=sys.stdout if arguments.pid else sys.stderr, flush=True)
     return is_whole
-
-
-def _summary(
-    arguments: argparse.Namespace, recording: Recording, profile: Profile, title: str
-) -> Iterator[str]:
-    taken = recording.sampler.taken if recording.sampler else 0
-    yield f"{taken:,} samples in {recording.seconds:.1f} s of {printable(title)}"
-    if not profile.count:
-        if recording.seconds * arguments.rate < 10:
-            yield "It ended too soon to be sampled."
-        else:
-            yield "No thread was running; --wall and `fun-inspect stacks` show what it waits for."
-        return
-    yield ""
-    yield from summary_lines(profile, arguments.top)
-    if recording.refusal:
-        yield (
-            f"perf_event_open was refused ({recording.refusal}), so samples fell when this command "
-            "woke. Work in bursts of a few milliseconds can then be missed almost wholly, and "
-            "kernel time counts for its caller. A container's seccomp profile, or a "
-            "kernel.perf_event_paranoid above 2, is the usual cause."
-        )
-    if arguments.wall:
-        yield "These are shares of all the threads' time, whether they ran or waited."
-    if taken < 0.9 * profile.count:
-        rate = arguments.rate * taken / profile.count
-        yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-    if recording.sampler:
-        for language in recording.sampler.languages.values():
-            yield from language.advice(profile.stacks)

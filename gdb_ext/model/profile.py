@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from itertools import groupby
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from gdb_ext.arch.architecture import MIN_PAGE_SIZE
 from gdb_ext.errors import MemoryFaultError
@@ -89,6 +89,43 @@ class SampledMemory(Memory):
                     raise MemoryFaultError(address)
                 self.late.append(address)
         return self._read_process(address, size)
+
+
+class Processors(NamedTuple):
+    """What a process has to run on."""
+
+    allowed: int  # By its affinity.
+    quota: float | None  # By its cgroup, in processors.
+    running_seconds: float  # How long its threads have run, and have waited for a processor.
+    waiting_seconds: float
+
+
+class Diagnosis(NamedTuple):
+    """Why a runtime takes much of a program's time."""
+
+    text: str
+    cure: str
+    is_inferred: bool = False
+
+
+class RuntimeWatch(Protocol):
+    """Follows a runtime's own counters through the recording of one process."""
+
+    def note(self, program: Program, read: Reader, weight: int) -> None:
+        """Take note of a sample, while its thread stands still."""
+
+    def look(self, program: Program, read: Reader, processors: Processors) -> None:
+        """Look at the running process. This is called a few times a second."""
+
+    def diagnoses(self, activities: Mapping[Activity, int], rate: float) -> list[Diagnosis]:
+        """Return what is wrong, given the process's number of samples in each activity."""
+
+
+@runtime_checkable
+class WatchesRuntime(Protocol):
+    """A `Profiling` that can explain the time of its collector."""
+
+    def watch(self) -> RuntimeWatch: ...
 
 
 class Profiling(Protocol):

@@ -21,15 +21,16 @@ import time
 from collections.abc import Callable
 
 from gdb_ext.errors import InspectError
+from gdb_ext.profiler.followed import Followed
 from gdb_ext.profiler.sampler import Sampler, ThreadCopy
 from gdb_ext.targets import ptrace
 from gdb_ext.targets.cpu_clock import CpuClock
 from gdb_ext.targets.live import ProcessEndedError
-from gdb_ext.targets.pausing.attachment import Attachment
+from gdb_ext.targets.pausing.attachment import Attachment, changes
 from gdb_ext.targets.pausing.restarts import Restarts
 from gdb_ext.targets.pausing.sleepers import IGNORED_BY_DEFAULT
-from gdb_ext.targets.procfs import ENDED_STATES
-from gdb_ext.targets.ptrace import EXEC_EVENT, STOP_EVENT, Stop
+from gdb_ext.targets.procfs import ENDED_STATES, Tasks
+from gdb_ext.targets.ptrace import EXEC_EVENT, STOP_EVENT, Exit, Stop
 
 # If a thread ignores no signal, its clock sends this one to the profiler, which then stops it.
 _WAKES_US = signal.SIGRTMIN
@@ -45,6 +46,92 @@ _SAMPLES_TO_JUDGE = 100  # The spacing is adjusted after this many samples.
 
 
 class ByCpuClock:
+    """Traces all the processes that are sampled, from one thread."""
+
+    def __init__(self, followed: Followed, rate: float) -> None:
+        self._followed = followed
+        self._rate = rate
+        self._processes: dict[Sampler, _TracedProcess] = {}
+        self._must_reattach = False
+
+    def run(self, wait: Callable[[float, set[int]], int | None]) -> None:
+        """Sample until `wait`, which returns a signal or zero, returns None instead.
+
+        This also returns when files must be indexed, so that no process need wait for that.
+        """
+        if not self._followed.may_hold:
+            for sampler in list(self._followed.samplers):
+                with self._followed.minding(sampler):
+                    sampler.refresh()
+        self._must_reattach = True
+        try:
+            while self._must_reattach:
+                self._must_reattach = False
+                with ptrace.tracer_thread() as trace:
+                    trace(lambda: self._run(wait))
+        finally:
+            for process in self._processes.values():
+                process.drop_clocks()
+
+    def _run(self, wait: Callable[[float, set[int]], int | None]) -> None:
+        try:
+            while self._review() and (received := wait(_REVIEW_SECONDS, SIGNALS)) is not None:
+                if received == _WAKES_US:
+                    for sampler, process in self._processes.items():
+                        with self._followed.minding(sampler):
+                            process.heed_clocks()
+                self._serve()
+            self._serve()  # A thread left in a stop would not have its system call restarted.
+        finally:
+            for process in self._processes.values():
+                process.forget_tracing()
+
+    def _review(self) -> bool:
+        """Take up new processes, and review those that are due. Return whether to stay attached."""
+        samplers = self._followed.samplers
+        for sampler in self._processes.keys() - samplers:
+            process = self._processes.pop(sampler)
+            process.drop_clocks()
+            self._must_reattach |= process.is_left_traced()
+            process.forget_tracing()
+        for sampler in list(samplers):
+            if sampler not in self._processes:
+                self._processes[sampler] = _TracedProcess(sampler, self._rate)
+            process = self._processes[sampler]
+            with self._followed.minding(sampler):
+                if not process.review_if_due():
+                    self._must_reattach |= process.must_reattach
+                    return False
+        return not self._must_reattach
+
+    def _serve(self) -> None:
+        """Sample the stopped threads. All of them are resumed before any sample is decoded."""
+        for change in changes():
+            sampler = self._owner_of(change.thread)
+            if sampler and isinstance(change, Stop):
+                with self._followed.minding(sampler):
+                    self._processes[sampler].serve(change)
+            elif sampler and isinstance(change, Exit):
+                self._processes[sampler].note_exit(change)
+            elif isinstance(change, Stop):
+                ptrace.detach(change)  # This clone is a process of its own, and not a thread.
+            elif change.thread == self._followed.first.process.pid:
+                self._followed.first.process.note_exits({change.thread: change.status})
+        for sampler, process in reversed(self._processes.items()):
+            with self._followed.minding(sampler):
+                process.finish_serving()
+
+    def _owner_of(self, thread: int) -> Sampler | None:
+        for sampler, process in self._processes.items():
+            if process.knows(thread):
+                return sampler
+        group = Tasks(thread).status(thread, "Tgid")
+        return next((found for found in self._processes if str(found.process.pid) == group), None)
+
+
+class _TracedProcess:
+    """The clocks of one process's threads. Call its methods in the tracer's thread."""
+
     def __init__(self, sampler: Sampler, rate: float) -> None:
         self._sampler = sampler
         self._process = sampler.process
@@ -54,7 +141,10 @@ class ByCpuClock:
         self._attachment = Attachment(Restarts(self._tasks, self._sleepers))
         self._traced: set[int] = set()
         self._untraced: dict[int, CpuClock] = {}  # By thread, a clock that says when it runs.
-        self._must_reattach = False
+        self.must_reattach = False
+        self._review_at = 0.0
+        self._copies: list[tuple[int, ThreadCopy]] = []  # By thread, samples yet to be decoded.
+        self._ended: set[int] = set()
         self._used: dict[int, float | None] = {}  # Each thread's processor time at the last review.
         self._max_clocks = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
         self._clocks: dict[int, CpuClock] = {}
@@ -65,47 +155,39 @@ class ByCpuClock:
         self._pauses: list[float] = []
         self._since = time.monotonic(), time.process_time()
 
-    def run(self, wait: Callable[[float, set[int]], int | None]) -> None:
-        """Sample until `wait`, which returns a signal or zero, returns None instead.
+    def knows(self, thread: int) -> bool:
+        return thread in self._traced or thread in self._clocks
 
-        This also returns when files must be indexed, so that the process need not wait for that.
-        """
-        if not self._sampler.may_hold:
-            self._sampler.refresh()
-        self._must_reattach = True
-        try:
-            while self._must_reattach:
-                self._must_reattach = False
-                with ptrace.tracer_thread() as trace:
-                    trace(lambda: self._run(wait))
-        finally:
-            for thread in list(self._clocks):
-                self._drop(thread)
-            self._process.note_exits(self._attachment.exit_statuses)
+    def is_left_traced(self) -> bool:
+        return any(self._tasks.state(thread) not in ENDED_STATES for thread in self._traced)
 
-    def _run(self, wait: Callable[[float, set[int]], int | None]) -> None:
-        review_at = 0.0
-        try:
-            while True:
-                is_behind = self._sampler.is_stale and not self._sampler.may_hold
-                if is_behind or time.monotonic() >= review_at:
-                    start = time.thread_time()
-                    if not self._review():
-                        break
-                    cost = time.thread_time() - start
-                    review_at = time.monotonic() + max(_REVIEW_SECONDS, cost / _MAX_REVIEW_SHARE)
-                if (received := wait(_REVIEW_SECONDS, SIGNALS)) is None:
-                    break
-                if received == _WAKES_US:
-                    self._attach_woken()
-                    self._interrupt_overdue()
-                self._serve()
-            self._serve()  # A thread left in a stop would not have its system call restarted.
-        finally:
-            for clock in self._untraced.values():
-                clock.close()
-            for known in (self._untraced, self._traced, self._interrupted, self._used):
-                known.clear()
+    def drop_clocks(self) -> None:
+        for thread in list(self._clocks):
+            self._drop(thread)
+
+    def forget_tracing(self) -> None:
+        """Forget all that ends with the tracer's thread."""
+        for clock in self._untraced.values():
+            clock.close()
+        for known in (self._untraced, self._traced, self._interrupted, self._used):
+            known.clear()
+        self._review_at, self.must_reattach = 0.0, False
+
+    def review_if_due(self) -> bool:
+        """Return whether to stay attached."""
+        is_behind = self._sampler.is_stale and not self._sampler.may_hold
+        if not is_behind and time.monotonic() < self._review_at:
+            return True
+        start = time.thread_time()
+        stays = self._review()
+        cost = time.thread_time() - start
+        self._review_at = time.monotonic() + max(_REVIEW_SECONDS, cost / _MAX_REVIEW_SHARE)
+        return stays
+
+    def heed_clocks(self) -> None:
+        """Act on the clocks that signal us, instead of their threads."""
+        self._attach_woken()
+        self._interrupt_overdue()
 
     def _review(self) -> bool:
         """Look for new threads, signal handlers and files. Returns whether to stay attached."""
@@ -115,7 +197,7 @@ class ByCpuClock:
             raise ProcessEndedError(process.pid)
         spared = set(filter(self._sleepers.is_addressee, self._sleepers.spared_among(threads)))
         if spared & self._traced:  # We can leave a sleeping thread only by leaving them all.
-            self._must_reattach = True
+            self.must_reattach = True
             return False
         # The main thread comes last, as tracing it lets ignored signals wake the others.
         for thread in reversed(threads):
@@ -218,27 +300,32 @@ class ByCpuClock:
                 self._interrupted.add(thread)
                 ptrace.interrupt(thread)
 
-    def _serve(self) -> None:
-        """Sample the stopped threads. All of them are resumed before any sample is decoded."""
-        copies = [(stop.thread, self._copy_and_resume(stop)) for stop in self._attachment.stops()]
-        for thread, copy in copies:
-            if copy:
-                self._labels[thread] = self._sampler.decode(copy)
-        for thread in self._clocks.keys() & self._attachment.exit_statuses.keys():
+    def serve(self, stop: Stop) -> None:
+        if copy := self._copy_and_resume(stop):
+            self._copies.append((stop.thread, copy))
+
+    def note_exit(self, change: Exit) -> None:
+        if change.thread == self._process.pid:
+            self._process.note_exits({change.thread: change.status})
+        self._ended.add(change.thread)
+
+    def finish_serving(self) -> None:
+        """Decode the samples that `serve` has copied, and drop the threads that have ended."""
+        while self._copies:
+            thread, copy = self._copies.pop()
+            self._labels[thread] = self._sampler.decode(copy)
+        for thread in self._clocks.keys() & self._ended:
             self._drop(thread)
-        if self._process.pid in self._attachment.exit_statuses:
+        self._traced -= self._ended
+        if self._process.pid in self._ended:
             raise ProcessEndedError(self._process.pid)
-        self._traced.difference_update(self._attachment.exit_statuses)
-        self._attachment.exit_statuses.clear()
+        self._ended.clear()
         if len(self._pauses) >= _SAMPLES_TO_JUDGE:
             self._pace()
 
     def _copy_and_resume(self, stop: Stop) -> ThreadCopy | None:
         """Resume a stopped thread. If it stopped for a sample, return what was copied from it."""
         start, thread, clock = time.monotonic(), stop.thread, self._clocks.get(stop.thread)
-        if clock is None and thread not in self._process.threads():
-            ptrace.detach(stop)  # This clone is a process of its own, and not a thread.
-            return None
         sender = -1
         if stop.signal in IGNORED_BY_DEFAULT:
             sender = self._attachment.descriptor_behind(stop)

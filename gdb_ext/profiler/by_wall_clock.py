@@ -14,6 +14,7 @@ from gdb_ext.languages import languages_in
 from gdb_ext.model.image import Program
 from gdb_ext.model.threads import Surroundings, ThreadAccess, ThreadState
 from gdb_ext.model.trace import Trace
+from gdb_ext.profiler.followed import Followed
 from gdb_ext.profiler.sampler import Sampler
 from gdb_ext.targets.live import PausedProcess, ProcessEndedError
 from gdb_ext.targets.procfs import ENDED_STATES
@@ -31,17 +32,15 @@ _WAITS = {ThreadState.RUNNING: "", ThreadState.RUNNABLE: "its turn to run"}
 
 
 class ByWallClock:
-    def __init__(self, sampler: Sampler, rate: float, with_waiting: bool) -> None:
-        self._sampler = sampler
-        self._process = sampler.process
+    def __init__(self, followed: Followed, rate: float, with_waiting: bool) -> None:
+        self._followed = followed
         self._interval = 1 / rate
-        self._take = self._take_all if with_waiting else self._take_running
-        self._charged: dict[int, float] = {}  # By thread, the processor time that samples cover.
-        self._access: tuple[Program, list[ThreadAccess]] | None = None
+        self._with_waiting = with_waiting
+        self._processes: dict[Sampler, _PolledProcess] = {}
 
     def run(self, wait: Callable[[float, set[int]], int | None]) -> None:
         """Sample until `wait` returns None."""
-        due, rounds, program = time.monotonic(), 0, self._sampler.program
+        due = time.monotonic()
         costs = deque([0.0] * _RECENT_ROUNDS, maxlen=_RECENT_ROUNDS)
         while True:
             # A sample that comes after a longer wait stands for all of that time.
@@ -51,11 +50,33 @@ class ByWallClock:
             due = max(due + gap, now + gap / 2)
             if wait(due - now + self._interval * random.uniform(-_JITTER, _JITTER), set()) is None:
                 return
-            rounds = rounds + 1 if program is self._sampler.program else 0
-            program = self._sampler.program
-            if rounds <= _EAGER_ROUNDS or rounds % _ROUNDS_BETWEEN_CHECKS == 0:
-                self._sampler.is_stale = True
-            costs.append(self._take(weight))
+            self._processes = {
+                sampler: self._processes.get(sampler) or _PolledProcess(sampler, self._interval)
+                for sampler in self._followed.samplers
+            }
+            cost = 0.0
+            for sampler, process in self._processes.items():
+                with self._followed.minding(sampler):
+                    cost = max(cost, process.take(weight, self._with_waiting))
+            costs.append(cost)
+
+
+class _PolledProcess:
+    def __init__(self, sampler: Sampler, interval: float) -> None:
+        self._sampler = sampler
+        self._process = sampler.process
+        self._interval = interval
+        self._charged: dict[int, float] = {}  # By thread, the processor time that samples cover.
+        self._access: tuple[Program, list[ThreadAccess]] | None = None
+        self._program, self._rounds = sampler.program, 0  # The rounds since the program changed.
+
+    def take(self, weight: int, with_waiting: bool) -> float:
+        """Take one round of samples, and return its cost."""
+        self._rounds = self._rounds + 1 if self._program is self._sampler.program else 0
+        self._program = self._sampler.program
+        if self._rounds <= _EAGER_ROUNDS or self._rounds % _ROUNDS_BETWEEN_CHECKS == 0:
+            self._sampler.is_stale = True
+        return self._take_all(weight) if with_waiting else self._take_running(weight)
 
     def _take_running(self, weight: int) -> float:
         """Sample each running thread, and return the cost of the slowest."""
@@ -109,7 +130,6 @@ class ByWallClock:
                 stacks = list(self._read_threads(accesses, paused))
         for trace, label, waits_for in stacks:
             sampler.add(sampler.program, trace, weight, label, waits_for)
-            sampler.taken += 1
         return time.monotonic() - start
 
     def _read_threads(

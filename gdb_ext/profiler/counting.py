@@ -10,14 +10,30 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.image import Program
-from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileFrame, ProfileStack, Profiling
+from gdb_ext.model.profile import (
+    TOO_DEEP,
+    Activity,
+    ProfileFrame,
+    ProfileStack,
+    Profiling,
+    RuntimeWatch,
+)
 
 Key = TypeVar("Key", bound=Hashable)
+
+
+class Run:
+    """One program in one process, from its exec or fork to its end."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.watches: dict[str, RuntimeWatch] = {}  # By language.
 
 
 class RawSample(NamedTuple):
     """A thread's stack as it was sampled, before any address is named."""
 
+    run: Run
     program: Program
     sites: tuple[Site, ...]  # Innermost first. There are none for time in the kernel.
     is_cut: bool  # Whether the stack was deeper than the part that was read.
@@ -66,6 +82,21 @@ class Profile:
             stack = self._stack(sample)
             self.stacks[stack] += count
             self.labelled[sample.label][stack] += count
+
+    def include(self, name: str, other: Profile, unsampled: int) -> None:
+        """Add another program's stacks under its name, and the time that it was only timed for."""
+        root = ProfileFrame(f"<{name}>", None, Activity.RUNTIME)
+        if unsampled:
+            leaf = ProfileFrame("<not sampled>", None, Activity.FOREIGN)
+            other_stacks = [("", Counter({ProfileStack((leaf,), Activity.FOREIGN): unsampled}))]
+        else:
+            other_stacks = []
+        for label, stacks in (*other.labelled.items(), *other_stacks):
+            for (calls, activity), count in stacks.items():
+                stack = ProfileStack((root, *calls), activity)
+                self.stacks[stack] += count
+                self.labelled[label][stack] += count
+                self.count += count
 
     def drawn_stacks(self) -> Iterator[tuple[list[ProfileFrame], int]]:
         """Yield each stack's functions and count. With `by_label`, a label is the root."""

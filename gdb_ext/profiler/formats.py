@@ -108,7 +108,7 @@ def _labels(profile: Profile, top: int) -> Iterator[str]:
 def _notes(profile: Profile) -> Iterator[str]:
     if not profile.languages:
         names = short_names("or")
-        yield f"No {names} was found in this process, and its children are not followed."
+        yield f"No {names} was found in this program."
     else:
         yield "Totals are lower bounds: tail calls and laziness leave callers off the stack."
         if not profile.has_lines:

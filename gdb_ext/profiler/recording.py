@@ -9,7 +9,7 @@ import time
 from gdb_ext.errors import InspectError
 from gdb_ext.profiler import by_cpu_clock
 from gdb_ext.profiler.by_wall_clock import ByWallClock
-from gdb_ext.profiler.sampler import Sampler
+from gdb_ext.profiler.followed import Followed
 from gdb_ext.render.progress import Meter
 from gdb_ext.targets import cpu_clock
 from gdb_ext.targets.live import ProcessEndedError
@@ -33,32 +33,32 @@ class Recording:
     """
 
     def __init__(self, rate: float, with_waiting: bool, duration: float, meter: Meter) -> None:
-        self.sampler: Sampler | None = None
+        self.followed: Followed | None = None
         self.seconds = 0.0
         self.has_ended = False  # Whether the process has ended.
         self.interruption: signal.struct_siginfo | None = None
         self.error: InspectError | None = None
         # Why there are no clocks of processor time, if they are wanted.
         self.refusal = "" if with_waiting else cpu_clock.refusal()
-        self._rate = rate
-        self._with_waiting = with_waiting
+        self.rate = rate
+        self.with_waiting = with_waiting
         self._duration = duration
         self._meter = meter
         self._start = 0.0
         self._suspension = 0
         self._signals = stop_signals() | _SUSPENDING
 
-    def run(self, sampler: Sampler) -> None:
-        self.sampler, self._start = sampler, time.monotonic()
+    def run(self, followed: Followed) -> None:
+        self.followed, self._start = followed, time.monotonic()
         # Each thread's clock takes a descriptor. A program that we start is running already, so it
         # does not inherit the higher limit.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         clock: ByWallClock | by_cpu_clock.ByCpuClock
-        if self._with_waiting or self.refusal:
-            clock = ByWallClock(sampler, self._rate, self._with_waiting)
+        if self.with_waiting or self.refusal:
+            clock = ByWallClock(followed, self.rate, self.with_waiting)
         else:
-            clock = by_cpu_clock.ByCpuClock(sampler, self._rate)
+            clock = by_cpu_clock.ByCpuClock(followed, self.rate)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SUSPENDING | by_cpu_clock.SIGNALS)
         try:
             while not self.interruption and self.seconds < self._duration:
@@ -78,10 +78,22 @@ class Recording:
     def _wait(self, seconds: float, others: set[int]) -> int | None:
         """Wait for one of the signals `others` and return it, or return zero after `seconds`.
 
-        Returns None if sampling must cease.
+        Returns None if sampling must cease. With `others`, a new process ends the wait too.
         """
-        assert self.sampler is not None
-        self._meter.show(self.sampler.taken, self.seconds)
+        followed, deadline = self.followed, time.monotonic() + seconds
+        assert followed is not None
+        while True:
+            self._meter.show(followed.samples.taken, self.seconds)
+            has_grown = followed.look()
+            for sampler in followed.samplers:
+                sampler.look()
+            left = 0 if has_grown and others else deadline - time.monotonic()
+            gap = followed.seconds_to_next_look()
+            received = self._wait_once(min(left, gap), others)
+            if received != 0 or left <= gap:
+                return received
+
+    def _wait_once(self, seconds: float, others: set[int]) -> int | None:
         seconds = max(min(seconds, self._duration - self.seconds), 0)
         received = signal.sigtimedwait(self._signals | others, seconds)
         self.seconds = time.monotonic() - self._start

@@ -67,6 +67,12 @@ This is what "dprintf" runs in such code.""",
 Usage: {prefix} heap [NAME]
 NAME is a row of the census, whose holders are then listed.""",
     ),
+    "allocations": (
+        "allocations.run",
+        """Run the program for a while, and name the lines whose blocks from malloc are not freed.
+Usage: {prefix} allocations [SECONDS]
+It runs for 4 seconds by default. Allocations are noted in the first half, and frees throughout.""",
+    ),
     "size": (
         "heap.run_size",
         """Say how much of the heap a value reaches, and how much it alone retains.

@@ -9,6 +9,7 @@ from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.frames.visible_frames import NOTHING
 from gdb_ext.haskell.index_schema import facts_of, is_probe_code
+from gdb_ext.haskell.profiling.collector.watch import CollectorWatch
 from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
 from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.haskell.rts import layout, stack
@@ -59,6 +60,9 @@ class HaskellProfiling:
     def unwinder(self, program: Program) -> SamplingUnwinder:
         self._watches[program] = DictionaryWatch(program)
         return SamplingUnwinder(program, self._depth, self._watches[program])
+
+    def watch(self) -> CollectorWatch:
+        return CollectorWatch()
 
     def activity_of(self, image: Image, function: str, address: int) -> Activity:
         if image not in self._runtimes:

@@ -9,32 +9,29 @@ from collections.abc import Iterator
 
 from gdb_ext.targets import ptrace
 from gdb_ext.targets.pausing.restarts import Restarts
-from gdb_ext.targets.ptrace import Stop
+from gdb_ext.targets.ptrace import Exit, Stop
 
 _SIGNAL_INFO = struct.Struct("<8xi12xi100x")  # si_code and si_fd of siginfo_t.
 _POLL_CODES = range(1, 7)  # POLL_IN to POLL_HUP.
+
+
+def changes() -> Iterator[Stop | Exit]:
+    """Yield the threads that have stopped or ended. Resume each before asking for the next."""
+    with contextlib.suppress(ChildProcessError):
+        while change := ptrace.poll():
+            yield change
 
 
 class Attachment:
     """Its methods must be called in a `tracer_thread`, with SIGCHLD blocked."""
 
     def __init__(self, restarts: Restarts) -> None:
-        self.exit_statuses: dict[int, int] = {}
         self._restarts = restarts
         self._signal_info = ctypes.create_string_buffer(_SIGNAL_INFO.size)
 
     def seize(self, thread: int) -> None:
         """Attach to a thread without a stop. Raises OSError if it is gone or may not be traced."""
         ptrace.seize(thread, ptrace.O_TRACECLONE | ptrace.O_TRACEEXEC)
-
-    def stops(self) -> Iterator[Stop]:
-        """Yield the threads that have stopped. Resume each before asking for the next."""
-        with contextlib.suppress(ChildProcessError):
-            while change := ptrace.poll():
-                if isinstance(change, Stop):
-                    yield change
-                else:
-                    self.exit_statuses[change.thread] = change.status
 
     def descriptor_behind(self, stop: Stop) -> int:
         """Return the descriptor that has sent a stop's signal; -1 if none did."""
