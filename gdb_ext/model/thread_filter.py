@@ -45,14 +45,12 @@ class ThreadFilter(NamedTuple):
         def is_in_function(site: Site) -> bool:
             return any(_matches(frame.name, self.function) for frame in describe(program, site))
 
-        @cache
-        def has_function(representative: ThreadInfo) -> bool:
-            return any(map(is_in_function, representative.trace().sites))
-
         if self.label:
             threads = [thread for thread in threads if _matches(thread.label, self.label)]
         if self.states:
             threads = [thread for thread in threads if thread.state in self.states]
         if self.function:
-            threads = [thread for thread in threads if has_function(thread.representative)]
+            stacks = {thread.representative for thread in threads}
+            stacks = {first for first in stacks if any(map(is_in_function, first.trace().sites))}
+            threads = [thread for thread in threads if thread.representative in stacks]
         return threads

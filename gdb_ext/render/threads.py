@@ -60,7 +60,8 @@ def heading(group: Sequence[ThreadInfo]) -> str:
         return f"{first.id}{label}{role}: {first.activity}{first.detail}{mask}"
     share_object = all(thread.blocked_on == first.blocked_on for thread in group)
     activity = first.activity + first.detail if share_object else first.shared_activity
-    return f"{_id_ranges(thread.id for thread in group)} ({len(group):,} threads){label}{role}: {activity}{mask}"
+    ids = _id_ranges(thread.id for thread in group)
+    return f"{ids} ({len(group):,} threads){label}{role}: {activity}{mask}"
 
 
 def list_lines(

@@ -78,11 +78,17 @@ def _how(threads: Threads, waiter: Thread) -> str:
 
 def _has_async_cancelled(threads: Threads, arguments: list[Mention]) -> bool:
     """Return whether a call is given async's exception, or a copy that GHC made for the module."""
-    statics = [mention for mention in arguments if mention.operand != mention.code]
-    closures = (threads.inspector.asked_for(mention.operand) for mention in statics)
-    return any(is_async_code(mention.place) for mention in statics) or any(
-        "AsyncCancelled" in describe(threads.inspector, closure).types for closure in closures
-    )
+    inspector = threads.inspector
+    for mention in arguments:
+        if mention.operand == mention.code:
+            continue
+        # The value of a top-level thunk may have been freed since, so its code is read.
+        parts = references.in_code(inspector, mention.code).closures
+        names = [inspector.dictionary_name(part) or part.constructor for part in parts]
+        names += describe(inspector, inspector.asked_for(mention.operand)).types
+        if is_async_code(mention.place) or any("AsyncCancelled" in name for name in names):
+            return True
+    return False
 
 
 def _throw_before(threads: Threads, resumes_at: int) -> list[Mention] | None:

@@ -78,8 +78,8 @@ class Referrers:
         self._most = most
         self.tables: dict[int, InfoTable] = {}  # Of each object that was reached.
         self.parents: dict[int, list[int]] = {}
-        # Whether nothing was left out, so that what was not found is not there.
-        self.is_complete = with_globals and not threads.problems
+        self.is_complete = not threads.problems  # Whether nothing was left out for its size.
+        self._has_globals = with_globals
         self._pending: deque[int] = deque()
         self._frames_left = most // _OBJECTS_PER_FRAME
         # One stack of each kind comes first, as there may be too many to read them all.
@@ -167,7 +167,7 @@ class Referrers:
 
     def is_private(self, objects: Iterable[int]) -> bool:
         """Return whether it is certain that only `threads_of` can reach some objects."""
-        return self.is_complete and _GLOBAL not in self._roots_of(objects)
+        return self.is_complete and self._has_globals and _GLOBAL not in self._roots_of(objects)
 
 
 def near(threads: Threads) -> Referrers:

@@ -13,7 +13,7 @@ from gdb_ext.haskell.hangs.waits import Waits, module_of
 from gdb_ext.haskell.rts.info_tables import InfoTable
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.threads.code_mentions import places_of, routines_named_by
-from gdb_ext.haskell.threads.fork_sites import outermost_code, place_text
+from gdb_ext.haskell.threads.fork_sites import place_text
 from gdb_ext.haskell.threads.phrases import MAX_NAMED, cause, name_of, problem, where_is
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.values import references
@@ -78,9 +78,6 @@ def _explain(threads: Threads, cancellation: Cancellation) -> Cause | None:
     text = (
         f"{start}; but {culprit} has swallowed the exception, and {name} carries on: it is {doing}"
     )
-    code = outermost_code(threads.inspector, target.stack) if waiter is not target else None
-    if code and (fork := threads.fork_sites.leading_to(code)):
-        text += f". It was forked {fork}"
     finding = problem(text, involved, is_inferred=True, cure=_CURE)
     return finding if waiter is target else unless_woken(finding, [waiter])
 
@@ -163,7 +160,11 @@ def _catch_alls(threads: Threads, frames: Frames) -> Iterator[tuple[Place, bool]
         if place:
             # Without a symbol, a routine runs on through the whole of its module.
             called = _called_by(threads, place, _MAX_CALLS) if place.symbol else ()
-            yield place, any(code.entry == place.entry for code in called)
+            restarts = any(code.entry == place.entry for code in called)
+            if place.location is None:  # As for an inlined `try`, whose caller has the line.
+                callers = (program.place(caller.address) for _, caller in frames[number + 1 :])
+                place = next((code for code in callers if code and code.location), place)
+            yield place, restarts
 
 
 def _rethrows(threads: Threads, handler: Closure) -> bool:

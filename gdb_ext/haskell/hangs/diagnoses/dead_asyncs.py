@@ -17,7 +17,7 @@ from gdb_ext.haskell.hangs.wakers import stuck_threads, wakers
 from gdb_ext.haskell.library.concurrency import unboxed
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import has_finished, label_of, thread_id
-from gdb_ext.haskell.threads.fork_sites import place_text, users_code_in
+from gdb_ext.haskell.threads.fork_sites import outermost_code, place_text, users_code_in
 from gdb_ext.haskell.threads.phrases import MAX_NAMED, cause, name_of, names_of, problem, verb
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.values import references
@@ -25,6 +25,7 @@ from gdb_ext.haskell.values.closure import Closure
 from gdb_ext.haskell.values.reachable import held_by_frame, reachable
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.exceptions import Raised
+from gdb_ext.model.image import Place
 from gdb_ext.model.threads import Cause, ThreadState
 
 RANK = 15
@@ -133,11 +134,21 @@ def _whereabouts(threads: Threads, result: int, holder: Thread) -> str:
                 # Its body has led to that frame. The caller's own frame may be gone.
                 if fork := threads.fork_sites.leading_to(inner, further=scopes):
                     return f"made {fork}"
+            if inner is None:  # A sibling's code was forked from within the body too.
+                inner, scopes = _code_of_worker(threads, handler), 0
             scopes += 1
         elif (code := codes.get(frame)) and code.origin >= Origin.PROGRAM:
             inner, scopes = code, 0
             held_in = held_in or (code if _leads_to(held, result) else None)
     return f"which {name_of(holder)} holds" + (f" in {place_text(held_in)}" if held_in else "")
+
+
+def _code_of_worker(threads: Threads, handler: Closure) -> Place | None:
+    """Return the outermost code of the living thread that a handler of `withAsync` would cancel."""
+    for part in reachable([handler], references.held_by, _MAX_HELD):
+        if worker := threads.by_address.get(part.address):
+            return outermost_code(threads.inspector, worker.stack)
+    return None
 
 
 def _left_stuck(threads: Threads, holders: list[Thread]) -> list[Thread]:

@@ -52,6 +52,9 @@ def find(threads: Threads) -> Iterator[Cause]:
         if others:
             text += f"; {_candidates(waits, others, task)}"
             text += _ended(threads, referrers) if has_work else ""
+        elif referrers.is_complete:
+            text += f"; no other thread's stack leads to it, so its {role} has ended, unless that "
+            text += "is a callback or reaches it by a top-level name"
         yield cause(text, [*group, *others[:_MAX_SHOWN]], is_inferred=True)
 
 

@@ -3,7 +3,7 @@
 The runtime counts no restarts, and a loop of transactions that commit has the same stack. But if
 nothing else refers to the action in the `atomically` frame, it is dropped at the commit. So while
 that very object is there, the call is the same one, and each change to a TVar that it has read is
-a restart.
+a restart. So is each look that finds a TVar changed since it was read.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ _CURE = (
     "or leave the result unevaluated until after the commit"
 )
 _RESTARTS_NEEDED, _LOOKS_FOR_A_LOOP, _MAX_LOOKS = 3, 12, 40
+_DOOMED_NEEDED = 8
 _MAX_FRAMES, _MAX_THREADS, _MAX_NESTING, _MAX_SEARCHED = 2000, 50, 8, 1000
 _TVAR_UPDATES = 2  # The slot of StgTVar's num_updates, which only the threaded runtime counts.
 
@@ -62,6 +63,7 @@ class _History(NamedTuple):
     restarts: Counter[int]  # Those of the changes that were within one call.
     stale: int  # The looks that found the attempt doomed.
     new_calls: int = 0  # The looks that found another action. A collection at work can cause one.
+    private: int = 0  # The later looks that found an old action, which nothing else held.
 
 
 def find(threads: Threads) -> Iterator[Cause]:
@@ -73,7 +75,7 @@ def find(threads: Threads) -> Iterator[Cause]:
 
 def _first_finding(threads: Threads, thread: Thread) -> Cause | None:
     with contextlib.suppress(BadDataError):
-        if look := _look(threads, thread):
+        if look := _look(threads, thread, is_first=True):
             history = _History(look, 1, Counter(), Counter(), _is_doomed(look))
             if finding := _verdict(threads, thread, history):
                 return finding._replace(recheck=partial(_recheck, finding, history))
@@ -84,8 +86,8 @@ def _is_doomed(look: _Look) -> bool:
     return any(read.is_stale for read in look.reads)
 
 
-def _look(threads: Threads, thread: Thread) -> _Look | None:
-    """Return a thread's transaction; None if it has none, or one that began a moment ago."""
+def _look(threads: Threads, thread: Thread, is_first: bool) -> _Look | None:
+    """Return a thread's transaction, if any. A first look passes over one that has just begun."""
     heap = threads.heap
     record, table = heap.closure(heap.field(thread.address, heap.layout.transaction))
     if table.type != ClosureType.MUT_PRIM:  # It is stg_NO_TREC.
@@ -95,13 +97,20 @@ def _look(threads: Threads, thread: Thread) -> _Look | None:
         if table.type == ClosureType.ATOMICALLY_FRAME:
             action = threads.inspector.closure(heap.field(frame, 0))
             is_static = threads.program.mapping_at(action.address) is not None
-            if not is_static and not has_survived(heap.memory, action.address):
+            if is_first and not is_static and _is_new(threads, action.address):
                 return None
             call = None if is_static else _call(threads, action.address, callers)
             reads = list(islice(_reads(threads, record), MAX_LISTED))
             return _Look(thread.id, action.table.address, call, reads)
         callers += map(heap.memory.word, pointer_slots(heap, frame, table))
     return None
+
+
+def _is_new(threads: Threads, address: int) -> bool:
+    """Return whether an object was made since the last collection. During one, none seems older."""
+    stacks = threads.c_stacks.values()
+    is_collecting = any(threads.program.is_within(sites, layout.COLLECTORS) for sites in stacks)
+    return not is_collecting and not has_survived(threads.heap.memory, address)
 
 
 def _frames_upwards(threads: Threads, thread: Thread) -> Iterator[tuple[int, InfoTable]]:
@@ -155,7 +164,7 @@ def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None
     if thread is None or thread.state not in (ThreadState.RUNNING, ThreadState.RUNNABLE):
         return None
     try:
-        look = _look(later, thread)
+        look = _look(later, thread, is_first=False)
     except BadDataError:  # The collector is moving its parts, so this look tells nothing.
         return first._replace(recheck=partial(_recheck, first, history))
     if look is None or look.code != last.code:
@@ -172,17 +181,21 @@ def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None
         else:
             new_calls += 1
     looks, stale = history.looks + 1, history.stale + _is_doomed(look)
-    history = _History(look, looks, history.changes + changed, restarts, stale, new_calls)
+    changes, private = history.changes + changed, history.private + bool(look.call)
+    history = _History(look, looks, changes, restarts, stale, new_calls, private)
     if new_calls >= _RESTARTS_NEEDED and new_calls > sum(restarts.values()):
         return None
-    may_be_proved = look.call and history.changes and looks < _MAX_LOOKS
+    may_be_proved = 2 * private >= looks and history.changes and looks < _MAX_LOOKS
     if _is_starved(history) or (looks >= _LOOKS_FOR_A_LOOP and not may_be_proved):
         return _verdict(later, thread, history) if history.changes else None
     return first._replace(recheck=partial(_recheck, first, history))
 
 
 def _is_starved(history: _History) -> bool:
-    if history.looks >= _LOOKS_FOR_A_LOOP and 4 * history.stale >= 3 * history.looks:
+    # The heap may be collected too often for one call to be followed. Then the doomed attempts
+    # tell, unless a loop holds the action: that may commit between the looks.
+    is_often_doomed = history.stale >= _DOOMED_NEEDED and 3 * history.stale >= history.looks
+    if is_often_doomed and 4 * history.private >= 3 * history.looks and not history.new_calls:
         return bool(history.changes)
     return max(history.restarts.values(), default=0) >= _RESTARTS_NEEDED + history.new_calls
 
@@ -210,8 +223,8 @@ def _verdict(threads: Threads, thread: Thread, history: _History) -> Cause | Non
     if history.looks > 1:
         text = (
             f"{start}, as at each of {history.looks} looks; {variable}, which it reads, changed "
-            f"{history.changes[number]} times, and may be written by {by}. Either it keeps "
-            "restarting, or it is in a loop that commits"
+            f"{history.changes[number]} times, and may be written by {by}. It was about to "
+            f"restart at {history.stale} of them. Either it never commits, or a loop runs it anew"
         )
         return cause(text, involved, is_inferred=True)._replace(cure=_CURE)
     if reads[number].is_stale:
