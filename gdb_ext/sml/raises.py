@@ -30,9 +30,11 @@ from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, MltonFrameKind
 from gdb_ext.sml.threads.ending import EndWatcher
 from gdb_ext.sml.unwinder import SmlUnwinder
+from gdb_ext.sml.values import NIL
 from gdb_ext.text import decode, printable
 
-_MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 6
+_MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 24
+_HANDLERS_COMPARED = 6
 _FRAMES_OF_RAISE = 8  # With history, these reach past the library's to the code that raises.
 _CURES = {
     "Overflow": "usual cure: an int has 32 bits by default; use Word to wrap around, or IntInf",
@@ -183,7 +185,9 @@ class _Watcher:
             trace=earlier.trace if earlier else trace,
         )
         if jump and self.instance.facts["profile"] != "time":
-            inlined = f"the functions inlined here are missing; {_with_history(self.instance.facts)}"
+            inlined = (
+                f"the functions inlined here are missing; {_with_history(self.instance.facts)}"
+            )
             event = event._replace(notes=(*event.notes, f"{inlined} has them"))
         self._last = event, flight
         return event
@@ -284,8 +288,12 @@ class _Watcher:
         """Follow a raise in a copy of the process. Return the exception if that prints it."""
         arch = self._program.arch
         traps = self._traps
-        if not flight.is_at_mark:  # A jump that passes nothing on is the raise of another exception.
-            traps = sorted({*traps, *(at for at, jump in self._jumps.items() if not jump.passes_on)})
+        if (
+            not flight.is_at_mark
+        ):  # A jump that passes nothing on is the raise of another exception.
+            traps = sorted(
+                {*traps, *(at for at, jump in self._jumps.items() if not jump.passes_on)}
+            )
         if not self._is_site(pc):
             traps = [trap for trap in traps if trap != pc]
         with self._start_copy(traps) as (copy, registers):
@@ -308,9 +316,13 @@ class _Watcher:
     def _named(self, memory: Memory, registers: Registers, key: object) -> Raised:
         """Name an exception that will be caught, by giving it to the outermost frame's handlers."""
         if key not in self._names:
-            handlers = self._outermost_handlers(memory, registers)
-            printed = (self._printed_by(memory, label, top) for label, top in handlers)
-            names = {exception.types[0] for exception in printed if exception} - {""}
+            names: set[str] = set()
+            for count, (label, top) in enumerate(self._outermost_handlers(memory, registers)):
+                if names and count >= _HANDLERS_COMPARED:
+                    break
+                # A handler knows only the names of the exceptions that can reach it.
+                if (printed := self._printed_by(memory, label, top)) and printed.types[0]:
+                    names.add(printed.types[0])
             certainty = Certainty.KNOWN if len(names) == 1 else Certainty.INFERRED
             self._names[key] = Raised(tuple(sorted(names)), certainty, "") if names else _UNKNOWN
         return self._names[key]
@@ -329,10 +341,10 @@ class _Watcher:
             for address, word in jump.stored.items():
                 copy.write(address, word)
             # The compiler may pass an exception and its history as two words.
-            second = jump.stored.get(jump.registers[stack_top] + WORD)
-            if self._has_history and (second is None or registers[pc] in self._jumps):
-                second = 1
-            copy.write(top, jump.exception, *([second] if self._has_history and second else []))
+            words = [jump.exception]
+            if self._has_history:
+                words.append(jump.stored.get(jump.registers[stack_top] + WORD, NIL))
+            copy.write(top, *words)
             return _as_printed(copy.run({**jump.registers, stack_top: top, pc: handler}).complaint)
 
     def _outermost_handlers(self, memory: Memory, registers: Registers) -> list[tuple[int, int]]:

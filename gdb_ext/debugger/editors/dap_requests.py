@@ -22,8 +22,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.index.schema import Origin
 from gdb_ext.languages import DECLARATIONS
 
-# An editor has one list of threads, so it gets those of the first language that has any.
-_THREADED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_threads)
+_RECORDED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_past)
 _EVALUATED_LANGUAGE = next(language.name for language in DECLARATIONS if language.has_evaluator)
 # Globals would list the variables that go by position, which gdb cannot read there.
 _SCOPES_FOR_C = ("Globals", "Registers")
@@ -34,7 +33,7 @@ class DapRequests:
         if not dap_server.is_extensible():
             return
         self._extension = extension()
-        self._threads = threads = DapThreads(self._extension, _THREADED_LANGUAGE)
+        self._threads = threads = DapThreads(self._extension)
         # The thread that each frame and each expandable variable belongs to.
         self._owners: dict[tuple[str, int], int] = {}
         self._language_frames: set[int] = set()  # The ids of the frames that are not in C.
@@ -42,7 +41,7 @@ class DapRequests:
         gdb.events.cont.connect(self._forget)
         dap_server.keep_requests_apart()
         dap_older.add_missing_requests()
-        self._stops = DapStops(self._extension, threads, _THREADED_LANGUAGE)
+        self._stops = DapStops(self._extension, threads, _RECORDED_LANGUAGE)
         dap_older.StopReasons(self._extension)  # The filter that is added last sees events first.
         filters = DapFilters(self._extension)
         dap_server.around_new_variable(pretty_printers.expandable)
@@ -50,7 +49,7 @@ class DapRequests:
         DapBreakpoints(self._extension, _EVALUATED_LANGUAGE)
         # These come first, so that the handlers below have selected the thread when they run.
         self._expressions = DapExpressions(self._extension, _EVALUATED_LANGUAGE)
-        travel = DapTravel(self._extension, threads, _THREADED_LANGUAGE, self._moved)
+        travel = DapTravel(self._extension, threads, _RECORDED_LANGUAGE, self._moved)
         travel.follow_console()
         dap_server.around_request("threads", dict, lambda _, answer: threads.listed() or answer)
         dap_server.around_request("stackTrace", self._before_backtrace, self._note_frames)

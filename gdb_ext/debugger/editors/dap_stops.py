@@ -50,7 +50,7 @@ class DapStops:
         self._moment: Position | None = None  # The past that the latest stop is about, if any.
         self._extension = extension
         self._threads = threads
-        self._language = language  # The one whose threads are listed.
+        self._language = language  # The one whose builds have probes.
         self._raised: Raise | None = None
         self._is_nan = False
         self._earlier_stops: dict[int, int] = {}  # `_stop_counts`, as the program resumed.
@@ -92,6 +92,10 @@ class DapStops:
 
     @property
     def _has_threads(self) -> bool:
+        return bool(self._threads.language)
+
+    @property
+    def _has_probes(self) -> bool:
         return self._language in self._extension.session.runtimes
 
     def _note_stop(self, body: Json) -> None:
@@ -101,7 +105,8 @@ class DapStops:
         if raised:
             body.update(reason="exception", text=_printable_lines(summary_of(raised.exception)))
         if self._has_threads:
-            self._threads.note_stop(raised.thread if raised else None)
+            self._threads.note_stop(raised.thread if raised and self._has_probes else None)
+        if self._has_probes:
             self._note_probe_stop(body)
         if raised and raised.is_test_failure:
             self._note_failure()

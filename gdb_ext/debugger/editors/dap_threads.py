@@ -14,6 +14,7 @@ from gdb_ext.debugger.frames.thread_selection import ThreadSelection
 from gdb_ext.debugger.host.inferior import frames_from, os_id, read_memory
 from gdb_ext.debugger.watching.report import programs_frame
 from gdb_ext.errors import InspectError
+from gdb_ext.languages import DECLARATIONS
 from gdb_ext.model.threads import ThreadInfo, ThreadState
 from gdb_ext.render.threads import heading
 
@@ -22,16 +23,17 @@ if TYPE_CHECKING:
 
 # An OS thread that has stopped outside all the language's threads is listed from this id on.
 _OS_THREADS = 2_000_000_000
+# Editors take an id of zero for none, so a thread that has that one goes by this.
+_THREAD_ZERO = _OS_THREADS - 1
 _BUSY = (ThreadState.RUNNING, ThreadState.RUNNABLE)
 _MAX_CANDIDATES = 200  # How many threads' stacks are searched for the program's own code.
 _MAX_C_FRAMES = 20
 
 
 class DapThreads:
-    def __init__(self, extension: Extension, language: str) -> None:
+    def __init__(self, extension: Extension) -> None:
         self.current = 0  # The id of the thread of the latest stop; zero before any.
         self._extension = extension
-        self._language = language
         self._threads: dict[int, ThreadInfo] | None = None
         self._listed: list[Json] = []
         self._selected = 0
@@ -44,6 +46,13 @@ class DapThreads:
     def is_used(self) -> bool:
         return bool(self.current)
 
+    @property
+    def language(self) -> str:
+        """The first of the program's languages that has threads, as an editor has one list."""
+        runtimes = self._extension.session.runtimes
+        names = (language.name for language in DECLARATIONS if language.name in runtimes)
+        return next((name for name in names if runtimes[name].threads), "")
+
     def _forget(self, event: object = None) -> None:
         self._threads, self._selected, self.past = None, 0, None
 
@@ -53,7 +62,7 @@ class DapThreads:
 
     @property
     def _selection(self) -> ThreadSelection:
-        return ThreadSelection(self._extension.session, self._extension.parked, self._language)
+        return ThreadSelection(self._extension.session, self._extension.parked, self.language)
 
     def note_stop(self, thread: int | None) -> None:
         self._forget()
@@ -62,6 +71,8 @@ class DapThreads:
             thread = self._selection.access.id_on(
                 read_memory(), self._extension.session.registers()
             )
+            if thread == 0:
+                thread = _THREAD_ZERO
         self.current = thread or _OS_THREADS + gdb.selected_thread().global_num
 
     def select_most_active(self) -> None:
@@ -73,9 +84,9 @@ class DapThreads:
         threads.sort(key=_idleness)
         candidates = islice(threads, _MAX_CANDIDATES)
         chosen = next((thread for thread in candidates if any(thread.user_sites())), threads[0])
-        self.current = chosen.id
+        self.current = _id_of(chosen)
         if chosen.state is ThreadState.RUNNING and chosen.running is None:
-            self.current = self._lost_os_thread() or chosen.id
+            self.current = self._lost_os_thread() or _id_of(chosen)
         self.select(self.current)
 
     def _lost_os_thread(self) -> int | None:
@@ -113,7 +124,7 @@ class DapThreads:
     def _all(self) -> dict[int, ThreadInfo]:
         if self._threads is None:
             try:
-                self._threads = {thread.id: thread for thread in self._selection.read().all}
+                self._threads = {_id_of(thread): thread for thread in self._selection.read().all}
             except InspectError:  # The runtime has not started.
                 self._threads = {}
         return self._threads
@@ -125,7 +136,7 @@ class DapThreads:
         thread = gdb.selected_thread()
         if thread is not None and thread.is_stopped():
             self._listed = [
-                {"id": info.id, "name": heading([info])} for info in self._all().values()
+                {"id": _id_of(info), "name": heading([info])} for info in self._all().values()
             ]
             if self.current not in self._all():
                 self._listed.insert(0, {"id": self.current, "name": "the runtime, or C code"})
@@ -135,7 +146,7 @@ class DapThreads:
         """Select a thread. Return the level of its first frame, which is zero if it is running."""
         parked = self._extension.parked
         if self.past and wanted == self._past_thread:
-            self._extension.past(self._language).travel.return_to(self.past)
+            self._extension.past(self.language).travel.return_to(self.past)
             self._selected = wanted
         elif wanted != self._selected:
             thread = self._all().get(wanted)
@@ -146,9 +157,13 @@ class DapThreads:
                 if wanted > _OS_THREADS:
                     gdb.execute(f"thread {wanted - _OS_THREADS}")
             else:
-                raise InspectError(f"There is no {self._language} thread {wanted}.")
+                raise InspectError(f"There is no {self.language} thread {wanted}.")
             self._selected = wanted
         return first_parked_level() if parked.current() else 0
+
+
+def _id_of(thread: ThreadInfo) -> int:
+    return thread.id or _THREAD_ZERO
 
 
 def _idleness(thread: ThreadInfo) -> tuple[bool, ...]:

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from gdb_ext.model.threads import Cause
 from gdb_ext.sml.readers.source_nests import LIBRARY_PREFIX
 from gdb_ext.sml.threads.listing import SmlThreads
+from gdb_ext.sml.threads.source_calls import first_functions
 from gdb_ext.sml.threads.thread import SmlThread
 from gdb_ext.sml.threads.waiters import place_of
 from gdb_ext.sml.threads.waits import is_users
 
 _MAX_NAMED = 4
 _SHUTDOWN = re.compile(r"\bshutdown\b")
-_START = re.compile(r"\bdoit\s*\(\s*([A-Za-z][\w'.]*)\s*,")
 _CURES = {
     "send": "a send waits until another thread receives, so receive before sending again, send "
     "from a spawned thread, or use a Mailbox",
@@ -40,7 +40,7 @@ def findings(threads: SmlThreads) -> Iterator[Cause]:
     if main is None and len(stuck) < 2 and all(_kind(thread) == "send" for thread in stuck):
         return
     named = sorted(blocked, key=lambda thread: (thread is not main, thread not in stuck))
-    places = [f"thread {one.id} is {place_of(one)}" for one in named[:_MAX_NAMED]]
+    places = [f"{_title(one, one is main)} is {place_of(one)}" for one in named[:_MAX_NAMED]]
     if len(named) > _MAX_NAMED:
         places.append(f"{len(named) - _MAX_NAMED:,} more are blocked")
     text = "deadlock: every thread is blocked, so RunCML.doit gives up without a message"
@@ -50,6 +50,10 @@ def findings(threads: SmlThreads) -> Iterator[Cause]:
     cure = _CURES.get(kinds[0], _CURES[""])
     ids = tuple(thread.id for thread in named)
     yield Cause(f"{text}: {'; '.join(places)}.", ids, is_inferred, cure=cure, is_problem=True)
+
+
+def _title(thread: SmlThread, is_main: bool) -> str:
+    return f"thread {thread.id} [main]" if is_main else f"thread {thread.id}"
 
 
 def _kind(thread: SmlThread) -> str:
@@ -102,11 +106,13 @@ def _may_have_shut_down(threads: SmlThreads, blocked: Sequence[SmlThread]) -> bo
 
 
 def _started_by_source(threads: SmlThreads, blocked: Sequence[SmlThread]) -> SmlThread | None:
-    """Return the thread that is in the function which the source passes to RunCML.doit."""
-    texts = ("\n".join(lines or ()) for lines in _sources(threads).values())
-    names = {name.rpartition(".")[2] for text in texts for name in _START.findall(text)}
+    """Return the only thread in the function that RunCML.doit is given, or in its tail call."""
+    names: set[str] = set()
+    for lines in _sources(threads).values():
+        names |= first_functions(lines or ())
+    found = []
     for thread in blocked:
         outermost = [frame.name for frame in thread.frames() if is_users(frame)][-1:]
         if any(name.rpartition(".")[2] in names for name in outermost):
-            return thread
-    return None
+            found.append(thread)
+    return found[0] if len(found) == 1 else None

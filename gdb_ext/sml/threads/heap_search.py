@@ -111,7 +111,9 @@ class HeapSearch:
             # A constant such as nil looks like a header, but seldom of an object that fits.
             if kind and distance - kind.data_size in range(0, WORD * kind.pointer_count, WORD):
                 fields = self.fields(field - distance)
-                if all(not is_pointer(word) or self.type_number(word) is not None for word in fields):
+                if all(
+                    not is_pointer(word) or self.type_number(word) is not None for word in fields
+                ):
                     return field - distance
         return None
 

@@ -25,11 +25,12 @@ from gdb_ext.sml.threads.heap_search import HeapSearch
 from gdb_ext.sml.threads.queues import Entry, Shape, Suspension, suspensions
 from gdb_ext.sml.threads.source_calls import calls_in, code_lines
 from gdb_ext.sml.threads.thread import SmlThread
-from gdb_ext.sml.threads.waits import is_users, named_operation, wait_of
+from gdb_ext.sml.threads.waits import Event, is_users, named_operation, wait_of
 from gdb_ext.sml.unwinder import SmlUnwinder
 
 _MAX_C_FRAMES = 1000
 _SLOTS_OF_PROXY = 64  # A proxy has few frames, as it only waits.
+_REORDERINGS = (State.COPYING_COLLECTIONS, State.MINOR_COLLECTIONS)
 _MAX_ID = 1 << 31
 
 
@@ -66,7 +67,7 @@ class SmlThreads:
         except BadDataError as error:
             self.problems.append(f"only the running thread is listed, as {error}")
         self.all: Sequence[SmlThread] = self._numbered()
-        self._name_joins()
+        self._name_queues()
 
     @property
     def is_idle(self) -> bool:
@@ -79,6 +80,9 @@ class SmlThreads:
         if frame.location is None or (lines := self.source(frame.location.file.path)) is None:
             return {}
         return code_lines(lines, frame.location.line, self.instance.facts["has_branches"])
+
+    def _field(self, field: State) -> int:
+        return self.instance.field(self._memory, field)
 
     def _running_thread(self, os_threads: Mapping[int, Registers]) -> SmlThread:
         tracer = Tracer(self._program, [self._unwinder], self._memory)
@@ -126,7 +130,9 @@ class SmlThreads:
         self._nursery = range(nursery, frontier)
         areas = [range(start, start + old_size), self._nursery]
         statics = memory.words(instance.state + State.STATIC_HEAPS, 2 * layout.STATIC_HEAP_COUNT)
-        areas += [range(at, at + used) for at, used in zip(statics[2::2], statics[3::2], strict=True)]
+        areas += [
+            range(at, at + used) for at, used in zip(statics[2::2], statics[3::2], strict=True)
+        ]
         alignment = layout.ALIGNMENT if instance.field(memory, State.ALIGNMENT) < WORD else WORD
         return HeapSearch(instance.heap(memory), [area for area in areas if area], alignment)
 
@@ -305,7 +311,8 @@ class SmlThreads:
             self.knows_main = True
             for thread in self._threads.values():
                 thread.is_main = thread.cml_id == 0
-        elif handler in self._nursery:  # No collection has changed the order in which they began.
+        elif handler in self._nursery or not any(map(self._field, _REORDERINGS)):
+            # No collection has changed the order of the threads, and the handler was made first.
             self.knows_main = True
             first = next((address for address in addresses if address > handler), 0)
             if first in self._threads:
@@ -337,8 +344,8 @@ class SmlThreads:
                     thread.representative = shared.setdefault(trace.key(), thread)
         return threads
 
-    def _name_joins(self) -> None:
-        """Tell a wait for a thread's end: its queue is a field of that thread's id."""
+    def _name_queues(self) -> None:
+        """Tell what a queue is from its other waiters, or from the id that it is a field of."""
         blocked = [thread for thread in self.all if thread.blocked]
         if not blocked:
             return
@@ -348,12 +355,20 @@ class SmlThreads:
             if (identity := self._identities.get(thread.address))
             for word in (identity, *self._search.fields(identity))
         }
-        for thread in blocked:
-            assert thread.blocked is not None
-            events = tuple(
-                event._replace(structure="joinEvt", name=ends[event.entry.queue])
-                if event.entry.queue in ends
-                else event
-                for event in thread.blocked.events
-            )
-            thread.blocked = thread.blocked._replace(events=events)
+        waits = {thread: thread.blocked for thread in blocked if thread.blocked}
+        known = {
+            event.entry.queue: event
+            for wait in waits.values()
+            for event in wait.events
+            if event.structure
+        }
+
+        def named(event: Event) -> Event:
+            if event.entry.queue in ends:
+                return event._replace(structure="joinEvt", name=ends[event.entry.queue])
+            if not event.structure and (other := known.get(event.entry.queue)):
+                return event._replace(structure=other.structure, direction=other.direction)
+            return event
+
+        for thread, wait in waits.items():
+            thread.blocked = wait._replace(events=tuple(map(named, wait.events)))

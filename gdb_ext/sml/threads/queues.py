@@ -19,6 +19,7 @@ from gdb_ext.sml.threads.heap_search import HeapSearch
 
 _NIL = 1
 _MAX_DEPTH = 6  # Of the objects from a THRD to the ref that holds its queue.
+_MAX_WRAPPERS = 2  # Between a list and its ref. A mailbox has EMPTY (T {front, back}).
 _MAX_CELLS = 1_000_000
 _MAX_PATHS = 64  # CML copies a queue's cells as it cleans it, and the copies stay as garbage.
 _DEADLINES = range(10**18, 1 << 62)  # Time.time counts nanoseconds; these are from the year 2001.
@@ -93,6 +94,7 @@ class _QueueReader:
         pair, entry = found[0] if found else (pairs[0] if pairs else 0, None)
         others = [field for field in search.fields(pair) if field != ref and search.record(field)]
         is_held = any(search.is_mutable(owner) for one in pairs for owner in search.referrers(one))
+        is_held = is_held or (pair != ref and search.is_mutable(pair))
         identity = others[-1] if others and len(search.fields(pair)) == 2 else 0
         return Suspension((ref, *pairs), identity, entry, is_held and entry is None)
 
@@ -140,12 +142,17 @@ class _QueueReader:
 
     def _ref_above(self, cell: int) -> list[int] | None:
         search = self._search
-        for parent in search.referrers(cell):
-            if search.is_mutable(parent):
-                return [parent]
-            if search.type_number(parent) != search.type_number(cell):
-                for ref in filter(search.is_mutable, search.referrers(parent)):
-                    return [parent, ref]
+        paths = [[cell]]
+        for _ in range(_MAX_WRAPPERS + 1):
+            paths = [
+                [*path, parent]
+                for path in paths
+                for parent in search.referrers(path[-1])[-_MAX_PATHS:]
+                if search.type_number(parent) != search.type_number(path[-1])
+                and len(search.fields(parent)) <= _MAX_DEPTH
+            ]
+            if found := next((path for path in paths if search.is_mutable(path[-1])), None):
+                return found[1:]
         return None
 
     def _entry(self, path: list[int], holders: list[int]) -> Entry:
@@ -154,12 +161,13 @@ class _QueueReader:
         if not flags:
             return Entry(Shape.READY, ref, False)
         is_cancelled = not any(flags)  # CANCEL is 0, and TRANS is 1.
-        words = [field for record in path for field in search.fields(record)]
+        words = [field for record in (*path, *holders) for field in search.fields(record)]
         for word in words:
             if not is_pointer(word) and word >> 1 in _DEADLINES:  # A small IntInf.
                 return Entry(Shape.TIMEOUTS, ref, is_cancelled)
         if len(holders) > 1:  # A mailbox has an immutable queue, of two lists.
-            shape = Shape.MAILBOX if len(search.fields(holders[0])) == 2 else Shape.OTHER
+            lists = [record for record in (path[-1], holders[0]) if self._is_list_pair(record)]
+            shape = Shape.MAILBOX if lists else Shape.OTHER
             return Entry(shape, ref, is_cancelled)
         queue = next(filter(self._is_queue, [ref, *search.referrers(ref)]), None)
         if queue is None:
@@ -191,11 +199,15 @@ class _QueueReader:
         if len(fields) != 2 or self._has_data(record):
             return False
         if search.is_mutable(record):
-            return all(field == _NIL or self._is_cell(field) for field in fields)
-        front, back = fields
-        return (
-            front != back
-            and search.type_number(front) == search.type_number(back)
-            and search.is_mutable(front)
-            and len(search.fields(front)) == 1
+            return all(map(self._is_list, fields))
+        contents = [search.fields(ref) for ref in set(fields) if search.is_mutable(ref)]
+        return len(contents) == 2 and all(
+            len(lists) == 1 and self._is_list(lists[0]) for lists in contents
         )
+
+    def _is_list(self, word: int) -> bool:
+        return word == _NIL or self._is_cell(word)
+
+    def _is_list_pair(self, record: int) -> bool:
+        fields = self._search.fields(record)
+        return len(fields) == 2 and all(map(self._is_list, fields))

@@ -23,7 +23,9 @@ def live_pointers(instance: Instance, memory: Memory, stack: MltonStack) -> Iter
         while top > stack.bottom:
             word = memory.word(top - WORD)
             top -= instance.shape(word).size
-            number = memory.unsigned(word - _INDEX_SIZE, _INDEX_SIZE) if instance.is_native else word
+            number = (
+                memory.unsigned(word - _INDEX_SIZE, _INDEX_SIZE) if instance.is_native else word
+            )
             info = memory.read(infos + number * layout.FRAME_INFO.size, layout.FRAME_INFO.size)
             offsets = layout.FRAME_INFO.unpack(info)[1]
             slots = memory.read(offsets + 2, 2 * memory.unsigned(offsets, 2))

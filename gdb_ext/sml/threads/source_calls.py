@@ -17,6 +17,9 @@ _CALL = re.compile(
 _NOT_CODE = re.compile(r'"(?:\\.|[^"\\])*"|\(\*.*?\*\)')
 _DECLARATION = re.compile(r"\s*(fun|val|and|structure|functor|datatype|exception|local)\b")
 _NEXT_BRANCH = re.compile(r"\s*(\||else\b)")
+_START = re.compile(r"\bdoit\s*\(\s*([A-Za-z][\w'.]*)\s*,")
+_FUNCTION = re.compile(r"\s*fun\s+([\w']+)")
+_STATEMENT = re.compile(r"(?:;|\bin\b)\s*([A-Za-z][\w'.]*)")
 _KEYWORDS = ("in", "end", "of", "then", "else", "handle", "val", "fun", "before", "andalso")
 _MAX_LINES = 200
 
@@ -52,10 +55,26 @@ def calls_in(code: dict[int, str]) -> list[Call]:
         while match := _CALL.search(text, position):
             position = match.end(2)
             qualifier, operation, subject, following = match.groups("")
-            is_applied = following not in ("", ",", ")", ";") and "(" in text[position : match.end(3)]
+            is_applied = (
+                following not in ("", ",", ")", ";") and "(" in text[position : match.end(3)]
+            )
             if is_applied or subject in _KEYWORDS:
                 subject = ""
             is_mailbox = "Mailbox" in qualifier
             if not (is_mailbox and operation == "send"):  # That never blocks.
                 calls.append(Call(operation, is_mailbox, subject, number))
     return calls
+
+
+def first_functions(lines: Sequence[str]) -> set[str]:
+    """Return the function that a file gives to RunCML.doit, and the one that this calls last."""
+    names = {name.rpartition(".")[2] for name in _START.findall("\n".join(lines))}
+    for number, line in enumerate(lines, start=1):
+        if (defined := _FUNCTION.match(line)) and defined[1] in names:
+            body = " ".join(code_lines(lines, number, has_branches=False).values())
+            for last in _STATEMENT.finditer(body):
+                before, after = body[: last.start()], body[last.end() :]
+                # Anything deeper may be the body of a thread that is spawned.
+                if before.count("(") - before.count(")") <= 1 and ";" not in after:
+                    return names | {last[1].rpartition(".")[2]}
+    return names

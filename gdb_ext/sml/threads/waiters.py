@@ -11,6 +11,7 @@ from gdb_ext.sml.threads.waits import Event, event_text, is_users
 from gdb_ext.text import printable
 
 _MAX_QUEUES, _MAX_IDS = 20, 8
+_VERBS = {"send": "to send on", "recv": "to receive on"}
 
 
 def findings(threads: SmlThreads) -> Iterator[Cause]:
@@ -24,10 +25,15 @@ def findings(threads: SmlThreads) -> Iterator[Cause]:
         names = {thread.wait.name for thread, _ in waiting if thread.wait.name}
         called = f", which the source calls `{printable(min(names))}`" if len(names) == 1 else ""
         who = f"thread {ids[0]} waits" if len(ids) == 1 else f"threads {_id_list(ids)} wait"
-        is_inferred = bool(called) or any(
-            thread.blocked and thread.blocked.is_inferred for thread, _ in waiting
+        what = f"{_VERBS.get(event.direction, 'for')} {event_text(event, False)}"
+        # Only a frame's name makes the kind of a queue certain.
+        is_inferred = bool(called) or not any(
+            thread.blocked
+            and not thread.blocked.is_inferred
+            and thread.blocked.operation == event.direction
+            for thread, _ in waiting
         )
-        yield Cause(f"{who} for {event_text(event, True)}{called}.", ids, is_inferred)
+        yield Cause(f"{who} {what}{called}.", ids, is_inferred)
     if len(queues) > _MAX_QUEUES:
         yield Cause(f"threads wait in {len(queues) - _MAX_QUEUES:,} more queues.", ())
 

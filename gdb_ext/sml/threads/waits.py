@@ -33,7 +33,9 @@ _DIRECTIONS = {Shape.SENDERS: "send", Shape.RECEIVERS: "recv"}
 class Event(NamedTuple):
     """One of the things that could wake a thread."""
 
-    structure: str  # "channel", "ivar", "mvar", "mailbox", "timeout" or "joinEvt"; empty if unknown.
+    structure: (
+        str  # "channel", "ivar", "mvar", "mailbox", "timeout" or "joinEvt"; empty if unknown.
+    )
     entry: Entry
     direction: str = ""  # For a channel: "send" or "recv", if known.
     name: str = ""  # The variable that the source names it by, or the thread that is joined.
@@ -88,14 +90,16 @@ def wait_of(
     user = next(filter(is_users, frames), None)
     if len(lines) == 1 and user and user.location:
         place = Location(user.location.file, lines.pop(), 0)
+    if len(entries) == 1 and calls and all(call.is_mailbox for call in calls):
+        entries = [entries[0]._replace(shape=Shape.MAILBOX)]
     events = tuple(_event(entry, operation, name) for entry in entries)
     return Wait(operation, not named, events, place)
 
 
 def _of_structure(calls: Sequence[Call], entry: Entry) -> list[Call]:
-    if entry.shape is not Shape.MAILBOX:
+    if entry.shape not in (Shape.MAILBOX, Shape.OTHER):
         calls = [call for call in calls if not call.is_mailbox]
-    elif any(call.is_mailbox for call in calls):
+    elif entry.shape is Shape.MAILBOX and any(call.is_mailbox for call in calls):
         calls = [call for call in calls if call.is_mailbox or call.operation in _CHOICES]
     return list(calls)
 
