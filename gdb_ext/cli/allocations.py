@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long to watch (4)",
     )
-    parser.epilog = "This runs gdb, and each call of malloc or free then takes about a millisecond."
+    parser.epilog = "This runs gdb, and each call of malloc or free then takes a few milliseconds."
 
 
 def run(arguments: argparse.Namespace) -> int:

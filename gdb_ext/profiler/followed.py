@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -47,7 +47,7 @@ class Followed:
         """Start with one process. `may_hold` is as for a `Sampler`, and says that we started it."""
         self.samples = samples
         self.may_hold = may_hold
-        self.unsampled: Counter[str] = Counter()  # Seconds of processor time, by program.
+        self.unsampled: dict[str, float] = defaultdict(float)  # Processor seconds, by program.
         self.unseen = 0.0  # The seconds of descendants that came and went between two looks.
         self.processes: Counter[str] = Counter()  # How many have run each program.
         self._say = say

@@ -35,7 +35,7 @@ def split(followed: Followed, rate: float) -> list[ProgramTime]:
     programs = [ProgramTime("", _UNSEEN, 0, Counter(), int(followed.unseen * rate))]
     for path, its_samples in samples.items():
         name = os.path.basename(path) if namesakes[os.path.basename(path)] == 1 else path
-        unsampled = round(followed.unsampled[path] * rate)
+        unsampled = round(followed.unsampled.get(path, 0) * rate)
         programs.append(ProgramTime(path, name, followed.processes[path], its_samples, unsampled))
     return sorted((found for found in programs if found.total), key=lambda found: -found.total)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -11,11 +10,12 @@ from gdb_ext.profiler.counting import Profile, RawSample, Run
 from gdb_ext.profiler.formats import summary_lines
 from gdb_ext.profiler.recording import Recording
 from gdb_ext.profiler.sampler import Samples
+from gdb_ext.render.heap import wrapped
 from gdb_ext.text import printable
 
 # A program with less of the time than this has only a row, or no diagnosis.
 _SHOWN_SHARE, _DIAGNOSED_SHARE = 0.02, 0.1
-_WIDTH = 100
+_SHOWN_SAMPLES = 20
 
 
 class Results:
@@ -63,8 +63,9 @@ class Results:
             return
         yield from programs.table_lines(self._programs, self._rate, top)
         yield from self._caveats()
+        most = max(profile.count for profile in self._profiles)
         for program, profile in zip(self._programs[:top], self._profiles, strict=False):
-            if profile.count > _SHOWN_SHARE * self.whole.count:
+            if profile.count >= max(min(_SHOWN_SAMPLES, most), _SHOWN_SHARE * self.whole.count, 1):
                 yield from ("", f"In {printable(program.name)}, as shares of its own samples:", "")
                 yield from summary_lines(profile, top)
                 yield from self._advice(profile)
@@ -84,8 +85,8 @@ class Results:
             where = f"in {program.name}, " if self._is_split else ""
             for watch in run.watches.values():
                 for text, cure, is_inferred in watch.diagnoses(profile.by_activity(), self._rate):
-                    yield from _wrapped(f"{'Inferred' if is_inferred else 'Known'}: {where}{text}")
-                    yield from _wrapped(f"  Usual cure: {cure}.")
+                    yield from wrapped(f"{'Inferred' if is_inferred else 'Known'}: {where}{text}")
+                    yield from wrapped(f"  Usual cure: {cure}.")
                     yield ""
 
     def _advice(self, profile: Profile) -> Iterator[str]:
@@ -106,13 +107,3 @@ class Results:
         if self._samples.taken < 0.9 * counted:
             rate = self._rate * self._samples.taken / counted
             yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."
-
-
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        _WIDTH,
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

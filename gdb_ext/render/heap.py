@@ -19,7 +19,8 @@ _SHOWN_HOLDERS = 3
 _LITTLE = 4 << 20
 
 
-def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
+def wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
+    """Return a paragraph's lines, with one indent for the first and another for the rest."""
     return textwrap.wrap(
         printable(text),
         _WIDTH,
@@ -31,17 +32,17 @@ def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
 
 
 def _path_lines(path: Sequence[str], lead: str) -> list[str]:
-    return _wrapped(" > ".join(path), lead, " " * len(lead)) if path else []
+    return wrapped(" > ".join(path), lead, " " * len(lead)) if path else []
 
 
 def report_lines(report: HeapReport, top: int, show_findings: bool = True) -> Iterator[str]:
     """Yield the findings, the totals, the `top` rows of the census, and the largest holders."""
     for finding in report.findings:
         lead = "Inferred" if finding.is_inferred else "Known"
-        yield from _wrapped(f"{lead if finding.is_problem else 'Note'}: {finding.text}")
+        yield from wrapped(f"{lead if finding.is_problem else 'Note'}: {finding.text}")
         yield from _path_lines(finding.path, "  Held by: ")
         if finding.is_problem:
-            yield from _wrapped(f"Usual cure: {finding.cure}.", "  ")
+            yield from wrapped(f"Usual cure: {finding.cure}.", "  ")
         yield ""
     if show_findings and not report.findings and not report.problems:
         yield from ("Nothing stands out: no one thing holds much of this heap.", "")
@@ -78,7 +79,7 @@ def _outside_lines(outside: Outside, top: int) -> Iterator[str]:
     if malloc is None or malloc.live_bytes + malloc.free_bytes + outside.stack_bytes < _LITTLE:
         return
     yield ""
-    yield from _wrapped(
+    yield from wrapped(
         f"Outside the heap, malloc has {'' if malloc.is_whole else 'at least '}"
         f"{amount(malloc.live_bytes)} in {malloc.blocks:,} live blocks, and keeps "
         f"{amount(malloc.free_bytes)} that is free. The stacks of OS threads take "
@@ -215,5 +216,5 @@ def growth_lines(grown: dict[str, Any], top: int) -> Iterator[str]:
         for entry in grown[key][:most]:
             if entry["bytes"] > abs(change) / 100:
                 size = "+" + amount(entry["bytes"])
-                yield from _wrapped(lead + entry["name"], f"{size:>10}  ", " " * 12)
+                yield from wrapped(lead + entry["name"], f"{size:>10}  ", " " * 12)
     yield ""

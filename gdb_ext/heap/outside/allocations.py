@@ -11,6 +11,7 @@ from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.heap_report import amount
 from gdb_ext.model.image import Program
+from gdb_ext.render.heap import wrapped
 from gdb_ext.text import printable
 
 # Which arguments multiply to the size of each function's block.
@@ -99,19 +100,20 @@ def report_lines(callers: Sequence[Caller], seconds: float, afterwards: float) -
         if caller.kept_blocks >= _FEWEST_KEPT and caller.kept_bytes >= callers[0].kept_bytes / 10
     ]
     for caller in leaking:
-        yield (
+        yield from wrapped(
             f"Known: {caller.kept_blocks:,} of {caller.calls:,} blocks, of "
             f"{amount(caller.kept_bytes // caller.kept_blocks)} on average, were not freed. "
-            f"They came from {printable(caller.text)}."
+            f"They came from {caller.text}."
         )
     if leaking:
         yield "  Usual cure: unless they are still in use, free each, or give it a finalizer."
     else:
         yield f"No line kept {_FEWEST_KEPT} or more of the blocks that it allocated."
     yield ""
-    yield (
+    yield from wrapped(
         f"{count:,} allocations were seen in {seconds:.1f} s, and frees for {afterwards:.1f} s "
-        "more. A finalizer frees its block only after a collection."
+        "more. A finalizer frees its block only after a collection.",
+        rest="",
     )
     yield ""
     yield f"{'not freed':>9} {'blocks':>7} {'calls':>7}  from"

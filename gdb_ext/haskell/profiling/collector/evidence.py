@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     copied: int
     copied_by_minors: int
     promoted: int
-    live: int  # After the last major collection.
+    live: int  # After a major collection: the median over the samples.
     # Major collections: because the old generation was full, when idle, and on request.
     due: Majors
     idle: Majors

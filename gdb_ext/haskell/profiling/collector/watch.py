@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import statistics
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -46,6 +47,7 @@ class CollectorWatch:
         self._samples = self._next_search = 0
         self._in_collections = 0  # The samples at which the counters showed one.
         self._threads: Counter[int] = Counter()
+        self._live: Counter[int] = Counter()  # The samples taken at each size of the live data.
         self._promoted = self._live_after_major = 0
         self._causes: dict[int, _Cause] = {}  # By the number of a major collection.
         self._in_majors: Counter[_Cause] = Counter()
@@ -63,6 +65,7 @@ class CollectorWatch:
                 phase = counters.phase(read)
                 self._in_collections += weight * phase.is_collecting
                 self._threads[self._last.threads] += weight
+                self._live[self._live_after_major or self._last.live] += weight
                 if phase.is_major:
                     cause = self._cause(phase, now - self._sampled_at, counters.flags.idle_delay)
                     cause = self._causes.setdefault(self._last.major_collections, cause)
@@ -163,7 +166,7 @@ class CollectorWatch:
             copied=change.copied,
             copied_by_minors=max(change.copied - change.summed_live, 0),
             promoted=max(self._promoted, 0),
-            live=self._live_after_major or self._last.live,
+            live=statistics.median_high(list(self._live.elements()) or [0]),
             due=due,
             idle=when_idle,
             requested=asked,
