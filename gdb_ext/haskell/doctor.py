@@ -75,6 +75,8 @@ def _compiler(facts: GhcFacts) -> Finding:
         return Finding("compiler", f"{name}, with the features of {series.name}")
     if series.support is Support.TESTED:
         return Finding("compiler", name)
+    if series.support is Support.RELEASED:
+        return Finding("compiler", f"{name}, for which only threads, heaps and profiles are tested")
     if series.support is not Support.UNKNOWN:
         how = "simulated" if series.support is Support.SIMULATED else "taken from its source"
         return Finding("compiler", f"{name}, for which support is {how}, and was never run")

@@ -14,6 +14,7 @@ NEWEST_SERIES = (99, 0)  # The number that is used when nothing is known of the 
 
 class Support(Enum):
     TESTED = auto()  # The tests run programs that this series has built.
+    RELEASED = auto()  # The tests inspect a released program of this series, but build none.
     SIMULATED = auto()  # The tests run another series' programs, altered to look like this one's.
     FROM_SOURCE = auto()  # The facts were read from GHC's source, and never run.
     UNKNOWN = auto()  # The series has no row, and borrows the facts of the nearest one.
@@ -83,7 +84,7 @@ _GHC_9_0 = _GHC_8_10._replace(
 )
 _GHC_9_2 = _GHC_9_0._replace(
     number=(9, 2),
-    support=Support.FROM_SOURCE,
+    support=Support.RELEASED,
     layout=_GHC_9_0.layout._replace(context_switch=1192, has_small_fields=True),
     source_notes_flag="-g3",
     has_info_table_maps=True,
@@ -97,7 +98,7 @@ _GHC_9_6 = _GHC_9_4._replace(
     has_single_map_entries=False,
     has_plugin_libraries=True,
 )
-_GHC_9_8 = _GHC_9_6._replace(number=(9, 8), support=Support.FROM_SOURCE)
+_GHC_9_8 = _GHC_9_6._replace(number=(9, 8), support=Support.RELEASED)
 _GHC_9_10 = _GHC_9_8._replace(
     number=(9, 10),
     support=Support.TESTED,

@@ -19,6 +19,7 @@ from gdb_ext.model.memory import Memory
 _WORD = 8
 _MAX_SEARCHED = 1 << 14  # Bytes of stack. The C library's frames are small.
 _MAX_CHAIN = 256
+_MAX_WRAPPER = 32  # In bytes of code.
 _MAX_JUMPER = 1 << 13  # The size of a function that is searched for a tail call.
 
 
@@ -53,8 +54,8 @@ def _chain(program: Program, memory: Memory, first: Registers) -> Chain:
     """Unwind from a supposed caller. Raise BadDataError if the frames do not fit together."""
     arch, registers = program.arch, first
     sites = [Site(first[arch.pc], FrameKind.NATIVE)]
-    if c_unwinder.callee_before(program, memory, first[arch.pc]) is None:
-        raise BadDataError("no call comes before that address")
+    if not _may_be_first(program, memory, first[arch.pc]):
+        raise BadDataError("no call of such code comes before that address")
     while function := c_unwinder.function_at(program, sites[-1].address):
         older = c_unwinder.checked_caller_of(program, memory, registers, False)
         if older is None and len(sites) > 1:  # The rows say that this is the outermost frame.
@@ -72,6 +73,18 @@ def _chain(program: Program, memory: Memory, first: Registers) -> Chain:
             raise BadDataError("the call before a return address is of another function")
         sites.append(Site(registers[arch.pc], FrameKind.NATIVE))
     return Chain(first, sites)
+
+
+def _may_be_first(program: Program, memory: Memory, return_address: int) -> bool:
+    """Return whether an address may be where code without unwind rows returns to."""
+    callee = c_unwinder.callee_before(program, memory, return_address)
+    if callee is None:
+        return False
+    if not c_unwinder.uses_frame_pointer(program, return_address - 1):
+        return True
+    # A frame whose size varies is found from any slot, so a stale one would pass every check. Its
+    # call must be of code without rows, or of a wrapper that may end by jumping there.
+    return len(c_unwinder.function_at(program, callee)) <= _MAX_WRAPPER
 
 
 def _leads_to(program: Program, memory: Memory, callee: int, function: int) -> bool:

@@ -134,8 +134,12 @@ def test_the_collector_is_charged_to_no_function():
     assert total(summary)["Main.collect"] < 50
 
 
-def test_without_symbols_no_share_is_claimed_for_the_collector(tmp_path):
-    run(["strip", mixed().binary, "-o", tmp_path / "main"])
+def test_without_symbols_the_collector_is_recognised_or_has_no_share(tmp_path):
+    binary = tmp_path / "main"
+    run(["strip", mixed().binary, "-o", binary])
+    assert shares(attached("collect", built=Built(tmp_path)))["garbage collector"] > 50
+    # The collector is known by this message, which another runtime may word differently.
+    binary.write_bytes(binary.read_bytes().replace(b"resurrectThreads: ", b"resurrectthreads: "))
     summary = attached("collect", built=Built(tmp_path))
     assert not {"garbage collector", "foreign code"} & shares(summary).keys()
     assert "The runtime has no symbols" in summary

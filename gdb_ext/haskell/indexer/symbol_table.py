@@ -107,17 +107,19 @@ class SymbolReader:
                 # `frame_dummy` has no size, and Haskell code may follow it at once.
                 if size or name != "frame_dummy":
                     self._extents.append(Extent(address, address + (size or _UNSIZED_FUNCTION)))
+        # musl's _start has no unwind rows. gdb would end a backtrace in a routine that began there.
+        entry = self._elf.entry
+        if self._runtime.after and not self.noted["_start"] and entry not in c_starts:
+            self._extents.append(Extent(entry, entry + _UNSIZED_FUNCTION))
         for name, address in self._runtime.symbols.items():
             self._add_runtime(name, address, 1)
         self._name_symbols(raw_names)
         self._choose_targets()
 
-    def add_recognised(self, functions: dict[str, tuple[int, int]]) -> None:
-        """Add C functions that have lost their symbols, given their addresses and sizes."""
-        for name, (address, size) in functions.items():
-            if name not in self.other_names:
-                self.noted[name] = address, size
-                self._add_c(address, size, name)
+    def add_recognised(self, name: str, address: int, size: int) -> None:
+        """Add a C function that has lost its symbol."""
+        self.noted[name] = address, size
+        self._add_c(address, size, name)
 
     def named_at(self, address: int) -> tuple[str, str]:
         """Return the symbol and the source name of a procedure; both are empty if it has none."""

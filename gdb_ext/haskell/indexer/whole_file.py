@@ -146,7 +146,11 @@ class _Indexer:
         self._symbols.read(c_code)
         scanner = backend_for(self._image.arch).scanner
         if scanner and self._facts["stg_run"] and COLLECTOR not in self._symbols.other_names:
-            self._symbols.add_recognised(runtime_functions(self._elf, scanner, self._facts, c_code))
+            functions = runtime_functions(self._elf, scanner, self._facts, c_code)
+            for name in sorted(functions.keys() - self._symbols.other_names):
+                address, size = functions[name]
+                self._symbols.add_recognised(name, address, size)
+                self._out.targets.append((address, name))
 
     def _add_unit(self, header: Header, result: UnitResult) -> None:
         out, group = self._out, self._out.files[header.file]

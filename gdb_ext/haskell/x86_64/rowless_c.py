@@ -80,11 +80,16 @@ def _follows_call(program: Program, heap: Heap, address: int) -> bool:
 
 
 def _register_tables(program: Program, heap: Heap, words: list[int]) -> Iterator[int]:
-    """Yield the words that may be BaseReg: a capability starts with three runtime routines."""
+    """Yield the words that may be BaseReg.
+
+    A capability starts with StgFunTable, in rts/stg/Regs.h: the info table of an eager black hole,
+    and two routines. Any three addresses of code would also match what lies just beneath Sp.
+    """
     for word in words:
         try:
             routines = heap.memory.words(word - layout.CAPABILITY_REGISTERS, 3)
+            table = heap.tables.table(heap.memory, routines[0])
         except BadDataError:
             continue
-        if len(set(routines)) == 3 and all(map(program.place, routines)):
+        if table and table.type == ClosureType.BLACKHOLE and all(map(program.place, routines)):
             yield word
