@@ -65,7 +65,8 @@ def test_a_leak_is_found_and_then_its_line(series):
     verdict, _, table = done.stdout.partition("\n\n")
     verdict = " ".join(verdict.split())
     assert re.match(r"Known: ([\d,]+) of \1 blocks, of 4.0 kB", verdict), done
-    assert "Main.encodedLength at Main.hs:" in verdict and "scratchSum" not in verdict
+    assert "Main.encodedLength" in verdict and "scratchSum" not in verdict
+    assert re.search(rf"{built.at('leak')}\b", verdict)
     assert re.search(r"0 B +0 +[\d,]+  realloc, .*scratchSum", table)
 
 

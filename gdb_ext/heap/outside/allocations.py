@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
 from gdb_ext.model.heap_report import amount
-from gdb_ext.model.image import Program
+from gdb_ext.model.image import Place, Program
 from gdb_ext.render.heap import wrapped
 from gdb_ext.text import printable
 
@@ -37,6 +38,7 @@ class Caller(NamedTuple):
     """The calls from one place."""
 
     text: str
+    guess: str  # The line that makes them, if that is only inferred.
     calls: int
     kept_blocks: int
     kept_bytes: int
@@ -59,33 +61,59 @@ class Allocations:
     def callers(self, program: Program) -> list[Caller]:
         """Return the callers, from the one whose blocks that are not freed take the most."""
         places = {call: _place_of(program, call) for call in self._calls}
-        calls, blocks, sizes = (Counter[str]() for _ in range(3))
+        calls, blocks, sizes = (Counter[tuple[str, str]]() for _ in range(3))
         for call, count in self._calls.items():
             calls[places[call]] += count
         for call in self.live.values():
             place = places[call._replace(size=0)]
             blocks[place] += 1
             sizes[place] += call.size
-        callers = [Caller(place, calls[place], blocks[place], sizes[place]) for place in calls]
+        callers = [Caller(*place, calls[place], blocks[place], sizes[place]) for place in calls]
         return sorted(callers, key=lambda caller: (-caller.kept_bytes, -caller.calls))
 
 
-def _place_of(program: Program, call: Call) -> str:
-    """Name a call by the program's innermost lines, and the library function that those called."""
+def _place_of(program: Program, call: Call) -> tuple[str, str]:
+    """Name a call by the program's innermost lines, and the library function that those called.
+
+    The second result is a guess at the line, where inlining has left the frame without it.
+    """
     own: list[str] = []
-    library = native = ""
+    library = native = guess = ""
     for site in call.sites:
-        place, name = program.place(site.address), describe(program, site)[-1].name
+        place, frame = program.place(site.address), describe(program, site)[-1]
         if place is None:
-            native = native if own or library else name
+            native = native if own or library else frame.name
         elif place.origin >= Origin.PROGRAM:
-            text = f"{name} at {place.location}" if place.location else name
+            if not own and not native:
+                callee = re.escape(library.rpartition(".")[2]) or rf"{call.function}\w*"
+                guess = _only_use(place, callee)
+            text = f"{frame.name} at {frame.location}" if frame.location else frame.name
+            if frame.inferred:
+                text += f" [{frame.inferred}]"
             if text not in own:
                 own.append(text)
-        elif not own and not name.startswith("<"):
-            library = name
+        elif not own and not frame.name.startswith("<"):
+            library = frame.name
     steps = [call.function, *filter(None, [native, library]), *own[:_OWN_FRAMES]]
-    return ", under ".join(steps)
+    return ", under ".join(steps), guess
+
+
+def _only_use(place: Place, pattern: str) -> str:
+    """Name the one line of a frame's file that uses a function, unless that is the frame's line."""
+    location, language = place.location, place.image.language
+    if not location or not language or not place.image.is_newer_than(location.file.path):
+        return ""
+    uses, definition = [], ""
+    for number, line in enumerate(language.source_lines(location.file.path) or (), start=1):
+        if line[:1].isalpha():
+            definition = line
+        if "=" in definition and (use := re.search(rf"\b{pattern}\b", line)):
+            uses.append((number, use[0], definition.partition("=")[0].strip()))
+    if len(uses) != 1 or uses[0][0] == location.line:
+        return ""
+    ((number, name, definition),) = uses
+    line_text = location._replace(line=number)
+    return f"the line is {line_text}, in `{definition}`, which has that file's only {name}"
 
 
 def report_lines(callers: Sequence[Caller], seconds: float, afterwards: float) -> Iterator[str]:
@@ -105,6 +133,8 @@ def report_lines(callers: Sequence[Caller], seconds: float, afterwards: float) -
             f"{amount(caller.kept_bytes // caller.kept_blocks)} on average, were not freed. "
             f"They came from {caller.text}."
         )
+        if caller.guess:
+            yield from wrapped(f"Inferred: {caller.guess}.")
     if leaking:
         yield "  Usual cure: unless they are still in use, free each, or give it a finalizer."
     else:
@@ -117,7 +147,7 @@ def report_lines(callers: Sequence[Caller], seconds: float, afterwards: float) -
     )
     yield ""
     yield f"{'not freed':>9} {'blocks':>7} {'calls':>7}  from"
-    for text, calls, blocks, size in callers[:_ROWS]:
+    for text, _, calls, blocks, size in callers[:_ROWS]:
         yield f"{amount(size):>9} {blocks:7,} {calls:7,}  {printable(text)}"
     if len(callers) > _ROWS:
         yield f"{'':27}... and {len(callers) - _ROWS:,} more"
