@@ -92,7 +92,7 @@ def test_a_healthy_program_has_descriptions_and_no_problem(built):
             f'thread {ids[kind]} "{kind}" waits for an item from a {kind}, which is empty' in text
         )
     assert f'thread {ids["putter"]} "putter" waits to write to a full TMVar' in text
-    assert re.search(rf"full TBQueue.* to drain it: thread {ids['slow']} ", text)
+    assert re.search(rf"full TBQueue.* who could drain it: thread {ids['slow']} ", text)
 
 
 @pytest.mark.parametrize("mode", ["cancel", "withAsync", "race", "timeout", "restart"])

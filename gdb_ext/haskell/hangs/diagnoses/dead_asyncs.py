@@ -44,6 +44,9 @@ class _Failure(NamedTuple):
 
 def find(threads: Threads) -> Iterator[Cause]:
     waits = threads.shared(Waits)
+    busy = (ThreadState.RUNNING, ThreadState.RUNNABLE)
+    if all(thread.is_helper or thread.state in busy for thread in threads.all):
+        return  # Nothing waits, so the search is not worth its pause.
     has_explained = False
     for failure in islice(_failures(threads), MAX_NAMED):
         holders = threads.shared(near).threads_of([failure.result])

@@ -74,7 +74,7 @@ def _candidates(waits: Waits, others: list[Thread], task: str) -> str:
     texts = [f"{name_of(other)}, which is {waits.doing(other)}" for other in others[:_MAX_SHOWN]]
     if len(others) > _MAX_SHOWN:
         texts.append(f"{len(others) - _MAX_SHOWN:,} more")
-    return f"it is for another that holds it to {task} it: {'; or '.join(texts)}"
+    return f"who could {task} it: {'; or '.join(texts)}"
 
 
 def _ended(threads: Threads, referrers: Referrers) -> str:

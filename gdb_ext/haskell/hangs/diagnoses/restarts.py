@@ -95,6 +95,8 @@ def _look(threads: Threads, thread: Thread, is_first: bool) -> _Look | None:
     callers: list[int] = []  # What the frames beneath the `atomically` frame hold.
     for frame, table in islice(_frames_upwards(threads, thread), _MAX_FRAMES):
         if table.type == ClosureType.ATOMICALLY_FRAME:
+            if frame == thread.stack.sp and not thread.running:  # It has been woken from `retry`.
+                return None
             action = threads.inspector.closure(heap.field(frame, 0))
             is_static = threads.program.mapping_at(action.address) is not None
             if is_first and not is_static and _is_new(threads, action.address):
