@@ -19,7 +19,7 @@ from gdb_ext.render.threads import cause_lines
 from gdb_ext.text import printable
 
 _TRACE_LINES = 12
-_LINE_UNKNOWN = "line unknown"
+_LINE_UNKNOWN, _COPIED = "line unknown", "<library code "
 
 
 def raise_lines(
@@ -114,7 +114,7 @@ def _nearest_frames(program: Program, trace: Trace) -> list[tuple[int, Descripti
         if place is None or place.origin < Origin.PROGRAM:
             continue
         description = describe_site(program, site)
-        if description is None:
+        if description is None or description.name.startswith(_COPIED):
             continue
         if description.location and description.inferred != _LINE_UNKNOWN:
             return [*lineless[:1], (number, description)]

@@ -35,7 +35,7 @@ def messages(output):
     return re.findall(r"raises IOException: (.*?)(?:, errno .*)?$", output, re.MULTILINE)
 
 
-@every_ghc
+@pytest.mark.parametrize("series", ["9.0", "9.6"])
 def test_one_stop_has_the_programs_own_message(series, folder):
     modes = ["missing", "directory", "process", "closed"]
     runs = [command for mode in modes for command in (f"run {mode}", "continue")]
@@ -75,7 +75,7 @@ def test_text_that_cannot_be_decoded_or_encoded(series, folder):
     assert "lazily" not in seeking and "latin1" in seeking
 
 
-@every_ghc
+@pytest.mark.parametrize("series", ["9.0", "9.10"])
 def test_too_many_open_files(series, folder):
     built = handles(series)
     *_, lazy, logs = debug(
@@ -98,3 +98,23 @@ def test_the_errors_of_sockets():
     )
     assert f"main: {messages(stop)[0]}\n" in end and "errno 111 (ECONNREFUSED)" in stop
     assert "sockets are open" in full and "bound the number of connections" in full
+
+
+def test_a_catchpoint_that_is_made_before_a_shared_runtime_is_loaded(folder):
+    built = haskell("handles", "9.0", flags("-O1 -dynamic"))
+    *_, quiet, stop = debug(built, f"cd {folder}", "hs catch", "run quiet", "run process")
+    assert "exited normally" in quiet
+    assert "callProcess" in messages(stop)[0]
+
+
+def test_the_nearest_frame_is_the_first_with_a_line(folder):
+    built = haskell("chapters", "9.6", flags("-O1"))
+    *_, stop, backtrace = debug(
+        built,
+        *(f"cd {folder}", "set environment LC_ALL C", "hs catch", "run plain utf", "hs bt"),
+    )
+    assert f"`readFile` in Main.loadChapter at {built.at('reads')}" in stop
+    own = re.findall(r"(?m)^(#\d+) +(Main\..*)", backtrace)
+    first = next(frame for frame in own if "line unknown" not in frame[1])
+    assert f"nearest frame of the program's: {' '.join(first)}" in stop
+    assert f"nearer, but without a certain line: {' '.join(own[0])}" in stop

@@ -129,8 +129,17 @@ class Catchpoints:
             raise InspectError(f'"{argument}" is not a list of types and constructors.')
         language = language_named(self._language)
         location = language.failure_location if argument == FAILURE_OPTION else None
-        catchpoint = gdb.Breakpoint(location or language.raise_location)
-        catchpoint.condition = condition_for(self._prefix, argument)
+        location, condition = (
+            location or language.raise_location,
+            condition_for(self._prefix, argument),
+        )
+        if self._language in self._session.runtimes and not _exists(location):
+            # The runtime is a library that has yet to be loaded. gdb would disable a pending
+            # breakpoint whose condition was set afterwards.
+            gdb.execute(f"with breakpoint pending on -- break {location} if {condition}")
+            return max(gdb.breakpoints(), key=lambda breakpoint: breakpoint.number)
+        catchpoint = gdb.Breakpoint(location)
+        catchpoint.condition = condition
         return catchpoint
 
     def adopt(self, breakpoint: gdb.Breakpoint) -> None:
@@ -308,6 +317,13 @@ class Catchpoints:
 
     def _lines(self, trace: Trace) -> list[str]:
         return Backtrace(self._session, trace).lines(BacktraceOptions())
+
+
+def _exists(location: str) -> bool:
+    try:
+        return bool(gdb.decode_line(location)[1])
+    except gdb.error:
+        return False
 
 
 def _list_nearest_source() -> None:

@@ -83,7 +83,9 @@ class Watcher:
     def observe(self, memory: Memory, registers: Registers) -> Raise | None:
         """Decode a stop at `stg_raisezh` or `raiseAsync`, which also serves to suspend threads."""
         found = self._decode(memory, registers)
-        if found and IO_TYPE in found.exception.types and not found.is_asynchronous:
+        if found is None or found.is_asynchronous or found.is_fatal:
+            return found
+        if IO_TYPE in found.exception.types or not found.exception.types:
             collections = collections_so_far(self._unwinder.program, memory.unforced)
             explainer = partial(explain, self._unwinder, self._inspector, registers, collections)
             return found._replace(explain=explainer)
@@ -160,7 +162,7 @@ class Watcher:
             is_escaping=is_programs and not boundary.has_own_handler,
             keeps_tail_calls=_is_at_probe(program, trace),
             is_in_thunk=_is_in_thunk(frames),
-            is_internal=is_to_library and not is_uncaught and described.types == (IO_TYPE,),
+            is_internal=is_to_library and not is_uncaught and set(described.types) <= {IO_TYPE},
         )
         note(found)
         return found

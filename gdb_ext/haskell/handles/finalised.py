@@ -23,10 +23,11 @@ def weak_pointers(inspector: Inspector, threads: Iterable[int]) -> Iterator[int]
     """Yield the first weak pointers of the generations, and of some threads' capabilities."""
     heap, memory, seen = inspector.heap, inspector.heap.memory, set[int]()
     heads: list[int] = []
-    for capability in {heap.field(thread, heap.layout.capability) for thread in threads}:
-        heads += memory.words(capability + layout.CAPABILITY_RUN_QUEUE, _CAPABILITY_WORDS)
-    for generation in generations(inspector.program, memory):
-        heads += memory.words(generation, _GENERATION_WORDS)
+    with contextlib.suppress(BadDataError):
+        for capability in {heap.field(thread, heap.layout.capability) for thread in threads}:
+            heads += memory.words(capability + layout.CAPABILITY_RUN_QUEUE, _CAPABILITY_WORDS)
+        for generation in generations(inspector.program, memory):
+            heads += memory.words(generation, _GENERATION_WORDS)
     for pointer in heads:
         while len(seen) < _MAX_WEAK_POINTERS:
             weak = heap.find(pointer, ClosureType.WEAK)

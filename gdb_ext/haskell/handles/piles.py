@@ -20,6 +20,7 @@ _USUAL_LIMIT = 1024
 _PER_THREAD = 3  # A thread that runs a child process has three pipes.
 _NEARLY_ALL = 0.9
 _MAX_PATH = 200
+_STANDARD_ERROR = 2
 
 
 class Pile(NamedTuple):
@@ -46,9 +47,11 @@ class Pile(NamedTuple):
 
 
 def piles_of(opened: Iterable[Opened]) -> list[Pile]:
-    """Return descriptors in piles of one sort, the largest first."""
+    """Return descriptors in piles of one sort, the largest first, without the standard ones."""
     sorts = defaultdict(list)
     for member in sorted(opened, key=lambda member: member.number):
+        if member.number <= _STANDARD_ERROR:
+            continue
         is_lazy = member.is_lazy and not member.is_dead
         # The files of a C library are kept apart from those of Handles.
         is_handle = member.is_wrapped and member.kind is Kind.FILE
@@ -76,7 +79,7 @@ def is_leak(pile: Pile, threads: int, limit: int | None) -> bool:
     if not outnumbers(pile, threads):
         return is_huge and pile.sort.is_dead
     # Pools keep live sockets by the hundred, and databases written in C keep files so.
-    is_handle = pile.sort.is_wrapped and pile.sort.kind in (Kind.FILE, Kind.PIPE)
+    is_handle = pile.sort.is_wrapped and pile.sort.kind is not Kind.SOCKET
     return has_sign_of_leak(pile) or (is_huge and is_handle)
 
 

@@ -93,9 +93,11 @@ class Survey:
             return None
         for pile in self._piles():
             if piles.is_leak(pile, len(self._threads), self._limit):
-                is_sure = piles.has_sign_of_leak(pile) and piles.outnumbers(
-                    pile, len(self._threads)
+                # A library in C may well open one file many times, as a pool of SQLite's does.
+                is_sure = piles.has_sign_of_leak(pile) and (
+                    pile.sort.is_wrapped or pile.sort.is_dead
                 )
+                is_sure &= piles.outnumbers(pile, len(self._threads))
                 return self._finding(pile)._replace(is_inferred=not is_sure)
         return None
 

@@ -53,7 +53,7 @@ def find(evidence: Evidence) -> Iterator[HeapFinding]:
                 text,
                 piles.cure_for(pile, threads),
                 max(size, structure),
-                analysis.path_to(nodes[0]),
+                analysis.path_to(nodes[len(nodes) // 2]),
                 is_inferred=is_leak and not piles.has_sign_of_leak(pile),
                 is_problem=is_leak,
             )
