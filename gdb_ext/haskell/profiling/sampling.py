@@ -133,6 +133,10 @@ class SamplingUnwinder(HaskellUnwinder):
         is_haskell = self.has_runtime and self.program.place(site.address) is not None
         if not is_haskell or not (base := self.c_stack_base(memory, registers[self.arch.sp])):
             return super().segment(memory, registers, interrupted, runtime_frames)
+        if self.stg.base not in registers:  # C code without unwind rows has lost it.
+            registers = self._recovered(memory, registers, base)
+            if self.stg.base not in registers:
+                return None
         heap, synthetic_pc = self.heap(memory), self.stg_return
         try:
             thread, chunk, sp = self._top(memory, registers, base)
