@@ -21,15 +21,19 @@ def program():
     return build("static", ["sh", "-ec", "\n".join(steps)])
 
 
+def foreign_share(summary):
+    return sum(share for row, share in shares(summary).items() if row.startswith("foreign code"))
+
+
 @pytest.mark.parametrize("work", ["libc", "rowless", "thread"])
 def test_its_foreign_code_is_neither_haskell_nor_the_runtime(work):
-    found = shares(attached(work, built=program()))
-    assert found["foreign code, or calls into the runtime"] > 80, found
+    summary = attached(work, built=program())
+    assert foreign_share(summary) > 80, summary
 
 
 def test_threads_that_live_for_less_than_an_interval_are_sampled():
     summary = attached("brief", built=program(), options=["-r", 50, "-d", 3])
-    assert shares(summary)["foreign code, or calls into the runtime"] > 30, summary
+    assert foreign_share(summary) > 30, summary
 
 
 def test_its_threads_and_stable_pointers_are_found():
