@@ -59,6 +59,7 @@ def _explain(threads: Threads, thread: Thread) -> Cause | None:
     if not shrinks and not tries:
         return None
     codes = _users_code(threads, [closure for closures in held for closure in closures])
+    codes = [code for code in codes if code.location] or codes
     shrinkers = [code for code in codes if "shrink" in code.name.lower()]
     tests = [code for code in codes if code not in shrinkers and not _INSTANCE.search(code.name)]
     text = f"a property has failed, and {name_of(thread)} is shrinking its counterexample"
