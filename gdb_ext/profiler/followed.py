@@ -155,7 +155,8 @@ class Followed:
             return
         try:
             if member.program not in self._supported:
-                self._supported[member.program] = bool(language_of(Elf(f"/proc/{pid}/exe")))
+                file = Elf(f"/proc/{pid}/root{member.program}")
+                self._supported[member.program] = bool(language_of(file))
             if self._supported[member.program]:
                 member.sampler = self._sampler(pid)
                 self.samplers.append(member.sampler)

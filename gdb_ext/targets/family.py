@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from gdb_ext.model.image import Image
 from gdb_ext.targets.live import LiveProcess
-from gdb_ext.targets.procfs import contents
+from gdb_ext.targets.procfs import contents, regions_in
 from gdb_ext.text import decode
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
@@ -61,7 +62,13 @@ def processor_seconds(pid: int) -> float | None:
 def program_of(pid: int) -> str:
     """Return the path of the file that a process runs; empty if that cannot be read."""
     with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
+        path = os.readlink(f"/proc/{pid}/exe")
+        if os.path.basename(path).startswith("ld-linux"):  # It was given the program to load.
+            code = (found.path for found in regions_in(f"/proc/{pid}") if "x" in found.permissions)
+            path = next(
+                (file for file in code if re.fullmatch(r".*/(?!.*\.so\b)[^/]*", file)), path
+            )
+        return path.removesuffix(" (deleted)")
     return ""
 
 

@@ -58,14 +58,14 @@ def test_idle_collections_are_inferred_without_symbols(tmp_path):
 
 @every_ghc
 def test_a_small_nursery(series):
-    command = memory(series).binary, "nursery", 2000, "+RTS", "-A1m"
+    command = memory(series).binary, "nursery", 6000, "+RTS", "-A1m"
     (found,) = diagnoses(*command)
     assert "the nursery of 1.0 MB (-A1m) is too small" in found
-    assert_helps(advised(found), "copied_bytes", 0.2, *command)
+    assert_helps(advised(found), "copied_bytes", 0.2, command[0], "nursery", 600, *command[3:])
 
 
 def test_a_large_live_heap():
-    command = memory().binary, "large", 1200, "+RTS"
+    command = memory().binary, "large", 1800, "+RTS"
     (found,) = diagnoses(*command)
     assert "because of a large live heap" in found and "hold less" in found
     assert_helps(advised(found), "copied_bytes", 0.9, *command)
@@ -86,12 +86,10 @@ def test_parallel_collection_on_one_core():
 
 @pytest.mark.parametrize(
     "arguments",
-    ["healthy 300000", "nursery 3000 +RTS -A64m", "idle 4 +RTS -I0"],
+    ["healthy 300000", "nursery 3000 +RTS -A64m", "parallel 60000 +RTS -N1"],
 )
 def test_a_healthy_collector_has_no_diagnosis(arguments):
-    found = diagnoses(memory().binary, *arguments.split())
-    assert not any("idle" in text or "nursery" in text for text in found)
-    assert not found or arguments.startswith("idle")  # Building its data is nearly all its work.
+    assert diagnoses(memory().binary, *arguments.split()) == []
 
 
 def offsets_in(layout, start=0):

@@ -10,6 +10,7 @@ from gdb_ext.model.profile import Processors
 
 HOW_TO_PASS = "`+RTS` needs -rtsopts; otherwise use -with-rtsopts"
 DOMINANT = 0.5  # A collector with a smaller share of the time is not diagnosed.
+BRIEF = 0.5  # With fewer seconds of processor time, a program may only be starting.
 LARGE_HEAP = 16 << 20
 
 

@@ -16,7 +16,7 @@ def diagnose(seen: Evidence) -> Diagnosis | None:
     text = (
         f"{seen.opening}, because of idle collections. Each time that the program has been idle "
         f"for {seen.flags.idle_delay:g} s, the runtime goes through {seen.live_text}: "
-        f"{count:,} times in {seen.elapsed:.1f} s."
+        f"at least {count:,} times in {seen.elapsed:.1f} s."
     )
     if seen.wakers:
         text += f" It is woken by {listed(seen.wakers)}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gdb_ext.haskell.profiling.collector import small_nursery
-from gdb_ext.haskell.profiling.collector.evidence import HOW_TO_PASS, LARGE_HEAP, Evidence
+from gdb_ext.haskell.profiling.collector.evidence import BRIEF, HOW_TO_PASS, LARGE_HEAP, Evidence
 from gdb_ext.model.heap_report import amount
 from gdb_ext.model.profile import Diagnosis
 
@@ -11,8 +11,10 @@ _WORTH_A_FLAG = 0.15  # The share of all time that major collections take.
 
 
 def diagnose(seen: Evidence) -> Diagnosis | None:
-    seconds = seen.due.seconds + (seen.minor_seconds if seen.lifetime else 0)
-    if seen.live < LARGE_HEAP or not seen.is_much(seconds) or small_nursery.diagnose(seen):
+    seconds = seen.due.seconds
+    if seen.lifetime and not small_nursery.diagnose(seen):  # Minor collections copy it too.
+        seconds += seen.minor_seconds
+    if seen.live < LARGE_HEAP or seen.seconds < BRIEF or not seen.is_much(seconds):
         return None
     share, flags = seen.due.seconds / seen.seconds, seen.flags
     text = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import statistics
 import time
 from collections import Counter
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.profiling.collector.wakers import Wakers
 
 _DIAGNOSES = (idle, requested, small_nursery, large_heap)
-_FEWEST_SAMPLES = 20
+_FEWEST_SAMPLES = 10
+# Few samples must exceed a healthy program's share by three standard errors.
+_USUAL_SHARE, _CHANCE = 0.38, 1.5
 _SAMPLES_AT_FIRST = 10  # Until this many, each sample looks for the counters. Then ever fewer do.
 _LOOKS_FOR_WAKERS = 4
 
@@ -136,7 +139,8 @@ class CollectorWatch:
         if waiting := too_few_cores.diagnose(seen):  # Waits would mislead the other diagnoses.
             return [waiting]
         # The kernel's time may well be the collector's page faults, so it counts for neither side.
-        if seen.collector_seconds < DOMINANT * (seen.seconds - seen.kernel_seconds):
+        samples = max((seen.seconds - seen.kernel_seconds) * rate, 1)
+        if collecting / samples < max(DOMINANT, _USUAL_SHARE + _CHANCE / math.sqrt(samples)):
             return []
         return list(filter(None, (kind.diagnose(seen) for kind in _DIAGNOSES)))
 
