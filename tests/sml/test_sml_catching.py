@@ -11,7 +11,7 @@ pytestmark = pytest.mark.gdb
 RAISED = re.compile(r"^Standard ML code raises (.*)$", re.M)
 
 
-@pytest.mark.parametrize("kind", ["time", "raise", "plain"])
+@pytest.mark.parametrize("kind", ["time", "raise", "plain", "history"])
 def test_each_raise_stops_once_and_has_the_name_that_its_handler_prints(kind):
     built = sml("raising", kind)
     output = "\n".join(debug(built, "sml catch", *run(built), *["continue"] * 4))
@@ -39,7 +39,7 @@ def test_an_uncaught_exception_stops_in_its_own_frames_though_the_same_raise_was
 def test_a_build_whose_raises_cannot_be_found_names_the_flag_and_stops_at_the_report():
     built = sml("raising", "c-time")
     made, _, stop = debug(built, "sml catch -uncaught", *run(built, 22))
-    assert "only uncaught exceptions" in made and "-profile-raise true" in made
+    assert "only uncaught exceptions" in made and "keepHistory" in made
     assert RAISED.findall(stop) == ["Fail: no seats"] and "frames of the raise are gone" in stop
 
 
@@ -53,13 +53,39 @@ def test_an_overflow_that_jumps_to_its_handler_stops_in_its_own_frames(kind):
     assert "unhandled exception: Overflow" in end and "code 01" in end
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("kind", ["raise", "history"])
-def test_the_advice_for_a_raise_that_was_not_seen_is_not_already_taken(kind):
+@pytest.mark.parametrize(
+    ("argument", "function"), [("index", "pick"), ("zero", "share"), ("own", "check")]
+)
+def test_a_raise_that_became_a_jump_stops_in_its_own_frames(kind, argument, function):
     built = sml("jumps", kind)
-    made, _, stop, end = debug(built, "sml catch -uncaught", *run(built, "index"), "continue")
-    assert RAISED.findall(stop) == ["Subscript"] and "-profile-raise" not in made + stop
-    assert ("keepHistory" in stop) == (kind == "raise")
-    assert ("prints its history" in stop) == ("with history:" in end) == (kind == "history")
+    made, _, stop, trace, end = debug(
+        built, "sml catch -uncaught", *run(built, argument), "sml bt", "continue"
+    )
+    assert "build" not in made + stop and "nothing will catch it" in stop
+    assert f"unhandled exception: {RAISED.search(stop)[1]}\n" in end and "code 01" in end
+    ours = [frame for frame in fast_frames(trace) if frame.place.startswith("main.sml")][:2]
+    assert marked(built, ours) == [f"{function}@{function}", "measure@measure"]
+    if kind == "history":
+        assert re.findall(r"^\t(\w+) main.sml", end, re.M) == names(ours)
+
+
+def test_a_jump_in_a_build_without_marks_stops_and_says_what_its_frames_lack():
+    built = sml("jumps", "plain")
+    *_, stop, end = debug(built, "sml catch -uncaught", *run(built, "zero"), "continue")
+    assert RAISED.findall(stop) == ["Div"] and "inlined here are missing" in stop
+    assert "keepHistory true'` has them" in stop and "unhandled exception: Div" in end
+
+
+@pytest.mark.once
+def test_with_history_a_jump_into_a_handlers_clause_stops_each_time():
+    advice = debug(sml("jumps"), "sml catch")[0]
+    assert "keepHistory true'` in place of the `-profile` flags stops at every raise" in advice
+    built = sml("jumps", "history")
+    output = "\n".join(debug(built, "sml catch", *run(built, "caught"), "continue", "continue"))
+    assert len(RAISED.findall(output)) == output.count("\ncaught Div") == 2
+    assert output.count("a handler will get it") == 2 and "exited normally" in output
 
 
 def test_a_bad_argument_gets_the_usage():

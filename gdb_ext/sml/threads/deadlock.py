@@ -18,6 +18,7 @@ from gdb_ext.sml.threads.waits import is_users
 
 _MAX_NAMED = 4
 _SHUTDOWN = re.compile(r"\bshutdown\b")
+_ENDED = "CML has ended. Unless that was by RunCML.shutdown, it was as all threads were blocked."
 _CURES = {
     "send": "a send waits until another thread receives, so receive before sending again, send "
     "from a spawned thread, or use a Mailbox",
@@ -29,7 +30,11 @@ _CURES = {
 
 def findings(threads: SmlThreads) -> Iterator[Cause]:
     blocked = [thread for thread in threads.all if thread.blocked]
-    if not blocked or threads.problems or not _has_run_out(threads, blocked):
+    if not blocked or threads.problems:
+        return
+    if not _has_run_out(threads, blocked):
+        if not threads.is_cml_running:
+            yield Cause(_ENDED, ())
         return
     main = next((thread for thread in blocked if thread.is_main), None)
     stuck = [thread for thread in blocked if not _may_be_serving(thread)]

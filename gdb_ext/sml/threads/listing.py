@@ -18,6 +18,7 @@ from gdb_ext.model.trace import Trace, Tracer
 from gdb_ext.sml.collector import require_heap_at_rest
 from gdb_ext.sml.index_schema import Top
 from gdb_ext.sml.rts import layout, stack
+from gdb_ext.sml.rts.heap import is_pointer
 from gdb_ext.sml.rts.instance import Instance
 from gdb_ext.sml.rts.layout import WORD, State
 from gdb_ext.sml.threads import roots
@@ -207,6 +208,8 @@ class SmlThreads:
             for handle in suspension.handles
         }
         choices: dict[int, list[Entry]] = {}
+        unsure: dict[int, Entry] = {}  # These may be the proxies of a choice that has been made.
+        pending: dict[int | None, int] = {}  # What a transaction holds until it is cancelled.
         for address, (_, _, entry, is_in_variable) in suspended.items():
             if entry is None:
                 if is_in_variable and self.is_cml_running:
@@ -214,11 +217,23 @@ class SmlThreads:
                     self._thread(address).is_helper = True
             elif entry.shape is Shape.READY:
                 self._thread(address).is_ready = True
-            elif entry.is_cancelled:
-                self._proxies.add(address)
-            elif chooser := self._chooser(address, choosers):
+            elif chooser := next(filter(None, map(choosers.get, self._held_by(address))), None):
                 self._proxies.add(address)
                 choices.setdefault(chooser, []).append(entry)
+                pending.update([entry.transaction])
+            elif any(map(is_users, self._unlisted(address).frames())):
+                self._block(address, [entry], is_choice=False)
+                pending.update([entry.transaction])
+            else:
+                unsure[address] = entry
+        for address, entry in unsure.items():
+            kind, state = entry.transaction
+            if kind in pending:
+                is_cancelled = state != pending[kind]
+            else:
+                is_cancelled = self._has_lost_chooser(address, suspended[address])
+            if is_cancelled:
+                self._proxies.add(address)
             else:
                 self._block(address, [entry], is_choice=False)
         for address in set(choosers.values()):
@@ -241,8 +256,11 @@ class SmlThreads:
         has_never = user and any("never" in line for line in self.code_of(user).values())
         return bool(has_never and named_operation(frames))
 
-    def _chooser(self, address: int, choosers: Mapping[int, int]) -> int | None:
-        """Return the thread for which a thread is a proxy: one of its frames points to that."""
+    def _unlisted(self, address: int) -> SmlThread:
+        return self._threads.get(address) or self._parked(address)
+
+    def _held_by(self, address: int) -> list[int]:
+        """Return what a thread's frames and their closures point to. A proxy has its chooser."""
         memory, search = self._memory, self._search
         if address == self.current.address:
             pointers = self._words_of_running_stack()
@@ -250,8 +268,20 @@ class SmlThreads:
             pointers = roots.live_pointers(self.instance, memory, stack.stack_of(memory, address))
         words = list(islice(pointers, _SLOTS_OF_PROXY))
         closures = [word for word in words if not search.is_mutable(word)]
-        words += (field for closure in closures for field in search.fields(closure))
-        return next((choosers[word] for word in words if word in choosers), None)
+        return words + [field for closure in closures for field in search.fields(closure)]
+
+    def _has_lost_chooser(self, address: int, suspension: Suspension) -> bool:
+        """Return whether a thread holds the THRD of one that has been resumed since."""
+        search = self._search
+        identity = search.type_number(suspension.identity)
+        for word in self._held_by(address):
+            fields = search.fields(word)
+            if len(fields) == 2 and identity is not None and not search.is_mutable(word):
+                state = search.fields(fields[0]) if search.is_mutable(fields[0]) else ()
+                is_dead = len(state) == 1 and not is_pointer(state[0])
+                if is_dead and search.type_number(fields[1]) == identity:
+                    return True
+        return False
 
     def _words_of_running_stack(self) -> Iterator[int]:
         running = self.current.running

@@ -42,7 +42,9 @@ class Entry(NamedTuple):
 
     shape: Shape
     queue: int  # The address that identifies the channel, variable or mailbox.
-    is_cancelled: bool  # Whether another event of the same choice has happened.
+    # The object type and the contents of its transaction. Which number means CANCEL, and which
+    # TRANS, differs from one program to the next.
+    transaction: tuple[int | None, int] = (None, 0)
 
 
 class Suspension(NamedTuple):
@@ -159,30 +161,30 @@ class _QueueReader:
         search, ref = self._search, holders[-1]
         flags = list(self._flags(path))
         if not flags:
-            return Entry(Shape.READY, ref, False)
-        is_cancelled = not any(flags)  # CANCEL is 0, and TRANS is 1.
+            return Entry(Shape.READY, ref)
+        transaction = flags[0]
         words = [field for record in (*path, *holders) for field in search.fields(record)]
         for word in words:
             if not is_pointer(word) and word >> 1 in _DEADLINES:  # A small IntInf.
-                return Entry(Shape.TIMEOUTS, ref, is_cancelled)
+                return Entry(Shape.TIMEOUTS, ref, transaction)
         if len(holders) > 1:  # A mailbox has an immutable queue, of two lists.
             lists = [record for record in (path[-1], holders[0]) if self._is_list_pair(record)]
             shape = Shape.MAILBOX if lists else Shape.OTHER
-            return Entry(shape, ref, is_cancelled)
+            return Entry(shape, ref, transaction)
         queue = next(filter(self._is_queue, [ref, *search.referrers(ref)]), None)
         if queue is None:
-            return Entry(Shape.OTHER, ref, is_cancelled)
+            return Entry(Shape.OTHER, ref, transaction)
         for channel in search.referrers(queue):
             fields = search.fields(channel)
             queues = list(filter(self._is_queue, fields))
             if len(fields) <= 3 and len(queues) == len(set(map(search.type_number, queues))) == 2:
                 # MLton lays CHAN {inQ, outQ, prio} out backwards.
                 shape = Shape.SENDERS if queue == queues[0] else Shape.RECEIVERS
-                return Entry(shape, queue, is_cancelled)
-        return Entry(Shape.WAITERS, queue, is_cancelled)
+                return Entry(shape, queue, transaction)
+        return Entry(Shape.WAITERS, queue, transaction)
 
-    def _flags(self, path: list[int]) -> Iterator[int]:
-        """Yield the contents of the refs without pointers in an entry. One is its transaction."""
+    def _flags(self, path: list[int]) -> Iterator[tuple[int | None, int]]:
+        """Yield the type and contents of each ref without pointers in an entry."""
         search = self._search
         # All that is left of an id may be such a ref, so a THRD's own does not count.
         for record in path if len(search.fields(path[0])) > 3 else path[1:]:
@@ -190,7 +192,7 @@ class _QueueReader:
                 kind = search.record(word)
                 is_flag = kind and kind.is_mutable and (word == record or not kind.pointer_count)
                 if is_flag and self._has_data(word) and word not in path[:1]:
-                    yield search.heap.memory.unsigned(word, 1)
+                    yield search.type_number(word), search.heap.memory.unsigned(word, 1)
 
     def _is_queue(self, record: int) -> bool:
         """Return whether a record is like an ImpQueue.t, which has two refs to lists."""

@@ -8,9 +8,9 @@ fun show number = say (Int.toString number)
 val jobs : int CML.chan = CML.channel ()
 val results : int CML.chan = CML.channel ()
 
-fun worker () = (* @worker *)
+fun worker () =
   let val job = CML.recv jobs
-  in CML.send (results, 100 div job); worker () end
+  in CML.send (results, 100 div job); worker () end (* @reply *)
 
 fun submit [] = ()
   | submit (job :: rest) = (CML.send (jobs, job); submit rest) (* @submit *)
