@@ -129,6 +129,7 @@ def test_what_has_grown_and_the_flame_graph(tmp_path):
         done = inspect("heap", "-p", process.pid, "--baseline", baseline, "--svg", picture)
     grown = done.stdout.partition("\n\n")[0]
     assert "+4.8 MB  Main.Session" in grown and "thunk Main.count" not in grown
+    assert "Known: one structure" in done.stdout and "since the baseline." in joined(done.stdout)
     titles = [each.text for each in ElementTree.parse(picture).iterfind(".//{*}title")]
     assert any(each.startswith("Main.Session") for each in titles)
 

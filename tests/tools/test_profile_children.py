@@ -12,6 +12,7 @@ from tests.support.debugging import environment, eventually, inspect, inspect_co
 from tests.support.sml import sml
 from tests.tools.test_profile import own
 from tests.tools.test_profile_collector import memory
+from tests.tools.test_system_calls import TIMED, TRANSFERS, outcomes, program
 
 
 def seconds(summary):
@@ -57,6 +58,12 @@ def test_forks_that_never_exec_are_sampled_and_keep_their_statuses(options):
     done = inspect("profile", *options, "--", memory().binary, "forking", 400000)
     assert done.stdout == "Just (Exited (ExitFailure 7))\n" * 2
     assert "main, in 3 processes" in done.stderr and "Main.grow" in done.stderr
+
+
+def test_a_child_gets_its_timeouts_and_whole_transfers():
+    command = "sh", "-c", '"$@"; true', "sh", program().binary, 1500, *TIMED, *TRANSFERS
+    done = inspect("profile", "-q", "--", *command)
+    assert outcomes(done.stdout) == dict.fromkeys([*TIMED, *TRANSFERS], "ok")
 
 
 def test_other_programs_are_never_traced_and_children_can_be_left_out():

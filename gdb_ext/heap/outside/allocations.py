@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -85,8 +86,10 @@ def _place_of(program: Program, call: Call) -> tuple[str, str]:
             native = native if own or library else frame.name
         elif place.origin >= Origin.PROGRAM:
             if not own and not native:
-                callee = re.escape(library.rpartition(".")[2]) or rf"{call.function}\w*"
-                guess = _only_use(place, callee)
+                # The optimiser numbers the pieces of a function, as in newCString1.
+                callee = library.rpartition(".")[2].rstrip(string.digits)
+                pattern = rf"{re.escape(callee)}\d*" if callee else rf"{call.function}\w*"
+                guess = _only_use(place, pattern)
             text = f"{frame.name} at {frame.location}" if frame.location else frame.name
             if frame.inferred:
                 text += f" [{frame.inferred}]"
