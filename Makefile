@@ -1,6 +1,6 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex \
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex pandoc-3.6.4 \
   gdb-12 gdb-14 gdb-15 gdb-16 gdb-17 gdb-newest \
   libraries-9.0 libraries-9.6 libraries-9.10 testing-9.0 testing-9.6 testing-9.10
 PYTEST := $(BIN)/pytest --durations=30

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import NamedTuple, Protocol, runtime_checkable
-
-from gdb_ext.model.threads import Surroundings
+from typing import NamedTuple, Protocol
 
 
 class Kind(Enum):
@@ -24,11 +22,10 @@ class Descriptor(NamedTuple):
     is_dead: bool = False  # A socket that its peer has closed, or that has no connection.
 
 
-@runtime_checkable
 class DescriptorTable(Protocol):
-    """The descriptors of a live process. It serves as `Surroundings.describe_descriptor`."""
+    """The descriptors of a live process."""
 
-    def __call__(self, number: int) -> str:
+    def describe(self, number: int) -> str:
         """Return a phrase for what a descriptor refers to, such as `a pipe`."""
 
     def numbers(self) -> Sequence[int]:
@@ -38,9 +35,3 @@ class DescriptorTable(Protocol):
         """Return how many may be open; None if that is not known."""
 
     def descriptor(self, number: int) -> Descriptor: ...
-
-
-def table_in(around: Surroundings) -> DescriptorTable | None:
-    """Return the process's descriptors; None for a core or a remote target."""
-    describer = around.describe_descriptor
-    return describer if isinstance(describer, DescriptorTable) else None

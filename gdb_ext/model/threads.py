@@ -8,6 +8,7 @@ from enum import Enum
 from typing import NamedTuple, Protocol
 
 from gdb_ext.arch.architecture import Registers
+from gdb_ext.model.descriptors import DescriptorTable
 from gdb_ext.model.frames import Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Trace
@@ -78,7 +79,7 @@ class Surroundings(NamedTuple):
 
     signal: Signal | None = None
     now: int | None = None  # The time on the process's monotonic clock, in nanoseconds.
-    describe_descriptor: Callable[[int], str] = lambda descriptor: ""
+    descriptors: DescriptorTable | None = None  # Only a live process of this machine has one.
 
 
 class Awaited(NamedTuple):

@@ -83,7 +83,7 @@ class _Descriptors:
         except OSError:
             return ""
 
-    def __call__(self, number: int) -> str:
+    def describe(self, number: int) -> str:
         target = self._target(number)
         kind, _, detail = target.partition(":")
         if target.startswith("/"):

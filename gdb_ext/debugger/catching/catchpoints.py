@@ -32,7 +32,6 @@ from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.values.pretty_printers import typed_value
 from gdb_ext.errors import InspectError
 from gdb_ext.languages import declaration_named, language_named
-from gdb_ext.model.descriptors import table_in
 from gdb_ext.model.exceptions import (
     ExceptionAccess,
     Raise,
@@ -100,7 +99,7 @@ class Catchpoints:
         scene = Scene(memory, None, None)
         if queries.is_native():
             pid = gdb.selected_inferior().pid
-            scene = Scene(memory, table_in(surroundings_of(pid)), environment_of(pid))
+            scene = Scene(memory, surroundings_of(pid).descriptors, environment_of(pid))
         return raised.explain(raised._replace(explain=None), scene)
 
     def add(self, argument: str) -> None:

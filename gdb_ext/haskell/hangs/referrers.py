@@ -118,8 +118,9 @@ class Referrers:
         try:
             if thread.running:  # The running procedure's variables are in no frame yet.
                 self._add(root, thread.running.registers.values())
-                sp = thread.running.registers[self._threads.unwinder.stg.sp]
-                if 0 < thread.stack.sp - sp < layout.BLOCK:
+                # A thread that sleeps in a foreign call may have no register for its stack.
+                sp = thread.running.registers.get(self._threads.unwinder.stg.sp)
+                if sp and 0 < thread.stack.sp - sp < layout.BLOCK:
                     self._add(root, heap.memory.words(sp, (thread.stack.sp - sp) // WORD))
             allowed = min(self._frames_left, self._most // (4 * _OBJECTS_PER_FRAME))
             frames = list(islice(thread.stack.frames(), allowed))

@@ -130,8 +130,9 @@ class Thread(TracedThread):
     def _event_wait(self) -> Awaited:
         event, around = self._registration(), self._threads.around
         if event and event.descriptor is not None:
-            resource = around.describe_descriptor(event.descriptor) or None
-            return Awaited(event.descriptor, "write" if event.is_write else "read", resource)
+            resource = around.descriptors.describe(event.descriptor) if around.descriptors else ""
+            direction = "write" if event.is_write else "read"
+            return Awaited(event.descriptor, direction, resource or None)
         if event and event.deadline is not None and around.now is not None:
             return Awaited(seconds_left=max(event.deadline - around.now, 0) / 1e9)
         return _NO_WAIT

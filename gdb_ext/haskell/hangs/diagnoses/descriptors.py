@@ -9,7 +9,6 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.handles.survey import Survey
 from gdb_ext.haskell.rts.stack import Stack
 from gdb_ext.haskell.threads.thread import Threads
-from gdb_ext.model.descriptors import table_in
 from gdb_ext.model.threads import Cause
 
 RANK = 45
@@ -25,7 +24,7 @@ def find(threads: Threads) -> Iterator[Cause]:
                 by_id[thread.id] = thread.stack
         return by_id
 
-    addresses, table = list(threads.by_address), table_in(threads.around)
+    addresses, table = list(threads.by_address), threads.around.descriptors
     survey = Survey(threads.unwinder, threads.inspector, addresses, stacks, table, _STEPS)
     if addresses and (leak := survey.leak()):
         yield leak
