@@ -36,6 +36,9 @@ from gdb_ext.text import decode, printable
 _MAX_FRAMES, _MAX_RERAISES, _MAX_HANDLERS_TRIED = 200, 1000, 24
 _HANDLERS_COMPARED = 6
 _FRAMES_OF_RAISE = 8  # With history, these reach past the library's to the code that raises.
+_RAISER_DEPTH = 3  # The runtime's function, the library's that calls it, and the code that raises.
+# This catches its own Overflow, and goes on with big integers (basis/integer/int-inf0.sml).
+_SMALL_ARITHMETIC = "Primitive.IntInf.make"
 _CURES = {
     "Overflow": "usual cure: an int has 32 bits by default; use Word to wrap around, or IntInf",
     "Subscript": "usual cure: check the index; it must be from 0 to one less than the length",
@@ -202,6 +205,9 @@ class _Watcher:
         if not is_first and self._last and self._last[0].is_uncaught:
             return None
         trace = self._trace(memory, registers)
+        places = (self._program.place(site.address) for site in trace.sites[:_RAISER_DEPTH])
+        if any(place and place.name == _SMALL_ARITHMETIC for place in places):
+            return None
         with self._start_copy([self.instance.symbol(layout.COUNT_HISTORY)]) as (copy, start):
             uncaught = _as_printed(copy.run(start).complaint)
         if is_first:

@@ -19,7 +19,7 @@ ORDER = {
     "haskell": """projects evaluation watching failures history recorder indexer forcing heap
         variables profiling stepping hangs crashes threads exceptions handles library values frames
         x86_64 rts readers source names""",
-    "sml": "heap indexer x86_64 readers rts",
+    "sml": "threads heap indexer x86_64 readers rts",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
