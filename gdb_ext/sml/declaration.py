@@ -86,7 +86,7 @@ STANDARD_ML = Declaration(
     commands=_COMMANDS,
     functions=_FUNCTIONS,
     settings={},
-    notices={},
+    notices={"crashed": "`bt` shows the thread that was running, and `sml threads` the others"},
     exception_filters={
         "sml": ("Standard ML exceptions", ""),
         "sml-uncaught": ("Standard ML exceptions, when uncaught", "-uncaught"),

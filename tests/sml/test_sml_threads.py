@@ -104,7 +104,7 @@ def test_an_idle_server_is_no_deadlock(how):
     built = sml("cml")
     start = ["sml catch -uncaught", "break MLton_halt", *run(built, how)]
     *_, stop, why = debug(built, *start, "sml why")
-    assert "MLton_halt" in stop and "Usual cure" not in stop + why
+    assert "Breakpoint 2," in stop and "about to end" not in stop and "Usual cure" not in why
     assert why.startswith("Nothing is certainly wrong") and "thread 1 waits to" in why
 
 

@@ -38,7 +38,7 @@ class EndWatcher:
             threads = SmlThreads(self._unwinder, self._instance, memory, {0: registers})
         except BadDataError:
             return None
-        if not any(deadlock.findings(threads)):
+        if not any(cause.is_problem for cause in deadlock.findings(threads)):
             return None
         self._has_stopped = True
         return fatal_error("no CML thread can run")
