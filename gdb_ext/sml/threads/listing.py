@@ -48,7 +48,7 @@ class SmlThreads:
         instance.check_layout(memory)
         self.problems: list[str] = []
         self.instance = instance
-        self.has_abandoned = False  # Whether a thread was seen that has finished or shut CML down.
+        self.has_abandoned = True  # Whether some thread may have finished, or shut CML down.
         self.knows_main = False  # Whether the first thread would be marked, if it were still there.
         self.source = cache(read_source)
         self._unwinder = unwinder
@@ -174,7 +174,8 @@ class SmlThreads:
             return
         self._add_cml(suspended)
         dropped = set(addresses) - self._threads.keys() - self._proxies
-        self.has_abandoned = bool(dropped)
+        # A collection may have freed such a thread.
+        self.has_abandoned = bool(dropped) or any(map(self._field, _REORDERINGS))
         self._add_ids(suspended)
         self._mark_main(addresses, handler)
 
