@@ -114,6 +114,8 @@ class LiveProcess:
         """
         thread = self._living_thread()
         regions = self._code_regions(thread)
+        if not regions:  # An exiting process loses its memory before it becomes a zombie.
+            raise ProcessEndedError(self.pid)
         if self._program is None or self._program[0] != regions:
             self._close_memory()  # After an exec, the old file reads nothing.
             mappings = [self._mapping(thread, region) for region in regions]

@@ -49,7 +49,8 @@ def looks_at(subject, commands):
         with tempfile.TemporaryDirectory() as folder, subject(Path(folder)) as process:
             while pending and process.poll() is None:
                 problems, errors = LOOKS[pending[-1]](pending[-1], process.pid)
-                if problems is not None or process.poll() is None:
+                has_ended = process.poll() is not None or "has ended" in errors
+                if problems is not None or not has_ended:
                     yield pending.pop(), problems, errors
             assert not process.poll(), f"{subject.__name__} ended with {process.returncode}"
 

@@ -40,6 +40,7 @@ _COLLECTOR = (
     "scheduleDoGC",
     "gcWorkerThread",
     "nonmovingConcurrentMark",
+    "nonmovingMark_",
     "performGC",
 )
 # These C functions, and the runtime's Cmm code, mark where the runtime lies within a file.
