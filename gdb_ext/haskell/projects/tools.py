@@ -33,7 +33,8 @@ def ask(command: list[str], folder: str, variables: Mapping[str, str] | None = N
     if done.returncode:
         sys.stderr.buffer.write(done.stdout + done.stderr)
         sys.stderr.flush()
-        raise InspectError(f"{os.path.basename(command[0])} cannot use this project; see its output")
+        tool = os.path.basename(command[0])
+        raise InspectError(f"{tool} cannot use this project; see its output")
     return os.fsdecode(done.stdout)
 
 
