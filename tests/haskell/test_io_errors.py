@@ -118,3 +118,10 @@ def test_the_nearest_frame_is_the_first_with_a_line(folder):
     first = next(frame for frame in own if "line unknown" not in frame[1])
     assert f"nearest frame of the program's: {' '.join(first)}" in stop
     assert f"nearer, but without a certain line: {' '.join(own[0])}" in stop
+
+
+@every_ghc
+def test_the_byte_that_the_text_package_cannot_decode(series, folder):
+    *_, stop, end = debug(handles(series), f"cd {folder}", "hs catch", "run text", "continue")
+    assert "at the byte 0xe9" in stop and "decodeUtf8With" in stop
+    assert "Cannot decode byte '\\xe9'" in end

@@ -105,7 +105,12 @@ def test_a_swallowed_cancellation_names_the_handler(built, mode):
 
 
 @pytest.mark.parametrize(
-    ("mode", "words"), [("cleanup", "has yet to finish"), ("killThread", "if it was sent to")]
+    ("mode", "words"),
+    [
+        ("cleanup", "has yet to finish"),
+        ("killThread", "if it was sent to"),
+        ("drain", "either tidies up or carries on"),
+    ],
 )
 def test_a_cancellation_that_may_be_healthy_is_only_described(built, mode, words):
     found, _ = look(built, mode)
@@ -119,6 +124,19 @@ def test_a_starved_transaction_names_its_writer(built):
         (problem,) = next(filter(None, reports))
     assert f"at {built.at('transaction')}, which keeps restarting" in problem["text"]
     assert problem["threads"] == [ids["closer"], ids["writer"]]
+
+
+def test_a_long_transaction_between_two_collections(built):
+    with started(built, "audit", "+RTS", "-N2") as (process, ids):
+        found = (problem for _ in range(10) for problem in problems(report(process)))
+        problem = next(problem for problem in found if "keeps restarting" in problem["text"])
+    assert problem["threads"][0] == ids["closer"]
+
+
+def test_a_dead_async_is_linked_to_a_queue_that_another_thread_can_reach(built):
+    first = look(built, "monitored")[0]["findings"][0]
+    assert re.search("has died of .* may be why .* waits to write to a full TBQueue", first["text"])
+    assert "`link`" in first["cure"]
 
 
 def test_a_loop_of_transactions_that_commit_is_no_problem(built):

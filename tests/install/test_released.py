@@ -16,7 +16,8 @@ pytestmark = pytest.mark.gdb
 FLAGS = {
     "gdbinit": "",
     "doctor": "",
-    "stacks": "-p --pid --json",
+    "allocations": "-p",
+    "stacks": "-p --pid --json --label --state --function --origin --progress",
     "heap": "-p --pid --census --retainers --baseline --svg --top --json --sysroot",
     "demangle": "--compiler-names",
     "addr2line": """-e --exe -a --addresses -f --functions -i --inlines -p --pretty-print
@@ -24,7 +25,7 @@ FLAGS = {
     "specialisations": "--copied --libraries --json",
     "specializations": "--json",
     "profile": """-p --pid -d --duration -r --rate --depth --top -o --output --svg --folded
-        --speedscope -q --quiet""",
+        --speedscope -q --quiet --no-children""",
 }
 PRINTERS = """
 from gdb_ext.haskell.library import printer
@@ -76,7 +77,7 @@ def test_the_json_of_stacks():
         (thread, "id label state activity capability os_thread is_main is_runtime frames problems"),
         (thread["frames"][0], "level name file line inferred_from times"),
         (report["os_threads"][0], "os_thread frames problems"),
-        (report["findings"][0], "text threads is_inferred"),
+        (report["findings"][0], "text threads is_inferred is_problem cure"),
     ):
         assert set(keys.split()) <= record.keys()
     states = {"MVar", "STM", "black hole", "I/O", "delay", "foreign call", "throwTo"}

@@ -1,4 +1,4 @@
-"""Explains an IOException that gdb has stopped for.
+"""Explains an IOException, or an error of decoding text, that gdb has stopped for.
 
 The exception is most often a thunk, or has thunks in it. They are evaluated in a sandbox.
 """
@@ -34,6 +34,11 @@ from gdb_ext.model.threads import Cause
 from gdb_ext.model.values import Certainty
 
 IO_TYPE = "IOException"
+EXPLAINED_TYPES = {IO_TYPE, "UnicodeException"}
+_DECODING_CURE = (
+    "decode with `decodeUtf8'` and handle its Left, with `decodeUtf8With lenientDecode`, or in the "
+    "data's own encoding, as `decodeLatin1` does"
+)
 _STEPS = 100_000
 _UNWOUND = "Handlers have unwound the stack by now; `hs catch IOException` stops before they do."
 
@@ -53,13 +58,17 @@ def explain(
     with contextlib.suppress(InspectError):
         forcing = inspector_of(scene.memory)
         exception = forcing.closure(event.pointer)
-        if (error := _io_error_in(exception)) is None:
+        error = _io_error_in(exception)
+        if error is None and not (byte := _undecoded_byte(exception)):
             return event
         whole = describe(forcing, exception)
         if whole.certainty is Certainty.KNOWN:
             earlier = event.exception
             whole = whole._replace(calls=whole.calls or earlier.calls, made_by=earlier.made_by)
             event = event._replace(exception=whole)
+        if error is None:
+            text = f"the bytes are not valid in the encoding that was asked for, at {byte}."
+            return event._replace(causes=(Cause(text, (), cure=_DECODING_CURE, is_problem=True),))
         failure = io_error.decode(error)
         stopped = StoppedThread(unwinder, memory, registers)
         if failure.errno == errno.EMFILE:
@@ -77,6 +86,16 @@ def _io_error_in(exception: Closure) -> Closure | None:
     if exception.constructor.endswith(".SomeException"):
         exception = exception.field(-1)
     return exception if exception.constructor == io_error.CONSTRUCTOR else None
+
+
+def _undecoded_byte(exception: Closure) -> str:
+    """Name the byte in the text package's DecodeError; empty for any other exception."""
+    if exception.constructor.endswith(".SomeException"):
+        exception = exception.field(-1)
+    if exception.constructor != "Data.Text.Encoding.Error.DecodeError":
+        return ""
+    found = exception.field(1)
+    return f"the byte {found.field(0).raw[0] & 0xFF:#04x}" if found.fields else "their end"
 
 
 def _descriptors(

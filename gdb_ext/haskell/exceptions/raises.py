@@ -13,7 +13,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.exceptions import rethrows
 from gdb_ext.haskell.exceptions.boundary import Boundary
 from gdb_ext.haskell.exceptions.internal import goes_to_library
-from gdb_ext.haskell.exceptions.io_errors import IO_TYPE, explain
+from gdb_ext.haskell.exceptions.io_errors import EXPLAINED_TYPES, IO_TYPE, explain
 from gdb_ext.haskell.exceptions.type_and_message import LOOP_TYPE, describe
 from gdb_ext.haskell.frames.collecting import gives_up
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
@@ -85,7 +85,7 @@ class Watcher:
         found = self._decode(memory, registers)
         if found is None or found.is_asynchronous or found.is_fatal:
             return found
-        if IO_TYPE in found.exception.types or not found.exception.types:
+        if EXPLAINED_TYPES.intersection(found.exception.types) or not found.exception.types:
             collections = collections_so_far(self._unwinder.program, memory.unforced)
             explainer = partial(explain, self._unwinder, self._inspector, registers, collections)
             return found._replace(explain=explainer)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import islice
 
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.rts import layout
@@ -20,6 +21,8 @@ _MAX_LABEL = 200
 _MAX_GENERATIONS = 64
 _MAX_GENERATION_SIZE = 512
 _NONMOVING = ("nonmoving_threads", "nonmoving_old_threads")
+
+_MAX_CHUNKS = 20_000  # Of a transaction's record; each has 16 TVars.
 
 
 def thread_id(heap: Heap, thread: int) -> int:
@@ -70,16 +73,25 @@ def transaction_variables(heap: Heap, thread: int, threaded: bool) -> Iterator[i
     return (variable for variable, _ in expected_values(heap, record, threaded))
 
 
-def expected_values(heap: Heap, record: int, threaded: bool) -> Iterator[tuple[int, int]]:
+def expected_values(
+    heap: Heap, record: int, threaded: bool, oldest_first: bool = False
+) -> Iterator[tuple[int, int]]:
     """Yield each TVar of a transaction record, and the value that the transaction found in it."""
-    pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
     entry_size = WORD * (layout.TRANSACTION_ENTRY_WORDS + threaded)
-    while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
-        seen.add(chunk)
+    chunks = _chunks_of(heap, record)
+    for chunk in reversed(list(islice(chunks, _MAX_CHUNKS))) if oldest_first else chunks:
         used = min(heap.field(chunk, layout.CHUNK_USED), layout.TRANSACTION_CHUNK_ENTRIES)
         for entry in range(used):
             offset = layout.CHUNK_ENTRIES + entry * entry_size
             yield heap.closure(heap.field(chunk, offset))[0], heap.field(chunk, offset + WORD)
+
+
+def _chunks_of(heap: Heap, record: int) -> Iterator[int]:
+    """Yield the chunks of a transaction record's entries, the newest first."""
+    pointer, seen = heap.field(record, layout.TRANSACTION_CHUNK), set()
+    while (chunk := heap.find(pointer, ClosureType.TREC_CHUNK)) and chunk not in seen:
+        seen.add(chunk)
+        yield chunk
         pointer = heap.field(chunk, layout.CHUNK_PREVIOUS)
 
 

@@ -120,10 +120,16 @@ class ForkSites:
         made = [mention for mention in arguments if mention.operand == mention.code]
         made = [mention for mention in made if mention.place.location]
         if not made or place_of(made[0]).line != call.line:
-            return f"in {place_text(call)}"
+            return f"in {_call_text(call)}"
         if made[0].place.name == call.name:
-            return f"in {place_text(made[0].place)}"
+            return f"in {_call_text(made[0].place)}"
         return f"with the code in {place_text(made[0].place)}"
+
+
+def _call_text(place: Place) -> str:
+    """Leave out a position that is only that of the whole definition around the call."""
+    is_whole = place.location is not None and place.location.column <= 1
+    return printable(place.name) if is_whole else place_text(place)
 
 
 def _is_fork(mention: Mention) -> bool:

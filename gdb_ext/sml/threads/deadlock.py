@@ -23,8 +23,8 @@ _CURES = {
     "send": "a send waits until another thread receives, so receive before sending again, send "
     "from a spawned thread, or use a Mailbox",
     "mvar": "put the mvar back on every path, exceptions included, and take several in one order",
-    "": "see why the thread that should answer has not; an exception ends a CML thread without a "
-    "message, so give its body a handler",
+    "": "see why the thread that should answer has not: a path of its code may skip the reply, "
+    "or an exception may have ended it, which CML does without a message",
 }
 
 

@@ -72,9 +72,13 @@ def _explain(threads: Threads, cancellation: Cancellation) -> Cause | None:
     ):
         return cause(f"{start}; {name} has yet to finish, and is {doing}", involved, True)
     places = [place for place, _ in handlers] or list(_catches_in_code(threads, target))
-    culprit = "a handler that has since returned"
-    if places:
-        culprit = "the handler in " + " or in ".join(dict.fromkeys(map(place_text, places[:2])))
+    if not places:  # No code on its stack catches again, so it may be tidying up before it ends.
+        text = (
+            f"{start}; a handler has caught the exception and returned, and {name} either tidies "
+            f"up or carries on: it is {doing}"
+        )
+        return cause(text, involved, is_inferred=True)._replace(cure=_CURE)
+    culprit = "the handler in " + " or in ".join(dict.fromkeys(map(place_text, places[:2])))
     text = (
         f"{start}; but {culprit} has swallowed the exception, and {name} carries on: it is {doing}"
     )

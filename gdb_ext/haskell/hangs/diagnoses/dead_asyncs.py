@@ -34,7 +34,8 @@ _CURE = (
     "reaches the parent; then mend what raised it"
 )
 _CANCELLATIONS = {"AsyncCancelled", "ThreadKilled"}
-_MAX_FRAMES, _MAX_HELD = 200, 12
+_FULL_QUEUE = Queue("TBQueue", True)
+_MAX_FRAMES, _MAX_HELD, _MAX_WAITERS = 200, 12, 200
 
 
 class _Failure(NamedTuple):
@@ -56,12 +57,22 @@ def find(threads: Threads) -> Iterator[Cause]:
         text = _death_text(threads, failure, holders[0])
         stuck = [] if has_explained else _left_stuck(threads, holders)
         if not stuck:  # The program may have seen the exception already, or be about to.
-            yield cause(f"{text}; no thread is waiting for it now", holders[:1], is_inferred=True)
+            yield _description(threads, f"{text}; no thread is waiting for it now", holders[0])
             continue
         has_explained = True
         left = "; ".join(islice(_stuck_texts(threads, stuck), MAX_NAMED))
         text += f", and nobody waits for it. That leaves others stuck: {left}"
         yield unless_woken(problem(text, stuck, is_inferred=True, cure=_CURE), stuck)
+
+
+def _description(threads: Threads, text: str, holder: Thread) -> Cause:
+    """Add the writers to full queues, which it may have been meant to drain."""
+    waiters = threads.shared(Waits).on_variables[:_MAX_WAITERS]
+    writers = [thread for thread in waiters if queue_of(threads, thread) == _FULL_QUEUE]
+    if not writers:
+        return cause(text, [holder], is_inferred=True)
+    text += f". That may be why {'; '.join(islice(_stuck_texts(threads, writers), MAX_NAMED))}"
+    return cause(text, writers, is_inferred=True)._replace(cure=_CURE)
 
 
 def _failures(threads: Threads) -> Iterator[_Failure]:
@@ -164,7 +175,7 @@ def _left_stuck(threads: Threads, holders: list[Thread]) -> list[Thread]:
         return []
     stuck = set(threads.shared(stuck_threads))
     others = threads.shared(wakers)
-    writers = {thread for thread in others if queue_of(threads, thread) == Queue("TBQueue", True)}
+    writers = {thread for thread in others if queue_of(threads, thread) == _FULL_QUEUE}
     idle = stuck | writers | set(holders)
     stuck |= {thread for thread in writers if idle.issuperset(others[thread])}
     return [thread for thread in waits.on_variables if thread in stuck]

@@ -13,10 +13,14 @@ from gdb_ext.haskell.threads.phrases import (
     verb,
 )
 from gdb_ext.haskell.threads.thread import Threads
-from gdb_ext.model.threads import Cause
+from gdb_ext.model.threads import Cause, ThreadState
 from gdb_ext.render.value import show
 
 RANK = 60
+_HANDLE_CURE = (
+    "a thread keeps a Handle's lock while it waits to read or write, so even `hClose` waits; end "
+    "that thread first, or have the other end of the pipe or socket read, write or close"
+)
 
 
 def find(threads: Threads) -> Iterator[Cause]:
@@ -47,4 +51,7 @@ def find(threads: Threads) -> Iterator[Cause]:
             yield cause(f"{names_of(group)} {wait}, {state}, {where.phrase}", group)
         for _, holder, evidence in waits.holders.get(mvar, [])[:MAX_NAMED]:
             holds = f"{name_of(holder)} holds {waits.mvar_text(mvar)}, as it has {evidence}"
-            yield cause(f"{holds}; it is {waits.doing(holder)}", [holder], is_inferred=True)
+            held = cause(f"{holds}; it is {waits.doing(holder)}", [holder], is_inferred=True)
+            is_in_io = holder.state in (ThreadState.IO, ThreadState.FOREIGN_CALL)
+            is_handle = "lock of " in waits.mvar_text(mvar)
+            yield held._replace(cure=_HANDLE_CURE) if is_in_io and is_handle else held

@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -40,6 +40,7 @@ _CURE = (
 _RESTARTS_NEEDED, _LOOKS_FOR_A_LOOP, _MAX_LOOKS = 3, 12, 40
 _DOOMED_NEEDED = 8
 _MAX_FRAMES, _MAX_THREADS, _MAX_NESTING, _MAX_SEARCHED = 2000, 50, 8, 1000
+_MAX_READS = 4000
 _TVAR_UPDATES = 2  # The slot of StgTVar's num_updates, which only the threaded runtime counts.
 
 
@@ -49,11 +50,19 @@ class _Read(NamedTuple):
     is_stale: bool  # Whether the TVar has changed since it was read.
 
 
+class _Call(NamedTuple):
+    """One call of `atomically`. No other has its action's address until a collection moves that."""
+
+    action: int
+    is_old: bool  # Then only a major collection moves it.
+    collections: int
+
+
 class _Look(NamedTuple):
     thread: int
     code: int  # That of the action.
-    call: tuple[int, int] | None  # It identifies one call of `atomically`, if anything does.
-    reads: list[_Read]
+    call: _Call | None
+    reads: dict[int, _Read]  # By their place in the order of reading.
 
 
 class _History(NamedTuple):
@@ -75,7 +84,7 @@ def find(threads: Threads) -> Iterator[Cause]:
 
 def _first_finding(threads: Threads, thread: Thread) -> Cause | None:
     with contextlib.suppress(BadDataError):
-        if look := _look(threads, thread, is_first=True):
+        if look := _look(threads, thread, None):
             history = _History(look, 1, Counter(), Counter(), _is_doomed(look))
             if finding := _verdict(threads, thread, history):
                 return finding._replace(recheck=partial(_recheck, finding, history))
@@ -83,11 +92,11 @@ def _first_finding(threads: Threads, thread: Thread) -> Cause | None:
 
 
 def _is_doomed(look: _Look) -> bool:
-    return any(read.is_stale for read in look.reads)
+    return any(read.is_stale for read in look.reads.values())
 
 
-def _look(threads: Threads, thread: Thread, is_first: bool) -> _Look | None:
-    """Return a thread's transaction, if any. A first look passes over one that has just begun."""
+def _look(threads: Threads, thread: Thread, last: _Look | None) -> _Look | None:
+    """Return a thread's transaction, if any. A first look passes over a short, new one."""
     heap = threads.heap
     record, table = heap.closure(heap.field(thread.address, heap.layout.transaction))
     if table.type != ClosureType.MUT_PRIM:  # It is stg_NO_TREC.
@@ -99,10 +108,11 @@ def _look(threads: Threads, thread: Thread, is_first: bool) -> _Look | None:
                 return None
             action = threads.inspector.closure(heap.field(frame, 0))
             is_static = threads.program.mapping_at(action.address) is not None
-            if is_first and not is_static and _is_new(threads, action.address):
+            reads = _reads(threads, record, last.reads if last else ())
+            is_short = len(reads) < MAX_LISTED
+            if last is None and is_short and not is_static and _is_new(threads, action.address):
                 return None
             call = None if is_static else _call(threads, action.address, callers)
-            reads = list(islice(_reads(threads, record), MAX_LISTED))
             return _Look(thread.id, action.table.address, call, reads)
         callers += map(heap.memory.word, pointer_slots(heap, frame, table))
     return None
@@ -110,9 +120,12 @@ def _look(threads: Threads, thread: Thread, is_first: bool) -> _Look | None:
 
 def _is_new(threads: Threads, address: int) -> bool:
     """Return whether an object was made since the last collection. During one, none seems older."""
+    return not _is_collecting(threads) and not has_survived(threads.heap.memory, address)
+
+
+def _is_collecting(threads: Threads) -> bool:
     stacks = threads.c_stacks.values()
-    is_collecting = any(threads.program.is_within(sites, layout.COLLECTORS) for sites in stacks)
-    return not is_collecting and not has_survived(threads.heap.memory, address)
+    return any(threads.program.is_within(sites, layout.COLLECTORS) for sites in stacks)
 
 
 def _frames_upwards(threads: Threads, thread: Thread) -> Iterator[tuple[int, InfoTable]]:
@@ -124,31 +137,38 @@ def _frames_upwards(threads: Threads, thread: Thread) -> Iterator[tuple[int, Inf
                 yield run.sp + layout.WORD * offset, table
 
 
-def _call(threads: Threads, action: int, callers: list[int]) -> tuple[int, int] | None:
-    """Return the action's address and the count of major collections, which alone move it.
-
-    Return None if the action is still young, or if a loop could run it again.
-    """
+def _call(threads: Threads, action: int, callers: list[int]) -> _Call | None:
+    """Return what identifies the call that runs an action; None if a loop could run it again."""
     heap = threads.heap
     *younger, oldest = generations(threads.program, heap.memory)
-    if not younger or heap.memory.word(descriptor_of(action) + layout.BLOCK_GENERATION) != oldest:
+    generation = heap.memory.word(descriptor_of(action) + layout.BLOCK_GENERATION)
+    is_old = bool(younger) and generation == oldest
+    if not is_old and _is_collecting(threads):
         return None
     for roots in (reversed(callers), evaluated_values(threads.program, heap)):
         if any(address == action for address, _ in objects_from(heap, roots, _MAX_SEARCHED)):
             return None
-    return action, heap.memory.unsigned(oldest + layout.GENERATION_COLLECTIONS, 4)
+    moving = [oldest] if is_old else [*younger, oldest]
+    counts = (heap.memory.unsigned(at + layout.GENERATION_COLLECTIONS, 4) for at in moving)
+    return _Call(action, is_old, sum(counts))
 
 
-def _reads(threads: Threads, record: int) -> Iterator[_Read]:
+def _reads(threads: Threads, record: int, followed: Container[int]) -> dict[int, _Read]:
+    """Return the first reads, the first that are stale, and those that earlier looks have had."""
     heap, inspector, is_threaded = threads.heap, threads.inspector, threads.unwinder.threaded
     records = [record]  # `orElse` and `catchSTM` nest them. The first field is the enclosing one.
     while len(records) < _MAX_NESTING:
         if not (outer := heap.find(heap.field(records[-1], 0), ClosureType.MUT_PRIM)):
             break
         records.append(outer)
-    for nested in reversed(records):
-        entries = list(islice(expected_values(heap, nested, is_threaded), MAX_LISTED))
-        for tvar, expected in entries:
+    entries = chain.from_iterable(
+        expected_values(heap, nested, is_threaded, oldest_first=True)
+        for nested in reversed(records)
+    )
+    reads: dict[int, _Read] = {}
+    for number, (tvar, expected) in enumerate(islice(entries, _MAX_READS)):
+        may_be_stale = heap.slot(tvar, 0) != expected and len(reads) < 2 * MAX_LISTED
+        if number < MAX_LISTED or number in followed or may_be_stale:
             value = inspector.closure(heap.slot(tvar, 0))
             version: int | str | None = heap.slot(tvar, _TVAR_UPDATES)
             if not is_threaded:  # Evaluating a thunk changes the text too, and is no write.
@@ -156,7 +176,8 @@ def _reads(threads: Threads, record: int) -> Iterator[_Read]:
                 version = None if "<" in text or "_" in text else text
             is_locked = value.table.type == ClosureType.MUT_PRIM  # By a commit, for the moment.
             is_stale = not is_locked and value.address != inspector.closure(expected).address
-            yield _Read(tvar, version, is_stale)
+            reads[number] = _Read(tvar, version, is_stale)
+    return reads
 
 
 def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None:
@@ -166,24 +187,26 @@ def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None
     if thread is None or thread.state not in (ThreadState.RUNNING, ThreadState.RUNNABLE):
         return None
     try:
-        look = _look(later, thread, is_first=False)
+        look = _look(later, thread, last)
     except BadDataError:  # The collector is moving its parts, so this look tells nothing.
         return first._replace(recheck=partial(_recheck, first, history))
     if look is None or look.code != last.code:
         return None
     changed = Counter(
         number
-        for number, (old, new) in enumerate(zip(last.reads, look.reads, strict=False))
+        for number, new in look.reads.items()
+        if (old := last.reads.get(number))
         if None not in (old.version, new.version) and old.version != new.version
     )
     restarts, new_calls = history.restarts, history.new_calls
-    if look.call and last.call and look.call[1] == last.call[1]:
+    if look.call and last.call and look.call[1:] == last.call[1:]:
         if look.call == last.call:
             restarts = restarts + changed
         else:
             new_calls += 1
     looks, stale = history.looks + 1, history.stale + _is_doomed(look)
-    changes, private = history.changes + changed, history.private + bool(look.call)
+    is_private = look.call is not None and look.call.is_old
+    changes, private = history.changes + changed, history.private + is_private
     history = _History(look, looks, changes, restarts, stale, new_calls, private)
     if new_calls >= _RESTARTS_NEEDED and new_calls > sum(restarts.values()):
         return None
@@ -212,7 +235,7 @@ def _verdict(threads: Threads, thread: Thread, history: _History) -> Cause | Non
     def suspicion(number: int) -> tuple[int, bool, bool]:
         return history.changes[number], reads[number].is_stale, bool(others(reads[number]))
 
-    number = max(range(len(reads)), key=suspicion, default=None)
+    number = max(reads, key=suspicion, default=None)
     if number is None or not any(suspicion(number)):
         return cause(start, [thread]) if history.looks == 1 else None
     writers = others(reads[number])[:2]

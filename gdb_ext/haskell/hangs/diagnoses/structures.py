@@ -29,7 +29,7 @@ def find(threads: Threads) -> Iterator[Cause]:
             start = f"{names_of(group)} {verb(group, 'wait')} {_purpose(threads, group[0])}"
             yield cause(f"{start} {structure_text(wait)}{where}", group)
             if wait.structure == "Async":
-                yield from _workers(threads, group[0])
+                yield from _workers(threads, group[0], is_alone=len(group) == 1)
 
 
 def _purpose(threads: Threads, thread: Thread) -> str:
@@ -49,11 +49,12 @@ def _is_empty_list(threads: Threads, tvar: int) -> bool:
     return threads.inspector.closure(threads.heap.slot(tvar, 0)).constructor == "GHC.Types.[]"
 
 
-def _workers(threads: Threads, waiter: Thread) -> Iterator[Cause]:
+def _workers(threads: Threads, waiter: Thread, is_alone: bool) -> Iterator[Cause]:
     """Yield the threads that will give an Async its result. Their outermost frames hold it."""
     waits = threads.shared(Waits)
     for worker in islice(waits.workers(waiter, awaited_variables(waiter)), MAX_NAMED):
         is_alike = worker.representative is waiter.representative
         if not (is_alike and worker.wait.structure == "Async"):
-            text = f"{name_of(worker)} runs it, and is {waits.doing(worker)}"
+            which = "it" if is_alone else f"that of {name_of(waiter)}"
+            text = f"{name_of(worker)} runs {which}, and is {waits.doing(worker)}"
             yield cause(text, [waiter, worker], is_inferred=True)
