@@ -69,7 +69,9 @@ def test_threads_that_wait_for_a_processor_are_not_accused():
                 report.read(live.memory(), held.registers, Surroundings())
             return [cause.stall for cause in report.causes if cause.stall]
 
-        assert {lasts_in_process(live, stall) for stall in eventually(stalls, bool)} == {False}
+        # Few looks fall between a request to pause and the thread's answer.
+        found = next(filter(None, (eventually(stalls, bool) for _ in range(10))))
+        assert {lasts_in_process(live, stall) for stall in found} == {False}
         assert [findings("-p", process.pid) for _ in range(3)] == [[]] * 3
 
 
