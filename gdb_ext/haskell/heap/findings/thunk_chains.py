@@ -19,6 +19,8 @@ from gdb_ext.render.value import show
 from gdb_ext.text import listed
 
 _LONG_CHAIN = 50
+# Healthy programs build shorter chains all the time, and then evaluate them.
+_LEAKING_CHAIN, _LEAKING_BYTES = 20_000, 32 << 20
 _HELD_SEARCHED = 12
 
 
@@ -48,7 +50,9 @@ def find(evidence: Evidence) -> Iterator[HeapFinding]:
         )
         text = f"{what} {amount(size)}, as each waits for the one before."
         text += f" They are {_makers(evidence, end)}."
-        yield HeapFinding("thunk chain", text, STRICTNESS, size, analysis.path_to(start))
+        is_leak = length >= _LEAKING_CHAIN or size >= _LEAKING_BYTES
+        path = analysis.path_to(start)
+        yield HeapFinding("thunk chain", text, STRICTNESS, size, path, is_problem=is_leak)
 
 
 def _makers(evidence: Evidence, node: int) -> str:
