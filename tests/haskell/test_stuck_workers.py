@@ -119,9 +119,10 @@ def test_a_cancellation_that_may_be_healthy_is_only_described(built, mode, words
 
 def test_a_starved_transaction_names_its_writer(built):
     with started(built, "starved") as (process, ids):
-        # A report may begin before the transaction does, or fall among major collections.
+        # A report may begin before the transaction does, or be too short for a proof.
         reports = (problems(report(process)) for _ in range(10))
         (problem,) = next(filter(None, reports))
+        assert "is in a transaction" in text_of(report(process))
     assert f"at {built.at('transaction')}, which keeps restarting" in problem["text"]
     assert problem["threads"] == [ids["closer"], ids["writer"]]
 

@@ -63,6 +63,7 @@ class _Look(NamedTuple):
     code: int  # That of the action.
     call: _Call | None
     reads: dict[int, _Read]  # By their place in the order of reading.
+    is_collecting: bool  # A collection moves the action before it is counted.
 
 
 class _History(NamedTuple):
@@ -71,7 +72,7 @@ class _History(NamedTuple):
     changes: Counter[int]  # By the number of the read: the looks that found a new version.
     restarts: Counter[int]  # Those of the changes that were within one call.
     stale: int  # The looks that found the attempt doomed.
-    new_calls: int = 0  # The looks that found another action. A collection at work can cause one.
+    new_calls: int = 0  # The looks that found another action.
     private: int = 0  # The later looks that found an old action, which nothing else held.
 
 
@@ -113,7 +114,7 @@ def _look(threads: Threads, thread: Thread, last: _Look | None) -> _Look | None:
             if last is None and is_short and not is_static and _is_new(threads, action.address):
                 return None
             call = None if is_static else _call(threads, action.address, callers)
-            return _Look(thread.id, action.table.address, call, reads)
+            return _Look(thread.id, action.table.address, call, reads, _is_collecting(threads))
         callers += map(heap.memory.word, pointer_slots(heap, frame, table))
     return None
 
@@ -202,7 +203,7 @@ def _recheck(first: Cause, history: _History, later: ThreadList) -> Cause | None
     if look.call and last.call and look.call[1:] == last.call[1:]:
         if look.call == last.call:
             restarts = restarts + changed
-        else:
+        elif not look.is_collecting:
             new_calls += 1
     looks, stale = history.looks + 1, history.stale + _is_doomed(look)
     is_private = look.call is not None and look.call.is_old
