@@ -92,9 +92,7 @@ def test_a_deadlock_stops_once_and_is_explained_then_and_at_the_exit():
 def test_waiting_for_a_thread_that_has_died_is_a_deadlock():
     built = sml("cml")
     *_, stop, threads = debug(built, "sml catch -uncaught", *run(built, "died"), "sml threads")
-    assert (
-        f"`results` at {built.at('collect')}" in stop and "an exception ends a CML thread" in stop
-    )
+    assert f"`results` at {built.at('collect')}" in stop and "an exception may have ended" in stop
     assert ids_in(stop)["worker"] == 1 and " worker" not in threads
 
 

@@ -24,7 +24,7 @@ _CURES = {
     "from a spawned thread, or use a Mailbox",
     "mvar": "put the mvar back on every path, exceptions included, and take several in one order",
     "": "see why the thread that should answer has not: a path of its code may skip the reply, "
-    "or an exception may have ended it, which CML does without a message",
+    "or an exception may have ended it, which CML does in silence; give its body a handler",
 }
 
 
