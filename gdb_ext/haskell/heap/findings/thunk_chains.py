@@ -41,6 +41,7 @@ def find(evidence: Evidence) -> Iterator[HeapFinding]:
     chains, size, length = totals[0], WORD * totals[1], depths[end]
     start = engine.run(array_routines.start_of_run, nodes, end, depths)
     engine.release(depths)
+    is_leak = length >= _LEAKING_CHAIN or size >= _LEAKING_BYTES  # Not what they merely point to.
     size = max(size, analysis.retained_by(start))
     if chains and evidence.matters(size):
         what = (
@@ -50,7 +51,6 @@ def find(evidence: Evidence) -> Iterator[HeapFinding]:
         )
         text = f"{what} {amount(size)}, as each waits for the one before."
         text += f" They are {_makers(evidence, end)}."
-        is_leak = length >= _LEAKING_CHAIN or size >= _LEAKING_BYTES
         path = analysis.path_to(start)
         yield HeapFinding("thunk chain", text, STRICTNESS, size, path, is_problem=is_leak)
 
