@@ -16,11 +16,10 @@ from gdb_ext.haskell.declaration import HASKELL
 from gdb_ext.haskell.projects.builds import Request, SeveralTargetsError
 from gdb_ext.haskell.projects.project import Options
 from gdb_ext.haskell.projects.tools import require
-from gdb_ext.model.launch import Launch
+from gdb_ext.model.launch import SEVERAL_TARGETS, Launch
 from gdb_ext.text import printable
 
 _PROGRAM = "fun-debug"
-_SEVERAL_TARGETS = 2
 _GDB_FLAGS = ("-batch", "-nx", "-tui", "-q")
 _GDB_OPTIONS = {"-ex": "COMMAND", "-iex": "COMMAND", "-x": "FILE", "-i": "INTERPRETER"}
 say = say_as(_PROGRAM)
@@ -121,7 +120,7 @@ def _run() -> int:
             print(json.dumps({"targets": error.names}))
         say(f"{error}:")
         print("".join(f"  {printable(name)}\n" for name in error.names), end="", file=sys.stderr)
-        return _SEVERAL_TARGETS
+        return SEVERAL_TARGETS
     launch = launch._replace(arguments=[*launch.arguments, *arguments])
     if chosen.json:
         print(json.dumps(launch._asdict()))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+SEVERAL_TARGETS = 2  # The exit status when the user has to choose.
+
 
 class Launch(NamedTuple):
     program: str

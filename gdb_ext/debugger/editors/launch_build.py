@@ -15,11 +15,11 @@ from gdb_ext.debugger.editors import dap_server, launch_server
 from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.errors import InspectError
 from gdb_ext.inherited import inherited
+from gdb_ext.model.launch import SEVERAL_TARGETS
 from gdb_ext.parallel import unnamed_file
 from gdb_ext.text import decode, printable
 
 PROGRESS_ID = "build"
-_SEVERAL_TARGETS = 2  # The exit status for that.
 _SECONDS_TO_END = 3
 
 
@@ -62,7 +62,7 @@ class Build:
             answer.seek(0)
             text = answer.read()
         status = self._process.returncode
-        if status == _SEVERAL_TARGETS and text:
+        if status == SEVERAL_TARGETS and text:
             targets = ", ".join(json.loads(text)["targets"])
             raise InspectError(f"Several targets fit. Set `target` to one of {targets}.")
         if status < 0:

@@ -15,10 +15,10 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable
-from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FUNCTIONS, THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.stack import pointer_slots
 from gdb_ext.haskell.threads.thread import Thread, Threads
-from gdb_ext.haskell.values.closure import ARRAYS, INDIRECTIONS, MVARS, SMALL_ARRAYS, VARIABLES
+from gdb_ext.haskell.values.pointer_fields import pointer_fields
 from gdb_ext.haskell.values.top_level import evaluated_thunks
 
 NEAR, FAR = 2_000, 40_000  # The objects that a search may visit.
@@ -31,28 +31,18 @@ _APPLICATIONS = {ClosureType.PAP: 0, ClosureType.AP: 1}  # The slot that counts 
 
 def pointers_in(heap: Heap, address: int, table: InfoTable, most: int) -> Sequence[int]:
     """Return up to `most` words of an object, which include all its pointers."""
-    kind, first, count = table.type, 0, 0
+    kind = table.type
     if kind in _STATIC:
         return ()
-    if kind in CONSTRUCTORS or kind in FUNCTIONS:
-        count = table.pointers
-    elif kind in THUNKS:
-        first, count = 1, table.pointers
-    elif kind == ClosureType.THUNK_SELECTOR:
-        first, count = 1, 1
-    elif kind in INDIRECTIONS or kind in VARIABLES:
-        count = 1
-    elif kind in MVARS:
-        first, count = layout.MVAR_VALUE // WORD, 1
-    elif kind == ClosureType.WEAK:
+    if kind == ClosureType.WEAK:
         first, count = layout.WEAK_KEY // WORD, 3
-    elif kind in ARRAYS or kind in SMALL_ARRAYS:
-        first, count = 1 + (kind in ARRAYS), heap.slot(address, 0)
     elif kind in _APPLICATIONS:  # StgPAP and StgAP in rts/storage/Closures.h.
         first = _APPLICATIONS[kind] + 1
         count = 1 + (heap.slot(address, first - 1) >> 32)
     elif kind == ClosureType.AP_STACK:
         first, count = 2, 1 + heap.slot(address, 1)
+    else:
+        first, count = pointer_fields(heap, address, table)
     return heap.memory.words(address + heap.header + WORD * first, min(count, most))
 
 

@@ -42,9 +42,6 @@ from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 
 _FRAMES_FOR_STATE = 12
 _MAX_READ_SET = 32
-_ALLOCATION_BEFORE_COST_STACK = (
-    16  # StgTSO in rts/storage/TSO.h: alloc_limit, tot_stack_size, prof.
-)
 _NO_WAIT = Awaited()
 _Result = TypeVar("_Result")
 
@@ -287,7 +284,7 @@ class Thread(TracedThread):
     @property
     def progress_mark(self) -> Hashable:
         """The thread's allocation counter, and its deadline, as a delay may allocate nothing."""
-        offset = self._heap.layout.cost_stack - _ALLOCATION_BEFORE_COST_STACK
+        offset = self._heap.layout.cost_stack - layout.ALLOCATION_BEFORE_COST_STACK
         deadline = self.blocked_on if self._reason == layout.ON_DELAY else 0
         return self._heap.field(self.address, offset), deadline
 

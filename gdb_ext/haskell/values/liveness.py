@@ -21,7 +21,6 @@ from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTable, function_arguments
 from gdb_ext.haskell.rts.layout import (
-    CONSTRUCTORS,
     FRAMES,
     FUNCTIONS,
     TAG_MASK,
@@ -32,13 +31,9 @@ from gdb_ext.haskell.rts.layout import (
 )
 from gdb_ext.haskell.rts.thread_list import all_threads, generations, has_finished
 from gdb_ext.haskell.values.closure import (
-    ARRAYS,
-    INDIRECTIONS,
     MAX_FIELDS,
-    MVARS,
-    SMALL_ARRAYS,
-    VARIABLES,
 )
+from gdb_ext.haskell.values.pointer_fields import pointer_fields
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 
@@ -185,24 +180,10 @@ class Liveness:
 
     def _fields(self, address: int, table: InfoTable) -> Sequence[int]:
         """Return an object's pointers, or some of them."""
-        heap, kind = self._heap, table.type
-        first, count = 0, 0
-        if kind in CONSTRUCTORS or kind in FUNCTIONS:
-            count = table.pointers
-        elif kind in THUNKS:
-            first, count = 1, table.pointers
-        elif kind == ClosureType.THUNK_SELECTOR:
-            first, count = 1, 1
-        elif kind in INDIRECTIONS or kind in VARIABLES:
-            count = 1
-        elif kind in MVARS:
-            first, count = layout.MVAR_VALUE // WORD, 1
-        elif kind in ARRAYS:
-            first, count = 2, heap.slot(address, 0)
-        elif kind in SMALL_ARRAYS:
-            first, count = 1, heap.slot(address, 0)
-        elif kind == ClosureType.PAP:
+        if table.type == ClosureType.PAP:
             return self._applied(address)
+        heap = self._heap
+        first, count = pointer_fields(heap, address, table)
         return heap.memory.words(address + heap.header + WORD * first, min(count, MAX_FIELDS))
 
     def _applied(self, application: int) -> list[int]:
