@@ -25,7 +25,8 @@ def start(
     try:
         bootstrap.loader.extension().builds.adopt(*build)
         if given_input:  # gdb hands its arguments to a shell.
-            arguments = f"{gdb.parameter('args')} <{shlex.quote(given_input)}"
+            # Under gdb 13, the parameter `args` lacks those that came after --args.
+            arguments = f"{shlex.join(build[2]['arguments'])} <{shlex.quote(given_input)}"
             gdb.execute(f"set args {one_line(arguments)}")
         missing = [location for location in locations if not _break_at(location)]
         for command in commands:

@@ -144,3 +144,11 @@ def test_input_from_a_file_and_a_mistaken_breakpoint(tmp_path):
     start, _, end = place.debug(folder, ["Shop.hs", "--input", "it's $1", "-b", "mian"], "", "run")
     assert 'Function "mian" not defined' in start and "was not started" in start
     assert "repaid" in end and "repaid" not in start
+
+
+def test_input_from_a_file_keeps_the_arguments(tmp_path):
+    folder = shop(tmp_path, "import System.Environment\nmain = getArgs >>= print >> interact id\n")
+    (folder / "in").write_text("typed\n")
+    words = ["Shop.hs", "--input", "in", "--", "a b", "$x"]
+    _, end = Workplace(tmp_path, "9.6").debug(folder, words, "run")
+    assert '["a b","$x"]\ntyped\n' in end
