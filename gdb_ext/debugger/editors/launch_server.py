@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ import gdb
 from gdb_ext.debugger.editors import dap_server
 from gdb_ext.debugger.editors.dap_server import Json
 from gdb_ext.debugger.host import queries
+from gdb_ext.debugger.host.errors import without_colours
 from gdb_ext.errors import InspectError
 from gdb_ext.parallel import unnamed_file
 
@@ -131,7 +131,7 @@ def start_process(command: str, start_method: str) -> None:
 
 def plain_error(error: gdb.error) -> InspectError:
     """Return gdb's error as one line, without the colours that gdb 18 puts in it."""
-    return InspectError(" ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split()))
+    return InspectError(" ".join(without_colours(error).split()))
 
 
 def quit_with_editor() -> None:

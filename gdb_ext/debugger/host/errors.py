@@ -27,11 +27,20 @@ def explain(error: Exception) -> str:
     """Return one line for an error. For a bug, first print the traceback if that is wanted."""
     if isinstance(error, CompilerError):
         return "\n".join(map(printable, str(error).split("\n")))
+    if isinstance(error, gdb.error):
+        return printable(without_colours(error))
     if isinstance(error, _EXPECTED):
         return printable(str(error))
     _show_traceback(error)
     hint = "`set python print-stack full` shows the traceback"
     return printable(f"internal error ({summarise(error)}); {hint}")
+
+
+def without_colours(error: gdb.error) -> str:
+    """Return gdb's error without the colours that gdb 18 puts in it."""
+    import re
+
+    return re.sub(r"\x1b\[[\d;]*m", "", str(error))
 
 
 def _wants_tracebacks() -> bool:
