@@ -1,7 +1,9 @@
 """Samples each thread when a clock of its own processor time says so.
 
 The clock signals the thread itself, which therefore stops where it is. The signal is one that the
-program ignores, so it does no harm if it reaches the program.
+program ignores, so it does no harm if it reaches the program. A thread that blocks or
+handles all such signals, as each one does when it is born, is stopped by us instead. We may be late
+for that, so its clock also records the pc.
 
 A signal that the program ignores is dropped only if the thread that it is addressed to is not
 traced. Otherwise it can make a system call fail with EINTR. So a thread that is asleep, and could
@@ -21,10 +23,12 @@ import time
 from collections.abc import Callable
 
 from gdb_ext.errors import InspectError
+from gdb_ext.profiler.clock_drift import ClockDrift
 from gdb_ext.profiler.followed import Followed
 from gdb_ext.profiler.sampler import Sampler, ThreadCopy
 from gdb_ext.targets import ptrace
-from gdb_ext.targets.cpu_clock import CpuClock
+from gdb_ext.targets.backend import native_backend
+from gdb_ext.targets.cpu_clock import CpuClock, Lap
 from gdb_ext.targets.live import ProcessEndedError
 from gdb_ext.targets.pausing.attachment import Attachment, changes
 from gdb_ext.targets.pausing.restarts import Restarts
@@ -64,14 +68,10 @@ class ByCpuClock:
                 with self._followed.minding(sampler):
                     sampler.refresh()
         self._must_reattach = True
-        try:
-            while self._must_reattach:
-                self._must_reattach = False
-                with ptrace.tracer_thread() as trace:
-                    trace(lambda: self._run(wait))
-        finally:
-            for process in self._processes.values():
-                process.drop_clocks()
+        while self._must_reattach:
+            self._must_reattach = False
+            with ptrace.tracer_thread() as trace:
+                trace(lambda: self._run(wait))
 
     def _run(self, wait: Callable[[float, set[int]], int | None]) -> None:
         try:
@@ -91,7 +91,6 @@ class ByCpuClock:
         samplers = self._followed.samplers
         for sampler in self._processes.keys() - samplers:
             process = self._processes.pop(sampler)
-            process.drop_clocks()
             self._must_reattach |= process.is_left_traced()
             process.forget_tracing()
         for sampler in list(samplers):
@@ -149,8 +148,7 @@ class _TracedProcess:
         self._max_clocks = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
         self._clocks: dict[int, CpuClock] = {}
         self._labels: dict[int, str] = {}  # What each OS thread last ran, for its kernel time.
-        # How far the scheduler's count was ahead of each clock: at first, and most recently.
-        self._leads: dict[int, tuple[float, float]] = {}
+        self._drifts: dict[int, ClockDrift] = {}
         self._interrupted: set[int] = set()
         self._pauses: list[float] = []
         self._since = time.monotonic(), time.process_time()
@@ -161,12 +159,10 @@ class _TracedProcess:
     def is_left_traced(self) -> bool:
         return any(self._tasks.state(thread) not in ENDED_STATES for thread in self._traced)
 
-    def drop_clocks(self) -> None:
+    def forget_tracing(self) -> None:
+        """Forget all that ends with the tracer's thread. A clock would run on without samples."""
         for thread in list(self._clocks):
             self._drop(thread)
-
-    def forget_tracing(self) -> None:
-        """Forget all that ends with the tracer's thread."""
         for clock in self._untraced.values():
             clock.close()
         for known in (self._untraced, self._traced, self._interrupted, self._used):
@@ -216,7 +212,8 @@ class _TracedProcess:
             if thread not in self._clocks and idle and not self._has_room():
                 self._drop(idle.pop())
             self._arm_clock(thread)
-            self._note_lead(thread)
+            if thread in self._drifts:
+                self._drifts[thread].compare()
         sampler.is_stale = process.has_remapped()
         return sampler.may_hold or not sampler.is_stale
 
@@ -263,32 +260,38 @@ class _TracedProcess:
                 return
             except OSError as error:
                 raise InspectError(f"cannot time thread {thread}: {error.strerror}") from None
+            self._drifts[thread] = ClockDrift(self._tasks, thread, self._clocks[thread])
+        clock = self._clocks[thread]
         with contextlib.suppress(ProcessLookupError):
-            if free := self._sleepers.free_signal(thread):
-                self._clocks[thread].send(free, thread)
-            else:
-                self._clocks[thread].send(_WAKES_US, threading.get_native_id())
+            if not (free := self._sleepers.free_signal(thread)):
+                clock.record_pcs()
+                clock.send(_WAKES_US, threading.get_native_id())
+            elif clock.receiver in (0, thread) or not clock.is_due():
+                clock.send(free, thread)
+                clock.stop_recording()
 
     def _period(self) -> int:
         return int(self._weight * self._interval * random.uniform(1 - _JITTER, 1 + _JITTER))
 
-    def _note_lead(self, thread: int) -> None:
-        """Record how far the scheduler's count of a thread's time is ahead of the thread's clock.
-
-        A clock misses part of each context switch, which adds up over many short bursts.
-        """
-        if thread in self._clocks and (used := self._tasks.processor_seconds(thread)):
-            lead = used * 1e9 - self._clocks[thread].nanoseconds()
-            first, _ = self._leads.get(thread, (lead, lead))
-            self._leads[thread] = first, lead
-
     def _drop(self, thread: int) -> None:
-        """Close a thread's clock, and count the time that no sample covered as kernel time."""
-        first, last = self._leads.pop(thread, (0, 0))
-        overrun = self._clocks.pop(thread).close()
-        samples = max(1 + int(overrun // (self._weight * self._interval)), 0) * self._weight
-        samples += int(max(last - first, 0) / self._interval)
-        self._sampler.add_kernel_time(samples, self._labels.pop(thread, ""))
+        """Close a thread's clock, and count the time that no sample has covered."""
+        drift = self._drifts.pop(thread)
+        drift.compare()
+        lap = self._clocks.pop(thread).close()
+        due = 1 + int(lap.overrun // (self._weight * self._interval))
+        self._add_missed(thread, lap, max(due, bool(lap.pcs)))
+        label = self._labels.pop(thread, "")
+        self._sampler.add_kernel_time(int(drift.uncounted / self._interval), label)
+
+    def _add_missed(self, thread: int, lap: Lap, samples: int) -> None:
+        """Count samples that were due without a stop: at a recorded pc, or else in the kernel."""
+        label = self._labels.get(thread, "")
+        for _ in range(samples):
+            period = random.randrange(max(lap.periods, len(lap.pcs), 1))
+            if period < len(lap.pcs):
+                self._sampler.add_pc(lap.pcs[period], self._weight, label)
+            else:
+                self._sampler.add_kernel_time(self._weight, label)
 
     def _interrupt_overdue(self) -> None:
         """Stop the threads that are due a sample, and whose clocks signal us instead of them."""
@@ -332,6 +335,7 @@ class _TracedProcess:
         is_tick = clock is not None and sender == clock.descriptor
         is_asked = stop.event == STOP_EVENT and thread in self._interrupted
         self._interrupted.discard(thread)  # Any stop answers an interrupt.
+        is_in_call = True
         try:
             if clock is None:
                 self._traced.add(thread)
@@ -339,16 +343,38 @@ class _TracedProcess:
             elif stop.event == EXEC_EVENT:
                 self._sampler.is_stale = True
             elif (is_tick or is_asked) and (registers := ptrace.registers_of(thread)):
-                weight = self._weight
-                # The periods that ended in the kernel sent no signal.
-                missed = round(clock.restart(self._period()) / (weight * self._interval))
-                self._sampler.add_kernel_time(missed * weight, self._labels.get(thread, ""))
-                copy = self._sampler.copy(registers, weight)
+                is_in_call = native_backend().current_call(registers) >= 0
+                lap = clock.restart(self._period())
+                if is_asked:
+                    self._arm_clock(thread)  # A new thread has unblocked its signals by now.
+                if not self._account_for(thread, lap, is_asked, is_in_call):
+                    return None
+                copy = self._sampler.copy(registers, self._weight)
                 self._pauses.append(time.monotonic() - start)
                 return copy
         finally:
-            self._attachment.resume(stop, is_ours=is_tick)
+            if is_tick and not is_in_call:
+                ptrace.request(ptrace.CONT, thread, None, 0)
+            else:
+                self._attachment.resume(stop, is_ours=is_tick)
         return None
+
+    def _account_for(self, thread: int, lap: Lap, is_asked: bool, is_in_call: bool) -> bool:
+        """Count the periods that ended without a stop. Return whether this stop stands for one."""
+        period = self._weight * self._interval
+        overrun: float = max(lap.overrun, 0)
+        if overrun > period / 2:
+            overrun -= self._drifts[thread].take_stolen(lap.overrun)
+        if not is_asked:
+            self._add_missed(thread, lap, round(overrun / period))
+            return True
+        # We came some time after the period's end, and the part of a period since then counts too.
+        missed = int(overrun / period + random.random())
+        if lap.pcs and is_in_call:  # The thread has moved on to something else.
+            self._add_missed(thread, lap, missed + 1)
+            return False
+        self._add_missed(thread, lap, missed)
+        return True
 
     def _pace(self) -> None:
         """Space samples out, or bring them closer again, by what the recent ones cost."""

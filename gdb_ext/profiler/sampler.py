@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.languages import languages_in
-from gdb_ext.model.frames import Batch
+from gdb_ext.model.frames import Batch, FrameKind, Site
 from gdb_ext.model.image import Program
 from gdb_ext.model.profile import TOO_DEEP, Profiling, SampledMemory, WatchesRuntime
 from gdb_ext.model.trace import Level, Shortcuts, Trace, Tracer, Unwinder
@@ -103,6 +103,12 @@ class Sampler:
         sample = RawSample(self.run, program, distinct, trace.is_cut, label, waits_for)
         self.samples.counts[sample] += weight
         self.samples.taken += 1
+
+    def add_pc(self, pc: int, weight: int, label: str) -> None:
+        """Count a sample whose callers are unknown."""
+        trace = Trace()
+        trace.add_site(Site(pc, FrameKind.RUNNING))
+        self.add(self.program, trace, weight, label)
 
     def add_kernel_time(self, weight: int, label: str) -> None:
         if weight > 0:

@@ -19,7 +19,11 @@ class Terminal:
 
     def wait_for(self, text):
         """Return once the command, which must have been started, has written some text."""
-        while text.encode() not in self._shown:
+        self.wait_until(lambda shown: text in shown)
+
+    def wait_until(self, is_ready):
+        """Return once all that the command has written meets a condition."""
+        while not is_ready(self._shown.decode(errors="replace")):
             assert self._read(), self._shown
 
     def everything(self):

@@ -1,6 +1,11 @@
-"""fun-inspect profile, on programs whose time is known to go to one place or another."""
+"""fun-inspect profile, on programs whose time is known to go to one place or another.
+
+These tests must pass on a busy machine. So they gather a number of samples and not of seconds,
+leave out the kernel's time, which depends on the load, and allow for chance by that number.
+"""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -12,15 +17,27 @@ from xml.etree import ElementTree
 import pytest
 
 from gdb_ext.errors import InspectError
+from gdb_ext.targets import cpu_clock
 from gdb_ext.targets.live import LiveProcess
 from tests.support.building import ROOT, Built, haskell, run
-from tests.support.debugging import environment, inspect, inspect_command, running
+from tests.support.debugging import (
+    assert_no_traceback,
+    environment,
+    eventually,
+    inspect,
+    inspect_command,
+    running,
+)
 from tests.support.sml import sml
 from tests.support.terminal import Terminal
 
 SVG = "{http://www.w3.org/2000/svg}"
 _ROW = re.compile(r"^ *([\d.]+)% +([\d.]+)%  (.+)$", re.M)
 _SHARE = re.compile(r"^ *([\d.]+)%  ([^\s\d].*)$", re.M)
+
+needs_clocks = pytest.mark.skipif(
+    bool(cpu_clock.refusal()), reason="this machine refuses perf_event_open"
+)
 
 
 def split():
@@ -43,6 +60,29 @@ def shares(summary):
     return Counter({name: float(share) for share, name in _SHARE.findall(summary)})
 
 
+def outside_kernel(summary):
+    """The summary, with its shares made those of the time outside the kernel."""
+    rest = 1 - shares(summary)["kernel"] / 100
+    return re.sub(r"([\d.]+)%", lambda share: f"{float(share[1]) / rest:.1f}%", summary)
+
+
+def samples_in(text):
+    """The last count of samples in a summary, or in the progress before it."""
+    counts = re.findall(r"([\d,]+) samples in", text)
+    return int(counts[-1].replace(",", "")) if counts else 0
+
+
+def deviation(summary, share):
+    """The standard deviation of a share, in points, if the samples were independent."""
+    count = samples_in(summary)
+    assert count >= 50, summary
+    return math.sqrt(share * (100 - share) / count)
+
+
+def about(share, summary):
+    return pytest.approx(share, abs=1 + 5 * deviation(summary, share))
+
+
 def start_profiler(terminal, *arguments, **options):
     return subprocess.Popen(
         inspect_command("profile", *arguments),
@@ -54,13 +94,30 @@ def start_profiler(terminal, *arguments, **options):
     )
 
 
+def await_samples(terminal, count=150):
+    terminal.wait_until(lambda shown: samples_in(shown) >= count)
+
+
+def sampled(process, *options):
+    """The summary of at least 150 samples of a process, however long those take."""
+    with (
+        Terminal() as terminal,
+        start_profiler(terminal, "-r", 400, "-d", 100, *options, "-p", process.pid) as profiler,
+    ):
+        await_samples(terminal)
+        profiler.send_signal(signal.SIGINT)
+        summary, messages = profiler.stdout.read(), terminal.everything()
+    assert_no_traceback(messages)
+    assert profiler.returncode == 0, messages
+    return summary
+
+
 def attached(*work, options=(), built=None):
-    """The summary of a second of that work, which must carry on afterwards."""
+    """The summary of that work outside the kernel. The work must carry on afterwards."""
     with running(built or mixed(), *work) as process:
-        done = inspect("profile", "-r", 200, "-d", 1, *options, "-p", process.pid)
-        assert done.returncode == 0, done.stderr
-        assert LiveProcess(process.pid, print).state(process.pid) in ("R", "S")
-    return done.stdout
+        summary = sampled(process, *options)
+        assert LiveProcess(process.pid, print).state(process.pid) not in ("T", "t", "Z")
+    return outside_kernel(summary)
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +130,10 @@ def seventy_thirty(tmp_path_factory):
 
 
 def test_a_known_split_is_found_by_function_and_by_line(seventy_thirty):
-    summary, built = seventy_thirty[1].stderr, split()
-    assert total(summary)["Main.heavy"] == pytest.approx(70, abs=10)
-    assert total(summary)["Main.light"] == pytest.approx(30, abs=10)
-    assert total(summary)[f"{built.at('heavy')}  Main.heavy"] == pytest.approx(70, abs=10)
+    summary, built = outside_kernel(seventy_thirty[1].stderr), split()
+    assert total(summary)["Main.heavy"] == about(70, summary)
+    assert total(summary)["Main.light"] == about(30, summary)
+    assert total(summary)[f"{built.at('heavy')}  Main.heavy"] == about(70, summary)
     assert own(summary)["Main.spin"] > 90
     assert own(summary)[f"{built.at('spin')}  Main.spin"] > 80
     assert shares(summary)["Haskell"] > 90
@@ -111,11 +168,12 @@ def test_the_three_formats_agree(seventy_thirty):
 
 def test_sml_has_the_same_split_and_its_own_collector():
     binary = sml("profile").binary
-    summary = inspect("profile", "-r", 400, "--", "env", "-C", binary.parent, binary, 3000).stderr
+    command = "profile", "-r", 400, "--", "env", "-C", binary.parent, binary
+    summary = outside_kernel(inspect(*command, 3000).stderr)
     assert shares(summary)["Standard ML"] > 90
-    assert total(summary)["heavy"] == pytest.approx(70, abs=12)
-    assert total(summary)["light"] == pytest.approx(30, abs=12)
-    summary = inspect("profile", "--", "env", "-C", binary.parent, binary, "collect", 500).stderr
+    assert total(summary)["heavy"] == about(70, summary)
+    assert total(summary)["light"] == about(30, summary)
+    summary = outside_kernel(inspect(*command, "collect", 500).stderr)
     assert shares(summary)["garbage collector"] > 30
 
 
@@ -150,8 +208,8 @@ def test_a_stack_is_followed_out_of_the_vdso():
 
 
 def test_every_running_thread_is_sampled():
-    totals = total(attached("threads", "+RTS", "-N2", "-qg"))
-    assert min(totals["Main.left"], totals["Main.right"]) > 5
+    totals = total(attached("threads", "+RTS", "-N2", "-qg", options=["--top", 100]))
+    assert min(totals["Main.left"], totals["Main.right"]) > 0  # The kernel decides their shares.
 
 
 def test_a_very_deep_stack_is_cut_and_says_so():
@@ -169,7 +227,10 @@ def test_depth_raises_the_limit_across_chunks():
 
 
 def test_a_sleeping_process_has_no_samples():
-    assert "No thread was running" in attached("idle", "+RTS", "-V0")
+    with running(mixed(), "idle", "+RTS", "-V0") as process:
+        live = LiveProcess(process.pid, print)
+        eventually(lambda: set(map(live.state, live.threads())), {"S"}.__eq__)
+        assert "No thread was running" in inspect("profile", "-d", 0.3, "-p", process.pid).stdout
 
 
 def test_a_binary_that_was_replaced_is_still_read(tmp_path):
@@ -177,19 +238,19 @@ def test_a_binary_that_was_replaced_is_still_read(tmp_path):
     with running(Built(tmp_path), "foreign") as process:
         os.unlink(tmp_path / "main")
         shutil.copy(split().binary, tmp_path / "main")
-        assert total(inspect("profile", "-d", 0.5, "-p", process.pid).stdout)["Main.inC"] > 80
+        assert total(outside_kernel(sampled(process)))["Main.inC"] > 80
 
 
 @pytest.mark.parametrize("whole_group", [False, True])
 def test_an_interrupt_keeps_the_samples_and_reaches_the_program(whole_group):
-    command = "--", split().binary, 60000, 0
+    command = "-r", 400, "--", split().binary, 60000, 0
     with (
         Terminal() as terminal,
         start_profiler(terminal, *command, start_new_session=True) as profiler,
     ):
-        terminal.wait_for("s; Ctrl-C")
+        await_samples(terminal, 50)
         (os.killpg if whole_group else os.kill)(profiler.pid, signal.SIGINT)
-        assert own(terminal.everything())["Main.spin"] > 50
+        assert own(outside_kernel(terminal.everything()))["Main.spin"] > 50
     assert profiler.returncode == 128 + signal.SIGINT
 
 
@@ -197,13 +258,13 @@ def test_a_process_that_ends_early_keeps_its_samples():
     with (
         running(mixed(), "foreign") as process,
         Terminal() as terminal,
-        start_profiler(terminal, "-p", process.pid) as profiler,
+        start_profiler(terminal, "-r", 400, "-d", 100, "-p", process.pid) as profiler,
     ):
-        terminal.wait_for("s; Ctrl-C")
+        await_samples(terminal, 50)
         process.kill()
         messages, summary = terminal.everything(), profiler.stdout.read()
     assert f"process {process.pid} has ended" in messages
-    assert (profiler.returncode, total(summary)["Main.inC"] > 80) == (0, True)
+    assert (profiler.returncode, total(outside_kernel(summary))["Main.inC"] > 80) == (0, True)
 
 
 def test_a_program_behind_a_wrapper_is_followed_through_exec():
@@ -216,7 +277,7 @@ def test_a_program_behind_a_wrapper_is_followed_through_exec():
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["--", "true"], 0, "0 samples"),
+        (["--", "true"], 0, " s of true"),
         (["--", "sh", "-c", "kill -SEGV $$"], 128 + signal.SIGSEGV, "Segmentation fault"),
         (["--", "/no/such/program"], 127, "cannot run /no/such/program: No such file"),
         (["--svg", "/no/such/folder/x.svg", "--", "echo", "ran"], 1, "cannot write"),

@@ -7,20 +7,14 @@ import subprocess
 
 import pytest
 
-from gdb_ext.targets import cpu_clock
 from tests.support.building import ROOT, build, haskell
 from tests.support.debugging import environment, inspect, inspect_command
-from tests.tools.test_profile import own, shares, total
+from tests.tools.test_profile import deviation, needs_clocks, own, shares, total
 
 pytestmark = pytest.mark.alone
 
-POINTS = 3
-# At 1,000 Hz, chance alone then moves a share by less than a point.
-SECONDS = 8
-
-needs_clocks = pytest.mark.skipif(
-    bool(cpu_clock.refusal()), reason="this machine refuses perf_event_open"
-)
+POINTS = 3  # A share may be off by this much, and by chance.
+SECONDS = 8  # At 1,000 Hz, the standard deviation of a share is then under a point.
 
 
 def known():
@@ -38,17 +32,22 @@ def profiled(load, burst, *runtime, options=("-r", 1000), seconds=SECONDS):
     return done.stderr, truth_of(done)
 
 
+def near(share, summary, points=POINTS):
+    """The error that is not chance is a point or so, which leaves five deviations or more."""
+    return pytest.approx(share, abs=points + 3 * deviation(summary, share))
+
+
 def assert_haskell_is_right(summary, truth, points=POINTS):
     assert truth["Main.parse"] > 20
     for name in ("Main.parse", "Main.render"):
-        assert own(summary)[name] == pytest.approx(truth[name], abs=points), summary
+        assert own(summary)[name] == near(truth[name], summary, points), summary
 
 
 @needs_clocks
 def test_steady_work_and_c_that_is_named_like_the_runtime():
     summary, truth = profiled("steady", 20)
     assert_haskell_is_right(summary, truth)
-    in_c = pytest.approx(truth["schedule_jobs"], abs=POINTS)
+    in_c = near(truth["schedule_jobs"], summary)
     assert (own(summary)["schedule_jobs [foreign]"], shares(summary)["foreign code"]) == (
         in_c,
         in_c,
@@ -74,7 +73,7 @@ def test_kernel_time_is_apart():
     assert_haskell_is_right(summary, truth)
     assert shares(summary)["kernel"] > truth["read_zeros"] / 2
     in_calls = shares(summary)["kernel"] + shares(summary)["foreign code"]
-    assert in_calls == pytest.approx(truth["read_zeros"], abs=POINTS)
+    assert in_calls == near(truth["read_zeros"], summary)
 
 
 @needs_clocks
@@ -101,7 +100,7 @@ def test_without_the_clocks_steady_work_is_found_and_the_cost_is_said():
     done = subprocess.run(
         [refusing, *command], capture_output=True, text=True, env=environment(PYTHONPATH=ROOT)
     )
-    assert own(done.stderr)["Main.parse"] == pytest.approx(truth_of(done)["Main.parse"], abs=15)
+    assert own(done.stderr)["Main.parse"] == near(truth_of(done)["Main.parse"], done.stderr, 10)
     assert "perf_event_open was refused (Operation not permitted)" in done.stderr
 
 

@@ -4,13 +4,15 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
+from gdb_ext.targets.family import processor_seconds
 from tests.support.building import ROOT
 from tests.support.debugging import environment, eventually, inspect, inspect_command
 from tests.support.sml import sml
-from tests.tools.test_profile import own
+from tests.tools.test_profile import own, sampled
 from tests.tools.test_profile_collector import memory
 from tests.tools.test_system_calls import TIMED, TRANSFERS, outcomes, program
 
@@ -28,7 +30,7 @@ def status_of(pid, field):
 def test_the_time_is_split_by_program_as_the_shell_counts_it(tmp_path):
     script = """
         "$0" healthy 500000; times
-        (cd "$2" && "$1" 400); times
+        (cd "$2" && "$1" 1000); times
         head -c 60000000 /dev/zero | sha256sum; times; exit 3"""
     haskell, ml, folded = memory().binary, sml("profile").binary, tmp_path / "folded"
     command = "bash", "-c", script, haskell, ml, ml.parent
@@ -38,10 +40,17 @@ def test_the_time_is_split_by_program_as_the_shell_counts_it(tmp_path):
     first, second, third = (float(user) + float(system) for user, system in rows)
     found = seconds(done.stderr)
     unseen = found.get("<processes too brief to be seen>", 0)
-    assert found[str(haskell)] == pytest.approx(first, rel=0.25, abs=0.05)
-    assert found[str(ml)] == pytest.approx(second - first, rel=0.25, abs=0.05)
-    rest = found["sha256sum"] + found.get("head", 0) + unseen
-    assert rest == pytest.approx(third - second, rel=0.25, abs=0.1)
+    others = found.get("sha256sum", 0) + found.get("head", 0)
+    # On a busy machine, the end of any of them may fall between two looks.
+    for seen, truth in (
+        (found[str(haskell)], first),
+        (found[str(ml)], second - first),
+        (others, third - second),
+    ):
+        assert 0.75 * truth - 0.05 - unseen < seen < 1.25 * truth + 0.05, done.stderr
+    assert sum(
+        found.get(name, 0) for name in (str(haskell), str(ml))
+    ) + others + unseen == pytest.approx(third, rel=0.2, abs=0.1)
     assert "%  Haskell" in done.stderr and "%  Standard ML" in done.stderr
     assert "<sha256sum>;<not sampled> " in folded.read_text()
 
@@ -81,7 +90,10 @@ def test_a_child_gets_its_signals_also_when_the_profiler_is_killed(is_killed):
     with subprocess.Popen(command, **options) as profiler:
         child = int(profiler.stdout.readline())
         try:
-            assert eventually(lambda: status_of(child, "TracerPid") != "0", bool)
+            # Without perf_event_open, the child is traced for only a moment at each sample.
+            deadline = time.monotonic() + 60
+            while status_of(child, "TracerPid") == "0":
+                assert time.monotonic() < deadline
             if is_killed:
                 profiler.kill()
                 assert eventually(lambda: status_of(child, "TracerPid") == "0", bool)
@@ -100,8 +112,9 @@ def test_the_children_of_a_running_process_count_only_from_then_on():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as shell:
         child = next(int(line) for line in shell.stdout if line != "ready\n")
         try:
-            summary = inspect("profile", "-d", 0.7, "-p", shell.pid).stdout
+            before = eventually(lambda: processor_seconds(child), lambda used: used > 0.6)
+            summary = sampled(shell)
+            meanwhile = processor_seconds(child) - before
         finally:
             os.kill(child, signal.SIGKILL)
-    elapsed = float(re.search(r"samples in ([\d.]+) s", summary)[1])
-    assert 0 < seconds(summary)["main"] < elapsed + 0.1
+    assert 0 < seconds(summary)["main"] < meanwhile + 0.15

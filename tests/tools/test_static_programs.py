@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.building import build, toolchain
 from tests.support.debugging import eventually, inspect, running
-from tests.tools.test_profile import attached, shares
+from tests.tools.test_profile import attached, needs_clocks, samples_in, shares
 
 
 def program():
@@ -31,9 +31,13 @@ def test_its_foreign_code_is_neither_haskell_nor_the_runtime(work):
     assert foreign_share(summary) > 80, summary
 
 
+@needs_clocks
 def test_threads_that_live_for_less_than_an_interval_are_sampled():
-    summary = attached("brief", built=program(), options=["-r", 50, "-d", 3])
-    assert foreign_share(summary) > 30, summary
+    """The threads run for 3 ms each by their own clocks, and for 1.2 s in all."""
+    summary = inspect("profile", "-r", 200, "--", program().binary, "brief").stderr
+    # Each thread has a chance of 0.6, so the standard deviation is 10 samples.
+    in_c = foreign_share(summary) / 100 * samples_in(summary)
+    assert in_c == pytest.approx(240, abs=60), summary
 
 
 def test_its_threads_and_stable_pointers_are_found():
