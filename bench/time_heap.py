@@ -45,12 +45,12 @@ def _analyse(engine, live, access):
         return taken
 
     found = survey(engine, access, take, lambda _: None)
-    found.report(only_census=True)
+    found.report(True, "")
     census = time.perf_counter() - start
-    objects = found.report().objects
+    objects = found.report(False, "").objects
     whole, beyond = time.perf_counter() - start, _kilobytes("VmHWM") - before - copies[0]
-    engine.release(found.analysis.heap.snapshot.space.words, *found.analysis.heap.nodes)
-    return found.footprint.paused_seconds, census, whole, objects, 1024 * beyond / objects
+    engine.release(found.copy.snapshot.space.words, *found.analysis.heap.nodes)
+    return found.copy.footprint.paused_seconds, census, whole, objects, 1024 * beyond / objects
 
 
 def _measure(engine, name, command, request, setup=""):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container
 from functools import cache, cached_property
 
 from gdb_ext.errors import InspectError
@@ -25,19 +25,22 @@ _OTHERS = RowLabel("<all other kinds>", ObjectKind.RUNTIME)
 class Group:
     """The objects of one row at one place in the dominator tree."""
 
-    def __init__(self, row: int, count: int, size: int, example: int) -> None:
-        self.row = row
-        self.count = count
-        self.shallow = size  # The bytes of the objects themselves.
-        self.retained = size
-        self.example = example  # One of the nodes.
-        self.children: list[Group] = []
+    def __init__(self, columns: array_routines.Groups, number: int) -> None:
+        self._columns = columns
+        self.number = number
+        self.row = columns.rows[number]
+        self.count = columns.counts[number]
+        self.shallow = WORD * columns.words[number]  # The bytes of the objects themselves.
+        self.retained = WORD * columns.retained[number]
+        self.example = columns.examples[number]  # One of the nodes.
 
-    def walk(self) -> Iterator[Group]:
-        pending = [self]
-        for group in pending:
-            pending += group.children
-            yield group
+    @cached_property
+    def children(self) -> list[Group]:
+        children, number = [], self._columns.first_children[self.number]
+        while number:
+            children.append(Group(self._columns, number))
+            number = self._columns.next_siblings[number]
+        return children
 
 
 class Analysis:
@@ -46,6 +49,7 @@ class Analysis:
         self.heap = heap
         self.row = cache(lambda number: _OTHERS if number == MAX_ROW else heap.row(number))
         self._snapshot = snapshot
+        self._listed = engine.array("i", _MAX_GROUPS)
         objects, words = (engine.array("q", MAX_ROW + 1) for _ in range(2))
         engine.run(array_routines.count_rows, heap.nodes, heap.count, objects, words)
         # The objects and the bytes, by the number of each row.
@@ -83,15 +87,14 @@ class Analysis:
         return WORD * self._retained[node]
 
     @cached_property
-    def tree(self) -> Group:
-        """The dominator tree, folded into groups."""
-        engine, retained, group_of = self.engine, self._retained, self.array()
+    def _groups(self) -> array_routines.Groups:
+        engine, heap, retained, group_of = self.engine, self.heap, self._retained, self.array()
         columns = array_routines.Groups(
-            *(engine.array("q", _MAX_GROUPS * n) for n in (1, 1, 1, 1, 1, 2))
+            *(engine.array("q", _MAX_GROUPS) for _ in array_routines.Groups._fields[:-1]),
+            slots=engine.array("i", 4 * _MAX_GROUPS),
         )
         large = max(self.live // WORD // _LARGE, 1)
-        heap = self.heap
-        total = engine.run(
+        engine.run(
             array_routines.form_groups,
             heap.nodes,
             heap.count,
@@ -102,12 +105,22 @@ class Analysis:
             group_of,
         )
         engine.release(group_of)
-        parents, rows, counts, words, examples, _ = columns
-        groups = [Group(rows[n], counts[n], WORD * words[n], examples[n]) for n in range(total)]
-        for number in range(total - 1, 0, -1):
-            groups[parents[number]].retained += groups[number].retained
-            groups[parents[number]].children.append(groups[number])
-        return groups[0]
+        return columns
+
+    @cached_property
+    def tree(self) -> Group:
+        """The dominator tree, folded into groups."""
+        return Group(self._groups, 0)
+
+    def _below(self, top: Group) -> list[int]:
+        """Return the numbers of a group and of all that it retains, breadth first."""
+        count = self.engine.run(array_routines.list_groups, self._groups, top.number, self._listed)
+        return self._listed[:count].tolist()
+
+    def groups_of(self, rows: Container[int], top: Group) -> list[Group]:
+        """Return the groups of some rows, among a group and all that it retains."""
+        columns = self._groups
+        return [Group(columns, n) for n in self._below(top) if columns.rows[n] in rows]
 
     def path_to(self, node: int) -> tuple[str, ...]:
         """Return the shortest way from a root, with its repeats folded."""
@@ -131,10 +144,11 @@ class Analysis:
 
     def contents(self, group: Group) -> list[int]:
         """Return the rows that take up most of a group and all that it retains."""
-        sizes: Counter[int] = Counter()
-        for part in group.walk():
-            sizes[part.row] += part.shallow
-        return [row for row, size in sizes.most_common(_MAX_CONTENTS) if 20 * size > group.retained]
+        rows, words, sizes = self._groups.rows, self._groups.words, defaultdict[int, int](int)
+        for number in self._below(group):
+            sizes[rows[number]] += words[number]
+        largest = Counter(sizes).most_common(_MAX_CONTENTS)
+        return [row for row, size in largest if 20 * WORD * size > group.retained]
 
     def holder(self, group: Group) -> Holder:
         names = dict.fromkeys(self.row(row).name for row in self.contents(group))
@@ -166,7 +180,7 @@ class Analysis:
             rows = {number for number in names if names[number].endswith(endings)}
         if not rows:
             raise InspectError(f"the census has no row named {name}")
-        groups = [group for group in self.tree.walk() if group.row in rows]
+        groups = self.groups_of(rows, self.tree)
         groups.sort(key=lambda group: -group.shallow)
         return [self.holder(group) for group in groups[:_MAX_HOLDERS]]
 

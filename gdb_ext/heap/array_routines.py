@@ -8,6 +8,7 @@ from gdb_ext.heap.engines import Array
 from gdb_ext.heap.graph import Nodes
 
 _LONGEST_CYCLE = 6  # The most rows that may alternate in a structure that is folded.
+_SCATTER = 0x4F1BBCDD  # 2^31 over the golden ratio, which spreads runs of keys over a hash table.
 
 
 class Groups(NamedTuple):
@@ -18,6 +19,9 @@ class Groups(NamedTuple):
     counts: Array
     words: Array
     examples: Array  # The first node of each group.
+    retained: Array  # In words.
+    first_children: Array
+    next_siblings: Array
     slots: Array  # A hash table of the groups by parent and row. Its size is a power of two.
 
 
@@ -58,7 +62,7 @@ def form_groups(
             group, steps = groups.parents[group], steps + 1
         if not row or groups.rows[group] != row:
             is_alone = not row or retained[node] >= large
-            slot = (above * 40503 + row) & mask
+            slot = ((above << 16 | row) * _SCATTER >> 29) & mask
             group = groups.slots[slot]
             while group != 0 and (groups.parents[group] != above or groups.rows[group] != row):
                 slot = (slot + 1) & mask
@@ -73,6 +77,32 @@ def form_groups(
         group_of[node] = group
         groups.counts[group] += 1
         groups.words[group] += nodes.sizes[node]
+    _link_groups(groups, total)
+    return total
+
+
+def _link_groups(groups: Groups, total: int) -> int:
+    """Give each group its children, the newest first, and the words that it retains."""
+    for group in range(1, total):
+        parent = groups.parents[group]
+        groups.next_siblings[group] = groups.first_children[parent]
+        groups.first_children[parent] = group
+    for group in range(total - 1, -1, -1):
+        groups.retained[group] += groups.words[group]
+        if group:
+            groups.retained[groups.parents[group]] += groups.retained[group]
+    return 0
+
+
+def list_groups(groups: Groups, top: int, listed: Array) -> int:
+    """List a group and all those below it, breadth first, and return how many there are."""
+    listed[0], done, total = top, 0, 1
+    while done < total:
+        child = groups.first_children[listed[done]]
+        while child:
+            listed[total] = child
+            child, total = groups.next_siblings[child], total + 1
+        done += 1
     return total
 
 

@@ -1,4 +1,4 @@
-"""Runs array routines: compiled by numba if that is installed, and otherwise as plain Python."""
+"""Runs array routines: compiled by llvmlite if that is installed, or else as plain Python."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ import contextlib
 import mmap
 import os
 import struct
-import sys
 from collections.abc import Callable, Iterable
-from importlib.util import find_spec
-from typing import Any
 
 from gdb_ext.errors import InspectError
+from gdb_ext.heap import llvm_ir
 from gdb_ext.index import cache
+from gdb_ext.render.progress import is_watched
 
 Array = memoryview
 ArrayRoutine = Callable[..., int]
 HOW_TO_SPEED_UP = (
-    "this is six times quicker with numba in fun-gdb's environment: "
-    "`pipx inject fun-gdb numba`, or that environment's `pip install numba`"
+    "this is many times quicker with llvmlite 0.45 or later in fun-gdb's environment: "
+    "`pipx inject fun-gdb llvmlite`, or that environment's `pip install -U llvmlite`"
 )
+_COMPILING = "compiling the heap analysis, which takes a second or two and is done {}"
+_NO_CACHE = "each time, as the cache cannot be written"
+_OLDEST_LLVM = (20,)  # That of llvmlite 0.45.
 NO_RESERVE = 0x4000  # MAP_NORESERVE.
 _HUGE_PAGE = 2 << 20
 
@@ -58,45 +60,37 @@ class Engine:
 
 
 class CompiledEngine(Engine):
-    def __init__(self) -> None:
-        with contextlib.suppress(OSError):  # numba would make the cache readable by all.
-            cache.make_directory()
-        # numba unpickles an entry before it checks it, and fails on a class that has been renamed.
-        os.environ.setdefault("NUMBA_CACHE_DIR", cache.path_of(f"compiled/{cache.key(())}"))
-        import numba
-        import numpy
+    def __init__(self, say: Callable[[str], object] = lambda text: None) -> None:
+        from gdb_ext.heap.machine_code import CompiledRoutine
 
-        self._numba: Any = numba
-        self._numpy = numpy
-        self._compiled: dict[ArrayRoutine, ArrayRoutine] = {}
-        self._helpers: set[object] = set()
+        self._load = CompiledRoutine
+        self._say = say
+        self._has_compiled = False
+        self._routines: dict[object, CompiledRoutine] = {}
 
     def run(self, routine: ArrayRoutine, *arguments: object) -> int:
-        if routine not in self._compiled:
-            self._register_helpers(routine)
-            # Without reference counts, passing an array to a helper costs nothing.
-            options = {"cache": cache.is_writable(), "nogil": True, "_nrt": False}
-            self._compiled[routine] = self._numba.njit(**options)(routine)
-        return int(self._compiled[routine](*map(self._converted, arguments)))
+        key = routine, llvm_ir.shape_of(arguments)
+        if key not in self._routines:
+            self._routines[key] = self._load(llvm_ir.translate(*key), self._announce)
+        return self._routines[key](arguments)
 
-    def _register_helpers(self, function: ArrayRoutine) -> None:
-        for name in function.__code__.co_names:
-            helper = vars(sys.modules[function.__module__]).get(name)
-            if hasattr(helper, "__code__") and callable(helper) and helper not in self._helpers:
-                self._helpers.add(helper)
-                self._numba.extending.register_jitable(_nrt=False)(helper)
-                self._register_helpers(helper)
-
-    def _converted(self, argument: object) -> object:
-        if isinstance(argument, memoryview):
-            return self._numpy.asarray(argument)
-        if isinstance(argument, tuple):
-            return argument._make(map(self._converted, argument))  # type: ignore[attr-defined]
-        return argument
+    def _announce(self) -> None:
+        if is_watched() and not self._has_compiled:
+            self._say(_COMPILING.format("only once" if cache.is_writable() else _NO_CACHE))
+        self._has_compiled = True
 
 
-def local_engine(say: Callable[[str], None]) -> Engine:
-    if find_spec("numba") is None or os.environ.get("FUN_GDB_PLAIN_PYTHON"):
-        say(HOW_TO_SPEED_UP)
-        return Engine()
-    return CompiledEngine()
+def local_engine(say: Callable[[str], object]) -> Engine:
+    """Return the quickest engine that this Python has, and say how to get a quicker one."""
+    if _has_compiler() and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
+        return CompiledEngine(say)
+    say(HOW_TO_SPEED_UP)
+    return Engine()
+
+
+def _has_compiler() -> bool:
+    try:
+        from llvmlite.binding import llvm_version_info
+    except (ImportError, OSError):  # OSError is for a library that cannot be loaded.
+        return False
+    return bool(llvm_version_info >= _OLDEST_LLVM)

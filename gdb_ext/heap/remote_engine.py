@@ -1,4 +1,4 @@
-"""Runs array routines in the Python that installed us, whose numba gdb's Python cannot import.
+"""Runs array routines in the Python that installed us, whose llvmlite gdb's Python cannot import.
 
 The arrays are parts of one file in memory, which both processes map.
 """
@@ -21,7 +21,7 @@ from typing import Any
 
 from gdb_ext.child_process import installed_python, package_folders, python_command
 from gdb_ext.errors import InspectError, export_error, import_error
-from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, ArrayRoutine, CompiledEngine, Engine
+from gdb_ext.heap.engines import HOW_TO_SPEED_UP, Array, ArrayRoutine, Engine, local_engine
 from gdb_ext.parallel import unnamed_file
 
 _FILE_SIZE = 1 << 42  # Only what is written takes memory.
@@ -30,8 +30,8 @@ _PARENT_DEATH_SIGNAL = 1  # PR_SET_PDEATHSIG.
 
 def engine_for_gdb(say: Callable[[str], None]) -> Engine:
     """Return the quickest engine that gdb can reach, and say how to get a quicker one."""
-    has_numba = PathFinder.find_spec("numba", package_folders()) is not None
-    if has_numba and installed_python() and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
+    has_llvmlite = PathFinder.find_spec("llvmlite", package_folders()) is not None
+    if has_llvmlite and installed_python() and not os.environ.get("FUN_GDB_PLAIN_PYTHON"):
         return RemoteEngine()
     say(HOW_TO_SPEED_UP)
     return Engine()
@@ -104,7 +104,7 @@ class RemoteEngine(Engine):
 def serve() -> None:
     ctypes.CDLL(None).prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     whole = memoryview(mmap.mmap(int(sys.argv[1]), _FILE_SIZE))
-    engine = CompiledEngine()
+    engine = local_engine(lambda text: os.write(2, f"fun-gdb: {text}\n".encode()))
 
     def rebuilt(described: Any) -> Any:
         if isinstance(described, dict):

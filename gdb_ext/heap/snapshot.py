@@ -14,6 +14,8 @@ from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 WORD = 8
+_SHT_PROGBITS = 1
+_PIECE = 1 << 18  # Bytes that are copied at once, so that they stay in the processor's cache.
 _PADDING = 8  # Words round each segment, so that a routine may look a little past an object.
 # Copies the memory at some addresses into buffers. What cannot be read is left as it is.
 Filler = Callable[[Sequence[tuple[int, Array]]], None]
@@ -31,7 +33,7 @@ def locate(space: Space, address: int, wants_code: int) -> int:
     if 0 <= address - space.heap_start < space.heap_words * 8:
         return -1 if wants_code else (address - space.heap_start) >> 3
     segments = space.segments
-    low, high = 0, len(segments) // 4
+    low, high = 0, len(segments) >> 2
     while low < high:
         middle = (low + high) >> 1
         if address < segments[4 * middle]:
@@ -78,7 +80,7 @@ class HeapSnapshot:
                     self.variable.append(
                         range(section.address + bias, section.address + bias + section.size)
                     )
-                else:
+                elif section.type == _SHT_PROGBITS:  # The loader's tables may be half of a file.
                     constants.append((section.address + bias, image.elf, section))
         self._rows = sorted([(heap.start, heap.stop, 0, 0), *rows])
         self._starts = [row[0] for row in self._rows]
@@ -86,9 +88,10 @@ class HeapSnapshot:
         self.space = Space(engine.array("q", size), flat, heap.start, len(heap) // WORD)
         self._bytes = self.space.words.cast("B")
         for address, elf, section in constants:
-            data = elf.read_file(section.offset, section.size)
-            target = self.buffer(range(address, address + len(data)))
-            target[:] = data[: len(target)]
+            target = self.buffer(range(address, address + section.size))
+            for at in range(0, len(target), _PIECE):
+                data = elf.read_file(section.offset + at, min(len(target) - at, _PIECE))
+                target[at : at + len(data)] = data
 
     def buffer(self, addresses: range) -> Array:
         """Return the bytes for some addresses, as far as the end of their file or of the heap."""
@@ -136,7 +139,7 @@ def filler_from(memory: Memory) -> Filler:
 
 
 def _fill(memory: Memory, address: int, buffer: Array) -> None:
-    step = 1 << 22 if len(buffer) > 1 << 22 else len(buffer)
+    step = min(len(buffer), 1 << 22)
     for at in range(0, len(buffer), step or 1):
         part = buffer[at : at + step]
         try:

@@ -13,7 +13,7 @@ _REDRAW_EVERY, _NEW_LINE_EVERY = 1.0, 10.0
 _NEVER = float("inf")
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """Return whether standard error is a terminal. Within gdb, `sys.stderr` cannot tell."""
     return os.isatty(2)
 
@@ -24,7 +24,7 @@ class Progress:
     def __init__(self, activity: str, say: Callable[[str], None]) -> None:
         self._activity = activity
         self._say = say
-        self._due = time.monotonic() + _FIRST_AFTER if _is_watched() else _NEVER
+        self._due = time.monotonic() + _FIRST_AFTER if is_watched() else _NEVER
 
     def __call__(self, fraction: float) -> None:
         if time.monotonic() >= self._due:
@@ -35,7 +35,7 @@ class Progress:
 @contextlib.contextmanager
 def announced(activity: str, say: Callable[[str], object]) -> Iterator[None]:
     """Report the elapsed time now and then, for work that cannot tell how far it has come."""
-    if not _is_watched():
+    if not is_watched():
         yield
         return
     start, is_done = time.monotonic(), threading.Event()
@@ -60,7 +60,7 @@ class Meter:
         self._say = say
         # Redrawing would erase what the program has written on the same line.
         self._redraws = not shares_terminal
-        self._due = _REDRAW_EVERY if is_wanted and _is_watched() else _NEVER
+        self._due = _REDRAW_EVERY if is_wanted and is_watched() else _NEVER
         self._is_drawn = False
 
     def show(self, samples: int, seconds: float) -> None:

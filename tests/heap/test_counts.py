@@ -119,7 +119,7 @@ def test_plain_python_gives_the_same_and_says_how_to_be_quicker():
     with resting(leaks(), "threads") as (process, _):
         quick = heap("-p", process.pid)
         done = inspect("heap", "--json", "-p", process.pid, FUN_GDB_PLAIN_PYTHON=1)
-    assert done.stderr.count("pipx inject fun-gdb numba") == 1
+    assert done.stderr.count("pipx inject fun-gdb llvmlite") == 1
     plain = json.loads(done.stdout)
     assert [plain[key] == quick[key] for key in ("census", "holders", "findings")] == [True] * 3
 

@@ -13,7 +13,7 @@ both_glibcs = pytest.mark.parametrize("series", ["9.0", "9.6"])
 
 
 @pytest.fixture(autouse=True)
-def without_numba(monkeypatch):
+def without_llvmlite(monkeypatch):
     monkeypatch.setenv("FUN_GDB_PLAIN_PYTHON", "1")  # These heaps are tiny.
 
 

@@ -11,6 +11,7 @@ from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.heap.engines import Array
 from gdb_ext.heap.graph import MAX_ROW, Nodes, Roots
+from gdb_ext.heap.llvm_ir import IS_COMPILED, prefetch
 from gdb_ext.heap.snapshot import Space, locate
 
 # An enum would be slow in plain Python.
@@ -35,6 +36,10 @@ _STACK_SP, _STACK_WORDS = 1 + layout.STACK_SP // layout.WORD, 1 + layout.STACK_W
 _LOW = 0xFFFFFFFF
 _UNSEEN_KEY, _HIDDEN = -1, -2
 _MAX_WRAPPERS = 32
+_AHEAD, _FIELDS_AHEAD = (
+    8,
+    3,
+)  # The first fields of the object so far on in the queue are prefetched.
 HASH_SIZE = 1 << 20
 # The indices of `Work.results`.
 DAMAGED, TABLES, PROBE_WORDS = range(3)
@@ -80,6 +85,8 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
             at[count] = -1 - next_root
             count, next_root = count + 1, next_root + 1
             continue
+        if IS_COMPILED and node + 2 * _AHEAD < count:
+            _look_ahead(space, work, nodes, node)
         start, low, high, listed, damaged = at[node], 0, 0, 0, 0
         if start < 0:
             for number in range(
@@ -148,6 +155,20 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
         node += 1
     offsets[count] = edge
     return count
+
+
+def _look_ahead(space: Space, work: Work, nodes: Nodes, node: int) -> int:
+    """Prefetch what later nodes will need, as tracing mostly waits for memory."""
+    words = space.words
+    prefetch(words, nodes.at[node + 2 * _AHEAD] + 2)
+    start = nodes.at[node + _AHEAD]
+    if 0 <= start < space.heap_words:
+        for field in range(start + 1, start + 1 + _FIELDS_AHEAD):
+            target = (words[field] - space.heap_start) >> 3
+            target = target if 0 <= target < space.heap_words else start
+            prefetch(words, target)
+            prefetch(work.numbers, target >> 1)
+    return 0
 
 
 def _slot(index: int, heap_words: int) -> int:
@@ -377,7 +398,7 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
             )
         elif kind == _RET_BIG:
             bitmap = _relative(space, words[frame], words[table - 2])
-            size = words[bitmap]
+            size = words[bitmap] if bitmap >= 0 else 0
             listed = (
                 _by_bitmap(words, pending, listed, frame + 1, size, 0, bitmap + 1)
                 if bitmap >= 0

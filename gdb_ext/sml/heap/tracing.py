@@ -89,7 +89,7 @@ def _pointers(
     elements, stride = 1, (data >> 3) + pointers
     size = 1 + stride
     if tag == _SEQUENCE:
-        elements = words[start - 2]
+        elements = words[start - 2] if start > 1 else -1
         size = 3 + ((elements * (data + 8 * pointers) + 7) >> 3) if 0 <= elements < 1 << 40 else 0
     elif tag == _STACK:
         size = 5 + (words[start + 2] >> 3)

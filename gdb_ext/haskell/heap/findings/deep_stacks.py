@@ -13,7 +13,7 @@ from gdb_ext.model.heap_report import HeapFinding, amount
 
 def find(evidence: Evidence) -> Iterator[HeapFinding]:
     analysis, rows = evidence.analysis, evidence.rows(naming.STACK)
-    stacks = (group for group in analysis.tree.walk() if group.row in rows)
+    stacks = analysis.groups_of(rows, analysis.tree)
     group = max(stacks, key=lambda group: group.shallow, default=None)
     if (
         group is None

@@ -112,7 +112,7 @@ def _holders_of(evidence: Evidence, node: int) -> Iterator[Closure]:
 def _structure_around(evidence: Evidence, rows: list[int], count: int, size: int) -> int:
     """Return the bytes of the structure that has most of a pile, if the pile is much of it."""
     for structure in evidence.analysis.structures():
-        within = sum(group.count for group in structure.walk() if group.row in rows)
+        within = sum(group.count for group in evidence.analysis.groups_of(rows, structure))
         if 2 * within > count and _SHARE_OF_STRUCTURE * size >= structure.retained:
             return structure.retained
     return 0

@@ -15,7 +15,7 @@ _SAMPLED = 50
 def find(evidence: Evidence) -> Iterator[HeapFinding]:
     analysis, threads = evidence.analysis, evidence.traced.finder.threads
     rows = evidence.rows(naming.THREAD)
-    size = sum(group.retained for group in analysis.tree.walk() if group.row in rows)
+    size = sum(group.retained for group in analysis.groups_of(rows, analysis.tree))
     if len(threads) >= _MANY and evidence.matters(size):
         places = evidence.places(threads[:: len(threads) // _SAMPLED], 1).most_common(1)
         where = f" Most of those that were looked at are in {places[0][0]}." if places else ""
