@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from gdb_ext.arch.architecture import MIN_PAGE_SIZE
-from gdb_ext.errors import MemoryFaultError
+from gdb_ext.arch.architecture import MIN_PAGE_SIZE, Registers
+from gdb_ext.errors import BadDataError, MemoryFaultError
 from gdb_ext.index.schema import Location
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory, Reader
@@ -44,28 +44,115 @@ class ProfileStack(NamedTuple):
         return [list(run)[-1] for _, run in groupby(self.calls, key=lambda call: call.name)]
 
 
+class NotCopiedError(Exception):
+    """A walk needs memory that was not copied, and that may have changed since the sample.
+
+    It is no `InspectError`, because an unwinder would take that for damage, and try a guess.
+    """
+
+
+class Stage(Enum):
+    """How far a sample has got, which decides what becomes of a read that the copy lacks."""
+
+    PAUSED = auto()  # The thread stands still, so anything may be read.
+    WALKING = auto()  # It runs again, and the stack has yet to be walked. Only constants are read.
+    NAMING = auto()  # Objects on the heap are read too, and noted in `late`.
+
+
+class SampledProcess(NamedTuple):
+    read: Reader
+    # Given a thread, and the start and size of each range, returns their bytes up to a fault.
+    read_ranges: Callable[[int, list[int]], memoryview]
+    is_static: Callable[[int], bool]  # Whether an address is in one of the program's files.
+    is_constant: Callable[[int], bool]  # Whether it is in a read-only part of one.
+
+
 class SampledMemory(Memory):
     """Memory of which some was read while a thread stood still, and the rest after it went on."""
 
-    def __init__(self, reader: Reader, is_constant: Callable[[int], bool]) -> None:
+    def __init__(self, source: SampledProcess, thread: int) -> None:
         super().__init__(self._read_now)
-        self.is_paused = True
+        self.stage = Stage.PAUSED
+        self.has_missed = False  # Whether a read in the pause would have failed when WALKING.
         self.late: list[int] = []  # Addresses read after the pause, when they may have changed.
-        self._read_process = reader
-        self._is_constant = is_constant
+        self.followed: set[int] = set()  # The pages that `copy_part` was asked for.
+        self._source, self._thread, self._read_process = source, thread, source.read
         self._refuses_late = False
+        self._spans: list[tuple[int, bytes]] = []  # Copies that have yet to be split into pages.
+
+    def copy(self, start: int, end: int, others: Collection[int] = ()) -> bytes:
+        """Copy a range and some other pages in the pause, and return the range's bytes.
+
+        `settle` must follow.
+        """
+        into = start % MIN_PAGE_SIZE
+        size = end - start + into + -end % MIN_PAGE_SIZE
+        data = self._copy_with([start - into, size], size, others)
+        if len(data) < size:
+            data = self._read_process(start - into, size)
+        self._spans.append((start - into, data))
+        return data[into : into + end - start]
+
+    def _copy_with(self, ranges: list[int], size: int, pages: Collection[int]) -> bytes:
+        """Return the first `size` bytes of one read, and keep the pages that come after those."""
+        for start in pages:
+            ranges += start, MIN_PAGE_SIZE
+        data = self._source.read_ranges(self._thread, ranges)
+        for start, at in zip(pages, range(size, len(data), MIN_PAGE_SIZE), strict=False):
+            self._pages[start] = data[at : at + MIN_PAGE_SIZE].tobytes()
+        return data[:size].tobytes()
+
+    def copy_part(self, address: int, size: int) -> bytes:
+        """Return a few bytes in the pause, and copy their page."""
+        start = address & -MIN_PAGE_SIZE
+        into = address - start
+        if into + size > MIN_PAGE_SIZE:
+            return self._read_process(address, size)
+        page = self._pages.get(start)
+        if not page:
+            page = self._pages[start] = self._read_process(start, MIN_PAGE_SIZE)
+        self.followed.add(start)
+        return page[into : into + size]
+
+    def copy_words(self, address: int, count: int) -> Sequence[int]:
+        """Return a few words in the pause, and copy their pages."""
+        if address % 8:
+            raise BadDataError(f"no word is at {address:#x}")
+        first = min(8 * count, MIN_PAGE_SIZE - address % MIN_PAGE_SIZE)
+        data = self.copy_part(address, first)
+        if first < 8 * count:
+            data += self.copy_part(address + first, 8 * count - first)
+        return memoryview(data).cast("Q")
+
+    def copy_pages(self, addresses: Iterable[int]) -> None:
+        """Copy in the pause the pages that hold some addresses, where there are such pages."""
+        wanted = {address & -MIN_PAGE_SIZE for address in addresses}.difference(self._pages)
+        if not wanted:
+            return
+        self._copy_with([], 0, wanted)
+        for start in wanted.difference(self._pages):
+            try:
+                self._pages[start] = self._read_process(start, MIN_PAGE_SIZE)
+            except MemoryFaultError:
+                self._pages[start] = b""
+
+    def settle(self) -> None:
+        """Make what `copy` took readable. This can wait until the thread runs again."""
+        while self._spans:
+            start, data = self._spans.pop()
+            for at in range(0, len(data), MIN_PAGE_SIZE):
+                self._pages[start + at] = data[at : at + MIN_PAGE_SIZE]
 
     def keep(self, start: int, end: int) -> None:
-        """Copy a range with one read, for use after the pause."""
+        """See that a range is part of the copy."""
         start -= start % MIN_PAGE_SIZE
-        data = self._read_process(start, end - start + -end % MIN_PAGE_SIZE)
-        for at in range(0, len(data), MIN_PAGE_SIZE):
-            self._pages[start + at] = data[at : at + MIN_PAGE_SIZE]
+        self._spans.append((start, self._read_now(start, end - start + -end % MIN_PAGE_SIZE)))
+        self.settle()
 
-    def keep_pages(self, addresses: Iterable[int]) -> None:
-        """Copy the pages that hold some addresses."""
-        for start in {address & -MIN_PAGE_SIZE for address in addresses}.difference(self._pages):
-            self._page(start)
+    def end_within(self, start: int, end: int) -> int:
+        """Return the end of the last page of a range that has been read; zero if none has."""
+        ends = (at + MIN_PAGE_SIZE for at, page in self._pages.items() if page)
+        return max((at for at in ends if start < at <= end), default=0)
 
     def refuse_late(self) -> None:
         """Forget what was read after the pause, and fail any further such read."""
@@ -79,16 +166,41 @@ class SampledMemory(Memory):
 
     def _read_now(self, address: int, size: int) -> bytes:
         first = address - address % MIN_PAGE_SIZE
-        if not self.is_paused:
-            starts = range(first, address + size, MIN_PAGE_SIZE)
-            kept = [self._pages.get(start, b"") for start in starts]
-            if all(kept):
-                return b"".join(kept)[address - first : address - first + size]
-            if not self._is_constant(address):
+        kept = []
+        for start in range(first, address + size, MIN_PAGE_SIZE):
+            page = self._pages.get(start)
+            if page is None:
+                break
+            if not page:
+                raise MemoryFaultError(max(start, address))
+            kept.append(page)
+        else:
+            return b"".join(kept)[address - first : address - first + size]
+        if self.stage is Stage.NAMING:
+            if not self._source.is_static(address):
                 if self._refuses_late:
                     raise MemoryFaultError(address)
                 self.late.append(address)
-        return self._read_process(address, size)
+            return self._read_process(address, size)
+        data = self._read_process(address, size)  # A guessed pointer may well lead nowhere.
+        if not self._source.is_constant(address):
+            if self.stage is Stage.WALKING:
+                raise NotCopiedError
+            self.has_missed = True
+        return data
+
+
+class SampleUnwinder(Unwinder, Protocol):
+    """An unwinder whose memory is a `SampledMemory`. It may stop early, with the problem TOO_DEEP.
+
+    Its batches are read after the thread is resumed.
+    """
+
+    def copy_ahead(self, memory: SampledMemory, registers: Registers, c_stack: bytes) -> bool:
+        """Quickly copy all that `segment` will read of a thread, and return whether that was done.
+
+        `c_stack` has been copied already, and starts at the stack pointer. May raise BadDataError.
+        """
 
 
 class Processors(NamedTuple):
@@ -114,8 +226,8 @@ class RuntimeWatch(Protocol):
     def note(self, program: Program, read: Reader, weight: int) -> None:
         """Take note of a sample, while its thread stands still."""
 
-    def look(self, program: Program, read: Reader, processors: Processors) -> None:
-        """Look at the running process. This is called a few times a second."""
+    def look(self, program: Program, read: Reader, processors: Processors) -> bool:
+        """Look at the running process, a few times a second. Return whether to look again soon."""
 
     def diagnoses(self, activities: Mapping[Activity, int], rate: float) -> list[Diagnosis]:
         """Return what is wrong, given the process's number of samples in each activity."""
@@ -131,11 +243,7 @@ class WatchesRuntime(Protocol):
 class Profiling(Protocol):
     """A language's part in one recording."""
 
-    def unwinder(self, program: Program) -> Unwinder:
-        """Return an unwinder for samples. It may stop early, with the problem TOO_DEEP.
-
-        Its memory is a `SampledMemory`, and its batches are read after the thread is resumed.
-        """
+    def unwinder(self, program: Program) -> SampleUnwinder: ...
 
     def activity_of(self, image: Image, function: str, address: int) -> Activity:
         """Return whether a C function is the collector's, the runtime's, or foreign code."""

@@ -138,11 +138,12 @@ class _TracedProcess:
         self._weight = 1  # How many intervals one sample stands for.
         self._tasks, self._sleepers = self._process.tasks, self._process.sleepers
         self._attachment = Attachment(Restarts(self._tasks, self._sleepers))
+        self._registers = ptrace.RegisterReader()
         self._traced: set[int] = set()
         self._untraced: dict[int, CpuClock] = {}  # By thread, a clock that says when it runs.
         self.must_reattach = False
         self._review_at = 0.0
-        self._copies: list[tuple[int, ThreadCopy]] = []  # By thread, samples yet to be decoded.
+        self._copies: list[ThreadCopy] = []  # Samples yet to be decoded.
         self._ended: set[int] = set()
         self._used: dict[int, float | None] = {}  # Each thread's processor time at the last review.
         self._max_clocks = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
@@ -305,7 +306,7 @@ class _TracedProcess:
 
     def serve(self, stop: Stop) -> None:
         if copy := self._copy_and_resume(stop):
-            self._copies.append((stop.thread, copy))
+            self._copies.append(copy)
 
     def note_exit(self, change: Exit) -> None:
         if change.thread == self._process.pid:
@@ -315,10 +316,11 @@ class _TracedProcess:
     def finish_serving(self) -> None:
         """Decode the samples that `serve` has copied, and drop the threads that have ended."""
         while self._copies:
-            thread, copy = self._copies.pop()
-            self._labels[thread] = self._sampler.decode(copy)
+            copy = self._copies.pop()
+            self._labels[copy.thread] = self._sampler.decode(copy)
         for thread in self._clocks.keys() & self._ended:
             self._drop(thread)
+            self._sampler.forget(thread)
         self._traced -= self._ended
         if self._process.pid in self._ended:
             raise ProcessEndedError(self._process.pid)
@@ -342,14 +344,14 @@ class _TracedProcess:
                 self._arm_clock(thread)
             elif stop.event == EXEC_EVENT:
                 self._sampler.is_stale = True
-            elif (is_tick or is_asked) and (registers := ptrace.registers_of(thread)):
+            elif (is_tick or is_asked) and (registers := self._registers.read(thread)):
                 is_in_call = native_backend().current_call(registers) >= 0
                 lap = clock.restart(self._period())
                 if is_asked:
                     self._arm_clock(thread)  # A new thread has unblocked its signals by now.
                 if not self._account_for(thread, lap, is_asked, is_in_call):
                     return None
-                copy = self._sampler.copy(registers, self._weight)
+                copy = self._sampler.copy(thread, registers, self._weight)
                 self._pauses.append(time.monotonic() - start)
                 return copy
         finally:

@@ -95,7 +95,7 @@ class _PolledProcess:
                 copy = None
                 # The thread may have gone to sleep instead of stopping.
                 if thread in paused.registers and process.state(thread) == "t":
-                    copy = sampler.copy(paused.registers[thread], weight)
+                    copy = sampler.copy(thread, paused.registers[thread], weight)
             cost = max(cost, time.process_time() - start)
             if copy:
                 sampler.decode(copy)

@@ -16,6 +16,7 @@ from gdb_ext.text import printable
 # A program with less of the time than this has only a row, or no diagnosis.
 _SHOWN_SHARE, _DIAGNOSED_SHARE = 0.02, 0.1
 _SHOWN_SAMPLES = 20
+_NOTED_SHARE = 0.005  # Fewer samples without callers than this are lost in the noise.
 
 
 class Results:
@@ -104,6 +105,9 @@ class Results:
             )
         if recording.with_waiting:
             yield "These are shares of all the threads' time, whether they ran or waited."
+        if self._samples.without_callers > _NOTED_SHARE * self._samples.taken:
+            share = self._samples.without_callers / self._samples.taken
+            yield f"{share:.1%} of the samples lack their callers, whose totals are thus too low."
         if self._samples.taken < 0.9 * counted:
             rate = self._rate * self._samples.taken / counted
             yield f"To keep the cost down, samples were taken at {rate:.0f} Hz."

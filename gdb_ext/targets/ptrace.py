@@ -148,12 +148,25 @@ def write_register_set(thread: int, kind: int, data: bytes) -> bool:
     return not request(SETREGSET, thread, kind, IoVector(ctypes.addressof(buffer), len(data)))
 
 
+class RegisterReader:
+    """Reads general registers into one buffer, for those who cannot wait for a new one."""
+
+    def __init__(self) -> None:
+        self._buffer = ctypes.create_string_buffer(_GENERAL_REGISTERS.size)
+        self._vector = IoVector(ctypes.addressof(self._buffer), _GENERAL_REGISTERS.size)
+        self._address = ctypes.addressof(self._vector)
+
+    def read(self, thread: int) -> Registers:
+        """Return the general registers of a stopped thread; none if it has been killed."""
+        if request(GETREGSET, thread, NT_PRSTATUS, self._address):
+            return {}
+        values = _GENERAL_REGISTERS.unpack(self._buffer)
+        return dict(zip(NATIVE.kernel_registers, values, strict=False))
+
+
 def registers_of(thread: int) -> Registers:
     """Return the general registers of a stopped thread; none if it has been killed."""
-    data = read_register_set(thread, NT_PRSTATUS, _GENERAL_REGISTERS.size)
-    if not data:
-        return {}
-    return dict(zip(NATIVE.kernel_registers, _GENERAL_REGISTERS.unpack(data), strict=True))
+    return RegisterReader().read(thread)
 
 
 def set_registers(thread: int, registers: Registers) -> bool:

@@ -12,23 +12,25 @@ from gdb_ext.haskell.index_schema import facts_of, is_probe_code
 from gdb_ext.haskell.profiling.collector.watch import CollectorWatch
 from gdb_ext.haskell.profiling.dictionary_watch import DictionaryWatch
 from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
+from gdb_ext.haskell.profiling.stack_copier import StackCopier
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.marks import HOOK_PREFIX, HOOKED
-from gdb_ext.haskell.rts.thread_list import generations, label_of
+from gdb_ext.haskell.rts.thread_list import label_of
 from gdb_ext.haskell.values.inspector import Inspector
 from gdb_ext.haskell.values.program_cache import ProgramCache
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
-from gdb_ext.model.memory import Memory, Reader
+from gdb_ext.model.memory import Memory
 from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack, SampledMemory
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
 _MANY_FRAMES = 30  # A shorter run of frames is named whole, without dropping repeats.
+_BOTTOM_FRAMES = 4  # The handler that every thread starts in is known by these last frames.
 _UPDATE = ClosureType.UPDATE_FRAME
 # A guess at the first frame is accepted if this many frames follow it within the window.
 _WINDOW_BYTES, _CONVINCING_FRAMES = 64 * WORD, 8
@@ -45,9 +47,6 @@ _COLLECTOR = (
 )
 # These C functions, and the runtime's Cmm code, mark where the runtime lies within a file.
 _LANDMARKS = (*_COLLECTOR, "hs_main", "hs_init_ghc", "newCAF", "initTicker", "rts_lock", "allocate")
-_BYTES_PER_FRAME = 64  # This much of the stack is copied for each frame that is wanted.
-_WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
-_ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
 # After late decoding loses frames, a run of samples is decoded in the pause. Each loss doubles it.
 _FIRST_EAGER_RUN, _LONGEST_EAGER_RUN = 50, 5000
 
@@ -122,8 +121,21 @@ class SamplingUnwinder(HaskellUnwinder):
         self._walks = 0
         # How many more samples to decode before resuming; late decoding lost frames.
         self._eager_samples, self._next_eager_run = 0, _FIRST_EAGER_RUN
-        self._counters: list[int] = []  # Where each generation counts its collections.
         self._black_hole = program.symbol("stg_BLACKHOLE_info")
+        self._marked_update = program.symbol("stg_marked_upd_frame_info")
+        self._copier = StackCopier(self, depth)
+
+    def copy_ahead(self, memory: SampledMemory, registers: Registers, c_stack: bytes) -> bool:
+        return not self._eager_samples and self._copier.copy_ahead(memory, registers, c_stack)
+
+    def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
+        if registers[self.arch.sp] != base and (
+            caller := self._copier.unsafe_caller(self.heap(memory), registers)
+        ):
+            return caller, False
+        thread, is_suspended = super().thread_at(memory, registers, base)
+        self._copier.learn(memory, registers, base, is_suspended)
+        return thread, is_suspended
 
     def segment(
         self, memory: Memory, registers: Registers, interrupted: bool, runtime_frames: bool
@@ -141,10 +153,10 @@ class SamplingUnwinder(HaskellUnwinder):
         heap, synthetic_pc = self.heap(memory), self.stg_return
         try:
             thread, chunk, sp = self._top(memory, registers, base)
-            chunks = self._copy(memory, heap, chunk._replace(sp=sp), registers)
+            chunks = self._copier.keep(memory, heap, chunk._replace(sp=sp), registers)
             label, call = label_of(heap, thread), heap.field(thread, heap.layout.bound)
             is_callback = bool(call and memory.word(call + layout.IN_CALL_RESULT))
-            count = self._collections(memory.read)
+            count = self._copier.collections(memory, memory.read)
         except InspectError as error:
             return Segment(base, [self._alone(site, error)], None, synthetic_pc)
         batches: Iterable[Batch] = self._decode(memory, registers, site, chunks, count)
@@ -153,33 +165,6 @@ class SamplingUnwinder(HaskellUnwinder):
         # Beneath any other thread there is only the scheduler.
         caller = self._caller(memory, registers, base, True, False) if is_callback else None
         return Segment(base, batches, caller, synthetic_pc, label=label)
-
-    def _copy(
-        self, memory: SampledMemory, heap: Heap, top: stack.Chunk, registers: Registers
-    ) -> list[stack.Chunk]:
-        """Copy the top chunks of a stack and what its first words point to. Returns the chunks."""
-        chunks, room = [top], self._depth * _BYTES_PER_FRAME
-        while True:
-            _, _, sp, end = chunks[-1]
-            memory.keep(sp, end)
-            room -= end - sp
-            following = stack.next_chunk(heap, chunks[-1]) if room > 0 else 0
-            if not following:
-                break
-            chunks.append(stack.read_chunk(heap, following))
-        words = memory.words(top.sp, min((top.end - top.sp) // WORD, _WORDS_FOLLOWED))
-        arena = top.sp >> _ARENA_BITS
-        memory.keep_pages(
-            [word for word in (*words, registers[self.stg.r1]) if word >> _ARENA_BITS == arena]
-        )
-        return chunks
-
-    def _collections(self, read: Reader) -> list[bytes]:
-        """Return each generation's count of collections. Any collection changes the result."""
-        if not self._counters and self._stopped:
-            addresses = generations(self.program, self._stopped[0].memory)
-            self._counters = [address + layout.GENERATION_COLLECTIONS for address in addresses]
-        return [read(counter, 4) for counter in self._counters]
 
     def _decode(
         self,
@@ -208,7 +193,7 @@ class SamplingUnwinder(HaskellUnwinder):
             self._walks, seen = self._walks + 1, set()
             if self._walks <= _ALWAYS_EXAMINED or self._walks % _THEN_ONE_IN == 0:
                 seen = self._dictionaries.examine(Inspector(self._cache, heap), registers, top)
-            if not memory.late or self._collections(memory.read_again) == count:
+            if not memory.late or self._copier.collections(memory, memory.read_again) == count:
                 self._dictionaries.record(seen)
             else:
                 memory.refuse_late()
@@ -254,6 +239,10 @@ class SamplingUnwinder(HaskellUnwinder):
 
     def _worth_naming(self, heap: Heap, words: Sequence[int], offsets: list[int]) -> list[int]:
         """Drop the frames that add nothing to a profile: repeats, and nameless thunks."""
+        # The runtime marks an update frame when it takes the thunk's name away.
+        if self._marked_update and len(offsets) > _BOTTOM_FRAMES:
+            upper = (at for at in offsets[:-_BOTTOM_FRAMES] if words[at] != self._marked_update)
+            offsets = [*upper, *offsets[-_BOTTOM_FRAMES:]]
         if len(offsets) < _MANY_FRAMES:
             return offsets
         returns = [words[offset] for offset in offsets]

@@ -1,5 +1,5 @@
--- Does a fixed amount of allocating work on top of a stack of the given depth, and prints how long
--- that took by the clock on the wall, and by the processor's.
+-- Works on top of a stack of the given depth. For each line of its input it does that many rounds
+-- of allocating work, and prints how long they took by the clock on the wall, and by the processor's.
 module Main (main) where
 
 import Control.Exception
@@ -8,6 +8,7 @@ import qualified Data.Map.Strict as Map
 import GHC.Clock
 import System.CPUTime
 import System.Environment
+import System.IO
 
 histogram :: Int -> Int
 histogram rounds = Map.size (foldl add Map.empty [1 .. rounds])
@@ -21,11 +22,15 @@ beneath depth work = do
   pure $! result + depth
 {-# NOINLINE beneath #-}
 
+timed :: Int -> IO ()
+timed rounds = do
+  (start, used) <- (,) <$> getMonotonicTime <*> getCPUTime
+  _ <- foldM (\total n -> evaluate (total + histogram (20000 + n))) 0 [1 .. rounds]
+  (end, usedNow) <- (,) <$> getMonotonicTime <*> getCPUTime
+  putStrLn (unwords (map show [end - start, fromIntegral (usedNow - used) / 1e12]))
+  hFlush stdout
+
 main :: IO ()
 main = do
-  [depth, rounds] <- map read <$> getArgs
-  (start, used) <- (,) <$> getMonotonicTime <*> getCPUTime
-  _ <- beneath depth (foldM (\total n -> evaluate (total + histogram (20000 + n))) 0 [1 .. rounds])
-  (end, usedNow) <- (,) <$> getMonotonicTime <*> getCPUTime
-  print (end - start)
-  print (fromIntegral (usedNow - used) / 1e12 :: Double)
+  [depth] <- map read <$> getArgs
+  void (beneath depth (getContents >>= mapM_ (timed . read) . lines >> pure 0))

@@ -83,6 +83,17 @@ class Counters:
             raise BadDataError("the collector's counters were not found")
         self._stats, self.flags = found[0], known
 
+    def copy(self, read: Reader) -> Reader:
+        """Return a reader with which `stats` and `phase` give those of this moment."""
+        first = self._generations[0]
+        parts = {
+            self._stats: read(self._stats, STATS.size),
+            first: read(first, self._size * len(self._generations)),
+        }
+        if self._activity:
+            parts[self._activity] = read(self._activity, 1)
+        return lambda address, size: parts[address]
+
     def stats(self, read: Reader) -> Stats:
         return _stats_at(read, self._stats)
 

@@ -48,6 +48,8 @@ class CollectorWatch:
         self._first = self._last = Stats(*(0 for _ in Stats._fields))
         self._start = self._end = self._sampled_at = time.monotonic()
         self._samples = self._next_search = 0
+        # For each sample since the last look: the counters, its weight, and the time before it.
+        self._notes: list[tuple[Reader, int, float]] = []
         self._in_collections = 0  # The samples at which the counters showed one.
         self._threads: Counter[int] = Counter()
         self._live: Counter[int] = Counter()  # The samples taken at each size of the live data.
@@ -62,31 +64,48 @@ class CollectorWatch:
     def note(self, program: Program, read: Reader, weight: int) -> None:
         self._samples += 1
         now = time.monotonic()
-        with contextlib.suppress(InspectError):  # The runtime is starting or ending.
-            if counters := self._find(program, read):
-                self._follow(counters.stats(read))
-                phase = counters.phase(read)
-                self._in_collections += weight * phase.is_collecting
-                self._threads[self._last.threads] += weight
-                self._live[self._live_after_major or self._last.live] += weight
-                if phase.is_major:
-                    cause = self._cause(phase, now - self._sampled_at, counters.flags.idle_delay)
-                    cause = self._causes.setdefault(self._last.major_collections, cause)
-                    self._in_majors[cause] += weight
+        try:
+            if counters := self._counters or self._find(program, read):
+                self._notes.append((counters.copy(read), weight, now - self._sampled_at))
+        except InspectError:  # The runtime is starting or ending.
+            pass
         self._sampled_at = self._end = now
 
-    def look(self, program: Program, read: Reader, processors: Processors) -> None:
+    def _count_notes(self) -> None:
+        """Count what `note` has copied, which had no time to spare for that."""
+        notes, self._notes = self._notes, []
+        for read, weight, rest in notes:
+            if (counters := self._counters) is None:
+                return
+            self._follow(counters.stats(read))
+            phase = counters.phase(read)
+            self._in_collections += weight * phase.is_collecting
+            self._threads[self._last.threads] += weight
+            self._live[self._live_after_major or self._last.live] += weight
+            if phase.is_major:
+                cause = self._cause(phase, rest, counters.flags.idle_delay)
+                cause = self._causes.setdefault(self._last.major_collections, cause)
+                self._in_majors[cause] += weight
+
+    def look(self, program: Program, read: Reader, processors: Processors) -> bool:
         self._processors[1:] = [processors]
         self._end = time.monotonic()
-        if self._counters is None:
-            return
+        self._count_notes()
+        if (counters := self._counters) is None:
+            return False
         with contextlib.suppress(InspectError):
-            self._follow(self._counters.stats(read))
+            self._follow(counters.stats(read))
             if self._causes.get(self._last.major_collections - 1) is _Cause.IDLE:
-                self._look_for_wakers(self._counters, program, read)
+                self._look_for_wakers(counters, program, read)
+                # The rests between collections may be brief, above all on a busy machine.
+                return (
+                    len(self._looked_after) < _LOOKS_FOR_WAKERS
+                    and counters.phase(read).is_collecting
+                )
+        return False
 
     def _find(self, program: Program, read: Reader) -> Counters | None:
-        if self._counters is None and self._samples >= self._next_search:
+        if self._samples >= self._next_search:
             self._next_search = self._samples + 1 + self._samples // _SAMPLES_AT_FIRST
             counters = Counters(program, read)
             self._first = self._last = counters.stats(read)
@@ -131,6 +150,7 @@ class CollectorWatch:
             looked.add(count)
 
     def diagnoses(self, activities: Mapping[Activity, int], rate: float) -> list[Diagnosis]:
+        self._count_notes()
         # Without the runtime's symbols, only the counters tell which samples are the collector's.
         collecting = max(activities.get(Activity.COLLECTOR, 0), self._in_collections)
         if self._counters is None or sum(activities.values()) < _FEWEST_SAMPLES:
