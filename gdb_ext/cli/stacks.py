@@ -10,8 +10,8 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cache, partial
-from itertools import islice
+from functools import cache, lru_cache, partial
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from gdb_ext.arch.architecture import Registers
@@ -38,8 +38,9 @@ from gdb_ext.model.threads import (
     settled,
 )
 from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
-from gdb_ext.render.backtrace import frame_text, problem_lines, trace_lines
-from gdb_ext.render.folding import fold
+from gdb_ext.render.backtrace import frame_text
+from gdb_ext.render.folding import repeats
+from gdb_ext.render.many_traces import ManyTraces
 from gdb_ext.render.style import DEFAULT_CODES, PLAIN, Style
 from gdb_ext.render.threads import cause_lines, grouped, heading, origin_line, progress_lines
 from gdb_ext.targets.brief_pause import BriefPause
@@ -51,6 +52,8 @@ from gdb_ext.targets.surroundings import surroundings_of
 
 _FRAMES_FOR_IDLENESS = 64  # These innermost frames tell whether an OS thread is idle.
 _FRAMES_AT_ONCE = 4096  # The JSON of a deep stack is written in pieces of this many frames.
+_PARAGRAPHS_AT_ONCE = 64
+_STACKS_KEPT, _FRAMES_KEPT = 1 << 10, 1 << 14  # As JSON.
 _BETWEEN_LOOKS, _MAX_LOOKS = 0.01, 40
 _MOST_PAUSED = 3.0  # Seconds in all, after which no further look is taken.
 _LONGEST_INTERVAL = 86_400
@@ -187,7 +190,7 @@ class StackReport:
                 for member in members:
                     member["origin"] = notes[0].strip() if notes else None
             title = f"{language} thread {heading(group)}"
-            is_idle = all(
+            is_idle = group[0].is_helper and all(
                 thread.is_helper and thread.state is not ThreadState.RUNNING for thread in group
             )
             if is_idle:
@@ -246,7 +249,9 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
         style = Style(DEFAULT_CODES) if is_coloured else PLAIN
-        print("\n".join(as_text(report, style, arguments.all)))
+        paragraphs = as_text(report, style, arguments.all)
+        while some := list(islice(paragraphs, _PARAGRAPHS_AT_ONCE)):
+            print("\n".join(some))
     gc.freeze()  # Or Python would collect all those threads as it exits.
     problems = [
         *report.problems,
@@ -338,13 +343,10 @@ def as_text(report: StackReport, style: Style, shows_idle: bool) -> Iterator[str
         yield from (*progress_lines(report.progress), "")
     if any(report.wishes.only) and not report.groups:
         yield from ("No thread matches.", "")
-    for heading_line, trace, _, idle, notes in report.groups:
-        if idle and not shows_idle:
-            continue
-        render = partial(lambda sites, number: lines_of(sites[number]), trace.sites)
-        title = "\n".join([heading_line, *notes])
-        yield "\n  ".join([title, *trace_lines(trace, render, style), *problem_lines(trace)])
-        yield ""
+    shown = [group for group in report.groups if shows_idle or not group.idle]
+    texts = ManyTraces(lines_of, style).texts([group.trace for group in shown])
+    for group, text in zip(shown, texts, strict=True):
+        yield "\n".join([group.heading, *group.notes]) + text + "\n"
     if not shows_idle and (count := sum(group.idle for group in report.groups)):
         yield f"Idle threads of the runtime, which --all shows: {count:,}."
     if report.paused_seconds is not None:
@@ -390,30 +392,43 @@ def _without_brackets(value: dict[str, Any] | list[dict[str, Any]]) -> str:
 def _json_threads(
     report: StackReport, entries: list[tuple[dict[str, Any], Trace]]
 ) -> Iterator[str]:
+    @cache
+    def functions_at(site: Site) -> list[str]:
+        return [_without_brackets(_json_function(function)) for function in report.describe(site)]
+
+    @lru_cache(_FRAMES_KEPT)
+    def frame_at(number: int, site: Site, times: int) -> str:
+        functions = functions_at(site)
+        return ", ".join(f'{{"level": {number}, {text}, "times": {times}}}' for text in functions)
+
+    def runs_of(sites: Sequence[Site]) -> Iterator[Iterator[str]]:
+        for first, after, cycle in repeats(sites):
+            yield map(frame_at, range(first, after), sites[first:after], repeat(1))
+            if cycle:
+                end = after + cycle.length
+                yield map(frame_at, range(after, end), sites[after:end], repeat(cycle.times))
+
     def pieces_of(trace: Trace) -> Iterator[str]:
-        frames, comma = _json_frames(report, trace), ""
+        frames, comma = filter(None, chain.from_iterable(runs_of(trace.sites))), ""
         while piece := list(islice(frames, _FRAMES_AT_ONCE)):
-            yield comma + _without_brackets(piece)
+            yield comma + ", ".join(piece)
             comma = ", "
 
-    whole = cache(lambda trace: list(pieces_of(trace)))  # Many threads may share a stack.
+    # Many threads may share a stack.
+    whole = lru_cache(_STACKS_KEPT)(lambda trace: "".join(pieces_of(trace)))
     for number, (member, trace) in enumerate(entries):
         comma = ", " if number else ""
         yield comma + "{" + _without_brackets(member) + ', "frames": ['
-        yield from whole(trace) if len(trace.sites) <= _FRAMES_AT_ONCE else pieces_of(trace)
-        yield f'], "problems": {json.dumps(trace.problems)}}}'
+        yield from [whole(trace)] if len(trace.sites) <= _FRAMES_AT_ONCE else pieces_of(trace)
+        yield f'], "problems": {json.dumps(trace.problems) if trace.problems else "[]"}}}'
 
 
-def _json_frames(report: StackReport, trace: Trace) -> Iterator[dict[str, Any]]:
-    for cycle in fold(trace.sites):
-        for number in range(cycle.start, cycle.start + cycle.length):
-            for name, location, _, inferred, note in report.describe(trace.sites[number]):
-                yield {
-                    "level": number,
-                    "name": name,
-                    "file": location.file.path if location else None,
-                    "line": location.line if location else None,
-                    "inferred_from": inferred or None,
-                    "note": note or None,
-                    "times": cycle.times,
-                }
+def _json_function(function: Description) -> dict[str, Any]:
+    name, location, _, inferred, note = function
+    return {
+        "name": name,
+        "file": location.file.path if location else None,
+        "line": location.line if location else None,
+        "inferred_from": inferred or None,
+        "note": note or None,
+    }

@@ -89,10 +89,8 @@ class Analysis:
     @cached_property
     def _groups(self) -> array_routines.Groups:
         engine, heap, retained, group_of = self.engine, self.heap, self._retained, self.array()
-        columns = array_routines.Groups(
-            *(engine.array("q", _MAX_GROUPS) for _ in array_routines.Groups._fields[:-1]),
-            slots=engine.array("i", 4 * _MAX_GROUPS),
-        )
+        fields = [engine.array("q", _MAX_GROUPS) for _ in array_routines.Groups._fields[:-1]]
+        columns = array_routines.Groups._make([*fields, engine.array("i", 4 * _MAX_GROUPS)])
         large = max(self.live // WORD // _LARGE, 1)
         engine.run(
             array_routines.form_groups,

@@ -47,10 +47,8 @@ def find_dominators(engine: Engine, nodes: Nodes, count: int) -> Array:
     search = Search(
         engine.array(code, count, is_dense), *(engine.array(code, size) for _ in range(2))
     )
-    others = OtherEdges(
-        *(engine.array(code, nodes.offsets[count] + 1, is_dense) for _ in range(2)),
-        engine.array(code, size),
-    )
+    sources, links = (engine.array(code, nodes.offsets[count] + 1, is_dense) for _ in range(2))
+    others = OtherEdges(sources, links, engine.array(code, size))
     stack = engine.array(code, size, is_dense=False)
     total = engine.run(number_depth_first, nodes, count, shared, search, others, stack)
     engine.release(nodes.offsets, nodes.edges, shared)

@@ -10,7 +10,7 @@ from gdb_ext.index.schema import Location
 from gdb_ext.model.describe import Description
 from gdb_ext.model.frames import Site
 from gdb_ext.model.trace import Trace
-from gdb_ext.render.folding import Fold, fold, repeats
+from gdb_ext.render.folding import Fold, fold
 from gdb_ext.render.style import Style
 from gdb_ext.text import printable
 
@@ -61,16 +61,16 @@ def trace_lines(
             first, last = shown_to + first_number, folded.start + first_number - 1
             yield style("metadata", f"    ... #{first} to #{last} are left out; a count shows them")
         for number in range(folded.start, folded.start + folded.length):
-            lines = render(number)
-            yield f"#{number + first_number:<2} {lines[0]}"
-            if len(lines) > 1:
-                yield from lines[1:]
+            yield from numbered(number + first_number, render(number))
         if folded.times > 1:
-            renumbered = folded._replace(start=folded.start + first_number)
-            yield style("metadata", f"    ... {_repeat_text(renumbered)}")
+            yield repeat_line(folded._replace(start=folded.start + first_number), style)
         shown_to = folded.end
     if shown_to < total:
         yield "(More stack frames follow...)"
+
+
+def numbered(number: int, lines: list[str]) -> list[str]:
+    return [f"#{number:<2} {lines[0]}", *lines[1:]]
 
 
 def problem_lines(trace: Trace) -> list[str]:
@@ -79,19 +79,16 @@ def problem_lines(trace: Trace) -> list[str]:
 
 def _both_ends(sites: Sequence[Site]) -> list[Fold]:
     """Return the folds to show of a whole stack. If there are too many, the middle is left out."""
-    if len(sites) <= MAX_INNER:  # Nothing is left out, so lone frames can go together.
-        folds = []
-        for first, after, cycle in repeats(sites):
-            folds.append(Fold(first, after - first, 1))
-            if cycle:
-                folds.append(cycle)
-        return folds
     inner = list(islice(fold(sites), MAX_INNER))
+    if len(inner) < MAX_INNER:
+        return inner
     resume = max(inner[-1].end, len(sites) - _OUTER_FRAMES_FOLDED)
     return [*inner, *deque(fold(sites, resume), maxlen=MAX_OUTER)]
 
 
-def _repeat_text(folded: Fold) -> str:
+def repeat_line(folded: Fold, style: Style) -> str:
     last = folded.start + folded.length - 1
     what = f"#{last} repeats" if folded.length == 1 else f"#{folded.start} to #{last} repeat"
-    return f"{what} {folded.times - 1:,} more times, to #{folded.end - 1}"
+    return style(
+        "metadata", f"    ... {what} {folded.times - 1:,} more times, to #{folded.end - 1}"
+    )

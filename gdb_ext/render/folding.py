@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 MAX_CYCLE = 64  # The most frames in a cycle that is folded.
@@ -14,7 +15,6 @@ _MOST_COMPARED = 4096  # Frames are compared in slices, which are copies, of abo
 # A window of frames is spelt with one letter for each distinct frame, and searched for repeats.
 _WINDOW = 4 * MAX_CYCLE
 _LETTERS = [chr(number) for number in range(_WINDOW)]
-_THRICE = re.compile(rf"(?s)(.)\1\1\1|(.{{2,{MAX_CYCLE}}}?)\2\2")
 
 
 class Fold(NamedTuple):
@@ -42,8 +42,8 @@ def repeats(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int, i
     while start < len(frames):
         # A pattern finds the next candidate much faster than `_cycle_at` can rule out each frame.
         window = frames[start : start + _WINDOW]
-        letters = dict(zip(window, _LETTERS, strict=False))
-        candidate = _THRICE.search("".join(map(letters.__getitem__, window)))
+        longest = min(max(len(window) // _MIN_TIMES, 2), MAX_CYCLE)
+        candidate = _thrice(longest).search(window if isinstance(window, str) else _spelt(window))
         is_last = start + _WINDOW >= len(frames)
         # A repeat that starts later in the window may run past its end, and be missed.
         certain = len(window) if is_last else _WINDOW - _MIN_TIMES * MAX_CYCLE
@@ -55,12 +55,23 @@ def repeats(frames: Sequence[Hashable], start: int = 0) -> Iterator[tuple[int, i
         start = cycle.end if cycle else after
 
 
+@cache
+def _thrice(longest: int) -> re.Pattern[str]:
+    return re.compile(rf"(?s)(.)\1\1\1|(.{{2,{longest}}}?)\2\2")
+
+
+def _spelt(window: Sequence[Hashable]) -> str:
+    letters = dict(zip(window, _LETTERS, strict=False))
+    return "".join(map(letters.__getitem__, window))
+
+
 def _cycle_at(frames: Sequence[Hashable], start: int) -> Fold | None:
     """Return the fold from `start` that covers the most frames, if any is worthwhile."""
     best, first, again = None, frames[start], start
+    longest = min(MAX_CYCLE, (len(frames) - start) // _MIN_TIMES)
     while True:
         try:
-            again = frames.index(first, again + 1, start + MAX_CYCLE + 1)
+            again = frames.index(first, again + 1, start + longest + 1)
         except ValueError:
             return best
         length = again - start

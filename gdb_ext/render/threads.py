@@ -39,11 +39,11 @@ def grouped(threads: Iterable[ThreadInfo], limit: int = FRAMES_COMPARED) -> list
     for thread in threads:
         activity = thread.shared_activity, thread.shown_mask
         key = thread.representative, activity
-        if key not in by_representative:
+        if (group := by_representative.get(key)) is None:
             trace = thread.representative.trace(limit)
             stack = activity, trace.key(limit), tuple(trace.problems)
-            by_representative[key] = by_stack.setdefault(stack, [])
-        by_representative[key].append(thread)
+            group = by_representative[key] = by_stack.setdefault(stack, [])
+        group.append(thread)
     return list(by_stack.values())
 
 

@@ -7,8 +7,13 @@ import pytest
 
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.haskell.values.literals import integer
+from gdb_ext.model.frames import FrameKind, Site
+from gdb_ext.model.trace import Trace
 from gdb_ext.model.values import Application, Infix, Items, Known, Limits, Opaque, Record
+from gdb_ext.render.backtrace import problem_lines, trace_lines
 from gdb_ext.render.folding import MAX_CYCLE, fold
+from gdb_ext.render.many_traces import ManyTraces
+from gdb_ext.render.style import PLAIN
 from gdb_ext.render.value import MAX_DEPTH, show
 
 ONE, MINUS = Known(integer(1)), Known(integer(-3))
@@ -112,3 +117,25 @@ def test_captured_variables_and_line_breaks_are_on_request():
     )
     long = listed(lambda: [applied("A" * 50), applied("B" * 50, ONE)])
     assert show(long, Limits(pretty=True)) == f"[{'A' * 50},\n  {'B' * 50} 1]"
+
+
+@pytest.mark.parametrize("count", [200, 5200], ids=["in this process", "on every core"])
+def test_many_traces_are_rendered_as_each_would_be_alone(count):
+    generator, traces = random.Random(count), []
+    for _ in range(200):
+        traces.append(trace := Trace())
+        for _ in range(generator.randrange(5)):
+            cycle = generator.choices(range(4), k=generator.choice([1, 2, 3, 7]))
+            for pc in cycle * generator.choice([1, 1, 2, 3, 4, 30]):
+                trace.add_site(Site(pc, FrameKind.RETURN))
+        trace.problems += generator.choices([[], ["damage"]], [9, 1])[0]
+
+    def lines_of(site):
+        return [f"f{site.pc}", "    inlined"][: 1 + site.pc % 2]
+
+    def alone(trace):
+        lines = trace_lines(trace, lambda number: lines_of(trace.sites[number]), PLAIN)
+        return "".join(f"\n  {line}" for line in [*lines, *problem_lines(trace)])
+
+    texts = ManyTraces(lines_of, PLAIN).texts(traces * (count // 200))
+    assert list(texts) == list(map(alone, traces)) * (count // 200)

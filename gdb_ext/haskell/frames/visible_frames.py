@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
@@ -92,6 +93,8 @@ class FrameNamer:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._roles: dict[int, tuple[_Role, Shown]] = {}
+        self._plain: dict[int, tuple[Site, ...]] = {}  # Frames that are always shown the same way.
+        self._top_handlers: dict[tuple[int, ...], int] = {}  # By a stack's last return addresses.
         self._inferred: dict[tuple[int, FrameKind], Shown] = {}
         self._repeats: dict[tuple[int, int], bool] = {}
         self._binds: dict[int, tuple[list[int], bool]] = {}
@@ -167,6 +170,14 @@ class FrameNamer:
             count += len(sites)
             sites, slots = [], []
 
+    def plain_sites(self, heap: Heap, run: Run) -> list[Site] | None:
+        """Return quickly the sites of a whole stack; None if it may have an inferred frame."""
+        codes = map(run.words.__getitem__, self._without_top_handler(heap, run))
+        try:
+            return [*chain.from_iterable(map(self._plain.__getitem__, codes))]
+        except KeyError:
+            return None
+
     def _in_parts(self, heap: Heap, runs: Iterable[Run], runtime_frames: bool) -> Iterator[Run]:
         """Yield the frames to name. The first few come apart, as a stop often needs no more."""
         is_first = True
@@ -190,15 +201,23 @@ class FrameNamer:
 
     def _without_top_handler(self, heap: Heap, run: Run) -> list[int]:
         """Drop the `catch` that every thread starts inside, which reports uncaught exceptions."""
-        last = [heap.tables.table(heap.memory, run.words[offset]) for offset in run.offsets[-4:]]
-        types = [table.type for table in last if table]
+        words = run.words
+        last = tuple([words[offset] for offset in run.offsets[-4:]])
+        count = self._top_handlers.get(last)
+        if count is None:
+            count = self._top_handlers[last] = self._frames_of_top_handler(heap, last)
+        return run.offsets[:-count] if count else run.offsets
+
+    def _frames_of_top_handler(self, heap: Heap, last: tuple[int, ...]) -> int:
+        tables = (heap.tables.table(heap.memory, code) for code in last)
+        types = [table.type for table in tables if table]
         if types[-1:] == [ClosureType.STOP_FRAME]:
             for back in range(2, len(types) + 1):
                 if types[-back] == ClosureType.CATCH_FRAME:
-                    return run.offsets[:-back]
-                if self._classify(heap, run.words[run.offsets[-back]])[0] is not _Role.RUNTIME:
+                    return back
+                if self._classify(heap, last[-back])[0] is not _Role.RUNTIME:
                     break
-        return run.offsets
+        return 0
 
     def is_bind(self, heap: Heap, return_address: int) -> bool:
         return self._classify(heap, return_address)[0] is _Role.BIND
@@ -216,7 +235,10 @@ class FrameNamer:
             table = heap.tables.table(heap.memory, return_address)
             place = self._program.place(return_address)
             role = _role(table, place) if table and place else _Role.CODE
-            self._roles[return_address] = role, self.code(Site(return_address, FrameKind.RETURN))
+            shown = self.code(Site(return_address, FrameKind.RETURN))
+            self._roles[return_address] = role, shown
+            if role in (_Role.CODE, _Role.RUNTIME):
+                self._plain[return_address] = shown.sites if role is _Role.CODE else ()
         return self._roles[return_address]
 
     def _infer(

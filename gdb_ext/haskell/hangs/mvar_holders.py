@@ -12,8 +12,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.hangs.held_tables import HeldTables
 from gdb_ext.haskell.rts.info_tables import InfoTable
-from gdb_ext.haskell.rts.layout import THUNKS, WORD, ClosureType
+from gdb_ext.haskell.rts.layout import FUNCTIONS, THUNKS, WORD, ClosureType
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.haskell.values import references
 from gdb_ext.haskell.values.closure import MVARS, Closure
@@ -45,13 +46,15 @@ def likely_holders(
     search = _Search(inspector)
     best: dict[tuple[int, Thread], str] = {}  # The best evidence that a thread holds an MVar.
     holds_nothing: set[Thread] = set()
+    ignoring_damage = contextlib.suppress(BadDataError)
     for thread in threads.all:
         if thread.representative in holds_nothing:
             continue
-        with contextlib.suppress(BadDataError):
-            held = list(search.on_stack(thread))
+        with ignoring_damage:
+            held = search.on_stack(thread)
             if not held:
                 holds_nothing.add(thread.representative)
+                continue
             awaited = thread.mvar if thread.state is ThreadState.MVAR else 0
             is_mere_value = search.is_value_to_put_back(thread, awaited)
             for mvar, evidence in held:
@@ -79,24 +82,27 @@ def waits_as_read_chan_does(inspector: Inspector, thread: Thread) -> bool:
 
 class _Search:
     def __init__(self, inspector: Inspector) -> None:
+        self._held_tables = HeldTables(inspector)
         self._inspector = inspector
         self._heap = inspector.heap
         self._probes = inspector.cache.probes
         self._puts: dict[int, bool] = {}
         self._without_mvars: set[int] = set()  # Return addresses of frames that hold none.
+        self._with_slots: set[int] = set()  # Those of the program's frames that may.
         self._by_handler: dict[int, list[tuple[int, str]]] = {}
 
-    def on_stack(self, thread: Thread) -> Iterator[tuple[int, str]]:
-        """Yield each MVar that a thread's frames would put, with the evidence for that."""
-        heap, left = self._heap, _MAX_FRAMES
-        for run in thread.stack.runs():
-            for offset in run.offsets[:left]:
-                if run.words[offset] not in self._without_mvars:
-                    if table := heap.tables.table(heap.memory, run.words[offset]):
-                        yield from self._in_frame(run.sp + WORD * offset, table)
-            left -= len(run.offsets)
+    def on_stack(self, thread: Thread) -> list[tuple[int, str]]:
+        """Return each MVar that a thread's frames would put, with the evidence for that."""
+        heap, left, without_mvars, held = self._heap, _MAX_FRAMES, self._without_mvars, []
+        for sp, words, offsets, _, _ in thread.stack.runs():
+            for offset in offsets[:left]:
+                if words[offset] not in without_mvars:
+                    if table := heap.tables.table(heap.memory, words[offset]):
+                        held += self._in_frame(sp + WORD * offset, table)
+            left -= len(offsets)
             if left <= 0:
-                return
+                break
+        return held
 
     def is_value_to_put_back(self, thread: Thread, awaited: int) -> bool:
         """Return whether the nearest handler holds an MVar beside another, which is empty."""
@@ -117,15 +123,24 @@ class _Search:
                 mvars = self._put_by([inspector.closure(handler)], False, _MAX_DEPTH)
                 self._by_handler[handler] = [(mvar, _HANDLER) for mvar in mvars]
             return self._by_handler[handler]
-        place = inspector.program.place(table.address)
-        has_slots = table.type == ClosureType.RET_SMALL and table.layout % 64
-        if not has_slots or place is None or place.symbol.startswith("stg_"):
-            self._without_mvars.add(table.address)
+        if table.address not in self._with_slots:
+            place = inspector.program.place(table.address)
+            has_slots = table.type == ClosureType.RET_SMALL and table.layout % 64
+            if not has_slots or place is None or place.symbol.startswith("stg_"):
+                self._without_mvars.add(table.address)
+                return []
+            self._with_slots.add(table.address)
+        puts = self._calls_put(table.address)
+        if not puts and not any(map(self._may_put, self._held_tables.in_frame(slot, table))):
             return []
-        held = held_by_frame(inspector, slot, table)
-        put = set(self._put_by(held, self._calls_put(table.address), 1))
+        put = set(self._put_by(held_by_frame(inspector, slot, table), puts, 1))
         # If the code holds several MVars, we cannot tell which it will put.
         return [(put.pop(), _PENDING)] if len(put) == 1 else []
+
+    def _may_put(self, table: InfoTable) -> bool:
+        if table.type in FUNCTIONS or table.type in THUNKS:
+            return self._calls_put(table.address)
+        return table.type == ClosureType.PAP
 
     def _put_by(self, closures: list[Closure], puts: bool, depth: int) -> Iterator[int]:
         """Yield the MVars that a caller of `putMVar` holds, directly or through closures."""

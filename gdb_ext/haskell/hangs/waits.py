@@ -53,11 +53,13 @@ class Waits:
         self.on_mvars: dict[int, list[Thread]] = defaultdict(list)
         self.on_structures: dict[Awaited, list[Thread]] = defaultdict(list)
         self.on_variables: list[Thread] = []  # All that wait on an MVar or in STM.
-        self._is_frameworks: dict[Thread, bool] = {}
+        self._frameworks: dict[Thread, Place | None] = {}
         self._held_at_start: dict[Thread, set[int]] = {}
+        ignoring_damage = contextlib.suppress(BadDataError)
+        on_variable = ThreadState.MVAR, ThreadState.STM
         for thread in threads.all:
-            with contextlib.suppress(BadDataError):
-                is_on_variable = thread.state in (ThreadState.MVAR, ThreadState.STM)
+            with ignoring_damage:
+                is_on_variable = thread.state in on_variable
                 if is_on_variable and self.is_frameworks(thread):
                     continue
                 if is_on_variable and not thread.is_helper:
@@ -71,12 +73,15 @@ class Waits:
 
     def is_frameworks(self, thread: Thread) -> bool:
         """Return whether a thread is in a test framework's own code, and not in a test."""
-        first = thread.representative
-        if first not in self._is_frameworks:
-            self._is_frameworks[first] = self._is_in_runner(first)
-        return self._is_frameworks[first]
+        if thread.same_wait not in self._frameworks:
+            self._frameworks[thread.same_wait] = self._framework_around(thread.same_wait)
+        if (place := self._frameworks[thread.same_wait]) is None:
+            return False
+        calls_tests = _CALLS_TESTS.match(module_of(place))
+        return not calls_tests or thread.representative.wait.structure == "Async"
 
-    def _is_in_runner(self, thread: Thread) -> bool:
+    def _framework_around(self, thread: Thread) -> Place | None:
+        """Return a framework's innermost code on a stack, unless the program's is further in."""
         heap, program = self._threads.heap, self._threads.program
         for frame, table in islice(thread.stack.frames(), _FRAMES_OF_A_RUNNER):
             code = table.address
@@ -86,10 +91,10 @@ class Waits:
                 code = heap.closure(heap.field(frame, 0))[1].address
             place = program.place(code)
             if place and place.origin >= Origin.PROGRAM:
-                return False
+                break
             if place and is_framework(place.name):
-                return not _CALLS_TESTS.match(module_of(place)) or thread.wait.structure == "Async"
-        return False
+                return place
+        return None
 
     def workers(self, waiter: Thread, variables: Collection[int]) -> Iterator[Thread]:
         """Yield the threads whose outermost frames hold a variable, to put a result in."""

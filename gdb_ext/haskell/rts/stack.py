@@ -72,12 +72,17 @@ def frame_offsets(
         add(offset)
         offset += size
     is_whole = bool(offsets) and count - offsets[-1] <= _LONGEST_LAST_FRAME
-    return offsets, is_whole and _frame_type(heap, words[offsets[-1]]) in _LAST_FRAMES
+    return offsets, is_whole and frame_type(heap, words[offsets[-1]]) in _LAST_FRAMES
 
 
-def _frame_type(heap: Heap, return_address: int) -> ClosureType:
+def frame_type(heap: Heap, return_address: int) -> ClosureType:
     table = heap.tables.table(heap.memory, return_address)
     return table.type if table else ClosureType.INVALID_OBJECT
+
+
+def may_end_thread(heap: Heap, words: Sequence[int]) -> bool:
+    """Return whether a chunk's words may be a whole stack, as they end in no underflow frame."""
+    return len(words) < 2 or frame_type(heap, words[-2]) != ClosureType.UNDERFLOW_FRAME
 
 
 def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
@@ -86,7 +91,7 @@ def _frame_size(heap: Heap, words: Sequence[int], offset: int) -> int:
         return size
     if offset + 1 >= len(words):
         return 0
-    if _frame_type(heap, words[offset]) == ClosureType.RET_FUN:
+    if frame_type(heap, words[offset]) == ClosureType.RET_FUN:
         return layout.FUNCTION_FRAME_WORDS + words[offset + 1]
     bytecode = heap.find(words[offset + 1], ClosureType.BCO)
     return 2 + heap.field(bytecode, layout.BYTECODE_BITMAP) if bytecode else 0
@@ -126,7 +131,7 @@ def _could_be_slots(frames_passed: int, words_passed: int) -> bool:
 def next_chunk(heap: Heap, chunk: Chunk) -> int:
     """Return where the chunk's underflow frame leads; zero if it has none."""
     return_address, following = heap.memory.words(chunk.end - 2 * WORD, 2)
-    return following if _frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
+    return following if frame_type(heap, return_address) == ClosureType.UNDERFLOW_FRAME else 0
 
 
 def _linked_chunks(heap: Heap, top: Chunk, most: int) -> tuple[list[Chunk], str]:
@@ -152,10 +157,14 @@ def _size(chunk: Chunk) -> int:
 class Stack:
     """A thread's stack from `sp` down. Only the chunks that are asked for are read."""
 
-    def __init__(self, heap: Heap, top: Chunk, sp: int) -> None:
+    def __init__(self, heap: Heap, top: Chunk, sp: int, whole: Run | None = None) -> None:
+        """`whole` is for a caller that has read the frames, and found that they are all."""
         self._heap = heap
         self.sp = sp
-        self._top: Run | None = None
+        self._whole = self._top = whole
+        if whole:
+            self._chunks, self._broken_link, self._has_more, self._beneath = [top], "", False, [0]
+            return
         self._chunks, self._broken_link = _linked_chunks(
             heap, top._replace(sp=sp), _CHUNKS_AT_FIRST
         )
@@ -218,6 +227,9 @@ class Stack:
 
     def runs(self) -> Iterator[Run]:
         """Yield the frames of each chunk, from the top as far as the first damage."""
+        return iter((self._whole,)) if self._whole else self._each_run()
+
+    def _each_run(self) -> Iterator[Run]:
         for number in self._numbers():
             run = self._run(number)
             yield run
@@ -239,10 +251,11 @@ class Stack:
 
     def frames(self) -> Iterator[tuple[int, InfoTable]]:
         """Yield the address and table of every frame, from the top."""
-        for run in self.runs():
-            for offset in run.offsets:
-                if table := self._heap.tables.table(self._heap.memory, run.words[offset]):
-                    yield run.sp + WORD * offset, table
+        table_at, memory = self._heap.tables.table, self._heap.memory
+        for sp, words, offsets, _, _ in self.runs():
+            for offset in offsets:
+                if table := table_at(memory, words[offset]):
+                    yield sp + WORD * offset, table
 
 
 def frames_from(heap: Heap, slot: int) -> Iterator[tuple[int, InfoTable]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
+from operator import itemgetter
 
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.haskell.rts import layout
@@ -59,9 +61,26 @@ def is_masked(heap: Heap, thread: int) -> bool:
     return bool(heap.field(thread, layout.TSO_FLAGS) & layout.FLAG_MASKED)
 
 
-def mask_of(heap: Heap, thread: int) -> Mask | None:
-    """Return how a thread has masked asynchronous exceptions; None if it has not."""
-    flags = heap.field(thread, layout.TSO_FLAGS)
+def fields_reader(heap: Heap) -> Callable[[int], tuple[int, int, int, int, int]]:
+    """Return a function that reads a thread's link, why_blocked, flags, block_info and id."""
+    shape = heap.layout
+    fields = [
+        (layout.TSO_LINK, "Q"),
+        (shape.why_blocked, "H"),
+        (layout.TSO_FLAGS, "I"),
+        (shape.block_info, "Q"),
+        (shape.thread_id, "Q" if shape.thread_id_bits == 64 else "I"),
+    ]
+    form = "<"
+    for offset, code in sorted(fields):
+        form += f"{heap.header + offset - struct.calcsize(form)}x{code}"
+    record = struct.Struct(form)
+    in_order = itemgetter(*map(sorted(fields).index, fields))
+    return lambda thread: in_order(record.unpack(heap.memory.read(thread, record.size)))
+
+
+def mask_in(flags: int) -> Mask | None:
+    """Return how a thread with these flags has masked asynchronous exceptions, if it has."""
     if not flags & layout.FLAG_MASKED:
         return None
     return Mask.INTERRUPTIBLE if flags & layout.FLAG_INTERRUPTIBLE else Mask.UNINTERRUPTIBLE

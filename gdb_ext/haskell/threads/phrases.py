@@ -10,7 +10,7 @@ from gdb_ext.haskell.index_schema import haskell_files, is_unplaced_call
 from gdb_ext.haskell.threads.thread import Thread, Threads
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import Site
-from gdb_ext.model.image import Place, Program
+from gdb_ext.model.image import Program
 from gdb_ext.model.threads import Cause
 from gdb_ext.text import listed, printable
 
@@ -41,27 +41,30 @@ class Where(NamedTuple):
 
 
 def where_is(threads: Threads, thread: Thread) -> Where:
-    program = threads.program
-    sites = thread.user_sites(_FRAMES_READ)
-    frames = ((place, site) for site in sites if (place := program.place(site.address)))
-    if (first := next(frames, None)) is None:
-        files = (facts for _, facts, _ in haskell_files(program))
-        has_names = any(facts["has_symbols"] or facts["has_info_table_map"] for facts in files)
-        return Where(is_stripped=not has_names)
-    innermost, _ = first
-    prefix = innermost.name + "."  # The function's local functions count as part of it.
-    for place, site in frames:
-        if not f"{place.name}.".startswith(prefix):
-            return Where(_frame_text(*first), _frame_text(place, site))
-    return Where(_frame_text(*first))
+    program, first, prefix = threads.program, "", ""
+    for site in thread.user_sites(_FRAMES_READ):
+        scope, text = _frame_at(program, site)
+        if not first:
+            first, prefix = text, scope
+        elif not scope.startswith(prefix):  # A function's local functions count as part of it.
+            return Where(first, text)
+    if first:
+        return Where(first)
+    files = (facts for _, facts, _ in haskell_files(program))
+    has_names = any(facts["has_symbols"] or facts["has_info_table_map"] for facts in files)
+    return Where(is_stripped=not has_names)
 
 
 @lru_cache(maxsize=1024)
-def _frame_text(place: Place, site: Site) -> str:
-    if place.location is None:
-        return printable(place.name)
-    mark = " [line unknown]" if is_unplaced_call(place, site.pc) else ""
-    return f"{printable(place.name)} at {place.location}{mark}"
+def _frame_at(program: Program, site: Site) -> tuple[str, str]:
+    """Return how the names within the function of a user's frame start, and the frame in words."""
+    place = program.place(site.address)
+    assert place is not None
+    text = printable(place.name)
+    if place.location is not None:
+        mark = " [line unknown]" if is_unplaced_call(place, site.pc) else ""
+        text += f" at {place.location}{mark}"
+    return f"{place.name}.", text
 
 
 def function_at(program: Program, site: Site) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
+from functools import cache
 from itertools import islice
 from typing import TypeVar, cast
 
@@ -15,19 +15,21 @@ from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.layout import ClosureType
 from gdb_ext.haskell.rts.thread_list import (
     all_threads,
+    fields_reader,
     has_finished,
     is_end_of_queue,
     label_of,
-    mask_of,
+    mask_in,
     message_subject,
     thread_id,
     transaction_variables,
-    why_blocked,
 )
+from gdb_ext.haskell.threads.cached import cached
 from gdb_ext.haskell.threads.event_waits import EventWaits, Registration
 from gdb_ext.haskell.threads.fork_sites import ForkSites, origin_of
 from gdb_ext.haskell.threads.helpers import HELPER_LABELS, runs_event_loop
 from gdb_ext.haskell.threads.neighbourhood import Neighbourhood, structure_by_code
+from gdb_ext.haskell.threads.plain_trace import PlainTrace
 from gdb_ext.haskell.threads.resurrected import RESURRECTOR, waiting_their_turn
 from gdb_ext.haskell.threads.same_stack import StackComparer
 from gdb_ext.haskell.threads.wait_text import ACTIVITIES, STATES, wait_text
@@ -42,6 +44,7 @@ from gdb_ext.model.trace import NO_LIMIT, Trace, Tracer
 
 _FRAMES_FOR_STATE = 12
 _MAX_READ_SET = 32
+_ON_MVAR = (layout.ON_MVAR, layout.ON_MVAR_READ)
 _NO_WAIT = Awaited()
 _Result = TypeVar("_Result")
 
@@ -51,26 +54,42 @@ class Thread(TracedThread):
         self._threads = threads
         self._heap = heap = threads.heap
         self.address = address
-        self.id = thread_id(heap, address)
+        # `blocked_on` is what the thread waits on: an object's address, or a file descriptor.
+        link, self._reason, flags, self.blocked_on, self.id = threads.read_fields(address)
         self.running = threads.running.get(address)
-        self._reason = why_blocked(heap, address)
-        if STATES.get(self._reason) is ThreadState.MVAR and self._is_off_its_queue():
+        if self._reason in _ON_MVAR and self._is_woken(link):
             self._reason = layout.NOT_BLOCKED
-        # What the thread waits on: an object's address, or a file descriptor.
-        self.blocked_on = heap.field(address, heap.layout.block_info)
         self.label = label_of(heap, address)
-        self.mask = mask_of(heap, address)
+        self.mask = mask_in(flags)
         self._trace: Trace | None = None
         # Parked threads with the same stack share a representative, which reads that stack once.
-        is_parked = not self.running and (self._reason or not self._is_current)
-        self.representative = threads.representative_of(self, self._reason) if is_parked else self
+        self.representative = self
+        # Those whose stacks differ only beneath the program's innermost frame share this one.
+        self.same_wait = self
+        self._whole_stack: stack.Run | None = None
+        if not self.running and (self._reason or not self._is_current):
+            self._find_representatives()
 
-    def _is_off_its_queue(self) -> bool:
+    def _find_representatives(self) -> None:
+        threads = self._threads
+        try:
+            key, chunk, run = threads.comparer.key(self.address)
+        except BadDataError:
+            return
+        first = self.representative = threads.by_stack.setdefault((self._reason, key), self)
+        if first is not self:
+            self.same_wait = first.same_wait
+        elif run:
+            self._whole_stack = run
+            self.stack = stack.Stack(self._heap, chunk, chunk.sp, run)
+            wait = self._reason, threads.comparer.wait_key(run, self.blocked_on)
+            self.same_wait = threads.by_wait.setdefault(wait, self)
+
+    def _is_woken(self, link: int) -> bool:
         """Return whether another capability has woken this thread, unseen yet by its own."""
-        link = self._heap.field(self.address, layout.TSO_LINK)
         return bool(self._threads.program.mapping_at(link)) and is_end_of_queue(self._heap, link)
 
-    @cached_property
+    @cached
     def _capability(self) -> int:
         return self._heap.field(self.address, self._heap.layout.capability)
 
@@ -78,7 +97,7 @@ class Thread(TracedThread):
     def capability(self) -> int:
         return self._heap.memory.unsigned(self._capability + layout.CAPABILITY_NUMBER, 4)
 
-    @cached_property
+    @cached
     def _is_current(self) -> bool:
         memory, capability = self._heap.memory, self._capability
         registers = capability + layout.CAPABILITY_REGISTERS
@@ -86,12 +105,10 @@ class Thread(TracedThread):
             return False
         return bool(memory.unsigned(capability + layout.CAPABILITY_IN_HASKELL, 1))
 
-    @property
+    @cached
     def state(self) -> ThreadState:
-        return self.representative._state
-
-    @cached_property
-    def _state(self) -> ThreadState:
+        if self.representative is not self:
+            return self.representative.state
         state = STATES.get(self._reason, ThreadState.UNKNOWN)
         if state is ThreadState.RUNNABLE and (self.running or self._is_current):
             return ThreadState.RUNNING
@@ -100,7 +117,7 @@ class Thread(TracedThread):
                 return self._threads.events.state(self.stack, self.mvar) or state
         return state
 
-    @property
+    @cached
     def mvar(self) -> int:
         return self._heap.closure(self.blocked_on)[0]
 
@@ -113,7 +130,7 @@ class Thread(TracedThread):
             return None
         return self.mask
 
-    @cached_property
+    @cached
     def wait(self) -> Awaited:
         try:
             if self.state in (ThreadState.DELAY, ThreadState.IO):
@@ -150,17 +167,17 @@ class Thread(TracedThread):
         for variable in variables:
             if structure := nearby.structure(variable):
                 return Awaited(name=nearby.name(variable) or None, structure=structure)
-        if structure := self.representative._structure_by_code:
+        if structure := self.same_wait._structure_by_code:
             return Awaited(structure=structure)
         if self.state is ThreadState.MVAR and (name := nearby.name(self.mvar)):
             return Awaited(name=name)
         return _NO_WAIT
 
-    @cached_property
+    @cached
     def _structure_by_code(self) -> str:
         return structure_by_code(self._threads.inspector, self.stack)
 
-    @cached_property
+    @cached
     def read_set(self) -> list[int]:
         """The first TVars that the thread has touched, if it is in a transaction."""
         tvars = transaction_variables(self._heap, self.address, self._threads.unwinder.threaded)
@@ -182,9 +199,9 @@ class Thread(TracedThread):
     @property
     def mvar_operation(self) -> str:
         """One of "take", "put" and "read"."""
-        return self.representative._mvar_operation
+        return self.same_wait._mvar_operation
 
-    @cached_property
+    @cached
     def _mvar_operation(self) -> str:
         if self._reason == layout.ON_MVAR_READ:
             return "read"
@@ -214,16 +231,17 @@ class Thread(TracedThread):
     @property
     def shared_activity(self) -> str:
         """The activity of a group of threads like this one, whose MVars may differ."""
-        if self.state is ThreadState.MVAR:
-            with contextlib.suppress(BadDataError):
+        try:
+            if self.state is ThreadState.MVAR:
                 return f"waiting to {self.mvar_operation} MVars, not all the same"
+        except BadDataError:
+            pass
         return self.activity
 
     def _activity(self) -> str:
         state = self.state
         if state is ThreadState.MVAR:
-            mvar, _ = self._heap.closure(self.blocked_on)
-            return f"waiting to {self.mvar_operation} MVar {mvar:#x}"
+            return f"waiting to {self.mvar_operation} MVar {self.mvar:#x}"
         if state in (ThreadState.BLACK_HOLE, ThreadState.THROW_TO):
             other = self.other_thread
             whom = f"thread {thread_id(self._heap, other)}" if other else "another thread"
@@ -238,7 +256,7 @@ class Thread(TracedThread):
             return f"running{call}{where}, capability {self.capability}"
         return ACTIVITIES[state] + where
 
-    @cached_property
+    @cached
     def stack(self) -> stack.Stack:
         """The thread's stack.
 
@@ -259,22 +277,33 @@ class Thread(TracedThread):
         """Return at least `limit` frames, the first being those of C code that it is calling."""
         trace = self._trace
         if trace is None or (trace.is_cut and trace.limit < limit):
-            trace = self._trace = Trace(limit)
-            unwinder, first = self._threads.unwinder, None
-            if self.running:
-                for site in self.running.c_frames:
-                    trace.add_site(site)
-                kind = FrameKind.RETURN if self.running.c_frames else FrameKind.RUNNING
-                first = Site(self.running.registers[self._threads.program.arch.pc], kind)
-                place = self._threads.program.place(first.address)
-                if place and is_between_probes(place) and not self._threads.runtime_frames:
-                    first = None
-            try:
-                trace.add_batches(
-                    unwinder.batches_of(self._heap, self.stack, first, self._threads.runtime_frames)
-                )
-            except BadDataError as error:
-                trace.problems.append(str(error))
+            trace = self._trace = self._plain_trace(limit) or self._read_trace(limit)
+        return trace
+
+    def _plain_trace(self, limit: int) -> Trace | None:
+        if self._whole_stack is None or self._threads.runtime_frames:
+            return None
+        sites = self._threads.unwinder.namer.plain_sites(self._heap, self._whole_stack)
+        if sites is None or len(sites) > limit:
+            return None
+        return PlainTrace(sites, limit, self._read_trace)
+
+    def _read_trace(self, limit: int) -> Trace:
+        trace, unwinder, first = Trace(limit), self._threads.unwinder, None
+        if self.running:
+            for site in self.running.c_frames:
+                trace.add_site(site)
+            kind = FrameKind.RETURN if self.running.c_frames else FrameKind.RUNNING
+            first = Site(self.running.registers[self._threads.program.arch.pc], kind)
+            place = self._threads.program.place(first.address)
+            if place and is_between_probes(place) and not self._threads.runtime_frames:
+                first = None
+        try:
+            trace.add_batches(
+                unwinder.batches_of(self._heap, self.stack, first, self._threads.runtime_frames)
+            )
+        except BadDataError as error:
+            trace.problems.append(str(error))
         return trace
 
     def user_sites(self, limit: int = NO_LIMIT) -> Iterator[Site]:
@@ -292,7 +321,7 @@ class Thread(TracedThread):
     def origin(self) -> str:
         return "" if self.is_main or self.is_helper else self.representative._origin
 
-    @cached_property
+    @cached
     def _origin(self) -> str:
         try:
             return origin_of(self._threads.inspector, self._threads.fork_sites, self.stack)
@@ -308,14 +337,14 @@ class Thread(TracedThread):
         except BadDataError:
             return False
 
-    @property
+    @cached
     def is_helper(self) -> bool:
         """Whether the runtime started this thread for its own ends."""
         if self.label:
             return self.label.startswith(HELPER_LABELS)
         return self.representative._has_helpers_stack
 
-    @cached_property
+    @cached
     def _has_helpers_stack(self) -> bool:
         if not self._threads.unwinder.threaded or self.state in (ThreadState.DELAY, ThreadState.IO):
             return False
@@ -357,13 +386,15 @@ class Threads:
         self.inspector = inspector
         self.program = unwinder.program
         self.heap = inspector.heap
+        self.read_fields = fields_reader(self.heap)
         self.runtime_frames = runtime_frames
         self.has_lost_os_thread = False  # True if one is in C code that cannot be unwound.
         self.problems: list[str] = []
         self.running: dict[int, Running] = {}
-        self._comparer = StackComparer(self.heap, unwinder.namer)
-        self._representatives: dict[object, Thread] = {}
-        self._is_users: dict[Site, bool] = {}
+        self.comparer = StackComparer(self.program, self.heap, unwinder.namer)
+        self.by_stack: dict[Hashable, Thread] = {}  # The first thread with each key.
+        self.by_wait: dict[Hashable, Thread] = {}
+        self.is_users = cache(self._is_users)
         self._analyses: dict[object, object] = {}
         unwinder.require_known_layout()
         for os_thread, registers in os_threads.items():
@@ -420,26 +451,15 @@ class Threads:
         count = self.program.symbol("n_capabilities")
         return bool(count) and len(held) == self.heap.memory.unsigned(count, 4)
 
-    def representative_of(self, thread: Thread, reason: int) -> Thread:
-        """Return the first thread that had the same stack, and is blocked for the same reason."""
-        try:
-            return self._representatives.setdefault(
-                (reason, self._comparer.key(thread.address)), thread
-            )
-        except BadDataError:
-            return thread
-
     def shared(self, analysis: Callable[[Threads], _Result]) -> _Result:
         """Return `analysis(self)`, which is worked out once for all the diagnoses that ask."""
         if analysis not in self._analyses:
             self._analyses[analysis] = analysis(self)
         return cast("_Result", self._analyses[analysis])
 
-    def is_users(self, site: Site) -> bool:
-        if site not in self._is_users:
-            place = self.program.place(site.address)
-            self._is_users[site] = place is not None and is_users_place(place)
-        return self._is_users[site]
+    def _is_users(self, site: Site) -> bool:
+        place = self.program.place(site.address)
+        return place is not None and is_users_place(place)
 
     def innermost_on(self, os_thread: int) -> Thread | None:
         c_frames = self.c_stacks[os_thread]
@@ -448,7 +468,7 @@ class Threads:
                 return self.by_address.get(address)
         return None
 
-    @cached_property
+    @cached
     def neighbourhood(self) -> Neighbourhood:
         return Neighbourhood(self.inspector, self._stacks())
 

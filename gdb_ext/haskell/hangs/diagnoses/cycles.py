@@ -21,17 +21,19 @@ def find(threads: Threads) -> Iterator[Cause]:
     done: set[Thread] = set()
     states = (ThreadState.MVAR, ThreadState.BLACK_HOLE, ThreadState.THROW_TO)
     for start in chain.from_iterable(waits.by_state[state] for state in states):
-        path: dict[Thread, tuple[Thread, str]] = {}
+        path: dict[Thread, Thread] = {}  # Whom each waits for.
         thread = start
-        while thread not in done and thread not in path and (edge := _waits_for(threads, thread)):
-            path[thread] = edge
-            thread = edge[0]
+        while thread not in done and thread not in path:
+            if (other := _awaited(threads, waits, thread)) is None:
+                break
+            path[thread] = other
+            thread = other
         done.update(path)
         if thread in path:
             cycle = list(path)[list(path).index(thread) :]
             steps = []
             for waiter in cycle[:MAX_LISTED]:
-                awaited, what = path[waiter]
+                awaited, what = path[waiter], _link_text(waits, waiter)
                 steps.append(f"{name_of(waiter)} waits for {what} {name_of(awaited)}")
             if len(cycle) > MAX_LISTED:
                 steps.append(f"and so on through {len(cycle):,} threads")
@@ -39,14 +41,16 @@ def find(threads: Threads) -> Iterator[Cause]:
             yield problem(f"a deadlock, in a cycle: {'; '.join(steps)}", cycle, is_inferred)
 
 
-def _waits_for(threads: Threads, thread: Thread) -> tuple[Thread, str] | None:
-    """Return the one thread that a thread waits for, and the words that lead up to its name."""
-    waits = threads.shared(Waits)
+def _awaited(threads: Threads, waits: Waits, thread: Thread) -> Thread | None:
+    """Return the one thread that a thread waits for."""
     if thread.state is ThreadState.MVAR and thread.mvar_operation != "put":
         holders = waits.holders.get(thread.mvar, ())
-        if len(holders) != 1:
-            return None
-        return holders[0].thread, f"{waits.mvar_text(thread.mvar)}, held by"
-    other = threads.by_address.get(thread.other_thread)
-    what = "a thunk of" if thread.state is ThreadState.BLACK_HOLE else "its exception to reach"
-    return (other, what) if other else None
+        return holders[0].thread if len(holders) == 1 else None
+    return threads.by_address.get(thread.other_thread)
+
+
+def _link_text(waits: Waits, waiter: Thread) -> str:
+    """Return the words that lead up to the name of the thread that is waited for."""
+    if waiter.state is ThreadState.MVAR:
+        return f"{waits.mvar_text(waiter.mvar)}, held by"
+    return "a thunk of" if waiter.state is ThreadState.BLACK_HOLE else "its exception to reach"
