@@ -86,6 +86,12 @@ class Scanner(Protocol):
     def call_targets(self, code: bytes, start: int) -> Iterator[tuple[int, bool]]:
         """Yield each address that the code may call, and whether it only points to the callee."""
 
+    def mentions(self, code: bytes, start: int, within: range) -> Iterator[tuple[int, bool]]:
+        """Yield every address `within` that the code names, and whether it may load from there.
+
+        Many may be false, but none is missed.
+        """
+
     def references_to(self, code: bytes, start: int, target: int) -> Iterator[int]:
         """Yield the addresses at which the code takes the address `target`."""
 

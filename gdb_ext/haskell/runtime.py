@@ -26,6 +26,7 @@ from gdb_ext.model.language import Report
 from gdb_ext.model.memory import Memory
 
 if TYPE_CHECKING:
+    from gdb_ext.haskell.stepping.reach import ReachFinder
     from gdb_ext.haskell.stepping.site_maps import SiteMaps
     from gdb_ext.haskell.values.inspector import Inspector
     from gdb_ext.haskell.values.program_cache import ProgramCache
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from gdb_ext.model.failures import FailureWatcher
     from gdb_ext.model.past import PastAccess
     from gdb_ext.model.sandbox import Trials
-    from gdb_ext.model.stepping import Mode, Step
+    from gdb_ext.model.stepping import Mode, Reach, Step
     from gdb_ext.model.threads import Cause, Surroundings, ThreadList
     from gdb_ext.model.values import Value
     from gdb_ext.model.variables import Contents, Origins, Reading
@@ -72,7 +73,16 @@ class HaskellRuntime:
             from gdb_ext.haskell.stepping.probed_plans import ProbedStep
 
             return ProbedStep(mode, start, frame, self.inspector, callees, self.site_maps)
-        return HaskellStep(mode, start, frame, self.inspector, callees)
+        return HaskellStep(mode, start, frame, self.inspector, callees, self._reach)
+
+    def _reach(self, memory: Memory, registers: Registers) -> Reach | None:
+        return self._reach_finder.search(memory, registers) if self._reach_finder else None
+
+    @cached_property
+    def _reach_finder(self) -> ReachFinder | None:
+        from gdb_ext.haskell.stepping.reach import ReachFinder
+
+        return ReachFinder.create(self.unwinder)
 
     @cached_property
     def site_maps(self) -> SiteMaps:

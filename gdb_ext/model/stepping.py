@@ -43,6 +43,19 @@ class Arrival(NamedTuple):
     returned_text: str = ""  # The value as text, if it may have moved since it was returned.
 
 
+class Reach(Protocol):
+    """The code that can run next. No thread gets to a line without being at one of `addresses`."""
+
+    addresses: set[int]  # Lines, and the entries of code that may lead to more.
+    c_functions: set[int]  # Addresses of C code that is within reach. Some may be false.
+
+    def enter(self, memory: Memory, pc: int) -> bool:
+        """Extend both sets for a thread that is about to run on from an address.
+
+        Return False if that has failed, and this object is of no more use.
+        """
+
+
 class Step(Protocol):
     wait: Wait
 
@@ -62,3 +75,7 @@ class Step(Protocol):
     @property
     def c_callees(self) -> Callable[[], frozenset[int]] | None:
         """Lists the C functions that code with debug data calls; None if the step enters none."""
+
+    @property
+    def reach(self) -> Callable[[Memory, Registers], Reach | None] | None:
+        """Finds the code that can run from a stop on. Without that, `any_line` traps every line."""

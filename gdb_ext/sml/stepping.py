@@ -51,7 +51,7 @@ def begin(
 
 
 class _StepIn:
-    seek = None
+    seek = reach = None
 
     def __init__(self, unwinder: SmlUnwinder, instance: Instance) -> None:
         self.wait = Wait(any_line=True)
@@ -143,7 +143,7 @@ class _StepOver:
     give way to a watch on the word through which those calls return.
     """
 
-    c_callees = None
+    c_callees = reach = None
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ def printed(tmp_path, program, mark, arguments, *commands, settings=(), load=Tru
 
 
 @both_sizes
-def test_only_a_large_program_is_trapped_in_bulk(size):
+def test_the_two_sizes_are_trapped_in_different_ways(size):
     program = processes(size)
     *_, probes = debug(program, f"tbreak {program.at('fork')}", "run fork", "step", "info probes")
     assert ("fun_gdb" in probes) == (size == "large")

@@ -256,7 +256,6 @@ def test_a_line_without_code_says_where_the_breakpoint_went():
 
 
 def test_many_lines(tmp_path):
-    """Too many for a breakpoint each."""
     sources = tmp_path / "many"
     write_haskell(sources, modules=2, functions=40)
     program = build(sources, ghc_command(sources, "9.6", "-g"))

@@ -11,7 +11,7 @@ both_sizes = pytest.mark.parametrize("size", ["small", "large"])
 
 
 def processes(size, series="9.0", flags="-g -O0"):
-    """A large one has more lines than a step sets single breakpoints for."""
+    """A step traps nearby lines in a small one, and every line, in bulk, in a large one."""
     sources = BUILDS / "sources" / f"processes-{size}"
     padding = "module Padding where\npadded :: Int -> Int\npadded n = n\n"
     for number in range(PADDING if size == "large" else 0):
@@ -19,4 +19,7 @@ def processes(size, series="9.0", flags="-g -O0"):
     with locked(sources):
         shutil.copytree(PROGRAMS / "processes", sources, dirs_exist_ok=True)
         (sources / "Padding.hs").write_text(padding)
-        return build(sources, ghc_command(sources, series, flags))
+        command = ghc_command(sources, series, flags)
+        if size == "large":  # Without this symbol, the heap cannot be searched for what may run.
+            command = ["sh", "-c", '"$@" && objcopy --strip-symbol=SPT_size main', "sh", *command]
+        return build(sources, command)

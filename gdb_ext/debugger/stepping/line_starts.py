@@ -21,6 +21,10 @@ class LineStarts:
         self._probes: ProbeFile | None = None
         self._in_c: dict[frozenset[int], frozenset[int]] = {}
 
+    def is_for(self, program: Program) -> bool:
+        ours = self.program
+        return (ours.mappings, ours.step_purposes) == (program.mappings, program.step_purposes)
+
     @cached_property
     def all(self) -> frozenset[int]:
         """The line starts in all indexed code."""

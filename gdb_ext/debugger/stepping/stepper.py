@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gdb
 
+from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.errors import explain
 from gdb_ext.debugger.host.inferior import breakpoints_hit, is_live, read_memory
 from gdb_ext.debugger.session import Session
-from gdb_ext.debugger.stepping.line_starts import LineStarts
+from gdb_ext.debugger.stepping.nearby_lines import NearbyLines
 from gdb_ext.debugger.stepping.termination import HeldTermination
 from gdb_ext.debugger.stepping.traps import TrapKeeper, Traps
 from gdb_ext.model.stepping import Arrival, Step, Wait
@@ -18,15 +19,21 @@ MAX_BREAKPOINTS = 400
 
 
 class Stepper:
-    def __init__(self, step: Step, session: Session, keeper: TrapKeeper, lines: LineStarts) -> None:
+    def __init__(
+        self, step: Step, session: Session, keeper: TrapKeeper, nearby: NearbyLines
+    ) -> None:
         self.step = step
         self.is_closed = False
         self.arrival: Arrival | None = None
         self.was_interrupted = False  # By the user's breakpoint, a signal, or the program's end.
         self._session = session
         self._editor = keeper.editor
-        self._lines = lines
-        self._arch = lines.program.arch
+        self._nearby = nearby
+        self._lines = nearby.lines
+        self._arch = nearby.lines.program.arch
+        self._is_near = False  # Whether the traps on nearby code stand for those on every line.
+        self._must_rearm = False
+        self._traps_all = False  # Once every line is trapped, the step does not search again.
         self._traps = Traps(keeper, self._decide)
         self._armed: Wait | None = None
         self._thread = gdb.selected_thread()
@@ -51,6 +58,8 @@ class Stepper:
         gdb.events.stop.disconnect(self._stopped)
         try:
             was_replaced = self._traps.is_closed
+            if self.was_interrupted or not self.arrival or self.arrival.note:
+                self._traps.set_nearby(None)  # A thread may have passed one unnoticed.
             self._traps.close()
             if not was_replaced:  # After an exec, the addresses belong to another program.
                 self._take_back()
@@ -84,17 +93,18 @@ class Stepper:
         try:
             if not self._is_followed(gdb.selected_inferior()):
                 return False
-            registers = self._session.call_registers()
-            if registers == self._last_seen and queries.may_be_back_from_signal_handler():
-                return False
-            self._last_seen = registers
+            is_first = False
             if self._termination.is_pending:
                 self.arrival = Arrival("Terminated.")
-            if self.arrival is None:
-                self.arrival = self.step.observe(read_memory(), registers, watched)
-                self._write()
-            is_first = registers[self._arch.pc] in self._successors
-            is_first = is_first and gdb.selected_thread() == self._thread
+            if (pc := self._traps.nearby_hit) and not self._may_end_at(pc):
+                self._must_rearm |= self._nearby.follow(self.step, self._traps, pc)
+            else:
+                registers = self._session.call_registers()
+                if registers == self._last_seen and queries.may_be_back_from_signal_handler():
+                    return False
+                self._observe(registers, watched)
+                is_first = registers[self._arch.pc] in self._successors
+                is_first = is_first and gdb.selected_thread() == self._thread
         except KeyboardInterrupt:
             self.arrival, is_first = Arrival("Interrupted."), False
         except Exception as error:
@@ -102,13 +112,31 @@ class Stepper:
         self._wanted_stop |= self.arrival is not None or is_first or self._needs_arming()
         return self._wanted_stop
 
+    def _may_end_at(self, pc: int) -> bool:
+        """Return whether a hit on nearby code concerns the step, and not just the traps."""
+        if self._successors:  # Only another thread, or a signal's handler, can get there first.
+            return False
+        return self._lines.program.starts_line(pc) or not self._lines.program.place(pc)
+
+    def _observe(self, registers: Registers, watched: bool) -> None:
+        self._last_seen = registers
+        if self.arrival is None:
+            self.arrival = self.step.observe(read_memory(), registers, watched)
+            self._write()
+        if self._is_near:
+            pc = registers[self._arch.pc]
+            self._must_rearm |= self._nearby.follow(self.step, self._traps, pc)
+
     def _needs_arming(self) -> bool:
+        if self._must_rearm and not self._successors:
+            return True
         return self._armed is None or _traps_of(self.step.wait) != _traps_of(self._armed)
 
     def stop_after_one_instruction(self, successors: frozenset[int], command: str) -> None:
         """Set traps so that gdb's own command stops after one instruction."""
         self._successors = successors
         self._armed = self.step.wait
+        self._arm_nearby()  # Other threads run during that instruction too.
         self._traps.set_addresses(successors)
         self._traps.then(command)
 
@@ -130,8 +158,9 @@ class Stepper:
                 self._can_watch = False
         if not self._can_watch:
             addresses |= wait.unless_watched
-        lines = self._lines.all if wait.any_line else frozenset()
-        if wait.any_line and self.step.c_callees:
+        self._arm_nearby()
+        lines = self._lines.all if self._traps_all else frozenset()
+        if self._traps_all and self.step.c_callees:
             addresses |= self._lines.in_c(self.step.c_callees())
         in_bulk = len(lines) > MAX_BREAKPOINTS
         if in_bulk:
@@ -140,6 +169,15 @@ class Stepper:
         else:
             self._traps.set_addresses(addresses | lines)
             self._traps.set_lines(())
+
+    def _arm_nearby(self) -> None:
+        any_line, self._must_rearm = self.step.wait.any_line, False
+        if any_line and not self._traps_all:
+            self._is_near = self._nearby.arm(self.step, self._traps)
+        else:
+            self._is_near = False
+            self._traps.set_nearby(None)
+        self._traps_all = any_line and not self._is_near
 
     def run(self) -> None:
         while not self.is_over:

@@ -13,6 +13,7 @@ from gdb_ext.debugger.frames.source_lines import source_excerpt
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.stepping.line_starts import LineStarts
+from gdb_ext.debugger.stepping.nearby_lines import NearbyLines
 from gdb_ext.debugger.stepping.stepper import Stepper
 from gdb_ext.debugger.stepping.traps import TrapKeeper
 from gdb_ext.debugger.values.pretty_printers import typed_value
@@ -43,7 +44,7 @@ class Steps:
         self.session = session
         self.keeper = TrapKeeper(session)
         self._parked = parked
-        self._lines: LineStarts | None = None
+        self._nearby: NearbyLines | None = None
         self._latest: Stepper | None = None
 
     @property
@@ -81,11 +82,12 @@ class Steps:
 
     def begin(self, step: Step) -> Stepper:
         program = self.session.program
-        if self._lines is None or self._lines.program.mappings != program.mappings:
-            self._lines = LineStarts(program)
+        if self._nearby is None or not self._nearby.lines.is_for(program):
+            self._nearby = NearbyLines(self.session, LineStarts(program))
         if not step.wait.any_line:
             self.keeper.drop_lines()
-        self._latest = Stepper(step, self.session, self.keeper, self._lines)
+            self.keeper.drop_nearby()
+        self._latest = Stepper(step, self.session, self.keeper, self._nearby)
         return self._latest
 
     def take(

@@ -6,7 +6,7 @@ process that it leaves for any reason, exactly as it does with the user's.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 
 import gdb
 
@@ -21,8 +21,9 @@ Decide = Callable[[bool], bool]
 class _Trap(gdb.Breakpoint):
     """A breakpoint that the user does not see."""
 
-    def __init__(self, owner: Traps, location: str, watch: bool = False) -> None:
+    def __init__(self, owner: Traps, location: str, watch: bool = False, nearby: int = 0) -> None:
         self.owner, self._watch = owner, watch
+        self.nearby = nearby  # Its address, if it is on nearby code.
         if watch:
             with gdb.with_parameter("language", "c"):
                 super().__init__(location, gdb.BP_WATCHPOINT, gdb.WP_ACCESS, True)
@@ -44,12 +45,23 @@ class TrapKeeper:
         # The traps on every line. They are slow to make, so they wait, disabled, for another step.
         self._on_lines: list[_Trap] = []
         self._line_locations: Sequence[str] = ()
+        # The traps on nearby code, by address. gdb is as slow to disable one as to delete it, so
+        # they wait for another step as they are. It inserts none until the program is resumed.
+        self.nearby: dict[int, _Trap] | None = None
+        self.nearby_owner: Traps | None = None
         self._is_forking = False
         events, contained = gdb.events, session.errors.contained
         events.new_inferior.connect(self._fork_began)
         events.new_thread.connect(self._fork_ended)
         events.cont.connect(contained(self._resumed))
         events.clear_objfiles.connect(contained(self._program_replaced))
+        for change in (
+            events.exited,
+            events.inferior_call,
+            events.memory_changed,
+            events.register_changed,
+        ):
+            change.connect(contained(self._changed_between_steps))
 
     def trap_lines(self, owner: Traps, locations: Sequence[str]) -> None:
         """Enable the traps on every line for a step, and make them if they are not there."""
@@ -74,6 +86,16 @@ class TrapKeeper:
         while self._on_lines:
             _delete(self._on_lines.pop())
 
+    def drop_nearby(self) -> None:
+        traps, self.nearby_owner = self.nearby, None
+        while traps:
+            _delete(traps.popitem()[1])
+        self.nearby = None
+
+    def _changed_between_steps(self, event: object) -> None:
+        if self.nearby_owner not in self.sets:
+            self.drop_nearby()
+
     def _fork_began(self, event: object) -> None:
         self._is_forking = True
 
@@ -86,6 +108,7 @@ class TrapKeeper:
             traps.close()  # Ctrl-C cut its first closing short.
         if not self.sets:
             self.drop_lines()
+        self._changed_between_steps(event)
 
     def _program_replaced(self, event: object) -> None:
         """Delete every trap at an exec, as gdb would set it at the same address in the new program.
@@ -94,15 +117,17 @@ class TrapKeeper:
         """
         if not self._is_forking:
             self.drop_lines()
+            self.drop_nearby()
             for traps in list(self.sets):
                 traps.close()
 
 
 class Traps:
-    """The traps of one step: on a set of addresses, on every line, and on one watched word."""
+    """The traps of one step: on some addresses, on nearby or all lines, and on a watched word."""
 
     def __init__(self, keeper: TrapKeeper, decide: Decide) -> None:
         self.is_closed = False
+        self.nearby_hit = 0  # The address of the hit to decide on, if it is only on nearby code.
         self._keeper = keeper
         self._decide = decide
         self._breakpoints: dict[int, _Trap] = {}
@@ -112,7 +137,10 @@ class Traps:
         keeper.stop_hook.prepare()
 
     def stops_at(self, trap: _Trap, watched: bool) -> bool:
-        stops = not self.is_closed and self._decide(watched)
+        if self.is_closed or trap.nearby in self._breakpoints:  # One trap answers for an address.
+            return False
+        self.nearby_hit = trap.nearby
+        stops = self._decide(watched)
         if stops:
             self._keeper.editor.hide_stop(trap.number)
             self._keeper.stop_hook.skip()
@@ -124,6 +152,36 @@ class Traps:
             del self._breakpoints[address]
         for address in addresses - self._breakpoints.keys():
             self._breakpoints[address] = _Trap(self, f"*{address:#x}")
+
+    @property
+    def has_nearby(self) -> bool:
+        """Whether there are traps on nearby code, and nothing has run without them."""
+        return self._keeper.nearby is not None
+
+    def is_nearby(self, address: int) -> bool:
+        return address in (self._keeper.nearby or ())
+
+    def set_nearby(self, addresses: Set[int] | None) -> None:
+        """Trap nearby code, and take over the traps that the last step left there."""
+        keeper = self._keeper
+        if addresses is None:
+            keeper.drop_nearby()
+            return
+        keeper.drop_lines()
+        traps = keeper.nearby = keeper.nearby or {}
+        keeper.nearby_owner = self
+        for address in traps.keys() - addresses:
+            _delete(traps.pop(address))
+        for trap in traps.values():
+            trap.owner = self
+        self.add_nearby(addresses)
+
+    def add_nearby(self, addresses: Set[int]) -> None:
+        """Trap more code. Unlike deleting a trap, this is safe while gdb considers a hit."""
+        traps = self._keeper.nearby
+        if traps is not None:
+            for address in addresses - traps.keys():
+                traps[address] = _Trap(self, f"*{address:#x}", nearby=address)
 
     def set_lines(self, locations: Sequence[str]) -> None:
         """Trap every line, by the locations of a `ProbeFile`."""

@@ -18,12 +18,16 @@ def c_callees(program: Program, memory: Memory) -> frozenset[int]:
     scanner = backend_for(program.arch).scanner
     if scanner is None:
         return frozenset()
-    callees = set()
-    for address in set(_call_targets(scanner, program, memory)):
-        mapping = program.mapping_at(address)
-        if mapping and mapping.image.is_code(address - mapping.bias) and not program.place(address):
-            callees.add(address)
-    return frozenset(callees - {program.symbol(name) for name in _RUNTIME_CALLS})
+    targets = set(_call_targets(scanner, program, memory))
+    return frozenset(address for address in targets if is_c_code(program, address))
+
+
+def is_c_code(program: Program, address: int) -> bool:
+    """Return whether an address is in C code, other than what GHC calls of its own accord."""
+    mapping = program.mapping_at(address)
+    if not mapping or program.place(address) or not mapping.image.is_code(address - mapping.bias):
+        return False
+    return address not in map(program.symbol, _RUNTIME_CALLS)
 
 
 def _call_targets(scanner: Scanner, program: Program, memory: Memory) -> Iterator[int]:

@@ -33,7 +33,7 @@ from gdb_ext.haskell.stepping.activations import (
 from gdb_ext.haskell.stepping.returned_value import Result, first_consumer, returned_at
 from gdb_ext.model.frames import Frame, FrameKind, Site
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.stepping import Arrival, Mode, Wait
+from gdb_ext.model.stepping import Arrival, Mode, Reach, Wait
 
 if TYPE_CHECKING:
     from gdb_ext.haskell.values.inspector import Inspector
@@ -57,7 +57,9 @@ class HaskellStep:
         frame: Frame,
         inspector: Callable[[Memory], Inspector],
         c_callees: Callable[[], frozenset[int]],
+        reach: Callable[[Memory, Registers], Reach | None] | None = None,
     ) -> None:
+        self.reach = reach
         self._unwinder = stopped.unwinder
         self._program = program = stopped.unwinder.program
         self._calls = Activations(program)

@@ -34,6 +34,12 @@ _CALLEE = re.compile(
 _JUMP_OR_LEA = re.compile(
     rb"(?=(?:\xe9|\x0f[\x80-\x8f]|[\x48\x4c]\x8d[\x05-\x3d])(?P<relative>....))", re.DOTALL
 )
+# A load, any other operand that is relative to rip, a call, or a jump of either length.
+_ANY_RELATIVE = re.compile(
+    rb"(?=(?:\x8b|\xff)%s(?P<pointer>....)|(?:\x8d%s|[\xe8\xe9]|\x0f[\x80-\x8f])(?P<relative>....)"
+    rb"|[\xeb\x70-\x7f](?P<short>.))" % (RIP_OPERAND, RIP_OPERAND),
+    re.DOTALL,
+)
 _LEA = re.compile(LEA + rb"(?P<relative>....)", re.DOTALL)
 
 # jmp *-16(%r13) or *-8(%r13), by which a procedure enters the collector.
@@ -79,6 +85,17 @@ def addresses_in(code: bytes, start: int) -> Iterator[tuple[int, bool]]:
 def call_targets(code: bytes, start: int) -> Iterator[tuple[int, bool]]:
     for match, address in operands(_CALLEE, code, start):
         yield address, match.lastgroup == "pointer"
+
+
+def mentions(code: bytes, start: int, within: range) -> Iterator[tuple[int, bool]]:
+    for first in range(4):  # Any four bytes may be a constant.
+        whole = code[first : len(code) - (len(code) - first) % 4]
+        for constant in memoryview(whole).cast("I"):
+            if constant in within:
+                yield constant, False
+    for match, address in operands(_ANY_RELATIVE, code, start):
+        if address in within:
+            yield address, match.lastgroup == "pointer"
 
 
 def references_to(code: bytes, start: int, target: int) -> Iterator[int]:

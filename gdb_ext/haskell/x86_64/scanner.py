@@ -10,6 +10,7 @@ from gdb_ext.haskell.x86_64.code_references import (
     is_straight,
     literal_call,
     may_move_sp,
+    mentions,
     offsets_that_mention,
     references_to,
     up_to_collector_entry,
@@ -23,7 +24,7 @@ from gdb_ext.haskell.x86_64.stores import store_before
 __all__ = [
     "addresses_in", "argument_loads", "bits_used", "c_without_rows", "call_targets", "code_of",
     "end_of_packages", "haskell_caller", "is_straight", "literal_call", "may_move_sp",
-    "moved_registers", "offsets_that_mention", "references_to", "registers_read",
+    "mentions", "moved_registers", "offsets_that_mention", "references_to", "registers_read",
     "runtime_symbols", "store_before", "up_to_collector_entry",
 ]  # fmt: skip
 
