@@ -7,8 +7,9 @@ import signal
 import pytest
 
 from gdb_ext.cli.stacks import StackReport, Wishes
+from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.rts.layout import REGISTER_HEAP_LIMIT
-from gdb_ext.model.threads import Surroundings
+from gdb_ext.model.threads import Surroundings, ThreadState
 from gdb_ext.targets.live import LiveProcess
 from gdb_ext.targets.sandbox.stalls import lasts_in_process
 from tests.support.building import haskell
@@ -62,15 +63,20 @@ def test_threads_that_wait_for_a_processor_are_not_accused():
         live = LiveProcess(process.pid, print)
         for thread in live.threads():
             os.sched_setaffinity(thread, [min(os.sched_getaffinity(0))])
+        access = LANGUAGE.runtime(live.program(), print).threads
 
         def stalls():
             report = StackReport(live.program(), Wishes())
-            with live.paused() as held:
+            with live.paused() as held, open(f"/proc/{process.pid}/mem", "wb", 0) as memory:
+                # Few looks would fall between the runtime's request to pause and the answer.
+                for thread in access.read(live.memory(), held.registers, Surroundings()).all:
+                    if thread.running and thread.state is ThreadState.RUNNING:
+                        memory.seek(thread.running.registers["r13"] + REGISTER_HEAP_LIMIT)
+                        memory.write(bytes(8))
                 report.read(live.memory(), held.registers, Surroundings())
             return [cause.stall for cause in report.causes if cause.stall]
 
-        # Few looks fall between a request to pause and the thread's answer.
-        found = next(filter(None, (eventually(stalls, bool) for _ in range(10))))
+        found = eventually(stalls, bool)  # During a collection, no thread runs.
         assert {lasts_in_process(live, stall) for stall in found} == {False}
         assert [findings("-p", process.pid) for _ in range(3)] == [[]] * 3
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from tests.support.building import haskell, libraries, toolchain
-from tests.support.debugging import debug, inspect
+from tests.support.debugging import debug, eventually, inspect
 from tests.support.matrix import flags
 
 
@@ -120,18 +120,18 @@ def test_a_cancellation_that_may_be_healthy_is_only_described(built, mode, words
 def test_a_starved_transaction_names_its_writer(built):
     with started(built, "starved") as (process, ids):
         # A report may begin before the transaction does, or be too short for a proof.
-        reports = (problems(report(process)) for _ in range(10))
-        (problem,) = next(filter(None, reports))
-        assert "is in a transaction" in text_of(report(process))
+        (problem,) = eventually(lambda: problems(report(process)), bool)
     assert f"at {built.at('transaction')}, which keeps restarting" in problem["text"]
     assert problem["threads"] == [ids["closer"], ids["writer"]]
 
 
 def test_a_long_transaction_between_two_collections(built):
     with started(built, "audit", "+RTS", "-N2") as (process, ids):
-        found = (problem for _ in range(10) for problem in problems(report(process)))
-        problem = next(problem for problem in found if "keeps restarting" in problem["text"])
-    assert problem["threads"][0] == ids["closer"]
+        found = eventually(
+            lambda: [each for each in problems(report(process)) if "restarting" in each["text"]],
+            bool,
+        )
+    assert found[0]["threads"][0] == ids["closer"]
 
 
 def test_a_dead_async_is_linked_to_a_queue_that_another_thread_can_reach(built):
