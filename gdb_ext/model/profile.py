@@ -15,6 +15,7 @@ from gdb_ext.model.memory import Memory, Reader
 from gdb_ext.model.trace import Unwinder
 
 TOO_DEEP = "<deeper frames>"  # Stands for the frames beyond the depth that a sample reads.
+_PAGE_MASK = (1 << 63) - MIN_PAGE_SIZE  # It also keeps a damaged pointer within a word's range.
 
 
 class Activity(Enum):
@@ -126,7 +127,7 @@ class SampledMemory(Memory):
 
     def copy_pages(self, addresses: Iterable[int]) -> None:
         """Copy in the pause the pages that hold some addresses, where there are such pages."""
-        wanted = {address & -MIN_PAGE_SIZE for address in addresses}.difference(self._pages)
+        wanted = {address & _PAGE_MASK for address in addresses}.difference(self._pages)
         if not wanted:
             return
         self._copy_with([], 0, wanted)

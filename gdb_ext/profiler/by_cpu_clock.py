@@ -22,6 +22,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import InspectError
 from gdb_ext.profiler.clock_drift import ClockDrift
 from gdb_ext.profiler.followed import Followed
@@ -347,9 +348,10 @@ class _TracedProcess:
             elif (is_tick or is_asked) and (registers := self._registers.read(thread)):
                 is_in_call = native_backend().current_call(registers) >= 0
                 lap = clock.restart(self._period())
+                has_moved_on = is_in_call and lap.pcs[-1:] not in ([], [registers[NATIVE.pc]])
                 if is_asked:
                     self._arm_clock(thread)  # A new thread has unblocked its signals by now.
-                if not self._account_for(thread, lap, is_asked, is_in_call):
+                if not self._account_for(thread, lap, is_asked, has_moved_on):
                     return None
                 copy = self._sampler.copy(thread, registers, self._weight)
                 self._pauses.append(time.monotonic() - start)
@@ -361,7 +363,7 @@ class _TracedProcess:
                 self._attachment.resume(stop, is_ours=is_tick)
         return None
 
-    def _account_for(self, thread: int, lap: Lap, is_asked: bool, is_in_call: bool) -> bool:
+    def _account_for(self, thread: int, lap: Lap, is_asked: bool, has_moved_on: bool) -> bool:
         """Count the periods that ended without a stop. Return whether this stop stands for one."""
         period = self._weight * self._interval
         overrun: float = max(lap.overrun, 0)
@@ -372,7 +374,7 @@ class _TracedProcess:
             return True
         # We came some time after the period's end, and the part of a period since then counts too.
         missed = int(overrun / period + random.random())
-        if lap.pcs and is_in_call:  # The thread has moved on to something else.
+        if has_moved_on:  # A thread that waits in a call would otherwise draw the samples to it.
             self._add_missed(thread, lap, missed + 1)
             return False
         self._add_missed(thread, lap, missed)

@@ -7,6 +7,7 @@ say what that is, the walk is done in the pause. So are the first few, as a rehe
 
 from __future__ import annotations
 
+import contextlib
 import time
 from bisect import bisect_right
 from collections import Counter
@@ -17,7 +18,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import MIN_PAGE_SIZE, Registers
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.binary.elf import PF_W, PT_LOAD
-from gdb_ext.errors import BadDataError
+from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.languages import languages_in
 from gdb_ext.model.frames import Batch, FrameKind, Site
 from gdb_ext.model.image import Program
@@ -183,7 +184,9 @@ class Sampler:
         else:
             sp = copy.registers[NATIVE.sp]
             end = copy.memory.end_within(sp, sp + _MAX_C_STACK)
-            self._stack_ends[copy.thread] = max(end, self._stack_ends.get(copy.thread, 0))
+            known = self._stack_ends.get(copy.thread, 0)
+            if not end <= known <= sp + _MAX_C_STACK:  # A signal's handler may have another stack.
+                self._stack_ends[copy.thread] = end
         if any(level.segment for level in levels):
             self._usual_pages[copy.thread] = copy.memory.followed
         copy.memory.stage = Stage.NAMING
@@ -206,6 +209,10 @@ class Sampler:
 
     def add_pc(self, pc: int, weight: int, label: str) -> None:
         """Count a sample whose callers are unknown."""
+        self.is_stale |= self.program.mapping_at(pc) is None
+        if self.is_stale and self.may_hold:
+            with contextlib.suppress(InspectError):  # The process may have ended.
+                self.refresh()
         trace = Trace()
         trace.add_site(Site(pc, FrameKind.RUNNING))
         self.add(self.program, trace, weight, label)

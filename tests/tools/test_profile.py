@@ -72,15 +72,15 @@ def samples_in(text):
     return int(counts[-1].replace(",", "")) if counts else 0
 
 
-def deviation(summary, share):
-    """The standard deviation of a share, in points, if the samples were independent."""
-    count = samples_in(summary)
-    assert count >= 50, summary
+def deviation(summary, share, part=1):
+    """The standard deviation of a share of some part of the samples, if those were independent."""
+    count = part * samples_in(summary)
+    assert count >= 30, summary
     return math.sqrt(share * (100 - share) / count)
 
 
-def about(share, summary):
-    return pytest.approx(share, abs=1 + 5 * deviation(summary, share))
+def about(share, summary, part=1):
+    return pytest.approx(share, abs=1 + 5 * deviation(summary, share, part))
 
 
 def start_profiler(terminal, *arguments, **options):

@@ -1,4 +1,8 @@
-"""A profile says why the collector dominates it, and the flag that it advises does help."""
+"""A profile says why the collector dominates it, and the flag that it advises does help.
+
+The runs are long enough for a diagnosis on a much faster machine, and for each share to be five
+standard deviations from the one that decides it.
+"""
 
 import os
 import re
@@ -58,21 +62,21 @@ def test_idle_collections_are_inferred_without_symbols(tmp_path):
 
 @every_ghc
 def test_a_small_nursery(series):
-    command = memory(series).binary, "nursery", 6000, "+RTS", "-A1m"
+    command = memory(series).binary, "nursery", 9000, "+RTS", "-A1m"
     (found,) = diagnoses(*command)
     assert "the nursery of 1.0 MB (-A1m) is too small" in found
     assert_helps(advised(found), "copied_bytes", 0.2, command[0], "nursery", 600, *command[3:])
 
 
 def test_a_large_live_heap():
-    command = memory().binary, "large", 1800, "+RTS"
+    command = memory().binary, "large", 3000, "+RTS"
     (found,) = diagnoses(*command)
     assert "because of a large live heap" in found and "hold less" in found
-    assert_helps(advised(found), "copied_bytes", 0.9, *command)
+    assert_helps(advised(found), "copied_bytes", 0.9, command[0], "large", 1800, "+RTS")
 
 
 def test_collections_that_the_program_asks_for_are_not_called_idle():
-    (found,) = diagnoses(memory().binary, "forced", 20)
+    (found,) = diagnoses(memory().binary, "forced", 40)
     assert "major collections are asked for" in found
 
 

@@ -34,11 +34,14 @@ def assert_right(summary, counts, shares, others=()):
     """Each path must begin a true one, and those that end in the loop must have their shares."""
     possible = [f"{path} " for path in (*shares, *others)]
     wrong = [path for path in counts if not any(true.startswith(f"{path} ") for true in possible)]
-    assert set(wrong) <= {""}, counts
+    # A sample may lack all of its callers, if its thread was new and the profiler came late.
+    assert not [path for path in wrong if " " in path], counts
     in_loop = sum(counts[path] for path in shares)
-    assert in_loop > counts[""] / 10, counts
+    assert counts["spin"] < in_loop / 10, counts
     for path, share in shares.items():
-        assert 100 * counts[path] / in_loop == about(share, summary), counts
+        assert 100 * counts[path] / in_loop == about(share, summary, in_loop / counts.total()), (
+            counts
+        )
 
 
 @both_ways
@@ -59,6 +62,6 @@ def test_haskell_on_two_capabilities(is_refused, tmp_path):
 @both_ways
 def test_sml(is_refused, tmp_path):
     binary = sml("profile").binary
-    command = "env", "-C", binary.parent, binary, "paths", 120000
+    command = "env", "-C", binary.parent, binary, "paths", 200000
     summary, counts = paths_of(command, r"[ab]\d|spin", is_refused, tmp_path / "folded")
     assert_right(summary, counts, {"a1 a2 spin": 70, "b1 b2 spin": 30})

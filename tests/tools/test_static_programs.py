@@ -1,14 +1,15 @@
 """A program that is linked statically and stripped, so that its C has neither names nor a file."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
 import pytest
 
-from tests.support.building import build, toolchain
-from tests.support.debugging import eventually, inspect, running
-from tests.tools.test_profile import attached, needs_clocks, samples_in, shares
+from tests.support.building import ROOT, build, run, toolchain
+from tests.support.debugging import environment, eventually, inspect, inspect_command, running
+from tests.tools.test_profile import attached, needs_clocks, shares
 
 
 def program():
@@ -32,12 +33,21 @@ def test_its_foreign_code_is_neither_haskell_nor_the_runtime(work):
 
 
 @needs_clocks
-def test_threads_that_live_for_less_than_an_interval_are_sampled():
-    """The threads run for 3 ms each by their own clocks, and for 1.2 s in all."""
-    summary = inspect("profile", "-r", 200, "--", program().binary, "brief").stderr
-    # Each thread has a chance of 0.6, so the standard deviation is 10 samples.
-    in_c = foreign_share(summary) / 100 * samples_in(summary)
-    assert in_c == pytest.approx(240, abs=60), summary
+def test_threads_that_live_for_less_than_an_interval_are_sampled(tmp_path):
+    """600 threads run for 1 ms each, by their own clocks.
+
+    The profiler shares their core and may not preempt them, so it is late, as on a busy machine.
+    """
+    late = "taskset", "-c", str(max(os.sched_getaffinity(0))), "chrt", "--batch", "0"
+    folded = tmp_path / "folded"
+    command = inspect_command(
+        "profile", "-r", 300, "--folded", folded, "--", program().binary, "brief"
+    )
+    run([*late, *command], env=environment(PYTHONPATH=ROOT))
+    rows = [line.rpartition(" ") for line in folded.read_text().splitlines()]
+    in_c = sum(int(count) for stack, _, count in rows if stack.startswith(("<C code", "clock_")))
+    # Each has a chance of 0.3, so 180 samples are due, give or take 13. A few are the kernel's.
+    assert 80 < in_c < 260, rows
 
 
 def test_its_threads_and_stable_pointers_are_found():

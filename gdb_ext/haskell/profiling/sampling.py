@@ -25,7 +25,7 @@ from gdb_ext.index.schema import Origin
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack, SampledMemory
+from gdb_ext.model.profile import TOO_DEEP, Activity, ProfileStack, SampledMemory, Stage
 
 # Looking for dictionaries costs as much as the rest of a sample, and a long run needs few looks.
 _ALWAYS_EXAMINED, _THEN_ONE_IN = 30, 6
@@ -160,7 +160,7 @@ class SamplingUnwinder(HaskellUnwinder):
         except InspectError as error:
             return Segment(base, [self._alone(site, error)], None, synthetic_pc)
         batches: Iterable[Batch] = self._decode(memory, registers, site, chunks, count)
-        if self._eager_samples:
+        if self._eager_samples and memory.stage is Stage.PAUSED:
             self._eager_samples, batches = self._eager_samples - 1, list(batches)
         # Beneath any other thread there is only the scheduler.
         caller = self._caller(memory, registers, base, True, False) if is_callback else None

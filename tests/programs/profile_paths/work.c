@@ -1,4 +1,4 @@
 long in_c(long seed) {
-  for (volatile long i = 0; i < 3000; i++) {}
+  for (volatile long i = 0; i < 10000; i++) {}
   return seed;
 }

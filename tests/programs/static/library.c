@@ -15,14 +15,14 @@ void spin_in_a_thread(void) {
   pthread_create(&thread, NULL, spin_for_ever, NULL);
 }
 
-/* Runs for 3 ms of processor time. */
+/* Runs for 1 ms of processor time. */
 static void *spin_once(void *unused) {
   struct timespec start, now;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
   do {
-    for (volatile int count = 0; count < 100000; count++) {}
+    for (volatile int count = 0; count < 30000; count++) {}
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  } while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 2950000);
+  } while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 990000);
   return NULL;
 }
 
