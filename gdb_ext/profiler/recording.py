@@ -49,7 +49,7 @@ class Recording:
         self._signals = stop_signals() | _SUSPENDING
 
     def run(self, followed: Followed) -> None:
-        self.followed, self._start = followed, time.monotonic()
+        self.followed = followed
         # Each thread's clock takes a descriptor. A program that we start is running already, so it
         # does not inherit the higher limit.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -82,6 +82,8 @@ class Recording:
         """
         followed, deadline = self.followed, time.monotonic() + seconds
         assert followed is not None
+        # Getting ready can take a while on a busy machine, and is no part of the duration.
+        self._start = self._start or time.monotonic()
         while True:
             self._meter.show(followed.samples.taken, self.seconds)
             has_grown = followed.look()
