@@ -44,7 +44,7 @@ def distinct_stacks():
             pause, lambda: seconds(gdb_command(target, load=False), "detached"), runs=3
         )
     report(f"pause of stacks, {STACKS:,} distinct; peer: bare attach", paused, attach, at_most=3)
-    report("the whole command; peer: 10 s", sorted(totals)[1], 10, at_most=1)
+    report("the whole command; peer: 3 s", sorted(totals)[1], 3, at_most=1)
 
 
 def deep_next():

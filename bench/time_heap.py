@@ -2,11 +2,12 @@
 
 import statistics
 import subprocess
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from bench.measuring import report
+from bench.measuring import medians, report, seconds
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.heap.access import access_of
 from gdb_ext.heap.engines import CompiledEngine
@@ -14,6 +15,7 @@ from gdb_ext.targets import heap_copy
 from gdb_ext.targets.heap_survey import survey
 from gdb_ext.targets.live import LiveProcess
 from tests.support.building import haskell, toolchain
+from tests.support.debugging import inspect_command, running
 
 COLLECT = (
     "GHC.Clock.getMonotonicTime >>= \\start -> System.Mem.performMajorGC >> "
@@ -74,7 +76,24 @@ def _measure(engine, name, command, request, setup=""):
     print(f"{name}: {each:.0f} bytes an object, at most 48: {'met' if each <= 48 else 'MISSED'}")
 
 
+def first_run():
+    """The whole command on a small heap, when the analysis has yet to be compiled."""
+    built = haskell("distinct_stacks", flags="-g -O1")
+    with running(built, "3", "calm") as process, tempfile.TemporaryDirectory() as cache:
+        command = inspect_command("heap", "-p", process.pid)
+        again = partial(seconds, command, " is live", XDG_CACHE_HOME=cache)
+
+        def first():
+            for entry in Path(cache).glob("fun-gdb/routine-*"):
+                entry.unlink()
+            return again()
+
+        again()  # That indexes the program.
+        report("the first heap; peer: a later one", *medians(first, again, runs=3))
+
+
 def run():
+    first_run()
     engine = CompiledEngine()
     ghci = [toolchain("ghc-9.0"), "--interactive", "-v0", "-package", "ghc", "-ignore-dot-ghci"]
     _measure(engine, "GHCi", ghci, COLLECT, LOAD)

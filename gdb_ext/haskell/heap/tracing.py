@@ -40,6 +40,7 @@ _AHEAD, _FIELDS_AHEAD = (
     8,
     3,
 )  # The first fields of the object so far on in the queue are prefetched.
+_NEAR = 512  # In words.
 HASH_SIZE = 1 << 20
 # The indices of `Work.results`.
 DAMAGED, TABLES, PROBE_WORDS = range(3)
@@ -160,8 +161,10 @@ def trace(space: Space, rules: GhcTracingRules, roots: Roots, work: Work, nodes:
 def _look_ahead(space: Space, work: Work, nodes: Nodes, node: int) -> int:
     """Prefetch what later nodes will need, as tracing mostly waits for memory."""
     words = space.words
-    prefetch(words, nodes.at[node + 2 * _AHEAD] + 2)
     start = nodes.at[node + _AHEAD]
+    if 0 <= start - nodes.at[node] < _NEAR:  # The processor foresees reads that are in order.
+        return 0
+    prefetch(words, nodes.at[node + 2 * _AHEAD] + 2)
     if 0 <= start < space.heap_words:
         for field in range(start + 1, start + 1 + _FIELDS_AHEAD):
             target = (words[field] - space.heap_start) >> 3
