@@ -21,6 +21,13 @@ def reached(series="9.6", level="-O0"):
     return haskell("reached", series, flags(level, "" if series == "9.0" else "-threaded"))
 
 
+def assert_steps_miss_no_line(program, series, arguments):
+    last, id_offset = repr(program.at("end")), 56 if series == "9.10" else 48
+    expected = lines_run(program, arguments, f"by_breakpoints({last}, {id_offset})")
+    assert lines_run(program, arguments, f"by_stepping({last})") == expected
+    assert {program.at(mark) for mark in ("compared", "scaled", "sent", "called")} < set(expected)
+
+
 def lines_run(program, arguments, call):
     """The lines that a function of the driver lists, without repeats."""
     start = ("tbreak Main.start", f"run {arguments}", DRIVER)
@@ -33,13 +40,16 @@ def lines_run(program, arguments, call):
 @both_levels
 @pytest.mark.parametrize("size", [TRACED, READ_WHOLE])
 def test_steps_visit_the_lines_that_breakpoints_do(series, level, size):
-    program = reached(series, level)
     # Without a timer the threads take the same turns, and a small nursery is collected often.
-    arguments, last = f"{size} +RTS -V0 -A32k", repr(program.at("end"))
-    id_offset = 56 if series == "9.10" else 48
-    expected = lines_run(program, arguments, f"by_breakpoints({last}, {id_offset})")
-    assert lines_run(program, arguments, f"by_stepping({last})") == expected
-    assert {program.at(mark) for mark in ("compared", "scaled", "sent", "called")} < set(expected)
+    assert_steps_miss_no_line(reached(series, level), series, f"{size} +RTS -V0 -A32k")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("size", "options"), [(TRACED, "-xn"), (READ_WHOLE, "-xn"), (TRACED, "-G1"), (TRACED, "-N2")]
+)
+def test_steps_miss_no_line_under_other_runtime_options(size, options):
+    assert_steps_miss_no_line(reached(), "9.6", f"{size} +RTS -V0 {options}")
 
 
 @pytest.mark.parametrize("size", [TRACED, READ_WHOLE, TOO_LARGE])

@@ -14,7 +14,7 @@ from gdb_ext.debugger.stepping.termination import HeldTermination
 from gdb_ext.debugger.stepping.traps import TrapKeeper, Traps
 from gdb_ext.model.stepping import Arrival, Step, Wait
 
-# In a program of more lines than this, a step does not make a breakpoint for each.
+# If every line must be trapped and there are more than this, they share a few breakpoints.
 MAX_BREAKPOINTS = 400
 
 

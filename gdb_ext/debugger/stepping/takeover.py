@@ -35,7 +35,11 @@ class Takeover:
         self._log = io.StringIO()
         self._listeners = Traps(steps.keeper, self._note_goals)
         self._return_address = 0
-        self.stepper.stop_after_one_instruction(successors, resume)
+        with contextlib.ExitStack() as on_failure:  # Arming may take long enough for a Ctrl-C.
+            on_failure.callback(self.stepper.close)
+            on_failure.callback(self._listeners.close)
+            self.stepper.stop_after_one_instruction(successors, resume)
+            on_failure.pop_all()
         # A hook is not told the command's argument. But gdb can log the count as it parses it, and
         # it has breakpoints at the location while its command runs.
         if mode in (Mode.STEP, Mode.NEXT) and not steps.session.console.front_end:

@@ -124,7 +124,7 @@ def static_pointers(memory: Memory, file: Mapping, space: range) -> Iterator[tup
     for section in file.image.elf.all_sections:
         if section.flags & SHF_WRITE and section.flags & SHF_ALLOC and not section.address % WORD:
             data = memory.read(section.address + file.bias, section.size // WORD * WORD)
-            words, selected = memoryview(data).cast("Q"), _select(data, space)
+            words, selected = memoryview(data).cast("Q"), may_be_within(data, space)
             number = -1
             while (number := selected.find(1, number + 1)) >= 0:
                 is_whole = number + saved_code < len(words)
@@ -199,7 +199,7 @@ class HeapScanner:
         return set(chain.from_iterable(pieces.values()))
 
     def _wanted_in(self, data: bytes) -> list[int]:
-        selected = _select(data, self._wanted)
+        selected = may_be_within(data, self._wanted)
         if 1 not in selected:
             return []
         candidates = set(compress(memoryview(data).cast("Q"), selected))
@@ -251,7 +251,7 @@ def _groups(memory: Memory, space: range) -> Iterator[tuple[range, int, int]]:
         megablock = -(-end // MEGABLOCK) * MEGABLOCK
 
 
-def _select(data: bytes, wanted: range) -> bytes:
+def may_be_within(data: bytes, wanted: range) -> bytes:
     """Return a byte for each word: 1 if it may be in a range, as two of its bytes tell."""
     mask = -1
     for byte in (2, 4):

@@ -33,7 +33,7 @@ from gdb_ext.model.image import Mapping
 from gdb_ext.model.memory import Memory
 
 # About this much of the heap can be searched in the time that gdb takes to trap one line.
-_BYTES_PER_LINE = 12_000
+_BYTES_PER_LINE = 8000
 _MIN_BYTES = 8 << 20
 # Tracing gives up after about 2,000 small objects, by when a whole nursery could have been read.
 _MAX_TRACED_WORDS, _WORDS_PER_OBJECT = 50_000, 20
@@ -182,7 +182,9 @@ class ReachableCode:
 
     def _follow_own_code(self, heap: Heap, address: int) -> Sequence[int]:
         index, routine = self._index, self._routine_at(address)
-        if is_c_code(self._program, address):
+        is_between = address >= index.ends[routine] + self._bias
+        may_be_c = is_between or index.origins[routine] == Origin.FOREIGN
+        if may_be_c and is_c_code(self._program, address):
             self.c_functions.add(address)
         if routine in self._open:
             return ()
