@@ -23,7 +23,7 @@ CASES = (
     ("-O0, 200 frames", "-g -O0", 200, 4),
 )
 # Where a process lies in memory changes its speed too, so each case has several pairs of them.
-PAIRS, TURNS, TURNS_TO_SETTLE = 3, 24, 4
+PAIRS, TURNS, TURNS_TO_SETTLE = 3, 20, 4
 
 
 class _Turn(NamedTuple):
