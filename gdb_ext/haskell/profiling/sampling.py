@@ -103,6 +103,10 @@ def _runtime_within(image: Image) -> range:
     return range(start, max(runtime_ends))
 
 
+def _sites(batches: list[Batch]) -> list[Site]:
+    return [site for batch in batches for site in batch.sites]
+
+
 class SamplingUnwinder(HaskellUnwinder):
     """Reads only the top of a stack, so that a sample costs the same however deep that is."""
 
@@ -198,7 +202,7 @@ class SamplingUnwinder(HaskellUnwinder):
             else:
                 memory.refuse_late()
                 doubtful, (_, batches) = batches, attempt()
-                if doubtful != batches:
+                if _sites(doubtful) != _sites(batches) and not self._copier.follow_further():
                     self._eager_samples = self._next_eager_run
                     self._next_eager_run = min(2 * self._next_eager_run, _LONGEST_EAGER_RUN)
         except BadDataError as error:

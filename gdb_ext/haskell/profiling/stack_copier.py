@@ -16,7 +16,8 @@ from gdb_ext.model.memory import Memory, Reader
 from gdb_ext.model.profile import SampledMemory, Stage
 
 _BYTES_PER_FRAME = 64  # This much of the stack is copied for each frame that is wanted.
-_WORDS_FOLLOWED = 32  # What these words at the top of a stack point to is copied too.
+# What these words at the top of a stack point to is copied too: at first, and once that fell short.
+_WORDS_FOLLOWED, _MOST_WORDS_FOLLOWED = 32, 1024
 _THUNKS_FOLLOWED = 200  # So are this many of the thunks that are being evaluated.
 _ARENA_BITS = 36  # A word that shares its upper bits with the stack may point into the heap.
 _SPILLS = 64 * WORD  # C saves Haskell's registers in its first frames, if it needs them.
@@ -41,6 +42,7 @@ class StackCopier:
         update = self._program.symbol("stg_upd_frame_info")
         self._update = _packed(update) if update else b""
         self._counters: list[int] = []  # Where each generation counts its collections.
+        self._followed = _WORDS_FOLLOWED
         # What walks have found: StgRun's return address, and each capability's BaseReg.
         self._stg_run_return = b""
         self._register_tables: set[int] = set()
@@ -54,6 +56,11 @@ class StackCopier:
         if registers[arch.sp] != base:
             call = registers[arch.pc]
             self._is_unsafe[call] = self._is_unsafe.get(call, True) and not is_suspended
+
+    def follow_further(self) -> bool:
+        """Copy what more of a stack points to from now on. Return False if that is done already."""
+        before, self._followed = self._followed, _MOST_WORDS_FOLLOWED
+        return before < self._followed
 
     def unsafe_caller(self, heap: Heap, registers: Registers) -> int:
         """Return the thread that makes a call which is known to be unsafe; otherwise zero.
@@ -136,8 +143,8 @@ class StackCopier:
     def _pointed_to(self, sp: int, data: bytes) -> list[int]:
         """Return the objects that name the frames in `data`, and may not outlast the pause."""
         arena = sp >> _ARENA_BITS
-        words = memoryview(data)[: _WORDS_FOLLOWED * WORD].cast("Q").tolist()
-        at, updatee = _WORDS_FOLLOWED * WORD - self._layout.header, self._layout.header
+        words = memoryview(data)[: self._followed * WORD].cast("Q").tolist()
+        at, updatee = self._followed * WORD - self._layout.header, self._layout.header
         for _ in range(_THUNKS_FOLLOWED if self._update else 0):
             at = data.find(self._update, at)
             if at < 0:
