@@ -12,7 +12,6 @@ from bench.measuring import medians, report
 from bench.programs import write_haskell
 from gdb_ext.binary.debug_file import find_debug_file, has_dwarf
 from gdb_ext.binary.elf import Elf
-from gdb_ext.index.schema import Origin
 from gdb_ext.targets.images import open_image
 from tests.support.building import BUILDS, ROOT, build, toolchain
 from tests.support.debugging import environment, inspect_command
@@ -29,8 +28,8 @@ def run() -> None:
     compiler = str(toolchain("ghc-9.6"))
     binary = str(build(sources, [compiler, "-v0", "-g", "Main.hs", "-o", "main"]).binary)
     index = open_image(binary, print).index
-    with_lines = [n for n, origin in enumerate(index.origins) if origin == Origin.SOURCE]
-    _compare("Haskell", binary, range(index.starts[with_lines[0]], index.ends[with_lines[-1]]))
+    first, *_, last = (entry for entry in index.part_entries if entry.has_lines)
+    _compare("Haskell", binary, range(first.start, last.end))
     if Path(C_LIBRARY).exists() and has_dwarf(find_debug_file(Elf(C_LIBRARY))):
         text = Elf(C_LIBRARY).sections[".text"]
         _compare("C (glibc)", C_LIBRARY, range(text.address, text.address + text.size))

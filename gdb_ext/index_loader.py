@@ -2,66 +2,65 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import json
-import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from gdb_ext import child_process
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
+from gdb_ext.garbage import without_collections
 from gdb_ext.index import cache
 from gdb_ext.index.reader import Index
+from gdb_ext.index.schema import IndexFacts
 from gdb_ext.index.source_files import SourceSearch
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Language
 from gdb_ext.render.progress import Progress
 
+if TYPE_CHECKING:
+    from gdb_ext.index.builder import Indexer
+
 _WORTH_A_PROCESS = 2 << 20  # Bytes.
 _INDEX_SHARE = 70  # Of a helper's progress, in percent. The rest is for the symbol file.
 
 
-class _Loaded(NamedTuple):
-    contents: Index
-    checksum: bytes  # The cache names of files that are derived from the index include this.
+def load_index(image: Image, language: Language, say: Callable[[str], None]) -> Index:
+    """Give an image its index, and report progress through `say`.
+
+    Where the facts allow it, each part is built only when it is first looked at.
+    """
+    loader = _Loader(image, language)
+    if (index := loader.cached()) is None:
+        index = loader.outline(for_addresses=False) or loader.whole(_progress(image, say))
+    return index
 
 
-def load_index(
+def load_whole_index(
     image: Image, language: Language, say: Callable[[str], None], may_delegate: bool = False
 ) -> Index:
-    """Give an image its index, and report progress through `say`.
+    """Give an image an index that has every part, and so can become a symbol file.
 
     With `may_delegate`, a large file is indexed by a helper process. That is for gdb, whose Python
     library is a third slower than the interpreter beside it, and which would keep the memory.
     """
-    image.elf.architecture()  # Raises if the processor is not supported.
-    progress = Progress(f"indexing {image.name}", say)
-    loaded = _cached_index(image)
-    if loaded is None and may_delegate:
-        loaded = _index_from_helper(image, progress, say)
-    return _attach(image, language, loaded or _build_index(image, language, progress))
+    loader, progress = _Loader(image, language), _progress(image, say)
+    index = loader.cached(must_be_whole=True)
+    if index is None and may_delegate:
+        index = loader.from_helper(progress, say)
+    return index or loader.whole(progress)
 
 
-def load_excerpt(image: Image, language: Language, addresses: Sequence[int]) -> bool:
-    """Give an image an index for some addresses alone, unless the whole is the better choice.
-
-    Returns whether the image got one. Only the first call for a binary builds an excerpt: a second
-    suggests that more will follow, and the whole index is quicker once it is cached.
-    """
-    asked = image.cache_key + ".asked"
-    if any(os.path.exists(cache.path_of(name)) for name in (image.cache_key + ".index", asked)):
-        return False
-    cache.store(asked, b"")
-    try:
-        data = language.build_excerpt(image, addresses) if language.build_excerpt else None
-    except BadDataError:  # Building the whole index reports the damage.
-        return False
-    if data:
-        _attach(image, language, _Loaded(Index(data), cache.checksum("excerpt", data)))
-    return bool(data)
+def load_for_addresses(image: Image, language: Language, say: Callable[[str], None]) -> Index:
+    """Give an image an index that has names and lines, but perhaps no facts about its modules."""
+    loader = _Loader(image, language)
+    if (index := loader.cached()) is None:
+        index = loader.outline(for_addresses=True) or loader.whole(_progress(image, say))
+    return index
 
 
 def symbol_file_name(image: Image) -> str:
@@ -72,85 +71,128 @@ def symbol_file_name(image: Image) -> str:
 def symbol_file(image: Image, progress: Callable[[float], None] = lambda fraction: None) -> bytes:
     """Return the index in the form that gdb reads."""
     from gdb_ext.index.symbol_file import write_symbol_file
+    from gdb_ext.index.symbol_schema import Dialect
 
-    assert image.index is not None and image.language is not None
+    index, language = image.index, image.language
+    assert index is not None and index.facts["is_whole"] and language is not None
+    dialect = Dialect(
+        language.dwarf_language,
+        language.value_type,
+        language.variable_namer(image) if language.variable_namer else None,
+        language.stamping(image) if language.stamping else None,
+        image.orders_by_start,
+    )
     # gdb may be given the debug file in the program's place, and that lacks the unwind rows.
-    return write_symbol_file(
-        image.elf,
-        image.index,
-        image.language.dwarf_language,
-        image.language.value_type,
-        image.language.variable_namer(image) if image.language.variable_namer else None,
-        image.language.stamping(image) if image.language.stamping else None,
-        with_unwind_rows=image.debug is not image.elf,
-        orders_by_start=image.orders_by_start,
-        progress=progress,
-    )
+    with without_collections():
+        return write_symbol_file(image.elf, index, dialect, image.debug is not image.elf, progress)
 
 
-def _attach(image: Image, language: Language, loaded: _Loaded) -> Index:
-    image.cache_name = f"{image.cache_key}-{loaded.checksum.hex()}"
-    image.language, image.index = language, loaded.contents
-    return loaded.contents
+def _progress(image: Image, say: Callable[[str], None]) -> Progress:
+    return Progress(f"indexing {image.name}", say)
 
 
-def _cached_index(image: Image) -> _Loaded | None:
-    entry = cache.load_with_checksum(image.cache_key + ".index")
-    if entry is None:
-        return None
-    data, checksum = entry
-    index = Index(data)
-    return _Loaded(index, checksum) if index.is_current(image.search) else None
+class _Loader:
+    def __init__(self, image: Image, language: Language) -> None:
+        image.elf.architecture()  # Raises if the processor is not supported.
+        self._image = image
+        self._language = language
+        self._name = image.cache_key + ".index"
 
+    @cached_property
+    def _indexer(self) -> Indexer:
+        return self._language.indexer(self._image)
 
-def _build_index(image: Image, language: Language, progress: Callable[[float], None]) -> _Loaded:
-    was_enabled = gc.isenabled()
-    gc.disable()  # Nothing becomes garbage until the end, and looking for it doubles the time.
-    try:
-        data = language.build_index(image, progress)
-    except BadDataError as error:
-        raise BadDataError(f"{image.elf.path} is damaged: {error}") from error
-    finally:
-        image.elf.forget_data()
-        image.debug.forget_data()
-        if was_enabled:
-            gc.enable()
-    name = image.cache_key + ".index"
-    cache.store(name, data)
-    return _Loaded(Index(data), cache.checksum(name, data))
+    @contextlib.contextmanager
+    def _building(self) -> Iterator[Indexer]:
+        try:
+            with without_collections():
+                yield self._indexer
+        except BadDataError as error:
+            raise BadDataError(f"{self._image.elf.path} is damaged: {error}") from error
 
+    def _build_part(self, number: int, name: str) -> bytes:
+        with self._building() as indexer:
+            return indexer.part(number, name)
 
-def _index_from_helper(
-    image: Image, progress: Callable[[float], None], say: Callable[[str], None]
-) -> _Loaded | None:
-    """Have a helper process fill the cache. Returns None if this process must do the work."""
-    if image.debug.stat.st_size < _WORTH_A_PROCESS or not cache.is_writable():
-        return None
-    options = json.dumps([image.orders_by_start, *image.search])
-    command = child_process.python_command(__name__, "helper_main")
-    death = child_process.run_helper(
-        [*command, image.elf.path, image.debug.path, options], progress
-    )
-    if death is None:
-        return None
-    loaded = _cached_index(image)
-    if loaded is None:
-        reason = death or "could not store its result in the cache"
-        say(f"{image.name}: indexing within gdb, because the helper process {reason}")
-    return loaded
+    def cached(self, must_be_whole: bool = False) -> Index | None:
+        entry = cache.load_with_checksum(self._name)
+        if entry is None:
+            return None
+        data, checksum = entry
+        index = Index(json.loads(bytes(data)), self._build_part)
+        if not index.is_current(self._image.search) or must_be_whole > index.facts["is_whole"]:
+            return None
+        return self._attach(index, checksum)
+
+    def whole(self, progress: Callable[[float], None]) -> Index:
+        try:
+            with self._building() as indexer:
+                facts = indexer.whole(progress)
+        finally:
+            self._image.elf.forget_data()
+            self._image.debug.forget_data()
+        if all(cache.note_use(entry.name) for entry in facts["parts"]):
+            del self._indexer  # It holds the symbol table, and the text of every source file.
+        return self._store(facts)
+
+    def outline(self, for_addresses: bool) -> Index | None:
+        with self._building() as indexer:
+            facts = indexer.outline(for_addresses=False)
+            if facts is None and for_addresses and (partial := indexer.outline(for_addresses)):
+                return self._attach(Index(partial, self._build_part), b"")
+        return self._store(facts) if facts else None
+
+    def _store(self, facts: IndexFacts) -> Index:
+        data = json.dumps(facts).encode()
+        cache.store(self._name, data)
+        index = Index(json.loads(data), self._build_part)
+        return self._attach(index, cache.checksum(self._name, data))
+
+    def _attach(self, index: Index, checksum: bytes) -> Index:
+        """The names of cache entries that are derived from the index include its checksum."""
+        image = self._image
+        image.cache_name = f"{image.cache_key}-{checksum.hex()}"
+        image.language, image.index = self._language, index
+        return index
+
+    def from_helper(
+        self, progress: Callable[[float], None], say: Callable[[str], None]
+    ) -> Index | None:
+        """Have a helper process fill the cache. Returns None if this process must do the work."""
+        from gdb_ext import child_process
+
+        image = self._image
+        if image.debug.stat.st_size < _WORTH_A_PROCESS or not cache.is_writable():
+            return None
+        options = json.dumps([image.orders_by_start, *image.search])
+        command = child_process.python_command(__name__, "helper_main")
+        death = child_process.run_helper(
+            [*command, image.elf.path, image.debug.path, options], progress
+        )
+        if death is None:
+            return None
+        index = self.cached(must_be_whole=True)
+        if index is None:
+            reason = death or "could not store its result in the cache"
+            say(f"{image.name}: indexing within gdb, because the helper process {reason}")
+        return index
 
 
 def helper_main() -> None:
     """Run as the helper process."""
+    from gdb_ext import child_process
+
+    gc.disable()
     child_process.serve_as_helper(lambda: _fill_cache(*sys.argv[1:]))
 
 
 def _fill_cache(path: str, debug_path: str, options: str) -> None:
+    from gdb_ext import child_process
+
     image = Image(Elf(path), debug_path=debug_path)
     image.orders_by_start, *search = json.loads(options)
     image.search = SourceSearch(*search)
     if language := language_of(image.elf):
-        progress = child_process.progress_to_parent(0, _INDEX_SHARE)
-        _attach(image, language, _build_index(image, language, progress))
+        _Loader(image, language).whole(child_process.progress_to_parent(0, _INDEX_SHARE))
         progress = child_process.progress_to_parent(_INDEX_SHARE, 100)
         cache.store(symbol_file_name(image), symbol_file(image, progress))

@@ -24,13 +24,15 @@ _TICKET = struct.Struct("<I")
 def map_forked(
     work: Callable[[int], Any],
     count: int,
-    meanwhile: Callable[[], None],
     progress: Callable[[float], None],
+    is_worth_sharing: bool = True,
 ) -> list[Any]:
     """Return `work(n)` for each n below `count`. The results must be data that `marshal` carries.
 
-    This process runs `meanwhile` and then joins in. An error in a child is raised here.
+    This process joins in. An error in a child is raised here.
     """
+    if not is_worth_sharing:
+        return list(map(work, range(count)))
     # The processes take tickets from one pipe. Each ticket stands for `stride` numbers.
     stride = -(-count // _MAX_QUEUED) or 1
     queue, feeder = os.pipe()
@@ -49,7 +51,6 @@ def map_forked(
             with contextlib.suppress(OSError):  # With no process to spare, this one does more.
                 child, descriptor = _start(lambda: {number: work(number) for number in tickets()})
                 children[child] = descriptor
-        meanwhile()
         for number in tickets():
             progress(number / count)
             results[number] = work(number)

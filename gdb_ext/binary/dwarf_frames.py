@@ -6,10 +6,11 @@ This module decodes just the entry asked for, and is tested against it.
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gdb_ext.binary import leb128
@@ -23,6 +24,8 @@ Rule = tuple[int, int | bytes]
 
 _POINTER_FORMATS = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
 _PC_RELATIVE = 0x10
+_NEARBY, _SMALLEST_ENTRY = 1 << 18, 20
+_CIE_ID = b"\xff" * 4  # In .debug_frame.
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"  # What every linker writes.
 _MAX_REMEMBERED = 100
 
@@ -119,14 +122,43 @@ class CallFrames:
         return entry if address < entry.end else None
 
 
-def debug_frame_offsets(elf: Elf) -> dict[int, int]:
-    """Return the offset of each entry in .debug_frame, by the address at which it starts."""
-    data = elf.data(".debug_frame")
-    return {
-        int.from_bytes(data[offset + 8 : offset + 16], "little"): offset
-        for offset, common in _records(data)
-        if common != 0xFFFFFFFF
-    }
+class DebugFrames:
+    """Finds entries in .debug_frame, which has no search table. Each CIE starts a module's."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._offsets: dict[int, int] = {}  # By start address; zero if there is no such entry.
+        self._last_found = 0
+        self._prefers_last = False  # Whether the last of the addresses was the one that fitted.
+
+    def offset_of(self, starts: Sequence[int]) -> int:
+        """Return the offset of the entry that starts at any of some addresses, or zero."""
+        for start in starts:
+            if offset := self._offsets.get(start):
+                return offset
+        for start in reversed(starts) if self._prefers_last else starts:
+            if start not in self._offsets:
+                with contextlib.suppress(BadDataError):  # The section cannot be decompressed.
+                    self._search(start, max(self._last_found - _NEARBY, 0))
+                    self._search(start, 0)
+                if offset := self._offsets.setdefault(start, 0):
+                    self._last_found, self._prefers_last = offset, start == starts[-1]
+                    return offset
+        return 0
+
+    def _search(self, start: int, first: int) -> None:
+        """Note the entry for an address, and those that follow it in its module."""
+        data, at = self._elf.data(".debug_frame"), first + 7
+        while start not in self._offsets:
+            if (at := data.find(start.to_bytes(8, "little"), at + 1)) < 0:
+                return
+            length, common_at = struct.unpack_from("<II", data, at - 8)
+            has_common = common_at < at and data[common_at + 4 : common_at + 8] == _CIE_ID
+            if has_common and _SMALLEST_ENTRY <= length <= len(data) - at + 4:
+                for offset, common in _records(data, at - 8):
+                    if common == 0xFFFFFFFF:
+                        break
+                    self._offsets[int.from_bytes(data[offset + 8 : offset + 16], "little")] = offset
 
 
 def as_debug_frame(eh_frame: bytes) -> bytearray:
@@ -146,9 +178,9 @@ def debug_frame_entry(elf: Elf, offset: int) -> FrameDescription:
     return _read_entry(elf.part(".debug_frame", offset, 4 + length), 0, common, 0)
 
 
-def _records(data: bytes) -> Iterator[tuple[int, int]]:
+def _records(data: bytes, offset: int = 0) -> Iterator[tuple[int, int]]:
     """Yield the offset of each CIE and FDE, and its second field, which tells the two apart."""
-    offset, last = 0, len(data) - 8
+    last = len(data) - 8
     unpack = struct.Struct("<II").unpack_from
     while offset <= last:
         length, common = unpack(data, offset)

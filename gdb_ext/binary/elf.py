@@ -31,6 +31,7 @@ SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, info, other, section, valu
 _SYMBOL_VALUE_AT = 8
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")  # Elf64_Phdr, without p_paddr and p_align.
 _ZLIB = 1
+_SEARCH_STEP = 1 << 20
 _COUNT_IS_ELSEWHERE = 0xFFFF  # PN_XNUM: the first section's header has the count of segments.
 
 
@@ -48,6 +49,17 @@ class ProgramHeader:
 
     def __init__(self, fields: tuple[int, ...]) -> None:
         self.type, self.flags, self.offset, self.address, self.file_size, self.memory_size = fields
+
+
+class SymbolColumns:
+    """The fields of a symbol table, by row. A large table is too slow to unpack row by row."""
+
+    def __init__(self, table: bytes) -> None:
+        view = memoryview(table)
+        self.name_offsets = view.cast("I")[:: SYMBOL.size // 4]
+        self.kinds = table[4 :: SYMBOL.size]
+        self.sections = view.cast("H")[3 :: SYMBOL.size // 2]
+        self.addresses, self.sizes = view.cast("Q")[1::3], view.cast("Q")[2::3]
 
 
 class Elf:
@@ -139,6 +151,17 @@ class Elf:
             return self.data(name)[offset : offset + size]
         return self.read_file(section.offset + offset, min(size, section.size - offset))
 
+    def find_last(self, name: str, needle: bytes) -> int:
+        """Return the address of some bytes in a section, or zero. The section is not kept."""
+        section = self.sections.get(name)
+        if section is None or not self.has(name):
+            return 0
+        for offset in reversed(range(0, min(section.size, self.stat.st_size), _SEARCH_STEP)):
+            found = self.part(name, offset, _SEARCH_STEP + len(needle)).find(needle)
+            if found >= 0:
+                return section.address + offset + found
+        return 0
+
     def constant_sections(self) -> list[Section]:
         """Return .rodata and its like. mold keeps strings in sections of their own."""
         return [section for section in self.all_sections if section.name.startswith(".rodata")]
@@ -147,9 +170,10 @@ class Elf:
         """Return the contents of all the constant sections, to be searched for strings."""
         return b"\0".join(self.data(section.name) for section in self.constant_sections())
 
-    def forget_data(self) -> None:
-        """Free the sections that `data` has cached."""
-        self._data.clear()
+    def forget_data(self, *names: str) -> None:
+        """Free some of the sections that `data` has cached, or else all."""
+        for name in names or list(self._data):
+            self._data.pop(name, None)
 
     def _load(self, name: str) -> bytes:
         if self.has(name):
@@ -191,6 +215,10 @@ class Elf:
         return self._symbols[name]
 
     def _search_symbol(self, name: bytes) -> tuple[int, int] | None:
+        if not self.has(".symtab") and self.has(".gnu.hash"):
+            from gdb_ext.binary.gnu_hash import exported_symbol
+
+            return exported_symbol(self.part, name)
         table, names = self.symbol_tables()
         for name_at in _occurrences(names, name):
             for position in _occurrences(table, name_at.to_bytes(4, "little")):

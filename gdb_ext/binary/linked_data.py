@@ -35,7 +35,9 @@ class LinkedData:
         if (number := bisect_right(self._starts, address) - 1) < 0:
             return b""
         name, into = self._sections[number].name, address - self._starts[number]
-        return (self._data if name == ".data" else self._elf.data(name))[into : into + size]
+        if name == ".data":
+            return self._data[into : into + size]
+        return self._elf.part(name, into, size)
 
     def is_code(self, address: int) -> bool:
         number = bisect_right(self._starts, address) - 1

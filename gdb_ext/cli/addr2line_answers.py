@@ -13,9 +13,9 @@ from gdb_ext.binary import cxx_names
 from gdb_ext.cli.main import say
 from gdb_ext.index import cache
 from gdb_ext.index.columns import Column, ColumnReader, TablesBuilder
-from gdb_ext.index.reader import Index
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.schema import Location, Origin
-from gdb_ext.index_loader import load_excerpt, load_index
+from gdb_ext.index_loader import load_for_addresses, load_whole_index
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 from gdb_ext.parallel import map_forked
@@ -46,18 +46,18 @@ class _Table(NamedTuple):
     answer: Column  # Has one more row than `start`: the first row is for addresses below them all.
 
 
-def _named_address(index: Index, address: int) -> int:
+def _named_address(part: IndexPart, address: int) -> int:
     """Return the address whose name and line stand for another.
 
     A debug build's procedure has them at its first byte. Its rest is a routine of its own, which
     counts as the runtime's so that backtraces hide it.
     """
-    routine = index.routine_at(address)
-    if routine and index.origins[routine] == Origin.RUNTIME:
+    routine = part.routine_at(address)
+    if routine and part.origins[routine] == Origin.RUNTIME:
         first = routine - 1
-        is_head = index.entries[first] + 1 == index.ends[first] == index.starts[routine]
-        if is_head and index.groups[first] == index.groups[routine] >= 0:
-            return index.entries[first]
+        is_head = part.entries[first] + 1 == part.ends[first] == part.starts[routine]
+        if is_head and part.groups[first] == part.groups[routine] >= 0:
+            return part.entries[first]
     return address
 
 
@@ -71,6 +71,7 @@ class Answers:
         self._paths: dict[tuple[str, str], str] = {}
         self._warned: set[str] = set()
         self._cache_name = ""  # The table's name in the cache; empty until the whole index loads.
+        self._is_loaded = False
         self._table: ColumnReader | None = None
         self.unknown = self._render([])  # The answer for an address that is in no function.
 
@@ -78,11 +79,10 @@ class Answers:
         """Return the lines for each address."""
         if not addresses:
             return []
-        if not self._cache_name:
-            if not self._load_excerpt(addresses):
-                self._load_whole()
-            self._warn(self._image.index.facts["warnings"] if self._image.index else [])
-        if self._table is None and len(addresses) >= _WORTH_A_TABLE:
+        is_bulk = len(addresses) >= _WORTH_A_TABLE
+        if not self._is_loaded or (is_bulk and not self._cache_name):
+            self._load(is_bulk)
+        if self._table is None and is_bulk:
             data = self._build_table(Progress(f"reading the lines of {self._image.name}", say))
             cache.store(self._cache_name, data)
             self._table = ColumnReader(data)
@@ -90,33 +90,28 @@ class Answers:
             answers = [self._render(self._frames(address)) for address in addresses]
             self._warn(self._image.c_code.warnings)
             return answers
-        self._warn(self._table.facts["warnings"])
+        self._warn(self._table.header["warnings"])
         starts, texts = self._table.read(_Table)
         if len(addresses) * 10 > len(starts):
             starts = list(starts)  # Searching a list takes half the time.
         rows = map(bisect_right, repeat(starts), addresses)
         return list(map(self._table.string, map(texts.__getitem__, rows)))
 
-    def _load_excerpt(self, addresses: Sequence[int]) -> bool:
-        """Index just the modules that hold some addresses, and return whether that was done.
-
-        Only the first query is answered so. A second one means that more will come.
-        """
-        if not self._language or self._image.index or len(addresses) >= _WORTH_A_TABLE:
-            return False
-        return load_excerpt(self._image, self._language, addresses)
-
-    def _load_whole(self) -> None:
-        image = self._image
+    def _load(self, is_bulk: bool) -> None:
+        """For a few addresses, only the parts of the index that hold them are built."""
+        image, self._is_loaded = self._image, True
         if self._language:
-            load_index(image, self._language, say)
+            load = load_whole_index if is_bulk else load_for_addresses
+            if not load(image, self._language, say).facts["is_whole"]:
+                return
         flags = "".join(str(int(flag)) for flag in self._options)
         self._cache_name = f"{image.cache_name or image.cache_key}.answers{flags}"
         data = cache.load(self._cache_name)
         self._table = ColumnReader(data) if data else None
 
-    def _warn(self, warnings: list[str]) -> None:
-        for warning in warnings:
+    def _warn(self, more: list[str]) -> None:
+        index = self._image.index
+        for warning in (*(index.facts["warnings"] if index else ()), *more):
             if warning not in self._warned:
                 self._warned.add(warning)
                 say(f"{self._image.name}: {warning}")
@@ -125,7 +120,8 @@ class Answers:
         code = self._image.c_code
         edges = {*code.units.boundaries, *code.symbols.boundaries()}
         if index := self._image.index:
-            edges.update(index.starts, index.ends, index.line_range_addresses)
+            for part in index.parts():
+                edges.update(part.starts, part.ends, part.line_range_addresses)
         by_unit: dict[int | None, list[int]] = defaultdict(list)
         for address in edges:
             by_unit[code.units.at(address)].append(address)
@@ -141,8 +137,8 @@ class Answers:
 
         by_address: dict[int, str] = {}
         warnings: dict[str, None] = {}
-        for part, warned in map_forked(job, _JOBS, lambda: None, progress):
-            by_address.update(part)
+        for answered, warned in map_forked(job, _JOBS, progress):
+            by_address.update(answered)
             warnings.update(dict.fromkeys(warned))
         starts, answers = [], [self.unknown]
         for address in sorted(by_address):
@@ -155,22 +151,22 @@ class Answers:
 
     def _frames(self, address: int) -> list[tuple[str, Location | None]]:
         """Return the name and location of the functions at an address, the innermost first."""
-        index = self._image.index
-        if index and index.routine_at(address) is not None:
-            callers = index.inlined_callers(index.line_range_at(address))
+        part = self._image.index.part_at(address) if self._image.index else None
+        if part and part.routine_at(address) is not None:
+            callers = part.inlined_callers(part.line_range_at(address))
             addresses = [address, *(pc - 1 for pc in callers)]
-            return [self._indexed_frame(index, at) for at in addresses]
+            return [self._indexed_frame(part, at) for at in addresses]
         return [
             (self._foreign_name(name, linkage_name), location)
             for name, linkage_name, location in self._image.c_code.functions_at(address)
         ]
 
-    def _indexed_frame(self, index: Index, address: int) -> tuple[str, Location | None]:
-        line_range = index.line_range_at(_named_address(index, address))
-        name = index.line_range_name(line_range)
-        if self._options.compiler_names and (routine := index.routine_at(address)) is not None:
-            name = index.symbol(routine) or name
-        return name, index.location(index.line_range_positions[line_range])
+    def _indexed_frame(self, part: IndexPart, address: int) -> tuple[str, Location | None]:
+        line_range = part.line_range_at(_named_address(part, address))
+        name = part.line_range_name(line_range)
+        if self._options.compiler_names and (routine := part.routine_at(address)) is not None:
+            name = part.symbol(routine) or name
+        return name, part.location(part.line_range_positions[line_range])
 
     def _foreign_name(self, name: str, linkage_name: str) -> str:
         if self._options.demangle:

@@ -36,6 +36,7 @@ class Loader:
         from gdb_ext.debugger.commands import table
         from gdb_ext.debugger.host import settings
         from gdb_ext.debugger.host.errors import Errors
+        from gdb_ext.garbage import without_collections
         from gdb_ext.languages import DECLARATIONS
 
         self._errors = Errors()
@@ -51,7 +52,7 @@ class Loader:
 
             Launches(self.extension, self._errors)  # The handlers that are added later run first.
             DapRequests(self.extension, self._errors)
-        examine = self._errors.contained(self._examine)
+        examine = self._errors.contained(without_collections()(self._examine))
         gdb.events.new_objfile.connect(lambda event: examine(event.new_objfile))
         gdb.events.stop.connect(self._errors.contained(self._check_executable))
         gdb.events.exited.connect(self._errors.contained(self._process_gone))

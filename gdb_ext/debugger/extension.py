@@ -28,6 +28,7 @@ from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
 from gdb_ext.debugger.host.words import byte_array
+from gdb_ext.debugger.preloading import preload
 from gdb_ext.debugger.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
@@ -43,7 +44,7 @@ from gdb_ext.debugger.values.source_variables import is_lost
 from gdb_ext.debugger.values.type_names import TypeNames
 from gdb_ext.debugger.values.variable_advice import VariableAdvice
 from gdb_ext.index.source_files import SourceSearch
-from gdb_ext.index_loader import load_index
+from gdb_ext.index_loader import load_whole_index
 from gdb_ext.languages import DECLARATIONS
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding, Language
@@ -144,10 +145,11 @@ class Extension:
         elf.architecture()  # Raises if the processor is not supported.
         if not self.is_active:
             self._activate()
+        preload(language.needed_at_stops)
         image = Image(elf, debug_directories(), self._debug_files.path_for(objfile))
         image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
         image.orders_by_start = ORDERS_BLOCKS_BY_START
-        index = load_index(image, language, say, may_delegate=True)
+        index = load_whole_index(image, language, say, may_delegate=True)
         self.session.add_image(objfile, image)
         findings = language.findings(image)
         try:

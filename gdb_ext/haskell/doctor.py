@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gdb_ext.haskell.index_schema import GhcFacts, facts_of
 from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.versions import NEWEST_SERIES, Support
-from gdb_ext.index.schema import Origin, SourceFile
+from gdb_ext.index.schema import SourceFile
 from gdb_ext.model.image import Image
 from gdb_ext.model.language import Finding
 from gdb_ext.text import printable
@@ -20,7 +20,7 @@ def is_plain_library(image: Image) -> bool:
     """Return whether a file is a shared library with neither the runtime nor the user's code."""
     assert image.index is not None
     has_runtime = facts_of(image.index)["way"]
-    return _is_library(image) and not has_runtime and Origin.SOURCE not in image.index.origins
+    return _is_library(image) and not has_runtime and not image.index.facts["has_source"]
 
 
 def _is_library(image: Image) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypedDict
 
 from gdb_ext.haskell.versions import NEWEST_SERIES
 from gdb_ext.index.columns import Column, find_row
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.reader import Index
 from gdb_ext.model.image import Image, Place, Program
 
@@ -43,6 +44,7 @@ class GhcFacts(TypedDict):
     sources: dict[str, str]  # The path of each module whose source matches the binary.
     # For each record in .debug_fun: its module, offset and size, and the number of its source file.
     records: list[tuple[str, int, int, int]]
+    type_digests: dict[str, list[str]]  # Of the declarations in those records, by module.
     probed: list[ProbedModule]  # Sorted.
     has_probe_runtime: bool  # Whether the probes do anything.
 
@@ -65,6 +67,7 @@ def no_facts() -> GhcFacts:
         lacks_own_source=False,
         sources={},
         records=[],
+        type_digests={},
         probed=[],
         has_probe_runtime=False,
     )
@@ -81,9 +84,9 @@ class Part(IntEnum):
 class Procedures(NamedTuple):
     """Columns with a row for each routine. They are zero for a routine without debug data."""
 
-    info_start: Column  # Where the routine's entry starts and ends in .debug_info.
+    unit: Column  # Its number in `units_of`.
+    info_start: Column  # Where the routine's entry starts and ends, from the start of that unit.
     info_end: Column
-    abbreviations_at: Column  # Where the table for that entry is in .debug_abbrev.
     parent: Column  # The procedure that allocates the routine's closure.
     awaited_action: Column  # For the rest of a do block: the statement before.
     # Whether the code that makes its closure also starts the action that the closure waits for.
@@ -92,10 +95,15 @@ class Procedures(NamedTuple):
     part: Column  # A `Part`.
 
 
-class Unwinding(NamedTuple):
-    rows_at: Column  # By routine: where its unwind rows are in .debug_frame, or zero.
-    # Sorted: each top-level closure whose only use is to follow a statement, and that statement.
-    continuation_closure: Column
+class UnitPlace(NamedTuple):
+    offset: int  # In .debug_info.
+    abbreviations_at: int  # In .debug_abbrev.
+
+
+class Continuations(NamedTuple):
+    """Sorted: each top-level closure that serves only to follow a statement, and that one."""
+
+    continuation_entry: Column  # The closure's code.
     continuation_action: Column
 
 
@@ -126,9 +134,19 @@ class MappedSpans(NamedTuple):
     mapped_end: Column
 
 
-def facts_of(index: Index) -> GhcFacts:
+ADDRESS_COLUMNS = (
+    *("parent", "awaited_action", *Continuations._fields, *UnplacedCalls._fields),
+    *("site_address", "site_waiting", "site_frame", "mapped_line_range"),
+)
+
+
+def facts_of(index: Index | IndexPart) -> GhcFacts:
     facts: GhcFacts = index.facts["language"]
     return facts
+
+
+def units_of(part: IndexPart) -> list[UnitPlace]:
+    return [UnitPlace(*fields) for fields in part.entry.language]
 
 
 def is_haskell(image: Image) -> bool:
@@ -148,17 +166,17 @@ def has_probe_runtime(program: Program) -> bool:
 
 def has_recorded_variables(place: Place) -> bool:
     """Return whether `fun-ghc` built a place's module."""
-    file = place.index.groups[place.routine]
-    return any(record[-1] == file for record in facts_of(place.index)["records"])
+    file = place.part.groups[place.routine]
+    return any(record[-1] == file for record in facts_of(place.part)["records"])
 
 
 def probed_module(place: Place) -> ProbedModule | None:
     """Return a place's module, if that has probes."""
-    modules, file = facts_of(place.index)["probed"], place.index.groups[place.routine]
+    modules, file = facts_of(place.part)["probed"], place.part.groups[place.routine]
     first = bisect_left(modules, file, key=itemgetter(0))
     own = list(takewhile(lambda module: module[0] == file, modules[first:]))
     # One source file may have been compiled into two packages.
-    stubs_at = place.index.starts[place.routine]
+    stubs_at = place.part.starts[place.routine]
     return next((module for module in own if module[3] == stubs_at), own[0] if own else None)
 
 
@@ -169,7 +187,7 @@ def is_probe_code(place: Place) -> bool:
 
 def site_row(place: Place, address: int) -> int | None:
     """Return the row of `ProbeSites` whose stub holds an address."""
-    columns, address = place.index.read(ProbeSites), address - place.bias
+    columns, address = place.part.read(ProbeSites), address - place.bias
     row = bisect_right(columns.site_address, address) - 1
     return row if row >= 0 and address < columns.site_waiting[row] + WAYS_OF_WAITING else None
 
@@ -188,40 +206,40 @@ def note_at(place: Place, address: int) -> str:
     row = site_row(place, address)
     if row is None:
         return ""
-    columns = place.index.read(ProbeSites)
+    columns = place.part.read(ProbeSites)
     way = max(address - place.bias - columns.site_waiting[row], 0)
     return waiting_note(bool(columns.site_traits[row] & SiteTrait.THUNK), way)
 
 
 def parent_of(place: Place) -> int:
     """Return the entry of the procedure that allocates a place's closure, or zero."""
-    return place.relocated(place.index.read(Procedures).parent[place.routine])
+    return place.relocated(place.part.read(Procedures).parent[place.routine])
 
 
 def awaited_action(place: Place) -> int:
     """Return the address of the statement before the rest of a do block, or zero."""
-    return place.relocated(place.index.read(Procedures).awaited_action[place.routine])
+    return place.relocated(place.part.read(Procedures).awaited_action[place.routine])
 
 
 def is_continuation(place: Place) -> bool:
-    return bool(place.index.read(Procedures).is_continuation[place.routine])
+    return bool(place.part.read(Procedures).is_continuation[place.routine])
 
 
 def is_unplaced_call(place: Place, return_address: int) -> bool:
-    returns = place.index.read(UnplacedCalls).unplaced_return
+    returns = place.part.read(UnplacedCalls).unplaced_return
     return find_row(returns, return_address - place.bias) is not None
 
 
 def has_unplaced_calls(place: Place) -> bool:
     """Return whether a place's procedure makes calls whose line is unknown."""
-    returns = place.index.read(UnplacedCalls).unplaced_return
+    returns = place.part.read(UnplacedCalls).unplaced_return
     first, after = (bisect_left(returns, bound - place.bias) for bound in (place.entry, place.end))
     return first < after
 
 
 def is_binding(place: Place) -> bool:
-    return bool(place.index.read(Procedures).is_binding[place.routine])
+    return bool(place.part.read(Procedures).is_binding[place.routine])
 
 
 def part_of(place: Place) -> Part:
-    return Part(place.index.read(Procedures).part[place.routine])
+    return Part(place.part.read(Procedures).part[place.routine])

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gdb_ext.haskell import doctor
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call, note_at
 from gdb_ext.haskell.names.labels import FAILURE_TARGET, POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
-from gdb_ext.haskell.runtime import HaskellRuntime
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Image, Place, Program
-from gdb_ext.model.language import Finding, Report
 
 if TYPE_CHECKING:
+    from gdb_ext.haskell.runtime import HaskellRuntime
+    from gdb_ext.index.builder import Indexer
     from gdb_ext.index.named_variables import Stamping
-    from gdb_ext.index.symbol_file import VariableNamer
+    from gdb_ext.index.symbol_schema import VariableNamer
     from gdb_ext.model.evaluation import Evaluator
+    from gdb_ext.model.language import Finding, Report
     from gdb_ext.model.profile import Profiling
 
 # `$sf` is a specialised copy of `f`, which may be a library's, and `poly_f` was a local function.
@@ -37,18 +38,19 @@ class Haskell:
     failure_location = FAILURE_TARGET
     nan_location = "stg_fun_at_nan"
     teardown_location = None
+    needed_at_stops: tuple[str, ...] = tuple(
+        f"gdb_ext.haskell.{module}"
+        for module in ("runtime", "variables.stamps", "library.registry", "threads.thread")
+    )
 
-    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.haskell.indexer.whole_file import build_index
+    def indexer(self, image: Image) -> Indexer:
+        from gdb_ext.haskell.indexer.whole_file import HaskellIndexer
 
-        return build_index(image, progress)
-
-    def build_excerpt(self, image: Image, addresses: Sequence[int]) -> bytes | None:
-        from gdb_ext.haskell.indexer.excerpt import build_excerpt
-
-        return build_excerpt(image, addresses)
+        return HaskellIndexer(image)
 
     def runtime(self, program: Program, report: Report) -> HaskellRuntime:
+        from gdb_ext.haskell.runtime import HaskellRuntime
+
         return HaskellRuntime(program, report)
 
     def evaluator(self, say: Callable[[str], None]) -> Evaluator:
@@ -85,7 +87,7 @@ class Haskell:
     def variable_namer(self, image: Image) -> VariableNamer:
         from gdb_ext.haskell.variables.describing import Describer
 
-        return Describer(image).describe
+        return Describer(image)
 
     def stamping(self, image: Image) -> Stamping:
         from gdb_ext.haskell.variables.stamps import stamping_code

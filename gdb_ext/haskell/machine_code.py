@@ -7,6 +7,8 @@ from collections.abc import Container, Iterable, Mapping
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 
+_MARGIN, _NO_LIMIT = 1 << 14, 1 << 65
+
 
 class Code:
     """The executable sections of a binary, by link-time address. `backend.code_of` makes one.
@@ -24,15 +26,29 @@ class Code:
         self._sections = sorted(sections, key=lambda section: section.address)
         self._starts = [section.address for section in self._sections]
         self.start = min(self._starts, default=0)
-        self._base, self._bytes = 0, b""  # The section that was read last.
+        self.end = max((section.address + section.size for section in self._sections), default=0)
+        # The window that was read last. A program's code may be too large to keep it all.
+        self._base, self._bytes = 0, b""
+        self._limit = 0  # A range that ends beyond this needs more than the window has.
+
+    def hold(self, start: int, end: int) -> None:
+        """Read a range at once, with a margin, because much of it is about to be looked at."""
+        number = bisect_right(self._starts, start + 1) - 1
+        if number < 0:
+            self._base, self._bytes = 0, b""
+            return
+        section = self._sections[number]
+        offset = max(start - section.address - _MARGIN, 0)
+        self._base = section.address + offset
+        size = max(end, start) + _MARGIN - self._base
+        self._bytes = self._elf.part(section.name, offset, size)
+        self._limit = self._base + size if len(self._bytes) == size else _NO_LIMIT
 
     def bytes_between(self, start: int, end: int) -> bytes:
-        if not 0 <= start - self._base < len(self._bytes):
-            number = bisect_right(self._starts, start) - 1
-            if number < 0:
+        if not 0 <= start - self._base < len(self._bytes) or end > self._limit:
+            self.hold(start, end)
+            if start < self._base:
                 return b""
-            self._base = self._starts[number]
-            self._bytes = self._elf.data(self._sections[number].name)
         return self._bytes[start - self._base : end - self._base]
 
     def number(self, address: int, size: int) -> int:
@@ -141,4 +157,19 @@ class Code:
         self, targets: Container[int], start: int, end: int
     ) -> Iterable[tuple[int, int]]:
         """Yield the end and the static last argument of each jump to one of `targets`."""
+        return ()
+
+    # The rest find the four-byte operands in some code that a linker may have filled in. Each
+    # search yields an operand's offset and its target, and some may be false.
+
+    def jump_operands(self, code: bytes, start: int) -> Iterable[tuple[int, int]]:
+        return ()
+
+    def jump_operand_target(self, code: bytes, start: int, offset: int) -> int:
+        return 0
+
+    def relative_operands(self, code: bytes, start: int) -> Iterable[tuple[int, int]]:
+        return ()
+
+    def absolute_operands(self, code: bytes) -> Iterable[tuple[int, int]]:
         return ()

@@ -15,8 +15,9 @@ from functools import cache
 
 from gdb_ext.binary.elf import Elf
 
-MAX_BYTES = 512 << 20
-MAX_ENTRIES = 2000
+MAX_BYTES = 1 << 30
+MAX_ENTRIES = 20_000
+_EVICTIONS_PER_FILL = 16
 _CHECKSUM_SIZE = 4
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _UNSTAMPED = ("__pycache__", "debugger", "recorder")  # No entry depends on these folders.
@@ -47,7 +48,7 @@ def key(files: Iterable[Elf]) -> str:
 
     A build id is not enough: strip and objcopy keep it. The change time cannot be set back.
     """
-    parts = [f"{_code_stamp():x}"]
+    parts = [f"{code_stamp():x}"]
     for elf in files:
         status = elf.stat
         identity = f"{status.st_dev}:{status.st_mtime_ns}:{elf.build_id()}".encode()
@@ -57,7 +58,8 @@ def key(files: Iterable[Elf]) -> str:
 
 
 @cache
-def _code_stamp() -> int:
+def code_stamp() -> int:
+    """Return a number that changes whenever the code that makes or reads entries does."""
     stamp = 0
     for folder, subfolders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
         subfolders[:] = [name for name in subfolders if name not in _UNSTAMPED]
@@ -98,10 +100,21 @@ def load_with_checksum(name: str) -> tuple[memoryview, bytes] | None:
     if stored != checksum(name, contents):
         return None
     _keep_private()
+    note_use(name)
+    return contents, stored
+
+
+def note_use(name: str) -> bool:
+    """Put off an entry's eviction. Returns whether the entry is there."""
+    path = path_of(name)
+    try:
+        modified = os.stat(path).st_mtime_ns
+    except OSError:
+        return False
     with contextlib.suppress(OSError):
         # Eviction goes by access time. gdb objects if a symbol file's mtime changes.
-        os.utime(path_of(name), ns=(time.time_ns(), status.st_mtime_ns))
-    return contents, stored
+        os.utime(path, ns=(time.time_ns(), modified))
+    return True
 
 
 def store(name: str, contents: bytes) -> bool:
@@ -109,12 +122,14 @@ def store(name: str, contents: bytes) -> bool:
     if len(contents) > MAX_BYTES // 2:
         return False
     partial = path_of(f"{name}.{os.getpid()}.partial")
+    sum_of_contents = checksum(name, contents)
     try:
         make_directory()
-        _evict(room=len(contents) + _CHECKSUM_SIZE)
+        if _is_time_to_evict(len(contents), sum_of_contents):
+            _evict(room=len(contents) + _CHECKSUM_SIZE)
         with open(partial, "wb") as file:
             file.write(contents)
-            file.write(checksum(name, contents))
+            file.write(sum_of_contents)
         os.replace(partial, path_of(name))
     except OSError:
         with contextlib.suppress(OSError):
@@ -125,6 +140,13 @@ def store(name: str, contents: bytes) -> bool:
 
 def checksum(name: str, contents: bytes | memoryview) -> bytes:
     return zlib.crc32(contents, zlib.crc32(name.encode())).to_bytes(_CHECKSUM_SIZE, "little")
+
+
+def _is_time_to_evict(size: int, sum_of_contents: bytes) -> bool:
+    """Draw a lot, by an entry's checksum. Listing the entries costs more than storing one."""
+    share = max(size / MAX_BYTES, 1 / MAX_ENTRIES)
+    draw = int.from_bytes(sum_of_contents, "little") / (1 << 8 * _CHECKSUM_SIZE)
+    return draw < share * _EVICTIONS_PER_FILL
 
 
 def _evict(room: int) -> None:

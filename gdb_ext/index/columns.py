@@ -24,7 +24,6 @@ _OFFSETS = "string_offsets"
 
 
 def as_column(values: Iterable[int]) -> array[int]:
-    """Pack numbers. Bytes are taken to be packed already."""
     try:
         return array("q", values)
     except OverflowError:
@@ -72,10 +71,10 @@ class ColumnReader:
     """
 
     def __init__(self, data: bytes | memoryview) -> None:
-        self.data = view = memoryview(data)
+        view = memoryview(data)
         at = 8 + struct.unpack_from("<Q", view)[0]
         header = json.loads(bytes(view[8:at]))
-        self.facts = header["facts"]
+        self.header: Any = header["facts"]
         self._columns: dict[str, Column] = {}
         for name, length in header["columns"].items():
             self._columns[name] = view[at : at + 8 * length].cast("q")

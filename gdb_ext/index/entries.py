@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import struct
+from array import array
 from enum import IntEnum, auto
 
 from gdb_ext.binary import dwarf_units as dwarf
+from gdb_ext.errors import BadDataError
 from gdb_ext.text import encode, printable
 
 RANGE, OFFSET = struct.Struct("<QQ"), struct.Struct("<I")
+_ROW_AND_SIZE = struct.Struct("<II")
 
 
 class EntryKind(IntEnum):
@@ -37,9 +40,10 @@ class EntryKind(IntEnum):
 
 
 _NAME, _TYPE = (dwarf.AT_NAME, dwarf.FORM_STRING), (dwarf.AT_TYPE, dwarf.FORM_REF4)
-_BOUNDS = (dwarf.AT_LOW_PC, dwarf.FORM_ADDR), (dwarf.AT_HIGH_PC, dwarf.FORM_ADDR)
+_BOUNDS = (dwarf.AT_LOW_PC, dwarf.FORM_ADDRX), (dwarf.AT_HIGH_PC, dwarf.FORM_DATA4)
 _RANGES = (dwarf.AT_RANGES, dwarf.FORM_SEC_OFFSET)
-_UNIT = (_NAME, *_BOUNDS, (dwarf.AT_LANGUAGE, dwarf.FORM_DATA2))
+_TABLE = (dwarf.AT_ADDR_BASE, dwarf.FORM_SEC_OFFSET)
+_UNIT = (_TABLE, _NAME, *_BOUNDS, (dwarf.AT_LANGUAGE, dwarf.FORM_DATA2))
 _LINES = (dwarf.AT_STMT_LIST, dwarf.FORM_SEC_OFFSET), (dwarf.AT_COMP_DIR, dwarf.FORM_STRING)
 _SKIPPABLE = (dwarf.AT_SIBLING, dwarf.FORM_REF4), (dwarf.AT_EXTERNAL, dwarf.FORM_FLAG_PRESENT)
 _LOCATION = (dwarf.AT_LOCATION, dwarf.FORM_EXPRLOC)
@@ -76,6 +80,30 @@ _SHAPES = {
     EntryKind.MEMBER: (dwarf.TAG_MEMBER, False, (_NAME, _TYPE, _POSITION)),
     EntryKind.PROCEDURE: (dwarf.TAG_DWARF_PROCEDURE, False, (_LOCATION,)),
 }
+
+
+class AddressTable:
+    """A unit's piece of .debug_addr. Its entries hold no address, so only this has to be moved."""
+
+    def __init__(self) -> None:
+        self._addresses: list[int] = []
+
+    @property
+    def first(self) -> int:
+        return self._addresses[0]
+
+    def bounds(self, start: int, end: int) -> bytes:
+        """Return the two attributes of an entry that covers a range."""
+        row = len(self._addresses)
+        self._addresses.append(start)
+        # The row is a LEB128 number, padded to four bytes.
+        spread = row & 0x7F | row << 1 & 0x7F00 | row << 2 & 0x7F0000 | row << 3 & 0x7F000000
+        if not 0 <= end - start < 1 << 32:
+            raise BadDataError("a routine has an impossible size")
+        return _ROW_AND_SIZE.pack(spread | 0x808080, end - start)
+
+    def to_bytes(self) -> bytes:
+        return array("q", self._addresses).tobytes()
 
 
 def abbreviations() -> bytes:

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_expressions, leb128
-from gdb_ext.index.entries import OFFSET, RANGE, EntryKind, string
+from gdb_ext.index.entries import OFFSET, RANGE, AddressTable, EntryKind, string
 from gdb_ext.index.schema import IndexedVariable
 
 _END_OF_LIST = bytes(RANGE.size)
@@ -73,14 +73,14 @@ class _Block:
 class NamedVariables:
     def __init__(
         self,
-        base: int,
+        addresses: AddressTable,
         types_at: int,
         word_types: Mapping[str, int],
         break_stops: set[int],
         stamping: Stamping | None,
         has_inner_blocks: bool,
     ) -> None:
-        """`base` is the unit's first address, and `types_at` the offset that `types` will have."""
+        """`addresses` starts with the unit's own. `types_at` is the offset that `types` gets."""
         self.word_types = word_types  # The offsets of the `IndexedVariable`s' types, by name.
         self.types = bytearray()  # The entries of the types, and of the procedures.
         self.locations = Lists(bytearray(), [])
@@ -90,7 +90,8 @@ class NamedVariables:
         # Whether to give every range an inner block: gdb 18 picks the block that starts last.
         self._has_inner_blocks = has_inner_blocks
         self._stamping = stamping
-        self._base = base
+        self._addresses = addresses
+        self._base = addresses.first
         self._types_at = types_at
         self._known: dict[bytes, int] = {}
         self._root = _Block(())
@@ -192,7 +193,7 @@ class NamedVariables:
         """Write a block and all within it. A block with a name is a function."""
         if len(block.ranges) == 1:
             kind = EntryKind.SCOPE if name else EntryKind.BLOCK
-            unit += bytes([kind]) + name + RANGE.pack(*block.ranges[0])
+            unit += bytes([kind]) + name + self._addresses.bounds(*block.ranges[0])
         else:
             kind = EntryKind.SCATTERED_SCOPE if name else EntryKind.SCATTERED_BLOCK
             unit += bytes([kind]) + name

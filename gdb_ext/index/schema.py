@@ -1,5 +1,7 @@
-"""The parts of an index that every language shares. Addresses are link-time addresses.
+"""What the index of every language holds. Addresses are link-time addresses.
 
+- A *part* is all that is known about one stretch of code, such as a module. It is built, cached and
+  read on its own, and numbers its routines, line ranges, stops and scopes from zero.
 - A *routine* is one piece of compiled code.
 - A *line range* is a run of addresses in a routine that share a source name and position.
 - A *stop* is an address at which a source line begins to run.
@@ -10,6 +12,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypedDict
 
@@ -21,6 +24,8 @@ FOR_STEP, FOR_BREAK, FOR_LIBRARY_STEP = 1, 2, 4
 C_REAL_SIZES = {"double": 8, "float": 4}
 # A pointer into a language's heap takes the low bits of a word, and its stamp the rest.
 POINTER_BITS = 48
+# Less code than this, in bytes, is dealt with sooner than a process is forked.
+WORTH_SHARING = 1 << 20
 
 
 class Origin(IntEnum):
@@ -80,9 +85,36 @@ class IndexedVariable(NamedTuple):
         return start if self.offset is None else start + dwarf_expressions.DEREF
 
 
-class IndexFacts(TypedDict):
-    """What an index stores as JSON, beside its columns."""
+class PartEntry(NamedTuple):
+    """What an index says of one part. Unlike the part itself, this holds for one binary only."""
 
+    start: int
+    end: int
+    name: str  # In the cache. Empty if only the language's indexer can find the part.
+    has_lines: bool
+    may_be_own: bool  # False if it is sure to have none of the program's own code.
+    has_c: bool = True  # If not, all its code is the language's.
+    # The names that other parts have taken from its targets, and further targets in its code.
+    dropped_targets: Sequence[str] = ()
+    added_targets: Sequence[tuple[int, str]] = ()
+    language: Any = None  # Typed by the language's own index_schema.py.
+
+
+class PartFacts(TypedDict):
+    """What a part stores as JSON, beside its columns. It is as of the binary that it came from."""
+
+    start: int
+    address_columns: list[str]
+    files: list[tuple[int, tuple[str, str]]]  # The number and fields of each file that it names.
+    type_names: list[str]
+
+
+class IndexFacts(TypedDict):
+    """What holds for a whole binary. This is stored as JSON."""
+
+    parts: list[PartEntry]  # In order of address.
+    is_whole: bool  # If not, each part is built when first needed, and keeps all its targets.
+    has_source: bool  # Whether some routine's origin is `Origin.SOURCE`.
     warnings: list[str]
     files: list[tuple[str, str]]  # The fields of each `SourceFile`, by its number in positions.
     missing_files: list[tuple[str, str]]  # The sources that were not found, or had changed.
@@ -92,9 +124,9 @@ class IndexFacts(TypedDict):
     language: Any  # Typed by the language's own index_schema.py.
 
 
-def marker_name(first_routine: int) -> str:
-    """Return the function to ask gdb for, to make it read the symbol file's unit at a routine."""
-    return f"<unit {first_routine}>"
+def marker_name(start: int) -> str:
+    """Return the function to ask gdb for, to make it read the unit that starts at an address."""
+    return f"<unit {start:016x}>"
 
 
 def is_marker(function: str) -> bool:

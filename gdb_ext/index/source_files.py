@@ -44,17 +44,21 @@ def file_status(path: str) -> os.stat_result | None:
         return None
 
 
-def read_lines(path: str) -> list[str] | None:
-    """Return a file's lines, or None. The path comes from a binary, so it may name anything."""
+def read_bytes(path: str) -> bytes | None:
+    """Return a file's contents, or None. The path comes from a binary, so it may name anything."""
     status = file_status(path)
     if not status or not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= MAX_SOURCE_BYTES:
         return None
     try:
         with open(encode(path), "rb") as file:
-            raw = file.read(status.st_size)
+            return file.read(status.st_size)
     except OSError:
         return None
-    return split_lines(raw)
+
+
+def read_lines(path: str) -> list[str] | None:
+    raw = read_bytes(path)
+    return None if raw is None else split_lines(raw)
 
 
 def split_lines(raw: bytes) -> list[str]:

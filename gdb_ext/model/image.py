@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from gdb_ext.arch.architecture import Architecture
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.binary.debug_file import DEFAULT_DIRECTORIES, find_debug_file, has_dwarf
-from gdb_ext.binary.dwarf_frames import CallFrames
+from gdb_ext.binary.dwarf_frames import CallFrames, DebugFrames
 from gdb_ext.binary.elf import PT_LOAD, SHF_ALLOC, SHF_EXECINSTR, Elf
 from gdb_ext.index import cache
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Location, Origin
 from gdb_ext.index.source_files import SourceSearch, file_status
@@ -22,7 +23,7 @@ from gdb_ext.model.frames import Site
 if TYPE_CHECKING:
     from gdb_ext.index.c_code import ForeignCode
     from gdb_ext.index.named_variables import Stamping
-    from gdb_ext.index.symbol_file import VariableNamer
+    from gdb_ext.index.symbol_schema import VariableNamer
 
 _ORIGINS = {int(origin): origin for origin in Origin}
 
@@ -112,6 +113,10 @@ class Image:
         return CallFrames(self.elf)
 
     @cached_property
+    def debug_frames(self) -> DebugFrames:
+        return DebugFrames(self.debug)
+
+    @cached_property
     def extent(self) -> range:
         """The link-time addresses that the image occupies.
 
@@ -159,30 +164,35 @@ class Mapping(NamedTuple):
 
 
 class Place:
-    """An address in indexed code."""
+    """An address in indexed code. Its routine and line range are numbers in its part."""
 
-    __slots__ = ("bias", "image", "index", "line_range", "routine")
+    __slots__ = ("bias", "image", "line_range", "part", "routine")
 
     def __init__(
-        self, image: Image, index: Index, bias: int, routine: int, line_range: int
+        self, image: Image, part: IndexPart, bias: int, routine: int, line_range: int
     ) -> None:
         self.image = image
-        self.index = index
+        self.part = part
         self.bias = bias
         self.routine = routine
         self.line_range = line_range
 
     @property
+    def index(self) -> Index:
+        assert self.image.index is not None
+        return self.image.index
+
+    @property
     def name(self) -> str:
-        return self.index.line_range_name(self.line_range)
+        return self.part.line_range_name(self.line_range)
 
     @property
     def symbol(self) -> str:
-        return self.index.symbol(self.routine)
+        return self.part.symbol(self.routine)
 
     @property
     def origin(self) -> Origin:
-        return _ORIGINS[self.index.origins[self.routine]]
+        return _ORIGINS[self.part.origins[self.routine]]
 
     @property
     def has_debug_data(self) -> bool:
@@ -191,15 +201,15 @@ class Place:
 
     @property
     def entry(self) -> int:
-        return self.index.entries[self.routine] + self.bias
+        return self.part.entries[self.routine] + self.bias
 
     @property
     def end(self) -> int:
-        return self.index.ends[self.routine] + self.bias
+        return self.part.ends[self.routine] + self.bias
 
     @property
     def location(self) -> Location | None:
-        return self.index.location(self.index.line_range_positions[self.line_range])
+        return self.part.location(self.part.line_range_positions[self.line_range])
 
     @property
     def line(self) -> tuple[str, int] | None:
@@ -210,7 +220,7 @@ class Place:
     @property
     def inlined_from(self) -> int:
         """For inlined code, an address that resolves like a return into its caller; else zero."""
-        return self.relocated(self.index.line_range_callers[self.line_range])
+        return self.relocated(self.part.line_range_callers[self.line_range])
 
     def relocated(self, address: int) -> int:
         """Return where an address from the index is in the process. Zero stays zero."""
@@ -253,16 +263,22 @@ class Program:
         mapping = self.mapping_at(address)
         if mapping is None or mapping.image.index is None:
             return None
-        index, address = mapping.image.index, address - mapping.bias
-        routine = index.routine_at(address)
-        if routine is None:
+        address -= mapping.bias
+        part = mapping.image.index.part_at(address)
+        if part is None or (routine := part.routine_at(address)) is None:
             return None
-        return Place(mapping.image, index, mapping.bias, routine, index.line_range_at(address))
+        return Place(mapping.image, part, mapping.bias, routine, part.line_range_at(address))
+
+    def has_routine_at(self, address: int) -> bool:
+        """Return whether an address is in a language's code, sooner than `place` can."""
+        mapping = self.mapping_at(address)
+        index = mapping.image.index if mapping else None
+        return bool(mapping and index and index.has_routine_at(address - mapping.bias))
 
     def starts_line(self, address: int) -> bool:
         """Return whether a step may end at an address."""
         place = self.place(address)
-        return place is not None and place.index.is_stop(address - place.bias, self.step_purposes)
+        return place is not None and place.part.is_stop(address - place.bias, self.step_purposes)
 
     def is_stepped(self, place: Place) -> bool:
         """Return whether steps may end in a place's routine."""
@@ -296,5 +312,5 @@ def _search_order(indexed: tuple[Image, Index, int]) -> tuple[bool, int]:
     The executable comes first, because its copy of a variable is the one in use. Small libraries
     follow, because most symbols that we ask for are in the runtime's, which is the smallest.
     """
-    image, index, _ = indexed
-    return not image.elf.has(".interp"), len(index.starts)
+    image, _, _ = indexed
+    return not image.elf.has(".interp"), len(image.extent)

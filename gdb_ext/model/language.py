@@ -17,6 +17,7 @@ from gdb_ext.model.memory import Memory
 from gdb_ext.model.trace import Unwinder
 
 if TYPE_CHECKING:
+    from gdb_ext.index.builder import Indexer
     from gdb_ext.model.describe import Description
     from gdb_ext.model.evaluation import Evaluator
     from gdb_ext.model.exceptions import ExceptionAccess
@@ -122,6 +123,7 @@ class Runtime(Unwinder, Protocol):
 
 
 class Language(SourceLanguage, Protocol):
+    needed_at_stops: tuple[str, ...]  # The modules that show frames and values.
     raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
 
     @property
@@ -136,11 +138,7 @@ class Language(SourceLanguage, Protocol):
     def teardown_location(self) -> str | None:
         """The runtime's function that frees the stacks before `exit`."""
 
-    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes: ...
-
-    @property
-    def build_excerpt(self) -> Callable[[Image, Sequence[int]], bytes | None] | None:
-        """Builds an index of some addresses alone, or returns None if that saves little time."""
+    def indexer(self, image: Image) -> Indexer: ...
 
     @property
     def evaluator(self) -> Callable[[Callable[[str], None]], Evaluator] | None:

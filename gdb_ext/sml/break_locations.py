@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gdb_ext.errors import InspectError
-from gdb_ext.index.reader import Index
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.schema import FOR_BREAK
 from gdb_ext.sml.doctor import BEST_FLAGS
 from gdb_ext.sml.index_schema import RAISE_TARGET, facts_of
@@ -22,7 +22,7 @@ def _matching(names: set[str], wanted: str) -> list[str]:
 
 
 class Locations:
-    def __init__(self, indexes: Sequence[Index]) -> None:
+    def __init__(self, indexes: Sequence[IndexPart]) -> None:
         self._indexes = indexes
         self._facts = [facts_of(index) for index in indexes]
 

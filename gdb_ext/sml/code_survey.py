@@ -81,5 +81,5 @@ def survey_all(
     def work(number: int) -> tuple[object, ...]:
         return tuple(scanner.survey(rest[number], wants_spare_pcs=False))
 
-    surveys += map(FunctionSurvey._make, map_forked(work, len(rest), lambda: None, progress))
+    surveys += map(FunctionSurvey._make, map_forked(work, len(rest), progress))
     return surveys

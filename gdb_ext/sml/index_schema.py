@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
 from gdb_ext.index.columns import Column
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.reader import Index
 
 LANGUAGE_NAME = "Standard ML"
@@ -158,6 +159,6 @@ class JumpRaises(NamedTuple):
     jump_passes_on: Column
 
 
-def facts_of(index: Index) -> MltonFacts:
+def facts_of(index: Index | IndexPart) -> MltonFacts:
     facts: MltonFacts = index.facts["language"]
     return facts

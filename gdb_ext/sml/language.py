@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gdb_ext.index.schema import Location
@@ -16,6 +15,7 @@ from gdb_ext.sml.rts import layout
 from gdb_ext.sml.runtime import SmlRuntime
 
 if TYPE_CHECKING:
+    from gdb_ext.index.builder import Indexer
     from gdb_ext.model.profile import Profiling
 
 
@@ -24,20 +24,20 @@ class StandardMl:
 
     name = LANGUAGE_NAME
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
+    needed_at_stops: tuple[str, ...] = ()  # They are few, and have been imported.
     raise_location = RAISE_TARGET
     nan_location = failure_location = None
     teardown_location = layout.TEARDOWN
-    build_excerpt = None  # MLton compiles the program as one, so no part can be indexed alone.
     variable_namer = stamping = None  # MLton records no source variables.
     lexer = "sml"
     evaluator = None
     value_type = layout.VALUE_TYPE
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
 
-    def build_index(self, image: Image, progress: Callable[[float], None]) -> bytes:
-        from gdb_ext.sml.indexer.whole_file import build_index
+    def indexer(self, image: Image) -> Indexer:
+        from gdb_ext.sml.indexer.whole_file import SmlIndexer
 
-        return build_index(image.elf, image.debug, progress)
+        return SmlIndexer(image.elf, image.debug)
 
     def runtime(self, program: Program, report: Report) -> SmlRuntime:
         return SmlRuntime(program)

@@ -26,7 +26,7 @@ class SmlUnwinder:
         self.program = program
         self.backend = backend_for(program.arch)
         self.instances = {
-            image: Instance(index, bias)
+            image: Instance(index.part(0), bias)
             for image, index, bias in program.indexed()
             if image.language and image.language.name == LANGUAGE_NAME and facts_of(index)["state"]
         }

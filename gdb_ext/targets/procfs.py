@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gdb_ext.text import decode, encode
@@ -33,7 +32,8 @@ class Region(NamedTuple):
 
 def regions_in(folder: str) -> list[Region]:
     """Return the mappings listed in a process's or thread's folder of /proc. Raises OSError."""
-    lines = re.findall(_MAPS_LINE, Path(folder, "maps").read_bytes())
+    with open(f"{folder}/maps", "rb") as maps:
+        lines = re.findall(_MAPS_LINE, maps.read())
     regions = []
     for start, end, permissions, offset, inode, escaped_path in lines:
         path = decode(escaped_path).replace("\\012", "\n")
@@ -64,7 +64,8 @@ def contents(path: str) -> bytes:
 
 def amount_in(path: str, *fields: str) -> int:
     """Return the sum, in bytes, of some fields of a file that gives them in kB."""
-    rows = re.findall(rb"(?m)^(\w+):\s+(\d+) kB", Path(path).read_bytes())
+    with open(path, "rb") as file:
+        rows = re.findall(rb"(?m)^(\w+):\s+(\d+) kB", file.read())
     return 1024 * sum(int(amount) for name, amount in rows if name.decode() in fields)
 
 

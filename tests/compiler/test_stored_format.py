@@ -10,7 +10,7 @@ from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell.indexer.records import ModuleRecord
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.site_table import read_site_table
-from gdb_ext.index_loader import load_index, symbol_file
+from gdb_ext.index_loader import load_whole_index, symbol_file
 from gdb_ext.languages import language_of
 from gdb_ext.model.image import Image
 from tests.support.building import ROOT, fun_ghc, run, with_variables
@@ -59,7 +59,7 @@ def test_the_sample_of_each_version_opens_whole(version):
     assert labels == ["customer", "quantity", "unitPrice"]
     held = {places.variables[held.variable][:2] for row in places.rows for held in row.locations}
     assert held >= {("order", ("Main.Order",)), ("gross", ("Double",))}
-    record = ModuleRecord(at, size, summary)
+    record = ModuleRecord(at, section)
     gross = next(variable for variable in places.variables if variable.name == "gross")
     binding = (record.parsed_source or record.bindings).binding_at(gross.binding[:2])
     assert (binding.path, binding.outer.path) == ("invoice.gross", "invoice")
@@ -137,7 +137,7 @@ def test_a_damaged_section_costs_only_the_names(tmp_path, own_cache):
     def attempt(generator):
         area = section.offset, section.size
         image = Image(Elf(damaged_copy(generator, binary, area, tmp_path / "main")))
-        index = load_index(image, language_of(image.elf), quiet)
+        index = load_whole_index(image, language_of(image.elf), quiet)
         assert symbol_file(image)
         return len(index.facts["warnings"])
 

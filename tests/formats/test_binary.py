@@ -16,8 +16,7 @@ from gdb_ext.errors import InspectError
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.readers import dwarf_procedures
 from gdb_ext.index.schema import FOR_BREAK
-from gdb_ext.index.symbol_file import write_symbol_file
-from gdb_ext.index_loader import load_index
+from gdb_ext.index_loader import load_whole_index, symbol_file
 from gdb_ext.model.image import Image
 from tests.support.building import GHC_SERIES, build, haskell, run
 
@@ -210,8 +209,8 @@ def test_procedures_blocks_and_notes(kind):
 
 def test_the_generated_symbol_file_says_what_the_index_does(own_cache):
     image = Image(Elf(opened("9.6")[0].path))
-    index = load_index(image, LANGUAGE, print)
-    contents = write_symbol_file(image.elf, index, LANGUAGE.dwarf_language, LANGUAGE.value_type)
+    index = load_whole_index(image, LANGUAGE, print)
+    contents = symbol_file(image)
     debug = ELFFile(io.BytesIO(contents)).get_dwarf_info()
     functions, statements = set(), set()
     for unit in debug.iter_CUs():
@@ -229,7 +228,11 @@ def test_the_generated_symbol_file_says_what_the_index_does(own_cache):
     assert {each for each in functions if not each[1].startswith("<")} == {
         each for each in index.targets() if not each[1].startswith("<")
     }
-    stops = zip(index.stop_addresses, index.stop_positions, index.stop_purposes, strict=True)
-    places = [(at, index.location(packed)) for at, packed, purpose in stops if purpose & FOR_BREAK]
+    places = [
+        (at, part.location(part.stop_positions[stop]))
+        for part in index.parts()
+        for stop, at in enumerate(part.stop_addresses)
+        if part.stop_purposes[stop] & FOR_BREAK
+    ]
     assert places
     assert {(at, place.file.name, place.line) for at, place in places} <= statements

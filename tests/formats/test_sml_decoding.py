@@ -7,13 +7,13 @@ import pytest
 
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.binary.elf import Elf
-from gdb_ext.index.reader import Index
 from gdb_ext.sml.declaration import is_mlton
 from gdb_ext.sml.index_schema import Marks
-from gdb_ext.sml.indexer.whole_file import build_index
+from gdb_ext.sml.indexer.whole_file import SmlIndexer
 from gdb_ext.sml.rts import layout
 from gdb_ext.sml.rts.layout import State, Tag
 from tests.support.building import run, toolchain
+from tests.support.indexes import indexed
 from tests.support.sml import EXACT, sml
 
 STATE_FIELDS = {
@@ -109,10 +109,9 @@ def test_instruction_lengths_agree_with_objdump():
 
 @pytest.mark.parametrize("program", ["queens", "values"])
 @pytest.mark.parametrize("kind", EXACT)
-def test_every_announcement_in_the_code_is_found(program, kind):
+def test_every_announcement_in_the_code_is_found(program, kind, own_cache):
     binary = sml(program, kind).binary
-    elf = Elf(str(binary))
-    index = Index(build_index(elf, elf, lambda fraction: None))
+    index = indexed(binary).index.part(0)
     store = r"^ +([0-9a-f]+):\tmovl? +\S+,(?:0x5d0\(%r..\)|\S+\(%rip\) .*<gcState\+0x5d0>)$"
     listing = run(["objdump", "-d", "--no-show-raw-insn", binary])
     stores = {int(address, 16) for address in re.findall(store, listing, re.MULTILINE)}
@@ -121,11 +120,11 @@ def test_every_announcement_in_the_code_is_found(program, kind):
 
 
 @pytest.mark.parametrize("kind", EXACT)
-def test_the_index_is_the_same_on_one_core_as_on_several(kind):
+def test_the_index_is_the_same_on_one_core_as_on_several(kind, own_cache):
     elf, cores = Elf(str(sml("runtime", kind).binary)), os.sched_getaffinity(0)
-    shared = build_index(elf, elf, lambda fraction: None)
+    shared = SmlIndexer(elf, elf).part(0, "")
     os.sched_setaffinity(0, [min(cores)])
     try:
-        assert build_index(elf, elf, lambda fraction: None) == shared
+        assert SmlIndexer(elf, elf).part(0, "") == shared
     finally:
         os.sched_setaffinity(0, cores)

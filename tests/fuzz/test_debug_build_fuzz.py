@@ -17,7 +17,7 @@ from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.readers import debug_fun
 from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.stepping.site_maps import SiteMap
-from gdb_ext.index_loader import load_index, symbol_file
+from gdb_ext.index_loader import load_whole_index, symbol_file
 from gdb_ext.model.describe import describe
 from gdb_ext.model.image import Image, Mapping, Program
 from gdb_ext.targets.core import Core
@@ -101,12 +101,13 @@ def with_random_table(generator, binary, path):
 def read_everything(path):
     """Use the record as frames, variables and steps do. Returns the number of warnings."""
     image = Image(Elf(path))
-    index = load_index(image, LANGUAGE, quiet)
+    index = load_whole_index(image, LANGUAGE, quiet)
     assert symbol_file(image)
     LANGUAGE.findings(image)
     program = Program([Mapping(image, 0)])
     marked = MarkedSites(program)
-    for site in filter(None, map(marked.get, index.read(ProbeSites).site_address)):
+    stubs = (stub for part in index.parts() for stub in part.read(ProbeSites).site_address)
+    for site in filter(None, map(marked.get, stubs)):
         for waiting in site.waiting:
             describe(program, waiting)
     for module in facts_of(index)["probed"]:

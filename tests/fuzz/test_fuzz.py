@@ -14,8 +14,7 @@ from gdb_ext.haskell.indexer.stops import StopFinder
 from gdb_ext.haskell.language import LANGUAGE
 from gdb_ext.haskell.names.labels import VALUE_TYPE
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS
-from gdb_ext.index.symbol_file import write_symbol_file
-from gdb_ext.index_loader import load_index
+from gdb_ext.index_loader import load_whole_index, symbol_file
 from gdb_ext.model.describe import describe
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.image import Image, Mapping, Program
@@ -44,7 +43,15 @@ from tests.support.matrix import flags
 pytestmark = [pytest.mark.gdb, pytest.mark.usefixtures("own_cache")]
 SECTIONS = (
     *(".debug_info", ".debug_abbrev", ".debug_line", ".debug_frame", ".debug-ghc-link-info"),
-    *(".symtab", ".strtab", ".eh_frame", ".eh_frame_hdr", ".text", "section table"),
+    *(
+        ".debug_aranges",
+        ".symtab",
+        ".strtab",
+        ".eh_frame",
+        ".eh_frame_hdr",
+        ".text",
+        "section table",
+    ),
 )
 
 
@@ -55,15 +62,15 @@ def small_binary(series):
 
 def read_everything(path):
     image = Image(Elf(str(path)))
-    index = load_index(image, LANGUAGE, quiet)
-    assert write_symbol_file(image.elf, index, LANGUAGE.dwarf_language, VALUE_TYPE)
+    index = load_whole_index(image, LANGUAGE, quiet)
+    assert symbol_file(image)
     LANGUAGE.findings(image)
     program = Program([Mapping(image, 0)])
-    for address in index.stop_addresses[::5]:
+    for address in [at for part in index.parts() for at in part.stop_addresses[::5]]:
         describe(program, Site(address, FrameKind.RUNNING))
         if place := program.place(address):
             LANGUAGE.span(place)
-    return len(index.starts)
+    return sum(len(part.starts) for part in index.parts())
 
 
 # Only a static binary has the runtime's symbols and code, but it takes far longer to index.
@@ -97,7 +104,7 @@ def test_procedures_whose_ranges_are_cut_short(size, tmp_path):
     index, data = open_image(str(binary), quiet).index, binary.read_bytes()
     section = Elf(str(binary)).sections[".debug_info"]
     info = data[section.offset : section.offset + section.size]
-    for entry in index.entries:
+    for entry in [entry for part in index.parts() for entry in part.entries]:
         low, high = ((entry - 1 + each).to_bytes(8, "little") for each in (0, size))
         info = re.sub(re.escape(low) + b".{8}", lambda _, new=low + high: new, info, flags=re.S)
     (tmp_path / "main").write_bytes(
@@ -122,7 +129,7 @@ def test_damaged_compressed_sections(method, tmp_path):
 def test_a_damaged_cache_changes_no_answer(own_cache):
     binary = str(small_binary("9.10"))
     expected = open_image(binary, quiet).cache_name  # It ends with a checksum of the index.
-    (entry,) = own_cache.iterdir()
+    (entry,) = own_cache.glob("*.index")
     original = entry.read_bytes()
 
     def attempt(generator):
@@ -183,7 +190,7 @@ def test_a_damaged_first_page_gives_a_build_id_or_none():
     assert len(answers) == 150 * SCALE and {"", elf.build_id()} <= set(answers)
 
 
-def test_a_bug_in_the_indexer_fails_the_round(monkeypatch):
+def test_a_bug_in_the_indexer_fails_the_round(monkeypatch, own_cache):
     monkeypatch.setattr(StopFinder, "_choose_targets", lambda finder: {}["planted"])
     with pytest.raises(AssertionError, match=r"seed 0: KeyError\('planted'\)"):
         fuzz(1, lambda generator: read_everything(small_binary("9.0")))

@@ -12,7 +12,7 @@ import pytest
 from gdb_ext.binary.elf import Elf
 from gdb_ext.cli.addr2line_answers import AnswerOptions, Answers
 from gdb_ext.errors import InspectError
-from gdb_ext.index.symbol_file import write_symbol_file
+from gdb_ext.index_loader import symbol_file
 from gdb_ext.model.values import Limits
 from gdb_ext.render.value import show
 from gdb_ext.sml.language import LANGUAGE
@@ -100,10 +100,9 @@ def read_everything(path, core_path):
         return "refused"
     if image.index is None:
         return "refused"
-    if image.index.starts:
-        write_symbol_file(image.elf, image.index, LANGUAGE.dwarf_language, layout.VALUE_TYPE)
+    assert symbol_file(image)
     Answers(image, AnswerOptions(*[True] * 2, *[False] * 4)).of(
-        image.index.line_range_addresses[::97]
+        [address for part in image.index.parts() for address in part.line_range_addresses[::97]]
     )
     assert LANGUAGE.findings(image)[0].topic == "compiler"
     core = Core(str(path), str(core_path), quiet)

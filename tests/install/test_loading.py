@@ -28,6 +28,7 @@ from tests.support.debugging import (
 pytestmark = pytest.mark.gdb
 
 POSTDATE = "touch -d '2 seconds'"  # gdb compares a file's times in whole seconds.
+KINDS_OF_ENTRY = {".debug", ".index", ".note", ".part", ".units"}
 STOP = ("break Shop.Cart.prüfe", "run", "bt")
 
 
@@ -124,7 +125,7 @@ def test_damaged_or_unwritable_cache_costs_only_time(tmp_path):
     shop = haskell("shop")
     assert_good_trace(debug(shop, *STOP, XDG_CACHE_HOME=tmp_path)[-1])
     entries = {path: path.read_bytes() for path in (tmp_path / "fun-gdb").iterdir()}
-    assert sorted(path.suffix for path in entries) == [".debug", ".index"]
+    assert {path.suffix for path in entries} == KINDS_OF_ENTRY
     times = [path.stat().st_mtime_ns for path in entries]
     assert_good_trace(debug(shop, *STOP, XDG_CACHE_HOME=tmp_path)[-1])
     assert [path.stat().st_mtime_ns for path in entries] == times
@@ -274,5 +275,5 @@ def test_an_index_from_another_process_is_the_one_that_gdb_would_build(tmp_path)
         built_here.append(imported)
         entries.append({each.name: each.read_bytes() for each in (tmp_path / name).glob("*/*")})
     assert built_here == ["False", "True"]
-    assert sorted(Path(name).suffix for name in entries[0]) == [".debug", ".index"]
+    assert {Path(name).suffix for name in entries[0]} == KINDS_OF_ENTRY
     assert [name for name in entries[0] if entries[0][name] != entries[1].get(name)] == []

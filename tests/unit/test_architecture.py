@@ -13,7 +13,8 @@ PACKAGE = ROOT / "gdb_ext"
 # names that are joined by `|` do not import each other.
 ORDER = {
     "": """load entry cli debugger profiler targets index_loader languages haskell|sml heap render
-        model declaration index binary arch child_process parallel inherited packed errors text""",
+        model declaration index binary arch child_process parallel garbage inherited packed errors
+        text""",
     "debugger": """commands editors building watching catching history stepping frames values
         expressions symbols host""",
     "haskell": """projects evaluation watching failures history recorder indexer forcing heap

@@ -12,9 +12,8 @@ from gdb_ext.parallel import map_forked
 
 @pytest.mark.parametrize("count", [0, 1, 7, 5000])
 def test_shared_work_comes_back_in_order(count):
-    calls = []
-    results = map_forked(lambda n: (n, str(n)), count, lambda: calls.append(1), lambda _: None)
-    assert (results, calls) == ([(n, str(n)) for n in range(count)], [1])
+    results = map_forked(lambda n: (n, str(n)), count, lambda _: None)
+    assert results == [(n, str(n)) for n in range(count)]
 
 
 def fail_in_a_child(monkeypatch, failure):
@@ -24,12 +23,12 @@ def fail_in_a_child(monkeypatch, failure):
 
     def work(number):
         if os.getpid() == parent:
-            return number
-        os.write(tell, b"!")
+            return os.read(heard, 1)
+        os.write(tell, b"!" * 9)
         return failure()
 
     try:
-        return map_forked(work, 9, lambda: os.read(heard, 1), lambda _: None)
+        return map_forked(work, 9, lambda _: None)
     finally:
         os.close(heard)
         os.close(tell)
@@ -57,10 +56,14 @@ def test_a_child_that_is_killed_is_reported(monkeypatch):
 
 
 def test_an_interrupt_leaves_no_open_files():
-    def interrupt():
-        raise KeyboardInterrupt
+    parent = os.getpid()
+
+    def interrupt(number):
+        if os.getpid() == parent:
+            raise KeyboardInterrupt
+        signal.pause()
 
     before = os.listdir("/proc/self/fd")
     with pytest.raises(KeyboardInterrupt):
-        map_forked(str, 100, interrupt, lambda _: None)
+        map_forked(interrupt, 100, lambda _: None)
     assert set(os.listdir("/proc/self/fd")) <= set(before)

@@ -16,7 +16,7 @@ def test_tables_come_back_as_they_were_stored():
     builder.add_numbers("numbers", numbers)
     builder.add_numbers("strings", builder.intern(strings))
     tables = ColumnReader(builder.to_bytes({"path": "\udcff"}))
-    assert tables.facts == {"path": "\udcff"}
+    assert tables.header == {"path": "\udcff"}
     assert (list(tables.column("empty")), list(tables.column("numbers"))) == ([], numbers)
     assert [tables.string(number) for number in tables.column("strings")] == strings
 

@@ -31,7 +31,8 @@ class LineStarts:
         return frozenset(
             address + bias
             for _, index, bias in self.program.indexed()
-            for address, purpose in zip(index.stop_addresses, index.stop_purposes, strict=True)
+            for part in index.parts_with_lines()
+            for address, purpose in zip(part.stop_addresses, part.stop_purposes, strict=True)
             if purpose & self.program.step_purposes
         )
 

@@ -92,7 +92,7 @@ def line_starts_among(program: Program, addresses: set[int]) -> frozenset[int]:
         place = program.place(address)
         if (
             place is None
-            or place.index.is_target(address - place.bias)
+            or place.part.is_target(address - place.bias)
             or _starts_line(place, address, gdb.find_pc_line(address).line)
         ):
             kept.add(address)
@@ -109,13 +109,13 @@ def is_by_source(breakpoint: gdb.Breakpoint) -> bool:
 def _is_merged(place: Place, address: int, line: int) -> bool:
     """Return whether a line's breakpoint is at the start of the code of an earlier line."""
     assert place.location is not None
-    return place.location.line < line and place.index.is_stop(address - place.bias, FOR_STEP)
+    return place.location.line < line and place.part.is_stop(address - place.bias, FOR_STEP)
 
 
 def _starts_line(place: Place, address: int, line: int) -> bool:
-    index, address = place.index, address - place.bias
+    part, address = place.part, address - place.bias
     return any(
-        index.stop_purposes[stop] & FOR_BREAK
-        and split_position(index.stop_positions[stop])[1] == line
-        for stop in index.stops_between(address, address + 1)
+        part.stop_purposes[stop] & FOR_BREAK
+        and split_position(part.stop_positions[stop])[1] == line
+        for stop in part.stops_between(address, address + 1)
     )

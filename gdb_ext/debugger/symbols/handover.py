@@ -22,7 +22,7 @@ class Handover:
 
     def hand_over(self, objfile: gdb.Objfile, image: Image) -> None:
         assert image.index is not None
-        if not image.index.starts:
+        if not image.index.part_entries:
             return
         name = index_loader.symbol_file_name(image)
         path = cache.path_of(name)
@@ -44,8 +44,8 @@ class Handover:
         if not is_contested or place.image not in self._files:
             return
         symbol_file, expanded = self._files[place.image]
-        starts = place.index.unit_starts
-        first = starts[bisect_right(starts, place.routine) - 1]
-        if first not in expanded and symbol_file.is_valid():
-            expanded.add(first)
-            symbol_file.lookup_global_symbol(marker_name(first))
+        firsts = place.part.unit_starts
+        start = place.part.starts[firsts[bisect_right(firsts, place.routine) - 1]]
+        if start not in expanded and symbol_file.is_valid():
+            expanded.add(start)
+            symbol_file.lookup_global_symbol(marker_name(start))

@@ -27,7 +27,6 @@ from gdb_ext.debugger.symbols.breakpoints import any_by_name
 from gdb_ext.debugger.symbols.library_debug_files import LibraryDebugFiles
 from gdb_ext.debugger.symbols.pausing import PausedBreakpoints
 from gdb_ext.debugger.symbols.rebuilds import STARTING_COMMANDS
-from gdb_ext.index.schema import Origin
 from gdb_ext.index.source_files import source_stamp
 from gdb_ext.languages import declaration_named
 from gdb_ext.model.image import Image
@@ -104,7 +103,7 @@ class SeparateDebugFiles:
             self._listen()
             return not must_wait
         assert image.index is not None
-        if Origin.SOURCE not in image.index.origins:
+        if not image.index.facts["has_source"]:
             return True
         if not is_program and self._libraries.substitute(image.debug, language):
             self._libraries.needs_reloading = True

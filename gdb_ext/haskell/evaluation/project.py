@@ -49,7 +49,7 @@ class Project:
         ways = [facts["way"] for _, facts, _ in haskell_files(program) if facts["way"]]
         self._way = "".join(ways[:1]).removeprefix("rts").removeprefix("_v")
         self._has_shared_runtime = any("libHSrts" in image.name for image, _ in program.mappings)
-        self._version = facts_of(scope.place.index)["version"]
+        self._version = facts_of(scope.place.part)["version"]
         self._own = {
             module: self._located(summary)
             for (unit, module), summary in self._recorded.items()

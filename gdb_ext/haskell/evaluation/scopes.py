@@ -219,9 +219,9 @@ class Scopes:
         if module := probed_module(place):
             return module[1:3] if self.runtime.site_maps.map_at(address) else None
         # Inlined code has the scope of its own source.
-        own = place.index.line_range_positions[place.line_range] >> FILE_SHIFT
+        own = place.part.line_range_positions[place.line_range] >> FILE_SHIFT
         records = {
-            file: (offset, size) for _, offset, size, file in facts_of(place.index)["records"]
+            file: (offset, size) for _, offset, size, file in facts_of(place.part)["records"]
         }
         return records.get(own)
 

@@ -45,7 +45,7 @@ class MarkedSites:
         row = site_row(place, address) if place else None
         if place is None or row is None:
             return None
-        columns = place.index.read(ProbeSites)
+        columns = place.part.read(ProbeSites)
         if columns.site_address[row] + place.bias != address:
             return None
         first = columns.site_waiting[row] + place.bias + 1

@@ -6,14 +6,17 @@ import itertools
 
 from gdb_ext.binary import dwarf_frames as cfi
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.index_schema import Procedures, Unwinding
+from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.model.image import Place
 
 
 def unwind_rows(place: Place) -> list[cfi.UnwindRow]:
     """Return the rows of a procedure; none if it has none, or they are damaged."""
-    offset = place.index.read(Unwinding).rows_at[place.routine]
-    if not offset or not place.index.read(Procedures).info_end[place.routine]:
+    if not place.part.read(Procedures).info_end[place.routine]:
+        return []
+    entry, entries = place.entry - place.bias, place.image.debug_frames
+    # Since GHC 9.2, the rows start a byte before the entry.
+    if not (offset := entries.offset_of((entry - 1, entry))):
         return []
     try:
         rows = cfi.debug_frame_entry(place.image.debug, offset).rows

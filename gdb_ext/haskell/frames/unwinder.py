@@ -49,9 +49,7 @@ class HaskellUnwinder:
         self.backend = backend_for(self.arch)
         self.stg = self.backend.registers
         self._dwarf_sp = self.arch.dwarf_registers.index(self.stg.sp)
-        self.tables = InfoTables(
-            lambda address: program.place(address) is not None, self.backend.code_alignment
-        )
+        self.tables = InfoTables(program.has_routine_at, self.backend.code_alignment)
         self.namer = FrameNamer(program)
         runtimes = ((facts, bias) for _, facts, bias in haskell_files(program) if facts["stg_run"])
         self._facts, bias = next(runtimes, (no_facts(), 0))

@@ -16,7 +16,7 @@ from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import code_of
 from gdb_ext.haskell.frames.mark_frames import MarkedSites, MarkWalk
 from gdb_ext.haskell.index_schema import (
-    Unwinding,
+    Continuations,
     awaited_action,
     has_probe_runtime,
     is_binding,
@@ -108,7 +108,7 @@ class FrameNamer:
         place = self._program.place(site.address)
         if place is None:
             return Shown((site,))
-        callers = place.index.inlined_callers(place.line_range)
+        callers = place.part.inlined_callers(place.line_range)
         outer = (Site(pc + place.bias, FrameKind.INLINED_INTO) for pc in callers)
         routine = place.entry if self._program.is_stepped(place) else 0
         return Shown((site, *outer), routine)
@@ -335,8 +335,12 @@ class FrameNamer:
         mapping = self._program.mapping_at(closure)
         if mapping is None or mapping.image.index is None:
             return None
-        columns = mapping.image.index.read(Unwinding)
-        row = find_row(columns.continuation_closure, closure - mapping.bias)
+        elf = mapping.image.elf  # A thunk that has been entered no longer points to its code.
+        entry = int.from_bytes(elf.read(closure - mapping.bias, WORD), "little")
+        if (part := mapping.image.index.part_at(entry)) is None or not part.entry.has_lines:
+            return None
+        columns = part.read(Continuations)
+        row = find_row(columns.continuation_entry, entry)
         if row is None:
             return None
         action = columns.continuation_action[row]

@@ -49,14 +49,6 @@ def _agrees(path: str, label: str) -> bool:
     return (path + ".").startswith(_PATTERN_BINDING.sub("", label) + ".") or label == "(...)"
 
 
-def aliases_of(module: str, binding: str) -> set[str]:
-    """Return the shorter names that `break` takes for a binding."""
-    bare = demangle.bare_name(binding)
-    if binding.startswith("("):
-        return {bare, demangle.qualified(module, binding.partition(").")[2])}
-    return {bare} if binding == bare else {bare, binding, demangle.qualified(module, bare)}
-
-
 class Namer:
     """Names a unit's blocks, and answers the later passes' questions about its functions."""
 
@@ -240,7 +232,7 @@ class Namer:
         name = demangle.qualified(module, binding)
         if name not in self.aliases:
             self._bare_names[name] = demangle.bare_name(binding)
-            self.aliases[name] = aliases_of(module, binding)
+            self.aliases[name] = demangle.aliases_of(module, binding)
         return name
 
     def _from_source(self, packed: Position) -> str:

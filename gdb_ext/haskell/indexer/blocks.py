@@ -25,6 +25,7 @@ class Block:
         "copies",
         "high",
         "inlined_at",
+        "is_entry",
         "lost_parent",
         "low",
         "name",
@@ -42,6 +43,7 @@ class Block:
         self.high = high
         self.position = at
         self.parent = parent
+        self.is_entry = not owner.blocks
         self.lost_parent = 0  # The offset of its parent in the debug data, if that has no code.
         self.notes = _NO_NOTES  # Positions on lines that have no row of their own.
         self.copies = _NO_NOTES  # The positions of equal expressions that share this code.
@@ -49,10 +51,6 @@ class Block:
         # For the start of an inlined call: the caller, and an address just past the caller's code.
         self.inlined_at: Block | None = None
         self.caller_pc = 0
-
-    @property
-    def is_entry(self) -> bool:
-        return self is self.owner.blocks[0]
 
     @property
     def scope(self) -> Block:

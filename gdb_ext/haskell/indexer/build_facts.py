@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from gdb_ext.binary.elf import Elf, notes
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import GhcFacts, no_facts
-from gdb_ext.haskell.indexer.symbol_table import StrippedRuntime
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.rts.info_table_map import Provenance, read_map
 from gdb_ext.haskell.rts.info_tables import small_bitmap
@@ -40,16 +40,22 @@ _EXPECTED_TYPES = {
 }
 
 
+class StrippedRuntime(NamedTuple):
+    """What the machine code tells of a runtime that has no symbols."""
+
+    after: int  # Haskell code that starts beyond this is the runtime's; zero if that is not known.
+    symbols: dict[str, int]
+
+
 def describe_build(elf: Elf, symbols: Elf) -> tuple[GhcFacts, StrippedRuntime]:
-    text = elf.sections.get(".text")
     backend = backend_for(elf.architecture())
-    stg_run = elf.data(".text").find(backend.stg_run.PROLOGUE)
-    has_runtime = text is not None and stg_run >= 0
+    stg_run = elf.find_last(".text", backend.stg_run.PROLOGUE)
+    has_runtime = bool(stg_run)
     strings = elf.constants() if has_runtime else b""
     facts = no_facts()
     facts["version"] = _version(elf, symbols, strings)
     facts["way"] = way[1].decode() if (way := _WAY.search(strings)) else ""
-    facts["stg_run"] = text.address + stg_run if text and has_runtime else 0
+    facts["stg_run"] = stg_run
     facts["layout_mismatch"] = _layout_mismatch(elf, symbols)
     facts["packages"] = _packages(symbols)
     facts["has_symbols"] = symbols.has(".symtab")

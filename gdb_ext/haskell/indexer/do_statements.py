@@ -149,7 +149,7 @@ def mark_continuations(unit: Unit, parsed_files: Mapping[int, ParsedSource]) -> 
 def static_continuations(
     unit: Unit, namer: Namer, binds: Container[int]
 ) -> Iterator[tuple[int, int]]:
-    """Yield the closure `named` and the action of each `action >>= named`.
+    """Yield the entry of `named` and the action of each `action >>= named`.
 
     No closure is allocated for the rest of such a block. So a frame that holds `named` is known to
     be this statement's only if nothing else can have passed `named` to a bind.
@@ -179,9 +179,9 @@ def static_continuations(
         nearby = range(end, max(end - _MAX_SETUP, block.low - 1), -1)
         action = next((made[at] for at in nearby if at in made), None)
         if action and action.blocks[0].position not in (0, block.position):
-            yield closure, action.entry
+            yield named.entry, action.entry
         else:
-            yield closure, end
+            yield named.entry, end
 
 
 def _may_have_other_uses(procedure: ProcedureTree, namer: Namer) -> bool:

@@ -6,21 +6,22 @@ has the frames' tables within it.
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_right
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from gdb_ext.binary.dwarf_lines import position
-from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
+from gdb_ext.haskell.indexer.binary import Binary
+from gdb_ext.haskell.indexer.gaps import Extent
+from gdb_ext.haskell.indexer.source_files import mapped_file
+from gdb_ext.haskell.indexer.symbol_table import SymbolReader
 from gdb_ext.haskell.indexer.unit_headers import is_library
-from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.names.labels import code_in
 from gdb_ext.haskell.rts.info_table_map import Provenance
 from gdb_ext.haskell.rts.layout import CONSTRUCTORS, FRAMES
-from gdb_ext.index.builder import IndexBuilder, Routine
-from gdb_ext.index.schema import Origin, SourceFile
+from gdb_ext.index.builder import Routine
+from gdb_ext.index.reuse import Inquiry
+from gdb_ext.index.schema import Origin
 
 _MAX_CODE = 1 << 16  # After a procedure's last table.
 
@@ -28,22 +29,21 @@ _MAX_CODE = 1 << 16  # After a procedure's last table.
 class MappedCode:
     def __init__(
         self,
+        binary: Binary,
         entries: Mapping[int, Provenance],
-        code: Code,
         symbols: SymbolReader,
-        out: IndexBuilder,
+        inquiry: Inquiry,
     ) -> None:
         self._entries = entries
-        self._code = code
+        self._code = binary.code
+        self._files = binary.sources.numbers
         self._symbols = symbols
-        self._out = out
+        self._inquiry = inquiry
         self.span_ends: dict[int, int] = {}
-        # Inlined code has the file and the binding that it came from, but not the module.
-        self._modules = _modules_by_file(entries)
 
-    def extents(self, known: Sequence[Extent]) -> Iterator[Extent]:
-        """Yield the routines that lie outside the `known` ones."""
-        covered = sorted(extent[:2] for extent in known) if self._entries else []
+    def extents(self, known: Sequence[Extent], end: int) -> Iterator[Extent]:
+        """Yield the routines that lie outside the `known` ones, in a part that ends at `end`."""
+        covered = sorted(extent[:2] for extent in known)
         groups: list[list[int]] = []
         for table in sorted(self._entries):
             number = bisect_right(covered, (table, 0))
@@ -53,7 +53,7 @@ class MappedCode:
                 groups.append([table])
             elif groups and self._entries[groups[-1][0]].module == self._entries[table].module:
                 groups[-1].append(table)
-        for tables, following in zip(groups, [*groups[1:], [1 << 62]], strict=False):
+        for tables, following in zip(groups, [*groups[1:], [end + 1]], strict=False):
             if self._code.closure_type(tables[0]) not in CONSTRUCTORS:
                 yield self._extent(tables, min(following[0] - 1, tables[-1] + _MAX_CODE))
 
@@ -77,30 +77,16 @@ class MappedCode:
     def _name(self, entry: Provenance) -> str:
         if not entry.label:
             return code_in(demangle.familiar_module(entry.module))
-        module = self._modules.get(entry.file, entry.module)
+        # Inlined code has the file and the binding that it came from, but not the module.
+        module = self._inquiry.ask("mapped module", entry.file)
         return demangle.qualified(module, demangle.binding_name(entry.label))
 
     def _add_line_range(self, routine: Routine, address: int, name: str, entry: Provenance) -> None:
         start = 0
         if entry.file and (bounds := entry.bounds):
-            file = self._out.file_number(SourceFile(os.path.normpath(entry.file), ""))
+            file = self._files[mapped_file(entry.file)]
             start = position(file, *bounds[:2])
             self.span_ends[address] = position(0, bounds[2], bounds[3] + 1)
             if routine.group < 0:
                 routine.group = file
         routine.line_ranges.append((address, name, start, 0))
-
-
-def _modules_by_file(entries: Mapping[int, Provenance]) -> dict[str, str]:
-    """Return the module that each file is named after, or else that mentions it most."""
-    users: dict[str, Counter[str]] = defaultdict(Counter)
-    for entry in entries.values():
-        users[entry.file][entry.module] += 1
-    modules = {module for counts in users.values() for module in counts}
-    by_file = {}
-    for file, counts in users.items():
-        parts = os.path.splitext(file)[0].split("/")
-        endings = (".".join(parts[first:]) for first in range(len(parts)))
-        most_common = counts.most_common()[0][0]
-        by_file[file] = next((ending for ending in endings if ending in modules), most_common)
-    return by_file

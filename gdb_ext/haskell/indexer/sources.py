@@ -1,150 +1,97 @@
-"""Numbers the source files of a binary, and finds and parses those that match its debug data."""
+"""Finds and parses the source files that match one unit's debug data.
+
+Whatever this looks at outside the unit goes through an inquiry: see index/reuse.py.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import os
-from collections import defaultdict
-from collections.abc import Container
-from functools import cached_property
+from functools import cache
 
-from gdb_ext.binary import dwarf_units as dwarf
-from gdb_ext.binary.dwarf_lines import (
-    FILE_SHIFT,
-    read_file_names,
-)
-from gdb_ext.binary.elf import SYMBOL, string_at
-from gdb_ext.errors import BadDataError
+from gdb_ext.binary.dwarf_lines import FILE_SHIFT
+from gdb_ext.haskell.indexer.binary import Binary
 from gdb_ext.haskell.indexer.block_names import source_fits
 from gdb_ext.haskell.indexer.blocks import Unit
-from gdb_ext.haskell.indexer.line_ranges.mentions import Callee, Mentions
-from gdb_ext.haskell.indexer.records import ModuleRecord, Records
+from gdb_ext.haskell.indexer.line_ranges.mentions import Callee
+from gdb_ext.haskell.indexer.records import ModuleRecord
 from gdb_ext.haskell.indexer.unit_headers import Header
 from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.readers.ghc_paths import LineTablePaths
 from gdb_ext.haskell.readers.recorded_bindings import RecordedBindings
-from gdb_ext.haskell.source.parsed import ParsedSource, parse_source
-from gdb_ext.index.schema import SourceFile
-from gdb_ext.model.image import Image
+from gdb_ext.haskell.source.parsed import ParsedSource
+from gdb_ext.index.reuse import Inquiry
 
 
 class UnitSources:
-    def __init__(
-        self, image: Image, headers: list[Header], records: Records, classes: Container[str]
-    ) -> None:
-        self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}  # The number of each file.
-        self.modules: dict[int, str] = {}  # The module of each file that has a unit.
+    def __init__(self, binary: Binary, header: Header, inquiry: Inquiry) -> None:
+        self.own_file = binary.sources.numbers[header.file]
         self.paths: dict[int, str] = {}  # Where each parsed file was found.
-        self._image = image
-        self._debug = image.debug
-        self._records = records
-        self._classes = classes
-        self._line_table_paths = LineTablePaths(
-            (header.unit.text(dwarf.AT_NAME), header.file.directory) for header in headers
-        )
-        self._module_files = {(header.package, header.module): header.file for header in headers}
-        self._callees: dict[int, Callee] = {}
-        self._mentions: dict[int, Mentions | None] = {}
-        self._by_name: dict[str, list[SourceFile]] = defaultdict(list)
-        self._parsed: dict[str, ParsedSource | None] = {}  # By path.
-        for header in headers:
-            self.modules[self.files.setdefault(header.file, len(self.files))] = header.module
-            self._by_name[header.file.name].append(header.file)
-        for header in headers:
-            lines_at = header.unit.number(dwarf.AT_STMT_LIST) or 0
-            with contextlib.suppress(BadDataError):  # Reading the unit reports the damage.
-                for name in read_file_names(image.debug, lines_at):
-                    self.files.setdefault(self._locate(name, header.file), len(self.files))
-        self._file_list = list(self.files)
+        self.unusable: list[str] = []  # The paths that are missing, or do not match.
+        self.file_number = cache(self._file_number)
+        self.callee_at = cache(self._callee_at)
+        self._binary = binary
+        self._files = binary.sources
+        self._directory = header.file.directory
+        self._inquiry = inquiry
+        inquiry.ask("file", header.file.name, self._directory)
 
-    def file_number(self, name: str, header: Header) -> int:
-        """Return the number of a file that a unit names; zero if no line table has the file."""
-        return self.files.get(self._locate(name, header.file), 0)
-
-    def _locate(self, name: str, unit_file: SourceFile) -> SourceFile:
-        """Find a source file.
-
-        Code inlined from another package names it relative to that package.
-        """
-        file = SourceFile(
-            self._line_table_paths.real(name, unit_file.directory), unit_file.directory
-        )
-        known = self._by_name.get(file.name, ())
-        return known[0] if known and file not in known else file
+    def _file_number(self, name: str) -> int:
+        self._inquiry.ask("file", name, self._directory)
+        return self._files.number_of(name, self._directory)
 
     def parse_files(
-        self, unit: Unit, unit_file: int, unit_record: ModuleRecord | None, unusable: list[str]
+        self, unit: Unit, unit_record: ModuleRecord | None
     ) -> tuple[dict[int, ParsedSource], dict[int, RecordedBindings]]:
-        """Return each of a unit's files parsed or, failing that, its recorded bindings.
-
-        The paths that are missing, or do not match, are added to `unusable`.
-        """
+        """Return each of a unit's files parsed or, failing that, its recorded bindings."""
         parsed_files, recorded = {}, {}
-        files = {unit_file}
+        files = {self.own_file}
         for procedure in unit.procedures:
             files.update(block.position >> FILE_SHIFT for block in procedure.blocks)
-        for file in files & self.modules.keys():
-            record = unit_record if unit_record and file == unit_file else self._record_of(file)
+        for file in sorted(files & self._files.modules.keys()):
+            record = unit_record if unit_record and file == self.own_file else self._record_of(file)
             if record and record.parsed_source:
                 parsed_files[file] = record.parsed_source
-            elif parsed := self._parse_file(file, unit, file == unit_file, record, unusable):
+            elif parsed := self._parse_file(file, unit, record):
                 parsed_files[file] = parsed
             elif record:
                 recorded[file] = record.bindings
         return parsed_files, recorded
 
-    def callee_at(self, unit: Unit, address: int) -> Callee:
+    def _callee_at(self, address: int) -> Callee:
         """Return the function at an address, if the source of its module is here."""
-        if address not in self._callees:
-            name = string_at(self._debug.symbol_tables()[1], self._symbol_names.get(address, 0))
-            symbol, callee = demangle.parse_symbol(name), Callee()
-            file = self._module_files.get((symbol.package, symbol.module)) if symbol else None
-            # A numbered piece may serve other functions too.
-            if symbol and file and not symbol.name[-1:].isdigit():
-                number = self.files[file]
-                if number not in self._mentions:
-                    parsed = self._parse_file(number, unit, False, self._record_of(number), [])
-                    self._mentions[number] = Mentions({number: parsed}) if parsed else None
-                if mentions := self._mentions[number]:
-                    bare = demangle.bare_name(demangle.binding_name(symbol.name, self._classes))
-                    callee = Callee(bare, frozenset(mentions.leads_to(bare)))
-            self._callees[address] = callee
-        return self._callees[address]
+        symbol = demangle.parse_symbol(self._binary.symbols.procedure_at(address))
+        # A numbered piece may serve other functions too.
+        if symbol is None or symbol.name[-1:].isdigit():
+            return Callee()
+        module = symbol.package, symbol.module
+        if self._binary.answer(("callee module", *module)) is None:
+            self._inquiry.ask("callee module", *module)
+            return Callee()
+        # Most edits of that module leave the answer as it is.
+        found = self._inquiry.ask_costly(
+            ("callees", *module, symbol.name), unless_same=("callee module", *module)
+        )
+        return next((Callee(name, frozenset(callers)) for name, callers in found), Callee())
 
-    @cached_property
-    def _symbol_names(self) -> dict[int, int]:
-        """Where the name of the symbol at each address is in the string table."""
-        rows = SYMBOL.iter_unpack(self._debug.symbol_tables()[0])
-        return {row[4]: row[0] for row in rows}
-
-    def _record_of(self, file: int) -> ModuleRecord | None:
-        name = self._file_list[file].name
-        return self._records.only_of(name) if len(self._by_name[name]) == 1 else None
+    def _record_of(self, number: int) -> ModuleRecord | None:
+        file = self._files.files[number]
+        self._inquiry.ask("record", file[:])
+        return self._files.record_of(file)
 
     def _parse_file(
-        self,
-        number: int,
-        unit: Unit,
-        is_own: bool,
-        record: ModuleRecord | None,
-        unusable: list[str],
+        self, number: int, unit: Unit, record: ModuleRecord | None
     ) -> ParsedSource | None:
-        file = self._file_list[number]
-        beside = os.path.join(os.path.dirname(self._image.elf.path), file.name)
-        for path in dict.fromkeys(
-            (file.path, os.path.abspath(beside), *self._image.search.paths(*file))
-        ):
-            if path not in self._parsed:
-                self._parsed[path] = parse_source(path)
-            if parsed := self._parsed[path]:
-                is_newer = not self._image.is_newer_than(path)
+        file, tried = self._files.files[number], 0
+        while candidate := self._inquiry.ask("source", file[:], tried):
+            path, _, is_newer = candidate
+            raw, parsed = self._files.contents(path), self._files.parsed(path)
+            if raw and parsed:
                 if record:
-                    fits = record.was_compiled_from(path)
+                    fits = record.was_compiled_from(path, raw)
                 else:  # Inlined code has too few positions to check a changed source against.
-                    is_checkable = is_own or not is_newer
+                    is_checkable = number == self.own_file or not is_newer
                     fits = is_checkable and source_fits(parsed, unit, number, is_newer)
                 if fits:
                     self.paths[number] = path
                     return parsed
-            unusable.append(path)
+            self.unusable.append(path)
+            tried += 1
         return None

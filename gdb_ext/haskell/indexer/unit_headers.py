@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from gdb_ext.binary import dwarf_units as dwarf
-from gdb_ext.binary.elf import SYMBOL, Elf, string_at
+from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.indexer.symbol_table import CODE_SUFFIXES
+from gdb_ext.haskell.indexer.code_symbols import CodeSymbols
 from gdb_ext.haskell.names import demangle
 from gdb_ext.haskell.readers.dwarf_procedures import (
     LANGUAGE_HASKELL,
@@ -30,6 +29,7 @@ _BUNDLED = frozenset(
     semaphore-compat stm template-haskell terminfo text time transformers unix xhtml""".split()
 )
 _UNIT = re.compile(r"(.*?)(?:(-\d+(?:\.\d+)*)(?:-(.*))?)?", re.DOTALL)
+_MAIN_UNIT = "main"
 _STORE_HASH = re.compile("[0-9a-f]{64}")
 
 
@@ -43,22 +43,6 @@ class Header(NamedTuple):
     @property
     def origin(self) -> Origin:
         return Origin.LIBRARY if self.is_library else Origin.SOURCE
-
-
-class CodeSymbols:
-    """The symbols of procedures, for debug data that lacks them. They are read on first use."""
-
-    def __init__(self, debug: Elf) -> None:
-        self._debug = debug
-
-    def at(self, address: int) -> str:
-        return self._by_address.get(address, "")
-
-    @cached_property
-    def _by_address(self) -> dict[int, str]:
-        table, names = self._debug.symbol_tables()
-        symbols = ((row[4], string_at(names, row[0])) for row in SYMBOL.iter_unpack(table))
-        return {address: name for address, name in symbols if name.endswith(CODE_SUFFIXES)}
 
 
 def haskell_units(debug: Elf, warn: Callable[[str], None]) -> list[dwarf.CompilationUnit]:
@@ -89,13 +73,22 @@ def _header(
     name = os.path.normpath(repaired_path(unit.text(dwarf.AT_NAME), directory))
     file = SourceFile(name, directory)
     data = debug.data(".debug_info")
-    by_address = map(symbols.at, entries_named_by_block(data, unit, code_alignment))
+    by_address = map(symbols.procedure_at, entries_named_by_block(data, unit, code_alignment))
     for mangled in chain(exported_symbols(data, unit), by_address):
         symbol = demangle.parse_symbol(mangled)
         if symbol and not symbol.module.startswith(":"):
             is_foreign = bool(symbol.package) and is_library(demangle.unit_of(mangled), directory)
             return Header(unit, file, symbol.package, symbol.module, is_foreign)
     return Header(unit, file, "", os.path.basename(name).partition(".")[0], False)
+
+
+def package_of_unit(unit: str) -> str:
+    """Return the package of a debug build's module; empty for the program's own."""
+    return "" if unit == _MAIN_UNIT else demangle.package_name(unit)
+
+
+def is_probed_library(unit: str, directory: str) -> bool:
+    return bool(package_of_unit(unit)) and is_library(unit, directory)
 
 
 def is_library(unit: str, directory: str = "") -> bool:

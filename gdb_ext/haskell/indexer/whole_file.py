@@ -1,237 +1,157 @@
-"""Builds the index of a binary that GHC made."""
+"""Builds the index of a binary that GHC made, by joining its parts."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from operator import attrgetter
+from collections.abc import Callable
 
-from gdb_ext.binary.dwarf_frames import CallFrames, debug_frame_offsets
-from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.backend import backend_for, code_of
-from gdb_ext.haskell.index_schema import MappedSpans, Procedures, UnplacedCalls, Unwinding
-from gdb_ext.haskell.indexer.build_facts import describe_build, map_of
-from gdb_ext.haskell.indexer.folded_code import folded_extents
-from gdb_ext.haskell.indexer.mapped_code import MappedCode
-from gdb_ext.haskell.indexer.module import UnitIndexer
-from gdb_ext.haskell.indexer.probed_modules import ProbedModules
-from gdb_ext.haskell.indexer.records import Records
-from gdb_ext.haskell.indexer.runtime_functions import runtime_functions
-from gdb_ext.haskell.indexer.symbol_table import Extent, SymbolReader
-from gdb_ext.haskell.indexer.unit_headers import Header, haskell_units
-from gdb_ext.haskell.indexer.unit_result import UnitResult, extents_of
-from gdb_ext.haskell.names import demangle
-from gdb_ext.haskell.names.frameworks import LANDMARK
-from gdb_ext.haskell.names.labels import (
-    BOTTOM_OF_STACK,
-    FAILURE_TARGET,
-    RAISE_TARGET,
-    TYPED_TYPE,
-)
-from gdb_ext.haskell.rts.layout import COLLECTOR, FATAL_FUNCTIONS
+from gdb_ext.haskell.index_schema import UnitPlace
+from gdb_ext.haskell.indexer import cached_parts, targets
+from gdb_ext.haskell.indexer.binary import Binary
+from gdb_ext.haskell.indexer.cached_parts import Outcome
+from gdb_ext.haskell.indexer.plan import PartPlan, plan_parts
+from gdb_ext.haskell.indexer.records import ModuleRecord, without_lines
+from gdb_ext.haskell.indexer.summary import ModuleSummary
+from gdb_ext.haskell.indexer.unit_headers import Header, is_probed_library
 from gdb_ext.haskell.rts.marks import MARK_SYMBOL
-from gdb_ext.index.builder import IndexBuilder, Packed, Routine, join
-from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, Origin
+from gdb_ext.index import cache
+from gdb_ext.index.builder import FactsBuilder
+from gdb_ext.index.schema import WORTH_SHARING, IndexFacts, PartEntry
 from gdb_ext.model.image import Image
 from gdb_ext.parallel import map_forked
 from gdb_ext.text import printable
 
-# Less debug data than this is read sooner than a process is forked.
-_WORTH_SHARING = 1 << 20
 
+class HaskellIndexer:
+    """See `Indexer` in index/builder.py."""
 
-def build_index(image: Image, progress: Callable[[float], None]) -> bytes:
-    return _Indexer(image).build(progress)
-
-
-class _Indexer:
     def __init__(self, image: Image) -> None:
         self._image = image
-        self._elf = image.elf
-        self._debug = image.debug
-        self._code = code_of(image.elf)
-        self._out = IndexBuilder()
-        self._facts, runtime = describe_build(image.elf, image.debug)
-        self._symbols = SymbolReader(image.elf, image.symbols, self._code, runtime)
-        self._mapped = map_of(image, self._facts)
-        self._facts["has_info_table_map"] = bool(self._mapped)
-        self._extents: list[Extent] = []
-        self._continuations: dict[int, int] = {}
-        self._unplaced: list[int] = []
-        self._record_files: dict[int, int] = {}  # By offset in .debug_fun.
-        self._unwind_rows: dict[int, int] = {}
-        self._targets: dict[str, list[int]] = defaultdict(list)
-        self._aliases: dict[str, set[str]] = defaultdict(set)
+        self._out = FactsBuilder()
+        self._binary = Binary(image, self._out)
+        self._facts = self._binary.facts
+        self._plans = plan_parts(self._binary)
+        self._unsaved: dict[str, bytes] = {}
+        self._out.symbols = self._binary.other_code.noted
 
-    def build(self, progress: Callable[[float], None]) -> bytes:
-        out = self._out
-        units = haskell_units(self._debug, out.warn)
-        records = Records(self._debug, out.warn)
-        indexer = UnitIndexer(self._image, self._code, units, self._facts, records, self._mapped)
-        out.files = indexer.sources.files
-        if sum(unit.end - unit.offset for unit in units) > _WORTH_SHARING:
-            results = map_forked(indexer.index, len(units), self._read_the_rest, progress)
-        else:
-            self._read_the_rest()
-            results = [indexer.index(number) for number in range(len(units))]
-        if self._symbols.sharers:  # The linker has folded code, perhaps that of these units too.
-            indexer.folded = folded = folded_extents(indexer.claims(), self._symbols.sharers)
-            if folded:
-                self._extents += folded.values()
-                results = map_forked(indexer.index, len(units), lambda: None, progress)
-        for header, result in zip(indexer.headers, results, strict=True):
-            if isinstance(result, str):
-                out.warn(f"the debug data of {printable(header.file.name)} is damaged: {result}")
+    def whole(self, progress: Callable[[float], None]) -> IndexFacts:
+        plans, binary = self._plans, self._binary
+        # The large modules go first, so that the processes finish together.
+        jobs = sorted(range(len(plans)), key=lambda number: -len(plans[number].code))
+        size = sum(len(plan.code) for plan in plans)
+        done = map_forked(
+            lambda job: cached_parts.up_to_date(binary, plans[jobs[job]])[:],
+            len(jobs),
+            progress,
+            is_worth_sharing=size > WORTH_SHARING,
+        )
+        outcomes = [Outcome._make(fields) for _, fields in sorted(zip(jobs, done, strict=True))]
+        self._unsaved = {name: data for name, _, data in outcomes if data}
+        self._add_modules(outcomes)
+        claims = [targets.Claims._make(outcome.summary["claims"]) for outcome in outcomes]
+        verdict = targets.settle(claims, binary.symbols.all_names())
+        never_run, entries = binary.other_code.never_run, []
+        for plan, (name, summary, _), dropped in zip(plans, outcomes, verdict.dropped, strict=True):
+            self._out.type_names.update(summary["type_names"])
+            self._out.has_source |= summary["has_source"]
+            # A function with no start is given one that never runs, so that `break` can say why.
+            added = [(never_run, lost) for lost in verdict.lost] if never_run in plan.code else []
+            entry = _entry(plan, name, summary["has_lines"], summary["has_own_code"])
+            entries.append(entry._replace(dropped_targets=dropped, added_targets=added))
+        return self._out.finish((entry for entry in entries if entry.end), self._facts)
+
+    def outline(self, for_addresses: bool) -> IndexFacts | None:
+        binary = self._binary
+        if not for_addresses and (binary.headers or binary.records.all):
+            return None
+        entries = []
+        for number, plan in enumerate(self._plans):
+            if plan.code:
+                # What is made of a module depends on its source too, which its note will check.
+                name = "" if plan.has_modules else f"{self._image.cache_key}-{number}.part"
+                has_lines = plan.has_modules or bool(binary.mapped_between(plan.start, plan.end))
+                is_own = has_lines or binary.symbols.may_have_own_code(plan.start, plan.end)
+                entries.append(_entry(plan, name, has_lines, is_own))
+        return self._out.finish(entries, self._facts, is_whole=False)
+
+    def part(self, number: int, name: str) -> bytes:
+        binary, plan = self._binary, self._plans[number]
+        if name in self._unsaved:
+            return self._unsaved[name]
+        if not plan.has_modules:
+            data = cached_parts.build_alone(binary, plan)
+            cache.store(name, data)
+            return data
+        outcome = cached_parts.up_to_date(binary, plan)
+        if not (stored := outcome.unsaved or cache.load(outcome.name)):
+            outcome = cached_parts.up_to_date(binary, plan, may_reuse=False)
+            stored = outcome.unsaved or cache.load(outcome.name)
+        for header, unit in zip(plan.headers, outcome.summary["units"], strict=True):
+            self._warn_if_damaged(header, unit)
+        return bytes(stored) if stored else cached_parts.build_alone(binary, plan)
+
+    def _add_modules(self, outcomes: list[Outcome]) -> None:
+        """Add the facts about each module, in the order of the debug data."""
+        binary = self._binary
+        units: dict[int, ModuleSummary | str] = {}
+        probed: dict[ModuleRecord, ModuleSummary | str] = {}
+        for plan, (_, summary, _) in zip(self._plans, outcomes, strict=True):
+            offsets = (header.unit.offset for header in plan.headers)
+            units.update(zip(offsets, summary["units"], strict=True))
+            probed.update(zip(plan.probed, summary["probed"], strict=True))
+        files: dict[str, int] = {}  # By the digest of a record.
+        for header in binary.headers:
+            unit = units[header.unit.offset]
+            self._warn_if_damaged(header, unit)
+            if not isinstance(unit, str):
+                files[unit["record"]] = self._out.files[header.file]
+                self._add_unit(header, unit)
+        for record in binary.records.probed:
+            if isinstance(module := probed[record], str):
+                self._out.warn(without_lines(record, module))
             else:
-                self._add_unit(header, result)
-        probed = self._add_probed(records)
-        files = self._record_files | probed.files
-        self._facts["records"] = [
-            (record.summary.module, record.offset, record.size, files.get(record.offset, -1))
-            for record in records.all
-        ]
-        mapped = MappedCode(self._mapped, self._code, self._symbols, out)
-        self._extents += list(mapped.extents(self._extents))
-        ends = sorted((mapped.span_ends | probed.span_ends).items())
-        out.add_columns(MappedSpans([start for start, _ in ends], [end for _, end in ends]))
-        loose = [*self._symbols.complete(self._extents), *self._synthetic_pcs()]
-        routines = join(sorted(loose, key=attrgetter("start")), Procedures._fields)
-        self._add_targets(routines)
-        out.add_columns(self._unwinding(routines))
-        out.add_columns(UnplacedCalls(sorted(self._unplaced)))
-        out.more_types.add(TYPED_TYPE)
-        out.symbols = self._symbols.noted
-        return out.finish(routines, self._facts)
+                files[record.digest] = self._out.files[record.files[0]]
+                self._add_probed(record, module)
+        facts = self._facts
+        facts["probed"].sort()
+        facts["has_probe_runtime"] = bool(facts["probed"] and self._image.symbol(MARK_SYMBOL))
+        for record in binary.records.all:
+            module, file = record.label.module, files.get(record.digest, -1)
+            facts["records"].append((module, record.offset, len(record.data), file))
+            facts["type_digests"].setdefault(module, []).append(record.label.types)
 
-    def _add_probed(self, records: Records) -> ProbedModules:
-        out, facts = self._out, self._facts
-        probed, missing = ProbedModules(self._image, out), len(out.missing_files)
-        for record in records.all:
-            if record.summary.has_probes:
-                try:
-                    probed.add(record, records.data_of(record))
-                except BadDataError as error:
-                    out.warn(f"{error}; {printable(record.summary.module)} goes without its lines")
-        self._extents += probed.extents
-        for name, addresses in probed.targets.items():
-            self._targets[name] += addresses
-            self._aliases[name].update(probed.aliases.get(name, ()))
-        out.add_columns(probed.site_columns())
-        facts["probed"] = sorted(probed.modules)
-        facts["has_probe_runtime"] = bool(
-            probed.modules and self._image.symbols.symbol(MARK_SYMBOL)
-        )
-        facts["units"] += len(probed.modules)
-        facts["sources"].update(probed.sources)
-        facts["lacks_own_source"] |= len(out.missing_files) > missing
-        return probed
+    def _warn_if_damaged(self, header: Header, unit: ModuleSummary | str) -> None:
+        if isinstance(unit, str):
+            self._out.warn(f"the debug data of {printable(header.file.name)} is damaged: {unit}")
 
-    def _unwinding(self, routines: Packed) -> Unwinding:
-        rows, bounds = self._unwind_rows, zip(routines.starts, routines.entries, strict=True)
-        continuations = sorted(pair for pair in self._continuations.items() if pair[1])
-        return Unwinding(
-            rows_at=[rows.get(start) or rows.get(entry, 0) for start, entry in bounds],
-            continuation_closure=[closure for closure, _ in continuations],
-            continuation_action=[action for _, action in continuations],
-        )
-
-    def _read_the_rest(self) -> None:
-        """Do the work that does not depend on the units, while other processes read those."""
-        c_code = []
-        try:
-            c_code = list(CallFrames(self._elf).ranges())
-            self._unwind_rows = debug_frame_offsets(self._debug)
-        except BadDataError:
-            self._out.warn("the unwind rows are damaged")
-        self._symbols.read(c_code)
-        scanner = backend_for(self._image.arch).scanner
-        if scanner and self._facts["stg_run"] and COLLECTOR not in self._symbols.other_names:
-            functions = runtime_functions(self._elf, scanner, self._facts, c_code)
-            for name in sorted(functions.keys() - self._symbols.other_names):
-                address, size = functions[name]
-                self._symbols.add_recognised(name, address, size)
-                self._out.targets.append((address, name))
-
-    def _add_unit(self, header: Header, result: UnitResult) -> None:
-        out, group = self._out, self._out.files[header.file]
-        self._extents += extents_of(header, group, result)
-        for closure, action in result["continuations"]:
-            # A closure that follows two different actions cannot tell us which one is running.
-            self._continuations[closure] = 0 if closure in self._continuations else action
-        out.stops += map(_in_library, result["stops"]) if header.is_library else result["stops"]
-        self._unplaced += result["unplaced"]
-        out.scopes += result["scopes"]
-        for name, addresses in result["targets"].items():
-            self._targets[name] += addresses
-            self._aliases[name].update(result["aliases"].get(name, ()))
+    def _add_module(self, name: str, module: ModuleSummary) -> None:
         self._facts["units"] += 1
-        self._facts["has_notes"] |= result["has_notes"]
-        self._facts["has_blocks"] |= result["has_blocks"]
-        for path in result["unusable"]:
-            out.depend_on_change_of(path)
-        if result["record_at"] is not None:
-            self._record_files[result["record_at"]] = group
-        if result["source"]:
-            self._facts["sources"][header.module] = result["source"]
-        elif result["lacks_source"] and not header.is_library:
-            out.missing_files.append(header.file)
+        self._facts["has_notes"] |= module["has_notes"]
+        self._facts["has_blocks"] |= module["has_blocks"]
+        for path in module["unusable"]:
+            self._out.depend_on_change_of(path)
+        if module["source"]:
+            self._facts["sources"][name] = module["source"]
+
+    def _add_unit(self, header: Header, unit: ModuleSummary) -> None:
+        self._add_module(header.module, unit)
+        if unit["lacks_source"] and not header.is_library:
+            self._out.missing_files.append(header.file)
             self._facts["lacks_own_source"] |= not header.package
 
-    def _add_targets(self, routines: Packed) -> None:
-        targets, origins = self._targets, routines.origins
-        lost = [name for name, addresses in targets.items() if not addresses]
-        for name in lost:
-            del targets[name]
-        named = {*targets, *(alias for name in targets for alias in self._aliases.get(name, ()))}
-        for routine, name, address in self._symbols.targets(routines):
-            if name not in named:
-                targets[name].append(address)
-                is_own = origins[routine] >= Origin.PROGRAM
-                if is_own and (symbol := demangle.parse_symbol(routines.symbols[routine])):
-                    binding = name.removeprefix(demangle.qualified(symbol.module, ""))
-                    self._aliases[name].add(demangle.bare_name(binding))
-        # A short name must not take over a C function's, nor a top-level binding's.
-        taken = self._symbols.other_names | targets.keys() | {"main"}
-        add = self._out.targets.append
-        for name, addresses in targets.items():
-            if not name.startswith(("<", ":")):
-                aliases = self._aliases.get(name)
-                for alias in (name, *(aliases - taken)) if aliases else (name,):
-                    for address in addresses:
-                        add((address, alias))
-        # A function with no start is given one that never runs, so that `break` can say why.
-        if (start := self._symbols.noted["_start"]) and start[1]:
-            taken |= {name for _, name in self._out.targets}
-            for name in lost:
-                for alias in {name, *self._aliases[name]} - taken:
-                    add((sum(start) - 1, alias))
-
-    def _synthetic_pcs(self) -> Iterator[Routine]:
-        """Yield the synthetic pcs: single bytes of the runtime's C code that we rename."""
-        names_at = {}
-        if stg_run := self._facts["stg_run"]:
-            offsets = backend_for(self._image.arch).stg_run.SYNTHETIC_PCS
-            names_at = {stg_run + at - 1: (name, Origin.RUNTIME) for name, at in offsets.items()}
-        # gdb ends a backtrace only in a function like _start, whose last byte is never run.
-        if (entry := self._symbols.noted["_start"]) and entry[1]:
-            names_at[sum(entry) - 1] = BOTTOM_OF_STACK, Origin.FOREIGN
-        for name in ("stg_raisezh", "raiseAsync", *FATAL_FUNCTIONS):
-            if symbol := self._symbols.noted[name]:
-                self._out.targets.append((symbol[0], RAISE_TARGET))
-                if name != "stg_raisezh":
-                    names_at[symbol[0]] = name, Origin.FOREIGN
-        if raising := self._symbols.noted["stg_raisezh"]:
-            self._out.targets.append((raising[0], FAILURE_TARGET))
-        self._out.targets += [(at, FAILURE_TARGET) for at in self._symbols.matching(LANDMARK)]
-        for start, (name, origin) in names_at.items():
-            routine = Routine(start, start, start + 1, origin)
-            routine.line_ranges.append((start, name, 0, 0))
-            yield routine
+    def _add_probed(self, record: ModuleRecord, module: ModuleSummary) -> None:
+        label, file = record.label, record.files[0]
+        self._add_module(label.module, module)
+        if module["lacks_source"] and not is_probed_library(label.unit, label.directory):
+            self._out.missing_files.append(file)
+            self._facts["lacks_own_source"] = True
+        start = record.addresses[0] if module["stubs_size"] else 0
+        stubs = start, start + module["stubs_size"]
+        self._facts["probed"].append(
+            (self._out.files[file], record.offset, len(record.data), *stubs)
+        )
 
 
-def _in_library(stop: tuple[int, int, int]) -> tuple[int, int, int]:
-    """Return a stop with FOR_STEP changed to FOR_LIBRARY_STEP."""
-    address, position, purpose = stop
-    if purpose & FOR_STEP:
-        purpose ^= FOR_STEP | FOR_LIBRARY_STEP
-    return address, position, purpose
+def _entry(plan: PartPlan, name: str, has_lines: bool, may_be_own: bool) -> PartEntry:
+    units = [UnitPlace(header.unit.offset, header.unit.abbreviations_at) for header in plan.headers]
+    has_c = bool(plan.stretches) or None in (plan.package, plan.following)
+    return PartEntry(plan.start, plan.end, name, has_lines, may_be_own, has_c, language=units)

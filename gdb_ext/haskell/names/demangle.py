@@ -21,7 +21,7 @@ _CAPITALISED = re.compile(r"[A-Z][a-z0-9_']*")
 _OPERATOR_CHARACTER = r"[^\w\s(),;\[\]`{}\"']"
 _BARE = re.compile(rf"(?:[^\W\d][\w']*\.|\([^.]*\)\.)*([^\W\d][\w']*#*|{_OPERATOR_CHARACTER}+)")
 _CLASS_SYMBOL = re.compile(rb"CZC([A-Za-z0-9]+)_(?:con_info|closure)\0")
-_DICTIONARY_SYMBOL = re.compile(rb"_zdf(?:[A-Za-y0-9]|z[^u])+_closure(?=\0)")
+_DICTIONARY_SYMBOL = re.compile(rb"_(zdf(?:[A-Za-y0-9]|z[A-Za-tv-z0-9])+)_closure(?=\0)")
 _FLOATED_VARIABLE = re.compile(r"_(?=[^A-Z\d_])")
 _SUPERCLASS = re.compile(r"\$cp\d+[A-Z]")
 _TRANSFORMER = re.compile(r"Monad(?:Accum|Cont|Error|Reader|RWS|Select|State|Writer)T\d*")
@@ -102,21 +102,26 @@ def package_name(unit: str) -> str:
     return _PACKAGE_VERSION.sub("", unit)
 
 
-@lru_cache(maxsize=1)
 def classes_in(string_table: bytes) -> frozenset[str]:
     """Return the standard classes, and those whose dictionaries a binary's symbols name."""
     names = (z_decode(name.decode()) for name in set(_CLASS_SYMBOL.findall(string_table)))
     return STANDARD_CLASSES | {name for name in names if name}
 
 
-def dictionaries_in(string_table: bytes) -> dict[str, set[str]]:
-    """Return the names of the instances' dictionaries, by module."""
-    by_module: dict[str, set[str]] = {}
+def dictionaries_in(string_table: bytes) -> dict[str, list[str]]:
+    """Return the encoded names of the instances' dictionaries, by their `module_prefix`."""
+    by_module: dict[str, list[str]] = {}
     for match in _DICTIONARY_SYMBOL.finditer(string_table):
         start = string_table.rfind(b"\0", 0, match.start()) + 1
-        if symbol := parse_symbol(string_table[start : match.end()].decode("latin-1")):
-            by_module.setdefault(symbol.module, set()).add(symbol.name)
+        prefix = string_table[start : match.start(1)].decode("latin-1")
+        by_module.setdefault(prefix, []).append(match[1].decode())
     return by_module
+
+
+def module_prefix(name: str, symbol: Symbol) -> str:
+    """Return how the names of all the symbols of one symbol's module start."""
+    after_package = name.index("_") + 1 if symbol.package else 0
+    return name[: name.index("_", after_package) + 1]
 
 
 def familiar_module(module: str) -> str:
@@ -225,6 +230,14 @@ def bare_name(binding: str) -> str:
     """Return the last part of a path such as `main.go` or `(Num V).+`."""
     match = _BARE.fullmatch(binding)
     return match[1] if match else binding
+
+
+def aliases_of(module: str, binding: str) -> set[str]:
+    """Return the shorter names that `break` takes for a binding."""
+    bare = bare_name(binding)
+    if binding.startswith("("):
+        return {bare, qualified(module, binding.partition(").")[2])}
+    return {bare} if binding == bare else {bare, binding, qualified(module, bare)}
 
 
 def demangle(symbol: str, keep_compiler_names: bool = False) -> str | None:

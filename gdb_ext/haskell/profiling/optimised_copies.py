@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gdb_ext.haskell.index_schema import Procedures
 from gdb_ext.haskell.names import demangle
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Location, Origin
 
@@ -35,29 +36,32 @@ class OptimisedCopy(NamedTuple):
 def copies_by_function(index: Index, libraries: bool) -> dict[str, list[OptimisedCopy]]:
     """Return the top-level routines of a file, by the source function that each was made from."""
     least = Origin.LIBRARY if libraries else Origin.PROGRAM
-    sizes = _sizes(index, least)
-    symbols = {routine: demangle.parse_symbol(index.symbol(routine)) for routine in sizes}
+    sizes = {
+        routine: size
+        for part in (index.parts() if libraries else index.own_parts())
+        for routine, size in _sizes(part, least).items()
+    }
+    symbols = {(part, n): demangle.parse_symbol(part.symbol(n)) for part, n in sizes}
     known = {(symbol.module, symbol.name) for symbol in symbols.values() if symbol}
-    groups = index.groups
     modules = {
-        groups[routine]: symbol.module
-        for routine, symbol in symbols.items()
+        part.groups[routine]: symbol.module
+        for (part, routine), symbol in symbols.items()
         if symbol and ":" not in symbol.module
     }
     functions: dict[str, list[OptimisedCopy]] = defaultdict(list)
     unplaced = []  # Specialised copies whose debug data does not say which function they are of.
-    for routine, symbol in symbols.items():
-        line_range = index.line_range_at(index.entries[routine])
-        name = index.line_range_name(line_range)
-        location = index.location(index.line_range_positions[line_range])
+    for (part, routine), symbol in symbols.items():
+        line_range, group = part.line_range_at(part.entries[routine]), part.groups[routine]
+        name = part.line_range_name(line_range)
+        location = part.location(part.line_range_positions[line_range])
         if name.startswith(("<", ":")) or (symbol and symbol.suffix != "info"):
             continue
         copy = OptimisedCopy(
             _kind(symbol, name, location is not None, known),
-            symbol.name if symbol else index.symbol(routine).removesuffix("_info"),
-            demangle.familiar_module(symbol.module if symbol else modules.get(groups[routine], "")),
-            index.entries[routine],
-            sizes[routine],
+            symbol.name if symbol else part.symbol(routine).removesuffix("_info"),
+            demangle.familiar_module(symbol.module if symbol else modules.get(group, "")),
+            part.entries[routine],
+            sizes[part, routine],
             location,
         )
         binding = demangle.binding_name(_MARKS.split(copy.compiler_name)[-1])
@@ -73,18 +77,18 @@ def copies_by_function(index: Index, libraries: bool) -> dict[str, list[Optimise
     return functions
 
 
-def _sizes(index: Index, least: Origin) -> dict[int, int]:
+def _sizes(part: IndexPart, least: Origin) -> dict[tuple[IndexPart, int], int]:
     """Return the size of each top-level routine, with all the closures that it allocates."""
-    parents = index.read(Procedures).parent
-    sizes: dict[int, int] = defaultdict(int)
-    for routine, origin in enumerate(index.origins):
-        if origin >= least and index.symbol(routine):
+    parents = part.read(Procedures).parent
+    sizes: dict[tuple[IndexPart, int], int] = defaultdict(int)
+    for routine, origin in enumerate(part.origins):
+        if origin >= least and part.symbol(routine):
             root = routine
             for _ in range(_MAX_NESTING):
-                if (parent := index.routine_at(parents[root])) is None:
+                if (parent := part.routine_at(parents[root])) is None:
                     break
                 root = parent
-            sizes[root] += index.ends[routine] - index.entries[routine]
+            sizes[part, root] += part.ends[routine] - part.entries[routine]
     return sizes
 
 

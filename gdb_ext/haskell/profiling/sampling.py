@@ -15,7 +15,6 @@ from gdb_ext.haskell.profiling.specialisation_advice import advice_lines
 from gdb_ext.haskell.profiling.stack_copier import StackCopier
 from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType
 from gdb_ext.haskell.rts.marks import HOOK_PREFIX, HOOKED
 from gdb_ext.haskell.rts.thread_list import label_of
@@ -90,16 +89,20 @@ def _runtime_within(image: Image) -> range:
         return range(0)
     if image.name.startswith("libHSrts"):
         return image.extent
-    routines = list(zip(index.origins, index.ends, strict=True))
     landmarks = filter(None, map(image.symbol, _LANDMARKS))
     runtime_ends = [stg_run, *(address + size for address, size in landmarks)]
-    runtime_ends += [end for origin, end in routines if origin == Origin.RUNTIME]
-    # The runtime starts where the last routine of a package ends.
-    is_stripped = not facts_of(index)["has_symbols"]
-    start = 0
-    for routine, (origin, end) in enumerate(routines):
-        if origin > Origin.RUNTIME and end < stg_run and (is_stripped or index.symbol(routine)):
-            start = end
+    is_stripped, start = not facts_of(index)["has_symbols"], 0
+    for number in reversed(range(len(index.part_entries))):
+        part = index.part(number)
+        for routine, (origin, end) in enumerate(zip(part.origins, part.ends, strict=True)):
+            if origin == Origin.RUNTIME:
+                runtime_ends.append(end)
+            elif (
+                origin > Origin.RUNTIME and end < stg_run and (is_stripped or part.symbol(routine))
+            ):
+                start = end
+        if start:  # The runtime starts where the last routine of a package ends.
+            break
     return range(start, max(runtime_ends))
 
 
@@ -114,11 +117,6 @@ class SamplingUnwinder(HaskellUnwinder):
 
     def __init__(self, program: Program, depth: int, dictionaries: DictionaryWatch) -> None:
         super().__init__(program)
-        # `Program` caches each address that it is asked about, so filter out heap pointers first.
-        self.tables = InfoTables(
-            lambda word: bool(program.mapping_at(word) and program.place(word)),
-            self.backend.code_alignment,
-        )
         self._dictionaries = dictionaries
         self._cache = ProgramCache(program)
         self._depth = depth

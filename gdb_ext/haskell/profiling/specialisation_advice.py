@@ -10,7 +10,7 @@ from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import Procedures, facts_of, haskell_files
 from gdb_ext.haskell.names.labels import is_label
 from gdb_ext.haskell.source.parsed import parse_source
-from gdb_ext.index.reader import Index
+from gdb_ext.index.part import IndexPart
 from gdb_ext.index.schema import Location, Origin
 from gdb_ext.model.image import Image, Program
 from gdb_ext.model.profile import ProfileFrame, ProfileStack
@@ -126,32 +126,38 @@ def _cure(function: str, callers: list[str]) -> str:
 
 def _references(image: Image, function: str) -> Iterator[Caller]:
     """Yield the code that mentions a function. The stack would miss tail calls."""
-    index = image.index
-    assert index is not None
-    routines = [number for number, origin in enumerate(index.origins) if origin >= Origin.PROGRAM]
-    targets = set(_addresses_of(image, index, routines, function))
+    assert image.index is not None
+    routines = [
+        (part, routine)
+        for part in image.index.own_parts()
+        for routine, origin in enumerate(part.origins)
+        if origin >= Origin.PROGRAM
+    ]
+    targets = set(_addresses_of(image, routines, function))
     scanner = backend_for(image.arch).scanner
     if not targets or scanner is None:
         return
     code = scanner.code_of(image.elf)
-    for routine in routines:
-        start = index.entries[routine]
-        data = code.bytes_between(start, index.ends[routine])
+    for part, routine in routines:
+        start = part.entries[routine]
+        data = code.bytes_between(start, part.ends[routine])
         for offset in scanner.offsets_that_mention(data, start, targets):
-            line_range = index.line_range_at(start + offset)
-            name = index.line_range_name(line_range)
+            line_range = part.line_range_at(start + offset)
+            name = part.line_range_name(line_range)
             if top_level(name) != function and not is_label(name):
-                yield name, index.location(index.line_range_positions[line_range])
+                yield name, part.location(part.line_range_positions[line_range])
 
 
-def _addresses_of(image: Image, index: Index, routines: list[int], function: str) -> Iterator[int]:
+def _addresses_of(
+    image: Image, routines: list[tuple[IndexPart, int]], function: str
+) -> Iterator[int]:
     """Yield the entries of a function's unspecialised copies, and their closures with every tag."""
-    for routine in routines:
-        entry, symbol = index.entries[routine], index.symbol(routine)
-        if index.line_range_name(index.line_range_at(entry)) != function:
+    for part, routine in routines:
+        entry, symbol = part.entries[routine], part.symbol(routine)
+        if part.line_range_name(part.line_range_at(entry)) != function:
             continue
         is_specialised = "zds" in symbol  # `$s`, in GHC's Z-encoding.
-        if is_specialised or index.read(Procedures).parent[routine]:
+        if is_specialised or part.read(Procedures).parent[routine]:
             continue
         yield entry
         if closure := image.symbol(symbol.removesuffix("_info") + "_closure"):

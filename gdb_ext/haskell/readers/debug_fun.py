@@ -187,6 +187,11 @@ def addresses_in(record: bytes) -> tuple[int, ...]:
     return struct.unpack_from(f"<{_HEADER.unpack_from(record)[2]}Q", record, _HEADER.size)
 
 
+def without_addresses(record: bytes) -> bytes:
+    """Return all of a record that a linker leaves as it is."""
+    return record[: _HEADER.size] + record[_HEADER.size + 8 * _HEADER.unpack_from(record)[2] :]
+
+
 def read_summary(record: bytes) -> Summary:
     with text_of(record, 0) as fields:
         calls = zip(addresses_in(record), fields["calls"], strict=False)

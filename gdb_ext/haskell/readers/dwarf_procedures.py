@@ -22,7 +22,7 @@ from gdb_ext.text import decode
 LANGUAGE_HASKELL = 0x18
 _TAG_SOURCE_NOTE = 0x5B00
 _AT_LINKAGE_NAME, _AT_OLD_LINKAGE_NAME = 0x6E, 0x2007
-_AT_NOTE_FILE, _AT_NOTE_START_LINE = 0x2B00, 0x2B01
+_AT_NOTE_FILE, _AT_NOTE_START_LINE, _AT_PARENT = 0x2B00, 0x2B01, 0x2B20
 _NOTE_SPAN = struct.Struct("<IHIH")
 _GROUPS = {
     dwarf.AT_NAME: b"name",
@@ -31,6 +31,7 @@ _GROUPS = {
     dwarf.AT_LOW_PC: b"low",
     dwarf.AT_HIGH_PC: b"high",
     _AT_NOTE_FILE: b"file",
+    _AT_PARENT: b"parent",
 }
 _EXPORTED = re.compile(rb"\0([A-Za-z0-9]+_[A-Za-z0-9]+_\w*info)\0")
 # From 9.12 on, a procedure is described by the name and the range of its first block.
@@ -56,6 +57,7 @@ class Procedure:
         "is_anonymous",
         "label",
         "offset",
+        "parent_at",
         "symbol",
     )
 
@@ -67,6 +69,7 @@ class Procedure:
         self.end = int.from_bytes(high, "little")
         self.offset, self.end_at = match.span()
         self.children_at = match.start("children")
+        self.parent_at = match.start("parent") if match["parent"] else 0  # Of the attribute.
         # An expression has a symbol that starts with `s`, unlike a top-level binding.
         self.is_anonymous = symbol.startswith(b"s") and symbol.count(b"_") == 1
 
@@ -118,13 +121,23 @@ class Shapes:
         return Procedure(match)
 
     def procedures(
-        self, data: bytes, unit: dwarf.CompilationUnit, lines: LineTable, code_alignment: int
+        self,
+        data: bytes,
+        unit: dwarf.CompilationUnit,
+        lines: LineTable,
+        code_alignment: int,
+        references: list[int] | None = None,
     ) -> list[Procedure]:
-        """Return the unit's procedures in order of address, with their true ranges."""
+        """Return the unit's procedures in order of address, with their true ranges.
+
+        The offset of each attribute that refers to another entry is added to `references`.
+        """
         procedures, offset = [], unit.children_at
         while offset < unit.end and data[offset]:
             procedure = self.procedure(data, offset, unit.end)
             offset = procedure.end_at
+            if procedure.parent_at and references is not None:
+                references.append(procedure.parent_at)
             if 0 < procedure.entry <= procedure.end < 1 << 62:  # Else the linker dropped it.
                 procedures.append(procedure)
         procedures.sort(key=lambda procedure: procedure.entry)

@@ -10,13 +10,15 @@ The tables are found by their shape, so they need no symbol. rts/IPE.h has had f
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import struct
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gdb_ext.binary.compression import ZSTD, expand
-from gdb_ext.binary.elf import Elf, string_at
+from gdb_ext.binary.elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, Elf, string_at
 from gdb_ext.binary.linked_data import LinkedData
 from gdb_ext.binary.reading import unpack_at, whole_rows
 from gdb_ext.errors import BadDataError
@@ -24,9 +26,16 @@ from gdb_ext.haskell.rts.layout import FRAMES, INFO_TYPE, WORD, ClosureType
 from gdb_ext.haskell.versions import Series
 
 _POINTER, _COUNT = rb"(?!\0{4})....\0{4}", rb"(?!\0{3})...\0{5}"
-_NODE_A = re.compile(b"(?=%s)" % (_POINTER * 7), re.DOTALL)
-_NODE_B_OR_C = re.compile(rb"(?=\0{8}%s)" % (_POINTER + _COUNT + _POINTER), re.DOTALL)
-_NODE_D_OR_E = re.compile(rb"(?=\0{8}[\0\1]\0{7}%s)" % (_COUNT + _POINTER * 5), re.DOTALL)
+_NODE_A = re.compile(_POINTER * 7, re.DOTALL)
+_NODE_B_OR_C = re.compile(rb"\0{8}" + _POINTER + _COUNT + _POINTER, re.DOTALL)
+_NODE_D_OR_E = re.compile(rb"\0{8}[\0\1]\0{7}" + _COUNT + _POINTER * 5, re.DOTALL)
+# Trying those at each word of a large file would take seconds. So each word first gets one byte,
+# with a bit for each thing that it may be, going by its 64 KiB page.
+_TINY, _SMALL, _CODE, _CONSTANT, _LOADED = 1, 2, 4, 8, 16
+_PAGE_BITS = 16
+_WORDS_A = (_CODE, *[_CONSTANT] * 6)
+_WORDS_B_OR_C = (_TINY, _LOADED, _SMALL, _CODE)
+_WORDS_D_OR_E = (_TINY, _TINY, _SMALL, *[_LOADED] * 5)
 # One entry in each form.
 _FORM_B, _FORM_C, _FORM_D, _FORM_E = map(struct.Struct, ("<Q6I", "<Q7I4x", "<7I4x", "<6I"))
 _SPAN = re.compile(r"(\d+):(\d+)(?:-(\d+))?|\((\d+),(\d+)\)-\((\d+),(\d+)\)")
@@ -44,6 +53,11 @@ class Provenance(NamedTuple):
     file: str
     extent: str  # As GHC writes it: 3:5-9, or (3,5)-(4,2).
     unit: str = ""
+
+    @property
+    def is_runtimes(self) -> bool:
+        """GHC 9.2's runtime has entries for its own Cmm, whether or not the program has a map."""
+        return self.module.startswith("Cmm$")
 
     @property
     def span(self) -> str:
@@ -71,19 +85,51 @@ def read_map(elf: Elf, series: Series, alignment: int) -> dict[int, Provenance]:
         return {}
     linked = LinkedData(elf)
     data = linked.read(section.address, section.size)
-    forms = [(_NODE_D_OR_E, _read_d_or_e), (_NODE_B_OR_C, _read_b_or_c)]
-    if series.has_single_map_entries:  # Much other data looks like form A, so its search is slow.
-        forms.append((_NODE_A, _read_a))
+    forms = [
+        (_WORDS_D_OR_E, _NODE_D_OR_E, _read_d_or_e),
+        (_WORDS_B_OR_C, _NODE_B_OR_C, _read_b_or_c),
+    ]
+    if series.has_single_map_entries:  # Much other data looks like form A.
+        forms.append((_WORDS_A, _NODE_A, _read_a))
+    skipped = -section.address % WORD
+    kinds = _word_kinds(elf, memoryview(data)[skipped:])
     entries: dict[int, Provenance] = {}
-    for pattern, read in forms:
-        for match in pattern.finditer(data):
-            node = section.address + match.start()
-            if not node % WORD:
+    for words, pattern, read in forms:
+        for match in _pattern_of(words).finditer(kinds):
+            offset = skipped + match.start() * WORD
+            if pattern.match(data, offset):
                 with contextlib.suppress(BadDataError):  # The bytes only looked like a node.
-                    entries.update(list(read(linked, node, alignment)))
+                    entries.update(list(read(linked, section.address + offset, alignment)))
         if entries:
             break
     return entries
+
+
+def _word_kinds(elf: Elf, data: memoryview) -> bytes:
+    by_page = bytearray(1 << _PAGE_BITS)
+    by_page[: 1 << 8] = bytes([_SMALL]) * (1 << 8)
+    by_page[0] |= _TINY
+    for section in elf.all_sections:
+        if section.flags & SHF_ALLOC:
+            kind = _LOADED
+            if section.flags & SHF_EXECINSTR:
+                kind |= _CODE
+            elif not section.flags & SHF_WRITE:
+                kind |= _CONSTANT
+            last = min(section.address + section.size >> _PAGE_BITS, len(by_page) - 1)
+            for page in range(section.address >> _PAGE_BITS, last + 1):
+                by_page[page] |= kind
+    pages = data[: len(data) - len(data) % WORD].cast("H")[1::4]
+    return bytes(map(by_page.__getitem__, pages))
+
+
+def _pattern_of(words: Sequence[int]) -> re.Pattern[bytes]:
+    """Return a pattern for the first of some words in a row, in what `_word_kinds` gives."""
+    first, *rest = (
+        b"[%s]" % re.escape(bytes(kind for kind in range(2 * _LOADED) if kind & wanted))
+        for wanted in words
+    )
+    return re.compile(b"%s(?=%s)" % (first, b"".join(rest)))
 
 
 def _check(linked: LinkedData, table: int, closure_type: str, alignment: int) -> None:
@@ -155,3 +201,18 @@ def _read_d_or_e(linked: LinkedData, node: int, alignment: int) -> Iterator[tupl
             names = unpack_at("<2I", linked.read(node + 8 * WORD, WORD), 0)
             unit, module = (string_at(strings, at) for at in names)
         yield table, Provenance(symbol, type_text, label, module, rest[0], rest[1], unit)
+
+
+def modules_by_file(entries: Mapping[int, Provenance]) -> dict[str, str]:
+    """Return the module that each file is named after, or else that mentions it most."""
+    users: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in entries.values():
+        users[entry.file][entry.module] += 1
+    modules = {module for counts in users.values() for module in counts}
+    by_file = {}
+    for file, counts in users.items():
+        parts = os.path.splitext(file)[0].split("/")
+        endings = (".".join(parts[first:]) for first in range(len(parts)))
+        most_common = counts.most_common()[0][0]
+        by_file[file] = next((ending for ending in endings if ending in modules), most_common)
+    return by_file

@@ -51,6 +51,7 @@ class ParsedSource:
         scanner = LayoutScanner(code)
         self._points, self._items = scanner.points, scanner.items
         self._top_level = scanner.top_level
+        self._words_from: dict[Point, set[str]] = {}
 
     def _item_at(self, point: Point) -> Item:
         return self._items[bisect_right(self._points, point) - 1]
@@ -77,7 +78,9 @@ class ParsedSource:
 
     def words_from(self, point: Point) -> set[str]:
         """Return the names in the rest of a line or, at a binding's head, in all of the binding."""
-        return set(_NAME.findall(self._text, *self._extent_from(point)))
+        if point not in self._words_from:
+            self._words_from[point] = set(_NAME.findall(self._text, *self._extent_from(point)))
+        return self._words_from[point]
 
     def uses_from(self, point: Point, names: Container[str]) -> list[Point]:
         """Return the uses of some names in the text that `words_from` covers.

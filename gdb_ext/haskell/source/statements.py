@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cache, cached_property
 
 from gdb_ext.haskell.source.layout import VARIABLE, Point
 
@@ -27,6 +28,14 @@ class Statements:
     def __init__(self, lines: Sequence[str]) -> None:
         """Read lines of code, in which comments and strings are blank."""
         self._lines = lines
+        # The indexer asks these about one line for each closure and block on it.
+        self.is_followed = cache(self._is_followed)
+        self.follows_action = cache(self._follows_action)
+
+    @cached_property
+    def _indents(self) -> list[int]:
+        """The indent of each line; -1 if it is blank."""
+        return [len(text) - len(text.lstrip()) if text.strip() else -1 for text in self._lines]
 
     def _text(self, line: int) -> str:
         if 0 < line <= len(self._lines):
@@ -38,11 +47,10 @@ class Statements:
 
         `direction` is 1 to search down and -1 to search up. Return (0, -1) if there is none.
         """
-        line += direction
-        while 0 < line <= len(self._lines):
-            text = self._lines[line - 1]
-            if text.strip() and (indent := len(text) - len(text.lstrip())) <= widest:
-                return line, indent
+        line, indents = line + direction, self._indents
+        while 0 < line <= len(indents):
+            if 0 <= indents[line - 1] <= widest:
+                return line, indents[line - 1]
             line += direction
         return 0, -1
 
@@ -90,7 +98,7 @@ class Statements:
             return previous, bare.start(1) + 1
         return None
 
-    def is_followed(self, line: int, head: int) -> bool:
+    def _is_followed(self, line: int, head: int) -> bool:
         """Return whether another statement follows the one that a line is in.
 
         Look only within the function that starts on the line `head`.
@@ -150,7 +158,7 @@ class Statements:
             if not self._text(line).startswith("let ", indent):
                 return None if self._text(line).startswith("where", indent) else (line, indent + 1)
 
-    def follows_action(self, point: Point) -> bool:
+    def _follows_action(self, point: Point) -> bool:
         """Return whether the expression at a point is given the result of an action beside it."""
         line, column = point
         before, after = self._text(line)[: column - 1], self._text(line)[column - 1 :]

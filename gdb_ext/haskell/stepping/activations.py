@@ -51,7 +51,7 @@ class Activations:
     def is_call(self, stopped: StoppedThread) -> bool:
         """Return whether the thread is where a breakpoint on a function would stop."""
         place = self._program.place(stopped.pc)
-        is_target = place is not None and place.index.is_target(stopped.pc - place.bias)
+        is_target = place is not None and place.part.is_target(stopped.pc - place.bias)
         return is_target and self.is_in_function(stopped, stopped.pc)
 
     def is_in_function(self, stopped: StoppedThread, address: int) -> bool:

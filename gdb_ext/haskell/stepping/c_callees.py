@@ -31,13 +31,17 @@ def is_c_code(program: Program, address: int) -> bool:
 
 
 def _call_targets(scanner: Scanner, program: Program, memory: Memory) -> Iterator[int]:
-    for image, index, bias in program.indexed():
-        firsts = index.unit_starts
-        for first, after in zip(firsts, [*firsts[1:], len(index.starts)], strict=False):
-            if index.groups[first] < 0:
+    files = program.indexed()
+    parts = (
+        (image, part, bias) for image, index, bias in files for part in index.parts_with_lines()
+    )
+    for image, part, bias in parts:
+        firsts = part.unit_starts
+        for first, after in zip(firsts, [*firsts[1:], len(part.starts)], strict=False):
+            if part.groups[first] < 0:
                 continue
-            start = index.starts[first]
-            code = image.elf.read(start, index.ends[after - 1] - start)
+            start = part.starts[first]
+            code = image.elf.read(start, part.ends[after - 1] - start)
             for address, is_pointer in scanner.call_targets(code, start + bias):
                 if is_pointer:
                     with contextlib.suppress(MemoryFaultError):

@@ -69,7 +69,11 @@ class HaskellStep:
         self._c_callees = c_callees
         if stopped.unwinder.backend.scanner is None:  # Most stops are found by scanning code.
             raise InspectError(f"Stepping by line is not supported on {program.arch.name}.")
-        if not any(index.stop_addresses for _, index, _ in program.indexed()):
+        if not any(
+            part.stop_addresses
+            for _, index, _ in program.indexed()
+            for part in index.parts_with_lines()
+        ):
             raise InspectError(
                 "This program has no source lines to step through; build it with `ghc -g`."
             )

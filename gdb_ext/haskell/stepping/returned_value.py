@@ -166,7 +166,7 @@ def _result_type(function: Place | None) -> str:
     if function is None or (location := function.location) is None:
         return ""
     path = os.path.normpath(location.file.path)
-    is_matching = path in map(os.path.normpath, facts_of(function.index)["sources"].values())
+    is_matching = path in map(os.path.normpath, facts_of(function.part)["sources"].values())
     if not is_matching or (parsed := parse_source(path)) is None:
         return ""
     binding = parsed.binding_at((location.line, location.column))

@@ -81,9 +81,9 @@ class ForkSites:
 
     def _scan_around(self, code: Place) -> None:
         first = max(0, code.routine - _ROUTINES_AROUND)
-        for number in range(first, min(code.routine + _ROUTINES_AROUND, len(code.index.entries))):
-            entry = code.index.entries[number] + code.bias
-            if code.index.origins[number] >= Origin.PROGRAM and entry not in self._scanned:
+        for number in range(first, min(code.routine + _ROUTINES_AROUND, len(code.part.entries))):
+            entry = code.part.entries[number] + code.bias
+            if code.part.origins[number] >= Origin.PROGRAM and entry not in self._scanned:
                 self._scanned.add(entry)
                 if routine := self._inspector.program.place(entry):
                     self._scan(routine)

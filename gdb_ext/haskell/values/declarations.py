@@ -46,12 +46,13 @@ class _Module:
         index = self._image.index
         selectors: dict[str, list[Location]] = {}
         assert index is not None
-        for address, name in index.targets():
-            if name.startswith(f"{self._name}."):
-                routine = index.routine_at(address)
-                location = index.location(index.line_range_positions[index.line_range_at(address)])
-                if location and routine is not None and index.origins[routine] == Origin.SOURCE:
-                    selectors.setdefault(name[len(self._name) + 1 :], []).append(location)
+        for part in index.parts_with_lines():
+            for address, name in part.targets():
+                if name.startswith(f"{self._name}."):
+                    routine = part.routine_at(address)
+                    location = part.location(part.line_range_positions[part.line_range_at(address)])
+                    if location and routine is not None and part.origins[routine] == Origin.SOURCE:
+                        selectors.setdefault(name[len(self._name) + 1 :], []).append(location)
         return selectors
 
     def certainty_of_label(self, label: str) -> Certainty:

@@ -62,7 +62,7 @@ def field_pointing_to(record: Closure, target: int) -> str:
 def _recorded(inspector: Inspector, place: Place) -> ModulePlaces | None:
     """Return what `fun-ghc` recorded of the variables in the module of some code."""
     modules = inspector.cache.recorded.get(place.image)
-    return modules.places(place.index.groups[place.routine]) if modules else None
+    return modules.places(place.part.groups[place.routine]) if modules else None
 
 
 def variable_in_frame(inspector: Inspector, frame: int, slot: int) -> str:

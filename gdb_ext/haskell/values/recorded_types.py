@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Protocol
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.names.types import CONSTRAINED, LIST, bare, is_tuple, substituted
 from gdb_ext.haskell.readers.debug_fun import DataConstructor, RecordedField, Type, TypeDeclaration
-from gdb_ext.haskell.readers.recorded_modules import RecordedModules
 from gdb_ext.haskell.source import data_types
 from gdb_ext.haskell.source.data_types import DeclaredConstructor
 from gdb_ext.haskell.values.field_layout import (
@@ -32,8 +32,13 @@ _REFERENCES = (
 )
 
 
+class Declarations(Protocol):
+    def declarations(self, module: str) -> list[list[TypeDeclaration]]:
+        """Return the types of each module with a name, in one file."""
+
+
 class RecordedTypes:
-    def __init__(self, files: Sequence[RecordedModules]) -> None:
+    def __init__(self, files: Sequence[Declarations]) -> None:
         self._files = files
         self._declared_in = cache(self._read_module)
 

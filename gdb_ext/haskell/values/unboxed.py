@@ -73,7 +73,9 @@ def narrow_types_in(program: Program) -> set[str]:
     words: set[str] = set()
     for image, facts, _ in haskell_files(program):
         assert image.index is not None
-        is_own = any(origin >= Origin.PROGRAM for origin in image.index.origins)
+        is_own = any(
+            max(part.origins, default=0) >= Origin.PROGRAM for part in image.index.own_parts()
+        )
         if is_own and (facts["lacks_own_source"] or not facts["sources"]):
             return set(_SPELLINGS)
         for path in facts["sources"].values():

@@ -11,7 +11,7 @@ from itertools import islice, pairwise
 from gdb_ext.binary import dwarf_expressions as dwarf
 from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import ProbedModule, facts_of
-from gdb_ext.haskell.readers.debug_fun import POINTER, VariableLocation
+from gdb_ext.haskell.readers.debug_fun import POINTER, TypeDeclaration, VariableLocation
 from gdb_ext.haskell.readers.recorded_modules import ModulePlaces, RecordedModules
 from gdb_ext.haskell.rts.layout import THUNKS, WORD, layout_of
 from gdb_ext.haskell.values.recorded_types import RecordedTypes
@@ -20,7 +20,10 @@ from gdb_ext.haskell.variables.gdb_types import CLOSURE_TYPE, Described, GdbType
 from gdb_ext.haskell.variables.probed import ProbedVariables
 from gdb_ext.haskell.variables.scopes import Scopes
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
+from gdb_ext.index.part import IndexPart
+from gdb_ext.index.reuse import Inquiry, Question
 from gdb_ext.index.schema import IndexedVariable
+from gdb_ext.index.symbol_schema import PartNamer
 from gdb_ext.model.image import Image
 from gdb_ext.model.variables import (
     FINGERPRINT_BITS,
@@ -33,22 +36,46 @@ _Extent = tuple[int, int]
 
 
 class Describer:
+    """See `VariableNamer` in index/symbol_schema.py."""
+
     def __init__(self, image: Image) -> None:
         assert image.index is not None
-        self.index = image.index
+        self.facts = facts_of(image.index)
         self.arch = image.arch
-        self.layout = layout_of(facts_of(image.index))
+        self.layout = layout_of(self.facts)
         self.modules = RecordedModules(image)
-        self.types = RecordedTypes([self.modules])
-        self._probed: dict[int, list[ProbedModule]] = {}
-        for module in facts_of(image.index)["probed"]:
-            self._probed.setdefault(module[0], []).append(module)
-        self.variable_lists = self.index.variable_lists()
+        self.declarations = cache(self.modules.declarations)
+
+    def answer(self, question: Question) -> list[str] | None:
+        """A part depends on the types that other modules declare."""
+        (module,) = question
+        return self.facts["type_digests"].get(module)
+
+    def of_part(self, part: IndexPart, inquiry: Inquiry) -> PartNamer:
+        return _PartDescriber(self, part, inquiry).describe
+
+
+class _PartDescriber:
+    def __init__(self, whole: Describer, part: IndexPart, inquiry: Inquiry) -> None:
+        self.part = part
+        self.arch = whole.arch
+        self.layout = whole.layout
+        self.modules = whole.modules
+        self.types = RecordedTypes([self])
+        self.variable_lists = part.variable_lists()
         self.scopes_of = cache(lambda places: Scopes(places.variables))
+        self._whole = whole
+        self._inquiry = inquiry
+        self._probed: dict[int, list[ProbedModule]] = {}
+        for module in whole.facts["probed"]:
+            self._probed.setdefault(module[0], []).append(module)
+
+    def declarations(self, module: str) -> list[list[TypeDeclaration]]:
+        return self._whole.declarations(module) if self._inquiry.ask(module) else []
 
     def describe(self, routines: range, unit: NamedVariables) -> None:
         """Add the variables of one unit's routines to `unit`."""
-        group = self.index.groups[routines.start]
+        group = self.part.groups[routines.start]
         if group in self._probed:
             self._describe_probed(routines, unit, group)
             return
@@ -61,19 +88,19 @@ class Describer:
 
     def _describe_probed(self, routines: range, unit: NamedVariables, group: int) -> None:
         """Only stubs have variables, and those of a module are one routine."""
-        extent = range(self.index.starts[routines.start], self.index.ends[routines[-1]])
+        extent = range(self.part.starts[routines.start], self.part.ends[routines[-1]])
         sp = self.arch.dwarf_registers.index(backend_for(self.arch).registers.sp)
         for module in self._probed[group]:
             if module[3] in extent:
                 types = GdbTypes(unit, self.types, self.layout)
                 variables = ProbedVariables(self.modules.site_table(module), unit, types, sp)
-                variables.add(self.index, module[3])
+                variables.add(self.part, module[3])
 
 
 class _UnitDescriber:
-    def __init__(self, whole: Describer, unit: NamedVariables, routines: range) -> None:
+    def __init__(self, whole: _PartDescriber, unit: NamedVariables, routines: range) -> None:
         self._describer = whole
-        self._index = index = whole.index
+        self._part = part = whole.part
         self._arch = whole.arch
         self._stg = backend_for(whole.arch).registers
         self._unit = unit
@@ -83,16 +110,16 @@ class _UnitDescriber:
         self._declarations: dict[
             tuple[int, VariableLocation | None], tuple[DeclaredVariable, bytes]
         ] = {}
-        self._extent = index.starts[routines.start], index.ends[routines[-1]]
+        self._extent = part.starts[routines.start], part.ends[routines[-1]]
         # The variables that are named by position, at each address. No scope is over two bytes.
         self._positional = {
-            address: whole.variable_lists[index.scope_variables[scope]]
-            for scope in _between(index.scope_starts, *self._extent)
-            for address in range(index.scope_starts[scope], index.scope_ends[scope])
+            address: whole.variable_lists[part.scope_variables[scope]]
+            for scope in _between(part.scope_starts, *self._extent)
+            for address in range(part.scope_starts[scope], part.scope_ends[scope])
         }
 
     def _name_at(self, address: int) -> str:
-        return self._index.line_range_name(self._index.line_range_at(address))
+        return self._part.line_range_name(self._part.line_range_at(address))
 
     def _by_position(self, variable: IndexedVariable) -> DeclaredVariable:
         return DeclaredVariable(variable.name, self._unit.word_types[variable.type_name])
@@ -115,32 +142,32 @@ class _UnitDescriber:
 
     def add_recorded(self, places: ModulePlaces) -> None:
         """Add what `fun-ghc` recorded, cut wherever a scope or a location changes."""
-        index, scopes = self._index, self._describer.scopes_of(places)
-        line_ranges = _between(index.line_range_addresses, *self._extent)
+        part, scopes = self._part, self._describer.scopes_of(places)
+        line_ranges = _between(part.line_range_addresses, *self._extent)
         # A function that other code was inlined into has a frame there, but no registers.
-        callers = (index.line_range_callers[line_range] for line_range in line_ranges)
+        callers = (part.line_range_callers[line_range] for line_range in line_ranges)
         synthetic_pcs = {caller - 1 for caller in callers if caller}
         rows = _between(places.row_addresses, *self._extent)
         single_bytes = (*synthetic_pcs, *self._positional, *self._unit.break_stops)
         cuts = {
-            *index.line_range_addresses[line_ranges.start : line_ranges.stop],
+            *part.line_range_addresses[line_ranges.start : line_ranges.stop],
             *places.row_addresses[rows.start : rows.stop],
             *(address + size for address in single_bytes for size in (0, 1)),
-            *index.entries[self._routines.start : self._routines.stop],
+            *part.entries[self._routines.start : self._routines.stop],
             self._extent[1],
         }
 
         @cache
         def variables_at(position: int, recorded: tuple[VariableLocation, ...]) -> _Variables:
-            location, held = index.location(position), {entry.variable: entry for entry in recorded}
+            location, held = part.location(position), {entry.variable: entry for entry in recorded}
             return self._declare(places, scopes.at(location, held) if location else [[]], held)
 
         for extent in pairwise(sorted(cuts)):
-            start, routine = extent[0], index.routine_at(extent[0])
-            if routine is None or index.entries[routine] not in places.captures:
+            start, routine = extent[0], part.routine_at(extent[0])
+            if routine is None or part.entries[routine] not in places.captures:
                 continue
-            row = None if start in synthetic_pcs else places.row_at(start, index.entries[routine])
-            position = index.line_range_positions[index.line_range_at(start)]
+            row = None if start in synthetic_pcs else places.row_at(start, part.entries[routine])
+            position = part.line_range_positions[part.line_range_at(start)]
             nested, locations, registers = variables_at(position, row.locations if row else ())
             unnamed = {}
             for variable in self._positional.get(start, ()):

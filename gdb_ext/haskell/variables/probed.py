@@ -17,7 +17,7 @@ from gdb_ext.haskell.rts import marks
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.variables.gdb_types import GdbTypes
 from gdb_ext.index.named_variables import DeclaredVariable, NamedVariables
-from gdb_ext.index.reader import Index
+from gdb_ext.index.part import IndexPart
 
 _Scopes = list[tuple[DeclaredVariable, ...]]
 # Deeper scopes are declared together, so that a long do block does not nest blocks without end.
@@ -37,12 +37,12 @@ class ProbedVariables:
         self._node_at = unit.procedure(_node_at_depth(sp))
         self._declared = cache(self._declare)
 
-    def add(self, index: Index, start: int) -> None:
+    def add(self, part: IndexPart, start: int) -> None:
         """Add the variables at each stub, given where the stubs start."""
         table = self._table
         for site in table.sites:
             address = start + site.offset
-            name = index.line_range_name(index.line_range_at(address))
+            name = part.line_range_name(part.line_range_at(address))
             waiting = self._scopes(site.place, site.node)
             for place, use in site.stops:
                 extent = address, address + table.stop_size

@@ -94,7 +94,7 @@ class VariableReader:
         if place is None or variable == MAX_VARIABLES - 1:
             return None
         modules = self._cache.recorded.get(place.image)
-        places = modules.places(place.index.groups[place.routine]) if modules else None
+        places = modules.places(place.part.groups[place.routine]) if modules else None
         if places is None:
             return None
         return SameCall(self._inspector.unforced, place, places, frame).find(variable)

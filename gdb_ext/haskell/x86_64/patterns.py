@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_right
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from operator import itemgetter
 
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.decoder import MAX_SIZE, NEXT, try_decode
 from gdb_ext.arch.x86_64.description import RIP_OPERAND
-from gdb_ext.binary.elf import Elf
+from gdb_ext.binary.elf import ET_EXEC, Elf
 from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
 from gdb_ext.haskell.x86_64.code_references import LEA, MOVE_OR_PUSH_CONSTANT, operands, signed
@@ -262,3 +262,22 @@ class X86Code(Code):
             if start + match.end() + jump in targets:
                 closure = absolute or start + match.end(2) + relative
                 yield start + match.end(), closure & ~TAG_MASK
+
+    def jump_operands(self, code: bytes, start: int) -> Iterator[tuple[int, int]]:
+        from gdb_ext.haskell.x86_64 import linked_fields
+
+        return linked_fields.jumps(code, start)
+
+    def jump_operand_target(self, code: bytes, start: int, offset: int) -> int:
+        displacement: int = _SIGNED.unpack_from(code, offset)[0]
+        return start + offset + _SIGNED.size + displacement
+
+    def relative_operands(self, code: bytes, start: int) -> Iterator[tuple[int, int]]:
+        from gdb_ext.haskell.x86_64 import linked_fields
+
+        return linked_fields.relative_operands(code, start)
+
+    def absolute_operands(self, code: bytes) -> Iterable[tuple[int, int]]:
+        from gdb_ext.haskell.x86_64 import linked_fields
+
+        return linked_fields.absolute_operands(code) if self._elf.type == ET_EXEC else ()

@@ -39,29 +39,31 @@ _MAX_CMM_WITHOUT_FRAMES = 1 << 14
 
 def end_of_packages(elf: Elf) -> int:
     """Return the last constructor of any package, or zero. The runtime is linked after them all."""
-    code, start = elf.data(".text"), elf.sections[".text"].address
-    for end in range(len(code), 0, -_WINDOW):
-        matches = _CONSTRUCTOR.finditer(code, max(end - _WINDOW - _TABLE, 0), end)
+    text = elf.sections[".text"]
+    for end in range(min(text.size, elf.stat.st_size), 0, -_WINDOW):
+        offset = max(end - _WINDOW - 5 * WORD, 0)
+        code, start = elf.part(".text", offset, end - offset), text.address + offset
+        matches = _CONSTRUCTOR.finditer(code, 5 * WORD - _TABLE - 3)
         entries = [match.end() for match in matches if not (start + match.end()) % WORD]
         for entry in reversed(entries):
             for at in (entry - 3 * WORD, entry - 5 * WORD):  # The second is for profiling.
-                offset = int.from_bytes(code[at : at + 4], "little", signed=True)
-                if offset and _PACKAGED_NAME.match(elf.read(start + entry + offset, 200)):
+                name_at = int.from_bytes(code[at : at + 4], "little", signed=True)
+                if name_at and _PACKAGED_NAME.match(elf.read(start + entry + name_at, 200)):
                     return start + entry
     return 0
 
 
 def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
     """Yield the name and address of each symbol that its shape identifies for certain."""
-    code, start = elf.data(".text"), elf.sections[".text"].address
+    code, start = elf.read(after, elf.sections[".text"].size), after
     by_type: dict[int, list[int]] = {}
-    for match in _FRAME.finditer(code, after - start):
+    for match in _FRAME.finditer(code):
         if not (start + match.end()) % WORD:
             by_type.setdefault(match[1][0], []).append(start + match.end())
     for kind, names in _FRAME_SYMBOLS.items():
         if len(by_type.get(kind, ())) == len(names):
             yield from zip(names, by_type[kind], strict=True)
-    retries = list(_RETRIES_PUT.finditer(code, after - start))
+    retries = list(_RETRIES_PUT.finditer(code))
     if len(retries) == 2:
         yield "stg_block_putmvar_info", start + retries[0].start() + _TABLE
         yield "stg_putMVarzh", X86Code(elf).jump_target(start + retries[0].end() - 1)

@@ -17,8 +17,18 @@ from itertools import chain
 from gdb_ext.binary.dwarf_lines import Position, position
 from gdb_ext.binary.elf import Elf
 from gdb_ext.errors import BadDataError
-from gdb_ext.index.builder import IndexBuilder, Routine
-from gdb_ext.index.schema import FOR_BREAK, FOR_STEP, IndexedVariable, Origin, SourceFile
+from gdb_ext.index import cache as index_cache
+from gdb_ext.index import reuse
+from gdb_ext.index.builder import FactsBuilder, PartBuilder, Routine
+from gdb_ext.index.schema import (
+    FOR_BREAK,
+    FOR_STEP,
+    IndexedVariable,
+    IndexFacts,
+    Origin,
+    PartEntry,
+    SourceFile,
+)
 from gdb_ext.index.source_files import read_source
 from gdb_ext.sml.backend import backend_for
 from gdb_ext.sml.code_survey import FunctionSurvey, ReturnPoint, Slots, survey_all
@@ -49,19 +59,39 @@ from gdb_ext.sml.rts.layout import MltonFrameKind
 _UNREADABLE = -1  # In place of a nest.
 _UNREADABLE_NAME = "<SML frames that cannot be read>"
 _MAX_PARENT_FOLDERS = 4
+_EVERYWHERE = 1 << 62
 
 
-def build_index(elf: Elf, debug: Elf, progress: Callable[[float], None]) -> bytes:
-    symbols, facts = debug if debug.has(".symtab") else elf, no_facts()
-    facts["has_symbols"] = symbols.has(".symtab")
-    if facts["has_symbols"]:
+class SmlIndexer:
+    """See `Indexer` in index/builder.py. MLton compiles a program as one, so there is one part."""
+
+    def __init__(self, elf: Elf, debug: Elf) -> None:
+        self._elf = elf
+        self._symbols = debug if debug.has(".symtab") else elf
+        self._part = b""
+
+    def whole(self, progress: Callable[[float], None]) -> IndexFacts:
+        facts, out = no_facts(), FactsBuilder()
+        facts["has_symbols"] = self._symbols.has(".symtab")
+        if not facts["has_symbols"]:
+            return out.finish([], facts)
         try:
-            tables = RuntimeTables(elf, symbols)
+            tables = RuntimeTables(self._elf, self._symbols)
         except UnknownRuntimeError as error:
             facts["layout_mismatch"] = str(error)
-        else:
-            return _Indexer(facts, tables, progress).run()
-    return IndexBuilder().finish([], facts)
+            return out.finish([], facts)
+        self._part = _Indexer(facts, out, tables, progress).run()
+        name = reuse.name_for("part", self._part)
+        index_cache.store(name, self._part)
+        return out.finish([PartEntry(0, _EVERYWHERE, name, has_lines=True, may_be_own=True)], facts)
+
+    def outline(self, for_addresses: bool) -> None:
+        return None
+
+    def part(self, number: int, name: str) -> bytes:
+        if not self._part:
+            self.whole(lambda fraction: None)
+        return self._part
 
 
 def _variables(slots: Slots) -> tuple[IndexedVariable, ...]:
@@ -73,9 +103,14 @@ def _variables(slots: Slots) -> tuple[IndexedVariable, ...]:
 
 class _Indexer:
     def __init__(
-        self, facts: MltonFacts, tables: RuntimeTables, progress: Callable[[float], None]
+        self,
+        facts: MltonFacts,
+        whole: FactsBuilder,
+        tables: RuntimeTables,
+        progress: Callable[[float], None],
     ) -> None:
-        self.builder = IndexBuilder()
+        self.whole = whole
+        self.builder = PartBuilder()
         self.facts = facts
         self._nest_by_line_range: dict[int, int] = {}
         self.tables = tables
@@ -105,7 +140,10 @@ class _Indexer:
             [*self._routines(), *self._add_raises()], key=lambda routine: routine.start
         )
         self._add_columns(routines)
-        return self.builder.finish(routines, self.facts)
+        part = self.builder.finish(0, routines, list(self.whole.files))
+        self.whole.type_names = self.builder.type_names
+        self.whole.has_source = any(routine.origin == Origin.SOURCE for routine in routines)
+        return part
 
     def _add_survey(self, survey: FunctionSurvey) -> None:
         self.line_ranges.update(survey.line_ranges)
@@ -177,7 +215,7 @@ class _Indexer:
             functions.append(layout.HALT)
         for name in functions:
             if start := tables.extent(name)[0]:
-                self.builder.symbols[name] = tables.extent(name)
+                self.whole.symbols[name] = tables.extent(name)
                 self.builder.targets.append((start, RAISE_TARGET))
                 routine = Routine(start, start, start + 1, Origin.FOREIGN)
                 routine.line_ranges.append((start, name, 0, 0))
@@ -300,7 +338,7 @@ class _Indexer:
     def _file(self, source: SourceFunction) -> int:
         if source.file and source.file not in self._files:
             folder = self._folder_of(source.file) if source.is_users else ""
-            self._files[source.file] = self.builder.file_number(SourceFile(source.file, folder))
+            self._files[source.file] = self.whole.file_number(SourceFile(source.file, folder))
         return self._files.get(source.file, 0)
 
     def _folder_of(self, name: str) -> str:
@@ -313,7 +351,7 @@ class _Indexer:
             folder = os.path.dirname(folder)
             if os.path.isfile(os.path.join(folder, name)):
                 return folder
-            self.builder.depend_on_change_of(os.path.join(folder, name))
+            self.whole.depend_on_change_of(os.path.join(folder, name))
         if name not in self.facts["without_source"]:
             self.facts["without_source"].append(name)
         return "."
@@ -332,7 +370,7 @@ class _Indexer:
         functions = "main", layout.TEARDOWN, layout.COUNT_HISTORY, layout.SET_TIMER
         for name in ("frameInfos", "objectTypes", "c_stackP", *functions):
             if any(extent := tables.extent(name)):
-                self.builder.symbols[name] = extent
+                self.whole.symbols[name] = extent
 
     def _add_columns(self, routines: list[Routine]) -> None:
         starts = (line_range[0] for routine in routines for line_range in routine.line_ranges)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gdb_ext.errors import BadDataError
 from gdb_ext.index.columns import find_row
-from gdb_ext.index.reader import Index
+from gdb_ext.index.part import IndexPart
 from gdb_ext.model.frames import FrameKind, Site
 from gdb_ext.model.memory import Memory
 from gdb_ext.sml.index_schema import (
@@ -34,7 +34,7 @@ class FrameShape(NamedTuple):
 
 
 class Instance:
-    def __init__(self, index: Index, bias: int) -> None:
+    def __init__(self, index: IndexPart, bias: int) -> None:
         self.index = index
         self.bias = bias
         self.facts = facts_of(index)

@@ -47,7 +47,7 @@ class Sleep(NamedTuple):
 
 def _is_librarys(place: Place) -> bool:
     # A debug build's own code counts as the runtime's, to hide its frames, but has a source file.
-    has_source = place.index.groups[place.routine] >= 0
+    has_source = place.part.groups[place.routine] >= 0
     return place.origin == Origin.LIBRARY or (place.origin == Origin.RUNTIME and not has_source)
 
 
