@@ -11,7 +11,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from gdb_ext.binary.dwarf_lines import FILE_SHIFT, Position, split_position
 from gdb_ext.index.columns import Column, ColumnReader, find_row
@@ -176,3 +176,30 @@ class IndexPart(ColumnReader):
         addresses, names = self._targets
         rows = slice(bisect_left(addresses, start), bisect_left(addresses, end))
         return zip(addresses[rows], names[rows], strict=True)
+
+
+class PartRoutine(NamedTuple):
+    """One routine, for walks that go from part to part."""
+
+    part: IndexPart
+    number: int
+
+    @property
+    def start(self) -> int:
+        return self.part.starts[self.number]
+
+    @property
+    def entry(self) -> int:
+        return self.part.entries[self.number]
+
+    @property
+    def end(self) -> int:
+        return self.part.ends[self.number]
+
+    @property
+    def origin(self) -> int:
+        return self.part.origins[self.number]
+
+    @property
+    def symbol(self) -> str:
+        return self.part.symbol(self.number)

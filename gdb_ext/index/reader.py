@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from gdb_ext.index import cache
-from gdb_ext.index.part import IndexPart
+from gdb_ext.index.part import IndexPart, PartRoutine
 from gdb_ext.index.schema import FOR_LIBRARY_STEP, FOR_STEP, IndexFacts, PartEntry, SourceFile
 from gdb_ext.index.source_files import SourceSearch, source_stamp
 
@@ -69,6 +69,19 @@ class Index:
         return (
             not self.part_entries[number].has_c or self.part(number).routine_at(address) is not None
         )
+
+    def routines_back_from(self, address: int) -> Iterator[PartRoutine]:
+        """Yield the routines that start at or before an address, the nearest first."""
+        for part in map(self.part, range(self.part_number_at(address), -1, -1)):
+            for routine in reversed(range(bisect_right(part.starts, address))):
+                yield PartRoutine(part, routine)
+
+    def routines_after(self, address: int) -> Iterator[PartRoutine]:
+        """Yield the routines that start beyond an address, in order."""
+        numbers = range(max(self.part_number_at(address), 0), len(self.part_entries))
+        for part in map(self.part, numbers):
+            for routine in range(bisect_right(part.starts, address), len(part.starts)):
+                yield PartRoutine(part, routine)
 
     def parts(self) -> Iterator[IndexPart]:
         """Yield every part, in order of address. That may build them all."""

@@ -93,6 +93,7 @@ class PartEntry(NamedTuple):
     name: str  # In the cache. Empty if only the language's indexer can find the part.
     has_lines: bool
     may_be_own: bool  # False if it is sure to have none of the program's own code.
+    stop_count: int = 0  # Zero if it has not been counted.
     has_c: bool = True  # If not, all its code is the language's.
     # The names that other parts have taken from its targets, and further targets in its code.
     dropped_targets: Sequence[str] = ()

@@ -47,7 +47,6 @@ class ManyTraces:
         shares = map_forked(
             lambda number: list(map(self._text, traces[_SHARE * number : _SHARE * (number + 1)])),
             -(-len(traces) // _SHARE),
-            lambda: None,
             lambda fraction: None,
         )
         return chain.from_iterable(shares)

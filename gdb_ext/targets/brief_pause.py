@@ -27,6 +27,7 @@ from gdb_ext.targets.memory_copy import MemoryCopy, size_of_copy
 Result = TypeVar("Result")
 
 _BYTES_COPIED_PER_SECOND = 1e9
+_SECONDS_TO_INDEX = 0.05  # One part of an index that is built on demand.
 
 
 class _OutdatedError(Exception):
@@ -60,6 +61,8 @@ class BriefPause:
                 pause_stack.callback(signal.signal, signal.SIGALRM, earlier)
                 pause_stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
                 signal.setitimer(signal.ITIMER_REAL, seconds)
+                for _, index, _ in self._program.indexed():
+                    index.before_building = partial(self._copy_if_due, _SECONDS_TO_INDEX)
             while True:
                 with contextlib.suppress(_OutdatedError):
                     result = reader(self._memory, paused)
@@ -70,10 +73,13 @@ class BriefPause:
     def _note_release(self, start: float) -> None:
         self.seconds, self._deadline = time.monotonic() - start, math.inf
 
-    def _read_part(self, address: int, size: int) -> bytes:
-        if time.monotonic() >= self._deadline:
+    def _copy_if_due(self, within: float = 0.0) -> None:
+        if time.monotonic() + within >= self._deadline:
             self._deadline = math.inf
             self._copy_and_release()
+
+    def _read_part(self, address: int, size: int) -> bytes:
+        self._copy_if_due()
         if self._copy and (part := self._copy.read_part(address, size)):
             return part
         try:

@@ -73,6 +73,7 @@ class PartIndexer(PartContents):
             probed=probed,
             claims=claims[:],
             type_names=sorted(out.type_names),
+            stop_count=len(out.stops),
             has_lines=any(routine.group >= 0 for routine in routines),
             has_own_code=any(origin >= Origin.PROGRAM for origin in origins),
             has_source=Origin.SOURCE in origins,

@@ -21,6 +21,7 @@ class PartSummary(TypedDict):
     probed: list[ModuleSummary | str]
     claims: tuple[Any, ...]  # The fields of `Claims`.
     type_names: list[str]
+    stop_count: int
     has_lines: bool
     has_own_code: bool
     has_source: bool

@@ -56,6 +56,7 @@ class HaskellIndexer:
             # A function with no start is given one that never runs, so that `break` can say why.
             added = [(never_run, lost) for lost in verdict.lost] if never_run in plan.code else []
             entry = _entry(plan, name, summary["has_lines"], summary["has_own_code"])
+            entry = entry._replace(stop_count=summary["stop_count"])
             entries.append(entry._replace(dropped_targets=dropped, added_targets=added))
         return self._out.finish((entry for entry in entries if entry.end), self._facts)
 
@@ -154,4 +155,4 @@ class HaskellIndexer:
 def _entry(plan: PartPlan, name: str, has_lines: bool, may_be_own: bool) -> PartEntry:
     units = [UnitPlace(header.unit.offset, header.unit.abbreviations_at) for header in plan.headers]
     has_c = bool(plan.stretches) or None in (plan.package, plan.following)
-    return PartEntry(plan.start, plan.end, name, has_lines, may_be_own, has_c, language=units)
+    return PartEntry(plan.start, plan.end, name, has_lines, may_be_own, 0, has_c, language=units)

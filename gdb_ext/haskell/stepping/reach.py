@@ -12,8 +12,8 @@ between, be it a library, the collector, a handler or another thread.
 from __future__ import annotations
 
 import contextlib
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
@@ -27,6 +27,7 @@ from gdb_ext.haskell.rts.layout import TAG_MASK
 from gdb_ext.haskell.rts.stack import top_chunk
 from gdb_ext.haskell.stepping import held_words as held
 from gdb_ext.haskell.stepping.c_callees import is_c_code
+from gdb_ext.index.part import PartRoutine
 from gdb_ext.index.reader import Index
 from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Mapping
@@ -50,13 +51,13 @@ class ReachFinder:
         self.index = index = image.index
         self.unwinder = unwinder
         self.extent = range(image.extent.start + self.bias, image.extent.stop + self.bias)
-        self.last_routine = _last_own_routine(index)
-        end = _limit_of(index, self.last_routine)
-        self.own_code = range(index.starts[0] + self.bias, end + self.bias)
+        first, last = next(index.routines_after(0)), _last_own_routine(index)
+        self.own_code = range(first.start + self.bias, _limit_of(index, last) + self.bias)
         self.library_code: set[int] = set()  # Addresses that are known to lead nowhere.
         self._scanner = scanner
         self._mentions: dict[int, list[tuple[int, bool]]] = {}
-        most_bytes = max(_MIN_BYTES, _BYTES_PER_LINE * len(index.stop_addresses))
+        stops = sum(entry.stop_count for entry in index.part_entries)
+        most_bytes = max(_MIN_BYTES, _BYTES_PER_LINE * stops)
         self._whole_heap = held.HeapScanner(unwinder.program, self.extent, most_bytes)
         self._searches_to_trace = 0
 
@@ -123,7 +124,7 @@ class ReachableCode:
         self._program = finder.unwinder.program
         self._index, self._bias = finder.index, finder.bias
         self._is_traced = is_traced  # If not, all that the heap held has been added.
-        self._open: set[int] = set()  # Routines.
+        self._open: set[PartRoutine] = set()
         self._seen = set(finder.library_code)  # Addresses in the file.
 
     def enter(self, memory: Memory, pc: int) -> bool:
@@ -169,7 +170,7 @@ class ReachableCode:
         if is_c_code(self._program, address):
             self.c_functions.add(address)
             return ()
-        if self._index.routine_at(address - self._bias) is not None:
+        if self._index.has_routine_at(address - self._bias):
             self._finder.library_code.add(address)
             return ()
         closure = address & ~TAG_MASK
@@ -181,69 +182,70 @@ class ReachableCode:
             return ()
 
     def _follow_own_code(self, heap: Heap, address: int) -> Sequence[int]:
-        index, routine = self._index, self._routine_at(address)
-        is_between = address >= index.ends[routine] + self._bias
-        may_be_c = is_between or index.origins[routine] == Origin.FOREIGN
+        routine = self._routine_at(address)
+        is_between = address >= routine.end + self._bias
+        may_be_c = is_between or routine.origin == Origin.FOREIGN
         if may_be_c and is_c_code(self._program, address):
             self.c_functions.add(address)
         if routine in self._open:
             return ()
-        if index.origins[routine] != Origin.SOURCE:
+        if routine.origin != Origin.SOURCE:
             return self._opened(heap.memory, routine)
-        if address == index.entries[routine] + self._bias:
+        if address == routine.entry + self._bias:
             self.addresses.add(address)
         elif heap.tables.table(heap.memory, address):
             # This is a return address, or a number that looks like one, where no trap is safe.
             return self._opened(heap.memory, routine)
         return ()
 
-    def _routine_at(self, address: int) -> int:
-        """Return the routine at an address, or the one before it."""
-        return bisect_right(self._index.starts, address - self._bias) - 1
+    def _routine_at(self, address: int) -> PartRoutine:
+        """Return the routine at an address in the user's code, or the one before it."""
+        return next(self._index.routines_back_from(address - self._bias))
 
-    def _opened(self, memory: Memory, routine: int) -> list[int]:
+    def _opened(self, memory: Memory, routine: PartRoutine) -> list[int]:
         """Open a routine, and return the addresses that it refers to."""
         if routine in self._open:
             return []
-        index, bias = self._index, self._bias
-        first = last = routine
+        index, bias, opened = self._index, self._bias, [routine]
+
+        def lacks_debug_data(other: PartRoutine) -> bool:
+            return other.origin != Origin.SOURCE and other.start + bias in self._finder.own_code
+
         # Without debug data the bounds of procedures are unknown, so all that adjoins is opened.
-        if index.origins[routine] != Origin.SOURCE:
-            while first and index.origins[first - 1] != Origin.SOURCE:
-                first -= 1
-            while last < self._finder.last_routine and index.origins[last + 1] != Origin.SOURCE:
-                last += 1
-        self._open.update(range(first, last + 1))
-        start, end = index.starts[first], _limit_of(index, last)
-        self.addresses.discard(index.entries[routine] + bias)
-        for stop in index.stops_between(start, end):
-            if index.stop_purposes[stop] & self._program.step_purposes:
-                self.addresses.add(index.stop_addresses[stop] + bias)
+        if routine.origin != Origin.SOURCE:
+            opened = list(takewhile(lacks_debug_data, index.routines_back_from(routine.start)))[
+                ::-1
+            ]
+            opened += takewhile(lacks_debug_data, index.routines_after(routine.start))
+        self._open.update(opened)
+        start, end = opened[0].start, _limit_of(index, opened[-1])
+        self.addresses.discard(routine.entry + bias)
+        for part in {each.part for each in opened}:
+            for stop in part.stops_between(start, end):
+                if part.stop_purposes[stop] & self._program.step_purposes:
+                    self.addresses.add(part.stop_addresses[stop] + bias)
         return self._finder.mentions(memory, start + bias, end + bias)
 
 
-def _limit_of(index: Index, routine: int) -> int:
+def _limit_of(index: Index, routine: PartRoutine) -> int:
     """Return where the next routine starts, or else where this one ends."""
-    return index.starts[routine + 1] if routine + 1 < len(index.starts) else index.ends[routine]
+    return next((following.start for following in index.routines_after(routine.start)), routine.end)
 
 
-def _last_own_routine(index: Index) -> int:
+def _last_own_routine(index: Index) -> PartRoutine:
     """Return the last routine that may name code with lines.
 
     GHC links each package before those that it depends on.
     """
-    backwards = range(len(index.starts) - 1, -1, -1)
-    last = next((routine for routine in backwards if index.origins[routine] == Origin.SOURCE), 0)
-    package = _package_before(index, last)
-    for routine in range(last + 1, len(index.starts)):
-        symbol = parse_symbol(index.symbol(routine))
-        if index.origins[routine] >= Origin.PROGRAM or (symbol and symbol.package == package):
+    end = max((entry.end for entry in index.part_entries if entry.has_lines), default=0)
+    own = (each for each in index.routines_back_from(end - 1) if each.origin == Origin.SOURCE)
+    last = next(own, None) or next(index.routines_after(0))
+    symbols = (parse_symbol(before.symbol) for before in index.routines_back_from(last.start))
+    package = next((symbol.package for symbol in symbols if symbol), "")
+    for routine in index.routines_after(last.start):
+        symbol = parse_symbol(routine.symbol)
+        if routine.origin >= Origin.PROGRAM or (symbol and symbol.package == package):
             last = routine
         elif symbol:
             break
     return last
-
-
-def _package_before(index: Index, routine: int) -> str:
-    symbols = (parse_symbol(index.symbol(number)) for number in range(routine, -1, -1))
-    return next((symbol.package for symbol in symbols if symbol), "")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from gdb_ext.haskell.rts.stack import Stack
 from gdb_ext.haskell.threads.code_mentions import Mention, calls_in, places_of, routines_named_by
@@ -80,10 +80,12 @@ class ForkSites:
         return forks
 
     def _scan_around(self, code: Place) -> None:
-        first = max(0, code.routine - _ROUTINES_AROUND)
-        for number in range(first, min(code.routine + _ROUTINES_AROUND, len(code.part.entries))):
-            entry = code.part.entries[number] + code.bias
-            if code.part.origins[number] >= Origin.PROGRAM and entry not in self._scanned:
+        walks = code.index.routines_back_from, code.index.routines_after
+        for near in chain(
+            *(islice(walk(code.entry - code.bias), _ROUTINES_AROUND) for walk in walks)
+        ):
+            entry = near.entry + code.bias
+            if near.origin >= Origin.PROGRAM and entry not in self._scanned:
                 self._scanned.add(entry)
                 if routine := self._inspector.program.place(entry):
                     self._scan(routine)
