@@ -71,6 +71,7 @@ class FactsBuilder:
         self.files: dict[SourceFile, int] = {SourceFile("", ""): 0}
         self.missing_files: list[SourceFile] = []
         self.symbols: dict[str, tuple[int, int] | None] = {}
+        self.recognised: list[str] = []
         self.type_names: set[str] = set()
         self.has_source = False
         self.warnings: list[str] = []
@@ -99,6 +100,7 @@ class FactsBuilder:
             missing_files=list(self.missing_files),
             unusable_sources=self._unusable_sources,
             symbols=self.symbols,
+            recognised=self.recognised,
             type_names=sorted(self.type_names),
             language=language,
         )

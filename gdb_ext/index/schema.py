@@ -121,6 +121,7 @@ class IndexFacts(TypedDict):
     missing_files: list[tuple[str, str]]  # The sources that were not found, or had changed.
     unusable_sources: dict[str, int]  # The `source_stamp` of each path that was tried in vain.
     symbols: dict[str, tuple[int, int] | None]  # Addresses and sizes that start-up needs.
+    recognised: list[str]  # Those of them that are C functions whose symbols were stripped.
     type_names: list[str]  # The types of all the variables.
     language: Any  # Typed by the language's own index_schema.py.
 

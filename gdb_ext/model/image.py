@@ -103,8 +103,8 @@ class Image:
             self.elf, self.debug, self.language.dwarf_language if self.language else None
         )
         if self.index:  # It may have recognised functions whose symbols were stripped.
-            for name, symbol in self.index.facts["symbols"].items():
-                if symbol and self.index.foreign_name(symbol[0]) == name:
+            for name in self.index.facts["recognised"]:
+                if symbol := self.symbol(name):
                     code.symbols.add(name, symbol[0], symbol[1])
         return code
 

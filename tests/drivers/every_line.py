@@ -34,7 +34,7 @@ def by_breakpoints(last_line, id_offset):
             return lines[-1] == last_line
 
     for _, index, bias in PROGRAM.indexed():
-        for address in set(index.stop_addresses):
+        for address in {stop for part in index.parts() for stop in part.stop_addresses}:
             if PROGRAM.starts_line(address + bias):
                 Line(f"*{address + bias:#x}", internal=True)
     gdb.execute("continue", to_string=True)

@@ -160,11 +160,12 @@ def test_unwind_rows_are_found_without_a_search_table(tmp_path):
 @every_ghc
 def test_unwind_rows_of_haskell(kind):
     elf, _, debug = opened(kind)
-    offsets = cfi.debug_frame_offsets(elf)
     entries = [each for each in debug.CFI_entries() if isinstance(each, FDE)]
     assert entries
-    assert offsets == {each["initial_location"]: each.offset for each in entries}
-    for theirs in entries:
+    frames = cfi.DebugFrames(elf)
+    assert frames.offset_of([entries[0]["initial_location"] + 3]) == 0
+    for theirs in reversed(entries):
+        assert frames.offset_of([1, theirs["initial_location"]]) == theirs.offset
         assert_same_rows(cfi.debug_frame_entry(elf, theirs.offset), theirs)
 
 

@@ -8,6 +8,7 @@ from gdb_ext.haskell.index_schema import UnitPlace
 from gdb_ext.haskell.indexer import cached_parts, targets
 from gdb_ext.haskell.indexer.binary import Binary
 from gdb_ext.haskell.indexer.cached_parts import Outcome
+from gdb_ext.haskell.indexer.other_code import Kind
 from gdb_ext.haskell.indexer.plan import PartPlan, plan_parts
 from gdb_ext.haskell.indexer.records import ModuleRecord, without_lines
 from gdb_ext.haskell.indexer.summary import ModuleSummary
@@ -32,6 +33,8 @@ class HaskellIndexer:
         self._plans = plan_parts(self._binary)
         self._unsaved: dict[str, bytes] = {}
         self._out.symbols = self._binary.other_code.noted
+        stretches = self._binary.other_code.stretches
+        self._out.recognised = [each.name for each in stretches if each.kind is Kind.RECOGNISED_C]
 
     def whole(self, progress: Callable[[float], None]) -> IndexFacts:
         plans, binary = self._plans, self._binary

@@ -35,7 +35,7 @@ _TINY, _SMALL, _CODE, _CONSTANT, _LOADED = 1, 2, 4, 8, 16
 _PAGE_BITS = 16
 _WORDS_A = (_CODE, *[_CONSTANT] * 6)
 _WORDS_B_OR_C = (_TINY, _LOADED, _SMALL, _CODE)
-_WORDS_D_OR_E = (_TINY, _TINY, _SMALL, *[_LOADED] * 5)
+_WORDS_D_OR_E = (_TINY, _TINY, _SMALL, _LOADED, _LOADED)
 # One entry in each form.
 _FORM_B, _FORM_C, _FORM_D, _FORM_E = map(struct.Struct, ("<Q6I", "<Q7I4x", "<7I4x", "<6I"))
 _SPAN = re.compile(r"(\d+):(\d+)(?:-(\d+))?|\((\d+),(\d+)\)-\((\d+),(\d+)\)")
