@@ -172,11 +172,10 @@ class FrameNamer:
 
     def plain_sites(self, heap: Heap, run: Run) -> list[Site] | None:
         """Return quickly the sites of a whole stack; None if it may have an inferred frame."""
-        codes = map(run.words.__getitem__, self._without_top_handler(heap, run))
-        try:
-            return [*chain.from_iterable(map(self._plain.__getitem__, codes))]
-        except KeyError:
+        codes = list(map(run.words.__getitem__, self._without_top_handler(heap, run)))
+        if not all(map(self._plain.__contains__, codes)):
             return None
+        return [*chain.from_iterable(map(self._plain.__getitem__, codes))]
 
     def _in_parts(self, heap: Heap, runs: Iterable[Run], runtime_frames: bool) -> Iterator[Run]:
         """Yield the frames to name. The first few come apart, as a stop often needs no more."""
