@@ -66,7 +66,7 @@ def run():
     for series, modules in MODULES.items():
         program = large_program(series, modules)
         work = f"start: GHC {series}, {_entries(program):,} DWARF entries"
-        report_starts(work, start_times(program, series, runs=7), cold_at_most=3)
+        report_starts(work, start_times(program, series, runs=5), cold_at_most=3)
     plain = build("plain", ["gcc", "-g", "plain.c", "-o", "main"])
     commands = [
         gdb_command([plain.binary], "break square", "run", "bt", load=load)

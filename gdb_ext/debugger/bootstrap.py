@@ -36,6 +36,7 @@ class Loader:
         from gdb_ext.debugger.commands import table
         from gdb_ext.debugger.host import settings
         from gdb_ext.debugger.host.errors import Errors
+        from gdb_ext.debugger.preloading import preload_for_command_line
         from gdb_ext.garbage import without_collections
         from gdb_ext.languages import DECLARATIONS
 
@@ -58,6 +59,8 @@ class Loader:
         gdb.events.exited.connect(self._errors.contained(self._process_gone))
         for objfile in gdb.objfiles():
             examine(objfile)
+        if not gdb.objfiles():
+            preload_for_command_line()
 
     def extension(self) -> Extension:
         if self._extension is None:

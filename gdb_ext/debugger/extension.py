@@ -28,7 +28,6 @@ from gdb_ext.debugger.host.hooks import Hooks
 from gdb_ext.debugger.host.inferior import avoid_displaced_stepping
 from gdb_ext.debugger.host.version import MISSES_REBUILDS, ORDERS_BLOCKS_BY_START
 from gdb_ext.debugger.host.words import byte_array
-from gdb_ext.debugger.preloading import preload
 from gdb_ext.debugger.scheduler_notice import SchedulerNotice
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.breakpoints import BreakpointKeeper
@@ -145,7 +144,6 @@ class Extension:
         elf.architecture()  # Raises if the processor is not supported.
         if not self.is_active:
             self._activate()
-        preload(language.needed_at_stops)
         image = Image(elf, debug_directories(), self._debug_files.path_for(objfile))
         image.search = SourceSearch(queries.source_directories(), queries.path_substitutions())
         image.orders_by_start = ORDERS_BLOCKS_BY_START

@@ -1,44 +1,60 @@
-"""Imports what the first stop will need, on another core, while gdb starts the program.
+"""Imports what a program will need, on another core, while gdb reads that program's symbols.
 
-Frames and values take as long to import as all that the first prompt needs. gdb spends that time
-outside Python, reading libraries or waiting for the user.
+gdb sources its init files before it opens the program on its command line, and then spends longer
+outside Python than the imports take. This only saves time: all is imported again where it is used.
 """
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
 from importlib import import_module
 
+from gdb_ext.binary.elf import Elf
+from gdb_ext.errors import InspectError
+from gdb_ext.garbage import without_collections
+from gdb_ext.languages import language_of
+
 # In seconds. At the usual interval, each of gdb's calls into Python would wait 5 ms for its turn.
-_SWITCH_INTERVAL = 0.0001
+_SWITCH_INTERVAL = 0.0002
 
 
-def preload(modules: Sequence[str]) -> None:
-    """Import modules in a thread. None of them may use gdb."""
-    missing = [module for module in modules if module not in sys.modules]
-    if not missing or len(os.sched_getaffinity(0)) < 2:
+def preload_for_command_line() -> None:
+    try:
+        with open("/proc/self/cmdline", "rb") as file:
+            words = map(os.fsdecode, file.read().split(b"\0")[1:])
+    except OSError:
         return
-    thread = threading.Thread(target=_import, args=(missing,), name="fun-gdb")
+    programs = [word for word in words if os.path.isfile(word) and os.access(word, os.X_OK)]
+    if not programs or len(os.sched_getaffinity(0)) < 2:
+        return
+    thread = threading.Thread(target=_preload, args=(programs[0],), name="fun-gdb")
     # gdb must get its signals on its main thread. A new thread inherits the mask.
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
         thread.start()
-    except RuntimeError:  # There is no thread to spare, so each is imported when it is needed.
+    except RuntimeError:  # There is no thread to spare.
         return
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
     os.register_at_fork(before=thread.join)  # A child could otherwise wait for ever on an import.
 
 
-def _import(modules: Sequence[str]) -> None:
+def _preload(path: str) -> None:
+    """Nothing here may call gdb, which is safe because no module does so as it is imported."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     try:
-        for module in modules:
-            import_module(module)
+        with without_collections():
+            if language := language_of(elf := Elf(path)):
+                import_module("gdb_ext.debugger.extension")
+                import_module("gdb_ext.index.cache").code_stamp()
+                language.preload(elf.architecture())
+                gc.freeze()  # Or the next collection would go through all those modules.
+    except InspectError:  # It is a script, or is damaged.
+        return
     finally:
         sys.setswitchinterval(interval)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+from gdb_ext.arch.architecture import Architecture
 from gdb_ext.haskell import doctor
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import LANGUAGE_NAME, is_unplaced_call, note_at
 from gdb_ext.haskell.names.labels import FAILURE_TARGET, POINTER_TYPES, RAISE_TARGET, VALUE_TYPE
 from gdb_ext.index.schema import Location, Origin
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
 # `$sf` is a specialised copy of `f`, which may be a library's, and `poly_f` was a local function.
 _GENERATED = re.compile(r"_(?:zdw)?(?:zds|polyzu)|zuzds")
+_NEEDED_AT_STOPS = """runtime breakpoint_caveats variables.stamps library.registry values.inspector
+    threads.thread""".split()
 
 
 class Haskell:
@@ -38,10 +43,12 @@ class Haskell:
     failure_location = FAILURE_TARGET
     nan_location = "stg_fun_at_nan"
     teardown_location = None
-    needed_at_stops: tuple[str, ...] = tuple(
-        f"gdb_ext.haskell.{module}"
-        for module in ("runtime", "variables.stamps", "library.registry", "threads.thread")
-    )
+
+    def preload(self, arch: Architecture) -> None:
+        for name in _NEEDED_AT_STOPS:
+            import_module(f"gdb_ext.haskell.{name}")
+        if load_scanner := backend_for(arch).load_scanner:
+            load_scanner()
 
     def indexer(self, image: Image) -> Indexer:
         from gdb_ext.haskell.indexer.whole_file import HaskellIndexer

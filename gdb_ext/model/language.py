@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.architecture import Architecture, Registers
 from gdb_ext.errors import InspectError
 from gdb_ext.model.frames import Frame
 from gdb_ext.model.image import Image, Program, SourceLanguage
@@ -123,7 +123,6 @@ class Runtime(Unwinder, Protocol):
 
 
 class Language(SourceLanguage, Protocol):
-    needed_at_stops: tuple[str, ...]  # The modules that show frames and values.
     raise_location: str  # For gdb's `break`. An editor may ask before any program is loaded.
 
     @property
@@ -137,6 +136,9 @@ class Language(SourceLanguage, Protocol):
     @property
     def teardown_location(self) -> str | None:
         """The runtime's function that frees the stacks before `exit`."""
+
+    def preload(self, arch: Architecture) -> None:
+        """Import what it takes to show frames and values. This runs in a thread."""
 
     def indexer(self, image: Image) -> Indexer: ...
 

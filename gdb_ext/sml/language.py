@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gdb_ext.arch.architecture import Architecture
 from gdb_ext.index.schema import Location
 from gdb_ext.index.source_files import read_source
 from gdb_ext.model.frames import Site
@@ -24,7 +25,6 @@ class StandardMl:
 
     name = LANGUAGE_NAME
     dwarf_language = 0x1B  # DWARF has no code for SML. This is OCaml's, which gdb treats plainly.
-    needed_at_stops: tuple[str, ...] = ()  # They are few, and have been imported.
     raise_location = RAISE_TARGET
     nan_location = failure_location = None
     teardown_location = layout.TEARDOWN
@@ -33,6 +33,9 @@ class StandardMl:
     evaluator = None
     value_type = layout.VALUE_TYPE
     pointer_types: frozenset[str] = frozenset()  # A word may be a number that needs all its bits.
+
+    def preload(self, arch: Architecture) -> None:
+        """Those modules are few, and come with this one."""
 
     def indexer(self, image: Image) -> Indexer:
         from gdb_ext.sml.indexer.whole_file import SmlIndexer

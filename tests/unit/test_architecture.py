@@ -215,3 +215,16 @@ def test_our_own_bugs_are_caught_only_to_be_reported():
         "haskell/evaluation/linker",  # A relocation that does not fit is a struct.error.
         "debugger/host/console",  # An unknown character set is a LookupError.
     }
+
+
+def test_no_module_calls_gdb_as_it_is_imported():
+    """debugger/preloading.py imports modules in a thread, from which gdb must not be called."""
+
+    def calls(node):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.FunctionDef | ast.Lambda):
+                yield from [ast.unparse(child.func)] if isinstance(child, ast.Call) else []
+                yield from calls(child)
+
+    made = {(name, call) for name, tree in modules().items() for call in calls(tree)}
+    assert made and not {each for each in made if each[1].startswith("gdb.")}

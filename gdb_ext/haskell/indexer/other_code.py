@@ -18,7 +18,7 @@ from gdb_ext.model.image import Image
 # The start-up functions of the C library have neither a size nor unwind rows.
 UNSIZED_FUNCTION = 64
 _RAISING = ("stg_raisezh", "raiseAsync", *FATAL_FUNCTIONS)
-_ALWAYS_NEEDED = (*SCHEDULER_ENTRIES, "main", "_start", *_RAISING, "stg_BLACKHOLE_info")
+_ALWAYS_NEEDED = (*SCHEDULER_ENTRIES, "main", "_start", *_RAISING, "stg_BLACKHOLE_info", "g0")
 
 
 class Kind(IntEnum):
