@@ -1,6 +1,6 @@
 """Runs a function of this package in a new Python process.
 
-`python_command` makes the command for every such process. `run_helper` and `serve_as_helper` are
+`python_command` makes the command for every such process. `Helper` and `serve_as_helper` are
 the two ends of one that does a single job, and reports its progress and its error.
 """
 
@@ -77,48 +77,57 @@ def _is_in_gdb() -> bool:
     return "gdb" in sys.modules
 
 
-def run_helper(command: list[str], progress: Callable[[float], None]) -> str | None:
-    """Run a command that calls `serve_as_helper`, and raise any error that its job meets.
+class Helper:
+    """A process that calls `serve_as_helper`."""
 
-    Returns None if the command could not start, "" if it finished, and otherwise how it died.
-    """
-    reading, writing = os.pipe()
-    with open(reading, "rb", buffering=0) as messages, open(unnamed_file(), "rb") as stderr:
+    def __init__(self, command: list[str]) -> None:
+        """Start the command. Raises OSError if that fails."""
+        self.command = command
+        reading, writing = os.pipe()
+        self._messages = os.fdopen(reading, "rb", buffering=0)
+        self._stderr = os.fdopen(unnamed_file(), "rb")
         streams = [
             (os.POSIX_SPAWN_DUP2, writing, 1),
-            (os.POSIX_SPAWN_DUP2, stderr.fileno(), 2),
+            (os.POSIX_SPAWN_DUP2, self._stderr.fileno(), 2),
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         ]
         try:
-            child = os.posix_spawn(
-                command[0], command, os.environ, file_actions=streams, setpgroup=0
+            self._child = os.posix_spawn(
+                command[0], command, os.environ, file_actions=streams, setpgroup=0, setsigmask=()
             )
-        except OSError:  # Not every gdb has an interpreter beside its Python library.
-            return None
         finally:
             os.close(writing)
-        received, status = b"", 0
+
+    def wait(self, progress: Callable[[float], None]) -> str:
+        """Return "" if the job was done, or else how the process died. Raises the job's error."""
+        received = b""
         try:
-            while part := messages.read(1 << 16):
+            while part := self._messages.read(1 << 16):
                 received += part
                 if _FAILED not in received and not part.endswith(_DONE):
                     progress(part[-1] / 100)
+            self._stderr.seek(0)
+            complaints = decode(self._stderr.read()).strip().splitlines()
         finally:
-            with contextlib.suppress(OSError):
-                # The child has finished its job, unless the user interrupted.
-                os.killpg(child, signal.SIGKILL)
-                status = os.waitpid(child, 0)[1]
+            status = self.end()  # It has finished its job, unless the user interrupted.
         if error := received.partition(_FAILED)[2]:
             raise import_error(*json.loads(error))
         if received.endswith(_DONE):
             return ""
-        stderr.seek(0)
-        complaints = decode(stderr.read()).strip().splitlines()
         return f"failed: {complaints[-1]}" if complaints else how_it_ended(status)
+
+    def end(self) -> int:
+        """Kill the process, and return its status."""
+        self._messages.close()
+        self._stderr.close()
+        with contextlib.suppress(OSError):
+            os.killpg(self._child, signal.SIGKILL)
+            return os.waitpid(self._child, 0)[1]
+        return 0
 
 
 def serve_as_helper(job: Callable[[], None]) -> None:
-    """Do a job, and tell `run_helper` in the parent how it ended."""
+    """Do a job, and tell the `Helper` in the parent how it ended."""
     try:
         job()
         outcome = _DONE

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -23,10 +25,13 @@ from gdb_ext.model.language import Language
 from gdb_ext.render.progress import Progress
 
 if TYPE_CHECKING:
+    from gdb_ext.child_process import Helper
     from gdb_ext.index.builder import Indexer
 
 _WORTH_A_PROCESS = 2 << 20  # Bytes.
 _INDEX_SHARE = 70  # Of a helper's progress, in percent. The rest is for the symbol file.
+# By the cache key of a file. The value is None once the file has been asked for.
+_early_helpers: dict[str, Helper | None] = {}
 
 
 def load_index(image: Image, language: Language, say: Callable[[str], None]) -> Index:
@@ -49,10 +54,27 @@ def load_whole_index(
     library is a third slower than the interpreter beside it, and which would keep the memory.
     """
     loader, progress = _Loader(image, language), _progress(image, say)
-    index = loader.cached(must_be_whole=True)
+    early = _early_helpers.setdefault(image.cache_key, None)
+    _early_helpers[image.cache_key] = None
+    index = None if early else loader.cached(must_be_whole=True)
     if index is None and may_delegate:
-        index = loader.from_helper(progress, say)
+        index = loader.from_helper(early, progress, say)
     return index or loader.whole(progress)
+
+
+def start_early(image: Image) -> None:
+    """Have a helper start on a file that `load_whole_index` is likely to be asked for.
+
+    This may be called from another thread.
+    """
+    key = image.cache_key
+    if key in _early_helpers or os.path.exists(cache.path_of(f"{key}.index")):
+        return
+    if helper := _start_helper(image):
+        if _early_helpers.setdefault(key, helper) is helper:
+            atexit.register(lambda: _early_helpers[key] and helper.end())
+        else:  # The file has been asked for meanwhile.
+            helper.end()
 
 
 def load_for_addresses(image: Image, language: Language, say: Callable[[str], None]) -> Index:
@@ -156,26 +178,40 @@ class _Loader:
         return index
 
     def from_helper(
-        self, progress: Callable[[float], None], say: Callable[[str], None]
+        self, early: Helper | None, progress: Callable[[float], None], say: Callable[[str], None]
     ) -> Index | None:
         """Have a helper process fill the cache. Returns None if this process must do the work."""
-        from gdb_ext import child_process
-
         image = self._image
-        if image.debug.stat.st_size < _WORTH_A_PROCESS or not cache.is_writable():
+        if early and early.command != _helper_command(image):  # gdb has other places for sources.
+            early.end()
+            early = None
+        if (helper := early or _start_helper(image)) is None:
             return None
-        options = json.dumps([image.orders_by_start, *image.search])
-        command = child_process.python_command(__name__, "helper_main")
-        death = child_process.run_helper(
-            [*command, image.elf.path, image.debug.path, options], progress
-        )
-        if death is None:
-            return None
+        death = helper.wait(progress)
         index = self.cached(must_be_whole=True)
         if index is None:
             reason = death or "could not store its result in the cache"
             say(f"{image.name}: indexing within gdb, because the helper process {reason}")
         return index
+
+
+def _helper_command(image: Image) -> list[str]:
+    from gdb_ext import child_process
+
+    options = json.dumps([image.orders_by_start, *image.search])
+    command = child_process.python_command(__name__, "helper_main")
+    return [*command, image.elf.path, image.debug.path, options]
+
+
+def _start_helper(image: Image) -> Helper | None:
+    from gdb_ext.child_process import Helper
+
+    if image.debug.stat.st_size < _WORTH_A_PROCESS or not cache.is_writable():
+        return None
+    try:
+        return Helper(_helper_command(image))
+    except OSError:  # Not every gdb has an interpreter beside its Python library.
+        return None
 
 
 def helper_main() -> None:

@@ -27,14 +27,15 @@ def write_elf(file_type: int, machine: int, sections: Iterable[NewSection]) -> b
     listed = [*sections, NewSection(".shstrtab", kind=SHT_STRTAB)]
     names = b"\0" + b"".join(encode(section.name) + b"\0" for section in listed)
     listed[-1] = listed[-1]._replace(data=names)
-    headers, body, name_at = [bytes(_HEADER_SIZE)], bytearray(), 1
+    headers, body, end, name_at = [bytes(_HEADER_SIZE)], [], _HEADER_SIZE, 1
     for name, data, kind, flags, address, size, alignment in listed:
-        fields = (name_at, kind, flags, address, _HEADER_SIZE + len(body), size or len(data))
+        fields = (name_at, kind, flags, address, end, size or len(data))
         headers.append(struct.pack("<IIQQQQIIQQ", *fields, 0, 0, alignment, 0))
         name_at += len(encode(name)) + 1
-        body += data
-    body += bytes(-len(body) % 8)
+        body.append(data)
+        end += len(data)
+    padding = bytes(-end % 8)
     header = b"\x7fELF\2\1\1" + bytes(9)
-    header += struct.pack("<HHIQQQ", file_type, machine, 1, 0, 0, _HEADER_SIZE + len(body))
+    header += struct.pack("<HHIQQQ", file_type, machine, 1, 0, 0, end + len(padding))
     header += struct.pack("<IHHHHHH", 0, 64, 0, 0, 64, len(headers), len(headers) - 1)
-    return b"".join([header, body, *headers])
+    return b"".join([header, *body, padding, *headers])

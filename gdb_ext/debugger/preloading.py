@@ -1,7 +1,7 @@
-"""Imports what a program will need, on another core, while gdb reads that program's symbols.
+"""Imports what a program needs, and starts to index it, while gdb reads that program's symbols.
 
 gdb sources its init files before it opens the program on its command line, and then spends longer
-outside Python than the imports take. This only saves time: all is imported again where it is used.
+outside Python than the imports take. This only saves time: nothing depends on it.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import threading
 from importlib import import_module
 
 from gdb_ext.binary.elf import Elf
+from gdb_ext.debugger.host.version import ORDERS_BLOCKS_BY_START
 from gdb_ext.errors import InspectError
 from gdb_ext.garbage import without_collections
 from gdb_ext.languages import language_of
@@ -49,12 +50,22 @@ def _preload(path: str) -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     try:
         with without_collections():
-            if language := language_of(elf := Elf(path)):
+            if language := language_of(elf := Elf(os.path.realpath(path))):
+                arch = elf.architecture()
+                _start_indexing(elf)
                 import_module("gdb_ext.debugger.extension")
-                import_module("gdb_ext.index.cache").code_stamp()
-                language.preload(elf.architecture())
+                language.preload(arch)
                 gc.freeze()  # Or the next collection would go through all those modules.
-    except InspectError:  # It is a script, or is damaged.
+    except InspectError:  # It is a script, or gdb will hear of the fault when it loads the file.
         return
     finally:
         sys.setswitchinterval(interval)
+
+
+def _start_indexing(elf: Elf) -> None:
+    from gdb_ext import index_loader
+    from gdb_ext.model.image import Image
+
+    image = Image(elf)
+    image.orders_by_start = ORDERS_BLOCKS_BY_START
+    index_loader.start_early(image)

@@ -23,7 +23,7 @@ from gdb_ext.haskell.rts.layout import (
 from gdb_ext.index import fingerprint, reuse
 from gdb_ext.index.fingerprint import Fingerprint
 
-_SET_ADDRESS = re.compile(rb"(?<=\0\x09\x02).{8}", re.DOTALL)
+_SET_ADDRESS = re.compile(rb"\0\x09\x02(.{8})", re.DOTALL)
 _END_OF_ABBREVIATIONS = b"\0\0\0"
 _FIELD = 4
 _OFFSET, _TYPE_AND_SRT = struct.Struct("<i"), struct.Struct("<Ii")
@@ -42,7 +42,7 @@ def outline_of(binary: Binary, unit: dwarf.CompilationUnit, code: range) -> str:
     program = lines[at : at + _FIELD + int.from_bytes(lines[at : at + _FIELD], "little")]
 
     def relative(match: re.Match[bytes]) -> bytes:
-        address = int.from_bytes(match[0], "little")
+        address = int.from_bytes(match[1], "little")
         return b"+%d" % (address - code.start) if code.start <= address <= code.stop else match[0]
 
     return reuse.digest(
