@@ -6,6 +6,7 @@ import gdb
 
 from gdb_ext.debugger.extension import Extension
 
+gc.unfreeze()  # Python does not list frozen objects.
 PROGRAM = next(found for found in gc.get_objects() if isinstance(found, Extension)).session.program
 
 

@@ -26,6 +26,7 @@ def say(command):
 
 @cache
 def extension():
+    gc.unfreeze()  # Python does not list frozen objects.
     return next(found for found in gc.get_objects() if isinstance(found, Extension))
 
 
