@@ -81,11 +81,14 @@ class Loader:
         from gdb_ext.debugger.host.errors import say
         from gdb_ext.debugger.process_files import is_in_process
 
-        if is_in_process(objfile, elf):
-            self.extension().adopt(objfile, elf, language)
-        else:
+        if not is_in_process(objfile, elf):
             self._refused.append((objfile, elf, language))
             say(f"{elf.path} is not the file that the process has mapped, so it is not read")
+            return
+        try:
+            self.extension().adopt(objfile, elf, language)
+        except KeyboardInterrupt:
+            say(f"{elf.path}: indexing was interrupted; to get its source names, load it again")
 
     def _check_executable(self, event: gdb.StopEvent) -> None:
         """At the first stop after `attach`, check that gdb has read the process's executable."""

@@ -75,7 +75,8 @@ class FactsBuilder:
         self.type_names: set[str] = set()
         self.has_source = False
         self.warnings: list[str] = []
-        self._unusable_sources: dict[str, int] = {}
+        self.used_sources: list[str] = []
+        self._doubtful_sources: dict[str, int] = {}
 
     def file_number(self, file: SourceFile) -> int:
         return self.files.setdefault(file, len(self.files))
@@ -85,8 +86,8 @@ class FactsBuilder:
             self.warnings.append(message)
 
     def depend_on_change_of(self, path: str) -> None:
-        """Have the index rebuilt once a missing or unusable source file changes."""
-        self._unusable_sources[path] = source_stamp(path)
+        """Have the index rebuilt once a missing or doubtful source file changes."""
+        self._doubtful_sources[path] = source_stamp(path)
 
     def finish(
         self, parts: Iterable[PartEntry], language: Mapping[str, object], is_whole: bool = True
@@ -98,7 +99,8 @@ class FactsBuilder:
             warnings=self.warnings,
             files=list(self.files),
             missing_files=list(self.missing_files),
-            unusable_sources=self._unusable_sources,
+            doubtful_sources=self._doubtful_sources,
+            used_sources=self.used_sources,
             symbols=self.symbols,
             recognised=self.recognised,
             type_names=sorted(self.type_names),

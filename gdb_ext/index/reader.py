@@ -32,8 +32,13 @@ class Index:
         return {file: number for number, file in enumerate(self.files)}
 
     def is_current(self, search: SourceSearch) -> bool:
-        """Return False if a source file that the index lacks may now be found."""
-        stamps = self.facts["unusable_sources"]
+        """Return False if a source file has gone, or a better one may now be found.
+
+        An edit to a file that matched the binary does not count: the index has what was compiled.
+        """
+        if not all(map(source_stamp, self.facts["used_sources"])):
+            return False
+        stamps = self.facts["doubtful_sources"]
         further = (path for file in self.facts["missing_files"] for path in search.paths(*file))
         return all(source_stamp(path) == stamps.get(path, 0) for path in (*stamps, *further))
 

@@ -119,7 +119,8 @@ class IndexFacts(TypedDict):
     warnings: list[str]
     files: list[tuple[str, str]]  # The fields of each `SourceFile`, by its number in positions.
     missing_files: list[tuple[str, str]]  # The sources that were not found, or had changed.
-    unusable_sources: dict[str, int]  # The `source_stamp` of each path that was tried in vain.
+    doubtful_sources: dict[str, int]  # By path, a `source_stamp`.
+    used_sources: list[str]
     symbols: dict[str, tuple[int, int] | None]  # Addresses and sizes that start-up needs.
     recognised: list[str]  # Those of them that are C functions whose symbols were stripped.
     type_names: list[str]  # The types of all the variables.

@@ -150,7 +150,7 @@ class _UnitIndexer:
         return ModuleSummary(
             source=sources.paths.get(file, "") if file in parsed_files else "",
             lacks_source=file not in parsed_files,
-            unusable=sources.unusable,
+            doubtful=sources.doubtful,
             record=record.digest if record else "",
             has_notes=unit.has_notes,
             has_blocks=any(
@@ -162,7 +162,7 @@ class _UnitIndexer:
 
     def _parameters(self, record: ModuleRecord | None) -> variables.Parameters:
         """Return which functions are sure to take the parameters that their source shows."""
-        if record:
+        if record or self._sources.own_file in self._sources.unchecked:
             return variables.Parameters.NONE
         is_plain = (self._header.package, self._header.module) in self._binary.unoptimised
         return variables.Parameters.ALL if is_plain else variables.Parameters.EXPORTED

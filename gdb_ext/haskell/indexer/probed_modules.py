@@ -51,11 +51,11 @@ class _Module:
         for number, place in enumerate(self._table.places):
             if place.role in (Role.ENTRY, Role.VALUE):  # One with no stop was dropped as unused.
                 self._part.targets.setdefault(self._name(number), [])
-        source, unusable = self._find_source()
+        source, doubtful = self._find_source()
         return ModuleSummary(
             source=source,
             lacks_source=not source,
-            unusable=unusable,
+            doubtful=doubtful,
             record=self._record.digest,
             has_notes=False,
             has_blocks=False,
@@ -70,14 +70,14 @@ class _Module:
 
     def _find_source(self) -> tuple[str, list[str]]:
         """Return the path of the module's source, or nothing, and those that were tried in vain."""
-        file, unusable = self._record.files[0], list[str]()
-        while candidate := self._part.inquiry.ask("source", file[:], len(unusable)):
+        file, doubtful = self._record.files[0], list[str]()
+        while candidate := self._part.inquiry.ask("source", file[:], len(doubtful)):
             path = candidate[0]
             contents = self._part.binary.sources.contents(path)
             if contents and self._record.was_compiled_from(path, contents):
-                return path, unusable
-            unusable.append(path)
-        return "", unusable
+                return path, doubtful
+            doubtful.append(path)
+        return "", doubtful
 
     def _waiting(self, site: ProbeSite) -> int:
         table = self._table

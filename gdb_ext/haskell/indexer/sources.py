@@ -24,7 +24,9 @@ class UnitSources:
     def __init__(self, binary: Binary, header: Header, inquiry: Inquiry) -> None:
         self.own_file = binary.sources.numbers[header.file]
         self.paths: dict[int, str] = {}  # Where each parsed file was found.
-        self.unusable: list[str] = []  # The paths that are missing, or do not match.
+        self.doubtful: list[str] = []  # As in `ModuleSummary`.
+        # The files that are newer than the binary, and agree with it only as far as it can tell.
+        self.unchecked: set[int] = set()
         self.file_number = cache(self._file_number)
         self.callee_at = cache(self._callee_at)
         self._binary = binary
@@ -91,7 +93,10 @@ class UnitSources:
                     fits = is_checkable and source_fits(parsed, unit, number, is_newer)
                 if fits:
                     self.paths[number] = path
+                    if is_newer and not record:
+                        self.unchecked.add(number)
+                        self.doubtful.append(path)
                     return parsed
-            self.unusable.append(path)
+            self.doubtful.append(path)
             tried += 1
         return None

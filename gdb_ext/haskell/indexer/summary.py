@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 class ModuleSummary(TypedDict):
     source: str  # The path of the module's source, if that matches the binary.
     lacks_source: bool
-    unusable: list[str]  # The paths at which sources were missing, or did not match.
+    doubtful: list[str]  # Sources that were missing, did not match, or could not be checked.
     record: str  # The digest of its record in .debug_fun, if it has one.
     has_notes: bool
     has_blocks: bool

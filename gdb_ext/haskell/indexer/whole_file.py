@@ -131,10 +131,11 @@ class HaskellIndexer:
         self._facts["units"] += 1
         self._facts["has_notes"] |= module["has_notes"]
         self._facts["has_blocks"] |= module["has_blocks"]
-        for path in module["unusable"]:
+        for path in module["doubtful"]:
             self._out.depend_on_change_of(path)
         if module["source"]:
             self._facts["sources"][name] = module["source"]
+            self._out.used_sources.append(module["source"])
 
     def _add_unit(self, header: Header, unit: ModuleSummary) -> None:
         self._add_module(header.module, unit)
