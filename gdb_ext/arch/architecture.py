@@ -24,8 +24,11 @@ class Architecture(NamedTuple):
     pc: str
     sp: str
     return_register: str  # The register whose unwind rule gives a frame's return address.
-    frame_pointer: str  # We tell gdb where a language's frame is by this register.
+    return_address_mask: int  # The bits of a saved return address that are not its signature.
+    frame_pointer: str  # C's.
+    slot_register: str  # We tell gdb where a language's frame is by this register: GHC's Sp.
     thread_pointer: str
+    thread_block_size: int  # How far below the thread pointer a pthread_t may point.
     flags: str
     dwarf_registers: tuple[str, ...]  # In the order of their DWARF numbers.
     kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
@@ -56,10 +59,20 @@ class Architecture(NamedTuple):
             return self.first_dwarf_vector + self.vector_registers.index(register)
         return None
 
+    def is_thread(self, pthread: int, thread_pointer: int) -> bool:
+        """Return whether a pthread_t is that of the OS thread with a thread pointer."""
+        return 0 <= thread_pointer - pthread <= self.thread_block_size
+
+    @property
+    def has_link_register(self) -> bool:
+        """Whether a call leaves its return address in a register, and not on the stack."""
+        return self.return_register != self.pc
+
     @property
     def preserved(self) -> tuple[str, ...]:
-        """The registers that are known in a caller's frame too."""
-        return self.pc, self.sp, *self.callee_saved, self.thread_pointer
+        """The registers that are known in a caller's frame too, and the link register."""
+        link = [self.return_register] * self.has_link_register
+        return self.pc, self.sp, *self.callee_saved, self.thread_pointer, *link
 
     @property
     def at_call(self) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class StgRun(Protocol):
     `base` is the C stack pointer that StgRun gives to that code.
     """
 
-    PROLOGUE: bytes  # Identifies the function in a binary that has no symbols.
+    PROLOGUE: bytes  # Marks the address that we call StgRun's, and that the offsets are from.
     FRAME_SIZE: int  # From `base` up to StgRun's own return address.
     RETURN_OFFSET: int  # Where in the function a thread goes to give control back.
     SYNTHETIC_PCS: dict[str, int]  # Offsets in the function, by the labels of names/labels.py.
@@ -47,7 +47,7 @@ class StgRun(Protocol):
         """Return `base`, and whether the caller's registers are saved; None outside StgRun."""
 
     def caller_registers(
-        self, memory: Memory, registers: Registers, base: int, saved: bool
+        self, memory: Memory, registers: Registers, base: int, saved: bool, stg_run: int
     ) -> Registers:
         """Return the registers of the scheduler, which called StgRun."""
 

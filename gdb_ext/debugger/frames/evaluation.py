@@ -102,7 +102,7 @@ class GdbFrame:
         return read_registers(self._frame, [name]).get(name) if self._frame else None
 
     def identity(self) -> object:
-        slot = self.register(self._owner.session.program.arch.frame_pointer)
+        slot = self.register(self._owner.session.program.arch.slot_register)
         return self._owner.resumes, self.address, slot
 
     def keys(self) -> dict[str, str]:
@@ -142,7 +142,7 @@ class RecordedFrame(GdbFrame):
         self._recorded = recorded
 
     def register(self, name: str) -> int | None:
-        is_slot = name == self._owner.session.program.arch.frame_pointer
+        is_slot = name == self._owner.session.program.arch.slot_register
         return self._recorded.slot if is_slot else None
 
     def returned(self) -> Returned | None:

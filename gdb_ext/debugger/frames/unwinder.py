@@ -133,7 +133,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
                 unwound.add_saved_register(name, gdb.Value(value))
             return unwound
         unwound.add_saved_register(arch.pc, gdb.Value(older.site.pc))
-        unwound.add_saved_register(arch.frame_pointer, gdb.Value(older.slot))
+        unwound.add_saved_register(arch.slot_register, gdb.Value(older.slot))
         unwound.add_saved_register(arch.sp, walk.base)
         for name, shared in walk.shared:
             unwound.add_saved_register(name, shared)

@@ -69,7 +69,7 @@ def _register(frame: gdb.Frame, name: str) -> int | None:
 
 
 def _slot(session: Session, frame: gdb.Frame) -> int:
-    return _register(frame, session.program.arch.frame_pointer) or 0
+    return _register(frame, session.program.arch.slot_register) or 0
 
 
 def _address(frame: gdb.Frame) -> int:

@@ -207,7 +207,8 @@ class HaskellUnwinder:
         frame_size = self.backend.stg_run.FRAME_SIZE
         try:
             for base in range(c_stack, c_stack + WORD * _MAX_C_ARGUMENT_WORDS, WORD):
-                if self._follows_call_of_stg_run(memory, memory.word(base + frame_size)):
+                address = memory.word(base + frame_size) & self.arch.return_address_mask
+                if self._follows_call_of_stg_run(memory, address):
                     return base
         except BadDataError:
             pass
@@ -231,7 +232,7 @@ class HaskellUnwinder:
     ) -> Registers | None:
         """Return the scheduler's frame if runtime frames are wanted, else the first beyond it."""
         try:
-            caller = self.backend.stg_run.caller_registers(memory, registers, base, saved)
+            caller = self.backend.stg_run.caller_registers(memory, registers, base, saved, self.stg_run)
         except BadDataError:
             return None
         return caller if runtime_frames else self._outside_scheduler(memory, caller)

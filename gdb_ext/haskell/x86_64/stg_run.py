@@ -44,7 +44,9 @@ def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
     return sp + used - FRAME_SIZE, offset >= _HAS_SAVED and used > 0
 
 
-def caller_registers(memory: Memory, registers: Registers, base: int, saved: bool) -> Registers:
+def caller_registers(
+    memory: Memory, registers: Registers, base: int, saved: bool, stg_run: int
+) -> Registers:
     caller = {name: registers[name] for name in X86_64.preserved if name in registers}
     if saved:
         values = memory.words(base + _RESERVED_C_STACK, len(X86_64.callee_saved))

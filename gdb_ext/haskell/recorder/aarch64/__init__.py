@@ -1,0 +1,1 @@
+"""What `fun-ghc` adds to assembly for AArch64."""
