@@ -5,7 +5,7 @@ TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex pandoc-3.6.4 \
   libraries-9.0 libraries-9.6 libraries-9.10 testing-9.0 testing-9.6 testing-9.10
 PYTEST := $(BIN)/pytest --durations=30
 # The markers of the tests that have targets of their own.
-LONG := editor or releases
+LONG := editor or releases or aarch64
 CASES := spread
 CASES_AGAIN := sample
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.

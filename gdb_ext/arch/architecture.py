@@ -37,6 +37,10 @@ class Architecture(NamedTuple):
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
     watch_registers: int  # How many words hardware watchpoints can cover at once.
+    # The code that a signal handler returns to, if that has no unwind rows, and how far above the
+    # stack pointer it has the interrupted `kernel_registers`.
+    signal_return: bytes
+    signal_context: int
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
     # the addresses that can run next.
     successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]

@@ -12,8 +12,9 @@ OTHER_NAMES = {3: "i386", 20: "PowerPC", 21: "PowerPC 64", 22: "s390", 40: "ARM"
 
 
 def processor_named(name: str) -> Architecture | None:
-    """Return the processor that `uname -m` or a compiler's target triple names."""
-    return next((arch for arch in SUPPORTED.values() if name.startswith(arch.folder)), None)
+    """Return the processor that `uname -m`, gdb or a compiler's target triple names."""
+    name = name.replace("-", "_")
+    return next((arch for arch in SUPPORTED.values() if arch.folder in name), None)
 
 
 # The processor that we run on, and so can trace. On any other, no process has a supported file.

@@ -27,6 +27,7 @@ _PC_RELATIVE = 0x10
 _NEARBY, _SMALLEST_ENTRY = 1 << 18, 20
 _CIE_ID = b"\xff" * 4  # In .debug_frame.
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"  # What every linker writes.
+_NEGATE_RA_STATE = 0x2D  # The return address is signed from here on, or no longer is.
 _MAX_REMEMBERED = 100
 
 # The DW_CFA instructions. The first three have an operand in their low six bits.
@@ -280,7 +281,7 @@ class _Machine:
                 if not self._remembered:
                     raise BadDataError("the unwind rows restore a state that they never saved")
                 _, self._cfa, self.rules = self._remembered.pop()
-            elif opcode:
+            elif opcode not in (0, _NEGATE_RA_STATE):  # Signatures are taken off every address.
                 self._define_register(opcode, self._unsigned())
 
     def _define_cfa(self, opcode: int) -> None:

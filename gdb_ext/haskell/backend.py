@@ -43,6 +43,9 @@ class StgRun(Protocol):
     RETURN_OFFSET: int  # Where in the function a thread goes to give control back.
     SYNTHETIC_PCS: dict[str, int]  # Offsets in the function, by the labels of names/labels.py.
 
+    def entry(self, memory: Memory, stg_run: int) -> int:
+        """Return the address by which the function is called."""
+
     def frame_within(self, offset: int, sp: int) -> tuple[int, bool] | None:
         """Return `base`, and whether the caller's registers are saved; None outside StgRun."""
 
@@ -151,6 +154,7 @@ class Backend(NamedTuple):
     stg_run: StgRun
     code_alignment: int  # Of entry points and return addresses, which follow info tables.
     jump: Callable[[int, int], bytes]  # Encodes a jump from one address to another in its file.
+    has_dwarf: bool  # Whether GHC's -g does anything.
     load_scanner: Callable[[], Scanner] | None = None
 
     @property

@@ -53,6 +53,9 @@ def checked_caller_of(
     """
     arch = program.arch
     pc = registers[arch.pc]
+    if _is_bare_signal_return(program, memory, pc):
+        saved = memory.words(registers[arch.sp] + arch.signal_context, len(arch.kernel_registers))
+        return {**registers, **dict(zip(arch.kernel_registers, saved, strict=True))}, True
     address = pc if interrupted else pc - 1
     mapping = program.mapping_at(address)
     entry = mapping and mapping.image.call_frames.entry_at(address - mapping.bias)
@@ -63,21 +66,39 @@ def checked_caller_of(
         frame_pointer = _find_frame_pointer(program, memory, registers, entry, mapping.bias)
         registers = {**registers, arch.frame_pointer: frame_pointer}
     caller = _Frame(arch, registers, memory).caller(row)
+    rule, _ = row.rules.get(arch.dwarf_registers.index(arch.return_register), (cfi.SAME, 0))
+    is_leaf = arch.has_link_register and interrupted and rule == cfi.SAME
+    if is_leaf and arch.return_register in registers:
+        caller[arch.return_register] = registers[arch.return_register]
     if not caller.get(arch.return_register) or arch.sp not in caller:
         return None
-    caller[arch.pc] = caller[arch.return_register]
+    caller[arch.pc] = caller[arch.return_register] & arch.return_address_mask
     if entry.is_signal_frame:  # A signal handler may run on another stack.
         return caller, True
     # Any other caller is higher up the same stack, and a frame that has made a call has its return
     # address on the stack. Rows that say otherwise could make a walk endless.
-    rule, _ = row.rules[arch.dwarf_registers.index(arch.return_register)]
-    if caller[arch.sp] > registers[arch.sp] and (interrupted or rule == cfi.AT_OFFSET):
+    has_no_frame = arch.has_link_register and interrupted and caller[arch.sp] == registers[arch.sp]
+    is_higher = caller[arch.sp] > registers[arch.sp] or has_no_frame
+    if is_higher and (interrupted or rule == cfi.AT_OFFSET):
         return caller, False
     raise BadDataError(f"the unwind rows at {pc:#x} lead to no caller")
 
 
+def _is_bare_signal_return(program: Program, memory: Memory, pc: int) -> bool:
+    """Return whether a signal handler returns to an address, where no unwind rows say so."""
+    code = program.arch.signal_return
+    try:
+        return bool(code) and memory.read(pc, len(code)) == code
+    except BadDataError:
+        return False
+
+
 def _is_based_on_frame_pointer(arch: Architecture, row: cfi.UnwindRow) -> bool:
-    return row.cfa == (arch.dwarf_registers.index(arch.frame_pointer), 2 * _WORD)
+    number = arch.dwarf_registers.index(arch.frame_pointer)
+    if isinstance(row.cfa, bytes) or row.cfa[0] != number:
+        return False
+    # With a link register, a frame may have its locals above the record that points to its caller.
+    return arch.has_link_register or row.cfa[1] == 2 * _WORD
 
 
 def _find_frame_pointer(
@@ -88,7 +109,7 @@ def _find_frame_pointer(
     pc, sp = registers[arch.pc], registers[arch.sp]
 
     def callee_above(frame: int) -> int | None:
-        return callee_before(program, memory, memory.word(frame + _WORD))
+        return callee_before(program, memory, memory.word(frame + _WORD) & arch.return_address_mask)
 
     body = bias + next(row.address for row in entry.rows if _is_based_on_frame_pointer(arch, row))
     size = arch.locals_size(memory.read(body, min(pc - body, _MAX_FUNCTION_SIZE)))
@@ -135,9 +156,10 @@ def shortcut_at(program: Program, memory: Memory, pc: int) -> Shortcut | None:
                 older[name] = word(top + offset)
         except BadDataError:
             return None
+        older[arch.pc] = older[arch.return_register] & arch.return_address_mask
         return older if top > registers[arch.sp] and older[arch.pc] else None
 
-    return caller if arch.pc in dict(saved) else None
+    return caller if arch.return_register in dict(saved) else None
 
 
 def is_stack_overflow(program: Program, memory: Memory, registers: Registers, fault: int) -> bool:

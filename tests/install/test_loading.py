@@ -161,10 +161,10 @@ def test_stripped_binary(tmp_path):
 
 def test_another_architecture(tmp_path):
     def change(elf, contents):
-        struct.pack_into("<H", contents, 18, 183)
+        struct.pack_into("<H", contents, 18, 243)
 
     copy = patched(tmp_path, haskell("shop"), change)
-    message = f"{copy} is built for AArch64; only x86-64 is supported"
+    message = f"{copy} is built for RISC-V; only x86-64 or AArch64 is supported"
     done = inspect("doctor", copy)
     assert (done.returncode, done.stderr) == (1, f"fun-inspect: {message}\n")
 

@@ -42,8 +42,13 @@ def _locate(name):
     return subprocess.run([ROOT / "scripts/toolchain", name], capture_output=True, text=True)
 
 
+def is_emulating():
+    """Whether the tests' Haskell is built for AArch64, as `--processor aarch64` asks."""
+    return os.environ.get("TESTED_PROCESSOR") == "aarch64"
+
+
 def toolchain(name):
-    found = _locate(name)
+    found = _locate(f"arm64-{name}" if is_emulating() and name.startswith("ghc-") else name)
     if "needs micromamba" in found.stderr:  # Debian has no package of it to install.
         pytest.skip(found.stderr.strip())
     if found.returncode:
@@ -154,17 +159,20 @@ def _imported_from(paths):
 
 
 @functools.cache
-def fun_ghc(series):
-    """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
+def _recorder_digest():
     recorder = ROOT / "gdb_ext/haskell/recorder"
     sources = _imported_from(recorder.rglob("*.py"))
     sources |= {*recorder.glob("plugin/**/*.hs"), *recorder.glob("runtime/*")}
-    digest = hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+    return hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+
+
+def fun_ghc(series):
+    """The command for `fun-ghc`. It changes when that does, so that programs are built again."""
     settings = {
         "GHC": toolchain(f"ghc-{series}"),
         "PYTHONPATH": ROOT,
         "XDG_CACHE_HOME": PLUGIN_CACHE,
-        "FUN_GDB_TRACEBACK": digest,
+        "FUN_GDB_TRACEBACK": _recorder_digest(),
     }
     program = commands() / "fun-ghc"
     return ["env", *(f"{name}={value}" for name, value in settings.items()), str(program)]

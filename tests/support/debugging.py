@@ -9,7 +9,8 @@ import time
 from typing import NamedTuple
 
 from gdb_ext.cli.launcher import installation_line
-from tests.support.building import BUILDS, ROOT
+from tests.support import arm
+from tests.support.building import BUILDS, ROOT, is_emulating
 
 SOURCE = f"source {ROOT / 'gdb_ext/load.py'}"
 LOAD = f"{installation_line()}; gdb.execute({SOURCE!a})"  # What `fun-gdb` gives, as one command.
@@ -59,6 +60,10 @@ def session(
     """Run commands on a built program, a path, or a list of gdb's arguments."""
     target = getattr(target, "binary", target)
     arguments = [gdb or gdb_program(), "-nx", "-q", "-batch"]
+    if is_emulating():
+        arguments[0] = "gdb-multiarch"
+        arguments += arm.gdb_arguments(target)
+        commands = list(map(arm.emulated, commands))
     for setting in ("python print-stack full", "print thread-events off", "width 0", "confirm off"):
         arguments += ["-iex", f"set {setting}"]
     arguments += ["-iex", LOAD] if load else []

@@ -5,6 +5,7 @@ import functools
 import graphlib
 import re
 
+from gdb_ext.arch.processors import SUPPORTED
 from gdb_ext.languages import DECLARATIONS
 from tests.support.building import ROOT
 
@@ -19,14 +20,18 @@ ORDER = {
         expressions symbols host""",
     "haskell": """projects evaluation watching failures history recorder indexer forcing heap
         variables profiling stepping hangs crashes threads exceptions handles library values frames
-        x86_64 rts readers source names""",
+        x86_64|aarch64 rts readers source names""",
     "sml": "threads heap indexer x86_64 readers rts",
 }
 LEVELS = {
     folder: {name: level for level, names in enumerate(order.split()) for name in names.split("|")}
     for folder, order in ORDER.items()
 }
-REGISTER = re.compile(r"\b(r[abcd]x|r[sd]i|r[sbi]p|r[89]|r1[0-5]|xmm\d+|fs_base)\b", re.I)
+PORTS = [arch.folder for arch in SUPPORTED.values()]
+IN_A_PORT = f".*/({'|'.join(PORTS)})/"
+REGISTER = re.compile(
+    r"\b(r[abcd]x|r[sd]i|r[sbi]p|r[89]|r1[0-5]|xmm\d+|fs_base|x[0-3]?\d|tpidr)\b", re.I
+)
 
 
 @functools.cache
@@ -168,12 +173,12 @@ def test_registers_are_named_only_in_the_rooms_of_their_processor():
     ]
     texts += [(module, node.attr) for module, node in nodes(ast.Attribute)]
     naming = [module for module, text in texts if isinstance(text, str) and REGISTER.search(text)]
-    assert naming and outside(r".*/x86_64/", naming) == []
+    assert naming and outside(IN_A_PORT, naming) == []
 
 
 def test_a_processors_folder_is_reached_only_through_a_back_end():
-    importers = [module for module, name in imported_names() if "x86_64" in name.split(".")]
-    assert outside(r".*/x86_64/", importers) == ["arch/processors"]
+    importers = [module for module, name in imported_names() if set(PORTS) & set(name.split("."))]
+    assert outside(IN_A_PORT, importers) == ["arch/processors"]
 
 
 def test_only_the_host_reads_gdbs_text_and_version():

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import gdb
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.processors import NATIVE
+from gdb_ext.arch.processors import NATIVE, processor_named
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
@@ -35,7 +35,12 @@ def read_memory() -> Memory:
                     return data[address - start : address - start + size]
             raise MemoryFaultError(address) from None
 
-    return Memory(read, lambda: read_registers(gdb.newest_frame(), NATIVE.general))
+    return Memory(read, _innermost_registers)
+
+
+def _innermost_registers() -> Registers:
+    frame = gdb.newest_frame()
+    return read_registers(frame, (processor_named(frame.architecture().name()) or NATIVE).general)
 
 
 def keep_memory(extent: range) -> None:

@@ -13,4 +13,4 @@ def _jump(start: int, target: int) -> bytes:
     return (_B | (target - start) // 4 & _DISTANCE_MASK).to_bytes(4, "little")
 
 
-BACKEND = Backend(STG, stg_run, code_alignment=4, jump=_jump)
+BACKEND = Backend(STG, stg_run, code_alignment=4, jump=_jump, has_dwarf=False)

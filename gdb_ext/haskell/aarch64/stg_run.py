@@ -41,6 +41,12 @@ SYNTHETIC_PCS = {
 _PUSHED = [_PAIR * count for count in range(1, _PAIRS + 1)]
 _STACK_USE = (0, _PAIR, *_PUSHED, _TOP, _TOP, _TOP, _PUSHED[-1], *reversed(_PUSHED))
 _MAX_PROLOGUE, _HOOK_SIZE = 64, 160
+_SIGNINGS = 0xD503233F, 0xD503237F  # paciasp and pacibsp, which the epilogue undoes.
+
+
+def entry(memory: Memory, stg_run: int) -> int:
+    start = stg_run - a64.SIZE * len(_c_prologue(memory, stg_run))
+    return start - a64.SIZE * (memory.unsigned(start - a64.SIZE, a64.SIZE) in _SIGNINGS)
 
 
 def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
@@ -67,8 +73,8 @@ def caller_registers(
 
 def _c_prologue(memory: Memory, stg_run: int) -> list[int]:
     """Return the instructions from the first that takes C stack up to the assembly."""
-    prologue = []
-    for word in reversed(list(a64.instructions(memory.read(stg_run - _MAX_PROLOGUE, _MAX_PROLOGUE)))):
+    prologue, before = [], memory.read(stg_run - _MAX_PROLOGUE, _MAX_PROLOGUE)
+    for word in reversed(list(a64.instructions(before))):
         prologue.append(word)
         if a64.stack_change(word):
             break

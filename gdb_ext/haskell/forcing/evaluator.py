@@ -45,7 +45,7 @@ class ThunkEvaluator:
         """Start the sandbox, or raise InspectError to say why nothing can be evaluated."""
         self._program = program = unwinder.program
         self._heap = Heap(memory, unwinder.tables, unwinder.layout)
-        self._stg_run = unwinder.stg_run
+        self._stg_run = unwinder.backend.stg_run.entry(memory, unwinder.stg_run)
         self._jump = unwinder.backend.jump
         self._capability = _usable_capability(unwinder, memory)
         self._registers = self._capability + layout.CAPABILITY_REGISTERS

@@ -72,7 +72,7 @@ class HaskellUnwinder:
         """Return the readers for one stop of the process. Each stop has a new `Memory`."""
         if self._stopped is None or self._stopped[0].memory is not memory:
             heap = Heap(memory, self.tables, self.layout, partial(self._chunk_depths, memory))
-            self._stopped = heap, SuspendedCalls(heap, self.threaded)
+            self._stopped = heap, SuspendedCalls(self.arch, heap, self.threaded)
         return self._stopped
 
     def _chunk_depths(self, memory: Memory) -> ChunkDepths:
@@ -185,9 +185,9 @@ class HaskellUnwinder:
         heap, c_stack = self.heap(memory), registers[self.arch.sp]
         try:
             self.require_known_layout()
-            os_thread = registers.get(self.arch.thread_pointer, -1) if self.threaded else None
+            pointer = registers.get(self.arch.thread_pointer, -1) if self.threaded else None
             is_worker = site.address in self.program.symbol_extent(layout.WORKER_ENTRY)
-            entry = Entry(registers.values(), c_stack, os_thread, is_worker)
+            entry = Entry(registers.values(), c_stack, pointer, is_worker)
             thread, is_inferred = paused_thread(self.program, heap, entry)
             if not thread:
                 return None
@@ -232,7 +232,9 @@ class HaskellUnwinder:
     ) -> Registers | None:
         """Return the scheduler's frame if runtime frames are wanted, else the first beyond it."""
         try:
-            caller = self.backend.stg_run.caller_registers(memory, registers, base, saved, self.stg_run)
+            caller = self.backend.stg_run.caller_registers(
+                memory, registers, base, saved, self.stg_run
+            )
         except BadDataError:
             return None
         return caller if runtime_frames else self._outside_scheduler(memory, caller)

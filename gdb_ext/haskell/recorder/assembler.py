@@ -114,12 +114,15 @@ class _Step:
             print(f"{self._facts.file}: {reason}", file=sys.stderr, flush=True)
 
     def _record(self) -> None:
-        facts, compiler = self._facts, self._workspace.settings().compiler
+        facts, settings = self._facts, self._workspace.settings()
+        compiler = settings.compiler
         if facts.probes is not None:
             from gdb_ext.haskell.recorder.probes import with_probes
 
             summary = facts.summary(read_file(facts.file), compiler)
-            self.text = with_probes(self.text, summary, facts.probes, facts.directory, facts.unit)
+            self.text = with_probes(
+                self.text, summary, facts.probes, facts.directory, facts.unit, settings.processor
+            )
             return
         from gdb_ext.haskell.recorder.tracing.annotating import Dumps, annotate, describe
         from gdb_ext.haskell.recorder.tracing.file_names import with_real_paths

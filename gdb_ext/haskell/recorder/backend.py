@@ -15,7 +15,7 @@ from gdb_ext.arch.processors import NATIVE
 from gdb_ext.haskell import backend as ghc_backend
 from gdb_ext.haskell.recorder.readers.assembly import AssemblyInstruction
 
-# `fun-ghc` records nothing for a cross-compiler, so the processor is always the native one.
+# `fun-ghc` follows no locals for a cross-compiler, so the processor is always the native one.
 SP = ghc_backend.backend_for(NATIVE).registers.sp
 HP = ghc_backend.backend_for(NATIVE).registers.hp
 

@@ -46,6 +46,7 @@ class Compiler:
         self.identity = self._remembered() or self._asked()  # It changes when GHC is replaced.
         self.facts = _facts_in(self.identity)
         self.version = self.facts.get("Project version", "of an unknown version")
+        self.target = self.facts.get("Target platform", "")
 
     @property
     def series(self) -> Series:

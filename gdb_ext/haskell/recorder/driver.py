@@ -14,9 +14,10 @@ import signal
 import sys
 from collections.abc import Iterator
 
-from gdb_ext.arch.processors import NATIVE
+from gdb_ext.arch.processors import NATIVE, SUPPORTED, processor_named
 from gdb_ext.child_process import python_command
 from gdb_ext.errors import InspectError
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.recorder.assembler_server import serving
 from gdb_ext.haskell.recorder.command_line import (
     DEBUG_MARK,
@@ -80,10 +81,10 @@ def main() -> int:
 
 def _built_plugin(compiler: Compiler, line: CommandLine) -> CachedPlugin:
     """Return the plugin. Raises InspectError if this build cannot have it."""
-    is_native = compiler.facts.get("Target platform", "").startswith(NATIVE.folder)
-    if compiler.series not in RECORDABLE_SERIES or not is_native:
+    if compiler.series not in RECORDABLE_SERIES or not processor_named(compiler.target):
         known = f"{RECORDABLE_SERIES[0].name} to {RECORDABLE_SERIES[-1].name}"
-        raise InspectError(f"GHC {compiler.version} is not one of {known} on {NATIVE.name}")
+        processors = " or ".join(arch.name for arch in SUPPORTED.values())
+        raise InspectError(f"GHC {compiler.version} is not one of {known} on {processors}")
     if line.obstacle:
         raise InspectError(line.obstacle)
     plugin = CachedPlugin(compiler)
@@ -114,7 +115,10 @@ class _Build:
         self._line = line
         self._compiler = compiler = plugin.compiler
         self._workspace = workspace
-        self._treatments = ["Traced"] if compiler.series in TRACEABLE_SERIES else []
+        self._arch = arch = processor_named(compiler.target) or NATIVE
+        self._can_trace = arch is NATIVE and backend_for(arch).has_dwarf
+        is_traced = self._can_trace and compiler.series in TRACEABLE_SERIES
+        self._treatments = ["Traced"] if is_traced else []
         if not (line.is_optimised or line.obstacle_to_probes):
             self._treatments.append("Probed")
         assembler, linker = line.value("-pgma"), line.value("-pgml")
@@ -124,6 +128,7 @@ class _Build:
                 [linker] if linker else compiler.c_compiler("C compiler link flags"),
                 plugin.link_flags(),
                 compiler.path,
+                arch.folder,
             )
         )
         self._write_step("assembler", "assembler_client")
@@ -169,6 +174,8 @@ class _Build:
             return
         if not self._line.is_optimised:
             yield f"compiled without probes, which do not work with {self._line.obstacle_to_probes}"
+        elif not self._can_trace:
+            yield f"for {self._arch.name}, only an unoptimised build has lines and variables"
         elif "Traced" not in self._treatments:
             yield f"with GHC {self._compiler.version}, only an unoptimised build has variables"
 

@@ -39,15 +39,21 @@ class StubCode(Protocol):
 
     STOP: bytes  # An instruction that does nothing.
     JUMP: bytes  # A jump to the address in R6.
-    FALLBACKS: str  # Assembly for probes that only run their expression.
+    # Assembly for probes that only run their expression.
+    RETURN_NODE: str  # Return R2.
+    RUN_BODY: str  # Apply R3 to R2.
+    CALL: str  # Move R3 to R6 down to R1 to R4, and jump to the symbol that is put in the braces.
 
 
 def with_probes(
-    assembly: str, summary: Summary, lowered: dict[str, Any], directory: str, unit: str
+    assembly: str,
+    summary: Summary,
+    lowered: dict[str, Any],
+    directory: str,
+    unit: str,
+    processor: str,
 ) -> str:
-    from gdb_ext.arch.processors import NATIVE
-
-    code: StubCode = import_module(f"{__package__}.{NATIVE.folder}.stubs")
+    code: StubCode = import_module(f"{__package__}.{processor}.stubs")
     analysis = SiteAnalysis(lowered, set(map(int, _SITE.findall(assembly))))
     stubs, sites, size = _stubs(analysis, node_depths(lowered["nodes"]), code)
     text, procedures = _with_ends(assembly, analysis)
@@ -70,8 +76,26 @@ def with_probes(
     for number, label in enumerate(procedures):
         labels += (label, f".Lfun_end{number}")
     header, packed = debug_fun.encode_probed(summary, table._asdict(), len(labels))
-    fallbacks = code.FALLBACKS if lowered["nodes"] else ""
+    fallbacks = _fallbacks(code) if lowered["nodes"] else ""
     return text + stubs + fallbacks + record_section(header, labels, packed)
+
+
+def _fallbacks(code: StubCode) -> str:
+    """Return weak probes, which let the module run where runtime/probes.cmm is not linked.
+
+    That is in GHC itself, for Template Haskell, and in a shared library.
+    """
+    routines = {
+        code.RETURN_NODE: [f"{kind}{count}" for kind in ("bind", "fill") for count in range(1, 5)],
+        code.RUN_BODY: [f"enter{count}" for count in range(4)],
+    }
+    for count in range(4):
+        routines[code.CALL.format(f"stg_ap_{'p' * count or '0'}_fast")] = [f"call{count}"]
+    lines = ['.section .text.fun_fallbacks,"ax",@progbits', f".balign {_ALIGNMENT}"]
+    for body, names in routines.items():
+        lines += (f".weak stg_fun_{n}\n.hidden stg_fun_{n}\nstg_fun_{n}:" for n in names)
+        lines.append(body)
+    return "\n".join(lines) + "\n"
 
 
 def _stubs(

@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     linker: list[str]
     runtime: list[str]  # What the linker needs to add the probes' runtime.
     compiler: str
+    processor: str  # The `Architecture.folder` of the compiler's target.
 
 
 class Workspace:

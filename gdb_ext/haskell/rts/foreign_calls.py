@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gdb_ext.arch.architecture import Architecture
 from gdb_ext.errors import BadDataError
 from gdb_ext.haskell.rts import layout
 from gdb_ext.haskell.rts.heap import Heap
@@ -23,20 +24,21 @@ MAX_CALLS = 1 << 20
 class SuspendedCalls:
     """The safe calls in progress, for one stop of the process."""
 
-    def __init__(self, heap: Heap, threaded: bool) -> None:
+    def __init__(self, arch: Architecture, heap: Heap, threaded: bool) -> None:
+        self._arch = arch
         self._heap = heap
         self._memory = heap.memory
         self._threaded = threaded
         # The tasks with a call in progress, by capability and then by OS thread.
         self._tasks: dict[int, dict[int, int]] = defaultdict(dict)
 
-    def thread(self, capability: int, os_thread: int, c_stack: int) -> int:
+    def thread(self, capability: int, thread_pointer: int, c_stack: int) -> int:
         """Return the thread that the Haskell code at `c_stack` has suspended, or zero."""
         if capability not in self._tasks:
             for call in self._calls(capability):
                 task = self._memory.word(call + layout.IN_CALL_TASK)
                 self._tasks[capability][self._memory.word(task) if self._threaded else 0] = task
-        task = self._tasks[capability].get(os_thread if self._threaded else 0, 0)
+        task = self._task_of(self._tasks[capability], thread_pointer if self._threaded else 0)
         call = self._innermost_call(task) if task else 0
         for _ in range(MAX_CALLS):
             if not call:
@@ -49,6 +51,12 @@ class SuspendedCalls:
                 return self._heap.find(suspended, ClosureType.TSO) if suspended else 0
             call = previous
         return 0
+
+    def _task_of(self, tasks: dict[int, int], thread_pointer: int) -> int:
+        if thread_pointer in tasks:
+            return tasks[thread_pointer]
+        ours = (pthread for pthread in tasks if self._arch.is_thread(pthread, thread_pointer))
+        return tasks.get(next(ours, -1), 0)
 
     def _calls(self, capability: int) -> Iterator[int]:
         fields = self._memory.words(

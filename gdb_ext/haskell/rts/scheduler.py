@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
     saved: Iterable[int]  # Its preserved registers.
     c_stack: int
-    os_thread: int | None  # The pthread id, or None without -threaded.
+    thread_pointer: int | None  # The OS thread's, or None without -threaded.
     is_worker: bool  # Otherwise it waits for a thread that is bound to it.
 
 
@@ -46,7 +46,8 @@ def paused_thread(program: Program, heap: Heap, entry: Entry) -> Paused:
     local = [*entry.saved, *memory.words(below, _SCHEDULER_WORDS + _FRAME_WORDS)]
     tasks = chain(local, (_word_or_zero(heap, at + layout.CAPABILITY_RUNNING_TASK) for at in local))
     # With -threaded, a Task starts with the id of its OS thread.
-    ours = (task for task in tasks if entry.os_thread in (None, _word_or_zero(heap, task)))
+    pointer, is_thread = entry.thread_pointer, program.arch.is_thread
+    ours = (at for at in tasks if pointer is None or is_thread(_word_or_zero(heap, at), pointer))
     field = next(filter(None, (_call_field(heap, task) for task in ours)), 0)
     # A C finalizer has nothing to do with the thread that ran before it.
     if not field or memory.unsigned(field + layout.TASK_RUNS_FINALIZERS, 1) == 1:
@@ -61,7 +62,7 @@ def paused_thread(program: Program, heap: Heap, entry: Entry) -> Paused:
             return Paused(0)  # The worker will hand the capability to that thread's OS thread.
     elif not bound or has_finished(heap, bound):  # The scheduler has yet to start, or is returning.
         return Paused(0)
-    elif entry.os_thread is None:
+    elif pointer is None:
         found = _scheduled(program, heap, capability, local)
         found = found if found.thread else Paused(bound)
     else:  # With -threaded, an OS thread that has a bound thread runs no other.

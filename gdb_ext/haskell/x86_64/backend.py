@@ -17,4 +17,6 @@ def _load_scanner() -> Scanner:
     return scanner
 
 
-BACKEND = Backend(STG, stg_run, code_alignment=8, jump=_jump, load_scanner=_load_scanner)
+BACKEND = Backend(
+    STG, stg_run, code_alignment=8, jump=_jump, has_dwarf=True, load_scanner=_load_scanner
+)

@@ -37,6 +37,10 @@ _STACK_USE = ((4, 0), (14, 0x30), (55, FRAME_SIZE), (88, 0x30), (89, 0))
 _ENDBR_SIZE = 4  # This instruction may come before the prologue.
 
 
+def entry(memory: Memory, stg_run: int) -> int:
+    return stg_run
+
+
 def frame_within(offset: int, sp: int) -> tuple[int, bool] | None:
     used = next((used for end, used in _STACK_USE if 0 <= offset < end), None)
     if used is None:

@@ -1,0 +1,39 @@
+"""Sourced into gdb: `emulated-run ARGS` is `run` under qemu-user. EMULATOR must be set first."""
+
+import atexit
+import os
+import shlex
+import subprocess
+import tempfile
+
+import gdb
+
+FOLDER = tempfile.TemporaryDirectory(prefix="qemu-")
+LISTENING = "00010000"  # The flags of a Unix socket in /proc/net/unix.
+
+
+def is_listening(path):
+    with open("/proc/net/unix") as sockets:
+        return any(LISTENING in line and line.rstrip().endswith(path) for line in sockets)
+
+
+class EmulatedRun(gdb.Command):
+    def __init__(self):
+        super().__init__("emulated-run", gdb.COMMAND_RUNNING)
+        self.arguments, self.runs = "", 0
+
+    def invoke(self, arguments, from_tty):
+        if gdb.selected_inferior().pid:
+            gdb.execute("kill", to_string=True)
+        self.arguments, self.runs = arguments or self.arguments, self.runs + 1
+        path = os.path.join(FOLDER.name, str(self.runs))
+        command = shlex.join([EMULATOR, "-g", path, gdb.current_progspace().filename])  # noqa: F821
+        qemu = subprocess.Popen(f"exec {command} {self.arguments}", shell=True)
+        atexit.register(qemu.kill)
+        while qemu.poll() is None and not is_listening(path):
+            os.sched_yield()
+        gdb.execute(f"target remote {path}", to_string=True)
+        gdb.execute("continue")
+
+
+EmulatedRun()
