@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tests.support import thinning
+from tests.support.arm_cases import applies_on_arm
 
 _CASES = {
     "all": list,
@@ -12,9 +15,17 @@ _CASES = {
 
 def pytest_addoption(parser):
     parser.addoption("--cases", choices=_CASES, default="all", help="which cases of each test")
+    parser.addoption("--processor", choices=["aarch64"], help="build for it, and emulate it")
+
+
+def pytest_configure(config):
+    if processor := config.getoption("processor"):
+        os.environ["TESTED_PROCESSOR"] = processor
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("processor"):
+        items[:] = filter(applies_on_arm, items)
     items[:] = _CASES[config.getoption("cases")](items)
 
 

@@ -28,11 +28,13 @@ class Architecture(NamedTuple):
     frame_pointer: str  # C's.
     slot_register: str  # We tell gdb where a language's frame is by this register: GHC's Sp.
     thread_pointer: str
+    thread_pointer_in_qemu: str  # Its name in qemu's gdb stub.
     thread_block_size: int  # How far below the thread pointer a pthread_t may point.
     flags: str
     dwarf_registers: tuple[str, ...]  # In the order of their DWARF numbers.
     kernel_registers: tuple[str, ...]  # In the order that ptrace and core files use.
     vector_registers: tuple[str, ...]
+    vector_bits: tuple[str | int, ...]  # The path to a vector's 128 bits, in gdb's union for it.
     first_dwarf_vector: int  # The DWARF number of the first vector register.
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]

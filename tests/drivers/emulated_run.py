@@ -32,7 +32,8 @@ class EmulatedRun(gdb.Command):
         atexit.register(qemu.kill)
         while qemu.poll() is None and not is_listening(path):
             os.sched_yield()
-        gdb.execute(f"target remote {path}", to_string=True)
+        with gdb.with_parameter("suppress-cli-notifications", True):  # Of the stop in ld.so.
+            gdb.execute(f"target remote {path}", to_string=True)
         gdb.execute("continue")
 
 

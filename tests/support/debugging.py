@@ -19,6 +19,7 @@ _SEPARATOR = "<<next command>>"
 # Before 14, gdb expects one size of a core's vector registers. AMD's is smaller, and AMX's larger.
 _NOISE = re.compile(
     r"^(\[Thread debugging|Using host libthread_db|\[Switching to [^H]|\[Inferior 1 .* detached|"
+    r"qemu-aarch64: QEMU: Terminated via GDBstub|"
     r"warning: (?:Section|Unexpected size of section) `\.reg-xstate).*\n",
     re.M,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from functools import reduce
 
 import gdb
 
@@ -81,7 +82,10 @@ class ThreadSelection:
             registers = read_registers(frame, (*arch.general, arch.flags))
             try:
                 for name in arch.vector_registers:
-                    registers[name] = _wide_number(frame.read_register(name)["uint128"])
+                    bits = reduce(
+                        gdb.Value.__getitem__, arch.vector_bits, frame.read_register(name)
+                    )
+                    registers[name] = _wide_number(bits)
             except (gdb.error, ValueError):  # This target lacks the vector registers.
                 return None
         return lasts_in_copy(read_memory(), registers, stall)

@@ -12,7 +12,7 @@ import gdb.unwinder
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.frames.parked_thread import ParkedThread
 from gdb_ext.debugger.host.errors import say
-from gdb_ext.debugger.host.inferior import frame_at_level, read_memory, read_registers
+from gdb_ext.debugger.host.inferior import frame_at_level, name_in, read_memory, read_registers
 from gdb_ext.debugger.session import Session
 from gdb_ext.debugger.symbols.handover import Handover
 from gdb_ext.model import c_unwinder
@@ -130,13 +130,14 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         older = next(walk.frames, None)
         if older is None:
             for name, value in (walk.segment.caller or {}).items():
-                unwound.add_saved_register(name, gdb.Value(value))
+                if known := name_in(pending, name):
+                    unwound.add_saved_register(known, gdb.Value(value))
             return unwound
         unwound.add_saved_register(arch.pc, gdb.Value(older.site.pc))
         unwound.add_saved_register(arch.slot_register, gdb.Value(older.slot))
         unwound.add_saved_register(arch.sp, walk.base)
         for name, shared in walk.shared:
-            unwound.add_saved_register(name, shared)
+            unwound.add_saved_register(name_in(pending, name), shared)
         walk.ordinal = walk.ordinal + 1 if older.depth == frame.depth else 0
         walk.frame, walk.level, self._walk = older, pending.level() + 1, walk
         return unwound

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import gdb
 
 from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.processors import NATIVE, processor_named
+from gdb_ext.arch.processors import NATIVE, SUPPORTED, processor_named
 from gdb_ext.debugger.host import queries
 from gdb_ext.debugger.host.version import CORRUPTS_DISPLACED_STEPS
 from gdb_ext.errors import MemoryFaultError
@@ -19,6 +19,11 @@ from gdb_ext.model.threads import Signal
 
 WORD_MASK = (1 << 64) - 1
 _MAX_UNKNOWN_FRAMES = 8
+_OTHER_NAMES = {
+    arch.thread_pointer: arch.thread_pointer_in_qemu
+    for arch in SUPPORTED.values()
+    if arch.thread_pointer != arch.thread_pointer_in_qemu
+}
 _kept: dict[tuple[int, int], bytes] = {}  # The copies of `keep_memory`, by process and address.
 
 
@@ -56,10 +61,18 @@ def read_registers(frame: gdb.Frame | gdb.PendingFrame, names: Iterable[str]) ->
     registers = {}
     for name in names:
         try:
-            registers[name] = int(frame.read_register(name)) & WORD_MASK
+            registers[name] = int(frame.read_register(name_in(frame, name))) & WORD_MASK
         except (gdb.error, ValueError):  # The register was not saved, or this processor lacks it.
             continue
     return registers
+
+
+def name_in(frame: gdb.Frame | gdb.PendingFrame, register: str) -> str:
+    """Return the name that a frame's target has for a register; empty if it has none."""
+    if register not in _OTHER_NAMES:
+        return register
+    known = frame.architecture().registers()
+    return next((name for name in (register, _OTHER_NAMES[register]) if known.find(name)), "")
 
 
 def is_live() -> bool:

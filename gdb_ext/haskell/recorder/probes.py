@@ -44,6 +44,9 @@ class StubCode(Protocol):
     RUN_BODY: str  # Apply R3 to R2.
     CALL: str  # Move R3 to R6 down to R1 to R4, and jump to the symbol that is put in the braces.
 
+    def with_direct_sites(self, assembly: str) -> str:
+        """Return assembly that reaches its sites without the global offset table."""
+
 
 def with_probes(
     assembly: str,
@@ -56,7 +59,7 @@ def with_probes(
     code: StubCode = import_module(f"{__package__}.{processor}.stubs")
     analysis = SiteAnalysis(lowered, set(map(int, _SITE.findall(assembly))))
     stubs, sites, size = _stubs(analysis, node_depths(lowered["nodes"]), code)
-    text, procedures = _with_ends(assembly, analysis)
+    text, procedures = _with_ends(code.with_direct_sites(assembly), analysis)
     table = SiteTable(
         directory,
         unit,

@@ -67,15 +67,14 @@ class HaskellStep:
         self._start = self.latest = stopped
         self._inspector = inspector
         self._c_callees = c_callees
-        if stopped.unwinder.backend.scanner is None:  # Most stops are found by scanning code.
-            raise InspectError(f"Stepping by line is not supported on {program.arch.name}.")
         if not any(
             part.stop_addresses
             for _, index, _ in program.indexed()
             for part in index.parts_with_lines()
         ):
+            how = "`ghc -g`" if stopped.unwinder.backend.has_dwarf else "`fun-ghc -O0`"
             raise InspectError(
-                "This program has no source lines to step through; build it with `ghc -g`."
+                f"This program has no source lines to step through; build it with {how}."
             )
         if not stopped.thread:
             raise InspectError("No Haskell thread is running at this instruction; use `stepi`.")
