@@ -14,6 +14,7 @@ from gdb_ext.binary.reading import whole_rows
 from gdb_ext.text import decode
 
 _RELOCATION = struct.Struct("<QIIq")  # Elf64_Rela, with its type and its symbol apart.
+_SLOT = struct.Struct("<Q")
 _MAX_STRING = 4096
 
 
@@ -56,6 +57,23 @@ def relative_pointers(elf: Elf) -> dict[int, int]:
     relative = elf.architecture().relative_relocation
     rows = whole_rows(_RELOCATION, elf.data(".rela.dyn"))
     return {address: addend % (1 << 64) for address, kind, _, addend in rows if kind == relative}
+
+
+def offset_table(elf: Elf) -> dict[int, int]:
+    """Return the link-time value of each slot in .got that points into this file, by address."""
+    data = elf.data(".got")
+    if not data:
+        return {}
+    start = elf.sections[".got"].address
+    rows = enumerate(whole_rows(_SLOT, data))
+    slots = {start + _SLOT.size * number: value for number, (value,) in rows}
+    relative = elf.architecture().relative_relocation
+    values = [row[4] for row in whole_rows(SYMBOL, elf.data(".dynsym"))]
+    for address, kind, symbol, addend in whole_rows(_RELOCATION, elf.data(".rela.dyn")):
+        if address in slots:
+            defined = values[symbol] if symbol < len(values) else 0
+            slots[address] = defined + addend if defined or kind == relative else 0
+    return slots
 
 
 def _relocated_data(elf: Elf) -> bytes:

@@ -3,6 +3,7 @@
 A port is a folder that is named after `Architecture.folder`. Its backend.py defines `BACKEND`.
 The fields of `Backend` give threads, values and the heap. A `Scanner` is optional: it adds
 stepping by line, more of the user's frames, and the text and references in unevaluated code.
+A `DwarfScanner` is only for a processor on which `ghc -g` emits debug data.
 """
 
 from __future__ import annotations
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from gdb_ext.haskell.rts.heap import Heap
     from gdb_ext.model.image import Program
     from gdb_ext.model.memory import Memory
+
+
+WordReader = Callable[[int], int]
 
 
 class StgRegisters(NamedTuple):
@@ -78,27 +82,23 @@ class Scanner(Protocol):
     """Learns from machine code what GHC does not record. `start` is the address of `code`.
 
     A search for addresses may match within other instructions, so callers check each result.
+    `word_at` reads the global offset table, from which the code may load an address.
     """
 
     def code_of(self, elf: Elf) -> Code:
         """Return a file's code, with the searches that the indexer makes."""
 
-    def addresses_in(self, code: bytes, start: int) -> Iterator[tuple[int, bool]]:
+    def addresses_in(
+        self, code: bytes, start: int, word_at: WordReader
+    ) -> Iterator[tuple[int, bool]]:
         """Yield each address that the code refers to, and whether it jumps there."""
 
     def call_targets(self, code: bytes, start: int) -> Iterator[tuple[int, bool]]:
         """Yield each address that the code may call, and whether it only points to the callee."""
 
-    def mentions(self, code: bytes, start: int, within: range) -> Iterator[tuple[int, bool]]:
-        """Yield every address `within` that the code names, and whether it may load from there.
-
-        Many may be false, but none is missed.
-        """
-
-    def references_to(self, code: bytes, start: int, target: int) -> Iterator[int]:
-        """Yield the addresses at which the code takes the address `target`."""
-
-    def offsets_that_mention(self, code: bytes, start: int, targets: Collection[int]) -> list[int]:
+    def offsets_that_mention(
+        self, code: bytes, start: int, targets: Collection[int], word_at: WordReader
+    ) -> list[int]:
         """Return where the code jumps to, or takes the address of, any of the targets."""
 
     def up_to_collector_entry(self, code: bytes) -> bytes:
@@ -107,7 +107,7 @@ class Scanner(Protocol):
     def is_straight(self, code: bytes) -> bool:
         """Return whether a thunk runs to one tail call or return, with no choice of its own."""
 
-    def literal_call(self, code: bytes, start: int) -> LiteralCall | None:
+    def literal_call(self, code: bytes, start: int, word_at: WordReader) -> LiteralCall | None:
         """Return the call that a thunk makes, unless it evaluates something first."""
 
     def may_move_sp(self, code: bytes) -> bool:
@@ -118,12 +118,6 @@ class Scanner(Protocol):
 
     def bits_used(self, code: bytes, register: str) -> int:
         """Return the width at which the code first uses a register; zero if that is unknown."""
-
-    def moved_registers(self, code: bytes) -> tuple[tuple[str, str | None], ...]:
-        """Return each register that the code disturbs, and where its value is now, or None."""
-
-    def argument_loads(self, slow_entry: bytes) -> tuple[tuple[int, str, bool], ...]:
-        """Return each argument's stack slot and register, and whether it is a Float."""
 
     def store_before(self, code: bytes, registers: Registers, address: int) -> Store | None:
         """Return what the code's last instruction did, if that stored a word at an address."""
@@ -149,6 +143,22 @@ class Scanner(Protocol):
         """Return the registers of the Haskell code beneath C code that has no unwind rows."""
 
 
+class DwarfScanner(Protocol):
+    """Reads what only code with DWARF needs: its variables, and where a step can lead."""
+
+    def mentions(self, code: bytes, start: int, within: range) -> Iterator[tuple[int, bool]]:
+        """Yield every address `within` that the code names, and whether it may load from there.
+
+        Many may be false, but none is missed.
+        """
+
+    def moved_registers(self, code: bytes) -> tuple[tuple[str, str | None], ...]:
+        """Return each register that the code disturbs, and where its value is now, or None."""
+
+    def argument_loads(self, slow_entry: bytes) -> tuple[tuple[int, str, bool], ...]:
+        """Return each argument's stack slot and register, and whether it is a Float."""
+
+
 class Backend(NamedTuple):
     registers: StgRegisters
     stg_run: StgRun
@@ -156,11 +166,16 @@ class Backend(NamedTuple):
     jump: Callable[[int, int], bytes]  # Encodes a jump from one address to another in its file.
     has_dwarf: bool  # Whether GHC's -g does anything.
     load_scanner: Callable[[], Scanner] | None = None
+    load_dwarf_scanner: Callable[[], DwarfScanner] | None = None  # Only if GHC emits DWARF.
 
     @property
     def scanner(self) -> Scanner | None:
         """The processor's scanner, if it has one. The first use imports it."""
         return self.load_scanner() if self.load_scanner else None
+
+    @property
+    def dwarf_scanner(self) -> DwarfScanner | None:
+        return self.load_dwarf_scanner() if self.load_dwarf_scanner else None
 
 
 @cache

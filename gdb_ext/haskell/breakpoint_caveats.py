@@ -76,8 +76,10 @@ def _is_unused(place: Place) -> bool:
     targets = {entry}
     if closure >= data.address:
         targets.update(range(closure, closure + TAG_MASK + 1))
+    linked_word = scanner.code_of(elf).linked_word
     for start in _windows(text.address, text.address + text.size, place.end - place.bias):
-        offsets = scanner.offsets_that_mention(elf.read(start, _WINDOW + _OVERLAP), start, targets)
+        code = elf.read(start, _WINDOW + _OVERLAP)
+        offsets = scanner.offsets_that_mention(code, start, targets, linked_word)
         if any(not entry <= start + offset < place.end - place.bias for offset in offsets):
             return False
     return not any(target.to_bytes(WORD, "little") in static for target in targets - {entry})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Container, Iterable, Mapping
+from functools import cached_property
 
 from gdb_ext.binary.elf import SHF_EXECINSTR, Elf
 
@@ -66,6 +67,21 @@ class Code:
             return 0
         offset = address - section.address
         return int.from_bytes(self._elf.data(".data")[offset : offset + 8], "little")
+
+    @cached_property
+    def offset_table(self) -> dict[int, int]:
+        """The addresses within this file that its global offset table holds, by their slots."""
+        from gdb_ext.binary.linked_data import offset_table
+
+        return offset_table(self._elf)
+
+    def linked_word(self, slot: int) -> int:
+        """Return the address in a slot of the global offset table; zero for any other word."""
+        return self.offset_table.get(slot, 0)
+
+    def references_to(self, target: int, bias: int) -> Iterable[int]:
+        """Yield where .text takes an address. Both are as in a process that adds `bias`."""
+        return ()
 
     def after_checks(self, address: int, start: int, end: int) -> int:
         """Return the first address past the stack and heap checks at `address`, within a procedure.

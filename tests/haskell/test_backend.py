@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gdb
 def test_without_a_scanner_less_is_shown_and_nothing_fails(tmp_path):
     package = shutil.copytree(ROOT / "gdb_ext", tmp_path / "gdb_ext")
     with (package / "haskell/x86_64/backend.py").open("a") as backend:
-        backend.write("BACKEND = BACKEND._replace(load_scanner=None)\n")
+        backend.write("BACKEND = BACKEND._replace(load_scanner=None, load_dwarf_scanner=None)\n")
     program = haskell("shop")
     arguments = ["-iex", f"source {package / 'load.py'}", program.binary]
     commands = "break Main.checkout", "run", "bt", "info args", "hs threads", "hs heap", "next"

@@ -89,3 +89,50 @@ def frame_record_offset(word: int) -> int | None:
     """Return how far above sp an instruction points the frame pointer."""
     added = added_constant(word)
     return added[2] if added and added[:2] == (FRAME_POINTER, SP) else None
+
+
+def page_of(word: int, address: int) -> int | None:
+    """Return the page that an `adrp` at some address puts in its register."""
+    if word & 0x9F000000 != 0x90000000:
+        return None
+    return (address >> 12) + (signed_field(word, 5, 19) << 2 | field(word, 29, 2)) << 12
+
+
+def address_distance(word: int) -> int | None:
+    """Return how far away the address is that an `adr` puts in its register."""
+    if word & 0x9F000000 != 0x10000000:
+        return None
+    return signed_field(word, 5, 19) << 2 | field(word, 29, 2)
+
+
+def loaded_word(word: int) -> tuple[int, int, int] | None:
+    """Return the destination, base and offset of a 64-bit `ldr` or `ldur` with a fixed offset."""
+    if word & 0xFFC00000 == 0xF9400000:
+        return field(word, 0, 5), field(word, 5, 5), 8 * field(word, 10, 12)
+    if word & 0xFFE00C00 == 0xF8400000:
+        return field(word, 0, 5), field(word, 5, 5), signed_field(word, 12, 9)
+    return None
+
+
+def copied_register(word: int) -> tuple[int, int] | None:
+    """Return the destination and source of a 64-bit `mov` between general registers."""
+    return (field(word, 0, 5), field(word, 16, 5)) if word & 0xFFE0FFE0 == 0xAA0003E0 else None
+
+
+def compared_registers(word: int) -> tuple[int, int] | None:
+    """Return the operands of a 64-bit `cmp` of two registers."""
+    return (field(word, 5, 5), field(word, 16, 5)) if word & 0xFFE0FC1F == 0xEB00001F else None
+
+
+def is_jump(word: int) -> bool:
+    """Return whether an instruction is a `b`, `br` or `ret`, and so never leads to the next."""
+    is_indirect = target_register(word) is not None and not is_indirect_call(word)
+    return is_indirect or jump_distance(word) is not None
+
+
+def is_call(word: int) -> bool:
+    return call_distance(word) is not None or is_indirect_call(word)
+
+
+def is_return(word: int) -> bool:
+    return word & 0xFFFFF000 == 0xD65F0000

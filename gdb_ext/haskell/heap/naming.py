@@ -91,8 +91,7 @@ def places_that_make(inspector: Inspector, table: InfoTable) -> str:
         return ""
     if inspector.constructor(table).module.startswith("GHC."):  # Libraries make these everywhere.
         return ""
-    start = text.address + mapping.bias
-    for address in scanner.references_to(mapping.image.elf.data(".text"), start, table.address):
+    for address in scanner.code_of(mapping.image.elf).references_to(table.address, mapping.bias):
         if place := program.place(address):
             place = procedure_of(program, place)
         name = inspector.constructor(table).name

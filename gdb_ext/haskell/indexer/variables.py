@@ -184,7 +184,7 @@ def _on_entry(
     if kind in (ClosureType.FUN_STATIC, ClosureType.THUNK_STATIC):
         layout = 0
     before = code.bytes_between(entry, min(address, entry + _SLOW_ENTRY_BYTES))
-    if scanner := backend_for(code.arch).scanner:
+    if scanner := backend_for(code.arch).dwarf_scanner:
         moves, loads = scanner.moved_registers(before), scanner.argument_loads(slow)
         return _entry_variables(code.arch, moves, bitmap, loads, layout, closure_at, is_call)
     if before:  # The code so far may have changed any register.

@@ -141,7 +141,7 @@ def _references(image: Image, function: str) -> Iterator[Caller]:
     for part, routine in routines:
         start = part.entries[routine]
         data = code.bytes_between(start, part.ends[routine])
-        for offset in scanner.offsets_that_mention(data, start, targets):
+        for offset in scanner.offsets_that_mention(data, start, targets, code.linked_word):
             line_range = part.line_range_at(start + offset)
             name = part.line_range_name(line_range)
             if top_level(name) != function and not is_label(name):

@@ -17,7 +17,7 @@ from itertools import takewhile
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.backend import Scanner
+from gdb_ext.haskell.backend import DwarfScanner
 from gdb_ext.haskell.frames.stopped_thread import StoppedThread
 from gdb_ext.haskell.frames.unwinder import HaskellUnwinder
 from gdb_ext.haskell.index_schema import haskell_files
@@ -45,7 +45,7 @@ _MAX_FIELDS = 1 << 16
 class ReachFinder:
     """Searches one executable's process, and keeps what holds from one search to the next."""
 
-    def __init__(self, unwinder: HaskellUnwinder, scanner: Scanner, file: Mapping) -> None:
+    def __init__(self, unwinder: HaskellUnwinder, scanner: DwarfScanner, file: Mapping) -> None:
         image, self.bias = self._file = file
         assert image.index is not None
         self.index = index = image.index
@@ -64,7 +64,7 @@ class ReachFinder:
     @classmethod
     def create(cls, unwinder: HaskellUnwinder) -> ReachFinder | None:
         """Return None for a program in which a library may name code with lines."""
-        program, scanner = unwinder.program, unwinder.backend.scanner
+        program, scanner = unwinder.program, unwinder.backend.dwarf_scanner
         files = [Mapping(image, bias) for image, _, bias in haskell_files(program)]
         if scanner is None or len(files) != 1 or program.steps_into_libraries:
             return None

@@ -28,7 +28,7 @@ def mentions_in(inspector: Inspector, start: int, end: int) -> list[Mention]:
     if scanner is None:
         return []
     text = heap.memory.read(start, max(0, min(end - start, _MAX_CODE)))
-    for operand, is_jump in scanner.addresses_in(text, start):
+    for operand, is_jump in scanner.addresses_in(text, start, heap.memory.word):
         code = operand
         if not program.place(operand) and not is_jump and program.mapping_at(operand):
             try:
@@ -75,7 +75,8 @@ def places_of(inspector: Inspector, routine: Place, operand: int) -> list[Place]
     scanner = backend_for(inspector.program.arch).scanner
     if scanner is None:
         return []
-    text = inspector.heap.memory.read(routine.entry, min(routine.end - routine.entry, _MAX_CODE))
-    offsets = sorted(set(scanner.offsets_that_mention(text, routine.entry, {operand})))
+    memory = inspector.heap.memory
+    text = memory.read(routine.entry, min(routine.end - routine.entry, _MAX_CODE))
+    offsets = sorted(set(scanner.offsets_that_mention(text, routine.entry, {operand}, memory.word)))
     places = (inspector.program.place(routine.entry + offset) for offset in offsets)
     return list(filter(None, places))

@@ -214,7 +214,7 @@ class Inspector:
         else:
             code = memory.read(entry, min(_LITERAL_THUNK_BYTES, place.end - entry))
             scanner = backend_for(place.image.arch).scanner
-            call = scanner.literal_call(code, entry) if scanner else None
+            call = scanner.literal_call(code, entry, memory.word) if scanner else None
             if call is None or closure.raw:
                 return None
             unpacker = memory.word(call.closure & ~TAG_MASK) if call.closure else call.jumps_to

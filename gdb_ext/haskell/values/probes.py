@@ -130,7 +130,9 @@ class Probes:
         code = heap.memory.read(start, min((rest or place).end - start, _MAX_CODE))
         piece, bodies = Piece(code, [], []), []
         first = 0  # The first mention since the last jump.
-        for address, is_jump in scanner.addresses_in(code, start) if scanner else ():
+        for address, is_jump in (
+            scanner.addresses_in(code, start, heap.memory.word) if scanner else ()
+        ):
             target = program.place(address)
             if target is None:
                 if not is_jump and program.mapping_at(address):

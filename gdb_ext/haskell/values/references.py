@@ -40,7 +40,7 @@ def in_code(inspector: Inspector, start: int) -> References:
         code = heap.memory.read(start, size)
         if not place.symbol:  # Without a symbol, nothing says where the procedure ends.
             code = scanner.up_to_collector_entry(code)
-        mentions = list(scanner.addresses_in(code, start))
+        mentions = list(scanner.addresses_in(code, start, heap.memory.word))
     for address, is_jump in mentions:
         if target := program.place(address):
             is_entry = address == target.entry

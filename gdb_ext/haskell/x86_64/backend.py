@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gdb_ext.haskell.backend import Backend, Scanner
+from gdb_ext.haskell.backend import Backend, DwarfScanner, Scanner
 from gdb_ext.haskell.x86_64 import stg_run
 from gdb_ext.haskell.x86_64.registers import STG
 
@@ -17,6 +17,18 @@ def _load_scanner() -> Scanner:
     return scanner
 
 
+def _load_dwarf_scanner() -> DwarfScanner:
+    from gdb_ext.haskell.x86_64 import scanner
+
+    return scanner
+
+
 BACKEND = Backend(
-    STG, stg_run, code_alignment=8, jump=_jump, has_dwarf=True, load_scanner=_load_scanner
+    STG,
+    stg_run,
+    code_alignment=8,
+    jump=_jump,
+    has_dwarf=True,
+    load_scanner=_load_scanner,
+    load_dwarf_scanner=_load_dwarf_scanner,
 )

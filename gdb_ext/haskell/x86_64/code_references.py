@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 
 from gdb_ext.arch.x86_64 import decoder as x86
 from gdb_ext.arch.x86_64.description import RIP_OPERAND
-from gdb_ext.haskell.backend import LiteralCall
+from gdb_ext.haskell.backend import LiteralCall, WordReader
 
 # The start of an instruction whose last four bytes are an address, or a displacement to one.
 LEA = rb"[\x48\x4c]\x8d" + RIP_OPERAND
@@ -77,7 +77,7 @@ def operands(
         yield match, base + int.from_bytes(match[group], "little", signed=True)
 
 
-def addresses_in(code: bytes, start: int) -> Iterator[tuple[int, bool]]:
+def addresses_in(code: bytes, start: int, word_at: WordReader) -> Iterator[tuple[int, bool]]:
     for match, address in operands(_REFERENCE, code, start):
         yield address, match.lastgroup == "jump"
 
@@ -108,7 +108,9 @@ def references_to(code: bytes, start: int, target: int) -> Iterator[int]:
                 yield start + match.start()
 
 
-def offsets_that_mention(code: bytes, start: int, targets: Collection[int]) -> list[int]:
+def offsets_that_mention(
+    code: bytes, start: int, targets: Collection[int], word_at: WordReader
+) -> list[int]:
     constants = [re.escape(struct.pack("<I", target)) for target in targets if target < 1 << 32]
     offsets = [match.start() for match in re.finditer(b"|".join(constants) or b"(?!)", code)]
     for match, address in operands(_JUMP_OR_LEA, code, start):
@@ -138,7 +140,7 @@ def is_straight(code: bytes) -> bool:
     return False
 
 
-def literal_call(code: bytes, start: int) -> LiteralCall | None:
+def literal_call(code: bytes, start: int, word_at: WordReader) -> LiteralCall | None:
     match = _UNPACKS.search(code)
     if match is None or _ENTERS_R1 in code[: match.start()]:
         return None

@@ -14,7 +14,13 @@ from gdb_ext.arch.x86_64.description import RIP_OPERAND
 from gdb_ext.binary.elf import ET_EXEC, Elf
 from gdb_ext.haskell.machine_code import Code
 from gdb_ext.haskell.rts.layout import TAG_MASK, WORD
-from gdb_ext.haskell.x86_64.code_references import LEA, MOVE_OR_PUSH_CONSTANT, operands, signed
+from gdb_ext.haskell.x86_64.code_references import (
+    LEA,
+    MOVE_OR_PUSH_CONSTANT,
+    operands,
+    references_to,
+    signed,
+)
 from gdb_ext.haskell.x86_64.register_flow import STACK_POINTER, straight_line
 
 
@@ -193,6 +199,10 @@ class X86Code(Code):
     def jump_targets(self, start: int, end: int) -> Iterator[int]:
         for _, target in operands(_ANY_JUMP, self.bytes_between(start, end), start):
             yield target
+
+    def references_to(self, target: int, bias: int) -> Iterator[int]:
+        start = self._elf.sections[".text"].address + bias
+        return references_to(self._elf.data(".text"), start, target)
 
     def static_references(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         for match, label in operands(_TAKES_ADDRESS, self.bytes_between(start, end), start):

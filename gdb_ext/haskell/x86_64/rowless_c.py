@@ -7,14 +7,14 @@ recognised by what they point to.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64.description import X86_64
 from gdb_ext.errors import BadDataError
-from gdb_ext.haskell.rts import layout, stack
 from gdb_ext.haskell.rts.heap import Heap
-from gdb_ext.haskell.rts.layout import WORD, ClosureType
+from gdb_ext.haskell.rts.layout import WORD
+from gdb_ext.haskell.saved_registers import with_stg_registers
 from gdb_ext.haskell.x86_64.registers import STG
 from gdb_ext.haskell.x86_64.stg_run import FRAME_SIZE
 from gdb_ext.model.image import Program
@@ -39,20 +39,9 @@ def haskell_caller(
             return None
         pushed = memory.words(sp, (slot - sp) // WORD)[::-1]
         caller = {**registers, X86_64.pc: memory.word(slot), X86_64.sp: slot + WORD}
-        table = next(_register_tables(program, heap, [*pushed, registers.get(STG.base, 0)]), 0)
-        if not table:  # The unwinder can still find BaseReg by way of the scheduler's Task.
-            return {name: value for name, value in caller.items() if name not in (STG.base, STG.sp)}
-        caller[STG.base] = table
-        # A safe call has saved its stack pointer, and the thread is then no longer the current one.
-        if thread := heap.find(memory.word(table + layout.REGISTER_CURRENT_TSO), ClosureType.TSO):
-            chunk = stack.top_chunk(heap, thread)
-            words = (*pushed, registers.get(STG.sp, 0))
-            sp = next((word for word in words if chunk.start <= word < chunk.end), 0)
-            if sp or STG.sp in registers:
-                caller[STG.sp] = sp
+        return with_stg_registers(program, heap, STG, caller, pushed)
     except BadDataError:
         return None
-    return caller
 
 
 def _base_above(
@@ -77,19 +66,3 @@ def _follows_call(program: Program, heap: Heap, address: int) -> bool:
     return program.place(address - 1) is not None and any(
         heap.memory.read(address - size, len(start)) == start for size, start in _CALL_SIZES
     )
-
-
-def _register_tables(program: Program, heap: Heap, words: list[int]) -> Iterator[int]:
-    """Yield the words that may be BaseReg.
-
-    A capability starts with StgFunTable, in rts/stg/Regs.h: the info table of an eager black hole,
-    and two routines. Any three addresses of code would also match what lies just beneath Sp.
-    """
-    for word in words:
-        try:
-            routines = heap.memory.words(word - layout.CAPABILITY_REGISTERS, 3)
-            table = heap.tables.table(heap.memory, routines[0])
-        except BadDataError:
-            continue
-        if table and table.type == ClosureType.BLACKHOLE and all(map(program.place, routines)):
-            yield word

@@ -1,8 +1,9 @@
-"""Gathers the functions that make up `Scanner` in haskell/backend.py, which documents them."""
+"""Gathers the functions that make up `Scanner` and `DwarfScanner` in haskell/backend.py."""
 
 from __future__ import annotations
 
 from gdb_ext.binary.elf import Elf
+from gdb_ext.haskell.table_shapes import end_of_packages
 from gdb_ext.haskell.x86_64 import register_flow
 from gdb_ext.haskell.x86_64.code_references import (
     addresses_in,
@@ -12,19 +13,18 @@ from gdb_ext.haskell.x86_64.code_references import (
     may_move_sp,
     mentions,
     offsets_that_mention,
-    references_to,
     up_to_collector_entry,
 )
 from gdb_ext.haskell.x86_64.patterns import X86Code
 from gdb_ext.haskell.x86_64.registers import REGISTER_NAMES
 from gdb_ext.haskell.x86_64.rowless_c import haskell_caller
-from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows, end_of_packages, runtime_symbols
+from gdb_ext.haskell.x86_64.runtime_shapes import c_without_rows, runtime_symbols
 from gdb_ext.haskell.x86_64.stores import store_before
 
 __all__ = [
     "addresses_in", "argument_loads", "bits_used", "c_without_rows", "call_targets", "code_of",
     "end_of_packages", "haskell_caller", "is_straight", "literal_call", "may_move_sp",
-    "mentions", "moved_registers", "offsets_that_mention", "references_to", "registers_read",
+    "mentions", "moved_registers", "offsets_that_mention", "registers_read",
     "runtime_symbols", "store_before", "up_to_collector_entry",
 ]  # fmt: skip
 
