@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gdb_ext.haskell.backend import backend_for
 from gdb_ext.haskell.index_schema import GhcFacts, facts_of
 from gdb_ext.haskell.rts.layout import series_of
 from gdb_ext.haskell.versions import NEWEST_SERIES, Support
@@ -31,6 +32,7 @@ def findings(image: Image) -> Iterator[Finding]:
     assert image.index is not None
     facts, warnings = facts_of(image.index), image.index.facts["warnings"]
     is_library = _is_library(image)
+    has_dwarf = backend_for(image.arch).has_dwarf
     yield _compiler(facts)
     if facts["way"]:
         ways = [_WAYS[part] for part in facts["way"].split("_") if part in _WAYS]
@@ -41,7 +43,8 @@ def findings(image: Image) -> Iterator[Finding]:
         yield Finding("packages", " ".join(facts["packages"]))
     if facts["has_info_table_map"] and not facts["units"]:
         text = "none, but the info table map gives frames their names and spans"
-        yield Finding("debug data", text, "build with `ghc -g` to step, and do not strip")
+        build = "`ghc -g`" if has_dwarf else "`fun-ghc -O0`"
+        yield Finding("debug data", text, f"build with {build} to step, and do not strip")
     elif not facts["has_symbols"] and not is_library:
         text = "stripped, so threads and values can be read, but frames have no names"
         if not facts["stg_run"]:
@@ -53,6 +56,9 @@ def findings(image: Image) -> Iterator[Finding]:
     elif not facts["units"]:
         text = "no Haskell debug data, so frames have names but no lines"
         advice = "build with `ghc -g`" + (", without `-fllvm`" if facts["by_llvm"] else "")
+        if not has_dwarf:
+            text += f"; `ghc -g` adds none on {image.arch.name}"
+            advice = "build with `fun-ghc -O0` to step, or with `-finfo-table-map` for positions"
         # If debug data exists but could not be read, the warning about that is shown instead.
         yield Finding("debug data", text, advice, not is_library and not warnings)
     else:

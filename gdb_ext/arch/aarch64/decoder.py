@@ -114,6 +114,13 @@ def loaded_word(word: int) -> tuple[int, int, int] | None:
     return None
 
 
+def loaded_pair(word: int) -> tuple[int, int, int, int] | None:
+    """Return the two destinations, base and offset of a 64-bit `ldp` that leaves its base alone."""
+    if word & 0xFFC00000 != 0xA9400000:
+        return None
+    return field(word, 0, 5), field(word, 10, 5), field(word, 5, 5), 8 * signed_field(word, 15, 7)
+
+
 def copied_register(word: int) -> tuple[int, int] | None:
     """Return the destination and source of a 64-bit `mov` between general registers."""
     return (field(word, 0, 5), field(word, 16, 5)) if word & 0xFFE0FFE0 == 0xAA0003E0 else None

@@ -58,12 +58,12 @@ def references(code: bytes, start: int) -> Iterator[Reference]:
         if (page := a64.page_of(word, at)) is not None:
             pages[register] = page, at
             continue
+        following = words[number + 1] if number + 1 < len(words) else 0
         if word & 0x1C000000 == 0x14000000:
-            yield from _transfer(word, at)
+            yield from _transfer(word, following, at)
             for lost in _CALLER_SAVED if pages and a64.is_call(word) else ():
                 pages.pop(lost, None)
             continue
-        following = words[number + 1] if number + 1 < len(words) else 0
         if (distance := a64.address_distance(word)) is not None:
             # The fix for Cortex-A53's erratum 843419 turns an `adrp` into an `adr` of the page.
             if not (at + distance) % _PAGE and _completes(following, register):
@@ -85,11 +85,19 @@ def references(code: bytes, start: int) -> Iterator[Reference]:
             pages.pop(written, None)
 
 
-def _transfer(word: int, at: int) -> Iterator[Reference]:
+def is_tail_call(word: int, following: int) -> bool:
+    """Return whether a call never returns. With -fllvm a jump may be a `bl`, and then a `ret`.
+
+    C has no such pair, as the call overwrites the address that the `ret` needs.
+    """
+    return a64.is_call(word) and a64.is_return(following)
+
+
+def _transfer(word: int, following: int, at: int) -> Iterator[Reference]:
     if (distance := a64.jump_distance(word)) is not None:
         yield Reference(at, Use.JUMP, at + distance)
     elif (distance := a64.call_distance(word)) is not None:
-        yield Reference(at, Use.CALL, at + distance)
+        yield Reference(at, Use.JUMP if is_tail_call(word, following) else Use.CALL, at + distance)
     elif (distance := a64.branch_distance(word)) is not None:
         yield Reference(at, Use.BRANCH, at + distance)
 

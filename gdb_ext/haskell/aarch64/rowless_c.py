@@ -7,24 +7,24 @@ wherever the callee has saved that.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from gdb_ext.arch.aarch64 import decoder as a64
 from gdb_ext.arch.aarch64.description import AARCH64
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import BadDataError
+from gdb_ext.haskell.aarch64.code_references import is_tail_call
 from gdb_ext.haskell.aarch64.registers import STG
 from gdb_ext.haskell.aarch64.stg_run import FRAME_SIZE
 from gdb_ext.haskell.rts.heap import Heap
 from gdb_ext.haskell.rts.layout import WORD
 from gdb_ext.haskell.saved_registers import with_stg_registers
+from gdb_ext.index.schema import Origin
 from gdb_ext.model.image import Program
 from gdb_ext.model.memory import Memory
 
 _MAX_C_STACK = 1 << 18
 _RECORD = 2 * WORD  # A frame record: x29, and then x30.
-_MAX_CALL_SETUP = 64 * a64.SIZE
-_PUSHES_RECORD = 0xA9BF7BFD  # stp x29, x30, [sp, #-16]!
 
 
 def haskell_caller(
@@ -33,47 +33,57 @@ def haskell_caller(
     """Return the registers of the Haskell code that made the call; None if there is none."""
     memory, sp = heap.memory, registers[AARCH64.sp]
     try:
-        if not (record := _record_above(memory, registers, returns_from_stg_run)):
+        if not (base := _base_above(memory, registers, returns_from_stg_run)):
             return None
-        pushed = memory.words(sp, (record - sp) // WORD)[::-1]
-        if not (pc := _return_address(program, memory, registers, record)):
+        if base > sp and _is_haskells_record(memory, base - _RECORD):
+            caller_sp = record = base - _RECORD
+        else:  # LLVM's code pushes no record.
+            caller_sp, record = base, base + FRAME_SIZE - WORD
+        pushed = memory.words(sp, (caller_sp - sp) // WORD)[::-1]
+        if not (pc := _return_address(program, memory, registers, record, pushed)):
             return None
-        caller = {**registers, AARCH64.pc: pc, AARCH64.sp: record, AARCH64.frame_pointer: record}
+        caller = {**registers, AARCH64.pc: pc, AARCH64.sp: caller_sp, AARCH64.frame_pointer: record}
         return with_stg_registers(program, heap, STG, caller, pushed)
     except BadDataError:
         return None
 
 
-def _record_above(
+def _base_above(
     memory: Memory, registers: Registers, returns_from_stg_run: Callable[[int], bool]
 ) -> int:
-    """Return the frame record of the nearest Haskell code on this stack, or zero.
+    """Return the C stack pointer of the nearest Haskell code on this stack, or zero.
 
-    That record points to StgRun's. Another thread's stack may be next to this one, and in between
-    lies the thread's control block.
+    Another thread's stack may be next to this one. In between lies the thread's control block.
     """
     sp = registers[AARCH64.sp]
     control_block = registers.get(AARCH64.thread_pointer, 0)
     end = min(sp + _MAX_C_STACK, control_block) if control_block > sp else sp + _MAX_C_STACK
-    for at in range(sp, end, _RECORD):
+    for at in range(sp, end, WORD):
         word = memory.word(at)
         if word == at and not control_block:  # musl's starts with its own address.
             break
-        return_slot = at + _RECORD + FRAME_SIZE
-        if word == return_slot - WORD:
-            if returns_from_stg_run(memory.word(return_slot) & AARCH64.return_address_mask):
-                return at
+        if at >= sp + FRAME_SIZE and returns_from_stg_run(word & AARCH64.return_address_mask):
+            # Haskell code leaves StgRun's return address in x30, and so pushes a copy of it.
+            return at + WORD if _is_haskells_record(memory, at - WORD) else at - FRAME_SIZE
     return 0
 
 
-def _return_address(program: Program, memory: Memory, registers: Registers, record: int) -> int:
-    """Return where the Haskell code's call returns to; zero unless that is certain."""
+def _is_haskells_record(memory: Memory, record: int) -> bool:
+    """Return whether a frame record points to where StgRun's own would be."""
+    return memory.word(record) == record + _RECORD + FRAME_SIZE - WORD
+
+
+def _return_address(
+    program: Program, memory: Memory, registers: Registers, record: int, pushed: Sequence[int]
+) -> int:
+    """Return where the Haskell code's call returns to; zero if several addresses fit."""
 
     def returns_to_haskell(address: int) -> bool:
-        if address % a64.SIZE or program.place(address - 1) is None:
+        place = program.place(address - 1)
+        if address % a64.SIZE or place is None or place.origin == Origin.FOREIGN:
             return False
-        before = list(a64.instructions(memory.read(address - _MAX_CALL_SETUP, _MAX_CALL_SETUP)))
-        return a64.is_call(before[-1]) and _PUSHES_RECORD in before
+        call, following = a64.instructions(memory.read(address - a64.SIZE, 2 * a64.SIZE))
+        return a64.is_call(call) and not is_tail_call(call, following)
 
     mask, sp = AARCH64.return_address_mask, registers[AARCH64.sp]
     if returns_to_haskell(link := registers.get("x30", 0) & mask):
@@ -85,6 +95,5 @@ def _return_address(program: Program, memory: Memory, registers: Registers, reco
             return link & mask
         frame = outer if outer > frame else 0
     # The callee keeps no frame record. Its unused words may be left from an earlier call.
-    saved = {word & mask for word in memory.words(sp, (record - sp) // WORD)}
-    candidates = list(filter(returns_to_haskell, saved))
+    candidates = list(filter(returns_to_haskell, {word & mask for word in pushed}))
     return candidates[0] if len(candidates) == 1 else 0

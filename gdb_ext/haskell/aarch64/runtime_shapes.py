@@ -8,11 +8,19 @@ from collections.abc import Iterable, Iterator
 from gdb_ext.arch.aarch64 import decoder as a64
 from gdb_ext.binary.elf import Elf
 from gdb_ext.haskell import table_shapes
-from gdb_ext.haskell.aarch64.code_references import R1, R2, SP, sp_change
+from gdb_ext.haskell.aarch64.code_references import (
+    R1,
+    R2,
+    SP,
+    Use,
+    is_tail_call,
+    references,
+    sp_change,
+)
 from gdb_ext.haskell.rts.layout import WORD
 
 _TWO_POINTER_FRAME = re.compile(rb"\x02\0{7}\x1e\0{7}")
-_RETRY_SIZE = 4 * a64.SIZE
+_RETRY_SIZE = 5 * a64.SIZE
 
 
 def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
@@ -31,14 +39,14 @@ def runtime_symbols(elf: Elf, after: int) -> Iterator[tuple[str, int]]:
 
 def _retried(code: bytes, entry: int) -> int:
     """Return where a frame jumps if it only loads its two words and pops itself; else zero."""
-    if len(code) < _RETRY_SIZE:
+    words = list(a64.instructions(code))
+    jump = next(references(code, entry), None)
+    if jump is None or jump.use is not Use.JUMP or jump.at == entry:
         return 0
-    first, second, pop, jump = a64.instructions(code)
-    loads = {a64.loaded_word(first), a64.loaded_word(second)}
-    distance = a64.jump_distance(jump)
-    if loads != {(R1, SP, WORD), (R2, SP, 2 * WORD)} or sp_change(pop) != 3 * WORD or not distance:
-        return 0
-    return entry + _RETRY_SIZE - a64.SIZE + distance
+    *loads, pop = words[: (jump.at - entry) // a64.SIZE]
+    is_pair = list(map(a64.loaded_pair, loads)) == [(R1, R2, SP, WORD)]  # As LLVM has it.
+    is_apart = set(map(a64.loaded_word, loads)) == {(R1, SP, WORD), (R2, SP, 2 * WORD)}
+    return jump.address if (is_pair or is_apart) and sp_change(pop) == 3 * WORD else 0
 
 
 def c_without_rows(
@@ -49,10 +57,11 @@ def c_without_rows(
 
 def _first_block_that_returns(code: bytes, at: int) -> int | None:
     """Return where the code starts that runs on, without a jump, into the first `ret`."""
-    block = at
+    block, previous = at, 0
     for number, word in enumerate(a64.instructions(code[at:])):
-        if a64.is_return(word):
+        if a64.is_return(word) and not is_tail_call(previous, word):
             return block
         if a64.is_jump(word):
             block = at + a64.SIZE * (number + 1)
+        previous = word
     return None
