@@ -343,7 +343,23 @@ def _by_bitmap(
 
 def _relative(space: Space, info: int, word: int) -> int:
     """Return the index of what a table refers to by the lower half of a word."""
-    return locate(space, info + ((word & _LOW) ^ 0x80000000) - 0x80000000, 0)
+    return locate(space, info + _signed_half(word), 0)
+
+
+def _signed_half(word: int) -> int:
+    return ((word & _LOW) ^ 0x80000000) - 0x80000000
+
+
+def _frame_table(words: Array, table: int, return_address: int) -> tuple[int, int, int]:
+    """Return the layout, the type and the SRT's offset of a frame.
+
+    Where instructions are four bytes long, a return address may be in the middle of a word.
+    """
+    last = words[table - 1]
+    if return_address & 4:
+        shape = (words[table - 2] >> 32 & _LOW) | _signed_half(last) << 32
+        return shape, last >> 32 & _LOW, _signed_half(words[table])
+    return words[table - 2], last & _LOW, last >> 32
 
 
 def _arguments(
@@ -381,8 +397,10 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
     words, listed = space.words, 0
     while frame < end and listed >= 0:
         table = locate(space, words[frame], 1)
-        kind = words[table - 1] & _LOW if table >= 0 else 0
-        if words[frame] & rules.misaligned or not _is_frame(kind):
+        if table < 0 or words[frame] & rules.misaligned:
+            return -1
+        shape, kind, srt = _frame_table(words, table, words[frame])
+        if not _is_frame(kind):
             return -1
         if kind == _RET_FUN:
             size = 2 + words[frame + 1]
@@ -400,7 +418,7 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
                 else -1
             )
         elif kind == _RET_BIG:
-            bitmap = _relative(space, words[frame], words[table - 2])
+            bitmap = _relative(space, words[frame], shape)
             size = words[bitmap] if bitmap >= 0 else 0
             listed = (
                 _by_bitmap(words, pending, listed, frame + 1, size, 0, bitmap + 1)
@@ -408,10 +426,10 @@ def _frames(space: Space, rules: GhcTracingRules, pending: Array, frame: int, en
                 else -1
             )
         else:
-            size = words[table - 2] & 63
-            listed = _by_bitmap(words, pending, listed, frame + 1, size, words[table - 2] >> 6, -1)
-        if listed >= 0 and kind != _RET_FUN and words[table - 1] >> 32:
-            pending[listed] = words[frame] + (words[table - 1] >> 32)
+            size = shape & 63
+            listed = _by_bitmap(words, pending, listed, frame + 1, size, shape >> 6, -1)
+        if listed >= 0 and kind != _RET_FUN and srt:
+            pending[listed] = words[frame] + srt
             listed += 1
         frame += 1 + size
     return listed if frame == end else -1
