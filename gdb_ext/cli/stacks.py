@@ -269,7 +269,9 @@ def _from_core(core: Core, wishes: Wishes) -> StackReport:
     report.problems += core.problems
     report.read(core.memory(), core.threads, Surroundings(core.signal))
     report.settle(
-        lambda stall: lasts_in_copy(core.memory(), core.all_registers(stall.os_thread), stall)
+        lambda stall: lasts_in_copy(
+            core.program.arch, core.memory(), core.all_registers(stall.os_thread), stall
+        )
     )
     return report
 

@@ -104,13 +104,14 @@ class Forcing:
     def _start(self, real: Memory, allowance: Allowance, is_kept: bool) -> Sandbox:
         from gdb_ext.targets.sandbox.process import SandboxProcess
 
-        name = self._program().arch.thread_pointer
+        arch = self._program().arch
+        name = arch.thread_pointer
         thread_pointer = read_registers(gdb.newest_frame(), [name]).get(name, 0)
         last = self._sandboxes.get(is_kept)
         if last is None or not last.restart(real, allowance, thread_pointer, self._is_constant):
             if last:
                 self._sandboxes.pop(is_kept).close()
-            self._sandboxes[is_kept] = last = SandboxProcess(real, allowance, thread_pointer)
+            self._sandboxes[is_kept] = last = SandboxProcess(arch, real, allowance, thread_pointer)
         return last
 
     def _is_constant(self, extent: range) -> bool:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.architecture import Architecture, Registers
+from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
 
@@ -16,6 +17,12 @@ _ADDED_UNIT = 1 << 16  # The sandbox copies this much at once.
 
 class StoppedError(InspectError):
     """The code did not finish. The message says why, as in `would do I/O`."""
+
+
+def require_runnable(arch: Architecture) -> None:
+    """Raise InspectError unless this machine can run a processor's code."""
+    if arch.elf_machine != NATIVE.elf_machine:
+        raise InspectError(f"the program is for {arch.name}, and cannot run on {NATIVE.name}")
 
 
 class Allowance(NamedTuple):

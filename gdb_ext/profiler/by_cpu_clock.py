@@ -346,7 +346,7 @@ class _TracedProcess:
             elif stop.event == EXEC_EVENT:
                 self._sampler.is_stale = True
             elif (is_tick or is_asked) and (registers := self._registers.read(thread)):
-                is_in_call = native_backend().current_call(registers) >= 0
+                is_in_call = native_backend().current_call(registers, self._sleepers.read) >= 0
                 lap = clock.restart(self._period())
                 has_moved_on = is_in_call and lap.pcs[-1:] not in ([], [registers[NATIVE.pc]])
                 if is_asked:

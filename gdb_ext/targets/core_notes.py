@@ -16,6 +16,7 @@ from gdb_ext.binary.elf import HEADER_SIZE, PT_NOTE, Elf
 from gdb_ext.binary.reading import unpack_at, whole_rows
 from gdb_ext.errors import BadDataError, InspectError
 from gdb_ext.model.threads import Signal
+from gdb_ext.targets.backend import backend_for
 from gdb_ext.text import decode
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ class CoreNotes:
         self.is_damaged = False
         self._pid = 0
         self._register_names = core.architecture().kernel_registers
+        lone_registers = backend_for(core.architecture()).lone_registers
+        self._lone_registers = {register.note_type: register for register in lone_registers}
         header = core.read_file(0, HEADER_SIZE)
         for segment in core.segments():
             if segment.type != PT_NOTE:
@@ -69,6 +72,9 @@ class CoreNotes:
             self.threads[new_thread] = dict(zip(self._register_names, values, strict=True))
         elif kind == "NT_FPREGSET" and thread is not None:
             self.vector_states[thread] = description
+        elif isinstance(kind, int) and kind in self._lone_registers and thread is not None:
+            name, _, layout = self._lone_registers[kind]
+            (self.threads[thread][name],) = unpack_at(layout.format, description, 0)
         elif kind == "NT_SIGINFO" and thread is not None and not self.signal:
             number, _, code, detail = unpack_at("<3i4xQ", description, 0)
             self.signal = Signal.if_fatal(number, code, detail, self._pid, thread)

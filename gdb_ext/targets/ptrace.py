@@ -22,6 +22,7 @@ from typing import NamedTuple
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.processors import NATIVE
 from gdb_ext.errors import InspectError
+from gdb_ext.targets.backend import native_backend
 
 # Requests, options and events, named as in sys/ptrace.h.
 TRACEME, CONT, SINGLESTEP, DETACH, SYSCALL, SYSEMU = 0, 7, 9, 17, 24, 31
@@ -155,13 +156,19 @@ class RegisterReader:
         self._buffer = ctypes.create_string_buffer(_GENERAL_REGISTERS.size)
         self._vector = IoVector(ctypes.addressof(self._buffer), _GENERAL_REGISTERS.size)
         self._address = ctypes.addressof(self._vector)
+        self._lone_registers = native_backend().lone_registers
 
     def read(self, thread: int) -> Registers:
         """Return the general registers of a stopped thread; none if it has been killed."""
         if request(GETREGSET, thread, NT_PRSTATUS, self._address):
             return {}
         values = _GENERAL_REGISTERS.unpack(self._buffer)
-        return dict(zip(NATIVE.kernel_registers, values, strict=False))
+        registers = dict(zip(NATIVE.kernel_registers, values, strict=False))
+        for name, note_type, layout in self._lone_registers:
+            if not (data := read_register_set(thread, note_type, layout.size)):
+                return {}
+            (registers[name],) = layout.unpack(data)
+        return registers
 
 
 def registers_of(thread: int) -> Registers:
@@ -172,4 +179,7 @@ def registers_of(thread: int) -> Registers:
 def set_registers(thread: int, registers: Registers) -> bool:
     """Replace all the general registers of a stopped thread. Return whether that succeeded."""
     values = [registers[name] % (1 << 64) for name in NATIVE.kernel_registers]
-    return write_register_set(thread, NT_PRSTATUS, _GENERAL_REGISTERS.pack(*values))
+    return write_register_set(thread, NT_PRSTATUS, _GENERAL_REGISTERS.pack(*values)) and all(
+        write_register_set(thread, note_type, layout.pack(registers[name]))
+        for name, note_type, layout in native_backend().lone_registers
+    )

@@ -214,7 +214,7 @@ class Catchpoints:
         arch = self._session.program.arch
         registers = read_registers(gdb.newest_frame(), arch.general)
         sandbox = SandboxProcess(
-            read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps
+            arch, read_memory(), _TRIAL, registers.get(arch.thread_pointer, 0), traps
         )
         with contextlib.closing(sandbox):
             yield sandbox, registers

@@ -88,7 +88,7 @@ class ThreadSelection:
                     registers[name] = _wide_number(bits)
             except (gdb.error, ValueError):  # This target lacks the vector registers.
                 return None
-        return lasts_in_copy(read_memory(), registers, stall)
+        return lasts_in_copy(arch, read_memory(), registers, stall)
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:

@@ -47,6 +47,7 @@ from gdb_ext.haskell.values.typed import typed
 from gdb_ext.model.evaluation import Answer, FrameAccess
 from gdb_ext.model.image import Image, Mapping
 from gdb_ext.model.memory import Memory
+from gdb_ext.model.sandbox import require_runnable
 from gdb_ext.model.watching import Write
 
 _T = TypeVar("_T")
@@ -119,6 +120,7 @@ class HaskellEvaluator:
     # Compiling.
 
     def _project(self, scope: FrameScope) -> Project:
+        require_runnable(scope.runtime.program.arch)  # Even a type needs the program's own GHC.
         key = self._process_of(scope.runtime).scopes.files, scope.module.unit
         project = self._projects.pop(key, None)
         if project is None or not project.compiler.is_running:

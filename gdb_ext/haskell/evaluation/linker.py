@@ -196,17 +196,23 @@ class Linker:
                     target = 0
                 elif target in self._absent and source is expression:
                     raise InspectError(f"The expression {_needs(symbol.name)}.")
+            if kind.encode:  # Here the addend belongs to the target, even through a stub.
+                target, addend = target + addend, 0
             if kind.is_indirect:
                 target = self._stub(target.to_bytes(WORD, "little"))
             if offset + kind.field.size > source.size_of(section):
                 raise BadDataError(f"{source.path} is damaged")
             at = start + offset
             origin = at if kind.is_relative else 0
-            if abs(target - origin) >= self._code.REACH and kind.field.size < WORD:
+            if abs(target - origin) >= (kind.reach or self._code.REACH) and kind.field.size < WORD:
                 target = self._within_reach(symbol.name, target, kind.is_call, source)
+            value: int | None = target + addend - origin
+            if kind.encode:
+                (instruction,) = kind.field.unpack_from(self.data, at - self.start)
+                value = kind.encode(instruction, target, at)
             try:
-                kind.field.pack_into(self.data, at - self.start, target + addend - origin)
-            except struct.error:
+                kind.field.pack_into(self.data, at - self.start, value)
+            except struct.error:  # The value is too large, or None.
                 raise BadDataError(f"{source.path} cannot be linked with this program") from None
 
     def _within_reach(self, name: bytes, target: int, is_call: bool, source: ObjectFile) -> int:

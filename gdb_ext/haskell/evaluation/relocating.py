@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,10 @@ class Relocation(NamedTuple):
     is_relative: bool
     is_indirect: bool = False  # Whether it refers to a word that holds the symbol's address.
     is_call: bool = False
+    reach: int = 0  # If that is less than `REACH`.
+    # For a field that is only some bits of an instruction. Given the instruction, its target and
+    # its own address, returns the new instruction; None if the target does not fit.
+    encode: Callable[[int, int, int], int | None] | None = None
 
 
 class Relocations(Protocol):

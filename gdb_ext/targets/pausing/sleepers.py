@@ -55,7 +55,7 @@ class Sleepers:
     def __init__(self, tasks: Tasks, read: Callable[[int, int], bytes]) -> None:
         self.program = Program([])  # LiveProcess sets this once it has opened the files.
         self._tasks = tasks
-        self._read = read
+        self.read = read
         self._sleeps: dict[int, Sleep] = {}
         self._signal_waiters: set[int] = set()
         # The threads that have been seen in a call that a stop would cut short.
@@ -71,7 +71,7 @@ class Sleepers:
 
     def cost_of(self, call: SystemCall) -> Cost:
         """Return what a stop would do to a call."""
-        cost = cost_of_stop(self._tasks.pid, call.name, call.arguments, self._read)
+        cost = cost_of_stop(self._tasks.pid, call.name, call.arguments, self.read)
         is_endless_poll = call.name.startswith("epoll_") and cost.timeout == math.inf
         if is_endless_poll and self._is_made_by_a_library(call):
             # An I/O manager retries after EINTR, and would wake too often to be left asleep.
@@ -81,10 +81,11 @@ class Sleepers:
     def _is_made_by_a_library(self, call: SystemCall) -> bool:
         """Return whether the C wrapper of a call will return to a library of the language."""
         try:
-            words = _WRAPPER_FRAME.unpack(self._read(call.sp, _WRAPPER_FRAME.size))
+            words = _WRAPPER_FRAME.unpack(self.read(call.sp, _WRAPPER_FRAME.size))
         except MemoryFaultError:
             return False
-        places = filter(None, map(self.program.place, words))
+        addresses = (word & NATIVE.return_address_mask for word in words)
+        places = filter(None, map(self.program.place, addresses))
         return any(map(_is_librarys, places))
 
     def sleep_of(self, thread: int) -> Sleep | None:

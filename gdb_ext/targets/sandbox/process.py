@@ -13,16 +13,17 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
-from gdb_ext.arch.architecture import Registers
+from gdb_ext.arch.architecture import Architecture, Registers
 from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
-from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome
+from gdb_ext.model.sandbox import Allowance, StoppedError, TrialOutcome, require_runnable
 from gdb_ext.targets.backend import native_backend
 from gdb_ext.targets.images import joined
 from gdb_ext.targets.ptrace import SYSTEM_CALL_STOP
 from gdb_ext.targets.sandbox.tracee import MAP_FIXED, Tracee
 
-_MEGABYTE, _PAGE, _PAGES_AT_ONCE = 1 << 20, mmap.PAGESIZE, 16
+_MEGABYTE, _PAGE = 1 << 20, mmap.PAGESIZE
+_PAGES_AT_ONCE = max((1 << 16) // _PAGE, 1)
 # Where the sandbox's own memory starts. Programs and their heaps are far below, and
 # position-independent files far above.
 _ARENA = 0x2000_0000_0000
@@ -37,8 +38,14 @@ class SandboxProcess:
     """Each timeout halves the next attempt's time limit, so the time for a value is bounded."""
 
     def __init__(
-        self, real: Memory, allowance: Allowance, thread_pointer: int, traps: Sequence[int] = ()
+        self,
+        arch: Architecture,
+        real: Memory,
+        allowance: Allowance,
+        thread_pointer: int,
+        traps: Sequence[int] = (),
     ) -> None:
+        require_runnable(arch)
         self.restarts = 0
         self._traps = traps
         self._real = real
@@ -168,6 +175,8 @@ class SandboxProcess:
     def _serve_fault(self) -> bool:
         """Copy the page whose absence caused a SIGSEGV. Return False if the fault is real."""
         address = self._tracee.fault_address()
+        if self._tracee.strip_signature(address):
+            return True
         return not self._has(address) and self._copy_around(address)
 
     def _place(self, pages: range, data: bytes) -> None:

@@ -11,13 +11,12 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from gdb_ext.arch.architecture import Registers
-from gdb_ext.arch.processors import NATIVE
+from gdb_ext.arch.architecture import Architecture, Registers
 from gdb_ext.errors import InspectError, MemoryFaultError
 from gdb_ext.model.memory import Memory
 from gdb_ext.model.sandbox import Allowance
 from gdb_ext.model.threads import STALL_SECONDS, Stall
-from gdb_ext.targets.backend import call_result, native_backend
+from gdb_ext.targets.backend import backend_for
 from gdb_ext.targets.live import LiveProcess
 
 _PATIENCE = 8.0  # Seconds for which a thread that gets no processor is waited for.
@@ -27,12 +26,12 @@ _ALLOWANCE = Allowance(STALL_SECONDS, memory=256 << 20)
 _INTERRUPTED = (-4, -512, -513, -514, -516)  # EINTR, and the ERESTART codes of linux/errno.h.
 
 
-def _was_asleep(memory: Memory, registers: Registers) -> bool:
+def _was_asleep(arch: Architecture, memory: Memory, registers: Registers) -> bool:
     """Return whether the stop, or the dump of a core, woke a thread from a system call."""
-    if call_result(registers) not in _INTERRUPTED:
+    backend = backend_for(arch)
+    if backend.call_result(registers, memory.read) not in _INTERRUPTED:
         return False
-    instruction = native_backend().call_instruction
-    return memory.read(registers[NATIVE.pc] - len(instruction), len(instruction)) == instruction
+    return backend.is_by_call(registers, memory.read)
 
 
 def _has_paused(stall: Stall, read: Callable[[int, int], bytes]) -> bool:
@@ -62,15 +61,17 @@ def lasts_in_process(process: LiveProcess, stall: Stall) -> bool | None:
     return True
 
 
-def lasts_in_copy(memory: Memory, registers: Registers, stall: Stall) -> bool | None:
+def lasts_in_copy(
+    arch: Architecture, memory: Memory, registers: Registers, stall: Stall
+) -> bool | None:
     """Run a copy of a thread, given all its registers. A sleep in the kernel always lasts."""
     from gdb_ext.targets.sandbox.process import SandboxProcess
 
-    with contextlib.suppress(InspectError):  # This machine may not allow a sandbox.
-        if _was_asleep(memory, registers):
+    with contextlib.suppress(InspectError):  # This machine may be unable to run a sandbox.
+        if _was_asleep(arch, memory, registers):
             return True
         sandbox = SandboxProcess(
-            memory, _ALLOWANCE, registers.get(NATIVE.thread_pointer, 0), [stall.exit]
+            arch, memory, _ALLOWANCE, registers.get(arch.thread_pointer, 0), [stall.exit]
         )
         with contextlib.closing(sandbox):
             if sandbox.run(registers).registers or _has_paused(stall, sandbox.read):

@@ -64,6 +64,8 @@ class Tracee:
         stub_code = self._backend.call_instruction + self._backend.trap_instruction
         self._wait()
         self._request(ptrace.SETOPTIONS, ptrace.O_EXITKILL | ptrace.O_TRACESYSGOOD)
+        for note_type, state in self._backend.sandbox_state.items():
+            ptrace.write_register_set(self._pid, note_type, state)
         self._blank = self._registers()
         self._stub = self._blank[NATIVE.pc]
         try:
@@ -75,7 +77,9 @@ class Tracee:
         self.write(home, stub_code)
         self._stub, after = home, home + mmap.PAGESIZE
         self._inject("munmap", 0, home)
-        self._inject("munmap", after, self._backend.user_space_end - after)
+        for end in self._backend.user_space_ends:
+            if not self._inject("munmap", after, end - after):
+                break
 
     @property
     def _stub_trap(self) -> int:
@@ -154,9 +158,20 @@ class Tracee:
         self._request(ptrace.GETSIGINFO, signal_info)
         return int(signal_info[2])  # si_addr.
 
+    def strip_signature(self, fault_address: int) -> bool:
+        """Return whether a fault came of a signed return address, which is then made plain."""
+        mask = NATIVE.return_address_mask
+        if not fault_address & ~mask:
+            return False
+        registers = self._registers()
+        if registers[NATIVE.pc] & mask != fault_address & mask:
+            return False
+        self._set({**registers, NATIVE.pc: fault_address & mask})
+        return True
+
     def system_call(self) -> EmulatedCall:
         registers = self._registers()
-        name = self._call_names.get(self._backend.current_call(registers), "")
+        name = self._call_names.get(self._backend.current_call(registers, self.read), "")
         arguments = [registers[register] for register in self._backend.argument_registers]
         return EmulatedCall(name, arguments)
 
@@ -176,7 +191,7 @@ class Tracee:
             self._wait()
             after = self._registers()
             if after[NATIVE.pc] == self._stub_trap:
-                self._set(saved)
+                self._set({**saved, **{name: after[name] for name in backend.hidden_at_call}})
                 return after[backend.result_register]
         raise InspectError("a helper process does not make the system call that it is given")
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.arch.x86_64.description import X86_64
-from gdb_ext.targets.backend import TargetBackend, signed_word
+from gdb_ext.model.memory import Reader
+from gdb_ext.targets.backend import RESTART_UNLESS_HANDLED, LoneRegister, TargetBackend, signed_word
 
 # Both tables are from asm/unistd_64.h.
 _CALL_NUMBERS = {
@@ -75,14 +76,17 @@ _XMM_SLICES = {
     for number, name in enumerate(X86_64.vector_registers)
 }
 _NO_RESTART = {"orig_rax": -1}
+_SANDBOX_STATE: dict[int, bytes] = {}
 
 
 class _Backend:
     call_numbers: Mapping[str, int] = _CALL_NUMBERS
     blocking_calls: Mapping[int, str] = _BLOCKING_CALLS
 
+    lone_registers: tuple[LoneRegister, ...] = ()
     number_register = result_register = "rax"
     argument_registers: tuple[str, ...] = ("rdi", "rsi", "rdx", "r10", "r8", "r9")
+    hidden_at_call: tuple[str, ...] = ()
     no_restart = _NO_RESTART
 
     call_instruction = bytes.fromhex("0f05")  # syscall
@@ -90,11 +94,24 @@ class _Backend:
     pc_after_trap = 1
     identity_function = bytes.fromhex("4889f8 c3")  # mov %rdi,%rax; ret
 
-    user_space_end = 0x7FFFFFFFF000
+    user_space_ends: tuple[int, ...] = (0x7FFFFFFFF000,)
+    sandbox_state: Mapping[int, bytes] = _SANDBOX_STATE
     vector_state_size = 512
 
-    def current_call(self, registers: Registers) -> int:
+    def current_call(self, registers: Registers, read: Reader) -> int:
         return signed_word(registers["orig_rax"])
+
+    def call_result(self, registers: Registers, read: Reader) -> int:
+        return signed_word(registers["rax"])
+
+    def is_by_call(self, registers: Registers, read: Reader) -> bool:
+        size = len(self.call_instruction)
+        return read(registers["rip"] - size, size) == self.call_instruction
+
+    def restarting(
+        self, thread: int, registers: Registers, first_argument: int | None, read: Reader
+    ) -> Registers | None:
+        return {**registers, "rax": RESTART_UNLESS_HANDLED}
 
     def call_frame(self, stack_top: int, return_address: int) -> tuple[Registers, bytes]:
         return {"rsp": stack_top - 8}, return_address.to_bytes(8, "little")

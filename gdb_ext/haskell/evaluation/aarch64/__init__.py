@@ -1,0 +1,1 @@
+"""What linking needs to know of AArch64."""
