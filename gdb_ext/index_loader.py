@@ -103,6 +103,7 @@ def symbol_file(image: Image, progress: Callable[[float], None] = lambda fractio
         language.variable_namer(image) if language.variable_namer else None,
         language.stamping(image) if language.stamping else None,
         image.orders_by_start,
+        image.arch.has_loose_prologues,
     )
     # gdb may be given the debug file in the program's place, and that lacks the unwind rows.
     with without_collections():

@@ -39,6 +39,7 @@ class Architecture(NamedTuple):
     callee_saved: tuple[str, ...]
     c_arguments: tuple[str, ...]
     watch_registers: int  # How many words hardware watchpoints can cover at once.
+    has_loose_prologues: bool  # Whether gdb takes any moves and sums for a C function's prologue.
     # The code that a signal handler returns to, if that has no unwind rows, and how far above the
     # stack pointer it has the interrupted `kernel_registers`.
     signal_return: bytes

@@ -17,8 +17,6 @@ _LINE_MASK = (1 << _LINE_BITS) - 1
 _SET_ADDRESS = b"\0\x09\2"
 _END_SEQUENCE = b"\0\1\1"
 _NEGATE_STATEMENT = b"\6"
-# On some processors, gdb would otherwise move a breakpoint off a function's first line.
-_END_PROLOGUE = b"\x0a"
 _LINE_HEADER = struct.pack("<BBbBB", 1, 1, 0, 1, 13) + bytes([0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])
 
 
@@ -77,8 +75,6 @@ class _LineProgram:
         if file != self._file:
             number = self.files.setdefault(file, len(self.files) + 1)
             self.code += b"\4" + leb128.encode_unsigned(number)
-        if statement:
-            self.code += _END_PROLOGUE
         self.code += _row(address - self._address, line - self._line, statement != self._statement)
         self._address, self._file, self._line, self._statement = address, file, line, statement
 

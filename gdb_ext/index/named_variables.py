@@ -184,6 +184,11 @@ class NamedVariables:
         for variable, locations in self._unlisted.items():
             self._write_variable(unit, EntryKind.MOVING_LOCAL, variable, locations)
 
+    def write_placeholder(self, unit: bytearray) -> None:
+        """Write a variable whose list of locations is empty."""
+        variable = DeclaredVariable("<none>", next(iter(self.word_types.values())))
+        self._write_variable(unit, EntryKind.MOVING_LOCAL, variable, [])
+
     def write_functions(self, unit: bytearray) -> None:
         for key, block in self._root.children.items():
             assert isinstance(key, tuple)

@@ -33,6 +33,7 @@ class Dialect(NamedTuple):
     variables: VariableNamer | None = None
     stamping: Stamping | None = None
     orders_by_start: bool = False  # For gdb 18 and later; see symbol_units.py.
+    pins_breakpoints: bool = False  # Whether gdb must be kept from looking for prologues.
 
 
 class SymbolUnit(NamedTuple):

@@ -25,6 +25,9 @@ from gdb_ext.index.symbol_schema import Dialect, PartNamer, SymbolUnit
 
 _NO_SOURCE = "<no source>.h"  # gdb never takes a header for the default source file.
 _UNIT_HEADER_SIZE = 11
+# gdb moves a breakpoint past what looks like a prologue, unless the unit has a list of locations
+# and a producer that it reads as GCC 4.5 or later.
+_PRODUCER, _PINNING_PRODUCER = "fun-gdb", "GNU fun-gdb 5.0"
 
 
 def units_of(part: IndexPart, dialect: Dialect, namer: PartNamer | None) -> list[SymbolUnit]:
@@ -38,6 +41,7 @@ class _Writer:
         self._language = dialect.language
         self._stamping = dialect.stamping
         self._orders_by_start = dialect.orders_by_start
+        self._pins_breakpoints = dialect.pins_breakpoints
         self._name_variables = namer
         self._name = cache(string)
         self._variable_lists = part.variable_lists()
@@ -62,6 +66,7 @@ class _Writer:
         unit.append(EntryKind.BARE_UNIT if group < 0 else EntryKind.UNIT)
         table_references = [len(unit)]
         unit += bytes(OFFSET.size) + string(file.name or _NO_SOURCE)
+        unit += string(_PINNING_PRODUCER if self._pins_breakpoints else _PRODUCER)
         unit += self._addresses.bounds(start, end) + struct.pack("<H", self._language)
         lines, sequences, line_references = b"", list[int](), []
         if group >= 0:
@@ -153,7 +158,9 @@ class _Writer:
                 self._name_variables(routines, named)
             scopes = list(self._scopes(start, end, named))  # This can add to `named.types`.
             unit += named.types
-        if not named.types:
+            if self._pins_breakpoints:
+                named.write_placeholder(unit)
+        if not (named.types or self._pins_breakpoints):
             del unit[bare_size:], self._markers[-1]
         named.write_unlisted(unit)
         return named, scopes

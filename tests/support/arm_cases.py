@@ -1,8 +1,20 @@
 """Says which of x86-64's tests also run under `--processor aarch64`."""
 
+import inspect
+import re
+
 from tests.support.arm import SERIES
+
+# qemu-user has no ptrace and cannot dump a core for gdb, and only gdb starts programs under it.
+# tests/aarch64/test_machine.py covers these on an emulated machine.
+_NEEDS_A_MACHINE = re.compile(
+    r"force on|hs force|hs eval|gcore|attach|running\(|inspect\(|\.binary\b|gdbserver|\bwatch\b"
+)
+_NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b")
 
 
 def applies_on_arm(item):
     given = item.callspec.params if hasattr(item, "callspec") else {}
-    return given.get("series", SERIES[0]) in SERIES
+    text = inspect.getsource(item.function) + repr(given)
+    is_built = given.get("series", SERIES[0]) in SERIES
+    return is_built and not (_NEEDS_A_MACHINE.search(text) or _NEEDS_DWARF.search(text))

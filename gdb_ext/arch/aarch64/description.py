@@ -90,6 +90,7 @@ AARCH64 = Architecture(
     callee_saved=GENERAL_REGISTERS[19:30],
     c_arguments=GENERAL_REGISTERS[:8],
     watch_registers=4,  # What most cores have. The architecture allows from 2 to 16.
+    has_loose_prologues=True,
     signal_return=bytes.fromhex("681180d2 010000d4"),  # mov x8, #__NR_rt_sigreturn; svc #0
     signal_context=128 + 176 + 8,  # Past siginfo, the start of ucontext, and the fault's address.
     successors=_successors,

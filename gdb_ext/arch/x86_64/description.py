@@ -129,6 +129,7 @@ X86_64 = Architecture(
     callee_saved=("rbx", "rbp", "r12", "r13", "r14", "r15"),
     c_arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
     watch_registers=4,
+    has_loose_prologues=False,
     signal_return=b"",
     signal_context=0,
     successors=_successors,
