@@ -19,6 +19,7 @@ Shortcut = Callable[[Registers], Registers | None]
 _MASK = (1 << 64) - 1
 _WORD, _LONGEST_CALL = 8, 7
 _MAX_FUNCTION_SIZE, _MAX_FRAME_SEARCHED = 1 << 16, 1 << 18
+_MAX_WRAPPER_SIZE, _MAX_WRAPPER_FRAME = 1024, 256  # Of a function that calls a sleeping leaf.
 # How far beneath the stack pointer code may touch a frame that it builds.
 _MAX_STACK_PROBE = 1 << 16
 # The DW_OP constants that signal frames and linkage tables use.
@@ -70,6 +71,9 @@ def checked_caller_of(
     is_leaf = arch.has_link_register and interrupted and rule == cfi.SAME
     if is_leaf and arch.return_register in registers:
         caller[arch.return_register] = registers[arch.return_register]
+    elif is_leaf and arch.sp in caller:
+        leaf = entry.start + mapping.bias
+        caller[arch.return_register] = _find_link_register(program, memory, caller, leaf)
     if not caller.get(arch.return_register) or arch.sp not in caller:
         return None
     caller[arch.pc] = caller[arch.return_register] & arch.return_address_mask
@@ -121,6 +125,27 @@ def _find_frame_pointer(
             if callee_above(frame) == entry.start + bias:
                 return frame
     raise BadDataError(f"the frame at {pc:#x} cannot be measured without stopping its thread")
+
+
+def _find_link_register(program: Program, memory: Memory, caller: Registers, leaf: int) -> int:
+    """Work out where a leaf returns to, for a thread that was not stopped. Zero if that is unknown.
+
+    The caller has saved its own return address, and the call before that says which function it is.
+    """
+    arch = program.arch
+    with contextlib.suppress(BadDataError):
+        for slot in range(caller[arch.sp], caller[arch.sp] + _MAX_WRAPPER_FRAME, _WORD):
+            saved = memory.word(slot) & arch.return_address_mask
+            function = function_at(program, callee_before(program, memory, saved) or 0)
+            if not 0 < len(function) <= _MAX_WRAPPER_SIZE:
+                continue
+            ends = range(function.start + 1, function.stop + 1)
+            calls = [end for end in ends if callee_before(program, memory, end) == leaf]
+            if len(calls) == 1:
+                older = caller_of(program, memory, {**caller, arch.pc: calls[0]}, False)
+                if older and older[0][arch.pc] == saved and older[0][arch.sp] > slot:
+                    return calls[0]
+    return 0
 
 
 def callee_before(program: Program, memory: Memory, return_address: int) -> int | None:
