@@ -35,6 +35,15 @@ def with_stg_registers(
     return caller
 
 
+def without_false_base(
+    program: Program, heap: Heap, stg: StgRegisters, registers: Registers
+) -> Registers:
+    """Drop BaseReg if it is no register table. LLVM reuses that register across a safe call."""
+    if any(_register_tables(program, heap, [registers.get(stg.base, 0)])):
+        return registers
+    return {name: value for name, value in registers.items() if name != stg.base}
+
+
 def _register_tables(program: Program, heap: Heap, words: list[int]) -> Iterator[int]:
     """Yield the words that may be BaseReg.
 

@@ -7,6 +7,8 @@ a chain is checked against the call instruction that should have made it.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from gdb_ext.arch.architecture import Registers
@@ -18,6 +20,7 @@ from gdb_ext.model.memory import Memory
 
 _WORD = 8
 _MAX_SEARCHED = 1 << 14  # Bytes of stack. The C library's frames are small.
+_MAX_FRAME, _STACK_ALIGNMENT = 1 << 10, 16
 _MAX_CHAIN = 256
 _MAX_WRAPPER = 32  # In bytes of code.
 _MAX_JUMPER = 1 << 13  # The size of a function that is searched for a tail call.
@@ -35,19 +38,75 @@ def caller_chain(
     arch = program.arch
     sp = registers[arch.sp]
     kept = {name: registers[name] for name in (arch.thread_pointer,) if name in registers}
-    for slot in range(sp, min(sp + _MAX_SEARCHED, below or sp + _MAX_SEARCHED), _WORD):
+    end = min(sp + _MAX_SEARCHED, below or sp + _MAX_SEARCHED)
+    search = _callers_by_record if arch.has_link_register else _callers_by_slot
+    for caller in search(program, memory, registers, end):
+        try:
+            return _chain(program, memory, {**kept, **caller})
+        except BadDataError:
+            continue
+    return None
+
+
+def _stack_words(
+    program: Program, memory: Memory, registers: Registers, end: int
+) -> Iterator[tuple[int, int]]:
+    """Yield the address and value of each word above the stack pointer, within this thread."""
+    for slot in range(registers[program.arch.sp], end, _WORD):
         try:
             word = memory.word(slot)
         except BadDataError:
             break
-        if word == slot == kept.get(arch.thread_pointer, slot):  # The thread's control block.
-            break
+        if word == slot == registers.get(program.arch.thread_pointer, slot):
+            break  # This is the thread's control block.
+        yield slot, word
+
+
+def _callers_by_slot(
+    program: Program, memory: Memory, registers: Registers, end: int
+) -> Iterator[Registers]:
+    """Yield the possible callers, where a call pushes its return address."""
+    for slot, word in _stack_words(program, memory, registers, end):
         if c_unwinder.has_rows(program, word - 1):
-            try:
-                return _chain(program, memory, {**kept, arch.pc: word, arch.sp: slot + _WORD})
-            except BadDataError:
-                continue
-    return None
+            yield {program.arch.pc: word, program.arch.sp: slot + _WORD}
+
+
+def _callers_by_record(
+    program: Program, memory: Memory, registers: Registers, end: int
+) -> Iterator[Registers]:
+    """Yield the possible callers, where a callee saves its return address anywhere in its frame.
+
+    The size of that frame is unknown, so each one is tried.
+    """
+    arch = program.arch
+    for lowest, frame, link in _records(program, memory, registers, end):
+        pc = link & arch.return_address_mask
+        if c_unwinder.has_rows(program, pc - 1) and _may_be_first(program, memory, pc):
+            for sp in range(lowest, min(lowest + _MAX_FRAME, end), _STACK_ALIGNMENT):
+                yield {arch.pc: pc, arch.sp: sp, arch.frame_pointer: frame}
+
+
+def _records(
+    program: Program, memory: Memory, registers: Registers, end: int
+) -> Iterator[tuple[int, int, int]]:
+    """Yield a bound on each caller's stack pointer, its frame pointer, and its return address."""
+    arch = program.arch
+    if arch.frame_pointer not in registers:  # The thread was not stopped, so any pair may be one.
+        for (_, frame), (slot, link) in pairwise(_stack_words(program, memory, registers, end)):
+            above = slot + _WORD
+            yield above + -above % _STACK_ALIGNMENT, frame, link
+        return
+    lowest, frame = registers[arch.sp], registers[arch.frame_pointer]
+    in_register = registers.get(arch.return_register, 0)
+    while lowest <= frame < end:
+        try:
+            outer, link = memory.words(frame, 2)
+        except BadDataError:
+            return
+        if in_register not in (0, link):  # A leaf saves nothing.
+            yield lowest, frame, in_register
+        lowest, frame, in_register = frame + 2 * _WORD, outer, 0
+        yield lowest, frame, link
 
 
 def _chain(program: Program, memory: Memory, first: Registers) -> Chain:

@@ -1,7 +1,7 @@
 """Finds the Haskell code beneath C functions that have no unwind rows, as musl's have none.
 
-StgRun's return address gives the C stack pointer of the Haskell code. For a call, that code pushes
-x29 and x30 just beneath it, and points x29 at them. The call's return address is then in x30, or
+StgRun's return address gives the C stack pointer of the Haskell code. For a call, GHC's own code
+generator pushes x29 and x30 just beneath that. The call's return address is then in x30, or
 wherever the callee has saved that.
 """
 
@@ -35,14 +35,14 @@ def haskell_caller(
     try:
         if not (base := _base_above(memory, registers, returns_from_stg_run)):
             return None
-        if base > sp and _is_haskells_record(memory, base - _RECORD):
-            caller_sp = record = base - _RECORD
-        else:  # LLVM's code pushes no record.
-            caller_sp, record = base, base + FRAME_SIZE - WORD
-        pushed = memory.words(sp, (caller_sp - sp) // WORD)[::-1]
-        if not (pc := _return_address(program, memory, registers, record, pushed)):
+        pushed = memory.words(sp, (base - sp) // WORD)[::-1]
+        if not (pc := _return_address(program, memory, registers, base, pushed)):
             return None
-        caller = {**registers, AARCH64.pc: pc, AARCH64.sp: caller_sp, AARCH64.frame_pointer: record}
+        record = base - _RECORD
+        # LLVM's code pushes no record, and the callee's may be in its place.
+        has_record = record >= sp and _is_haskells_record(memory, record)
+        has_record = has_record and pushed[0] & AARCH64.return_address_mask != pc
+        caller = {**registers, AARCH64.pc: pc, AARCH64.sp: record if has_record else base}
         return with_stg_registers(program, heap, STG, caller, pushed)
     except BadDataError:
         return None
@@ -74,7 +74,7 @@ def _is_haskells_record(memory: Memory, record: int) -> bool:
 
 
 def _return_address(
-    program: Program, memory: Memory, registers: Registers, record: int, pushed: Sequence[int]
+    program: Program, memory: Memory, registers: Registers, base: int, pushed: Sequence[int]
 ) -> int:
     """Return where the Haskell code's call returns to; zero if several addresses fit."""
 
@@ -89,9 +89,9 @@ def _return_address(
     if returns_to_haskell(link := registers.get("x30", 0) & mask):
         return link
     frame = registers.get(AARCH64.frame_pointer, 0)
-    while sp <= frame < record:
+    while sp <= frame < base:
         outer, link = memory.words(frame, 2)
-        if outer == record and returns_to_haskell(link & mask):
+        if returns_to_haskell(link & mask):
             return link & mask
         frame = outer if outer > frame else 0
     # The callee keeps no frame record. Its unused words may be left from an earlier call.

@@ -21,6 +21,7 @@ from gdb_ext.haskell.rts.info_tables import InfoTables
 from gdb_ext.haskell.rts.layout import WORD, ClosureType, has_way, layout_of
 from gdb_ext.haskell.rts.marks import HOOK_PREFIX
 from gdb_ext.haskell.rts.thread_list import collections, why_blocked
+from gdb_ext.haskell.saved_registers import without_false_base
 from gdb_ext.model import c_unwinder
 from gdb_ext.model.frames import Batch, FrameKind, Segment, Site
 from gdb_ext.model.image import Place, Program
@@ -108,6 +109,8 @@ class HaskellUnwinder:
             return self._rowless(memory, registers, site)
         if not (base := self.c_stack_base(memory, c_stack)):
             return None
+        if not interrupted and c_stack == base and self._is_in_bare_call(memory, registers):
+            registers = without_false_base(self.program, self.heap(memory), self.stg, registers)
         if not interrupted and not registers.keys() >= {self.stg.base, self.arch.thread_pointer}:
             registers = self._recovered(memory, registers, base)
         if self.stg.base not in registers:
@@ -317,7 +320,7 @@ class HaskellUnwinder:
     def thread_at(self, memory: Memory, registers: Registers, base: int) -> tuple[int, bool]:
         """Return the thread that the code at `base` runs, and whether it is in a safe C call."""
         heap, calls = self._state(memory)
-        if registers[self.arch.sp] != base:
+        if registers[self.arch.sp] != base or self._is_in_bare_call(memory, registers):
             capability = registers[self.stg.base] - layout.CAPABILITY_REGISTERS
             if thread := calls.thread(capability, registers.get(self.arch.thread_pointer, 0), base):
                 return thread, True
@@ -325,6 +328,12 @@ class HaskellUnwinder:
         if thread := heap.find(pointer, ClosureType.TSO):
             return thread, False
         raise BadDataError("the runtime is switching threads, and holds none at this instruction")
+
+    def _is_in_bare_call(self, memory: Memory, registers: Registers) -> bool:
+        """Return whether code may have called C without taking any C stack, as LLVM's does."""
+        if not self.arch.has_link_register:
+            return False
+        return c_unwinder.callee_before(self.program, memory, registers[self.arch.pc]) is not None
 
     def _bytes_taken(self, place: Place, pc: int) -> int | None:
         """Return how far above Sp the caller's frame is, by the procedure's unwind rows."""
