@@ -10,7 +10,7 @@ from gdb_ext.arch.aarch64.description import AARCH64
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Reader
-from gdb_ext.targets.aarch64.restarts import CALL_NUMBER, NT_ARM_SYSTEM_CALL, SVC, rewound
+from gdb_ext.targets.aarch64.restarts import SVC, rewound
 from gdb_ext.targets.backend import RESTART_UNLESS_HANDLED, LoneRegister, TargetBackend, signed_word
 
 # Both tables are from asm-generic/unistd.h.
@@ -68,12 +68,12 @@ _BLOCKING_CALLS = {
     426: "io_uring_enter",
     441: "epoll_pwait2",
 }
-_NT_ARM_TLS, _NT_ARM_PAC_ENABLED_KEYS = 0x401, 0x40A  # From linux/elf.h.
+_NT_ARM_TLS, _NT_ARM_SYSTEM_CALL, _NT_ARM_PAC_ENABLED_KEYS = 0x401, 0x404, 0x40A  # linux/elf.h.
 _TRACED_CALL = "syscallno"  # It is -1, except at a stop on entering or leaving a call.
 _DIRECTION, _ENTERING = "x7", 0  # At such a stop, the kernel shows in this register which it is.
 _LONE_REGISTERS = (
     LoneRegister(AARCH64.thread_pointer, _NT_ARM_TLS, struct.Struct("<Q")),
-    LoneRegister(_TRACED_CALL, NT_ARM_SYSTEM_CALL, CALL_NUMBER),
+    LoneRegister(_TRACED_CALL, _NT_ARM_SYSTEM_CALL, struct.Struct("<i")),
 )
 _NO_RESTART = {_TRACED_CALL: -1}
 # A copy lacks the keys with which the target signed its return addresses, so it checks none.

@@ -7,18 +7,21 @@ the stop. So we set the pc back ourselves, and find the first argument, which th
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import os
+import signal
 import struct
 
 from gdb_ext.arch.architecture import Registers
 from gdb_ext.errors import MemoryFaultError
 from gdb_ext.model.memory import Reader
 from gdb_ext.targets import ptrace
-from gdb_ext.targets.procfs import contents
 
-NT_ARM_SYSTEM_CALL, CALL_NUMBER = 0x404, struct.Struct("<i")
 SVC = bytes.fromhex("010000d4")
+_SIGNAL_INFO_SIZE, _SIGNAL_CODE_AT, _SIGNAL_CODE = 128, 8, struct.Struct("<i")  # Of siginfo_t.
+# From linux/ptrace.h: a stop's code, its `op` in struct ptrace_syscall_info, and `op` and args[0].
+_SECCOMP_STOP, _SECCOMP_INFO, _CALL_INFO = signal.SIGTRAP | 7 << 8, 3, struct.Struct("<B31xQ")
 # From x0 to sp in struct sigcontext, in asm/sigcontext.h.
 _X0_TO_SP = 31 * 8
 # How far below sp a signal's frame may start: with room for extensions, and without.
@@ -46,7 +49,9 @@ def rewound(
     """
     if name not in _FAILING_CALLS:
         return None
-    first = _first_argument(thread, registers["x8"])
+    first = _first_argument(thread)
+    if first is None:
+        first = seen
     if first is None or (seen is not None and first != seen):
         return None
     if seen is None and (_has_signal_frame(registers, read) or not _suits(thread, name, first)):
@@ -54,14 +59,26 @@ def rewound(
     return {**registers, "x0": first, "pc": registers["pc"] - len(SVC)}
 
 
-def _first_argument(thread: int, number: int) -> int | None:
-    """Return the kernel's orig_x0. Only /proc shows that, and only for a thread in a call."""
-    ptrace.write_register_set(thread, NT_ARM_SYSTEM_CALL, CALL_NUMBER.pack(number))
+def _first_argument(thread: int) -> int | None:
+    """Return the kernel's orig_x0; None before Linux 5.3.
+
+    No register set has it. PTRACE_GET_SYSCALL_INFO gives it only for some kinds of stop, which it
+    tells by si_code, so the stop is labelled as seccomp's for a moment. To name the call in
+    NT_ARM_SYSTEM_CALL and read /proc would not do: recent kernels then copy x0 over orig_x0.
+    """
+    actual = ctypes.create_string_buffer(_SIGNAL_INFO_SIZE)
+    if ptrace.request(ptrace.GETSIGINFO, thread, None, actual):
+        return None
+    labelled = ctypes.create_string_buffer(actual.raw)
+    _SIGNAL_CODE.pack_into(labelled, _SIGNAL_CODE_AT, _SECCOMP_STOP)
+    answer = ctypes.create_string_buffer(_CALL_INFO.size)
     try:
-        fields = contents(f"/proc/{thread}/syscall").split()
+        ptrace.request(ptrace.SETSIGINFO, thread, None, labelled)
+        ptrace.request(ptrace.GET_SYSCALL_INFO, thread, _CALL_INFO.size, answer)
     finally:
-        ptrace.write_register_set(thread, NT_ARM_SYSTEM_CALL, CALL_NUMBER.pack(-1))
-    return int(fields[1], 0) if fields[:1] == [b"%d" % number] else None
+        ptrace.request(ptrace.SETSIGINFO, thread, None, actual)
+    kind, first = _CALL_INFO.unpack(answer)
+    return int(first) if kind == _SECCOMP_INFO else None
 
 
 def _has_signal_frame(registers: Registers, read: Reader) -> bool:
