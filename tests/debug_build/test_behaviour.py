@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.building import haskell, run, with_variables
+from tests.support.building import haskell, run, runnable, with_variables
 from tests.support.matrix import every_ghc
 
 LOOPS = """scope library tail forever mapM when foldr binding mask halves action partial pattern
@@ -20,7 +20,7 @@ def both(name, series, flags):
 def peak_bytes(built, *arguments):
     """What the program printed, and the most that was alive at a major collection."""
     command = [built.binary, *arguments, "+RTS", "-t", "--machine-readable"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(runnable(command), capture_output=True, text=True, check=True)
     figures = dict(ast.literal_eval(done.stderr[done.stderr.index(" [(") :].strip()))
     return done.stdout, int(figures["max_live_bytes"])
 

@@ -73,7 +73,7 @@ def waiting_calls(built, options):
         f"run deep +RTS -A64k {options}",
         "hs threads",
     )
-    thread = re.search(r"(?m)^\W*(\d+): .*MVar", outputs[-1])[1]
+    thread = re.search(r"(?m)^\W*(\d+): .*Main\.sink", outputs[-1])[1]
     trace = debug(
         built,
         f"break {built.at('collected')}",

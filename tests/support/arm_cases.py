@@ -8,9 +8,10 @@ from tests.support.arm import SERIES
 # qemu-user has no ptrace and cannot dump a core for gdb, and only gdb starts programs under it.
 # tests/aarch64/test_machine.py covers these on an emulated machine.
 _NEEDS_A_MACHINE = re.compile(
-    r"force on|hs force|hs eval|gcore|attach|running\(|inspect\(|\.binary\b|gdbserver|\bwatch\b"
+    r"force on|hs force|hs eval|gcore|attach|running\(|inspect\(|gdbserver|\bwatch\b|resting\(|"
+    r"if (?:m|result)\b|debug\(\[|Popen"
 )
-_NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b")
+_NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b|callback each")
 
 
 def applies_on_arm(item):

@@ -95,8 +95,20 @@ def without_notice(stderr):
     return re.sub(r"(?m)^fun-g\w+: building (?:its plugin|the evaluator) .*\n?", "", stderr)
 
 
+def arm_toolchain_of(binary):
+    """The folder of the compiler that built a program. It has `run`, `gcc` and `root`."""
+    is_newer = Path(binary).is_file() and b"GHC 9.10" in Path(binary).read_bytes()
+    return toolchain("arm64-ghc-9.10" if is_newer else "arm64-ghc-9.6").parent
+
+
+def runnable(command):
+    """A command, with the emulator before it if it is for a program that the tests have built."""
+    is_foreign = is_emulating() and Path(command[0]).name == "main"
+    return [arm_toolchain_of(command[0]) / "run", *command] if is_foreign else command
+
+
 def run(command, folder=None, **options):
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
+    done = subprocess.run(runnable(command), cwd=folder, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
     assert "fun-ghc:" not in without_notice(done.stderr), done.stderr
     return done.stdout

@@ -64,7 +64,6 @@ def session(
     if is_emulating():
         arguments[0] = "gdb-multiarch"
         arguments += arm.gdb_arguments(target)
-        commands = list(map(arm.emulated, commands))
     for setting in ("python print-stack full", "print thread-events off", "width 0", "confirm off"):
         arguments += ["-iex", f"set {setting}"]
     arguments += ["-iex", LOAD] if load else []
