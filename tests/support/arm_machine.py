@@ -14,10 +14,10 @@ import stat
 import subprocess
 import time
 
-from tests.support.building import BUILDS, ROOT, locked, missing, toolchain
+from tests.support.building import BUILDS, ROOT, locked, missing, run, toolchain
 
-# Pointer authentication is on, with a cheap hash, so Debian's libraries sign return addresses.
-_PROCESSOR = "max,pauth-impdef=on,sve=off,sme=off"
+# On the second, Debian's libraries sign their return addresses, which is much slower to emulate.
+_PROCESSORS = {"plain": "cortex-a72", "signing": "max,pauth-impdef=on,sve=off,sme=off"}
 _MODULES = ("netfs", "9pnet", "9pnet_virtio", "9p")
 _DONE = re.compile(rb"@done (\d+)\s")
 _INIT = """#!/busybox sh
@@ -37,7 +37,7 @@ for folder in dev proc sys tmp busybox; do /busybox mkdir -p /guest/$folder; don
 /busybox chroot /guest /bin/busybox --install -s /busybox
 /busybox stty -echo
 export PATH={kept}/bin:/usr/bin:/busybox HOME=/tmp LC_ALL=C.UTF-8 FUN_GDB_TRACEBACK=1
-export XDG_CACHE_HOME={kept}/cache PYTHONPYCACHEPREFIX={kept}/bytecode
+export PYTHONPATH={kept} XDG_CACHE_HOME={kept}/cache PYTHONPYCACHEPREFIX={kept}/bytecode
 echo "@done 0"
 while read -r script; do
   /busybox chroot /guest /bin/sh -e "$script" >"/guest$script.out" 2>&1 </guest/dev/null
@@ -70,10 +70,17 @@ def _install(kept):
 
 
 class Machine:
-    def __init__(self, process, folder):
+    def __init__(self, process, folder, kept):
         self.folder = folder  # Both sides may write here. Scripts start in it.
         self._process = process
+        self._kept = kept
         self._scripts = 0
+
+    def index(self, binary):
+        """Have the host fill the guest's cache with the parts of a binary's index."""
+        load = f"source {self._kept}/gdb_ext/load.py"
+        variables = {**os.environ, "XDG_CACHE_HOME": str(self._kept / "cache")}
+        run(["gdb-multiarch", "-nx", "-batch", "-iex", load, binary], env=variables)
 
     def run(self, script, seconds=900):
         """Run a shell script, which must succeed. Return its output and errors."""
@@ -100,11 +107,11 @@ class Machine:
 
 
 @contextlib.contextmanager
-def booted(folder, kernel="arm64-linux"):
+def booted(folder, processor):
     """Yield a running guest, which shares an empty folder with the host."""
     if not shutil.which("qemu-system-aarch64"):
         missing("qemu-system-aarch64 is not on PATH")
-    root, boot, kept = toolchain("arm64-linux"), toolchain(kernel), BUILDS / "arm-machine"
+    root, kept = toolchain("arm64-linux"), BUILDS / f"arm-machine-{processor}"
     shares = [  # Each has the host's path, the guest's, the guest's caching, and qemu's options.
         (root / "usr", "/usr", "loose", ",readonly=on"),
         (root / "etc", "/etc", "loose", ",readonly=on"),
@@ -117,13 +124,13 @@ def booted(folder, kernel="arm64-linux"):
     init = _INIT.format(modules=" ".join(_MODULES), shares="\n".join(mounts), kept=kept)
     files = {"init": init.encode(), "busybox": (root / "usr/bin/busybox").read_bytes()}
     for name in _MODULES:
-        (module,) = (boot / "usr/lib/modules").rglob(f"{name}.ko.xz")
+        (module,) = (root / "usr/lib/modules").rglob(f"{name}.ko.xz")
         files[f"{name}.ko"] = lzma.decompress(module.read_bytes())
     (folder / "initramfs").write_bytes(_archive(files))
     command = [
         *"qemu-system-aarch64 -M virt -m 2G -nodefaults -nic none -display none".split(),
-        *("-serial", "stdio", "-no-reboot", "-cpu", _PROCESSOR, "-initrd", folder / "initramfs"),
-        *("-kernel", *boot.glob("boot/vmlinuz-*")),
+        *("-serial", "stdio", "-no-reboot", "-cpu", _PROCESSORS[processor]),
+        *("-kernel", *root.glob("boot/vmlinuz-*"), "-initrd", folder / "initramfs"),
         *("-append", "console=ttyAMA0 quiet panic=-1 mitigations=off cryptomgr.notests"),
     ]
     for at, (path, _, _, options) in enumerate(shares):
@@ -133,7 +140,7 @@ def booted(folder, kernel="arm64-linux"):
         _install(kept)
         with subprocess.Popen(command, bufsize=0, **pipes) as process:
             try:
-                machine = Machine(process, folder)
+                machine = Machine(process, folder, kept)
                 machine.wait(300)
                 yield machine
                 machine.run("sync")
