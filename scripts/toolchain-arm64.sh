@@ -10,6 +10,11 @@ fetch_qemu() {
 }
 
 fetch_arm64() {
+  case $name in arm64-pandoc-*) # This one is upstream's own static release.
+    from_conda --platform linux-aarch64 --no-deps "pandoc==$series"
+    result=$dir/bin/pandoc
+    return ;;
+  esac
   architecture=arm64
   root=$dir/root
   open_archive deb
