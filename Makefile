@@ -1,6 +1,6 @@
 VENV := .venv
 BIN := $(VENV)/bin
-TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex pandoc-3.6.4 \
+TOOLCHAINS := ghc-9.0 ghc-9.6 ghc-9.10 ghc-8.10 mlton alex pandoc-3.6.4 arm64-ghc-9.6 \
   gdb-12 gdb-14 gdb-15 gdb-16 gdb-17 gdb-newest \
   libraries-9.0 libraries-9.6 libraries-9.10 testing-9.0 testing-9.6 testing-9.10
 PYTEST := $(BIN)/pytest --durations=30
@@ -11,8 +11,8 @@ CASES_AGAIN := sample
 # ARGS may leave one of the runs with no test, for which pytest exits with 5.
 MAY_BE_NONE := $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: demo test matrix quick oracle projects releases healthy packages expressions history lint
-.PHONY: bench packages-demo packages-test toolchains clean
+.PHONY: demo test matrix quick oracle projects releases healthy packages expressions history lint aarch64
+.PHONY: bench packages-demo packages-test packages-aarch64 toolchains clean
 
 demo: packages-demo
 	@$(MAKE) -s $(VENV)/.installed
@@ -34,6 +34,12 @@ matrix:
 releases: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools
 	$(PYTEST) tests/releases -m 'releases or not releases' $(ARGS)
+
+aarch64: packages-test packages-aarch64
+	@$(MAKE) -s $(VENV)/.test-tools
+	$(PYTEST) -n auto tests/aarch64 -m 'aarch64 or not aarch64' $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) -n auto --processor aarch64 --cases $(CASES) tests/debug_build tests/history \
+	  $(ARGS) $(MAY_BE_NONE)
 
 healthy: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools
@@ -72,7 +78,7 @@ bench: packages-test
 	@$(MAKE) -s $(VENV)/.test-tools
 	$(BIN)/python -m bench $(ARGS)
 
-packages-demo packages-test: packages-%:
+packages-demo packages-test packages-aarch64: packages-%:
 	@scripts/system-packages $*
 
 # The tests name each one that is missing: they skip what needs it, or in CI, fail.
