@@ -44,6 +44,7 @@ class Architecture(NamedTuple):
     # stack pointer it has the interrupted `kernel_registers`.
     signal_return: bytes
     signal_context: int
+    veneer_size: int  # Of the code by which a linker extends a call's reach; zero if it needs none.
     # Given the bytes of the instruction at the pc, the registers and a reader of words, returns
     # the addresses that can run next.
     successors: Callable[[bytes, Registers, Callable[[int], int]], frozenset[int]]

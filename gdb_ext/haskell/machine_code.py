@@ -102,6 +102,10 @@ class Code:
         """Return where an unconditional jump leads; zero for any other instruction."""
         return 0
 
+    def beyond_veneer(self, address: int) -> int:
+        """Return where a call of an address leads. A linker's veneer extends a call's reach."""
+        return address
+
     def next_instruction(self, address: int) -> int:
         """Return the address after a plain move or sum; zero for any other instruction."""
         return 0

@@ -151,6 +151,7 @@ def _leads_to(program: Program, memory: Memory, callee: int, function: int) -> b
     if callee == function:
         return True
     extent = c_unwinder.function_at(program, callee)
+    extent = extent or range(callee, callee + program.arch.veneer_size)
     if not extent or len(extent) > _MAX_JUMPER:
         return False
     return program.arch.may_jump_to(memory.read(extent.start, len(extent)), extent.start, function)

@@ -131,6 +131,15 @@ def compared_registers(word: int) -> tuple[int, int] | None:
     return (field(word, 5, 5), field(word, 16, 5)) if word & 0xFFE0FC1F == 0xEB00001F else None
 
 
+def veneer_target(code: bytes, start: int) -> int | None:
+    """Return where code leads if it starts as a linker's veneer does: `adrp`, `add`, `br x16`."""
+    if code[2 * SIZE : 3 * SIZE] != bytes.fromhex("00021fd6"):
+        return None
+    first, second = instructions(code[: 2 * SIZE])
+    page, added = page_of(first, start), added_constant(second)
+    return None if page is None or added is None else page + added[2]
+
+
 def is_jump(word: int) -> bool:
     """Return whether an instruction is a `b`, `br` or `ret`, and so never leads to the next."""
     is_indirect = target_register(word) is not None and not is_indirect_call(word)

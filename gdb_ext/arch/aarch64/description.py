@@ -59,7 +59,7 @@ def _call_before(address: int, code: bytes) -> int | None:
 def _may_jump_to(code: bytes, start: int, target: int) -> bool:
     from gdb_ext.arch.aarch64 import decoder as a64
 
-    return any(
+    return a64.veneer_target(code, start) == target or any(
         target - start - a64.SIZE * number in (a64.jump_distance(word), a64.branch_distance(word))
         for number, word in enumerate(a64.instructions(code))
     )
@@ -93,6 +93,7 @@ AARCH64 = Architecture(
     has_loose_prologues=True,
     signal_return=bytes.fromhex("681180d2 010000d4"),  # mov x8, #__NR_rt_sigreturn; svc #0
     signal_context=128 + 176 + 8,  # Past siginfo, the start of ucontext, and the fault's address.
+    veneer_size=12,
     successors=_successors,
     builds_frame=_builds_frame,
     locals_size=_locals_size,

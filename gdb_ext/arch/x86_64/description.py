@@ -132,6 +132,7 @@ X86_64 = Architecture(
     has_loose_prologues=False,
     signal_return=b"",
     signal_context=0,
+    veneer_size=0,
     successors=_successors,
     builds_frame=_builds_frame,
     locals_size=_locals_size,

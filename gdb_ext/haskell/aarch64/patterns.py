@@ -62,6 +62,11 @@ class A64Code(Code):
         distance = a64.jump_distance(self.number(address, SIZE))
         return 0 if distance is None else address + distance
 
+    def beyond_veneer(self, address: int) -> int:
+        if not self.start <= address < self.end:
+            return address
+        return a64.veneer_target(self._elf.read(address, self.arch.veneer_size), address) or address
+
     def end_of_code(self, address: int, limit: int) -> int:
         end = furthest = address
         for at, word in self._words(address, limit):

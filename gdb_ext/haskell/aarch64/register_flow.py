@@ -102,7 +102,7 @@ def _load_or_store(word: int) -> RegisterUse | None:
 
 def _on_registers(word: int) -> RegisterUse | None:
     result, first, second, third = _operands(word)
-    if word & 0x1F000000 == 0x1B000000:  # A product, and perhaps a sum.
+    if word & 0x1F400000 == 0x1B000000:  # A product and a sum.
         return RegisterUse((first, second, third), (result,))
     if word & 0x5FE00000 == 0x5AC00000:  # rbit, rev, clz and the like.
         return RegisterUse((first,), (result,))

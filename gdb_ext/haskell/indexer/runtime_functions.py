@@ -36,12 +36,13 @@ class _CallGraph:
         self.ends = dict(extents)
         self._users: dict[int, set[int]] = defaultdict(set)  # By the address that they refer to.
         self._callees: dict[int, set[int]] = defaultdict(set)
-        linked_word = scanner.code_of(elf).linked_word
+        text = scanner.code_of(elf)
         for start, end in self.ends.items():
             code = elf.read(start, end - start)
             targets = {address for address, _ in scanner.call_targets(code, start)}
-            mentions = scanner.addresses_in(code, start, linked_word)
+            mentions = scanner.addresses_in(code, start, text.linked_word)
             targets |= {at for at, is_jump in mentions if is_jump}
+            targets |= set(map(text.beyond_veneer, targets.difference(self.ends)))
             for target in targets - {start}:
                 self._users[target].add(start)
                 if target in self.ends:
