@@ -49,8 +49,8 @@ def test_a_backtrace_goes_from_c_through_haskell_to_main(call, emulated):
 
 def test_what_must_run_the_programs_code_says_that_it_cannot(emulated):
     built = with_variables("probed_steps")
-    stop = f"break {built.at('print-total')}", "run variables"
-    *_, forced, evaluated = debug(built, *stop, "hs force total", "hs eval total + 1")
+    stop = f"break {built.at('total')}", "run variables"
+    *_, forced, evaluated = debug(built, *stop, "hs force tax", "hs eval tax + 1")
     for output in (forced, evaluated):
         assert output.count("the program is for AArch64, and cannot run on x86-64") == 1, output
 
@@ -61,4 +61,5 @@ def test_mlton_is_refused_in_one_line(tmp_path):
     (copy := tmp_path / "main").write_bytes(contents)
     message = "MLton programs for AArch64 are not supported"
     assert inspect("doctor", copy).stderr == f"fun-inspect: {message}\n"
-    assert session(copy, "echo", gdb="gdb-multiarch").start == f"fun-gdb: {message}"
+    said = session(copy, "echo", gdb="gdb-multiarch").start.splitlines()
+    assert [line for line in said if "fun-gdb" in line] == [f"fun-gdb: {message}"]

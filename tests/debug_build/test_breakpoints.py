@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.building import PROGRAMS, haskell, run, with_variables
+from tests.support.building import PROGRAMS, haskell, run, runnable, with_variables
 from tests.support.debugging import debug
 from tests.support.matrix import every_ghc
 
@@ -39,7 +39,8 @@ def test_lines_and_functions(series):
 @every_ghc
 def test_sharing_and_laziness_are_kept(series):
     programs = with_variables("probed_counts", series), haskell("probed_counts", series, "-O0")
-    probed, plain = (subprocess.run([built.binary], capture_output=True) for built in programs)
+    commands = (runnable([built.binary]) for built in programs)
+    probed, plain = (subprocess.run(command, capture_output=True) for command in commands)
     assert (probed.stdout, probed.stderr) == (plain.stdout, plain.stderr)
     assert probed.stderr == b"built once\n"
     assert probed.stdout.endswith(b"still undefined\n")
