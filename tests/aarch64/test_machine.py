@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from gdb_ext.haskell.rts.layout import REGISTER_HEAP_LIMIT
 from tests.support import arm_machine
 from tests.support.arm import arm_toolchain_of, every_arm_ghc
 from tests.support.building import PLUGIN_CACHE, ROOT, haskell, run, toolchain, with_variables
@@ -55,7 +56,7 @@ def running(machine, built, *arguments):
     pid = int(
         machine.run(f"""
             rm -f /tmp/in /tmp/out; mkfifo /tmp/in; ulimit -c unlimited
-            {words(built.binary, *arguments)} <>/tmp/in >/tmp/out 2>&1 &
+            nice -n 10 {words(built.binary, *arguments)} <>/tmp/in >/tmp/out 2>&1 &
             {until("[ -s /tmp/out ]")}; echo $!""")
     )
     try:
@@ -141,7 +142,7 @@ def test_ignored_signals_do_not_interrupt_the_calls_of_a_profiled_program(machin
         await_calls(machine, pid, *_NUMBERS)
         summary = machine.run(f"""
             while kill -WINCH {pid}; do sleep 0.5; done &
-            fun-inspect profile -q {options} -r 10 -d 10 -p {pid}
+            fun-inspect profile -q {options} -r 10 -d 8 -p {pid}
             kill $!""")
         assert "samples in" in summary
         ending = until("[ $(grep -c -e ^input -e ^semop /tmp/out) = 2 ]")
@@ -155,8 +156,8 @@ def test_a_profile_agrees_with_the_programs_own_clocks(machine, series):
     machine.index(built.binary)
     output = machine.run(f"fun-inspect profile -q -r 40 -- {built.binary} steady 20 10")
     truth, found = dict(re.findall(r"(?m)^(\S+) ([\d.]+)$", output)), total(output)
-    for name in ("Main.parse", "Main.render", "schedule_jobs"):
-        assert found[name] == pytest.approx(float(truth[name]), abs=12), output
+    for row in ("Main.parse", "Main.render", "schedule_jobs [foreign]"):
+        assert found[row] == pytest.approx(float(truth[row.split()[0]]), abs=12), output
 
 
 @every_arm_ghc
@@ -203,6 +204,8 @@ def test_a_kernels_core_is_read_on_the_host(signing, series):
 def shown(built):
     command = [arm_toolchain_of(built.binary) / "run", built.binary, "values"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # A plain build has no record of the names of fields.
+    output = re.sub(r"\{customer = (.*), quantity = (.*), total = (.*)\}", r"\1 \2 \3", output)
     return re.findall(r"(?m)^show (.*)", output)
 
 
@@ -223,6 +226,27 @@ def test_forcing_gives_the_text_of_show_and_says_why_a_part_fails(machine, serie
     assert waiting == "(<thunk that would wait for another thread>,<thunk that would do I/O>,4)"
     assert not (machine.folder / "harm").exists()
     assert (changing, outputs[-1].splitlines()[0]) == ("4", "3")
+
+
+def test_a_trial_returns_through_an_address_that_the_process_signed(signing):
+    shutil.copy(ROOT / "tests/drivers/trial_return.py", signing.folder)
+    start = ["set breakpoint pending on", "break __libc_start_main", "run", "break *strdup"]
+    commands = [*start, "ignore 2 1", "continue", "x/i $pc", "stepi", "source trial_return.py"]
+    options = [word for command in commands for word in ("-ex", command)]
+    output = signing.run(f"gdb -nx -q -batch {words(*options)} /bin/ls")
+    assert "paciasp" in output and output.endswith("returned: True\n"), output
+
+
+def test_a_loop_is_judged_by_its_floating_point_registers(machine):
+    ask_to_pause = f"set var *(long *) ($x19 + {REGISTER_HEAP_LIMIT}) = 0"  # As the ticker does.
+    commands = [
+        "break *Main_zdwclimb_info",
+        *("run climb 1000", "disable", ask_to_pause, "hs why", "enable"),
+        *("run climb 1e30", "disable", ask_to_pause, "hs why"),
+    ]
+    outputs = debug_in(machine, haskell("stalls", "9.6", "-O1 -threaded"), *commands)
+    assert outputs[4].startswith("Nothing found")
+    assert "is in a loop that does not allocate" in outputs[9]
 
 
 def test_the_host_says_in_one_line_that_it_cannot_run_the_code():
