@@ -67,6 +67,8 @@ class HaskellStep:
         self._start = self.latest = stopped
         self._inspector = inspector
         self._c_callees = c_callees
+        if stopped.unwinder.backend.scanner is None:  # Most stops are found by scanning code.
+            raise InspectError(f"Stepping by line is not supported on {program.arch.name}.")
         if not any(
             part.stop_addresses
             for _, index, _ in program.indexed()
