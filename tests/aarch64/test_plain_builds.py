@@ -84,6 +84,14 @@ def test_threads_are_as_on_x86_64(series, options, is_stripped, mode, tmp_path):
         assert why.startswith("Inferred: a deadlock, in a cycle")
 
 
+@pytest.mark.usefixtures("emulated")
+def test_a_program_that_is_linked_dynamically():
+    program = haskell("hangs", "9.6", "-O1 -dynamic -fPIE -pie")
+    why, census = at_first_output(program, "deadlock 1 +RTS -I0", "hs why", "hs heap")
+    assert why.startswith("Inferred: a deadlock, in a cycle")
+    assert " is live, in " in census and "damaged" not in census
+
+
 @pytest.mark.parametrize(("series", "way"), [("9.6", ""), ("9.10", "-threaded")])
 @pytest.mark.usefixtures("emulated")
 def test_the_live_bytes_are_the_runtimes_own_count(series, way, tmp_path):
@@ -131,6 +139,33 @@ def test_c_code_without_unwind_rows_keeps_its_haskell_callers(series, mode):
     emulated, native = on_both(observe)
     assert emulated == native
     assert "Main.main" in names(emulated)
+
+
+@pytest.mark.parametrize(("series", "options"), [("9.6", "-O0"), ("9.10", "-O1 -finfo-table-map")])
+def test_exceptions_are_read_from_their_code_as_on_x86_64(series, options):
+    modes = "error", "computed", "throwIO", "throw", "pattern", "divide", "head"
+
+    def observe():
+        runs = (f"run {mode} +RTS -V0" for mode in modes)
+        outputs = debug(haskell("raising", series, options), "hs catch", *runs)
+        return re.findall(r" raises (.*)", "\n".join(outputs))
+
+    emulated, native = on_both(observe)
+    assert len(emulated) == len(modes) and emulated[0] == 'ErrorCall: "too big"'
+    assert emulated == native
+
+
+@pytest.mark.usefixtures("emulated")
+def test_a_breakpoint_is_past_the_checks_and_the_cache_follows_moved_code(tmp_path):
+    def observe(options, cache):
+        commands = "break Shop.Cart.f1", "run", "x/i $pc - 4", "bt"
+        program = haskell("shop", "9.6", f"-O0 -finfo-table-map {options}")
+        placed, _, before, trace = debug(program, *commands, XDG_CACHE_HOME=tmp_path / cache)
+        assert re.search(r"\tb\.(cc|hi)\t", before) and frames(trace)[0].name == "Shop.Cart.f1"
+        return placed, trace.partition("hs_main")[0]
+
+    moved = "-optl-Wl,-Ttext=0x612000"
+    assert observe("", "warm") != observe(moved, "warm") == observe(moved, "cold")
 
 
 @pytest.mark.usefixtures("emulated")

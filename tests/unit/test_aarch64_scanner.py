@@ -144,7 +144,12 @@ def test_only_the_runtimes_checks_may_branch_in_straight_code():
 
 
 def test_a_procedure_ends_where_it_enters_the_collector():
-    procedure = assembled("ldr x18, [x22]", "br x18", "ldur x18, [x19, #-16]", "br x18")
+    procedure = assembled(*CHECKS, "ldr x18, [x22]", "br x18", "ldur x18, [x19, #-16]", "br x18")
+    assert scanner.up_to_collector_entry(procedure + assembled(*CHECKS)) == procedure
+
+
+def test_a_procedure_with_no_check_and_no_frame_ends_at_its_jump():
+    procedure = assembled(take(23, TEXT), jump(CALLEE))
     assert scanner.up_to_collector_entry(procedure + assembled(*CHECKS)) == procedure
 
 

@@ -152,8 +152,15 @@ def offsets_that_mention(
 
 
 def up_to_collector_entry(code: bytes) -> bytes:
-    entry_register = None
+    entry_register, is_one_block = None, True
     for number, word in enumerate(a64.instructions(code)):
+        # Code that only passes arguments on has no check, and so never enters the collector.
+        is_onward = 0 < (a64.jump_distance(word) or 0) < len(code) - SIZE * number
+        if is_one_block and a64.is_jump(word) and not is_onward:
+            return code[: SIZE * (number + 1)]
+        use = effect(word)
+        if use is None or not a64.is_sequential(word) or SP in use.reads:
+            is_one_block = False
         if entry_register is not None and a64.target_register(word) == entry_register:
             return code[: SIZE * (number + 1)]
         register, base, offset = a64.loaded_word(word) or (0, 0, 0)
