@@ -24,6 +24,7 @@ class Architecture(NamedTuple):
     pc: str
     sp: str
     return_register: str  # The register whose unwind rule gives a frame's return address.
+    call_size: int  # Of every call instruction, where there is a link register; otherwise zero.
     return_address_mask: int  # The bits of a saved return address that are not its signature.
     frame_pointer: str  # C's.
     slot_register: str  # We tell gdb where a language's frame is by this register: GHC's Sp.

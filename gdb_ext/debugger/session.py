@@ -12,7 +12,7 @@ from gdb_ext.arch.architecture import Registers
 from gdb_ext.debugger.host import queries, settings
 from gdb_ext.debugger.host.console import Console
 from gdb_ext.debugger.host.errors import Errors
-from gdb_ext.debugger.host.inferior import read_memory, read_registers
+from gdb_ext.debugger.host.inferior import read_memory, read_registers, split_reads_at
 from gdb_ext.debugger.host.objfiles import given_path_of, open_elf, path_of
 from gdb_ext.debugger.host.words import key_in
 from gdb_ext.debugger.kept_values import KeptValues
@@ -100,6 +100,11 @@ class Session:
         space = gdb.current_progspace()
         if space not in self._loaded:
             program = Program(self._mappings(), settings.is_on("step-libraries"))
+            split_reads_at(
+                section.address + bias
+                for image, _, bias in program.indexed()
+                for section in image.elf.constant_sections()
+            )
             report = self.errors.report_users_bug
             languages = languages_in(program)
             runtimes = {language.name: language.runtime(program, report) for language in languages}

@@ -88,6 +88,23 @@ def checked_caller_of(
     raise BadDataError(f"the unwind rows at {pc:#x} lead to no caller")
 
 
+def caller_of_trampoline(
+    arch: Architecture, memory: Memory, registers: Registers
+) -> Registers | None:
+    """Return the caller of code that has no unwind rows, if the last instruction called it."""
+    link, size = registers.get(arch.return_register, 0), arch.call_size
+    try:
+        call = memory.read(link - size, size)
+    except BadDataError:
+        return None
+    at_call = {**registers, arch.pc: link - size}
+    if arch.call_before(link, call) != 0:
+        return None
+    if arch.successors(call, at_call, memory.word) != {registers[arch.pc]}:
+        return None
+    return {name: registers[name] for name in arch.preserved if name in registers} | {arch.pc: link}
+
+
 def _is_bare_signal_return(program: Program, memory: Memory, pc: int) -> bool:
     """Return whether a signal handler returns to an address, where no unwind rows say so."""
     code = program.arch.signal_return

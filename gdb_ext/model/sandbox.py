@@ -22,7 +22,9 @@ class StoppedError(InspectError):
 def require_runnable(arch: Architecture) -> None:
     """Raise InspectError unless this machine can run a processor's code."""
     if arch.elf_machine != NATIVE.elf_machine:
-        raise InspectError(f"the program is for {arch.name}, and cannot run on {NATIVE.name}")
+        raise InspectError(
+            f"evaluating runs {arch.name} code, which this {NATIVE.name} machine cannot"
+        )
 
 
 class Allowance(NamedTuple):

@@ -47,12 +47,30 @@ def test_a_backtrace_goes_from_c_through_haskell_to_main(call, emulated):
     assert re.search(r"\[main\]: .*foreign call", threads)
 
 
+def test_next_in_c_passes_over_a_callback(emulated):
+    built = haskell("ffi", flags="-O1 -threaded -finfo-table-map")
+    *_, stepped = debug(built, f"tbreak {built.at('visit')}", "run callback", "next")
+    assert "SIGSEGV" in stepped  # That comes in the second round of the line's loop.
+
+
+def test_a_core_without_the_programs_pages_has_its_constructors(emulated, tmp_path):
+    built = with_variables("probed_steps")
+    stop = f"break {built.at('wild')}", "run variables", "bt full 1"
+    with_cores = "python import resource; resource.setrlimit(resource.RLIMIT_CORE, (1 << 28,) * 2)"
+    *_, live, _, _ = debug(built, with_cores, f"cd {tmp_path}", *stop, "delete", "signal SIGABRT")
+    (core,) = tmp_path.glob("qemu_*.core")
+    assert "Item {" in live
+    assert debug([built.binary, core], "bt full 1") == [live]
+
+
 def test_what_must_run_the_programs_code_says_that_it_cannot(emulated):
     built = with_variables("probed_steps")
     stop = f"break {built.at('total')}", "run variables"
     *_, forced, evaluated = debug(built, *stop, "hs force tax", "hs eval tax + 1")
     for output in (forced, evaluated):
-        assert output.count("the program is for AArch64, and cannot run on x86-64") == 1, output
+        assert (
+            output.count("evaluating runs AArch64 code, which this x86-64 machine cannot") == 1
+        ), output
 
 
 def test_mlton_is_refused_in_one_line(tmp_path):

@@ -75,6 +75,7 @@ AARCH64 = Architecture(
     pc="pc",
     sp="sp",
     return_register="x30",
+    call_size=4,
     return_address_mask=_ADDRESS_MASK,
     frame_pointer="x29",
     slot_register="x20",

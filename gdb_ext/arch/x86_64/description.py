@@ -114,6 +114,7 @@ X86_64 = Architecture(
     pc="rip",
     sp="rsp",
     return_register="rip",
+    call_size=0,
     return_address_mask=(1 << 64) - 1,
     frame_pointer="rbp",
     slot_register="rbp",

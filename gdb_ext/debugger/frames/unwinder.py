@@ -152,6 +152,8 @@ class StackUnwinder(gdb.unwinder.Unwinder):
                 return None
             pc = read_registers(pending, [program.arch.pc]).get(program.arch.pc, 0)
             mapping = program.mapping_at(pc)
+            if mapping is None and pending.level() == 0 and program.arch.has_link_register:
+                return self._start_in_trampoline(pending)
             if mapping is None or mapping.image.index is None:
                 return None
             registers = session.registers(pending)
@@ -159,6 +161,19 @@ class StackUnwinder(gdb.unwinder.Unwinder):
             if segment and segment.skips_c_frames and gdb.find_pc_line(pc).symtab:
                 return None  # Code with debug data has unwind rows there, which gdb reads.
         return _Walk(session, segment, registers, self._warn_once) if segment else None
+
+    def _start_in_trampoline(self, pending: gdb.PendingFrame) -> _Walk | None:
+        """gdb finds no caller for libffi's entry to a callback, so `next` would stop there."""
+        arch = self._session.program.arch
+        registers = read_registers(pending, arch.general)
+        if arch.pc not in registers or gdb.solib_name(registers[arch.pc]):
+            return None
+        caller = c_unwinder.caller_of_trampoline(arch, read_memory(), registers)
+        if caller is None:
+            return None
+        frames = [Batch([Site(registers[arch.pc], FrameKind.RUNNING)], [0], 0)]
+        segment = Segment(registers[arch.sp], frames, caller)
+        return _Walk(self._session, segment, registers, self._warn_once)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

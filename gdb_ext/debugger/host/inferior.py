@@ -25,6 +25,7 @@ _OTHER_NAMES = {
     if arch.thread_pointer != arch.thread_pointer_in_qemu
 }
 _kept: dict[tuple[int, int], bytes] = {}  # The copies of `keep_memory`, by process and address.
+_section_starts: set[int] = set()
 
 
 def read_memory() -> Memory:
@@ -32,6 +33,9 @@ def read_memory() -> Memory:
     inferior = gdb.selected_inferior()
 
     def read(address: int, size: int) -> bytes:
+        for start in _section_starts:
+            if 0 < start - address < size:
+                return read(address, start - address) + read(start, address + size - start)
         try:
             return bytes(inferior.read_memory(address, size))
         except (gdb.MemoryError, OverflowError):
@@ -41,6 +45,15 @@ def read_memory() -> Memory:
             raise MemoryFaultError(address) from None
 
     return Memory(read, _innermost_registers)
+
+
+def split_reads_at(starts: Iterable[int]) -> None:
+    """Have each read that runs into one of some sections made in two.
+
+    If a core leaves out a file's pages and a read starts between sections, gdb gives only zeros.
+    """
+    _section_starts.clear()
+    _section_starts.update(starts)
 
 
 def _innermost_registers() -> Registers:
