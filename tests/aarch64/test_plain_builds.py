@@ -87,8 +87,11 @@ def test_threads_are_as_on_x86_64(series, options, is_stripped, mode, tmp_path):
 @pytest.mark.usefixtures("emulated")
 def test_a_program_that_is_linked_dynamically():
     program = haskell("hangs", "9.6", "-O1 -dynamic -fPIE -pie")
-    why, census = at_first_output(program, "deadlock 1 +RTS -I0", "hs why", "hs heap")
-    assert why.startswith("Inferred: a deadlock, in a cycle")
+    # The program names its libraries by paths that are already within the sysroot.
+    runtime = next((toolchain("ghc-9.6").parent / "root/usr/lib/ghc").rglob("libHSrts-*.so"))
+    search = f"set solib-search-path {runtime.parent}"
+    _, why, census = at_first_output(program, "deadlock 1 +RTS -I0", search, "hs why", "hs heap")
+    assert why.count("waits to take MVar") == 2 and '"auditor" waits to read MVar' in why
     assert " is live, in " in census and "damaged" not in census
 
 
