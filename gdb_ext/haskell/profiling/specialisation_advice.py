@@ -113,7 +113,7 @@ def _cure(function: str, callers: list[str]) -> str:
     module = _module(function)
     binding = function.removeprefix(module)
     if not module:
-        return "INLINABLE or SPECIALISE, with -O; build with -g to see on which function"
+        return "INLINABLE or SPECIALISE, with -O; -finfo-table-map shows on which function"
     if binding.startswith("("):
         return "{-# SPECIALISE instance ... #-}, or INLINABLE on the method; build with -O"
     if not (binding[0].isalpha() or binding[0] == "_"):  # An operator.
