@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import re
@@ -90,6 +91,7 @@ def _from_process(
     engine: Engine, process: LiveProcess, access: HeapAccess, is_thorough: bool
 ) -> HeapCopy:
     program, deadline = process.program(), time.monotonic() + _PATIENCE
+    _index_ahead(process, access)
     snapshot = None
     while True:
         heap = access.extent(process.memory(), _regions(process))
@@ -124,6 +126,14 @@ def _from_process(
         trust = trust._replace(doubt=paused.problems[0])
     space = AddressSpace(program, heap, regions, resident)
     return HeapCopy(snapshot, paused.registers, trust, footprint, space)
+
+
+def _index_ahead(process: LiveProcess, access: HeapAccess) -> None:
+    """Walk the sleeping threads' stacks, so that their code is not indexed during the pause."""
+    calls = {thread: process.sleepers.call_of(thread) for thread in process.threads()}
+    asleep = {thread: call.registers for thread, call in calls.items() if call}
+    with contextlib.suppress(InspectError):  # They may wake meanwhile.
+        access.trust(process.memory(), asleep)
 
 
 def _copy(

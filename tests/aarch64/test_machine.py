@@ -15,6 +15,7 @@ from tests.support import arm_machine
 from tests.support.arm import arm_toolchain_of, every_arm_ghc
 from tests.support.building import PLUGIN_CACHE, ROOT, haskell, run, toolchain, with_variables
 from tests.support.debugging import assert_no_traceback, debug, environment, inspect
+from tests.support.heaps import objects
 from tests.tools.test_profile import total
 
 pytestmark = [
@@ -24,7 +25,7 @@ pytestmark = [
 
 TIMED = ["recv", "read", "accept", "epoll_wait", "semtimedop", "sigtimedwait"]
 AN_HOUR = 3600000
-FOREIGN = "the program is for AArch64, and cannot run on x86-64"
+FOREIGN = "evaluating runs AArch64 code, which this x86-64 machine cannot"
 _NUMBERS = {"recv": 207, "epoll_wait": 22, "sigtimedwait": 137, "semtimedop": 192, "input": 22}
 _NEXT = "<<next command>>"
 
@@ -170,7 +171,9 @@ def test_live_bytes_are_the_runtimes_in_a_process_and_in_its_core(machine, serie
         core = dumped(machine, pid)
     done = inspect("heap", "--json", "--sysroot", sysroot(), built.binary, core)
     for found in (report, json.loads(done.stdout)):
-        assert found["live_bytes"] == pytest.approx(live, rel=0.001)
+        # The program allocates a buffer of 8 KiB to print its count.
+        assert found["live_bytes"] == pytest.approx(live, abs=10_000)
+        assert objects(found, "thread") == 5001
 
 
 def sysroot():
@@ -230,8 +233,8 @@ def test_forcing_gives_the_text_of_show_and_says_why_a_part_fails(machine, serie
 
 def test_a_trial_returns_through_an_address_that_the_process_signed(signing):
     shutil.copy(ROOT / "tests/drivers/trial_return.py", signing.folder)
-    start = ["set breakpoint pending on", "break __libc_start_main", "run", "break *strdup"]
-    commands = [*start, "ignore 2 1", "continue", "x/i $pc", "stepi", "source trial_return.py"]
+    start = ["set breakpoint pending on", "break __libc_start_main", "run", "break *textdomain"]
+    commands = [*start, "continue", "x/i $pc", "stepi", "source trial_return.py"]
     options = [word for command in commands for word in ("-ex", command)]
     output = signing.run(f"gdb -nx -q -batch {words(*options)} /bin/ls")
     assert "paciasp" in output and output.endswith("returned: True\n"), output
@@ -263,7 +266,8 @@ def test_the_host_says_in_one_line_that_it_cannot_run_the_code():
 def native_ghc(machine, series):
     """Return a GHC for the guest, with the evaluator, which the host builds ten times as fast."""
     emulated, ghc = toolchain(f"ghc-{series}"), machine.folder / f"ghc-{series}"
-    ghc.write_text(re.sub(r"exec .* -E ", "exec env ", emulated.read_text()))
+    loader = emulated.parent / "root/usr/lib/ld-linux-aarch64.so.1"  # It suits GHC's C library.
+    ghc.write_text(re.sub(r"exec .*_PATH=", f"exec {loader} --library-path ", emulated.read_text()))
     ghc.chmod(0o755)
     script = (
         "import sys; from gdb_ext.haskell.recorder import compiler, plugin_build, plugin_cache\n"
