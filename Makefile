@@ -37,7 +37,7 @@ releases: packages-test
 
 aarch64: packages-test packages-aarch64
 	@$(MAKE) -s $(VENV)/.test-tools
-	$(PYTEST) -n auto tests/aarch64 -m 'aarch64 or not aarch64' $(ARGS) $(MAY_BE_NONE)
+	$(PYTEST) tests/aarch64 -m 'aarch64 or not aarch64' $(ARGS) $(MAY_BE_NONE)
 	$(PYTEST) -n auto --processor aarch64 --cases $(CASES) tests/debug_build tests/history \
 	  $(ARGS) $(MAY_BE_NONE)
 

@@ -132,8 +132,9 @@ def _index_ahead(process: LiveProcess, access: HeapAccess) -> None:
     """Walk the sleeping threads' stacks, so that their code is not indexed during the pause."""
     calls = {thread: process.sleepers.call_of(thread) for thread in process.threads()}
     asleep = {thread: call.registers for thread, call in calls.items() if call}
-    with contextlib.suppress(InspectError):  # They may wake meanwhile.
-        access.trust(process.memory(), asleep)
+    if asleep:
+        with contextlib.suppress(InspectError):  # They may wake meanwhile.
+            access.trust(process.memory(), asleep)
 
 
 def _copy(
