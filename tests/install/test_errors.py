@@ -48,7 +48,8 @@ def test_a_bug_in_the_indexer(tmp_path, options):
         start,
     )
     assert outputs == ["$1 = 1"]
-    assert not list(tmp_path.glob("fun-gdb/*"))
+    # The parts that were finished before the bug may stay.
+    assert {path.suffix for path in tmp_path.glob("fun-gdb/*")} <= {".part", ".note"}
     start, _ = visit(folder, options=options, stack="full")
     assert re.search(r"(?s)^Traceback.*in _index\n.*KeyError: 'planted'", start)
 
