@@ -51,7 +51,7 @@ def test_a_bug_in_the_indexer(tmp_path, options):
     # The parts that were finished before the bug may stay.
     assert {path.suffix for path in tmp_path.glob("fun-gdb/*")} <= {".part", ".note"}
     start, _ = visit(folder, options=options, stack="full")
-    assert re.search(r"(?s)^Traceback.*in _index\n.*KeyError: 'planted'", start)
+    assert re.search(r"(?s)^Traceback.*in add_unit\n.*KeyError: 'planted'", start)
 
 
 def test_a_bug_in_fun_inspect(tmp_path):
