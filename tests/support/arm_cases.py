@@ -9,7 +9,7 @@ from tests.support.arm import SERIES
 # tests/aarch64/test_machine.py covers these on an emulated machine.
 _NEEDS_A_MACHINE = re.compile(
     r"force on|hs force|hs eval|gcore|attach|running\(|inspect\(|gdbserver|\bwatch\b|resting\(|"
-    r"if (?:m|result)\b|debug\(\[|Popen"
+    r"if (?:m|result)\b|debug\(\[|Popen|gdb_program\("
 )
 _NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b|callback each")
 
@@ -17,5 +17,7 @@ _NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b|callback each")
 def applies_on_arm(item):
     given = item.callspec.params if hasattr(item, "callspec") else {}
     text = inspect.getsource(item.function) + repr(given)
+    if "$rdi" in text:
+        return False
     is_built = given.get("series", SERIES[0]) in SERIES
     return is_built and not (_NEEDS_A_MACHINE.search(text) or _NEEDS_DWARF.search(text))
