@@ -17,7 +17,8 @@ _NEEDS_DWARF = re.compile(r"TRACED|[\" ]-O[12]|[\" ]-g\b|callback each")
 def applies_on_arm(item):
     given = item.callspec.params if hasattr(item, "callspec") else {}
     text = inspect.getsource(item.function) + repr(given)
-    if "$rdi" in text:
+    # qemu-user hangs, under any gdb, when two threads hit breakpoints at once.
+    if "$rdi" in text or "judge_stops_and_trace" in text:
         return False
     is_built = given.get("series", SERIES[0]) in SERIES
     return is_built and not (_NEEDS_A_MACHINE.search(text) or _NEEDS_DWARF.search(text))
