@@ -40,13 +40,22 @@ class _Walk:
     """A segment that gdb is part of the way through."""
 
     def __init__(
-        self, session: Session, segment: Segment, registers: Registers, warn: Callable[[str], None]
+        self,
+        session: Session,
+        pending: gdb.PendingFrame,
+        segment: Segment,
+        registers: Registers,
+        warn: Callable[[str], None],
     ) -> None:
         self.program = program = session.program
         self.segment = segment
         self.base = gdb.Value(segment.base)
         shared = (*segment.shared, program.arch.thread_pointer)
-        self.shared = [(name, gdb.Value(registers[name])) for name in shared if name in registers]
+        self.shared = [
+            (name_in(pending, name), gdb.Value(registers[name]))
+            for name in shared
+            if name in registers
+        ]
         for runtime in session.runtimes.values():
             if runtime.variables:  # The variables of every frame need this register.
                 name = runtime.variables.heap_pointer
@@ -137,7 +146,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
         unwound.add_saved_register(arch.slot_register, gdb.Value(older.slot))
         unwound.add_saved_register(arch.sp, walk.base)
         for name, shared in walk.shared:
-            unwound.add_saved_register(name_in(pending, name), shared)
+            unwound.add_saved_register(name, shared)
         walk.ordinal = walk.ordinal + 1 if older.depth == frame.depth else 0
         walk.frame, walk.level, self._walk = older, pending.level() + 1, walk
         return unwound
@@ -160,7 +169,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
             segment = session.tracer().segment(registers, interrupted=pending.level() == 0)
             if segment and segment.skips_c_frames and gdb.find_pc_line(pc).symtab:
                 return None  # Code with debug data has unwind rows there, which gdb reads.
-        return _Walk(session, segment, registers, self._warn_once) if segment else None
+        return _Walk(session, pending, segment, registers, self._warn_once) if segment else None
 
     def _start_in_trampoline(self, pending: gdb.PendingFrame) -> _Walk | None:
         """gdb finds no caller for libffi's entry to a callback, so `next` would stop there."""
@@ -173,7 +182,7 @@ class StackUnwinder(gdb.unwinder.Unwinder):
             return None
         frames = [Batch([Site(registers[arch.pc], FrameKind.RUNNING)], [0], 0)]
         segment = Segment(registers[arch.sp], frames, caller)
-        return _Walk(self._session, segment, registers, self._warn_once)
+        return _Walk(self._session, pending, segment, registers, self._warn_once)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
