@@ -128,7 +128,9 @@ def test_a_starved_transaction_names_its_writer(built):
 def test_a_long_transaction_between_two_collections(built):
     with started(built, "audit", "+RTS", "-N2") as (process, ids):
         found = eventually(
-            lambda: [each for each in problems(report(process)) if "restarting" in each["text"]],
+            lambda: [
+                problem for problem in problems(report(process)) if "restarting" in problem["text"]
+            ],
             bool,
         )
     assert found[0]["threads"][0] == ids["closer"]

@@ -6,7 +6,7 @@ import re
 from tests.support.arm import SERIES
 
 # qemu-user has no ptrace and cannot dump a core for gdb, and only gdb starts programs under it.
-# tests/aarch64/test_machine.py covers these on an emulated machine.
+# tests/aarch64/test_machine.py has its own tests of some of these, on an emulated machine.
 _NEEDS_A_MACHINE = re.compile(
     r"force on|hs force|hs eval|gcore|attach|running\(|inspect\(|gdbserver|\bwatch\b|resting\(|"
     r"if (?:m|result)\b|debug\(\[|Popen|gdb_program\("

@@ -25,7 +25,7 @@ def ask(binary, addresses, cache, *flags):
 def modules(binary):
     elf = Elf(str(binary))
     ranges = listed_ranges(elf)
-    return [range(*each) for unit in haskell_units(elf, print) for each in ranges[unit.offset]]
+    return [range(*bounds) for unit in haskell_units(elf, print) for bounds in ranges[unit.offset]]
 
 
 @pytest.mark.parametrize(("series", "flags"), WAYS)

@@ -232,4 +232,4 @@ def test_no_module_calls_gdb_as_it_is_imported():
                 yield from calls(child)
 
     made = {(name, call) for name, tree in modules().items() for call in calls(tree)}
-    assert made and not {each for each in made if each[1].startswith("gdb.")}
+    assert made and not {(name, call) for name, call in made if call.startswith("gdb.")}

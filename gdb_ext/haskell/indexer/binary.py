@@ -46,7 +46,7 @@ class Binary:
         self.symbols = CodeSymbols(image.symbols)
         self.other_code = OtherCode(image, self.facts, self.runtime, out.warn)
         self.facts["has_info_table_map"] = not all(
-            each.is_runtimes for each in self.mapped.values()
+            entry.is_runtimes for entry in self.mapped.values()
         )
         self.records = Records(image.debug, out.warn)
         units = haskell_units(image.debug, out.warn)

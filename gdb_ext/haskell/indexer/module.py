@@ -82,7 +82,9 @@ class _UnitIndexer:
     def _own_record(self, unit: Unit) -> ModuleRecord | None:
         entries = {procedure.entry for procedure in unit.procedures}
         records = self._binary.records.of_file(self._header.file.name)
-        return next((each for each in records if not entries.isdisjoint(each.addresses)), None)
+        return next(
+            (record for record in records if not entries.isdisjoint(record.addresses)), None
+        )
 
     def add(self, unit: Unit) -> ModuleSummary:
         part, header, sources = self._part, self._header, self._sources

@@ -111,7 +111,9 @@ class PartIndexer(PartContents):
             *self.symbols.extents,
             *(runtime_extent(name, at, end) for at, _, end, name in stretches(Kind.RECOGNISED_CMM)),
         ]
-        inside = sorted((each for each in extents if each.start in plan.code), key=itemgetter(0))
+        inside = sorted(
+            (extent for extent in extents if extent.start in plan.code), key=itemgetter(0)
+        )
         # A section's part starts a byte before the section.
         first = plan.start + (plan.package is None)
         following = Extent(plan.end, plan.end)

@@ -34,7 +34,9 @@ class HaskellIndexer:
         self._unsaved: dict[str, bytes] = {}
         self._out.symbols = self._binary.other_code.noted
         stretches = self._binary.other_code.stretches
-        self._out.recognised = [each.name for each in stretches if each.kind is Kind.RECOGNISED_C]
+        self._out.recognised = [
+            stretch.name for stretch in stretches if stretch.kind is Kind.RECOGNISED_C
+        ]
 
     def whole(self, progress: Callable[[float], None]) -> IndexFacts:
         plans, binary = self._plans, self._binary

@@ -220,7 +220,7 @@ class ReachableCode:
         self._open.update(opened)
         start, end = opened[0].start, _limit_of(index, opened[-1])
         self.addresses.discard(routine.entry + bias)
-        for part in {each.part for each in opened}:
+        for part in {routine.part for routine in opened}:
             for stop in part.stops_between(start, end):
                 if part.stop_purposes[stop] & self._program.step_purposes:
                     self.addresses.add(part.stop_addresses[stop] + bias)
@@ -238,7 +238,9 @@ def _last_own_routine(index: Index) -> PartRoutine:
     GHC links each package before those that it depends on.
     """
     end = max((entry.end for entry in index.part_entries if entry.has_lines), default=0)
-    own = (each for each in index.routines_back_from(end - 1) if each.origin == Origin.SOURCE)
+    own = (
+        routine for routine in index.routines_back_from(end - 1) if routine.origin == Origin.SOURCE
+    )
     last = next(own, None) or next(index.routines_after(0))
     symbols = (parse_symbol(before.symbol) for before in index.routines_back_from(last.start))
     package = next((symbol.package for symbol in symbols if symbol), "")
